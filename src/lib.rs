@@ -1,0 +1,5 @@
+mod model;
+mod placement;
+mod policy;
+mod syntax;
+mod text;

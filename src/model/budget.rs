@@ -1,0 +1,49 @@
+//! PodDisruptionBudgets.
+
+use super::{LabelSelector, Labels, Share};
+use crate::text::Str;
+
+records! {
+    pub struct BudgetSpec {
+        pub selector: Option<LabelSelector>,
+        pub min_available: Option<Share>,
+        pub max_unavailable: Option<Share>,
+        pub unhealthy_pod_eviction_policy: Str,
+    }
+
+    pub struct BudgetStatus {
+        pub expected_pods: i64,
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Budget {
+    pub spec: BudgetSpec,
+    pub status: BudgetStatus,
+}
+
+impl BudgetSpec {
+    /// An empty selector covers every pod of the namespace, and an absent one none.
+    pub fn covers(&self, labels: &Labels) -> bool {
+        self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+    }
+
+    /// How many of `expected` pods must stay healthy. Percentages round up on both sides.
+    pub fn desired_healthy(&self, expected: i64) -> Option<i64> {
+        match (self.max_unavailable, self.min_available) {
+            (Some(unavailable), _) => Some(expected.saturating_sub(unavailable.rounded_up(expected)?).max(0)),
+            (None, available) => available?.rounded_up(expected),
+        }
+    }
+
+    /// Whether the disruption controller must ask the pods' controllers how many replicas they want.
+    pub fn needs_scale(&self) -> bool {
+        self.max_unavailable.is_some() || matches!(self.min_available, Some(Share::Percent(_)))
+    }
+
+    /// The field that sets the limit, and its value.
+    pub fn limit(&self) -> Option<(&'static str, Share)> {
+        let unavailable = self.max_unavailable.map(|share| ("maxUnavailable", share));
+        unavailable.or(self.min_available.map(|share| ("minAvailable", share)))
+    }
+}

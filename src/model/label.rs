@@ -1,0 +1,51 @@
+//! The syntax of labels, and the node labels that Kubernetes itself defines.
+
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const OS: &str = "kubernetes.io/os";
+pub const ARCH: &str = "kubernetes.io/arch";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const REGION: &str = "topology.kubernetes.io/region";
+pub const MASTER_ROLE: &str = "node-role.kubernetes.io/master";
+pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
+/// The label that took over from a beta label, with the same values.
+pub fn successor(key: &str) -> Option<&'static str> {
+    match key {
+        "beta.kubernetes.io/os" => Some(OS),
+        "beta.kubernetes.io/arch" => Some(ARCH),
+        "beta.kubernetes.io/instance-type" => Some("node.kubernetes.io/instance-type"),
+        "failure-domain.beta.kubernetes.io/zone" => Some(ZONE),
+        "failure-domain.beta.kubernetes.io/region" => Some(REGION),
+        _ => None,
+    }
+}
+
+/// The key under today's name.
+pub fn current(key: &str) -> &str {
+    successor(key).unwrap_or(key)
+}
+
+pub const KEY_SYNTAX: &str = "a label key is an optional lower-case DNS prefix and `/`, then 1-63 letters, digits, \
+    `-`, `_` or `.`, starting and ending with a letter or digit";
+pub const VALUE_SYNTAX: &str =
+    "a label value is at most 63 letters, digits, `-`, `_` or `.`, starting and ending with a letter or digit";
+
+pub fn is_key(key: &str) -> bool {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    !name.is_empty() && is_value(name) && prefix.is_none_or(is_dns_subdomain)
+}
+
+pub fn is_value(value: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
+    value.is_empty() || (value.len() <= 63 && value.bytes().all(allowed) && has_alphanumeric_ends(value))
+}
+
+pub fn is_dns_subdomain(name: &str) -> bool {
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    name.len() <= 253 && name.split('.').all(|part| part.bytes().all(allowed) && has_alphanumeric_ends(part))
+}
+
+fn has_alphanumeric_ends(text: &str) -> bool {
+    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+}

@@ -1,0 +1,75 @@
+//! Object metadata, and who is asking.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::{Kind, Labels, api_group};
+use crate::text::Str;
+
+records! {
+    pub struct Meta {
+        pub name: Str,
+        pub generate_name: Str,
+        pub namespace: Str,
+        pub labels: Labels,
+        pub annotations: Annotations,
+        pub owner_references: Vec<Owner>,
+        pub creation_timestamp: Option<Timestamp>,
+        pub deletion_timestamp: Option<Timestamp>,
+    }
+
+    pub struct Owner {
+        pub api_version: Str,
+        pub kind: Str,
+        pub name: Str,
+        pub controller: bool,
+    }
+
+    /// The authenticated requester.
+    pub struct User {
+        pub username: Str,
+        pub groups: Vec<Str>,
+    }
+}
+
+/// The annotations that bear on placement. A null one is present and empty, as after `kubectl apply`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(default, expecting = "a map")]
+pub struct Annotations {
+    #[serde(rename = "openshift.io/node-selector")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub openshift_selector: Option<Str>,
+    #[serde(rename = "scheduler.alpha.kubernetes.io/node-selector")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub scheduler_selector: Option<Str>,
+    #[serde(rename = "scheduler.alpha.kubernetes.io/defaultTolerations")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub default_tolerations: Option<Str>,
+    #[serde(rename = "scheduler.alpha.kubernetes.io/tolerationsWhitelist")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub tolerations_whitelist: Option<Str>,
+    #[serde(rename = "kubernetes.io/config.mirror")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Str>,
+}
+
+fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Str>, D::Error> {
+    super::null_as_empty(input).map(Some)
+}
+
+impl Meta {
+    /// The name, or its prefix while the API server has yet to generate it.
+    pub fn display_name(&self) -> &str {
+        if self.name.is_empty() { &self.generate_name } else { &self.name }
+    }
+
+    pub fn controller(&self) -> Option<&Owner> {
+        self.owner_references.iter().find(|owner| owner.controller)
+    }
+}
+
+impl Owner {
+    pub fn known_kind(&self) -> Kind {
+        Kind::of(api_group(&self.api_version), &self.kind)
+    }
+}

@@ -1,0 +1,159 @@
+//! One object of any kind.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{
+    Budget, ClaimSpec, Kind, Labels, Meta, Namespace, Node, PodSpec, PodStatus, RuntimeClass, Site, VolumeSpec,
+    Workload, api_group,
+};
+use crate::text::Str;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub head: Head,
+    pub meta: Meta,
+    pub body: Body,
+}
+
+/// What an object is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    pub kind: Kind,
+    pub api_version: Str,
+    pub kind_name: Str,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Body {
+    Pod(Box<Pod>),
+    Workload(Box<Workload>),
+    Namespace(Namespace),
+    Node(Node),
+    RuntimeClass(Box<RuntimeClass>),
+    Volume(Box<VolumeSpec>),
+    Claim(ClaimSpec),
+    Budget(Box<Budget>),
+    Eviction { dry_run: bool },
+    Binding { node: Str },
+    /// `of` is the kind that is scaled, which only the request tells.
+    Scale { replicas: i64, of: Kind },
+    Autoscaler { target_kind: Str, target_name: Str, min_replicas: i64 },
+    Unread,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Pod {
+    pub spec: PodSpec,
+    pub status: PodStatus,
+}
+
+/// A pod, or the pod that a template describes.
+#[derive(Clone, Copy, Debug)]
+pub struct PodSource<'a> {
+    pub site: Site<'a>,
+    pub labels: &'a Labels,
+    pub spec: &'a PodSpec,
+}
+
+/// An object's identity, as reports show it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Reference {
+    pub api_version: Str,
+    pub kind: Str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub namespace: Str,
+    pub name: Str,
+}
+
+impl Head {
+    pub fn new(api_version: &str, kind_name: &str, custom: &[super::WorkloadKind]) -> Self {
+        let kind = Kind::among(api_group(api_version), kind_name, custom);
+        Self { kind, api_version: api_version.into(), kind_name: kind_name.into() }
+    }
+
+    /// The head of a kind in `STORED_KINDS`.
+    pub fn stored(kind: Kind) -> Self {
+        let (api_version, name) = kind.served().map_or(("", ""), |served| (served.api_version, served.name));
+        Self { kind, api_version: Str::const_new(api_version), kind_name: Str::const_new(name) }
+    }
+
+    /// A name for the kind that no namesake in another group has.
+    pub fn type_name(&self) -> Cow<'_, str> {
+        match self.kind {
+            Kind::Custom | Kind::Other => format!("{}.{}", self.kind_name, api_group(&self.api_version)).into(),
+            _ => self.kind_name.as_str().into(),
+        }
+    }
+}
+
+impl Object {
+    pub fn kind(&self) -> Kind {
+        self.head.kind
+    }
+
+    pub fn reference(&self) -> Reference {
+        Reference {
+            api_version: self.head.api_version.clone(),
+            kind: self.head.kind_name.clone(),
+            namespace: self.meta.namespace.clone(),
+            name: self.meta.display_name().into(),
+        }
+    }
+
+    /// The namespace whose policy applies: its own, for a Namespace.
+    pub fn scope(&self) -> &str {
+        if self.kind() == Kind::Namespace { self.meta.display_name() } else { &self.meta.namespace }
+    }
+
+    /// Puts the object in `namespace` unless it names one, and out of any if its kind is cluster-wide.
+    pub fn default_to_namespace(&mut self, namespace: &str) {
+        if !self.kind().is_namespaced() {
+            self.meta.namespace = Str::default();
+        } else if self.meta.namespace.is_empty() {
+            self.meta.namespace = namespace.into();
+        }
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
+        let own = self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels: &self.meta.labels, spec: &pod.spec });
+        let templates = self.as_workload().into_iter().flat_map(Workload::templates);
+        own.into_iter().chain(templates.map(|(site, t)| PodSource { site, labels: &t.metadata.labels, spec: &t.spec }))
+    }
+
+    pub fn replicas(&self) -> Option<i64> {
+        self.as_workload()?.replicas(self.kind())
+    }
+
+    /// Whether a built-in workload controls it, and so answers for it.
+    pub fn is_managed(&self) -> bool {
+        self.meta.controller().is_some_and(|owner| owner.known_kind().is_workload())
+    }
+
+    pub fn as_pod(&self) -> Option<&Pod> {
+        if let Body::Pod(pod) = &self.body { Some(pod) } else { None }
+    }
+
+    pub fn as_workload(&self) -> Option<&Workload> {
+        if let Body::Workload(workload) = &self.body { Some(workload) } else { None }
+    }
+
+    pub fn as_namespace(&self) -> Option<&Namespace> {
+        if let Body::Namespace(namespace) = &self.body { Some(namespace) } else { None }
+    }
+
+    pub fn as_budget(&self) -> Option<&Budget> {
+        if let Body::Budget(budget) = &self.body { Some(budget) } else { None }
+    }
+}
+
+/// `Deployment shop/web`.
+impl fmt::Display for Reference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(out, "{} {}{slash}{}", self.kind, self.namespace, self.name)
+    }
+}

@@ -1,0 +1,195 @@
+//! Amounts of a resource, and counts that may be given as a percentage.
+
+use std::fmt;
+
+use serde::de::{Error, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::SortedMap;
+use crate::text::quoted;
+
+/// An amount in thousandths, rounded up as the API server rounds. It saturates above 9 PB.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Quantity(pub i64);
+
+pub type Resources = SortedMap<Quantity>;
+
+impl Quantity {
+    pub const ONE: Self = Self(1000);
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+        let (number, suffix) =
+            unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+        let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+        if fraction.contains('.') || whole.len() + fraction.len() == 0 {
+            return None;
+        }
+        let (power_of_ten, factor) = scale(suffix)?;
+        // Digits this far behind the point cannot change a count of thousandths.
+        let fraction = fraction.get(..18).unwrap_or(fraction);
+        let digits = whole.bytes().chain(fraction.bytes());
+        let mantissa = digits.fold(0_u128, |sum, digit| sum.saturating_mul(10).saturating_add(u128::from(digit - b'0')));
+        let exponent = power_of_ten.saturating_add(3 - fraction.len() as i64);
+        let ten = 10_u128.saturating_pow(u32::try_from(exponent.unsigned_abs().min(40)).ok()?);
+        let scaled = mantissa.saturating_mul(factor);
+        let thousandths = if exponent < 0 { scaled.div_ceil(ten) } else { scaled.saturating_mul(ten) };
+        let amount = i64::try_from(thousandths).unwrap_or(i64::MAX);
+        Some(Self(if text.starts_with('-') { -amount } else { amount }))
+    }
+}
+
+/// The power of ten and the binary factor that a suffix stands for.
+fn scale(suffix: &str) -> Option<(i64, u128)> {
+    let decimal = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"].iter().position(|known| *known == suffix);
+    if let Some(step) = decimal {
+        return Some((3 * step as i64 - 9, 1));
+    }
+    match BINARY_SUFFIXES.iter().position(|known| *known == suffix) {
+        Some(step) => Some((0, 1024 << (10 * step))),
+        None => Some((suffix.strip_prefix(['e', 'E'])?.parse().ok()?, 1)),
+    }
+}
+
+const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+
+impl fmt::Display for Quantity {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 % 1000 != 0 {
+            return write!(out, "{}m", self.0);
+        }
+        let (mut amount, mut suffix) = (self.0 / 1000, "");
+        for next in BINARY_SUFFIXES {
+            if amount == 0 || amount % 1024 != 0 {
+                break;
+            }
+            (amount, suffix) = (amount / 1024, next);
+        }
+        write!(out, "{amount}{suffix}")
+    }
+}
+
+impl Resources {
+    pub fn amount(&self, resource: &str) -> Quantity {
+        self.get(resource).copied().unwrap_or_default()
+    }
+
+    /// Sets each resource of `other` to `combine(ours, theirs)`.
+    pub fn combine<'a>(&mut self, other: impl Iterator<Item = (&'a str, Quantity)>, combine: fn(i64, i64) -> i64) {
+        for (resource, amount) in other {
+            self.insert(resource, Quantity(combine(self.amount(resource).0, amount.0)));
+        }
+    }
+
+    pub fn amounts(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        self.iter().map(|(resource, amount)| (resource.as_str(), *amount))
+    }
+}
+
+/// A number of pods, or a share of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Share {
+    Count(i64),
+    Percent(i64),
+    /// A string that the API server refuses, but only after mutating webhooks have seen it.
+    Invalid,
+}
+
+impl Share {
+    pub fn rounded_down(self, total: i64) -> Option<i64> {
+        self.of(total, 0)
+    }
+
+    pub fn rounded_up(self, total: i64) -> Option<i64> {
+        self.of(total, 99)
+    }
+
+    fn of(self, total: i64, bias: i64) -> Option<i64> {
+        match self {
+            Self::Count(count) => Some(count),
+            Self::Percent(percent) => Some(percent.saturating_mul(total).saturating_add(bias) / 100),
+            Self::Invalid => None,
+        }
+    }
+
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Count(0) | Self::Percent(0))
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Count(count) => write!(out, "{count}"),
+            Self::Percent(percent) => write!(out, "{percent}%"),
+            Self::Invalid => out.write_str("invalid"),
+        }
+    }
+}
+
+/// Reads a value that may be written as a number or as a string. `parse` gets its text, and whether it was a string.
+pub struct NumberOrText<T> {
+    pub expected: &'static str,
+    pub parse: fn(&str, bool) -> Option<T>,
+}
+
+impl<T> NumberOrText<T> {
+    fn read<E: Error>(&self, text: &str, is_string: bool) -> Result<T, E> {
+        (self.parse)(text, is_string).ok_or_else(|| E::custom(format!("{} is not {}", quoted(text), self.expected)))
+    }
+}
+
+impl<T> Visitor<'_> for NumberOrText<T> {
+    type Value = T;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.expected)
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<T, E> {
+        self.read(text, true)
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<T, E> {
+        self.read(&number.to_string(), false)
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<T, E> {
+        self.read(&number.to_string(), false)
+    }
+
+    fn visit_f64<E: Error>(self, number: f64) -> Result<T, E> {
+        self.read(&number.to_string(), false)
+    }
+}
+
+impl<'de> Deserialize<'de> for Quantity {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(NumberOrText { expected: "a quantity such as 500m or 2Gi", parse: |text, _| Self::parse(text) })
+    }
+}
+
+impl<'de> Deserialize<'de> for Share {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let parse = |text: &str, is_string: bool| {
+            if !is_string {
+                return text.parse().ok().map(Self::Count);
+            }
+            Some(text.strip_suffix('%').and_then(|percent| percent.parse().ok()).map_or(Self::Invalid, Self::Percent))
+        };
+        input.deserialize_any(NumberOrText { expected: "an integer or a percentage", parse })
+    }
+}
+
+impl Serialize for Quantity {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
+}
+
+impl Serialize for Share {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        if let Self::Count(count) = self { out.serialize_i64(*count) } else { out.collect_str(self) }
+    }
+}

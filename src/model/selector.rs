@@ -1,0 +1,128 @@
+//! Label selectors, in their object form and in the text form of `kubectl -l`.
+
+use std::str::FromStr;
+
+use super::{Labels, label};
+use crate::text::{Str, quoted};
+
+records! {
+    pub struct LabelSelector {
+        pub match_labels: Labels,
+        pub match_expressions: Vec<Expression>,
+    }
+
+    /// One requirement on a label, as written.
+    pub struct Expression {
+        pub key: Str,
+        pub operator: Str,
+        pub values: Vec<Str>,
+    }
+}
+
+/// What an expression asks of a label.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Test<'a> {
+    In(&'a [Str]),
+    NotIn(&'a [Str]),
+    Exists,
+    DoesNotExist,
+    Gt(i64),
+    Lt(i64),
+    /// The scheduler cannot parse it, so it matches nothing.
+    Invalid,
+}
+
+impl Test<'_> {
+    pub fn passes(self, label: Option<&str>) -> bool {
+        let number = || label.and_then(|value| value.parse::<i64>().ok());
+        let among = |values: &[Str]| label.is_some_and(|label| values.iter().any(|value| value == label));
+        match self {
+            Self::In(values) => among(values),
+            Self::NotIn(values) => !among(values),
+            Self::Exists => label.is_some(),
+            Self::DoesNotExist => label.is_none(),
+            Self::Gt(bound) => number().is_some_and(|number| number > bound),
+            Self::Lt(bound) => number().is_some_and(|number| number < bound),
+            Self::Invalid => false,
+        }
+    }
+}
+
+impl Expression {
+    pub fn new(key: &str, operator: &str, values: Vec<Str>) -> Self {
+        Self { key: key.into(), operator: operator.into(), values }
+    }
+
+    pub fn test(&self) -> Test<'_> {
+        match (self.operator.as_str(), self.values.as_slice()) {
+            ("In", values @ [_, ..]) => Test::In(values),
+            ("NotIn", values @ [_, ..]) => Test::NotIn(values),
+            ("Exists", []) => Test::Exists,
+            ("DoesNotExist", []) => Test::DoesNotExist,
+            ("Gt", [bound]) => bound.parse().map_or(Test::Invalid, Test::Gt),
+            ("Lt", [bound]) => bound.parse().map_or(Test::Invalid, Test::Lt),
+            _ => Test::Invalid,
+        }
+    }
+}
+
+impl LabelSelector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        let passes = |expression: &Expression| expression.test().passes(labels.get(&expression.key).map(Str::as_str));
+        labels.includes(&self.match_labels) && self.match_expressions.iter().all(passes)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+}
+
+impl FromStr for LabelSelector {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut selector = Self::default();
+        if text.trim().is_empty() {
+            return Ok(selector);
+        }
+        let mut in_set = false;
+        let ends_requirement = |c: char| {
+            in_set = c == '(' || (in_set && c != ')');
+            c == ',' && !in_set
+        };
+        for part in text.split(ends_requirement) {
+            let expression = requirement(part.trim()).map_err(|cause| format!("in {}: {cause}", quoted(text)))?;
+            selector.match_expressions.push(expression);
+        }
+        Ok(selector)
+    }
+}
+
+fn requirement(text: &str) -> Result<Expression, String> {
+    let key_end = text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(text.len());
+    let (key, rest) = text.split_at(key_end);
+    let rest = rest.trim_start();
+    let single = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (">", "Gt"), ("<", "Lt")]
+        .into_iter()
+        .find_map(|(sign, operator)| Some((operator, vec![rest.strip_prefix(sign)?.trim().into()])));
+    let set = [("in", "In"), ("notin", "NotIn")].into_iter().find_map(|(word, operator)| {
+        let inside = rest.strip_prefix(word)?.trim_start().strip_prefix('(')?.strip_suffix(')')?;
+        Some((operator, inside.split(',').map(|value| value.trim().into()).collect()))
+    });
+    let expression = match (text.strip_prefix('!'), single.or(set)) {
+        (Some(key), _) => Expression::new(key.trim(), "DoesNotExist", Vec::new()),
+        (None, Some((operator, values))) => Expression::new(key, operator, values),
+        (None, None) if rest.is_empty() => Expression::new(key, "Exists", Vec::new()),
+        (None, None) => return Err(format!("expected =, ==, !=, <, >, in (...) or notin (...) after {}", quoted(key))),
+    };
+    if !label::is_key(&expression.key) {
+        return Err(format!("{} is not a label key", quoted(&expression.key)));
+    }
+    if let Some(value) = expression.values.iter().find(|value| !label::is_value(value)) {
+        return Err(format!("{} is not a label value", quoted(value)));
+    }
+    if expression.test() == Test::Invalid {
+        return Err("< and > compare with an integer".into());
+    }
+    Ok(expression)
+}

@@ -1,0 +1,145 @@
+//! Everything that makes pods from a template, and how it replaces them.
+
+use super::{Kind, Labels, PodSpec, Share};
+use crate::syntax::Path;
+use crate::text::Str;
+
+records! {
+    /// The union of the built-in workloads' specs.
+    pub struct WorkloadSpec {
+        pub replicas: Option<i64>,
+        pub strategy: Option<Box<Strategy>>,
+        pub update_strategy: Option<Box<Strategy>>,
+        pub template: Option<Box<Template>>,
+        pub job_template: Option<Box<JobTemplate>>,
+        pub volume_claim_templates: Vec<ClaimTemplate>,
+        pub ordinals: Ordinals,
+    }
+
+    pub struct Template {
+        pub metadata: TemplateMeta,
+        pub spec: PodSpec,
+    }
+
+    pub struct TemplateMeta {
+        pub name: Str,
+        pub labels: Labels,
+    }
+
+    pub struct JobTemplate {
+        pub spec: JobSpec,
+    }
+
+    pub struct JobSpec {
+        pub template: Option<Template>,
+    }
+
+    pub struct ClaimTemplate {
+        pub metadata: TemplateMeta,
+    }
+
+    pub struct Ordinals {
+        pub start: i64,
+    }
+
+    pub struct Strategy {
+        #[serde(rename = "type")]
+        pub name: Str,
+        pub rolling_update: Limits,
+        pub rolling_params: Limits,
+        pub canary: Option<Limits>,
+    }
+
+    pub struct Limits {
+        pub max_surge: Option<Share>,
+        pub max_unavailable: Option<Share>,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Workload {
+    pub spec: WorkloadSpec,
+    /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
+    pub other_templates: Vec<(Path, Template)>,
+}
+
+/// Where a template stands in its object. A path is only built when a finding needs one.
+#[derive(Clone, Copy, Debug)]
+pub enum Site<'a> {
+    Fixed(&'static str),
+    At(&'a Path),
+}
+
+impl Site<'_> {
+    /// The path of the pod spec.
+    pub fn spec_path(self) -> Path {
+        match self {
+            Self::Fixed(fields) => Path::of(fields).field("spec"),
+            Self::At(path) => path.clone().field("spec"),
+        }
+    }
+}
+
+/// The limits of a rolling update, the API server's defaults filled in.
+#[derive(Clone, Copy, Debug)]
+pub struct Rolling {
+    pub max_surge: Share,
+    pub max_unavailable: Share,
+    /// The field that holds them.
+    pub field: &'static str,
+}
+
+impl Workload {
+    pub fn templates(&self) -> impl Iterator<Item = (Site<'_>, &Template)> {
+        let direct = self.spec.template.as_deref().map(|template| (Site::Fixed("spec.template"), template));
+        let job = self.spec.job_template.as_ref().and_then(|job| job.spec.template.as_ref());
+        let job = job.map(|template| (Site::Fixed("spec.jobTemplate.spec.template"), template));
+        direct.into_iter().chain(job).chain(self.other_templates.iter().map(|(path, template)| (Site::At(path), template)))
+    }
+
+    pub fn replicas(&self, kind: Kind) -> Option<i64> {
+        kind.has_replicas().then(|| self.spec.replicas.unwrap_or(1))
+    }
+
+    /// `None` where old pods always go before new ones come.
+    pub fn rolling(&self, kind: Kind) -> Option<Rolling> {
+        let unset = Strategy::default();
+        let written = if kind == Kind::DaemonSet { &self.spec.update_strategy } else { &self.spec.strategy };
+        let strategy = written.as_deref().unwrap_or(&unset);
+        let quarter = Share::Percent(25);
+        let (limits, defaults, field) = match (kind, strategy.name.as_str()) {
+            (Kind::Deployment, "" | "RollingUpdate") => {
+                (&strategy.rolling_update, (quarter, quarter), "spec.strategy.rollingUpdate")
+            }
+            (Kind::DaemonSet, "" | "RollingUpdate") => {
+                (&strategy.rolling_update, (Share::Count(0), Share::Count(1)), "spec.updateStrategy.rollingUpdate")
+            }
+            (Kind::DeploymentConfig, "" | "Rolling") => {
+                let limits = &strategy.rolling_params;
+                // OpenShift fills in a missing limit only where the other is missing too, or zero.
+                let given = limits.max_surge.or(limits.max_unavailable);
+                let missing = if given.is_none_or(Share::is_zero) { quarter } else { Share::Count(0) };
+                (limits, (missing, missing), "spec.strategy.rollingParams")
+            }
+            (Kind::Rollout, _) => (strategy.canary.as_ref()?, (quarter, quarter), "spec.strategy.canary"),
+            _ => return None,
+        };
+        let max_surge = limits.max_surge.unwrap_or(defaults.0);
+        Some(Rolling { max_surge, max_unavailable: limits.max_unavailable.unwrap_or(defaults.1), field })
+    }
+}
+
+impl Rolling {
+    /// How many of `replicas` may be down at once. If both limits come to zero, the controller allows one.
+    pub fn unavailable(self, replicas: i64) -> Option<i64> {
+        match (self.max_surge.rounded_up(replicas)?, self.max_unavailable.rounded_down(replicas)?) {
+            (0, 0) => Some(1),
+            (_, unavailable) => Some(unavailable),
+        }
+    }
+
+    /// Whether an update never ends when at most `slots` pods, old and new together, can run.
+    pub fn deadlocks(self, replicas: i64, slots: i64) -> bool {
+        replicas > 0 && self.unavailable(replicas).is_some_and(|down| slots.saturating_add(down) <= replicas)
+    }
+}

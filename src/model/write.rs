@@ -1,0 +1,51 @@
+//! Writes an object back in Kubernetes' own shape, for snapshots.
+
+use serde_json::{Value, json};
+
+use super::{Body, Object};
+use crate::syntax::{Path, Step};
+
+impl Object {
+    /// JSON that reads back as this object.
+    pub fn to_json(&self) -> Value {
+        let mut json = json!({"apiVersion": self.head.api_version, "kind": self.head.kind_name, "metadata": self.meta});
+        let mut set = |path: &Path, value: Value| {
+            if value != json!({}) {
+                *slot(&mut json, path) = value;
+            }
+        };
+        let fields = match &self.body {
+            Body::Pod(pod) => vec![("spec", json!(pod.spec)), ("status", json!(pod.status))],
+            Body::Node(node) => vec![("spec", json!(node.spec)), ("status.allocatable", json!(node.allocatable))],
+            Body::Budget(budget) => vec![("spec", json!(budget.spec)), ("status", json!(budget.status))],
+            Body::RuntimeClass(class) => vec![("scheduling", json!(class.scheduling)), ("overhead", json!(class.overhead))],
+            Body::Volume(spec) => vec![("spec", json!(spec))],
+            Body::Claim(spec) => vec![("spec", json!(spec))],
+            Body::Workload(workload) => {
+                workload.other_templates.iter().for_each(|(path, template)| set(path, json!(template)));
+                vec![("spec", json!(workload.spec))]
+            }
+            _ => Vec::new(),
+        };
+        fields.into_iter().for_each(|(field, value)| set(&Path::of(field), value));
+        json
+    }
+}
+
+/// The value at `path`, with the lists and maps on the way to it made as needed.
+fn slot<'a>(root: &'a mut Value, path: &Path) -> &'a mut Value {
+    path.steps().iter().fold(root, |value, step| match step {
+        Step::Field(key) | Step::Entry(key) => {
+            if !value.is_object() {
+                *value = json!({});
+            }
+            &mut value[key.as_str()]
+        }
+        Step::Index(index) => {
+            let mut items = if let Value::Array(items) = value.take() { items } else { Vec::new() };
+            items.resize(items.len().max(index + 1), json!({}));
+            *value = Value::Array(items);
+            &mut value[*index]
+        }
+    })
+}

@@ -1,0 +1,193 @@
+//! All that a pod demands of a node's labels, in one form, each requirement with its origin.
+
+use std::fmt;
+
+use crate::model::{Expression, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, Test};
+use crate::syntax::Path;
+use crate::text::{Str, clip, listed};
+
+/// The key under which `matchFields` requirements are solved. No label can be called this.
+pub const NODE_NAME: &str = "node name";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Requirement<'a> {
+    pub key: &'a str,
+    pub test: Test<'a>,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    NodeSelector,
+    Expression(TermId, usize),
+    Field(TermId, usize),
+    /// The namespace's annotation of this name.
+    Annotation(&'static str),
+    ClusterDefault,
+    RuntimeClass,
+    /// Not the pod's demand, but a fact about nodes.
+    Given,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TermId {
+    Required(usize),
+    Preferred(usize),
+}
+
+/// Requirements that must all hold. An empty term matches no node.
+pub type Term<'a> = Vec<Requirement<'a>>;
+
+/// A node must meet `own`, `imposed` and, if there are any, one of the `required` terms.
+#[derive(Clone, Debug, Default)]
+pub struct Constraints<'a> {
+    pub own: Vec<Requirement<'a>>,
+    /// From the namespace's selector or the cluster default.
+    pub imposed: Vec<Requirement<'a>>,
+    pub required: Vec<Term<'a>>,
+    pub preferred: Vec<Term<'a>>,
+}
+
+impl<'a> Constraints<'a> {
+    pub fn of(spec: &'a PodSpec) -> Self {
+        let required = spec.required_terms().unwrap_or_default().iter().enumerate();
+        let preferred = spec.affinity.node_affinity.preferred.iter().enumerate();
+        Self {
+            own: pairs(&spec.node_selector, Origin::NodeSelector).collect(),
+            imposed: Vec::new(),
+            required: required.map(|(at, written)| term(written, TermId::Required(at))).collect(),
+            preferred: preferred.map(|(at, written)| term(&written.preference, TermId::Preferred(at))).collect(),
+        }
+    }
+
+    /// The requirements that hold whichever term matches.
+    pub fn common(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
+        self.own.iter().chain(&self.imposed)
+    }
+
+    /// Every requirement that can rule a node out.
+    pub fn binding(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
+        self.common().chain(self.required.iter().flatten())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Requirement<'a>> {
+        self.binding().chain(self.preferred.iter().flatten())
+    }
+
+    /// The terms that can match, of which one must hold; a single one without requirements if none is written.
+    pub fn alternatives(&self) -> impl Iterator<Item = &[Requirement<'a>]> + Clone {
+        let unconstrained = self.required.is_empty().then_some(&[][..]);
+        self.required.iter().filter(|term| !term.is_empty()).map(Vec::as_slice).chain(unconstrained)
+    }
+
+    /// Whether a requirement that passes `test` holds on every node that the pod may use.
+    pub fn always(&self, test: impl Fn(&Requirement<'a>) -> bool) -> bool {
+        self.common().any(&test) || self.alternatives().all(|term| term.iter().any(&test))
+    }
+}
+
+/// The requirements of a nodeSelector.
+pub fn pairs(labels: &Labels, origin: Origin) -> impl Iterator<Item = Requirement<'_>> + Clone {
+    labels.iter().map(move |(key, value)| Requirement { key, test: Test::In(std::slice::from_ref(value)), origin })
+}
+
+pub fn term(written: &NodeTerm, id: TermId) -> Term<'_> {
+    let expressions = written.match_expressions.iter().enumerate().map(|(at, expression)| Requirement {
+        key: &expression.key,
+        test: expression.test(),
+        origin: Origin::Expression(id, at),
+    });
+    let fields = written.match_fields.iter().enumerate().map(|(at, field)| Requirement {
+        key: NODE_NAME,
+        test: if is_valid_field(field) { field.test() } else { Test::Invalid },
+        origin: Origin::Field(id, at),
+    });
+    expressions.chain(fields).collect()
+}
+
+pub fn is_valid_field(field: &Expression) -> bool {
+    field.key == "metadata.name" && matches!(field.test(), Test::In([_]) | Test::NotIn([_]))
+}
+
+/// Whether the scheduler can parse the term.
+pub fn is_valid_term(term: &[Requirement<'_>]) -> bool {
+    term.iter().all(|requirement| requirement.test != Test::Invalid)
+}
+
+impl TermId {
+    pub fn path(self, spec: Path) -> Path {
+        let affinity = spec.field("affinity.nodeAffinity");
+        match self {
+            Self::Required(at) => affinity.field(REQUIRED).field("nodeSelectorTerms").index(at),
+            Self::Preferred(at) => affinity.field(PREFERRED).index(at).field("preference"),
+        }
+    }
+}
+
+impl<'a> Requirement<'a> {
+    /// Where it is written, below the pod spec at `spec`; `None` if it comes from elsewhere.
+    pub fn path(&self, spec: Path) -> Option<Path> {
+        match self.origin {
+            Origin::NodeSelector => Some(spec.field("nodeSelector").entry(self.key)),
+            Origin::Expression(term, at) => Some(term.path(spec).field("matchExpressions").index(at)),
+            Origin::Field(term, at) => Some(term.path(spec).field("matchFields").index(at)),
+            _ => None,
+        }
+    }
+
+    /// Whether only nodes that have the label can meet it.
+    pub fn needs_label(&self) -> bool {
+        matches!(self.test, Test::In(_) | Test::Exists | Test::Gt(_) | Test::Lt(_))
+    }
+
+    /// The values of which a node must have one.
+    pub fn wanted_values(&self) -> &'a [Str] {
+        if let Test::In(values) = self.test { values } else { &[] }
+    }
+
+    /// "`disk=ssd` (nodeSelector)".
+    pub fn with_origin(&self) -> String {
+        format!("`{}` ({})", clip(&self.to_string(), 400), self.origin)
+    }
+}
+
+/// The syntax of `kubectl -l`.
+impl fmt::Display for Requirement<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = self.key;
+        let set = |values: &[Str]| if values.len() > 8 { listed(values) } else { values.join(", ") };
+        match self.test {
+            Test::In([value]) => write!(out, "{key}={value}"),
+            Test::NotIn([value]) => write!(out, "{key}!={value}"),
+            Test::In(values) => write!(out, "{key} in ({})", set(values)),
+            Test::NotIn(values) => write!(out, "{key} notin ({})", set(values)),
+            Test::Exists => write!(out, "{key} exists"),
+            Test::DoesNotExist => write!(out, "{key} does not exist"),
+            Test::Gt(bound) => write!(out, "{key}>{bound}"),
+            Test::Lt(bound) => write!(out, "{key}<{bound}"),
+            Test::Invalid => write!(out, "{key} (invalid)"),
+        }
+    }
+}
+
+impl fmt::Display for TermId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Required(at) => write!(out, "required term {}", at + 1),
+            Self::Preferred(at) => write!(out, "preferred term {}", at + 1),
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NodeSelector => out.write_str("nodeSelector"),
+            Self::Expression(term, _) | Self::Field(term, _) => write!(out, "nodeAffinity, {term}"),
+            Self::Annotation(key) => write!(out, "the namespace's {key}"),
+            Self::ClusterDefault => out.write_str("the cluster default"),
+            Self::RuntimeClass => out.write_str("the RuntimeClass"),
+            Self::Given => out.write_str("the nodes"),
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Decides exactly whether any set of labels meets a list of requirements, and names those that clash.
+//!
+//! Each requirement speaks of one key, so a conjunction is solved key by key. ORed terms are never multiplied out:
+//! each is tried against the requirements that they share, at a cost in proportion to its own size.
+
+use super::{Constraints, Requirement};
+use crate::model::Test;
+
+const MAX_LABEL_LENGTH: usize = 63;
+/// Up to this many requirements on one key, every subset is tried. Beyond it the smallest is a set-cover problem.
+const EXHAUSTIVE_UP_TO: usize = 10;
+/// How many times the search for a small clash may read the requirements, beyond a fixed allowance.
+const PASSES: usize = 64;
+const ALLOWANCE: usize = 40_000;
+
+/// Requirements that cannot hold together.
+pub type Clash<'r, 'a> = Vec<&'r Requirement<'a>>;
+
+/// Requirements that all terms share, sorted by key.
+pub struct Conjunction<'r, 'a> {
+    sorted: Vec<&'r Requirement<'a>>,
+    clash: Option<Clash<'r, 'a>>,
+}
+
+impl<'r, 'a> Conjunction<'r, 'a> {
+    pub fn new(requirements: impl IntoIterator<Item = &'r Requirement<'a>>) -> Self {
+        let sorted = sorted_by_key(requirements);
+        let clash = smallest_clash(sorted.chunk_by(|left, right| left.key == right.key));
+        Self { sorted, clash }
+    }
+
+    /// The requirements on one key.
+    pub fn on(&self, key: &str) -> &[&'r Requirement<'a>] {
+        let start = self.sorted.partition_point(|requirement| requirement.key < key);
+        let end = self.sorted.partition_point(|requirement| requirement.key <= key);
+        self.sorted.get(start..end).unwrap_or_default()
+    }
+
+    /// For each key of `term`, all requirements on it.
+    fn joined(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec<Clash<'r, 'a>> {
+        let term = sorted_by_key(term);
+        let groups = term.chunk_by(|left, right| left.key == right.key);
+        groups.filter_map(|group| Some([self.on(group.first()?.key), group].concat())).collect()
+    }
+
+    /// Whether some node could meet these requirements and `term`.
+    pub fn admits(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> bool {
+        self.clash.is_none() && self.joined(term).iter().all(|group| holds(group))
+    }
+
+    /// The fewest requirements, of these and of `term`, that no node can meet together.
+    pub fn clash_with(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Option<Clash<'r, 'a>> {
+        let with_term = smallest_clash(self.joined(term).iter().map(Vec::as_slice));
+        self.clash.clone().into_iter().chain(with_term).min_by_key(Vec::len)
+    }
+}
+
+/// Whether some node could meet the constraints of two pods at once. Past a million pairs of terms, it says yes.
+pub fn may_overlap(left: &Constraints<'_>, right: &Constraints<'_>) -> bool {
+    let common = Conjunction::new(left.common().chain(right.common()));
+    let pairs = left.alternatives().flat_map(|ours| right.alternatives().map(move |theirs| ours.iter().chain(theirs)));
+    left.required.len().saturating_mul(right.required.len()) > 1_000_000 || { pairs }.any(|both| common.admits(both))
+}
+
+fn sorted_by_key<'r, 'a>(requirements: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec<&'r Requirement<'a>> {
+    let mut sorted: Vec<_> = requirements.into_iter().collect();
+    sorted.sort_by_key(|requirement| requirement.key);
+    sorted
+}
+
+fn holds(on_one_key: &[&Requirement<'_>]) -> bool {
+    has_solution(on_one_key.iter().map(|requirement| (requirement.test, true)))
+}
+
+fn smallest_clash<'g, 'r: 'g, 'a: 'r>(groups: impl Iterator<Item = &'g [&'r Requirement<'a>]>) -> Option<Clash<'r, 'a>> {
+    groups.filter(|group| !holds(group)).map(shrink).min_by_key(Vec::len)
+}
+
+/// Cuts down requirements on one key that are known to clash.
+fn shrink<'r, 'a>(group: &[&'r Requirement<'a>]) -> Clash<'r, 'a> {
+    let size = |set: &[&Requirement<'_>]| set.iter().map(|requirement| weight(requirement.test)).sum::<usize>();
+    let mut budget = ALLOWANCE + PASSES * size(group);
+    let mut clashes = |set: &[&Requirement<'_>]| {
+        budget = budget.checked_sub(size(set))?;
+        Some(!holds(set))
+    };
+    let mut clash = group.to_vec();
+    let mut chunk = clash.len();
+    while clash.len() > EXHAUSTIVE_UP_TO && chunk > 1 {
+        chunk = chunk.div_ceil(2);
+        let mut start = 0;
+        while start < clash.len() {
+            let mut without = clash.clone();
+            without.drain(start..clash.len().min(start + chunk));
+            match clashes(&without) {
+                Some(true) => clash = without,
+                Some(false) => start += chunk,
+                None => return clash,
+            }
+        }
+    }
+    if clash.len() > EXHAUSTIVE_UP_TO {
+        return clash;
+    }
+    let subsets = |count: u32| (1_u32..1 << clash.len()).filter(move |mask| mask.count_ones() == count);
+    let pick = |mask: u32| clash.iter().enumerate().filter(|(at, _)| mask >> at & 1 == 1).map(|(_, r)| *r).collect();
+    let smaller = (1..clash.len() as u32).flat_map(subsets).map(pick).find(|set: &Vec<_>| clashes(set) == Some(true));
+    smaller.unwrap_or(clash)
+}
+
+/// What it costs to read a test once.
+pub(super) fn weight(test: Test<'_>) -> usize {
+    if let Test::In(values) | Test::NotIn(values) = test { 1 + values.len() } else { 1 }
+}
+
+/// Whether one label, or its absence, passes each test marked `true` and fails each marked `false`.
+pub(super) fn has_solution<'a>(tests: impl Iterator<Item = (Test<'a>, bool)>) -> bool {
+    let (mut may_be_absent, mut may_be_present, mut must_be_integer) = (true, true, false);
+    // A label cannot start with `-`, so it is never negative. The bounds apply to integers only.
+    let (mut lowest, mut highest) = (0_i128, i128::from(i64::MAX));
+    let (mut allowed, mut excluded): (Option<Vec<&str>>, Vec<&str>) = (None, Vec::new());
+    for (test, must_pass) in tests {
+        may_be_absent &= test.passes(None) == must_pass;
+        must_be_integer |= must_pass && matches!(test, Test::Gt(_) | Test::Lt(_));
+        match (test, must_pass) {
+            (Test::In(values), true) | (Test::NotIn(values), false) => {
+                let mut values: Vec<&str> = values.iter().map(|value| value.as_str()).collect();
+                if let Some(so_far) = &allowed {
+                    values.retain(|value| so_far.binary_search(value).is_ok());
+                }
+                values.sort_unstable();
+                allowed = Some(values);
+            }
+            (Test::In(values), false) | (Test::NotIn(values), true) => {
+                excluded.extend(values.iter().map(|value| value.as_str()));
+            }
+            (Test::Exists, false) | (Test::DoesNotExist | Test::Invalid, true) => may_be_present = false,
+            (Test::Gt(bound), true) => lowest = lowest.max(i128::from(bound) + 1),
+            (Test::Gt(bound), false) => highest = highest.min(bound.into()),
+            (Test::Lt(bound), true) => highest = highest.min(i128::from(bound) - 1),
+            (Test::Lt(bound), false) => lowest = lowest.max(bound.into()),
+            (Test::Exists, true) | (Test::DoesNotExist | Test::Invalid, false) => {}
+        }
+    }
+    if may_be_absent || !may_be_present {
+        return may_be_absent;
+    }
+    excluded.sort_unstable();
+    let is_free = |value: &str| excluded.binary_search(&value).is_err();
+    let in_range = |value: &str| value.parse::<i64>().map_or(!must_be_integer, |n| (lowest..=highest).contains(&n.into()));
+    match allowed {
+        Some(values) => values.into_iter().any(|value| is_free(value) && in_range(value)),
+        // `04` is an integer too. Each try that fails uses up an excluded value, so the search is short.
+        None if must_be_integer => (lowest..=highest)
+            .any(|number| (1..=MAX_LABEL_LENGTH).any(|width| is_free(&format!("{number:0width$}")))),
+        None => true,
+    }
+}

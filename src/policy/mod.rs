@@ -1,0 +1,67 @@
+//! Policy: the file format, how layers combine, and what applies to one object.
+
+mod layers;
+mod lint;
+mod schema;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use layers::{Layers, Vocabulary};
+pub use schema::{Action, ApiVersion, Metadata, Override, PolicyFile, Spec};
+pub use settings::{Settings, Subject};
+pub use values::PortRange;
+
+use crate::model::{Labels, WorkloadKind};
+use crate::placement::{ControlPlane, Pool};
+use crate::syntax::Position;
+
+pub const DEFAULT_POLICY: &str = include_str!("../../policies/default.yaml");
+pub const DEFAULT_POLICY_NAME: &str = "built-in default";
+
+/// All layers, merged and checked.
+#[derive(Debug)]
+pub struct Policy {
+    /// As it would be written in one file.
+    pub spec: Spec,
+    pub control_plane: ControlPlane,
+    pub pools: Vec<Pool>,
+    /// Where each of `spec.overrides` is written.
+    origins: Vec<Written>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Written {
+    pub file: String,
+    pub at: Position,
+}
+
+impl Policy {
+    pub fn max_action(&self) -> Action {
+        self.spec.max_action.unwrap_or(Action::Deny)
+    }
+
+    /// `None` if there is none, or it is empty.
+    pub fn default_selector(&self) -> Option<&Labels> {
+        self.spec.default_node_selector.as_ref().map(|selector| &selector.value).filter(|labels| !labels.is_empty())
+    }
+
+    pub fn workload_kinds(&self) -> &[WorkloadKind] {
+        self.spec.workload_kinds.as_deref().unwrap_or_default()
+    }
+
+    pub fn trusts(&self, username: &str) -> bool {
+        self.spec.trusted_controllers.iter().flatten().any(|pattern| pattern.value.matches(username))
+    }
+
+    pub fn overrides(&self) -> impl Iterator<Item = (&Override, &Written)> {
+        self.spec.overrides.iter().zip(&self.origins)
+    }
+}
+
+impl std::fmt::Display for Written {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{}:{}", self.file, self.at.line)
+    }
+}

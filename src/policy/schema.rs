@@ -1,0 +1,232 @@
+//! The format of a policy file. The doc comments here become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+
+use jiff::civil::Date;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::values::{OneOrMany, Parsed, Pattern, PortRange, Selector, TaintMarker};
+use crate::model::{Labels, Quantity, WorkloadKind};
+use crate::placement::Marker;
+
+/// What happens to a finding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Ignore,
+    Audit,
+    Warn,
+    Deny,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ignore => "ignore",
+            Self::Audit => "audit",
+            Self::Warn => "warn",
+            Self::Deny => "deny",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+pub enum ApiVersion {
+    #[serde(rename = "berth/v1")]
+    V1,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
+pub enum PolicyKind {
+    Policy,
+}
+
+/// A Berth policy: where pods may land.
+#[derive(Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PolicyFile {
+    pub api_version: ApiVersion,
+    pub kind: PolicyKind,
+    #[serde(default)]
+    pub metadata: Metadata,
+    pub spec: Spec,
+}
+
+/// For people and other tools; Berth only shows the name.
+#[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metadata {
+    pub name: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// Declares structs whose every key is optional, so that a layer changes only what it names.
+macro_rules! optional {
+    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+        #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+        pub struct $name {$(
+            $(#[$field_meta])*
+            #[serde(skip_serializing_if = "Unset::is_unset")]
+            pub $field: $type,
+        )*}
+
+        impl Unset for $name {
+            fn is_unset(&self) -> bool {
+                true $(&& self.$field.is_unset())*
+            }
+
+            fn overlay(&mut self, above: Self) {
+                $(self.$field.overlay(above.$field);)*
+            }
+        }
+    )*};
+}
+
+/// A part of a policy that a layer may leave out.
+pub(super) trait Unset {
+    fn is_unset(&self) -> bool;
+    fn overlay(&mut self, above: Self);
+}
+
+/// Single values and lists replace.
+impl<T> Unset for Option<T> {
+    fn is_unset(&self) -> bool {
+        self.is_none()
+    }
+
+    fn overlay(&mut self, above: Self) {
+        *self = above.or(self.take());
+    }
+}
+
+/// Maps are merged key by key.
+impl<T> Unset for BTreeMap<String, T> {
+    fn is_unset(&self) -> bool {
+        self.is_empty()
+    }
+
+    fn overlay(&mut self, above: Self) {
+        self.extend(above);
+    }
+}
+
+/// Overrides add up.
+impl Unset for Vec<Override> {
+    fn is_unset(&self) -> bool {
+        self.is_empty()
+    }
+
+    fn overlay(&mut self, above: Self) {
+        self.extend(above);
+    }
+}
+
+optional! {
+    pub struct Spec {
+        /// `warn` or `audit` caps every rule and holds back mutations, for a trial run.
+        pub max_action: Option<Action>,
+        /// The node selector of namespaces that have no selector annotation: `key=value` pairs, joined by commas.
+        pub default_node_selector: Option<Parsed<Labels>>,
+        pub control_plane: ControlPlaneSpec,
+        /// What an autoscaler can create, even from zero.
+        pub node_pools: Option<Vec<PoolSpec>>,
+        pub host_ports: HostPorts,
+        pub evictions: Evictions,
+        /// Custom resources that hold pod templates.
+        pub workload_kinds: Option<Vec<WorkloadKind>>,
+        /// User names, or patterns, whose Bindings and owned objects inherit the owner's verdict.
+        pub trusted_controllers: Option<Vec<Parsed<Pattern>>>,
+        /// The action of each rule, by id.
+        pub rules: BTreeMap<String, Action>,
+        /// Whether each mutation is on, by id.
+        pub mutations: BTreeMap<String, bool>,
+        /// Exceptions. They add up over all layers, and the last match wins.
+        pub overrides: Vec<Override>,
+    }
+
+    /// What marks the control plane.
+    pub struct ControlPlaneSpec {
+        /// Whether to assume, when no nodes are known, that the control plane has no taint.
+        pub schedulable: Option<bool>,
+        /// Node labels, as `key` or `key=value`.
+        pub labels: Option<Vec<Parsed<Marker>>>,
+        /// Taints, as `key`, `key:Effect` or `key=value:Effect`.
+        pub taints: Option<Vec<TaintMarker>>,
+    }
+
+    /// Which host ports pods may take.
+    pub struct HostPorts {
+        /// Any other port is forbidden.
+        pub allow: Option<Vec<PortRange>>,
+        /// Forbidden even if allowed.
+        pub reserved: Option<Vec<PortRange>>,
+    }
+
+    pub struct Evictions {
+        /// Whether `eviction-local-storage` also denies on a node that is being drained.
+        pub guard_drains: Option<bool>,
+        /// The taints that mark a node as being drained, as a cordon does.
+        pub drain_taints: Option<Vec<TaintMarker>>,
+    }
+
+    /// Every key that is given must match.
+    pub struct Match {
+        /// Names or patterns. A Namespace matches by its own name.
+        pub namespaces: Option<Vec<Parsed<Pattern>>>,
+        /// Tested against the namespace's labels.
+        pub namespace_selector: Option<Selector>,
+        /// Tested against the object's labels, and against those of its pod template.
+        pub label_selector: Option<Selector>,
+        pub kinds: Option<Vec<Parsed<Pattern>>>,
+        pub names: Option<Vec<Parsed<Pattern>>>,
+        /// The authenticated requester.
+        pub users: Option<Vec<Parsed<Pattern>>>,
+        /// Any group of the authenticated requester.
+        pub groups: Option<Vec<Parsed<Pattern>>>,
+        /// Whether the object is a mirror pod, sent by its own node.
+        pub mirror_pods: Option<bool>,
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Override {
+    /// Why the exception exists.
+    pub reason: String,
+    /// The last day (UTC) on which it applies, as YYYY-MM-DD.
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub expires: Option<Parsed<Date>>,
+    #[serde(rename = "match")]
+    pub matching: Match,
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub host_ports: HostPorts,
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub evictions: Evictions,
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub rules: BTreeMap<String, Action>,
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub mutations: BTreeMap<String, bool>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PoolSpec {
+    pub name: String,
+    /// One value, or a list of the values that its nodes may have. OS, architecture and zone are free unless listed.
+    #[serde(default)]
+    pub labels: BTreeMap<String, OneOrMany>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub taints: Vec<TaintMarker>,
+    /// The size of one node. A resource that is not listed is taken to suffice.
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub allocatable: BTreeMap<String, Quantity>,
+    /// No limit if left out.
+    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    pub max_nodes: Option<u32>,
+}

@@ -1,0 +1,335 @@
+//! The small languages inside a policy file: port ranges, patterns, markers and selectors.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::marker::PhantomData;
+
+use jiff::civil::Date;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::model::{
+    EFFECTS, Expression, HostPort, LabelSelector, Labels, NumberOrText, Quantity, Test, label, parse_selector,
+};
+use crate::placement::Marker;
+use crate::text::{Str, quoted, unknown_name};
+
+/// A value that a policy writes as a string.
+pub trait FromText: Sized {
+    fn from_text(text: &str) -> Result<Self, String>;
+}
+
+/// A value together with the text that it was written as.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(with = "String", inline, bound = "")]
+pub struct Parsed<T> {
+    pub text: String,
+    pub value: T,
+}
+
+impl<'de, T: FromText> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(input)?;
+        Ok(Self { value: T::from_text(&text).map_err(D::Error::custom)?, text })
+    }
+}
+
+impl<T> Serialize for Parsed<T> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&self.text)
+    }
+}
+
+impl FromText for Labels {
+    fn from_text(text: &str) -> Result<Self, String> {
+        parse_selector(text.trim())
+    }
+}
+
+impl FromText for Date {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let day = text.trim().split(['T', ' ']).next().unwrap_or(text);
+        day.parse().map_err(|_| format!("{} is not a date; write it as YYYY-MM-DD", quoted(text)))
+    }
+}
+
+/// A name, or a shell-style pattern for names.
+#[derive(Clone, Debug)]
+pub enum Pattern {
+    Exact(Str),
+    Glob(globset::GlobMatcher),
+}
+
+impl Pattern {
+    pub fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Exact(exact) => exact == name,
+            Self::Glob(glob) => glob.is_match(name),
+        }
+    }
+}
+
+impl FromText for Pattern {
+    fn from_text(text: &str) -> Result<Self, String> {
+        if text.is_empty() || text.len() > 512 {
+            return Err("a name or pattern must have 1 to 512 characters".into());
+        }
+        if !text.contains(['*', '?', '[', '{']) {
+            return Ok(Self::Exact(text.into()));
+        }
+        let glob = globset::Glob::new(text).map_err(|error| error.to_string())?;
+        // `compile_matcher` panics on a pattern that is too complex, which building a set reports instead.
+        globset::GlobSet::new([&glob]).map_err(|error| error.to_string())?;
+        Ok(Self::Glob(glob.compile_matcher()))
+    }
+}
+
+impl FromText for Marker {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let (pair, effect) = text.split_once(':').map_or((text, None), |(pair, effect)| (pair, Some(effect.into())));
+        let (key, value) = pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value.into())));
+        checked(Self { key: key.into(), value, effect })
+    }
+}
+
+fn checked(marker: Marker) -> Result<Marker, String> {
+    match (&marker.value, &marker.effect) {
+        _ if !label::is_key(&marker.key) => Err(format!("{} is not a label key", quoted(&marker.key))),
+        (Some(value), _) if !label::is_value(value) => Err(format!("{} is not a label value", quoted(value))),
+        (_, Some(effect)) if !EFFECTS.contains(&effect.as_str()) => Err(unknown_name("effect", effect, EFFECTS)),
+        _ => Ok(marker),
+    }
+}
+
+/// Written either as a string or in a longer form. Unlike `#[serde(untagged)]`, it keeps the errors of both.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+pub enum ShortOr<Long> {
+    Short(String),
+    Long(Long),
+}
+
+impl<'de, Long: DeserializeOwned> Deserialize<'de> for ShortOr<Long> {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        struct Either<Long>(PhantomData<Long>);
+
+        impl<'de, Long: DeserializeOwned> Visitor<'de> for Either<Long> {
+            type Value = ShortOr<Long>;
+
+            fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str("a string (put it in quotes) or the long form")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Self::Value, E> {
+                Ok(ShortOr::Short(text.into()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self::Value, A::Error> {
+                Long::deserialize(MapAccessDeserializer::new(map)).map(ShortOr::Long)
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+                Long::deserialize(SeqAccessDeserializer::new(list)).map(ShortOr::Long)
+            }
+        }
+
+        input.deserialize_any(Either(PhantomData))
+    }
+}
+
+pub type OneOrMany = ShortOr<Vec<String>>;
+
+impl OneOrMany {
+    pub fn values(&self) -> Vec<Str> {
+        match self {
+            Self::Short(value) => vec![value.into()],
+            Self::Long(values) => values.iter().map(Str::from).collect(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct TaintFields {
+    key: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    value: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    effect: Option<String>,
+}
+
+/// A taint, as `key=value:Effect` or as a map.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "ShortOr<TaintFields>")]
+#[schemars(with = "ShortOr<TaintFields>")]
+pub struct TaintMarker(#[serde(serialize_with = "first")] (ShortOr<TaintFields>, Marker));
+
+fn first<S: Serializer, T: Serialize, U>(pair: &(T, U), out: S) -> Result<S::Ok, S::Error> {
+    pair.0.serialize(out)
+}
+
+impl TaintMarker {
+    pub fn marker(&self) -> &Marker {
+        &self.0.1
+    }
+}
+
+impl TryFrom<ShortOr<TaintFields>> for TaintMarker {
+    type Error = String;
+
+    fn try_from(written: ShortOr<TaintFields>) -> Result<Self, String> {
+        let marker = match written.clone() {
+            ShortOr::Short(text) => Marker::from_text(&text),
+            ShortOr::Long(TaintFields { key, value, effect }) => {
+                checked(Marker { key: key.into(), value: value.map(Str::from), effect: effect.map(Str::from) })
+            }
+        };
+        Ok(Self((written, marker?)))
+    }
+}
+
+/// Unlike the model's selector it refuses unknown keys, since a typo would make it match everything.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub struct SelectorFields {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    match_labels: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    match_expressions: Vec<ExpressionFields>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ExpressionFields {
+    key: String,
+    operator: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    values: Vec<String>,
+}
+
+/// A label selector, as for `kubectl -l` or with `matchLabels` and `matchExpressions`.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "ShortOr<SelectorFields>")]
+#[schemars(with = "ShortOr<SelectorFields>")]
+pub struct Selector(#[serde(serialize_with = "first")] (ShortOr<SelectorFields>, LabelSelector));
+
+impl Selector {
+    pub fn get(&self) -> &LabelSelector {
+        &self.0.1
+    }
+}
+
+impl TryFrom<ShortOr<SelectorFields>> for Selector {
+    type Error = String;
+
+    fn try_from(written: ShortOr<SelectorFields>) -> Result<Self, String> {
+        let selector = match &written {
+            ShortOr::Short(text) => text.parse()?,
+            ShortOr::Long(fields) => {
+                let expression = |e: &ExpressionFields| Expression::new(&e.key, &e.operator, e.values.iter().map(Str::from).collect());
+                LabelSelector {
+                    match_labels: fields.match_labels.iter().map(|(key, value)| (key.into(), value.into())).collect(),
+                    match_expressions: fields.match_expressions.iter().map(expression).collect(),
+                }
+            }
+        };
+        match selector.match_expressions.iter().find(|expression| expression.test() == Test::Invalid) {
+            Some(invalid) => Err(format!(
+                "the expression on {} needs In or NotIn with values, or Exists or DoesNotExist without",
+                quoted(&invalid.key)
+            )),
+            None => Ok(Self((written, selector))),
+        }
+    }
+}
+
+/// `80`, `"9100-9199"` or `"53/UDP"`. No protocol means all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PortRange {
+    first: u16,
+    last: u16,
+    protocol: Option<&'static str>,
+}
+
+const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
+
+impl PortRange {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (ports, protocol) = match text.split_once('/') {
+            Some((ports, name)) => (ports, Some(*PROTOCOLS.iter().find(|known| known.eq_ignore_ascii_case(name.trim()))?)),
+            None => (text, None),
+        };
+        let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
+        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (0 < first && first <= last).then_some(Self { first, last, protocol })
+    }
+
+    pub fn contains(self, port: HostPort<'_>) -> bool {
+        (i64::from(self.first)..=i64::from(self.last)).contains(&port.number)
+            && self.protocol.is_none_or(|protocol| protocol == port.protocol)
+    }
+
+    pub fn covers(self, other: Self) -> bool {
+        self.first <= other.first && other.last <= self.last && (self.protocol.is_none() || self.protocol == other.protocol)
+    }
+
+    /// What remains of the range without the port numbers of `other`.
+    pub fn without(self, other: Self) -> Vec<Self> {
+        let below = (self.first < other.first).then(|| Self { last: self.last.min(other.first - 1), ..self });
+        let above = (self.last > other.last).then(|| Self { first: self.first.max(other.last + 1), ..self });
+        below.into_iter().chain(above).collect()
+    }
+}
+
+impl fmt::Display for PortRange {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.first)?;
+        if self.last != self.first {
+            write!(out, "-{}", self.last)?;
+        }
+        self.protocol.map_or(Ok(()), |protocol| write!(out, "/{protocol}"))
+    }
+}
+
+impl<'de> Deserialize<'de> for PortRange {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let expected = "a port from 1 to 65535, a range such as \"9100-9199\", or either with /TCP, /UDP or /SCTP";
+        input.deserialize_any(NumberOrText { expected, parse: |text, _| Self::parse(text) })
+    }
+}
+
+impl Serialize for PortRange {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        if self.first == self.last && self.protocol.is_none() { out.serialize_u16(self.first) } else { out.collect_str(self) }
+    }
+}
+
+impl JsonSchema for PortRange {
+    fn schema_name() -> Cow<'static, str> {
+        "PortRange".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "description": "80, \"9100-9199\" or \"53/UDP\". No protocol means all.",
+            "type": ["integer", "string"],
+            "minimum": 1,
+            "maximum": 65535,
+            "pattern": "^[0-9]+(-[0-9]+)?(/(TCP|UDP|SCTP|tcp|udp|sctp))?$",
+        })
+    }
+}
+
+impl JsonSchema for Quantity {
+    fn schema_name() -> Cow<'static, str> {
+        "Quantity".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"description": "An amount such as 500m or 16Gi.", "type": ["number", "string"]})
+    }
+}

@@ -1,0 +1,239 @@
+//! One document as a tree with source positions.
+
+use serde::{Serialize, Serializer};
+
+use super::{Path, Step};
+use crate::text::{Str, quoted};
+
+/// Maps up to this size are searched in order; larger ones get an index.
+const SMALL_MAP: usize = 16;
+
+/// Line and column, both counted from 1; the column counts characters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Position {
+    pub const START: Self = Self { line: 1, column: 1 };
+
+    /// The position after `text`, which starts here.
+    pub fn after(self, text: &str) -> Self {
+        let width = |text: &str| u32::try_from(text.chars().count()).unwrap_or(u32::MAX);
+        let Some((before, last)) = text.rsplit_once('\n') else {
+            return Self { line: self.line, column: self.column.saturating_add(width(text)) };
+        };
+        let breaks = u32::try_from(before.bytes().filter(|byte| *byte == b'\n').count() + 1).unwrap_or(u32::MAX);
+        Self { line: self.line.saturating_add(breaks), column: width(last).saturating_add(1) }
+    }
+}
+
+/// From `start` up to, but not including, `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span {
+    pub start: Position,
+    pub end: Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scalar {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text,
+}
+
+#[derive(Clone, Debug)]
+pub enum Value {
+    /// The typed value, and the text that was written.
+    Scalar(Scalar, Str),
+    List(Vec<Node>),
+    Map(Map),
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    pub span: Span,
+}
+
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub key: Str,
+    pub key_span: Span,
+    pub node: Node,
+    /// It came in through `<<`, so replacing it, or being replaced by it, is no accident.
+    pub(super) merged: bool,
+}
+
+/// Entries in written order. Of equal keys the last wins, as in kubectl.
+#[derive(Clone, Debug, Default)]
+pub struct Map {
+    entries: Vec<Entry>,
+    index: Option<Box<MapIndex>>,
+}
+
+#[derive(Clone, Debug)]
+struct MapIndex {
+    positions: foldhash::HashMap<Str, usize>,
+    lost: Vec<Entry>,
+}
+
+impl Map {
+    pub(super) fn new(written: Vec<Entry>) -> Self {
+        let repeats = |(at, entry): (usize, &Entry)| written.iter().take(at).any(|earlier| earlier.key == entry.key);
+        if written.len() <= SMALL_MAP && !written.iter().enumerate().any(repeats) {
+            return Self { entries: written, index: None };
+        }
+        let last: foldhash::HashMap<Str, (usize, bool)> =
+            written.iter().enumerate().map(|(at, entry)| (entry.key.clone(), (at, entry.merged))).collect();
+        let (mut entries, mut lost) = (Vec::new(), Vec::new());
+        for (at, entry) in written.into_iter().enumerate() {
+            match last.get(&entry.key) {
+                Some((winner, _)) if *winner == at => entries.push(entry),
+                Some((_, false)) if !entry.merged => lost.push(entry),
+                _ => {}
+            }
+        }
+        let positions = entries.iter().enumerate().map(|(at, entry)| (entry.key.clone(), at)).collect();
+        Self { entries, index: Some(Box::new(MapIndex { positions, lost })) }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub(super) fn into_entries(self) -> Vec<Entry> {
+        self.entries
+    }
+
+    /// Entries that a later one with the same key replaced.
+    pub fn lost(&self) -> &[Entry] {
+        self.index.as_ref().map_or(&[], |index| &index.lost)
+    }
+
+    pub fn entry(&self, key: &str) -> Option<&Entry> {
+        match &self.index {
+            Some(index) => self.entries.get(*index.positions.get(key)?),
+            None => self.entries.iter().find(|entry| entry.key == key),
+        }
+    }
+}
+
+impl Entry {
+    /// The key, and its value too where that fits on the key's line.
+    pub fn highlight(&self) -> Span {
+        let Span { start, end } = self.key_span;
+        let fits = self.node.span.end.line == start.line && self.node.span.end > end;
+        Span { start, end: if fits { self.node.span.end } else { end } }
+    }
+}
+
+impl Node {
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        Some(&self.as_map()?.entry(key)?.node)
+    }
+
+    /// The string under `key`.
+    pub fn text_at(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_text()
+    }
+
+    pub fn at(&self, path: &Path) -> Option<&Self> {
+        path.steps().iter().try_fold(self, |node, step| Some(node.child(step)?.0))
+    }
+
+    pub fn as_map(&self) -> Option<&Map> {
+        if let Value::Map(map) = &self.value { Some(map) } else { None }
+    }
+
+    pub fn as_list(&self) -> Option<&[Self]> {
+        if let Value::List(items) = &self.value { Some(items) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Value::Scalar(Scalar::Text, text) = &self.value { Some(text) } else { None }
+    }
+
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, Value::Scalar(Scalar::Null, _))
+    }
+
+    /// What to underline for `path`: the field itself, or its nearest ancestor that was written.
+    pub fn locate(&self, path: &Path) -> Span {
+        let (mut node, mut span) = (self, self.highlight());
+        for step in path.steps() {
+            let Some(child) = node.child(step) else { break };
+            (node, span) = child;
+        }
+        span
+    }
+
+    fn child(&self, step: &Step) -> Option<(&Self, Span)> {
+        match step {
+            Step::Index(index) => self.as_list()?.get(*index).map(|item| (item, item.highlight())),
+            Step::Field(key) | Step::Entry(key) => self.as_map()?.entry(key).map(|e| (&e.node, e.highlight())),
+        }
+    }
+
+    fn highlight(&self) -> Span {
+        let first_entry = self.as_map().and_then(|map| map.entries.first());
+        first_entry.filter(|_| self.span.start.line != self.span.end.line).map_or(self.span, Entry::highlight)
+    }
+
+    /// "the boolean `yes`", "a list".
+    pub fn describe(&self) -> String {
+        match &self.value {
+            Value::Scalar(Scalar::Null, _) => "nothing".into(),
+            Value::Scalar(Scalar::Bool(_), text) => format!("the boolean {}", quoted(text)),
+            Value::Scalar(Scalar::Int(_) | Scalar::Float(_), text) => format!("the number {}", quoted(text)),
+            Value::Scalar(Scalar::Text, text) => format!("the string {}", quoted(text)),
+            Value::List(_) => "a list".into(),
+            Value::Map(_) => "a map".into(),
+        }
+    }
+
+    /// Drops, at every depth, the entries that `keep` refuses.
+    pub fn retain(&mut self, keep: &impl Fn(&Entry) -> bool) {
+        match &mut self.value {
+            Value::Scalar(..) => {}
+            Value::List(items) => items.iter_mut().for_each(|item| item.retain(keep)),
+            Value::Map(map) => {
+                let mut entries = map.lost().to_vec();
+                entries.append(&mut map.entries);
+                entries.retain(keep);
+                entries.iter_mut().for_each(|entry| entry.node.retain(keep));
+                *map = Map::new(entries);
+            }
+        }
+    }
+
+    /// Whether any entry, at any depth, passes `test`.
+    pub fn any_entry(&self, test: &impl Fn(&Entry) -> bool) -> bool {
+        match &self.value {
+            Value::Scalar(..) => false,
+            Value::List(items) => items.iter().any(|item| item.any_entry(test)),
+            Value::Map(map) => map.entries.iter().any(|entry| test(entry) || entry.node.any_entry(test)),
+        }
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::to_value(self).unwrap_or_default()
+    }
+}
+
+impl Serialize for Node {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match &self.value {
+            Value::Scalar(Scalar::Null, _) => out.serialize_unit(),
+            Value::Scalar(Scalar::Bool(value), _) => out.serialize_bool(*value),
+            Value::Scalar(Scalar::Int(value), _) => out.serialize_i64(*value),
+            Value::Scalar(Scalar::Float(value), _) => out.serialize_f64(*value),
+            Value::Scalar(Scalar::Text, text) => out.serialize_str(text),
+            Value::List(items) => out.collect_seq(items),
+            Value::Map(map) => out.collect_map(map.entries.iter().map(|entry| (&entry.key, &entry.node))),
+        }
+    }
+}

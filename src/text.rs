@@ -1,0 +1,117 @@
+//! Strings, and the small pieces of wording that every layer shares.
+
+use std::borrow::Cow;
+use std::fmt::{Display, Write};
+
+/// A string that keeps up to 24 bytes inline, which covers most names and label values.
+pub type Str = compact_str::CompactString;
+
+/// Longer than any valid label key, so only nonsense is ever cut.
+const MAX_QUOTED_CHARS: usize = 320;
+const MAX_LISTED: usize = 5;
+
+/// Whether a character could move the cursor, end a line or reorder text where it is shown.
+pub fn is_disruptive(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Makes text safe for a terminal, a header or an XML document by spelling out disruptive characters.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_disruptive) {
+        return Cow::Borrowed(text);
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_disruptive(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    Cow::Owned(safe)
+}
+
+/// Cuts text to at most `limit` characters, marking the cut.
+pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.chars().nth(limit).is_none() {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(text.chars().take(limit.saturating_sub(3)).chain("...".chars()).collect())
+}
+
+/// A user's value in backticks, for a message.
+pub fn quoted(value: impl Display) -> String {
+    format!("`{}`", clip(&value.to_string(), MAX_QUOTED_CHARS))
+}
+
+/// "1 node", "2 nodes".
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    let ending = if number == N::from(1) { "" } else { "s" };
+    format!("{number} {noun}{ending}")
+}
+
+/// "a, b and c", or the first few "and 7 more".
+pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<T> = items.by_ref().take(MAX_LISTED).collect();
+    let hidden = items.count();
+    let mut text = String::new();
+    for (index, item) in shown.iter().enumerate() {
+        let separator = match index {
+            0 => "",
+            _ if hidden == 0 && index + 1 == shown.len() => " and ",
+            _ => ", ",
+        };
+        let _ = write!(text, "{separator}{item}");
+    }
+    if hidden > 0 {
+        let _ = write!(text, " and {hidden} more");
+    }
+    text
+}
+
+/// The number of slips of the finger between two names, whatever their case.
+pub fn distance(left: &str, right: &str) -> usize {
+    if left.len().max(right.len()) > MAX_QUOTED_CHARS {
+        return usize::MAX;
+    }
+    strsim::osa_distance(&left.to_lowercase(), &right.to_lowercase())
+}
+
+/// Whether `written` is plausibly `meant` with a typo.
+pub fn is_typo_of(written: &str, meant: &str) -> bool {
+    let allowed = (meant.len() / 4).min(2);
+    written.len().abs_diff(meant.len()) <= allowed && distance(written, meant) <= allowed
+}
+
+/// The candidate that is closest to `name`; the first in order among equals.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    candidates.into_iter().min_by_key(|candidate| (distance(name, candidate), *candidate))
+}
+
+/// "unknown rule `x`; did you mean `y`?"
+pub fn unknown_name<'a>(what: &str, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    match nearest(name, candidates) {
+        Some(best) => format!("unknown {what} {}; did you mean `{best}`?", quoted(name)),
+        None => format!("unknown {what} {}", quoted(name)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_what_would_drive_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+    }
+
+    #[test]
+    fn lists_stay_short() {
+        assert_eq!(listed(["a"]), "a");
+        assert_eq!(listed(1..=3), "1, 2 and 3");
+        assert_eq!(listed(1..=9), "1, 2, 3, 4, 5 and 4 more");
+    }
+
+    #[test]
+    fn clips_between_characters() {
+        assert_eq!(clip("ééééé", 5), "ééééé");
+        assert_eq!(clip("éééééé", 5), "éé...");
+    }
+}
