@@ -1,5 +1,8 @@
+mod engine;
 mod model;
+mod mutations;
 mod placement;
 mod policy;
+mod rules;
 mod syntax;
 mod text;

@@ -1,6 +1,7 @@
 //! Node affinity, pod affinity and topology spread, as written.
 
 use super::{Expression, LabelSelector};
+use crate::syntax::Path;
 use crate::text::Str;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -72,5 +73,40 @@ impl NodeTerm {
     /// An empty term matches no node.
     pub fn is_empty(&self) -> bool {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
+    }
+}
+
+/// Where a pod affinity term stands.
+#[derive(Clone, Copy)]
+pub struct PodTermSite {
+    field: &'static str,
+    index: usize,
+    /// Only a preferred term has one.
+    pub weight: Option<i64>,
+}
+
+impl PodTermSite {
+    pub fn path(self, spec: Path) -> Path {
+        let list = spec.field("affinity").field(self.field);
+        match self.weight {
+            Some(_) => list.field(PREFERRED).index(self.index).field("podAffinityTerm"),
+            None => list.field(REQUIRED).index(self.index),
+        }
+    }
+}
+
+impl Affinity {
+    /// Every term about other pods: for and against, required and preferred.
+    pub fn pod_terms(&self) -> impl Iterator<Item = (PodTermSite, &PodTerm)> {
+        [("podAffinity", &self.pod_affinity), ("podAntiAffinity", &self.pod_anti_affinity)].into_iter().flat_map(
+            |(field, terms)| {
+                let required = terms.required.iter().map(|term| (None, term)).enumerate();
+                let preferred =
+                    terms.preferred.iter().map(|term| (Some(term.weight), &term.pod_affinity_term)).enumerate();
+                required
+                    .chain(preferred)
+                    .map(move |(index, (weight, term))| (PodTermSite { field, index, weight }, term))
+            },
+        )
     }
 }

@@ -20,6 +20,7 @@ macro_rules! records {
 
 mod affinity;
 mod budget;
+pub mod fields;
 mod kind;
 pub mod label;
 mod meta;
@@ -35,6 +36,7 @@ mod storage;
 mod taint;
 #[cfg(test)]
 mod tests;
+pub mod validation;
 mod workload;
 mod write;
 
@@ -54,7 +56,9 @@ pub use storage::*;
 pub use taint::*;
 pub use workload::*;
 
-fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(input: D) -> Result<T, D::Error> {
+fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(
+    input: D,
+) -> Result<T, D::Error> {
     <Option<T> as serde::Deserialize>::deserialize(input).map(Option::unwrap_or_default)
 }
 

@@ -25,11 +25,14 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn new(annotations: &Annotations) -> Self {
-        let written =
-            [(OPENSHIFT_SELECTOR, &annotations.openshift_selector), (SCHEDULER_SELECTOR, &annotations.scheduler_selector)];
+        let written = [
+            (OPENSHIFT_SELECTOR, &annotations.openshift_selector),
+            (SCHEDULER_SELECTOR, &annotations.scheduler_selector),
+        ];
         let selectors = written.into_iter().filter_map(|(key, text)| {
             let text = text.clone()?;
-            let parsed = if key == OPENSHIFT_SELECTOR { parse_openshift_selector(&text) } else { parse_selector(&text) };
+            let parsed =
+                if key == OPENSHIFT_SELECTOR { parse_openshift_selector(&text) } else { parse_selector(&text) };
             Some(SelectorAnnotation { key, text, parsed })
         });
         let tolerations = annotations.default_tolerations.as_deref().and_then(|text| parse_tolerations(text).ok());
@@ -59,7 +62,8 @@ fn parse_openshift_selector(text: &str) -> Result<Labels, String> {
 
 fn pairs(text: &str, is_space: fn(char) -> bool) -> Result<Labels, String> {
     let pair = |part: &str| {
-        let Some((key, value)) = part.split_once('=').filter(|(key, value)| !key.ends_with('!') && !value.contains('='))
+        let Some((key, value)) =
+            part.split_once('=').filter(|(key, value)| !key.ends_with('!') && !value.contains('='))
         else {
             return Err(format!("{} is not a `key=value` pair", quoted(part)));
         };

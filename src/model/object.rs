@@ -36,11 +36,22 @@ pub enum Body {
     Volume(Box<VolumeSpec>),
     Claim(ClaimSpec),
     Budget(Box<Budget>),
-    Eviction { dry_run: bool },
-    Binding { node: Str },
+    Eviction {
+        dry_run: bool,
+    },
+    Binding {
+        node: Str,
+    },
     /// `of` is the kind that is scaled, which only the request tells.
-    Scale { replicas: i64, of: Kind },
-    Autoscaler { target_kind: Str, target_name: Str, min_replicas: i64 },
+    Scale {
+        replicas: i64,
+        of: Kind,
+    },
+    Autoscaler {
+        target_kind: Str,
+        target_name: Str,
+        min_replicas: i64,
+    },
     Unread,
 }
 
@@ -119,7 +130,8 @@ impl Object {
     }
 
     pub fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
-        let own = self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels: &self.meta.labels, spec: &pod.spec });
+        let own =
+            self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels: &self.meta.labels, spec: &pod.spec });
         let templates = self.as_workload().into_iter().flat_map(Workload::templates);
         own.into_iter().chain(templates.map(|(site, t)| PodSource { site, labels: &t.metadata.labels, spec: &t.spec }))
     }

@@ -159,7 +159,15 @@ impl PodSpec {
                         let ip = if written.host_ip == "0.0.0.0" { "" } else { &written.host_ip };
                         let is_lasting = list == "containers" || container.is_sidecar();
                         let port = HostPort { number, protocol, ip };
-                        declared.push(DeclaredPort { port, container, is_lasting, list, container_index, port_index, field });
+                        declared.push(DeclaredPort {
+                            port,
+                            container,
+                            is_lasting,
+                            list,
+                            container_index,
+                            port_index,
+                            field,
+                        });
                     }
                 }
             }
@@ -179,9 +187,8 @@ impl PodSpec {
             if container.is_sidecar() {
                 total.combine(container.requests(), i64::saturating_add);
             } else {
-                let beside_sidecars = |(name, amount): (_, Quantity)| {
-                    (name, Quantity(amount.0.saturating_add(total.amount(name).0)))
-                };
+                let beside_sidecars =
+                    |(name, amount): (_, Quantity)| (name, Quantity(amount.0.saturating_add(total.amount(name).0)));
                 startup_peak.combine(container.requests().map(beside_sidecars), i64::max);
             }
         }

@@ -30,7 +30,8 @@ impl Quantity {
         // Digits this far behind the point cannot change a count of thousandths.
         let fraction = fraction.get(..18).unwrap_or(fraction);
         let digits = whole.bytes().chain(fraction.bytes());
-        let mantissa = digits.fold(0_u128, |sum, digit| sum.saturating_mul(10).saturating_add(u128::from(digit - b'0')));
+        let mantissa =
+            digits.fold(0_u128, |sum, digit| sum.saturating_mul(10).saturating_add(u128::from(digit - b'0')));
         let exponent = power_of_ten.saturating_add(3 - fraction.len() as i64);
         let ten = 10_u128.saturating_pow(u32::try_from(exponent.unsigned_abs().min(40)).ok()?);
         let scaled = mantissa.saturating_mul(factor);
@@ -166,7 +167,10 @@ impl<T> Visitor<'_> for NumberOrText<T> {
 
 impl<'de> Deserialize<'de> for Quantity {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(NumberOrText { expected: "a quantity such as 500m or 2Gi", parse: |text, _| Self::parse(text) })
+        input.deserialize_any(NumberOrText {
+            expected: "a quantity such as 500m or 2Gi",
+            parse: |text, _| Self::parse(text),
+        })
     }
 }
 

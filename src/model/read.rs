@@ -13,7 +13,11 @@ use crate::text::Str;
 
 /// The usual shape of an object. What a kind does not need is `IgnoredAny`.
 #[derive(Default, Deserialize)]
-#[serde(default, expecting = "an object", bound = "Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default")]
+#[serde(
+    default,
+    expecting = "an object",
+    bound = "Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default"
+)]
 struct Standard<Spec, Status = IgnoredAny> {
     #[serde(deserialize_with = "null_as_empty")]
     metadata: Meta,
@@ -86,7 +90,10 @@ fn read<S: Source>(head: Head, source: S) -> Result<Object, S::Error> {
         Kind::Volume => standard(source, |spec, IgnoredAny| Body::Volume(spec))?,
         Kind::Claim => standard(source, |spec, IgnoredAny| Body::Claim(spec))?,
         Kind::Budget => standard(source, |spec, status| Body::Budget(Box::new(Budget { spec, status })))?,
-        Kind::Scale => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Scale { replicas: spec.replicas, of: Kind::Other })?,
+        Kind::Scale => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Scale {
+            replicas: spec.replicas,
+            of: Kind::Other,
+        })?,
         Kind::Autoscaler => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Autoscaler {
             target_kind: spec.scale_target_ref.kind,
             target_name: spec.scale_target_ref.name,

@@ -53,6 +53,11 @@ impl Expression {
         Self { key: key.into(), operator: operator.into(), values }
     }
 
+    /// Whether it may stand in `matchFields`.
+    pub fn is_valid_field(&self) -> bool {
+        self.key == "metadata.name" && matches!(self.test(), Test::In([_]) | Test::NotIn([_]))
+    }
+
     pub fn test(&self) -> Test<'_> {
         match (self.operator.as_str(), self.values.as_slice()) {
             ("In", values @ [_, ..]) => Test::In(values),

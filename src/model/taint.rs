@@ -55,6 +55,18 @@ impl Toleration {
         }
     }
 
+    /// The narrowest toleration of a taint.
+    pub fn of(taint: &Taint) -> Self {
+        let operator = if taint.value.is_empty() { "Exists" } else { "" }.into();
+        Self {
+            key: taint.key.clone(),
+            operator,
+            value: taint.value.clone(),
+            effect: taint.effect.clone(),
+            toleration_seconds: None,
+        }
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         let numbers = || taint.value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
         self.reaches(&taint.key, &taint.effect)
@@ -97,11 +109,16 @@ impl fmt::Display for Taint {
 /// Flow-style YAML, without the time limit, which plays no part in scheduling.
 impl fmt::Display for Toleration {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields = [("key", &self.key), ("operator", &self.operator), ("value", &self.value), ("effect", &self.effect)];
+        let fields =
+            [("key", &self.key), ("operator", &self.operator), ("value", &self.value), ("effect", &self.effect)];
         let written: Vec<String> = fields
             .iter()
             .filter(|(_, value)| !value.is_empty())
-            .map(|(name, value)| if *name == "value" { format!("{name}: {value:?}") } else { format!("{name}: {value}") })
+            .map(
+                |(name, value)| {
+                    if *name == "value" { format!("{name}: {value:?}") } else { format!("{name}: {value}") }
+                },
+            )
             .collect();
         write!(out, "{{{}}}", written.join(", "))
     }

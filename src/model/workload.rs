@@ -94,7 +94,10 @@ impl Workload {
         let direct = self.spec.template.as_deref().map(|template| (Site::Fixed("spec.template"), template));
         let job = self.spec.job_template.as_ref().and_then(|job| job.spec.template.as_ref());
         let job = job.map(|template| (Site::Fixed("spec.jobTemplate.spec.template"), template));
-        direct.into_iter().chain(job).chain(self.other_templates.iter().map(|(path, template)| (Site::At(path), template)))
+        direct
+            .into_iter()
+            .chain(job)
+            .chain(self.other_templates.iter().map(|(path, template)| (Site::At(path), template)))
     }
 
     pub fn replicas(&self, kind: Kind) -> Option<i64> {

@@ -18,7 +18,9 @@ impl Object {
             Body::Pod(pod) => vec![("spec", json!(pod.spec)), ("status", json!(pod.status))],
             Body::Node(node) => vec![("spec", json!(node.spec)), ("status.allocatable", json!(node.allocatable))],
             Body::Budget(budget) => vec![("spec", json!(budget.spec)), ("status", json!(budget.status))],
-            Body::RuntimeClass(class) => vec![("scheduling", json!(class.scheduling)), ("overhead", json!(class.overhead))],
+            Body::RuntimeClass(class) => {
+                vec![("scheduling", json!(class.scheduling)), ("overhead", json!(class.overhead))]
+            }
             Body::Volume(spec) => vec![("spec", json!(spec))],
             Body::Claim(spec) => vec![("spec", json!(spec))],
             Body::Workload(workload) => {

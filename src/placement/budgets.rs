@@ -13,6 +13,27 @@ pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>)
     written.into_iter().flatten().chain(stored).filter(is_covered).collect()
 }
 
+/// The cluster's pods without a controller that a budget covers.
+pub fn bare_pods(namespace: &str, budget: &BudgetSpec, facts: Facts<'_>) -> Vec<Object> {
+    let pods = budget.selector.iter().flat_map(|selector| facts.cluster.pods.matching(namespace, selector));
+    let bare =
+        pods.filter(|pod| pod.owner().is_none() && !pod.is_finished()).map(|pod| pod.to_object(&facts.cluster.nodes));
+    let mut bare: Vec<Object> = bare.filter(|pod| !is_rewritten(pod, facts)).collect();
+    bare.sort_by(|left, right| left.meta.name.cmp(&right.meta.name));
+    bare
+}
+
+/// The budgets whose selector equals that of `budget`, itself included.
+pub fn budgets_selecting<'a>(budget: &Object, facts: Facts<'a>) -> Vec<&'a Object> {
+    let Some(ours) = budget.as_budget().map(|budget| &budget.spec).filter(|spec| spec.selector.is_some()) else {
+        return Vec::new();
+    };
+    let namespace = &budget.meta.namespace;
+    let written = facts.siblings.map(|(siblings, file)| siblings.budgets_like(namespace, ours, file));
+    let is_twin = |other: &&Object| other.as_budget().is_some_and(|other| other.spec.selector == ours.selector);
+    written.into_iter().flatten().chain(stored_budgets(namespace, facts)).filter(is_twin).collect()
+}
+
 /// The budgets that cover the pods of `object`.
 pub fn budgets_over<'a>(object: &Object, facts: Facts<'a>) -> Vec<&'a Object> {
     let written = facts.siblings.map(|(siblings, file)| siblings.budgets_near(object, file));

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Expression, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, Test};
+use crate::model::{Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, Test};
 use crate::syntax::Path;
 use crate::text::{Str, clip, listed};
 
@@ -99,14 +99,10 @@ pub fn term(written: &NodeTerm, id: TermId) -> Term<'_> {
     });
     let fields = written.match_fields.iter().enumerate().map(|(at, field)| Requirement {
         key: NODE_NAME,
-        test: if is_valid_field(field) { field.test() } else { Test::Invalid },
+        test: if field.is_valid_field() { field.test() } else { Test::Invalid },
         origin: Origin::Field(id, at),
     });
     expressions.chain(fields).collect()
-}
-
-pub fn is_valid_field(field: &Expression) -> bool {
-    field.key == "metadata.name" && matches!(field.test(), Test::In([_]) | Test::NotIn([_]))
 }
 
 /// Whether the scheduler can parse the term.

@@ -82,7 +82,8 @@ impl ControlPlane {
                 None if !toleration.key.is_empty() && toleration.effect == NO_EXECUTE => &*toleration.effect,
                 _ => NO_SCHEDULE,
             };
-            toleration.reaches(&marker.key, effect) && (toleration.operator == "Exists" || marker.has_value(&toleration.value))
+            toleration.reaches(&marker.key, effect)
+                && (toleration.operator == "Exists" || marker.has_value(&toleration.value))
         };
         self.taints.iter().find(opens).map(|marker| marker.key.as_str())
     }

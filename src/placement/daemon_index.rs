@@ -64,7 +64,9 @@ impl<'a> DaemonIndex<'a> {
                     let pinned = daemons.pinned.entry(key).or_default();
                     pinned.members.grow_and_insert(daemons.members.len());
                     pinned.count += 1;
-                    values.iter().for_each(|value| pinned.by_value.entry(value).or_default().push(daemons.members.len()));
+                    values
+                        .iter()
+                        .for_each(|value| pinned.by_value.entry(value).or_default().push(daemons.members.len()));
                 }
                 daemons.members.push(object);
             }

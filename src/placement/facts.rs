@@ -22,10 +22,13 @@ impl<'a> Facts<'a> {
 
     /// An object of a stored kind other than Pod and Node. A manifest wins over the cluster, as it will once applied.
     pub fn get(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
-        let stored = || self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.served()?.name, namespace, name));
+        let stored =
+            || self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.served()?.name, namespace, name));
         match self.siblings.and_then(|(siblings, file)| siblings.nearest((kind, namespace, name), file)) {
             // Applying a claim again does not unbind it.
-            Some(claim @ Object { body: Body::Claim(spec), .. }) if spec.volume_name.is_empty() => stored().or(Some(claim)),
+            Some(claim @ Object { body: Body::Claim(spec), .. }) if spec.volume_name.is_empty() => {
+                stored().or(Some(claim))
+            }
             Some(sibling) => Some(sibling),
             None => stored(),
         }
@@ -41,7 +44,8 @@ impl<'a> Facts<'a> {
     }
 
     fn fetched(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
-        let is_it = |object: &&Object| object.kind() == kind && object.meta.namespace == namespace && object.meta.name == name;
+        let is_it =
+            |object: &&Object| object.kind() == kind && object.meta.namespace == namespace && object.meta.name == name;
         self.fetched.iter().find(is_it)
     }
 }

@@ -9,6 +9,7 @@ mod budgets;
 mod constraints;
 mod control_plane;
 mod daemon_index;
+pub mod diagnosis;
 mod facts;
 pub mod filters;
 mod index;

@@ -34,7 +34,8 @@ impl Pool {
         let mut known: Vec<_> = constraints.binding().map(given).collect();
         known.sort_by(|left, right| left.0.cmp(&right.0));
         known.dedup_by(|left, right| left.0 == right.0);
-        let known: Vec<_> = known.iter().map(|(key, test)| Requirement { key, test: *test, origin: Origin::Given }).collect();
+        let known: Vec<_> =
+            known.iter().map(|(key, test)| Requirement { key, test: *test, origin: Origin::Given }).collect();
         let common = Conjunction::new(constraints.common().chain(&known));
         constraints.alternatives().any(|term| common.admits(term))
     }
@@ -51,7 +52,8 @@ impl Pool {
 
     /// How many more nodes the pool may get.
     pub fn headroom(&self, nodes: &Nodes) -> usize {
-        let labels = self.labels.iter().map(|(key, values)| Requirement { key, test: Test::In(values), origin: Origin::Given });
+        let labels =
+            self.labels.iter().map(|(key, values)| Requirement { key, test: Test::In(values), origin: Origin::Given });
         let present = || if self.labels.is_empty() { 0 } else { nodes.matching(&labels.collect::<Vec<_>>()).len() };
         self.max_nodes.map_or(usize::MAX, |most| most.saturating_sub(present()))
     }

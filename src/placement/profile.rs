@@ -66,9 +66,12 @@ impl<'a> Profile<'a> {
         }
         let class = Some(&spec.runtime_class_name).filter(|name| !name.is_empty() && !is_final);
         let class = class.and_then(|name| facts.get(Kind::RuntimeClass, "", name));
-        let class = class.and_then(|class| if let Body::RuntimeClass(class) = &class.body { Some(class) } else { None });
-        let from_class = class.into_iter().flat_map(|class| pairs(&class.scheduling.node_selector, Origin::RuntimeClass));
-        let is_written = |pair: &super::Requirement<'_>| spec.node_selector.get(pair.key) == pair.wanted_values().first();
+        let class =
+            class.and_then(|class| if let Body::RuntimeClass(class) = &class.body { Some(class) } else { None });
+        let from_class =
+            class.into_iter().flat_map(|class| pairs(&class.scheduling.node_selector, Origin::RuntimeClass));
+        let is_written =
+            |pair: &super::Requirement<'_>| spec.node_selector.get(pair.key) == pair.wanted_values().first();
         constraints.own.extend(from_class.filter(|pair| !is_written(pair)));
 
         let automatic = match (object.kind(), spec.host_network) {
@@ -84,8 +87,20 @@ impl<'a> Profile<'a> {
         let mut ports: Vec<HostPort<'a>> = spec.held_ports().collect();
         ports.sort_by_key(|port| port.number);
         let node_name = Some(spec.node_name.as_str()).filter(|name| !name.is_empty());
-        let overhead = class.filter(|_| spec.overhead.is_empty()).map_or(&spec.overhead, |class| &class.overhead.pod_fixed);
-        Self { object, site, labels, spec, constraints, ports, node_name, added_tolerations, overhead, requests: OnceCell::new() }
+        let overhead =
+            class.filter(|_| spec.overhead.is_empty()).map_or(&spec.overhead, |class| &class.overhead.pod_fixed);
+        Self {
+            object,
+            site,
+            labels,
+            spec,
+            constraints,
+            ports,
+            node_name,
+            added_tolerations,
+            overhead,
+            requests: OnceCell::new(),
+        }
     }
 
     pub fn namespace(&self) -> &'a str {

@@ -3,8 +3,8 @@
 //! Both questions are hard in general, so both searches have a budget in proportion to the input, and report only
 //! what they proved within it.
 
-use super::solver::{Conjunction, has_solution, weight};
 use super::Requirement;
+use super::solver::{Conjunction, has_solution, weight};
 use crate::model::Test;
 
 const ALLOWANCE: usize = 20_000;

@@ -42,7 +42,7 @@ struct Coverage<'a> {
 }
 
 impl<'a> Siblings<'a> {
-    pub fn new(all: &[(&'a Path, &'a Object)])  -> Self {
+    pub fn new(all: &[(&'a Path, &'a Object)]) -> Self {
         let mut grouped: HashMap<Identity<'a>, Vec<(&Path, &Object)>> = HashMap::default();
         all.iter().for_each(|(file, object)| grouped.entry(identity(object)).or_default().push((file, object)));
         let variants = grouped.into_iter().map(|(identity, found)| (identity, Variants::new(&found))).collect();
@@ -77,6 +77,15 @@ impl<'a> Siblings<'a> {
         self.resolve(found, file)
     }
 
+    /// The budgets that may have the selector of `budget`.
+    pub fn budgets_like(&self, namespace: &str, budget: &BudgetSpec, file: &Path) -> Vec<&'a Object> {
+        let budgets: &HashMap<LabelKey<'_>, _> = &self.coverage.budgets;
+        self.resolve(
+            budgets.get(&(namespace, self.coverage.rarest_label(namespace, budget))).into_iter().flatten(),
+            file,
+        )
+    }
+
     /// The floor that a HorizontalPodAutoscaler among the manifests gives a workload.
     pub fn min_replicas(&self, workload: &Object) -> Option<i64> {
         let floors: &HashMap<(&str, &str, &str), i64> = &self.coverage.min_replicas;
@@ -97,7 +106,9 @@ impl<'a> Variants<'a> {
             return Self::Agreed(first);
         }
         let mut by_folder: HashMap<&Path, Option<&Object>> = HashMap::default();
-        for (folder, object) in found.iter().flat_map(|(file, object)| file.ancestors().map(move |path| (path, *object))) {
+        for (folder, object) in
+            found.iter().flat_map(|(file, object)| file.ancestors().map(move |path| (path, *object)))
+        {
             by_folder.entry(folder).or_insert(Some(object)).take_if(|known| *known != object);
         }
         Self::Differing(by_folder)
@@ -134,7 +145,7 @@ impl<'a> Coverage<'a> {
 
 /// The keys under which the pods of an object are filed.
 fn label_keys(object: &Object) -> impl Iterator<Item = LabelKey<'_>> {
-    let labels = object.pods().flat_map(|pod| pod.labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]));
+    let labels =
+        object.pods().flat_map(|pod| pod.labels.iter().map(|(key, value)| Some((&**key, &**value))).chain([None]));
     labels.map(|label| (object.meta.namespace.as_str(), label))
 }
-

@@ -72,7 +72,9 @@ fn holds(on_one_key: &[&Requirement<'_>]) -> bool {
     has_solution(on_one_key.iter().map(|requirement| (requirement.test, true)))
 }
 
-fn smallest_clash<'g, 'r: 'g, 'a: 'r>(groups: impl Iterator<Item = &'g [&'r Requirement<'a>]>) -> Option<Clash<'r, 'a>> {
+fn smallest_clash<'g, 'r: 'g, 'a: 'r>(
+    groups: impl Iterator<Item = &'g [&'r Requirement<'a>]>,
+) -> Option<Clash<'r, 'a>> {
     groups.filter(|group| !holds(group)).map(shrink).min_by_key(Vec::len)
 }
 
@@ -147,12 +149,14 @@ pub(super) fn has_solution<'a>(tests: impl Iterator<Item = (Test<'a>, bool)>) ->
     }
     excluded.sort_unstable();
     let is_free = |value: &str| excluded.binary_search(&value).is_err();
-    let in_range = |value: &str| value.parse::<i64>().map_or(!must_be_integer, |n| (lowest..=highest).contains(&n.into()));
+    let in_range =
+        |value: &str| value.parse::<i64>().map_or(!must_be_integer, |n| (lowest..=highest).contains(&n.into()));
     match allowed {
         Some(values) => values.into_iter().any(|value| is_free(value) && in_range(value)),
         // `04` is an integer too. Each try that fails uses up an excluded value, so the search is short.
-        None if must_be_integer => (lowest..=highest)
-            .any(|number| (1..=MAX_LABEL_LENGTH).any(|width| is_free(&format!("{number:0width$}")))),
+        None if must_be_integer => {
+            (lowest..=highest).any(|number| (1..=MAX_LABEL_LENGTH).any(|width| is_free(&format!("{number:0width$}"))))
+        }
         None => true,
     }
 }

@@ -27,7 +27,8 @@ fn matches(node: &Node, term: &[Requirement]) -> bool {
 fn random_term(rng: &mut Rng, longest: usize) -> NodeTerm {
     let mut term = NodeTerm::default();
     for _ in 0..rng.usize(1..=longest) {
-        let operator = rng.choice(["In", "In", "NotIn", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "field"]).unwrap();
+        let operator =
+            rng.choice(["In", "In", "NotIn", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt", "field"]).unwrap();
         let values = match operator {
             "In" | "NotIn" => (0..rng.usize(1..5)).map(|_| rng.choice(WRITTEN).unwrap().into()).collect(),
             "Gt" | "Lt" => vec![rng.i64(0..5).to_string().into()],

@@ -2,7 +2,8 @@
 
 use compact_str::format_compact;
 
-use super::{Facts, NodeSet, Nodes, Origin, Profile, Requirement};
+use super::filters::Reach;
+use super::{Facts, NodeId, NodeSet, Nodes, Origin, Pool, Profile, Requirement};
 use crate::model::{Body, Kind, Object, VolumeSpec, label};
 use crate::syntax::Path;
 use crate::text::Str;
@@ -44,7 +45,9 @@ impl<'a> Claim<'a> {
         let state = match facts.get(Kind::Claim, namespace, &name).map(|claim| &claim.body) {
             Some(Body::Claim(claim)) if claim.volume_name.is_empty() => ClaimState::Unbound,
             Some(Body::Claim(claim)) => match facts.get(Kind::Volume, "", &claim.volume_name) {
-                Some(object @ Object { body: Body::Volume(spec), .. }) => ClaimState::Bound(BoundVolume { object, spec }),
+                Some(object @ Object { body: Body::Volume(spec), .. }) => {
+                    ClaimState::Bound(BoundVolume { object, spec })
+                }
                 _ => ClaimState::VolumeUnknown,
             },
             _ => ClaimState::Unknown,
@@ -54,6 +57,11 @@ impl<'a> Claim<'a> {
 
     pub fn volume(&self) -> Option<BoundVolume<'a>> {
         if let ClaimState::Bound(volume) = self.state { Some(volume) } else { None }
+    }
+
+    /// Whether its volume can be reached from this node and no other.
+    pub fn is_tied_to(&self, node: NodeId, nodes: &Nodes) -> bool {
+        self.volume().is_some_and(|volume| !volume.is_unpinned() && volume.nodes(nodes).iter().eq([node]))
     }
 
     /// Whether the controller creates it when it is missing.
@@ -74,13 +82,17 @@ pub fn shared_claims<'a>(pod: &Profile<'_>, facts: Facts<'a>) -> Vec<Claim<'a>> 
     let templates = pod.object.as_workload().map_or(&[][..], |workload| &workload.spec.volume_claim_templates);
     let is_replaced = |name: &Str| templates.iter().any(|template| template.metadata.name == *name);
     let volumes = pod.spec.volumes.iter().enumerate();
-    let named = volumes.filter_map(|(at, v)| Some((at, v.persistent_volume_claim.as_ref().filter(|_| !is_replaced(&v.name))?)));
-    named.map(|(at, claim)| Claim::follow(claim.claim_name.clone(), Source::Volume(at), pod.namespace(), facts)).collect()
+    let named =
+        volumes.filter_map(|(at, v)| Some((at, v.persistent_volume_claim.as_ref().filter(|_| !is_replaced(&v.name))?)));
+    named
+        .map(|(at, claim)| Claim::follow(claim.claim_name.clone(), Source::Volume(at), pod.namespace(), facts))
+        .collect()
 }
 
 /// For each replica of a StatefulSet, the claims that its `volumeClaimTemplates` give it.
 pub fn replica_claims<'a>(object: &'a Object, facts: Facts<'a>) -> impl Iterator<Item = Vec<Claim<'a>>> {
-    let spec = object.as_workload().map(|workload| &workload.spec).filter(|spec| !spec.volume_claim_templates.is_empty());
+    let spec =
+        object.as_workload().map(|workload| &workload.spec).filter(|spec| !spec.volume_claim_templates.is_empty());
     spec.into_iter().flat_map(move |spec| {
         let templates = spec.volume_claim_templates.len() as i64;
         (0..object.replicas().unwrap_or(0).min(MAX_ORDINALS / templates + 1)).map(move |replica| {
@@ -103,7 +115,10 @@ impl<'a> BoundVolume<'a> {
     pub fn terms(self) -> Option<Vec<Vec<Requirement<'a>>>> {
         let terms = self.spec.node_affinity.required.as_ref()?.terms.iter().filter(|term| !term.is_empty());
         let requirements = |term: &'a crate::model::NodeTerm| {
-            term.match_expressions.iter().map(|e| Requirement { key: &e.key, test: e.test(), origin: Origin::Given }).collect()
+            term.match_expressions
+                .iter()
+                .map(|e| Requirement { key: &e.key, test: e.test(), origin: Origin::Given })
+                .collect()
         };
         Some(terms.map(requirements).collect())
     }
@@ -127,7 +142,8 @@ impl<'a> BoundVolume<'a> {
         let outside = self.object.meta.labels.iter().filter(|(key, _)| is_topology(key)).map(|(key, zones)| {
             let under = |key: &str| NodeSet::union(zones.split("__").map(|zone| nodes.with_label(key, zone.trim())));
             let inside = under(label::current(key)).without(nodes.with_key(key)).or(&under(key));
-            NodeSet::union(nodes.label_keys().filter(|key| is_topology(key)).map(|key| nodes.with_key(key))).without(&inside)
+            NodeSet::union(nodes.label_keys().filter(|key| is_topology(key)).map(|key| nodes.with_key(key)))
+                .without(&inside)
         });
         outside.fold(NodeSet::default(), |all, nodes| all.or(&nodes))
     }
@@ -143,4 +159,21 @@ impl<'a> BoundVolume<'a> {
 pub fn reaching(claims: &[Claim<'_>], among: NodeSet, nodes: &Nodes) -> NodeSet {
     let volumes = claims.iter().filter_map(Claim::volume);
     volumes.fold(among, |among, volume| among.and(&volume.nodes(nodes)).without(&volume.outside_zone(nodes)))
+}
+
+/// The claims, each with its folder, whose data stays on `node` while the pod's replacement may go elsewhere.
+pub fn left_behind<'c, 'a>(
+    pod: &Profile<'_>,
+    claims: &'c [Claim<'a>],
+    node: NodeId,
+    nodes: &Nodes,
+    pools: &[Pool],
+) -> impl Iterator<Item = (&'c Claim<'a>, &'a str)> + use<'c, 'a> {
+    let on_disk = claims.iter().filter_map(|claim| Some((claim, claim.volume()?.spec.node_path()?)));
+    let can_move = on_disk.clone().next().is_some() && {
+        let is_unpinned = || claims.iter().filter_map(Claim::volume).all(BoundVolume::is_unpinned);
+        reaching(claims, Reach::of(pod, nodes).suitable, nodes).iter().any(|other| other != node)
+            || (is_unpinned() && pools.iter().any(|pool| pool.could_take(pod)))
+    };
+    on_disk.filter(move |_| can_move)
 }

@@ -48,7 +48,8 @@ impl Layers {
         let fault = |path: Path, message: String| Err(SyntaxError::new(tree.locate(&path).start, message));
         let at_override = |index: usize| Path::of("spec.overrides").index(index);
         let overrides = spec.overrides.iter().enumerate().map(|(at, o)| (at_override(at), &o.rules, &o.mutations));
-        for (path, rules, mutations) in [(Path::of("spec"), &spec.rules, &spec.mutations)].into_iter().chain(overrides) {
+        for (path, rules, mutations) in [(Path::of("spec"), &spec.rules, &spec.mutations)].into_iter().chain(overrides)
+        {
             let Vocabulary { rules: known_rules, mutations: known_mutations } = &self.vocabulary;
             if let Some(id) = rules.keys().find(|id| !known_rules.contains(&id.as_str())) {
                 return fault(path.field("rules").entry(id), unknown_name("rule", id, known_rules.iter().copied()));
@@ -64,7 +65,9 @@ impl Layers {
             }
             // A key whose children slipped out from under it would otherwise widen the override in silence.
             let keys = tree.at(&at_override(index).field("match")).and_then(Node::as_map);
-            if let Some(empty) = keys.map_or(Some(""), |keys| Some(&keys.entries().iter().find(|e| e.node.is_null())?.key)) {
+            if let Some(empty) =
+                keys.map_or(Some(""), |keys| Some(&keys.entries().iter().find(|e| e.node.is_null())?.key))
+            {
                 let path = at_override(index).field("match").field(empty);
                 return fault(path.clone(), format!("`{path}` has no value"));
             }
@@ -72,10 +75,16 @@ impl Layers {
         for (index, kind) in spec.workload_kinds.iter().flatten().enumerate() {
             let path = Path::of("spec.workloadKinds").index(index);
             let is_path = |pattern: &&String| {
-                pattern.split('.').map(|part| part.strip_suffix("[]").unwrap_or(part)).all(|name| !name.is_empty() && !name.contains(['[', ']']))
+                pattern
+                    .split('.')
+                    .map(|part| part.strip_suffix("[]").unwrap_or(part))
+                    .all(|name| !name.is_empty() && !name.contains(['[', ']']))
             };
             if !label::is_dns_subdomain(&kind.group) {
-                return fault(path.field("group"), format!("{} is not an API group; leave out the version", quoted(&kind.group)));
+                return fault(
+                    path.field("group"),
+                    format!("{} is not an API group; leave out the version", quoted(&kind.group)),
+                );
             }
             if Kind::of(&kind.group, &kind.kind) != Kind::Other {
                 return fault(path.field("kind"), format!("{} is built in", quoted(&kind.kind)));

@@ -13,10 +13,13 @@ impl Policy {
     pub fn lint(&self, today: Date, default_action: impl Fn(&str) -> Action) -> Vec<(&Written, String)> {
         let mut warnings = Vec::new();
         for (exception, at) in self.overrides().filter(|(_, at)| at.file != DEFAULT_POLICY_NAME) {
-            let mut warn = |problem: String| warnings.push((at, format!("the override {} {problem}", quoted(&exception.reason))));
+            let mut warn =
+                |problem: String| warnings.push((at, format!("the override {} {problem}", quoted(&exception.reason))));
             match exception.expires.as_ref().map(|last_day| (last_day.value, (last_day.value - today).get_days())) {
                 Some((day, ..0)) => warn(format!("expired on {day} and no longer applies")),
-                Some((day, left @ ..=EXPIRY_NOTICE_DAYS)) => warn(format!("expires on {day}, in {}", count(left, "day"))),
+                Some((day, left @ ..=EXPIRY_NOTICE_DAYS)) => {
+                    warn(format!("expires on {day}, in {}", count(left, "day")))
+                }
                 _ => {}
             }
             let loosened = self.loosened_by(exception, &default_action);

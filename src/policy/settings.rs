@@ -46,7 +46,10 @@ impl Match {
             let mut labels = [&object.meta.labels].into_iter().chain(object.pods().map(|pod| pod.labels));
             any(&self.kinds, &object.head.kind_name)
                 && any(&self.names, object.meta.display_name())
-                && self.label_selector.as_ref().is_none_or(|selector| labels.any(|labels| selector.get().matches(labels)))
+                && self
+                    .label_selector
+                    .as_ref()
+                    .is_none_or(|selector| labels.any(|labels| selector.get().matches(labels)))
         };
         any(&self.namespaces, subject.namespace)
             && self.mirror_pods.is_none_or(|wanted| wanted == subject.is_mirror)
@@ -62,7 +65,8 @@ impl Match {
             return selector.matches(labels);
         }
         // Of an unknown namespace only the name label is known.
-        let mut keys = selector.match_labels.iter().map(|(key, _)| key).chain(selector.match_expressions.iter().map(|e| &e.key));
+        let mut keys =
+            selector.match_labels.iter().map(|(key, _)| key).chain(selector.match_expressions.iter().map(|e| &e.key));
         keys.all(|key| key == label::NAMESPACE_NAME)
             && selector.matches(&[(label::NAMESPACE_NAME.into(), subject.namespace.into())].into_iter().collect())
     }
@@ -77,6 +81,11 @@ impl<'a> Settings<'a> {
     /// The action that the policy sets, before `maxAction`; `None` leaves the rule's default.
     pub fn action(&self, rule: &str) -> Option<Action> {
         self.override_of(rule).map(|(action, ..)| action).or_else(|| self.policy.spec.rules.get(rule).copied())
+    }
+
+    pub fn ignores_any(&self) -> bool {
+        let layers = self.matched.iter().map(|(exception, _)| &exception.rules).chain([&self.policy.spec.rules]);
+        layers.flatten().any(|(_, action)| *action == Action::Ignore)
     }
 
     pub fn mutates(&self, id: &str) -> bool {

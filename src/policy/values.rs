@@ -230,7 +230,9 @@ impl TryFrom<ShortOr<SelectorFields>> for Selector {
         let selector = match &written {
             ShortOr::Short(text) => text.parse()?,
             ShortOr::Long(fields) => {
-                let expression = |e: &ExpressionFields| Expression::new(&e.key, &e.operator, e.values.iter().map(Str::from).collect());
+                let expression = |e: &ExpressionFields| {
+                    Expression::new(&e.key, &e.operator, e.values.iter().map(Str::from).collect())
+                };
                 LabelSelector {
                     match_labels: fields.match_labels.iter().map(|(key, value)| (key.into(), value.into())).collect(),
                     match_expressions: fields.match_expressions.iter().map(expression).collect(),
@@ -260,7 +262,9 @@ const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
 impl PortRange {
     pub fn parse(text: &str) -> Option<Self> {
         let (ports, protocol) = match text.split_once('/') {
-            Some((ports, name)) => (ports, Some(*PROTOCOLS.iter().find(|known| known.eq_ignore_ascii_case(name.trim()))?)),
+            Some((ports, name)) => {
+                (ports, Some(*PROTOCOLS.iter().find(|known| known.eq_ignore_ascii_case(name.trim()))?))
+            }
             None => (text, None),
         };
         let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
@@ -274,7 +278,9 @@ impl PortRange {
     }
 
     pub fn covers(self, other: Self) -> bool {
-        self.first <= other.first && other.last <= self.last && (self.protocol.is_none() || self.protocol == other.protocol)
+        self.first <= other.first
+            && other.last <= self.last
+            && (self.protocol.is_none() || self.protocol == other.protocol)
     }
 
     /// What remains of the range without the port numbers of `other`.
@@ -304,7 +310,11 @@ impl<'de> Deserialize<'de> for PortRange {
 
 impl Serialize for PortRange {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        if self.first == self.last && self.protocol.is_none() { out.serialize_u16(self.first) } else { out.collect_str(self) }
+        if self.first == self.last && self.protocol.is_none() {
+            out.serialize_u16(self.first)
+        } else {
+            out.collect_str(self)
+        }
     }
 }
 

@@ -161,7 +161,8 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let pick = |node: &Node| if let Value::Scalar(Scalar::Bool(value), _) = node.value { Some(value) } else { None };
+        let pick =
+            |node: &Node| if let Value::Scalar(Scalar::Bool(value), _) = node.value { Some(value) } else { None };
         visitor.visit_bool(self.typed("true or false", pick)?)
     }
 
@@ -218,7 +219,11 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         _: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let name = if let Value::Scalar(_, text) = &self.node.value { text.as_str() } else { self.typed("a string", |_| None)? };
+        let name = if let Value::Scalar(_, text) = &self.node.value {
+            text.as_str()
+        } else {
+            self.typed("a string", |_| None)?
+        };
         visitor.visit_enum(StrDeserializer::new(name))
     }
 

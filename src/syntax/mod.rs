@@ -50,3 +50,23 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
     serde_saphyr::to_string(value)
 }
+
+/// Writes YAML on one line, for a hint.
+pub fn to_flow_yaml(value: &serde_json::Value) -> String {
+    use serde_json::Value::{Array, Object, String as Text};
+    let is_word = |text: &str| {
+        text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c))
+            && scalar::resolve(text) == Scalar::Text
+    };
+    match value {
+        Text(text) if is_word(text) => text.clone(),
+        Array(items) => format!("[{}]", items.iter().map(to_flow_yaml).collect::<Vec<_>>().join(", ")),
+        Object(map) => {
+            let pair =
+                |(key, value): (&String, _)| format!("{}: {}", to_flow_yaml(&key.as_str().into()), to_flow_yaml(value));
+            format!("{{{}}}", map.iter().map(pair).collect::<Vec<_>>().join(", "))
+        }
+        other => other.to_string(),
+    }
+}

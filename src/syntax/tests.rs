@@ -14,8 +14,14 @@ fn error(text: &str) -> SyntaxError {
 fn types_scalars_as_kubectl_does() {
     let cases = [
         ("[y, Yes, ON, true, n, No, off]", json!([true, true, true, true, false, false, false])),
-        ("[yEs, 'yes', !!str yes, !foo 1, 1:30, 2024-01-01, =]", json!(["yEs", "yes", "yes", "1", "1:30", "2024-01-01", "="])),
-        ("[010, 0o10, 080, 0x1F, 0b11, 1_000, +5, 1e3, 80.0, -7, 1.5]", json!([8, 8, 80, 31, 3, 1000, 5, 1000, 80, -7, 1.5])),
+        (
+            "[yEs, 'yes', !!str yes, !foo 1, 1:30, 2024-01-01, =]",
+            json!(["yEs", "yes", "yes", "1", "1:30", "2024-01-01", "="]),
+        ),
+        (
+            "[010, 0o10, 080, 0x1F, 0b11, 1_000, +5, 1e3, 80.0, -7, 1.5]",
+            json!([8, 8, 80, 31, 3, 1000, 5, 1000, 80, -7, 1.5]),
+        ),
         ("[~, null, 1.2.3, 0x, +inf, --5, 0x-1]", json!([null, null, "1.2.3", "0x", "+inf", "--5", "0x-1"])),
         ("[!!binary aGk=, !!int '3']", json!(["hi", 3])),
         ("{y: 1, off: 2, 010: 3, 1.0: 4}", json!({"true": 1, "false": 2, "8": 3, "1": 4})),
@@ -27,7 +33,8 @@ fn types_scalars_as_kubectl_does() {
 
 #[test]
 fn merge_keys_override_what_stands_before_them() {
-    let text = "a: &a {k: 1, p: 1}\nb: &b {k: 2, q: 2}\nbefore: {k: 0, <<: *a}\nafter: {<<: *a, k: 0}\nboth: {<<: [*a, *b]}";
+    let text =
+        "a: &a {k: 1, p: 1}\nb: &b {k: 2, q: 2}\nbefore: {k: 0, <<: *a}\nafter: {<<: *a, k: 0}\nboth: {<<: [*a, *b]}";
     let (_, tree) = documents(text).next().unwrap().unwrap();
     let json = tree.to_json();
     assert_eq!(json["before"]["k"], 1);
@@ -111,8 +118,40 @@ fn locates_fields_or_their_nearest_ancestor() {
 #[test]
 fn written_yaml_reads_back_the_same() {
     let words = [
-        "yes", "y", "N", "off", "010", "0o7", "0b1", "1_000", "1e3", "+5", ".5", "1.", "0x1F", "", " a", "a ", "~", "null", "<<",
-        "a: b", "a #b", "- a", "---", "a\n---\nb", "a\n", "\n a\n\n", "\u{1b}[0m", "\u{85}", "é", "*a", "{a}", "1_", "0_8", "0X1f",
+        "yes",
+        "y",
+        "N",
+        "off",
+        "010",
+        "0o7",
+        "0b1",
+        "1_000",
+        "1e3",
+        "+5",
+        ".5",
+        "1.",
+        "0x1F",
+        "",
+        " a",
+        "a ",
+        "~",
+        "null",
+        "<<",
+        "a: b",
+        "a #b",
+        "- a",
+        "---",
+        "a\n---\nb",
+        "a\n",
+        "\n a\n\n",
+        "\u{1b}[0m",
+        "\u{85}",
+        "é",
+        "*a",
+        "{a}",
+        "1_",
+        "0_8",
+        "0X1f",
     ];
     let long = "word ".repeat(60) + "end";
     for word in words.into_iter().chain([long.as_str()]) {

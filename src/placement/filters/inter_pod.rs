@@ -59,7 +59,11 @@ impl<'a> PodMatcher<'a> {
         let mut namespaces: BTreeSet<&str> = self.term.namespaces.iter().map(Str::as_str).chain([self.home]).collect();
         if self.term.namespace_selector.is_some() {
             let known = cluster.count(Kind::Namespace) > 0;
-            namespaces.extend(if known { cluster.names(Kind::Namespace).map(|(_, name)| name).collect() } else { cluster.pods.namespaces() });
+            namespaces.extend(if known {
+                cluster.names(Kind::Namespace).map(|(_, name)| name).collect()
+            } else {
+                cluster.pods.namespaces()
+            });
         }
         let Some(selector) = &self.selector else { return Vec::new() };
         let namespaces = namespaces.into_iter().filter(|namespace| self.looks_in(namespace));
@@ -71,7 +75,8 @@ impl<'a> PodMatcher<'a> {
     pub fn domains_of<'p>(&self, pods: impl Iterator<Item = PodRef<'p>>) -> NodeSet {
         let (nodes, key) = (&self.facts.cluster.nodes, self.term.topology_key.as_str());
         pods.filter_map(PodRef::occupied_node).fold(NodeSet::default(), |domains, node| {
-            let domain = Some(node).filter(|node| !domains.contains(*node)).and_then(|node| nodes.get(node)?.label(key));
+            let domain =
+                Some(node).filter(|node| !domains.contains(*node)).and_then(|node| nodes.get(node)?.label(key));
             match domain {
                 Some(domain) => domains.or(nodes.with_label(key, domain)),
                 None => domains,
@@ -81,7 +86,8 @@ impl<'a> PodMatcher<'a> {
 }
 
 pub(super) fn refusals<'a>(pod: &Profile<'a>, facts: Facts<'a>) -> [(Reason, NodeSet); 3] {
-    let matchers = |terms: &'a [PodTerm]| terms.iter().map(|term| PodMatcher::new(term, pod.namespace(), pod.labels, facts));
+    let matchers =
+        |terms: &'a [PodTerm]| terms.iter().map(|term| PodMatcher::new(term, pod.namespace(), pod.labels, facts));
     let affinity = &pod.spec.affinity;
     let attracted: Vec<PodMatcher<'_>> = matchers(&affinity.pod_affinity.required).collect();
     let repelled = matchers(&affinity.pod_anti_affinity.required).map(|term| term.domains_of(term.pods().into_iter()));

@@ -77,7 +77,8 @@ impl Outcome {
             return Some("no nodes available to schedule pods".into());
         }
         // The scheduler sorts these as strings, the count included.
-        let mut counts: Vec<String> = self.rejected.iter().map(|(reason, set)| format!("{} {reason}", set.len())).collect();
+        let mut counts: Vec<String> =
+            self.rejected.iter().map(|(reason, set)| format!("{} {reason}", set.len())).collect();
         counts.sort();
         let reasons = self.refusal.clone().unwrap_or_else(|| counts.join(", "));
         Some(format!("0/{} nodes are available: {reasons}.", nodes.all().len()))
@@ -110,11 +111,18 @@ impl<'p, 'a> Filters<'p, 'a> {
             Some((Reason::Ports, facts.cluster.ports.taken(&pod.ports))),
         ];
         let volumes = || claims.iter().filter_map(Claim::volume);
-        let mut after_resources: Vec<_> = volumes().map(|v| (Reason::VolumeAffinity, all_but(&v.nodes(nodes)))).collect();
+        let mut after_resources: Vec<_> =
+            volumes().map(|v| (Reason::VolumeAffinity, all_but(&v.nodes(nodes)))).collect();
         after_resources.extend(volumes().map(|volume| (Reason::VolumeZone, volume.outside_zone(nodes))));
         after_resources.extend(spread::refusals(pod, &selected, facts.cluster));
         after_resources.extend(inter_pod::refusals(pod, facts));
-        Self { pod, nodes, before_resources: before_resources.into_iter().flatten().collect(), after_resources, refusal }
+        Self {
+            pod,
+            nodes,
+            before_resources: before_resources.into_iter().flatten().collect(),
+            after_resources,
+            refusal,
+        }
     }
 
     pub fn run(&self) -> Outcome {

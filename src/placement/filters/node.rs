@@ -9,7 +9,8 @@ pub fn selected(constraints: &Constraints<'_>, nodes: &Nodes) -> NodeSet {
     if constraints.required.is_empty() {
         return common;
     }
-    let matching = constraints.alternatives().map(|term| term.iter().fold(common.clone(), |set, r| nodes.narrow(set, r)));
+    let matching =
+        constraints.alternatives().map(|term| term.iter().fold(common.clone(), |set, r| nodes.narrow(set, r)));
     matching.fold(NodeSet::default(), |all, set| all.or(&set))
 }
 

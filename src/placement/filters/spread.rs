@@ -13,7 +13,8 @@ pub(super) fn refusals(pod: &Profile<'_>, selected: &NodeSet, cluster: &Cluster)
         return Vec::new();
     }
     // A node counts only if it has the keys of all constraints.
-    let labelled = pod.spec.hard_spreads().fold(nodes.all().clone(), |set, spread| set.and(nodes.with_key(&spread.topology_key)));
+    let labelled =
+        pod.spec.hard_spreads().fold(nodes.all().clone(), |set, spread| set.and(nodes.with_key(&spread.topology_key)));
     let refusals = pod.spec.hard_spreads().flat_map(|spread| {
         let mut counted = labelled.clone();
         if spread.node_affinity_policy != "Ignore" {

@@ -131,7 +131,11 @@ impl Cluster {
     }
 
     /// The known controllers above `first`, itself included, from the nearest up.
-    pub fn owners<'a>(&'a self, namespace: &'a str, first: Option<&Owner>) -> impl Iterator<Item = &'a Object> + use<'a> {
+    pub fn owners<'a>(
+        &'a self,
+        namespace: &'a str,
+        first: Option<&Owner>,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
         let nearest = first.and_then(|owner| self.owner(namespace, owner));
         // ownerReferences can form a circle.
         std::iter::successors(nearest, move |object| self.owner(namespace, object.meta.controller()?)).take(4)

@@ -64,7 +64,8 @@ impl<'a> NodeRef<'a> {
     /// The resources of which the node has too little left.
     pub fn short_of<'r>(self, requests: &'r Resources) -> impl Iterator<Item = &'r str> + use<'a, 'r> {
         let is_sized = !self.node.allocatable.is_empty();
-        let short = requests.amounts().filter(move |(name, amount)| is_sized && amount.0 > 0 && *amount > self.free(name));
+        let short =
+            requests.amounts().filter(move |(name, amount)| is_sized && amount.0 > 0 && *amount > self.free(name));
         short.map(|(name, _)| name)
     }
 }

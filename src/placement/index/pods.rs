@@ -143,7 +143,10 @@ impl<'a> PodRef<'a> {
             generate_name: Str::default(),
             namespace: self.namespace().into(),
             labels: self.labels().clone(),
-            annotations: Annotations { mirror: self.group.traits.is_mirror.then(Str::default), ..Annotations::default() },
+            annotations: Annotations {
+                mirror: self.group.traits.is_mirror.then(Str::default),
+                ..Annotations::default()
+            },
             owner_references: self.owner().into_iter().collect(),
             creation_timestamp: time(self.record.created),
             deletion_timestamp: time(self.record.deleted),
@@ -178,12 +181,16 @@ impl Pods {
     pub fn matching<'a>(&'a self, namespace: &'a str, selector: &'a LabelSelector) -> impl Iterator<Item = PodRef<'a>> {
         let tag = anchor(selector).map_or(Tag::Namespace(namespace), |(key, value)| Tag::Label(namespace, key, value));
         let groups = self.tagged(&tag);
-        let matching = groups.filter(move |group| group.traits.namespace == namespace && selector.matches(&group.traits.labels));
+        let matching =
+            groups.filter(move |group| group.traits.namespace == namespace && selector.matches(&group.traits.labels));
         matching.flat_map(|group| &group.members).filter_map(|id| self.get(*id))
     }
 
     /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.
-    pub fn repelling<'a>(&'a self, labels: &'a Labels) -> impl Iterator<Item = impl Iterator<Item = PodRef<'a>> + Clone> {
+    pub fn repelling<'a>(
+        &'a self,
+        labels: &'a Labels,
+    ) -> impl Iterator<Item = impl Iterator<Item = PodRef<'a>> + Clone> {
         let groups = labels.iter().map(Some).chain([None]).flat_map(|label| self.tagged(&Tag::Repels(label)));
         groups.map(|group| group.members.iter().filter_map(|id| self.get(*id)))
     }
@@ -217,7 +224,8 @@ impl Pods {
         let traits = Traits { namespace: meta.namespace, labels: meta.labels, owner_type, is_mirror, shape_address };
         let group = self.group_for(traits, shape);
         let members = &mut self.groups.get_mut(group as usize)?.members;
-        let seconds = |time: Option<Timestamp>| time.map_or(0, |time| time.as_second().clamp(1, u32::MAX.into()) as u32);
+        let seconds =
+            |time: Option<Timestamp>| time.map_or(0, |time| time.as_second().clamp(1, u32::MAX.into()) as u32);
         let id = self.records.insert(Record {
             name: meta.name.as_str().into(),
             owner_name: owner_name.unwrap_or_default(),
@@ -255,7 +263,8 @@ impl Pods {
         let (group, id) = (Group { traits, shape, members: Vec::new() }, self.groups.vacant_key() as GroupId);
         self.tagged.extend(group.tags().map(|tag| (self.hasher.hash_one(tag), id)));
         self.groups.insert(group);
-        let rehash = |id: &GroupId| self.groups.get(*id as usize).map_or(0, |group| self.hasher.hash_one(&group.traits));
+        let rehash =
+            |id: &GroupId| self.groups.get(*id as usize).map_or(0, |group| self.hasher.hash_one(&group.traits));
         self.by_traits.insert_unique(hash, id, rehash);
         id
     }
@@ -299,7 +308,11 @@ impl Group {
         let Traits { namespace, labels, .. } = &self.traits;
         let repelled = self.shape.spec.affinity.pod_anti_affinity.required.iter();
         let repelled = repelled.filter_map(|term| Some(Tag::Repels(anchor(term.label_selector.as_ref()?))));
-        labels.iter().map(|(key, value)| Tag::Label(namespace, key, value)).chain([Tag::Namespace(namespace)]).chain(repelled)
+        labels
+            .iter()
+            .map(|(key, value)| Tag::Label(namespace, key, value))
+            .chain([Tag::Namespace(namespace)])
+            .chain(repelled)
     }
 }
 

@@ -29,7 +29,9 @@ impl Ports {
         if ports.peek().is_some() {
             self.holders.entry(node).or_default().push(pod.id);
         }
-        ports.for_each(|port| self.taken.entry(port.number).or_default().entry(key(port, pod)).or_default().insert(node));
+        ports.for_each(|port| {
+            self.taken.entry(port.number).or_default().entry(key(port, pod)).or_default().insert(node)
+        });
     }
 
     pub(super) fn release(&mut self, pod: PodRef<'_>, pods: &Pods) {
@@ -74,7 +76,8 @@ impl Cluster {
             same_number.take_while(|port| port.number == held.number).find(|port| port.clashes(held)).copied()
         };
         let pods = self.ports.holders.get(&node).into_iter().flatten().filter_map(|id| self.pods.get(*id));
-        let mut holders: Vec<_> = pods.filter_map(|pod| Some((pod, pod.spec().held_ports().find_map(clash)?))).collect();
+        let mut holders: Vec<_> =
+            pods.filter_map(|pod| Some((pod, pod.spec().held_ports().find_map(clash)?))).collect();
         holders.sort_by_key(|(pod, _)| (pod.namespace(), pod.name()));
         holders
     }
@@ -87,7 +90,9 @@ impl Cluster {
         let (mut near, far) = (taken(near), taken(far));
         // Only a pod of the same namespace can be the object's own, and a Pod is on one node at most.
         let suspects: Vec<NodeId> = match object.kind() {
-            Kind::Pod => self.pods.find(&object.meta.namespace, &object.meta.name).and_then(PodRef::node).into_iter().collect(),
+            Kind::Pod => {
+                self.pods.find(&object.meta.namespace, &object.meta.name).and_then(PodRef::node).into_iter().collect()
+            }
             _ => near.clone().without(&far).iter().collect(),
         };
         for node in suspects {

@@ -1,0 +1,83 @@
+//! The one pure function behind the webhook and every command:
+//! object, old object, policy, cluster, requester and date in; findings or a patch out.
+
+mod checks;
+mod decide;
+mod exception;
+mod patch;
+mod subject;
+#[cfg(test)]
+pub mod tests;
+
+use jiff::civil::Date;
+
+pub use exception::Exception;
+pub use patch::{Mutated, mutate};
+pub use subject::{Case, missing_facts};
+
+use crate::model::{Object, User};
+use crate::mutations::MUTATIONS;
+use crate::placement::Facts;
+use crate::policy::{Action, Policy, Vocabulary};
+use crate::rules::{Channel, Inspection, RULES, Resident, Rule, Skipped, Violation};
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub object: &'a Object,
+    /// Present for an update.
+    pub old: Option<&'a Object>,
+    pub user: &'a User,
+    pub today: Date,
+    pub channel: Channel,
+    pub is_dry_run: bool,
+    /// What was found in the object's source text.
+    pub inspection: Option<&'a Inspection>,
+    /// The object is a patch, so what it lacks says nothing.
+    pub is_partial: bool,
+    /// In an audit, where its pods run.
+    pub residents: &'a [Resident<'a>],
+}
+
+pub struct Finding {
+    pub rule: &'static Rule,
+    pub action: Action,
+    pub violation: Violation,
+    /// For a denial, what would allow it.
+    pub exception: Option<Exception>,
+}
+
+#[derive(Default)]
+pub struct Verdict {
+    pub findings: Vec<Finding>,
+    pub skipped: Skipped,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(object: &'a Object, user: &'a User, today: Date, channel: Channel) -> Self {
+        Self {
+            object,
+            old: None,
+            user,
+            today,
+            channel,
+            is_dry_run: false,
+            inspection: None,
+            is_partial: false,
+            residents: &[],
+        }
+    }
+}
+
+pub fn vocabulary() -> Vocabulary {
+    Vocabulary {
+        rules: RULES.iter().map(|rule| rule.id).collect(),
+        mutations: MUTATIONS.iter().map(|m| m.id).collect(),
+    }
+}
+
+pub fn judge(request: &Request<'_>, policy: &Policy, facts: Facts<'_>) -> Verdict {
+    let case = Case::new(request, policy, facts);
+    let report = checks::run(&case, case.object());
+    let old = || case.old().map(|old| checks::run(&case, &old).violations).unwrap_or_default();
+    Verdict { skipped: report.skipped, findings: decide::findings(&case, report.violations, old) }
+}

@@ -1,0 +1,91 @@
+//! The field names that Kubernetes knows at the levels of a pod spec that bear on placement.
+
+use super::{PREFERRED, REQUIRED};
+use crate::syntax::Step;
+
+#[derive(Clone, Copy)]
+pub struct Level {
+    pub fields: &'static [&'static str],
+    /// Everything at this level is about placement, so any unknown key is a lost constraint.
+    pub is_watched: bool,
+}
+
+const POD_SPEC: &[&str] = &[
+    "activeDeadlineSeconds",
+    "affinity",
+    "automountServiceAccountToken",
+    "containers",
+    "dnsConfig",
+    "dnsPolicy",
+    "enableServiceLinks",
+    "ephemeralContainers",
+    "evictionResponders",
+    "hostAliases",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "hostUsers",
+    "hostname",
+    "hostnameOverride",
+    "imagePullSecrets",
+    "initContainers",
+    "nodeName",
+    "nodeSelector",
+    "os",
+    "overhead",
+    "preemptionPolicy",
+    "priority",
+    "priorityClassName",
+    "readinessGates",
+    "resourceClaims",
+    "resources",
+    "restartPolicy",
+    "runtimeClassName",
+    "schedulerName",
+    "schedulingGates",
+    "schedulingGroup",
+    "securityContext",
+    "serviceAccount",
+    "serviceAccountName",
+    "setHostnameAsFQDN",
+    "shareProcessNamespace",
+    "subdomain",
+    "terminationGracePeriodSeconds",
+    "tolerations",
+    "topologySpreadConstraints",
+    "volumes",
+    "workloadRef",
+];
+const POD_TERM: &[&str] =
+    &["labelSelector", "topologyKey", "namespaces", "namespaceSelector", "matchLabelKeys", "mismatchLabelKeys"];
+
+impl Level {
+    /// The level that `steps` lead to from the pod spec.
+    pub fn at(steps: &[Step]) -> Option<Self> {
+        let mut route = [""; 10];
+        route.iter_mut().zip(steps).for_each(|(name, step)| *name = step.key().unwrap_or("[]"));
+        let unwatched = |fields| Some(Self { fields, is_watched: false });
+        let fields: &[&str] = match route.get(..steps.len())? {
+            [] => return unwatched(POD_SPEC),
+            ["containers" | "initContainers" | "ephemeralContainers", "[]", "ports", "[]"] => {
+                return unwatched(&["containerPort", "hostIP", "hostPort", "name", "protocol"]);
+            }
+            ["tolerations", "[]"] => &["key", "operator", "value", "effect", "tolerationSeconds"],
+            ["affinity"] => &["nodeAffinity", "podAffinity", "podAntiAffinity"],
+            ["affinity", "nodeAffinity" | "podAffinity" | "podAntiAffinity"] => &[REQUIRED, PREFERRED],
+            ["affinity", .., "matchExpressions" | "matchFields", "[]"] => &["key", "operator", "values"],
+            ["affinity", "nodeAffinity", REQUIRED] => &["nodeSelectorTerms"],
+            ["affinity", "nodeAffinity", PREFERRED, "[]"] => &["weight", "preference"],
+            ["affinity", "nodeAffinity", REQUIRED, "nodeSelectorTerms", "[]"]
+            | ["affinity", "nodeAffinity", PREFERRED, "[]", "preference"] => &["matchExpressions", "matchFields"],
+            ["affinity", "podAffinity" | "podAntiAffinity", rest @ ..] => match rest {
+                [REQUIRED, "[]"] | [PREFERRED, "[]", "podAffinityTerm"] => POD_TERM,
+                [PREFERRED, "[]"] => &["weight", "podAffinityTerm"],
+                [.., "labelSelector" | "namespaceSelector"] => &["matchLabels", "matchExpressions"],
+                _ => return None,
+            },
+            _ => return None,
+        };
+        Some(Self { fields, is_watched: true })
+    }
+}
