@@ -27,6 +27,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
+/// JSON escapes the C0 controls itself. This also spells out the other disruptive characters.
+pub fn printable_json(json: &str) -> Cow<'_, str> {
+    let is_raw = |c: char| c != '\n' && is_disruptive(c);
+    if !json.chars().any(is_raw) {
+        return Cow::Borrowed(json);
+    }
+    json.chars().map(|c| if is_raw(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() }).collect()
+}
+
 /// Cuts text to at most `limit` characters, marking the cut.
 pub fn clip(text: &str, limit: usize) -> Cow<'_, str> {
     if text.chars().nth(limit).is_none() {

@@ -1,18 +1,13 @@
 //! Runs each rule's checks on what they apply to.
 
 use super::Case;
-use super::patch::{changed_annotations, changed_spec};
-use crate::model::{Body, Kind, Namespace, Object, PodSource};
-use crate::mutations::Change;
+use super::patch::{changed_annotations, rewritten};
+use crate::model::{Body, Namespace, Object, PodSource};
 use crate::policy::Action;
-use crate::rules::{Channel, Check, Context, Missing, PodView, RULES, Report, Rule};
+use crate::rules::{Channel, Check, Context, Missing, PodView, RULES, Report};
 
 /// Its finding silences others even where it is ignored, so it always runs.
 pub(super) const ALWAYS_RUN: &str = "control-plane-requested";
-
-pub(super) fn action(rule: &Rule, cx: &Context<'_>) -> Action {
-    cx.settings.action(rule.id).unwrap_or_else(|| rule.default_for(cx.is_daemon))
-}
 
 /// `object` is the case's, or its old version.
 pub(super) fn run(case: &Case<'_>, object: &Object) -> Report {
@@ -21,13 +16,11 @@ pub(super) fn run(case: &Case<'_>, object: &Object) -> Report {
     if std::ptr::eq(object, case.object()) {
         report.violations.extend(request.inspection.iter().flat_map(|found| found.violations.clone()));
     }
-    // Files are judged as they would be admitted. What a webhook sees has been through the mutations already.
-    let is_mutating = cx.policy().max_action() == Action::Deny;
     match (&request.object.body, &object.body) {
         (Body::Eviction { .. }, _) => eviction(&cx, &mut report),
         (Body::Binding { node }, _) => binding(&cx, node, &mut report),
         (_, Body::Namespace(written)) => {
-            let is_pending = is_mutating && request.channel == Channel::Files;
+            let is_pending = cx.policy().max_action() == Action::Deny && request.channel == Channel::Files;
             let changed =
                 is_pending.then(|| changed_annotations(&cx, &mut Vec::new())).flatten().map(|new| Namespace::new(&new));
             each_check(&cx, &mut report, |check, report| {
@@ -44,10 +37,8 @@ pub(super) fn run(case: &Case<'_>, object: &Object) -> Report {
         // A DaemonSet is judged on its template: its pods are pinned by name, to control-plane nodes too.
         (_, Body::Pod(_)) if (case.is_inherited && cx.is_daemon) || !cx.is_known => {}
         _ => {
-            let is_pending = is_mutating && (request.channel == Channel::Files || object.kind() != Kind::Pod);
             for (index, pod) in object.pods().enumerate() {
-                let is_rewrite = |change: Change| is_pending && matches!(change, Change::Pod(_));
-                let changed = changed_spec(&cx, pod, is_rewrite, &mut Vec::new());
+                let changed = rewritten(&cx, pod);
                 report.pod = Some(index);
                 template(
                     &PodView::new(&cx, PodSource { spec: changed.as_ref().unwrap_or(pod.spec), ..pod }),
@@ -65,7 +56,7 @@ fn each_check(cx: &Context<'_>, report: &mut Report, mut run: impl FnMut(Check, 
     let ignores_any = cx.settings.ignores_any();
     for (index, rule) in RULES.iter().enumerate() {
         let may_be_ignored = rule.default == Action::Ignore || ignores_any;
-        if !may_be_ignored || rule.id == ALWAYS_RUN || action(rule, cx) != Action::Ignore {
+        if !may_be_ignored || rule.id == ALWAYS_RUN || cx.action(rule) != Action::Ignore {
             report.rule = index;
             rule.checks.iter().for_each(|check| run(*check, report));
         }

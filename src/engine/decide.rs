@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::checks::{ALWAYS_RUN, action};
+use super::checks::ALWAYS_RUN;
 use super::{Case, Exception, Finding};
 use crate::model::Kind;
 use crate::policy::Action;
-use crate::rules::{Place, RULES, Topic, Violation};
+use crate::rules::{Place, RULES, Rule, Topic, Violation};
 use crate::syntax::Path;
 
 /// `old` gives the violations of the old object, and is only called if they matter.
@@ -22,13 +22,17 @@ pub(super) fn findings(
     let ceiling = cx.policy().max_action().min(if case.is_inherited { Action::Audit } else { Action::Deny });
     let finding = |violation: Violation| {
         let rule = RULES.get(violation.rule)?;
-        let action = action(rule, &cx).min(ceiling).min(if violation.only_warns { Action::Warn } else { Action::Deny });
+        let action = cx.action(rule).min(ceiling).min(if violation.only_warns { Action::Warn } else { Action::Deny });
         Some(Finding { rule, action, violation, exception: None })
     };
     let mut findings: Vec<Finding> = violations.into_iter().filter_map(finding).collect();
     if kind == Kind::Scale || findings.iter().any(|finding| finding.action == Action::Deny) {
         excuse_old(&mut findings, &old(), kind == Kind::Scale);
     }
+    let mut denying: Vec<&Rule> =
+        findings.iter().filter(|finding| finding.action == Action::Deny).map(|finding| finding.rule).collect();
+    denying.sort_by_key(|rule| rule.id);
+    denying.dedup_by_key(|rule| rule.id);
     drop_follow_ons(&mut findings);
     findings.retain(|finding| finding.action != Action::Ignore);
     findings.sort_by_key(|finding| (finding.violation.pod, finding.violation.rule));
@@ -45,7 +49,11 @@ pub(super) fn findings(
             finding.violation.places = vec![Place { path: Path::of(field), label: String::new(), span: None }];
         }
         if finding.action == Action::Deny {
-            let exception = Exception::allowing(finding.rule, &finding.violation, case);
+            let mut exception = Exception::allowing(finding.rule, &finding.violation, case);
+            // A follow-on that denies would take the place of its cause once that is lifted.
+            exception
+                .rules
+                .extend(denying.iter().filter(|rule| rule.follows.contains(&finding.rule.id)).map(|rule| rule.id));
             if finding.rule.topic == Topic::Permission {
                 finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {exception}");
             }

@@ -16,7 +16,7 @@ pub struct Exception {
     pub kind: Str,
     /// Names or patterns.
     pub names: BTreeSet<Str>,
-    rules: BTreeSet<&'static str>,
+    pub(super) rules: BTreeSet<&'static str>,
     /// The ports to open. Lists replace, so those in force are kept to be repeated.
     ports: BTreeSet<PortRange>,
     allowed: Vec<PortRange>,

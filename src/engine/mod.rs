@@ -15,9 +15,9 @@ pub use exception::Exception;
 pub use patch::{Mutated, mutate};
 pub use subject::{Case, missing_facts};
 
-use crate::model::{Object, User};
+use crate::model::{Head, Kind, Object, PodSource, User};
 use crate::mutations::MUTATIONS;
-use crate::placement::Facts;
+use crate::placement::{Facts, Profile};
 use crate::policy::{Action, Policy, Vocabulary};
 use crate::rules::{Channel, Inspection, RULES, Resident, Rule, Skipped, Violation};
 
@@ -76,8 +76,32 @@ pub fn vocabulary() -> Vocabulary {
 }
 
 pub fn judge(request: &Request<'_>, policy: &Policy, facts: Facts<'_>) -> Verdict {
+    // The object may have been read for another revision of the policy.
+    let head = &request.object.head;
+    if head.kind == Kind::Other
+        || (head.kind == Kind::Custom
+            && Head::new(&head.api_version, &head.kind_name, policy.workload_kinds()).kind != Kind::Custom)
+    {
+        return Verdict::default();
+    }
     let case = Case::new(request, policy, facts);
     let report = checks::run(&case, case.object());
     let old = || case.old().map(|old| checks::run(&case, &old).violations).unwrap_or_default();
     Verdict { skipped: report.skipped, findings: decide::findings(&case, report.violations, old) }
+}
+
+/// Calls `look` on each pod of the request's object, as the scheduler will see it.
+pub fn as_admitted<T>(
+    request: &Request<'_>,
+    policy: &Policy,
+    facts: Facts<'_>,
+    mut look: impl FnMut(&Profile<'_>) -> T,
+) -> Vec<T> {
+    let case = Case::new(request, policy, facts);
+    let cx = case.context(request.object);
+    let admitted = |pod: PodSource<'_>| {
+        let changed = patch::rewritten(&cx, pod);
+        look(&cx.profile(PodSource { spec: changed.as_ref().unwrap_or(pod.spec), ..pod }))
+    };
+    request.object.pods().map(admitted).collect()
 }

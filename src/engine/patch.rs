@@ -4,11 +4,11 @@ use json_patch::Patch;
 use serde_json::{Value, json};
 
 use super::{Case, Request};
-use crate::model::{Annotations, Body, PodSource, PodSpec};
+use crate::model::{Annotations, Body, Kind, PodSource, PodSpec};
 use crate::mutations::{Change, MUTATIONS};
 use crate::placement::Facts;
 use crate::policy::{Action, Policy};
-use crate::rules::Context;
+use crate::rules::{Channel, Context};
 
 #[derive(Debug, Default)]
 pub struct Mutated {
@@ -49,7 +49,14 @@ pub fn mutate(request: &Request<'_>, policy: &Policy, facts: Facts<'_>) -> Mutat
     mutated
 }
 
-pub(super) fn changed_spec(
+/// The spec that rules judge, if mutations will rewrite it. A Pod that reaches a webhook has been through them already.
+pub(super) fn rewritten(cx: &Context<'_>, pod: PodSource<'_>) -> Option<PodSpec> {
+    let is_pending =
+        cx.policy().max_action() == Action::Deny && (cx.channel == Channel::Files || cx.object.kind() != Kind::Pod);
+    changed_spec(cx, pod, |change| is_pending && matches!(change, Change::Pod(_)), &mut Vec::new())
+}
+
+fn changed_spec(
     cx: &Context<'_>,
     pod: PodSource<'_>,
     wanted: impl Fn(Change) -> bool,

@@ -10,6 +10,7 @@ static NEW_NODE: [Str; 1] = [Str::const_new("(new node)")];
 
 #[derive(Clone, Debug)]
 pub struct Pool {
+    pub name: String,
     /// A node of the pool has one of the values of each key.
     pub labels: SortedMap<Vec<Str>>,
     pub taints: Vec<Taint>,

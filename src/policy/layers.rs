@@ -2,7 +2,7 @@
 
 use super::schema::{PolicyFile, PoolSpec, Unset};
 use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, Spec, Written};
-use crate::model::{Kind, NO_SCHEDULE, Taint, label};
+use crate::model::{Kind, NO_SCHEDULE, Stated, Taint, label};
 use crate::placement::{ControlPlane, Pool};
 use crate::syntax::{Node, Path, Position, SyntaxError, Value, documents, read_strict};
 use crate::text::{Str, quoted, unknown_name};
@@ -23,17 +23,21 @@ pub struct Layers {
 impl Layers {
     pub fn new(vocabulary: Vocabulary) -> Result<Self, SyntaxError> {
         let mut layers = Self { vocabulary, spec: Spec::default(), origins: Vec::new() };
-        layers.add(DEFAULT_POLICY_NAME, DEFAULT_POLICY)?;
+        layers.add(DEFAULT_POLICY_NAME, DEFAULT_POLICY, false)?;
         Ok(layers)
     }
 
-    /// Adds the policies of one file and says how many there were. Policy tests beside them are passed over.
-    pub fn add(&mut self, file: &str, text: &str) -> Result<usize, SyntaxError> {
+    /// Adds the policies of one file and says how many there were. Policy tests are passed over, and
+    /// `in_folder` so are the Kubernetes objects that such tests use.
+    pub fn add(&mut self, file: &str, text: &str, in_folder: bool) -> Result<usize, SyntaxError> {
         let (mut policies, mut is_empty) = (0, true);
         for document in documents(text) {
             let (_, tree) = document?;
             is_empty = false;
-            if tree.text_at("kind") != Some("PolicyTest") {
+            let Stated { api_version, kind } = Stated::by(&tree);
+            let is_foreign = api_version.is_some_and(|version| !version.starts_with("berth"))
+                && kind.is_some_and(|kind| kind != "Policy");
+            if kind != Some("PolicyTest") && !(in_folder && is_foreign) {
                 self.add_tree(file, &tree)?;
                 policies += 1;
             }
@@ -118,6 +122,7 @@ fn pool(written: &PoolSpec) -> Pool {
         effect: marker.effect.unwrap_or(Str::const_new(NO_SCHEDULE)),
     });
     Pool {
+        name: written.name.clone(),
         labels: written.labels.iter().map(|(key, values)| (key.into(), values.values())).collect(),
         taints: taints.collect(),
         allocatable: written.allocatable.iter().map(|(resource, amount)| (resource.into(), *amount)).collect(),
@@ -126,7 +131,7 @@ fn pool(written: &PoolSpec) -> Pool {
 }
 
 /// In a policy, a key that stands twice would drop a setting in silence.
-fn refuse_duplicates(node: &Node) -> Result<(), SyntaxError> {
+pub(super) fn refuse_duplicates(node: &Node) -> Result<(), SyntaxError> {
     match &node.value {
         Value::Scalar(..) => Ok(()),
         Value::List(items) => items.iter().try_for_each(refuse_duplicates),

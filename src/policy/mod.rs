@@ -4,12 +4,13 @@ mod layers;
 mod lint;
 mod schema;
 mod settings;
+pub mod testing;
 #[cfg(test)]
 mod tests;
 mod values;
 
 pub use layers::{Layers, Vocabulary};
-pub use schema::{Action, ApiVersion, Metadata, Override, PolicyFile, Spec};
+pub use schema::{Action, Override, Spec, json_schema};
 pub use settings::{Settings, Subject};
 pub use values::PortRange;
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::values::{OneOrMany, Parsed, Pattern, PortRange, Selector, TaintMarker};
 use crate::model::{Labels, Quantity, WorkloadKind};
@@ -229,4 +230,22 @@ pub struct PoolSpec {
     /// No limit if left out.
     #[serde(default, skip_serializing_if = "Unset::is_unset")]
     pub max_nodes: Option<u32>,
+}
+
+/// The JSON Schema of a policy file, with the ids spelled out so that editors complete them.
+pub fn json_schema(vocabulary: &super::Vocabulary) -> serde_json::Value {
+    let mut schema =
+        schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<PolicyFile>().to_value();
+    let keyed = |ids: &[&str], value: serde_json::Value| {
+        let properties: serde_json::Map<_, _> = ids.iter().map(|id| ((*id).to_owned(), value.clone())).collect();
+        json!({"type": "object", "properties": properties, "additionalProperties": false})
+    };
+    let definitions = &mut schema["definitions"];
+    definitions["Rules"] = keyed(&vocabulary.rules, json!({"$ref": "#/definitions/Action"}));
+    definitions["Mutations"] = keyed(&vocabulary.mutations, json!({"type": "boolean"}));
+    for holder in ["Spec", "Override"] {
+        definitions[holder]["properties"]["rules"] = json!({"$ref": "#/definitions/Rules"});
+        definitions[holder]["properties"]["mutations"] = json!({"$ref": "#/definitions/Mutations"});
+    }
+    schema
 }

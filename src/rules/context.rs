@@ -4,13 +4,13 @@ use std::cell::OnceCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
 
-use super::{Inspection, Report, Violation};
+use super::{Inspection, Report, Rule, Violation};
 use crate::model::{HostPort, Kind, Labels, Object, PodSource, label};
 use crate::placement::filters::Reach;
 use crate::placement::solver::Clash;
 use crate::placement::volumes::{Claim, reaching, shared_claims};
 use crate::placement::{Facts, Imposed, NODE_NAME, NodeId, NodeSet, Nodes, Origin, Pool, Profile, Requirement};
-use crate::policy::{Policy, Settings};
+use crate::policy::{Action, Policy, Settings};
 use crate::syntax::Path;
 use crate::text::{Str, count, listed};
 
@@ -54,6 +54,11 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub fn policy(&self) -> &'a Policy {
         self.settings.policy
+    }
+
+    /// Before `maxAction` and the other caps.
+    pub fn action(&self, rule: &Rule) -> Action {
+        self.settings.action(rule.id).unwrap_or_else(|| rule.default_for(self.is_daemon))
     }
 
     /// `None` if they are not known.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::Reason;
+use super::{Absent, Reason};
 use crate::model::{Expression, Kind, LabelSelector, Labels, PodTerm, label};
 use crate::placement::{Facts, NodeSet, PodRef, Profile};
 use crate::text::Str;
@@ -54,7 +54,7 @@ impl<'a> PodMatcher<'a> {
     }
 
     /// The matching pods that occupy a node.
-    pub fn pods(&self) -> Vec<PodRef<'_>> {
+    fn pods(&self, absent: &Absent<'_>) -> Vec<PodRef<'_>> {
         let cluster = self.facts.cluster;
         let mut namespaces: BTreeSet<&str> = self.term.namespaces.iter().map(Str::as_str).chain([self.home]).collect();
         if self.term.namespace_selector.is_some() {
@@ -68,7 +68,7 @@ impl<'a> PodMatcher<'a> {
         let Some(selector) = &self.selector else { return Vec::new() };
         let namespaces = namespaces.into_iter().filter(|namespace| self.looks_in(namespace));
         let pods = namespaces.flat_map(|namespace| cluster.pods.matching(namespace, selector));
-        pods.filter(|pod| pod.occupied_node().is_some()).collect()
+        pods.filter(|pod| pod.occupied_node().is_some() && !absent.contains(*pod)).collect()
     }
 
     /// The nodes that share a domain with any of these pods.
@@ -85,24 +85,25 @@ impl<'a> PodMatcher<'a> {
     }
 }
 
-pub(super) fn refusals<'a>(pod: &Profile<'a>, facts: Facts<'a>) -> [(Reason, NodeSet); 3] {
+pub(super) fn refusals<'a>(pod: &Profile<'a>, absent: &Absent<'_>, facts: Facts<'a>) -> [(Reason, NodeSet); 3] {
     let matchers =
         |terms: &'a [PodTerm]| terms.iter().map(|term| PodMatcher::new(term, pod.namespace(), pod.labels, facts));
     let affinity = &pod.spec.affinity;
     let attracted: Vec<PodMatcher<'_>> = matchers(&affinity.pod_affinity.required).collect();
-    let repelled = matchers(&affinity.pod_anti_affinity.required).map(|term| term.domains_of(term.pods().into_iter()));
+    let repelled =
+        matchers(&affinity.pod_anti_affinity.required).map(|term| term.domains_of(term.pods(absent).into_iter()));
     [
-        (Reason::PodAffinity, lacking_company(pod, &attracted, facts)),
+        (Reason::PodAffinity, lacking_company(pod, &attracted, absent, facts)),
         (Reason::PodAntiAffinity, repelled.fold(NodeSet::default(), |all, set| all.or(&set))),
-        (Reason::ExistingAntiAffinity, repelled_by_others(pod, facts)),
+        (Reason::ExistingAntiAffinity, repelled_by_others(pod, absent, facts)),
     ]
 }
 
-fn lacking_company(pod: &Profile<'_>, terms: &[PodMatcher<'_>], facts: Facts<'_>) -> NodeSet {
+fn lacking_company(pod: &Profile<'_>, terms: &[PodMatcher<'_>], absent: &Absent<'_>, facts: Facts<'_>) -> NodeSet {
     let (nodes, Some(first)) = (&facts.cluster.nodes, terms.first()) else { return NodeSet::default() };
     // The scheduler counts only pods that match all terms at once.
     let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.matches(namespace, labels));
-    let mut company = first.pods();
+    let mut company = first.pods(absent);
     company.retain(|other| matches_all(other.namespace(), other.labels()));
     let domains: Vec<NodeSet> = terms.iter().map(|term| term.domains_of(company.iter().copied())).collect();
     // The first of a group of pods that want each other may go wherever the keys exist.
@@ -114,14 +115,14 @@ fn lacking_company(pod: &Profile<'_>, terms: &[PodMatcher<'_>], facts: Facts<'_>
     nodes.all().clone().without(&allowed)
 }
 
-fn repelled_by_others(pod: &Profile<'_>, facts: Facts<'_>) -> NodeSet {
+fn repelled_by_others(pod: &Profile<'_>, absent: &Absent<'_>, facts: Facts<'_>) -> NodeSet {
     let mut refused = NodeSet::default();
     for alike in facts.cluster.pods.repelling(pod.labels) {
         let Some(other) = alike.clone().next() else { continue };
         for term in &other.spec().affinity.pod_anti_affinity.required {
             let matcher = PodMatcher::new(term, other.namespace(), other.labels(), facts);
             if matcher.matches(pod.namespace(), pod.labels) {
-                refused = refused.or(&matcher.domains_of(alike.clone()));
+                refused = refused.or(&matcher.domains_of(alike.clone().filter(|other| !absent.contains(*other))));
             }
         }
     }

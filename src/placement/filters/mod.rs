@@ -7,11 +7,13 @@ mod spread;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use foldhash::HashMap;
+
 pub use inter_pod::PodMatcher;
 pub use node::*;
 
 use super::volumes::Claim;
-use super::{Facts, NODE_NAME, NodeRef, NodeSet, Nodes, Profile};
+use super::{Facts, NODE_NAME, NodeId, NodeRef, NodeSet, Nodes, PodRef, Profile};
 use crate::model::Test;
 use crate::text::Str;
 
@@ -85,6 +87,28 @@ impl Outcome {
     }
 }
 
+/// Pods that are in the index, but are to be taken as gone.
+#[derive(Default)]
+pub struct Absent<'a>(HashMap<NodeId, Vec<PodRef<'a>>>);
+
+impl<'a> Absent<'a> {
+    pub fn new(pods: &[PodRef<'a>]) -> Self {
+        let mut absent = Self::default();
+        pods.iter()
+            .filter_map(|pod| Some((pod.occupied_node()?, *pod)))
+            .for_each(|(node, pod)| absent.0.entry(node).or_default().push(pod));
+        absent
+    }
+
+    fn on(&self, node: Option<NodeId>) -> &[PodRef<'a>] {
+        node.and_then(|node| self.0.get(&node)).map_or(&[], Vec::as_slice)
+    }
+
+    fn contains(&self, pod: PodRef<'_>) -> bool {
+        self.on(pod.node()).iter().any(|gone| gone.is(pod))
+    }
+}
+
 /// The filters prepared for one pod. All but the one for resources are sets of refused nodes.
 pub struct Filters<'p, 'a> {
     pod: &'p Profile<'a>,
@@ -92,36 +116,47 @@ pub struct Filters<'p, 'a> {
     before_resources: Vec<(Reason, NodeSet)>,
     after_resources: Vec<(Reason, NodeSet)>,
     refusal: Option<String>,
+    absent: Absent<'p>,
 }
 
 impl<'p, 'a> Filters<'p, 'a> {
     pub fn new(pod: &'p Profile<'a>, claims: &[Claim<'_>], facts: Facts<'p>) -> Self {
+        Self::without(pod, claims, Absent::default(), facts)
+    }
+
+    pub fn without(pod: &'p Profile<'a>, claims: &[Claim<'_>], absent: Absent<'p>, facts: Facts<'p>) -> Self {
         let nodes = &facts.cluster.nodes;
         let all_but = |allowed: &NodeSet| nodes.all().clone().without(allowed);
         let named = |name: &str| nodes.find(name).map(|node| node.id);
         let shortlist = shortlist(pod);
         let refusal = shortlist.as_ref().filter(|names| names.is_empty()).map(|_| "pod affinity terms conflict".into());
         let selected = selected(&pod.constraints, nodes);
+        let is_freed = |node: &NodeId| {
+            facts.cluster.port_holders(*node, &pod.ports).iter().all(|(holder, _)| absent.contains(*holder))
+        };
+        let ports_taken =
+            facts.cluster.ports.taken(&pod.ports).without(&absent.0.keys().copied().filter(is_freed).collect());
         let before_resources = [
             shortlist.map(|names| (Reason::NotNamed, all_but(&names.into_iter().filter_map(named).collect()))),
             Some((Reason::Cordoned, cordoned_against(pod, nodes))),
             pod.node_name.map(|name| (Reason::NodeName, all_but(&named(name).into_iter().collect()))),
             Some((Reason::Taint, repelling(pod, nodes, |_| true))),
             Some((Reason::Affinity, all_but(&selected))),
-            Some((Reason::Ports, facts.cluster.ports.taken(&pod.ports))),
+            Some((Reason::Ports, ports_taken)),
         ];
         let volumes = || claims.iter().filter_map(Claim::volume);
         let mut after_resources: Vec<_> =
             volumes().map(|v| (Reason::VolumeAffinity, all_but(&v.nodes(nodes)))).collect();
         after_resources.extend(volumes().map(|volume| (Reason::VolumeZone, volume.outside_zone(nodes))));
-        after_resources.extend(spread::refusals(pod, &selected, facts.cluster));
-        after_resources.extend(inter_pod::refusals(pod, facts));
+        after_resources.extend(spread::refusals(pod, &selected, &absent, facts.cluster));
+        after_resources.extend(inter_pod::refusals(pod, &absent, facts));
         Self {
             pod,
             nodes,
             before_resources: before_resources.into_iter().flatten().collect(),
             after_resources,
             refusal,
+            absent,
         }
     }
 
@@ -132,7 +167,7 @@ impl<'p, 'a> Filters<'p, 'a> {
         let mut outcome = Outcome { feasible: self.nodes.all().clone(), ..Outcome::default() };
         apply(&self.before_resources, &mut outcome);
         for node in self.nodes.iter(&outcome.feasible.clone()) {
-            for resource in node.short_of(self.pod.requests()) {
+            for resource in self.shortages(node) {
                 outcome.rejected.entry(Reason::Insufficient(resource.into())).or_default().insert(node.id);
                 outcome.feasible.remove(node.id);
             }
@@ -148,7 +183,17 @@ impl<'p, 'a> Filters<'p, 'a> {
     }
 
     pub fn has_room(&self, node: NodeRef<'_>) -> bool {
-        node.short_of(self.pod.requests()).next().is_none()
+        self.shortages(node).next().is_none()
+    }
+
+    /// The resources of which the node has too little left.
+    fn shortages(&self, node: NodeRef<'_>) -> impl Iterator<Item = &str> {
+        let (is_sized, gone) = (!node.node.allocatable.is_empty(), self.absent.on(Some(node.id)));
+        let free = move |name: &str| {
+            gone.iter().fold(node.free(name).0, |free, pod| free.saturating_add(pod.requests().amount(name).0))
+        };
+        let wanted = self.pod.requests().amounts();
+        wanted.filter(move |(name, amount)| is_sized && amount.0 > 0 && amount.0 > free(name)).map(|(name, _)| name)
     }
 }
 

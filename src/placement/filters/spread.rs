@@ -3,11 +3,16 @@
 use foldhash::HashMap;
 
 use super::inter_pod::with_label_keys;
-use super::{Reason, repelling};
+use super::{Absent, Reason, repelling};
 use crate::model::Spread;
 use crate::placement::{Cluster, NodeSet, Profile};
 
-pub(super) fn refusals(pod: &Profile<'_>, selected: &NodeSet, cluster: &Cluster) -> Vec<(Reason, NodeSet)> {
+pub(super) fn refusals(
+    pod: &Profile<'_>,
+    selected: &NodeSet,
+    absent: &Absent<'_>,
+    cluster: &Cluster,
+) -> Vec<(Reason, NodeSet)> {
     let nodes = &cluster.nodes;
     if pod.spec.hard_spreads().next().is_none() {
         return Vec::new();
@@ -24,13 +29,19 @@ pub(super) fn refusals(pod: &Profile<'_>, selected: &NodeSet, cluster: &Cluster)
             counted = counted.without(&repelling(pod, nodes, |_| true));
         }
         let unlabelled = nodes.all().clone().without(nodes.with_key(&spread.topology_key));
-        [(Reason::SpreadLabel, unlabelled), (Reason::Spread, too_crowded(pod, spread, &counted, cluster))]
+        [(Reason::SpreadLabel, unlabelled), (Reason::Spread, too_crowded(pod, spread, &counted, absent, cluster))]
     });
     refusals.collect()
 }
 
 /// The nodes in domains where one more pod would exceed `maxSkew`.
-fn too_crowded(pod: &Profile<'_>, spread: &Spread, counted: &NodeSet, cluster: &Cluster) -> NodeSet {
+fn too_crowded(
+    pod: &Profile<'_>,
+    spread: &Spread,
+    counted: &NodeSet,
+    absent: &Absent<'_>,
+    cluster: &Cluster,
+) -> NodeSet {
     let (nodes, key) = (&cluster.nodes, spread.topology_key.as_str());
     let Some(selector) = &spread.label_selector else { return NodeSet::default() };
     let selector = with_label_keys(selector, &spread.match_label_keys, &[], pod.labels);
@@ -39,7 +50,11 @@ fn too_crowded(pod: &Profile<'_>, spread: &Spread, counted: &NodeSet, cluster: &
         return NodeSet::default();
     }
     let mut pods_in: HashMap<&str, i64> = HashMap::default();
-    for other in cluster.pods.matching(pod.namespace(), &selector).filter(|other| !other.is_terminating()) {
+    for other in cluster
+        .pods
+        .matching(pod.namespace(), &selector)
+        .filter(|other| !other.is_terminating() && !absent.contains(*other))
+    {
         let node = other.occupied_node().filter(|node| counted.contains(*node));
         if let Some(domain) = node.and_then(|node| nodes.get(node)?.label(key)) {
             *pods_in.entry(domain).or_default() += 1;

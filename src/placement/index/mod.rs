@@ -162,12 +162,4 @@ impl Cluster {
         object.kind().intermediary() == Some(owner.known_kind())
             && owner.name.rsplit_once('-').is_some_and(|(parent, _)| parent == name)
     }
-
-    /// Runs `look` on the cluster as it would be without these pods.
-    pub fn without_pods<T>(&mut self, pods: Vec<Object>, look: impl FnOnce(&Self) -> T) -> T {
-        pods.iter().for_each(|pod| self.remove_pod(&pod.meta.namespace, &pod.meta.name));
-        let seen = look(self);
-        pods.into_iter().for_each(|pod| self.apply_pod(pod));
-        seen
-    }
 }

@@ -60,14 +60,6 @@ impl<'a> NodeRef<'a> {
     pub fn free(self, resource: &str) -> Quantity {
         Quantity(self.node.allocatable.amount(resource).0.saturating_sub(self.slot.requested.amount(resource).0))
     }
-
-    /// The resources of which the node has too little left.
-    pub fn short_of<'r>(self, requests: &'r Resources) -> impl Iterator<Item = &'r str> + use<'a, 'r> {
-        let is_sized = !self.node.allocatable.is_empty();
-        let short =
-            requests.amounts().filter(move |(name, amount)| is_sized && amount.0 > 0 && *amount > self.free(name));
-        short.map(|(name, _)| name)
-    }
 }
 
 impl Nodes {

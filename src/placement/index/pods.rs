@@ -85,6 +85,10 @@ pub struct PodRef<'a> {
 }
 
 impl<'a> PodRef<'a> {
+    pub fn is(self, other: PodRef<'_>) -> bool {
+        self.id == other.id
+    }
+
     pub fn name(self) -> &'a str {
         &self.record.name
     }

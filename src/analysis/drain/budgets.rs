@@ -1,0 +1,117 @@
+//! Disruption budgets as the eviction API applies them, spent and regained as the drain goes on.
+
+use foldhash::HashMap;
+
+use crate::model::Object;
+use crate::placement::{Cluster, Standing};
+use crate::text::{Str, count, listed, quoted};
+
+type Name = (Str, Str);
+
+pub(super) struct Budgets {
+    accounts: HashMap<Name, Account>,
+    /// The names of the budgets over each pod.
+    covering: HashMap<Name, Vec<Str>>,
+}
+
+struct Account {
+    standing: Standing,
+    always_allows_unready: bool,
+    /// How many evictions it allowed at the start, and how many it has granted since.
+    allowance: i64,
+    granted: i64,
+}
+
+pub(super) enum Permit {
+    /// With a remark if the pod has to wait for it.
+    Granted(Option<String>),
+    Refused(String),
+}
+
+fn name_of(object: &Object) -> Name {
+    (object.meta.namespace.clone(), object.meta.name.clone())
+}
+
+fn is_healthy(object: &Object) -> bool {
+    object.as_pod().is_some_and(|pod| pod.status.is_ready())
+}
+
+impl Budgets {
+    pub fn over<'a>(pods: impl Iterator<Item = &'a Object>, cluster: &Cluster) -> Self {
+        let mut budgets = Self { accounts: HashMap::default(), covering: HashMap::default() };
+        // The API asks no budget about a pod that is pending, finished or terminating.
+        let is_guarded = |object: &&Object| {
+            object.meta.deletion_timestamp.is_none()
+                && object.as_pod().is_some_and(|pod| pod.status.phase != "Pending" && !pod.status.is_finished())
+        };
+        for pod in pods.filter(is_guarded) {
+            let stored = cluster.budgets(&pod.meta.namespace).filter_map(|object| Some((object, object.as_budget()?)));
+            for (object, budget) in stored.filter(|(_, budget)| budget.spec.covers(&pod.meta.labels)) {
+                budgets.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
+                budgets.accounts.entry(name_of(object)).or_insert_with(|| {
+                    let standing = Standing::of(&pod.meta.namespace, budget, cluster);
+                    let always_allows_unready = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
+                    Account {
+                        standing,
+                        always_allows_unready,
+                        allowance: standing.healthy - standing.desired,
+                        granted: 0,
+                    }
+                });
+            }
+        }
+        budgets
+    }
+
+    pub fn ask(&self, pod: &Object) -> Permit {
+        let name = match self.covering.get(&name_of(pod)).map_or(&[][..], Vec::as_slice) {
+            [] => return Permit::Granted(None),
+            [name] => name,
+            several => {
+                return Permit::Refused(format!(
+                    "the budgets {} all cover it, so the API refuses to evict it",
+                    listed(several.iter().map(quoted))
+                ));
+            }
+        };
+        let Some(account) = self.accounts.get(&(pod.meta.namespace.clone(), name.clone())) else {
+            return Permit::Granted(None);
+        };
+        let (Standing { healthy, desired, is_countable, .. }, name) = (account.standing, quoted(name));
+        if !is_healthy(pod) && (account.always_allows_unready || (desired > 0 && healthy >= desired)) {
+            return Permit::Granted(None);
+        }
+        if account.standing.allows_disruption() {
+            let remark = format!(
+                "will wait its turn: the budget {name} allows {} at a time",
+                count(account.allowance, "eviction")
+            );
+            return Permit::Granted((account.granted >= account.allowance).then_some(remark));
+        }
+        let cause = match (is_countable, account.granted) {
+            (false, _) => "cannot tell how many pods there should be".into(),
+            (true, 0) => format!("needs {} and has {healthy}", count(desired, "healthy pod")),
+            (true, _) => "is used up by pods whose replacements have nowhere to run".into(),
+        };
+        Permit::Refused(format!("will hang for ever: the budget {name} {cause}"))
+    }
+
+    pub fn spend(&mut self, pod: &Object) {
+        if let Some(account) = self.account_of(pod) {
+            account.standing.healthy -= 1;
+            account.granted += 1;
+        }
+    }
+
+    /// The replacement of a healthy pod is taken to become healthy; that of an unready one is not.
+    pub fn restore(&mut self, pod: &Object) {
+        if let Some(account) = self.account_of(pod) {
+            account.standing.healthy += 1;
+        }
+    }
+
+    fn account_of(&mut self, pod: &Object) -> Option<&mut Account> {
+        let name = self.covering.get(&name_of(pod)).filter(|_| is_healthy(pod))?.first()?;
+        self.accounts.get_mut(&(pod.meta.namespace.clone(), name.clone()))
+    }
+}

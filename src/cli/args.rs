@@ -1,0 +1,179 @@
+//! The flags that several commands share, and what they load.
+
+use std::io::Write;
+use std::mem::ManuallyDrop;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::ValueEnum;
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+
+use super::Exit;
+use super::output::{Output, ProgressLine};
+use crate::analysis::Terms;
+use crate::cluster::{Api, Connection, read_snapshots};
+use crate::input::{Excludes, load_policy};
+use crate::manifest::{File, Options, read_files};
+use crate::model::{User, WorkloadKind};
+use crate::placement::Cluster;
+use crate::policy::{Action, Policy};
+use crate::report::{Format, Report};
+use crate::text::Str;
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Plain {
+    Text,
+    Json,
+}
+
+#[derive(clap::Args)]
+pub struct Shared {
+    /// A policy file or folder, laid over the built-in default (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub policy: Vec<PathBuf>,
+    /// Cluster facts, from `berth snapshot` or `kubectl get -o yaml` (repeatable)
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["live", "kubeconfig", "context"])]
+    cluster: Vec<PathBuf>,
+    /// Read the facts from the current cluster
+    #[arg(long)]
+    live: bool,
+    /// The kubeconfig to use; implies --live
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use; implies --live
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace of manifests that name none; for a cluster, the only one to judge
+    #[arg(short, long)]
+    pub namespace: Option<String>,
+    /// Judge as if this user had sent the request
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<Str>,
+    /// A group of that user (repeatable)
+    #[arg(long = "as-group", value_name = "GROUP")]
+    groups: Vec<Str>,
+    /// The date by which overrides expire, as YYYY-MM-DD or RFC 3339 [default: today, UTC]
+    #[arg(long, value_name = "DATE", value_parser = parse_time)]
+    now: Option<Timestamp>,
+}
+
+pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let midnight = || Offset::UTC.to_timestamp(text.parse::<Date>().ok()?.into()).ok();
+    text.parse().ok().or_else(midnight).ok_or("write it as YYYY-MM-DD")
+}
+
+/// All that a command judges with.
+pub struct Session {
+    pub policy: Policy,
+    /// Freeing 150,000 pods just before the process ends would only cost time.
+    pub cluster: ManuallyDrop<Cluster>,
+    pub user: User,
+    pub now: Timestamp,
+    /// For manifests that name none.
+    pub namespace: String,
+}
+
+impl Shared {
+    pub fn is_live(&self) -> bool {
+        self.live || self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub fn has_cluster(&self) -> bool {
+        self.is_live() || !self.cluster.is_empty()
+    }
+
+    pub fn require_cluster(&self) -> anyhow::Result<&Self> {
+        if !self.has_cluster() {
+            bail!("this needs a cluster: pass --live, or --cluster with a snapshot");
+        }
+        Ok(self)
+    }
+
+    pub fn load(&self) -> anyhow::Result<Session> {
+        let policy = load_policy(&self.policy).context("invalid policy")?;
+        let custom = policy.workload_kinds().to_vec();
+        self.load_with(policy, &custom)
+    }
+
+    pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
+        let mut line = ProgressLine::new();
+        let mut progress = |source: &str, count: usize| line.show(format_args!("loading {source}: {count}"));
+        let (cluster, namespace) = if self.is_live() {
+            let connection = Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+                let api = Api::connect(&connection).await?;
+                anyhow::Ok((api.load(custom, &mut progress).await?, api.client.default_namespace().to_owned()))
+            })?
+        } else {
+            (read_snapshots(&self.cluster, custom, &mut progress).context("unusable snapshot")?, "default".into())
+        };
+        Ok(Session {
+            policy,
+            cluster: ManuallyDrop::new(cluster),
+            user: User { username: self.user.clone().unwrap_or_default(), groups: self.groups.clone() },
+            now: self.now.unwrap_or_else(Timestamp::now),
+            namespace: self.namespace.clone().unwrap_or(namespace),
+        })
+    }
+}
+
+impl Session {
+    pub fn terms(&self) -> Terms<'_> {
+        Terms::new(&self.policy, &self.user, self.now)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Manifests {
+    /// Leave out the files and folders that match (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Judge each object as an update of its namesake in the cluster, so that only what is new is denied
+    #[arg(long)]
+    pub as_update: bool,
+}
+
+impl Manifests {
+    pub fn read(&self, paths: &[PathBuf], session: &Session) -> anyhow::Result<Vec<File>> {
+        self.read_with(paths, &Options { namespace: &session.namespace, custom: session.policy.workload_kinds() })
+    }
+
+    pub fn read_with(&self, paths: &[PathBuf], options: &Options<'_>) -> anyhow::Result<Vec<File>> {
+        Ok(read_files(paths, &Excludes::new(&self.exclude).context("invalid --exclude")?, options))
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FailOn {
+    Deny,
+    Warn,
+}
+
+impl FailOn {
+    pub fn action(self) -> Action {
+        match self {
+            Self::Deny => Action::Deny,
+            Self::Warn => Action::Warn,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Findings {
+    /// The format of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    pub output: Format,
+    /// The mildest action that makes the exit code 1
+    #[arg(long, value_name = "ACTION", default_value = "deny")]
+    fail_on: FailOn,
+}
+
+impl Findings {
+    pub fn print(&self, report: &Report, out: &mut Output) -> anyhow::Result<Exit> {
+        let (fail_on, colour) = (self.fail_on.action(), out.colour);
+        report.write(self.output, fail_on, colour, out as &mut dyn Write)?;
+        Ok(Exit::of(report.rows.iter().any(|row| row.action >= fail_on), !report.errors.is_empty()))
+    }
+}

@@ -1,0 +1,156 @@
+//! `berth drain`
+
+use std::io::Write;
+
+use anyhow::{Context, anyhow, bail};
+use serde_json::{Value, json};
+
+use super::Exit;
+use super::args::{Plain, Shared};
+use super::output::{Output, ProgressLine, complain};
+use crate::analysis::Terms;
+use crate::analysis::drain::{Options, Outcome, plan};
+use crate::model::{Kind, LabelSelector};
+use crate::placement::diagnosis::unknown_node;
+use crate::placement::{Cluster, Nodes};
+use crate::report::drain::{CAVEAT, NodePlan, nothing_matched, write_nodes, write_pods};
+use crate::report::write_json;
+use crate::text::{Str, printable, quoted};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The nodes, drained together
+    #[arg(value_name = "NODE", required_unless_present_any = ["selector", "each"], conflicts_with = "selector")]
+    nodes: Vec<String>,
+    /// Choose the nodes by label
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Drain only the pods that match this label selector
+    #[arg(long, value_name = "SELECTOR")]
+    pod_selector: Option<String>,
+    /// Drain each node alone, all of them by default, and print one line for each
+    #[arg(long)]
+    each: bool,
+    /// Leave the pods of DaemonSets in place
+    #[arg(long, kubectl_switch())]
+    ignore_daemonsets: bool,
+    /// Accept losing the data in emptyDir volumes
+    #[arg(long, kubectl_switch())]
+    delete_emptydir_data: bool,
+    /// Accept that pods without a controller are not replaced
+    #[arg(long, kubectl_switch())]
+    force: bool,
+    /// Accept leaving behind the node-local data of claims
+    #[arg(long)]
+    delete_local_data: bool,
+    /// The format of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Plain,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+/// kubectl's switches also take `=true` and `=false`, and scripts written for it use both forms.
+trait KubectlSwitch {
+    fn kubectl_switch(self) -> Self;
+}
+
+impl KubectlSwitch for clap::Arg {
+    fn kubectl_switch(self) -> Self {
+        let optional = self.action(clap::ArgAction::Set).num_args(0..=1).require_equals(true).value_name("BOOL");
+        optional
+            .default_value("false")
+            .default_missing_value("true")
+            .hide_default_value(true)
+            .hide_possible_values(true)
+    }
+}
+
+pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
+    let parse = |text: &Option<String>| {
+        text.as_deref().unwrap_or_default().parse::<LabelSelector>().map_err(|cause| anyhow!(cause))
+    };
+    let node_selector = parse(&args.selector).context("invalid --selector")?;
+    let pod_selector = parse(&args.pod_selector).context("invalid --pod-selector")?;
+    let mut session = args.shared.require_cluster()?.load()?;
+    let (cluster, terms) = (&mut *session.cluster, Terms::new(&session.policy, &session.user, session.now));
+    let nodes = chosen_nodes(args, &node_selector, &cluster.nodes)?;
+    let options = Options {
+        pod_selector,
+        ignore_daemonsets: args.ignore_daemonsets,
+        delete_emptydir_data: args.delete_emptydir_data,
+        delete_local_data: args.delete_local_data,
+        force: args.force,
+        knows_daemonsets: args.shared.is_live() || cluster.count(Kind::DaemonSet) > 0,
+        lists_destinations: !args.each,
+    };
+    let is_selected = |name: &Str| {
+        cluster
+            .nodes
+            .find(name)
+            .is_some_and(|node| node.pods(&cluster.pods).any(|pod| options.pod_selector.matches(pod.labels())))
+    };
+    if !nodes.iter().any(is_selected) {
+        let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
+        match args.output {
+            Plain::Text => return Ok(writeln!(out, "{}", printable(&remark)).map(|()| Exit::Passed)?),
+            Plain::Json => complain("note", remark),
+        }
+    }
+    if args.each {
+        return each(cluster, &nodes, &options, terms, args.output, out);
+    }
+    let pods = plan(cluster, &nodes, &options, terms);
+    match args.output {
+        Plain::Text => write_pods(&pods, nodes.len() > 1, session.now, out)?,
+        Plain::Json => write_json(&json!({"pods": pods, "note": CAVEAT}), out)?,
+    }
+    Ok(Exit::of(pods.iter().any(|pod| pod.outcome == Outcome::Blocked), false))
+}
+
+fn chosen_nodes(args: &Args, selector: &LabelSelector, nodes: &Nodes) -> anyhow::Result<Vec<Str>> {
+    if !nodes.are_known() {
+        bail!("the cluster has no nodes");
+    }
+    let named = args
+        .nodes
+        .iter()
+        .map(|name| ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name));
+    let matching =
+        nodes.iter(nodes.all()).filter(|node| args.nodes.is_empty() && selector.matches(&node.object.meta.labels));
+    let mut chosen: Vec<Str> = named.chain(matching.map(|node| node.name())).map(Str::from).collect();
+    if let Some(unknown) = chosen.iter().find(|name| nodes.find(name).is_none()) {
+        bail!(unknown_node(unknown, nodes));
+    }
+    if chosen.is_empty() {
+        bail!("no node matches --selector {}", quoted(args.selector.as_deref().unwrap_or_default()));
+    }
+    chosen.sort();
+    chosen.dedup();
+    Ok(chosen)
+}
+
+fn each(
+    cluster: &mut Cluster,
+    nodes: &[Str],
+    options: &Options,
+    terms: Terms<'_>,
+    format: Plain,
+    out: &mut Output,
+) -> anyhow::Result<Exit> {
+    let mut progress = ProgressLine::new();
+    let alone = |(index, node): (usize, &Str)| {
+        progress.show(format_args!("planning node {index} of {}", nodes.len()));
+        NodePlan::new(node.clone(), plan(cluster, std::slice::from_ref(node), options, terms))
+    };
+    let plans: Vec<NodePlan> = nodes.iter().enumerate().map(alone).collect();
+    drop(progress);
+    match format {
+        Plain::Text => write_nodes(&plans, out)?,
+        Plain::Json => {
+            let troubled = plans.iter().flat_map(|node| &node.troubled).map(|pod| json!(pod)).collect::<Value>();
+            write_json(&json!({"nodes": plans, "pods": troubled, "note": CAVEAT}), out)?;
+        }
+    }
+    Ok(Exit::of(plans.iter().any(|node| node.blocked), false))
+}

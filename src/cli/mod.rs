@@ -1,0 +1,107 @@
+//! The command line: one file a command.
+
+mod args;
+mod audit;
+mod drain;
+mod explain;
+mod judging;
+mod mutate;
+mod output;
+mod policy;
+mod rules;
+mod serve;
+mod snapshot;
+mod validate;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::output::{Output, complain};
+
+/// Decides where a pod may land: in a pull request, and at `kubectl apply`.
+#[derive(Parser)]
+#[command(name = "berth", version, max_term_width = 110, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 passed; 1 findings at or above --fail-on; 2 bad usage or unreadable input.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Judge manifests as the webhook would
+    Validate(validate::Args),
+    /// Print manifests as they would be admitted
+    Mutate(mutate::Args),
+    /// Show a pod's constraints, and node by node why it fits or not
+    Explain(explain::Args),
+    /// Judge everything that is in a cluster or a snapshot
+    Audit(audit::Args),
+    /// Play a drain through; never evicts and never cordons
+    Drain(drain::Args),
+    /// Write the cluster facts that Berth uses, without env, args or other secrets
+    Snapshot(snapshot::Args),
+    /// Lint, show, test and compare policies
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// List the rules, or show one with examples
+    Rules(rules::Args),
+    /// Run the admission webhook
+    Serve(serve::Args),
+    /// Print shell completions
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exit {
+    Passed = 0,
+    Failed = 1,
+    Unusable = 2,
+}
+
+impl Exit {
+    fn of(has_failed: bool, has_errors: bool) -> Self {
+        match (has_errors, has_failed) {
+            (true, _) => Self::Unusable,
+            (false, true) => Self::Failed,
+            (false, false) => Self::Passed,
+        }
+    }
+}
+
+/// Runs the `berth` command with the process's arguments.
+pub fn run() -> ExitCode {
+    let is_plugin = std::env::args_os()
+        .next()
+        .is_some_and(|name| std::path::Path::new(&name).file_stem().is_some_and(|stem| stem == "kubectl-berth"));
+    let matches = Cli::command().bin_name(if is_plugin { "kubectl berth" } else { "berth" }).get_matches();
+    let mut out = Output::stdout();
+    let result = dispatch(&matches, &mut out).and_then(|exit| Ok(out.flush().map(|()| exit)?));
+    let exit = result.unwrap_or_else(|error| {
+        complain("error", format_args!("{error:#}"));
+        Exit::Unusable
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
+    match Cli::from_arg_matches(matches)?.command {
+        Command::Validate(args) => validate::run(&args, out),
+        Command::Mutate(args) => mutate::run(&args, out),
+        Command::Explain(args) => explain::run(&args, out),
+        Command::Audit(args) => audit::run(&args, out),
+        Command::Drain(args) => drain::run(&args, out),
+        Command::Snapshot(args) => snapshot::run(&args, out),
+        Command::Policy(command) => policy::run(&command, out),
+        Command::Rules(args) => rules::run(&args, out),
+        Command::Serve(args) => serve::run(&args, matches.subcommand_matches("serve").unwrap_or(matches), out),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
+            Ok(out.write_all(&script).map(|()| Exit::Passed)?)
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! `berth snapshot`
+
+use super::Exit;
+use super::args::Shared;
+use super::output::Output;
+use crate::cluster::write_snapshot;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// `text` and `json` write JSON with one object a line, which loads several times faster than `yaml`
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json", "yaml"])]
+    output: String,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
+    if args.shared.namespace.is_some() {
+        anyhow::bail!("a snapshot holds all namespaces, since pods of any can hold a port; leave out --namespace");
+    }
+    let session = args.shared.require_cluster()?.load()?;
+    write_snapshot(&session.cluster, args.output == "yaml", out)?;
+    Ok(Exit::Passed)
+}

@@ -1,0 +1,229 @@
+//! Reads from an API server through kube-rs, straight into the slim model.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures_util::AsyncBufRead;
+use kube::api::{GetParams, ListParams, WatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::core::Request;
+use kube::{Client, Config};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Progress;
+use crate::model::{Head, JsonObject, Kind, Object, STORED_KINDS, Served, WorkloadKind, api_group};
+use crate::placement::Cluster;
+
+const PAGE_SIZE: u32 = 500;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const PAGE_TIMEOUT: Duration = Duration::from_secs(65);
+/// The server ends each watch after this long, so one that stays silent for longer has lost its connection.
+pub(super) const WATCH_SECONDS: u32 = 60;
+
+/// How to reach a cluster. With neither set: `KUBECONFIG`, `~/.kube/config`, or the pod's own credentials.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {step}: {cause}")]
+pub struct ApiError {
+    step: String,
+    cause: String,
+    /// The HTTP status, if the server answered.
+    pub code: Option<u16>,
+}
+
+impl ApiError {
+    pub fn new(step: impl Into<String>, error: &(dyn std::error::Error + 'static)) -> Self {
+        if let Some(kube::Error::Api(status)) = error.downcast_ref() {
+            return Self {
+                step: step.into(),
+                cause: format!("{} (HTTP {})", status.message, status.code),
+                code: Some(status.code),
+            };
+        }
+        // The useful part, such as "connection refused", is at the end of the chain.
+        let mut cause = error.to_string();
+        for source in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
+            if !cause.contains(&source) {
+                cause = format!("{cause}: {source}");
+            }
+        }
+        Self { step: step.into(), cause, code: None }
+    }
+}
+
+/// A kind, and where the API serves it.
+#[derive(Clone, Debug)]
+pub(super) struct Resource {
+    pub head: Head,
+    pub plural: String,
+}
+
+impl Resource {
+    pub fn of(served: &Served) -> Self {
+        Self { head: Head::stored(served.kind), plural: served.plural.into() }
+    }
+
+    fn request(&self, namespace: &str) -> Request {
+        let root = if api_group(&self.head.api_version).is_empty() { "api" } else { "apis" };
+        let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+        Request::new(format!("/{root}/{}{scope}/{}", self.head.api_version, self.plural))
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: Versioned,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Versioned {
+    pub resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Clone)]
+pub struct Api {
+    pub client: Client,
+    server: String,
+}
+
+impl Api {
+    pub async fn connect(connection: &Connection) -> Result<Self, ApiError> {
+        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
+        let config = async || -> Result<Config, Box<dyn std::error::Error + Send + Sync>> {
+            Ok(match (&connection.kubeconfig, &connection.context) {
+                (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+                (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+                (None, None) => Config::infer().await?,
+            })
+        };
+        let mut config = config().await.map_err(|error| ApiError::new("load the kubeconfig", &*error))?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // Callers retry on their own terms; an admission must not wait for the client's back-off.
+        config.default_retry = false;
+        let server = config.cluster_url.to_string();
+        let client = Client::try_from(config).map_err(|error| ApiError::new("set up the client", &error))?;
+        Ok(Self { client, server })
+    }
+
+    pub(super) fn failure(&self, verb: &str, what: &str, error: &(dyn std::error::Error + 'static)) -> ApiError {
+        ApiError::new(format!("{verb} {what} at {}", self.server), error)
+    }
+
+    /// Lists everything that Berth uses, once.
+    pub async fn load(&self, custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Cluster, ApiError> {
+        let mut resources = Vec::new();
+        for served in STORED_KINDS {
+            resources.extend(self.serves(served).await?.then(|| Resource::of(served)));
+        }
+        for kind in custom {
+            resources.extend(self.discover(&kind.group, &kind.kind, custom).await?);
+        }
+        let mut cluster = Cluster::default();
+        for resource in resources {
+            let (mut count, mut unreadable) = (0, None);
+            let take = |item: serde_json::Result<Object>| {
+                count += 1;
+                progress(&resource.plural, count);
+                item.map_or_else(|error| unreadable = Some(error), |object| cluster.apply(object));
+            };
+            self.list(&resource, custom, take).await?;
+            unreadable.map_or(Ok(()), |error| Err(self.failure("read", &resource.plural, &error)))?;
+        }
+        Ok(cluster)
+    }
+
+    /// OpenShift's and Argo's kinds are there only in some clusters.
+    pub(super) async fn serves(&self, served: &Served) -> Result<bool, ApiError> {
+        match served.kind {
+            Kind::DeploymentConfig | Kind::Rollout => {
+                Ok(self.discover(api_group(served.api_version), served.name, &[]).await?.is_some())
+            }
+            _ => Ok(true),
+        }
+    }
+
+    async fn discover(&self, group: &str, kind: &str, custom: &[WorkloadKind]) -> Result<Option<Resource>, ApiError> {
+        let found = tokio::time::timeout(PAGE_TIMEOUT, kube::discovery::group(&self.client, group)).await;
+        match found.map_err(|error| self.failure("look up", group, &error))? {
+            Ok(served) => {
+                let mut resources = served.resources_by_stability().into_iter().map(|(resource, _)| resource);
+                let resource = resources.find(|resource| resource.kind == kind);
+                Ok(resource
+                    .map(|found| Resource { head: Head::new(&found.api_version, kind, custom), plural: found.plural }))
+            }
+            Err(kube::Error::Discovery(_)) => Ok(None),
+            Err(error) => Err(self.failure("look up", group, &error)),
+        }
+    }
+
+    /// Hands over the objects page by page, and gives the list's resource version.
+    pub(super) async fn list(
+        &self,
+        resource: &Resource,
+        custom: &[WorkloadKind],
+        mut take: impl FnMut(serde_json::Result<Object>),
+    ) -> Result<String, ApiError> {
+        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("list", &resource.plural, error);
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        loop {
+            let request = resource.request("").list(&params).map_err(|error| failure(&error))?;
+            let answer = tokio::time::timeout(PAGE_TIMEOUT, self.client.request_text(request)).await;
+            let text = answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))?;
+            let page: Page<'_> = serde_json::from_str(&text).map_err(|error| failure(&error))?;
+            page.items
+                .iter()
+                .flatten()
+                .for_each(|item| take(JsonObject { head: &resource.head, custom }.read(item.get())));
+            if page.metadata.r#continue.is_empty() {
+                return Ok(page.metadata.resource_version);
+            }
+            params = params.continue_token(&page.metadata.r#continue);
+        }
+    }
+
+    /// The events since `version`, one a line.
+    pub(super) async fn watch(
+        &self,
+        resource: &Resource,
+        version: &str,
+    ) -> Result<impl AsyncBufRead + use<>, ApiError> {
+        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("watch", &resource.plural, error);
+        let request = resource.request("").watch(&WatchParams::default().timeout(WATCH_SECONDS), version);
+        let answer =
+            tokio::time::timeout(PAGE_TIMEOUT, self.client.request_stream(request.map_err(|error| failure(&error))?))
+                .await;
+        answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))
+    }
+
+    /// `None` if there is no such object.
+    pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
+        // The names come from a request, and go into a URL.
+        let is_name = crate::model::label::is_dns_subdomain;
+        let Some(resource) =
+            kind.served().filter(|_| is_name(name) && (namespace.is_empty() || is_name(namespace))).map(Resource::of)
+        else {
+            return Ok(None);
+        };
+        let failure = |error: &(dyn std::error::Error + 'static)| {
+            self.failure("get", &format!("{}/{name}", resource.plural), error)
+        };
+        let request = resource.request(namespace).get(name, &GetParams::default()).map_err(|error| failure(&error))?;
+        match self.client.request_text(request).await {
+            Ok(text) => {
+                JsonObject { head: &resource.head, custom: &[] }.read(&text).map(Some).map_err(|error| failure(&error))
+            }
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            Err(error) => Err(failure(&error)),
+        }
+    }
+}

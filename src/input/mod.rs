@@ -1,0 +1,81 @@
+//! Gets text off the disk: finding files, size limits, and errors that name a file.
+
+mod policy;
+mod walk;
+
+use std::fmt;
+use std::io::Read;
+use std::path::Path;
+
+use serde::Serialize;
+
+pub use policy::{PolicyTexts, load_policy};
+pub use walk::{Excludes, Found, find_files};
+
+use crate::syntax::{SyntaxError, decode};
+
+/// The most that a manifest or policy file may hold. The largest real manifests have under 4 MB.
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
+pub const STDIN: &str = "-";
+
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+pub struct FileError {
+    pub file: String,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+    pub message: String,
+}
+
+impl FileError {
+    pub fn new(path: &Path, cause: impl fmt::Display) -> Self {
+        Self { file: display_name(path), line: None, column: None, message: cause.to_string() }
+    }
+
+    pub fn at(path: &Path, error: SyntaxError) -> Self {
+        Self { line: Some(error.at.line), column: Some(error.at.column), ..Self::new(path, error.message) }
+    }
+
+    /// `file:line:column`, as far as known.
+    pub fn place(&self) -> String {
+        [self.line, self.column].iter().flatten().fold(self.file.clone(), |place, number| format!("{place}:{number}"))
+    }
+}
+
+impl fmt::Display for FileError {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.place(), self.message)
+    }
+}
+
+pub fn display_name(path: &Path) -> String {
+    if path == Path::new(STDIN) {
+        "<stdin>".into()
+    } else {
+        path.strip_prefix(".").unwrap_or(path).display().to_string()
+    }
+}
+
+/// Opens a file, or standard input for `-`, and gives its size if it has one.
+pub fn open(path: &Path) -> Result<(Box<dyn Read>, u64), FileError> {
+    if path == Path::new(STDIN) {
+        return Ok((Box::new(std::io::stdin().lock()), 0));
+    }
+    let file = std::fs::File::open(path).map_err(|error| FileError::new(path, error))?;
+    let size = file.metadata().map_or(0, |metadata| metadata.len());
+    Ok((Box::new(file), size))
+}
+
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let too_large = || FileError::new(path, format!("larger than the limit of {} MiB", MAX_FILE_BYTES >> 20));
+    let (source, size) = open(path)?;
+    if size > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| FileError::new(path, error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(decode(&bytes).into_owned()) }
+}
+
+fn has_data_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
+}

@@ -1,0 +1,70 @@
+//! Reads policy files and folders.
+
+use std::path::{Path, PathBuf};
+
+use super::{FileError, display_name, has_data_extension, read_text};
+use crate::engine::vocabulary;
+use crate::policy::{DEFAULT_POLICY_NAME, Layers, Policy};
+
+/// The policy files as they were at one moment, so that a reload can tell whether anything changed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyTexts(Vec<Argument>);
+
+#[derive(Clone, Debug, PartialEq)]
+struct Argument {
+    path: PathBuf,
+    is_folder: bool,
+    files: Vec<(PathBuf, String)>,
+}
+
+pub fn load_policy(paths: &[PathBuf]) -> Result<Policy, FileError> {
+    PolicyTexts::read(paths)?.compile()
+}
+
+impl PolicyTexts {
+    pub fn read(paths: &[PathBuf]) -> Result<Self, FileError> {
+        let argument = |path: &PathBuf| {
+            let is_folder = path.is_dir();
+            let names = if is_folder {
+                files_of(path).map_err(|error| FileError::new(path, error))?
+            } else {
+                vec![path.clone()]
+            };
+            let files =
+                names.into_iter().map(|file| read_text(&file).map(|text| (file, text))).collect::<Result<_, _>>()?;
+            Ok(Argument { path: path.clone(), is_folder, files })
+        };
+        paths.iter().map(argument).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn compile(&self) -> Result<Policy, FileError> {
+        let mut layers =
+            Layers::new(vocabulary()).map_err(|error| FileError::at(Path::new(DEFAULT_POLICY_NAME), error))?;
+        for Argument { path, is_folder, files } in &self.0 {
+            let mut policies = 0;
+            for (file, text) in files {
+                policies +=
+                    layers.add(&display_name(file), text, *is_folder).map_err(|error| FileError::at(file, error))?;
+            }
+            if policies == 0 {
+                return Err(FileError::new(path, "holds no `kind: Policy`"));
+            }
+        }
+        Ok(layers.finish())
+    }
+}
+
+/// In name order. Dot files are left out, which also skips the inner folders of a mounted ConfigMap.
+fn files_of(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+    let mut files: Vec<PathBuf> =
+        std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        has_data_extension(file)
+            && !name.starts_with('.')
+            && !name.ends_with(".schema.json")
+            && !name.starts_with("kustomization.")
+    });
+    files.sort();
+    Ok(files)
+}

@@ -1,0 +1,79 @@
+//! Tells manifests from the other YAML and JSON in a repository.
+
+use std::path::Path;
+
+use crate::input::Found;
+use crate::model::{Head, Kind, Stated, api_group};
+use crate::syntax::{Entry, Node, SyntaxError};
+
+/// Why a file was passed over.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skip {
+    NotManifest,
+    Template,
+}
+
+/// A chart's templates may happen to parse, but are not what will be applied.
+pub(super) fn by_place(path: &Path, text: &str) -> Option<Skip> {
+    let is_chart_folder =
+        |folder: &Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
+    (text.contains("{{") && path.ancestors().any(is_chart_folder)).then_some(Skip::Template)
+}
+
+pub(super) fn by_content(found: &Found, text: &str, errors: &[SyntaxError], has_no_objects: bool) -> Option<Skip> {
+    if errors.is_empty() {
+        return has_no_objects.then_some(Skip::NotManifest);
+    }
+    // Braces elsewhere prove nothing: alerting rules and dashboards hold them inside strings.
+    let faulty: foldhash::HashSet<usize> = errors.iter().map(|error| error.at.line as usize).collect();
+    let is_template = text.lines().enumerate().any(|(index, line)| {
+        let action = [("{{", "}}"), ("{%", "%}")]
+            .into_iter()
+            .find_map(|(open, close)| line.find(open).filter(|_| line.contains(close)));
+        let starts_line = |at: usize| line.get(..at).is_some_and(|before| before.trim().is_empty());
+        action.is_some_and(|at| {
+            at == 0
+                || faulty.contains(&(index + 1))
+                || (starts_line(at) && (faulty.contains(&index) || faulty.contains(&(index + 2))))
+        })
+    });
+    // Editors' settings are JSON with comments.
+    let is_other_json = !found.is_named
+        && found.path.extension().is_some_and(|end| end == "json")
+        && text.contains("//")
+        && !text.contains("\"apiVersion\"");
+    if is_template { Some(Skip::Template) } else { is_other_json.then_some(Skip::NotManifest) }
+}
+
+/// Whether a document without `apiVersion` or `kind` is a manifest with a mistake, and not some other file.
+pub(super) fn is_meant_as_manifest(document: &Node) -> bool {
+    let Stated { api_version, kind } = Stated::by(document);
+    let has = |key: &str| document.get(key).is_some_and(|node| node.as_map().is_some());
+    (api_version.is_some() && kind.is_some())
+        || ((api_version.is_some() || kind.is_some()) && has("metadata") && has("spec"))
+}
+
+/// Files that have the shape of a manifest, but are never applied.
+pub(super) fn is_tool_input(head: &Head) -> bool {
+    matches!(api_group(&head.api_version), "kustomize.config.k8s.io" | "berth")
+}
+
+/// Whether a document is a strategic-merge patch, judging by itself alone.
+pub(super) fn is_partial(document: &Node) -> bool {
+    let kind = Stated::by(document).head(Stated::default(), &[]).map_or(Kind::Other, |head| head.kind);
+    if !kind.is_workload() && kind != Kind::Pod {
+        return false;
+    }
+    let is_directive = |entry: &Entry| {
+        entry.key.starts_with('$')
+            && ["$patch", "$retainKeys", "$setElementOrder/"].iter().any(|name| entry.key.starts_with(name))
+    };
+    let Some(spec) = document.get("spec") else { return kind != Kind::PodTemplate };
+    let lacks = |key: &str| !spec.any_entry(&|entry| entry.key == key);
+    // Every whole workload has containers, and all but jobs have labels for their pods.
+    let needs_labels = !matches!(kind, Kind::Pod | Kind::Job | Kind::CronJob);
+    spec.any_entry(&is_directive)
+        || (kind != Kind::Pod
+            && lacks("selector")
+            && (lacks("containers") || (needs_labels && lacks("labels") && lacks("image"))))
+}

@@ -1,0 +1,153 @@
+//! Files as people keep them in a repository, turned into objects that remember where they stood.
+
+mod classify;
+mod kustomize;
+mod locate;
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+pub use classify::Skip;
+pub use locate::{Location, Locator};
+
+use crate::input::{Excludes, FileError, Found, find_files, read_text};
+use crate::model::{Body, Head, Kind, Meta, Object, WorkloadKind, list_items, object_from_tree, objects_in};
+use crate::rules::{Inspection, Source};
+use crate::syntax::{Document, Node, SyntaxError, documents};
+
+/// Below this, starting threads costs more than it saves.
+const PARALLEL_FROM: usize = 16;
+
+pub struct Options<'a> {
+    /// For objects that name none.
+    pub namespace: &'a str,
+    pub custom: &'a [WorkloadKind],
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub text: String,
+    pub manifests: Vec<Manifest>,
+    pub errors: Vec<FileError>,
+    pub skip: Option<Skip>,
+}
+
+pub struct Manifest {
+    pub object: Object,
+    pub inspection: Option<Box<Inspection>>,
+    /// A Kustomize patch.
+    pub is_partial: bool,
+    pub document: Document,
+    /// Its position in the document's `items`.
+    pub item: Option<usize>,
+}
+
+/// Reads files and folders. What cannot be read becomes a file with an error and no manifests.
+pub fn read_files(paths: &[PathBuf], excludes: &Excludes, options: &Options<'_>) -> Vec<File> {
+    let (found, errors) = find_files(paths, excludes);
+    let patches = kustomize::patch_files(found.iter().map(|found| found.path.as_path()));
+    let mut files = map_in_order(&found, |found| match read_text(&found.path) {
+        Ok(text) => File::parse(found, text, patches.contains(&found.path), options),
+        Err(error) => File::failed(error),
+    });
+    files.extend(errors.into_iter().map(File::failed));
+    files
+}
+
+/// Maps on all cores where that pays.
+pub fn map_in_order<'a, T: Sync, U: Send>(items: &'a [T], map: impl Fn(&'a T) -> U + Sync + Send) -> Vec<U> {
+    if items.len() < PARALLEL_FROM { items.iter().map(map).collect() } else { items.par_iter().map(map).collect() }
+}
+
+impl File {
+    fn failed(error: FileError) -> Self {
+        Self {
+            path: error.file.clone().into(),
+            text: String::new(),
+            manifests: Vec::new(),
+            errors: vec![error],
+            skip: None,
+        }
+    }
+
+    pub fn from_text(name: &Path, text: String, options: &Options<'_>) -> Self {
+        Self::parse(&Found { path: name.to_owned(), is_named: true }, text, false, options)
+    }
+
+    fn parse(found: &Found, text: String, is_patch: bool, options: &Options<'_>) -> Self {
+        let path = &found.path;
+        let (mut manifests, mut broken, mut strangers, mut unreadable) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut skip = classify::by_place(path, &text);
+        for document in documents(if skip.is_some() { "" } else { &text }) {
+            let (document, mut tree) = match document {
+                Ok(parsed) => parsed,
+                Err(error) => {
+                    unreadable.push(error);
+                    continue;
+                }
+            };
+            let is_partial = is_patch || classify::is_partial(&tree);
+            if is_partial {
+                // In a patch a null deletes, and keys that start with `$` are directives.
+                tree.retain(&|entry| !entry.node.is_null() && !entry.key.starts_with('$'));
+            }
+            let is_list = list_items(&tree).is_some();
+            for (index, object) in objects_in(&tree, options.custom).into_iter().enumerate() {
+                match object {
+                    Ok((head, _)) if classify::is_tool_input(&head) => {}
+                    Ok((head, node)) => match read_object(head, node, options) {
+                        Ok((object, inspection)) => {
+                            let (document, item) = (document.clone(), is_list.then_some(index));
+                            manifests.push(Manifest { object, inspection, is_partial, document, item });
+                        }
+                        Err(error) => broken.push(error),
+                    },
+                    Err(error) if classify::is_meant_as_manifest(&tree) => broken.push(error),
+                    Err(error) => strangers.push(error),
+                }
+            }
+        }
+        // Beside real objects, a document that is none is a mistake.
+        let mut errors: Vec<SyntaxError> = broken.into_iter().chain(unreadable).collect();
+        errors.extend(strangers.into_iter().filter(|_| !manifests.is_empty()));
+        errors.sort_by_key(|error| error.at);
+        skip = skip.or_else(|| classify::by_content(found, &text, &errors, manifests.is_empty()));
+        if skip.is_some() {
+            (manifests, errors) = (Vec::new(), Vec::new());
+        }
+        manifests.shrink_to_fit();
+        let errors = errors.into_iter().map(|error| FileError::at(path, error)).collect();
+        Self {
+            path: path.clone(),
+            text: if manifests.is_empty() { String::new() } else { text },
+            manifests,
+            errors,
+            skip,
+        }
+    }
+}
+
+fn read_object(
+    head: Head,
+    node: &Node,
+    options: &Options<'_>,
+) -> Result<(Object, Option<Box<Inspection>>), SyntaxError> {
+    if head.kind == Kind::Other {
+        let text = |key: &str| node.get("metadata").and_then(|meta| meta.text_at(key)).unwrap_or_default().into();
+        let meta = Meta { name: text("name"), namespace: text("namespace"), ..Meta::default() };
+        return Ok((Object { head, meta, body: Body::Unread }, None));
+    }
+    let mut mismatches = Vec::new();
+    let mut object = object_from_tree(head, node, options.custom, &mut mismatches)?;
+    object.default_to_namespace(options.namespace);
+    let inspection = Inspection::of(&Source { tree: node, object: &object, mismatches: &mismatches });
+    // A value of the wrong type that no rule speaks for still makes the API server refuse the object.
+    let reported: foldhash::HashSet<_> =
+        inspection.violations.iter().flat_map(|found| &found.places).map(|place| &place.path).collect();
+    match mismatches.iter().find(|mismatch| !reported.contains(&mismatch.path)) {
+        Some(mismatch) => Err(SyntaxError::new(mismatch.span.start, mismatch.message())),
+        None => Ok((object, (!inspection.violations.is_empty()).then(|| Box::new(inspection)))),
+    }
+}

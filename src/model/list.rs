@@ -1,0 +1,57 @@
+//! Finds the objects in a document: itself, or the items of a list.
+
+use super::{Head, WorkloadKind};
+use crate::syntax::{Node, SyntaxError};
+
+/// The `apiVersion` and `kind` that a node states.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stated<'a> {
+    pub api_version: Option<&'a str>,
+    pub kind: Option<&'a str>,
+}
+
+impl<'a> Stated<'a> {
+    pub fn by(node: &'a Node) -> Self {
+        let text = |key: &str| node.text_at(key).filter(|text| !text.is_empty());
+        Self { api_version: text("apiVersion"), kind: text("kind") }
+    }
+
+    /// What this list says of its items: `PodList` holds Pods, and a plain `List` says nothing.
+    pub fn for_items(self) -> Self {
+        let kind = self.kind.map(|kind| kind.strip_suffix("List").unwrap_or(kind)).filter(|kind| !kind.is_empty());
+        Self { api_version: self.api_version.filter(|_| kind.is_some()), kind }
+    }
+
+    /// `inherited` stands in for an item that states nothing.
+    pub fn head(self, inherited: Self, custom: &[WorkloadKind]) -> Result<Head, &'static str> {
+        match (self.api_version.or(inherited.api_version), self.kind.or(inherited.kind)) {
+            (Some(api_version), Some(kind)) => Ok(Head::new(api_version, kind, custom)),
+            (None, Some(_)) => Err("the object has no `apiVersion`"),
+            (_, None) => Err("not a Kubernetes object: it has no `kind`"),
+        }
+    }
+}
+
+/// To kubectl, any object with an `items` array is a list.
+pub fn list_items(document: &Node) -> Option<&[Node]> {
+    let items = document.get("items")?;
+    let is_empty_list = items.is_null() && document.text_at("kind").is_some_and(|kind| kind.ends_with("List"));
+    if is_empty_list { Some(&[]) } else { items.as_list() }
+}
+
+/// Each object of a document with its head, in order.
+pub fn objects_in<'a>(document: &'a Node, custom: &[WorkloadKind]) -> Vec<Result<(Head, &'a Node), SyntaxError>> {
+    let own = Stated::by(document);
+    let (items, inherited) = match list_items(document).filter(|_| own.kind.is_some()) {
+        Some(items) => (items, own.for_items()),
+        None => (std::slice::from_ref(document), Stated::default()),
+    };
+    let object = |node: &'a Node| {
+        let head = match list_items(node).filter(|_| !std::ptr::eq(node, document)) {
+            Some(_) => Err("a List cannot stand inside a List"),
+            None => Stated::by(node).head(inherited, custom),
+        };
+        head.map(|head| (head, node)).map_err(|cause| SyntaxError::new(node.span.start, cause))
+    };
+    items.iter().map(object).collect()
+}

@@ -1,0 +1,114 @@
+//! What a change of policy does to the findings.
+
+use std::io::{self, Write};
+
+use foldhash::HashSet;
+use serde::Serialize;
+
+use super::Row;
+use crate::model::Reference;
+use crate::policy::Action;
+use crate::syntax::Span;
+use crate::text::{clip, count, printable};
+
+/// A pull-request comment holds 65,536 characters.
+const MAX_MARKDOWN_ROWS: usize = 40;
+
+#[derive(Serialize)]
+pub struct Diff {
+    pub added: Vec<Row>,
+    pub removed: Vec<Row>,
+}
+
+/// Messages and hints may quote the policy, so they are no part of a finding's identity.
+fn identity(row: &Row) -> (&str, Action, &Reference, &str, Option<(&str, u32)>) {
+    let line = |Span { start, .. }| start.line;
+    (row.rule, row.action, &row.object, &row.value, row.location.as_ref().map(|at| (at.file.as_str(), line(at.span))))
+}
+
+impl Diff {
+    pub fn between(old: &[Row], new: &[Row]) -> Self {
+        let only_in = |these: &[Row], others: &[Row]| {
+            let others: HashSet<_> = others.iter().map(identity).collect();
+            these.iter().filter(|row| !others.contains(&identity(row))).cloned().collect()
+        };
+        Self { added: only_in(new, old), removed: only_in(old, new) }
+    }
+
+    fn sections(&self) -> impl Iterator<Item = (&'static str, Vec<&Row>)> {
+        let sections = [
+            ("Newly denied", &self.added, true),
+            ("Newly allowed", &self.removed, true),
+            ("New warnings and audit findings", &self.added, false),
+            ("Warnings and audit findings that go away", &self.removed, false),
+        ];
+        let filled = sections.into_iter().map(|(title, rows, denials)| {
+            (title, rows.iter().filter(|row| (row.action == Action::Deny) == denials).collect::<Vec<_>>())
+        });
+        filled.filter(|(_, rows)| !rows.is_empty())
+    }
+
+    fn summary(&self) -> String {
+        let denials = |rows: &[Row]| rows.iter().filter(|row| row.action == Action::Deny).count();
+        if self.added.is_empty() && self.removed.is_empty() {
+            return "No finding changes.".into();
+        }
+        format!("{}, {} lifted.", count(denials(&self.added), "new denial"), denials(&self.removed))
+    }
+
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (title, rows) in self.sections() {
+            writeln!(out, "{title} ({}):", rows.len())?;
+            for row in rows {
+                writeln!(
+                    out,
+                    "  {}",
+                    printable(&format!(
+                        "{}[{}] {}{}: {}",
+                        row.action.name(),
+                        row.rule,
+                        row.object,
+                        place(row),
+                        row.message
+                    ))
+                )?;
+            }
+            writeln!(out)?;
+        }
+        writeln!(out, "{}", self.summary())
+    }
+
+    pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "### Berth: what this policy change does\n\n{}", self.summary())?;
+        for (title, rows) in self.sections() {
+            writeln!(
+                out,
+                "\n#### {title} ({})\n\n| object | rule | action | finding |\n|---|---|---|---|",
+                rows.len()
+            )?;
+            for row in rows.iter().take(MAX_MARKDOWN_ROWS) {
+                let object = literal(&format!("{}{}", row.object, place(row)), 120);
+                writeln!(
+                    out,
+                    "| {object} | `{}` | {} | {} |",
+                    row.rule,
+                    row.action.name(),
+                    literal(&row.message, 200)
+                )?;
+            }
+            if rows.len() > MAX_MARKDOWN_ROWS {
+                writeln!(out, "\nAnd {} more; `-o json` lists all.", rows.len() - MAX_MARKDOWN_ROWS)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn place(row: &Row) -> String {
+    row.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.span.start.line)).unwrap_or_default()
+}
+
+/// A code span, inside which links, mentions and HTML stay text. Only a backtick or a bar could end it.
+fn literal(text: &str, limit: usize) -> String {
+    format!("`{}`", printable(&clip(text, limit)).replace('`', "'").replace('|', "\\|").replace('<', "‹"))
+}

@@ -1,0 +1,24 @@
+//! Columns, as kubectl prints them.
+
+use std::io::{self, Write};
+
+use crate::text::printable;
+
+/// Cells wider than this push the rest of their row along instead of widening every row.
+const MAX_WIDTH: usize = 72;
+
+pub fn write_table<const N: usize>(indent: &str, rows: &[[String; N]], out: &mut dyn Write) -> io::Result<()> {
+    let mut widths = [0; N];
+    for row in rows {
+        widths
+            .iter_mut()
+            .zip(row)
+            .for_each(|(width, cell)| *width = printable(cell).chars().count().clamp(*width, MAX_WIDTH));
+    }
+    for row in rows {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{:width$}   ", printable(cell))).collect();
+        writeln!(out, "{indent}{}", cells.trim_end())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Receives a request body within the limits on size, time and shared memory.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::web::{Bytes, BytesMut, Payload};
+use futures_util::StreamExt;
+
+use super::Settings;
+
+/// Bodies up to this size are bounded by the number of connections, so that large ones can never starve them.
+pub(super) const SMALL_BODY_BYTES: usize = 64 << 10;
+
+pub(super) struct BodyLimits {
+    max_bytes: usize,
+    timeout: Duration,
+    available: Arc<AtomicUsize>,
+}
+
+/// A share of the memory for large bodies, given back when dropped.
+pub(super) struct Lease {
+    bytes: usize,
+    available: Arc<AtomicUsize>,
+}
+
+pub(super) type Refusal = (StatusCode, String);
+
+impl BodyLimits {
+    pub fn new(settings: &Settings) -> Self {
+        let timeout = Duration::from_secs(settings.body_timeout_seconds);
+        Self { max_bytes: settings.max_body_bytes, timeout, available: Arc::new(settings.max_in_flight_bytes.into()) }
+    }
+
+    /// `declared` is the Content-Length, or 0.
+    pub async fn receive(&self, payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), Refusal> {
+        let late =
+            |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", self.timeout.as_secs()));
+        self.check_size(declared)?;
+        tokio::time::timeout(self.timeout, self.collect(payload, declared)).await.map_err(late)?
+    }
+
+    fn check_size(&self, bytes: usize) -> Result<(), Refusal> {
+        if bytes > self.max_bytes {
+            return Err((
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body is larger than the limit of {} bytes", self.max_bytes),
+            ));
+        }
+        Ok(())
+    }
+
+    async fn collect(&self, mut payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), Refusal> {
+        let (mut body, mut lease) = (BytesMut::new(), None);
+        while let Some(chunk) = payload.next().await {
+            let chunk = chunk.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
+            let length = body.len() + chunk.len();
+            if chunk.len() == declared && length <= SMALL_BODY_BYTES {
+                return Ok((chunk, None));
+            }
+            self.check_size(length)?;
+            // Memory is leased as it fills, so declaring a large body and sending nothing holds none.
+            if length > SMALL_BODY_BYTES {
+                lease.get_or_insert_with(|| Lease { bytes: 0, available: self.available.clone() }).grow_to(length)?;
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok((body.freeze(), lease))
+    }
+}
+
+impl Lease {
+    fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let taken = self
+            .available
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes - self.bytes));
+        taken.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many large requests are in flight".into()))?;
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.available.fetch_add(self.bytes, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,37 @@
+//! Sets up `tracing`.
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, anyhow};
+use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+
+use super::settings::{LogFormat, Settings};
+
+/// If whatever reads the log stalls, lines beyond these are dropped, so that admissions never wait for it.
+const BUFFERED_LINES: usize = 4096;
+
+/// The guard writes what is left when it is dropped.
+pub(super) fn start(settings: &Settings) -> anyhow::Result<WorkerGuard> {
+    let level: LevelFilter = settings.log_level.parse().context("invalid log level")?;
+    // Libraries log request headers at their lower levels, and errors that we report with more context.
+    let filter = Targets::new()
+        .with_target("berth", level)
+        .with_target("kube_client", LevelFilter::OFF)
+        .with_default(level.min(LevelFilter::WARN));
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
+    let lines = fmt::layer().with_writer(writer).with_target(false);
+    let is_text = settings.log_format == LogFormat::Text
+        || (settings.log_format == LogFormat::Auto && std::io::stderr().is_terminal());
+    let lines = if is_text { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
+    tracing_subscriber::registry()
+        .with(lines)
+        .with(filter)
+        .try_init()
+        .map_err(|error| anyhow!("cannot start logging: {error}"))?;
+    Ok(guard)
+}

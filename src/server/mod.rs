@@ -1,0 +1,155 @@
+//! The admission webhook: HTTP and TLS around the engine, and all that keeps it running.
+
+mod admission;
+mod body;
+mod certificates;
+mod logging;
+mod metrics;
+mod reload;
+mod response;
+pub mod review;
+mod routes;
+mod settings;
+mod tls;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use actix_web::{App, HttpServer, rt, web};
+use anyhow::Context;
+use arc_swap::ArcSwap;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use settings::Settings;
+
+use self::body::BodyLimits;
+use self::metrics::Metrics;
+use self::tls::Certificate;
+use crate::cluster::{Api, Cache, Connection, read_snapshots};
+use crate::input::PolicyTexts;
+use crate::policy::Policy;
+
+/// Longer than the API server's 90 s, so that it is the one to close, and never sends into a closing connection.
+const KEEP_ALIVE: Duration = Duration::from_secs(100);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long requests in flight get once the grace period is over.
+const FINISH_SECONDS: u64 = 15;
+
+/// What the handlers and the background tasks share.
+struct State {
+    policy: ArcSwap<Policy>,
+    cache: Cache,
+    /// With `--live`, for objects that the cache has not seen yet.
+    api: Option<Api>,
+    certificate: Arc<Certificate>,
+    limits: BodyLimits,
+    metrics: Metrics,
+    needs_client_certificate: bool,
+    is_stopping: AtomicBool,
+}
+
+impl State {
+    /// What keeps Berth from being ready.
+    fn obstacle(&self) -> Option<String> {
+        if self.is_stopping.load(Ordering::Relaxed) {
+            return Some("shutting down".into());
+        }
+        if !self.cache.is_synced() {
+            let cause = self
+                .cache
+                .health()
+                .into_values()
+                .find_map(|health| health.broken)
+                .map(|(_, cause)| format!(": {cause}"));
+            return Some(format!("the cache has not synced{}", cause.unwrap_or_default()));
+        }
+        self.certificate.is_placeholder().then(|| "waiting for the certificate Secret".into())
+    }
+}
+
+/// Serves until SIGTERM or SIGINT. `on_listening` gets the address once it is bound.
+pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyhow::Result<()> {
+    let _flush_logs = logging::start(settings)?;
+    let texts = PolicyTexts::read(&settings.policy).context("invalid policy")?;
+    let policy = texts.compile().context("invalid policy")?;
+    let certificate = Arc::new(Certificate::initial(settings)?);
+    let cache = match settings.live {
+        true => Cache::default(),
+        false => Cache::fixed(
+            read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {}).context("unusable snapshot")?,
+        ),
+    };
+    rt::System::new().block_on(async {
+        let connection = Connection { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };
+        let api =
+            if settings.live || settings.tls_secret.is_some() { Some(Api::connect(&connection).await?) } else { None };
+        let state = web::Data::new(State {
+            policy: ArcSwap::from_pointee(policy),
+            cache,
+            api: api.clone().filter(|_| settings.live),
+            certificate,
+            limits: BodyLimits::new(settings),
+            metrics: Metrics::new(),
+            needs_client_certificate: settings.client_ca.is_some(),
+            is_stopping: false.into(),
+        });
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (server, address) = listen(settings, &state)?;
+        let handle = server.handle();
+        let mut server = rt::spawn(server);
+        start_background_work(settings, &state, api, texts)?;
+        tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), live = settings.live, "listening");
+        on_listening(address);
+
+        let grace = tokio::select! {
+            _ = terminate.recv() => Duration::from_secs(settings.shutdown_grace_seconds),
+            _ = interrupt.recv() => Duration::ZERO,
+            ended = &mut server => return Ok(ended??),
+        };
+        // Endpoints are withdrawn a little after the signal, and until then requests keep coming.
+        state.is_stopping.store(true, Ordering::Relaxed);
+        tracing::info!(grace_seconds = grace.as_secs(), "shutting down");
+        tokio::time::sleep(grace).await;
+        handle.stop(true).await;
+        Ok(server.await??)
+    })
+}
+
+fn listen(settings: &Settings, state: &web::Data<State>) -> anyhow::Result<(actix_web::dev::Server, SocketAddr)> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let workers = settings.workers.map_or(cores.min(4), |workers| workers.get().into());
+    let (shared, client_names) = (state.clone(), settings.client_name.clone());
+    let server = HttpServer::new(move || App::new().app_data(shared.clone()).configure(routes::configure))
+        .workers(workers)
+        .max_connections(settings.max_connections.div_ceil(workers))
+        .keep_alive(KEEP_ALIVE)
+        .client_request_timeout(HEAD_TIMEOUT)
+        .tls_handshake_timeout(HEAD_TIMEOUT)
+        .tcp_nodelay(true)
+        .shutdown_timeout(FINISH_SECONDS)
+        .disable_signals()
+        .on_connect(move |connection, extensions| tls::mark_trusted_client(connection, &client_names, extensions))
+        .bind_rustls_0_23(settings.address(), tls::server_config(settings, state.certificate.clone())?)
+        .with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let address = server.addrs().first().copied().context("no address to listen on")?;
+    Ok((server.run(), address))
+}
+
+/// Watches and renewals run on the main thread, which answers no requests.
+fn start_background_work(
+    settings: &Settings,
+    state: &web::Data<State>,
+    api: Option<Api>,
+    texts: PolicyTexts,
+) -> std::io::Result<()> {
+    if let Some(api) = state.api.clone() {
+        let state = state.clone();
+        rt::spawn(async move { state.cache.follow(&api).await });
+    }
+    if let Some(keeper) = api.and_then(|api| certificates::Keeper::new(settings, &api)) {
+        rt::spawn(keeper.run(state.clone().into_inner()));
+    }
+    reload::start(settings, texts, state.clone().into_inner())
+}

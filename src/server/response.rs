@@ -1,0 +1,124 @@
+//! Writes the answer to an AdmissionReview.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use serde::Serialize;
+
+use crate::engine::{Finding, Mutated};
+use crate::model::Kind;
+use crate::policy::Action;
+use crate::text::{clip, printable};
+
+/// Past 4,096 characters, which other webhooks share, the API server cuts every warning to 256.
+const WARNING_BUDGET: usize = 3_500;
+const MAX_FINDING_CHARS: usize = 1_200;
+/// Further denials are listed without their hints.
+const MAX_HINTS: usize = 20;
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    audit_annotations: BTreeMap<&'static str, String>,
+}
+
+#[derive(Serialize)]
+struct Status {
+    code: u16,
+    reason: &'static str,
+    message: String,
+}
+
+/// One line that starts with the rule's id. A warning with a control character would be dropped whole.
+fn line(finding: &Finding, with_hint: bool) -> String {
+    let violation = &finding.violation;
+    let field = violation.places.first().map(|place| place.path.to_string()).unwrap_or_default();
+    let hint = if with_hint { format!(" Help: {}", violation.hint) } else { String::new() };
+    let text = format!("[{}] {field}: {}.{hint}", finding.rule.id, violation.message.trim_end_matches('.'));
+    clip(&printable(&text), MAX_FINDING_CHARS).into_owned()
+}
+
+impl<'a> Response<'a> {
+    pub fn allowing(uid: &'a str) -> Self {
+        Self { uid, allowed: true, ..Self::default() }
+    }
+
+    pub fn judged(uid: &'a str, kind: Kind, findings: &[Finding]) -> Self {
+        let with = |action: Action| findings.iter().filter(move |finding| finding.action == action);
+        let denials: Vec<String> =
+            with(Action::Deny).enumerate().map(|(index, finding)| line(finding, index < MAX_HINTS)).collect();
+        // kubectl drain and the descheduler take 429 as "later". 404 would tell them that the pod is gone.
+        let (code, reason) = if kind == Kind::Eviction { (429, "TooManyRequests") } else { (403, "Forbidden") };
+        let status = (!denials.is_empty()).then(|| Status { code, reason, message: denials.join("\n") });
+        let mut audit_annotations = BTreeMap::new();
+        for finding in findings {
+            let note = || format!("{}: {}", finding.action.name(), clip(&printable(&finding.violation.message), 400));
+            audit_annotations.entry(finding.rule.id).or_insert_with(note);
+        }
+        Self {
+            uid,
+            allowed: status.is_none(),
+            status,
+            warnings: warnings(&with(Action::Warn).collect::<Vec<_>>()),
+            audit_annotations,
+            ..Self::default()
+        }
+    }
+
+    pub fn mutated(uid: &'a str, mutated: &Mutated) -> serde_json::Result<Self> {
+        let mut response = Self::allowing(uid);
+        if !mutated.ids.is_empty() {
+            response
+                .audit_annotations
+                .insert(if mutated.is_held_back { "held-back" } else { "mutations" }, mutated.ids.join(","));
+        }
+        if !mutated.patch.is_empty() {
+            response.patch =
+                Some(base64::engine::general_purpose::STANDARD.encode(serde_json::to_vec(&mutated.patch)?));
+            response.patch_type = Some("JSONPatch");
+        }
+        Ok(response)
+    }
+
+    pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        let mut json = Vec::with_capacity(256);
+        json.extend(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
+        serde_json::to_writer(&mut json, self)?;
+        json.push(b'}');
+        Ok(json)
+    }
+}
+
+/// Fits the warnings into the budget. Every rule is heard once before any is heard twice.
+fn warnings(findings: &[&Finding]) -> Vec<String> {
+    let same_rule = |left: &&Finding, right: &&Finding| left.rule.id == right.rule.id;
+    let mut sorted = findings.to_vec();
+    sorted.sort_by_key(|finding| finding.violation.rule);
+    let share = WARNING_BUDGET / sorted.chunk_by(same_rule).count().max(1);
+    let mut lines = Vec::new();
+    for of_rule in sorted.chunk_by(same_rule) {
+        let mut left = share.saturating_sub(64);
+        for (index, finding) in of_rule.iter().enumerate() {
+            let text = line(finding, true);
+            let length = text.chars().count();
+            if index > 0 && length > left {
+                lines.push(format!("[{}] and {} more", finding.rule.id, of_rule.len() - index));
+                break;
+            }
+            lines.push(clip(&text, left).into_owned());
+            left = left.saturating_sub(length);
+        }
+    }
+    lines
+}

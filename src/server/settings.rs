@@ -1,0 +1,168 @@
+//! The webhook's settings: defaults, then a file, then `BERTH_*` variables, then flags.
+
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use config::{Config, Environment, File, FileFormat};
+use serde::{Deserialize, Serialize};
+
+use crate::input::read_text;
+use crate::text::unknown_name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    /// Text on a terminal, JSON elsewhere
+    Auto,
+    Json,
+    Text,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, clap::Args)]
+pub struct Settings {
+    /// The address to listen on
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8443")]
+    pub listen: String,
+    /// A policy file or folder, reloaded when it changes (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub policy: Vec<PathBuf>,
+    /// Cluster facts from files, read once (repeatable)
+    #[arg(long, value_name = "PATH")]
+    pub cluster: Vec<PathBuf>,
+    /// Watch the cluster for its facts
+    #[arg(long)]
+    pub live: bool,
+    /// The kubeconfig to use [default: KUBECONFIG, ~/.kube/config or the pod's own credentials]
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context to use
+    #[arg(long, value_name = "NAME")]
+    pub context: Option<String>,
+
+    /// The serving certificate (PEM), reloaded when it changes
+    #[arg(long, value_name = "FILE", help_heading = "TLS")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its private key (PEM)
+    #[arg(long, value_name = "FILE", help_heading = "TLS")]
+    pub tls_key: Option<PathBuf>,
+    /// Instead, make and renew a CA and a certificate, keep them in this Secret, and maintain the caBundle
+    #[arg(long, value_name = "NAME", help_heading = "TLS")]
+    pub tls_secret: Option<String>,
+    /// The namespace of that Secret and of the Service
+    #[arg(short, long, default_value = "berth-system", help_heading = "TLS")]
+    pub namespace: String,
+    /// The Service that the certificate is for
+    #[arg(long, value_name = "NAME", default_value = "berth", help_heading = "TLS")]
+    pub service: String,
+    /// The name of the two webhook configurations whose caBundle is maintained
+    #[arg(long, value_name = "NAME", default_value = "berth", help_heading = "TLS")]
+    pub webhook_configuration: String,
+    /// How long such a certificate lasts; it is renewed after two thirds
+    #[arg(long, value_name = "N", default_value = "7776000", help_heading = "TLS")]
+    pub cert_lifetime_seconds: NonZeroU32,
+    /// How long its CA lasts; it is rotated after two thirds
+    #[arg(long, value_name = "N", default_value = "157680000", help_heading = "TLS")]
+    pub ca_lifetime_seconds: NonZeroU32,
+    /// Answer reviews only for clients with a certificate from this CA (PEM)
+    #[arg(long, value_name = "FILE", help_heading = "TLS")]
+    pub client_ca: Option<PathBuf>,
+    /// And only if its common name is this (repeatable)
+    #[arg(long, value_name = "NAME", help_heading = "TLS")]
+    pub client_name: Vec<String>,
+
+    /// A larger review gets 413; the largest legal one has 27 MB
+    #[arg(long, value_name = "N", default_value_t = 32 << 20, help_heading = "Limits")]
+    pub max_body_bytes: usize,
+    /// The memory for all large reviews in flight; past it they get 503
+    #[arg(long, value_name = "N", default_value_t = 128 << 20, help_heading = "Limits")]
+    pub max_in_flight_bytes: usize,
+    /// Further connections wait
+    #[arg(long, value_name = "N", default_value_t = 1024, help_heading = "Limits")]
+    pub max_connections: usize,
+    /// A body that takes longer to arrive gets 408
+    #[arg(long, value_name = "N", default_value_t = 10, help_heading = "Limits")]
+    pub body_timeout_seconds: u64,
+    /// Threads that answer requests [default: one a core, at most 4]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub workers: Option<NonZeroU16>,
+    /// How long to keep answering, unready, after SIGTERM
+    #[arg(long, value_name = "N", default_value_t = 5, help_heading = "Limits")]
+    pub shutdown_grace_seconds: u64,
+
+    /// error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info", help_heading = "Logging")]
+    pub log_level: String,
+    /// Logs go to standard error
+    #[arg(long, value_name = "FORMAT", default_value = "auto", help_heading = "Logging")]
+    pub log_format: LogFormat,
+}
+
+const LISTS: [&str; 3] = ["policy", "cluster", "client_name"];
+
+impl Settings {
+    /// `self` holds the flags and, for those that are not `is_given`, the defaults.
+    pub fn layered(&self, file: Option<&Path>, is_given: impl Fn(&str) -> bool) -> anyhow::Result<Self> {
+        let flags: config::Map<String, config::Value> = serde_json::from_value(serde_json::to_value(self)?)?;
+        let mut layers = Config::builder();
+        for (name, value) in &flags {
+            layers = if is_given(name) {
+                layers.set_override(name, value.clone())
+            } else {
+                layers.set_default(name, value.clone())
+            }?;
+        }
+        if let Some(path) = file {
+            layers = layers.add_source(file_layer(path, &flags.keys().map(String::as_str).collect::<Vec<_>>())?);
+        }
+        // Other variables are passed over: Kubernetes itself sets BERTH_PORT and the like for a Service of that name.
+        let variables = Environment::with_prefix("BERTH").ignore_empty(true).try_parsing(true).list_separator(",");
+        let layers = layers.add_source(LISTS.into_iter().fold(variables, Environment::with_list_parse_key));
+        layers.build().and_then(Config::try_deserialize::<Self>).context("invalid settings")?.checked()
+    }
+
+    fn checked(mut self) -> anyhow::Result<Self> {
+        self.live |= self.cluster.is_empty()
+            && self.tls_secret.is_none()
+            && (self.kubeconfig.is_some() || self.context.is_some());
+        let conflicts = [
+            (self.tls_cert.is_some() != self.tls_key.is_some(), "--tls-cert and --tls-key go together"),
+            (self.tls_cert.is_some() && self.tls_secret.is_some(), "use either --tls-cert or --tls-secret"),
+            (self.live && !self.cluster.is_empty(), "use either --live or --cluster"),
+            (self.client_ca.is_none() && !self.client_name.is_empty(), "--client-name needs --client-ca"),
+            (self.max_in_flight_bytes < self.max_body_bytes, "--max-in-flight-bytes must be at least --max-body-bytes"),
+            (self.max_connections == 0, "--max-connections must be at least 1"),
+        ];
+        match conflicts.into_iter().find(|(applies, _)| *applies) {
+            Some((_, problem)) => bail!("invalid settings: {problem}"),
+            None => Ok(self),
+        }
+    }
+
+    /// `:8443` means every interface, as it does in Go programs.
+    pub fn address(&self) -> String {
+        if self.listen.starts_with(':') { format!("0.0.0.0{}", self.listen) } else { self.listen.clone() }
+    }
+}
+
+/// Keys may be written as `tls_cert`, `tls-cert` or `tlsCert`, and a list of one as a plain value.
+fn file_layer(path: &Path, known: &[&str]) -> anyhow::Result<Config> {
+    let text = read_text(path)?;
+    let format =
+        if path.extension().is_some_and(|extension| extension == "toml") { FileFormat::Toml } else { FileFormat::Yaml };
+    let parsed = Config::builder().add_source(File::from_str(&text, format)).build().and_then(Config::try_deserialize);
+    let written: config::Map<String, config::Value> = parsed.with_context(|| path.display().to_string())?;
+    let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
+    let mut layer = Config::builder();
+    for (key, value) in written {
+        let Some(name) = known.iter().find(|name| letters(name) == letters(&key)) else {
+            let line =
+                text.lines().position(|line| line.trim_start_matches([' ', '"', '{']).starts_with(&key)).unwrap_or(0)
+                    + 1;
+            bail!("{}:{line}: {}", path.display(), unknown_name("setting", &key, known.iter().copied()));
+        };
+        let is_single = LISTS.contains(name) && matches!(value.kind, config::ValueKind::String(_));
+        layer = layer.set_override(*name, if is_single { vec![value].into() } else { value })?;
+    }
+    Ok(layer.build()?)
+}

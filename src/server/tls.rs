@@ -1,0 +1,130 @@
+//! TLS: a serving certificate that can be swapped while connections are open, and optional client certificates.
+
+use std::any::Any;
+use std::path::Path;
+use std::sync::Arc;
+
+use actix_tls::accept::rustls_0_23::TlsStream;
+use actix_web::dev::Extensions;
+use actix_web::rt::net::TcpStream;
+use anyhow::{Context, bail};
+use arc_swap::ArcSwap;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
+use rustls::sign::CertifiedKey;
+use rustls::{RootCertStore, ServerConfig};
+use x509_parser::parse_x509_certificate;
+
+use super::Settings;
+use crate::input::read_text;
+
+#[derive(Debug)]
+pub(super) struct Certificate(ArcSwap<Loaded>);
+
+#[derive(Debug)]
+pub(super) struct Loaded {
+    key: Arc<CertifiedKey>,
+    expires: i64,
+    /// It only lets probes through until the real one is known.
+    is_placeholder: bool,
+}
+
+/// Marks a connection whose client certificate is in order.
+pub(super) struct TrustedClient;
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but is what kube and rcgen are built with")]
+pub(super) fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+impl Loaded {
+    /// Fails unless the key belongs to the certificate, as it does not halfway through a renewal.
+    pub fn from_pem(certificate: &str, key: &str) -> anyhow::Result<Self> {
+        let chain = certificates(certificate)?;
+        let leaf = chain.first().context("no certificate")?;
+        let expires = parse_x509_certificate(leaf).context("invalid certificate")?.1.validity().not_after.timestamp();
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("invalid private key")?;
+        let key = CertifiedKey::from_der(chain, key, &provider()).context("the key does not fit the certificate")?;
+        Ok(Self { key: Arc::new(key), expires, is_placeholder: false })
+    }
+}
+
+fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let chain: Vec<_> =
+        CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().context("invalid PEM")?;
+    if chain.is_empty() {
+        bail!("no certificate in the PEM text");
+    }
+    Ok(chain)
+}
+
+impl Certificate {
+    pub fn initial(settings: &Settings) -> anyhow::Result<Self> {
+        let loaded = match settings.tls_cert.as_ref().zip(settings.tls_key.as_ref()) {
+            Some((certificate, key)) => Loaded::from_pem(&read_text(certificate)?, &read_text(key)?)
+                .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))?,
+            None => {
+                let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(String::from))?;
+                Loaded {
+                    is_placeholder: settings.tls_secret.is_some(),
+                    ..Loaded::from_pem(&made.cert.pem(), &made.signing_key.serialize_pem())?
+                }
+            }
+        };
+        Ok(Self(ArcSwap::from_pointee(loaded)))
+    }
+
+    pub fn replace(&self, loaded: Loaded) {
+        self.0.store(Arc::new(loaded));
+    }
+
+    /// In seconds since 1970.
+    pub fn expires(&self) -> i64 {
+        self.0.load().expires
+    }
+
+    pub fn is_placeholder(&self) -> bool {
+        self.0.load().is_placeholder
+    }
+}
+
+impl ResolvesServerCert for Certificate {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(self.0.load().key.clone())
+    }
+}
+
+pub(super) fn server_config(settings: &Settings, certificate: Arc<Certificate>) -> anyhow::Result<ServerConfig> {
+    let builder = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    let builder = match &settings.client_ca {
+        Some(path) => {
+            let roots = client_roots(path).with_context(|| format!("cannot use {}", path.display()))?;
+            // Probes and scrapes have no certificate, so it is the review routes that insist on one.
+            let verifier =
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider().into()).allow_unauthenticated();
+            builder.with_client_cert_verifier(verifier.build()?)
+        }
+        None => builder.with_no_client_auth(),
+    };
+    Ok(builder.with_cert_resolver(certificate))
+}
+
+fn client_roots(path: &Path) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    certificates(&read_text(path)?)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+    Ok(roots)
+}
+
+/// rustls has verified any certificate by now. With no `names`, every one of that CA will do.
+pub(super) fn mark_trusted_client(connection: &dyn Any, names: &[String], extensions: &mut Extensions) {
+    let leaf = connection
+        .downcast_ref::<TlsStream<TcpStream>>()
+        .and_then(|stream| stream.get_ref().1.peer_certificates()?.first());
+    let Some((_, certificate)) = leaf.and_then(|leaf| parse_x509_certificate(leaf).ok()) else { return };
+    let mut common_names = certificate.subject().iter_common_name().filter_map(|name| name.as_str().ok());
+    if names.is_empty() || common_names.any(|name| names.iter().any(|allowed| allowed == name)) {
+        extensions.insert(TrustedClient);
+    }
+}
