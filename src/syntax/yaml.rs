@@ -3,7 +3,7 @@
 use base64::Engine;
 use compact_str::ToCompactString;
 use foldhash::HashMap;
-use granit_parser::{Event, Marker, Options, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
+use granit_parser::{Event, Marker, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
 
 use super::{Entry, MAX_DEPTH, Map, Node, Position, Scalar, Span, SyntaxError, Value, scalar};
 use crate::text::Str;
@@ -21,7 +21,7 @@ pub enum Piece {
 
 /// Reads the first document of `text`, which starts at `first_line` of its file.
 pub(super) fn parse_yaml(text: &str, first_line: u32, copy_budget: &mut usize) -> Result<Option<Node>, SyntaxError> {
-    let mut builder = Builder::new(Parser::new_from_str_with_options(text, options()), first_line, *copy_budget);
+    let mut builder = Builder::new(Parser::new_from_str(text), first_line, *copy_budget);
     let document = builder.document(None);
     *copy_budget = builder.copy_budget;
     // kubectl ignores what follows `...`. Anything else after the document would be lost in silence.
@@ -39,16 +39,13 @@ pub fn stream_yaml(
     chars: impl Iterator<Item = char>,
     mut take: impl FnMut(Piece) -> Result<(), SyntaxError>,
 ) -> Result<(), SyntaxError> {
-    let mut builder = Builder::new(Parser::new_from_iter_with_options(chars, options()), 1, MAX_COPIED_VALUES);
+    let mut builder = Builder::new(Parser::new_from_iter(chars), 1, MAX_COPIED_VALUES);
     while let Some(document) = builder.document(Some(&mut |item| take(Piece::Item(item))))? {
         take(Piece::Document(document))?;
     }
     Ok(())
 }
 
-fn options() -> Options {
-    granit_parser::options! { block_scalar_eof_without_line_feed: true }
-}
 
 type ItemSink<'s> = Option<&'s mut dyn FnMut(Node) -> Result<(), SyntaxError>>;
 

@@ -1,0 +1,81 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+    spec:
+      serviceAccountName: berth
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      # Not required, so that a cluster with one node left can still run both replicas.
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: berth
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: berth
+          image: berth:0.1.0
+          args:
+            - serve
+            - --listen=0.0.0.0:8443
+            - --live
+            - --policy=/etc/berth/policy
+            - --namespace=berth-system
+            - --tls-secret=berth-tls
+          ports:
+            - name: https
+              containerPort: 8443
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          resources:
+            requests:
+              cpu: 100m
+              memory: 96Mi
+            limits:
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: policy, mountPath: /etc/berth/policy, readOnly: true}
+      volumes:
+        - name: policy
+          configMap:
+            name: berth-policy

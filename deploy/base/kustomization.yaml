@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - rbac.yaml
+  - rbac-certificates.yaml
+  - policy.yaml
+  - deployment.yaml
+  - service.yaml
+  - budget.yaml
+  - validating-webhook.yaml
+  - mutating-webhook.yaml

@@ -1,0 +1,38 @@
+# No caBundle here: Berth sets it, so that this file never changes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+webhooks:
+  - name: mutate.berth.berth-system.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, berth-system]
+    reinvocationPolicy: IfNeeded
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - namespaces
+          - namespaces/status
+          - namespaces/finalize

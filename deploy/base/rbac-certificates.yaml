@@ -1,0 +1,60 @@
+# Only needed while Berth makes its own certificates.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-certificates
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [berth]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-certificates
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth-certificates
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: berth-certificates
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  # RBAC cannot limit `create` to a name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [berth-tls]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: berth-certificates
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: berth-certificates
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth-system

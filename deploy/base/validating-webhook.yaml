@@ -1,0 +1,82 @@
+# No caBundle here: Berth sets it, so that this file never changes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+webhooks:
+  - name: validate.berth.berth-system.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, berth-system]
+    matchConditions:
+      - name: not-the-schedulers-binding
+        expression: >-
+          request.kind.kind != 'Binding' || !(request.userInfo.username in
+          ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - pods
+          - namespaces
+          - namespaces/status
+          - namespaces/finalize
+          - podtemplates
+          - replicationcontrollers
+          - replicationcontrollers/scale
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods/eviction
+          - pods/binding
+          - bindings
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - deployments
+          - deployments/scale
+          - replicasets
+          - replicasets/scale
+          - statefulsets
+          - statefulsets/scale
+          - daemonsets
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - jobs
+          - cronjobs
+      - apiGroups: [policy]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - poddisruptionbudgets
+      - apiGroups: [apps.openshift.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - deploymentconfigs
+          - deploymentconfigs/scale
+      - apiGroups: [argoproj.io]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - rollouts
+          - rollouts/scale

@@ -1,0 +1,39 @@
+# No caBundle here: Berth sets it, so that this file never changes.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: berth
+  labels:
+    app.kubernetes.io/name: berth
+  {{- include "berth.caInjection" . | nindent 2 }}
+webhooks:
+  - name: mutate.berth.berth-system.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: {{ .Values.failurePolicy }}
+    timeoutSeconds: {{ .Values.timeoutSeconds }}
+    clientConfig:
+      service:
+        name: berth
+        namespace: {{ include "berth.namespace" . }}
+        path: /mutate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ concat (list "kube-system" (include "berth.namespace" .)) .Values.exemptNamespaces | toJson }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources:
+          - namespaces
+          - namespaces/status
+          - namespaces/finalize

@@ -1,0 +1,7 @@
+# Refuses what Berth cannot judge. kube-system and berth-system stay exempt, so the cluster can always recover.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: ".*WebhookConfiguration", name: berth}
+    patch: |-
+      - {op: replace, path: /webhooks/0/failurePolicy, value: Fail}
