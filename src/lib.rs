@@ -6,6 +6,9 @@ mod cli;
 mod cluster;
 mod engine;
 mod input;
+#[cfg(any(test, feature = "internals"))]
+#[doc(hidden)]
+pub mod internals;
 mod manifest;
 mod model;
 mod mutations;

@@ -1,7 +1,7 @@
 //! The bad and the good example of each rule. A test runs them all.
 
 /// The cluster that examples about nodes are judged against.
-pub const EXAMPLE_CLUSTER: &str = include_str!("../../examples/cluster.yaml");
+const EXAMPLE_CLUSTER: &str = include_str!("../../examples/cluster.yaml");
 
 pub struct Examples {
     pub bad: Example,

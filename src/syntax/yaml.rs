@@ -46,7 +46,6 @@ pub fn stream_yaml(
     Ok(())
 }
 
-
 type ItemSink<'s> = Option<&'s mut dyn FnMut(Node) -> Result<(), SyntaxError>>;
 
 struct Builder<I> {

@@ -1,0 +1,34 @@
+//! Ways into the product for the fuzzers and micro-benchmarks. Not a stable interface.
+
+pub mod fuzz;
+pub mod micro;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use crate::input::load_policy;
+use crate::manifest::{File, Options};
+use crate::model::Object;
+use crate::placement::Cluster;
+use crate::policy::Policy;
+
+/// The objects of a text; it may also hold errors.
+fn manifests(text: &str, policy: &Policy) -> File {
+    File::from_text(
+        Path::new("input.yaml"),
+        text.into(),
+        &Options { namespace: "shop", custom: policy.workload_kinds() },
+    )
+}
+
+fn objects(text: &str) -> Vec<Object> {
+    DEFAULTS.iter().flat_map(|policy| manifests(text, policy).manifests).map(|manifest| manifest.object).collect()
+}
+
+fn cluster_of(text: &str) -> Cluster {
+    let mut cluster = Cluster::default();
+    objects(text).into_iter().for_each(|object| cluster.apply(object));
+    cluster
+}
+
+static DEFAULTS: LazyLock<Option<Policy>> = LazyLock::new(|| load_policy(&[]).ok());
