@@ -14,7 +14,7 @@ use crate::engine::{Mutated, mutate};
 use crate::input::display_name;
 use crate::manifest::{File, Locator, Manifest};
 use crate::report::write_json;
-use crate::syntax::{Node, to_yaml};
+use crate::syntax::to_yaml;
 use crate::text::{is_disruptive, printable};
 
 #[derive(clap::Args)]
@@ -37,6 +37,7 @@ pub struct Args {
 struct Change<'a> {
     file: &'a File,
     manifest: &'a Manifest,
+    written: String,
     before: Value,
     after: Value,
     mutated: Mutated,
@@ -54,12 +55,16 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             for manifest in &file.manifests {
                 let mutated =
                     judge.with_request(manifest, |request| mutate(request, &session.policy, judge.facts(file)));
-                let before = with_type(locator.tree(manifest).map(Node::to_json).unwrap_or_default(), manifest);
+                let tree = locator
+                    .tree(manifest)
+                    .with_context(|| format!("{} changed while it was read", display_name(&file.path)))?;
+                let before = with_type(tree.to_json(), manifest);
+                let written = if manifest.item.is_none() { locator.text(manifest).into() } else { String::new() };
                 let mut after = before.clone();
                 json_patch::patch(&mut after, &mutated.patch).with_context(|| {
                     format!("{}: cannot patch {}", display_name(&file.path), manifest.object.reference())
                 })?;
-                changes.push(Change { file, manifest, before, after, mutated });
+                changes.push(Change { file, manifest, written, before, after, mutated });
             }
         }
         anyhow::Ok(())
@@ -98,15 +103,11 @@ fn with_type(written: Value, manifest: &Manifest) -> Value {
 impl Change<'_> {
     /// An unchanged document keeps its comments and layout, where its text can stand as it is.
     fn yaml(&self) -> anyhow::Result<String> {
-        let text = self.manifest.document.text(&self.file.text);
+        let text = &self.written;
         let is_plain = text.ends_with('\n')
             && !text.ends_with("\n\n")
             && !text.chars().any(|c| is_disruptive(c) && !matches!(c, '\n' | '\t'));
-        Ok(if self.mutated.patch.is_empty() && self.manifest.item.is_none() && is_plain {
-            text.into()
-        } else {
-            to_yaml(&self.after)?
-        })
+        Ok(if self.mutated.patch.is_empty() && is_plain { text.into() } else { to_yaml(&self.after)? })
     }
 
     fn write_diff(&self, out: &mut Output) -> anyhow::Result<()> {

@@ -52,7 +52,7 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
                 window.kept_from = None;
                 window.members(b'[', b']', |window| item(window, &list, loader))?;
             }
-            _ => drop(window.value::<IgnoredAny>()?),
+            _ => (IgnoredAny, _) = window.value()?,
         }
         Ok(())
     })?;

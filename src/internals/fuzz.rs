@@ -174,8 +174,8 @@ mod tests {
     #[test]
     fn damaged_inputs_break_no_promise() {
         let mut rng = fastrand::Rng::with_seed(3);
-        let targets: [(&str, fn(&[u8])); 4] =
-            [("review", review), ("manifest", manifest), ("selectors", selectors), ("policy", policy)];
+        let targets =
+            [("review", review as fn(&[u8])), ("manifest", manifest), ("selectors", selectors), ("policy", policy)];
         for (name, target) in targets {
             let seeds = seeds(name);
             for _ in 0..1000 {

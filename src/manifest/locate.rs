@@ -1,5 +1,7 @@
 //! Turns the field paths of a finding into places in its file.
 
+use std::borrow::Cow;
+
 use super::{File, Manifest};
 use crate::input::display_name;
 use crate::model::list_items;
@@ -24,25 +26,34 @@ pub struct Location {
 /// Few objects have findings, so their trees are read again instead of all being kept.
 pub struct Locator<'a> {
     file: &'a File,
+    text: Option<Cow<'a, str>>,
     line_starts: Vec<usize>,
-    tree: Option<(&'a Document, Node, Option<&'a str>)>,
+    tree: Option<(&'a Document, Node, Option<String>)>,
 }
 
 impl<'a> Locator<'a> {
     pub fn new(file: &'a File) -> Self {
-        Self { file, line_starts: Vec::new(), tree: None }
+        Self { file, text: None, line_starts: Vec::new(), tree: None }
     }
 
     /// The tree of a manifest as it was written.
     pub fn tree(&mut self, manifest: &'a Manifest) -> Option<&Node> {
-        let (document, text) = (&manifest.document, &self.file.text);
+        if self.text.is_none() {
+            self.text = self.file.text();
+        }
+        let (document, text) = (&manifest.document, self.text.as_deref()?);
         if self.tree.as_ref().is_none_or(|(known, ..)| *known != document) {
             let mut comments = document.text(text).lines().take_while(|line| line.is_empty() || line.starts_with('#'));
-            let template = comments.find_map(|line| line.strip_prefix("# Source:")).map(str::trim);
+            let template = comments.find_map(|line| line.strip_prefix("# Source:")).map(|name| name.trim().to_owned());
             self.tree = Some((document, document.reread(text)?, template));
         }
         let (_, tree, _) = self.tree.as_ref()?;
         manifest.item.map_or(Some(tree), |index| list_items(tree)?.get(index))
+    }
+
+    /// The text of a manifest's document, once its tree has been asked for.
+    pub fn text(&self, manifest: &Manifest) -> &str {
+        manifest.document.text(self.text.as_deref().unwrap_or_default())
     }
 
     pub fn locate(&mut self, manifest: &'a Manifest, places: &[Place]) -> Option<Location> {
@@ -53,12 +64,12 @@ impl<'a> Locator<'a> {
         let lines = || marks.iter().map(|(span, _)| span.start.line);
         let excerpt =
             self.lines(lines().min()?, lines().max()?).or_else(|| self.lines(span.start.line, span.start.line));
-        let template = self.tree.as_ref().and_then(|(.., template)| template.map(str::to_owned));
+        let template = self.tree.as_ref().and_then(|(.., template)| template.clone());
         Some(Location { file: display_name(&self.file.path), template, span, marks, excerpt })
     }
 
     fn lines(&mut self, first: u32, last: u32) -> Option<(u32, String)> {
-        let text = &self.file.text;
+        let text = self.text.as_deref()?;
         if self.line_starts.is_empty() {
             self.line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         }

@@ -4,6 +4,8 @@ mod classify;
 mod kustomize;
 mod locate;
 
+use std::borrow::Cow;
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -27,10 +29,23 @@ pub struct Options<'a> {
 
 pub struct File {
     pub path: PathBuf,
-    pub text: String,
+    text: Text,
     pub manifests: Vec<Manifest>,
     pub errors: Vec<FileError>,
     pub skip: Option<Skip>,
+}
+
+/// Most files of a folder have no finding, so their text is read again instead of being kept.
+enum Text {
+    /// A named file may be a pipe.
+    Kept(String),
+    OnDisk {
+        hash: u64,
+    },
+}
+
+fn hash(text: &str) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(text)
 }
 
 pub struct Manifest {
@@ -64,7 +79,7 @@ impl File {
     fn failed(error: FileError) -> Self {
         Self {
             path: error.file.clone().into(),
-            text: String::new(),
+            text: Text::Kept(String::new()),
             manifests: Vec::new(),
             errors: vec![error],
             skip: None,
@@ -119,12 +134,17 @@ impl File {
         }
         manifests.shrink_to_fit();
         let errors = errors.into_iter().map(|error| FileError::at(path, error)).collect();
-        Self {
-            path: path.clone(),
-            text: if manifests.is_empty() { String::new() } else { text },
-            manifests,
-            errors,
-            skip,
+        let text = if found.is_named { Text::Kept(text) } else { Text::OnDisk { hash: hash(&text) } };
+        Self { path: path.clone(), text, manifests, errors, skip }
+    }
+
+    /// `None` if the file has changed since it was read.
+    fn text(&self) -> Option<Cow<'_, str>> {
+        match &self.text {
+            Text::Kept(text) => Some(text.into()),
+            Text::OnDisk { hash: known } => {
+                read_text(&self.path).ok().filter(|text| hash(text) == *known).map(Cow::Owned)
+            }
         }
     }
 }

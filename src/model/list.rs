@@ -1,7 +1,8 @@
 //! Finds the objects in a document: itself, or the items of a list.
 
-use super::{Head, WorkloadKind};
+use super::{Head, Kind, STORED_KINDS, WorkloadKind, api_group};
 use crate::syntax::{Node, SyntaxError};
+use crate::text::{is_typo_of, unknown_name};
 
 /// The `apiVersion` and `kind` that a node states.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,12 +24,22 @@ impl<'a> Stated<'a> {
     }
 
     /// `inherited` stands in for an item that states nothing.
-    pub fn head(self, inherited: Self, custom: &[WorkloadKind]) -> Result<Head, &'static str> {
+    pub fn head(self, inherited: Self, custom: &[WorkloadKind]) -> Result<Head, String> {
         match (self.api_version.or(inherited.api_version), self.kind.or(inherited.kind)) {
-            (Some(api_version), Some(kind)) => Ok(Head::new(api_version, kind, custom)),
-            (None, Some(_)) => Err("the object has no `apiVersion`"),
-            (_, None) => Err("not a Kubernetes object: it has no `kind`"),
+            (Some(api_version), Some(kind)) => spelled_right(Head::new(api_version, kind, custom)),
+            (None, Some(_)) => Err("the object has no `apiVersion`".into()),
+            (_, None) => Err("not a Kubernetes object: it has no `kind`".into()),
         }
+    }
+}
+
+/// The API server refuses `kind: deployment`. Passing it as a kind that Berth does not judge would hide that.
+fn spelled_right(head: Head) -> Result<Head, String> {
+    let in_group = STORED_KINDS.iter().filter(|served| api_group(served.api_version) == api_group(&head.api_version));
+    match in_group.map(|served| served.name).find(|name| head.kind == Kind::Other && is_typo_of(&head.kind_name, name))
+    {
+        Some(meant) => Err(unknown_name("kind", &head.kind_name, [meant])),
+        None => Ok(head),
     }
 }
 
@@ -48,7 +59,7 @@ pub fn objects_in<'a>(document: &'a Node, custom: &[WorkloadKind]) -> Vec<Result
     };
     let object = |node: &'a Node| {
         let head = match list_items(node).filter(|_| !std::ptr::eq(node, document)) {
-            Some(_) => Err("a List cannot stand inside a List"),
+            Some(_) => Err("a List cannot stand inside a List".into()),
             None => Stated::by(node).head(inherited, custom),
         };
         head.map(|head| (head, node)).map_err(|cause| SyntaxError::new(node.span.start, cause))

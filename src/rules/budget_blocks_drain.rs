@@ -42,7 +42,7 @@ fn starves(budget: &BudgetSpec, covered: &[&Object], facts: Facts<'_>) -> Option
         return Some(format!("`{field}: {share}` counts replicas, and {names} has no controller to ask"));
     }
     (replicas > 0 && budget.desired_healthy(replicas)? >= replicas)
-        .then(|| format!("`{field}: {share}` leaves none of the {} of {names} to evict", count(replicas, "replica")))
+        .then(|| format!("`{field}: {share}` leaves no pod to evict: {names} has {}", count(replicas, "replica")))
 }
 
 fn check(cx: &Context<'_>, budget: &Budget, report: &mut Report) {

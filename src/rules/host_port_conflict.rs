@@ -47,8 +47,9 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
         let state = if other.is_terminating() { ", terminating" } else { "" };
         format!("{port} by {who} on {node}{state}")
     };
-    let mut is_clearing = room.taken.iter().map(|node| others_on(node).all(|(other, _)| other.is_terminating()));
-    let soon_free = if pod.is_daemon() { is_clearing.all(|clearing| clearing) } else { is_clearing.any(|clearing| clearing) };
+    let maybe_clearing = room.taken.clone().and(&cluster.ports.clearing);
+    let clearing = maybe_clearing.iter().filter(|node| others_on(*node).all(|(other, _)| other.is_terminating())).count();
+    let soon_free = clearing >= if pod.is_daemon() { room.taken.len() } else { 1 };
     let nodes = match (room.taken.len(), room.usable.len()) {
         (1, 1) => "the only eligible node".into(),
         (taken, usable) if taken == usable => format!("all {usable} eligible nodes"),

@@ -116,8 +116,10 @@ fn home(key: &str) -> Option<(&'static str, &'static str)> {
 fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
     // Nearly every key of a manifest gets here, and nearly none shares this much with a watched one.
     let shares_an_end = |name: &str| {
-        let same = |ours: Option<&str>, theirs: Option<&str>| ours.zip(theirs).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
-        same(key.get(..3), name.get(..3)) || same(key.get(key.len().saturating_sub(3)..), name.get(name.len() - 3..))
+        let pairs = || key.bytes().zip(name.bytes()).take(3);
+        let last_pairs = || key.bytes().rev().zip(name.bytes().rev()).take(3);
+        let same = |(ours, theirs): (u8, u8)| ours.eq_ignore_ascii_case(&theirs);
+        key.len().abs_diff(name.len()) <= 2 && (pairs().all(same) || last_pairs().all(same))
     };
     let (name, home) = HOMES.into_iter().find(|(name, _)| shares_an_end(name) && is_typo_of(key, name))?;
     LOOKALIKES.iter().all(|real| distance(key, real) > distance(key, name)).then_some((name, home))

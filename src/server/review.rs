@@ -152,6 +152,7 @@ impl Route {
 }
 
 /// An object of the request. The API server names the kind first, so that it can be read on the spot.
+#[expect(clippy::large_enum_variant, reason = "two of these live on the stack; a box would cost every request")]
 enum Slot<'de> {
     Read(Option<Object>),
     Later(Option<&'de RawValue>),

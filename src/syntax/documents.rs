@@ -89,7 +89,13 @@ impl<'a> Splitter<'a> {
         // What is not JSON may still be flow-style YAML.
         match parse_yaml(text, start.line, &mut self.copy_budget) {
             Ok(node) => Ok(node.map(|node| (document, node))),
-            Err(error) => Err(json.and_then(Result::err).filter(|_| text.contains("\":")).unwrap_or(error)),
+            Err(mut error) => {
+                // It looks like a space, and comes along when YAML is copied from a web page.
+                if let Some((before, _)) = text.split_once('\u{a0}') {
+                    error.message += &format!(" (line {} has a no-break space)", start.after(before).line);
+                }
+                Err(json.and_then(Result::err).filter(|_| text.contains("\":")).unwrap_or(error))
+            }
         }
     }
 }

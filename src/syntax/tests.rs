@@ -75,6 +75,7 @@ fn a_broken_document_names_its_line_and_hides_no_other() {
     assert_eq!(error("a: 1\n--- {b: 2}").at.line, 2);
     assert_eq!(error("{\n\"a\": 1\n\"b\": 2}").at.line, 3);
     assert_eq!(error("  a: 1\nb: 2").at.line, 2);
+    assert!(error("a: 1\nb:\u{a0}2\nc: 3").message.contains("line 2 has a no-break space"));
     assert!(error("a\0:\0").message.contains("UTF-16"));
 }
 

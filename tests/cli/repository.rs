@@ -59,12 +59,16 @@ fn an_unreadable_file_is_reported_with_its_line_and_hides_no_finding() {
         ("a.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {annotations: {a: '{{ b }}'}}\nspec:\n  a: 1\n   b: 2\n"),
         ("b.yaml", "apiVersion: apps/v1\nkind: Deployment\nspec:\n  replicas: '3'\n"),
         ("c.yaml", &example("web.yaml")),
+        ("cased.yaml", "apiVersion: apps/v1\nkind: deployment\n"),
     ]);
     std::fs::File::create(files.path().join("d.yaml")).unwrap().set_len(65 << 20).unwrap();
     let run = berth(&files, "validate . missing.yaml -o json");
     let errors: Vec<_> =
         run.json()["errors"].as_array().unwrap().iter().map(|error| json!([error["file"], error["line"]])).collect();
-    assert_eq!(json!(errors), json!([["a.yaml", 6], ["b.yaml", 4], ["d.yaml", null], ["missing.yaml", null]]));
+    assert_eq!(
+        json!(errors),
+        json!([["a.yaml", 6], ["b.yaml", 4], ["cased.yaml", 1], ["d.yaml", null], ["missing.yaml", null]])
+    );
     assert!(run.code == 2 && run.findings() == CONFLICT && run.out.contains("limit of 64 MiB"));
 }
 

@@ -53,6 +53,7 @@ impl Server {
     pub fn connect(&self) -> Stream {
         let mut roots = RootCertStore::empty();
         roots.add(self.identity.cert.der().clone()).unwrap();
+        #[allow(deprecated, reason = "only one provider is compiled in")]
         let builder = ClientConfig::builder().with_root_certificates(roots);
         let config = match &self.client {
             Some(client) => {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use slab::Slab;
 
 use super::node_set::{ValueIndex, remove_from};
@@ -15,7 +14,7 @@ use crate::text::Str;
 #[derive(Default)]
 pub struct Nodes {
     slots: Slab<Slot>,
-    by_name: HashMap<Str, NodeId>,
+    by_name: BTreeMap<Str, NodeId>,
     all: NodeSet,
     cordoned: NodeSet,
     /// The nodes whose allocatable resources are known.
@@ -100,14 +99,11 @@ impl Nodes {
 
     /// The first `count` in name order.
     pub fn first(&self, set: &NodeSet, count: usize) -> Vec<NodeRef<'_>> {
-        let mut first: Vec<(&str, NodeId)> = Vec::with_capacity(count + 1);
-        for node in set.iter().map(|id| (self.name(id), id)) {
-            if first.len() < count || first.last().is_some_and(|last| node < *last) {
-                first.insert(first.partition_point(|earlier| *earlier < node), node);
-                first.truncate(count);
-            }
+        // A few nodes are quicker sorted than found among thousands of names.
+        if set.len() <= 32 {
+            return self.names(set).into_iter().filter_map(|name| self.find(name)).take(count).collect();
         }
-        first.into_iter().filter_map(|(_, id)| self.get(id)).collect()
+        self.by_name.values().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
     }
 
     /// "a, b, c and 12 more".

@@ -16,6 +16,8 @@ pub struct Ports {
     taken: HashMap<i64, BTreeMap<[Str; 3], NodeSet>>,
     /// The pods of each node that hold any port.
     holders: HashMap<NodeId, Vec<PodId>>,
+    /// The nodes on which one of those is terminating.
+    pub clearing: NodeSet,
 }
 
 fn key(port: HostPort<'_>, pod: PodRef<'_>) -> [Str; 3] {
@@ -28,6 +30,9 @@ impl Ports {
         let mut ports = pod.spec().held_ports().peekable();
         if ports.peek().is_some() {
             self.holders.entry(node).or_default().push(pod.id);
+            if pod.is_terminating() {
+                self.clearing.insert(node);
+            }
         }
         ports.for_each(|port| {
             self.taken.entry(port.number).or_default().entry(key(port, pod)).or_default().insert(node)
@@ -43,6 +48,7 @@ impl Ports {
                 self.taken.remove(&port.number);
             }
         }
+        self.clearing.remove(node);
         // `nodeName` can put two holders of one port on a node, so the others take theirs again.
         let others = self.holders.remove(&node).into_iter().flatten().filter(|id| *id != pod.id);
         others.filter_map(|id| pods.get(id)).for_each(|other| self.take(other));
