@@ -89,7 +89,9 @@ class Case(unittest.TestCase):
         self.api = Client(self.plane)
         for kind in ("deployments", "replicasets", "daemonsets", "statefulsets"):
             self.api.must("DELETE", f"/apis/apps/v1/namespaces/{self.ns}/{kind}")
-        self.api.must("DELETE", f"/api/v1/namespaces/{self.ns}/replicationcontrollers", {"propagationPolicy": "Background"})
+        self.api.must(
+            "DELETE", f"/api/v1/namespaces/{self.ns}/replicationcontrollers", {"propagationPolicy": "Background"}
+        )
         eventually(lambda: not self.api.must("DELETE", self.pods_path, {"gracePeriodSeconds": 0})["items"], "no pods")
         self.api.must("DELETE", "/api/v1/nodes")
 
@@ -117,7 +119,11 @@ class Case(unittest.TestCase):
         for name in names:
             size = {"cpu": "4", "memory": "16Gi", "pods": "110"}
             meta = {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}}
-            body = {"metadata": meta, "spec": {"taints": list(taints)}, "status": {"allocatable": size, "capacity": size}}
+            body = {
+                "metadata": meta,
+                "spec": {"taints": list(taints)},
+                "status": {"allocatable": size, "capacity": size},
+            }
             self.api.must("POST", "/api/v1/nodes", body)
         self.wait_for_cache()
 

@@ -29,7 +29,9 @@ class Admission(Case):
                     stored = self.api.must("GET", f"/api/v1/namespaces/{self.ns}")
                     stored["metadata"]["annotations"] = {key: ""}
                     path = f"/api/v1/namespaces/{self.ns}/{subresource}"
-                    self.denied(self.kubectl("replace", "--raw", path, "-f", "-", stdin=stored), "namespace-empty-selector")
+                    self.denied(
+                        self.kubectl("replace", "--raw", path, "-f", "-", stdin=stored), "namespace-empty-selector"
+                    )
 
     def test_the_selector_reaches_a_pod_created_in_the_same_instant_as_its_namespace(self):
         for number in range(20):
@@ -38,7 +40,9 @@ class Admission(Case):
             made = self.api.must("POST", f"/api/v1/namespaces/{name}/pods?dryRun=All", pod("p"))
             self.assertEqual(made["spec"]["nodeSelector"], {"lane": f"l{number}"})
         both = [namespace("instant", {KEYS[0]: "lane=a"}), pod("p", {"namespace": "instant"}, nodeSelector={"x": "y"})]
-        made = self.plane.kubectl("create", "-o", "jsonpath={.spec.nodeSelector}", "-f", "-", stdin="".join(map(json.dumps, both)))
+        made = self.plane.kubectl(
+            "create", "-o", "jsonpath={.spec.nodeSelector}", "-f", "-", stdin="".join(map(json.dumps, both))
+        )
         self.assertEqual(json.loads(self.passes(made).stdout), {"lane": "a", "x": "y"})
 
     def test_default_tolerations_are_merged(self):
@@ -94,7 +98,9 @@ class Admission(Case):
 
 
 class OptionalMutations(Case):
-    policy = policy(mutations={"avoid-control-plane": True, "remove-empty-selector": True, "rewrite-deprecated-labels": True})
+    policy = policy(
+        mutations={"avoid-control-plane": True, "remove-empty-selector": True, "rewrite-deprecated-labels": True}
+    )
 
     def test_the_api_server_takes_every_patch(self):
         self.nodes("open-master", labels={CONTROL_PLANE: "", "kubernetes.io/arch": "arm64"})
@@ -102,6 +108,12 @@ class OptionalMutations(Case):
         self.passes(self.apply(namespace("emptied", {SELECTOR: "", "keep": "me"})))
         annotations = self.api.must("GET", "/api/v1/namespaces/emptied")["metadata"]["annotations"]
         self.assertEqual((SELECTOR in annotations, annotations["keep"]), (False, "me"))
-        self.passes(self.apply(workload("Deployment", "web", {"replicas": 4}, nodeSelector={"beta.kubernetes.io/arch": "arm64"})))
+        self.passes(
+            self.apply(
+                workload("Deployment", "web", {"replicas": 4}, nodeSelector={"beta.kubernetes.io/arch": "arm64"})
+            )
+        )
         for made in self.running("web", 4):
-            self.assertEqual((made["spec"]["nodeName"], made["spec"]["nodeSelector"]), ("worker", {"kubernetes.io/arch": "arm64"}))
+            self.assertEqual(
+                (made["spec"]["nodeName"], made["spec"]["nodeSelector"]), ("worker", {"kubernetes.io/arch": "arm64"})
+            )

@@ -25,7 +25,12 @@ class DrainCase(Case):
             self.apply(
                 {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": self.ns}, "spec": disk},
                 {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "pages"}, "spec": claim},
-                workload("ReplicationController", "wiki", {"replicas": 3}, volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "pages"}}]),
+                workload(
+                    "ReplicationController",
+                    "wiki",
+                    {"replicas": 3},
+                    volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "pages"}}],
+                ),
             )
         )
         name = self.running("wiki", 3)[0]["metadata"]["name"]
@@ -88,16 +93,23 @@ class Drain(DrainCase):
                 errors = "\n".join(line for line in whole.stderr.splitlines() if not line.startswith("Warning"))
                 blocked = set(re.findall(rf"{self.ns}/([\w-]+)", errors))
                 # One blocked pod keeps kubectl from saying what it would evict, so ask again without those.
-                rest = self.kubectl("drain", "a", "--dry-run=server", *flags, f"--pod-selector=pod notin ({','.join(blocked)})")
+                rest = self.kubectl(
+                    "drain", "a", "--dry-run=server", *flags, f"--pod-selector=pod notin ({','.join(blocked)})"
+                )
                 evicted = set(re.findall(rf"evicting pod {self.ns}/([\w-]+)", self.passes(rest).stdout))
                 code, plan = self.plan("a", *flags)
-                sets = {outcome: {name for name in plan if plan[name]["outcome"] == outcome} for outcome in ("evict", "skip", "blocked")}
+                sets = {
+                    outcome: {name for name in plan if plan[name]["outcome"] == outcome}
+                    for outcome in ("evict", "skip", "blocked")
+                }
                 self.assertEqual(sets, {"evict": evicted, "blocked": blocked, "skip": everyone - evicted - blocked})
                 self.assertEqual(code, whole.returncode)
 
     def two_under_a_budget(self, **fields):
         self.nodes("a", labels={"disk": "ssd"})
-        self.passes(self.apply(workload("Deployment", "db", {"replicas": 2}, **fields), budget("db", "db", maxUnavailable=1)))
+        self.passes(
+            self.apply(workload("Deployment", "db", {"replicas": 2}, **fields), budget("db", "db", maxUnavailable=1))
+        )
         self.running("db", 2)
         path = f"/apis/policy/v1/namespaces/{self.ns}/poddisruptionbudgets/db"
         eventually(lambda: self.api.must("GET", path)["status"]["disruptionsAllowed"] == 1, "the budget")

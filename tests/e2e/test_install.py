@@ -48,7 +48,9 @@ class Install(unittest.TestCase):
         folder.mkdir()
         for name, text in by_name(objects_of(plane, rendered))["ConfigMap", "berth-policy"]["data"].items():
             (folder / name).write_text(text)
-        shown = subprocess.run([BERTH, "policy", "show", "--policy", folder], capture_output=True, text=True, check=True)
+        shown = subprocess.run(
+            [BERTH, "policy", "show", "--policy", folder], capture_output=True, text=True, check=True
+        )
         self.assertRegex(shown.stdout, r"(?s)maxAction: warn.*host-network-used: deny")
 
     def test_the_service_account_can_do_no_more_than_it_needs(self):
@@ -61,5 +63,7 @@ class Install(unittest.TestCase):
             ("patch", "nodes", "default"),
             ("patch", "validatingwebhookconfiguration/other", "default"),
         ):
-            answer = plane.kubectl("auth", "can-i", verb, what, "-n", where, "--as=system:serviceaccount:berth-system:berth")
+            answer = plane.kubectl(
+                "auth", "can-i", verb, what, "-n", where, "--as=system:serviceaccount:berth-system:berth"
+            )
             self.assertEqual(answer.stdout.strip(), "no", (verb, what))

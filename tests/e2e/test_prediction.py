@@ -55,12 +55,16 @@ class Prediction(Case):
         self.nodes("a", "b")
         self.passes(self.apply(workload("StatefulSet", "edge", port=443)))
         self.assertEqual(self.passes(self.kubectl("scale", "statefulset/edge", "--replicas=2")).stderr, "")
-        self.assertIn("[host-port-capacity]", self.passes(self.kubectl("scale", "statefulset/edge", "--replicas=3")).stderr)
+        self.assertIn(
+            "[host-port-capacity]", self.passes(self.kubectl("scale", "statefulset/edge", "--replicas=3")).stderr
+        )
         self.assertIn("free ports", self.unschedulable("edge"))
 
     def test_the_cache_follows_pods_and_nodes(self):
         def expect(text, **fields):
-            eventually(lambda: (text in self.warnings(**fields)) if text else not self.warnings(**fields), text or "silence")
+            eventually(
+                lambda: (text in self.warnings(**fields)) if text else not self.warnings(**fields), text or "silence"
+            )
 
         self.nodes("a")
         expect("[no-matching-node]", nodeSelector={"disk": "ssd"})
@@ -85,8 +89,17 @@ class Prediction(Case):
         self.nodes("a")
         self.control_plane_node()
         self.installation.switch_off()
-        admin = workload("Deployment", "admin", {"replicas": 2}, nodeSelector={CONTROL_PLANE: ""}, tolerations=[{"operator": "Exists"}])
-        admin["spec"]["template"]["spec"]["containers"][0] |= {"env": [{"name": "A", "value": "hunter2"}], "args": ["hunter2"]}
+        admin = workload(
+            "Deployment",
+            "admin",
+            {"replicas": 2},
+            nodeSelector={CONTROL_PLANE: ""},
+            tolerations=[{"operator": "Exists"}],
+        )
+        admin["spec"]["template"]["spec"]["containers"][0] |= {
+            "env": [{"name": "A", "value": "hunter2"}],
+            "args": ["hunter2"],
+        }
         self.passes(self.apply(admin, pod("ssh", {"labels": {"app": "ssh"}}, port=22)))
         self.running("admin", 2)
         self.running("ssh", 1)
@@ -97,9 +110,18 @@ class Prediction(Case):
         self.assertEqual(snapshot.read_text(), self.cli("snapshot").stdout)
         self.assertNotIn("hunter2", snapshot.read_text())
         live = self.cli("audit", "-o", "json")
-        self.assertEqual((live.returncode, live.stdout), (1, self.cli("audit", "-o", "json", "--cluster", snapshot).stdout))
-        denials = [f for f in json.loads(live.stdout)["findings"] if f["action"] == "deny" and f["object"].get("namespace") == self.ns]
-        self.assertEqual([(f["object"]["name"], f["rule"]) for f in denials], [("admin", "control-plane-requested"), ("ssh", "host-port-forbidden")])
+        self.assertEqual(
+            (live.returncode, live.stdout), (1, self.cli("audit", "-o", "json", "--cluster", snapshot).stdout)
+        )
+        denials = [
+            f
+            for f in json.loads(live.stdout)["findings"]
+            if f["action"] == "deny" and f["object"].get("namespace") == self.ns
+        ]
+        self.assertEqual(
+            [(f["object"]["name"], f["rule"]) for f in denials],
+            [("admin", "control-plane-requested"), ("ssh", "host-port-forbidden")],
+        )
         self.assertIn("2 pods run on master today", denials[0]["message"])
         overrides = self.plane.folder / "overrides.yaml"
         overrides.write_text(self.passes(self.cli("audit", "--suggest-overrides")).stdout)
@@ -107,6 +129,8 @@ class Prediction(Case):
 
     def test_a_missing_verb_is_named(self):
         config = self.plane.write_kubeconfig("tenant", self.plane.tokens["tenant"])
-        run = subprocess.run([BERTH, "audit", "--live", "--kubeconfig", config], capture_output=True, text=True, check=False)
+        run = subprocess.run(
+            [BERTH, "audit", "--live", "--kubeconfig", config], capture_output=True, text=True, check=False
+        )
         self.assertEqual((run.returncode, run.stdout), (2, ""))
         self.assertIn('cannot list resource "pods"', run.stderr)

@@ -19,8 +19,10 @@ READ = {
     "keys": HEAD + "spec: {y: a, off: b, 010: c, 1.0: d, 1.5: e}\n",
     "nulls": HEAD + "spec:\n  a:\n  b: [~, x]\n",
     "duplicates": HEAD + "spec:\n  a: {x: 1}\n  a: {z: 2}\n",
-    "merges": HEAD + "spec:\n  a: &a {k: 1, p: 1}\n  b: &b {k: 2}\n  c: {k: 0, <<: *a}\n  d: {<<: *a, k: 0}\n  e: {<<: [*b, *a]}\n",
-    "blocks": HEAD + "spec:\n  a: |\n    one\n      two\n  b: >-\n    one\n    two\n  c: [one,\n  two]\n  d: |\n    last",
+    "merges": HEAD
+    + "spec:\n  a: &a {k: 1, p: 1}\n  b: &b {k: 2}\n  c: {k: 0, <<: *a}\n  d: {<<: *a, k: 0}\n  e: {<<: [*b, *a]}\n",
+    "blocks": HEAD
+    + "spec:\n  a: |\n    one\n      two\n  b: >-\n    one\n    two\n  c: [one,\n  two]\n  d: |\n    last",
     "empty documents": "---\n# nothing\n--- # comment\nnull\n---\n" + HEAD + "---\n",
     "document end": HEAD + "...\nignored: true\n---\n" + HEAD,
     "json stream": JSON % "a" + JSON % "b" + "\n" + JSON % "c",
@@ -61,7 +63,9 @@ class Reading(unittest.TestCase):
         path = plane.folder / "manifest.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         theirs = plane.kubectl("patch", "--local", "--type=merge", "-p", "{}", "-o", "json", "-f", path)
-        return theirs, subprocess.run([BERTH, "mutate", path, "-o", "json"], capture_output=True, text=True, check=False)
+        return theirs, subprocess.run(
+            [BERTH, "mutate", path, "-o", "json"], capture_output=True, text=True, check=False
+        )
 
     def test_the_objects_are_the_same(self):
         for name, content in (READ | ENCODED).items():

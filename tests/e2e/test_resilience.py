@@ -26,7 +26,9 @@ class Resilience(Case):
         return base64.b64decode(found["data"][key]).decode() if status == 200 else ""
 
     def bundles(self):
-        found = (self.api.must("GET", f"{WEBHOOKS}/{kind}webhookconfigurations/berth") for kind in ("validating", "mutating"))
+        found = (
+            self.api.must("GET", f"{WEBHOOKS}/{kind}webhookconfigurations/berth") for kind in ("validating", "mutating")
+        )
         return {base64.b64decode(item["webhooks"][0]["clientConfig"].get("caBundle", "")).decode() for item in found}
 
     @contextlib.contextmanager
@@ -44,7 +46,9 @@ class Resilience(Case):
                     faults.append(answer)
                 if sent[0] % 10 == 0:
                     hook = api.must("GET", f"{WEBHOOKS}/validatingwebhookconfigurations/berth")["webhooks"][0]
-                    context = ssl.create_default_context(cadata=base64.b64decode(hook["clientConfig"]["caBundle"]).decode())
+                    context = ssl.create_default_context(
+                        cadata=base64.b64decode(hook["clientConfig"]["caBundle"]).decode()
+                    )
                     for replica in self.installation.replicas:
                         with socket.create_connection(("127.0.0.1", replica.port)) as raw:
                             context.wrap_socket(raw, server_hostname="berth.berth-system.svc").close()
@@ -115,7 +119,9 @@ class Resilience(Case):
             self.installation.write_policy(policy(hostPorts={"allow": []}))
             eventually(lambda: on_port_80() == 403, "the new policy")
             self.installation.write_policy(policy(rules={"host-port-forbiden": "ignore"}))
-            eventually(lambda: self.berth.metric('berth_reloads_total{source="policy",result="failure"}') == 1, "the failure")
+            eventually(
+                lambda: self.berth.metric('berth_reloads_total{source="policy",result="failure"}') == 1, "the failure"
+            )
             self.assertEqual((on_port_80(), self.berth.metric('berth_reload_ok{source="policy"}')), (403, 0))
         errors = [line["error"] for line in self.berth.log_lines() if line["level"] == "ERROR"]
         self.assertRegex(errors[0], "policy.yaml:1:.*did you mean `host-port-forbidden`")
@@ -136,7 +142,9 @@ class Resilience(Case):
 
     def assert_cache_equals_cluster(self, node):
         self.wait_for_cache()
-        self.api.must("POST", f"{self.pods_path}?dryRun=All", pod("p", nodeSelector={"kubernetes.io/hostname": node}, port=80))
+        self.api.must(
+            "POST", f"{self.pods_path}?dryRun=All", pod("p", nodeSelector={"kubernetes.io/hostname": node}, port=80)
+        )
         self.assertEqual(self.api.warnings, [])
         eventually(lambda: self.berth.metric("berth_cache_staleness_seconds") == 0, "fresh watches")
 
@@ -145,7 +153,9 @@ class Resilience(Case):
 
         def while_down():
             eventually(lambda: self.berth.metric('berth_cache_staleness_seconds{kind="Node"}') > 0, "staleness")
-            self.assertEqual((self.berth.get("/readyz")[0], self.berth.metric('berth_cache_objects{kind="Node"}')), (200, 1))
+            self.assertEqual(
+                (self.berth.get("/readyz")[0], self.berth.metric('berth_cache_objects{kind="Node"}')), (200, 1)
+            )
 
         self.plane.restart_api_server(while_down)
         self.api = Client(self.plane)
@@ -178,12 +188,23 @@ class Resilience(Case):
         own = "/api/v1/namespaces/berth-system/pods"
         eventually(lambda: len(self.api.must("GET", own)["items"]) == 2, "Berth's pods")
         before = {item["metadata"]["uid"] for item in self.api.must("DELETE", own)["items"]}
-        eventually(lambda: len({item["metadata"]["uid"] for item in self.api.must("GET", own)["items"]} - before) == 2, "new pods")
+        eventually(
+            lambda: len({item["metadata"]["uid"] for item in self.api.must("GET", own)["items"]} - before) == 2,
+            "new pods",
+        )
         self.installation.apply("base")
         eventually(lambda: self.installation.probe() == 201, "failing open")
 
     def test_a_missing_verb_keeps_berth_unready_and_says_so(self):
-        self.passes(self.kubectl("patch", "clusterrole/berth", "--type=json", "-p", '[{"op": "replace", "path": "/rules/1/verbs", "value": ["list"]}]'))
+        self.passes(
+            self.kubectl(
+                "patch",
+                "clusterrole/berth",
+                "--type=json",
+                "-p",
+                '[{"op": "replace", "path": "/rules/1/verbs", "value": ["list"]}]',
+            )
+        )
         replica = self.installation.spawn()
         eventually(lambda: "cannot watch" in replica.get("/readyz")[1], "the cause")
         link = replica.connect()

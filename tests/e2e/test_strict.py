@@ -38,7 +38,9 @@ class Strict(Case):
 
     def test_a_toleration_added_on_update(self):
         tolerations = self.tenant.must("GET", f"{self.pods_path}/waiting")["spec"]["tolerations"] + BLANKET
-        self.refused("PATCH", f"{self.pods_path}/waiting", {"spec": {"tolerations": tolerations}}, "control-plane-tolerated")
+        self.refused(
+            "PATCH", f"{self.pods_path}/waiting", {"spec": {"tolerations": tolerations}}, "control-plane-tolerated"
+        )
 
     def test_a_gated_pods_update(self):
         self.tenant.must("POST", self.pods_path, pod("gated", schedulingGates=GATE))
@@ -54,10 +56,17 @@ class Strict(Case):
             binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": name}, "target": {"name": "master"}}
             for path in (f"{self.pods_path}/{name}/binding", f"/api/v1/namespaces/{self.ns}/bindings"):
                 self.refused("POST", path, binding, "control-plane-requested")
-        self.tenant.must("POST", f"{self.pods_path}/waiting/binding", binding | {"metadata": {"name": "waiting"}, "target": {"name": "worker"}})
+        self.tenant.must(
+            "POST",
+            f"{self.pods_path}/waiting/binding",
+            binding | {"metadata": {"name": "waiting"}, "target": {"name": "worker"}},
+        )
 
     def test_the_namespace_subresources(self):
-        for annotations in ({SELECTOR: f"{CONTROL_PLANE}="}, {"scheduler.alpha.kubernetes.io/defaultTolerations": json.dumps(BLANKET)}):
+        for annotations in (
+            {SELECTOR: f"{CONTROL_PLANE}="},
+            {"scheduler.alpha.kubernetes.io/defaultTolerations": json.dumps(BLANKET)},
+        ):
             for subresource in ("", "/status", "/finalize"):
                 stored = self.api.must("GET", f"/api/v1/namespaces/{self.ns}")
                 stored["metadata"]["annotations"] = annotations
@@ -66,7 +75,12 @@ class Strict(Case):
     def test_a_forged_owner(self):
         for kind in ("DaemonSet", "ReplicaSet"):
             owner = {"apiVersion": "apps/v1", "kind": kind, "name": "x", "uid": "1", "controller": True}
-            self.refused("POST", self.pods_path, pod("p", {"ownerReferences": [owner]}, tolerations=BLANKET), "control-plane-tolerated")
+            self.refused(
+                "POST",
+                self.pods_path,
+                pod("p", {"ownerReferences": [owner]}, tolerations=BLANKET),
+                "control-plane-tolerated",
+            )
 
     def test_a_forged_mirror_annotation(self):
         mirror = pod("p", {"annotations": {"kubernetes.io/config.mirror": "x"}}, nodeName="master")
