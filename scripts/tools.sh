@@ -20,3 +20,15 @@ need() {
 need_control_plane() {
   need kube-apiserver:kubernetes-server=1.34.3 kubectl:kubernetes-client=1.34.3 etcd:etcd openssl:openssl python3:python
 }
+
+# conda-forge's Prometheus has no promtool. Debian's is unpacked rather than installed, so that no service starts.
+need_promtool() {
+  local prefix=${BERTH_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/berth/tools}-debian
+  export PATH=$PATH:$prefix/usr/bin
+  command -v promtool >/dev/null && return
+  mkdir -p "$prefix"
+  [ "$(id -u)" != 0 ] || apt-get update -qq
+  local package=prometheus
+  ! apt-cache show promtool 2>/dev/null | grep -q '^Package' || package=promtool
+  (cd "$prefix" && apt-get download -qq "$package" && dpkg-deb --extract ./"$package"_*.deb . && rm ./*.deb)
+}

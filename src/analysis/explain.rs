@@ -156,6 +156,7 @@ fn notes(
     let pools: Vec<_> =
         terms.policy.pools.iter().filter(|pool| pool.could_take(pod)).map(|pool| quoted(&pool.name)).collect();
     let notes = [
+        (!facts.cluster.nodes.are_known(), "no nodes are known; pass --cluster or --live with some".into()),
         (
             !spec.node_name.is_empty() && pod.node_name.is_none(),
             format!("it is on {} already; this is where it could go if it were new", spec.node_name),

@@ -45,7 +45,7 @@ pub struct Shared {
     /// The kubeconfig context to use; implies --live
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// The namespace of manifests that name none; for a cluster, the only one to judge
+    /// The namespace of manifests that name none; for `audit`, the only one to judge
     #[arg(short, long)]
     pub namespace: Option<String>,
     /// Judge as if this user had sent the request

@@ -72,6 +72,9 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     };
     let node_selector = parse(&args.selector).context("invalid --selector")?;
     let pod_selector = parse(&args.pod_selector).context("invalid --pod-selector")?;
+    if args.shared.namespace.is_some() {
+        complain("note", "as in kubectl, a drain covers all namespaces; --pod-selector narrows it");
+    }
     let mut session = args.shared.require_cluster()?.load()?;
     let (cluster, terms) = (&mut *session.cluster, Terms::new(&session.policy, &session.user, session.now));
     let nodes = chosen_nodes(args, &node_selector, &cluster.nodes)?;

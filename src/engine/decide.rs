@@ -66,18 +66,21 @@ pub(super) fn findings(
 /// Only what is new is denied. A change of scale does not even repeat the findings that have nothing to do with it.
 fn excuse_old(findings: &mut Vec<Finding>, old: &[Violation], is_scale: bool) {
     let mut worst: HashMap<(usize, &str), i64> = HashMap::default();
-    for violation in old {
-        let magnitude = worst.entry((violation.rule, &violation.value)).or_default();
+    for (violation, part) in
+        old.iter().flat_map(|violation| violation.value.split('\n').map(move |part| (violation, part)))
+    {
+        let magnitude = worst.entry((violation.rule, part)).or_default();
         *magnitude = violation.magnitude.max(*magnitude);
     }
-    findings.retain_mut(|Finding { action, violation, .. }| {
-        let is_old =
-            worst.get(&(violation.rule, violation.value.as_str())).is_some_and(|worst| *worst >= violation.magnitude);
+    findings.retain_mut(|Finding { rule, action, violation, .. }| {
+        let was_as_bad =
+            |part: &str| worst.get(&(violation.rule, part)).is_some_and(|worst| *worst >= violation.magnitude);
+        let is_old = violation.value.split('\n').all(was_as_bad);
         if is_old && *action == Action::Deny {
             *action = Action::Warn;
             violation.message += " (not new, so not denied)";
         }
-        !(is_old && is_scale && violation.magnitude == 0)
+        !(is_old && is_scale) || (rule.topic == Topic::Prediction && violation.magnitude > 0)
     });
 }
 

@@ -74,6 +74,6 @@ impl Exception {
 /// One line of flow-style YAML.
 impl fmt::Display for Exception {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&crate::syntax::to_flow_yaml(&self.to_json("...")))
+        crate::syntax::write_flow_yaml(&self.to_json("..."), out)
     }
 }

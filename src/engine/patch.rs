@@ -34,7 +34,11 @@ pub fn mutate(request: &Request<'_>, policy: &Policy, facts: Facts<'_>) -> Mutat
     // The slim model leaves out empty fields, so a missing, null or empty parent is replaced whole, which always applies.
     let views = match object.pods().next() {
         Some(pod) => {
-            let view = |spec: &PodSpec| json!({"spec": spec});
+            let view = |spec: &PodSpec| {
+                let (node_selector, affinity, tolerations) =
+                    (spec.node_selector.clone(), spec.affinity.clone(), spec.tolerations.clone());
+                json!({"spec": PodSpec { node_selector, affinity, tolerations, ..PodSpec::default() }})
+            };
             changed_spec(&cx, pod, |_| true, &mut mutated.ids).map(|changed| (view(pod.spec), view(&changed)))
         }
         None => {

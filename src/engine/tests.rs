@@ -152,6 +152,38 @@ fn only_what_is_new_is_denied() {
 }
 
 #[test]
+fn reordering_or_easing_a_violation_is_not_new_but_making_it_work_is() {
+    let (scenario, web) =
+        (Scenario::in_cluster().under("rules: {no-matching-node: deny}"), |pod: &str| workload("Deployment", "", pod));
+    let clash = |values: &str| {
+        web(&format!("nodeSelector: {{d: a}}, {}", terms(&[&format!("{{key: d, operator: In, values: [{values}]}}")])))
+    };
+    let update = scenario.updating(&clash("b, c"));
+    update.expect(&clash("c, b"), "warn:affinity-unsatisfiable").expect(&clash("c"), "warn:affinity-unsatisfiable");
+    update.expect(&clash("c, e"), "deny:affinity-unsatisfiable");
+
+    let sized = |selector: &str, cpu: u32| {
+        web(&format!("nodeSelector: {{{selector}}}, containers: [{{resources: {{requests: {{cpu: {cpu}}}}}}}]"))
+    };
+    scenario
+        .updating(&sized("d: a", 1))
+        .expect(&sized("d: a", 2), "warn:no-matching-node")
+        .expect(&sized("d: b", 1), "deny:no-matching-node");
+    scenario
+        .updating(&sized("", 60))
+        .expect(&sized("", 50), "warn:no-matching-node")
+        .expect(&sized("", 70), "deny:no-matching-node");
+
+    let master = "nodeSelector: {node-role.kubernetes.io/control-plane: ''}";
+    let tolerating =
+        web(&format!("{master}, tolerations: [{{key: node-role.kubernetes.io/control-plane, operator: Exists}}]"));
+    for facts in [Scenario::in_cluster(), Scenario::default()] {
+        facts.updating(&web(master)).expect(&tolerating, "deny:control-plane-requested");
+        facts.updating(&tolerating).expect(&tolerating, "warn:control-plane-requested");
+    }
+}
+
+#[test]
 fn scaling_down_passes_and_scaling_further_up_does_not() {
     let stateful =
         workload("StatefulSet", "replicas: 5", &format!("nodeSelector: {{pool: general}}, {}", ports(&[22, 80])));

@@ -59,7 +59,9 @@ fn the_slim_model_agrees_with_k8s_openapi() {
     assert_agrees::<apps::Deployment>(
         json!({"metadata": metadata, "spec": {"replicas": 0, "strategy": limits, "template": template}}),
     );
-    assert_agrees::<apps::DaemonSet>(json!({"metadata": metadata, "spec": {"updateStrategy": limits}}));
+    assert_agrees::<apps::DaemonSet>(
+        json!({"metadata": metadata, "spec": {"updateStrategy": limits, "template": template}}),
+    );
     assert_agrees::<apps::StatefulSet>(
         json!({"metadata": metadata, "spec": {"template": template, "ordinals": {"start": 2}, "volumeClaimTemplates": [{"metadata": {"name": "d"}}]}}),
     );

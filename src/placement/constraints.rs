@@ -141,6 +141,19 @@ impl<'a> Requirement<'a> {
         if let Test::In(values) = self.test { values } else { &[] }
     }
 
+    /// One line for each value that it lists, so that their order does not matter and fewer of them are nothing new.
+    pub fn parts(&self) -> String {
+        match self.test {
+            Test::In(values) => {
+                values.iter().map(|value| format!("{}={value}", self.key)).collect::<Vec<_>>().join("\n")
+            }
+            Test::NotIn(values) => {
+                values.iter().map(|value| format!("{}!={value}", self.key)).collect::<Vec<_>>().join("\n")
+            }
+            _ => self.to_string(),
+        }
+    }
+
     /// "`disk=ssd` (nodeSelector)".
     pub fn with_origin(&self) -> String {
         format!("`{}` ({})", clip(&self.to_string(), 400), self.origin)

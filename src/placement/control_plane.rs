@@ -83,7 +83,8 @@ impl ControlPlane {
                 _ => NO_SCHEDULE,
             };
             toleration.reaches(&marker.key, effect)
-                && (toleration.operator == "Exists" || marker.has_value(&toleration.value))
+                && (toleration.operator == "Exists"
+                    || (!toleration.key.is_empty() && marker.has_value(&toleration.value)))
         };
         self.taints.iter().find(opens).map(|marker| marker.key.as_str())
     }

@@ -1,7 +1,7 @@
 //! Lays policy files over the built-in default, and refuses what they get wrong.
 
 use super::schema::{PolicyFile, PoolSpec, Unset};
-use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, Spec, Written};
+use super::{Action, DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, Spec, Written};
 use crate::model::{Kind, NO_SCHEDULE, Stated, Taint, label};
 use crate::placement::{ControlPlane, Pool};
 use crate::syntax::{Node, Path, Position, SyntaxError, Value, documents, read_strict};
@@ -62,6 +62,9 @@ impl Layers {
                 let message = unknown_name("mutation", id, known_mutations.iter().copied());
                 return fault(path.field("mutations").entry(id), message);
             }
+        }
+        if spec.max_action == Some(Action::Ignore) {
+            return fault(Path::of("spec.maxAction"), "`maxAction` must be deny, warn or audit".into());
         }
         for (index, exception) in spec.overrides.iter().enumerate() {
             if exception.reason.trim().is_empty() {

@@ -29,6 +29,7 @@ fn layers_merge_key_by_key_and_only_overrides_add_up() {
 #[test]
 fn errors_name_the_line_and_the_nearest_valid_name() {
     for (spec, line, words) in [
+        ("maxAction: ignore", 4, "deny, warn or audit"),
         ("hostPort: {}", 4, "did you mean `hostPorts`"),
         ("rules:\n    node-name-set: warn\n    no-matching-nodes: deny", 6, "did you mean `no-matching-node`"),
         ("rules:\n    node-name-set: warning", 5, "did you mean `warn`"),

@@ -274,7 +274,7 @@ impl PortRange {
 
     pub fn contains(self, port: HostPort<'_>) -> bool {
         (i64::from(self.first)..=i64::from(self.last)).contains(&port.number)
-            && self.protocol.is_none_or(|protocol| protocol == port.protocol)
+            && self.protocol.is_none_or(|protocol| protocol.eq_ignore_ascii_case(port.protocol))
     }
 
     pub fn covers(self, other: Self) -> bool {

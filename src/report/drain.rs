@@ -84,7 +84,7 @@ pub fn write_nodes(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
             trouble.chain(more).collect::<Vec<_>>().join("; "),
         ]
     };
-    let heading = ["NODE", "RESULT", "EVICTS", "IN THE WAY"].map(String::from);
+    let heading = ["NODE", "RESULT", "EVICTS", "BLOCKED OR STRANDED PODS"].map(String::from);
     write_table("", &[heading].into_iter().chain(nodes.iter().map(row)).collect::<Vec<_>>(), out)?;
     let blocked = nodes.iter().filter(|node| node.blocked).count();
     writeln!(

@@ -55,7 +55,7 @@ pub fn write(
         )?;
     }
     let headline = match &explanation.scheduler_message {
-        _ if !nodes.are_known() => "No nodes are known; pass --cluster or --live.".into(),
+        _ if !nodes.are_known() => "Where it fits is not known.".into(),
         Some(message) => message.clone(),
         None => format!(
             "Fits {} of {}: {}",

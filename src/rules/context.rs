@@ -1,18 +1,17 @@
 //! What a rule may look at. Anything costly is worked out when it is first asked for, so a plain pod pays for none.
 
 use std::cell::OnceCell;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Deref;
 
 use super::{Inspection, Report, Rule, Violation};
-use crate::model::{HostPort, Kind, Labels, Object, PodSource, label};
+use crate::model::{HostPort, Kind, Object, PodSource, label};
 use crate::placement::filters::Reach;
 use crate::placement::solver::Clash;
 use crate::placement::volumes::{Claim, reaching, shared_claims};
 use crate::placement::{Facts, Imposed, NODE_NAME, NodeId, NodeSet, Nodes, Origin, Pool, Profile, Requirement};
 use crate::policy::{Action, Policy, Settings};
 use crate::syntax::Path;
-use crate::text::{Str, count, listed};
+use crate::text::{count, listed};
 
 /// The way by which an object reached Berth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,24 +248,14 @@ impl<'a> PodView<'a> {
         let culprits = clashes.iter().flatten().filter_map(|r| Some((r.path(self.path(""))?, r)));
         let mut culprits = culprits.filter(|(path, _)| seen.insert(path.clone())).take(MAX_MARKS);
         let first = culprits.next();
-        let mut value: Vec<_> = clashes.iter().flatten().map(|requirement| requirement.to_string()).collect();
-        value.sort();
-        let violation = report.add(value.join(","), first.as_ref().map_or(fallback, |(path, _)| path.clone()), message);
+        let value: Vec<String> = clashes.iter().flatten().map(|requirement| requirement.parts()).collect();
+        let violation =
+            report.add(value.join("\n"), first.as_ref().map_or(fallback, |(path, _)| path.clone()), message);
         violation.label(first.map(|(_, requirement)| format!("requires `{requirement}`")).unwrap_or_default());
         for (path, requirement) in culprits {
             violation.also(path, format!("requires `{requirement}`"));
         }
         violation
-    }
-
-    /// Stands for all that decides which nodes suit the pod, so that a change to any of it counts as new.
-    pub fn fingerprint(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        let spec = self.spec;
-        let selector: &Labels = &spec.node_selector;
-        let keys: Vec<Str> = self.topology_keys().map(Str::from).collect();
-        (selector, spec.required_terms(), self.node_name, self.requests(), keys).hash(&mut hasher);
-        hasher.finish()
     }
 }
 

@@ -29,9 +29,17 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     for bid in bids(pod) {
         let (value, path, how) = match bid {
             Bid::Names(node) => (node.to_owned(), pod.path("nodeName"), format!("is put on the control-plane node {}", quoted(node))),
-            Bid::Selects(wanted) => (wanted.to_string(), pod.place_of(wanted), format!("selects the control plane with {}", wanted.with_origin())),
+            Bid::Selects(wanted) => (wanted.parts(), pod.place_of(wanted), format!("selects the control plane with {}", wanted.with_origin())),
         };
-        report.add(value, path, format!("the pod {how}{}", running_there(pod))).hint(HINT);
+        report.add(value, path, format!("the pod {how}{}", running_there(pod))).hint(HINT).magnitude(can_land(pod).into());
+    }
+}
+
+/// An update that removes the last obstacle is new, although the request is old.
+fn can_land(pod: &PodView<'_>) -> bool {
+    match pod.cx.nodes() {
+        Some(_) => pod.reach().permitted.overlaps(pod.control_plane()),
+        None => pod.tolerations().any(|(toleration, _)| pod.cx.policy().control_plane.taint_opened_by(toleration).is_some()),
     }
 }
 

@@ -67,9 +67,9 @@ fn check(source: &Source<'_>, report: &mut Report) {
 fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
     let spec = specs.iter().find(|spec| trail.starts_with(spec.steps()));
     let level = spec.and_then(|spec| trail.get(spec.steps().len()..)).and_then(Level::at);
-    let is_free = level.is_none() && trail.last().and_then(Step::key).is_some_and(|key| FREE_MAPS.contains(&key));
+    let is_free = || level.is_none() && trail.last().and_then(Step::key).is_some_and(|key| FREE_MAPS.contains(&key));
     let path_of = |key: &Str| {
-        Path::from(trail.to_vec()).step(if is_free { Step::Entry(key.clone()) } else { Step::Field(key.clone()) })
+        Path::from(trail.to_vec()).step(if is_free() { Step::Entry(key.clone()) } else { Step::Field(key.clone()) })
     };
     let mut empty_parent: Option<&Entry> = None;
     for entry in map.entries() {
@@ -78,7 +78,7 @@ fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
             empty_parent = Some(entry).filter(|_| entry.node.is_null() && (level.is_some_and(|l| l.is_watched) || home(key).is_some()));
             continue;
         }
-        let watched = resembled(key).filter(|_| !is_free || !matches!(entry.node.value, Value::Scalar(..)));
+        let watched = resembled(key).filter(|_| !is_free() || !matches!(entry.node.value, Value::Scalar(..)));
         let (message, hint) = match (watched, empty_parent, level) {
             (Some((name, _)), _, Some(level)) if level.fields.contains(&name) => {
                 (format!("{} is not a field, so it is dropped", quoted(key)), format!("write `{name}`"))

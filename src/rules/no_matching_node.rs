@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::placement::Constraints;
+use crate::placement::{Constraints, Requirement};
 use crate::placement::diagnosis::why_ineligible;
 use crate::placement::filters::{Filters, selected};
 
@@ -36,5 +36,8 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
         }
     };
     let (path, hint) = why_ineligible(pod, reach, nodes);
-    report.add(pod.fingerprint(), path, message).hint(hint);
+    let demands = pod.constraints.binding().map(Requirement::parts).chain(pod.topology_keys().chain(pod.node_name).map(String::from));
+    let is_too_large = !reach.permitted.is_empty() && reach.suitable.is_empty();
+    let size = pod.requests().amounts().fold(0_i64, |sum, (_, amount)| sum.saturating_add(amount.0));
+    report.add(demands.collect::<Vec<_>>().join("\n"), path, message).hint(hint).magnitude(if is_too_large { size } else { 0 });
 }

@@ -12,6 +12,7 @@ pub struct Violation {
     /// The position in `RULES`.
     pub rule: usize,
     /// The offending value. With the rule it tells a violation that is new from one that the old object had.
+    /// Several go one a line, and the violation is old if each of them is.
     pub value: String,
     /// How bad it is, where that can change: less of an old violation is not new.
     pub magnitude: i64,

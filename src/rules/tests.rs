@@ -126,6 +126,7 @@ fn misplaced_fields_and_their_lookalikes() {
 #[test]
 fn duplicate_keys_matter_only_if_they_differ() {
     alone().expect(&pod("nodeSelector: {a: b, a: c}"), "deny:duplicate-key");
+    alone().expect(&pod("nodeSelector: {a: b}}, spec: {containers: []"), "deny:duplicate-key");
     alone().expect(&pod("containers: [{ports: [{hostPort: 80, hostPort: 81}]}]"), "deny:duplicate-key");
     alone().expect(&pod("nodeSelector: {a: b}, nodeSelector: {a: b}, hostname: a, hostname: b"), "");
 }

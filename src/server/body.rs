@@ -13,8 +13,14 @@ use super::Settings;
 /// Bodies up to this size are bounded by the number of connections, so that large ones can never starve them.
 pub(super) const SMALL_BODY_BYTES: usize = 64 << 10;
 
+/// What an object or a list in a body may take once it is read. `{}` has two bytes, and a container over a hundred.
+const BYTES_PER_COLLECTION: usize = 128;
+/// More than the old and the new object can hold together, at the API server's limit of 3 MiB each.
+const MAX_COLLECTIONS: usize = 3_200_000;
+
 pub(super) struct BodyLimits {
     max_bytes: usize,
+    max_in_flight: usize,
     timeout: Duration,
     available: Arc<AtomicUsize>,
 }
@@ -30,7 +36,8 @@ pub(super) type Refusal = (StatusCode, String);
 impl BodyLimits {
     pub fn new(settings: &Settings) -> Self {
         let timeout = Duration::from_secs(settings.body_timeout_seconds);
-        Self { max_bytes: settings.max_body_bytes, timeout, available: Arc::new(settings.max_in_flight_bytes.into()) }
+        let max_in_flight = settings.max_in_flight_bytes;
+        Self { max_bytes: settings.max_body_bytes, max_in_flight, timeout, available: Arc::new(max_in_flight.into()) }
     }
 
     /// `declared` is the Content-Length, or 0.
@@ -66,7 +73,24 @@ impl BodyLimits {
             }
             body.extend_from_slice(&chunk);
         }
+        lease.iter_mut().try_for_each(|lease| self.lease_for_reading(&body, lease))?;
         Ok((body.freeze(), lease))
+    }
+
+    /// A review that may need more than all the shared memory is read only when no other large one is.
+    fn lease_for_reading(&self, body: &[u8], lease: &mut Lease) -> Result<(), Refusal> {
+        // Only the elements of lists can be many. Counting some in strings as well does no harm.
+        let collections = body
+            .windows(2)
+            .filter(|pair| matches!(pair, [b',' | b'[' | b' ' | b'\n' | b'\t' | b'\r', b'{' | b'[']))
+            .count();
+        if collections > MAX_COLLECTIONS {
+            return Err((
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("the body has more than the limit of {MAX_COLLECTIONS} list elements"),
+            ));
+        }
+        lease.grow_to(self.max_in_flight.min(body.len() + collections * BYTES_PER_COLLECTION))
     }
 }
 

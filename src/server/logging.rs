@@ -1,6 +1,7 @@
 //! Sets up `tracing`.
 
-use std::io::IsTerminal;
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use tracing::level_filters::LevelFilter;
@@ -15,6 +16,24 @@ use super::settings::{LogFormat, Settings};
 /// If whatever reads the log stalls, lines beyond these are dropped, so that admissions never wait for it.
 const BUFFERED_LINES: usize = 4096;
 
+const REST: Duration = Duration::from_millis(10);
+
+/// Rests after each batch. A lone line is written at once, while under load no request pays for waking the log thread.
+struct Batched(BufWriter<Stderr>);
+
+impl Write for Batched {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.0.write(line)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        // The appender would complain of a failure on standard error, which is what has just failed.
+        let _ = self.0.flush();
+        std::thread::sleep(REST);
+        Ok(())
+    }
+}
+
 /// The guard writes what is left when it is dropped.
 pub(super) fn start(settings: &Settings) -> anyhow::Result<WorkerGuard> {
     let level: LevelFilter = settings.log_level.parse().context("invalid log level")?;
@@ -23,7 +42,9 @@ pub(super) fn start(settings: &Settings) -> anyhow::Result<WorkerGuard> {
         .with_target("berth", level)
         .with_target("kube_client", LevelFilter::OFF)
         .with_default(level.min(LevelFilter::WARN));
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(BUFFERED_LINES).finish(std::io::stderr());
+    let (writer, guard) = NonBlockingBuilder::default()
+        .buffered_lines_limit(BUFFERED_LINES)
+        .finish(Batched(BufWriter::with_capacity(64 << 10, std::io::stderr())));
     let lines = fmt::layer().with_writer(writer).with_target(false);
     let is_text = settings.log_format == LogFormat::Text
         || (settings.log_format == LogFormat::Auto && std::io::stderr().is_terminal());

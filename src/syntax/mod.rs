@@ -11,6 +11,7 @@ mod tree;
 mod yaml;
 
 use std::borrow::Cow;
+use std::fmt;
 
 pub use de::{Mismatch, read_lenient, read_strict};
 pub use documents::{Document, documents};
@@ -52,21 +53,34 @@ pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error:
 }
 
 /// Writes YAML on one line, for a hint.
-pub fn to_flow_yaml(value: &serde_json::Value) -> String {
-    use serde_json::Value::{Array, Object, String as Text};
-    let is_word = |text: &str| {
-        text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-./".contains(c))
-            && scalar::resolve(text) == Scalar::Text
+pub fn write_flow_yaml(value: &serde_json::Value, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let write_text = |text: &str, out: &mut fmt::Formatter<'_>| {
+        let is_word = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | '/'))
+            && scalar::resolve(text) == Scalar::Text;
+        if is_word { out.write_str(text) } else { write!(out, "{}", serde_json::Value::from(text)) }
     };
+    let comma = |index: usize| if index == 0 { "" } else { ", " };
     match value {
-        Text(text) if is_word(text) => text.clone(),
-        Array(items) => format!("[{}]", items.iter().map(to_flow_yaml).collect::<Vec<_>>().join(", ")),
-        Object(map) => {
-            let pair =
-                |(key, value): (&String, _)| format!("{}: {}", to_flow_yaml(&key.as_str().into()), to_flow_yaml(value));
-            format!("{{{}}}", map.iter().map(pair).collect::<Vec<_>>().join(", "))
+        serde_json::Value::String(text) => write_text(text, out),
+        serde_json::Value::Array(items) => {
+            out.write_str("[")?;
+            for (index, item) in items.iter().enumerate() {
+                out.write_str(comma(index))?;
+                write_flow_yaml(item, out)?;
+            }
+            out.write_str("]")
         }
-        other => other.to_string(),
+        serde_json::Value::Object(map) => {
+            out.write_str("{")?;
+            for (index, (key, value)) in map.iter().enumerate() {
+                out.write_str(comma(index))?;
+                write_text(key, out)?;
+                out.write_str(": ")?;
+                write_flow_yaml(value, out)?;
+            }
+            out.write_str("}")
+        }
+        other => write!(out, "{other}"),
     }
 }

@@ -65,6 +65,8 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         Position { line: narrow(marker.line()).saturating_add(self.lines_before), column: narrow(marker.col() + 1) }
     }
 
+    // Events are large, and inlining spares two copies of each.
+    #[inline(always)]
     fn next(&mut self) -> Result<(Event<'a>, Span), SyntaxError> {
         match self.events.next() {
             Some(Ok((event, span))) => {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{berth, command, example, folder, policy};
 
-const NASTY: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: \"<a>&|`\\n::error::x\\e[2J\\x9b%0A\"}\nspec: {nodeName: \"]]>\\u202e\"} # \u{9b}2J\n";
+const NASTY: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: \"<a>&|`\\n::error::x\\e[2J\\x9b%0A\"}\nspec: {nodeName: \"]]>\\u202e\"} # \u{202e}\n";
 
 #[test]
 fn no_format_passes_on_control_characters_or_markup() {

@@ -72,6 +72,9 @@ fn a_review_of_27_mb_is_judged_and_a_larger_one_refused_at_once() {
     let body = ssh_pod("FILL").to_string().replace("FILL", &"\\u003c".repeat(4_501_000));
     assert!(body.len() > 27_004_208 && server.ask("POST /validate", body).1.contains("[host-port-forbidden]"));
     assert_eq!(finish(server.begin("POST /validate", b"", 40 << 20)).0, 413);
+    let dense =
+        ssh_pod("").to_string().replace("\"containers\":[", &format!("\"containers\":[{}", "{},".repeat(3_300_000)));
+    assert_eq!(server.ask("POST /validate", dense).0, 413);
 }
 
 #[test]
