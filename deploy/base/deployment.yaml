@@ -65,7 +65,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 96Mi
+              memory: 128Mi
             limits:
               memory: 512Mi
           securityContext:

@@ -35,7 +35,7 @@ clientCAConfigMap: ""
 resources:
   requests:
     cpu: 100m
-    memory: 96Mi
+    memory: 128Mi
   limits:
     memory: 512Mi
 

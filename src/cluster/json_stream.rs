@@ -4,11 +4,11 @@ use std::io::Read;
 use std::ops::Range;
 
 use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny};
 
 use super::snapshot::{Loader, is_fact, object_too_large};
 use crate::input::MAX_FILE_BYTES;
-use crate::model::{JsonObject, Stated};
+use crate::model::{JsonObject, Object, Stated, WorkloadKind};
 use crate::syntax::{Position, SyntaxError, parse_json};
 use crate::text::Str;
 
@@ -63,6 +63,12 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
 }
 
 fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) -> Result<(), SyntaxError> {
+    window.peek()?;
+    if let Some((object, length)) = in_one_pass(window.rest(), loader.custom) {
+        loader.object(object).map_err(|cause| window.error(cause))?;
+        window.next += length;
+        return Ok(());
+    }
     let (own, range) = window.value::<Type>()?;
     let text = window.text(range.clone());
     let tree = || parse_json(&text, window.position(range.start)).map(|(tree, _)| tree);
@@ -75,6 +81,16 @@ fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) ->
         },
         _ => loader.item(tree()?),
     }
+}
+
+/// The usual item, with its length: it starts with its type, is well-formed, and lies whole in the window.
+fn in_one_pass(json: &[u8], custom: &[WorkloadKind]) -> Option<(Object, usize)> {
+    let first_two_fields = json.split(|byte| *byte == b',').take(2).map(|field| field.len() + 1).sum::<usize>();
+    let own: Type = serde_json::from_slice(&[json.get(..first_two_fields.checked_sub(1)?)?, b"}"].concat()).ok()?;
+    let head = own.stated().head(Stated::default(), custom).ok().filter(is_fact)?;
+    let mut input = serde_json::Deserializer::from_slice(json);
+    let object = JsonObject { head: &head, custom }.deserialize(&mut input).ok()?;
+    Some((object, input.into_iter::<IgnoredAny>().byte_offset()))
 }
 
 struct Window<R> {
@@ -92,6 +108,10 @@ impl<R: Read> Window<R> {
         let bytes = self.bytes.get(range).unwrap_or_default();
         // Checking is several times faster than repairing, and nearly always enough.
         str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+    }
+
+    fn rest(&self) -> &[u8] {
+        self.bytes.get(self.next..).unwrap_or_default()
     }
 
     fn position(&self, offset: usize) -> Position {
@@ -159,7 +179,7 @@ impl<R: Read> Window<R> {
     fn value<T: DeserializeOwned>(&mut self) -> Result<(T, Range<usize>), SyntaxError> {
         self.peek()?;
         loop {
-            let rest = self.bytes.get(self.next..).unwrap_or_default();
+            let rest = self.rest();
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<T>();
             let (value, length) = (values.next(), values.byte_offset());
             // A value that reaches the end of the window may be a number that goes on.

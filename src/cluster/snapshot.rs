@@ -168,7 +168,7 @@ pub fn write_snapshot(cluster: &Cluster, as_yaml: bool, out: &mut impl Write) ->
     })?;
     for (index, item) in items.enumerate() {
         if as_yaml {
-            out.write_all(to_yaml(&[item]).map_err(io::Error::other)?.as_bytes())?;
+            out.write_all(to_yaml(&[item])?.as_bytes())?;
         } else {
             write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
         }

@@ -17,7 +17,7 @@ fn nodes(with_kind: bool) -> Value {
     let node = |number: usize| {
         let mut node = json!({"metadata": {"name": format!("n{number}"), "labels": {"on": "yes"}, "annotations": {"note": "é".repeat(6000)}}});
         if with_kind {
-            (node["apiVersion"], node["kind"]) = (json!("v1"), json!("Node"));
+            node = json!({"apiVersion": "v1", "kind": "Node", "metadata": node["metadata"]});
         }
         node
     };
@@ -37,6 +37,9 @@ fn every_way_of_saving_a_large_snapshot_gives_the_same_cluster() {
         pretty.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         pretty.into_bytes(),
         typed.to_string().into_bytes(),
+        list.to_string()
+            .replace(r#"{"apiVersion":"v1","kind":"Node""#, r#"{"spec":{},"apiVersion":"v1","kind":"Node""#)
+            .into_bytes(),
         list.to_string().replace(r#""on":"yes""#, r#""on":"yes"},"labels":{"on":"yes""#).into_bytes(),
         nodes(true).as_array().unwrap().iter().map(Value::to_string).collect::<String>().into_bytes(),
         to_yaml(&typed).unwrap().replace('\n', "\r\n").into_bytes(),

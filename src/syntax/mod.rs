@@ -48,8 +48,13 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// Writes block-style YAML that reads back as the same value.
-pub fn to_yaml(value: &impl serde::Serialize) -> Result<String, impl std::error::Error + Send + Sync + 'static> {
-    serde_saphyr::to_string(value)
+pub fn to_yaml(value: &impl serde::Serialize) -> std::io::Result<String> {
+    let yaml = serde_saphyr::to_string(value).map_err(std::io::Error::other)?;
+    // kubectl takes any line that starts with `---` for a separator, even a key. JSON is YAML too.
+    if yaml.lines().any(|line| line.starts_with("---")) {
+        return Ok(format!("{}\n", crate::text::printable_json(&serde_json::to_string_pretty(value)?)));
+    }
+    Ok(yaml)
 }
 
 /// Writes YAML on one line, for a hint.

@@ -142,6 +142,8 @@ fn written_yaml_reads_back_the_same() {
         "a #b",
         "- a",
         "---",
+        "---a",
+        "...",
         "a\n---\nb",
         "a\n",
         "\n a\n\n",
