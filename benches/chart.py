@@ -3,7 +3,12 @@
 import math
 import sys
 
-MEASURES = {"cpu_us_per_request": "CPU per request", "p99_us": "p99 latency", "wall_ms": "time", "peak_rss_mib": "memory"}
+MEASURES = {
+    "cpu_us_per_request": "CPU per request",
+    "p99_us": "p99 latency",
+    "wall_ms": "time",
+    "peak_rss_mib": "memory",
+}
 LEFT, ROW, DECADE = 150, 22, 170
 
 
@@ -19,7 +24,9 @@ def main() -> None:
             shapes.append(f'<text x="24" y="{y}">{MEASURES[words[0]]}</text>')
             shapes.append(f'<rect x="{LEFT}" y="{y - 13}" width="{width}" height="16" fill="#2a6f97"/>')
             shapes.append(f'<text x="{LEFT + width + 6}" y="{y}">{words[-1]}×</text>')
-    print(f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{y + 16}" font-family="sans-serif" font-size="13">')
+    print(
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="660" height="{y + 16}" font-family="sans-serif" font-size="13">'
+    )
     print('<rect width="100%" height="100%" fill="white"/>', *shapes, "</svg>", sep="\n")
 
 
