@@ -167,7 +167,7 @@ fn notes(
         ),
         (
             facts.namespace(pod.namespace()).is_none(),
-            format!("the namespace {} is not known, so no selector of its is included", quoted(pod.namespace())),
+            format!("the namespace {} is not known, so its selector is left out", quoted(pod.namespace())),
         ),
         (
             !spec.uses_default_scheduler(),

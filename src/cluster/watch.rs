@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::{AsyncBufReadExt, future::join_all};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -26,7 +26,7 @@ const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 #[derive(Default)]
 pub struct Cache {
     /// A writer holds it for one object at a time, so admissions are never stalled.
-    pub cluster: RwLock<Cluster>,
+    cluster: RwLock<Cluster>,
     is_synced: AtomicBool,
     health: Mutex<BTreeMap<Kind, Health>>,
 }
@@ -61,6 +61,11 @@ impl Cache {
     /// A cache that never changes.
     pub fn fixed(cluster: Cluster) -> Self {
         Self { cluster: cluster.into(), is_synced: true.into(), ..Self::default() }
+    }
+
+    /// Does not queue behind a waiting writer, so one slow review delays the cache but no other admission.
+    pub fn read(&self) -> RwLockReadGuard<'_, Cluster> {
+        self.cluster.read_recursive()
     }
 
     pub fn is_synced(&self) -> bool {

@@ -71,6 +71,9 @@ impl fmt::Display for Quantity {
     }
 }
 
+/// No node offers this many, so a pod that asks for more fits none either way. The cap keeps sums linear.
+const MAX_RESOURCES: usize = 512;
+
 impl Resources {
     pub fn amount(&self, resource: &str) -> Quantity {
         self.get(resource).copied().unwrap_or_default()
@@ -79,7 +82,9 @@ impl Resources {
     /// Sets each resource of `other` to `combine(ours, theirs)`.
     pub fn combine<'a>(&mut self, other: impl Iterator<Item = (&'a str, Quantity)>, combine: fn(i64, i64) -> i64) {
         for (resource, amount) in other {
-            self.insert(resource, Quantity(combine(self.amount(resource).0, amount.0)));
+            if self.iter().len() < MAX_RESOURCES || self.contains(resource) {
+                self.insert(resource, Quantity(combine(self.amount(resource).0, amount.0)));
+            }
         }
     }
 

@@ -22,6 +22,10 @@ pub(super) const RULE: Rule = Rule {
 fn check(pod: &PodView<'_>, report: &mut Report) {
     let (nodes, eligible) = (pod.nodes(), &pod.reach().eligible);
     for own in [Vec::new()].into_iter().chain(replica_claims(pod.object, pod.cx.facts)) {
+        if !own.is_empty() && own.iter().all(|claim| claim.volume().is_none()) {
+            report.skip(Missing::Volume);
+            continue;
+        }
         let claims: Vec<Claim<'_>> = own.into_iter().chain(pod.claims().iter().cloned()).collect();
         if claims.iter().any(|claim| claim.volume().is_none()) {
             report.skip(Missing::Volume);

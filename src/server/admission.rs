@@ -33,7 +33,7 @@ fn request<'a>(review: &'a Review, object: &'a Object, policy: &'a Policy) -> Re
 /// Reads what the cache has not seen yet, such as a namespace made a moment ago.
 pub(super) async fn fetch_missing(review: &Review, policy: &Policy, state: &State) -> Result<Vec<Object>, String> {
     let (Some(api), Some(object)) = (&state.api, &review.object) else { return Ok(Vec::new()) };
-    let missing = missing_facts(&request(review, object, policy), policy, Facts::of(&state.cache.cluster.read()));
+    let missing = missing_facts(&request(review, object, policy), policy, Facts::of(&state.cache.read()));
     if missing.is_empty() {
         return Ok(Vec::new());
     }
@@ -65,7 +65,7 @@ pub(super) fn answer(
         return Ok(Answer { json: Response::allowing(&review.uid).to_json()?, outcome: Outcome::Allowed });
     };
     let request = request(review, object, policy);
-    let cluster = state.cache.cluster.read();
+    let cluster = state.cache.read();
     let facts = Facts { fetched, ..Facts::of(&cluster) };
     let (response, outcome) = if route == Route::Mutate {
         let mutated = mutate(&request, policy, facts);

@@ -143,7 +143,7 @@ impl Metrics {
         let health = state.cache.health();
         for served in STORED_KINDS {
             let (kind, health) = ([("kind", served.name)], health.get(&served.kind).cloned().unwrap_or_default());
-            let objects = state.cache.cluster.read().count(served.kind);
+            let objects = state.cache.read().count(served.kind);
             self.cache_objects.get_or_create(&kind).set(objects as i64);
             self.cache_staleness
                 .get_or_create(&kind)
