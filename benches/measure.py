@@ -35,10 +35,10 @@ def write_load(work: Path) -> Path:
     return work / "load"
 
 
-def load(port: int, script_input: Path, connections: int, seconds: int) -> dict[str, Any]:
+def load(port: int, script_input: Path, connections: int, seconds: int, path: str = "/validate") -> dict[str, Any]:
     """Fails unless every answer has the expected verdict. With one connection it also gives percentiles."""
     mode = "serial" if connections == 1 else "parallel"
-    url = f"https://127.0.0.1:{port}/validate"
+    url = f"https://127.0.0.1:{port}{path}"
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "-s", HERE / "load.lua", url]
     output = subprocess.run([*command, "--", script_input, mode], check=True, capture_output=True).stdout
     result = json.loads(output.splitlines()[-1])
