@@ -1,6 +1,6 @@
-use super::prelude::*;
 use super::affinity_unsatisfiable::{fix, why_dead};
 use super::context::describe_clash;
+use super::prelude::*;
 use crate::placement::solver::Conjunction;
 use crate::placement::{Requirement, TermId, is_valid_term};
 
@@ -8,7 +8,9 @@ pub(super) const RULE: Rule = Rule {
     id: "affinity-dead-term",
     summary: "one required term among several, or a preferred term, can never match",
     explanation: "The other terms still work, so nobody notices until the fallback or the preference is needed.",
-    examples: Examples::new(Example::Pod("
+    examples: Examples::new(
+        Example::Pod(
+            "
             nodeSelector: {disk: ssd}
             affinity:
               nodeAffinity:
@@ -17,7 +19,10 @@ pub(super) const RULE: Rule = Rule {
                     - matchExpressions:
                         - {key: size, operator: In, values: [large]}
                     - matchExpressions:
-                        - {key: disk, operator: In, values: [hdd]}"), Example::Pod("
+                        - {key: disk, operator: In, values: [hdd]}",
+        ),
+        Example::Pod(
+            "
             affinity:
               nodeAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
@@ -25,7 +30,9 @@ pub(super) const RULE: Rule = Rule {
                     - matchExpressions:
                         - {key: size, operator: In, values: [large]}
                     - matchExpressions:
-                        - {key: disk, operator: In, values: [hdd]}")),
+                        - {key: disk, operator: In, values: [hdd]}",
+        ),
+    ),
     checks: &[Check::Pod(check)],
     ..Rule::WARNING
 };
@@ -51,7 +58,9 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
             let applies = matches!(id, TermId::Preferred(_)) && is_small && is_valid_term(term);
             applies.then(|| live.iter().map(|other| common.clash_with(term.iter().chain(*other))).collect()).flatten()
         };
-        let Some(clashes) = why_dead(pod, &common, term, id).map(|clash| vec![clash]).or_else(against_required) else { continue };
+        let Some(clashes) = why_dead(pod, &common, term, id).map(|clash| vec![clash]).or_else(against_required) else {
+            continue;
+        };
         let message = format!("{id} can never match: {}", clashes.first().map(describe_clash).unwrap_or_default());
         pod.report_clashes(&clashes, id.path(pod.path("")), message, report).hint(fix(clashes.first()));
     }

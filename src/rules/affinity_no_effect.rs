@@ -10,7 +10,9 @@ pub(super) const RULE: Rule = Rule {
         exclude nothing together, and a term that repeats another with more conditions adds nothing. The \
         search has a budget, so among hundreds of terms it may miss a pair; it never reports one that it has \
         not proven.",
-    examples: Examples::new(Example::Pod("
+    examples: Examples::new(
+        Example::Pod(
+            "
             affinity:
               nodeAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
@@ -18,13 +20,18 @@ pub(super) const RULE: Rule = Rule {
                     - matchExpressions:
                         - {key: pool, operator: NotIn, values: [spot]}
                     - matchExpressions:
-                        - {key: pool, operator: NotIn, values: [batch]}"), Example::Pod("
+                        - {key: pool, operator: NotIn, values: [batch]}",
+        ),
+        Example::Pod(
+            "
             affinity:
               nodeAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
                   nodeSelectorTerms:
                     - matchExpressions:
-                        - {key: pool, operator: NotIn, values: [spot, batch]}")),
+                        - {key: pool, operator: NotIn, values: [spot, batch]}",
+        ),
+    ),
     checks: &[Check::Pod(check)],
     ..Rule::WARNING
 };
@@ -37,20 +44,31 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     }
     let anything = Conjunction::new(&[]);
     let written = pod.constraints.required.iter().map(Vec::as_slice).enumerate();
-    let (positions, terms): (Vec<usize>, Vec<_>) = written.filter(|(_, term)| !term.is_empty() && anything.admits(*term)).unzip();
+    let (positions, terms): (Vec<usize>, Vec<_>) =
+        written.filter(|(_, term)| !term.is_empty() && anything.admits(*term)).unzip();
     let id = |at: usize| TermId::Required(positions.get(at).copied().unwrap_or_default());
     let describe = |at: usize| quoted(listed(terms.get(at).copied().unwrap_or_default()));
     if exclude_nothing(&terms) {
         let each = listed((0..terms.len()).map(describe));
         let message = format!("the required terms exclude no node, since every node matches one of {each}");
-        report.add(each, id(0).path(pod.path("")), message).label("a node that fails this term").also(id(1).path(pod.path("")), "matches another").hint(HINT);
+        report
+            .add(each, id(0).path(pod.path("")), message)
+            .label("a node that fails this term")
+            .also(id(1).path(pod.path("")), "matches another")
+            .hint(HINT);
         return;
     }
     for (narrow, wide) in covered_terms(&terms) {
         let message = format!(
             "{} ({}) has no effect: every node that it matches already matches {} ({})",
-            id(narrow), describe(narrow), id(wide), describe(wide)
+            id(narrow),
+            describe(narrow),
+            id(wide),
+            describe(wide)
         );
-        report.add(describe(narrow), id(narrow).path(pod.path("")), message).also(id(wide).path(pod.path("")), "this term is enough").hint(HINT);
+        report
+            .add(describe(narrow), id(narrow).path(pod.path("")), message)
+            .also(id(wide).path(pod.path("")), "this term is enough")
+            .hint(HINT);
     }
 }

@@ -1,5 +1,5 @@
-use super::prelude::*;
 use super::context::describe_clash;
+use super::prelude::*;
 use crate::placement::solver::{Clash, Conjunction};
 use crate::placement::{Origin, Term, TermId, is_valid_term};
 
@@ -10,20 +10,27 @@ pub(super) const RULE: Rule = Rule {
     explanation: "The `nodeSelector` and all expressions of one term must hold at once, and a label has one value. The \
         finding names the fewest requirements that clash. Above ten on one key it names a set from which \
         none can be left out.",
-    examples: Examples::new(Example::Pod("
+    examples: Examples::new(
+        Example::Pod(
+            "
             affinity:
               nodeAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
                   nodeSelectorTerms:
                     - matchExpressions:
                         - {key: disk, operator: In, values: [ssd]}
-                        - {key: disk, operator: In, values: [nvme]}"), Example::Pod("
+                        - {key: disk, operator: In, values: [nvme]}",
+        ),
+        Example::Pod(
+            "
             affinity:
               nodeAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
                   nodeSelectorTerms:
                     - matchExpressions:
-                        - {key: disk, operator: In, values: [ssd, nvme]}")),
+                        - {key: disk, operator: In, values: [ssd, nvme]}",
+        ),
+    ),
     checks: &[Check::Pod(check)],
     ..Rule::WARNING
 };
@@ -46,7 +53,12 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
 }
 
 /// The clash that keeps a term from ever matching; an empty one for an empty term. A term that is invalid has none.
-pub(super) fn why_dead<'r, 'a>(pod: &PodView<'_>, common: &Conjunction<'r, 'a>, term: &'r Term<'a>, id: TermId) -> Option<Clash<'r, 'a>> {
+pub(super) fn why_dead<'r, 'a>(
+    pod: &PodView<'_>,
+    common: &Conjunction<'r, 'a>,
+    term: &'r Term<'a>,
+    id: TermId,
+) -> Option<Clash<'r, 'a>> {
     if term.is_empty() {
         return (!pod.is_garbled(&id.path(pod.path("")))).then(Vec::new);
     }

@@ -10,23 +10,34 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::Prediction,
     summary: "required anti-affinity to its own pods leaves no room for a replica or an update",
     explanation: "Each domain of the `topologyKey` takes one pod. With more replicas than domains some stay Pending; \
-        with as many, a rolling update is stuck unless an old pod may go first. `matchLabelKeys: [pod- \
-        template-hash]` also ends that deadlock.",
-    examples: Examples::in_cluster(Example::Workload("Deployment", "replicas: 2", "
+        with as many, a rolling update is stuck unless an old pod may go first. \
+        `matchLabelKeys: [pod-template-hash]` also ends that deadlock.",
+    examples: Examples::in_cluster(
+        Example::Workload(
+            "Deployment",
+            "replicas: 2",
+            "
             nodeSelector: {pool: general}
             affinity:
               podAntiAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
                   - labelSelector: {matchLabels: {app: app}}
-                    topologyKey: kubernetes.io/hostname"), Example::Workload("Deployment", "
+                    topologyKey: kubernetes.io/hostname",
+        ),
+        Example::Workload(
+            "Deployment",
+            "
             replicas: 2
-            strategy: {rollingUpdate: {maxUnavailable: 1}}", "
+            strategy: {rollingUpdate: {maxUnavailable: 1}}",
+            "
             nodeSelector: {pool: general}
             affinity:
               podAntiAffinity:
                 requiredDuringSchedulingIgnoredDuringExecution:
                   - labelSelector: {matchLabels: {app: app}}
-                    topologyKey: kubernetes.io/hostname")),
+                    topologyKey: kubernetes.io/hostname",
+        ),
+    ),
     checks: &[Check::Scheduling(check)],
     follows: NO_NODE,
     ..Rule::WARNING
@@ -40,21 +51,31 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     for (at, term) in pod.spec.affinity.pod_anti_affinity.required.iter().enumerate() {
         let key = term.topology_key.as_str();
         let spans_revisions = !term.match_label_keys.iter().any(|label| REVISION_LABELS.contains(&label.as_str()));
-        let is_own = PodMatcher::new(term, pod.namespace(), pod.labels, pod.cx.facts).matches(pod.namespace(), pod.labels);
+        let is_own =
+            PodMatcher::new(term, pod.namespace(), pod.labels, pod.cx.facts).matches(pod.namespace(), pod.labels);
         if !is_own || !seen.insert((key, spans_revisions)) {
             continue;
         }
         if spans_revisions && pod.reach().eligible.overlaps(pod.nodes().with_key(key)) {
             report_surge(pod, key, "which its anti-affinity forbids", report);
         }
-        let Some((replicas, domains)) = pod.object.replicas().and_then(|replicas| Some((replicas, domains(pod, key, replicas)?))) else { continue };
+        let Some((replicas, domains)) =
+            pod.object.replicas().and_then(|replicas| Some((replicas, domains(pod, key, replicas)?)))
+        else {
+            continue;
+        };
         let path = pod.path("affinity.podAntiAffinity").field(REQUIRED).index(at);
         let violation = if domains < replicas {
             let message = format!(
                 "{} must keep apart by {}, but the eligible nodes have only {}, so {} will stay Pending",
-                count(replicas, "replica"), quoted(key), count(domains, "domain"), replicas - domains
+                count(replicas, "replica"),
+                quoted(key),
+                count(domains, "domain"),
+                replicas - domains
             );
-            let hint = format!("set `replicas: {domains}`, make the anti-affinity preferred, or use a topology spread constraint");
+            let hint = format!(
+                "set `replicas: {domains}`, make the anti-affinity preferred, or use a topology spread constraint"
+            );
             Some(report.add(key, Path::of("spec.replicas"), message).hint(hint))
         } else {
             let cause = format!("its pods fill every domain of {} ({domains})", quoted(key));

@@ -3,7 +3,9 @@ use foldhash::HashSet;
 
 use super::Channel;
 use crate::model::{Budget, BudgetSpec, Kind, Object, Share};
-use crate::placement::{Facts, bare_pods, budgets_over, budgets_selecting, covered_by, identity, stored_budgets, wanted_replicas};
+use crate::placement::{
+    Facts, bare_pods, budgets_over, budgets_selecting, covered_by, identity, stored_budgets, wanted_replicas,
+};
 
 pub(super) const RULE: Rule = Rule {
     id: "budget-blocks-drain",
@@ -12,19 +14,26 @@ pub(super) const RULE: Rule = Rule {
         evictions by itself, or given its workload's replicas; a HorizontalPodAutoscaler among the manifests \
         counts with its `minReplicas`. A workload that runs into a budget already in the cluster is warned, \
         never denied.",
-    examples: Examples::new(Example::Manifest("
+    examples: Examples::new(
+        Example::Manifest(
+            "
             apiVersion: policy/v1
             kind: PodDisruptionBudget
             metadata: {name: app, namespace: shop}
             spec:
               maxUnavailable: 0
-              selector: {matchLabels: {app: app}}"), Example::Manifest("
+              selector: {matchLabels: {app: app}}",
+        ),
+        Example::Manifest(
+            "
             apiVersion: policy/v1
             kind: PodDisruptionBudget
             metadata: {name: app, namespace: shop}
             spec:
               maxUnavailable: 1
-              selector: {matchLabels: {app: app}}")),
+              selector: {matchLabels: {app: app}}",
+        ),
+    ),
     checks: &[Check::Budget(check), Check::Budget(check_overlap), Check::WholePod(check_workload)],
     ..Rule::WARNING
 };
@@ -36,7 +45,8 @@ fn forbids_all(budget: &BudgetSpec) -> bool {
 /// Why the budget allows no eviction of these workloads' pods even when all are healthy.
 fn starves(budget: &BudgetSpec, covered: &[&Object], facts: Facts<'_>) -> Option<String> {
     let (field, share) = budget.limit()?;
-    let replicas = covered.iter().try_fold(0_i64, |sum, object| Some(sum.saturating_add(wanted_replicas(object, facts)?)))?;
+    let replicas =
+        covered.iter().try_fold(0_i64, |sum, object| Some(sum.saturating_add(wanted_replicas(object, facts)?)))?;
     let names = listed(covered.iter().map(|object| object.reference()));
     if budget.needs_scale() && !covered.is_empty() && covered.iter().all(|object| object.kind() == Kind::Pod) {
         return Some(format!("`{field}: {share}` counts replicas, and {names} has no controller to ask"));
@@ -59,9 +69,14 @@ fn check(cx: &Context<'_>, budget: &Budget, report: &mut Report) {
         starves(&budget.spec, &covered, cx.facts)
     };
     if let Some(cause) = cause {
-        let hint = if cause.contains("no controller") { "use a whole number in `minAvailable`" } else { "set `maxUnavailable: 1`, or run more replicas than the budget needs" };
+        let hint = if cause.contains("no controller") {
+            "use a whole number in `minAvailable`"
+        } else {
+            "set `maxUnavailable: 1`, or run more replicas than the budget needs"
+        };
         let least = if let Share::Count(number) | Share::Percent(number) = share { number } else { 0 };
-        let violation = report.add(field, Path::of("spec").field(field), format!("{cause}, so a drain would hang for ever"));
+        let violation =
+            report.add(field, Path::of("spec").field(field), format!("{cause}, so a drain would hang for ever"));
         violation.hint(hint).magnitude(if field == "minAvailable" { least } else { 0 });
     }
 }
@@ -70,20 +85,34 @@ fn check_overlap(cx: &Context<'_>, budget: &Budget, report: &mut Report) {
     let (namespace, facts) = (&cx.object.meta.namespace, cx.facts);
     let bare = bare_pods(namespace, &budget.spec, facts);
     let covered = covered_by(namespace, &budget.spec, facts).into_iter().chain(&bare);
-    let shared = covered.flat_map(|object| budgets_over(object, facts).into_iter().map(move |other| (other, object.reference().to_string())));
+    let shared = covered.flat_map(|object| {
+        budgets_over(object, facts).into_iter().map(move |other| (other, object.reference().to_string()))
+    });
     // Equal selectors overlap whether or not any pod is known.
     let twins = budgets_selecting(cx.object, facts).into_iter().map(|other| (other, "the same selector".to_owned()));
     let mut seen = HashSet::default();
-    for (other, what) in shared.chain(twins).filter(|(other, _)| other.meta.name != cx.object.meta.name && seen.insert(&other.meta.name)).take(3) {
-        let message = format!("the budget {} also covers the pods of {what}, and a pod under two budgets can never be evicted", quoted(&other.meta.name));
+    for (other, what) in shared
+        .chain(twins)
+        .filter(|(other, _)| other.meta.name != cx.object.meta.name && seen.insert(&other.meta.name))
+        .take(3)
+    {
+        let message = format!(
+            "the budget {} also covers the pods of {what}, and a pod under two budgets can never be evicted",
+            quoted(&other.meta.name)
+        );
         report.add(&other.meta.name, Path::of("spec.selector"), message).hint("keep one budget for each pod");
     }
 }
 
 /// Helm installs a budget before its workload, and scaling down never touches the budget, so look from this side too.
 fn check_workload(pod: &PodView<'_>, report: &mut Report) {
-    let Some(replicas) = pod.object.replicas().filter(|_| pod.cx.channel != Channel::Audit && !pod.object.is_managed()) else { return };
-    for (stored, budget) in stored_budgets(pod.namespace(), pod.cx.facts).filter_map(|stored| Some((stored, &stored.as_budget()?.spec))) {
+    let Some(replicas) = pod.object.replicas().filter(|_| pod.cx.channel != Channel::Audit && !pod.object.is_managed())
+    else {
+        return;
+    };
+    for (stored, budget) in
+        stored_budgets(pod.namespace(), pod.cx.facts).filter_map(|stored| Some((stored, &stored.as_budget()?.spec)))
+    {
         if forbids_all(budget) || !budget.covers(pod.labels) {
             continue;
         }
@@ -91,7 +120,8 @@ fn check_workload(pod: &PodView<'_>, report: &mut Report) {
         covered.retain(|other| identity(other) != identity(pod.object));
         covered.push(pod.object);
         if let Some(cause) = starves(budget, &covered, pod.cx.facts).filter(|_| replicas > 0) {
-            let message = format!("in the budget {}, {cause}, so a drain would hang for ever", quoted(&stored.meta.name));
+            let message =
+                format!("in the budget {}, {cause}, so a drain would hang for ever", quoted(&stored.meta.name));
             let violation = report.add(&stored.meta.name, Path::of("spec.replicas"), message);
             violation.hint("run more replicas, or set `maxUnavailable: 1` in the budget").only_warns = true;
         }

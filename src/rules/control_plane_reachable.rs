@@ -1,6 +1,6 @@
-use super::prelude::*;
 use super::control_plane_requested::running_there;
 use super::control_plane_tolerated::guarded;
+use super::prelude::*;
 use crate::model::{Namespace, Object};
 
 pub(super) const RULE: Rule = Rule {
@@ -11,7 +11,8 @@ pub(super) const RULE: Rule = Rule {
         rule is silent where the cluster has no other node. With no nodes known it follows \
         `controlPlane.schedulable`. In `berth audit` it also reports pods that run on the control plane \
         although their spec would not put them there.",
-    examples: Examples::new(Example::Pod(""), Example::Pod(r#"nodeSelector: {node-role.kubernetes.io/worker: ""}"#)).under("controlPlane: {schedulable: true}"),
+    examples: Examples::new(Example::Pod(""), Example::Pod(r#"nodeSelector: {node-role.kubernetes.io/worker: ""}"#))
+        .under("controlPlane: {schedulable: true}"),
     checks: &[Check::WholePod(check)],
     follows: &["control-plane-requested"],
     ..Rule::WARNING
@@ -22,9 +23,16 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     if is_predicted && pod.may_get_default_selector() {
         return report.skip(Missing::Namespace);
     }
-    let empty = pod.cx.namespace.and_then(Object::as_namespace).and_then(Namespace::selector).filter(|selector| selector.is_empty());
+    let empty = pod
+        .cx
+        .namespace
+        .and_then(Object::as_namespace)
+        .and_then(Namespace::selector)
+        .filter(|selector| selector.is_empty());
     let cause = match (empty, pod.cx.policy().default_selector()) {
-        (Some(empty), Some(default)) => format!(": its namespace's empty `{}` switches off the cluster default {}", empty.key, quoted(default)),
+        (Some(empty), Some(default)) => {
+            format!(": its namespace's empty `{}` switches off the cluster default {}", empty.key, quoted(default))
+        }
         (Some(empty), None) => format!(": its namespace's `{}` is empty", empty.key),
         (None, _) => String::new(),
     };
@@ -43,7 +51,8 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
 /// The nodes, for the message, and whether the pod may land there rather than only being there already.
 fn reachable(pod: &PodView<'_>) -> Option<(String, bool)> {
     let Some(nodes) = pod.cx.nodes() else {
-        return (pod.cx.policy().control_plane.schedulable && !pod.is_steered() && !pod.is_bound()).then(|| (String::new(), true));
+        return (pod.cx.policy().control_plane.schedulable && !pod.is_steered() && !pod.is_bound())
+            .then(|| (String::new(), true));
     };
     let ours = pod.control_plane();
     if ours.is_empty() || nodes.all().is_within(ours) {
@@ -55,6 +64,7 @@ fn reachable(pod: &PodView<'_>) -> Option<(String, bool)> {
         return Some((format!(" ({})", nodes.describe(&open.and(&pod.reach().suitable))), true));
     }
     // Pods that got past a taint with a toleration are `control-plane-tolerated`.
-    let is_unexplained = |node| ours.contains(node) && !(guarded.contains(node) && pod.reach().permitted.contains(node));
+    let is_unexplained =
+        |node| ours.contains(node) && !(guarded.contains(node) && pod.reach().permitted.contains(node));
     pod.cx.residents.iter().any(|resident| is_unexplained(resident.node)).then(|| (String::new(), false))
 }

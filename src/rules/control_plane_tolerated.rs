@@ -1,5 +1,5 @@
-use super::prelude::*;
 use super::control_plane_requested::running_there;
+use super::prelude::*;
 use crate::model::Taint;
 use crate::placement::NodeSet;
 
@@ -10,7 +10,10 @@ pub(super) const RULE: Rule = Rule {
     summary: "a pod tolerates a control-plane taint and nothing keeps it off those nodes",
     explanation: "A toleration without a key tolerates every taint, the control plane's too. With no nodes known, any \
         selector beyond OS and architecture counts as keeping the pod off.",
-    examples: Examples::new(Example::Pod("tolerations: [{operator: Exists}]"), Example::Pod("tolerations: [{key: dedicated, operator: Exists}]")),
+    examples: Examples::new(
+        Example::Pod("tolerations: [{operator: Exists}]"),
+        Example::Pod("tolerations: [{key: dedicated, operator: Exists}]"),
+    ),
     checks: &[Check::WholePod(check)],
     follows: &["control-plane-requested"],
     ..Rule::WARNING
@@ -23,7 +26,8 @@ pub(super) fn guarded(pod: &PodView<'_>) -> NodeSet {
 }
 
 fn check(pod: &PodView<'_>, report: &mut Report) {
-    let mut tolerations = pod.tolerations().filter(|(toleration, _)| !toleration.key.starts_with("node.kubernetes.io/")).peekable();
+    let mut tolerations =
+        pod.tolerations().filter(|(toleration, _)| !toleration.key.starts_with("node.kubernetes.io/")).peekable();
     if tolerations.peek().is_none() {
         return;
     }
@@ -37,15 +41,20 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
             !taint.is_passing() && toleration.tolerates(taint) && open.as_ref().is_some_and(|open| open.overlaps(nodes))
         };
         let actual = pod.nodes().taints().find(on_open_nodes).map(|(taint, _)| taint.key.as_str());
-        let Some(taint) = actual.or_else(|| pod.cx.policy().control_plane.taint_opened_by(toleration)) else { continue };
+        let Some(taint) = actual.or_else(|| pod.cx.policy().control_plane.taint_opened_by(toleration)) else {
+            continue;
+        };
         if pod.may_get_default_selector() {
             return report.skip(Missing::Namespace);
         }
         let nodes = open.as_ref().map_or("those nodes".into(), |open| pod.nodes().describe(open));
         let message = format!(
             "{} tolerates the control-plane taint `{taint}`, and nothing keeps the pod off {nodes}{}",
-            quoted(toleration), running_there(pod)
+            quoted(toleration),
+            running_there(pod)
         );
-        report.add(toleration, pod.toleration_path(origin), message).hint("tolerate only the taints that the pod needs, or select worker nodes");
+        report
+            .add(toleration, pod.toleration_path(origin), message)
+            .hint("tolerate only the taints that the pod needs, or select worker nodes");
     }
 }

@@ -9,9 +9,14 @@ pub(super) const RULE: Rule = Rule {
     summary: "a placement field, or a key inside or around one, stands twice with different values",
     explanation: "kubectl keeps the last and says nothing; maps are not merged. This happens when a chart prints its \
         own `nodeSelector` and the user's.",
-    examples: Examples::new(Example::Pod("
+    examples: Examples::new(
+        Example::Pod(
+            "
             nodeSelector: {disk: ssd}
-            nodeSelector: {kubernetes.io/os: linux}"), Example::Pod("nodeSelector: {disk: ssd, kubernetes.io/os: linux}")),
+            nodeSelector: {kubernetes.io/os: linux}",
+        ),
+        Example::Pod("nodeSelector: {disk: ssd, kubernetes.io/os: linux}"),
+    ),
     checks: &[Check::Source(check)],
     ..Rule::WARNING
 };
@@ -32,10 +37,13 @@ fn check(source: &Source<'_>, report: &mut Report) {
             if !matters || map.entry(&lost.key).is_none_or(|kept| kept.node.to_json() == lost.node.to_json()) {
                 continue;
             }
-            let is_label = trail.last().and_then(Step::key).is_some_and(|key| matches!(key, "nodeSelector" | "matchLabels"));
-            let path = Path::from(trail.to_vec()).step(if is_label { Step::Entry } else { Step::Field }(lost.key.clone()));
+            let is_label =
+                trail.last().and_then(Step::key).is_some_and(|key| matches!(key, "nodeSelector" | "matchLabels"));
+            let path =
+                Path::from(trail.to_vec()).step(if is_label { Step::Entry } else { Step::Field }(lost.key.clone()));
             let message = format!("{} stands twice, and the first is silently lost", quoted(&lost.key));
-            let violation = report.add(&lost.key, path.clone(), message).label("this one wins").hint("merge the two into one");
+            let violation =
+                report.add(&lost.key, path.clone(), message).label("this one wins").hint("merge the two into one");
             violation.places.push(Place { path, label: "this one is lost".into(), span: Some(lost.highlight()) });
         }
         true

@@ -1,6 +1,5 @@
 use super::prelude::*;
 
-
 pub(super) const RULE: Rule = Rule {
     id: "host-network-used",
     default: Action::Ignore,
@@ -8,7 +7,8 @@ pub(super) const RULE: Rule = Rule {
     summary: "a pod uses the host's network",
     explanation: "With `hostNetwork` a process can bind any port of the node, and neither the scheduler nor \
         `hostPorts` sees the ports that it does not declare.",
-    examples: Examples::new(Example::Pod("hostNetwork: true"), Example::Pod("")).under("rules: {host-network-used: warn}"),
+    examples: Examples::new(Example::Pod("hostNetwork: true"), Example::Pod(""))
+        .under("rules: {host-network-used: warn}"),
     checks: &[Check::Pod(check)],
     ..Rule::WARNING
 };
@@ -16,7 +16,11 @@ pub(super) const RULE: Rule = Rule {
 fn check(pod: &PodView<'_>, report: &mut Report) {
     if pod.spec.host_network {
         report
-            .add("", pod.path("hostNetwork"), "`hostNetwork` lets the pod bind any port of the node, declared or not".into())
+            .add(
+                "",
+                pod.path("hostNetwork"),
+                "`hostNetwork` lets the pod bind any port of the node, declared or not".into(),
+            )
             .hint("use the pod network, with a Service or a `hostPort`");
     }
 }

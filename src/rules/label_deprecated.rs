@@ -9,7 +9,10 @@ pub(super) const RULE: Rule = Rule {
     explanation: "Nodes may stop carrying the beta labels and `node-role.kubernetes.io/master` with any upgrade, and \
         the pod then matches none. A toleration of the `master` taint is not reported, nor is keeping off \
         both `master` and `control-plane` nodes.",
-    examples: Examples::new(Example::Pod("nodeSelector: {beta.kubernetes.io/os: linux}"), Example::Pod("nodeSelector: {kubernetes.io/os: linux}")),
+    examples: Examples::new(
+        Example::Pod("nodeSelector: {beta.kubernetes.io/os: linux}"),
+        Example::Pod("nodeSelector: {kubernetes.io/os: linux}"),
+    ),
     checks: &[Check::Pod(check)],
     ..Rule::WARNING
 };

@@ -1,5 +1,5 @@
-use super::prelude::*;
 use super::Source;
+use super::prelude::*;
 use super::source::walk;
 use crate::model::Kind;
 use crate::model::fields::Level;
@@ -13,11 +13,16 @@ pub(super) const RULE: Rule = Rule {
     explanation: "kubectl refuses unknown fields by default, but Helm, older clients and `--validate=false` drop them, \
         and the pod runs without its selector. The rule watches `nodeSelector`, `affinity`, `nodeAffinity`, \
         `tolerations` and `hostPort`, and the keys inside them, in the kinds that Berth knows.",
-    examples: Examples::new(Example::Pod("
+    examples: Examples::new(
+        Example::Pod(
+            "
             containers:
               - name: app
                 image: example.com/app:1
-                nodeSelector: {disk: ssd}"), Example::Pod("nodeSelector: {disk: ssd}")),
+                nodeSelector: {disk: ssd}",
+        ),
+        Example::Pod("nodeSelector: {disk: ssd}"),
+    ),
     checks: &[Check::Source(check)],
     ..Rule::WARNING
 };
@@ -34,8 +39,17 @@ const HOMES: [(&str, &str); 5] = [
 const LOOKALIKES: [&str; 6] = ["hostPath", "hostPID", "hostIP", "hostIPC", "podAffinity", "nodeSelectorTerms"];
 /// Maps whose keys users choose. A watched field is out of place there only if it has children.
 const FREE_MAPS: [&str; 11] = [
-    "labels", "annotations", "matchLabels", "selector", "nodeSelector", "volumeAttributes", "options", "limits",
-    "requests", "overhead", "plugins",
+    "labels",
+    "annotations",
+    "matchLabels",
+    "selector",
+    "nodeSelector",
+    "volumeAttributes",
+    "options",
+    "limits",
+    "requests",
+    "overhead",
+    "plugins",
 ];
 
 fn check(source: &Source<'_>, report: &mut Report) {
@@ -53,7 +67,8 @@ fn check(source: &Source<'_>, report: &mut Report) {
         !is_skipped
     };
     // Of a custom kind only the pod templates have a schema that is known.
-    let templates = source.object.as_workload().filter(|_| kind == Kind::Custom).map(|workload| &workload.other_templates);
+    let templates =
+        source.object.as_workload().filter(|_| kind == Kind::Custom).map(|workload| &workload.other_templates);
     match templates {
         Some(templates) => {
             for (path, node) in templates.iter().filter_map(|(path, _)| Some((path, source.tree.at(path)?))) {
@@ -75,7 +90,8 @@ fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
     for entry in map.entries() {
         let key = &entry.key;
         if level.is_some_and(|level| level.fields.contains(&key.as_str())) {
-            empty_parent = Some(entry).filter(|_| entry.node.is_null() && (level.is_some_and(|l| l.is_watched) || home(key).is_some()));
+            empty_parent = Some(entry)
+                .filter(|_| entry.node.is_null() && (level.is_some_and(|l| l.is_watched) || home(key).is_some()));
             continue;
         }
         let watched = resembled(key).filter(|_| !is_free() || !matches!(entry.node.value, Value::Scalar(..)));
@@ -85,8 +101,12 @@ fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
             }
             (Some((name, home)), ..) => {
                 let spec = spec.or(specs.first()).map_or("the pod template's spec".into(), Path::to_string);
-                let parent = if trail.is_empty() { "the top of the object".into() } else { quoted(Path::from(trail.to_vec())) };
-                (format!("{} is not a field of {parent}, so it is dropped", quoted(key)), format!("move it to `{spec}{home}.{name}`"))
+                let parent =
+                    if trail.is_empty() { "the top of the object".into() } else { quoted(Path::from(trail.to_vec())) };
+                (
+                    format!("{} is not a field of {parent}, so it is dropped", quoted(key)),
+                    format!("move it to `{spec}{home}.{name}`"),
+                )
             }
             (None, Some(Entry { key: parent, .. }), _) => (
                 format!("`{parent}` is empty, and {} stands beside it instead of under it", quoted(key)),

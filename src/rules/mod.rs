@@ -15,51 +15,78 @@ pub use source::{Inspection, Source};
 use crate::model::{Budget, Namespace};
 use crate::policy::Action;
 
-macro_rules! rules {
-    ($($module:ident,)*) => {
-        $(mod $module;)*
+mod affinity_dead_term;
+mod affinity_no_effect;
+mod affinity_unsatisfiable;
+mod anti_affinity_rollout;
+mod budget_blocks_drain;
+mod control_plane_reachable;
+mod control_plane_requested;
+mod control_plane_tolerated;
+mod cordon_tolerated;
+mod daemonset_namespace_selector;
+mod duplicate_key;
+mod eviction_local_storage;
+mod eviction_pinned_volume;
+mod host_network_used;
+mod host_port_capacity;
+mod host_port_conflict;
+mod host_port_duplicate;
+mod host_port_forbidden;
+mod host_port_rollout;
+mod label_deprecated;
+mod label_value_suspect;
+mod local_volume_unpinned;
+mod misplaced_field;
+mod namespace_control_plane;
+mod namespace_empty_selector;
+mod namespace_invalid_annotation;
+mod namespace_no_matching_node;
+mod no_matching_node;
+mod node_name_bypass;
+mod node_name_set;
+mod selector_conflict;
+mod selector_invalid;
+mod toleration_near_miss;
+mod volume_node_conflict;
 
-        /// Every rule, in the order of the documentation.
-        pub static RULES: &[Rule] = &[$($module::RULE,)*];
-    };
-}
-
-rules! {
-    namespace_empty_selector,
-    namespace_invalid_annotation,
-    namespace_control_plane,
-    namespace_no_matching_node,
-    selector_invalid,
-    misplaced_field,
-    duplicate_key,
-    selector_conflict,
-    affinity_unsatisfiable,
-    affinity_dead_term,
-    affinity_no_effect,
-    label_deprecated,
-    label_value_suspect,
-    no_matching_node,
-    daemonset_namespace_selector,
-    toleration_near_miss,
-    control_plane_requested,
-    control_plane_tolerated,
-    control_plane_reachable,
-    cordon_tolerated,
-    node_name_set,
-    node_name_bypass,
-    host_network_used,
-    host_port_forbidden,
-    host_port_duplicate,
-    host_port_conflict,
-    host_port_capacity,
-    host_port_rollout,
-    anti_affinity_rollout,
-    volume_node_conflict,
-    local_volume_unpinned,
-    eviction_local_storage,
-    eviction_pinned_volume,
-    budget_blocks_drain,
-}
+/// Every rule, in the order of the documentation.
+pub static RULES: &[Rule] = &[
+    namespace_empty_selector::RULE,
+    namespace_invalid_annotation::RULE,
+    namespace_control_plane::RULE,
+    namespace_no_matching_node::RULE,
+    selector_invalid::RULE,
+    misplaced_field::RULE,
+    duplicate_key::RULE,
+    selector_conflict::RULE,
+    affinity_unsatisfiable::RULE,
+    affinity_dead_term::RULE,
+    affinity_no_effect::RULE,
+    label_deprecated::RULE,
+    label_value_suspect::RULE,
+    no_matching_node::RULE,
+    daemonset_namespace_selector::RULE,
+    toleration_near_miss::RULE,
+    control_plane_requested::RULE,
+    control_plane_tolerated::RULE,
+    control_plane_reachable::RULE,
+    cordon_tolerated::RULE,
+    node_name_set::RULE,
+    node_name_bypass::RULE,
+    host_network_used::RULE,
+    host_port_forbidden::RULE,
+    host_port_duplicate::RULE,
+    host_port_conflict::RULE,
+    host_port_capacity::RULE,
+    host_port_rollout::RULE,
+    anti_affinity_rollout::RULE,
+    volume_node_conflict::RULE,
+    local_volume_unpinned::RULE,
+    eviction_local_storage::RULE,
+    eviction_pinned_volume::RULE,
+    budget_blocks_drain::RULE,
+];
 
 pub struct Rule {
     pub id: &'static str,

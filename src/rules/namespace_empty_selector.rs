@@ -9,15 +9,25 @@ pub(super) const RULE: Rule = Rule {
     explanation: "An empty annotation reads like \"no selector\", but unlike an absent one it switches off the \
         cluster's default node selector. Every pod of the namespace may then land on any node without a \
         taint, masters included.",
-    examples: Examples::new(Example::Namespace(r#"openshift.io/node-selector: """#), Example::Namespace("openshift.io/node-selector: region=primary")).under("defaultNodeSelector: region=primary"),
+    examples: Examples::new(
+        Example::Namespace(r#"openshift.io/node-selector: """#),
+        Example::Namespace("openshift.io/node-selector: region=primary"),
+    )
+    .under("defaultNodeSelector: region=primary"),
     checks: &[Check::Namespace(check)],
     ..Rule::WARNING
 };
 
 fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) {
-    let Some(SelectorAnnotation { key, .. }) = namespace.selector().filter(|selector| selector.is_empty()) else { return };
-    let default = cx.policy().default_selector().map_or("any cluster default".into(), |d| format!("the cluster default {}", quoted(d)));
-    let message = format!("`{key}` is empty, which switches off {default} and lets pods onto every node, masters included");
+    let Some(SelectorAnnotation { key, .. }) = namespace.selector().filter(|selector| selector.is_empty()) else {
+        return;
+    };
+    let default = cx
+        .policy()
+        .default_selector()
+        .map_or("any cluster default".into(), |d| format!("the cluster default {}", quoted(d)));
+    let message =
+        format!("`{key}` is empty, which switches off {default} and lets pods onto every node, masters included");
     report
         .add(key, Path::of("metadata.annotations").entry(key), message)
         .label("empty is not the same as absent")

@@ -1,5 +1,5 @@
-use super::prelude::*;
 use super::Source;
+use super::prelude::*;
 use crate::model::{DEFAULT_TOLERATIONS, Namespace, SelectorAnnotation, TOLERATIONS_WHITELIST, parse_tolerations};
 use crate::syntax::Step;
 
@@ -11,7 +11,10 @@ pub(super) const RULE: Rule = Rule {
         selector is `key=value` pairs joined by commas; tolerations are a JSON list. Where both selector \
         annotations stand, only `scheduler.alpha.kubernetes.io/node-selector` is merged, while OpenShift's \
         DaemonSet controller obeys both.",
-    examples: Examples::new(Example::Namespace("openshift.io/node-selector: region in (primary)"), Example::Namespace("openshift.io/node-selector: region=primary")),
+    examples: Examples::new(
+        Example::Namespace("openshift.io/node-selector: region in (primary)"),
+        Example::Namespace("openshift.io/node-selector: region=primary"),
+    ),
     checks: &[Check::Source(check_types), Check::Namespace(check)],
     ..Rule::WARNING
 };
@@ -32,9 +35,12 @@ fn check_types(source: &Source<'_>, report: &mut Report) {
 
 fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) {
     let is_garbled = |key: &str| {
-        cx.inspection.is_some_and(|found| found.is_garbled(&Path::of("metadata.annotations").step(Step::Field(key.into()))))
+        cx.inspection
+            .is_some_and(|found| found.is_garbled(&Path::of("metadata.annotations").step(Step::Field(key.into()))))
     };
-    for SelectorAnnotation { key, text, parsed } in namespace.selectors.iter().filter(|selector| !is_garbled(selector.key)) {
+    for SelectorAnnotation { key, text, parsed } in
+        namespace.selectors.iter().filter(|selector| !is_garbled(selector.key))
+    {
         if let Err(cause) = parsed {
             report
                 .add(format!("{key}={text}"), annotation(key), format!("`{key}` does not parse: {cause}"))
@@ -42,15 +48,30 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) {
         }
     }
     let written = &cx.object.meta.annotations;
-    for (key, text) in [(DEFAULT_TOLERATIONS, &written.default_tolerations), (TOLERATIONS_WHITELIST, &written.tolerations_whitelist)] {
-        if let Some((text, Err(cause))) = text.as_ref().filter(|_| !is_garbled(key)).map(|text| (text, parse_tolerations(text))) {
+    for (key, text) in
+        [(DEFAULT_TOLERATIONS, &written.default_tolerations), (TOLERATIONS_WHITELIST, &written.tolerations_whitelist)]
+    {
+        if let Some((text, Err(cause))) =
+            text.as_ref().filter(|_| !is_garbled(key)).map(|text| (text, parse_tolerations(text)))
+        {
             report
-                .add(format!("{key}={text}"), annotation(key), format!("`{key}` is not a JSON list of tolerations: {cause}"))
+                .add(
+                    format!("{key}={text}"),
+                    annotation(key),
+                    format!("`{key}` is not a JSON list of tolerations: {cause}"),
+                )
                 .hint(r#"write it like '[{"key": "dedicated", "operator": "Exists"}]'"#);
         }
     }
-    if let [SelectorAnnotation { key: loser, parsed: Ok(lost), .. }, SelectorAnnotation { key: winner, parsed: Ok(won), .. }] = &namespace.selectors[..] {
-        for (label, value, other) in won.iter().filter_map(|(label, value)| Some((label, value, lost.get(label).filter(|other| *other != value)?))) {
+    if let [
+        SelectorAnnotation { key: loser, parsed: Ok(lost), .. },
+        SelectorAnnotation { key: winner, parsed: Ok(won), .. },
+    ] = &namespace.selectors[..]
+    {
+        for (label, value, other) in won
+            .iter()
+            .filter_map(|(label, value)| Some((label, value, lost.get(label).filter(|other| *other != value)?)))
+        {
             let message = format!("`{winner}` asks for `{label}={value}`, but `{loser}` asks for `{label}={other}`");
             report
                 .add(&message, annotation(winner), message.clone())

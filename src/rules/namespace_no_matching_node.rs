@@ -9,7 +9,10 @@ pub(super) const RULE: Rule = Rule {
     summary: "a namespace's selector matches no node and no declared pool",
     explanation: "Every pod of the namespace will stay Pending. If an autoscaler creates such nodes on demand, declare \
         them under `nodePools`.",
-    examples: Examples::in_cluster(Example::Namespace("openshift.io/node-selector: pool=generl"), Example::Namespace("openshift.io/node-selector: pool=general")),
+    examples: Examples::in_cluster(
+        Example::Namespace("openshift.io/node-selector: pool=generl"),
+        Example::Namespace("openshift.io/node-selector: pool=general"),
+    ),
     checks: &[Check::Namespace(check)],
     ..Rule::WARNING
 };

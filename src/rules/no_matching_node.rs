@@ -1,7 +1,7 @@
 use super::prelude::*;
-use crate::placement::{Constraints, Requirement};
 use crate::placement::diagnosis::why_ineligible;
 use crate::placement::filters::{Filters, selected};
+use crate::placement::{Constraints, Requirement};
 
 pub(super) const RULE: Rule = Rule {
     id: "no-matching-node",
@@ -10,7 +10,10 @@ pub(super) const RULE: Rule = Rule {
     explanation: "The pod will stay Pending. The finding gives the scheduler's message and the nearest miss: a label, \
         a taint, a size or a topology key. Nodes that are merely full do not count. If an autoscaler creates \
         the nodes on demand, declare them under `nodePools`.",
-    examples: Examples::in_cluster(Example::Pod("nodeSelector: {disk: sdd}"), Example::Pod("nodeSelector: {disk: ssd}")),
+    examples: Examples::in_cluster(
+        Example::Pod("nodeSelector: {disk: sdd}"),
+        Example::Pod("nodeSelector: {disk: ssd}"),
+    ),
     checks: &[Check::Scheduling(check)],
     follows: BROKEN_CONSTRAINTS,
     ..Rule::WARNING
@@ -18,14 +21,17 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(pod: &PodView<'_>, report: &mut Report) {
     let (nodes, reach) = (pod.nodes(), pod.reach());
-    if !reach.eligible.is_empty() || pod.cx.policy().pools.iter().any(|pool| pool.could_take(pod) && pool.headroom(nodes) > 0) {
+    if !reach.eligible.is_empty()
+        || pod.cx.policy().pools.iter().any(|pool| pool.could_take(pod) && pool.headroom(nodes) > 0)
+    {
         return;
     }
     let message = match pod.node_name {
         Some(name) => {
             // A node that only the namespace's selector rules out is `node-name-bypass`.
             let own = Constraints { imposed: Vec::new(), ..pod.constraints.clone() };
-            if reach.selected.is_empty() && nodes.find(name).is_some_and(|node| selected(&own, nodes).contains(node.id)) {
+            if reach.selected.is_empty() && nodes.find(name).is_some_and(|node| selected(&own, nodes).contains(node.id))
+            {
                 return;
             }
             format!("the node {} cannot run this pod", quoted(name))
@@ -36,8 +42,16 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
         }
     };
     let (path, hint) = why_ineligible(pod, reach, nodes);
-    let demands = pod.constraints.binding().map(Requirement::parts).chain(pod.topology_keys().chain(pod.node_name).map(String::from));
+    let demands = pod
+        .constraints
+        .binding()
+        .map(Requirement::parts)
+        .chain(pod.topology_keys().chain(pod.node_name).map(String::from));
     let is_too_large = !reach.permitted.is_empty() && reach.suitable.is_empty();
     let size = pod.requests().amounts().fold(0_i64, |sum, (_, amount)| sum.saturating_add(amount.0));
-    report.add(demands.collect::<Vec<_>>().join("\n"), path, message).hint(hint).magnitude(if is_too_large { size } else { 0 });
+    report.add(demands.collect::<Vec<_>>().join("\n"), path, message).hint(hint).magnitude(if is_too_large {
+        size
+    } else {
+        0
+    });
 }

@@ -9,9 +9,14 @@ pub(super) const RULE: Rule = Rule {
     explanation: "Both skip the scheduler, which is what enforces `NoSchedule` taints, and a Binding is checked \
         against no selector. The passing `node.kubernetes.io/*` taints do not count. In `berth audit` the \
         rule reports pods that run outside their namespace's selector.",
-    examples: Examples::in_cluster(Example::Pod("nodeName: gpu-1"), Example::Pod("
+    examples: Examples::in_cluster(
+        Example::Pod("nodeName: gpu-1"),
+        Example::Pod(
+            "
             nodeSelector: {kubernetes.io/hostname: gpu-1}
-            tolerations: [{key: dedicated, value: gpu}]")),
+            tolerations: [{key: dedicated, value: gpu}]",
+        ),
+    ),
     checks: &[Check::WholePod(check), Check::Binding(check), Check::WholePod(check_residents)],
     follows: BROKEN_CONSTRAINTS,
     ..Rule::WARNING
@@ -24,13 +29,17 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
         let message = format!("the pod is put on {} past the scheduler, although {obstacle}", quoted(node.name()));
         report.add(&message, pod.path("nodeName"), message.clone()).hint("leave the choice of node to the scheduler");
     };
-    if let Some((selector, origin)) = pod.cx.imposed().selector.filter(|(selector, _)| !node.object.meta.labels.includes(selector)) {
+    if let Some((selector, origin)) =
+        pod.cx.imposed().selector.filter(|(selector, _)| !node.object.meta.labels.includes(selector))
+    {
         flag(format!("{} ({origin}) rules that node out", quoted(selector)));
     }
     if !pod.cx.is_known {
         return report.skip(Missing::Pod);
     }
-    for taint in node.node.spec.taints.iter().filter(|taint| taint.repels() && !taint.is_passing() && !pod.tolerates(taint)) {
+    for taint in
+        node.node.spec.taints.iter().filter(|taint| taint.repels() && !taint.is_passing() && !pod.tolerates(taint))
+    {
         flag(format!("it does not tolerate the taint `{taint}`"));
     }
 }

@@ -1,5 +1,5 @@
-use super::prelude::*;
 use super::context::describe_clash;
+use super::prelude::*;
 use crate::placement::solver::Conjunction;
 use crate::placement::{Origin, pairs};
 
@@ -10,7 +10,11 @@ pub(super) const RULE: Rule = Rule {
     explanation: "The namespace's selector is added to the pod's; it does not give way. With a conflicting \
         `nodeSelector` a Deployment is accepted and each of its pods refused. With a conflicting affinity \
         the pods stay Pending.",
-    examples: Examples::in_cluster(Example::Pod("nodeSelector: {pool: edge}"), Example::Pod("nodeSelector: {disk: ssd}")).under("defaultNodeSelector: pool=general"),
+    examples: Examples::in_cluster(
+        Example::Pod("nodeSelector: {pool: edge}"),
+        Example::Pod("nodeSelector: {disk: ssd}"),
+    )
+    .under("defaultNodeSelector: pool=general"),
     checks: &[Check::Pod(check)],
     ..Rule::WARNING
 };

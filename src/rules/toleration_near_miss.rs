@@ -9,7 +9,10 @@ pub(super) const RULE: Rule = Rule {
     summary: "a toleration matches no taint, but nearly matches one that keeps the pod off nodes",
     explanation: "The toleration has an old name such as `master` for `control-plane`, a typo, or another value or \
         effect. Nothing fails; the pod just never reaches those nodes.",
-    examples: Examples::in_cluster(Example::Pod("tolerations: [{key: dedicated, value: gpus}]"), Example::Pod("tolerations: [{key: dedicated, value: gpu}]")),
+    examples: Examples::in_cluster(
+        Example::Pod("tolerations: [{key: dedicated, value: gpus}]"),
+        Example::Pod("tolerations: [{key: dedicated, value: gpu}]"),
+    ),
     checks: &[Check::Scheduling(check)],
     follows: BROKEN_CONSTRAINTS,
     ..Rule::WARNING
@@ -18,10 +21,13 @@ pub(super) const RULE: Rule = Rule {
 fn check(pod: &PodView<'_>, report: &mut Report) {
     let nodes = pod.nodes();
     // Tolerations of the passing taints are there for a day that may never come.
-    let is_candidate = |t: &Toleration| !t.key.is_empty() && !t.key.starts_with("node.kubernetes.io/") && t.effect != "PreferNoSchedule";
+    let is_candidate = |t: &Toleration| {
+        !t.key.is_empty() && !t.key.starts_with("node.kubernetes.io/") && t.effect != "PreferNoSchedule"
+    };
     let mut in_the_way = None;
     for (toleration, origin) in pod.tolerations().filter(|(toleration, _)| is_candidate(toleration)) {
-        let mut known = nodes.taints().map(|(taint, _)| taint).chain(pod.cx.policy().pools.iter().flat_map(|pool| &pool.taints));
+        let mut known =
+            nodes.taints().map(|(taint, _)| taint).chain(pod.cx.policy().pools.iter().flat_map(|pool| &pool.taints));
         if known.any(|taint| toleration.tolerates(taint)) {
             continue;
         }
@@ -29,11 +35,14 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
             nodes.taints().filter(|(taint, set)| set.overlaps(&pod.reach().selected) && !pod.tolerates(taint)).collect()
         });
         let near = in_the_way.iter().filter(|(taint, _)| is_near(&toleration.key, &taint.key));
-        if let Some((taint, set)) = near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value))) {
+        if let Some((taint, set)) =
+            near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value)))
+        {
             let kept_off = (*set).clone().and(&pod.reach().selected);
             let message = format!(
                 "the toleration {} matches no taint, while `{taint}` keeps the pod off {}",
-                quoted(toleration), nodes.describe(&kept_off)
+                quoted(toleration),
+                nodes.describe(&kept_off)
             );
             let hint = format!("to run there, tolerate `{}`; otherwise remove it", Toleration::of(taint));
             report.add(toleration, pod.toleration_path(origin), message).hint(hint);
