@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Terms;
+use super::RunContext;
 use crate::engine::{Finding, Request, Verdict, judge};
 use crate::model::{Kind, Object, Owner, Reference};
 use crate::placement::{Cluster, Facts, PodRef};
@@ -17,7 +17,7 @@ pub struct Audit {
 }
 
 /// `namespace` narrows what is judged; all facts still count.
-pub fn audit(cluster: &Cluster, namespace: Option<&str>, terms: Terms<'_>) -> Audit {
+pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>) -> Audit {
     let is_wanted = |scope: &str| namespace.is_none_or(|wanted| wanted == scope);
     let mut pods: BTreeMap<Reference, Vec<PodRef<'_>>> = BTreeMap::new();
     for pod in cluster.pods.iter().filter(|pod| is_wanted(pod.namespace()) && !pod.is_finished()) {
@@ -31,13 +31,13 @@ pub fn audit(cluster: &Cluster, namespace: Option<&str>, terms: Terms<'_>) -> Au
         let owned: Vec<_> = pods.iter().filter_map(resident).collect();
         let residents: Vec<_> = owned.iter().map(|(name, node)| Resident { name, node: *node }).collect();
         judge(
-            &Request { residents: &residents, ..terms.request(object, Channel::Audit) },
-            terms.policy,
+            &Request { residents: &residents, ..context.request(object, Channel::Audit) },
+            context.policy,
             Facts::of(cluster),
         )
     };
     let is_judged = |object: &&Object| match object.kind() {
-        Kind::Namespace | Kind::Budget => true,
+        Kind::Namespace | Kind::PodDisruptionBudget => true,
         kind => kind.is_workload() && object.pods().next().is_some() && known_owner(object, cluster).is_none(),
     };
     for object in cluster.objects().filter(|object| is_wanted(object.scope())).filter(is_judged) {

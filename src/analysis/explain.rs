@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::Terms;
+use super::RunContext;
 use crate::engine::as_admitted;
 use crate::model::{Kind, LabelSelector, Labels, Object};
-use crate::placement::filters::{Absent, Filters, Outcome, Reason};
+use crate::placement::filters::{Absent, FilterResult, Filters, Reason};
 use crate::placement::volumes::{Claim, ClaimState, replica_claims, shared_claims};
-use crate::placement::{Cluster, Facts, NodeSet, PodRef, Profile, TolerationOrigin};
+use crate::placement::{AdmittedPod, Cluster, Facts, NodeSet, PodRef, TolerationOrigin};
 use crate::rules::Channel;
 use crate::text::{listed, quoted};
 
@@ -20,7 +20,7 @@ pub struct Explanation {
     pub constraints: Vec<(String, String)>,
     /// What the answer leaves out.
     pub notes: Vec<String>,
-    pub outcome: Outcome,
+    pub outcome: FilterResult,
     pub scheduler_message: Option<String>,
     /// For each reason, its nodes by the exact cause.
     pub details: BTreeMap<Reason, Vec<(String, NodeSet)>>,
@@ -55,12 +55,12 @@ pub fn explain(
     object: &Object,
     is_stored: bool,
     knows_claims: bool,
-    terms: Terms<'_>,
+    context: RunContext<'_>,
     facts: Facts<'_>,
 ) -> Vec<Explanation> {
     let gone = replaced_pods(object, facts.cluster);
-    let request = terms.request(object, if is_stored { Channel::Audit } else { Channel::Files });
-    as_admitted(&request, terms.policy, facts, |pod| {
+    let request = context.request(object, if is_stored { Channel::Audit } else { Channel::Files });
+    as_admitted(&request, context.policy, facts, |pod| {
         let nodes = &facts.cluster.nodes;
         let mut claims = shared_claims(pod, facts);
         claims.extend(replica_to_explain(pod, facts));
@@ -68,9 +68,9 @@ pub fn explain(
         let is_missing =
             |claim: &&Claim<'_>| knows_claims && !claim.is_templated() && matches!(claim.state, ClaimState::Unknown);
         if let Some(claim) = claims.iter().find(is_missing).filter(|_| outcome.refusal.is_none()) {
-            outcome = Outcome {
+            outcome = FilterResult {
                 refusal: Some(format!("persistentvolumeclaim \"{}\" not found", claim.name)),
-                ..Outcome::default()
+                ..FilterResult::default()
             };
         }
         let details = outcome
@@ -80,7 +80,7 @@ pub fn explain(
         Explanation {
             field: pod.path("").to_string(),
             constraints: constraints(pod, &claims),
-            notes: notes(pod, &claims, &outcome, terms, facts),
+            notes: notes(pod, &claims, &outcome, context, facts),
             scheduler_message: outcome.message(nodes),
             details: details.collect(),
             outcome,
@@ -89,7 +89,7 @@ pub fn explain(
 }
 
 /// The claims of the first replica of a StatefulSet that has no node, or else of the first.
-fn replica_to_explain<'a>(pod: &Profile<'a>, facts: Facts<'a>) -> Vec<Claim<'a>> {
+fn replica_to_explain<'a>(pod: &AdmittedPod<'a>, facts: Facts<'a>) -> Vec<Claim<'a>> {
     let is_stuck = |claims: &Vec<Claim<'_>>| Filters::new(pod, claims, facts).candidates().is_empty();
     replica_claims(pod.object, facts)
         .find(is_stuck)
@@ -97,9 +97,9 @@ fn replica_to_explain<'a>(pod: &Profile<'a>, facts: Facts<'a>) -> Vec<Claim<'a>>
         .unwrap_or_default()
 }
 
-fn constraints(pod: &Profile<'_>, claims: &[Claim<'_>]) -> Vec<(String, String)> {
+fn constraints(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<(String, String)> {
     let mut rows: Vec<(String, String)> =
-        pod.constraints.binding().map(|r| (r.to_string(), r.origin.to_string())).collect();
+        pod.constraints.hard_requirements().map(|r| (r.to_string(), r.origin.to_string())).collect();
     let mut add = |what: String, from: &str| rows.push((what, from.into()));
     pod.node_name.into_iter().for_each(|name| add(format!("node name={name}"), "nodeName"));
     for (toleration, origin) in
@@ -140,10 +140,10 @@ fn constraints(pod: &Profile<'_>, claims: &[Claim<'_>]) -> Vec<(String, String)>
 }
 
 fn notes(
-    pod: &Profile<'_>,
+    pod: &AdmittedPod<'_>,
     claims: &[Claim<'_>],
-    outcome: &Outcome,
-    terms: Terms<'_>,
+    outcome: &FilterResult,
+    context: RunContext<'_>,
     facts: Facts<'_>,
 ) -> Vec<String> {
     let spec = pod.spec;
@@ -154,7 +154,7 @@ fn notes(
         !spec.runtime_class_name.is_empty() && facts.get(Kind::RuntimeClass, "", &spec.runtime_class_name).is_none();
     let may_preempt = outcome.feasible.is_empty() && (spec.priority > 0 || !spec.priority_class_name.is_empty());
     let pools: Vec<_> =
-        terms.policy.pools.iter().filter(|pool| pool.could_take(pod)).map(|pool| quoted(&pool.name)).collect();
+        context.policy.pools.iter().filter(|pool| pool.could_take(pod)).map(|pool| quoted(&pool.name)).collect();
     let notes = [
         (!facts.cluster.nodes.are_known(), "no nodes are known; pass --cluster or --live with some".into()),
         (
@@ -195,7 +195,7 @@ fn notes(
 fn details(
     reason: &Reason,
     rejected: &NodeSet,
-    pod: &Profile<'_>,
+    pod: &AdmittedPod<'_>,
     claims: &[Claim<'_>],
     cluster: &Cluster,
 ) -> Vec<(String, NodeSet)> {
@@ -210,7 +210,7 @@ fn details(
         Reason::Affinity => {
             let failing = pod
                 .constraints
-                .binding()
+                .hard_requirements()
                 .take(200)
                 .map(|r| (format!("fails {} ({})", r, r.origin), all_but(nodes.matching([r]))));
             failing.collect()

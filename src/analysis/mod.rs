@@ -15,7 +15,7 @@ use crate::rules::Channel;
 
 /// What stays the same for every object of a run.
 #[derive(Clone, Copy)]
-pub struct Terms<'a> {
+pub struct RunContext<'a> {
     pub policy: &'a Policy,
     pub user: &'a User,
     pub today: Date,
@@ -25,7 +25,7 @@ pub fn utc_date(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
 
-impl<'a> Terms<'a> {
+impl<'a> RunContext<'a> {
     pub fn new(policy: &'a Policy, user: &'a User, now: Timestamp) -> Self {
         Self { policy, user, today: utc_date(now) }
     }

@@ -12,10 +12,10 @@ use jiff::tz::Offset;
 
 use super::Exit;
 use super::output::{Output, ProgressLine};
-use crate::analysis::Terms;
+use crate::analysis::RunContext;
 use crate::cluster::{Api, Connection, read_snapshots};
 use crate::input::{Excludes, load_policy};
-use crate::manifest::{File, Options, read_files};
+use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::{User, WorkloadKind};
 use crate::placement::Cluster;
 use crate::policy::{Action, Policy};
@@ -120,8 +120,8 @@ impl Shared {
 }
 
 impl Session {
-    pub fn terms(&self) -> Terms<'_> {
-        Terms::new(&self.policy, &self.user, self.now)
+    pub fn context(&self) -> RunContext<'_> {
+        RunContext::new(&self.policy, &self.user, self.now)
     }
 }
 
@@ -136,11 +136,11 @@ pub struct Manifests {
 }
 
 impl Manifests {
-    pub fn read(&self, paths: &[PathBuf], session: &Session) -> anyhow::Result<Vec<File>> {
-        self.read_with(paths, &Options { namespace: &session.namespace, custom: session.policy.workload_kinds() })
+    pub fn read(&self, paths: &[PathBuf], session: &Session) -> anyhow::Result<Vec<ManifestFile>> {
+        self.read_with(paths, &ReadOptions { namespace: &session.namespace, custom: session.policy.workload_kinds() })
     }
 
-    pub fn read_with(&self, paths: &[PathBuf], options: &Options<'_>) -> anyhow::Result<Vec<File>> {
+    pub fn read_with(&self, paths: &[PathBuf], options: &ReadOptions<'_>) -> anyhow::Result<Vec<ManifestFile>> {
         Ok(read_files(paths, &Excludes::new(&self.exclude).context("invalid --exclude")?, options))
     }
 }

@@ -32,7 +32,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if args.suggest_overrides {
         return suggest(&session, namespace, args.findings.output, out);
     }
-    let found: Audit = audit(&session.cluster, namespace, session.terms());
+    let found: Audit = audit(&session.cluster, namespace, session.context());
     if let Some(name) = namespace.filter(|_| found.objects.is_empty()) {
         bail!(unknown_name("namespace", name, session.cluster.names(Kind::Namespace).map(|(_, name)| name)));
     }
@@ -40,7 +40,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 }
 
 fn suggest(session: &Session, namespace: Option<&str>, format: Format, out: &mut Output) -> anyhow::Result<Exit> {
-    let overrides = suggested_overrides(&audit(&session.cluster, namespace, session.terms()));
+    let overrides = suggested_overrides(&audit(&session.cluster, namespace, session.context()));
     if overrides.is_empty() {
         complain("note", "nothing is denied, so no override is needed");
     }

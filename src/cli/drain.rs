@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::Exit;
 use super::args::{Plain, Shared};
 use super::output::{Output, ProgressLine, complain};
-use crate::analysis::Terms;
-use crate::analysis::drain::{Options, Outcome, plan};
+use crate::analysis::RunContext;
+use crate::analysis::drain::{DrainOptions, PodOutcome, plan};
 use crate::model::{Kind, LabelSelector};
 use crate::placement::diagnosis::unknown_node;
 use crate::placement::{Cluster, Nodes};
@@ -76,9 +76,9 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         complain("note", "as in kubectl, a drain covers all namespaces; --pod-selector narrows it");
     }
     let mut session = args.shared.require_cluster()?.load()?;
-    let (cluster, terms) = (&mut *session.cluster, Terms::new(&session.policy, &session.user, session.now));
+    let (cluster, context) = (&mut *session.cluster, RunContext::new(&session.policy, &session.user, session.now));
     let nodes = chosen_nodes(args, &node_selector, &cluster.nodes)?;
-    let options = Options {
+    let options = DrainOptions {
         pod_selector,
         ignore_daemonsets: args.ignore_daemonsets,
         delete_emptydir_data: args.delete_emptydir_data,
@@ -101,14 +101,14 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         }
     }
     if args.each {
-        return each(cluster, &nodes, &options, terms, args.output, out);
+        return each(cluster, &nodes, &options, context, args.output, out);
     }
-    let pods = plan(cluster, &nodes, &options, terms);
+    let pods = plan(cluster, &nodes, &options, context);
     match args.output {
         Plain::Text => write_pods(&pods, nodes.len() > 1, session.now, out)?,
         Plain::Json => write_json(&json!({"pods": pods, "note": CAVEAT}), out)?,
     }
-    Ok(Exit::of(pods.iter().any(|pod| pod.outcome == Outcome::Blocked), false))
+    Ok(Exit::of(pods.iter().any(|pod| pod.outcome == PodOutcome::Blocked), false))
 }
 
 fn chosen_nodes(args: &Args, selector: &LabelSelector, nodes: &Nodes) -> anyhow::Result<Vec<Str>> {
@@ -136,15 +136,15 @@ fn chosen_nodes(args: &Args, selector: &LabelSelector, nodes: &Nodes) -> anyhow:
 fn each(
     cluster: &mut Cluster,
     nodes: &[Str],
-    options: &Options,
-    terms: Terms<'_>,
+    options: &DrainOptions,
+    context: RunContext<'_>,
     format: Plain,
     out: &mut Output,
 ) -> anyhow::Result<Exit> {
     let mut progress = ProgressLine::new();
     let alone = |(index, node): (usize, &Str)| {
         progress.show(format_args!("planning node {index} of {}", nodes.len()));
-        NodePlan::new(node.clone(), plan(cluster, std::slice::from_ref(node), options, terms))
+        NodePlan::new(node.clone(), plan(cluster, std::slice::from_ref(node), options, context))
     };
     let plans: Vec<NodePlan> = nodes.iter().enumerate().map(alone).collect();
     drop(progress);

@@ -13,7 +13,7 @@ use super::output::Output;
 use crate::analysis::explain::{Explanation, explain};
 use crate::engine::judge;
 use crate::manifest::Locator;
-use crate::model::{Head, Kind, Object, Reference, STORED_KINDS};
+use crate::model::{Kind, Object, Reference, STORED_KINDS, TypeMeta};
 use crate::placement::{Cluster, Facts};
 use crate::report::{self, Row, write_json};
 use crate::rules::{Channel, Skipped};
@@ -38,7 +38,7 @@ type Explained = (Reference, Explanation, Vec<Row>);
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     let paths: Vec<PathBuf> = args.targets.iter().filter(|target| stored_name(target).is_none()).cloned().collect();
-    let knows_claims = args.shared.is_live() || session.cluster.count(Kind::Claim) > 0;
+    let knows_claims = args.shared.is_live() || session.cluster.count(Kind::PersistentVolumeClaim) > 0;
     let mut explained = Vec::new();
     for (kind, name) in args.targets.iter().filter_map(|target| stored_name(target)) {
         args.shared.require_cluster()?;
@@ -46,14 +46,18 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         explained.extend(explain_stored(&object, knows_claims, &session));
     }
     let files = args.manifests.read(&paths, &session)?;
-    let run =
-        Run { terms: session.terms(), cluster: &session.cluster, files: &files, as_update: args.manifests.as_update };
+    let run = Run {
+        context: session.context(),
+        cluster: &session.cluster,
+        files: &files,
+        as_update: args.manifests.as_update,
+    };
     run.with_judge(|judge| {
         for file in &files {
             let mut locator = Locator::new(file);
             for manifest in &file.manifests {
                 let rows = judge.rows(file, manifest, &mut locator, &mut Skipped::default());
-                let explanations = explain(&manifest.object, false, knows_claims, run.terms, judge.facts(file));
+                let explanations = explain(&manifest.object, false, knows_claims, run.context, judge.facts(file));
                 explained.extend(paired(&manifest.object, explanations, &rows));
             }
         }
@@ -78,8 +82,8 @@ fn stored_name(target: &Path) -> Option<(Kind, &str)> {
 }
 
 fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
-    let (head, cluster, namespace) = (Head::stored(kind), &session.cluster, session.namespace.as_str());
-    let Some(object) = cluster.copy_of(&head, namespace, name) else {
+    let (type_meta, cluster, namespace) = (TypeMeta::stored(kind), &session.cluster, session.namespace.as_str());
+    let Some(object) = cluster.copy_of(&type_meta, namespace, name) else {
         let elsewhere = cluster
             .names(kind)
             .filter(|(_, other)| *other == name)
@@ -89,7 +93,7 @@ fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
             || nearest(name, cluster.names(kind).filter(|(other, _)| *other == namespace).map(|(_, name)| name));
         let advice =
             elsewhere.or_else(|| similar().map(|name| format!("; did you mean `{name}`?"))).unwrap_or_default();
-        bail!("there is no {} {} in the namespace {}{advice}", head.kind_name, quoted(name), quoted(namespace));
+        bail!("there is no {} {} in the namespace {}{advice}", type_meta.kind_name, quoted(name), quoted(namespace));
     };
     match object.meta.controller().filter(|_| object.pods().next().is_none()) {
         Some(owner) => Err(anyhow!(
@@ -103,13 +107,13 @@ fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
 }
 
 fn explain_stored(object: &Object, knows_claims: bool, session: &Session) -> Vec<Explained> {
-    let (terms, facts) = (session.terms(), Facts::of(&session.cluster));
-    let findings = judge(&terms.request(object, Channel::Audit), terms.policy, facts).findings;
+    let (context, facts) = (session.context(), Facts::of(&session.cluster));
+    let findings = judge(&context.request(object, Channel::Audit), context.policy, facts).findings;
     let rows: Vec<_> = findings
         .into_iter()
         .map(|finding| (finding.violation.pod, Row::new(finding, object.reference(), None)))
         .collect();
-    paired(object, explain(object, true, knows_claims, terms, facts), &rows)
+    paired(object, explain(object, true, knows_claims, context, facts), &rows)
 }
 
 /// Gives each pod template's explanation the findings about that template.

@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use super::output::complain;
-use crate::analysis::Terms;
+use crate::analysis::RunContext;
 use crate::analysis::audit::Audit;
 use crate::engine::{Finding, Request, judge, mutate};
 use crate::input::{FileError, display_name};
-use crate::manifest::{File, Locator, Manifest, Skip, map_in_order};
+use crate::manifest::{Locator, Manifest, ManifestFile, SkipReason, map_in_order};
 use crate::model::{Body, Kind, Namespace, Object};
 use crate::placement::{Cluster, Facts, Siblings};
 use crate::policy::Action;
@@ -18,9 +18,9 @@ use crate::rules::{Channel, Skipped};
 /// The manifests of a run, as facts for each other.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    pub terms: Terms<'a>,
+    pub context: RunContext<'a>,
     pub cluster: &'a Cluster,
-    pub files: &'a [File],
+    pub files: &'a [ManifestFile],
     pub as_update: bool,
 }
 
@@ -38,10 +38,14 @@ impl Run<'_> {
                 .flat_map(|file| file.manifests.iter().map(move |manifest| (file.path.as_path(), manifest)))
         };
         // Workloads matter to others only through budgets, and DaemonSets through their ports.
-        let has_budgets = self.cluster.count(Kind::Budget) > 0
-            || manifests().any(|(_, manifest)| manifest.object.kind() == Kind::Budget);
+        let has_budgets = self.cluster.count(Kind::PodDisruptionBudget) > 0
+            || manifests().any(|(_, manifest)| manifest.object.kind() == Kind::PodDisruptionBudget);
         let is_fact = |manifest: &Manifest| match manifest.object.kind() {
-            Kind::Namespace | Kind::Volume | Kind::Claim | Kind::RuntimeClass | Kind::DaemonSet => true,
+            Kind::Namespace
+            | Kind::PersistentVolume
+            | Kind::PersistentVolumeClaim
+            | Kind::RuntimeClass
+            | Kind::DaemonSet => true,
             kind => has_budgets && kind != Kind::Other,
         };
         let facts = manifests().filter(|(_, manifest)| !manifest.is_partial && is_fact(manifest));
@@ -54,7 +58,7 @@ impl Run<'_> {
     /// A Namespace reaches its pods as the mutations leave it.
     fn admitted<'o>(self, object: &'o Object) -> Cow<'o, Object> {
         let mutated =
-            || mutate(&self.terms.request(object, Channel::Files), self.terms.policy, Facts::of(self.cluster));
+            || mutate(&self.context.request(object, Channel::Files), self.context.policy, Facts::of(self.cluster));
         let Some(annotations) =
             (object.kind() == Kind::Namespace).then(mutated).and_then(|mutated| mutated.annotations)
         else {
@@ -68,9 +72,12 @@ impl Run<'_> {
     /// `lists_clean` also records the objects that have no finding.
     pub fn report(self, lists_clean: bool) -> Report {
         let results = self.with_judge(|judge| map_in_order(self.files, |file| judge.file(file, lists_clean)));
-        let skipped = |why: Skip| self.files.iter().filter(|file| file.skip == Some(why)).count();
-        let mut report =
-            Report { other_files: skipped(Skip::NotManifest), templates: skipped(Skip::Template), ..Report::default() };
+        let skipped = |why: SkipReason| self.files.iter().filter(|file| file.skip == Some(why)).count();
+        let mut report = Report {
+            other_files: skipped(SkipReason::NotManifest),
+            templates: skipped(SkipReason::Template),
+            ..Report::default()
+        };
         for (file, (rows, clean, skipped)) in self.files.iter().zip(results) {
             report.rows.extend(rows);
             report.clean.extend(clean.into_iter().map(|object| (display_name(&file.path), object.reference())));
@@ -83,7 +90,7 @@ impl Run<'_> {
 }
 
 impl Judge<'_> {
-    pub fn facts<'f>(&'f self, file: &'f File) -> Facts<'f> {
+    pub fn facts<'f>(&'f self, file: &'f ManifestFile) -> Facts<'f> {
         Facts { siblings: Some((&self.siblings, &file.path)), ..Facts::of(self.run.cluster) }
     }
 
@@ -92,21 +99,21 @@ impl Judge<'_> {
         let old = self
             .run
             .as_update
-            .then(|| self.run.cluster.copy_of(&object.head, &object.meta.namespace, &object.meta.name))
+            .then(|| self.run.cluster.copy_of(&object.type_meta, &object.meta.namespace, &object.meta.name))
             .flatten();
         let (inspection, is_partial) = (manifest.inspection.as_deref(), manifest.is_partial);
-        work(&Request { old: old.as_ref(), inspection, is_partial, ..self.run.terms.request(object, Channel::Files) })
+        work(&Request { old: old.as_ref(), inspection, is_partial, ..self.run.context.request(object, Channel::Files) })
     }
 
     /// The findings of one manifest, each with the pod template that it is about.
     pub fn rows<'f>(
         &self,
-        file: &File,
+        file: &ManifestFile,
         manifest: &'f Manifest,
         locator: &mut Locator<'f>,
         skipped: &mut Skipped,
     ) -> Vec<(Option<usize>, Row)> {
-        let verdict = self.with_request(manifest, |request| judge(request, self.run.terms.policy, self.facts(file)));
+        let verdict = self.with_request(manifest, |request| judge(request, self.run.context.policy, self.facts(file)));
         skipped.merge(&verdict.skipped);
         let row = |finding: Finding| {
             let location = locator.locate(manifest, &finding.violation.places);
@@ -115,7 +122,7 @@ impl Judge<'_> {
         verdict.findings.into_iter().map(row).collect()
     }
 
-    fn file<'f>(&self, file: &'f File, lists_clean: bool) -> (Vec<Row>, Vec<&'f Object>, Skipped) {
+    fn file<'f>(&self, file: &'f ManifestFile, lists_clean: bool) -> (Vec<Row>, Vec<&'f Object>, Skipped) {
         let (mut locator, mut rows, mut clean, mut skipped) =
             (Locator::new(file), Vec::new(), Vec::new(), Skipped::default());
         for manifest in &file.manifests {
@@ -130,15 +137,15 @@ impl Judge<'_> {
 }
 
 /// The error of a run that had nothing to judge, unless another error already says why.
-pub fn no_objects(paths: &[PathBuf], files: &[File]) -> Option<FileError> {
-    let has_templates = files.iter().any(|file| file.skip == Some(Skip::Template));
+pub fn no_objects(paths: &[PathBuf], files: &[ManifestFile]) -> Option<FileError> {
+    let has_templates = files.iter().any(|file| file.skip == Some(SkipReason::Template));
     let advice = if has_templates { "; for a chart, run `helm template CHART | berth validate -`" } else { "" };
     let is_empty = files.iter().all(|file| file.manifests.is_empty() && file.errors.is_empty());
     paths.first().filter(|_| is_empty).map(|path| FileError::new(path, format!("no Kubernetes objects found{advice}")))
 }
 
 /// For commands whose output has no place for errors. True if there were any.
-pub fn complain_of_errors(paths: &[PathBuf], files: &[File]) -> bool {
+pub fn complain_of_errors(paths: &[PathBuf], files: &[ManifestFile]) -> bool {
     let errors: Vec<FileError> =
         files.iter().flat_map(|file| file.errors.clone()).chain(no_objects(paths, files)).collect();
     errors.iter().for_each(|error| complain("error", error));

@@ -12,7 +12,7 @@ use super::judging::{Run, complain_of_errors};
 use super::output::{Output, complain};
 use crate::engine::{Mutated, mutate};
 use crate::input::display_name;
-use crate::manifest::{File, Locator, Manifest};
+use crate::manifest::{Locator, Manifest, ManifestFile};
 use crate::report::write_json;
 use crate::syntax::to_yaml;
 use crate::text::{is_disruptive, printable};
@@ -35,7 +35,7 @@ pub struct Args {
 }
 
 struct Change<'a> {
-    file: &'a File,
+    file: &'a ManifestFile,
     manifest: &'a Manifest,
     written: String,
     before: Value,
@@ -46,8 +46,12 @@ struct Change<'a> {
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     let files = args.manifests.read(&args.paths, &session)?;
-    let run =
-        Run { terms: session.terms(), cluster: &session.cluster, files: &files, as_update: args.manifests.as_update };
+    let run = Run {
+        context: session.context(),
+        cluster: &session.cluster,
+        files: &files,
+        as_update: args.manifests.as_update,
+    };
     let mut changes = Vec::new();
     run.with_judge(|judge| {
         for file in &files {
@@ -94,8 +98,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 
 /// An item of a typed list has to state its kind once it stands alone.
 fn with_type(written: Value, manifest: &Manifest) -> Value {
-    let (head, Value::Object(fields)) = (&manifest.object.head, written) else { return Value::Null };
-    let stated = [("apiVersion", &head.api_version), ("kind", &head.kind_name)]
+    let (type_meta, Value::Object(fields)) = (&manifest.object.type_meta, written) else { return Value::Null };
+    let stated = [("apiVersion", &type_meta.api_version), ("kind", &type_meta.kind_name)]
         .map(|(key, value)| (key.to_owned(), json!(value)));
     stated.into_iter().chain(fields).collect()
 }

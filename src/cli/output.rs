@@ -21,7 +21,7 @@ impl Output {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no error and does not change the exit code.
+/// A reader that has seen enough, such as `type_meta`, is no error and does not change the exit code.
 fn unless_closed<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
     result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(instead) } else { Err(error) })
 }

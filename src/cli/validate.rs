@@ -32,8 +32,12 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     // The process ends right after this, sooner than thousands of objects are freed.
     let files = ManuallyDrop::new(args.manifests.read(&args.paths, &session)?);
-    let run =
-        Run { terms: session.terms(), cluster: &session.cluster, files: &files, as_update: args.manifests.as_update };
+    let run = Run {
+        context: session.context(),
+        cluster: &session.cluster,
+        files: &files,
+        as_update: args.manifests.as_update,
+    };
     let mut report = run.report(args.findings.output == Format::Junit);
     report.errors.extend(no_objects(&args.paths, &files).filter(|_| !args.allow_empty));
     args.findings.print(&report, out)

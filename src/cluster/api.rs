@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Progress;
-use crate::model::{Head, JsonObject, Kind, Object, STORED_KINDS, Served, WorkloadKind, api_group};
+use crate::model::{ApiResource, JsonObject, Kind, Object, STORED_KINDS, TypeMeta, WorkloadKind, api_group};
 use crate::placement::Cluster;
 
 const PAGE_SIZE: u32 = 500;
@@ -59,20 +59,20 @@ impl ApiError {
 
 /// A kind, and where the API serves it.
 #[derive(Clone, Debug)]
-pub(super) struct Resource {
-    pub head: Head,
+pub(super) struct Collection {
+    pub type_meta: TypeMeta,
     pub plural: String,
 }
 
-impl Resource {
-    pub fn of(served: &Served) -> Self {
-        Self { head: Head::stored(served.kind), plural: served.plural.into() }
+impl Collection {
+    pub fn of(served: &ApiResource) -> Self {
+        Self { type_meta: TypeMeta::stored(served.kind), plural: served.plural.into() }
     }
 
     fn request(&self, namespace: &str) -> Request {
-        let root = if api_group(&self.head.api_version).is_empty() { "api" } else { "apis" };
+        let root = if api_group(&self.type_meta.api_version).is_empty() { "api" } else { "apis" };
         let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
-        Request::new(format!("/{root}/{}{scope}/{}", self.head.api_version, self.plural))
+        Request::new(format!("/{root}/{}{scope}/{}", self.type_meta.api_version, self.plural))
     }
 }
 
@@ -123,7 +123,7 @@ impl Api {
     pub async fn load(&self, custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Cluster, ApiError> {
         let mut resources = Vec::new();
         for served in STORED_KINDS {
-            resources.extend(self.serves(served).await?.then(|| Resource::of(served)));
+            resources.extend(self.serves(served).await?.then(|| Collection::of(served)));
         }
         for kind in custom {
             resources.extend(self.discover(&kind.group, &kind.kind, custom).await?);
@@ -143,7 +143,7 @@ impl Api {
     }
 
     /// OpenShift's and Argo's kinds are there only in some clusters.
-    pub(super) async fn serves(&self, served: &Served) -> Result<bool, ApiError> {
+    pub(super) async fn serves(&self, served: &ApiResource) -> Result<bool, ApiError> {
         match served.kind {
             Kind::DeploymentConfig | Kind::Rollout => {
                 Ok(self.discover(api_group(served.api_version), served.name, &[]).await?.is_some())
@@ -152,14 +152,16 @@ impl Api {
         }
     }
 
-    async fn discover(&self, group: &str, kind: &str, custom: &[WorkloadKind]) -> Result<Option<Resource>, ApiError> {
+    async fn discover(&self, group: &str, kind: &str, custom: &[WorkloadKind]) -> Result<Option<Collection>, ApiError> {
         let found = tokio::time::timeout(PAGE_TIMEOUT, kube::discovery::group(&self.client, group)).await;
         match found.map_err(|error| self.failure("look up", group, &error))? {
             Ok(served) => {
                 let mut resources = served.resources_by_stability().into_iter().map(|(resource, _)| resource);
                 let resource = resources.find(|resource| resource.kind == kind);
-                Ok(resource
-                    .map(|found| Resource { head: Head::new(&found.api_version, kind, custom), plural: found.plural }))
+                Ok(resource.map(|found| Collection {
+                    type_meta: TypeMeta::new(&found.api_version, kind, custom),
+                    plural: found.plural,
+                }))
             }
             Err(kube::Error::Discovery(_)) => Ok(None),
             Err(error) => Err(self.failure("look up", group, &error)),
@@ -169,7 +171,7 @@ impl Api {
     /// Hands over the objects page by page, and gives the list's resource version.
     pub(super) async fn list(
         &self,
-        resource: &Resource,
+        resource: &Collection,
         custom: &[WorkloadKind],
         mut take: impl FnMut(serde_json::Result<Object>),
     ) -> Result<String, ApiError> {
@@ -183,7 +185,7 @@ impl Api {
             page.items
                 .iter()
                 .flatten()
-                .for_each(|item| take(JsonObject { head: &resource.head, custom }.read(item.get())));
+                .for_each(|item| take(JsonObject { type_meta: &resource.type_meta, custom }.read(item.get())));
             if page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
             }
@@ -194,7 +196,7 @@ impl Api {
     /// The events since `version`, one a line.
     pub(super) async fn watch(
         &self,
-        resource: &Resource,
+        resource: &Collection,
         version: &str,
     ) -> Result<impl AsyncBufRead + use<>, ApiError> {
         let failure = |error: &(dyn std::error::Error + 'static)| self.failure("watch", &resource.plural, error);
@@ -210,7 +212,7 @@ impl Api {
         // The names come from a request, and go into a URL.
         let is_name = crate::model::label::is_dns_subdomain;
         let Some(resource) =
-            kind.served().filter(|_| is_name(name) && (namespace.is_empty() || is_name(namespace))).map(Resource::of)
+            kind.served().filter(|_| is_name(name) && (namespace.is_empty() || is_name(namespace))).map(Collection::of)
         else {
             return Ok(None);
         };
@@ -219,9 +221,10 @@ impl Api {
         };
         let request = resource.request(namespace).get(name, &GetParams::default()).map_err(|error| failure(&error))?;
         match self.client.request_text(request).await {
-            Ok(text) => {
-                JsonObject { head: &resource.head, custom: &[] }.read(&text).map(Some).map_err(|error| failure(&error))
-            }
+            Ok(text) => JsonObject { type_meta: &resource.type_meta, custom: &[] }
+                .read(&text)
+                .map(Some)
+                .map_err(|error| failure(&error)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(error) => Err(failure(&error)),
         }

@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny};
 
 use super::snapshot::{Loader, is_fact, object_too_large};
 use crate::input::MAX_FILE_BYTES;
-use crate::model::{JsonObject, Object, Stated, WorkloadKind};
+use crate::model::{JsonObject, Object, StatedType, WorkloadKind};
 use crate::syntax::{Position, SyntaxError, parse_json};
 use crate::text::Str;
 
@@ -22,8 +22,8 @@ struct Type {
 }
 
 impl Type {
-    fn stated(&self) -> Stated<'_> {
-        Stated { api_version: self.api_version.as_deref(), kind: self.kind.as_deref() }
+    fn stated(&self) -> StatedType<'_> {
+        StatedType { api_version: self.api_version.as_deref(), kind: self.kind.as_deref() }
     }
 }
 
@@ -72,12 +72,14 @@ fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) ->
     let (own, range) = window.value::<Type>()?;
     let text = window.text(range.clone());
     let tree = || parse_json(&text, window.position(range.start)).map(|(tree, _)| tree);
-    match own.stated().head(list.stated().for_items(), loader.custom) {
-        Ok(head) if !is_fact(&head) && !head.kind_name.ends_with("List") => Ok(()),
-        Ok(head) if is_fact(&head) => match (JsonObject { head: &head, custom: loader.custom }).read(&text) {
+    match own.stated().type_meta(list.stated().for_items(), loader.custom) {
+        Ok(type_meta) if !is_fact(&type_meta) && !type_meta.kind_name.ends_with("List") => Ok(()),
+        Ok(type_meta) if is_fact(&type_meta) => match (JsonObject { type_meta: &type_meta, custom: loader.custom })
+            .read(&text)
+        {
             Ok(object) => loader.object(object).map_err(|cause| SyntaxError::new(window.position(range.start), cause)),
             // The slower way through a tree takes duplicate keys and nulls, and words its errors better.
-            Err(_) => loader.tree(head, &tree()?),
+            Err(_) => loader.tree(type_meta, &tree()?),
         },
         _ => loader.item(tree()?),
     }
@@ -87,9 +89,9 @@ fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) ->
 fn in_one_pass(json: &[u8], custom: &[WorkloadKind]) -> Option<(Object, usize)> {
     let first_two_fields = json.split(|byte| *byte == b',').take(2).map(|field| field.len() + 1).sum::<usize>();
     let own: Type = serde_json::from_slice(&[json.get(..first_two_fields.checked_sub(1)?)?, b"}"].concat()).ok()?;
-    let head = own.stated().head(Stated::default(), custom).ok().filter(is_fact)?;
+    let type_meta = own.stated().type_meta(StatedType::default(), custom).ok().filter(is_fact)?;
     let mut input = serde_json::Deserializer::from_slice(json);
-    let object = JsonObject { head: &head, custom }.deserialize(&mut input).ok()?;
+    let object = JsonObject { type_meta: &type_meta, custom }.deserialize(&mut input).ok()?;
     Some((object, input.into_iter::<IgnoredAny>().byte_offset()))
 }
 

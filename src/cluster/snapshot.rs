@@ -8,9 +8,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::Progress;
 use super::json_stream::stream_json;
 use crate::input::{Excludes, FileError, MAX_FILE_BYTES, display_name, find_files, open};
-use crate::model::{Head, Kind, Object, Stated, WorkloadKind, objects_in, well_typed_object};
+use crate::model::{Kind, Object, StatedType, TypeMeta, WorkloadKind, objects_in, well_typed_object};
 use crate::placement::Cluster;
-use crate::syntax::{Node, Piece, Position, SyntaxError, decode, documents, stream_yaml, to_yaml};
+use crate::syntax::{Piece, Position, SyntaxError, Tree, decode, documents, stream_yaml, to_yaml};
 
 /// Larger files are streamed, one list item at a time.
 const WHOLE_FILE_BYTES: u64 = 2 << 20;
@@ -49,7 +49,7 @@ pub(super) struct Loader<'a> {
     cluster: &'a mut Cluster,
     pub custom: &'a [WorkloadKind],
     /// Items without a kind, until their list's is known.
-    waiting: Vec<Node>,
+    waiting: Vec<Tree>,
     facts: usize,
     progress: &'a mut dyn FnMut(usize),
 }
@@ -103,40 +103,40 @@ impl Loader<'_> {
     }
 
     /// Takes an item of a list whose end has not been read yet.
-    pub fn item(&mut self, item: Node) -> Result<(), SyntaxError> {
-        if Stated::by(&item).kind.is_some() {
+    pub fn item(&mut self, item: Tree) -> Result<(), SyntaxError> {
+        if StatedType::by(&item).kind.is_some() {
             return self.document(&item);
         }
         self.waiting.push(item);
         Ok(())
     }
 
-    pub fn end_list(&mut self, list: Stated<'_>) -> Result<(), SyntaxError> {
+    pub fn end_list(&mut self, list: StatedType<'_>) -> Result<(), SyntaxError> {
         for item in std::mem::take(&mut self.waiting) {
-            let head = Stated::by(&item).head(list.for_items(), self.custom);
-            self.tree(head.map_err(|cause| SyntaxError::new(item.span.start, cause))?, &item)?;
+            let type_meta = StatedType::by(&item).type_meta(list.for_items(), self.custom);
+            self.tree(type_meta.map_err(|cause| SyntaxError::new(item.span.start, cause))?, &item)?;
         }
         Ok(())
     }
 
-    pub fn document(&mut self, document: &Node) -> Result<(), SyntaxError> {
-        self.end_list(Stated::by(document))?;
+    pub fn document(&mut self, document: &Tree) -> Result<(), SyntaxError> {
+        self.end_list(StatedType::by(document))?;
         objects_in(document, self.custom)
             .into_iter()
-            .try_for_each(|found| found.and_then(|(head, node)| self.tree(head, node)))
+            .try_for_each(|found| found.and_then(|(type_meta, node)| self.tree(type_meta, node)))
     }
 
-    pub fn tree(&mut self, head: Head, node: &Node) -> Result<(), SyntaxError> {
-        if !is_fact(&head) {
+    pub fn tree(&mut self, type_meta: TypeMeta, node: &Tree) -> Result<(), SyntaxError> {
+        if !is_fact(&type_meta) {
             return Ok(());
         }
-        self.object(well_typed_object(head, node, self.custom)?)
+        self.object(well_typed_object(type_meta, node, self.custom)?)
             .map_err(|cause| SyntaxError::new(node.span.start, cause))
     }
 
     pub fn object(&mut self, mut object: Object) -> Result<(), String> {
         if object.meta.name.is_empty() {
-            return Err(format!("this {} has no `metadata.name`", object.head.kind_name));
+            return Err(format!("this {} has no `metadata.name`", object.type_meta.kind_name));
         }
         object.default_to_namespace("default");
         self.cluster.apply(object);
@@ -146,8 +146,8 @@ impl Loader<'_> {
     }
 }
 
-pub(super) fn is_fact(head: &Head) -> bool {
-    head.kind.served().is_some() || head.kind == Kind::Custom
+pub(super) fn is_fact(type_meta: &TypeMeta) -> bool {
+    type_meta.kind.served().is_some() || type_meta.kind == Kind::Custom
 }
 
 pub(super) fn object_too_large() -> String {

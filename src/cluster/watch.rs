@@ -13,8 +13,8 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::api::{Api, ApiError, Resource, Versioned, WATCH_SECONDS};
-use crate::model::{JsonObject, Kind, Object, STORED_KINDS, Served};
+use super::api::{Api, ApiError, Collection, Versioned, WATCH_SECONDS};
+use crate::model::{ApiResource, JsonObject, Kind, Object, STORED_KINDS};
 use crate::placement::Cluster;
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
@@ -53,7 +53,7 @@ struct Revision {
 }
 
 /// No rule needs stored PodTemplates.
-fn watched_kinds() -> impl Iterator<Item = &'static Served> {
+fn watched_kinds() -> impl Iterator<Item = &'static ApiResource> {
     STORED_KINDS.iter().filter(|served| served.kind != Kind::PodTemplate)
 }
 
@@ -82,11 +82,11 @@ impl Cache {
         join_all(watched_kinds().map(|served| self.follow_kind(api, served))).await;
     }
 
-    async fn follow_kind(&self, api: &Api, served: &'static Served) {
-        let (resource, mut version, mut pause) = (Resource::of(served), None, FIRST_RETRY);
+    async fn follow_kind(&self, api: &Api, served: &'static ApiResource) {
+        let (collection, mut version, mut pause) = (Collection::of(served), None, FIRST_RETRY);
         loop {
             let started = Instant::now();
-            let Err(error) = self.list_and_watch(api, served, &resource, &mut version).await else {
+            let Err(error) = self.list_and_watch(api, served, &collection, &mut version).await else {
                 // A server that ends each watch at once must not be hammered.
                 tokio::time::sleep(FIRST_RETRY.saturating_sub(started.elapsed())).await;
                 pause = FIRST_RETRY;
@@ -111,21 +111,21 @@ impl Cache {
     async fn list_and_watch(
         &self,
         api: &Api,
-        served: &Served,
-        resource: &Resource,
+        served: &ApiResource,
+        collection: &Collection,
         version: &mut Option<String>,
     ) -> Result<(), ApiError> {
         let version = match version {
             Some(version) => version,
-            None if api.serves(served).await? => version.insert(self.relist(api, resource).await?),
+            None if api.serves(served).await? => version.insert(self.relist(api, collection).await?),
             None => {
-                self.sweep(resource, |_, _| false);
+                self.sweep(collection, |_, _| false);
                 self.mark_current(served.kind);
                 tokio::time::sleep(DISCOVERY_INTERVAL).await;
                 return Ok(());
             }
         };
-        let mut events = std::pin::pin!(api.watch(resource, version).await?);
+        let mut events = std::pin::pin!(api.watch(collection, version).await?);
         self.mark_current(served.kind);
         let failure = |error: &(dyn std::error::Error + 'static)| api.failure("watch", served.plural, error);
         loop {
@@ -142,10 +142,13 @@ impl Cache {
             }
             let Revision { metadata } = serde_json::from_str(object.get()).map_err(|error| failure(&error))?;
             *version = metadata.resource_version;
-            match (change, readable(JsonObject { head: &resource.head, custom: &[] }.read(object.get()), resource)) {
+            match (
+                change,
+                readable(JsonObject { type_meta: &collection.type_meta, custom: &[] }.read(object.get()), collection),
+            ) {
                 ("ADDED" | "MODIFIED", Some(object)) => self.cluster.write().apply(object),
                 ("DELETED", Some(gone)) => {
-                    self.cluster.write().remove(&gone.head, &gone.meta.namespace, &gone.meta.name)
+                    self.cluster.write().remove(&gone.type_meta, &gone.meta.namespace, &gone.meta.name)
                 }
                 _ => {}
             }
@@ -153,26 +156,26 @@ impl Cache {
     }
 
     /// Updates objects in place and drops the missing ones last, so the cluster never looks half-empty.
-    async fn relist(&self, api: &Api, resource: &Resource) -> Result<String, ApiError> {
+    async fn relist(&self, api: &Api, collection: &Collection) -> Result<String, ApiError> {
         let (hasher, mut seen) = (foldhash::quality::RandomState::default(), foldhash::HashSet::default());
         let take = |item: serde_json::Result<Object>| {
-            if let Some(object) = readable(item, resource) {
+            if let Some(object) = readable(item, collection) {
                 seen.insert(hasher.hash_one((object.meta.namespace.as_str(), object.meta.name.as_str())));
                 self.cluster.write().apply(object);
             }
         };
-        let version = api.list(resource, &[], take).await?;
-        self.sweep(resource, |namespace, name| seen.contains(&hasher.hash_one((namespace, name))));
-        self.update(resource.head.kind, |health| health.lists += 1);
+        let version = api.list(collection, &[], take).await?;
+        self.sweep(collection, |namespace, name| seen.contains(&hasher.hash_one((namespace, name))));
+        self.update(collection.type_meta.kind, |health| health.lists += 1);
         Ok(version)
     }
 
-    fn sweep(&self, resource: &Resource, keep: impl Fn(&str, &str) -> bool) {
+    fn sweep(&self, collection: &Collection, keep: impl Fn(&str, &str) -> bool) {
         let cluster = self.cluster.read();
-        let gone = cluster.names(resource.head.kind).filter(|(namespace, name)| !keep(namespace, name));
+        let gone = cluster.names(collection.type_meta.kind).filter(|(namespace, name)| !keep(namespace, name));
         let gone: Vec<(String, String)> = gone.map(|(namespace, name)| (namespace.into(), name.into())).collect();
         drop(cluster);
-        gone.iter().for_each(|(namespace, name)| self.cluster.write().remove(&resource.head, namespace, name));
+        gone.iter().for_each(|(namespace, name)| self.cluster.write().remove(&collection.type_meta, namespace, name));
     }
 
     fn update<T>(&self, kind: Kind, change: impl FnOnce(&mut Health) -> T) -> T {
@@ -189,6 +192,6 @@ impl Cache {
 }
 
 /// One odd custom resource must not keep the webhook from becoming ready.
-fn readable(item: serde_json::Result<Object>, resource: &Resource) -> Option<Object> {
-    item.inspect_err(|error| tracing::warn!(resource = resource.plural, %error, "skipping an unreadable object")).ok()
+fn readable(item: serde_json::Result<Object>, collection: &Collection) -> Option<Object> {
+    item.inspect_err(|error| tracing::warn!(resource = collection.plural, %error, "skipping an unreadable object")).ok()
 }

@@ -3,11 +3,11 @@
 use foldhash::HashMap;
 
 use super::checks::ALWAYS_RUN;
-use super::{Case, Exception, Finding};
+use super::{Case, Finding, SuggestedOverride};
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::{Place, RULES, Rule, Topic, Violation};
-use crate::syntax::Path;
+use crate::syntax::FieldPath;
 
 /// `old` gives the violations of the old object, and is only called if they matter.
 pub(super) fn findings(
@@ -46,10 +46,10 @@ pub(super) fn findings(
     };
     for finding in &mut findings {
         if let Some(field) = only_field {
-            finding.violation.places = vec![Place { path: Path::of(field), label: String::new(), span: None }];
+            finding.violation.places = vec![Place { path: FieldPath::of(field), label: String::new(), span: None }];
         }
         if finding.action == Action::Deny {
-            let mut exception = Exception::allowing(finding.rule, &finding.violation, case);
+            let mut exception = SuggestedOverride::allowing(finding.rule, &finding.violation, case);
             // A follow-on that denies would take the place of its cause once that is lifted.
             exception
                 .rules

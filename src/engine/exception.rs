@@ -11,7 +11,7 @@ use crate::rules::{Rule, Violation};
 use crate::text::Str;
 
 #[derive(Clone, Debug)]
-pub struct Exception {
+pub struct SuggestedOverride {
     pub namespace: Str,
     pub kind: Str,
     /// Names or patterns.
@@ -23,14 +23,14 @@ pub struct Exception {
     reserved: Vec<PortRange>,
 }
 
-impl Exception {
+impl SuggestedOverride {
     pub(super) fn allowing(rule: &'static Rule, violation: &Violation, case: &Case<'_>) -> Self {
         let (object, settings) = (case.object(), &case.settings);
         let meta = &object.meta;
         let name = if meta.generate_name.is_empty() { meta.name.clone() } else { meta.generate_name.clone() + "*" };
         Self {
             namespace: object.scope().into(),
-            kind: object.head.kind_name.clone(),
+            kind: object.type_meta.kind_name.clone(),
             names: [name].into(),
             rules: violation.port.is_none().then_some(rule.id).into_iter().collect(),
             ports: violation.port.into_iter().collect(),
@@ -72,7 +72,7 @@ impl Exception {
 }
 
 /// One line of flow-style YAML.
-impl fmt::Display for Exception {
+impl fmt::Display for SuggestedOverride {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         crate::syntax::write_flow_yaml(&self.to_json("..."), out)
     }

@@ -11,13 +11,13 @@ pub mod tests;
 
 use jiff::civil::Date;
 
-pub use exception::Exception;
+pub use exception::SuggestedOverride;
 pub use patch::{Mutated, mutate};
 pub use subject::{Case, missing_facts};
 
-use crate::model::{Head, Kind, Object, PodSource, User};
+use crate::model::{Kind, Object, PodSource, TypeMeta, User};
 use crate::mutations::MUTATIONS;
-use crate::placement::{Facts, Profile};
+use crate::placement::{AdmittedPod, Facts};
 use crate::policy::{Action, Policy, Vocabulary};
 use crate::rules::{Channel, Inspection, RULES, Resident, Rule, Skipped, Violation};
 
@@ -43,7 +43,7 @@ pub struct Finding {
     pub action: Action,
     pub violation: Violation,
     /// For a denial, what would allow it.
-    pub exception: Option<Exception>,
+    pub exception: Option<SuggestedOverride>,
 }
 
 #[derive(Default)]
@@ -77,10 +77,11 @@ pub fn vocabulary() -> Vocabulary {
 
 pub fn judge(request: &Request<'_>, policy: &Policy, facts: Facts<'_>) -> Verdict {
     // The object may have been read for another revision of the policy.
-    let head = &request.object.head;
-    if head.kind == Kind::Other
-        || (head.kind == Kind::Custom
-            && Head::new(&head.api_version, &head.kind_name, policy.workload_kinds()).kind != Kind::Custom)
+    let type_meta = &request.object.type_meta;
+    if type_meta.kind == Kind::Other
+        || (type_meta.kind == Kind::Custom
+            && TypeMeta::new(&type_meta.api_version, &type_meta.kind_name, policy.workload_kinds()).kind
+                != Kind::Custom)
     {
         return Verdict::default();
     }
@@ -95,7 +96,7 @@ pub fn as_admitted<T>(
     request: &Request<'_>,
     policy: &Policy,
     facts: Facts<'_>,
-    mut look: impl FnMut(&Profile<'_>) -> T,
+    mut look: impl FnMut(&AdmittedPod<'_>) -> T,
 ) -> Vec<T> {
     let case = Case::new(request, policy, facts);
     let cx = case.context(request.object);

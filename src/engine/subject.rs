@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use super::Request;
-use crate::model::{Body, Head, Kind, Meta, Object, Owner, api_group};
+use crate::model::{Body, Kind, Meta, Object, Owner, TypeMeta, api_group};
 use crate::placement::Facts;
-use crate::policy::{Policy, Settings, Subject};
+use crate::policy::{EffectivePolicy, Policy, Subject};
 use crate::rules::{Channel, Context};
 
 /// A request, resolved against the policy and the facts.
@@ -15,7 +15,7 @@ pub struct Case<'a> {
     target: Cow<'a, Object>,
     is_known: bool,
     namespace: Option<&'a Object>,
-    pub settings: Settings<'a>,
+    pub settings: EffectivePolicy<'a>,
     facts: Facts<'a>,
     /// A trusted controller is carrying out what was judged when a person wrote it.
     pub is_inherited: bool,
@@ -54,7 +54,7 @@ impl<'a> Case<'a> {
         aliases.extend(facts.cluster.owners(&object.meta.namespace, owner));
         let namespace_labels = namespace.map(|namespace| &namespace.meta.labels);
         let subject = Subject { namespace: object.scope(), namespace_labels, aliases, user: request.user, is_mirror };
-        let settings = policy.settings_for(&subject, request.today);
+        let settings = policy.effective_for(&subject, request.today);
         Self { request, target, is_known, namespace, settings, facts, is_inherited, is_mirror, is_daemon }
     }
 
@@ -105,7 +105,7 @@ fn target<'a>(object: &'a Object, facts: Facts<'a>) -> Option<Cow<'a, Object>> {
 /// An empty pod in place of one that is not known. The Binding's own labels are no evidence of the pod's.
 fn stand_in(object: &Object) -> Object {
     let meta = Meta { namespace: object.meta.namespace.clone(), name: object.meta.name.clone(), ..Meta::default() };
-    Object { head: Head::stored(Kind::Pod), meta, body: Body::Pod(Box::default()) }
+    Object { type_meta: TypeMeta::stored(Kind::Pod), meta, body: Body::Pod(Box::default()) }
 }
 
 /// The kind, namespace and name of each object that judging needs and the facts lack.

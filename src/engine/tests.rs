@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::{File, Manifest, Options};
+use crate::manifest::{Manifest, ManifestFile, ReadOptions};
 use crate::model::Body;
 use crate::placement::Cluster;
 use crate::policy::Layers;
@@ -18,10 +18,10 @@ pub fn policy_of(spec: &str) -> Policy {
 }
 
 fn read(text: &str, policy: &Policy) -> Vec<Manifest> {
-    let file = File::from_text(
+    let file = ManifestFile::from_text(
         "test.yaml".as_ref(),
         text.into(),
-        &Options { namespace: "shop", custom: policy.workload_kinds() },
+        &ReadOptions { namespace: "shop", custom: policy.workload_kinds() },
     );
     assert_eq!(file.errors, [], "{text}");
     file.manifests

@@ -10,7 +10,7 @@ use std::path::Path;
 use serde::Serialize;
 
 pub use policy::{PolicyTexts, load_policy};
-pub use walk::{Excludes, Found, find_files};
+pub use walk::{Excludes, FoundFile, find_files};
 
 use crate::syntax::{SyntaxError, decode};
 

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{FileError, has_data_extension};
 
-pub struct Found {
+pub struct FoundFile {
     pub path: PathBuf,
     /// It was named itself, not found in a folder.
     pub is_named: bool,
@@ -29,7 +29,7 @@ impl Excludes {
     }
 }
 
-pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<Found>, Vec<FileError>) {
+pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<FoundFile>, Vec<FileError>) {
     let (mut files, mut errors) = (Vec::new(), Vec::new());
     let mut seen = foldhash::HashSet::default();
     for path in paths {
@@ -38,7 +38,7 @@ pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<Found>, Vec<Fi
         let is_wanted = |file: &PathBuf| {
             !excludes.0.is_match(file) && seen.insert(file.strip_prefix(".").unwrap_or(file).to_owned())
         };
-        files.extend(found.into_iter().filter(is_wanted).map(|path| Found { path, is_named: !is_folder }));
+        files.extend(found.into_iter().filter(is_wanted).map(|path| FoundFile { path, is_named: !is_folder }));
     }
     (files, errors)
 }

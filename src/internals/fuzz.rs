@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 
 use super::{cluster_of, manifests};
-use crate::analysis::Terms;
+use crate::analysis::RunContext;
 use crate::analysis::explain::explain;
 use crate::engine::{Request, judge, mutate, vocabulary};
 use crate::manifest::Locator;
@@ -47,8 +47,8 @@ pub fn review(bytes: &[u8]) {
         return;
     };
     if let Some(object) = &review.object {
-        let terms = Terms::new(policy, &review.user, Timestamp::UNIX_EPOCH);
-        let request = Request { old: review.old.as_ref(), ..terms.request(object, Channel::Admission) };
+        let context = RunContext::new(policy, &review.user, Timestamp::UNIX_EPOCH);
+        let request = Request { old: review.old.as_ref(), ..context.request(object, Channel::Admission) };
         judge(&request, policy, Facts::of(&CLUSTER));
         mutate(&request, policy, Facts::of(&CLUSTER));
     }
@@ -66,12 +66,12 @@ pub fn manifest(bytes: &[u8]) {
 
 fn judge_text(text: &str, policy: &Policy) {
     let (file, user, facts) = (manifests(text, policy), User::default(), Facts::of(&CLUSTER));
-    let (terms, mut locator) = (Terms::new(policy, &user, Timestamp::UNIX_EPOCH), Locator::new(&file));
+    let (context, mut locator) = (RunContext::new(policy, &user, Timestamp::UNIX_EPOCH), Locator::new(&file));
     for manifest in &file.manifests {
         let request =
-            Request { inspection: manifest.inspection.as_deref(), ..terms.request(&manifest.object, Channel::Files) };
+            Request { inspection: manifest.inspection.as_deref(), ..context.request(&manifest.object, Channel::Files) };
         mutate(&request, policy, facts);
-        explain(&manifest.object, false, true, terms, facts);
+        explain(&manifest.object, false, true, context, facts);
         for finding in judge(&request, policy, facts).findings {
             let location = locator.locate(manifest, &finding.violation.places);
             assert!(location.is_some(), "a finding in a file has no line");

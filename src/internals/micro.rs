@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{DEFAULTS, cluster_of, objects};
-use crate::analysis::Terms;
+use crate::analysis::RunContext;
 use crate::engine::{as_admitted, judge};
 use crate::model::User;
 use crate::placement::filters::Filters;
@@ -51,7 +51,7 @@ pub fn each(review: &[u8], mut time: impl FnMut(&str, &dyn Fn())) {
     let facts = Facts::of(&cluster);
     for (policy, (name, text)) in DEFAULTS.iter().flat_map(|policy| pods.iter().map(move |pod| (policy, pod))) {
         for object in objects(text) {
-            let request = Terms::new(policy, &user, Timestamp::UNIX_EPOCH).request(&object, Channel::Admission);
+            let request = RunContext::new(policy, &user, Timestamp::UNIX_EPOCH).request(&object, Channel::Admission);
             for constraints in
                 object.pods().map(|pod| Constraints::of(pod.spec)).filter(|found| !found.required.is_empty())
             {

@@ -7,17 +7,17 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use crate::input::load_policy;
-use crate::manifest::{File, Options};
+use crate::manifest::{ManifestFile, ReadOptions};
 use crate::model::Object;
 use crate::placement::Cluster;
 use crate::policy::Policy;
 
 /// The objects of a text; it may also hold errors.
-fn manifests(text: &str, policy: &Policy) -> File {
-    File::from_text(
+fn manifests(text: &str, policy: &Policy) -> ManifestFile {
+    ManifestFile::from_text(
         Path::new("input.yaml"),
         text.into(),
-        &Options { namespace: "shop", custom: policy.workload_kinds() },
+        &ReadOptions { namespace: "shop", custom: policy.workload_kinds() },
     )
 }
 

@@ -2,27 +2,32 @@
 
 use std::path::Path;
 
-use crate::input::Found;
-use crate::model::{Head, Kind, Stated, api_group};
-use crate::syntax::{Entry, Node, SyntaxError};
+use crate::input::FoundFile;
+use crate::model::{Kind, StatedType, TypeMeta, api_group};
+use crate::syntax::{Entry, SyntaxError, Tree};
 
 /// Why a file was passed over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Skip {
+pub enum SkipReason {
     NotManifest,
     Template,
 }
 
 /// A chart's templates may happen to parse, but are not what will be applied.
-pub(super) fn by_place(path: &Path, text: &str) -> Option<Skip> {
+pub(super) fn by_place(path: &Path, text: &str) -> Option<SkipReason> {
     let is_chart_folder =
         |folder: &Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
-    (text.contains("{{") && path.ancestors().any(is_chart_folder)).then_some(Skip::Template)
+    (text.contains("{{") && path.ancestors().any(is_chart_folder)).then_some(SkipReason::Template)
 }
 
-pub(super) fn by_content(found: &Found, text: &str, errors: &[SyntaxError], has_no_objects: bool) -> Option<Skip> {
+pub(super) fn by_content(
+    found: &FoundFile,
+    text: &str,
+    errors: &[SyntaxError],
+    has_no_objects: bool,
+) -> Option<SkipReason> {
     if errors.is_empty() {
-        return has_no_objects.then_some(Skip::NotManifest);
+        return has_no_objects.then_some(SkipReason::NotManifest);
     }
     // Braces elsewhere prove nothing: alerting rules and dashboards hold them inside strings.
     let faulty: foldhash::HashSet<usize> = errors.iter().map(|error| error.at.line as usize).collect();
@@ -42,25 +47,26 @@ pub(super) fn by_content(found: &Found, text: &str, errors: &[SyntaxError], has_
         && found.path.extension().is_some_and(|end| end == "json")
         && text.contains("//")
         && !text.contains("\"apiVersion\"");
-    if is_template { Some(Skip::Template) } else { is_other_json.then_some(Skip::NotManifest) }
+    if is_template { Some(SkipReason::Template) } else { is_other_json.then_some(SkipReason::NotManifest) }
 }
 
 /// Whether a document without `apiVersion` or `kind` is a manifest with a mistake, and not some other file.
-pub(super) fn is_meant_as_manifest(document: &Node) -> bool {
-    let Stated { api_version, kind } = Stated::by(document);
+pub(super) fn is_meant_as_manifest(document: &Tree) -> bool {
+    let StatedType { api_version, kind } = StatedType::by(document);
     let has = |key: &str| document.get(key).is_some_and(|node| node.as_map().is_some());
     (api_version.is_some() && kind.is_some())
         || ((api_version.is_some() || kind.is_some()) && has("metadata") && has("spec"))
 }
 
 /// Files that have the shape of a manifest, but are never applied.
-pub(super) fn is_tool_input(head: &Head) -> bool {
-    matches!(api_group(&head.api_version), "kustomize.config.k8s.io" | "berth")
+pub(super) fn is_tool_input(type_meta: &TypeMeta) -> bool {
+    matches!(api_group(&type_meta.api_version), "kustomize.config.k8s.io" | "berth")
 }
 
 /// Whether a document is a strategic-merge patch, judging by itself alone.
-pub(super) fn is_partial(document: &Node) -> bool {
-    let kind = Stated::by(document).head(Stated::default(), &[]).map_or(Kind::Other, |head| head.kind);
+pub(super) fn is_partial(document: &Tree) -> bool {
+    let kind =
+        StatedType::by(document).type_meta(StatedType::default(), &[]).map_or(Kind::Other, |type_meta| type_meta.kind);
     if !kind.is_workload() && kind != Kind::Pod {
         return false;
     }

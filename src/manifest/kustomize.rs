@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use foldhash::HashSet;
 
 use crate::input::read_text;
-use crate::syntax::{Node, documents};
+use crate::syntax::{Tree, documents};
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
@@ -28,7 +28,7 @@ pub(super) fn patch_files<'a>(files: impl Iterator<Item = &'a Path>) -> Patches 
         for (_, tree) in documents(&text).flatten() {
             let entries =
                 ["patches", "patchesStrategicMerge"].into_iter().filter_map(|key| tree.get(key)?.as_list()).flatten();
-            let paths = entries.filter_map(|entry: &Node| entry.as_text().or_else(|| entry.text_at("path")));
+            let paths = entries.filter_map(|entry: &Tree| entry.as_text().or_else(|| entry.text_at("path")));
             patches.extend(paths.map(|path| normalized(&folder.join(path))));
         }
     }

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use super::{File, Manifest};
+use super::{Manifest, ManifestFile};
 use crate::input::display_name;
 use crate::model::list_items;
 use crate::rules::Place;
-use crate::syntax::{Document, Node, Span};
+use crate::syntax::{Document, Span, Tree};
 
 /// Beyond this, as in minified JSON, a finding is shown without its source.
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
@@ -25,19 +25,19 @@ pub struct Location {
 
 /// Few objects have findings, so their trees are read again instead of all being kept.
 pub struct Locator<'a> {
-    file: &'a File,
+    file: &'a ManifestFile,
     text: Option<Cow<'a, str>>,
     line_starts: Vec<usize>,
-    tree: Option<(&'a Document, Node, Option<String>)>,
+    tree: Option<(&'a Document, Tree, Option<String>)>,
 }
 
 impl<'a> Locator<'a> {
-    pub fn new(file: &'a File) -> Self {
+    pub fn new(file: &'a ManifestFile) -> Self {
         Self { file, text: None, line_starts: Vec::new(), tree: None }
     }
 
     /// The tree of a manifest as it was written.
-    pub fn tree(&mut self, manifest: &'a Manifest) -> Option<&Node> {
+    pub fn tree(&mut self, manifest: &'a Manifest) -> Option<&Tree> {
         if self.text.is_none() {
             self.text = self.file.text();
         }

@@ -10,29 +10,29 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-pub use classify::Skip;
+pub use classify::SkipReason;
 pub use locate::{Location, Locator};
 
-use crate::input::{Excludes, FileError, Found, find_files, read_text};
-use crate::model::{Body, Head, Kind, Meta, Object, WorkloadKind, list_items, object_from_tree, objects_in};
+use crate::input::{Excludes, FileError, FoundFile, find_files, read_text};
+use crate::model::{Body, Kind, Meta, Object, TypeMeta, WorkloadKind, list_items, object_from_tree, objects_in};
 use crate::rules::{Inspection, Source};
-use crate::syntax::{Document, Node, SyntaxError, documents};
+use crate::syntax::{Document, SyntaxError, Tree, documents};
 
 /// Below this, starting threads costs more than it saves.
 const PARALLEL_FROM: usize = 16;
 
-pub struct Options<'a> {
+pub struct ReadOptions<'a> {
     /// For objects that name none.
     pub namespace: &'a str,
     pub custom: &'a [WorkloadKind],
 }
 
-pub struct File {
+pub struct ManifestFile {
     pub path: PathBuf,
     text: Text,
     pub manifests: Vec<Manifest>,
     pub errors: Vec<FileError>,
-    pub skip: Option<Skip>,
+    pub skip: Option<SkipReason>,
 }
 
 /// Most files of a folder have no finding, so their text is read again instead of being kept.
@@ -59,14 +59,14 @@ pub struct Manifest {
 }
 
 /// Reads files and folders. What cannot be read becomes a file with an error and no manifests.
-pub fn read_files(paths: &[PathBuf], excludes: &Excludes, options: &Options<'_>) -> Vec<File> {
+pub fn read_files(paths: &[PathBuf], excludes: &Excludes, options: &ReadOptions<'_>) -> Vec<ManifestFile> {
     let (found, errors) = find_files(paths, excludes);
     let patches = kustomize::patch_files(found.iter().map(|found| found.path.as_path()));
     let mut files = map_in_order(&found, |found| match read_text(&found.path) {
-        Ok(text) => File::parse(found, text, patches.contains(&found.path), options),
-        Err(error) => File::failed(error),
+        Ok(text) => ManifestFile::parse(found, text, patches.contains(&found.path), options),
+        Err(error) => ManifestFile::failed(error),
     });
-    files.extend(errors.into_iter().map(File::failed));
+    files.extend(errors.into_iter().map(ManifestFile::failed));
     files
 }
 
@@ -75,7 +75,7 @@ pub fn map_in_order<'a, T: Sync, U: Send>(items: &'a [T], map: impl Fn(&'a T) ->
     if items.len() < PARALLEL_FROM { items.iter().map(map).collect() } else { items.par_iter().map(map).collect() }
 }
 
-impl File {
+impl ManifestFile {
     fn failed(error: FileError) -> Self {
         Self {
             path: error.file.clone().into(),
@@ -86,11 +86,11 @@ impl File {
         }
     }
 
-    pub fn from_text(name: &Path, text: String, options: &Options<'_>) -> Self {
-        Self::parse(&Found { path: name.to_owned(), is_named: true }, text, false, options)
+    pub fn from_text(name: &Path, text: String, options: &ReadOptions<'_>) -> Self {
+        Self::parse(&FoundFile { path: name.to_owned(), is_named: true }, text, false, options)
     }
 
-    fn parse(found: &Found, text: String, is_patch: bool, options: &Options<'_>) -> Self {
+    fn parse(found: &FoundFile, text: String, is_patch: bool, options: &ReadOptions<'_>) -> Self {
         let path = &found.path;
         let (mut manifests, mut broken, mut strangers, mut unreadable) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
@@ -111,8 +111,8 @@ impl File {
             let is_list = list_items(&tree).is_some();
             for (index, object) in objects_in(&tree, options.custom).into_iter().enumerate() {
                 match object {
-                    Ok((head, _)) if classify::is_tool_input(&head) => {}
-                    Ok((head, node)) => match read_object(head, node, options) {
+                    Ok((type_meta, _)) if classify::is_tool_input(&type_meta) => {}
+                    Ok((type_meta, node)) => match read_object(type_meta, node, options) {
                         Ok((object, inspection)) => {
                             let (document, item) = (document.clone(), is_list.then_some(index));
                             manifests.push(Manifest { object, inspection, is_partial, document, item });
@@ -150,17 +150,17 @@ impl File {
 }
 
 fn read_object(
-    head: Head,
-    node: &Node,
-    options: &Options<'_>,
+    type_meta: TypeMeta,
+    node: &Tree,
+    options: &ReadOptions<'_>,
 ) -> Result<(Object, Option<Box<Inspection>>), SyntaxError> {
-    if head.kind == Kind::Other {
+    if type_meta.kind == Kind::Other {
         let text = |key: &str| node.get("metadata").and_then(|meta| meta.text_at(key)).unwrap_or_default().into();
         let meta = Meta { name: text("name"), namespace: text("namespace"), ..Meta::default() };
-        return Ok((Object { head, meta, body: Body::Unread }, None));
+        return Ok((Object { type_meta, meta, body: Body::Unread }, None));
     }
     let mut mismatches = Vec::new();
-    let mut object = object_from_tree(head, node, options.custom, &mut mismatches)?;
+    let mut object = object_from_tree(type_meta, node, options.custom, &mut mismatches)?;
     object.default_to_namespace(options.namespace);
     let inspection = Inspection::of(&Source { tree: node, object: &object, mismatches: &mismatches });
     // A value of the wrong type that no rule speaks for still makes the API server refuse the object.

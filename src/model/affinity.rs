@@ -1,7 +1,7 @@
 //! Node affinity, pod affinity and topology spread, as written.
 
 use super::{Expression, LabelSelector};
-use crate::syntax::Path;
+use crate::syntax::FieldPath;
 use crate::text::Str;
 
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
@@ -86,7 +86,7 @@ pub struct PodTermSite {
 }
 
 impl PodTermSite {
-    pub fn path(self, spec: Path) -> Path {
+    pub fn path(self, spec: FieldPath) -> FieldPath {
         let list = spec.field("affinity").field(self.field);
         match self.weight {
             Some(_) => list.field(PREFERRED).index(self.index).field("podAffinityTerm"),

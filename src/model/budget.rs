@@ -1,13 +1,13 @@
 //! PodDisruptionBudgets.
 
-use super::{LabelSelector, Labels, Share};
+use super::{IntOrPercent, LabelSelector, Labels};
 use crate::text::Str;
 
 records! {
     pub struct BudgetSpec {
         pub selector: Option<LabelSelector>,
-        pub min_available: Option<Share>,
-        pub max_unavailable: Option<Share>,
+        pub min_available: Option<IntOrPercent>,
+        pub max_unavailable: Option<IntOrPercent>,
         pub unhealthy_pod_eviction_policy: Str,
     }
 
@@ -38,11 +38,11 @@ impl BudgetSpec {
 
     /// Whether the disruption controller must ask the pods' controllers how many replicas they want.
     pub fn needs_scale(&self) -> bool {
-        self.max_unavailable.is_some() || matches!(self.min_available, Some(Share::Percent(_)))
+        self.max_unavailable.is_some() || matches!(self.min_available, Some(IntOrPercent::Percent(_)))
     }
 
     /// The field that sets the limit, and its value.
-    pub fn limit(&self) -> Option<(&'static str, Share)> {
+    pub fn limit(&self) -> Option<(&'static str, IntOrPercent)> {
         let unavailable = self.max_unavailable.map(|share| ("maxUnavailable", share));
         unavailable.or(self.min_available.map(|share| ("minAvailable", share)))
     }

@@ -8,9 +8,9 @@ pub enum Kind {
     Namespace,
     Node,
     RuntimeClass,
-    Volume,
-    Claim,
-    Budget,
+    PersistentVolume,
+    PersistentVolumeClaim,
+    PodDisruptionBudget,
     Deployment,
     ReplicaSet,
     ReplicationController,
@@ -25,7 +25,7 @@ pub enum Kind {
     Eviction,
     Binding,
     Scale,
-    Autoscaler,
+    HorizontalPodAutoscaler,
     /// One of the policy's `workloadKinds`.
     Custom,
     Other,
@@ -33,7 +33,7 @@ pub enum Kind {
 
 /// How the API server serves a kind.
 #[derive(Debug)]
-pub struct Served {
+pub struct ApiResource {
     pub kind: Kind,
     pub api_version: &'static str,
     pub name: &'static str,
@@ -42,19 +42,19 @@ pub struct Served {
     pub short: &'static str,
 }
 
-const fn served(kind: Kind, api_version: &'static str, names: [&'static str; 3]) -> Served {
-    Served { kind, api_version, name: names[0], plural: names[1], short: names[2] }
+const fn served(kind: Kind, api_version: &'static str, names: [&'static str; 3]) -> ApiResource {
+    ApiResource { kind, api_version, name: names[0], plural: names[1], short: names[2] }
 }
 
 /// The kinds that make up the facts about a cluster.
-pub const STORED_KINDS: &[Served] = &[
+pub const STORED_KINDS: &[ApiResource] = &[
     served(Kind::Pod, "v1", ["Pod", "pods", "po"]),
     served(Kind::Namespace, "v1", ["Namespace", "namespaces", "ns"]),
     served(Kind::Node, "v1", ["Node", "nodes", "no"]),
     served(Kind::RuntimeClass, "node.k8s.io/v1", ["RuntimeClass", "runtimeclasses", "runtimeclass"]),
-    served(Kind::Volume, "v1", ["PersistentVolume", "persistentvolumes", "pv"]),
-    served(Kind::Claim, "v1", ["PersistentVolumeClaim", "persistentvolumeclaims", "pvc"]),
-    served(Kind::Budget, "policy/v1", ["PodDisruptionBudget", "poddisruptionbudgets", "pdb"]),
+    served(Kind::PersistentVolume, "v1", ["PersistentVolume", "persistentvolumes", "pv"]),
+    served(Kind::PersistentVolumeClaim, "v1", ["PersistentVolumeClaim", "persistentvolumeclaims", "pvc"]),
+    served(Kind::PodDisruptionBudget, "policy/v1", ["PodDisruptionBudget", "poddisruptionbudgets", "pdb"]),
     served(Kind::Deployment, "apps/v1", ["Deployment", "deployments", "deploy"]),
     served(Kind::ReplicaSet, "apps/v1", ["ReplicaSet", "replicasets", "rs"]),
     served(Kind::ReplicationController, "v1", ["ReplicationController", "replicationcontrollers", "rc"]),
@@ -81,7 +81,7 @@ impl Kind {
             ("policy", "Eviction") => Self::Eviction,
             ("", "Binding") => Self::Binding,
             ("autoscaling" | "extensions" | "apps", "Scale") => Self::Scale,
-            ("autoscaling", "HorizontalPodAutoscaler") => Self::Autoscaler,
+            ("autoscaling", "HorizontalPodAutoscaler") => Self::HorizontalPodAutoscaler,
             _ => STORED_KINDS
                 .iter()
                 .find(|served| served.name == name && api_group(served.api_version) == group)
@@ -97,7 +97,7 @@ impl Kind {
         }
     }
 
-    pub fn served(self) -> Option<&'static Served> {
+    pub fn served(self) -> Option<&'static ApiResource> {
         STORED_KINDS.iter().find(|served| served.kind == self)
     }
 
@@ -106,7 +106,7 @@ impl Kind {
     }
 
     pub fn is_namespaced(self) -> bool {
-        !matches!(self, Self::Namespace | Self::Node | Self::RuntimeClass | Self::Volume)
+        !matches!(self, Self::Namespace | Self::Node | Self::RuntimeClass | Self::PersistentVolume)
     }
 
     /// Whether it keeps `spec.replicas` pods running.

@@ -6,21 +6,21 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{
-    Budget, ClaimSpec, Kind, Labels, Meta, Namespace, Node, PodSpec, PodStatus, RuntimeClass, Site, VolumeSpec,
-    Workload, api_group,
+    Budget, ClaimSpec, Kind, Labels, Meta, Namespace, Node, PersistentVolumeSpec, PodSpec, PodStatus, RuntimeClass,
+    Site, Workload, api_group,
 };
 use crate::text::Str;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
-    pub head: Head,
+    pub type_meta: TypeMeta,
     pub meta: Meta,
     pub body: Body,
 }
 
 /// What an object is.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Head {
+pub struct TypeMeta {
     pub kind: Kind,
     pub api_version: Str,
     pub kind_name: Str,
@@ -33,8 +33,8 @@ pub enum Body {
     Namespace(Namespace),
     Node(Node),
     RuntimeClass(Box<RuntimeClass>),
-    Volume(Box<VolumeSpec>),
-    Claim(ClaimSpec),
+    PersistentVolume(Box<PersistentVolumeSpec>),
+    PersistentVolumeClaim(ClaimSpec),
     Budget(Box<Budget>),
     Eviction {
         dry_run: bool,
@@ -80,7 +80,7 @@ pub struct Reference {
     pub name: Str,
 }
 
-impl Head {
+impl TypeMeta {
     pub fn new(api_version: &str, kind_name: &str, custom: &[super::WorkloadKind]) -> Self {
         let kind = Kind::among(api_group(api_version), kind_name, custom);
         Self { kind, api_version: api_version.into(), kind_name: kind_name.into() }
@@ -103,13 +103,13 @@ impl Head {
 
 impl Object {
     pub fn kind(&self) -> Kind {
-        self.head.kind
+        self.type_meta.kind
     }
 
     pub fn reference(&self) -> Reference {
         Reference {
-            api_version: self.head.api_version.clone(),
-            kind: self.head.kind_name.clone(),
+            api_version: self.type_meta.api_version.clone(),
+            kind: self.type_meta.kind_name.clone(),
             namespace: self.meta.namespace.clone(),
             name: self.meta.display_name().into(),
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::{Affinity, Labels, NodeTerm, Present, Quantity, Resources, Spread, Toleration, Volume};
-use crate::syntax::Path;
+use crate::syntax::FieldPath;
 use crate::text::Str;
 
 records! {
@@ -17,7 +17,7 @@ records! {
         pub init_containers: Vec<Container>,
         pub containers: Vec<Container>,
         pub ephemeral_containers: Vec<Container>,
-        pub resources: Requirements,
+        pub resources: ResourceRequirements,
         pub overhead: Resources,
         pub volumes: Vec<Volume>,
         pub runtime_class_name: Str,
@@ -31,7 +31,7 @@ records! {
     pub struct Container {
         pub name: Str,
         pub ports: Vec<Port>,
-        pub resources: Requirements,
+        pub resources: ResourceRequirements,
         pub restart_policy: Str,
     }
 
@@ -43,7 +43,7 @@ records! {
         pub host_ip: Str,
     }
 
-    pub struct Requirements {
+    pub struct ResourceRequirements {
         pub requests: Resources,
         pub limits: Resources,
     }
@@ -108,7 +108,7 @@ pub struct DeclaredPort<'a> {
 }
 
 impl DeclaredPort<'_> {
-    pub fn path(&self, spec: Path) -> Path {
+    pub fn path(&self, spec: FieldPath) -> FieldPath {
         spec.field(self.list).index(self.container_index).field("ports").index(self.port_index).field(self.field)
     }
 }
@@ -120,7 +120,7 @@ impl Container {
 
     /// The API server fills a missing request from the limit.
     fn requests(&self) -> impl Iterator<Item = (&str, Quantity)> {
-        let Requirements { requests, limits } = &self.resources;
+        let ResourceRequirements { requests, limits } = &self.resources;
         requests.amounts().chain(limits.amounts().filter(|(resource, _)| !requests.contains(resource)))
     }
 }

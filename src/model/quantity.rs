@@ -95,14 +95,14 @@ impl Resources {
 
 /// A number of pods, or a share of them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Share {
+pub enum IntOrPercent {
     Count(i64),
     Percent(i64),
     /// A string that the API server refuses, but only after mutating webhooks have seen it.
     Invalid,
 }
 
-impl Share {
+impl IntOrPercent {
     pub fn rounded_down(self, total: i64) -> Option<i64> {
         self.of(total, 0)
     }
@@ -124,7 +124,7 @@ impl Share {
     }
 }
 
-impl fmt::Display for Share {
+impl fmt::Display for IntOrPercent {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Count(count) => write!(out, "{count}"),
@@ -179,7 +179,7 @@ impl<'de> Deserialize<'de> for Quantity {
     }
 }
 
-impl<'de> Deserialize<'de> for Share {
+impl<'de> Deserialize<'de> for IntOrPercent {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         let parse = |text: &str, is_string: bool| {
             if !is_string {
@@ -197,7 +197,7 @@ impl Serialize for Quantity {
     }
 }
 
-impl Serialize for Share {
+impl Serialize for IntOrPercent {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         if let Self::Count(count) = self { out.serialize_i64(*count) } else { out.collect_str(self) }
     }

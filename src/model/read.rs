@@ -5,10 +5,10 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::{
-    Body, Budget, Head, Kind, Meta, Namespace, Node, NodeSpec, NodeStatus, Object, Pod, RuntimeClass, RuntimeOverhead,
-    RuntimeScheduling, Template, Workload, WorkloadKind, api_group, label, null_as_empty,
+    Body, Budget, Kind, Meta, Namespace, Node, NodeSpec, NodeStatus, Object, Pod, RuntimeClass, RuntimeOverhead,
+    RuntimeScheduling, Template, TypeMeta, Workload, WorkloadKind, api_group, label, null_as_empty,
 };
-use crate::syntax::{self, Mismatch, Path, Position, SyntaxError, Value, parse_json, read_lenient};
+use crate::syntax::{self, FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient};
 use crate::text::Str;
 
 /// The usual shape of an object. What a kind does not need is `IgnoredAny`.
@@ -75,42 +75,42 @@ impl<'de, D: Deserializer<'de>> Source for Stream<'de, D> {
     }
 }
 
-impl Source for (&syntax::Node, &mut Vec<Mismatch>) {
+impl Source for (&syntax::Tree, &mut Vec<Mismatch>) {
     type Error = SyntaxError;
 
     fn read<T: DeserializeOwned>(self) -> Result<T, SyntaxError> {
-        read_lenient(self.0, &Path::default(), self.1)
+        read_lenient(self.0, &FieldPath::default(), self.1)
     }
 }
 
-fn read<S: Source>(head: Head, source: S) -> Result<Object, S::Error> {
-    let (meta, body) = match head.kind {
+fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
+    let (meta, body) = match type_meta.kind {
         Kind::Pod => standard(source, |spec, status| Body::Pod(Box::new(Pod { spec, status })))?,
         Kind::Node => standard(source, node)?,
-        Kind::Volume => standard(source, |spec, IgnoredAny| Body::Volume(spec))?,
-        Kind::Claim => standard(source, |spec, IgnoredAny| Body::Claim(spec))?,
-        Kind::Budget => standard(source, |spec, status| Body::Budget(Box::new(Budget { spec, status })))?,
+        Kind::PersistentVolume => standard(source, |spec, IgnoredAny| Body::PersistentVolume(spec))?,
+        Kind::PersistentVolumeClaim => standard(source, |spec, IgnoredAny| Body::PersistentVolumeClaim(spec))?,
+        Kind::PodDisruptionBudget => standard(source, |spec, status| Body::Budget(Box::new(Budget { spec, status })))?,
         Kind::Scale => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Scale {
             replicas: spec.replicas,
             of: Kind::Other,
         })?,
-        Kind::Autoscaler => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Autoscaler {
+        Kind::HorizontalPodAutoscaler => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Autoscaler {
             target_kind: spec.scale_target_ref.kind,
             target_name: spec.scale_target_ref.name,
             min_replicas: spec.min_replicas.unwrap_or(1),
         })?,
         Kind::Namespace | Kind::Custom | Kind::Other => standard(source, |IgnoredAny, IgnoredAny| Body::Unread)?,
-        Kind::PodTemplate | Kind::RuntimeClass | Kind::Binding | Kind::Eviction => flat(head.kind, source.read()?),
+        Kind::PodTemplate | Kind::RuntimeClass | Kind::Binding | Kind::Eviction => flat(type_meta.kind, source.read()?),
         _ => standard(source, |spec, IgnoredAny| Body::Workload(Box::new(Workload { spec, ..Workload::default() })))?,
     };
-    let mut object = Object { head, meta, body };
+    let mut object = Object { type_meta, meta, body };
     match &mut object.body {
-        Body::Unread if object.head.kind == Kind::Namespace => {
+        Body::Unread if object.type_meta.kind == Kind::Namespace => {
             object.meta.labels.insert(label::NAMESPACE_NAME, object.meta.name.clone());
             object.body = Body::Namespace(Namespace::new(&object.meta.annotations));
         }
         // In this version an empty selector covers no pod.
-        Body::Budget(budget) if object.head.api_version == "policy/v1beta1" => {
+        Body::Budget(budget) if object.type_meta.api_version == "policy/v1beta1" => {
             budget.spec.selector.take_if(|selector| selector.is_empty());
         }
         _ => {}
@@ -139,7 +139,8 @@ fn flat(kind: Kind, flat: wire::Flat) -> (Meta, Body) {
             Body::RuntimeClass(Box::new(RuntimeClass { scheduling: flat.scheduling, overhead: flat.overhead }))
         }
         _ => {
-            let other_templates = flat.template.map(|template| (Path::of("template"), template)).into_iter().collect();
+            let other_templates =
+                flat.template.map(|template| (FieldPath::of("template"), template)).into_iter().collect();
             Body::Workload(Box::new(Workload { other_templates, ..Workload::default() }))
         }
     };
@@ -148,14 +149,15 @@ fn flat(kind: Kind, flat: wire::Flat) -> (Meta, Body) {
 
 /// Reads an object from a tree. Values of the wrong type are added to `mismatches` and read as empty.
 pub fn object_from_tree(
-    head: Head,
-    tree: &syntax::Node,
+    type_meta: TypeMeta,
+    tree: &syntax::Tree,
     custom: &[WorkloadKind],
     mismatches: &mut Vec<Mismatch>,
 ) -> Result<Object, SyntaxError> {
-    let mut object = read(head, (tree, &mut *mismatches))?;
+    let mut object = read(type_meta, (tree, &mut *mismatches))?;
     if object.kind() == Kind::Custom {
-        let kinds = custom.iter().filter(|kind| kind.is(api_group(&object.head.api_version), &object.head.kind_name));
+        let kinds =
+            custom.iter().filter(|kind| kind.is(api_group(&object.type_meta.api_version), &object.type_meta.kind_name));
         let mut workload = Workload::default();
         for (path, node) in kinds.flat_map(|kind| &kind.pod_templates).flat_map(|pattern| expand(pattern, tree)) {
             let template = read_lenient(node, &path, mismatches)?;
@@ -167,15 +169,19 @@ pub fn object_from_tree(
 }
 
 /// Like `object_from_tree`, where a value of the wrong type is an error.
-pub fn well_typed_object(head: Head, tree: &syntax::Node, custom: &[WorkloadKind]) -> Result<Object, SyntaxError> {
+pub fn well_typed_object(
+    type_meta: TypeMeta,
+    tree: &syntax::Tree,
+    custom: &[WorkloadKind],
+) -> Result<Object, SyntaxError> {
     let mut mismatches = Vec::new();
-    let object = object_from_tree(head, tree, custom, &mut mismatches)?;
+    let object = object_from_tree(type_meta, tree, custom, &mut mismatches)?;
     mismatches.first().map_or(Ok(object), |first| Err(SyntaxError::new(first.span.start, first.message())))
 }
 
 /// The nodes that a `podTemplates` pattern leads to.
-fn expand<'a>(pattern: &str, root: &'a syntax::Node) -> Vec<(Path, &'a syntax::Node)> {
-    let mut reached = vec![(Path::default(), root)];
+fn expand<'a>(pattern: &str, root: &'a syntax::Tree) -> Vec<(FieldPath, &'a syntax::Tree)> {
+    let mut reached = vec![(FieldPath::default(), root)];
     for part in pattern.split('.') {
         let name = part.trim_end_matches("[]");
         let mut next = Vec::new();
@@ -200,7 +206,7 @@ fn expand<'a>(pattern: &str, root: &'a syntax::Node) -> Vec<(Path, &'a syntax::N
 /// Reads an object from JSON in one pass, without building a tree.
 #[derive(Clone, Copy)]
 pub struct JsonObject<'a> {
-    pub head: &'a Head,
+    pub type_meta: &'a TypeMeta,
     pub custom: &'a [WorkloadKind],
 }
 
@@ -214,12 +220,12 @@ impl<'de> DeserializeSeed<'de> for JsonObject<'_> {
     type Value = Object;
 
     fn deserialize<D: Deserializer<'de>>(self, input: D) -> Result<Object, D::Error> {
-        if self.head.kind != Kind::Custom {
-            return read(self.head.clone(), Stream(input, std::marker::PhantomData));
+        if self.type_meta.kind != Kind::Custom {
+            return read(self.type_meta.clone(), Stream(input, std::marker::PhantomData));
         }
         // Templates may stand anywhere in a custom kind, so it takes the way through a tree.
         parse_json(<&RawValue>::deserialize(input)?.get(), Position::START)
-            .and_then(|(tree, _)| well_typed_object(self.head.clone(), &tree, self.custom))
+            .and_then(|(tree, _)| well_typed_object(self.type_meta.clone(), &tree, self.custom))
             .map_err(|error| D::Error::custom(error.message))
     }
 }

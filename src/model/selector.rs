@@ -21,7 +21,7 @@ records! {
 
 /// What an expression asks of a label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Test<'a> {
+pub enum LabelTest<'a> {
     In(&'a [Str]),
     NotIn(&'a [Str]),
     Exists,
@@ -32,7 +32,7 @@ pub enum Test<'a> {
     Invalid,
 }
 
-impl Test<'_> {
+impl LabelTest<'_> {
     pub fn passes(self, label: Option<&str>) -> bool {
         let number = || label.and_then(|value| value.parse::<i64>().ok());
         let among = |values: &[Str]| label.is_some_and(|label| values.iter().any(|value| value == label));
@@ -55,18 +55,18 @@ impl Expression {
 
     /// Whether it may stand in `matchFields`.
     pub fn is_valid_field(&self) -> bool {
-        self.key == "metadata.name" && matches!(self.test(), Test::In([_]) | Test::NotIn([_]))
+        self.key == "metadata.name" && matches!(self.test(), LabelTest::In([_]) | LabelTest::NotIn([_]))
     }
 
-    pub fn test(&self) -> Test<'_> {
+    pub fn test(&self) -> LabelTest<'_> {
         match (self.operator.as_str(), self.values.as_slice()) {
-            ("In", values @ [_, ..]) => Test::In(values),
-            ("NotIn", values @ [_, ..]) => Test::NotIn(values),
-            ("Exists", []) => Test::Exists,
-            ("DoesNotExist", []) => Test::DoesNotExist,
-            ("Gt", [bound]) => bound.parse().map_or(Test::Invalid, Test::Gt),
-            ("Lt", [bound]) => bound.parse().map_or(Test::Invalid, Test::Lt),
-            _ => Test::Invalid,
+            ("In", values @ [_, ..]) => LabelTest::In(values),
+            ("NotIn", values @ [_, ..]) => LabelTest::NotIn(values),
+            ("Exists", []) => LabelTest::Exists,
+            ("DoesNotExist", []) => LabelTest::DoesNotExist,
+            ("Gt", [bound]) => bound.parse().map_or(LabelTest::Invalid, LabelTest::Gt),
+            ("Lt", [bound]) => bound.parse().map_or(LabelTest::Invalid, LabelTest::Lt),
+            _ => LabelTest::Invalid,
         }
     }
 }
@@ -126,7 +126,7 @@ fn requirement(text: &str) -> Result<Expression, String> {
     if let Some(value) = expression.values.iter().find(|value| !label::is_value(value)) {
         return Err(format!("{} is not a label value", quoted(value)));
     }
-    if expression.test() == Test::Invalid {
+    if expression.test() == LabelTest::Invalid {
         return Err("< and > compare with an integer".into());
     }
     Ok(expression)

@@ -24,7 +24,7 @@ records! {
         pub volume_name: Str,
     }
 
-    pub struct VolumeSpec {
+    pub struct PersistentVolumeSpec {
         pub host_path: Option<HostPath>,
         pub local: Option<HostPath>,
         pub csi: Option<Present>,
@@ -46,7 +46,7 @@ impl Volume {
     }
 }
 
-impl VolumeSpec {
+impl PersistentVolumeSpec {
     /// The folder on a node's own disk that holds the data.
     pub fn node_path(&self) -> Option<&str> {
         self.host_path.as_ref().or(self.local.as_ref()).map(|source| source.path.as_str())

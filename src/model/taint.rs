@@ -39,7 +39,7 @@ impl Taint {
     }
 
     /// Kubernetes sets and lifts these as a node's condition changes.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         self.key.starts_with("node.kubernetes.io/")
     }
 }

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::*;
 
 fn read(json: &Value) -> Object {
-    let head = Head::new(json["apiVersion"].as_str().unwrap(), json["kind"].as_str().unwrap(), &[]);
-    JsonObject { head: &head, custom: &[] }.read(&json.to_string()).unwrap()
+    let type_meta = TypeMeta::new(json["apiVersion"].as_str().unwrap(), json["kind"].as_str().unwrap(), &[]);
+    JsonObject { type_meta: &type_meta, custom: &[] }.read(&json.to_string()).unwrap()
 }
 
 /// k8s-openapi drops any field that Kubernetes does not have, and the model any that it does not read. So an object

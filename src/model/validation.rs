@@ -2,9 +2,10 @@
 
 use super::label::{self, KEY_SYNTAX, VALUE_SYNTAX};
 use super::{
-    EFFECTS, Expression, LabelSelector, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Test, Toleration,
+    EFFECTS, Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED,
+    Toleration,
 };
-use crate::syntax::Path;
+use crate::syntax::FieldPath;
 use crate::text::{nearest, quoted};
 
 const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
@@ -12,7 +13,7 @@ const LABEL_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
 
 pub struct Fault {
     /// From the pod spec down.
-    pub path: Path,
+    pub path: FieldPath,
     pub problem: String,
     pub fix: String,
 }
@@ -26,8 +27,8 @@ struct Faults(Vec<Fault>);
 /// `is_accepted` says that an API server has taken the spec, so that features behind a gate are on.
 pub fn faults(spec: &PodSpec, is_accepted: bool) -> Vec<Fault> {
     let mut faults = Faults::default();
-    faults.labels(&spec.node_selector, &|| Path::of("nodeSelector"));
-    let node_affinity = || Path::of("affinity.nodeAffinity");
+    faults.labels(&spec.node_selector, &|| FieldPath::of("nodeSelector"));
+    let node_affinity = || FieldPath::of("affinity.nodeAffinity");
     let terms = || node_affinity().field(REQUIRED).field("nodeSelectorTerms");
     if spec.required_terms().is_some_and(<[NodeTerm]>::is_empty) {
         let fix = "list at least one term under `nodeSelectorTerms`, or remove the affinity";
@@ -42,7 +43,7 @@ pub fn faults(spec: &PodSpec, is_accepted: bool) -> Vec<Fault> {
         faults.node_term(&preferred.preference, &|| path().field("preference"));
     }
     for (site, term) in spec.affinity.pod_terms() {
-        let path = || site.path(Path::default());
+        let path = || site.path(FieldPath::default());
         faults.add(site.weight.and_then(weight), path);
         faults.add(topology_key(&term.topology_key), || path().field("topologyKey"));
         faults.selector(term.label_selector.as_ref(), &|| path().field("labelSelector"));
@@ -50,38 +51,38 @@ pub fn faults(spec: &PodSpec, is_accepted: bool) -> Vec<Fault> {
     }
     for (at, spread) in spec.topology_spread_constraints.iter().enumerate() {
         faults.selector(spread.label_selector.as_ref(), &|| {
-            Path::of("topologySpreadConstraints").index(at).field("labelSelector")
+            FieldPath::of("topologySpreadConstraints").index(at).field("labelSelector")
         });
     }
     for (at, written) in spec.tolerations.iter().enumerate() {
-        faults.add(toleration(written, is_accepted), || Path::of("tolerations").index(at));
+        faults.add(toleration(written, is_accepted), || FieldPath::of("tolerations").index(at));
     }
     faults.0
 }
 
 impl Faults {
-    fn add(&mut self, flaw: Option<Flaw>, path: impl Fn() -> Path) {
+    fn add(&mut self, flaw: Option<Flaw>, path: impl Fn() -> FieldPath) {
         self.0.extend(flaw.map(|(problem, fix)| Fault { path: path(), problem, fix }));
     }
 
-    fn labels(&mut self, labels: &Labels, path: &dyn Fn() -> Path) {
+    fn labels(&mut self, labels: &Labels, path: &dyn Fn() -> FieldPath) {
         labels.iter().for_each(|(name, text)| self.add(key(name).or_else(|| value(text)), || path().entry(name)));
     }
 
-    fn expressions(&mut self, expressions: &[Expression], operators: &[&str], path: &dyn Fn() -> Path) {
+    fn expressions(&mut self, expressions: &[Expression], operators: &[&str], path: &dyn Fn() -> FieldPath) {
         for (at, written) in expressions.iter().enumerate() {
             self.add(expression(written, operators), || path().field("matchExpressions").index(at));
         }
     }
 
-    fn selector(&mut self, selector: Option<&LabelSelector>, path: &dyn Fn() -> Path) {
+    fn selector(&mut self, selector: Option<&LabelSelector>, path: &dyn Fn() -> FieldPath) {
         if let Some(selector) = selector {
             self.labels(&selector.match_labels, &|| path().field("matchLabels"));
             self.expressions(&selector.match_expressions, LABEL_OPERATORS, path);
         }
     }
 
-    fn node_term(&mut self, term: &NodeTerm, path: &dyn Fn() -> Path) {
+    fn node_term(&mut self, term: &NodeTerm, path: &dyn Fn() -> FieldPath) {
         self.expressions(&term.match_expressions, NODE_OPERATORS, path);
         for (at, field) in term.match_fields.iter().enumerate() {
             let is_valid = field.is_valid_field() && field.values.iter().all(|name| label::is_dns_subdomain(name));
@@ -157,7 +158,7 @@ fn expression(expression: &Expression, operators: &[&str]) -> Option<Flaw> {
     };
     key(name)
         .or_else(|| one_of("an operator", operator, operators))
-        .or_else(|| (expression.test() == Test::Invalid).then(arity))
+        .or_else(|| (expression.test() == LabelTest::Invalid).then(arity))
         .or_else(|| values.iter().find_map(|text| value(text)))
 }
 

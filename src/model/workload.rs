@@ -1,7 +1,7 @@
 //! Everything that makes pods from a template, and how it replaces them.
 
-use super::{Kind, Labels, PodSpec, Share};
-use crate::syntax::Path;
+use super::{IntOrPercent, Kind, Labels, PodSpec};
+use crate::syntax::FieldPath;
 use crate::text::Str;
 
 records! {
@@ -45,14 +45,14 @@ records! {
     pub struct Strategy {
         #[serde(rename = "type")]
         pub name: Str,
-        pub rolling_update: Limits,
-        pub rolling_params: Limits,
-        pub canary: Option<Limits>,
+        pub rolling_update: RollingLimits,
+        pub rolling_params: RollingLimits,
+        pub canary: Option<RollingLimits>,
     }
 
-    pub struct Limits {
-        pub max_surge: Option<Share>,
-        pub max_unavailable: Option<Share>,
+    pub struct RollingLimits {
+        pub max_surge: Option<IntOrPercent>,
+        pub max_unavailable: Option<IntOrPercent>,
     }
 }
 
@@ -60,21 +60,21 @@ records! {
 pub struct Workload {
     pub spec: WorkloadSpec,
     /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
-    pub other_templates: Vec<(Path, Template)>,
+    pub other_templates: Vec<(FieldPath, Template)>,
 }
 
 /// Where a template stands in its object. A path is only built when a finding needs one.
 #[derive(Clone, Copy, Debug)]
 pub enum Site<'a> {
     Fixed(&'static str),
-    At(&'a Path),
+    At(&'a FieldPath),
 }
 
 impl Site<'_> {
     /// The path of the pod spec.
-    pub fn spec_path(self) -> Path {
+    pub fn spec_path(self) -> FieldPath {
         match self {
-            Self::Fixed(fields) => Path::of(fields).field("spec"),
+            Self::Fixed(fields) => FieldPath::of(fields).field("spec"),
             Self::At(path) => path.clone().field("spec"),
         }
     }
@@ -83,8 +83,8 @@ impl Site<'_> {
 /// The limits of a rolling update, the API server's defaults filled in.
 #[derive(Clone, Copy, Debug)]
 pub struct Rolling {
-    pub max_surge: Share,
-    pub max_unavailable: Share,
+    pub max_surge: IntOrPercent,
+    pub max_unavailable: IntOrPercent,
     /// The field that holds them.
     pub field: &'static str,
 }
@@ -109,19 +109,21 @@ impl Workload {
         let unset = Strategy::default();
         let written = if kind == Kind::DaemonSet { &self.spec.update_strategy } else { &self.spec.strategy };
         let strategy = written.as_deref().unwrap_or(&unset);
-        let quarter = Share::Percent(25);
+        let quarter = IntOrPercent::Percent(25);
         let (limits, defaults, field) = match (kind, strategy.name.as_str()) {
             (Kind::Deployment, "" | "RollingUpdate") => {
                 (&strategy.rolling_update, (quarter, quarter), "spec.strategy.rollingUpdate")
             }
-            (Kind::DaemonSet, "" | "RollingUpdate") => {
-                (&strategy.rolling_update, (Share::Count(0), Share::Count(1)), "spec.updateStrategy.rollingUpdate")
-            }
+            (Kind::DaemonSet, "" | "RollingUpdate") => (
+                &strategy.rolling_update,
+                (IntOrPercent::Count(0), IntOrPercent::Count(1)),
+                "spec.updateStrategy.rollingUpdate",
+            ),
             (Kind::DeploymentConfig, "" | "Rolling") => {
                 let limits = &strategy.rolling_params;
                 // OpenShift fills in a missing limit only where the other is missing too, or zero.
                 let given = limits.max_surge.or(limits.max_unavailable);
-                let missing = if given.is_none_or(Share::is_zero) { quarter } else { Share::Count(0) };
+                let missing = if given.is_none_or(IntOrPercent::is_zero) { quarter } else { IntOrPercent::Count(0) };
                 (limits, (missing, missing), "spec.strategy.rollingParams")
             }
             (Kind::Rollout, _) => (strategy.canary.as_ref()?, (quarter, quarter), "spec.strategy.canary"),

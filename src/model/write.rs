@@ -3,13 +3,14 @@
 use serde_json::{Value, json};
 
 use super::{Body, Object};
-use crate::syntax::{Path, Step};
+use crate::syntax::{FieldPath, Step};
 
 impl Object {
     /// JSON that reads back as this object.
     pub fn to_json(&self) -> Value {
-        let mut json = json!({"apiVersion": self.head.api_version, "kind": self.head.kind_name, "metadata": self.meta});
-        let mut set = |path: &Path, value: Value| {
+        let mut json =
+            json!({"apiVersion": self.type_meta.api_version, "kind": self.type_meta.kind_name, "metadata": self.meta});
+        let mut set = |path: &FieldPath, value: Value| {
             if value != json!({}) {
                 *slot(&mut json, path) = value;
             }
@@ -21,21 +22,21 @@ impl Object {
             Body::RuntimeClass(class) => {
                 vec![("scheduling", json!(class.scheduling)), ("overhead", json!(class.overhead))]
             }
-            Body::Volume(spec) => vec![("spec", json!(spec))],
-            Body::Claim(spec) => vec![("spec", json!(spec))],
+            Body::PersistentVolume(spec) => vec![("spec", json!(spec))],
+            Body::PersistentVolumeClaim(spec) => vec![("spec", json!(spec))],
             Body::Workload(workload) => {
                 workload.other_templates.iter().for_each(|(path, template)| set(path, json!(template)));
                 vec![("spec", json!(workload.spec))]
             }
             _ => Vec::new(),
         };
-        fields.into_iter().for_each(|(field, value)| set(&Path::of(field), value));
+        fields.into_iter().for_each(|(field, value)| set(&FieldPath::of(field), value));
         json
     }
 }
 
 /// The value at `path`, with the lists and maps on the way to it made as needed.
-fn slot<'a>(root: &'a mut Value, path: &Path) -> &'a mut Value {
+fn slot<'a>(root: &'a mut Value, path: &FieldPath) -> &'a mut Value {
     path.steps().iter().fold(root, |value, step| match step {
         Step::Field(key) | Step::Entry(key) => {
             if !value.is_object() {

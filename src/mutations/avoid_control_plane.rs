@@ -1,6 +1,6 @@
 use super::{Change, Mutation};
 use crate::model::{Expression, NodeSelector, NodeTerm, PodSource, PodSpec};
-use crate::placement::filters::Reach;
+use crate::placement::filters::NodeSets;
 use crate::placement::{Marker, fits_only};
 use crate::policy::Action;
 use crate::rules::Context;
@@ -53,5 +53,5 @@ fn needs_control_plane(cx: &Context<'_>, pod: PodSource<'_>) -> bool {
     let ours = policy.control_plane.nodes(nodes);
     (nodes.are_known() && nodes.all().is_within(&ours))
         || !policy.control_plane.bids(&profile, &ours, nodes).is_empty()
-        || fits_only(&ours, &profile, &Reach::of(&profile, nodes), nodes, &policy.pools)
+        || fits_only(&ours, &profile, &NodeSets::of(&profile, nodes), nodes, &policy.pools)
 }

@@ -60,7 +60,7 @@ pub fn wanted_replicas(object: &Object, facts: Facts<'_>) -> Option<i64> {
 
 /// A budget's state, worked out as the disruption controller does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct BudgetState {
     pub expected: i64,
     pub healthy: i64,
     pub desired: i64,
@@ -68,7 +68,7 @@ pub struct Standing {
     pub is_countable: bool,
 }
 
-impl Standing {
+impl BudgetState {
     pub fn of(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
         let selector = budget.spec.selector.iter();
         let pods: Vec<PodRef<'_>> = selector.flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::model::{Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, Test};
-use crate::syntax::Path;
+use crate::model::{LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED};
+use crate::syntax::FieldPath;
 use crate::text::{Str, clip, listed};
 
 /// The key under which `matchFields` requirements are solved. No label can be called this.
@@ -12,7 +12,7 @@ pub const NODE_NAME: &str = "node name";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Requirement<'a> {
     pub key: &'a str,
-    pub test: Test<'a>,
+    pub test: LabelTest<'a>,
     pub origin: Origin,
 }
 
@@ -66,12 +66,12 @@ impl<'a> Constraints<'a> {
     }
 
     /// Every requirement that can rule a node out.
-    pub fn binding(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
+    pub fn hard_requirements(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
         self.common().chain(self.required.iter().flatten())
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Requirement<'a>> {
-        self.binding().chain(self.preferred.iter().flatten())
+        self.hard_requirements().chain(self.preferred.iter().flatten())
     }
 
     /// The terms that can match, of which one must hold; a single one without requirements if none is written.
@@ -88,7 +88,7 @@ impl<'a> Constraints<'a> {
 
 /// The requirements of a nodeSelector.
 pub fn pairs(labels: &Labels, origin: Origin) -> impl Iterator<Item = Requirement<'_>> + Clone {
-    labels.iter().map(move |(key, value)| Requirement { key, test: Test::In(std::slice::from_ref(value)), origin })
+    labels.iter().map(move |(key, value)| Requirement { key, test: LabelTest::In(std::slice::from_ref(value)), origin })
 }
 
 pub fn term(written: &NodeTerm, id: TermId) -> Term<'_> {
@@ -99,7 +99,7 @@ pub fn term(written: &NodeTerm, id: TermId) -> Term<'_> {
     });
     let fields = written.match_fields.iter().enumerate().map(|(at, field)| Requirement {
         key: NODE_NAME,
-        test: if field.is_valid_field() { field.test() } else { Test::Invalid },
+        test: if field.is_valid_field() { field.test() } else { LabelTest::Invalid },
         origin: Origin::Field(id, at),
     });
     expressions.chain(fields).collect()
@@ -107,11 +107,11 @@ pub fn term(written: &NodeTerm, id: TermId) -> Term<'_> {
 
 /// Whether the scheduler can parse the term.
 pub fn is_valid_term(term: &[Requirement<'_>]) -> bool {
-    term.iter().all(|requirement| requirement.test != Test::Invalid)
+    term.iter().all(|requirement| requirement.test != LabelTest::Invalid)
 }
 
 impl TermId {
-    pub fn path(self, spec: Path) -> Path {
+    pub fn path(self, spec: FieldPath) -> FieldPath {
         let affinity = spec.field("affinity.nodeAffinity");
         match self {
             Self::Required(at) => affinity.field(REQUIRED).field("nodeSelectorTerms").index(at),
@@ -122,7 +122,7 @@ impl TermId {
 
 impl<'a> Requirement<'a> {
     /// Where it is written, below the pod spec at `spec`; `None` if it comes from elsewhere.
-    pub fn path(&self, spec: Path) -> Option<Path> {
+    pub fn path(&self, spec: FieldPath) -> Option<FieldPath> {
         match self.origin {
             Origin::NodeSelector => Some(spec.field("nodeSelector").entry(self.key)),
             Origin::Expression(term, at) => Some(term.path(spec).field("matchExpressions").index(at)),
@@ -133,21 +133,21 @@ impl<'a> Requirement<'a> {
 
     /// Whether only nodes that have the label can meet it.
     pub fn needs_label(&self) -> bool {
-        matches!(self.test, Test::In(_) | Test::Exists | Test::Gt(_) | Test::Lt(_))
+        matches!(self.test, LabelTest::In(_) | LabelTest::Exists | LabelTest::Gt(_) | LabelTest::Lt(_))
     }
 
     /// The values of which a node must have one.
     pub fn wanted_values(&self) -> &'a [Str] {
-        if let Test::In(values) = self.test { values } else { &[] }
+        if let LabelTest::In(values) = self.test { values } else { &[] }
     }
 
     /// One line for each value that it lists, so that their order does not matter and fewer of them are nothing new.
     pub fn parts(&self) -> String {
         match self.test {
-            Test::In(values) => {
+            LabelTest::In(values) => {
                 values.iter().map(|value| format!("{}={value}", self.key)).collect::<Vec<_>>().join("\n")
             }
-            Test::NotIn(values) => {
+            LabelTest::NotIn(values) => {
                 values.iter().map(|value| format!("{}!={value}", self.key)).collect::<Vec<_>>().join("\n")
             }
             _ => self.to_string(),
@@ -166,15 +166,15 @@ impl fmt::Display for Requirement<'_> {
         let key = self.key;
         let set = |values: &[Str]| if values.len() > 8 { listed(values) } else { values.join(", ") };
         match self.test {
-            Test::In([value]) => write!(out, "{key}={value}"),
-            Test::NotIn([value]) => write!(out, "{key}!={value}"),
-            Test::In(values) => write!(out, "{key} in ({})", set(values)),
-            Test::NotIn(values) => write!(out, "{key} notin ({})", set(values)),
-            Test::Exists => write!(out, "{key} exists"),
-            Test::DoesNotExist => write!(out, "{key} does not exist"),
-            Test::Gt(bound) => write!(out, "{key}>{bound}"),
-            Test::Lt(bound) => write!(out, "{key}<{bound}"),
-            Test::Invalid => write!(out, "{key} (invalid)"),
+            LabelTest::In([value]) => write!(out, "{key}={value}"),
+            LabelTest::NotIn([value]) => write!(out, "{key}!={value}"),
+            LabelTest::In(values) => write!(out, "{key} in ({})", set(values)),
+            LabelTest::NotIn(values) => write!(out, "{key} notin ({})", set(values)),
+            LabelTest::Exists => write!(out, "{key} exists"),
+            LabelTest::DoesNotExist => write!(out, "{key} does not exist"),
+            LabelTest::Gt(bound) => write!(out, "{key}>{bound}"),
+            LabelTest::Lt(bound) => write!(out, "{key}<{bound}"),
+            LabelTest::Invalid => write!(out, "{key} (invalid)"),
         }
     }
 }

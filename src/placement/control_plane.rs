@@ -1,8 +1,8 @@
 //! What marks a node as part of the control plane.
 
-use super::filters::Reach;
+use super::filters::NodeSets;
 use super::solver::Conjunction;
-use super::{NODE_NAME, NodeSet, Nodes, Pool, Profile, Requirement};
+use super::{AdmittedPod, NODE_NAME, NodeSet, Nodes, Pool, Requirement};
 use crate::model::{NO_EXECUTE, NO_SCHEDULE, Taint, Toleration, label};
 use crate::text::Str;
 
@@ -24,7 +24,7 @@ pub struct ControlPlane {
 }
 
 /// How a pod asks for the control plane.
-pub enum Bid<'p, 'a> {
+pub enum ControlPlaneRequest<'p, 'a> {
     /// By a control-plane label, or by the name of such a node.
     Selects(&'p Requirement<'a>),
     Names(&'a str),
@@ -57,7 +57,12 @@ impl ControlPlane {
     }
 
     /// Every way in which the pod asks for one of `ours`, the control-plane nodes.
-    pub fn bids<'p, 'a>(&self, pod: &'p Profile<'a>, ours: &NodeSet, nodes: &Nodes) -> Vec<Bid<'p, 'a>> {
+    pub fn bids<'p, 'a>(
+        &self,
+        pod: &'p AdmittedPod<'a>,
+        ours: &NodeSet,
+        nodes: &Nodes,
+    ) -> Vec<ControlPlaneRequest<'p, 'a>> {
         let selects = |requirement: &&Requirement<'_>| match requirement.key {
             NODE_NAME | label::HOSTNAME if !requirement.wanted_values().is_empty() => {
                 !nodes.narrow(ours.clone(), requirement).is_empty()
@@ -70,7 +75,7 @@ impl ControlPlane {
         let live_terms = terms.filter(|term| common.as_ref().is_some_and(|common| common.admits(*term)));
         let named = pod.node_name.filter(|name| nodes.find(name).is_some_and(|node| ours.contains(node.id)));
         let selecting = constraints.common().chain(live_terms.flatten()).filter(selects);
-        named.map(Bid::Names).into_iter().chain(selecting.map(Bid::Selects)).collect()
+        named.map(ControlPlaneRequest::Names).into_iter().chain(selecting.map(ControlPlaneRequest::Selects)).collect()
     }
 
     /// The key of a control-plane taint that the toleration opens.
@@ -91,7 +96,13 @@ impl ControlPlane {
 }
 
 /// Whether the pod suits only nodes of `control_plane`, although there are others.
-pub fn fits_only(control_plane: &NodeSet, pod: &Profile<'_>, reach: &Reach, nodes: &Nodes, pools: &[Pool]) -> bool {
+pub fn fits_only(
+    control_plane: &NodeSet,
+    pod: &AdmittedPod<'_>,
+    reach: &NodeSets,
+    nodes: &Nodes,
+    pools: &[Pool],
+) -> bool {
     reach.suitable.is_within(control_plane)
         && !reach.suitable.is_empty()
         && !nodes.all().is_within(control_plane)

@@ -1,9 +1,9 @@
 //! Says what stands between a pod and the nodes that it nearly fits.
 
-use super::filters::Reach;
-use super::{Constraints, NODE_NAME, NodeSet, Nodes, Origin, Profile, Requirement};
-use crate::model::{Test, Toleration, label};
-use crate::syntax::Path;
+use super::filters::NodeSets;
+use super::{AdmittedPod, Constraints, NODE_NAME, NodeSet, Nodes, Origin, Requirement};
+use crate::model::{LabelTest, Toleration, label};
+use crate::syntax::FieldPath;
 use crate::text::{count, distance, is_typo_of, listed, nearest, quoted};
 
 /// Only so many terms are searched for the nearest miss.
@@ -69,7 +69,9 @@ fn unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) -> String {
         return format!("no node has {}{source}{instead}", quoted(key));
     }
     let closest = nodes.label_values(key).min_by_key(|(value, _)| match requirement.test {
-        Test::Gt(bound) | Test::Lt(bound) => value.parse::<i64>().map_or(u64::MAX, |number| number.abs_diff(bound)),
+        LabelTest::Gt(bound) | LabelTest::Lt(bound) => {
+            value.parse::<i64>().map_or(u64::MAX, |number| number.abs_diff(bound))
+        }
         _ => distance(wanted, value) as u64,
     });
     let instead = closest.map(|(value, set)| format!("; {} `{key}={value}`", have(set.len()))).unwrap_or_default();
@@ -87,7 +89,7 @@ pub fn unknown_node(name: &str, nodes: &Nodes) -> String {
 }
 
 /// For a pod without an eligible node: the field to look at, and what is in the way.
-pub fn why_ineligible(pod: &Profile<'_>, reach: &Reach, nodes: &Nodes) -> (Path, String) {
+pub fn why_ineligible(pod: &AdmittedPod<'_>, reach: &NodeSets, nodes: &Nodes) -> (FieldPath, String) {
     if let Some(name) = pod.node_name.filter(|_| reach.selected.is_empty()) {
         let mismatch =
             || "the node does not match the pod's own selector or affinity, so its kubelet will refuse the pod".into();
@@ -101,13 +103,13 @@ pub fn why_ineligible(pod: &Profile<'_>, reach: &Reach, nodes: &Nodes) -> (Path,
             None => (pod.path("affinity"), "no term of the required node affinity can match".into()),
         };
     }
-    let (among, is_passing) =
+    let (among, is_transient) =
         if reach.permitted.is_empty() { (&reach.selected, false) } else { (&reach.suitable, true) };
     let in_the_way = nodes
         .taints()
-        .filter(|(taint, set)| taint.is_passing() == is_passing && set.overlaps(among) && !pod.tolerates(taint));
+        .filter(|(taint, set)| taint.is_transient() == is_transient && set.overlaps(among) && !pod.tolerates(taint));
     if let Some((taint, set)) = in_the_way.max_by_key(|(_, set)| (*set).clone().and(among).len()) {
-        let advice = if is_passing {
+        let advice = if is_transient {
             "that may pass".into()
         } else {
             format!("to run there, tolerate `{}`", Toleration::of(taint))

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 
 use super::{Cluster, Siblings};
-use crate::model::{Body, Head, Kind, Object};
+use crate::model::{Body, Kind, Object, TypeMeta};
 
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -26,7 +26,7 @@ impl<'a> Facts<'a> {
             || self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.served()?.name, namespace, name));
         match self.siblings.and_then(|(siblings, file)| siblings.nearest((kind, namespace, name), file)) {
             // Applying a claim again does not unbind it.
-            Some(claim @ Object { body: Body::Claim(spec), .. }) if spec.volume_name.is_empty() => {
+            Some(claim @ Object { body: Body::PersistentVolumeClaim(spec), .. }) if spec.volume_name.is_empty() => {
                 stored().or(Some(claim))
             }
             Some(sibling) => Some(sibling),
@@ -39,7 +39,7 @@ impl<'a> Facts<'a> {
     }
 
     pub fn pod(self, namespace: &str, name: &str) -> Option<Cow<'a, Object>> {
-        let stored = || self.cluster.copy_of(&Head::stored(Kind::Pod), namespace, name).map(Cow::Owned);
+        let stored = || self.cluster.copy_of(&TypeMeta::stored(Kind::Pod), namespace, name).map(Cow::Owned);
         self.fetched(Kind::Pod, namespace, name).map(Cow::Borrowed).or_else(stored)
     }
 

@@ -1,8 +1,8 @@
 //! Node pools: the nodes that an autoscaler could create, though none may exist now.
 
 use super::solver::Conjunction;
-use super::{Constraints, NODE_NAME, Nodes, Origin, Profile, Requirement};
-use crate::model::{Resources, SortedMap, Taint, Test, label};
+use super::{AdmittedPod, Constraints, NODE_NAME, Nodes, Origin, Requirement};
+use crate::model::{LabelTest, Resources, SortedMap, Taint, label};
 use crate::text::Str;
 
 /// Stands for the name of a node that does not exist yet, which no selector can know.
@@ -21,18 +21,18 @@ pub struct Pool {
 
 impl Pool {
     /// What is known of one label on the pool's nodes.
-    pub fn label(&self, key: &str) -> Test<'_> {
+    pub fn label(&self, key: &str) -> LabelTest<'_> {
         match (self.labels.get(key).or_else(|| self.labels.get(label::current(key))), label::current(key)) {
-            (Some(values), _) => Test::In(values),
-            (None, NODE_NAME | label::HOSTNAME) => Test::In(&NEW_NODE),
-            (None, label::OS | label::ARCH | label::ZONE) => Test::Exists,
-            (None, _) => Test::DoesNotExist,
+            (Some(values), _) => LabelTest::In(values),
+            (None, NODE_NAME | label::HOSTNAME) => LabelTest::In(&NEW_NODE),
+            (None, label::OS | label::ARCH | label::ZONE) => LabelTest::Exists,
+            (None, _) => LabelTest::DoesNotExist,
         }
     }
 
     pub fn could_match(&self, constraints: &Constraints<'_>) -> bool {
-        let given = |wanted: &Requirement<'_>| -> (Str, Test<'_>) { (wanted.key.into(), self.label(wanted.key)) };
-        let mut known: Vec<_> = constraints.binding().map(given).collect();
+        let given = |wanted: &Requirement<'_>| -> (Str, LabelTest<'_>) { (wanted.key.into(), self.label(wanted.key)) };
+        let mut known: Vec<_> = constraints.hard_requirements().map(given).collect();
         known.sort_by(|left, right| left.0.cmp(&right.0));
         known.dedup_by(|left, right| left.0 == right.0);
         let known: Vec<_> =
@@ -42,19 +42,22 @@ impl Pool {
     }
 
     /// Whether an empty new node of the pool could take the pod.
-    pub fn could_take(&self, pod: &Profile<'_>) -> bool {
+    pub fn could_take(&self, pod: &AdmittedPod<'_>) -> bool {
         let fits = |(resource, amount)| self.allocatable.get(resource).is_none_or(|size| *size >= amount);
         pod.node_name.is_none()
             && self.taints.iter().all(|taint| !taint.repels() || pod.tolerates(taint))
             && pod.requests().amounts().all(fits)
-            && pod.topology_keys().all(|key| self.label(key) != Test::DoesNotExist)
+            && pod.topology_keys().all(|key| self.label(key) != LabelTest::DoesNotExist)
             && self.could_match(&pod.constraints)
     }
 
     /// How many more nodes the pool may get.
     pub fn headroom(&self, nodes: &Nodes) -> usize {
-        let labels =
-            self.labels.iter().map(|(key, values)| Requirement { key, test: Test::In(values), origin: Origin::Given });
+        let labels = self.labels.iter().map(|(key, values)| Requirement {
+            key,
+            test: LabelTest::In(values),
+            origin: Origin::Given,
+        });
         let present = || if self.labels.is_empty() { 0 } else { nodes.matching(&labels.collect::<Vec<_>>()).len() };
         self.max_nodes.map_or(usize::MAX, |most| most.saturating_sub(present()))
     }

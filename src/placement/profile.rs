@@ -7,7 +7,7 @@ use crate::model::{
     Body, HostPort, Kind, Labels, NO_EXECUTE, NO_SCHEDULE, Object, PodSource, PodSpec, Resources, Site, Taint,
     Toleration,
 };
-use crate::syntax::Path;
+use crate::syntax::FieldPath;
 
 /// The API server gives every pod the first two. The DaemonSet controller adds the next four, and the last to pods
 /// on the host's network.
@@ -36,7 +36,7 @@ pub enum TolerationOrigin {
     Automatic,
 }
 
-pub struct Profile<'a> {
+pub struct AdmittedPod<'a> {
     pub object: &'a Object,
     pub site: Site<'a>,
     pub labels: &'a Labels,
@@ -51,7 +51,7 @@ pub struct Profile<'a> {
     requests: OnceCell<Resources>,
 }
 
-impl<'a> Profile<'a> {
+impl<'a> AdmittedPod<'a> {
     /// `is_final` says that the spec has been through admission, so nothing more will be merged into it.
     pub fn new(object: &'a Object, pod: PodSource<'a>, imposed: Imposed<'a>, is_final: bool, facts: Facts<'a>) -> Self {
         let PodSource { site, labels, spec } = pod;
@@ -112,7 +112,7 @@ impl<'a> Profile<'a> {
     }
 
     /// The path of a field of the pod spec; of the spec itself for "".
-    pub fn path(&self, fields: &str) -> Path {
+    pub fn path(&self, fields: &str) -> FieldPath {
         self.site.spec_path().field(fields)
     }
 
@@ -122,7 +122,7 @@ impl<'a> Profile<'a> {
         written.chain(added)
     }
 
-    pub fn toleration_path(&self, origin: TolerationOrigin) -> Path {
+    pub fn toleration_path(&self, origin: TolerationOrigin) -> FieldPath {
         if let TolerationOrigin::Written(at) = origin { self.path("tolerations").index(at) } else { self.path("") }
     }
 

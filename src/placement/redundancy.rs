@@ -5,7 +5,7 @@
 
 use super::Requirement;
 use super::solver::{Conjunction, has_solution, weight};
-use crate::model::Test;
+use crate::model::LabelTest;
 
 const ALLOWANCE: usize = 20_000;
 const PASSES: usize = 16;
@@ -17,7 +17,7 @@ fn budget(terms: &Terms<'_, '_>) -> usize {
 }
 
 /// Tries the tests and pays for them; `None` once the budget is spent.
-fn solve<'a>(tests: impl Iterator<Item = (Test<'a>, bool)> + Clone, budget: &mut usize) -> Option<bool> {
+fn solve<'a>(tests: impl Iterator<Item = (LabelTest<'a>, bool)> + Clone, budget: &mut usize) -> Option<bool> {
     *budget = budget.checked_sub(tests.clone().map(|(test, _)| weight(test)).sum())?;
     Some(has_solution(tests))
 }
@@ -32,7 +32,7 @@ pub fn exclude_nothing(terms: &Terms<'_, '_>) -> bool {
     let mut terms = terms.to_vec();
     terms.sort_by_key(|term| term.len());
     let mut budget = budget(&terms);
-    let mut failed: foldhash::HashMap<&str, Vec<Test<'_>>> = foldhash::HashMap::default();
+    let mut failed: foldhash::HashMap<&str, Vec<LabelTest<'_>>> = foldhash::HashMap::default();
     let (mut chosen, mut choice): (Vec<(usize, &str)>, usize) = (Vec::new(), 0);
     while let Some(term) = terms.get(chosen.len()) {
         let key = match term.get(choice) {

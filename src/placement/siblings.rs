@@ -89,7 +89,7 @@ impl<'a> Siblings<'a> {
     /// The floor that a HorizontalPodAutoscaler among the manifests gives a workload.
     pub fn min_replicas(&self, workload: &Object) -> Option<i64> {
         let floors: &HashMap<(&str, &str, &str), i64> = &self.coverage.min_replicas;
-        floors.get(&(&*workload.meta.namespace, &*workload.head.kind_name, &*workload.meta.name)).copied()
+        floors.get(&(&*workload.meta.namespace, &*workload.type_meta.kind_name, &*workload.meta.name)).copied()
     }
 
     fn resolve<'i>(&self, found: impl Iterator<Item = &'i Identity<'i>>, file: &Path) -> Vec<&'a Object> {
@@ -118,7 +118,7 @@ impl<'a> Variants<'a> {
 impl<'a> Coverage<'a> {
     fn new(objects: impl Iterator<Item = &'a Object> + Clone) -> Self {
         let (mut coverage, mut seen) = (Self::default(), HashSet::default());
-        let has_budgets = objects.clone().any(|object| object.kind() == Kind::Budget);
+        let has_budgets = objects.clone().any(|object| object.kind() == Kind::PodDisruptionBudget);
         for object in objects.clone() {
             for key in label_keys(object).filter(|key| has_budgets && seen.insert((*key, identity(object)))) {
                 coverage.by_label.entry(key).or_default().push(identity(object));

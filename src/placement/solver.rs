@@ -4,7 +4,7 @@
 //! each is tried against the requirements that they share, at a cost in proportion to its own size.
 
 use super::{Constraints, Requirement};
-use crate::model::Test;
+use crate::model::LabelTest;
 
 const MAX_LABEL_LENGTH: usize = 63;
 /// Up to this many requirements on one key, every subset is tried. Beyond it the smallest is a set-cover problem.
@@ -111,21 +111,21 @@ fn shrink<'r, 'a>(group: &[&'r Requirement<'a>]) -> Clash<'r, 'a> {
 }
 
 /// What it costs to read a test once.
-pub(super) fn weight(test: Test<'_>) -> usize {
-    if let Test::In(values) | Test::NotIn(values) = test { 1 + values.len() } else { 1 }
+pub(super) fn weight(test: LabelTest<'_>) -> usize {
+    if let LabelTest::In(values) | LabelTest::NotIn(values) = test { 1 + values.len() } else { 1 }
 }
 
 /// Whether one label, or its absence, passes each test marked `true` and fails each marked `false`.
-pub(super) fn has_solution<'a>(tests: impl Iterator<Item = (Test<'a>, bool)>) -> bool {
+pub(super) fn has_solution<'a>(tests: impl Iterator<Item = (LabelTest<'a>, bool)>) -> bool {
     let (mut may_be_absent, mut may_be_present, mut must_be_integer) = (true, true, false);
     // A label cannot start with `-`, so it is never negative. The bounds apply to integers only.
     let (mut lowest, mut highest) = (0_i128, i128::from(i64::MAX));
     let (mut allowed, mut excluded): (Option<Vec<&str>>, Vec<&str>) = (None, Vec::new());
     for (test, must_pass) in tests {
         may_be_absent &= test.passes(None) == must_pass;
-        must_be_integer |= must_pass && matches!(test, Test::Gt(_) | Test::Lt(_));
+        must_be_integer |= must_pass && matches!(test, LabelTest::Gt(_) | LabelTest::Lt(_));
         match (test, must_pass) {
-            (Test::In(values), true) | (Test::NotIn(values), false) => {
+            (LabelTest::In(values), true) | (LabelTest::NotIn(values), false) => {
                 let mut values: Vec<&str> = values.iter().map(|value| value.as_str()).collect();
                 if let Some(so_far) = &allowed {
                     values.retain(|value| so_far.binary_search(value).is_ok());
@@ -133,15 +133,15 @@ pub(super) fn has_solution<'a>(tests: impl Iterator<Item = (Test<'a>, bool)>) ->
                 values.sort_unstable();
                 allowed = Some(values);
             }
-            (Test::In(values), false) | (Test::NotIn(values), true) => {
+            (LabelTest::In(values), false) | (LabelTest::NotIn(values), true) => {
                 excluded.extend(values.iter().map(|value| value.as_str()));
             }
-            (Test::Exists, false) | (Test::DoesNotExist | Test::Invalid, true) => may_be_present = false,
-            (Test::Gt(bound), true) => lowest = lowest.max(i128::from(bound) + 1),
-            (Test::Gt(bound), false) => highest = highest.min(bound.into()),
-            (Test::Lt(bound), true) => highest = highest.min(i128::from(bound) - 1),
-            (Test::Lt(bound), false) => lowest = lowest.max(bound.into()),
-            (Test::Exists, true) | (Test::DoesNotExist | Test::Invalid, false) => {}
+            (LabelTest::Exists, false) | (LabelTest::DoesNotExist | LabelTest::Invalid, true) => may_be_present = false,
+            (LabelTest::Gt(bound), true) => lowest = lowest.max(i128::from(bound) + 1),
+            (LabelTest::Gt(bound), false) => highest = highest.min(bound.into()),
+            (LabelTest::Lt(bound), true) => highest = highest.min(i128::from(bound) - 1),
+            (LabelTest::Lt(bound), false) => lowest = lowest.max(bound.into()),
+            (LabelTest::Exists, true) | (LabelTest::DoesNotExist | LabelTest::Invalid, false) => {}
         }
     }
     if may_be_absent || !may_be_present {

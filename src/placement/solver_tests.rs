@@ -5,7 +5,7 @@ use fastrand::Rng;
 use super::redundancy::{covered_terms, exclude_nothing};
 use super::solver::{Conjunction, may_overlap};
 use super::*;
-use crate::model::{Expression, NodeTerm, Test};
+use crate::model::{Expression, LabelTest, NodeTerm};
 
 const WRITTEN: [&str; 6] = ["a", "", "0", "2", "02", "3"];
 const UNIVERSE: [&str; 13] = ["a", "", "0", "2", "02", "3", "other", "00", "1", "002", "03", "4", "5"];
@@ -102,7 +102,7 @@ fn judges_ored_terms_as_brute_force_does() {
 fn a_leading_zero_is_still_an_integer() {
     let spellings: Vec<_> = (1..=63).map(|width| format!("{:0width$}", 4).into()).collect();
     let admits = |excluded| {
-        let tests = [Test::Gt(3), Test::Lt(5), Test::NotIn(excluded)];
+        let tests = [LabelTest::Gt(3), LabelTest::Lt(5), LabelTest::NotIn(excluded)];
         Conjunction::new(&[]).admits(&tests.map(|test| Requirement { key: "x", test, origin: Origin::Given }))
     };
     assert!(admits(&spellings[..1]));
@@ -113,8 +113,8 @@ fn a_leading_zero_is_still_an_integer() {
 fn picks_the_culprits_out_of_thousands() {
     let values: Vec<_> = (0..5000).map(|number| format!("v{number}").into()).collect();
     let on_x = |test| Requirement { key: "x", test, origin: Origin::Given };
-    let mut all: Vec<_> = values.chunks(1).map(|value| on_x(Test::NotIn(value))).collect();
-    all.insert(1234, on_x(Test::In(&values[4000..4002])));
+    let mut all: Vec<_> = values.chunks(1).map(|value| on_x(LabelTest::NotIn(value))).collect();
+    all.insert(1234, on_x(LabelTest::In(&values[4000..4002])));
     let clash = Conjunction::new(&[]).clash_with(&all).unwrap();
     let named: Vec<String> = clash.iter().map(ToString::to_string).collect();
     assert_eq!(named, ["x in (v4000, v4001)", "x!=v4000", "x!=v4001"]);

@@ -2,10 +2,10 @@
 
 use compact_str::format_compact;
 
-use super::filters::Reach;
-use super::{Facts, NodeId, NodeSet, Nodes, Origin, Pool, Profile, Requirement};
-use crate::model::{Body, Kind, Object, VolumeSpec, label};
-use crate::syntax::Path;
+use super::filters::NodeSets;
+use super::{AdmittedPod, Facts, NodeId, NodeSet, Nodes, Origin, Pool, Requirement};
+use crate::model::{Body, Kind, Object, PersistentVolumeSpec, label};
+use crate::syntax::FieldPath;
 use crate::text::Str;
 
 /// The claims of this many replicas of a StatefulSet are followed.
@@ -37,15 +37,16 @@ pub enum ClaimState<'a> {
 #[derive(Clone, Copy)]
 pub struct BoundVolume<'a> {
     pub object: &'a Object,
-    pub spec: &'a VolumeSpec,
+    pub spec: &'a PersistentVolumeSpec,
 }
 
 impl<'a> Claim<'a> {
     fn follow(name: Str, source: Source, namespace: &str, facts: Facts<'a>) -> Self {
-        let state = match facts.get(Kind::Claim, namespace, &name).map(|claim| &claim.body) {
-            Some(Body::Claim(claim)) if claim.volume_name.is_empty() => ClaimState::Unbound,
-            Some(Body::Claim(claim)) => match facts.get(Kind::Volume, "", &claim.volume_name) {
-                Some(object @ Object { body: Body::Volume(spec), .. }) => {
+        let state = match facts.get(Kind::PersistentVolumeClaim, namespace, &name).map(|claim| &claim.body) {
+            Some(Body::PersistentVolumeClaim(claim)) if claim.volume_name.is_empty() => ClaimState::Unbound,
+            Some(Body::PersistentVolumeClaim(claim)) => match facts.get(Kind::PersistentVolume, "", &claim.volume_name)
+            {
+                Some(object @ Object { body: Body::PersistentVolume(spec), .. }) => {
                     ClaimState::Bound(BoundVolume { object, spec })
                 }
                 _ => ClaimState::VolumeUnknown,
@@ -69,16 +70,16 @@ impl<'a> Claim<'a> {
         matches!(self.source, Source::Template(_))
     }
 
-    pub fn path(&self, pod: &Profile<'_>) -> Path {
+    pub fn path(&self, pod: &AdmittedPod<'_>) -> FieldPath {
         match self.source {
             Source::Volume(at) => pod.path("volumes").index(at).field("persistentVolumeClaim.claimName"),
-            Source::Template(at) => Path::of("spec.volumeClaimTemplates").index(at).field("metadata.name"),
+            Source::Template(at) => FieldPath::of("spec.volumeClaimTemplates").index(at).field("metadata.name"),
         }
     }
 }
 
 /// The claims that the pod spec names. A generic ephemeral volume is none of them: its data goes with its pod.
-pub fn shared_claims<'a>(pod: &Profile<'_>, facts: Facts<'a>) -> Vec<Claim<'a>> {
+pub fn shared_claims<'a>(pod: &AdmittedPod<'_>, facts: Facts<'a>) -> Vec<Claim<'a>> {
     let templates = pod.object.as_workload().map_or(&[][..], |workload| &workload.spec.volume_claim_templates);
     let is_replaced = |name: &Str| templates.iter().any(|template| template.metadata.name == *name);
     let volumes = pod.spec.volumes.iter().enumerate();
@@ -163,7 +164,7 @@ pub fn reaching(claims: &[Claim<'_>], among: NodeSet, nodes: &Nodes) -> NodeSet 
 
 /// The claims, each with its folder, whose data stays on `node` while the pod's replacement may go elsewhere.
 pub fn left_behind<'c, 'a>(
-    pod: &Profile<'_>,
+    pod: &AdmittedPod<'_>,
     claims: &'c [Claim<'a>],
     node: NodeId,
     nodes: &Nodes,
@@ -172,7 +173,7 @@ pub fn left_behind<'c, 'a>(
     let on_disk = claims.iter().filter_map(|claim| Some((claim, claim.volume()?.spec.node_path()?)));
     let can_move = on_disk.clone().next().is_some() && {
         let is_unpinned = || claims.iter().filter_map(Claim::volume).all(BoundVolume::is_unpinned);
-        reaching(claims, Reach::of(pod, nodes).suitable, nodes).iter().any(|other| other != node)
+        reaching(claims, NodeSets::of(pod, nodes).suitable, nodes).iter().any(|other| other != node)
             || (is_unpinned() && pools.iter().any(|pool| pool.could_take(pod)))
     };
     on_disk.filter(move |_| can_move)

@@ -1,10 +1,10 @@
 //! Lays policy files over the built-in default, and refuses what they get wrong.
 
-use super::schema::{PolicyFile, PoolSpec, Unset};
-use super::{Action, DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, Spec, Written};
-use crate::model::{Kind, NO_SCHEDULE, Stated, Taint, label};
+use super::schema::{Layer, PolicyFile, PoolSpec};
+use super::{Action, DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, SourceLocation, Spec};
+use crate::model::{Kind, NO_SCHEDULE, StatedType, Taint, label};
 use crate::placement::{ControlPlane, Pool};
-use crate::syntax::{Node, Path, Position, SyntaxError, Value, documents, read_strict};
+use crate::syntax::{FieldPath, Position, SyntaxError, Tree, Value, documents, read_strict};
 use crate::text::{Str, quoted, unknown_name};
 
 /// The ids that a policy may name.
@@ -17,7 +17,7 @@ pub struct Vocabulary {
 pub struct Layers {
     vocabulary: Vocabulary,
     spec: Spec,
-    origins: Vec<Written>,
+    origins: Vec<SourceLocation>,
 }
 
 impl Layers {
@@ -34,7 +34,7 @@ impl Layers {
         for document in documents(text) {
             let (_, tree) = document?;
             is_empty = false;
-            let Stated { api_version, kind } = Stated::by(&tree);
+            let StatedType { api_version, kind } = StatedType::by(&tree);
             let is_foreign = api_version.is_some_and(|version| !version.starts_with("berth"))
                 && kind.is_some_and(|kind| kind != "Policy");
             if kind != Some("PolicyTest") && !(in_folder && is_foreign) {
@@ -46,13 +46,14 @@ impl Layers {
         if is_empty { Err(SyntaxError::new(Position::START, "the file holds no policy")) } else { Ok(policies) }
     }
 
-    fn add_tree(&mut self, file: &str, tree: &Node) -> Result<(), SyntaxError> {
+    fn add_tree(&mut self, file: &str, tree: &Tree) -> Result<(), SyntaxError> {
         refuse_duplicates(tree)?;
         let PolicyFile { spec, .. } = read_strict(tree)?;
-        let fault = |path: Path, message: String| Err(SyntaxError::new(tree.locate(&path).start, message));
-        let at_override = |index: usize| Path::of("spec.overrides").index(index);
+        let fault = |path: FieldPath, message: String| Err(SyntaxError::new(tree.locate(&path).start, message));
+        let at_override = |index: usize| FieldPath::of("spec.overrides").index(index);
         let overrides = spec.overrides.iter().enumerate().map(|(at, o)| (at_override(at), &o.rules, &o.mutations));
-        for (path, rules, mutations) in [(Path::of("spec"), &spec.rules, &spec.mutations)].into_iter().chain(overrides)
+        for (path, rules, mutations) in
+            [(FieldPath::of("spec"), &spec.rules, &spec.mutations)].into_iter().chain(overrides)
         {
             let Vocabulary { rules: known_rules, mutations: known_mutations } = &self.vocabulary;
             if let Some(id) = rules.keys().find(|id| !known_rules.contains(&id.as_str())) {
@@ -64,14 +65,14 @@ impl Layers {
             }
         }
         if spec.max_action == Some(Action::Ignore) {
-            return fault(Path::of("spec.maxAction"), "`maxAction` must be deny, warn or audit".into());
+            return fault(FieldPath::of("spec.maxAction"), "`maxAction` must be deny, warn or audit".into());
         }
-        for (index, exception) in spec.overrides.iter().enumerate() {
-            if exception.reason.trim().is_empty() {
+        for (index, entry) in spec.overrides.iter().enumerate() {
+            if entry.reason.trim().is_empty() {
                 return fault(at_override(index).field("reason"), "an override needs a reason".into());
             }
             // A key whose children slipped out from under it would otherwise widen the override in silence.
-            let keys = tree.at(&at_override(index).field("match")).and_then(Node::as_map);
+            let keys = tree.at(&at_override(index).field("match")).and_then(Tree::as_map);
             if let Some(empty) =
                 keys.map_or(Some(""), |keys| Some(&keys.entries().iter().find(|e| e.node.is_null())?.key))
             {
@@ -80,7 +81,7 @@ impl Layers {
             }
         }
         for (index, kind) in spec.workload_kinds.iter().flatten().enumerate() {
-            let path = Path::of("spec.workloadKinds").index(index);
+            let path = FieldPath::of("spec.workloadKinds").index(index);
             let is_path = |pattern: &&String| {
                 pattern
                     .split('.')
@@ -100,7 +101,7 @@ impl Layers {
                 return fault(path.field("podTemplates"), "expected paths such as `spec.jobs[].template`".into());
             }
         }
-        let origin = |index: usize| Written { file: file.into(), at: tree.locate(&at_override(index)).start };
+        let origin = |index: usize| SourceLocation { file: file.into(), at: tree.locate(&at_override(index)).start };
         self.origins.extend((0..spec.overrides.len()).map(origin));
         self.spec.overlay(spec);
         Ok(())
@@ -134,7 +135,7 @@ fn pool(written: &PoolSpec) -> Pool {
 }
 
 /// In a policy, a key that stands twice would drop a setting in silence.
-pub(super) fn refuse_duplicates(node: &Node) -> Result<(), SyntaxError> {
+pub(super) fn refuse_duplicates(node: &Tree) -> Result<(), SyntaxError> {
     match &node.value {
         Value::Scalar(..) => Ok(()),
         Value::List(items) => items.iter().try_for_each(refuse_duplicates),

@@ -1,17 +1,17 @@
 //! Policy: the file format, how layers combine, and what applies to one object.
 
+mod effective;
 mod layers;
 mod lint;
 mod schema;
-mod settings;
 pub mod testing;
 #[cfg(test)]
 mod tests;
 mod values;
 
+pub use effective::{EffectivePolicy, Subject};
 pub use layers::{Layers, Vocabulary};
 pub use schema::{Action, Override, Spec, json_schema};
-pub use settings::{Settings, Subject};
 pub use values::PortRange;
 
 use crate::model::{Labels, WorkloadKind};
@@ -29,11 +29,11 @@ pub struct Policy {
     pub control_plane: ControlPlane,
     pub pools: Vec<Pool>,
     /// Where each of `spec.overrides` is written.
-    origins: Vec<Written>,
+    origins: Vec<SourceLocation>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Written {
+pub struct SourceLocation {
     pub file: String,
     pub at: Position,
 }
@@ -56,12 +56,12 @@ impl Policy {
         self.spec.trusted_controllers.iter().flatten().any(|pattern| pattern.value.matches(username))
     }
 
-    pub fn overrides(&self) -> impl Iterator<Item = (&Override, &Written)> {
+    pub fn overrides(&self) -> impl Iterator<Item = (&Override, &SourceLocation)> {
         self.spec.overrides.iter().zip(&self.origins)
     }
 }
 
-impl std::fmt::Display for Written {
+impl std::fmt::Display for SourceLocation {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{}:{}", self.file, self.at.line)
     }

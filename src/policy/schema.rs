@@ -73,11 +73,11 @@ macro_rules! optional {
         #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name {$(
             $(#[$field_meta])*
-            #[serde(skip_serializing_if = "Unset::is_unset")]
+            #[serde(skip_serializing_if = "Layer::is_unset")]
             pub $field: $type,
         )*}
 
-        impl Unset for $name {
+        impl Layer for $name {
             fn is_unset(&self) -> bool {
                 true $(&& self.$field.is_unset())*
             }
@@ -90,13 +90,13 @@ macro_rules! optional {
 }
 
 /// A part of a policy that a layer may leave out.
-pub(super) trait Unset {
+pub(super) trait Layer {
     fn is_unset(&self) -> bool;
     fn overlay(&mut self, above: Self);
 }
 
 /// Single values and lists replace.
-impl<T> Unset for Option<T> {
+impl<T> Layer for Option<T> {
     fn is_unset(&self) -> bool {
         self.is_none()
     }
@@ -107,7 +107,7 @@ impl<T> Unset for Option<T> {
 }
 
 /// Maps are merged key by key.
-impl<T> Unset for BTreeMap<String, T> {
+impl<T> Layer for BTreeMap<String, T> {
     fn is_unset(&self) -> bool {
         self.is_empty()
     }
@@ -118,7 +118,7 @@ impl<T> Unset for BTreeMap<String, T> {
 }
 
 /// Overrides add up.
-impl Unset for Vec<Override> {
+impl Layer for Vec<Override> {
     fn is_unset(&self) -> bool {
         self.is_empty()
     }
@@ -201,17 +201,17 @@ pub struct Override {
     /// Why the exception exists.
     pub reason: String,
     /// The last day (UTC) on which it applies, as YYYY-MM-DD.
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub expires: Option<Parsed<Date>>,
     #[serde(rename = "match")]
     pub matching: Match,
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub host_ports: HostPorts,
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub evictions: Evictions,
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub rules: BTreeMap<String, Action>,
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub mutations: BTreeMap<String, bool>,
 }
 
@@ -225,10 +225,10 @@ pub struct PoolSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<TaintMarker>,
     /// The size of one node. A resource that is not listed is taken to suffice.
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub allocatable: BTreeMap<String, Quantity>,
     /// No limit if left out.
-    #[serde(default, skip_serializing_if = "Unset::is_unset")]
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub max_nodes: Option<u32>,
 }
 

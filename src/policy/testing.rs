@@ -10,7 +10,7 @@ use super::layers::refuse_duplicates;
 use super::schema::{ApiVersion, Metadata};
 use super::values::Parsed;
 use super::{Action, Vocabulary};
-use crate::syntax::{Node, Path, SyntaxError, read_strict};
+use crate::syntax::{FieldPath, SyntaxError, Tree, read_strict};
 use crate::text::{Str, unknown_name};
 
 #[derive(Deserialize)]
@@ -79,21 +79,21 @@ impl Expect {
 }
 
 impl TestFile {
-    pub fn case_path(index: usize) -> Path {
-        Path::of("spec.cases").index(index)
+    pub fn case_path(index: usize) -> FieldPath {
+        FieldPath::of("spec.cases").index(index)
     }
 
     /// `None` for a document that is not meant as a test.
-    pub fn read(tree: &Node, vocabulary: &Vocabulary) -> Result<Option<Self>, SyntaxError> {
+    pub fn read(tree: &Tree, vocabulary: &Vocabulary) -> Result<Option<Self>, SyntaxError> {
         let is_ours = tree.text_at("apiVersion").is_some_and(|version| version.starts_with("berth"));
-        if tree.text_at("kind") != Some("PolicyTest") && !(is_ours && tree.at(&Path::of("spec.cases")).is_some()) {
+        if tree.text_at("kind") != Some("PolicyTest") && !(is_ours && tree.at(&FieldPath::of("spec.cases")).is_some()) {
             return Ok(None);
         }
         refuse_duplicates(tree)?;
         let test: Self = read_strict(tree)?;
-        let fault = |path: Path, message: String| Err(SyntaxError::new(tree.locate(&path).start, message));
+        let fault = |path: FieldPath, message: String| Err(SyntaxError::new(tree.locate(&path).start, message));
         if test.spec.cases.is_empty() {
-            return fault(Path::of("spec.cases"), "the test has no cases".into());
+            return fault(FieldPath::of("spec.cases"), "the test has no cases".into());
         }
         for (index, case) in test.spec.cases.iter().enumerate() {
             let expect = Self::case_path(index).field("expect");

@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{
-    EFFECTS, Expression, HostPort, LabelSelector, Labels, NumberOrText, Quantity, Test, label, parse_selector,
+    EFFECTS, Expression, HostPort, LabelSelector, LabelTest, Labels, NumberOrText, Quantity, label, parse_selector,
 };
 use crate::placement::Marker;
 use crate::text::{Str, quoted, unknown_name};
@@ -239,7 +239,7 @@ impl TryFrom<ShortOr<SelectorFields>> for Selector {
                 }
             }
         };
-        match selector.match_expressions.iter().find(|expression| expression.test() == Test::Invalid) {
+        match selector.match_expressions.iter().find(|expression| expression.test() == LabelTest::Invalid) {
             Some(invalid) => Err(format!(
                 "the expression on {} needs In or NotIn with values, or Exists or DoesNotExist without",
                 quoted(&invalid.key)

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::write_table;
-use crate::analysis::drain::{Outcome, PodPlan};
+use crate::analysis::drain::{PodOutcome, PodPlan};
 use crate::text::{Str, count, listed};
 
 pub const CAVEAT: &str =
@@ -25,15 +25,15 @@ pub struct NodePlan {
 
 impl NodePlan {
     pub fn new(name: Str, mut pods: Vec<PodPlan>) -> Self {
-        let (blocked, evicts) = (with(&pods, Outcome::Blocked) > 0, with(&pods, Outcome::Evict));
-        pods.retain(|pod| pod.outcome == Outcome::Blocked || pod.stranded);
-        pods.sort_by_key(|pod| pod.outcome != Outcome::Blocked);
+        let (blocked, evicts) = (with(&pods, PodOutcome::Blocked) > 0, with(&pods, PodOutcome::Evict));
+        pods.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded);
+        pods.sort_by_key(|pod| pod.outcome != PodOutcome::Blocked);
         pods.shrink_to_fit();
         Self { name, blocked, evicts, troubled: pods }
     }
 }
 
-fn with(pods: &[PodPlan], outcome: Outcome) -> usize {
+fn with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
     pods.iter().filter(|pod| pod.outcome == outcome).count()
 }
 
@@ -62,9 +62,10 @@ pub fn write_pods(pods: &[PodPlan], shows_node: bool, now: Timestamp, out: &mut 
         rows.extend(reasons.map(|reason| ["", "", "", "", "", &reason].map(String::from)));
     }
     write_table("", &rows, out)?;
-    let stranded = pods.iter().filter(|pod| pod.stranded && pod.outcome == Outcome::Evict).count();
+    let stranded = pods.iter().filter(|pod| pod.stranded && pod.outcome == PodOutcome::Evict).count();
     let pending = if stranded > 0 { format!(" ({stranded} with nowhere to go)") } else { String::new() };
-    let (evict, skip, blocked) = (with(pods, Outcome::Evict), with(pods, Outcome::Skip), with(pods, Outcome::Blocked));
+    let (evict, skip, blocked) =
+        (with(pods, PodOutcome::Evict), with(pods, PodOutcome::Skip), with(pods, PodOutcome::Blocked));
     writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked.\n{CAVEAT}")
 }
 

@@ -76,7 +76,7 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
             let hint = format!(
                 "set `replicas: {domains}`, make the anti-affinity preferred, or use a topology spread constraint"
             );
-            Some(report.add(key, Path::of("spec.replicas"), message).hint(hint))
+            Some(report.add(key, FieldPath::of("spec.replicas"), message).hint(hint))
         } else {
             let cause = format!("its pods fill every domain of {} ({domains})", quoted(key));
             spans_revisions.then(|| report_deadlock(pod, domains, key, &cause, report)).flatten()

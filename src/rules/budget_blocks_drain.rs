@@ -2,7 +2,7 @@ use super::prelude::*;
 use foldhash::HashSet;
 
 use super::Channel;
-use crate::model::{Budget, BudgetSpec, Kind, Object, Share};
+use crate::model::{Budget, BudgetSpec, IntOrPercent, Kind, Object};
 use crate::placement::{
     Facts, bare_pods, budgets_over, budgets_selecting, covered_by, identity, stored_budgets, wanted_replicas,
 };
@@ -39,7 +39,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn forbids_all(budget: &BudgetSpec) -> bool {
-    budget.max_unavailable.map_or(budget.min_available == Some(Share::Percent(100)), Share::is_zero)
+    budget.max_unavailable.map_or(budget.min_available == Some(IntOrPercent::Percent(100)), IntOrPercent::is_zero)
 }
 
 /// Why the budget allows no eviction of these workloads' pods even when all are healthy.
@@ -74,9 +74,9 @@ fn check(cx: &Context<'_>, budget: &Budget, report: &mut Report) {
         } else {
             "set `maxUnavailable: 1`, or run more replicas than the budget needs"
         };
-        let least = if let Share::Count(number) | Share::Percent(number) = share { number } else { 0 };
+        let least = if let IntOrPercent::Count(number) | IntOrPercent::Percent(number) = share { number } else { 0 };
         let violation =
-            report.add(field, Path::of("spec").field(field), format!("{cause}, so a drain would hang for ever"));
+            report.add(field, FieldPath::of("spec").field(field), format!("{cause}, so a drain would hang for ever"));
         violation.hint(hint).magnitude(if field == "minAvailable" { least } else { 0 });
     }
 }
@@ -100,7 +100,7 @@ fn check_overlap(cx: &Context<'_>, budget: &Budget, report: &mut Report) {
             "the budget {} also covers the pods of {what}, and a pod under two budgets can never be evicted",
             quoted(&other.meta.name)
         );
-        report.add(&other.meta.name, Path::of("spec.selector"), message).hint("keep one budget for each pod");
+        report.add(&other.meta.name, FieldPath::of("spec.selector"), message).hint("keep one budget for each pod");
     }
 }
 
@@ -122,7 +122,7 @@ fn check_workload(pod: &PodView<'_>, report: &mut Report) {
         if let Some(cause) = starves(budget, &covered, pod.cx.facts).filter(|_| replicas > 0) {
             let message =
                 format!("in the budget {}, {cause}, so a drain would hang for ever", quoted(&stored.meta.name));
-            let violation = report.add(&stored.meta.name, Path::of("spec.replicas"), message);
+            let violation = report.add(&stored.meta.name, FieldPath::of("spec.replicas"), message);
             violation.hint("run more replicas, or set `maxUnavailable: 1` in the budget").only_warns = true;
         }
     }

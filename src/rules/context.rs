@@ -5,12 +5,12 @@ use std::ops::Deref;
 
 use super::{Inspection, Report, Rule, Violation};
 use crate::model::{HostPort, Kind, Object, PodSource, label};
-use crate::placement::filters::Reach;
+use crate::placement::filters::NodeSets;
 use crate::placement::solver::Clash;
 use crate::placement::volumes::{Claim, reaching, shared_claims};
-use crate::placement::{Facts, Imposed, NODE_NAME, NodeId, NodeSet, Nodes, Origin, Pool, Profile, Requirement};
-use crate::policy::{Action, Policy, Settings};
-use crate::syntax::Path;
+use crate::placement::{AdmittedPod, Facts, Imposed, NODE_NAME, NodeId, NodeSet, Nodes, Origin, Pool, Requirement};
+use crate::policy::{Action, EffectivePolicy, Policy};
+use crate::syntax::FieldPath;
 use crate::text::{count, listed};
 
 /// The way by which an object reached Berth.
@@ -36,7 +36,7 @@ pub struct Context<'a> {
     /// For an Eviction or a Binding the pod, and for a Scale the workload.
     pub object: &'a Object,
     pub namespace: Option<&'a Object>,
-    pub settings: &'a Settings<'a>,
+    pub settings: &'a EffectivePolicy<'a>,
     pub facts: Facts<'a>,
     pub channel: Channel,
     /// It is a Pod that was admitted earlier.
@@ -89,7 +89,7 @@ impl<'a> Context<'a> {
     }
 
     /// The pod as the scheduler will see it.
-    pub fn profile<'p>(&'p self, pod: PodSource<'p>) -> Profile<'p> {
+    pub fn profile<'p>(&'p self, pod: PodSource<'p>) -> AdmittedPod<'p> {
         // With the mutation off, whatever else merges the selector has run by the time that a webhook sees the Pod.
         let is_past_merging = || {
             self.channel == Channel::Admission
@@ -97,7 +97,7 @@ impl<'a> Context<'a> {
                 && !self.settings.mutates("namespace-selector")
         };
         let mut profile =
-            Profile::new(self.object, pod, self.imposed(), self.is_existing_pod || is_past_merging(), self.facts);
+            AdmittedPod::new(self.object, pod, self.imposed(), self.is_existing_pod || is_past_merging(), self.facts);
         profile.node_name.take_if(|_| self.is_existing_pod);
         profile
     }
@@ -106,8 +106,8 @@ impl<'a> Context<'a> {
 /// One pod or pod template, ready to be judged.
 pub struct PodView<'a> {
     pub cx: &'a Context<'a>,
-    pub profile: Profile<'a>,
-    reach: OnceCell<Reach>,
+    pub profile: AdmittedPod<'a>,
+    reach: OnceCell<NodeSets>,
     control_plane: OnceCell<NodeSet>,
     claims: OnceCell<Vec<Claim<'a>>>,
     port_room: OnceCell<PortRoom>,
@@ -122,9 +122,9 @@ pub struct PortRoom {
 }
 
 impl<'a> Deref for PodView<'a> {
-    type Target = Profile<'a>;
+    type Target = AdmittedPod<'a>;
 
-    fn deref(&self) -> &Profile<'a> {
+    fn deref(&self) -> &AdmittedPod<'a> {
         &self.profile
     }
 }
@@ -140,8 +140,8 @@ impl<'a> PodView<'a> {
         &self.cx.facts.cluster.nodes
     }
 
-    pub fn reach(&self) -> &Reach {
-        self.reach.get_or_init(|| Reach::of(self, self.nodes()))
+    pub fn reach(&self) -> &NodeSets {
+        self.reach.get_or_init(|| NodeSets::of(self, self.nodes()))
     }
 
     pub fn control_plane(&self) -> &NodeSet {
@@ -180,7 +180,7 @@ impl<'a> PodView<'a> {
         format!("host port{} {}", if self.ports.len() == 1 { "" } else { "s" }, listed(&self.ports))
     }
 
-    pub fn port_path(&self, port: Option<HostPort<'_>>) -> Path {
+    pub fn port_path(&self, port: Option<HostPort<'_>>) -> FieldPath {
         let declared = self.spec.declared_ports();
         let found =
             declared.iter().find(|declared| declared.is_lasting && port.is_none_or(|port| port == declared.port));
@@ -206,7 +206,7 @@ impl<'a> PodView<'a> {
     pub fn is_pinned(&self) -> bool {
         let names_one =
             |r: &Requirement<'_>| matches!(r.key, NODE_NAME | label::HOSTNAME) && r.wanted_values().len() == 1;
-        let mut named = self.constraints.binding().filter(|r| names_one(r)).map(Requirement::wanted_values);
+        let mut named = self.constraints.hard_requirements().filter(|r| names_one(r)).map(Requirement::wanted_values);
         let first = named.next();
         self.node_name.is_some() || (self.constraints.always(names_one) && named.all(|name| Some(name) == first))
     }
@@ -228,11 +228,11 @@ impl<'a> PodView<'a> {
     }
 
     /// Where a requirement is written, or the pod spec if it comes from elsewhere.
-    pub fn place_of(&self, requirement: &Requirement<'_>) -> Path {
+    pub fn place_of(&self, requirement: &Requirement<'_>) -> FieldPath {
         requirement.path(self.path("")).unwrap_or_else(|| self.path(""))
     }
 
-    pub fn is_garbled(&self, path: &Path) -> bool {
+    pub fn is_garbled(&self, path: &FieldPath) -> bool {
         self.cx.inspection.is_some_and(|inspection| inspection.is_garbled(path))
     }
 
@@ -240,7 +240,7 @@ impl<'a> PodView<'a> {
     pub fn report_clashes<'r>(
         &self,
         clashes: &[Clash<'_, '_>],
-        fallback: Path,
+        fallback: FieldPath,
         message: String,
         report: &'r mut Report,
     ) -> &'r mut Violation {

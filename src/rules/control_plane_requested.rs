@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::placement::{Bid, fits_only};
+use crate::placement::{ControlPlaneRequest, fits_only};
 
 pub(super) const RULE: Rule = Rule {
     id: "control-plane-requested",
@@ -19,7 +19,7 @@ pub(super) const RULE: Rule = Rule {
 
 const HINT: &str = "run it on worker nodes";
 
-fn bids<'p, 'a>(pod: &'p PodView<'a>) -> Vec<Bid<'p, 'a>> {
+fn bids<'p, 'a>(pod: &'p PodView<'a>) -> Vec<ControlPlaneRequest<'p, 'a>> {
     pod.cx.policy().control_plane.bids(pod, pod.control_plane(), pod.nodes())
 }
 
@@ -31,10 +31,10 @@ pub(super) fn running_there(pod: &PodView<'_>) -> String {
 fn check(pod: &PodView<'_>, report: &mut Report) {
     for bid in bids(pod) {
         let (value, path, how) = match bid {
-            Bid::Names(node) => {
+            ControlPlaneRequest::Names(node) => {
                 (node.to_owned(), pod.path("nodeName"), format!("is put on the control-plane node {}", quoted(node)))
             }
-            Bid::Selects(wanted) => (
+            ControlPlaneRequest::Selects(wanted) => (
                 wanted.parts(),
                 pod.place_of(wanted),
                 format!("selects the control plane with {}", wanted.with_origin()),
@@ -65,7 +65,7 @@ fn check_fit(pod: &PodView<'_>, report: &mut Report) {
         && bids(pod).is_empty()
     {
         let fitting = pod.nodes().describe(&pod.reach().suitable);
-        let path = pod.constraints.binding().next().map_or_else(|| pod.path(""), |first| pod.place_of(first));
+        let path = pod.constraints.hard_requirements().next().map_or_else(|| pod.path(""), |first| pod.place_of(first));
         let message = format!("the pod fits only control-plane nodes ({fitting}){}", running_there(pod));
         report
             .add("fits no other node", path, message)

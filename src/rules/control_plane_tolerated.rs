@@ -21,7 +21,7 @@ pub(super) const RULE: Rule = Rule {
 
 /// The control-plane nodes with a lasting taint.
 pub(super) fn guarded(pod: &PodView<'_>) -> NodeSet {
-    let lasting = pod.nodes().taints().filter(|(taint, _)| !taint.is_passing());
+    let lasting = pod.nodes().taints().filter(|(taint, _)| !taint.is_transient());
     NodeSet::union(lasting.map(|(_, nodes)| nodes)).and(pod.control_plane())
 }
 
@@ -38,7 +38,9 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     }
     for (toleration, origin) in tolerations {
         let on_open_nodes = |(taint, nodes): &(&Taint, &NodeSet)| {
-            !taint.is_passing() && toleration.tolerates(taint) && open.as_ref().is_some_and(|open| open.overlaps(nodes))
+            !taint.is_transient()
+                && toleration.tolerates(taint)
+                && open.as_ref().is_some_and(|open| open.overlaps(nodes))
         };
         let actual = pod.nodes().taints().find(on_open_nodes).map(|(taint, _)| taint.key.as_str());
         let Some(taint) = actual.or_else(|| pod.cx.policy().control_plane.taint_opened_by(toleration)) else {

@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::model::Test;
+use crate::model::LabelTest;
 use crate::placement::filters::{repelling, selected};
 use crate::placement::solver::Conjunction;
 use crate::placement::{Constraints, NodeSet, Requirement};
@@ -29,7 +29,7 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     let Some((selector, origin)) = pod.cx.imposed().selector else { return };
     let own = Constraints { imposed: Vec::new(), ..pod.constraints.clone() };
     let is_implied = |pair: &Requirement<'_>| {
-        let opposite = Requirement { test: Test::NotIn(pair.wanted_values()), ..*pair };
+        let opposite = Requirement { test: LabelTest::NotIn(pair.wanted_values()), ..*pair };
         let with_opposite = Conjunction::new(own.own.iter().chain([&opposite]));
         !own.alternatives().any(|term| with_opposite.admits(term))
     };

@@ -39,8 +39,8 @@ fn check(source: &Source<'_>, report: &mut Report) {
             }
             let is_label =
                 trail.last().and_then(Step::key).is_some_and(|key| matches!(key, "nodeSelector" | "matchLabels"));
-            let path =
-                Path::from(trail.to_vec()).step(if is_label { Step::Entry } else { Step::Field }(lost.key.clone()));
+            let path = FieldPath::from(trail.to_vec())
+                .step(if is_label { Step::Entry } else { Step::Field }(lost.key.clone()));
             let message = format!("{} stands twice, and the first is silently lost", quoted(&lost.key));
             let violation =
                 report.add(&lost.key, path.clone(), message).label("this one wins").hint("merge the two into one");

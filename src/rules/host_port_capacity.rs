@@ -51,7 +51,7 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
         slots => format!("set `replicas: {slots}`, allow more nodes, or use a DaemonSet"),
     };
     report
-        .add(&ports, Path::of("spec.replicas"), message)
+        .add(&ports, FieldPath::of("spec.replicas"), message)
         .also(pod.port_path(None), "one pod a node")
         .magnitude(replicas)
         .hint(hint);

@@ -1,7 +1,7 @@
 use super::Channel;
 use super::prelude::*;
 use crate::model::{HostPort, Object};
-use crate::placement::filters::Reach;
+use crate::placement::filters::NodeSets;
 use crate::placement::solver::may_overlap;
 use crate::placement::{PodRef, identity};
 
@@ -93,7 +93,10 @@ fn check_manifests(pod: &PodView<'_>, report: &mut Report) {
             let their_context = Context { object: other, namespace, ..*pod.cx };
             let theirs = their_context.profile(theirs);
             may_overlap(&pod.constraints, &theirs.constraints)
-                && pod.cx.nodes().is_none_or(|nodes| Reach::of(&theirs, nodes).eligible.overlaps(&pod.reach().eligible))
+                && pod
+                    .cx
+                    .nodes()
+                    .is_none_or(|nodes| NodeSets::of(&theirs, nodes).eligible.overlaps(&pod.reach().eligible))
         })
     };
     for port in &pod.ports {

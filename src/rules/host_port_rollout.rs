@@ -82,7 +82,7 @@ pub(super) fn report_deadlock<'r>(
     );
     let recreate = if pod.object.kind() == Kind::Rollout { "" } else { ", or `spec.strategy: {type: Recreate}`" };
     let hint = format!("set `maxUnavailable: {}` in `{}`{recreate}", replicas - slots + 1, rolling.field);
-    Some(report.add(value, Path::of(rolling.field).field("maxUnavailable"), message).hint(hint))
+    Some(report.add(value, FieldPath::of(rolling.field).field("maxUnavailable"), message).hint(hint))
 }
 
 /// Reports a DaemonSet that starts each new pod beside an old one that leaves no room for it.
@@ -95,7 +95,7 @@ pub(super) fn report_surge(pod: &PodView<'_>, value: &str, obstacle: &str, repor
             "an update will never finish: `maxSurge: {max_surge}` starts each new pod beside the old one, {obstacle}"
         );
         report
-            .add(value, Path::of(field).field("maxSurge"), message)
+            .add(value, FieldPath::of(field).field("maxSurge"), message)
             .hint(format!("set `maxSurge: 0` and `maxUnavailable: 1` in `{field}`"));
     }
 }

@@ -22,7 +22,7 @@ fn replacement(key: &str) -> Option<&'static str> {
 }
 
 fn check(pod: &PodView<'_>, report: &mut Report) {
-    let mut flag = |old: &str, new: &str, path: Path| {
+    let mut flag = |old: &str, new: &str, path: FieldPath| {
         report.add(old, path, format!("the node label `{old}` is deprecated")).hint(format!("use `{new}`"));
     };
     // Staying off the control plane takes both labels, since some nodes have only the old one.

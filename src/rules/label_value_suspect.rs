@@ -1,5 +1,5 @@
 use super::prelude::*;
-use crate::model::{Test, label};
+use crate::model::{LabelTest, label};
 use crate::text::is_typo_of;
 
 pub(super) const RULE: Rule = Rule {
@@ -28,7 +28,7 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
             label::ARCH => ARCHITECTURES,
             _ => continue,
         };
-        let (Test::In(values) | Test::NotIn(values)) = requirement.test else { continue };
+        let (LabelTest::In(values) | LabelTest::NotIn(values)) = requirement.test else { continue };
         for value in values.iter().filter(|value| !known.contains(&value.as_str()) && label::is_value(value)) {
             let meant = match value.to_ascii_lowercase().as_str() {
                 "x86_64" | "x86-64" | "x64" => Some("amd64"),

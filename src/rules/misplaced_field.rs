@@ -3,7 +3,7 @@ use super::prelude::*;
 use super::source::walk;
 use crate::model::Kind;
 use crate::model::fields::Level;
-use crate::syntax::{Entry, Map, Node, Step, Value};
+use crate::syntax::{Entry, Map, Step, Tree, Value};
 use crate::text::{Str, distance, is_typo_of};
 
 pub(super) const RULE: Rule = Rule {
@@ -58,7 +58,7 @@ fn check(source: &Source<'_>, report: &mut Report) {
         return;
     }
     let specs = source.spec_paths();
-    let mut visit = |trail: &[Step], node: &Node| {
+    let mut visit = |trail: &[Step], node: &Tree| {
         let is_skipped = matches!(trail, [only] if only.key() == Some("status"))
             || trail.last().and_then(Step::key).is_some_and(|key| matches!(key, "managedFields" | "plugins"));
         if let Some(map) = node.as_map().filter(|_| !is_skipped) {
@@ -79,12 +79,16 @@ fn check(source: &Source<'_>, report: &mut Report) {
     }
 }
 
-fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
+fn check_map(trail: &[Step], map: &Map, specs: &[FieldPath], report: &mut Report) {
     let spec = specs.iter().find(|spec| trail.starts_with(spec.steps()));
     let level = spec.and_then(|spec| trail.get(spec.steps().len()..)).and_then(Level::at);
     let is_free = || level.is_none() && trail.last().and_then(Step::key).is_some_and(|key| FREE_MAPS.contains(&key));
     let path_of = |key: &Str| {
-        Path::from(trail.to_vec()).step(if is_free() { Step::Entry(key.clone()) } else { Step::Field(key.clone()) })
+        FieldPath::from(trail.to_vec()).step(if is_free() {
+            Step::Entry(key.clone())
+        } else {
+            Step::Field(key.clone())
+        })
     };
     let mut empty_parent: Option<&Entry> = None;
     for entry in map.entries() {
@@ -100,9 +104,12 @@ fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
                 (format!("{} is not a field, so it is dropped", quoted(key)), format!("write `{name}`"))
             }
             (Some((name, home)), ..) => {
-                let spec = spec.or(specs.first()).map_or("the pod template's spec".into(), Path::to_string);
-                let parent =
-                    if trail.is_empty() { "the top of the object".into() } else { quoted(Path::from(trail.to_vec())) };
+                let spec = spec.or(specs.first()).map_or("the pod template's spec".into(), FieldPath::to_string);
+                let parent = if trail.is_empty() {
+                    "the top of the object".into()
+                } else {
+                    quoted(FieldPath::from(trail.to_vec()))
+                };
                 (
                     format!("{} is not a field of {parent}, so it is dropped", quoted(key)),
                     format!("move it to `{spec}{home}.{name}`"),
@@ -113,7 +120,11 @@ fn check_map(trail: &[Step], map: &Map, specs: &[Path], report: &mut Report) {
                 format!("indent {} under `{parent}`", quoted(key)),
             ),
             (None, None, Some(level)) if level.is_watched => (
-                format!("{} is not a field of {}, so it is dropped", quoted(key), quoted(Path::from(trail.to_vec()))),
+                format!(
+                    "{} is not a field of {}, so it is dropped",
+                    quoted(key),
+                    quoted(FieldPath::from(trail.to_vec()))
+                ),
                 match level.fields.iter().find(|field| is_typo_of(key, field)) {
                     Some(meant) => format!("write `{meant}`"),
                     None => format!("the fields here are {}", listed(level.fields.iter().map(quoted))),

@@ -172,6 +172,6 @@ mod prelude {
         BROKEN_CONSTRAINTS, Check, Context, Examples, Missing, NO_NODE, PodView, Report, Rule, Topic,
     };
     pub(super) use crate::policy::Action;
-    pub(super) use crate::syntax::Path;
+    pub(super) use crate::syntax::FieldPath;
     pub(super) use crate::text::{count, listed, quoted};
 }

@@ -23,7 +23,7 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) 
     else {
         return;
     };
-    let (control_plane, path) = (&cx.policy().control_plane, Path::of("metadata.annotations").entry(key));
+    let (control_plane, path) = (&cx.policy().control_plane, FieldPath::of("metadata.annotations").entry(key));
     let selector: Vec<_> = pairs(labels, Origin::Annotation(key)).collect();
     if let Some(pair) = selector.iter().find(|pair| control_plane.is_selected_by(pair)) {
         report
@@ -38,7 +38,7 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) 
             format!("`{key}` ({}) matches only control-plane nodes: {}", quoted(labels), nodes.describe(&matching));
         report.add(labels, path, message).hint("select worker nodes instead");
     } else if let Some(default) = cx.policy().default_selector() {
-        let guarded = NodeSet::union(nodes.taints().filter(|(taint, _)| !taint.is_passing()).map(|(_, set)| set))
+        let guarded = NodeSet::union(nodes.taints().filter(|(taint, _)| !taint.is_transient()).map(|(_, set)| set))
             .or(nodes.cordoned());
         let open_anyway = nodes.matching(&pairs(default, Origin::ClusterDefault).collect::<Vec<_>>());
         let opened = matching.and(&ours).without(&guarded).without(&open_anyway);
@@ -64,7 +64,7 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
                 quoted(toleration)
             );
             report
-                .add(toleration, Path::of("metadata.annotations").entry(DEFAULT_TOLERATIONS), message)
+                .add(toleration, FieldPath::of("metadata.annotations").entry(DEFAULT_TOLERATIONS), message)
                 .hint("give the toleration only to the workloads that need it");
         }
     }

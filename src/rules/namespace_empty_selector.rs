@@ -29,7 +29,7 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) {
     let message =
         format!("`{key}` is empty, which switches off {default} and lets pods onto every node, masters included");
     report
-        .add(key, Path::of("metadata.annotations").entry(key), message)
+        .add(key, FieldPath::of("metadata.annotations").entry(key), message)
         .label("empty is not the same as absent")
         .hint("remove the annotation so that the default applies, or set the selector that you mean");
 }

@@ -19,12 +19,12 @@ pub(super) const RULE: Rule = Rule {
     ..Rule::WARNING
 };
 
-fn annotation(key: &str) -> Path {
-    Path::of("metadata.annotations").entry(key)
+fn annotation(key: &str) -> FieldPath {
+    FieldPath::of("metadata.annotations").entry(key)
 }
 
 fn check_types(source: &Source<'_>, report: &mut Report) {
-    let annotations = Path::of("metadata.annotations");
+    let annotations = FieldPath::of("metadata.annotations");
     for mismatch in source.mismatches.iter().filter(|_| source.object.as_namespace().is_some()) {
         if let Some([Step::Field(key)]) = mismatch.path.below(&annotations) {
             let message = format!("`{key}` must be a string, but is {}", mismatch.found);
@@ -36,7 +36,7 @@ fn check_types(source: &Source<'_>, report: &mut Report) {
 fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) {
     let is_garbled = |key: &str| {
         cx.inspection
-            .is_some_and(|found| found.is_garbled(&Path::of("metadata.annotations").step(Step::Field(key.into()))))
+            .is_some_and(|found| found.is_garbled(&FieldPath::of("metadata.annotations").step(Step::Field(key.into()))))
     };
     for SelectorAnnotation { key, text, parsed } in
         namespace.selectors.iter().filter(|selector| !is_garbled(selector.key))

@@ -24,6 +24,6 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Report) {
     let in_a_pool = || cx.policy().pools.iter().any(|pool| pool.could_match(&constraints));
     if let Some(miss) = nearest_miss(&constraints, nodes).filter(|_| !in_a_pool()) {
         let message = format!("`{key}` ({}) matches none of the {}", quoted(labels), count(nodes.all().len(), "node"));
-        report.add(labels, Path::of("metadata.annotations").entry(key), message).hint(miss.description);
+        report.add(labels, FieldPath::of("metadata.annotations").entry(key), message).hint(miss.description);
     }
 }

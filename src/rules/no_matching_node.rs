@@ -44,7 +44,7 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
     let (path, hint) = why_ineligible(pod, reach, nodes);
     let demands = pod
         .constraints
-        .binding()
+        .hard_requirements()
         .map(Requirement::parts)
         .chain(pod.topology_keys().chain(pod.node_name).map(String::from));
     let is_too_large = !reach.permitted.is_empty() && reach.suitable.is_empty();

@@ -38,7 +38,7 @@ fn check(pod: &PodView<'_>, report: &mut Report) {
         return report.skip(Missing::Pod);
     }
     for taint in
-        node.node.spec.taints.iter().filter(|taint| taint.repels() && !taint.is_passing() && !pod.tolerates(taint))
+        node.node.spec.taints.iter().filter(|taint| taint.repels() && !taint.is_transient() && !pod.tolerates(taint))
     {
         flag(format!("it does not tolerate the taint `{taint}`"));
     }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::RULES;
 use crate::policy::PortRange;
-use crate::syntax::{Path, Span};
+use crate::syntax::{FieldPath, Span};
 
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ pub struct Violation {
 
 #[derive(Clone, Debug)]
 pub struct Place {
-    pub path: Path,
+    pub path: FieldPath,
     pub label: String,
     /// For text that no path leads to, such as a key that was replaced.
     pub span: Option<Span>,
@@ -92,7 +92,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn add(&mut self, value: impl Display, path: Path, message: String) -> &mut Violation {
+    pub fn add(&mut self, value: impl Display, path: FieldPath, message: String) -> &mut Violation {
         self.violations.push_mut(Violation {
             rule: self.rule,
             value: value.to_string(),
@@ -127,7 +127,7 @@ impl Violation {
         self
     }
 
-    pub fn also(&mut self, path: Path, label: impl Into<String>) -> &mut Self {
+    pub fn also(&mut self, path: FieldPath, label: impl Into<String>) -> &mut Self {
         self.places.push(Place { path, label: label.into(), span: None });
         self
     }

@@ -19,7 +19,7 @@ const FIELDS: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologyS
 
 fn check_types(source: &Source<'_>, report: &mut Report) {
     let specs = if source.mismatches.is_empty() { Vec::new() } else { source.spec_paths() };
-    let is_ours = |path: &Path| {
+    let is_ours = |path: &FieldPath| {
         specs.iter().filter_map(|spec| path.below(spec)?.first()?.key()).any(|field| FIELDS.contains(&field))
     };
     for mismatch in source.mismatches.iter().filter(|mismatch| is_ours(&mismatch.path)) {
@@ -38,7 +38,7 @@ fn check_types(source: &Source<'_>, report: &mut Report) {
 
 fn check(pod: &PodView<'_>, report: &mut Report) {
     for Fault { path, problem, fix } in faults(pod.spec, pod.cx.channel != Channel::Files) {
-        let path = path.steps().iter().cloned().fold(pod.path(""), Path::step);
+        let path = path.steps().iter().cloned().fold(pod.path(""), FieldPath::step);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         if !pod.is_garbled(&path) {
             report.add(&problem, path, problem.clone()).hint(fix);

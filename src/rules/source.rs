@@ -4,10 +4,10 @@ use foldhash::HashSet;
 
 use super::{Check, RULES, Report, Violation};
 use crate::model::Object;
-use crate::syntax::{Mismatch, Node, Path, Step, Value};
+use crate::syntax::{FieldPath, Mismatch, Step, Tree, Value};
 
 pub struct Source<'a> {
-    pub tree: &'a Node,
+    pub tree: &'a Tree,
     pub object: &'a Object,
     pub mismatches: &'a [Mismatch],
 }
@@ -17,7 +17,7 @@ pub struct Source<'a> {
 pub struct Inspection {
     pub violations: Vec<Violation>,
     /// The values of the wrong type, and everything above them.
-    garbled: HashSet<Path>,
+    garbled: HashSet<FieldPath>,
 }
 
 impl Inspection {
@@ -31,7 +31,7 @@ impl Inspection {
                 }
             }
         }
-        let ancestors = |mismatch: &Mismatch| -> Vec<Path> {
+        let ancestors = |mismatch: &Mismatch| -> Vec<FieldPath> {
             let steps = mismatch.path.steps();
             (1..=steps.len()).map(|length| steps.iter().take(length).cloned().collect::<Vec<_>>().into()).collect()
         };
@@ -39,20 +39,20 @@ impl Inspection {
     }
 
     /// Whether what stands at `path` was partly unreadable, so that it must not be taken for empty.
-    pub fn is_garbled(&self, path: &Path) -> bool {
+    pub fn is_garbled(&self, path: &FieldPath) -> bool {
         self.garbled.contains(path)
     }
 }
 
 impl Source<'_> {
     /// The paths of the object's pod specs.
-    pub fn spec_paths(&self) -> Vec<Path> {
+    pub fn spec_paths(&self) -> Vec<FieldPath> {
         self.object.pods().map(|pod| pod.site.spec_path()).collect()
     }
 }
 
 /// Calls `visit` on every map below `node`, with the keys and indexes that lead to it, and goes deeper if it says so.
-pub(super) fn walk<'a>(node: &'a Node, trail: &mut Vec<Step>, visit: &mut impl FnMut(&[Step], &'a Node) -> bool) {
+pub(super) fn walk<'a>(node: &'a Tree, trail: &mut Vec<Step>, visit: &mut impl FnMut(&[Step], &'a Tree) -> bool) {
     if matches!(node.value, Value::Map(_)) && !visit(trail, node) {
         return;
     }

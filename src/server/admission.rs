@@ -5,10 +5,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::State;
-use super::metrics::{Outcome, Route};
+use super::metrics::{Endpoint, ReviewOutcome};
 use super::response::Response;
 use super::review::Review;
-use crate::analysis::Terms;
+use crate::analysis::RunContext;
 use crate::engine::{Finding, Request, judge, missing_facts, mutate};
 use crate::model::{Kind, Object};
 use crate::placement::Facts;
@@ -22,12 +22,12 @@ const MAX_LOGGED_FINDINGS: usize = 20;
 
 pub(super) struct Answer {
     pub json: Vec<u8>,
-    pub outcome: Outcome,
+    pub outcome: ReviewOutcome,
 }
 
 fn request<'a>(review: &'a Review, object: &'a Object, policy: &'a Policy) -> Request<'a> {
-    let terms = Terms::new(policy, &review.user, Timestamp::now());
-    Request { old: review.old.as_ref(), is_dry_run: review.is_dry_run, ..terms.request(object, Channel::Admission) }
+    let context = RunContext::new(policy, &review.user, Timestamp::now());
+    Request { old: review.old.as_ref(), is_dry_run: review.is_dry_run, ..context.request(object, Channel::Admission) }
 }
 
 /// Reads what the cache has not seen yet, such as a namespace made a moment ago.
@@ -55,22 +55,22 @@ pub(super) async fn fetch_missing(review: &Review, policy: &Policy, state: &Stat
 }
 
 pub(super) fn answer(
-    route: Route,
+    route: Endpoint,
     review: &Review,
     fetched: &[Object],
     policy: &Policy,
     state: &State,
 ) -> serde_json::Result<Answer> {
     let Some(object) = &review.object else {
-        return Ok(Answer { json: Response::allowing(&review.uid).to_json()?, outcome: Outcome::Allowed });
+        return Ok(Answer { json: Response::allowing(&review.uid).to_json()?, outcome: ReviewOutcome::Allowed });
     };
     let request = request(review, object, policy);
     let cluster = state.cache.read();
     let facts = Facts { fetched, ..Facts::of(&cluster) };
-    let (response, outcome) = if route == Route::Mutate {
+    let (response, outcome) = if route == Endpoint::Mutate {
         let mutated = mutate(&request, policy, facts);
         drop(cluster);
-        let outcome = if mutated.patch.is_empty() { Outcome::Allowed } else { Outcome::Patched };
+        let outcome = if mutated.patch.is_empty() { ReviewOutcome::Allowed } else { ReviewOutcome::Patched };
         if !mutated.ids.is_empty() {
             state.metrics.mutated(&mutated, review.is_dry_run);
             log(
@@ -91,12 +91,12 @@ pub(super) fn answer(
     Ok(Answer { json: response.to_json()?, outcome })
 }
 
-fn log_findings(review: &Review, object: &Object, findings: &[Finding]) -> Outcome {
+fn log_findings(review: &Review, object: &Object, findings: &[Finding]) -> ReviewOutcome {
     let (verdict, outcome) = match findings.iter().map(|finding| finding.action).max() {
-        None => return Outcome::Allowed,
-        Some(Action::Deny) => ("denied", Outcome::Denied),
-        Some(Action::Warn) => ("warned", Outcome::Allowed),
-        Some(_) => ("audited", Outcome::Allowed),
+        None => return ReviewOutcome::Allowed,
+        Some(Action::Deny) => ("denied", ReviewOutcome::Denied),
+        Some(Action::Warn) => ("warned", ReviewOutcome::Allowed),
+        Some(_) => ("audited", ReviewOutcome::Allowed),
     };
     let mut rules: Vec<&str> = findings.iter().map(|finding| finding.rule.id).collect();
     rules.sort_unstable();
@@ -115,7 +115,7 @@ fn log(review: &Review, object: &Object, verdict: &str, rules: &str, findings: &
     tracing::info!(
         uid = %safe(&review.uid),
         operation = ?review.operation,
-        kind = %safe(&object.head.kind_name),
+        kind = %safe(&object.type_meta.kind_name),
         namespace = %safe(object.scope()),
         name = %safe(object.meta.display_name()),
         user = %safe(&review.user.username),

@@ -15,13 +15,13 @@ use crate::model::STORED_KINDS;
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Route {
+pub(super) enum Endpoint {
     Validate,
     Mutate,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Outcome {
+pub(super) enum ReviewOutcome {
     Allowed,
     Denied,
     Patched,
@@ -101,7 +101,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn answered(&self, route: Route, outcome: Outcome, time: Duration) {
+    pub fn answered(&self, route: Endpoint, outcome: ReviewOutcome, time: Duration) {
         self.requests[route as usize][outcome as usize].inc();
         self.durations[route as usize].observe(time.as_secs_f64());
     }

@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use crate::model::{Body, Head, JsonObject, Kind, Object, STORED_KINDS, User, WorkloadKind, api_group};
+use crate::model::{Body, JsonObject, Kind, Object, STORED_KINDS, TypeMeta, User, WorkloadKind, api_group};
 use crate::text::Str;
 
 /// The API server takes objects nested up to 10,000 deep, and a review wraps them in a few levels more.
@@ -129,7 +129,7 @@ struct Qualified {
 /// The fields of a request that say what it is about.
 #[derive(Default)]
 struct Route {
-    head: Option<Head>,
+    type_meta: Option<TypeMeta>,
     resource: Qualified,
     subresource: Option<Str>,
     operation: Option<Operation>,
@@ -138,13 +138,13 @@ struct Route {
 impl Route {
     /// Whether it is one that Berth is registered for.
     fn is_registered(&self) -> bool {
-        let (Some(head), Some(operation)) = (&self.head, self.operation) else { return false };
+        let (Some(type_meta), Some(operation)) = (&self.type_meta, self.operation) else { return false };
         let writes = matches!(operation, Operation::Create | Operation::Update);
-        match (head.kind, self.subresource.as_deref().unwrap_or_default()) {
+        match (type_meta.kind, self.subresource.as_deref().unwrap_or_default()) {
             (Kind::Eviction, "" | "eviction") | (Kind::Binding, "" | "binding") => operation == Operation::Create,
-            (Kind::Namespace, "" | "status" | "finalize") | (Kind::Scale, "scale") | (Kind::Pod | Kind::Budget, "") => {
-                writes
-            }
+            (Kind::Namespace, "" | "status" | "finalize")
+            | (Kind::Scale, "scale")
+            | (Kind::Pod | Kind::PodDisruptionBudget, "") => writes,
             (kind, "") => writes && kind.is_workload(),
             _ => false,
         }
@@ -160,8 +160,8 @@ enum Slot<'de> {
 
 impl<'de> Slot<'de> {
     fn take<A: MapAccess<'de>>(map: &mut A, route: &Route, custom: &[WorkloadKind]) -> Result<Self, A::Error> {
-        match route.head.as_ref().filter(|_| route.is_registered()) {
-            Some(head) => map.next_value_seed(Nullable(JsonObject { head, custom })).map(Self::Read),
+        match route.type_meta.as_ref().filter(|_| route.is_registered()) {
+            Some(type_meta) => map.next_value_seed(Nullable(JsonObject { type_meta, custom })).map(Self::Read),
             None => map.next_value().map(Self::Later),
         }
     }
@@ -223,11 +223,11 @@ impl<'de> Visitor<'de> for RequestReader<'_> {
         let (mut user, mut dry_run): (Option<User>, Option<bool>) = Default::default();
         while let Some(key) = map.next_key()? {
             match key {
-                Key::Kind if route.head.is_some() => return Err(A::Error::duplicate_field("kind")),
+                Key::Kind if route.type_meta.is_some() => return Err(A::Error::duplicate_field("kind")),
                 Key::Kind => {
                     let Qualified { group, version, kind, .. } = map.next_value()?;
                     let api_version = if group.is_empty() { version } else { group + "/" + &version };
-                    route.head = (!kind.is_empty()).then(|| Head::new(&api_version, &kind, custom));
+                    route.type_meta = (!kind.is_empty()).then(|| TypeMeta::new(&api_version, &kind, custom));
                 }
                 Key::Uid => uid = map.next_value()?,
                 Key::Resource => route.resource = map.next_value()?,
@@ -246,7 +246,7 @@ impl<'de> Visitor<'de> for RequestReader<'_> {
         if uid.is_empty() {
             return Err(missing("uid"));
         }
-        let head = route.head.as_ref().ok_or_else(|| missing("kind"))?;
+        let type_meta = route.type_meta.as_ref().ok_or_else(|| missing("kind"))?;
         let operation = route.operation.ok_or_else(|| missing("operation"))?;
         let mut review = Review {
             uid,
@@ -257,7 +257,8 @@ impl<'de> Visitor<'de> for RequestReader<'_> {
             old: None,
         };
         if route.is_registered() {
-            let [object, old] = slots.map(|slot| slot.finish(JsonObject { head, custom }).map_err(A::Error::custom));
+            let [object, old] =
+                slots.map(|slot| slot.finish(JsonObject { type_meta, custom }).map_err(A::Error::custom));
             let complete = |object: Object| completed(object, name.as_deref(), namespace.as_deref(), &route.resource);
             review.object = Some(complete(object?.ok_or_else(|| missing("object"))?));
             if operation == Operation::Update {

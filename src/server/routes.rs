@@ -12,16 +12,16 @@ use actix_web::{HttpRequest, HttpResponse};
 use super::State;
 use super::admission::{Answer, answer, fetch_missing};
 use super::body::Refusal;
-use super::metrics::{Outcome, Route};
+use super::metrics::{Endpoint, ReviewOutcome};
 use super::review::read_review;
 use super::tls::TrustedClient;
 use crate::text::{clip, printable};
 
 pub(super) fn configure(app: &mut ServiceConfig) {
     app.service(
-        web::resource("/validate").post(|request, payload, state| admit(Route::Validate, request, payload, state)),
+        web::resource("/validate").post(|request, payload, state| admit(Endpoint::Validate, request, payload, state)),
     )
-    .service(web::resource("/mutate").post(|request, payload, state| admit(Route::Mutate, request, payload, state)))
+    .service(web::resource("/mutate").post(|request, payload, state| admit(Endpoint::Mutate, request, payload, state)))
     .service(web::resource("/healthz").get(async || plain(StatusCode::OK, "ok")))
     .service(web::resource("/readyz").get(ready))
     .service(web::resource("/metrics").get(metrics));
@@ -48,13 +48,16 @@ async fn metrics(state: Data<State>) -> HttpResponse {
     respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", BoxBody::new(text))
 }
 
-async fn admit(route: Route, request: HttpRequest, payload: Payload, state: Data<State>) -> HttpResponse {
+async fn admit(route: Endpoint, request: HttpRequest, payload: Payload, state: Data<State>) -> HttpResponse {
     let started = Instant::now();
     let (mut response, outcome) = match decide(route, &request, payload, &state).await {
         Ok(Answer { json, outcome }) => (respond(StatusCode::OK, "application/json", BoxBody::new(json)), outcome),
         Err((status, cause)) => {
             tracing::warn!(status = status.as_u16(), "cannot answer a review: {}", printable(&clip(&cause, 400)));
-            (plain(status, &cause), if status.is_client_error() { Outcome::Refused } else { Outcome::Unavailable })
+            (
+                plain(status, &cause),
+                if status.is_client_error() { ReviewOutcome::Refused } else { ReviewOutcome::Unavailable },
+            )
         }
     };
     // A kept-alive connection would keep the API server talking to a replica that is about to go.
@@ -69,7 +72,12 @@ fn unavailable(cause: impl ToString) -> Refusal {
     (StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
 }
 
-async fn decide(route: Route, request: &HttpRequest, payload: Payload, state: &Data<State>) -> Result<Answer, Refusal> {
+async fn decide(
+    route: Endpoint,
+    request: &HttpRequest,
+    payload: Payload,
+    state: &Data<State>,
+) -> Result<Answer, Refusal> {
     if state.needs_client_certificate && request.conn_data::<TrustedClient>().is_none() {
         return Err((StatusCode::FORBIDDEN, "a trusted client certificate is required".into()));
     }

@@ -6,13 +6,13 @@ use std::fmt::Display;
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
-use super::{Entry, Node, Path, Position, Scalar, Span, Step, SyntaxError, Value};
+use super::{Entry, FieldPath, Position, Scalar, Span, Step, SyntaxError, Tree, Value};
 use crate::text::{Str, unknown_name};
 
 /// A value of the wrong type. Nothing is coerced: the API server refuses `true` where it wants a string.
 #[derive(Clone, Debug)]
 pub struct Mismatch {
-    pub path: Path,
+    pub path: FieldPath,
     pub span: Span,
     pub expected: &'static str,
     pub found: String,
@@ -33,15 +33,15 @@ impl Mismatch {
 }
 
 /// Fails at the first value of the wrong type.
-pub fn read_strict<T: DeserializeOwned>(node: &Node) -> Result<T, SyntaxError> {
-    let root = Path::default();
+pub fn read_strict<T: DeserializeOwned>(node: &Tree) -> Result<T, SyntaxError> {
+    let root = FieldPath::default();
     T::deserialize(Reader { node, trail: &Trail::Root(&root), mismatches: None }).map_err(|error| error.at(node))
 }
 
 /// Notes each value of the wrong type and goes on with an empty one. `path` is where `node` stands.
 pub fn read_lenient<T: DeserializeOwned>(
-    node: &Node,
-    path: &Path,
+    node: &Tree,
+    path: &FieldPath,
     mismatches: &mut Vec<Mismatch>,
 ) -> Result<T, SyntaxError> {
     let found = RefCell::default();
@@ -63,7 +63,7 @@ impl Error {
         Self { position: self.position.or(Some(span.start)), ..self }
     }
 
-    fn at(self, node: &Node) -> SyntaxError {
+    fn at(self, node: &Tree) -> SyntaxError {
         SyntaxError::new(self.position.unwrap_or(node.span.start), self.message)
     }
 }
@@ -89,14 +89,14 @@ impl de::Error for Error {
 
 /// The way down to a node, kept on the stack so that a path is only built for a mismatch.
 enum Trail<'a> {
-    Root(&'a Path),
+    Root(&'a FieldPath),
     Field(&'a Trail<'a>, &'a str),
     Entry(&'a Trail<'a>, &'a str),
     Index(&'a Trail<'a>, usize),
 }
 
 impl Trail<'_> {
-    fn path(&self) -> Path {
+    fn path(&self) -> FieldPath {
         match self {
             Self::Root(path) => (*path).clone(),
             Self::Field(parent, key) => parent.path().step(Step::Field((*key).into())),
@@ -108,14 +108,14 @@ impl Trail<'_> {
 
 #[derive(Clone, Copy)]
 struct Reader<'a> {
-    node: &'a Node,
+    node: &'a Tree,
     trail: &'a Trail<'a>,
     mismatches: Option<&'a RefCell<Vec<Mismatch>>>,
 }
 
 impl<'a> Reader<'a> {
     /// What `pick` finds in the node; an empty value for null and, when lenient, for the wrong type.
-    fn typed<T: Default>(self, expected: &'static str, pick: impl Fn(&'a Node) -> Option<T>) -> Result<T, Error> {
+    fn typed<T: Default>(self, expected: &'static str, pick: impl Fn(&'a Tree) -> Option<T>) -> Result<T, Error> {
         if let Some(value) = pick(self.node) {
             return Ok(value);
         }
@@ -162,12 +162,12 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let pick =
-            |node: &Node| if let Value::Scalar(Scalar::Bool(value), _) = node.value { Some(value) } else { None };
+            |node: &Tree| if let Value::Scalar(Scalar::Bool(value), _) = node.value { Some(value) } else { None };
         visitor.visit_bool(self.typed("true or false", pick)?)
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let pick = |node: &Node| if let Value::Scalar(Scalar::Int(value), _) = node.value { Some(value) } else { None };
+        let pick = |node: &Tree| if let Value::Scalar(Scalar::Int(value), _) = node.value { Some(value) } else { None };
         visitor.visit_i64(self.typed("an integer", pick)?)
     }
 
@@ -180,7 +180,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         } else {
             None
         };
-        let text = self.typed("a string", Node::as_text)?;
+        let text = self.typed("a string", Tree::as_text)?;
         visitor.visit_str(meant.unwrap_or(text))
     }
 
@@ -197,7 +197,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(Items { parent: self, rest: self.typed("a list", Node::as_list)?.iter().enumerate() })
+        visitor.visit_seq(Items { parent: self, rest: self.typed("a list", Tree::as_list)?.iter().enumerate() })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -236,7 +236,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
 
 struct Items<'a> {
     parent: Reader<'a>,
-    rest: std::iter::Enumerate<std::slice::Iter<'a, Node>>,
+    rest: std::iter::Enumerate<std::slice::Iter<'a, Tree>>,
 }
 
 impl<'de> SeqAccess<'de> for Items<'_> {

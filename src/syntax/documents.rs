@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::yaml::{MAX_COPIED_VALUES, parse_yaml};
-use super::{Node, Position, SyntaxError, parse_json};
+use super::{Position, SyntaxError, Tree, parse_json};
 
 /// Where a document stands in its file. That is enough to read it again, so trees need not be kept.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ impl Document {
         file.get(self.bytes.clone()).unwrap_or_default()
     }
 
-    pub fn reread(&self, file: &str) -> Option<Node> {
+    pub fn reread(&self, file: &str) -> Option<Tree> {
         if self.is_json {
             return parse_json(self.text(file), self.start).ok().map(|(node, _)| node);
         }
@@ -27,7 +27,7 @@ impl Document {
 }
 
 /// The documents of a file, without the empty ones.
-pub fn documents(text: &str) -> impl Iterator<Item = Result<(Document, Node), SyntaxError>> {
+pub fn documents(text: &str) -> impl Iterator<Item = Result<(Document, Tree), SyntaxError>> {
     let mut splitter = Splitter { text, offset: 0, at: Position::START, copy_budget: MAX_COPIED_VALUES };
     std::iter::from_fn(move || {
         while splitter.offset < text.len() {
@@ -61,7 +61,7 @@ impl<'a> Splitter<'a> {
     }
 
     /// Takes a separator line or one document.
-    fn step(&mut self) -> Result<Option<(Document, Node)>, SyntaxError> {
+    fn step(&mut self) -> Result<Option<(Document, Tree)>, SyntaxError> {
         let (rest, start) = (self.rest(), self.at);
         // Files that were joined with `cat` carry a byte-order mark each.
         if rest.starts_with('\u{feff}') {

@@ -2,11 +2,11 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Entry, MAX_DEPTH, Map, Node, Position, Scalar, Span, SyntaxError, Value, scalar};
+use super::{Entry, MAX_DEPTH, Map, Position, Scalar, Span, SyntaxError, Tree, Value, scalar};
 use crate::text::Str;
 
 /// Reads the JSON value at the start of `text`, which stands at `start` in its file, and says how long it is.
-pub fn parse_json(text: &str, start: Position) -> Result<(Node, usize), SyntaxError> {
+pub fn parse_json(text: &str, start: Position) -> Result<(Tree, usize), SyntaxError> {
     if let Some(Err(error)) = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().next() {
         return Err(SyntaxError::from_json(&error, start));
     }
@@ -54,7 +54,7 @@ impl<'a> Walk<'a> {
         closes
     }
 
-    fn node(&mut self, depth: usize) -> Result<Node, SyntaxError> {
+    fn node(&mut self, depth: usize) -> Result<Tree, SyntaxError> {
         self.skip_separators();
         let start = self.at;
         if depth > MAX_DEPTH {
@@ -70,7 +70,7 @@ impl<'a> Walk<'a> {
                 Value::Scalar(scalar::resolve(text), text.into())
             }
         };
-        Ok(Node { value, span: Span { start, end: self.at } })
+        Ok(Tree { value, span: Span { start, end: self.at } })
     }
 
     fn list(&mut self, depth: usize) -> Result<Value, SyntaxError> {

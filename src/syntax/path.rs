@@ -13,9 +13,9 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Path(Vec<Step>);
+pub struct FieldPath(Vec<Step>);
 
-impl Path {
+impl FieldPath {
     /// The path of dot-separated field names.
     pub fn of(fields: &str) -> Self {
         Self::default().field(fields)
@@ -59,13 +59,13 @@ impl Step {
     }
 }
 
-impl From<Vec<Step>> for Path {
+impl From<Vec<Step>> for FieldPath {
     fn from(steps: Vec<Step>) -> Self {
         Self(steps)
     }
 }
 
-impl fmt::Display for Path {
+impl fmt::Display for FieldPath {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (position, step) in self.0.iter().enumerate() {
             match step {

@@ -110,9 +110,9 @@ fn locates_fields_or_their_nearest_ancestor() {
     for (text, end) in [(yaml, 20), (json, 19)] {
         let (document, _) = documents(text).nth(1).unwrap().unwrap();
         let tree = document.reread(text).unwrap();
-        let span = tree.locate(&Path::of("spec.list").index(0).entry("b"));
+        let span = tree.locate(&FieldPath::of("spec.list").index(0).entry("b"));
         assert_eq!((span.start.line, span.end.column - span.start.column, span.end.column), (5, 6, end));
-        assert_eq!(tree.locate(&Path::of("spec.absent.deeper")).start.line, 3);
+        assert_eq!(tree.locate(&FieldPath::of("spec.absent.deeper")).start.line, 3);
     }
 }
 

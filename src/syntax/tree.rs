@@ -2,7 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
-use super::{Path, Step};
+use super::{FieldPath, Step};
 use crate::text::{Str, quoted};
 
 /// Maps up to this size are searched in order; larger ones get an index.
@@ -49,12 +49,12 @@ pub enum Scalar {
 pub enum Value {
     /// The typed value, and the text that was written.
     Scalar(Scalar, Str),
-    List(Vec<Node>),
+    List(Vec<Tree>),
     Map(Map),
 }
 
 #[derive(Clone, Debug)]
-pub struct Node {
+pub struct Tree {
     pub value: Value,
     pub span: Span,
 }
@@ -63,7 +63,7 @@ pub struct Node {
 pub struct Entry {
     pub key: Str,
     pub key_span: Span,
-    pub node: Node,
+    pub node: Tree,
     /// It came in through `<<`, so replacing it, or being replaced by it, is no accident.
     pub(super) merged: bool,
 }
@@ -131,7 +131,7 @@ impl Entry {
     }
 }
 
-impl Node {
+impl Tree {
     pub fn get(&self, key: &str) -> Option<&Self> {
         Some(&self.as_map()?.entry(key)?.node)
     }
@@ -141,7 +141,7 @@ impl Node {
         self.get(key)?.as_text()
     }
 
-    pub fn at(&self, path: &Path) -> Option<&Self> {
+    pub fn at(&self, path: &FieldPath) -> Option<&Self> {
         path.steps().iter().try_fold(self, |node, step| Some(node.child(step)?.0))
     }
 
@@ -162,7 +162,7 @@ impl Node {
     }
 
     /// What to underline for `path`: the field itself, or its nearest ancestor that was written.
-    pub fn locate(&self, path: &Path) -> Span {
+    pub fn locate(&self, path: &FieldPath) -> Span {
         let (mut node, mut span) = (self, self.highlight());
         for step in path.steps() {
             let Some(child) = node.child(step) else { break };
@@ -224,7 +224,7 @@ impl Node {
     }
 }
 
-impl Serialize for Node {
+impl Serialize for Tree {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         match &self.value {
             Value::Scalar(Scalar::Null, _) => out.serialize_unit(),

@@ -5,7 +5,7 @@ use compact_str::ToCompactString;
 use foldhash::HashMap;
 use granit_parser::{Event, Marker, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
 
-use super::{Entry, MAX_DEPTH, Map, Node, Position, Scalar, Span, SyntaxError, Value, scalar};
+use super::{Entry, MAX_DEPTH, Map, Position, Scalar, Span, SyntaxError, Tree, Value, scalar};
 use crate::text::Str;
 
 /// How many values the anchors and aliases of one file may copy. Every 64 bytes of text count as one more.
@@ -14,13 +14,13 @@ pub(super) const MAX_COPIED_VALUES: usize = 1_000_000;
 /// A part of a YAML stream that is handed over as soon as it is whole.
 pub enum Piece {
     /// An element of a document's top-level `items`.
-    Item(Node),
+    Item(Tree),
     /// A document, its `items` emptied.
-    Document(Node),
+    Document(Tree),
 }
 
 /// Reads the first document of `text`, which starts at `first_line` of its file.
-pub(super) fn parse_yaml(text: &str, first_line: u32, copy_budget: &mut usize) -> Result<Option<Node>, SyntaxError> {
+pub(super) fn parse_yaml(text: &str, first_line: u32, copy_budget: &mut usize) -> Result<Option<Tree>, SyntaxError> {
     let mut builder = Builder::new(Parser::new_from_str(text), first_line, *copy_budget);
     let document = builder.document(None);
     *copy_budget = builder.copy_budget;
@@ -46,12 +46,12 @@ pub fn stream_yaml(
     Ok(())
 }
 
-type ItemSink<'s> = Option<&'s mut dyn FnMut(Node) -> Result<(), SyntaxError>>;
+type ItemSink<'s> = Option<&'s mut dyn FnMut(Tree) -> Result<(), SyntaxError>>;
 
 struct Builder<I> {
     events: I,
     lines_before: u32,
-    anchors: HashMap<usize, Node>,
+    anchors: HashMap<usize, Tree>,
     copy_budget: usize,
 }
 
@@ -80,7 +80,7 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         }
     }
 
-    fn document(&mut self, items: ItemSink<'_>) -> Result<Option<Node>, SyntaxError> {
+    fn document(&mut self, items: ItemSink<'_>) -> Result<Option<Tree>, SyntaxError> {
         loop {
             match self.next()? {
                 (Event::StreamEnd { .. }, _) => return Ok(None),
@@ -94,13 +94,13 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         }
     }
 
-    fn node(&mut self, event: Event<'a>, span: Span, depth: usize, items: ItemSink<'_>) -> Result<Node, SyntaxError> {
+    fn node(&mut self, event: Event<'a>, span: Span, depth: usize, items: ItemSink<'_>) -> Result<Tree, SyntaxError> {
         if depth > MAX_DEPTH {
             return Err(SyntaxError::too_deep(span.start));
         }
         let anchor = event.anchor_id();
         let node = match event {
-            Event::Scalar { value, style, tag, .. } => Node { value: typed(&value, style, tag.as_deref()), span },
+            Event::Scalar { value, style, tag, .. } => Tree { value: typed(&value, style, tag.as_deref()), span },
             Event::SequenceStart { style, .. } => self.list(span, style, depth, items.filter(|_| depth == 1))?,
             Event::MappingStart { style, .. } => self.map(span, style, depth, items.filter(|_| depth == 0))?,
             Event::Alias { anchor_id, .. } => {
@@ -124,12 +124,12 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         style: StructureStyle,
         depth: usize,
         mut sink: ItemSink<'_>,
-    ) -> Result<Node, SyntaxError> {
+    ) -> Result<Tree, SyntaxError> {
         let mut items = Vec::new();
         loop {
             let (event, at) = self.next()?;
             if matches!(event, Event::SequenceEnd { .. }) {
-                return Ok(Node { value: Value::List(items), span: closed(span, style, at) });
+                return Ok(Tree { value: Value::List(items), span: closed(span, style, at) });
             }
             let item = self.node(event, at, depth + 1, None)?;
             span.end = span.end.max(item.span.end);
@@ -146,12 +146,12 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         style: StructureStyle,
         depth: usize,
         mut items: ItemSink<'_>,
-    ) -> Result<Node, SyntaxError> {
+    ) -> Result<Tree, SyntaxError> {
         let mut entries = Vec::new();
         loop {
             let (event, key_span) = self.next()?;
             if matches!(event, Event::MappingEnd { .. }) {
-                return Ok(Node { value: Value::Map(Map::new(entries)), span: closed(span, style, key_span) });
+                return Ok(Tree { value: Value::Map(Map::new(entries)), span: closed(span, style, key_span) });
             }
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = key_text(self.node(event, key_span, depth + 1, None)?, key_span.start)?;
@@ -189,7 +189,7 @@ fn typed(text: &str, style: ScalarStyle, tag: Option<&Tag>) -> Value {
 }
 
 /// JSON keys are strings, so kubectl turns the key `on` into "true" and `010` into "8".
-fn key_text(key: Node, at: Position) -> Result<Str, SyntaxError> {
+fn key_text(key: Tree, at: Position) -> Result<Str, SyntaxError> {
     match key.value {
         Value::Scalar(Scalar::Text, text) => Ok(text),
         Value::Scalar(Scalar::Bool(value), _) => Ok(value.to_compact_string()),
@@ -199,7 +199,7 @@ fn key_text(key: Node, at: Position) -> Result<Str, SyntaxError> {
     }
 }
 
-fn merge(source: Node, entries: &mut Vec<Entry>, at: Position) -> Result<(), SyntaxError> {
+fn merge(source: Tree, entries: &mut Vec<Entry>, at: Position) -> Result<(), SyntaxError> {
     let sources = if let Value::List(maps) = source.value { maps } else { vec![source] };
     // The first map of a list wins, and later entries replace earlier ones.
     for source in sources.into_iter().rev() {
@@ -212,7 +212,7 @@ fn merge(source: Node, entries: &mut Vec<Entry>, at: Position) -> Result<(), Syn
 }
 
 /// Pays for a copy of `node` at `depth`, before it is made.
-fn charge(node: &Node, depth: usize, budget: &mut usize, at: Position) -> Result<(), SyntaxError> {
+fn charge(node: &Tree, depth: usize, budget: &mut usize, at: Position) -> Result<(), SyntaxError> {
     let mut pay = |bytes: usize| match budget.checked_sub(1 + bytes / 64) {
         Some(left) => {
             *budget = left;

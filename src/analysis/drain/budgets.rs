@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::model::Object;
-use crate::placement::{Cluster, Standing};
+use crate::placement::{BudgetState, Cluster};
 use crate::text::{Str, count, listed, quoted};
 
 type Name = (Str, Str);
@@ -15,7 +15,7 @@ pub(super) struct Budgets {
 }
 
 struct Account {
-    standing: Standing,
+    standing: BudgetState,
     always_allows_unready: bool,
     /// How many evictions it allowed at the start, and how many it has granted since.
     allowance: i64,
@@ -49,7 +49,7 @@ impl Budgets {
             for (object, budget) in stored.filter(|(_, budget)| budget.spec.covers(&pod.meta.labels)) {
                 budgets.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
                 budgets.accounts.entry(name_of(object)).or_insert_with(|| {
-                    let standing = Standing::of(&pod.meta.namespace, budget, cluster);
+                    let standing = BudgetState::of(&pod.meta.namespace, budget, cluster);
                     let always_allows_unready = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
                     Account {
                         standing,
@@ -77,7 +77,7 @@ impl Budgets {
         let Some(account) = self.accounts.get(&(pod.meta.namespace.clone(), name.clone())) else {
             return Permit::Granted(None);
         };
-        let (Standing { healthy, desired, is_countable, .. }, name) = (account.standing, quoted(name));
+        let (BudgetState { healthy, desired, is_countable, .. }, name) = (account.standing, quoted(name));
         if !is_healthy(pod) && (account.always_allows_unready || (desired > 0 && healthy >= desired)) {
             return Permit::Granted(None);
         }

@@ -1,21 +1,21 @@
 //! What kubectl, and Berth, say of a pod before any eviction is tried.
 
-use super::{Evictee, Options, Outcome, PodPlan, Stage};
-use crate::analysis::Terms;
+use super::{DrainOptions, Evictee, EvictionState, PodOutcome, PodPlan};
+use crate::analysis::RunContext;
 use crate::engine::{as_admitted, judge};
-use crate::model::{Body, Head, Kind, Meta, Object, Pod};
+use crate::model::{Body, Kind, Meta, Object, Pod, TypeMeta};
 use crate::placement::volumes::{left_behind, shared_claims};
 use crate::placement::{Cluster, Facts};
 use crate::policy::Action;
 use crate::rules::Channel;
 use crate::text::{listed, quoted};
 
-pub(super) fn classify(object: Object, cluster: &Cluster, options: &Options, terms: Terms<'_>) -> Evictee {
+pub(super) fn classify(object: Object, cluster: &Cluster, options: &DrainOptions, context: RunContext<'_>) -> Evictee {
     let mut plan = PodPlan {
         namespace: object.meta.namespace.clone(),
         name: object.meta.name.clone(),
         node: object.as_pod().map(|pod| pod.spec.node_name.clone()).unwrap_or_default(),
-        outcome: Outcome::Evict,
+        outcome: PodOutcome::Evict,
         reasons: Vec::new(),
         destinations: Vec::new(),
         placed_on: None,
@@ -35,28 +35,33 @@ pub(super) fn classify(object: Object, cluster: &Cluster, options: &Options, ter
         match (is_finished, is_leaving) {
             (true, _) => plan.reasons.push("it has finished".into()),
             (false, true) => plan.reasons.push("it is terminating already".into()),
-            (false, false) => data_checks(&object, cluster, options, terms, &mut plan),
+            (false, false) => data_checks(&object, cluster, options, context, &mut plan),
         }
     }
-    Evictee { pod: object, plan, is_replaced, stage: if is_evictable { Stage::Waiting } else { Stage::Done } }
+    Evictee {
+        pod: object,
+        plan,
+        is_replaced,
+        stage: if is_evictable { EvictionState::Waiting } else { EvictionState::Done },
+    }
 }
 
 impl PodPlan {
     /// Notes a risk, which blocks the drain unless the user has accepted it with `flag`.
     fn needs(&mut self, flag: &str, is_given: bool, risk: String) {
         if !is_given {
-            self.outcome = Outcome::Blocked;
+            self.outcome = PodOutcome::Blocked;
         }
         self.reasons.push(if is_given { risk } else { format!("{risk} (use {flag})") });
     }
 }
 
 /// kubectl's filters, except that all of them are heard. False if the pod is never evicted, whatever the flags.
-fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &Options, plan: &mut PodPlan) -> bool {
+fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &DrainOptions, plan: &mut PodPlan) -> bool {
     let is_running = !pod.status.is_finished();
     if let Some(daemon) = meta.controller().filter(|owner| is_running && owner.known_kind() == Kind::DaemonSet) {
         if !options.knows_daemonsets || cluster.owner(&meta.namespace, daemon).is_some() {
-            plan.outcome = Outcome::Skip;
+            plan.outcome = PodOutcome::Skip;
             plan.needs(
                 "--ignore-daemonsets",
                 options.ignore_daemonsets,
@@ -67,7 +72,7 @@ fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &Options, 
         plan.needs("--force", options.force, format!("its DaemonSet {} is gone", quoted(&daemon.name)));
     }
     if meta.annotations.mirror.is_some() {
-        plan.outcome = Outcome::Skip;
+        plan.outcome = PodOutcome::Skip;
         plan.reasons.push("a mirror pod stays with its kubelet".into());
         return false;
     }
@@ -91,14 +96,20 @@ fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &Options, 
     true
 }
 
-fn data_checks(object: &Object, cluster: &Cluster, options: &Options, terms: Terms<'_>, plan: &mut PodPlan) {
+fn data_checks(
+    object: &Object,
+    cluster: &Cluster,
+    options: &DrainOptions,
+    context: RunContext<'_>,
+    plan: &mut PodPlan,
+) {
     let has_claims =
         object.pods().any(|pod| pod.spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some()));
     let Some(node) = cluster.nodes.find(&plan.node).filter(|_| has_claims) else { return };
     let facts = Facts::of(cluster);
-    as_admitted(&terms.request(object, Channel::Audit), terms.policy, facts, |pod| {
+    as_admitted(&context.request(object, Channel::Audit), context.policy, facts, |pod| {
         let claims = shared_claims(pod, facts);
-        for (claim, folder) in left_behind(pod, &claims, node.id, &cluster.nodes, &terms.policy.pools) {
+        for (claim, folder) in left_behind(pod, &claims, node.id, &cluster.nodes, &context.policy.pools) {
             let kind =
                 if claim.volume().is_some_and(|volume| volume.spec.local.is_some()) { "local" } else { "hostPath" };
             let risk = format!(
@@ -112,11 +123,14 @@ fn data_checks(object: &Object, cluster: &Cluster, options: &Options, terms: Ter
         plan.reasons.extend(tied.map(|claim| format!("claim {} ties it to this node", quoted(&claim.name))));
     });
     let meta = Meta { namespace: plan.namespace.clone(), name: plan.name.clone(), ..Meta::default() };
-    let eviction =
-        Object { head: Head::new("policy/v1", "Eviction", &[]), meta, body: Body::Eviction { dry_run: false } };
-    let verdict = judge(&terms.request(&eviction, Channel::Files), terms.policy, facts);
+    let eviction = Object {
+        type_meta: TypeMeta::new("policy/v1", "Eviction", &[]),
+        meta,
+        body: Body::Eviction { dry_run: false },
+    };
+    let verdict = judge(&context.request(&eviction, Channel::Files), context.policy, facts);
     if let Some(denial) = verdict.findings.iter().find(|finding| finding.action == Action::Deny) {
-        plan.outcome = Outcome::Blocked;
+        plan.outcome = PodOutcome::Blocked;
         plan.reasons.push(format!("Berth's webhook refuses the eviction under this policy [{}]", denial.rule.id));
     }
 }

@@ -13,13 +13,13 @@ use serde::Serialize;
 
 use self::budgets::{Budgets, Permit};
 use self::replacement::Placer;
-use super::Terms;
+use super::RunContext;
 use crate::model::{Body, LabelSelector, Object};
 use crate::placement::Cluster;
 use crate::text::Str;
 
 #[derive(Default)]
-pub struct Options {
+pub struct DrainOptions {
     pub pod_selector: LabelSelector,
     pub ignore_daemonsets: bool,
     pub delete_emptydir_data: bool,
@@ -33,7 +33,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Outcome {
+pub enum PodOutcome {
     Evict,
     Skip,
     Blocked,
@@ -45,7 +45,7 @@ pub struct PodPlan {
     pub namespace: Str,
     pub name: Str,
     pub node: Str,
-    pub outcome: Outcome,
+    pub outcome: PodOutcome,
     pub reasons: Vec<String>,
     /// The nodes that could take its replacement when its turn came.
     pub destinations: Vec<Str>,
@@ -62,18 +62,23 @@ struct Evictee {
     pod: Object,
     plan: PodPlan,
     is_replaced: bool,
-    stage: Stage,
+    stage: EvictionState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum EvictionState {
     Waiting,
     Evicted,
     Done,
 }
 
 /// Plans the drain of these nodes together. The cluster is as it was afterwards.
-pub fn plan(cluster: &mut Cluster, node_names: &[Str], options: &Options, terms: Terms<'_>) -> Vec<PodPlan> {
+pub fn plan(
+    cluster: &mut Cluster,
+    node_names: &[Str],
+    options: &DrainOptions,
+    context: RunContext<'_>,
+) -> Vec<PodPlan> {
     let nodes: Vec<Object> =
         node_names.iter().filter_map(|name| Some(cluster.nodes.find(name)?.object.clone())).collect();
     for mut cordoned in nodes.iter().cloned() {
@@ -86,14 +91,14 @@ pub fn plan(cluster: &mut Cluster, node_names: &[Str], options: &Options, terms:
         node_names.iter().filter_map(|name| cluster.nodes.find(name)).flat_map(|node| node.pods(&cluster.pods));
     let selected = on_nodes.filter(|pod| options.pod_selector.matches(pod.labels()));
     let mut pods: Vec<Evictee> =
-        selected.map(|pod| checks::classify(pod.to_object(&cluster.nodes), cluster, options, terms)).collect();
+        selected.map(|pod| checks::classify(pod.to_object(&cluster.nodes), cluster, options, context)).collect();
     pods.sort_by(|left, right| (&left.plan.namespace, &left.plan.name).cmp(&(&right.plan.namespace, &right.plan.name)));
 
     let mut budgets = Budgets::over(pods.iter().map(|evictee| &evictee.pod), cluster);
-    let mut placer = Placer::new(cluster, options, terms);
+    let mut placer = Placer::new(cluster, options, context);
     // One pod's leaving can make room for another's replacement, so go round until nothing moves.
     while pods.iter_mut().fold(false, |moved, evictee| advance(evictee, cluster, &mut budgets, &mut placer) | moved) {}
-    for evictee in pods.iter_mut().filter(|evictee| evictee.stage != Stage::Done) {
+    for evictee in pods.iter_mut().filter(|evictee| evictee.stage != EvictionState::Done) {
         settle(evictee, cluster, &budgets, &placer);
     }
 
@@ -109,16 +114,16 @@ pub fn plan(cluster: &mut Cluster, node_names: &[Str], options: &Options, terms:
 fn advance(evictee: &mut Evictee, cluster: &mut Cluster, budgets: &mut Budgets, placer: &mut Placer<'_>) -> bool {
     let Evictee { pod, plan, is_replaced, stage } = evictee;
     let before = *stage;
-    if *stage == Stage::Waiting && plan.outcome == Outcome::Evict {
+    if *stage == EvictionState::Waiting && plan.outcome == PodOutcome::Evict {
         let Permit::Granted(wait) = budgets.ask(pod) else { return false };
         plan.reasons.extend(wait);
         budgets.spend(pod);
-        cluster.remove(&pod.head, &pod.meta.namespace, &pod.meta.name);
-        *stage = if *is_replaced { Stage::Evicted } else { Stage::Done };
+        cluster.remove(&pod.type_meta, &pod.meta.namespace, &pod.meta.name);
+        *stage = if *is_replaced { EvictionState::Evicted } else { EvictionState::Done };
     }
-    if *stage == Stage::Evicted && placer.place(pod, plan, cluster) {
+    if *stage == EvictionState::Evicted && placer.place(pod, plan, cluster) {
         budgets.restore(pod);
-        *stage = Stage::Done;
+        *stage = EvictionState::Done;
     }
     *stage != before
 }
@@ -126,8 +131,8 @@ fn advance(evictee: &mut Evictee, cluster: &mut Cluster, budgets: &mut Budgets, 
 /// Says why a pod got no further.
 fn settle(evictee: &mut Evictee, cluster: &Cluster, budgets: &Budgets, placer: &Placer<'_>) {
     let Evictee { pod, plan, is_replaced, stage } = evictee;
-    if let (Stage::Waiting, Permit::Refused(reason)) = (*stage, budgets.ask(pod)) {
-        plan.outcome = Outcome::Blocked;
+    if let (EvictionState::Waiting, Permit::Refused(reason)) = (*stage, budgets.ask(pod)) {
+        plan.outcome = PodOutcome::Blocked;
         plan.reasons.push(reason);
     }
     if *is_replaced {

@@ -1,12 +1,12 @@
 //! Finds a node for the pod that replaces an evicted one.
 
-use super::{Options, PodPlan};
-use crate::analysis::Terms;
+use super::{DrainOptions, PodPlan};
+use crate::analysis::RunContext;
 use crate::engine::as_admitted;
 use crate::model::{Body, Object};
 use crate::placement::filters::{Absent, Filters};
 use crate::placement::volumes::shared_claims;
-use crate::placement::{Cluster, Facts, NodeSet, Profile};
+use crate::placement::{AdmittedPod, Cluster, Facts, NodeSet};
 use crate::rules::Channel;
 use crate::text::{Str, quoted};
 
@@ -14,8 +14,8 @@ use crate::text::{Str, quoted};
 const SAMPLE: usize = 50;
 
 pub(super) struct Placer<'a> {
-    options: &'a Options,
-    terms: Terms<'a>,
+    options: &'a DrainOptions,
+    context: RunContext<'a>,
     /// For each pool, the nodes that it may still add.
     headroom: Vec<usize>,
 }
@@ -26,8 +26,12 @@ enum Spot {
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(cluster: &Cluster, options: &'a Options, terms: Terms<'a>) -> Self {
-        Self { options, terms, headroom: terms.policy.pools.iter().map(|pool| pool.headroom(&cluster.nodes)).collect() }
+    pub fn new(cluster: &Cluster, options: &'a DrainOptions, context: RunContext<'a>) -> Self {
+        Self {
+            options,
+            context,
+            headroom: context.policy.pools.iter().map(|pool| pool.headroom(&cluster.nodes)).collect(),
+        }
     }
 
     /// Puts the replacement into the cluster, under the old pod's name, if it has somewhere to run.
@@ -42,7 +46,7 @@ impl<'a> Placer<'a> {
             }
             Some(Spot::Pool(index)) => {
                 self.headroom.get_mut(index).into_iter().for_each(|room| *room -= 1);
-                let pools = self.terms.policy.pools.get(index).into_iter();
+                let pools = self.context.policy.pools.get(index).into_iter();
                 plan.reasons.extend(
                     pools.map(|pool| format!("its replacement needs a new node from the pool {}", quoted(&pool.name))),
                 );
@@ -71,26 +75,26 @@ impl<'a> Placer<'a> {
         &self,
         pod: &Object,
         cluster: &Cluster,
-        mut look: impl FnMut(&Profile<'_>, &Filters<'_, '_>) -> T,
+        mut look: impl FnMut(&AdmittedPod<'_>, &Filters<'_, '_>) -> T,
     ) -> Option<T> {
         let template = cluster.owners(&pod.meta.namespace, pod.meta.controller()).find_map(|owner| owner.pods().next());
         let (replacement, facts) =
             (on_node(pod, template.map_or("", |template| &template.spec.node_name)), Facts::of(cluster));
-        let request = self.terms.request(&replacement, Channel::Files);
+        let request = self.context.request(&replacement, Channel::Files);
         // A pod that is blocked is still in the index.
         let old = cluster.pods.find(&pod.meta.namespace, &pod.meta.name);
-        let filtered = |profile: &Profile<'_>| {
+        let filtered = |profile: &AdmittedPod<'_>| {
             look(
                 profile,
                 &Filters::without(profile, &shared_claims(profile, facts), Absent::new(old.as_slice()), facts),
             )
         };
-        as_admitted(&request, self.terms.policy, facts, filtered).pop()
+        as_admitted(&request, self.context.policy, facts, filtered).pop()
     }
 
     fn choose(
         &self,
-        pod: &Profile<'_>,
+        pod: &AdmittedPod<'_>,
         filters: &Filters<'_, '_>,
         plan: &mut PodPlan,
         cluster: &Cluster,
@@ -115,7 +119,7 @@ impl<'a> Placer<'a> {
                 .filter_map(|claim| claim.volume())
                 .all(|volume| volume.is_unpinned())
         };
-        let mut pools = self.terms.policy.pools.iter().zip(&self.headroom);
+        let mut pools = self.context.policy.pools.iter().zip(&self.headroom);
         let pool =
             || pools.position(|(pool, room)| *room > 0 && pool.could_take(pod) && is_free_to_move()).map(Spot::Pool);
         emptiest.map(|node| Spot::Node(node.name().into())).or_else(pool)

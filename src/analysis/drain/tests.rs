@@ -22,7 +22,8 @@ fn budget(name: &str, limit: &str) -> String {
 /// Drains the two general workers of the example cluster, which leaves edge-1. One line a pod.
 fn drain(objects: &str, policy: &str) -> Vec<String> {
     let (mut cluster, policy, user) = (cluster_of(&format!("{CLUSTER}{objects}")), policy_of(policy), User::default());
-    let options = Options { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..Options::default() };
+    let options =
+        DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
     let snapshot = |cluster: &Cluster| {
         let mut bytes = Vec::new();
         crate::cluster::write_snapshot(cluster, false, &mut bytes).map(|()| bytes).unwrap()
@@ -32,7 +33,7 @@ fn drain(objects: &str, policy: &str) -> Vec<String> {
         &mut cluster,
         &["worker-1".into(), "worker-2".into()],
         &options,
-        Terms::new(&policy, &user, jiff::Timestamp::UNIX_EPOCH),
+        RunContext::new(&policy, &user, jiff::Timestamp::UNIX_EPOCH),
     );
     assert!(before == snapshot(&cluster), "the plan must leave the cluster as it was");
     plans

@@ -11,7 +11,7 @@ use crate::cli::Exit;
 use crate::cli::args::{FailOn, Plain, parse_time};
 use crate::cli::output::Output;
 use crate::input::{FileError, load_policy};
-use crate::policy::{Action, Written};
+use crate::policy::{Action, SourceLocation};
 use crate::report::write_json;
 use crate::rules::Rule;
 use crate::text::{count, printable};
@@ -41,7 +41,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let lints = loaded
         .iter()
         .flat_map(|policy| policy.lint(today, |id| Rule::find(id).map_or(Action::Ignore, |rule| rule.default)));
-    let located = |(Written { file, at }, message): (&Written, String)| FileError {
+    let located = |(SourceLocation { file, at }, message): (&SourceLocation, String)| FileError {
         file: file.clone(),
         line: Some(at.line),
         column: Some(at.column),

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
-use crate::analysis::Terms;
+use crate::analysis::RunContext;
 use crate::analysis::audit::audit;
 use crate::cli::Exit;
 use crate::cli::args::{FailOn, Manifests, Shared};
 use crate::cli::judging::{Run, audit_report, complain_of_errors};
 use crate::cli::output::Output;
 use crate::input::load_policy;
-use crate::manifest::Options;
+use crate::manifest::ReadOptions;
 use crate::policy::Policy;
 use crate::report::diff::Diff;
 use crate::report::{self, Report, write_json};
@@ -53,13 +53,16 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             .cloned(),
     );
     let session = args.shared.load_with(new, &custom)?;
-    let files = args.manifests.read_with(&args.paths, &Options { namespace: &session.namespace, custom: &custom })?;
+    let files =
+        args.manifests.read_with(&args.paths, &ReadOptions { namespace: &session.namespace, custom: &custom })?;
     let rows = |policy: &Policy| {
-        let terms = Terms { policy, ..session.terms() };
+        let context = RunContext { policy, ..session.context() };
         if args.paths.is_empty() {
-            return audit_report(audit(&session.cluster, args.shared.namespace.as_deref(), terms)).rows;
+            return audit_report(audit(&session.cluster, args.shared.namespace.as_deref(), context)).rows;
         }
-        Run { terms, cluster: &session.cluster, files: &files, as_update: args.manifests.as_update }.report(false).rows
+        Run { context, cluster: &session.cluster, files: &files, as_update: args.manifests.as_update }
+            .report(false)
+            .rows
     };
     let (diff, fail_on) = (Diff::between(&rows(&old), &rows(&session.policy)), args.fail_on.action());
     let has_failed = diff.added.iter().any(|row| row.action >= fail_on);

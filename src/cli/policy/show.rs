@@ -15,7 +15,7 @@ use crate::engine::Case;
 use crate::input::load_policy;
 use crate::model::Reference;
 use crate::mutations::MUTATIONS;
-use crate::policy::{Action, Policy, PortRange, Written};
+use crate::policy::{Action, Policy, PortRange, SourceLocation};
 use crate::report::{write_json, write_table};
 use crate::rules::{RULES, Rule};
 use crate::syntax::to_yaml;
@@ -69,7 +69,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let custom = policy.workload_kinds().to_vec();
     let session = args.shared.load_with(policy, &custom)?;
     let files = args.manifests.read(&paths, &session)?;
-    let run = Run { terms: session.terms(), cluster: &session.cluster, files: &files, as_update: false };
+    let run = Run { context: session.context(), cluster: &session.cluster, files: &files, as_update: false };
     let objects: Vec<Applied> = run.with_judge(|judge| {
         let manifests = files.iter().flat_map(|file| file.manifests.iter().map(move |manifest| (file, manifest)));
         manifests
@@ -96,12 +96,12 @@ fn merged(policy: &Policy) -> serde_json::Value {
 
 fn applied(case: &Case<'_>) -> Applied {
     let (settings, cx) = (&case.settings, case.context(case.object()));
-    let describe = |reason: &str, at: &Written| format!("{at}: {reason}");
+    let describe = |reason: &str, at: &SourceLocation| format!("{at}: {reason}");
     let decided = |rule: &Rule| {
         let action = cx.action(rule);
         let source = match settings.override_of(rule.id) {
             _ if action > settings.policy.max_action() => "maxAction".into(),
-            Some((_, exception, at)) => format!("the override at {}", describe(&exception.reason, at)),
+            Some((_, entry, at)) => format!("the override at {}", describe(&entry.reason, at)),
             None if settings.action(rule.id).is_some() => "spec.rules".into(),
             None => "default".into(),
         };
@@ -109,7 +109,7 @@ fn applied(case: &Case<'_>) -> Applied {
     };
     Applied {
         object: case.request.object.reference(),
-        overrides: settings.matched.iter().map(|(exception, at)| describe(&exception.reason, at)).collect(),
+        overrides: settings.matched.iter().map(|(entry, at)| describe(&entry.reason, at)).collect(),
         rules: RULES.iter().map(decided).collect(),
         allowed_host_ports: settings.allowed_ports().to_vec(),
         reserved_host_ports: settings.reserved_ports().to_vec(),

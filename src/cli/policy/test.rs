@@ -8,21 +8,21 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::analysis::{Terms, utc_date};
+use crate::analysis::{RunContext, utc_date};
 use crate::cli::Exit;
 use crate::cli::args::{Plain, parse_time};
 use crate::cli::judging::Run;
 use crate::cli::output::{Output, complain};
 use crate::cluster::read_snapshots;
 use crate::engine::vocabulary;
-use crate::input::{Excludes, FileError, Found, display_name, find_files, load_policy, read_text};
-use crate::manifest::{File, Options, read_files};
+use crate::input::{Excludes, FileError, FoundFile, display_name, find_files, load_policy, read_text};
+use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::User;
 use crate::placement::Cluster;
 use crate::policy::testing::{TestCase, TestFile};
 use crate::policy::{Action, Policy};
 use crate::report::write_json;
-use crate::syntax::{Node, documents};
+use crate::syntax::{Tree, documents};
 use crate::text::printable;
 
 #[derive(clap::Args)]
@@ -87,7 +87,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     Ok(Exit::of(failed > 0, !errors.is_empty()))
 }
 
-fn run_file(Found { path, .. }: &Found, args: &Args, outcomes: &mut Vec<Outcome>) -> Result<(), FileError> {
+fn run_file(FoundFile { path, .. }: &FoundFile, args: &Args, outcomes: &mut Vec<Outcome>) -> Result<(), FileError> {
     let text = read_text(path)?;
     let folder = path.parent().unwrap_or(Path::new(""));
     let beside = |names: &[PathBuf]| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
@@ -101,12 +101,16 @@ fn run_file(Found { path, .. }: &Found, args: &Args, outcomes: &mut Vec<Outcome>
         let cluster = read_snapshots(&beside(&test.spec.cluster), policy.workload_kinds(), &mut |_, _| {})?;
         for (index, case) in test.spec.cases.iter().enumerate() {
             let written = tree.at(&TestFile::case_path(index));
-            let options =
-                Options { namespace: case.namespace.as_deref().unwrap_or("default"), custom: policy.workload_kinds() };
+            let options = ReadOptions {
+                namespace: case.namespace.as_deref().unwrap_or("default"),
+                custom: policy.workload_kinds(),
+            };
             let mut files = read_files(&beside(case.manifest.as_slice()), &Excludes::default(), &options);
             let inline =
-                written.and_then(|case| case.get("object")).filter(|object| !object.is_null()).map(Node::to_json);
-            files.extend(inline.map(|object| File::from_text(Path::new("object"), object.to_string(), &options)));
+                written.and_then(|case| case.get("object")).filter(|object| !object.is_null()).map(Tree::to_json);
+            files.extend(
+                inline.map(|object| ManifestFile::from_text(Path::new("object"), object.to_string(), &options)),
+            );
             let problems = problems(case, &files, &policy, &cluster, args.now.unwrap_or_else(Timestamp::now));
             let (file, line) = (display_name(path), written.map_or(1, |case| case.span.start.line));
             outcomes.push(Outcome {
@@ -122,11 +126,17 @@ fn run_file(Found { path, .. }: &Found, args: &Args, outcomes: &mut Vec<Outcome>
     Ok(())
 }
 
-fn problems(case: &TestCase, files: &[File], policy: &Policy, cluster: &Cluster, now: Timestamp) -> Vec<String> {
+fn problems(
+    case: &TestCase,
+    files: &[ManifestFile],
+    policy: &Policy,
+    cluster: &Cluster,
+    now: Timestamp,
+) -> Vec<String> {
     let user = User { username: case.requester.user.clone(), groups: case.requester.groups.clone() };
-    let terms =
-        Terms { policy, user: &user, today: case.now.as_ref().map_or_else(|| utc_date(now), |date| date.value) };
-    let report = Run { terms, cluster, files, as_update: case.as_update }.report(false);
+    let context =
+        RunContext { policy, user: &user, today: case.now.as_ref().map_or_else(|| utc_date(now), |date| date.value) };
+    let report = Run { context, cluster, files, as_update: case.as_update }.report(false);
     let mut problems: Vec<String> = report.errors.iter().map(FileError::to_string).collect();
     problems
         .extend((report.objects == 0).then(|| "the case has no object: give it a `manifest` or an `object`".into()));

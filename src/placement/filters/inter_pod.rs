@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::{Absent, Reason};
 use crate::model::{Expression, Kind, LabelSelector, Labels, PodTerm, label};
-use crate::placement::{Facts, NodeSet, PodRef, Profile};
+use crate::placement::{AdmittedPod, Facts, NodeSet, PodRef};
 use crate::text::Str;
 
 /// A selector with `matchLabelKeys` and `mismatchLabelKeys` filled in from the pod's own labels.
@@ -85,7 +85,7 @@ impl<'a> PodMatcher<'a> {
     }
 }
 
-pub(super) fn refusals<'a>(pod: &Profile<'a>, absent: &Absent<'_>, facts: Facts<'a>) -> [(Reason, NodeSet); 3] {
+pub(super) fn refusals<'a>(pod: &AdmittedPod<'a>, absent: &Absent<'_>, facts: Facts<'a>) -> [(Reason, NodeSet); 3] {
     let matchers =
         |terms: &'a [PodTerm]| terms.iter().map(|term| PodMatcher::new(term, pod.namespace(), pod.labels, facts));
     let affinity = &pod.spec.affinity;
@@ -99,7 +99,7 @@ pub(super) fn refusals<'a>(pod: &Profile<'a>, absent: &Absent<'_>, facts: Facts<
     ]
 }
 
-fn lacking_company(pod: &Profile<'_>, terms: &[PodMatcher<'_>], absent: &Absent<'_>, facts: Facts<'_>) -> NodeSet {
+fn lacking_company(pod: &AdmittedPod<'_>, terms: &[PodMatcher<'_>], absent: &Absent<'_>, facts: Facts<'_>) -> NodeSet {
     let (nodes, Some(first)) = (&facts.cluster.nodes, terms.first()) else { return NodeSet::default() };
     // The scheduler counts only pods that match all terms at once.
     let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.matches(namespace, labels));
@@ -115,7 +115,7 @@ fn lacking_company(pod: &Profile<'_>, terms: &[PodMatcher<'_>], absent: &Absent<
     nodes.all().clone().without(&allowed)
 }
 
-fn repelled_by_others(pod: &Profile<'_>, absent: &Absent<'_>, facts: Facts<'_>) -> NodeSet {
+fn repelled_by_others(pod: &AdmittedPod<'_>, absent: &Absent<'_>, facts: Facts<'_>) -> NodeSet {
     let mut refused = NodeSet::default();
     for alike in facts.cluster.pods.repelling(pod.labels) {
         let Some(other) = alike.clone().next() else { continue };

@@ -13,8 +13,8 @@ pub use inter_pod::PodMatcher;
 pub use node::*;
 
 use super::volumes::Claim;
-use super::{Facts, NODE_NAME, NodeId, NodeRef, NodeSet, Nodes, PodRef, Profile};
-use crate::model::Test;
+use super::{AdmittedPod, Facts, NODE_NAME, NodeId, NodeRef, NodeSet, Nodes, PodRef};
+use crate::model::LabelTest;
 use crate::text::Str;
 
 /// Why a node was refused, in the order in which the filters run.
@@ -61,7 +61,7 @@ impl fmt::Display for Reason {
 
 /// What the scheduler makes of one pod.
 #[derive(Debug, Default)]
-pub struct Outcome {
+pub struct FilterResult {
     pub feasible: NodeSet,
     /// A node stands under the first filter that it fails; under several reasons only for resources.
     pub rejected: BTreeMap<Reason, NodeSet>,
@@ -69,7 +69,7 @@ pub struct Outcome {
     pub refusal: Option<String>,
 }
 
-impl Outcome {
+impl FilterResult {
     /// The first sentence of the scheduler's message; `None` if a node fits.
     pub fn message(&self, nodes: &Nodes) -> Option<String> {
         if !self.feasible.is_empty() {
@@ -111,7 +111,7 @@ impl<'a> Absent<'a> {
 
 /// The filters prepared for one pod. All but the one for resources are sets of refused nodes.
 pub struct Filters<'p, 'a> {
-    pod: &'p Profile<'a>,
+    pod: &'p AdmittedPod<'a>,
     nodes: &'p Nodes,
     before_resources: Vec<(Reason, NodeSet)>,
     after_resources: Vec<(Reason, NodeSet)>,
@@ -120,11 +120,11 @@ pub struct Filters<'p, 'a> {
 }
 
 impl<'p, 'a> Filters<'p, 'a> {
-    pub fn new(pod: &'p Profile<'a>, claims: &[Claim<'_>], facts: Facts<'p>) -> Self {
+    pub fn new(pod: &'p AdmittedPod<'a>, claims: &[Claim<'_>], facts: Facts<'p>) -> Self {
         Self::without(pod, claims, Absent::default(), facts)
     }
 
-    pub fn without(pod: &'p Profile<'a>, claims: &[Claim<'_>], absent: Absent<'p>, facts: Facts<'p>) -> Self {
+    pub fn without(pod: &'p AdmittedPod<'a>, claims: &[Claim<'_>], absent: Absent<'p>, facts: Facts<'p>) -> Self {
         let nodes = &facts.cluster.nodes;
         let all_but = |allowed: &NodeSet| nodes.all().clone().without(allowed);
         let named = |name: &str| nodes.find(name).map(|node| node.id);
@@ -160,11 +160,11 @@ impl<'p, 'a> Filters<'p, 'a> {
         }
     }
 
-    pub fn run(&self) -> Outcome {
+    pub fn run(&self) -> FilterResult {
         if self.refusal.is_some() {
-            return Outcome { refusal: self.refusal.clone(), ..Outcome::default() };
+            return FilterResult { refusal: self.refusal.clone(), ..FilterResult::default() };
         }
-        let mut outcome = Outcome { feasible: self.nodes.all().clone(), ..Outcome::default() };
+        let mut outcome = FilterResult { feasible: self.nodes.all().clone(), ..FilterResult::default() };
         apply(&self.before_resources, &mut outcome);
         for node in self.nodes.iter(&outcome.feasible.clone()) {
             for resource in self.shortages(node) {
@@ -197,7 +197,7 @@ impl<'p, 'a> Filters<'p, 'a> {
     }
 }
 
-fn apply(stages: &[(Reason, NodeSet)], outcome: &mut Outcome) {
+fn apply(stages: &[(Reason, NodeSet)], outcome: &mut FilterResult) {
     for (reason, refused) in stages {
         let newly = outcome.feasible.clone().and(refused);
         if !newly.is_empty() {
@@ -209,11 +209,12 @@ fn apply(stages: &[(Reason, NodeSet)], outcome: &mut Outcome) {
 }
 
 /// If every required term names its node through `matchFields`, the scheduler looks at no other.
-fn shortlist<'a>(pod: &Profile<'a>) -> Option<Vec<&'a str>> {
+fn shortlist<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<&'a str>> {
     let mut shortlist = Vec::new();
     for term in &pod.constraints.required {
         let naming = term.iter().filter(|requirement| requirement.key == NODE_NAME);
-        let mut names = naming.filter_map(|r| if let Test::In([name]) = r.test { Some(name.as_str()) } else { None });
+        let mut names =
+            naming.filter_map(|r| if let LabelTest::In([name]) = r.test { Some(name.as_str()) } else { None });
         let first = names.next()?;
         if names.all(|name| name == first) {
             shortlist.push(first);

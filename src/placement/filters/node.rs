@@ -1,7 +1,7 @@
 //! The filters that look at a node alone, whatever runs on it.
 
 use crate::model::{CORDON, Taint};
-use crate::placement::{Constraints, NodeSet, Nodes, Profile};
+use crate::placement::{AdmittedPod, Constraints, NodeSet, Nodes};
 
 /// The nodes whose labels meet the constraints.
 pub fn selected(constraints: &Constraints<'_>, nodes: &Nodes) -> NodeSet {
@@ -15,23 +15,23 @@ pub fn selected(constraints: &Constraints<'_>, nodes: &Nodes) -> NodeSet {
 }
 
 /// The nodes with a taint that `counts` and that the pod does not tolerate.
-pub fn repelling(pod: &Profile<'_>, nodes: &Nodes, counts: impl Fn(&Taint) -> bool) -> NodeSet {
+pub fn repelling(pod: &AdmittedPod<'_>, nodes: &Nodes, counts: impl Fn(&Taint) -> bool) -> NodeSet {
     NodeSet::union(nodes.taints().filter(|(taint, _)| counts(taint) && !pod.tolerates(taint)).map(|(_, set)| set))
 }
 
-pub fn cordoned_against(pod: &Profile<'_>, nodes: &Nodes) -> NodeSet {
+pub fn cordoned_against(pod: &AdmittedPod<'_>, nodes: &Nodes) -> NodeSet {
     if pod.tolerates(&CORDON) { NodeSet::default() } else { nodes.cordoned().clone() }
 }
 
 /// The nodes that could not hold the pod even if they were empty.
-pub fn too_small(pod: &Profile<'_>, nodes: &Nodes) -> NodeSet {
+pub fn too_small(pod: &AdmittedPod<'_>, nodes: &Nodes) -> NodeSet {
     let wanted = pod.requests().amounts().filter(|(_, amount)| amount.0 > 0);
     wanted.fold(NodeSet::default(), |all, (resource, amount)| all.or(&nodes.smaller_than(resource, amount)))
 }
 
 /// Ever narrower sets of the nodes that a pod may use, regardless of what runs there now.
 #[derive(Debug)]
-pub struct Reach {
+pub struct NodeSets {
     /// Their labels, or name, are what the pod asks for.
     pub selected: NodeSet,
     /// Nor does a lasting taint keep the pod off. A cordon or a passing taint may be gone tomorrow.
@@ -42,8 +42,8 @@ pub struct Reach {
     pub eligible: NodeSet,
 }
 
-impl Reach {
-    pub fn of(pod: &Profile<'_>, nodes: &Nodes) -> Self {
+impl NodeSets {
+    pub fn of(pod: &AdmittedPod<'_>, nodes: &Nodes) -> Self {
         let selected = selected(&pod.constraints, nodes);
         if let Some(name) = pod.node_name {
             // The scheduler is skipped, and with it taints and cordons.
@@ -52,11 +52,13 @@ impl Reach {
             let suitable = selected.clone().without(&too_small(pod, nodes));
             return Self { permitted: selected.clone(), selected, eligible: suitable.clone(), suitable };
         }
-        let permitted = selected.clone().without(&repelling(pod, nodes, |taint| !taint.is_passing()));
+        let permitted = selected.clone().without(&repelling(pod, nodes, |taint| !taint.is_transient()));
         let large_enough = permitted.clone().without(&too_small(pod, nodes));
         let suitable = pod.topology_keys().fold(large_enough, |set, key| set.and(nodes.with_key(key)));
-        let eligible =
-            suitable.clone().without(&repelling(pod, nodes, Taint::is_passing)).without(&cordoned_against(pod, nodes));
+        let eligible = suitable
+            .clone()
+            .without(&repelling(pod, nodes, Taint::is_transient))
+            .without(&cordoned_against(pod, nodes));
         Self { selected, permitted, suitable, eligible }
     }
 }

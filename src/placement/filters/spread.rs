@@ -5,10 +5,10 @@ use foldhash::HashMap;
 use super::inter_pod::with_label_keys;
 use super::{Absent, Reason, repelling};
 use crate::model::Spread;
-use crate::placement::{Cluster, NodeSet, Profile};
+use crate::placement::{AdmittedPod, Cluster, NodeSet};
 
 pub(super) fn refusals(
-    pod: &Profile<'_>,
+    pod: &AdmittedPod<'_>,
     selected: &NodeSet,
     absent: &Absent<'_>,
     cluster: &Cluster,
@@ -36,7 +36,7 @@ pub(super) fn refusals(
 
 /// The nodes in domains where one more pod would exceed `maxSkew`.
 fn too_crowded(
-    pod: &Profile<'_>,
+    pod: &AdmittedPod<'_>,
     spread: &Spread,
     counted: &NodeSet,
     absent: &Absent<'_>,

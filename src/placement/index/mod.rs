@@ -14,7 +14,7 @@ pub use nodes::{NodeRef, Nodes};
 pub use pods::{PodRef, Pods};
 pub use ports::Ports;
 
-use crate::model::{Body, Head, Kind, Object, Owner};
+use crate::model::{Body, Kind, Object, Owner, TypeMeta};
 use crate::text::Str;
 
 type ByName = BTreeMap<Str, Box<Object>>;
@@ -45,16 +45,16 @@ impl Cluster {
                 template.spec.slim();
             }
         }
-        let of_type = self.objects.entry(object.head.type_name().into()).or_default();
+        let of_type = self.objects.entry(object.type_meta.type_name().into()).or_default();
         of_type.entry(object.meta.namespace.clone()).or_default().insert(object.meta.name.clone(), Box::new(object));
     }
 
-    pub fn remove(&mut self, head: &Head, namespace: &str, name: &str) {
-        match head.kind {
+    pub fn remove(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
+        match type_meta.kind {
             Kind::Node => self.nodes.remove(name),
             Kind::Pod => self.remove_pod(namespace, name),
             _ => {
-                let Some(of_type) = self.objects.get_mut(&*head.type_name()) else { return };
+                let Some(of_type) = self.objects.get_mut(&*type_meta.type_name()) else { return };
                 if of_type.get_mut(namespace).is_some_and(|names| names.remove(name).is_some() && names.is_empty()) {
                     of_type.remove(namespace);
                 }
@@ -84,11 +84,11 @@ impl Cluster {
     }
 
     /// A copy of a stored object of any kind.
-    pub fn copy_of(&self, head: &Head, namespace: &str, name: &str) -> Option<Object> {
-        match head.kind {
+    pub fn copy_of(&self, type_meta: &TypeMeta, namespace: &str, name: &str) -> Option<Object> {
+        match type_meta.kind {
             Kind::Pod => self.pods.find(namespace, name).map(|pod| pod.to_object(&self.nodes)),
             Kind::Node => self.nodes.find(name).map(|node| node.object.clone()),
-            _ => self.get(&head.type_name(), namespace, name).cloned(),
+            _ => self.get(&type_meta.type_name(), namespace, name).cloned(),
         }
     }
 
@@ -127,7 +127,7 @@ impl Cluster {
 
     /// The object that an ownerReference points at, also where it is of a custom kind.
     pub fn owner(&self, namespace: &str, owner: &Owner) -> Option<&Object> {
-        self.get(&Head::new(&owner.api_version, &owner.kind, &[]).type_name(), namespace, &owner.name)
+        self.get(&TypeMeta::new(&owner.api_version, &owner.kind, &[]).type_name(), namespace, &owner.name)
     }
 
     /// The known controllers above `first`, itself included, from the nearest up.
@@ -150,7 +150,7 @@ impl Cluster {
         if object.kind() == Kind::Pod {
             return pod.name() == name;
         }
-        let is_object = |owner: &Owner| owner.name == name && owner.kind == object.head.kind_name;
+        let is_object = |owner: &Owner| owner.name == name && owner.kind == object.type_meta.kind_name;
         let Some(owner) = pod.owner() else { return false };
         if is_object(&owner) {
             return true;

@@ -7,7 +7,7 @@ use slab::Slab;
 use super::node_set::{ValueIndex, remove_from};
 use super::pods::PodId;
 use super::{NodeId, NodeSet, PodRef, Pods};
-use crate::model::{Body, Node, Object, Quantity, Resources, Taint, Test};
+use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
 use crate::placement::{NODE_NAME, Requirement};
 use crate::text::Str;
 
@@ -146,11 +146,11 @@ impl Nodes {
             _ => NodeSet::union(values.iter().map(|value| self.with_label(key, value))),
         };
         match requirement.test {
-            Test::In([value]) if key != NODE_NAME => among.and(self.with_label(key, value)),
-            Test::In(values) => among.and(&with_any(values)),
-            Test::NotIn(values) => among.without(&with_any(values)),
-            Test::Exists => among.and(self.with_key(key)),
-            Test::DoesNotExist => among.without(self.with_key(key)),
+            LabelTest::In([value]) if key != NODE_NAME => among.and(self.with_label(key, value)),
+            LabelTest::In(values) => among.and(&with_any(values)),
+            LabelTest::NotIn(values) => among.without(&with_any(values)),
+            LabelTest::Exists => among.and(self.with_key(key)),
+            LabelTest::DoesNotExist => among.without(self.with_key(key)),
             test => {
                 let passing = self.label_values(key).filter(|(value, _)| test.passes(Some(value)));
                 among.and(&NodeSet::union(passing.map(|(_, nodes)| nodes)))

@@ -11,8 +11,8 @@ use slab::Slab;
 
 use super::{NodeId, Nodes};
 use crate::model::{
-    Annotations, Body, Condition, Head, Kind, LabelSelector, Labels, Meta, Object, Owner, Pod, PodSpec, PodStatus,
-    Resources,
+    Annotations, Body, Condition, Kind, LabelSelector, Labels, Meta, Object, Owner, Pod, PodSpec, PodStatus, Resources,
+    TypeMeta,
 };
 use crate::text::Str;
 
@@ -158,7 +158,7 @@ impl<'a> PodRef<'a> {
         let ready = self.is_ready().then(|| Condition { name: "Ready".into(), status: "True".into() });
         let status = PodStatus { phase: self.phase().into(), conditions: ready.into_iter().collect() };
         let spec = PodSpec { node_name: self.node().map_or("", |id| nodes.name(id)).into(), ..self.spec().clone() };
-        Object { head: Head::stored(Kind::Pod), meta, body: Body::Pod(Box::new(Pod { spec, status })) }
+        Object { type_meta: TypeMeta::stored(Kind::Pod), meta, body: Body::Pod(Box::new(Pod { spec, status })) }
     }
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::model::{HostPort, JsonObject, LabelSelector, Quantity};
 
 fn object(kind: Kind, json: serde_json::Value) -> Object {
-    JsonObject { head: &Head::stored(kind), custom: &[] }.read(&json.to_string()).unwrap()
+    JsonObject { type_meta: &TypeMeta::stored(kind), custom: &[] }.read(&json.to_string()).unwrap()
 }
 
 /// All that the filters ask of the index.
@@ -48,7 +48,7 @@ fn after_any_churn_the_index_equals_a_fresh_one_and_leaks_nothing() {
             )
         };
         if rng.u8(..3) == 0 {
-            cluster.remove(&changed.head, &changed.meta.namespace, &changed.meta.name);
+            cluster.remove(&changed.type_meta, &changed.meta.namespace, &changed.meta.name);
             live.remove(&changed.reference());
         } else {
             cluster.apply(changed.clone());
@@ -58,7 +58,7 @@ fn after_any_churn_the_index_equals_a_fresh_one_and_leaks_nothing() {
         live.values().for_each(|object| fresh.apply(object.clone()));
         assert_eq!(answers(&cluster), answers(&fresh), "step {step}");
     }
-    live.values().for_each(|object| cluster.remove(&object.head, &object.meta.namespace, &object.meta.name));
+    live.values().for_each(|object| cluster.remove(&object.type_meta, &object.meta.namespace, &object.meta.name));
     assert!(cluster.ports.is_empty() && cluster.nodes.label_keys().next().is_none());
     assert_eq!(cluster.pods.footprint(), [0; 5]);
 }

@@ -4,7 +4,7 @@ use jiff::civil::Date;
 
 use super::schema::{Evictions, HostPorts, Match};
 use super::values::{Parsed, Pattern};
-use super::{Action, Override, Policy, PortRange, Written};
+use super::{Action, Override, Policy, PortRange, SourceLocation};
 use crate::model::{Labels, Object, Taint, User, label};
 
 /// What an override is matched against.
@@ -18,16 +18,16 @@ pub struct Subject<'a> {
     pub is_mirror: bool,
 }
 
-pub struct Settings<'a> {
+pub struct EffectivePolicy<'a> {
     pub policy: &'a Policy,
     /// The overrides that match, in order.
-    pub matched: Vec<(&'a Override, &'a Written)>,
+    pub matched: Vec<(&'a Override, &'a SourceLocation)>,
 }
 
 impl Policy {
-    pub fn settings_for(&self, subject: &Subject<'_>, today: Date) -> Settings<'_> {
-        let applies = |exception: &Override| !exception.has_expired(today) && exception.matching.matches(subject);
-        Settings { policy: self, matched: self.overrides().filter(|(exception, _)| applies(exception)).collect() }
+    pub fn effective_for(&self, subject: &Subject<'_>, today: Date) -> EffectivePolicy<'_> {
+        let applies = |entry: &Override| !entry.has_expired(today) && entry.matching.matches(subject);
+        EffectivePolicy { policy: self, matched: self.overrides().filter(|(entry, _)| applies(entry)).collect() }
     }
 }
 
@@ -44,7 +44,7 @@ impl Match {
         };
         let is_object = |object: &&Object| {
             let mut labels = [&object.meta.labels].into_iter().chain(object.pods().map(|pod| pod.labels));
-            any(&self.kinds, &object.head.kind_name)
+            any(&self.kinds, &object.type_meta.kind_name)
                 && any(&self.names, object.meta.display_name())
                 && self
                     .label_selector
@@ -72,10 +72,10 @@ impl Match {
     }
 }
 
-impl<'a> Settings<'a> {
+impl<'a> EffectivePolicy<'a> {
     /// The last matching override that sets the rule.
-    pub fn override_of(&self, rule: &str) -> Option<(Action, &'a Override, &'a Written)> {
-        self.matched.iter().rev().find_map(|(exception, at)| Some((*exception.rules.get(rule)?, *exception, *at)))
+    pub fn override_of(&self, rule: &str) -> Option<(Action, &'a Override, &'a SourceLocation)> {
+        self.matched.iter().rev().find_map(|(entry, at)| Some((*entry.rules.get(rule)?, *entry, *at)))
     }
 
     /// The action that the policy sets, before `maxAction`; `None` leaves the rule's default.
@@ -84,12 +84,12 @@ impl<'a> Settings<'a> {
     }
 
     pub fn ignores_any(&self) -> bool {
-        let layers = self.matched.iter().map(|(exception, _)| &exception.rules).chain([&self.policy.spec.rules]);
+        let layers = self.matched.iter().map(|(entry, _)| &entry.rules).chain([&self.policy.spec.rules]);
         layers.flatten().any(|(_, action)| *action == Action::Ignore)
     }
 
     pub fn mutates(&self, id: &str) -> bool {
-        let overridden = self.matched.iter().rev().find_map(|(exception, _)| exception.mutations.get(id));
+        let overridden = self.matched.iter().rev().find_map(|(entry, _)| entry.mutations.get(id));
         overridden.or_else(|| self.policy.spec.mutations.get(id)) == Some(&true)
     }
 
@@ -107,7 +107,7 @@ impl<'a> Settings<'a> {
     }
 
     fn evictions(&self) -> impl Iterator<Item = &'a Evictions> {
-        self.matched.iter().rev().map(|(exception, _)| &exception.evictions).chain([&self.policy.spec.evictions])
+        self.matched.iter().rev().map(|(entry, _)| &entry.evictions).chain([&self.policy.spec.evictions])
     }
 
     pub fn guards_drains(&self) -> bool {
