@@ -1,160 +1,219 @@
-"""What the tests share: one control plane, and builders for small objects."""
+"""What the tests share: one cluster, and a base class that leaves it as it was found.
+
+A test never undoes anything in its last lines, which a failure would skip. `Case` removes the namespaces, nodes and
+volumes that a test made. Any other change goes through a context manager, or registers its undoing with `addCleanup`.
+"""
 
 import atexit
 import contextlib
 import functools
 import itertools
-import json
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
-from control_plane import Client, ControlPlane, eventually
-from installation import BERTH, Installation
+from tests.e2e.objects import CONTROL_PLANE, name_of, names_of, namespace, node
+from tests.e2e.testbed.control_plane import Client, ControlPlane
+from tests.e2e.testbed.installation import Installation
+from tests.e2e.testbed.replica import binary_under_test
+from tests.e2e.testbed.waiting import eventually
 
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
-SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
-numbers = itertools.count(1)
+NAMESPACES = "/api/v1/namespaces"
+# Owners come before what they own, which they would otherwise replace.
+NAMESPACED_COLLECTIONS = (
+    "/apis/apps/v1/namespaces/{}/deployments",
+    "/apis/apps/v1/namespaces/{}/replicasets",
+    "/apis/apps/v1/namespaces/{}/daemonsets",
+    "/apis/apps/v1/namespaces/{}/statefulsets",
+    "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
+    "/api/v1/namespaces/{}/replicationcontrollers",
+    "/api/v1/namespaces/{}/pods",
+    "/api/v1/namespaces/{}/persistentvolumeclaims",
+)
+CACHED_KINDS = ("Node", "Pod", "Namespace", "PersistentVolume", "PersistentVolumeClaim")
+
+test_numbers = itertools.count(1)
+until_exit = contextlib.ExitStack()
+atexit.register(until_exit.close)
 
 
 @functools.cache
-def world():
-    stack = contextlib.ExitStack()
-    atexit.register(stack.close)
-    plane = stack.enter_context(ControlPlane(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-    installation = Installation(plane)
-    stack.callback(installation.stop)
-    return plane, installation
+def shared_plane():
+    folder = until_exit.enter_context(tempfile.TemporaryDirectory())
+    return until_exit.enter_context(ControlPlane(Path(folder)))
 
 
-def policy(**spec):
-    return json.dumps({"apiVersion": "berth/v1", "kind": "Policy", "metadata": {"name": "test"}, "spec": spec})
+@functools.cache
+def shared_installation():
+    installation = Installation(shared_plane())
+    until_exit.callback(installation.stop)
+    return installation
 
 
-def pod_spec(port=None, **fields):
-    ports = {"ports": [{"containerPort": 8080, "hostPort": port}]} if port else {}
-    return {"containers": [{"name": "app", "image": "example.com/app:1", **ports}], **fields}
+def run_berth(*args, stdin=None):
+    command = [binary_under_test(), *args]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60, check=False)
 
 
-def pod(name, meta=None, **fields):
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, **(meta or {})}, "spec": pod_spec(**fields)}
+def delete_all(api, collection):
+    """Deletes a collection's objects, finalizers or not, and waits until they are gone."""
+
+    def is_empty():
+        items = api.items(collection)
+        if not items:
+            return True
+        for item in items:
+            if item["metadata"].get("finalizers"):
+                api.call("PATCH", f"{collection}/{name_of(item)}", {"metadata": {"finalizers": None}})
+        api.must("DELETE", collection, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"})
+        return not api.items(collection)
+
+    eventually(is_empty, f"{collection} to be empty")
 
 
-def workload(kind, name, spec=None, **fields):
-    labels = {"app": name}
-    is_core = kind == "ReplicationController"
-    template = {"metadata": {"labels": labels}, "spec": pod_spec(**fields)}
-    spec = {"selector": labels if is_core else {"matchLabels": labels}, "template": template, **(spec or {})}
-    return {"apiVersion": "v1" if is_core else "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+def delete_namespace(api, name):
+    """Does the namespace controller's work, which it would only begin five seconds later, during another test."""
+    path = f"{NAMESPACES}/{name}"
+    # Nothing can be created in a terminating namespace, so controllers cannot refill it.
+    api.must("DELETE", path)
+    for collection in NAMESPACED_COLLECTIONS:
+        delete_all(api, collection.format(name))
 
+    def is_gone():
+        status, stored = api.call("GET", path)
+        if status == 200:
+            stored["spec"]["finalizers"] = []
+            api.call("PUT", f"{path}/finalize", stored)
+        return api.status("GET", path) == 404
 
-def namespace(name, annotations=None):
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations or {}}}
-
-
-def budget(name, app, **limit):
-    spec = {"selector": {"matchLabels": {"app": app}}, **limit}
-    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": name}, "spec": spec}
-
-
-def required(*expressions):
-    terms = [{"matchExpressions": [{"key": k, "operator": op, "values": v} for k, op, v in expressions]}]
-    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    eventually(is_gone, f"the namespace {name} to be gone")
 
 
 class Case(unittest.TestCase):
-    """Each test gets a namespace, and leaves no nodes or workloads behind."""
+    """Each class gets a Berth with its `policy`, and each test a namespace and a cluster without nodes."""
 
     policy = None
-    flags = ()
     maxDiff = None
 
     @classmethod
     def setUpClass(cls):
-        cls.plane, cls.installation = world()
-        cls.restart()
+        cls.plane = shared_plane()
+        cls.installation = shared_installation()
+        cls.restart_berth()
 
     @classmethod
-    def restart(cls):
-        cls.berth = cls.installation.start(*cls.flags, policy=cls.policy)
+    def restart_berth(cls):
+        cls.berth = cls.installation.start(policy=cls.policy)
 
     def setUp(self):
-        self.api, self.ns = Client(self.plane), f"test-{next(numbers)}"
-        self.api.must("POST", "/api/v1/namespaces", namespace(self.ns))
-        self.pods_path = f"/api/v1/namespaces/{self.ns}/pods"
-        self.addCleanup(self.clean)
-
-    def clean(self):
         self.api = Client(self.plane)
-        for kind in ("deployments", "replicasets", "daemonsets", "statefulsets"):
-            self.api.must("DELETE", f"/apis/apps/v1/namespaces/{self.ns}/{kind}")
-        self.api.must(
-            "DELETE", f"/api/v1/namespaces/{self.ns}/replicationcontrollers", {"propagationPolicy": "Background"}
-        )
-        eventually(lambda: not self.api.must("DELETE", self.pods_path, {"gracePeriodSeconds": 0})["items"], "no pods")
-        self.api.must("DELETE", "/api/v1/nodes")
+        self.addCleanup(self.empty_cluster, namespaces_to_keep=names_of(self.api.items(NAMESPACES)))
+        self.namespace = f"test-{next(test_numbers)}"
+        self.namespace_path = f"{NAMESPACES}/{self.namespace}"
+        self.pods_path = f"{self.namespace_path}/pods"
+        self.apps_path = f"/apis/apps/v1/namespaces/{self.namespace}"
+        self.add_namespace(self.namespace)
+
+    def empty_cluster(self, namespaces_to_keep):
+        # The test's own connection may have been to an API server that is gone.
+        with contextlib.closing(Client(self.plane)) as api:
+            for name in names_of(api.items(NAMESPACES)) - namespaces_to_keep:
+                delete_namespace(api, name)
+            delete_all(api, "/api/v1/persistentvolumes")
+            delete_all(api, "/api/v1/nodes")
+
+    @contextlib.contextmanager
+    def berth_switched_off(self):
+        """Lets in what Berth would deny, as in a cluster from before it was installed."""
+        try:
+            self.installation.switch_off()
+            yield
+        finally:
+            self.restart_berth()
+
+    # Acting
 
     def kubectl(self, *args, stdin=None):
-        return self.plane.kubectl("-n", self.ns, *args, stdin=stdin)
+        return self.plane.kubectl("-n", self.namespace, *args, stdin=stdin)
 
     def apply(self, *objects):
         return self.kubectl("apply", "-f", "-", stdin={"apiVersion": "v1", "kind": "List", "items": list(objects)})
 
-    def passes(self, result):
+    def run_live(self, *args):
+        return run_berth(*args, "--live", f"--kubeconfig={self.plane.kubeconfig}")
+
+    def add_namespace(self, name, annotations=None):
+        self.api.must("POST", NAMESPACES, namespace(name, annotations))
+
+    def add_nodes(self, *names, labels=None, taints=()):
+        for name in names:
+            self.api.must("POST", "/api/v1/nodes", node(name, labels, taints))
+        self.wait_for_cache()
+
+    def add_control_plane_node(self):
+        self.add_nodes("master", labels={CONTROL_PLANE: ""}, taints=[{"key": CONTROL_PLANE, "effect": "NoSchedule"}])
+
+    def finish_pod(self, name):
+        self.api.must("PATCH", f"{self.pods_path}/{name}/status", {"status": {"phase": "Succeeded"}})
+
+    # Looking and waiting
+
+    def pods(self, app=None):
+        """The pods of `app`, or of the whole namespace, that are not terminating."""
+        query = f"?labelSelector=app%3D{app}" if app else ""
+        items = self.api.items(self.pods_path + query)
+        return [item for item in items if "deletionTimestamp" not in item["metadata"]]
+
+    def wait_for_cache(self):
+        def has_every(kind):
+            cached = self.berth.metric(f'berth_cache_objects{{kind="{kind}"}}')
+            stored = self.api.items(f"/api/v1/{kind.lower()}s")
+            return cached == len(stored)
+
+        eventually(lambda: all(has_every(kind) for kind in CACHED_KINDS), "the cache to equal the cluster")
+
+    def wait_for_running(self, count, app=None):
+        """Gives the pods once there are exactly `count`, all running."""
+
+        def running_pods():
+            pods = self.pods(app)
+            phases = [item["status"]["phase"] for item in pods]
+            return pods if phases == ["Running"] * count else None
+
+        return eventually(running_pods, f"{count} running pods of {app or self.namespace}")
+
+    def wait_for_unschedulable(self, app=None):
+        """Gives the first sentence of the scheduler's message for a pending pod."""
+
+        def scheduler_message():
+            for item in self.pods(app):
+                for condition in item["status"].get("conditions", []):
+                    if condition.get("reason") == "Unschedulable":
+                        return condition["message"]
+            return None
+
+        message = eventually(scheduler_message, "an unschedulable pod")
+        first_sentence, _, _ = message.partition(". ")
+        return first_sentence.rstrip(".") + "."
+
+    # Asserting
+
+    def assert_succeeds(self, result):
         self.assertEqual(result.returncode, 0, result.stderr)
         return result
 
-    def denied(self, result, rule):
+    def assert_denied(self, result, rule):
         self.assertEqual(result.returncode, 1, result.stdout)
         self.assertIn("denied the request", result.stderr)
-        self.assertIn(f"[{rule}]", result.stderr.partition("denied the request")[2])
+        # A warning, printed earlier, could name the rule too.
+        _, _, denial = result.stderr.partition("denied the request")
+        self.assertIn(f"[{rule}]", denial)
 
-    def cli(self, *args):
-        command = [BERTH, *map(str, args)]
-        live = [] if "--cluster" in args else ["--live", f"--kubeconfig={self.plane.kubeconfig}"]
-        return subprocess.run(command + live, capture_output=True, text=True, timeout=60, check=False)
+    def assert_warned(self, result, rule):
+        self.assert_succeeds(result)
+        self.assertIn(f"Warning: [{rule}]", result.stderr)
 
-    def nodes(self, *names, labels=None, taints=()):
-        for name in names:
-            size = {"cpu": "4", "memory": "16Gi", "pods": "110"}
-            meta = {"name": name, "labels": {"kubernetes.io/hostname": name, **(labels or {})}}
-            body = {
-                "metadata": meta,
-                "spec": {"taints": list(taints)},
-                "status": {"allocatable": size, "capacity": size},
-            }
-            self.api.must("POST", "/api/v1/nodes", body)
-        self.wait_for_cache()
-
-    def control_plane_node(self):
-        self.nodes("master", labels={CONTROL_PLANE: ""}, taints=[{"key": CONTROL_PLANE, "effect": "NoSchedule"}])
-
-    def wait_for_cache(self):
-        def is_equal(kind):
-            return self.berth.metric(f'berth_cache_objects{{kind="{kind}"}}') == len(
-                self.api.must("GET", f"/api/v1/{kind.lower()}s")["items"]
-            )
-
-        kinds = ("Node", "Pod", "Namespace", "PersistentVolume", "PersistentVolumeClaim")
-        eventually(lambda: all(map(is_equal, kinds)), "the cache to equal the cluster")
-
-    def pods(self, app=None):
-        pods = self.api.must("GET", self.pods_path + (f"?labelSelector=app%3D{app}" if app else ""))["items"]
-        return [item for item in pods if "deletionTimestamp" not in item["metadata"]]
-
-    def running(self, app, count):
-        def ready():
-            pods = self.pods(app)
-            return len(pods) == count and all(item["status"]["phase"] == "Running" for item in pods) and pods
-
-        return eventually(ready, f"{count} running pods of {app}")
-
-    def unschedulable(self, app=None):
-        """The first sentence of the scheduler's message for a pending pod."""
-
-        def messages():
-            conditions = (c for item in self.pods(app) for c in item["status"].get("conditions", []))
-            return [c["message"] for c in conditions if c.get("reason") == "Unschedulable"]
-
-        return eventually(messages, "an unschedulable pod")[0].split(". ")[0].rstrip(".") + "."
+    def assert_silent(self, result):
+        self.assert_succeeds(result)
+        self.assertEqual(result.stderr, "")

@@ -4,150 +4,193 @@ import itertools
 import json
 import re
 
-from control_plane import eventually
-from harness import Case, budget, pod, policy, workload
+from tests.e2e.harness import Case
+from tests.e2e.objects import MIRROR, budget, missing_owner, name_of, names_of, pod, policy, workload
+from tests.e2e.testbed.waiting import eventually
 
-FLAGS = ("--ignore-daemonsets", "--delete-emptydir-data", "--force")
+DRAIN_FLAGS = ("--ignore-daemonsets", "--delete-emptydir-data", "--force")
+
+
+def subsets(items):
+    for size in range(len(items) + 1):
+        yield from itertools.combinations(items, size)
+
+
+class Plan:
+    """What `berth drain -o json` said."""
+
+    def __init__(self, result):
+        self.exit_code = result.returncode
+        self.pods = json.loads(result.stdout)["pods"]
+        self.text = json.dumps(self.pods)
+
+    def names(self, outcome):
+        return {item["name"] for item in self.pods if item["outcome"] == outcome}
 
 
 class DrainCase(Case):
-    def plan(self, *args):
-        run = self.cli("drain", *args, "-o", "json")
-        return run.returncode, {item["name"]: item for item in json.loads(run.stdout)["pods"]}
-
-    def replay_incident(self):
-        """A ReplicationController of three on node a, with a hostPath volume behind its claim."""
-        size = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
-        disk = size | {"capacity": {"storage": "1Gi"}, "hostPath": {"path": "/mnt/pages"}}
-        claim = size | {"volumeName": self.ns, "resources": {"requests": {"storage": "1Gi"}}}
-        self.nodes("a")
-        self.passes(
-            self.apply(
-                {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": self.ns}, "spec": disk},
-                {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "pages"}, "spec": claim},
-                workload(
-                    "ReplicationController",
-                    "wiki",
-                    {"replicas": 3},
-                    volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": "pages"}}],
-                ),
-            )
-        )
-        name = self.running("wiki", 3)[0]["metadata"]["name"]
-        self.nodes("b")
-        return name
+    def plan_drain(self, *args):
+        return Plan(self.run_live("drain", *args, "-o", "json"))
 
     def evict(self, name, query="", **fields):
-        body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, **fields}
-        return self.api.call("POST", f"{self.pods_path}/{name}/eviction{query}", body)
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}, **fields}
+        return self.api.call("POST", f"{self.pods_path}/{name}/eviction{query}", eviction)
+
+    def eviction_status(self, name, query="", **fields):
+        status, _ = self.evict(name, query, **fields)
+        return status
+
+    def start_wiki_on_a_host_path(self):
+        """A ReplicationController of three on node a, with a hostPath volume behind its claim. Node b is empty."""
+        access = {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
+        volume = {
+            "apiVersion": "v1",
+            "kind": "PersistentVolume",
+            "metadata": {"name": self.namespace},
+            "spec": {**access, "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/mnt/pages"}},
+        }
+        claim = {
+            "apiVersion": "v1",
+            "kind": "PersistentVolumeClaim",
+            "metadata": {"name": "pages"},
+            "spec": {**access, "volumeName": name_of(volume), "resources": {"requests": {"storage": "1Gi"}}},
+        }
+        pages = {"name": "v", "persistentVolumeClaim": {"claimName": "pages"}}
+        wiki = workload("ReplicationController", "wiki", {"replicas": 3}, volumes=[pages])
+        self.add_nodes("a")
+        self.assert_succeeds(self.apply(volume, claim, wiki))
+        pods = self.wait_for_running(3, app="wiki")
+        self.add_nodes("b")
+        return pods
 
 
 class Drain(DrainCase):
+    def denied_evictions(self, dry_run):
+        labels = f'rule="eviction-local-storage",action="deny",dry_run="{dry_run}"'
+        return self.berth.metric(f"berth_decisions_total{{{labels}}}")
+
     def test_the_descheduler_gets_429_and_a_drain_finishes_with_a_warning(self):
-        name = self.replay_incident()
-        status, answer = self.evict(name)
+        pods = self.start_wiki_on_a_host_path()
+        victim = name_of(pods[0])
+
+        status, answer = self.evict(victim)
         self.assertEqual(status, 429)
         self.assertRegex(answer["message"], r"\[eviction-local-storage\].*`pages`.*kubectl cordon a")
-        self.assertEqual(self.evict(name, "?dryRun=All")[0], 429)
-        self.assertEqual(self.evict(name, deleteOptions={"dryRun": ["All"]})[0], 429)
-        series = 'berth_decisions_total{rule="eviction-local-storage",action="deny",dry_run="%s"}'
-        self.assertEqual((self.berth.metric(series % "true"), self.berth.metric(series % "false")), (2, 1))
-        self.assertEqual(self.evict("nobody")[0], 404)
+        self.assertEqual(self.eviction_status(victim, "?dryRun=All"), 429)
+        self.assertEqual(self.eviction_status(victim, deleteOptions={"dryRun": ["All"]}), 429)
+        self.assertEqual(self.denied_evictions(dry_run="true"), 2)
+        self.assertEqual(self.denied_evictions(dry_run="false"), 1)
+        self.assertEqual(self.eviction_status("nobody"), 404)
 
-        self.assertEqual((self.plan("a")[0], self.plan("a", "--delete-local-data")[0]), (1, 0))
-        drained = self.passes(self.kubectl("drain", "a", "--timeout=60s"))
-        self.assertIn("Warning: [eviction-local-storage]", drained.stderr)
-        self.assertEqual({item["spec"]["nodeName"] for item in self.running("wiki", 3)}, {"b"})
+        self.assertEqual(self.plan_drain("a").exit_code, 1)
+        self.assertEqual(self.plan_drain("a", "--delete-local-data").exit_code, 0)
+        self.assert_warned(self.kubectl("drain", "a", "--timeout=60s"), "eviction-local-storage")
+        for moved in self.wait_for_running(3, app="wiki"):
+            self.assertEqual(moved["spec"]["nodeName"], "b")
+
+    def start_one_pod_of_each_sort(self):
+        """Fills node a with every sort of pod that kubectl tells apart, and gives their names."""
+        scratch = [{"name": "v", "emptyDir": {}}]
+        self.add_nodes("a")
+        applied = self.apply(
+            workload("Deployment", "plain"),
+            workload("Deployment", "scratch", volumes=scratch),
+            workload("DaemonSet", "daemon"),
+            workload("DaemonSet", "daemon-scratch", volumes=scratch),
+            pod("mirror", {"annotations": {MIRROR: "x"}}, nodeName="a", volumes=scratch),
+            pod("bare"),
+            pod("bare-scratch", volumes=scratch),
+            pod("finished", volumes=scratch),
+        )
+        self.assert_succeeds(applied)
+        self.wait_for_running(8)
+
+        # The garbage collector would take the orphan, so the controllers rest until the test is over.
+        self.plane.stop_components()
+        self.addCleanup(self.plane.start_components)
+        orphan = pod("orphan", {"ownerReferences": [missing_owner("DaemonSet", "gone")]}, nodeName="a")
+        self.assert_succeeds(self.apply(orphan))
+        names = names_of(self.wait_for_running(9))
+        self.finish_pod("finished")
+        self.add_nodes("b")
+
+        # With these labels, --pod-selector can pick pods by name.
+        for name in names:
+            self.api.must("PATCH", f"{self.pods_path}/{name}", {"metadata": {"labels": {"pod": name}}})
+        return names
+
+    def pods_named_in_errors(self, result):
+        errors = [line for line in result.stderr.splitlines() if not line.startswith("Warning")]
+        return set(re.findall(rf"{self.namespace}/([\w-]+)", "\n".join(errors)))
 
     def test_the_sets_equal_those_of_kubectl_for_every_combination_of_flags(self):
-        self.nodes("a")
-        scratch = {"volumes": [{"name": "v", "emptyDir": {}}]}
-        gone = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "gone", "uid": "1", "controller": True}
-        # The garbage collector would take the orphan, so the controllers rest while it exists.
-        self.passes(
-            self.apply(
-                workload("Deployment", "plain"),
-                workload("Deployment", "scratch", **scratch),
-                workload("DaemonSet", "daemon"),
-                workload("DaemonSet", "daemon-scratch", **scratch),
-                pod("mirror", {"annotations": {"kubernetes.io/config.mirror": "x"}}, nodeName="a", **scratch),
-                pod("bare"),
-                pod("bare-scratch", **scratch),
-                pod("finished", **scratch),
-            )
-        )
-        self.running(None, 8)
-        self.plane.kill("kube-controller-manager")
-        self.plane.kill("kube-scheduler")
-        self.addCleanup(self.plane.start_components)
-        self.passes(self.apply(pod("orphan", {"ownerReferences": [gone]}, nodeName="a")))
-        everyone = {item["metadata"]["name"] for item in self.running(None, 9)}
-        self.api.must("PATCH", f"{self.pods_path}/finished/status", {"status": {"phase": "Succeeded"}})
-        self.nodes("b")
-        for name in everyone:
-            self.api.must("PATCH", f"{self.pods_path}/{name}", {"metadata": {"labels": {"pod": name}}})
-
-        for flags in (chosen for size in range(4) for chosen in itertools.combinations(FLAGS, size)):
+        all_pods = self.start_one_pod_of_each_sort()
+        for flags in subsets(DRAIN_FLAGS):
             with self.subTest(flags):
-                whole = self.kubectl("drain", "a", "--dry-run=server", *flags)
-                errors = "\n".join(line for line in whole.stderr.splitlines() if not line.startswith("Warning"))
-                blocked = set(re.findall(rf"{self.ns}/([\w-]+)", errors))
+                dry_run = ("drain", "a", "--dry-run=server", *flags)
+                with_all_pods = self.kubectl(*dry_run)
+                blocked = self.pods_named_in_errors(with_all_pods)
                 # One blocked pod keeps kubectl from saying what it would evict, so ask again without those.
-                rest = self.kubectl(
-                    "drain", "a", "--dry-run=server", *flags, f"--pod-selector=pod notin ({','.join(blocked)})"
-                )
-                evicted = set(re.findall(rf"evicting pod {self.ns}/([\w-]+)", self.passes(rest).stdout))
-                code, plan = self.plan("a", *flags)
-                sets = {
-                    outcome: {name for name in plan if plan[name]["outcome"] == outcome}
-                    for outcome in ("evict", "skip", "blocked")
-                }
-                self.assertEqual(sets, {"evict": evicted, "blocked": blocked, "skip": everyone - evicted - blocked})
-                self.assertEqual(code, whole.returncode)
+                without_blocked = self.kubectl(*dry_run, f"--pod-selector=pod notin ({','.join(blocked)})")
+                self.assert_succeeds(without_blocked)
+                evicted = set(re.findall(rf"evicting pod {self.namespace}/([\w-]+)", without_blocked.stdout))
 
-    def two_under_a_budget(self, **fields):
-        self.nodes("a", labels={"disk": "ssd"})
-        self.passes(
-            self.apply(workload("Deployment", "db", {"replicas": 2}, **fields), budget("db", "db", maxUnavailable=1))
-        )
-        self.running("db", 2)
-        path = f"/apis/policy/v1/namespaces/{self.ns}/poddisruptionbudgets/db"
-        eventually(lambda: self.api.must("GET", path)["status"]["disruptionsAllowed"] == 1, "the budget")
-        self.nodes("b")
+                plan = self.plan_drain("a", *flags)
+                self.assertEqual(plan.names("evict"), evicted)
+                self.assertEqual(plan.names("blocked"), blocked)
+                self.assertEqual(plan.names("skip"), all_pods - evicted - blocked)
+                self.assertEqual(plan.exit_code, with_all_pods.returncode)
+
+    def budget_status(self, app):
+        path = f"/apis/policy/v1/namespaces/{self.namespace}/poddisruptionbudgets/{app}"
+        return self.api.must("GET", path)["status"]
+
+    def start_two_pods_under_a_budget(self, **fields):
+        """Both run on node a, which alone has `disk=ssd`, and one may go at a time."""
+        self.add_nodes("a", labels={"disk": "ssd"})
+        deployment = workload("Deployment", "db", {"replicas": 2}, **fields)
+        self.assert_succeeds(self.apply(deployment, budget("db", maxUnavailable=1)))
+        self.wait_for_running(2, app="db")
+        eventually(lambda: self.budget_status("db")["disruptionsAllowed"] == 1, "the budget to allow one eviction")
+        self.add_nodes("b")
 
     def test_a_drain_that_kubectl_passes_is_blocked_and_really_hangs(self):
-        self.two_under_a_budget(nodeSelector={"disk": "ssd"})
-        self.passes(self.kubectl("drain", "a", "--dry-run=server", "--timeout=10s"))
-        code, plan = self.plan("a")
-        self.assertEqual((code, sorted(item["outcome"] for item in plan.values())), (1, ["blocked", "evict"]))
-        self.assertIn("will hang for ever", json.dumps(plan))
-        real = self.kubectl("drain", "a", "--timeout=12s")
-        self.assertEqual(real.returncode, 1)
-        self.assertGreaterEqual(real.stderr.count("will retry after 5s"), 2)
-        self.assertIn(self.unschedulable("db"), json.dumps(plan))
+        self.start_two_pods_under_a_budget(nodeSelector={"disk": "ssd"})
+        self.assert_succeeds(self.kubectl("drain", "a", "--dry-run=server", "--timeout=10s"))
+
+        plan = self.plan_drain("a")
+        self.assertEqual(plan.exit_code, 1)
+        self.assertCountEqual([item["outcome"] for item in plan.pods], ["blocked", "evict"])
+        self.assertIn("will hang for ever", plan.text)
+
+        # Long enough for kubectl to be refused again after its pause.
+        drained = self.kubectl("drain", "a", "--timeout=12s")
+        self.assertEqual(drained.returncode, 1)
+        self.assertGreaterEqual(drained.stderr.count("will retry after 5s"), 2)
+        self.assertIn(self.wait_for_unschedulable("db"), plan.text)
 
     def test_a_drain_that_waits_its_turn_really_finishes(self):
-        self.two_under_a_budget()
-        code, plan = self.plan("a")
-        self.assertEqual((code, json.dumps(plan).count("will wait its turn")), (0, 1))
-        self.passes(self.kubectl("drain", "a", "--timeout=60s"))
+        self.start_two_pods_under_a_budget()
+        plan = self.plan_drain("a")
+        self.assertEqual(plan.exit_code, 0)
+        self.assertEqual(plan.text.count("will wait its turn"), 1)
+        self.assert_succeeds(self.kubectl("drain", "a", "--timeout=60s"))
 
     def test_a_budget_that_rounds_up_to_all_replicas_warns_and_really_allows_nothing(self):
-        self.nodes("a")
-        self.passes(self.apply(workload("StatefulSet", "db", {"replicas": 3})))
-        self.running("db", 3)
-        self.assertIn("[budget-blocks-drain]", self.passes(self.apply(budget("db", "db", minAvailable="67%"))).stderr)
-        path = f"/apis/policy/v1/namespaces/{self.ns}/poddisruptionbudgets/db"
-        eventually(lambda: self.api.must("GET", path)["status"]["currentHealthy"] == 3, "the budget")
-        self.assertEqual(self.evict("db-0")[0], 429)
+        self.add_nodes("a")
+        self.assert_succeeds(self.apply(workload("StatefulSet", "db", {"replicas": 3})))
+        self.wait_for_running(3, app="db")
+        self.assert_warned(self.apply(budget("db", minAvailable="67%")), "budget-blocks-drain")
+        eventually(lambda: self.budget_status("db")["currentHealthy"] == 3, "the budget to count the pods")
+        self.assertEqual(self.eviction_status("db-0"), 429)
 
 
 class GuardedDrain(DrainCase):
     policy = policy(evictions={"guardDrains": True})
 
     def test_the_drain_is_held_up_and_the_hinted_way_past_works(self):
-        self.replay_incident()
-        held = self.kubectl("drain", "a", "--timeout=3s")
-        self.assertEqual(held.returncode, 1)
-        self.assertRegex(held.stderr, r"\[eviction-local-storage\].*--disable-eviction")
-        self.passes(self.kubectl("drain", "a", "--disable-eviction", "--timeout=60s"))
+        self.start_wiki_on_a_host_path()
+        held_up = self.kubectl("drain", "a", "--timeout=3s")
+        self.assertEqual(held_up.returncode, 1)
+        self.assertRegex(held_up.stderr, r"\[eviction-local-storage\].*--disable-eviction")
+        self.assert_succeeds(self.kubectl("drain", "a", "--disable-eviction", "--timeout=60s"))

@@ -2,135 +2,167 @@
 
 import json
 import re
-import subprocess
-import time
 
-from control_plane import eventually
-from harness import BERTH, CONTROL_PLANE, Case, pod, workload
+from tests.e2e.harness import Case, run_berth
+from tests.e2e.objects import CONTROL_PLANE, HOSTNAME, TOLERATE_ALL, names_of, pod, workload
+from tests.e2e.testbed.waiting import eventually
+
+
+def patch_from_hint(warning):
+    """The patch that does what a rollout warning tells its reader to do."""
+    value, field_path = re.search(r"set `maxUnavailable: (\d+)` in `([\w.]+)`", warning).groups()
+    patch = {"maxUnavailable": int(value)}
+    for key in reversed(field_path.split(".")):
+        patch = {key: patch}
+    return patch
 
 
 class Prediction(Case):
-    def warnings(self, **fields):
-        self.api.must("POST", f"{self.pods_path}?dryRun=All", pod("probe", **fields))
-        return " ".join(self.api.warnings)
-
     def test_a_warning_has_the_message_that_the_scheduler_gives_later(self):
-        self.nodes("a", "b", labels={"lane": "trials"})
-        self.control_plane_node()
-        warning = self.passes(self.apply(pod("lost", nodeSelector={"lane": "trial"}))).stderr
-        message = self.unschedulable()
+        self.add_nodes("a", "b", labels={"lane": "trials"})
+        self.add_control_plane_node()
+        applied = self.apply(pod("lost", nodeSelector={"lane": "trial"}))
+        self.assert_succeeds(applied)
+
+        message = self.wait_for_unschedulable()
         self.assertRegex(message, "^0/3 nodes are available: ")
-        self.assertIn(f"{message} Help: no node has `lane=trial`; 2 nodes have `lane=trials`", warning)
-        explained = json.loads(self.cli("explain", "pod/lost", "-n", self.ns, "-o", "json").stdout)
-        self.assertEqual(explained["objects"][0]["schedulerMessage"], message)
+        self.assertIn(f"{message} Help: no node has `lane=trial`; 2 nodes have `lane=trials`", applied.stderr)
+        explained = self.run_live("explain", "pod/lost", "-n", self.namespace, "-o", "json")
+        self.assertEqual(json.loads(explained.stdout)["objects"][0]["schedulerMessage"], message)
+
+    def is_past_progress_deadline(self, name):
+        deployment = self.api.must("GET", f"{self.apps_path}/deployments/{name}")
+        reasons = [condition["reason"] for condition in deployment["status"]["conditions"]]
+        return "ProgressDeadlineExceeded" in reasons
+
+    def wait_until_rollout_is_stuck(self, name):
+        """Has the Deployment controller itself say so, which by default it would after ten minutes."""
+        path = f"{self.apps_path}/deployments/{name}"
+        self.api.must("PATCH", path, {"spec": {"progressDeadlineSeconds": 2}})
+        eventually(lambda: self.is_past_progress_deadline(name), "the controller to report no progress")
+        # The rest of the rollout is not to be held to two seconds a step.
+        self.api.must("PATCH", path, {"spec": {"progressDeadlineSeconds": None}})
 
     def assert_deadlock_and_cure(self, rule, **fields):
-        self.nodes("a", "b")
-        warning = self.passes(self.apply(workload("Deployment", "edge", {"replicas": 2}, **fields))).stderr
-        self.assertIn(f"[{rule}]", warning)
-        old = {item["metadata"]["name"] for item in self.running("edge", 2)}
-        self.passes(self.kubectl("rollout", "restart", "deployment/edge"))
-        message = self.unschedulable("edge")
-        time.sleep(2)
-        self.assertLess(old, {item["metadata"]["name"] for item in self.pods("edge")})
-        explained = self.cli("explain", "deployment/edge", "-n", self.ns).stdout
-        self.assertIn(message, explained)
+        self.add_nodes("a", "b")
+        applied = self.apply(workload("Deployment", "edge", {"replicas": 2}, **fields))
+        self.assert_warned(applied, rule)
+        old_pods = names_of(self.wait_for_running(2, app="edge"))
 
-        value, field = re.search(r"set `maxUnavailable: (\d+)` in `([\w.]+)`", warning).groups()
-        cure = {"maxUnavailable": int(value)}
-        for key in reversed(field.split(".")):
-            cure = {key: cure}
-        self.assertEqual(self.passes(self.kubectl("patch", "deployment/edge", "-p", json.dumps(cure))).stderr, "")
-        self.passes(self.kubectl("rollout", "status", "deployment/edge", "--timeout=60s"))
+        self.assert_succeeds(self.kubectl("rollout", "restart", "deployment/edge"))
+        message = self.wait_for_unschedulable("edge")
+        self.wait_until_rollout_is_stuck("edge")
+        # A proper subset: every old pod is still there, beside a new one.
+        self.assertLess(old_pods, names_of(self.pods("edge")))
+        explained = self.run_live("explain", "deployment/edge", "-n", self.namespace)
+        self.assertIn(message, explained.stdout)
+
+        cure = patch_from_hint(applied.stderr)
+        self.assert_silent(self.kubectl("patch", "deployment/edge", "-p", json.dumps(cure)))
+        # `rollout status` gives up at once while the missed deadline is on record.
+        eventually(lambda: not self.is_past_progress_deadline("edge"), "the rollout to move again")
+        self.assert_succeeds(self.kubectl("rollout", "status", "deployment/edge", "--timeout=60s"))
 
     def test_a_port_deadlock_happens_and_the_hint_ends_it(self):
-        self.assert_deadlock_and_cure("host-port-rollout", port=443)
+        self.assert_deadlock_and_cure("host-port-rollout", host_port=443)
 
     def test_an_anti_affinity_deadlock_happens_and_the_hint_ends_it(self):
-        term = {"labelSelector": {"matchLabels": {"app": "edge"}}, "topologyKey": "kubernetes.io/hostname"}
+        term = {"labelSelector": {"matchLabels": {"app": "edge"}}, "topologyKey": HOSTNAME}
         affinity = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
         self.assert_deadlock_and_cure("anti-affinity-rollout", affinity=affinity)
 
     def test_scaling_past_the_nodes_warns(self):
-        self.nodes("a", "b")
-        self.passes(self.apply(workload("StatefulSet", "edge", port=443)))
-        self.assertEqual(self.passes(self.kubectl("scale", "statefulset/edge", "--replicas=2")).stderr, "")
-        self.assertIn(
-            "[host-port-capacity]", self.passes(self.kubectl("scale", "statefulset/edge", "--replicas=3")).stderr
-        )
-        self.assertIn("free ports", self.unschedulable("edge"))
+        self.add_nodes("a", "b")
+        self.assert_succeeds(self.apply(workload("StatefulSet", "edge", host_port=443)))
+        self.assert_silent(self.kubectl("scale", "statefulset/edge", "--replicas=2"))
+        self.assert_warned(self.kubectl("scale", "statefulset/edge", "--replicas=3"), "host-port-capacity")
+        self.assertIn("free ports", self.wait_for_unschedulable("edge"))
+
+    def warnings_for(self, fields):
+        self.api.must("POST", f"{self.pods_path}?dryRun=All", pod("probe", **fields))
+        return " ".join(self.api.warnings)
+
+    def wait_for_warning(self, fields, text):
+        eventually(lambda: text in self.warnings_for(fields), f"a warning with {text!r}")
+
+    def wait_for_no_warning(self, fields):
+        eventually(lambda: not self.warnings_for(fields), "the warnings to end")
 
     def test_the_cache_follows_pods_and_nodes(self):
-        def expect(text, **fields):
-            eventually(
-                lambda: (text in self.warnings(**fields)) if text else not self.warnings(**fields), text or "silence"
-            )
+        on_ssd = {"nodeSelector": {"disk": "ssd"}}
+        port_on_ssd = {**on_ssd, "host_port": 80}
 
-        self.nodes("a")
-        expect("[no-matching-node]", nodeSelector={"disk": "ssd"})
-        self.nodes("b", labels={"disk": "ssd"})
-        wanted = {"nodeSelector": {"disk": "ssd"}, "port": 80}
-        expect("", **wanted)
-        self.passes(self.apply(pod("finisher", **wanted)))
-        self.running(None, 1)
-        expect(f"{self.ns}/finisher on b", **wanted)
-        self.api.must("PATCH", f"{self.pods_path}/finisher/status", {"status": {"phase": "Succeeded"}})
-        expect("", **wanted)
-        self.passes(self.apply(pod("leaver", {"finalizers": ["example.com/hold"]}, **wanted)))
-        expect(f"{self.ns}/leaver on b", **wanted)
+        self.add_nodes("a")
+        self.wait_for_warning(on_ssd, "[no-matching-node]")
+        self.add_nodes("b", labels={"disk": "ssd"})
+        self.wait_for_no_warning(port_on_ssd)
+
+        # A pod gives up its port when it finishes.
+        self.assert_succeeds(self.apply(pod("finisher", **port_on_ssd)))
+        self.wait_for_running(1)
+        self.wait_for_warning(port_on_ssd, f"{self.namespace}/finisher on b")
+        self.finish_pod("finisher")
+        self.wait_for_no_warning(port_on_ssd)
+
+        # A deleted pod keeps its port until it is gone.
+        self.assert_succeeds(self.apply(pod("leaver", {"finalizers": ["example.com/hold"]}, **port_on_ssd)))
+        self.wait_for_warning(port_on_ssd, f"{self.namespace}/leaver on b")
         self.api.must("DELETE", f"{self.pods_path}/leaver")
-        expect("about to be free", **wanted)
+        self.wait_for_warning(port_on_ssd, "about to be free")
         self.api.must("PATCH", f"{self.pods_path}/leaver", {"metadata": {"finalizers": None}})
-        expect("", **wanted)
+        self.wait_for_no_warning(port_on_ssd)
+
         self.api.must("DELETE", "/api/v1/nodes/b")
-        expect("[no-matching-node]", **wanted)
+        self.wait_for_warning(port_on_ssd, "[no-matching-node]")
+
+    def start_two_violators(self, password):
+        """A Deployment on the control plane that holds `password`, and a pod on the SSH port."""
+        self.add_nodes("a")
+        self.add_control_plane_node()
+        on_control_plane = {"nodeSelector": {CONTROL_PLANE: ""}, "tolerations": TOLERATE_ALL}
+        admin = workload("Deployment", "admin", {"replicas": 2}, **on_control_plane)
+        container = admin["spec"]["template"]["spec"]["containers"][0]
+        container["env"] = [{"name": "A", "value": password}]
+        container["args"] = [password]
+        ssh = pod("ssh", {"labels": {"app": "ssh"}}, host_port=22)
+        with self.berth_switched_off():
+            self.assert_succeeds(self.apply(admin, ssh))
+            self.wait_for_running(2, app="admin")
+            self.wait_for_running(1, app="ssh")
+
+    def is_own_denial(self, finding):
+        return finding["action"] == "deny" and finding["object"].get("namespace") == self.namespace
 
     def test_a_snapshot_gives_the_live_verdicts_and_suggested_overrides_clear_them(self):
-        self.nodes("a")
-        self.control_plane_node()
-        self.installation.switch_off()
-        admin = workload(
-            "Deployment",
-            "admin",
-            {"replicas": 2},
-            nodeSelector={CONTROL_PLANE: ""},
-            tolerations=[{"operator": "Exists"}],
-        )
-        admin["spec"]["template"]["spec"]["containers"][0] |= {
-            "env": [{"name": "A", "value": "hunter2"}],
-            "args": ["hunter2"],
-        }
-        self.passes(self.apply(admin, pod("ssh", {"labels": {"app": "ssh"}}, port=22)))
-        self.running("admin", 2)
-        self.running("ssh", 1)
-        self.restart()
+        self.start_two_violators(password="hunter2")
 
-        snapshot = self.plane.folder / "snapshot.json"
-        snapshot.write_text(self.passes(self.cli("snapshot")).stdout)
-        self.assertEqual(snapshot.read_text(), self.cli("snapshot").stdout)
-        self.assertNotIn("hunter2", snapshot.read_text())
-        live = self.cli("audit", "-o", "json")
+        snapshot = self.assert_succeeds(self.run_live("snapshot")).stdout
+        self.assertEqual(self.run_live("snapshot").stdout, snapshot)
+        self.assertNotIn("hunter2", snapshot)
+
+        snapshot_file = self.plane.folder / "snapshot.json"
+        snapshot_file.write_text(snapshot)
+        live_audit = self.run_live("audit", "-o", "json")
+        snapshot_audit = run_berth("audit", "-o", "json", "--cluster", snapshot_file)
+        self.assertEqual(live_audit.returncode, 1)
+        self.assertEqual(live_audit.stdout, snapshot_audit.stdout)
+
+        findings = json.loads(live_audit.stdout)["findings"]
+        denials = [finding for finding in findings if self.is_own_denial(finding)]
         self.assertEqual(
-            (live.returncode, live.stdout), (1, self.cli("audit", "-o", "json", "--cluster", snapshot).stdout)
-        )
-        denials = [
-            f
-            for f in json.loads(live.stdout)["findings"]
-            if f["action"] == "deny" and f["object"].get("namespace") == self.ns
-        ]
-        self.assertEqual(
-            [(f["object"]["name"], f["rule"]) for f in denials],
+            [(denial["object"]["name"], denial["rule"]) for denial in denials],
             [("admin", "control-plane-requested"), ("ssh", "host-port-forbidden")],
         )
         self.assertIn("2 pods run on master today", denials[0]["message"])
-        overrides = self.plane.folder / "overrides.yaml"
-        overrides.write_text(self.passes(self.cli("audit", "--suggest-overrides")).stdout)
-        self.passes(self.cli("audit", "--policy", overrides))
+
+        suggested = self.assert_succeeds(self.run_live("audit", "--suggest-overrides"))
+        overrides_file = self.plane.folder / "overrides.yaml"
+        overrides_file.write_text(suggested.stdout)
+        self.assert_succeeds(self.run_live("audit", "--policy", overrides_file))
 
     def test_a_missing_verb_is_named(self):
-        config = self.plane.write_kubeconfig("tenant", self.plane.tokens["tenant"])
-        run = subprocess.run(
-            [BERTH, "audit", "--live", "--kubeconfig", config], capture_output=True, text=True, check=False
-        )
-        self.assertEqual((run.returncode, run.stdout), (2, ""))
-        self.assertIn('cannot list resource "pods"', run.stderr)
+        kubeconfig = self.plane.write_kubeconfig("tenant", self.plane.tokens["tenant"])
+        audit = run_berth("audit", "--live", "--kubeconfig", kubeconfig)
+        self.assertEqual(audit.returncode, 2)
+        self.assertEqual(audit.stdout, "")
+        self.assertIn('cannot list resource "pods"', audit.stderr)

@@ -3,212 +3,290 @@
 import base64
 import contextlib
 import json
-import signal
 import socket
 import ssl
 import threading
-import time
 
-from control_plane import Client, eventually
-from harness import Case, pod, policy
-from installation import ROOT, WEBHOOKS
+from tests.e2e.harness import NAMESPACES, Case
+from tests.e2e.objects import HOSTNAME, pod, policy
+from tests.e2e.testbed.control_plane import Client
+from tests.e2e.testbed.installation import ROOT, WEBHOOKS
+from tests.e2e.testbed.waiting import eventually
 
-SECRET = "/api/v1/namespaces/berth-system/secrets/berth-tls"
-MAX_REQUESTS = 20_000
+SECRET = f"{NAMESPACES}/berth-system/secrets/berth-tls"
+DENIED_REVIEW = (ROOT / "examples/review.json").read_bytes()
+
+
+def ca_bundle(api, kind):
+    configuration = api.must("GET", f"{WEBHOOKS}/{kind}webhookconfigurations/berth")
+    encoded = configuration["webhooks"][0]["clientConfig"].get("caBundle", "")
+    return base64.b64decode(encoded).decode()
+
+
+def count_certificates(pem):
+    return pem.count("BEGIN")
+
+
+def uids_of(items):
+    return {item["metadata"]["uid"] for item in items}
+
+
+class RequestStream(threading.Thread):
+    """Requests through the API server, which fails closed, and fresh handshakes against the published bundle."""
+
+    MAX_REQUESTS = 20_000
+    PAUSE_SECONDS = 0.01
+    REQUESTS_PER_HANDSHAKE = 10
+
+    def __init__(self, installation, pods_path):
+        super().__init__()
+        self.installation = installation
+        self.pods_path = pods_path
+        self.api = Client(installation.plane)
+        self.stopping = threading.Event()
+        self.sent = 0
+        self.faults = []
+
+    def run(self):
+        try:
+            while self.sent < self.MAX_REQUESTS and not self.stopping.wait(self.PAUSE_SECONDS):
+                self.send_next()
+        except Exception as error:
+            # An exception that ended this thread would not fail the test.
+            self.faults.append(error)
+
+    def send_next(self):
+        self.sent += 1
+        if self.sent % 2:
+            self.create(pod("p", host_port=22), expected_status=403)
+        else:
+            self.create(pod("p"), expected_status=201)
+        if self.sent % self.REQUESTS_PER_HANDSHAKE == 0:
+            self.shake_hands_with_every_replica()
+
+    def create(self, new_pod, expected_status):
+        status, answer = self.api.call("POST", f"{self.pods_path}?dryRun=All", new_pod)
+        if status != expected_status:
+            self.faults.append(answer)
+
+    def shake_hands_with_every_replica(self):
+        """The API server keeps its connections, so its calls alone could miss a certificate that is not trusted."""
+        context = ssl.create_default_context(cadata=ca_bundle(self.api, "validating"))
+        for replica in self.installation.replicas:
+            with socket.create_connection(("127.0.0.1", replica.port)) as connection:
+                context.wrap_socket(connection, server_hostname="berth.berth-system.svc").close()
+
+    def wait_for_more_requests(self, count):
+        target = self.sent + count
+        eventually(lambda: self.sent >= target or self.faults, f"{count} more requests")
+
+    def stop(self):
+        self.stopping.set()
+        self.join()
 
 
 class Resilience(Case):
-    def tearDown(self):
-        self.restart()
-
-    def secret(self, key):
-        status, found = self.api.call("GET", SECRET)
-        return base64.b64decode(found["data"][key]).decode() if status == 200 else ""
-
-    def bundles(self):
-        found = (
-            self.api.must("GET", f"{WEBHOOKS}/{kind}webhookconfigurations/berth") for kind in ("validating", "mutating")
-        )
-        return {base64.b64decode(item["webhooks"][0]["clientConfig"].get("caBundle", "")).decode() for item in found}
+    def setUp(self):
+        super().setUp()
+        # This puts back the process, its flags, its policy and the shipped objects, whatever the test did to them.
+        self.addCleanup(self.restart_berth)
 
     @contextlib.contextmanager
-    def stream(self):
-        """Requests through the API server, which fails closed, and fresh handshakes against the published bundle."""
-        faults, done, sent = [], threading.Event(), [0]
-
-        def send():
-            api = Client(self.plane)
-            while not done.wait(0.01) and sent[0] < MAX_REQUESTS:
-                sent[0] += 1
-                port, expected = (22, 403) if sent[0] % 2 else (None, 201)
-                status, answer = api.call("POST", f"{self.pods_path}?dryRun=All", pod("p", port=port))
-                if status != expected:
-                    faults.append(answer)
-                if sent[0] % 10 == 0:
-                    hook = api.must("GET", f"{WEBHOOKS}/validatingwebhookconfigurations/berth")["webhooks"][0]
-                    context = ssl.create_default_context(
-                        cadata=base64.b64decode(hook["clientConfig"]["caBundle"]).decode()
-                    )
-                    for replica in self.installation.replicas:
-                        with socket.create_connection(("127.0.0.1", replica.port)) as raw:
-                            context.wrap_socket(raw, server_hostname="berth.berth-system.svc").close()
-
-        def guarded():
-            try:
-                send()
-            except (OSError, AssertionError) as error:
-                faults.append(error)
-
-        thread = threading.Thread(target=guarded)
-        thread.start()
+    def assert_no_request_fails(self):
+        stream = RequestStream(self.installation, self.pods_path)
+        stream.start()
         try:
-            yield
+            yield stream
         finally:
-            done.set()
-            thread.join()
-        self.assertEqual(faults, [])
-        self.assertGreater(sent[0], 30)
+            stream.stop()
+        self.assertEqual(stream.faults, [])
+        self.assertGreater(stream.sent, 30)
+
+    # Certificates
+
+    def secret(self, key):
+        status, secret = self.api.call("GET", SECRET)
+        if status != 200:
+            return ""
+        return base64.b64decode(secret["data"][key]).decode()
+
+    def ca_bundles(self):
+        return {ca_bundle(self.api, "validating"), ca_bundle(self.api, "mutating")}
+
+    def is_trusted(self, ca):
+        return any(ca in bundle for bundle in self.ca_bundles())
+
+    def discard_certificates(self):
+        # A running replica would write the Secret again.
+        self.installation.stop()
+        status = self.api.status("DELETE", SECRET)
+        self.assertIn(status, (200, 404))
 
     def test_no_request_fails_through_renewal_and_ca_rotation(self):
-        self.installation.stop()
-        self.api.must("DELETE", SECRET)
-        short = ("--cert-lifetime-seconds=12", "--ca-lifetime-seconds=30")
-        self.installation.start(*short)
-        self.installation.spawn(*short).wait_ready()
-        first_ca, leaves, bundle_sizes = self.secret("ca.crt"), set(), set()
+        # Short-lived certificates would expire under a later test.
+        self.addCleanup(self.discard_certificates)
+        self.discard_certificates()
+        short_lifetimes = ("--cert-lifetime-seconds=12", "--ca-lifetime-seconds=30")
+        self.installation.start(*short_lifetimes)
+        self.installation.spawn(*short_lifetimes).wait_ready()
+        first_ca = self.secret("ca.crt")
+        certificates_seen = set()
+        bundle_sizes_seen = set()
 
         def has_rotated():
-            leaves.add(self.secret("tls.crt"))
-            bundle_sizes.update(bundle.count("BEGIN") for bundle in self.bundles())
-            return all(first_ca not in bundle for bundle in self.bundles())
+            certificates_seen.add(self.secret("tls.crt"))
+            bundles = self.ca_bundles()
+            bundle_sizes_seen.update(count_certificates(bundle) for bundle in bundles)
+            return all(first_ca not in bundle for bundle in bundles)
 
-        with self.stream():
-            eventually(has_rotated, "the first CA to be gone", 60)
-            time.sleep(1)
-        self.assertEqual(bundle_sizes, {1, 2})
-        self.assertGreaterEqual(len(leaves), 3)
-        self.installation.stop()
-        self.api.must("DELETE", SECRET)
+        with self.assert_no_request_fails() as stream:
+            eventually(has_rotated, "the first CA to be gone", seconds=60)
+            # Only from now on would a replica that still serves from the first CA be refused.
+            stream.wait_for_more_requests(100)
+        self.assertEqual(bundle_sizes_seen, {1, 2})
+        self.assertGreaterEqual(len(certificates_seen), 3)
 
     def test_deleting_the_secret_replaces_the_ca_without_a_failure(self):
+        self.addCleanup(self.discard_certificates)
+        # The steps of a rotation are paced by this lifetime.
         self.installation.start("--cert-lifetime-seconds=30")
         first_ca = self.secret("ca.crt")
-        with self.stream():
+        with self.assert_no_request_fails():
             self.api.must("DELETE", SECRET)
-            eventually(lambda: all(first_ca not in bundle for bundle in self.bundles()), "the first CA to be gone")
-        self.installation.stop()
-        self.api.must("DELETE", SECRET)
+            eventually(lambda: not self.is_trusted(first_ca), "the first CA to be gone")
+        self.assertEqual(self.ca_bundles(), {self.secret("ca.crt")})
 
     def test_replicas_that_start_together_agree_on_one_ca_and_repair_the_bundle(self):
-        self.installation.stop()
-        self.api.must("DELETE", SECRET)
+        self.discard_certificates()
         replicas = [self.installation.spawn() for _ in range(4)]
-        served = {ssl.get_server_certificate(("127.0.0.1", replica.wait_ready().port)) for replica in replicas}
-        self.assertEqual((served, self.bundles()), ({self.secret("tls.crt")}, {self.secret("ca.crt")}))
-        self.assertEqual(self.secret("ca.crt").count("BEGIN"), 1)
-        wipe = '[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]'
-        self.passes(self.kubectl("patch", "mutatingwebhookconfiguration/berth", "--type=json", "-p", wipe))
-        eventually(lambda: self.bundles() == {self.secret("ca.crt")}, "the repair")
+        served = set()
+        for replica in replicas:
+            replica.wait_ready()
+            served.add(ssl.get_server_certificate(("127.0.0.1", replica.port)))
+        self.assertEqual(served, {self.secret("tls.crt")})
+        self.assertEqual(self.ca_bundles(), {self.secret("ca.crt")})
+        self.assertEqual(count_certificates(self.secret("ca.crt")), 1)
+
+        wipe = json.dumps([{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}])
+        self.assert_succeeds(self.kubectl("patch", "mutatingwebhookconfiguration/berth", "--type=json", "-p", wipe))
+        eventually(lambda: self.ca_bundles() == {self.secret("ca.crt")}, "the repair")
+
+    # Reloads and signals
 
     def test_no_request_fails_through_a_good_and_a_broken_policy_reload(self):
-        def on_port_80():
-            return self.api.call("POST", f"{self.pods_path}?dryRun=All", pod("p", port=80))[0]
+        def status_on_port_80():
+            return self.api.status("POST", f"{self.pods_path}?dryRun=All", pod("p", host_port=80))
 
-        with self.stream():
-            self.assertEqual(on_port_80(), 201)
+        def failed_reloads():
+            return self.berth.metric('berth_reloads_total{source="policy",result="failure"}')
+
+        with self.assert_no_request_fails():
+            self.assertEqual(status_on_port_80(), 201)
             self.installation.write_policy(policy(hostPorts={"allow": []}))
-            eventually(lambda: on_port_80() == 403, "the new policy")
+            eventually(lambda: status_on_port_80() == 403, "the new policy")
+
             self.installation.write_policy(policy(rules={"host-port-forbiden": "ignore"}))
-            eventually(
-                lambda: self.berth.metric('berth_reloads_total{source="policy",result="failure"}') == 1, "the failure"
-            )
-            self.assertEqual((on_port_80(), self.berth.metric('berth_reload_ok{source="policy"}')), (403, 0))
-        errors = [line["error"] for line in self.berth.log_lines() if line["level"] == "ERROR"]
+            eventually(lambda: failed_reloads() == 1, "the reload to fail")
+            self.assertEqual(status_on_port_80(), 403)
+            self.assertEqual(self.berth.metric('berth_reload_ok{source="policy"}'), 0)
+
+        def logged_errors():
+            return [line["error"] for line in self.berth.log_lines() if line["level"] == "ERROR"]
+
+        # The log is written in batches, so it can lag behind the metric.
+        errors = eventually(logged_errors, "the failure to be logged")
         self.assertRegex(errors[0], "policy.yaml:1:.*did you mean `host-port-forbidden`")
 
     def test_a_request_in_flight_at_sigterm_is_answered(self):
         replica = self.installation.start("--shutdown-grace-seconds=2")
-        body, link = (ROOT / "examples/review.json").read_bytes(), replica.connect()
-        link.putrequest("POST", "/validate")
-        link.putheader("Content-Length", str(len(body)))
-        link.endheaders(body[:100])
+        connection = replica.connect()
+        self.addCleanup(connection.close)
+        connection.putrequest("POST", "/validate")
+        connection.putheader("Content-Length", str(len(DENIED_REVIEW)))
+        connection.endheaders(DENIED_REVIEW[:100])
+
+        # During the grace period Berth is unready, but still answers new calls.
         replica.process.terminate()
-        eventually(lambda: replica.get("/readyz")[0] == 503, "unreadiness")
+        eventually(lambda: replica.readiness() == 503, "unreadiness")
         self.assertEqual(self.installation.probe(), 403)
-        time.sleep(3)
-        link.send(body[100:])
-        self.assertIs(json.load(link.getresponse())["response"]["allowed"], False)
+
+        # After it, Berth closes its port and waits only for what is in flight.
+        eventually(lambda: not replica.is_listening(), "the port to close")
+        connection.send(DENIED_REVIEW[100:])
+        answer = json.load(connection.getresponse())
+        self.assertIs(answer["response"]["allowed"], False)
         self.assertEqual(replica.process.wait(timeout=10), 0)
 
-    def assert_cache_equals_cluster(self, node):
+    # The API server
+
+    def reconnect(self):
+        self.api = Client(self.plane)
+
+    def assert_cache_has_recovered(self, node_with_port_80_free):
         self.wait_for_cache()
-        self.api.must(
-            "POST", f"{self.pods_path}?dryRun=All", pod("p", nodeSelector={"kubernetes.io/hostname": node}, port=80)
-        )
+        pinned = pod("p", nodeSelector={HOSTNAME: node_with_port_80_free}, host_port=80)
+        self.api.must("POST", f"{self.pods_path}?dryRun=All", pinned)
         self.assertEqual(self.api.warnings, [])
         eventually(lambda: self.berth.metric("berth_cache_staleness_seconds") == 0, "fresh watches")
 
     def test_the_cache_recovers_from_an_api_server_restart(self):
-        self.nodes("before")
-
-        def while_down():
+        self.add_nodes("before")
+        with self.plane.api_server_down():
             eventually(lambda: self.berth.metric('berth_cache_staleness_seconds{kind="Node"}') > 0, "staleness")
-            self.assertEqual(
-                (self.berth.get("/readyz")[0], self.berth.metric('berth_cache_objects{kind="Node"}')), (200, 1)
-            )
-
-        self.plane.restart_api_server(while_down)
-        self.api = Client(self.plane)
+            self.assertEqual(self.berth.readiness(), 200)
+            self.assertEqual(self.berth.metric('berth_cache_objects{kind="Node"}'), 1)
+        self.reconnect()
         self.api.must("DELETE", "/api/v1/nodes/before")
-        self.nodes("after", "later")
-        self.assert_cache_equals_cluster("after")
+        self.add_nodes("after", "later")
+        self.assert_cache_has_recovered(node_with_port_80_free="after")
 
     def test_the_cache_recovers_from_an_expired_watch(self):
-        self.nodes("kept", "dropped")
-        self.passes(self.apply(pod("holder", port=80, nodeSelector={"kubernetes.io/hostname": "kept"})))
-        self.running(None, 1)
+        self.add_nodes("kept", "dropped")
+        self.assert_succeeds(self.apply(pod("holder", host_port=80, nodeSelector={HOSTNAME: "kept"})))
+        self.wait_for_running(1)
         self.wait_for_cache()
-        # A new API server has no history from before its start, so a watch that missed these changes has expired.
-        self.berth.process.send_signal(signal.SIGSTOP)
-        self.plane.restart_api_server()
-        self.api = Client(self.plane)
-        self.api.must("DELETE", f"{self.pods_path}/holder", {"gracePeriodSeconds": 0})
-        self.api.must("DELETE", "/api/v1/nodes/dropped")
-        self.plane.restart_api_server()
-        self.api = Client(self.plane)
-        self.berth.process.send_signal(signal.SIGCONT)
-        self.assert_cache_equals_cluster("kept")
+
+        with self.berth.frozen():
+            # This restart cuts the watches, so that the changes do not wait in their sockets.
+            self.plane.restart_api_server()
+            self.reconnect()
+            self.api.must("DELETE", f"{self.pods_path}/holder", {"gracePeriodSeconds": 0})
+            self.api.must("DELETE", "/api/v1/nodes/dropped")
+            # A new API server has no history from before its start, so a watch that missed the changes has expired.
+            self.plane.restart_api_server()
+            self.reconnect()
+
+        self.assert_cache_has_recovered(node_with_port_80_free="kept")
         self.assertEqual(self.berth.metric('berth_cache_lists_total{kind="Pod"}'), 2)
-        self.assertIn("HTTP 410", self.berth.log.read_text())
+        eventually(lambda: "HTTP 410" in self.berth.log.read_text(), "the expiry to be logged")
 
     def test_with_berth_down_the_cluster_can_still_start_it(self):
         self.installation.stop()
         self.assertIn("failed calling webhook", self.apply(pod("p")).stderr)
-        self.api.must("POST", "/api/v1/namespaces/kube-system/pods?dryRun=All", pod("p"))
-        own = "/api/v1/namespaces/berth-system/pods"
-        eventually(lambda: len(self.api.must("GET", own)["items"]) == 2, "Berth's pods")
-        before = {item["metadata"]["uid"] for item in self.api.must("DELETE", own)["items"]}
-        eventually(
-            lambda: len({item["metadata"]["uid"] for item in self.api.must("GET", own)["items"]} - before) == 2,
-            "new pods",
-        )
+        self.api.must("POST", f"{NAMESPACES}/kube-system/pods?dryRun=All", pod("p"))
+
+        berths_pods = f"{NAMESPACES}/berth-system/pods"
+        eventually(lambda: len(self.api.items(berths_pods)) == 2, "Berth's pods")
+        deleted = uids_of(self.api.must("DELETE", berths_pods)["items"])
+        eventually(lambda: len(uids_of(self.api.items(berths_pods)) - deleted) == 2, "new pods")
+
         self.installation.apply("base")
-        eventually(lambda: self.installation.probe() == 201, "failing open")
+        eventually(lambda: self.installation.probe() == 201, "the base to fail open")
 
     def test_a_missing_verb_keeps_berth_unready_and_says_so(self):
-        self.passes(
-            self.kubectl(
-                "patch",
-                "clusterrole/berth",
-                "--type=json",
-                "-p",
-                '[{"op": "replace", "path": "/rules/1/verbs", "value": ["list"]}]',
-            )
-        )
+        drop_watch = json.dumps([{"op": "replace", "path": "/rules/1/verbs", "value": ["list"]}])
+        self.assert_succeeds(self.kubectl("patch", "clusterrole/berth", "--type=json", "-p", drop_watch))
         replica = self.installation.spawn()
-        eventually(lambda: "cannot watch" in replica.get("/readyz")[1], "the cause")
-        link = replica.connect()
-        link.request("POST", "/validate", (ROOT / "examples/review.json").read_bytes())
-        self.assertEqual(link.getresponse().status, 503)
+
+        def names_the_cause():
+            _, reason = replica.get("/readyz")
+            return "cannot watch" in reason
+
+        eventually(names_the_cause, "the cause of unreadiness")
+        with contextlib.closing(replica.connect()) as connection:
+            connection.request("POST", "/validate", DENIED_REVIEW)
+            self.assertEqual(connection.getresponse().status, 503)
+
+        # Given the verb back, it gets ready without a restart.
         self.installation.apply("base")
         replica.wait_ready()

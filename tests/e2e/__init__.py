@@ -1,0 +1,1 @@
+"""The end-to-end suite. `tests/e2e/run` runs it."""

@@ -1,0 +1,81 @@
+"""Builders of the smallest objects that the API server takes. Keyword arguments become fields of the pod's spec."""
+
+import json
+
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+HOSTNAME = "kubernetes.io/hostname"
+NODE_SELECTOR = "scheduler.alpha.kubernetes.io/node-selector"
+OPENSHIFT_NODE_SELECTOR = "openshift.io/node-selector"
+DEFAULT_TOLERATIONS = "scheduler.alpha.kubernetes.io/defaultTolerations"
+MIRROR = "kubernetes.io/config.mirror"
+TOLERATE_ALL = [{"operator": "Exists"}]
+
+
+def policy(**spec):
+    return json.dumps({"apiVersion": "berth/v1", "kind": "Policy", "metadata": {"name": "test"}, "spec": spec})
+
+
+def pod_spec(host_port=None, **fields):
+    container = {"name": "app", "image": "example.com/app:1"}
+    if host_port:
+        container["ports"] = [{"containerPort": 8080, "hostPort": host_port}]
+    return {"containers": [container], **fields}
+
+
+def pod(name, metadata=None, **fields):
+    metadata = {"name": name, **(metadata or {})}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod_spec(**fields)}
+
+
+def workload(kind, name, spec=None, **fields):
+    """Its pods have the label `app=NAME`."""
+    labels = {"app": name}
+    if kind == "ReplicationController":
+        api_version = "v1"
+        selector = labels
+    else:
+        api_version = "apps/v1"
+        selector = {"matchLabels": labels}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(**fields)}
+    spec = {"selector": selector, "template": template, **(spec or {})}
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def namespace(name, annotations=None):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations or {}}}
+
+
+def node(name, labels=None, taints=()):
+    size = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+    return {
+        "metadata": {"name": name, "labels": {HOSTNAME: name, **(labels or {})}},
+        "spec": {"taints": list(taints)},
+        "status": {"allocatable": size, "capacity": size},
+    }
+
+
+def budget(app, **limit):
+    spec = {"selector": {"matchLabels": {"app": app}}, **limit}
+    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec}
+
+
+def binding(pod_name, node_name):
+    return {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": pod_name}, "target": {"name": node_name}}
+
+
+def missing_owner(kind, name):
+    """A reference to a controller that does not exist."""
+    return {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "1", "controller": True}
+
+
+def required_affinity(key, operator, values):
+    term = {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+
+def name_of(item):
+    return item["metadata"]["name"]
+
+
+def names_of(items):
+    return {name_of(item) for item in items}
