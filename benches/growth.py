@@ -1,80 +1,109 @@
 """How cost grows with nodes and with manifests, and how long large clusters take to load and to drain."""
 
-import json
+import contextlib
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
-from control_plane import free_port
-from installation import BERTH, Replica
-from measure import POLICY, cpu_seconds, generate, load, write_load
+from benches.measure import (
+    BUSY_CONNECTIONS,
+    POLICY,
+    Command,
+    cpu_seconds,
+    generate,
+    send_load,
+    write_load_file_for_cluster,
+)
+from benches.offline import Snapshot, seconds_to_run
+from tests.e2e.testbed.control_plane import free_port
+from tests.e2e.testbed.replica import Replica, binary_under_test
+
+PODS_PER_NODE = 30
+DAEMON_SET = (
+    "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent-%d}, spec: {selector: {}, template: {spec: {"
+    "nodeSelector: {kubernetes.io/os: linux, pool: p%d}, containers: [{image: a, ports: [{hostPort: 9100}]}]}}}}\n"
+)
 
 
-def seconds(*args: object) -> float:
-    started = time.monotonic()
-    run = subprocess.run([BERTH, *map(str, args)], stdout=subprocess.DEVNULL, check=False)
-    if run.returncode not in (0, 1):
-        sys.exit(f"berth {args} exited {run.returncode}")
-    return time.monotonic() - started
+def best_of_three(command: Command) -> float:
+    return min(seconds_to_run(command) for _ in range(3))
 
 
-def admissions(work: Path) -> None:
-    script_input, servers = write_load(work), {}
-    try:
-        for nodes in (500, 5000):
-            generate("cluster", work / str(nodes), "--nodes", nodes, "--pods", 30 * nodes)
-            port = free_port()
-            flags = [f"--listen=127.0.0.1:{port}", f"--policy={POLICY}", f"--cluster={work}/{nodes}/cluster.json"]
-            servers[nodes] = Replica([BERTH, "serve", *flags], port, work / f"{nodes}.log")
-            servers[nodes].wait_ready()
-        costs: dict[int, list[float]] = {nodes: [] for nodes in servers}
-        for nodes, server in 5 * list(servers.items()):
-            before = cpu_seconds(server.process.pid)
-            answers = load(server.port, script_input, 16, 2)["good"]
-            costs[nodes].append((cpu_seconds(server.process.pid) - before) * 1e6 / answers)
-    finally:
-        for server in servers.values():
-            server.kill()
-    small, large = map(statistics.median, costs.values())
+def generate_cluster(work: Path, nodes: int) -> Path:
+    folder = work / str(nodes)
+    generate("cluster", folder, "--nodes", nodes, "--pods", PODS_PER_NODE * nodes)
+    return folder / "cluster.json"
+
+
+def start_server(cluster: Path, stack: contextlib.ExitStack) -> Replica:
+    port = free_port()
+    flags = [f"--listen=127.0.0.1:{port}", f"--policy={POLICY}", f"--cluster={cluster}"]
+    server = Replica([binary_under_test(), "serve", *flags], port, cluster.with_name("berth.log"))
+    stack.callback(server.kill)
+    server.wait_ready()
+    return server
+
+
+def cpu_us_per_admission(server: Replica, load_file: Path) -> float:
+    cpu_before = cpu_seconds(server.process.pid)
+    load = send_load(server.port, load_file, BUSY_CONNECTIONS, seconds=2)
+    cpu = cpu_seconds(server.process.pid) - cpu_before
+    return cpu * 1e6 / load.answers
+
+
+def measure_admissions(work: Path, small_cluster: Path, large_cluster: Path) -> None:
+    load_file = write_load_file_for_cluster(work)
+    small_costs = []
+    large_costs = []
+    with contextlib.ExitStack() as stack:
+        small_server = start_server(small_cluster, stack)
+        large_server = start_server(large_cluster, stack)
+        for _ in range(5):
+            small_costs.append(cpu_us_per_admission(small_server, load_file))
+            large_costs.append(cpu_us_per_admission(large_server, load_file))
+    small = statistics.median(small_costs)
+    large = statistics.median(large_costs)
     print(f"CPU per admission: {small:.0f} us at 500 nodes, {large:.0f} us at 5,000 ({large / small - 1:+.0%})")
 
 
-def drains(work: Path) -> None:
-    snapshot = work / "snapshot.json"
-    with open(snapshot, "w") as out:
-        subprocess.run([BERTH, "snapshot", "--cluster", work / "5000/cluster.json"], stdout=out, check=True)
-    node = json.loads(snapshot.read_text().split("\n", 50)[40].rstrip(","))["metadata"]["name"]
-    drain = ["drain", "--cluster", snapshot, "--ignore-daemonsets"]
-    loading = min(seconds(*drain, node, "--pod-selector=none") for _ in range(3))
-    one = min(seconds(*drain, "-l", "example.com/pool=general,example.com/rack=r1") for _ in range(3))
-    single = min(seconds(*drain, node) for _ in range(3))
-    print(f"snapshot of 5,000 nodes: {snapshot.stat().st_size / 1e6:.0f} MB, loaded in {loading:.2f} s")
-    print(
-        f"drain, loading included: one node {single:.2f} s, one rack {one:.2f} s, --each {seconds(*drain, '--each'):.1f} s"
-    )
-    print(f"audit, loading included: {seconds('audit', '--cluster', snapshot):.1f} s")
+def measure_snapshot(work: Path, large_cluster: Path) -> None:
+    snapshot = Snapshot(binary_under_test(), large_cluster, work / "snapshot.json")
+    node = snapshot.some_node()
+    loading = best_of_three(snapshot.load_only(node))
+    one_rack = best_of_three(snapshot.drain("-l", "example.com/pool=general,example.com/rack=r1"))
+    one_node = best_of_three(snapshot.drain(node))
+    each_node = seconds_to_run(snapshot.drain("--each"))
+    audit = seconds_to_run(snapshot.audit())
+    print(f"snapshot of 5,000 nodes: {snapshot.path.stat().st_size / 1e6:.0f} MB, loaded in {loading:.2f} s")
+    print(f"drain, loading included: one node {one_node:.2f} s, one rack {one_rack:.2f} s, --each {each_node:.1f} s")
+    print(f"audit, loading included: {audit:.1f} s")
 
 
-def manifests(work: Path) -> None:
-    """A fifth are DaemonSets that all want one host port, each on a pool of its own."""
-    daemon = (
-        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent-%d}, spec: {selector: {}, template: {spec: {"
-        "nodeSelector: {kubernetes.io/os: linux, pool: p%d}, containers: [{image: a, ports: [{hostPort: 9100}]}]}}}}\n"
-    )
-    times = []
-    for count in (5000, 50_000):
-        folder = work / f"manifests-{count}"
-        generate("manifests", folder, "--count", count * 4 // 5)
-        for number in range(count // 5):
-            (folder / "manifests" / f"agent-{number}.yaml").write_text(daemon % (number, number))
-        times.append(min(seconds("validate", folder / "manifests", "-o", "json") for _ in range(3)))
-    print(f"validate: 5,000 manifests {times[0]:.2f} s, 50,000 {times[1]:.2f} s ({times[1] / times[0]:.1f} times)")
+def seconds_to_validate(work: Path, count: int) -> float:
+    """A fifth of the manifests are DaemonSets that all want one host port, each on a pool of its own."""
+    out = work / f"manifests-{count}"
+    generate("manifests", out, "--count", count * 4 // 5)
+    folder = out / "manifests"
+    for number in range(count // 5):
+        (folder / f"agent-{number}.yaml").write_text(DAEMON_SET % (number, number))
+    return best_of_three([binary_under_test(), "validate", folder, "-o", "json"])
+
+
+def measure_manifests(work: Path) -> None:
+    few = seconds_to_validate(work, 5000)
+    many = seconds_to_validate(work, 50_000)
+    print(f"validate: 5,000 manifests {few:.2f} s, 50,000 {many:.2f} s ({many / few:.1f} times)")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        small_cluster = generate_cluster(work, 500)
+        large_cluster = generate_cluster(work, 5000)
+        measure_admissions(work, small_cluster, large_cluster)
+        measure_snapshot(work, large_cluster)
+        measure_manifests(work)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as temporary:
-        for benchmark in (admissions, drains, manifests):
-            benchmark(Path(temporary))
+    main()

@@ -3,25 +3,43 @@
 import argparse
 import base64
 import contextlib
+import copy
 import json
-import signal
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Iterator
 
-from control_plane import Client, ControlPlane, eventually, free_port
-from installation import WEBHOOKS, Installation, Replica
-from measure import HERE, POLICY, generate, load, memory_mib, write_load
+from benches.measure import (
+    HERE,
+    POLICY,
+    Command,
+    current_memory_mib,
+    generate,
+    make_certificate,
+    peak_memory_mib,
+    send_load,
+    write_load_file_for_cluster,
+)
+from tests.e2e.testbed.control_plane import Client, ControlPlane, Json, free_port
+from tests.e2e.testbed.installation import WEBHOOKS, Installation
+from tests.e2e.testbed.replica import Replica
+from tests.e2e.testbed.waiting import eventually
 
-NODES, PODS, CREATIONS, MAX_CHURN = 1000, 20_000, 600, 200_000
-CONTENDERS = ("none", "berth", "opa", "cel")
+NODES = 1000
+PODS = 20_000
+CREATIONS = 600
+MAX_CHANGES = 200_000
+# Each contender, and the status with which it answers a pod on port 22.
+STATUS_ON_PORT_22 = {"none": 201, "berth": 403, "opa": 403, "cel": 422}
+CONTENDERS = list(STATUS_ON_PORT_22)
+POD_CREATIONS = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]
 # What CEL can say of the benchmark's rules. It cannot solve affinity or see the cluster.
-CEL = [
+CEL_RULES = [
     "object.spec.containers.all(c, !has(c.ports) || c.ports.all(p, !has(p.hostPort) || "
     "(p.hostPort >= 1024 && p.hostPort < 30000) || p.hostPort > 32767))",
     "!has(object.spec.tolerations) || object.spec.tolerations.all(t, !has(t.key) || "
@@ -31,161 +49,240 @@ CEL = [
 ]
 
 
-def only(namespace: str) -> dict[str, Any]:
-    return {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
+def pods_path(namespace: str) -> str:
+    return f"/api/v1/namespaces/{namespace}/pods"
 
 
-def as_new(pod: dict[str, Any], name: str, namespace: str) -> dict[str, Any]:
-    meta = {"name": name, "namespace": namespace, "labels": pod["metadata"]["labels"]}
-    return {"metadata": meta | {"annotations": pod["metadata"]["annotations"]}, "spec": pod["spec"]}
+def only_namespace(name: str) -> Json:
+    return {"matchLabels": {"kubernetes.io/metadata.name": name}}
 
 
-def register_rivals(plane: ControlPlane, api: Client, stack: contextlib.ExitStack) -> None:
+def new_pod_like(model: Json, name: str, namespace: str) -> Json:
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "labels": model["metadata"]["labels"],
+        "annotations": model["metadata"]["annotations"],
+    }
+    return {"metadata": metadata, "spec": model["spec"]}
+
+
+def register_berth(api: Client, installation: Installation) -> None:
+    installation.start(policy=POLICY.read_text())
+    for kind in ("validating", "mutating"):
+        path = f"{WEBHOOKS}/{kind}webhookconfigurations/berth"
+        configuration = api.must("GET", path)
+        configuration["webhooks"][0]["namespaceSelector"] = only_namespace("berth")
+        api.must("PUT", path, configuration)
+
+
+def register_opa(api: Client, work: Path, stack: contextlib.ExitStack) -> None:
     """OPA is reached as Berth is, through a Service, so both are called over HTTP/1.1."""
-    port, cert, key = free_port(), plane.folder / "opa.crt", plane.folder / "opa.key"
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1 -subj /CN=opa".split()
-    names = ["-addext", "subjectAltName=DNS:opa.default.svc"]
-    subprocess.run([*make, *names, "-keyout", key, "-out", cert], check=True, capture_output=True)
-    serve = f"opa run --server --addr 127.0.0.1:{port} --skip-version-check --log-level error".split()
-    opa = subprocess.Popen([*serve, "--tls-cert-file", cert, "--tls-private-key-file", key, "policy"], cwd=HERE)
+    port = free_port()
+    certificate = work / "opa.crt"
+    key = work / "opa.key"
+    make_certificate(certificate, key, "opa", "DNS:opa.default.svc")
+    command: Command = ["opa", "run", "--server", "--addr", f"127.0.0.1:{port}"]
+    command += ["--skip-version-check", "--log-level", "error"]
+    command += ["--tls-cert-file", certificate, "--tls-private-key-file", key, "policy"]
+    opa = subprocess.Popen(command, cwd=HERE)
     stack.callback(opa.wait)
     stack.callback(opa.kill)
+
     service = {"metadata": {"name": "opa"}, "spec": {"type": "ExternalName", "externalName": "localhost"}}
     api.must("POST", "/api/v1/namespaces/default/services", service)
-    rules = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]
-    target = {"name": "opa", "namespace": "default", "port": port}
-    client = {"service": target, "caBundle": base64.b64encode(cert.read_bytes()).decode()}
-    hook = {"name": "opa.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": rules}
-    hook |= {"clientConfig": client, "namespaceSelector": only("opa")}
-    api.must("POST", f"{WEBHOOKS}/validatingwebhookconfigurations", {"metadata": {"name": "opa"}, "webhooks": [hook]})
-    constraints = {"resourceRules": rules, "namespaceSelector": only("cel")}
-    spec = {"matchConstraints": constraints, "validations": [{"expression": text} for text in CEL]}
+    webhook = {
+        "name": "opa.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "rules": POD_CREATIONS,
+        "clientConfig": {
+            "service": {"name": "opa", "namespace": "default", "port": port},
+            "caBundle": base64.b64encode(certificate.read_bytes()).decode(),
+        },
+        "namespaceSelector": only_namespace("opa"),
+    }
+    configuration = {"metadata": {"name": "opa"}, "webhooks": [webhook]}
+    api.must("POST", f"{WEBHOOKS}/validatingwebhookconfigurations", configuration)
+
+
+def register_cel(api: Client) -> None:
+    spec = {
+        "matchConstraints": {"resourceRules": POD_CREATIONS, "namespaceSelector": only_namespace("cel")},
+        "validations": [{"expression": rule} for rule in CEL_RULES],
+    }
     api.must("POST", f"{WEBHOOKS}/validatingadmissionpolicies", {"metadata": {"name": "cel"}, "spec": spec})
     binding = {"metadata": {"name": "cel"}, "spec": {"policyName": "cel", "validationActions": ["Deny"]}}
     api.must("POST", f"{WEBHOOKS}/validatingadmissionpolicybindings", binding)
 
 
-def creation_times(plane: ControlPlane, installation: Installation, pod: dict[str, Any]) -> None:
-    """Each contender guards a namespace of its own, and they take turns pod by pod."""
+def wait_for_contenders(api: Client) -> None:
+    container = {"name": "c", "image": "i", "ports": [{"containerPort": 22, "hostPort": 22}]}
+    ssh = {"metadata": {"name": "ssh"}, "spec": {"containers": [container]}}
+
+    def statuses() -> dict[str, int]:
+        return {name: api.status("POST", f"{pods_path(name)}?dryRun=All", ssh) for name in CONTENDERS}
+
+    eventually(lambda: statuses() == STATUS_ON_PORT_22, "every contender to deny port 22")
+
+
+def time_creations_ms(api: Client, model: Json) -> dict[str, list[float]]:
+    """The contenders take turns pod by pod, and another one goes first each time."""
+    times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
+    for number in range(CREATIONS):
+        first = number % len(CONTENDERS)
+        for name in CONTENDERS[first:] + CONTENDERS[:first]:
+            pod = new_pod_like(model, f"p{number}", name)
+            started = time.perf_counter()
+            api.must("POST", pods_path(name), pod)
+            times[name].append((time.perf_counter() - started) * 1e3)
+    return times
+
+
+def measure_creations(plane: ControlPlane, installation: Installation, bound_pod: Json) -> None:
+    """Each contender guards a namespace of its own. No webhook is left afterwards."""
+    model = copy.deepcopy(bound_pod)
+    del model["spec"]["nodeName"]
     api = Client(plane)
     for name in CONTENDERS:
         api.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
-    installation.start(policy=POLICY.read_text())
-    for kind in ("validating", "mutating"):
-        path = f"{WEBHOOKS}/{kind}webhookconfigurations/berth"
-        configuration = api.must("GET", path)
-        configuration["webhooks"][0]["namespaceSelector"] = only("berth")
-        api.must("PUT", path, configuration)
     with contextlib.ExitStack() as stack:
-        register_rivals(plane, api, stack)
-        ssh = {"metadata": {"name": "ssh"}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
-        ssh["spec"]["containers"][0]["ports"] = [{"containerPort": 22, "hostPort": 22}]
+        register_berth(api, installation)
+        register_opa(api, plane.folder, stack)
+        register_cel(api)
+        wait_for_contenders(api)
+        times = time_creations_ms(api, model)
 
-        def statuses() -> list[int]:
-            return [api.call("POST", f"/api/v1/namespaces/{name}/pods?dryRun=All", ssh)[0] for name in CONTENDERS]
-
-        eventually(lambda: statuses() == [201, 403, 403, 422], "every contender to deny port 22")
-        times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-        for number in range(CREATIONS):
-            for name in CONTENDERS[number % 4 :] + CONTENDERS[: number % 4]:
-                body, started = as_new(pod, f"p{number}", name), time.perf_counter()
-                api.must("POST", f"/api/v1/namespaces/{name}/pods", body)
-                times[name].append((time.perf_counter() - started) * 1e3)
-    for name, samples in times.items():
-        added = statistics.median(samples) - statistics.median(times["none"])
-        print(f"pod creation, {name}: median {statistics.median(samples):.2f} ms ({added:+.2f})", flush=True)
-        api.must("DELETE", f"/api/v1/namespaces/{name}/pods")
+    unguarded = statistics.median(times["none"])
+    for name in CONTENDERS:
+        median = statistics.median(times[name])
+        print(f"pod creation, {name}: median {median:.2f} ms ({median - unguarded:+.2f})", flush=True)
+        api.must("DELETE", pods_path(name))
     installation.stop()
     for kind in ("validating", "mutating"):
         api.must("DELETE", f"{WEBHOOKS}/{kind}webhookconfigurations")
 
 
-def populate(plane: ControlPlane, items: list[dict[str, Any]]) -> None:
-    local = threading.local()
+def populate(plane: ControlPlane, items: list[Json]) -> None:
+    per_thread = threading.local()
 
-    def create(item: dict[str, Any]) -> None:
-        local.api = getattr(local, "api", None) or Client(plane)
-        meta = item["metadata"]
-        scope = f"/namespaces/{meta['namespace']}" if "namespace" in meta else ""
-        if meta["name"] not in ("default", "kube-system"):
-            local.api.must("POST", f"/api/v1{scope}/{item['kind'].lower()}s", item)
+    def connect() -> None:
+        per_thread.api = Client(plane)
 
-    with ThreadPoolExecutor(4) as pool:
+    def create(item: Json) -> None:
+        metadata = item["metadata"]
+        # The API server has made these namespaces itself.
+        if metadata["name"] in ("default", "kube-system"):
+            return
+        scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+        per_thread.api.must("POST", f"/api/v1{scope}/{item['kind'].lower()}s", item)
+
+    with ThreadPoolExecutor(4, initializer=connect) as pool:
         for kind in ("Namespace", "Node", "Pod"):
-            list(pool.map(create, (item for item in items if item["kind"] == kind)))
+            of_kind = [item for item in items if item["kind"] == kind]
+            # Reading the results waits for this kind, and raises what went wrong.
+            list(pool.map(create, of_kind))
+
+
+class Churn:
+    """Creates and deletes bound pods, each with labels, a size and a port that the cache has not seen before."""
+
+    def __init__(self, plane: ControlPlane, model: Json) -> None:
+        self.api = Client(plane)
+        self.model = model
+        self.changes = 0
+        self.stopping = threading.Event()
+
+    def next_pod(self) -> Json:
+        pod = copy.deepcopy(new_pod_like(self.model, f"churn-{time.time_ns()}", "default"))
+        pod["metadata"]["labels"] = {"app": f"churn-{self.changes}"}
+        container = pod["spec"]["containers"][0]
+        container["resources"] = {"requests": {"memory": str(1000 + self.changes)}}
+        container["ports"] = [{"containerPort": 1, "hostPort": 40_000 + self.changes % 20_000}]
+        return pod
+
+    def run(self) -> None:
+        path = pods_path("default")
+        while not self.stopping.wait(0.01) and self.changes < MAX_CHANGES:
+            created = self.api.must("POST", path, self.next_pod())
+            self.api.must("DELETE", f"{path}/{created['metadata']['name']}", {"gracePeriodSeconds": 0})
+            self.changes += 2
 
 
 @contextlib.contextmanager
-def churn(plane: ControlPlane, pod: dict[str, Any]) -> Iterator[list[int]]:
-    """Creates and deletes bound pods, each with labels, a size and a port that the cache has not seen before."""
-    done, changes = threading.Event(), [0]
-
-    def run() -> None:
-        api, path = Client(plane), "/api/v1/namespaces/default/pods"
-        while not done.wait(0.01) and changes[0] < MAX_CHURN:
-            number, body = changes[0], json.loads(json.dumps(as_new(pod, f"churn-{time.time_ns()}", "default")))
-            body["metadata"]["labels"] = {"app": f"churn-{number}"}
-            body["spec"]["containers"][0]["resources"] = {"requests": {"memory": str(1000 + number)}}
-            body["spec"]["containers"][0]["ports"] = [{"containerPort": 1, "hostPort": 40_000 + number % 20_000}]
-            name = api.must("POST", path, body)["metadata"]["name"]
-            api.must("DELETE", f"{path}/{name}", {"gracePeriodSeconds": 0})
-            changes[0] += 2
-
+def churning(plane: ControlPlane, model: Json) -> Iterator[Churn]:
+    churn = Churn(plane, model)
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(run)
+        running = pool.submit(churn.run)
         try:
-            yield changes
+            yield churn
         finally:
-            done.set()
+            churn.stopping.set()
         running.result()
 
 
-def relist(plane: ControlPlane, berth: Replica, victim: dict[str, Any]) -> None:
+def measure_start(installation: Installation) -> Replica:
+    started = time.monotonic()
+    berth = installation.spawn()
+    berth.wait_ready()
+    pods = berth.metric('berth_cache_objects{kind="Pod"}')
+    seconds = time.monotonic() - started
+    print(f"ready with {pods:.0f} pods after {seconds:.1f} s, in {peak_memory_mib(berth.process.pid):.0f} MiB")
+    return berth
+
+
+def measure_latency(plane: ControlPlane, berth: Replica, load_file: Path, model: Json) -> None:
+    at_rest = send_load(berth.port, load_file, connections=1, seconds=5)
+    print(f"p99 at rest: {at_rest.p99_us:.0f} us")
+    seconds = 10
+    with churning(plane, model) as churn:
+        under_churn = send_load(berth.port, load_file, connections=1, seconds=seconds)
+    print(f"p99 at {churn.changes / seconds:.0f} pod changes a second: {under_churn.p99_us:.0f} us", flush=True)
+
+
+def measure_relist(plane: ControlPlane, berth: Replica, pod_to_delete: Json) -> None:
     """A watch that missed a change from before the API server's restart has expired."""
-    berth.process.send_signal(signal.SIGSTOP)
-    plane.restart_api_server()
-    path = f"/api/v1/namespaces/{victim['metadata']['namespace']}/pods/{victim['metadata']['name']}"
-    Client(plane).must("DELETE", path, {"gracePeriodSeconds": 0})
-    plane.restart_api_server()
-    berth.process.send_signal(signal.SIGCONT)
-    eventually(lambda: berth.metric('berth_cache_lists_total{kind="Pod"}') == 2, "the relist", 180)
-    print(f"peak memory through a relist: {memory_mib(berth.process.pid, 'VmHWM'):.0f} MiB", flush=True)
+    metadata = pod_to_delete["metadata"]
+    path = f"{pods_path(metadata['namespace'])}/{metadata['name']}"
+    with berth.frozen():
+        plane.restart_api_server()
+        Client(plane).must("DELETE", path, {"gracePeriodSeconds": 0})
+        plane.restart_api_server()
+    eventually(lambda: berth.metric('berth_cache_lists_total{kind="Pod"}') == 2, "the relist", seconds=180)
+    print(f"peak memory through a relist: {peak_memory_mib(berth.process.pid):.0f} MiB", flush=True)
+
+
+def soak(plane: ControlPlane, berth: Replica, load_file: Path, model: Json, minutes: int) -> None:
+    with churning(plane, model) as churn:
+        for minute in range(1, minutes + 1):
+            reviews = send_load(berth.port, load_file, connections=4, seconds=60).answers
+            memory = current_memory_mib(berth.process.pid)
+            print(f"minute {minute}: {reviews} reviews, {churn.changes} changes so far, {memory:.1f} MiB", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="benches/run live", description=__doc__)
     parser.add_argument("--soak-seconds", type=int, default=0, help="then keep up load and churn, and print memory")
-    soak_seconds = parser.parse_args().soak_seconds
+    args = parser.parse_args()
     with contextlib.ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         plane = stack.enter_context(ControlPlane(work, components=False))
         installation = Installation(plane)
         stack.callback(installation.stop)
+
         generate("cluster", work, "--nodes", NODES, "--pods", PODS)
-        items, script_input = json.loads((work / "cluster.json").read_text())["items"], write_load(work)
-        unbound = {key: value for key, value in items[-1]["spec"].items() if key != "nodeName"}
-        creation_times(plane, installation, items[-1] | {"spec": unbound})
+        items = json.loads((work / "cluster.json").read_text())["items"]
+        load_file = write_load_file_for_cluster(work)
+        # The list ends with ordinary pods.
+        model_pod = items[-1]
+        pod_to_delete = items[-2]
 
+        measure_creations(plane, installation, model_pod)
         populate(plane, items)
-        started = time.monotonic()
-        berth = installation.spawn().wait_ready()
-        pid, pods = berth.process.pid, berth.metric('berth_cache_objects{kind="Pod"}')
-        print(
-            f"ready with {pods:.0f} pods after {time.monotonic() - started:.1f} s, in {memory_mib(pid, 'VmHWM'):.0f} MiB"
-        )
-        print(f"p99 at rest: {load(berth.port, script_input, 1, 5)['p99']:.0f} us")
-        with churn(plane, items[-1]) as changes:
-            p99 = load(berth.port, script_input, 1, 10)["p99"]
-        print(f"p99 at {changes[0] / 10:.0f} pod changes a second: {p99:.0f} us", flush=True)
-        relist(plane, berth, items[-2])
-
-        with churn(plane, items[-1]) as changes:
-            for minute in range(1, soak_seconds // 60 + 1):
-                answers = load(berth.port, script_input, 4, 60)["good"]
-                print(
-                    f"minute {minute}: {answers} reviews, {changes[0]} changes so far, {memory_mib(pid, 'VmRSS'):.1f} MiB",
-                    flush=True,
-                )
+        berth = measure_start(installation)
+        measure_latency(plane, berth, load_file, model_pod)
+        measure_relist(plane, berth, pod_to_delete)
+        soak(plane, berth, load_file, model_pod, minutes=args.soak_seconds // 60)
 
 
 if __name__ == "__main__":
