@@ -11,7 +11,11 @@ install_packages() {
   fi
   local verb=create
   [ ! -d "$tools/conda-meta" ] || verb=install
-  micromamba "$verb" --quiet --yes --prefix "$tools" --override-channels --channel conda-forge "$@"
+  # With --quiet, micromamba does not say that it failed.
+  if ! micromamba "$verb" --quiet --yes --prefix "$tools" --override-channels --channel conda-forge "$@"; then
+    echo "micromamba could not install these into $tools: $*" >&2
+    return 1
+  fi
   hash -r
 }
 
@@ -27,6 +31,13 @@ need_control_plane() {
   need kube-apiserver:kubernetes-server=1.34.3 etcd:etcd openssl:openssl python3:python
   # Many machines have some kubectl, but its way of reading files and of draining is what Berth is held against.
   [[ $(kubectl version --client 2>/dev/null) == *"Client Version: v1.34."* ]] || install_packages kubernetes-client=1.34.3
+}
+
+# mypy is compiled for one version of Python, often not the newest, so it gets a prefix and a Python of its own.
+need_mypy() {
+  local tools=$tools-mypy
+  export PATH=$PATH:$tools/bin
+  need mypy:mypy
 }
 
 # conda-forge's Prometheus has no promtool. Debian's is unpacked rather than installed, so that no service starts.
