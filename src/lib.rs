@@ -1,23 +1,30 @@
 //! Berth decides where a Kubernetes pod may land. Its interface is the `berth` command and its webhook; the library
 //! only lets that command be embedded. `docs/architecture.md` maps the modules.
 
+mod admission;
 mod analysis;
+mod check;
 mod cli;
 mod cluster;
+mod constraints;
 mod engine;
+mod facts;
+mod index;
 mod input;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod internals;
 mod manifest;
 mod model;
-mod mutations;
-mod placement;
 mod policy;
 mod report;
 mod rules;
+mod run;
+mod scheduler;
 mod server;
 mod syntax;
+#[cfg(test)]
+mod testing;
 mod text;
 
 pub use cli::run;

@@ -1,64 +1,66 @@
 //! Judges everything that is in a cluster already, once for each workload.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::RunContext;
-use crate::engine::{Finding, Request, Verdict, judge};
+use crate::admission::{Provenance, Resident};
+use crate::check::Skipped;
+use crate::engine::{Finding, RunContext, Verdict, judge};
+use crate::index::{Cluster, PodRef};
 use crate::model::{Kind, Object, Owner, Reference};
-use crate::placement::{Cluster, Facts, PodRef};
-use crate::rules::{Channel, Resident, Skipped};
 use crate::text::Str;
 
+/// The findings of a whole cluster.
 #[derive(Default)]
 pub struct Audit {
-    /// Every object that was judged, in a stable order.
+    /// Every object that was judged, under its namespace, in a stable order.
     pub objects: BTreeMap<(Str, Reference), Vec<Finding>>,
     pub skipped: Skipped,
 }
 
-/// `namespace` narrows what is judged; all facts still count.
+/// Judges a cluster. `namespace` narrows what is judged; all facts still count.
 pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>) -> Audit {
     let is_wanted = |scope: &str| namespace.is_none_or(|wanted| wanted == scope);
-    let mut pods: BTreeMap<Reference, Vec<PodRef<'_>>> = BTreeMap::new();
+    let mut pods_by_owner: BTreeMap<Reference, Vec<PodRef<'_>>> = BTreeMap::new();
     for pod in cluster.pods.iter().filter(|pod| is_wanted(pod.namespace()) && !pod.is_finished()) {
-        pods.entry(answerable(pod, cluster)).or_default().push(pod);
+        pods_by_owner.entry(answerable(pod, cluster)).or_default().push(pod);
     }
-    pods.values_mut().for_each(|pods| pods.sort_by_key(|pod| pod.name()));
+    for pods in pods_by_owner.values_mut() {
+        pods.sort_by_key(|pod| pod.name());
+    }
 
     let mut audit = Audit::default();
-    let verdict = |object: &Object, pods: &[PodRef<'_>]| {
-        let resident = |pod: &PodRef<'_>| Some((pod.name().to_owned(), pod.node()?));
-        let owned: Vec<_> = pods.iter().filter_map(resident).collect();
-        let residents: Vec<_> = owned.iter().map(|(name, node)| Resident { name, node: *node }).collect();
-        judge(
-            &Request { residents: &residents, ..context.request(object, Channel::Audit) },
-            context.policy,
-            Facts::of(cluster),
-        )
-    };
-    let is_judged = |object: &&Object| match object.kind() {
-        Kind::Namespace | Kind::PodDisruptionBudget => true,
-        kind => kind.is_workload() && object.pods().next().is_some() && known_owner(object, cluster).is_none(),
-    };
-    for object in cluster.objects().filter(|object| is_wanted(object.scope())).filter(is_judged) {
-        let own_pods = pods.remove(&object.reference()).unwrap_or_default();
-        audit.add(object.scope(), object.reference(), verdict(object, &own_pods));
+    for object in cluster.objects().filter(|object| is_wanted(object.scope()) && is_judged(object, cluster)) {
+        let pods = pods_by_owner.remove(&object.reference()).unwrap_or_default();
+        audit.add(object.scope(), object.reference(), judge_stored(object, &pods, cluster, context));
     }
     // What is left has no template among the facts, so its pods speak for it: one of each shape.
-    for (owner, mut pods) in pods {
+    for (owner, mut pods) in pods_by_owner {
         let names = name_patterns(&owner, &pods);
         while let Some(first) = pods.first().copied() {
-            let alike: Vec<_> = pods.extract_if(.., |pod| std::ptr::eq(pod.spec(), first.spec())).collect();
-            let mut verdict = verdict(&first.to_object(&cluster.nodes), &alike);
-            verdict
-                .findings
-                .iter_mut()
-                .filter_map(|finding| finding.exception.as_mut())
-                .for_each(|allow| allow.names.clone_from(&names));
+            let alike: Vec<PodRef<'_>> = pods.extract_if(.., |pod| pod.has_spec_of(first)).collect();
+            let mut verdict = judge_stored(&first.to_object(&cluster.nodes), &alike, cluster, context);
+            for suggested in verdict.findings.iter_mut().filter_map(|finding| finding.suggested_override.as_mut()) {
+                suggested.names.clone_from(&names);
+            }
             audit.add(first.namespace(), owner.clone(), verdict);
         }
     }
     audit
+}
+
+/// Of a chain of workloads, only the topmost is.
+fn is_judged(object: &Object, cluster: &Cluster) -> bool {
+    let known_owner = || cluster.owner(&object.meta.namespace, object.meta.controller()?);
+    match object.kind() {
+        Kind::Namespace | Kind::PodDisruptionBudget => true,
+        kind => kind.is_workload() && object.pods().next().is_some() && known_owner().is_none(),
+    }
+}
+
+fn judge_stored(object: &Object, pods: &[PodRef<'_>], cluster: &Cluster, context: RunContext<'_>) -> Verdict {
+    let residents: Vec<Resident<'_>> =
+        pods.iter().filter_map(|pod| Some(Resident { name: pod.name(), node: pod.node()? })).collect();
+    judge(&context.request(object, Provenance::Stored { residents: &residents }), context.facts(cluster))
 }
 
 impl Audit {
@@ -67,8 +69,9 @@ impl Audit {
         let findings = self.objects.entry((scope.into(), object)).or_default();
         let known = findings.len();
         for finding in verdict.findings {
+            let culprits = &finding.violation.offence.culprits;
             let is_same =
-                |other: &Finding| other.rule.id == finding.rule.id && other.violation.value == finding.violation.value;
+                |other: &Finding| other.rule.id == finding.rule.id && other.violation.offence.culprits == *culprits;
             if !findings.iter().take(known).any(is_same) {
                 findings.push(finding);
             }
@@ -76,53 +79,44 @@ impl Audit {
     }
 }
 
-fn known_owner<'a>(object: &Object, cluster: &'a Cluster) -> Option<&'a Object> {
-    cluster.owner(&object.meta.namespace, object.meta.controller()?)
-}
-
 /// The topmost controller of a pod that can be named, or the pod itself.
 fn answerable(pod: PodRef<'_>, cluster: &Cluster) -> Reference {
     let namespace = pod.namespace();
-    let named = |Owner { api_version, kind, name, .. }: Owner| Reference {
-        api_version,
-        kind,
+    let reference = |api_version: &str, kind: &str, name: &str| Reference {
+        api_version: api_version.into(),
+        kind: kind.into(),
         namespace: namespace.into(),
-        name,
+        name: name.into(),
     };
     // The owner of a mirror pod is its Node.
-    let Some(mut owner) = pod.owner().filter(|owner| owner.known_kind() != Kind::Node) else {
-        return named(Owner {
-            api_version: "v1".into(),
-            kind: "Pod".into(),
-            name: pod.name().into(),
-            controller: true,
-        });
+    let Some(owner) = pod.owner().filter(|owner| owner.known_kind() != Kind::Node) else {
+        return reference("v1", Kind::Pod.name(), pod.name());
     };
     if let Some(top) = cluster.owners(namespace, Some(&owner)).last() {
-        return top
-            .meta
-            .controller()
-            .filter(|_| top.is_managed())
-            .map_or_else(|| top.reference(), |above| named(above.clone()));
+        return match top.meta.controller() {
+            Some(above) if top.is_managed() => reference(&above.api_version, &above.kind, &above.name),
+            _ => top.reference(),
+        };
     }
-    // Without the ReplicaSet among the facts, its name still tells whose it is.
-    let parent = owner
-        .name
-        .rsplit_once('-')
-        .filter(|_| owner.known_kind() == Kind::ReplicaSet)
-        .map(|(parent, hash)| (Str::from(parent), hash));
-    let is_revision = |(parent, hash): &(Str, &str)| {
-        pod.labels().get("pod-template-hash").is_some_and(|label| label == hash)
-            || cluster.get("Deployment", namespace, parent).is_some()
-    };
-    if let Some((parent, _)) = parent.filter(is_revision) {
-        (owner.kind, owner.name) = ("Deployment".into(), parent);
+    match deployment_behind(&owner, pod, cluster) {
+        Some(name) => reference(&owner.api_version, Kind::Deployment.name(), name),
+        None => reference(&owner.api_version, &owner.kind, &owner.name),
     }
-    named(owner)
+}
+
+/// Without the ReplicaSet among the facts, its name still tells whose it is.
+fn deployment_behind<'o>(owner: &'o Owner, pod: PodRef<'_>, cluster: &Cluster) -> Option<&'o str> {
+    if owner.known_kind() != Kind::ReplicaSet {
+        return None;
+    }
+    let (name, hash) = owner.name.rsplit_once('-')?;
+    let is_revision = pod.labels().get("pod-template-hash").is_some_and(|label| label == hash)
+        || cluster.get(Kind::Deployment.name(), pod.namespace(), name).is_some();
+    is_revision.then_some(name)
 }
 
 /// Names for an override that covers these pods and, where their names share the owner's, their successors.
-fn name_patterns(owner: &Reference, pods: &[PodRef<'_>]) -> std::collections::BTreeSet<Str> {
+fn name_patterns(owner: &Reference, pods: &[PodRef<'_>]) -> BTreeSet<Str> {
     let prefix = format!("{}-", owner.name);
     pods.iter()
         .map(|pod| if pod.name().starts_with(&prefix) { format!("{prefix}*").into() } else { pod.name().into() })
@@ -131,11 +125,14 @@ fn name_patterns(owner: &Reference, pods: &[PodRef<'_>]) -> std::collections::BT
 
 /// One override for each object that is denied.
 pub fn suggested_overrides(audit: &Audit) -> Vec<serde_json::Value> {
-    let for_object = |((_, object), findings): (&(Str, Reference), &Vec<Finding>)| {
-        let mut exceptions = findings.iter().filter_map(|finding| finding.exception.as_ref());
-        let mut merged = exceptions.next()?.clone();
-        exceptions.for_each(|other| merged.merge(other));
-        Some(merged.to_json(&format!("{object} was like this before Berth.")))
-    };
-    audit.objects.iter().filter_map(for_object).collect()
+    let mut overrides = Vec::new();
+    for ((_, object), findings) in &audit.objects {
+        let mut suggestions = findings.iter().filter_map(|finding| finding.suggested_override.as_ref());
+        let Some(mut merged) = suggestions.next().cloned() else { continue };
+        for other in suggestions {
+            merged.merge(other);
+        }
+        overrides.push(merged.to_json(&format!("{object} was like this before Berth.")));
+    }
+    overrides
 }

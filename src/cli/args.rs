@@ -1,6 +1,7 @@
 //! The flags that several commands share, and what they load.
+//!
+//! A doc comment on one of the `clap::Args` structs would become a command's help text, so those have plain ones.
 
-use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
@@ -12,22 +13,25 @@ use jiff::tz::Offset;
 
 use super::Exit;
 use super::output::{Output, ProgressLine};
-use crate::analysis::RunContext;
 use crate::cluster::{Api, Connection, read_snapshots};
+use crate::engine::RunContext;
+use crate::index::Cluster;
 use crate::input::{Excludes, load_policy};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::{User, WorkloadKind};
-use crate::placement::Cluster;
 use crate::policy::{Action, Policy};
 use crate::report::{Format, Report};
+use crate::run::Run;
 use crate::text::Str;
 
+/// The formats of output that holds no list of findings.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Plain {
     Text,
     Json,
 }
 
+// Where the policy and the facts come from, and who asks.
 #[derive(clap::Args)]
 pub struct Shared {
     /// A policy file or folder, laid over the built-in default (repeatable)
@@ -59,6 +63,7 @@ pub struct Shared {
     now: Option<Timestamp>,
 }
 
+/// Reads the value of `--now`.
 pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let midnight = || Offset::UTC.to_timestamp(text.parse::<Date>().ok()?.into()).ok();
     text.parse().ok().or_else(midnight).ok_or("write it as YYYY-MM-DD")
@@ -84,6 +89,7 @@ impl Shared {
         self.is_live() || !self.cluster.is_empty()
     }
 
+    /// Fails unless a cluster was named.
     pub fn require_cluster(&self) -> anyhow::Result<&Self> {
         if !self.has_cluster() {
             bail!("this needs a cluster: pass --live, or --cluster with a snapshot");
@@ -91,12 +97,14 @@ impl Shared {
         Ok(self)
     }
 
+    /// Reads the policy and the cluster.
     pub fn load(&self) -> anyhow::Result<Session> {
         let policy = load_policy(&self.policy).context("invalid policy")?;
         let custom = policy.workload_kinds().to_vec();
         self.load_with(policy, &custom)
     }
 
+    /// Like `load`, for a policy that has been read. Objects of the `custom` kinds are facts too.
     pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
         let mut line = ProgressLine::new();
         let mut progress = |source: &str, count: usize| line.show(format_args!("loading {source}: {count}"));
@@ -123,8 +131,14 @@ impl Session {
     pub fn context(&self) -> RunContext<'_> {
         RunContext::new(&self.policy, &self.user, self.now)
     }
+
+    /// Judges these files against the session's cluster.
+    pub fn run<'a>(&'a self, files: &'a [ManifestFile], as_update: bool) -> Run<'a> {
+        Run::new(self.context(), &self.cluster, files, as_update)
+    }
 }
 
+// How manifests are read and judged.
 #[derive(clap::Args)]
 pub struct Manifests {
     /// Leave out the files and folders that match (repeatable)
@@ -136,6 +150,7 @@ pub struct Manifests {
 }
 
 impl Manifests {
+    /// Reads files and folders for a session.
     pub fn read(&self, paths: &[PathBuf], session: &Session) -> anyhow::Result<Vec<ManifestFile>> {
         self.read_with(paths, &ReadOptions { namespace: &session.namespace, custom: session.policy.workload_kinds() })
     }
@@ -160,6 +175,7 @@ impl FailOn {
     }
 }
 
+// How findings are reported.
 #[derive(clap::Args)]
 pub struct Findings {
     /// The format of the report
@@ -171,9 +187,10 @@ pub struct Findings {
 }
 
 impl Findings {
+    /// Also gives the exit code that the report calls for.
     pub fn print(&self, report: &Report, out: &mut Output) -> anyhow::Result<Exit> {
-        let (fail_on, colour) = (self.fail_on.action(), out.colour);
-        report.write(self.output, fail_on, colour, out as &mut dyn Write)?;
+        let fail_on = self.fail_on.action();
+        report.write(self.output, fail_on, out.colour, out)?;
         Ok(Exit::of(report.rows.iter().any(|row| row.action >= fail_on), !report.errors.is_empty()))
     }
 }

@@ -7,11 +7,10 @@ use serde_json::json;
 
 use super::Exit;
 use super::args::{Findings, Session, Shared};
-use super::judging::audit_report;
 use super::output::{Output, complain};
-use crate::analysis::audit::{Audit, audit, suggested_overrides};
+use crate::analysis::audit::{audit, suggested_overrides};
 use crate::model::Kind;
-use crate::report::{Format, write_json};
+use crate::report::{Format, Report, write_json};
 use crate::syntax::to_yaml;
 use crate::text::unknown_name;
 
@@ -32,11 +31,13 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if args.suggest_overrides {
         return suggest(&session, namespace, args.findings.output, out);
     }
-    let found: Audit = audit(&session.cluster, namespace, session.context());
-    if let Some(name) = namespace.filter(|_| found.objects.is_empty()) {
+    let found = audit(&session.cluster, namespace, session.context());
+    if let Some(name) = namespace
+        && found.objects.is_empty()
+    {
         bail!(unknown_name("namespace", name, session.cluster.names(Kind::Namespace).map(|(_, name)| name)));
     }
-    args.findings.print(&audit_report(found), out)
+    args.findings.print(&Report::from(found), out)
 }
 
 fn suggest(session: &Session, namespace: Option<&str>, format: Format, out: &mut Output) -> anyhow::Result<Exit> {
@@ -44,13 +45,20 @@ fn suggest(session: &Session, namespace: Option<&str>, format: Format, out: &mut
     if overrides.is_empty() {
         complain("note", "nothing is denied, so no override is needed");
     }
-    let policy = json!({"apiVersion": "berth/v1", "kind": "Policy", "metadata": {"name": "adoption"}, "spec": {"overrides": overrides}});
+    let policy = json!({
+        "apiVersion": "berth/v1",
+        "kind": "Policy",
+        "metadata": {"name": "adoption"},
+        "spec": {"overrides": overrides},
+    });
     match format {
-        Format::Text => write!(
-            out,
-            "# Lay this over your other policy files. Give each override a real reason, or fix its cause.\n{}",
-            to_yaml(&policy)?
-        )?,
+        Format::Text => {
+            writeln!(
+                out,
+                "# Lay this over your other policy files. Give each override a real reason, or fix its cause."
+            )?;
+            write!(out, "{}", to_yaml(&policy)?)?;
+        }
         Format::Json => write_json(&policy, out)?,
         _ => bail!("--suggest-overrides writes a policy: use -o text or -o json"),
     }

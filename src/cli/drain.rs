@@ -8,11 +8,10 @@ use serde_json::{Value, json};
 use super::Exit;
 use super::args::{Plain, Shared};
 use super::output::{Output, ProgressLine, complain};
-use crate::analysis::RunContext;
 use crate::analysis::drain::{DrainOptions, PodOutcome, plan};
+use crate::engine::RunContext;
+use crate::index::{Cluster, Nodes};
 use crate::model::{Kind, LabelSelector};
-use crate::placement::diagnosis::unknown_node;
-use crate::placement::{Cluster, Nodes};
 use crate::report::drain::{CAVEAT, NodePlan, nothing_matched, write_nodes, write_pods};
 use crate::report::write_json;
 use crate::text::{Str, printable, quoted};
@@ -76,7 +75,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         complain("note", "as in kubectl, a drain covers all namespaces; --pod-selector narrows it");
     }
     let mut session = args.shared.require_cluster()?.load()?;
-    let (cluster, context) = (&mut *session.cluster, RunContext::new(&session.policy, &session.user, session.now));
+    let context = RunContext::new(&session.policy, &session.user, session.now);
+    let cluster = &mut *session.cluster;
     let nodes = chosen_nodes(args, &node_selector, &cluster.nodes)?;
     let options = DrainOptions {
         pod_selector,
@@ -87,16 +87,13 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         knows_daemonsets: args.shared.is_live() || cluster.count(Kind::DaemonSet) > 0,
         lists_destinations: !args.each,
     };
-    let is_selected = |name: &Str| {
-        cluster
-            .nodes
-            .find(name)
-            .is_some_and(|node| node.pods(&cluster.pods).any(|pod| options.pod_selector.matches(pod.labels())))
-    };
-    if !nodes.iter().any(is_selected) {
+    if !has_any_pod(cluster, &nodes, &options.pod_selector) {
         let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
         match args.output {
-            Plain::Text => return Ok(writeln!(out, "{}", printable(&remark)).map(|()| Exit::Passed)?),
+            Plain::Text => {
+                writeln!(out, "{}", printable(&remark))?;
+                return Ok(Exit::Passed);
+            }
             Plain::Json => complain("note", remark),
         }
     }
@@ -115,15 +112,13 @@ fn chosen_nodes(args: &Args, selector: &LabelSelector, nodes: &Nodes) -> anyhow:
     if !nodes.are_known() {
         bail!("the cluster has no nodes");
     }
-    let named = args
-        .nodes
-        .iter()
-        .map(|name| ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name));
-    let matching =
-        nodes.iter(nodes.all()).filter(|node| args.nodes.is_empty() && selector.matches(&node.object.meta.labels));
-    let mut chosen: Vec<Str> = named.chain(matching.map(|node| node.name())).map(Str::from).collect();
+    let mut chosen: Vec<Str> = args.nodes.iter().map(|name| without_kind(name).into()).collect();
+    if chosen.is_empty() {
+        let matching = nodes.iter(nodes.all()).filter(|node| selector.matches(&node.object.meta.labels));
+        chosen.extend(matching.map(|node| Str::from(node.name())));
+    }
     if let Some(unknown) = chosen.iter().find(|name| nodes.find(name).is_none()) {
-        bail!(unknown_node(unknown, nodes));
+        bail!(nodes.describe_unknown(unknown));
     }
     if chosen.is_empty() {
         bail!("no node matches --selector {}", quoted(args.selector.as_deref().unwrap_or_default()));
@@ -131,6 +126,16 @@ fn chosen_nodes(args: &Args, selector: &LabelSelector, nodes: &Nodes) -> anyhow:
     chosen.sort();
     chosen.dedup();
     Ok(chosen)
+}
+
+/// kubectl also takes `node/NAME`.
+fn without_kind(name: &str) -> &str {
+    ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
+
+fn has_any_pod(cluster: &Cluster, nodes: &[Str], selector: &LabelSelector) -> bool {
+    let mut pods = nodes.iter().filter_map(|name| cluster.nodes.find(name)).flat_map(|node| node.pods(&cluster.pods));
+    pods.any(|pod| selector.matches(pod.labels()))
 }
 
 fn each(
@@ -142,11 +147,11 @@ fn each(
     out: &mut Output,
 ) -> anyhow::Result<Exit> {
     let mut progress = ProgressLine::new();
-    let alone = |(index, node): (usize, &Str)| {
+    let mut plans = Vec::new();
+    for (index, node) in nodes.iter().enumerate() {
         progress.show(format_args!("planning node {index} of {}", nodes.len()));
-        NodePlan::new(node.clone(), plan(cluster, std::slice::from_ref(node), options, context))
-    };
-    let plans: Vec<NodePlan> = nodes.iter().enumerate().map(alone).collect();
+        plans.push(NodePlan::new(node.clone(), plan(cluster, std::slice::from_ref(node), options, context)));
+    }
     drop(progress);
     match format {
         Plain::Text => write_nodes(&plans, out)?,

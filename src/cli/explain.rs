@@ -3,20 +3,21 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Manifests, Plain, Session, Shared};
-use super::judging::{Run, complain_of_errors};
-use super::output::Output;
-use crate::analysis::explain::{Explanation, explain};
+use super::output::{Output, complain_of_errors};
+use crate::admission::Provenance;
+use crate::analysis::explain::explain;
 use crate::engine::judge;
-use crate::manifest::Locator;
-use crate::model::{Kind, Object, Reference, STORED_KINDS, TypeMeta};
-use crate::placement::{Cluster, Facts};
-use crate::report::{self, Row, write_json};
-use crate::rules::{Channel, Skipped};
+use crate::index::Nodes;
+use crate::manifest::{Locator, ManifestFile};
+use crate::model::{ApiResource, Kind, Object, TypeMeta};
+use crate::report::explain::Explained;
+use crate::report::{Row, write_json};
+use crate::run::Run;
 use crate::text::{nearest, quoted};
 
 #[derive(clap::Args)]
@@ -33,8 +34,6 @@ pub struct Args {
     manifests: Manifests,
 }
 
-type Explained = (Reference, Explanation, Vec<Row>);
-
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     let paths: Vec<PathBuf> = args.targets.iter().filter(|target| stored_name(target).is_none()).cloned().collect();
@@ -46,100 +45,98 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         explained.extend(explain_stored(&object, knows_claims, &session));
     }
     let files = args.manifests.read(&paths, &session)?;
-    let run = Run {
-        context: session.context(),
-        cluster: &session.cluster,
-        files: &files,
-        as_update: args.manifests.as_update,
-    };
-    run.with_judge(|judge| {
-        for file in &files {
-            let mut locator = Locator::new(file);
-            for manifest in &file.manifests {
-                let rows = judge.rows(file, manifest, &mut locator, &mut Skipped::default());
-                let explanations = explain(&manifest.object, false, knows_claims, run.context, judge.facts(file));
-                explained.extend(paired(&manifest.object, explanations, &rows));
-            }
-        }
-    });
+    explained.extend(explain_files(&session.run(&files, args.manifests.as_update), &files, knows_claims));
     let has_errors = complain_of_errors(&paths, &files);
     if explained.is_empty() && !has_errors {
         bail!("no pod or workload among the objects");
     }
-    print(&mut explained, args, &session.cluster, out)?;
+    if !args.shared.has_cluster() {
+        // Nothing was asked about nodes, so "no nodes available" would mislead.
+        for Explained { explanation, .. } in &mut explained {
+            explanation.scheduler_message = None;
+        }
+    }
+    print(&explained, args.output, &session.cluster.nodes, out)?;
     Ok(Exit::of(false, has_errors))
 }
 
 /// `pod/web-1`, unless there is a file of that name.
 fn stored_name(target: &Path) -> Option<(Kind, &str)> {
-    let (kind, name) = target.to_str().filter(|_| !target.exists())?.split_once('/')?;
+    if target.exists() {
+        return None;
+    }
+    let (kind, name) = target.to_str()?.split_once('/')?;
     let kind = kind.split('.').next()?;
-    let served = STORED_KINDS.iter().find(|served| {
-        [served.name, served.plural, served.short].iter().any(|known| known.eq_ignore_ascii_case(kind))
-    })?;
+    let is_named = |(known, resource): &(Kind, ApiResource)| {
+        [known.name(), resource.plural, resource.short].iter().any(|name| name.eq_ignore_ascii_case(kind))
+    };
+    let (kind, _) = Kind::stored().find(is_named)?;
     let is_file_name = name.contains('/') || [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending));
-    (!is_file_name).then_some((served.kind, name))
+    (!is_file_name).then_some((kind, name))
 }
 
 fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
-    let (type_meta, cluster, namespace) = (TypeMeta::stored(kind), &session.cluster, session.namespace.as_str());
-    let Some(object) = cluster.copy_of(&type_meta, namespace, name) else {
-        let elsewhere = cluster
-            .names(kind)
-            .filter(|(_, other)| *other == name)
-            .min()
-            .map(|(other, _)| format!("; try `-n {other}`"));
-        let similar =
-            || nearest(name, cluster.names(kind).filter(|(other, _)| *other == namespace).map(|(_, name)| name));
-        let advice =
-            elsewhere.or_else(|| similar().map(|name| format!("; did you mean `{name}`?"))).unwrap_or_default();
-        bail!("there is no {} {} in the namespace {}{advice}", type_meta.kind_name, quoted(name), quoted(namespace));
+    let namespace = session.namespace.as_str();
+    let Some(object) = session.cluster.copy_of(&TypeMeta::of(kind), namespace, name) else {
+        let advice = advice_on_missing(kind, name, session);
+        bail!("there is no {} {} in the namespace {}{advice}", kind.name(), quoted(name), quoted(namespace));
     };
-    match object.meta.controller().filter(|_| object.pods().next().is_none()) {
-        Some(owner) => Err(anyhow!(
-            "{} is managed; explain {}/{} instead",
-            object.reference(),
-            owner.kind.to_lowercase(),
-            owner.name
-        )),
-        None => Ok(object),
+    // The index keeps no template for an object that a workload manages.
+    if let Some(owner) = object.meta.controller()
+        && object.pods().next().is_none()
+    {
+        bail!("{} is managed; explain {}/{} instead", object.reference(), owner.kind.to_lowercase(), owner.name);
     }
+    Ok(object)
+}
+
+/// Points to a namesake in another namespace, or else to the nearest name in this one.
+fn advice_on_missing(kind: Kind, name: &str, session: &Session) -> String {
+    let known = || session.cluster.names(kind);
+    if let Some((namespace, _)) = known().filter(|(_, other)| *other == name).min() {
+        return format!("; try `-n {namespace}`");
+    }
+    let neighbours = known().filter(|(namespace, _)| *namespace == session.namespace).map(|(_, name)| name);
+    nearest(name, neighbours).map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default()
 }
 
 fn explain_stored(object: &Object, knows_claims: bool, session: &Session) -> Vec<Explained> {
-    let (context, facts) = (session.context(), Facts::of(&session.cluster));
-    let findings = judge(&context.request(object, Channel::Audit), context.policy, facts).findings;
-    let rows: Vec<_> = findings
-        .into_iter()
-        .map(|finding| (finding.violation.pod, Row::new(finding, object.reference(), None)))
-        .collect();
-    paired(object, explain(object, true, knows_claims, context, facts), &rows)
+    let request = session.context().request(object, Provenance::STORED);
+    let facts = session.context().facts(&session.cluster);
+    let findings = judge(&request, facts).findings;
+    let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.reference(), None)).collect();
+    Explained::each(object, explain(&request, knows_claims, facts), &rows)
 }
 
-/// Gives each pod template's explanation the findings about that template.
-fn paired(object: &Object, explanations: Vec<Explanation>, rows: &[(Option<usize>, Row)]) -> Vec<Explained> {
-    let about =
-        |index: usize| rows.iter().filter(|(pod, _)| pod.unwrap_or(0) == index).map(|(_, row)| row.clone()).collect();
-    explanations
-        .into_iter()
-        .enumerate()
-        .map(|(index, explanation)| (object.reference(), explanation, about(index)))
-        .collect()
+fn explain_files(run: &Run<'_>, files: &[ManifestFile], knows_claims: bool) -> Vec<Explained> {
+    let judge = run.judge();
+    let mut explained = Vec::new();
+    for file in files {
+        let mut locator = Locator::new(file);
+        for manifest in &file.manifests {
+            let rows = judge.manifest(file, manifest, &mut locator).rows;
+            // Even for an update, the question is where a new pod would go.
+            let request = run.context.request(&manifest.object, Provenance::DRAFT);
+            explained.extend(Explained::each(
+                &manifest.object,
+                explain(&request, knows_claims, judge.facts(file)),
+                &rows,
+            ));
+        }
+    }
+    explained
 }
 
-fn print(explained: &mut [Explained], args: &Args, cluster: &Cluster, out: &mut Output) -> std::io::Result<()> {
-    if !args.shared.has_cluster() {
-        explained.iter_mut().for_each(|(_, explanation, _)| explanation.scheduler_message = None);
+fn print(explained: &[Explained], format: Plain, nodes: &Nodes, out: &mut Output) -> std::io::Result<()> {
+    if format == Plain::Json {
+        let objects: Value = explained.iter().map(|one| one.to_json(nodes)).collect();
+        return write_json(&json!({"objects": objects}), out);
     }
-    if args.output == Plain::Json {
-        let objects = explained
-            .iter()
-            .map(|(object, explanation, rows)| report::explain::to_json(object, explanation, rows, &cluster.nodes));
-        return write_json(&json!({"objects": objects.collect::<Value>()}), out);
-    }
-    for (index, (object, explanation, rows)) in explained.iter().enumerate() {
-        write!(out, "{}", if index == 0 { "" } else { "\n\n" })?;
-        report::explain::write(object, explanation, rows, &cluster.nodes, out.colour, out)?;
+    let mut separator = "";
+    for one in explained {
+        write!(out, "{separator}")?;
+        one.write_text(nodes, out.colour, out)?;
+        separator = "\n\n";
     }
     Ok(())
 }

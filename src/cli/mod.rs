@@ -4,7 +4,7 @@ mod args;
 mod audit;
 mod drain;
 mod explain;
-mod judging;
+
 mod mutate;
 mod output;
 mod policy;
@@ -14,6 +14,7 @@ mod snapshot;
 mod validate;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -55,6 +56,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// The process's exit code.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Exit {
     Passed = 0,
@@ -74,12 +76,14 @@ impl Exit {
 
 /// Runs the `berth` command with the process's arguments.
 pub fn run() -> ExitCode {
-    let is_plugin = std::env::args_os()
-        .next()
-        .is_some_and(|name| std::path::Path::new(&name).file_stem().is_some_and(|stem| stem == "kubectl-berth"));
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let is_plugin = program.file_stem().is_some_and(|stem| stem == "kubectl-berth");
     let matches = Cli::command().bin_name(if is_plugin { "kubectl berth" } else { "berth" }).get_matches();
     let mut out = Output::stdout();
-    let result = dispatch(&matches, &mut out).and_then(|exit| Ok(out.flush().map(|()| exit)?));
+    let result = dispatch(&matches, &mut out).and_then(|exit| {
+        out.flush()?;
+        Ok(exit)
+    });
     let exit = result.unwrap_or_else(|error| {
         complain("error", format_args!("{error:#}"));
         Exit::Unusable
@@ -101,7 +105,8 @@ fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);
-            Ok(out.write_all(&script).map(|()| Exit::Passed)?)
+            out.write_all(&script)?;
+            Ok(Exit::Passed)
         }
     }
 }

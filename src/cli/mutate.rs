@@ -8,11 +8,12 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Manifests, Plain, Shared};
-use super::judging::{Run, complain_of_errors};
-use super::output::{Output, complain};
-use crate::engine::{Mutated, mutate};
+use super::output::{Output, complain, complain_of_errors};
+use crate::admission::Mutated;
+use crate::engine::mutate;
 use crate::input::display_name;
 use crate::manifest::{Locator, Manifest, ManifestFile};
+use crate::model::TypeMeta;
 use crate::report::write_json;
 use crate::syntax::to_yaml;
 use crate::text::{is_disruptive, printable};
@@ -34,9 +35,11 @@ pub struct Args {
     manifests: Manifests,
 }
 
+/// A manifest before and after the mutations.
 struct Change<'a> {
     file: &'a ManifestFile,
     manifest: &'a Manifest,
+    /// Its text, if it is a document of its own.
     written: String,
     before: Value,
     after: Value,
@@ -46,65 +49,81 @@ struct Change<'a> {
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     let files = args.manifests.read(&args.paths, &session)?;
-    let run = Run {
-        context: session.context(),
-        cluster: &session.cluster,
-        files: &files,
-        as_update: args.manifests.as_update,
-    };
+    let run = session.run(&files, args.manifests.as_update);
+    let judge = run.judge();
     let mut changes = Vec::new();
-    run.with_judge(|judge| {
-        for file in &files {
-            let mut locator = Locator::new(file);
-            for manifest in &file.manifests {
-                let mutated =
-                    judge.with_request(manifest, |request| mutate(request, &session.policy, judge.facts(file)));
-                let tree = locator
-                    .tree(manifest)
-                    .with_context(|| format!("{} changed while it was read", display_name(&file.path)))?;
-                let before = with_type(tree.to_json(), manifest);
-                let written = if manifest.item.is_none() { locator.text(manifest).into() } else { String::new() };
-                let mut after = before.clone();
-                json_patch::patch(&mut after, &mutated.patch).with_context(|| {
-                    format!("{}: cannot patch {}", display_name(&file.path), manifest.object.reference())
-                })?;
-                changes.push(Change { file, manifest, written, before, after, mutated });
-            }
+    for file in &files {
+        let mut locator = Locator::new(file);
+        for manifest in &file.manifests {
+            let mutated = judge.with_request(manifest, |request| mutate(request, judge.facts(file)));
+            changes.push(Change::new(file, manifest, mutated, &mut locator)?);
         }
-        anyhow::Ok(())
-    })?;
+    }
     if changes.iter().any(|change| change.mutated.is_held_back && !change.mutated.ids.is_empty()) {
         complain("note", "`maxAction` holds mutations back");
     }
-    changes.retain(|change| !args.diff || !change.mutated.patch.is_empty());
-    match (args.output, args.diff) {
-        (Plain::Text, false) => changes
-            .iter()
-            .try_for_each(|change| anyhow::Ok(writeln!(out, "---\n{}", change.yaml()?.trim_end_matches('\n'))?))?,
-        (Plain::Text, true) => changes.iter().try_for_each(|change| change.write_diff(out))?,
-        (Plain::Json, false) => {
-            write_json(
-                &json!({"apiVersion": "v1", "kind": "List", "items": changes.into_iter().map(|change| change.after).collect::<Value>()}),
-                out,
-            )?;
-        }
-        (Plain::Json, true) => {
-            let patch = |change: &Change<'_>| json!({"object": change.manifest.object.reference(), "mutations": change.mutated.ids, "patch": change.mutated.patch});
-            write_json(&json!({"patches": changes.iter().map(patch).collect::<Value>()}), out)?;
-        }
+    if args.diff {
+        changes.retain(|change| !change.mutated.patch.is_empty());
+        write_differences(&changes, args.output, out)?;
+    } else {
+        write_objects(&changes, args.output, out)?;
     }
     Ok(Exit::of(false, complain_of_errors(&args.paths, &files)))
 }
 
-/// An item of a typed list has to state its kind once it stands alone.
-fn with_type(written: Value, manifest: &Manifest) -> Value {
-    let (type_meta, Value::Object(fields)) = (&manifest.object.type_meta, written) else { return Value::Null };
-    let stated = [("apiVersion", &type_meta.api_version), ("kind", &type_meta.kind_name)]
-        .map(|(key, value)| (key.to_owned(), json!(value)));
-    stated.into_iter().chain(fields).collect()
+fn write_objects(changes: &[Change<'_>], format: Plain, out: &mut Output) -> anyhow::Result<()> {
+    if format == Plain::Json {
+        let items: Vec<&Value> = changes.iter().map(|change| &change.after).collect();
+        return Ok(write_json(&json!({"apiVersion": "v1", "kind": "List", "items": items}), out)?);
+    }
+    for change in changes {
+        writeln!(out, "---\n{}", change.yaml()?.trim_end_matches('\n'))?;
+    }
+    Ok(())
 }
 
-impl Change<'_> {
+fn write_differences(changes: &[Change<'_>], format: Plain, out: &mut Output) -> anyhow::Result<()> {
+    if format == Plain::Json {
+        let patches: Value = changes.iter().map(Change::patch_json).collect();
+        return Ok(write_json(&json!({"patches": patches}), out)?);
+    }
+    for change in changes {
+        change.write_diff(out)?;
+    }
+    Ok(())
+}
+
+/// An item of a typed list has to state its kind once it stands alone.
+fn with_type(written: Value, type_meta: &TypeMeta) -> Value {
+    let Value::Object(fields) = written else { return Value::Null };
+    let mut typed = json!({"apiVersion": type_meta.api_version, "kind": type_meta.kind_name});
+    for (key, value) in fields {
+        typed[key] = value;
+    }
+    typed
+}
+
+impl<'a> Change<'a> {
+    fn new(
+        file: &'a ManifestFile,
+        manifest: &'a Manifest,
+        mutated: Mutated,
+        locator: &mut Locator<'a>,
+    ) -> anyhow::Result<Self> {
+        let name = display_name(&file.path);
+        let tree = locator.tree(manifest).with_context(|| format!("{name} changed while it was read"))?;
+        let before = with_type(tree.to_json(), &manifest.object.type_meta);
+        let written = if manifest.item.is_none() { locator.text(manifest).into() } else { String::new() };
+        let mut after = before.clone();
+        json_patch::patch(&mut after, &mutated.patch)
+            .with_context(|| format!("{name}: cannot patch {}", manifest.object.reference()))?;
+        Ok(Self { file, manifest, written, before, after, mutated })
+    }
+
+    fn patch_json(&self) -> Value {
+        json!({"object": self.manifest.object.reference(), "mutations": self.mutated.ids, "patch": self.mutated.patch})
+    }
+
     /// An unchanged document keeps its comments and layout, where its text can stand as it is.
     fn yaml(&self) -> anyhow::Result<String> {
         let text = &self.written;
@@ -115,7 +134,8 @@ impl Change<'_> {
     }
 
     fn write_diff(&self, out: &mut Output) -> anyhow::Result<()> {
-        let (before, after) = (to_yaml(&self.before)?, to_yaml(&self.after)?);
+        let before = to_yaml(&self.before)?;
+        let after = to_yaml(&self.after)?;
         let name =
             printable(&format!("{}: {}", display_name(&self.file.path), self.manifest.object.reference())).into_owned();
         let diff = similar::TextDiff::from_lines(&before, &after);

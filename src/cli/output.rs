@@ -1,14 +1,21 @@
 //! Standard output holds the report and nothing else; everything else goes to standard error.
 
 use std::fmt::Display;
-use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::io::{
+    BufWriter, IsTerminal, Stdout, Write, {self},
+};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
+use crate::input::FileError;
+use crate::manifest::ManifestFile;
+use crate::run::no_objects;
 use crate::text::printable;
 
 const QUIET_START: Duration = Duration::from_millis(300);
 const REDRAW: Duration = Duration::from_millis(100);
 
+/// Buffered standard output, which knows whether to use colour.
 pub struct Output {
     stdout: BufWriter<Stdout>,
     pub colour: bool,
@@ -36,9 +43,19 @@ impl Write for Output {
     }
 }
 
-/// Unlike `eprintln!`, it does not panic if standard error is closed.
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
 pub fn complain(level: &str, message: impl Display) {
     let _ = writeln!(io::stderr(), "{level}: {}", printable(&message.to_string()));
+}
+
+/// For commands whose output has no place for the errors of reading `paths`. True if there were any.
+pub fn complain_of_errors(paths: &[PathBuf], files: &[ManifestFile]) -> bool {
+    let mut errors: Vec<FileError> = files.iter().flat_map(|file| file.errors.clone()).collect();
+    errors.extend(no_objects(paths, files));
+    for error in &errors {
+        complain("error", error);
+    }
+    !errors.is_empty()
 }
 
 /// One line on a terminal that shows how a long job is going, and is wiped at its end.
@@ -53,9 +70,11 @@ impl ProgressLine {
         Self { next_draw: io::stderr().is_terminal().then(|| Instant::now() + QUIET_START), is_drawn: false }
     }
 
+    /// Draws the line, unless it was drawn a moment ago.
     pub fn show(&mut self, status: impl Display) {
         if self.next_draw.is_some_and(|due| Instant::now() >= due) {
-            (self.next_draw, self.is_drawn) = (Some(Instant::now() + REDRAW), true);
+            self.next_draw = Some(Instant::now() + REDRAW);
+            self.is_drawn = true;
             let _ = write!(io::stderr(), "\r\x1b[K{}", printable(&status.to_string()));
         }
     }

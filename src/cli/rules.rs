@@ -1,18 +1,21 @@
 //! `berth rules`
 
-use std::io::Write;
+use std::io::{
+    Write, {self},
+};
 
 use anyhow::bail;
 use serde_json::{Value, json};
 
 use super::Exit;
 use super::output::Output;
+use crate::admission::mutations::MUTATIONS;
 use crate::engine::vocabulary;
 use crate::input::load_policy;
-use crate::mutations::MUTATIONS;
-use crate::report::rules::{mutation_json, mutation_state, page, rule_json, write_list, write_reference};
+use crate::policy::Policy;
+use crate::report::rules::{mutation_json, mutation_page, rule_json, rule_page, write_list, write_reference};
 use crate::report::write_json;
-use crate::rules::{RULES, Rule};
+use crate::rules;
 use crate::text::unknown_name;
 
 #[derive(clap::Args)]
@@ -21,11 +24,11 @@ pub struct Args {
     id: Option<String>,
     /// The format; `markdown` is the whole reference
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
-    output: Format,
+    output: OutputFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Format {
+enum OutputFormat {
     Text,
     Json,
     Markdown,
@@ -33,30 +36,38 @@ pub enum Format {
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let defaults = load_policy(&[])?;
-    let Some(id) = args.id.as_deref() else {
-        let mutations: Value = MUTATIONS.iter().map(|mutation| mutation_json(mutation, &defaults)).collect();
-        match args.output {
-            Format::Text => write_list(&defaults, out)?,
-            Format::Json => write_json(
-                &json!({"rules": RULES.iter().map(rule_json).collect::<Value>(), "mutations": mutations}),
-                out,
-            )?,
-            Format::Markdown => write_reference(&defaults, out)?,
-        }
-        return Ok(Exit::Passed);
-    };
-    let (json, text) = match (Rule::find(id), MUTATIONS.iter().find(|mutation| mutation.id == id)) {
-        (Some(rule), _) => (rule_json(rule), page(rule)),
-        (_, Some(mutation)) => {
-            let text = format!(
-                "## {id}\n\nThis mutation {}. Default: {}.\n",
-                mutation.summary,
-                mutation_state(mutation, &defaults)
-            );
-            (mutation_json(mutation, &defaults), text)
-        }
-        _ => bail!(unknown_name("rule", id, vocabulary().rules.into_iter().chain(vocabulary().mutations))),
-    };
-    if args.output == Format::Json { write_json(&json, out) } else { write!(out, "{text}") }?;
+    match &args.id {
+        Some(id) => show(id, args.output, &defaults, out)?,
+        None => list(args.output, &defaults, out)?,
+    }
     Ok(Exit::Passed)
+}
+
+fn list(format: OutputFormat, defaults: &Policy, out: &mut Output) -> io::Result<()> {
+    match format {
+        OutputFormat::Text => write_list(defaults, out),
+        OutputFormat::Markdown => write_reference(defaults, out),
+        OutputFormat::Json => {
+            let rules: Value = rules::all().map(rule_json).collect();
+            let mutations: Value = MUTATIONS.iter().map(|mutation| mutation_json(mutation, defaults)).collect();
+            write_json(&json!({"rules": rules, "mutations": mutations}), out)
+        }
+    }
+}
+
+fn show(id: &str, format: OutputFormat, defaults: &Policy, out: &mut Output) -> anyhow::Result<()> {
+    let (json, page) = if let Some(rule) = rules::find(id) {
+        (rule_json(rule), rule_page(rule))
+    } else if let Some(mutation) = MUTATIONS.iter().find(|mutation| mutation.id == id) {
+        (mutation_json(mutation, defaults), mutation_page(mutation, defaults))
+    } else {
+        let known = vocabulary();
+        bail!(unknown_name("rule", id, known.rules.into_iter().chain(known.mutations)));
+    };
+    if format == OutputFormat::Json {
+        write_json(&json, out)?;
+    } else {
+        write!(out, "{page}")?;
+    }
+    Ok(())
 }

@@ -3,15 +3,22 @@
 use super::Exit;
 use super::args::Shared;
 use super::output::Output;
-use crate::cluster::write_snapshot;
+use crate::cluster::{SnapshotFormat, write_snapshot};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// `text` and `json` write JSON with one object a line, which loads several times faster than `yaml`
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json", "yaml"])]
-    output: String,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: OutputFormat,
     #[command(flatten)]
     shared: Shared,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum OutputFormat {
+    Text,
+    Json,
+    Yaml,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
@@ -19,6 +26,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         anyhow::bail!("a snapshot holds all namespaces, since pods of any can hold a port; leave out --namespace");
     }
     let session = args.shared.require_cluster()?.load()?;
-    write_snapshot(&session.cluster, args.output == "yaml", out)?;
+    let format = if args.output == OutputFormat::Yaml { SnapshotFormat::Yaml } else { SnapshotFormat::Json };
+    write_snapshot(&session.cluster, format, out)?;
     Ok(Exit::Passed)
 }

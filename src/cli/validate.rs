@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use super::Exit;
 use super::args::{Findings, Manifests, Shared};
-use super::judging::{Run, no_objects};
 use super::output::Output;
 use crate::report::Format;
+use crate::run::no_objects;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,13 +32,9 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     // The process ends right after this, sooner than thousands of objects are freed.
     let files = ManuallyDrop::new(args.manifests.read(&args.paths, &session)?);
-    let run = Run {
-        context: session.context(),
-        cluster: &session.cluster,
-        files: &files,
-        as_update: args.manifests.as_update,
-    };
-    let mut report = run.report(args.findings.output == Format::Junit);
-    report.errors.extend(no_objects(&args.paths, &files).filter(|_| !args.allow_empty));
+    let mut report = session.run(&files, args.manifests.as_update).report(args.findings.output == Format::Junit);
+    if !args.allow_empty {
+        report.errors.extend(no_objects(&args.paths, &files));
+    }
     args.findings.print(&report, out)
 }

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Progress;
-use crate::model::{ApiResource, JsonObject, Kind, Object, STORED_KINDS, TypeMeta, WorkloadKind, api_group};
-use crate::placement::Cluster;
+use crate::index::Cluster;
+use crate::model::{ApiResource, JsonObject, Kind, Object, TypeMeta, WorkloadKind, api_group, label};
 
 const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,17 +28,24 @@ pub struct Connection {
     pub context: Option<String>,
 }
 
+/// A call to the API server that failed.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {step}: {cause}")]
 pub struct ApiError {
     step: String,
     cause: String,
     /// The HTTP status, if the server answered.
-    pub code: Option<u16>,
+    code: Option<u16>,
 }
 
 impl ApiError {
-    pub fn new(step: impl Into<String>, error: &(dyn std::error::Error + 'static)) -> Self {
+    /// Whether a watch that failed so has to list again. It can go on from where it was after a lost connection, and
+    /// after the server only turned it away for now.
+    pub(super) fn invalidates_resource_version(&self) -> bool {
+        !matches!(self.code, None | Some(401 | 403 | 429 | 503))
+    }
+
+    fn new(step: impl Into<String>, error: &(dyn std::error::Error + 'static)) -> Self {
         if let Some(kube::Error::Api(status)) = error.downcast_ref() {
             return Self {
                 step: step.into(),
@@ -65,8 +72,8 @@ pub(super) struct Collection {
 }
 
 impl Collection {
-    pub fn of(served: &ApiResource) -> Self {
-        Self { type_meta: TypeMeta::stored(served.kind), plural: served.plural.into() }
+    pub fn of(kind: Kind, resource: ApiResource) -> Self {
+        Self { type_meta: TypeMeta::of(kind), plural: resource.plural.into() }
     }
 
     fn request(&self, namespace: &str) -> Request {
@@ -83,6 +90,7 @@ struct Page<'a> {
     items: Option<Vec<&'a RawValue>>,
 }
 
+/// The `metadata` of a list or of a watch event's object.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Versioned {
@@ -90,6 +98,7 @@ pub(super) struct Versioned {
     r#continue: String,
 }
 
+/// A connection to an API server.
 #[derive(Clone)]
 pub struct Api {
     pub client: Client,
@@ -97,6 +106,7 @@ pub struct Api {
 }
 
 impl Api {
+    /// Reads the configuration. Nothing is sent until the first call.
     pub async fn connect(connection: &Connection) -> Result<Self, ApiError> {
         let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
         let config = async || -> Result<Config, Box<dyn std::error::Error + Send + Sync>> {
@@ -121,35 +131,41 @@ impl Api {
 
     /// Lists everything that Berth uses, once.
     pub async fn load(&self, custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Cluster, ApiError> {
-        let mut resources = Vec::new();
-        for served in STORED_KINDS {
-            resources.extend(self.serves(served).await?.then(|| Collection::of(served)));
+        let mut collections = Vec::new();
+        for (kind, resource) in Kind::stored() {
+            if self.serves(kind).await? {
+                collections.push(Collection::of(kind, resource));
+            }
         }
         for kind in custom {
-            resources.extend(self.discover(&kind.group, &kind.kind, custom).await?);
+            collections.extend(self.discover(&kind.group, &kind.kind, custom).await?);
         }
         let mut cluster = Cluster::default();
-        for resource in resources {
-            let (mut count, mut unreadable) = (0, None);
+        for collection in collections {
+            let mut count = 0;
+            let mut unreadable = None;
             let take = |item: serde_json::Result<Object>| {
                 count += 1;
-                progress(&resource.plural, count);
-                item.map_or_else(|error| unreadable = Some(error), |object| cluster.apply(object));
+                progress(&collection.plural, count);
+                match item {
+                    Ok(object) => cluster.apply(object),
+                    Err(error) => unreadable = Some(error),
+                }
             };
-            self.list(&resource, custom, take).await?;
-            unreadable.map_or(Ok(()), |error| Err(self.failure("read", &resource.plural, &error)))?;
+            self.list(&collection, custom, take).await?;
+            if let Some(error) = unreadable {
+                return Err(self.failure("read", &collection.plural, &error));
+            }
         }
         Ok(cluster)
     }
 
-    /// OpenShift's and Argo's kinds are there only in some clusters.
-    pub(super) async fn serves(&self, served: &ApiResource) -> Result<bool, ApiError> {
-        match served.kind {
-            Kind::DeploymentConfig | Kind::Rollout => {
-                Ok(self.discover(api_group(served.api_version), served.name, &[]).await?.is_some())
-            }
-            _ => Ok(true),
+    /// Whether this cluster has a built-in kind. The server is asked only about those that are optional.
+    pub(super) async fn serves(&self, kind: Kind) -> Result<bool, ApiError> {
+        if kind.info().resource.is_some_and(|resource| resource.is_optional) {
+            return Ok(self.discover(kind.group(), kind.name(), &[]).await?.is_some());
         }
+        Ok(true)
     }
 
     async fn discover(&self, group: &str, kind: &str, custom: &[WorkloadKind]) -> Result<Option<Collection>, ApiError> {
@@ -182,10 +198,10 @@ impl Api {
             let answer = tokio::time::timeout(PAGE_TIMEOUT, self.client.request_text(request)).await;
             let text = answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))?;
             let page: Page<'_> = serde_json::from_str(&text).map_err(|error| failure(&error))?;
-            page.items
-                .iter()
-                .flatten()
-                .for_each(|item| take(JsonObject { type_meta: &resource.type_meta, custom }.read(item.get())));
+            let reader = JsonObject { type_meta: &resource.type_meta, custom };
+            for item in page.items.iter().flatten() {
+                take(reader.read(item.get()));
+            }
             if page.metadata.r#continue.is_empty() {
                 return Ok(page.metadata.resource_version);
             }
@@ -210,12 +226,11 @@ impl Api {
     /// `None` if there is no such object.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
         // The names come from a request, and go into a URL.
-        let is_name = crate::model::label::is_dns_subdomain;
-        let Some(resource) =
-            kind.served().filter(|_| is_name(name) && (namespace.is_empty() || is_name(namespace))).map(Collection::of)
-        else {
+        if !label::is_dns_subdomain(name) || !(namespace.is_empty() || label::is_dns_subdomain(namespace)) {
             return Ok(None);
-        };
+        }
+        let Some(resource) = kind.info().resource else { return Ok(None) };
+        let resource = Collection::of(kind, resource);
         let failure = |error: &(dyn std::error::Error + 'static)| {
             self.failure("get", &format!("{}/{name}", resource.plural), error)
         };

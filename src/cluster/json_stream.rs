@@ -1,14 +1,19 @@
 //! Reads JSON lists of any size through a small window, one item at a time.
+//!
+//! `serde_json` can stream from a reader by itself, but does so byte by byte, several times slower than from a slice.
+//! `docs/performance.md` has the figure.
 
+use std::fmt;
 use std::io::Read;
 use std::ops::Range;
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, DeserializeSeed, IgnoredAny};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 
-use super::snapshot::{Loader, is_fact, object_too_large};
+use super::snapshot::{Loader, object_too_large};
 use crate::input::MAX_FILE_BYTES;
-use crate::model::{JsonObject, Object, StatedType, WorkloadKind};
+use crate::model::{JsonObject, Object, StatedType, TypeMeta};
 use crate::syntax::{Position, SyntaxError, parse_json};
 use crate::text::Str;
 
@@ -29,7 +34,7 @@ impl Type {
 
 /// Gives the number of top-level values.
 pub(super) fn stream_json(source: impl Read, loader: &mut Loader<'_>) -> Result<usize, SyntaxError> {
-    let mut window = Window { source, bytes: Vec::new(), next: 0, kept_from: None, start: Position::START };
+    let mut window = Window::new(source);
     let mut count = 0;
     while window.peek()?.is_some() {
         top_level(&mut window, loader)?;
@@ -52,7 +57,9 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
                 window.kept_from = None;
                 window.members(b'[', b']', |window| item(window, &list, loader))?;
             }
-            _ => (IgnoredAny, _) = window.value()?,
+            _ => {
+                window.value::<IgnoredAny>()?;
+            }
         }
         Ok(())
     })?;
@@ -64,40 +71,60 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
 
 fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) -> Result<(), SyntaxError> {
     window.peek()?;
-    if let Some((object, length)) = in_one_pass(window.rest(), loader.custom) {
+    let mut input = serde_json::Deserializer::from_slice(window.rest());
+    if let Ok(object) = input.deserialize_map(UsualItem) {
+        let length = input.into_iter::<IgnoredAny>().byte_offset();
         loader.object(object).map_err(|cause| window.error(cause))?;
         window.next += length;
         return Ok(());
     }
+    // Any other item is first read for its type alone, which also brings all of it into the window.
     let (own, range) = window.value::<Type>()?;
     let text = window.text(range.clone());
-    let tree = || parse_json(&text, window.position(range.start)).map(|(tree, _)| tree);
+    let start = || window.position(range.start);
+    let tree = || parse_json(&text, start()).map(|(tree, _)| tree);
     match own.stated().type_meta(list.stated().for_items(), loader.custom) {
-        Ok(type_meta) if !is_fact(&type_meta) && !type_meta.kind_name.ends_with("List") => Ok(()),
-        Ok(type_meta) if is_fact(&type_meta) => match (JsonObject { type_meta: &type_meta, custom: loader.custom })
-            .read(&text)
-        {
-            Ok(object) => loader.object(object).map_err(|cause| SyntaxError::new(window.position(range.start), cause)),
-            // The slower way through a tree takes duplicate keys and nulls, and words its errors better.
-            Err(_) => loader.tree(type_meta, &tree()?),
-        },
+        Ok(type_meta) if type_meta.kind.is_cluster_fact() => {
+            let reader = JsonObject { type_meta: &type_meta, custom: loader.custom };
+            match reader.read(&text) {
+                Ok(object) => loader.object(object).map_err(|cause| SyntaxError::new(start(), cause)),
+                // The slower way through a tree takes duplicate keys and nulls, and words its errors better.
+                Err(_) => loader.tree(type_meta, &tree()?),
+            }
+        }
+        Ok(type_meta) if !type_meta.kind_name.ends_with("List") => Ok(()),
         _ => loader.item(tree()?),
     }
 }
 
-/// The usual item, with its length: it starts with its type, is well-formed, and lies whole in the window.
-fn in_one_pass(json: &[u8], custom: &[WorkloadKind]) -> Option<(Object, usize)> {
-    let first_two_fields = json.split(|byte| *byte == b',').take(2).map(|field| field.len() + 1).sum::<usize>();
-    let own: Type = serde_json::from_slice(&[json.get(..first_two_fields.checked_sub(1)?)?, b"}"].concat()).ok()?;
-    let type_meta = own.stated().type_meta(StatedType::default(), custom).ok().filter(is_fact)?;
-    let mut input = serde_json::Deserializer::from_slice(json);
-    let object = JsonObject { type_meta: &type_meta, custom }.deserialize(&mut input).ok()?;
-    Some((object, input.into_iter::<IgnoredAny>().byte_offset()))
+/// Reads in one pass an item of a built-in kind that starts with its type, as kubectl and Berth write them.
+struct UsualItem;
+
+impl<'de> Visitor<'de> for UsualItem {
+    type Value = Object;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
+        let mut field = |name: &'static str| match map.next_key::<&str>()? {
+            Some(key) if key == name => map.next_value::<&str>(),
+            _ => Err(A::Error::missing_field(name)),
+        };
+        let type_meta = TypeMeta::new(field("apiVersion")?, field("kind")?, &[]);
+        if !type_meta.kind.is_cluster_fact() {
+            return Err(A::Error::custom("not a built-in kind"));
+        }
+        JsonObject { type_meta: &type_meta, custom: &[] }.deserialize(MapAccessDeserializer::new(map))
+    }
 }
 
+/// The part of a file that is in memory.
 struct Window<R> {
     source: R,
     bytes: Vec<u8>,
+    /// The first byte that has not been read.
     next: usize,
     /// Bytes from here on are not dropped when the window moves.
     kept_from: Option<usize>,
@@ -106,6 +133,10 @@ struct Window<R> {
 }
 
 impl<R: Read> Window<R> {
+    fn new(source: R) -> Self {
+        Self { source, bytes: Vec::new(), next: 0, kept_from: None, start: Position::START }
+    }
+
     fn text(&self, range: Range<usize>) -> std::borrow::Cow<'_, str> {
         let bytes = self.bytes.get(range).unwrap_or_default();
         // Checking is several times faster than repairing, and nearly always enough.
@@ -129,7 +160,10 @@ impl<R: Read> Window<R> {
         let done = self.kept_from.unwrap_or(self.next);
         self.start = self.position(done);
         self.bytes.drain(..done);
-        (self.next, self.kept_from) = (self.next - done, self.kept_from.map(|_| 0));
+        self.next -= done;
+        if let Some(kept_from) = &mut self.kept_from {
+            *kept_from = 0;
+        }
         if self.bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(self.error(object_too_large()));
         }
@@ -160,6 +194,7 @@ impl<R: Read> Window<R> {
         Ok(())
     }
 
+    /// Calls `member` at each element of a list, or each key of a map.
     fn members(
         &mut self,
         open: u8,
@@ -169,9 +204,10 @@ impl<R: Read> Window<R> {
         self.expect(open)?;
         let mut is_first = true;
         while self.peek()? != Some(close) {
-            if !std::mem::take(&mut is_first) {
+            if !is_first {
                 self.expect(b',')?;
             }
+            is_first = false;
             member(self)?;
         }
         self.expect(close)
@@ -183,10 +219,14 @@ impl<R: Read> Window<R> {
         loop {
             let rest = self.rest();
             let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<T>();
-            let (value, length) = (values.next(), values.byte_offset());
-            // A value that reaches the end of the window may be a number that goes on.
-            let is_cut_off = !matches!(&value, Some(Err(error)) if !error.is_eof())
-                && (!matches!(value, Some(Ok(_))) || length == rest.len());
+            let value = values.next();
+            let length = values.byte_offset();
+            let is_cut_off = match &value {
+                // A value that reaches the end of the window may be a number that goes on.
+                Some(Ok(_)) => length == rest.len(),
+                Some(Err(error)) => error.is_eof(),
+                None => true,
+            };
             if is_cut_off && self.refill()? {
                 continue;
             }

@@ -8,7 +8,7 @@ mod tests;
 mod watch;
 
 pub use api::{Api, Connection};
-pub use snapshot::{read_snapshots, write_snapshot};
+pub use snapshot::{SnapshotFormat, read_snapshots, write_snapshot};
 pub use watch::Cache;
 
 /// Hears how many objects have been loaded, and from where.

@@ -1,21 +1,25 @@
 //! Snapshot files: cluster facts as `kubectl get -o yaml|json` or `berth snapshot` write them.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::cell::Cell;
+use std::io::{
+    BufRead, BufReader, Read, Write, {self},
+};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::Progress;
 use super::json_stream::stream_json;
+use crate::index::Cluster;
 use crate::input::{Excludes, FileError, MAX_FILE_BYTES, display_name, find_files, open};
-use crate::model::{Kind, Object, StatedType, TypeMeta, WorkloadKind, objects_in, well_typed_object};
-use crate::placement::Cluster;
+use crate::model::{Object, StatedType, TypeMeta, WorkloadKind, objects_in, well_typed_object};
 use crate::syntax::{Piece, Position, SyntaxError, Tree, decode, documents, stream_yaml, to_yaml};
 
 /// Larger files are streamed, one list item at a time.
 const WHOLE_FILE_BYTES: u64 = 2 << 20;
 const MAX_SNAPSHOT_BYTES: u64 = 8 << 30;
 
+/// Reads files and folders into one index. With no paths it is empty.
 pub fn read_snapshots(
     paths: &[PathBuf],
     custom: &[WorkloadKind],
@@ -39,12 +43,15 @@ pub fn read_snapshots(
         }
         facts += loader.facts;
     }
-    match paths.first().filter(|_| facts == 0) {
-        Some(path) => Err(FileError::new(path, "holds no cluster facts, such as Nodes, Namespaces or Pods")),
-        None => Ok(cluster),
+    match paths.first() {
+        Some(path) if facts == 0 => {
+            Err(FileError::new(path, "holds no cluster facts, such as Nodes, Namespaces or Pods"))
+        }
+        _ => Ok(cluster),
     }
 }
 
+/// Puts the objects of one file into the index.
 pub(super) struct Loader<'a> {
     cluster: &'a mut Cluster,
     pub custom: &'a [WorkloadKind],
@@ -65,7 +72,7 @@ impl Loader<'_> {
         (&mut source).take(WHOLE_FILE_BYTES).read_to_end(&mut start).map_err(|error| FileError::new(path, error))?;
         let text = decode(&start);
         let result = if (start.len() as u64) < WHOLE_FILE_BYTES {
-            documents(&text).try_fold(0, |count, document| self.document(&document?.1).map(|()| count + 1))
+            self.read_whole(&text)
         } else {
             let is_json = text.trim_start().strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"'));
             let mut decoder = DecodeReaderBytesBuilder::new();
@@ -75,31 +82,36 @@ impl Loader<'_> {
         result.map_err(|error| FileError::at(path, error))
     }
 
-    fn stream_yaml(&mut self, mut bytes: impl BufRead) -> Result<usize, SyntaxError> {
-        let (mut failure, mut count, mut line_number) = (None, 0, 0_u32);
-        let unflushed = std::cell::Cell::new(0_u64);
-        let lines = std::iter::from_fn(|| {
-            let mut line = Vec::new();
-            line_number = line_number.saturating_add(1);
-            let read = (&mut bytes).take(MAX_FILE_BYTES + 1).read_until(b'\n', &mut line).and_then(|length| {
-                unflushed.set(unflushed.get() + length as u64);
-                if unflushed.get() > MAX_FILE_BYTES { Err(io::Error::other(object_too_large())) } else { Ok(length) }
-            });
-            let at = Position { line: line_number, column: 1 };
-            read.map_err(|error| failure = Some(SyntaxError::new(at, error.to_string())))
-                .ok()
-                .filter(|length| *length > 0)?;
-            Some(String::from_utf8_lossy(&line).chars().collect::<Vec<char>>())
-        });
-        let result = stream_yaml(lines.flatten(), |piece| {
-            unflushed.set(0);
+    fn read_whole(&mut self, text: &str) -> Result<usize, SyntaxError> {
+        let mut count = 0;
+        for document in documents(text) {
+            let (_, tree) = document?;
+            self.document(&tree)?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    fn stream_yaml(&mut self, bytes: impl BufRead) -> Result<usize, SyntaxError> {
+        let held = Cell::new(0);
+        let mut lines = Lines { bytes, held: &held, number: 0, failure: None };
+        let mut count = 0;
+        let result = stream_yaml(lines.by_ref().flatten(), |piece| {
+            held.set(0);
             match piece {
                 Piece::Item(item) => self.item(item),
                 Piece::Document(document) if document.is_null() => Ok(()),
-                Piece::Document(document) => self.document(&document).map(|()| count += 1),
+                Piece::Document(document) => {
+                    count += 1;
+                    self.document(&document)
+                }
             }
         });
-        failure.map_or(result.map(|()| count), Err)
+        // To the parser a failure to read looks like the end of the file, so its own error would mislead.
+        match lines.failure {
+            Some(failure) => Err(failure),
+            None => result.map(|()| count),
+        }
     }
 
     /// Takes an item of a list whose end has not been read yet.
@@ -111,6 +123,7 @@ impl Loader<'_> {
         Ok(())
     }
 
+    /// Takes the items that were waiting for their list's kind.
     pub fn end_list(&mut self, list: StatedType<'_>) -> Result<(), SyntaxError> {
         for item in std::mem::take(&mut self.waiting) {
             let type_meta = StatedType::by(&item).type_meta(list.for_items(), self.custom);
@@ -121,13 +134,15 @@ impl Loader<'_> {
 
     pub fn document(&mut self, document: &Tree) -> Result<(), SyntaxError> {
         self.end_list(StatedType::by(document))?;
-        objects_in(document, self.custom)
-            .into_iter()
-            .try_for_each(|found| found.and_then(|(type_meta, node)| self.tree(type_meta, node)))
+        for found in objects_in(document, self.custom) {
+            let (type_meta, node) = found?;
+            self.tree(type_meta, node)?;
+        }
+        Ok(())
     }
 
     pub fn tree(&mut self, type_meta: TypeMeta, node: &Tree) -> Result<(), SyntaxError> {
-        if !is_fact(&type_meta) {
+        if !type_meta.kind.is_cluster_fact() {
             return Ok(());
         }
         self.object(well_typed_object(type_meta, node, self.custom)?)
@@ -146,32 +161,69 @@ impl Loader<'_> {
     }
 }
 
-pub(super) fn is_fact(type_meta: &TypeMeta) -> bool {
-    type_meta.kind.served().is_some() || type_meta.kind == Kind::Custom
+/// The lines of a YAML file, which end early if one object grows past the limit.
+struct Lines<'a, R> {
+    bytes: R,
+    /// The bytes read since the last object was handed over.
+    held: &'a Cell<u64>,
+    number: u32,
+    failure: Option<SyntaxError>,
+}
+
+impl<R: BufRead> Iterator for Lines<'_, R> {
+    type Item = Vec<char>;
+
+    fn next(&mut self) -> Option<Vec<char>> {
+        self.number = self.number.saturating_add(1);
+        let mut line = Vec::new();
+        let read = (&mut self.bytes).take(MAX_FILE_BYTES + 1).read_until(b'\n', &mut line);
+        self.held.set(self.held.get() + line.len() as u64);
+        let cause = match read {
+            Err(error) => error.to_string(),
+            Ok(_) if self.held.get() > MAX_FILE_BYTES => object_too_large(),
+            Ok(0) => return None,
+            Ok(_) => return Some(String::from_utf8_lossy(&line).chars().collect()),
+        };
+        self.failure = Some(SyntaxError::new(Position { line: self.number, column: 1 }, cause));
+        None
+    }
 }
 
 pub(super) fn object_too_large() -> String {
     format!("one object is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20)
 }
 
-/// Writes a `kind: List` in a fixed order: as JSON with one object a line, or as YAML.
-pub fn write_snapshot(cluster: &Cluster, as_yaml: bool, out: &mut impl Write) -> io::Result<()> {
+/// How a snapshot is written.
+#[derive(Clone, Copy)]
+pub enum SnapshotFormat {
+    /// One object a line.
+    Json,
+    Yaml,
+}
+
+/// Writes a `kind: List`, in a fixed order.
+pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl Write) -> io::Result<()> {
     let mut pods: Vec<_> = cluster.pods.iter().collect();
     pods.sort_unstable_by_key(|pod| (pod.namespace(), pod.name()));
     let nodes = cluster.nodes.names(cluster.nodes.all()).into_iter().filter_map(|name| cluster.nodes.find(name));
     let stored = nodes.map(|node| node.object).chain(cluster.objects()).map(Object::to_json);
     let items = stored.chain(pods.into_iter().map(|pod| pod.to_object(&cluster.nodes).to_json()));
-    out.write_all(if as_yaml {
-        b"apiVersion: v1\nkind: List\nitems:\n"
-    } else {
-        br#"{"apiVersion":"v1","kind":"List","items":["#
-    })?;
-    for (index, item) in items.enumerate() {
-        if as_yaml {
-            out.write_all(to_yaml(&[item])?.as_bytes())?;
-        } else {
-            write!(out, "{}\n{item}", if index == 0 { "" } else { "," })?;
+    match format {
+        SnapshotFormat::Json => {
+            out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
+            let mut separator = "";
+            for item in items {
+                write!(out, "{separator}\n{item}")?;
+                separator = ",";
+            }
+            out.write_all(b"\n]}\n")
+        }
+        SnapshotFormat::Yaml => {
+            out.write_all(b"apiVersion: v1\nkind: List\nitems:\n")?;
+            for item in items {
+                out.write_all(to_yaml(&[item])?.as_bytes())?;
+            }
+            Ok(())
         }
     }
-    out.write_all(if as_yaml { b"" } else { b"\n]}\n" })
 }

@@ -1,99 +1,132 @@
-//! Turns violations into findings: the policy's action, its caps, and the dropping of follow-ons.
+//! Settles what follows from each violation: the caps on its action, whether it is new, and whether it is a follow-on.
 
 use foldhash::HashMap;
 
-use super::checks::ALWAYS_RUN;
-use super::{Case, Finding, SuggestedOverride};
-use crate::model::Kind;
+use super::suggested_override::SuggestedOverride;
+use super::target::Target;
+use super::{Case, Finding};
+use crate::check::{Culprit, Place, Rule, Topic};
 use crate::policy::Action;
-use crate::rules::{Place, RULES, Rule, Topic, Violation};
 use crate::syntax::FieldPath;
 
-/// `old` gives the violations of the old object, and is only called if they matter.
-pub(super) fn findings(
-    case: &Case<'_>,
-    violations: Vec<Violation>,
-    old: impl FnOnce() -> Vec<Violation>,
-) -> Vec<Finding> {
-    if violations.is_empty() {
-        return Vec::new();
+/// Takes the findings as the runner leaves them, and leaves those that are reported.
+pub(super) fn settle(case: &Case<'_>, findings: &mut Vec<Finding>) {
+    if findings.is_empty() {
+        return;
     }
-    let (cx, kind) = (case.context(case.object()), case.request.object.kind());
-    let ceiling = cx.policy().max_action().min(if case.is_inherited { Action::Audit } else { Action::Deny });
-    let finding = |violation: Violation| {
-        let rule = RULES.get(violation.rule)?;
-        let action = cx.action(rule).min(ceiling).min(if violation.only_warns { Action::Warn } else { Action::Deny });
-        Some(Finding { rule, action, violation, exception: None })
-    };
-    let mut findings: Vec<Finding> = violations.into_iter().filter_map(finding).collect();
-    if kind == Kind::Scale || findings.iter().any(|finding| finding.action == Action::Deny) {
-        excuse_old(&mut findings, &old(), kind == Kind::Scale);
-    }
-    let mut denying: Vec<&Rule> =
-        findings.iter().filter(|finding| finding.action == Action::Deny).map(|finding| finding.rule).collect();
-    denying.sort_by_key(|rule| rule.id);
-    denying.dedup_by_key(|rule| rule.id);
-    drop_follow_ons(&mut findings);
+    cap(case, findings);
+    excuse_old(case, findings);
+    let denying = denying_rules(findings);
+    drop_follow_ons(findings);
     findings.retain(|finding| finding.action != Action::Ignore);
-    findings.sort_by_key(|finding| (finding.violation.pod, finding.violation.rule));
-
-    // These requests have none of their target's fields.
-    let only_field = match kind {
-        Kind::Scale => Some("spec.replicas"),
-        Kind::Binding => Some("target.name"),
-        Kind::Eviction => Some("metadata.name"),
-        _ => None,
-    };
-    for finding in &mut findings {
-        if let Some(field) = only_field {
-            finding.violation.places = vec![Place { path: FieldPath::of(field), label: String::new(), span: None }];
+    for finding in findings {
+        if let Some(field) = case.target.only_field() {
+            finding.violation.places = vec![Place::culprit(FieldPath::of(field))];
         }
         if finding.action == Action::Deny {
-            let mut exception = SuggestedOverride::allowing(finding.rule, &finding.violation, case);
-            // A follow-on that denies would take the place of its cause once that is lifted.
-            exception
-                .rules
-                .extend(denying.iter().filter(|rule| rule.follows.contains(&finding.rule.id)).map(|rule| rule.id));
-            if finding.rule.topic == Topic::Permission {
-                finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {exception}");
-            }
-            finding.exception = Some(exception);
+            suggest_override(case, finding, &denying);
         }
     }
-    findings
+}
+
+fn cap(case: &Case<'_>, findings: &mut [Finding]) {
+    let mut ceiling = case.effective.policy.max_action();
+    if case.inherits_verdict {
+        ceiling = ceiling.min(Action::Audit);
+    }
+    for finding in findings {
+        finding.action = finding.action.min(ceiling).min(finding.violation.ceiling);
+    }
 }
 
 /// Only what is new is denied. A change of scale does not even repeat the findings that have nothing to do with it.
-fn excuse_old(findings: &mut Vec<Finding>, old: &[Violation], is_scale: bool) {
-    let mut worst: HashMap<(usize, &str), i64> = HashMap::default();
-    for (violation, part) in
-        old.iter().flat_map(|violation| violation.value.split('\n').map(move |part| (violation, part)))
-    {
-        let magnitude = worst.entry((violation.rule, part)).or_default();
-        *magnitude = violation.magnitude.max(*magnitude);
+fn excuse_old(case: &Case<'_>, findings: &mut Vec<Finding>) {
+    let is_scale = matches!(case.target, Target::Scale(_));
+    // Judging the old object doubles the work, so it is done only if it can matter.
+    if !is_scale && findings.iter().all(|finding| finding.action != Action::Deny) {
+        return;
     }
-    findings.retain_mut(|Finding { rule, action, violation, .. }| {
-        let was_as_bad =
-            |part: &str| worst.get(&(violation.rule, part)).is_some_and(|worst| *worst >= violation.magnitude);
-        let is_old = violation.value.split('\n').all(was_as_bad);
-        if is_old && *action == Action::Deny {
-            *action = Action::Warn;
-            violation.message += " (not new, so not denied)";
+    let old_findings = case.old_findings();
+    let old = OldOffences::of(&old_findings);
+    if is_scale {
+        findings.retain(|finding| !old.cover(finding) || is_a_shortage(finding));
+    }
+    for finding in findings {
+        if finding.action == Action::Deny && old.cover(finding) {
+            finding.action = Action::Warn;
+            finding.violation.message += " (not new, so not denied)";
         }
-        !(is_old && is_scale) || (rule.topic == Topic::Prediction && violation.magnitude > 0)
-    });
+    }
+}
+
+/// Whether it predicts too little room for so many pods, or for such large ones.
+fn is_a_shortage(finding: &Finding) -> bool {
+    finding.rule.topic == Topic::Prediction && finding.violation.offence.extent.size() > 0
+}
+
+/// For each rule and culprit of the old object, the greatest extent that it had.
+struct OldOffences<'a>(HashMap<(&'static str, &'a Culprit), i64>);
+
+impl<'a> OldOffences<'a> {
+    fn of(findings: &'a [Finding]) -> Self {
+        let mut greatest: HashMap<(&str, &Culprit), i64> = HashMap::default();
+        for Finding { rule, violation, .. } in findings {
+            let size = violation.offence.extent.size();
+            for culprit in &violation.offence.culprits {
+                let known = greatest.entry((rule.id, culprit)).or_default();
+                *known = size.max(*known);
+            }
+        }
+        Self(greatest)
+    }
+
+    /// Whether each culprit of a finding broke its rule before, and at least as badly.
+    fn cover(&self, finding: &Finding) -> bool {
+        let offence = &finding.violation.offence;
+        let size = offence.extent.size();
+        let was_as_bad = |culprit| self.0.get(&(finding.rule.id, culprit)).is_some_and(|old| *old >= size);
+        offence.culprits.iter().all(was_as_bad)
+    }
+}
+
+fn denying_rules(findings: &[Finding]) -> Vec<&'static Rule> {
+    let denials = findings.iter().filter(|finding| finding.action == Action::Deny);
+    let mut denying: Vec<&Rule> = denials.map(|finding| finding.rule).collect();
+    denying.sort_by_key(|rule| rule.id);
+    denying.dedup_by_key(|rule| rule.id);
+    denying
 }
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
 fn drop_follow_ons(findings: &mut Vec<Finding>) {
-    let mut causes: HashMap<(&str, Option<usize>), Action> = HashMap::default();
-    for cause in findings.iter().filter(|cause| cause.action != Action::Ignore || cause.rule.id == ALWAYS_RUN) {
-        let strongest = causes.entry((cause.rule.id, cause.violation.pod)).or_insert(cause.action);
-        *strongest = cause.action.max(*strongest);
+    // For each rule and pod template, the strongest action. An ignored finding is here only to be a cause.
+    let mut strongest: HashMap<(&str, Option<usize>), Action> = HashMap::default();
+    for finding in findings.iter() {
+        let action = strongest.entry((finding.rule.id, finding.pod)).or_insert(finding.action);
+        *action = finding.action.max(*action);
     }
     findings.retain(|finding| {
-        let same_pod = |id: &&'static str| [finding.violation.pod, None].map(|pod| causes.get(&(*id, pod)).copied());
-        let strongest = finding.rule.follows.iter().flat_map(same_pod).flatten().max();
-        strongest.is_none_or(|cause| finding.action == Action::Deny && cause != Action::Deny)
+        let mut cause: Option<Action> = None;
+        for rule in finding.rule.follows {
+            let in_same_template = strongest.get(&(*rule, finding.pod)).copied();
+            let in_whole_object = strongest.get(&(*rule, None)).copied();
+            cause = cause.max(in_same_template).max(in_whole_object);
+        }
+        match cause {
+            Some(cause) => finding.action == Action::Deny && cause != Action::Deny,
+            None => true,
+        }
     });
+}
+
+fn suggest_override(case: &Case<'_>, finding: &mut Finding, denying: &[&'static Rule]) {
+    let mut suggested = SuggestedOverride::allowing(finding, &case.context());
+    // A follow-on that denies would take the place of its cause once that is lifted.
+    for follow_on in denying.iter().filter(|rule| rule.follows.contains(&finding.rule.id)) {
+        suggested.rules.insert(follow_on.id);
+    }
+    if finding.rule.topic == Topic::Permission {
+        finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {suggested}");
+    }
+    finding.suggested_override = Some(suggested);
 }

@@ -1,108 +1,144 @@
 //! The one pure function behind the webhook and every command:
-//! object, old object, policy, cluster, requester and date in; findings or a patch out.
+//! object, old object, policy, facts, requester and date in; findings or a patch out.
+//!
+//! A request becomes a [`Case`]: its `target` says what is being judged, and `trust` who answers for it. The `runner`
+//! has the target admitted and runs the rules on it, and `decide` settles what follows from each violation.
 
-mod checks;
+mod case;
 mod decide;
-mod exception;
-mod patch;
-mod subject;
+mod runner;
+mod suggested_override;
+mod target;
 #[cfg(test)]
-pub mod tests;
+mod tests;
+mod trust;
 
+pub use case::Case;
+use jiff::Timestamp;
 use jiff::civil::Date;
+use jiff::tz::Offset;
+pub use target::missing_facts;
 
-pub use exception::SuggestedOverride;
-pub use patch::{Mutated, mutate};
-pub use subject::{Case, missing_facts};
-
-use crate::model::{Kind, Object, PodSource, TypeMeta, User};
-use crate::mutations::MUTATIONS;
-use crate::placement::{AdmittedPod, Facts};
+use self::suggested_override::SuggestedOverride;
+use self::target::Target;
+use crate::admission::mutations::MUTATIONS;
+use crate::admission::{Mutated, Provenance, admit};
+use crate::check::{Rule, Skipped, Violation};
+use crate::facts::Facts;
+use crate::index::Cluster;
+use crate::model::{Kind, Object, TypeMeta, User, WorkloadKind, api_group};
 use crate::policy::{Action, Policy, Vocabulary};
-use crate::rules::{Channel, Inspection, RULES, Resident, Rule, Skipped, Violation};
+use crate::scheduler::AdmittedPod;
+use crate::{admission, rules};
 
+/// What stays the same for every object of a run.
+#[derive(Clone, Copy)]
+pub struct RunContext<'a> {
+    pub policy: &'a Policy,
+    /// Who asks.
+    pub user: &'a User,
+    /// Overrides expire by it.
+    pub today: Date,
+}
+
+/// An object to be judged.
 #[derive(Clone, Copy)]
 pub struct Request<'a> {
+    pub context: RunContext<'a>,
     pub object: &'a Object,
     /// Present for an update.
     pub old: Option<&'a Object>,
-    pub user: &'a User,
-    pub today: Date,
-    pub channel: Channel,
-    pub is_dry_run: bool,
-    /// What was found in the object's source text.
-    pub inspection: Option<&'a Inspection>,
-    /// The object is a patch, so what it lacks says nothing.
-    pub is_partial: bool,
-    /// In an audit, where its pods run.
-    pub residents: &'a [Resident<'a>],
+    pub provenance: Provenance<'a>,
 }
 
+/// A violation, and what follows from it.
 pub struct Finding {
     pub rule: &'static Rule,
     pub action: Action,
     pub violation: Violation,
+    /// Which of the object's pod templates it is about.
+    pub pod: Option<usize>,
     /// For a denial, what would allow it.
-    pub exception: Option<SuggestedOverride>,
+    pub suggested_override: Option<SuggestedOverride>,
 }
 
+/// All that is said of one object.
 #[derive(Default)]
 pub struct Verdict {
+    /// Those about the whole object first, then template by template, each in the order of the rules.
     pub findings: Vec<Finding>,
     pub skipped: Skipped,
 }
 
-impl<'a> Request<'a> {
-    pub fn new(object: &'a Object, user: &'a User, today: Date, channel: Channel) -> Self {
-        Self {
-            object,
-            old: None,
-            user,
-            today,
-            channel,
-            is_dry_run: false,
-            inspection: None,
-            is_partial: false,
-            residents: &[],
-        }
+impl<'a> RunContext<'a> {
+    pub fn new(policy: &'a Policy, user: &'a User, now: Timestamp) -> Self {
+        Self { policy, user, today: utc_date(now) }
+    }
+
+    /// A request to create an object.
+    pub fn request(self, object: &'a Object, provenance: Provenance<'a>) -> Request<'a> {
+        Request { context: self, object, old: None, provenance }
+    }
+
+    /// The facts that a cluster and the policy give.
+    pub fn facts(self, cluster: &'a Cluster) -> Facts<'a> {
+        Facts::new(cluster, &self.policy.pools)
     }
 }
 
+/// The day by which overrides expire.
+pub fn utc_date(time: Timestamp) -> Date {
+    Offset::UTC.to_datetime(time).date()
+}
+
+/// The ids of all rules and mutations.
 pub fn vocabulary() -> Vocabulary {
     Vocabulary {
-        rules: RULES.iter().map(|rule| rule.id).collect(),
-        mutations: MUTATIONS.iter().map(|m| m.id).collect(),
+        rules: rules::all().map(|rule| rule.id).collect(),
+        mutations: MUTATIONS.iter().map(|mutation| mutation.id).collect(),
     }
 }
 
-pub fn judge(request: &Request<'_>, policy: &Policy, facts: Facts<'_>) -> Verdict {
-    // The object may have been read for another revision of the policy.
-    let type_meta = &request.object.type_meta;
-    if type_meta.kind == Kind::Other
-        || (type_meta.kind == Kind::Custom
-            && TypeMeta::new(&type_meta.api_version, &type_meta.kind_name, policy.workload_kinds()).kind
-                != Kind::Custom)
-    {
+/// Runs every rule on a request, and gives each finding its action.
+pub fn judge(request: &Request<'_>, facts: Facts<'_>) -> Verdict {
+    if !is_judged(&request.object.type_meta, request.context.policy) {
         return Verdict::default();
     }
-    let case = Case::new(request, policy, facts);
-    let report = checks::run(&case, case.object());
-    let old = || case.old().map(|old| checks::run(&case, &old).violations).unwrap_or_default();
-    Verdict { skipped: report.skipped, findings: decide::findings(&case, report.violations, old) }
+    let case = Case::new(request, facts);
+    let mut verdict = runner::run(&case, &case.context(), &case.target);
+    decide::settle(&case, &mut verdict.findings);
+    verdict
 }
 
-/// Calls `look` on each pod of the request's object, as the scheduler will see it.
-pub fn as_admitted<T>(
+fn is_judged(type_meta: &TypeMeta, policy: &Policy) -> bool {
+    // An object of a custom kind may have been read for another revision of the policy.
+    let is_declared = |kind: &WorkloadKind| kind.is(api_group(&type_meta.api_version), &type_meta.kind_name);
+    match type_meta.kind {
+        Kind::Other => false,
+        Kind::Custom => policy.workload_kinds().iter().any(is_declared),
+        _ => true,
+    }
+}
+
+/// What the mutating webhook does to a request's object.
+pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
+    // Templates are left alone, so that GitOps tools see no drift.
+    let is_mutable = matches!(request.object.kind(), Kind::Pod | Kind::Namespace);
+    if !is_mutable || request.provenance.is_patch() {
+        return Mutated::default();
+    }
+    admission::patch(&Case::new(request, facts).context())
+}
+
+/// Calls `look` on each pod of the request's own object, as the scheduler will see it.
+pub fn with_admitted_pods<T>(
     request: &Request<'_>,
-    policy: &Policy,
     facts: Facts<'_>,
     mut look: impl FnMut(&AdmittedPod<'_>) -> T,
 ) -> Vec<T> {
-    let case = Case::new(request, policy, facts);
-    let cx = case.context(request.object);
-    let admitted = |pod: PodSource<'_>| {
-        let changed = patch::rewritten(&cx, pod);
-        look(&cx.profile(PodSource { spec: changed.as_ref().unwrap_or(pod.spec), ..pod }))
-    };
-    request.object.pods().map(admitted).collect()
+    let case = Case::new(request, facts);
+    if !matches!(case.target, Target::Pod(_) | Target::Template(_)) {
+        return Vec::new();
+    }
+    admit(&case.context()).pods().map(|pod| look(&pod)).collect()
 }

@@ -7,17 +7,18 @@ use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
-use serde::Serialize;
-
 pub use policy::{PolicyTexts, load_policy};
+use serde::Serialize;
 pub use walk::{Excludes, FoundFile, find_files};
 
 use crate::syntax::{SyntaxError, decode};
 
 /// The most that a manifest or policy file may hold. The largest real manifests have under 4 MB.
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+/// The path that stands for standard input.
 pub const STDIN: &str = "-";
 
+/// Why a file cannot be used, and where in it, if that is known.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
 pub struct FileError {
     pub file: String,
@@ -27,10 +28,12 @@ pub struct FileError {
 }
 
 impl FileError {
+    /// For the file as a whole.
     pub fn new(path: &Path, cause: impl fmt::Display) -> Self {
         Self { file: display_name(path), line: None, column: None, message: cause.to_string() }
     }
 
+    /// For a place in the file.
     pub fn at(path: &Path, error: SyntaxError) -> Self {
         Self { line: Some(error.at.line), column: Some(error.at.column), ..Self::new(path, error.message) }
     }
@@ -47,6 +50,7 @@ impl fmt::Display for FileError {
     }
 }
 
+/// A path as messages show it.
 pub fn display_name(path: &Path) -> String {
     if path == Path::new(STDIN) {
         "<stdin>".into()
@@ -65,6 +69,7 @@ pub fn open(path: &Path) -> Result<(Box<dyn Read>, u64), FileError> {
     Ok((Box::new(file), size))
 }
 
+/// Reads and decodes a file, or standard input for `-`, up to the size limit.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let too_large = || FileError::new(path, format!("larger than the limit of {} MiB", MAX_FILE_BYTES >> 20));
     let (source, size) = open(path)?;

@@ -10,6 +10,7 @@ use crate::policy::{DEFAULT_POLICY_NAME, Layers, Policy};
 #[derive(Clone, Debug, PartialEq)]
 pub struct PolicyTexts(Vec<Argument>);
 
+/// One path of the command line, with the name and text of each of its files.
 #[derive(Clone, Debug, PartialEq)]
 struct Argument {
     path: PathBuf,
@@ -17,26 +18,32 @@ struct Argument {
     files: Vec<(PathBuf, String)>,
 }
 
+/// Lays the policies of these files and folders over the built-in default, in order.
 pub fn load_policy(paths: &[PathBuf]) -> Result<Policy, FileError> {
     PolicyTexts::read(paths)?.compile()
 }
 
 impl PolicyTexts {
     pub fn read(paths: &[PathBuf]) -> Result<Self, FileError> {
-        let argument = |path: &PathBuf| {
+        let mut arguments = Vec::new();
+        for path in paths {
             let is_folder = path.is_dir();
             let names = if is_folder {
                 files_of(path).map_err(|error| FileError::new(path, error))?
             } else {
                 vec![path.clone()]
             };
-            let files =
-                names.into_iter().map(|file| read_text(&file).map(|text| (file, text))).collect::<Result<_, _>>()?;
-            Ok(Argument { path: path.clone(), is_folder, files })
-        };
-        paths.iter().map(argument).collect::<Result<_, _>>().map(Self)
+            let mut files = Vec::new();
+            for name in names {
+                let text = read_text(&name)?;
+                files.push((name, text));
+            }
+            arguments.push(Argument { path: path.clone(), is_folder, files });
+        }
+        Ok(Self(arguments))
     }
 
+    /// Parses the texts, and lays them over the built-in default.
     pub fn compile(&self) -> Result<Policy, FileError> {
         let mut layers =
             Layers::new(vocabulary()).map_err(|error| FileError::at(Path::new(DEFAULT_POLICY_NAME), error))?;

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::{FileError, has_data_extension};
 
+/// A file to be read.
 pub struct FoundFile {
     pub path: PathBuf,
     /// It was named itself, not found in a folder.
@@ -19,6 +21,7 @@ pub struct FoundFile {
 pub struct Excludes(GlobSet);
 
 impl Excludes {
+    /// Takes the values of `--exclude`.
     pub fn new(patterns: &[String]) -> Result<Self, globset::Error> {
         let mut set = GlobSetBuilder::new();
         for pattern in patterns.iter().map(|pattern| pattern.trim_start_matches("./").trim_end_matches('/')) {
@@ -29,29 +32,34 @@ impl Excludes {
     }
 }
 
+/// Each file once: those that are named, and the YAML and JSON files below the folders. The errors are of folders.
 pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<FoundFile>, Vec<FileError>) {
-    let (mut files, mut errors) = (Vec::new(), Vec::new());
-    let mut seen = foldhash::HashSet::default();
+    let mut files = Vec::new();
+    let mut errors = Vec::new();
+    let mut seen = HashSet::default();
     for path in paths {
         let is_folder = path.is_dir();
         let found = if is_folder { walk(path, excludes, &mut errors) } else { vec![path.clone()] };
-        let is_wanted = |file: &PathBuf| {
-            !excludes.0.is_match(file) && seen.insert(file.strip_prefix(".").unwrap_or(file).to_owned())
-        };
-        files.extend(found.into_iter().filter(is_wanted).map(|path| FoundFile { path, is_named: !is_folder }));
+        for file in found {
+            if !excludes.0.is_match(&file) && seen.insert(file.strip_prefix(".").unwrap_or(&file).to_owned()) {
+                files.push(FoundFile { path: file, is_named: !is_folder });
+            }
+        }
     }
     (files, errors)
 }
 
 fn walk(folder: &Path, excludes: &Excludes, errors: &mut Vec<FileError>) -> Vec<PathBuf> {
-    let (excludes, inside) = (excludes.clone(), folder.canonicalize().unwrap_or_default());
+    let excludes = excludes.clone();
+    let inside = folder.canonicalize().unwrap_or_default();
     let is_wanted = move |entry: &DirEntry| {
         // A link to a folder of this same tree would only list its files twice.
         let leads_back =
             || entry.path().is_dir() && entry.path().canonicalize().is_ok_and(|target| target.starts_with(&inside));
         entry.file_name() != ".git" && !excludes.0.is_match(entry.path()) && !(entry.path_is_symlink() && leads_back())
     };
-    let results = Mutex::new((Vec::new(), Vec::new()));
+    let files = Mutex::new(Vec::new());
+    let failures = Mutex::new(Vec::new());
     let mut walker = WalkBuilder::new(folder);
     // kubectl reads dot files. A user's global ignore list would make results differ between machines.
     walker.hidden(false).ignore(false).git_global(false).require_git(false).follow_links(true).filter_entry(is_wanted);
@@ -59,15 +67,16 @@ fn walk(folder: &Path, excludes: &Excludes, errors: &mut Vec<FileError>) -> Vec<
         Box::new(|entry| {
             match entry {
                 Ok(file) if file.file_type().is_some_and(|kind| kind.is_file()) && has_data_extension(file.path()) => {
-                    results.lock().0.push(file.into_path());
+                    files.lock().push(file.into_path());
                 }
                 Ok(_) => {}
-                Err(error) => results.lock().1.extend(worth_reporting(&error, folder)),
+                Err(error) => failures.lock().extend(worth_reporting(&error, folder)),
             }
             WalkState::Continue
         })
     });
-    let (mut files, mut failures): (Vec<PathBuf>, Vec<FileError>) = results.into_inner();
+    let mut files: Vec<PathBuf> = files.into_inner();
+    let mut failures: Vec<FileError> = failures.into_inner();
     files.sort_unstable_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
     failures.sort_by(|left, right| left.file.cmp(&right.file));
     errors.append(&mut failures);

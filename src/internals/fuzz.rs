@@ -3,18 +3,18 @@
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::{cluster_of, manifests};
-use crate::analysis::RunContext;
+use crate::admission::Provenance;
 use crate::analysis::explain::explain;
-use crate::engine::{Request, judge, mutate, vocabulary};
+use crate::check::{EXAMPLE_CLUSTER, Page};
+use crate::engine::{Request, RunContext, judge, mutate, vocabulary};
+use crate::index::Cluster;
 use crate::manifest::Locator;
 use crate::model::{Annotations, LabelSelector, Namespace, Quantity, User, parse_selector};
-use crate::placement::{Cluster, Facts};
-use crate::policy::testing::TestFile;
-use crate::policy::{Action, Layers, Policy, PortRange};
+use crate::policy::{Action, Layers, Policy, PortRange, TestFile};
 use crate::report::{Row, text};
-use crate::rules::{Channel, RULES};
 use crate::server::review::read_review;
 use crate::syntax::{decode, documents, to_yaml};
 use crate::text::is_disruptive;
@@ -28,7 +28,6 @@ spec:
   workloadKinds: [{group: example.com, kind: Fleet, podTemplates: ['spec.ships[].template']}]
   mutations: {remove-empty-selector: true, avoid-control-plane: true, rewrite-deprecated-labels: true}
 ";
-const EXAMPLE_CLUSTER: &str = include_str!("../../examples/cluster.yaml");
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(EXAMPLE_CLUSTER));
 static POLICY: LazyLock<Option<Policy>> = LazyLock::new(|| compile(EVERYTHING_ON));
@@ -39,23 +38,24 @@ fn compile(text: &str) -> Option<Policy> {
     Some(layers.finish())
 }
 
+/// The body of a request to the webhook.
 pub fn review(bytes: &[u8]) {
     assert!(POLICY.is_some());
-    let Some((policy, review)) =
-        POLICY.as_ref().and_then(|policy| Some((policy, read_review(bytes, policy.workload_kinds()).ok()?)))
-    else {
-        return;
-    };
-    if let Some(object) = &review.object {
-        let context = RunContext::new(policy, &review.user, Timestamp::UNIX_EPOCH);
-        let request = Request { old: review.old.as_ref(), ..context.request(object, Channel::Admission) };
-        judge(&request, policy, Facts::of(&CLUSTER));
-        mutate(&request, policy, Facts::of(&CLUSTER));
-    }
+    let Some(policy) = POLICY.as_ref() else { return };
+    let Ok(review) = read_review(bytes, policy.workload_kinds()) else { return };
+    let Some(object) = &review.object else { return };
+    let context = RunContext::new(policy, &review.user, Timestamp::UNIX_EPOCH);
+    let request =
+        Request { context, object, old: review.old.as_ref(), provenance: Provenance::Review { is_dry_run: false } };
+    judge(&request, context.facts(&CLUSTER));
+    mutate(&request, context.facts(&CLUSTER));
 }
 
+/// A file of manifests.
 pub fn manifest(bytes: &[u8]) {
-    POLICY.iter().for_each(|policy| judge_text(&decode(bytes), policy));
+    if let Some(policy) = POLICY.as_ref() {
+        judge_text(&decode(bytes), policy);
+    }
     for (_, tree) in documents(&decode(bytes)).flatten() {
         let written = to_yaml(&tree.to_json()).unwrap_or_default();
         let again = documents(&written).flatten().next().map(|(_, tree)| tree.to_json());
@@ -65,14 +65,16 @@ pub fn manifest(bytes: &[u8]) {
 }
 
 fn judge_text(text: &str, policy: &Policy) {
-    let (file, user, facts) = (manifests(text, policy), User::default(), Facts::of(&CLUSTER));
-    let (context, mut locator) = (RunContext::new(policy, &user, Timestamp::UNIX_EPOCH), Locator::new(&file));
+    let file = manifests(text, policy);
+    let user = User::default();
+    let context = RunContext::new(policy, &user, Timestamp::UNIX_EPOCH);
+    let facts = context.facts(&CLUSTER);
+    let mut locator = Locator::new(&file);
     for manifest in &file.manifests {
-        let request =
-            Request { inspection: manifest.inspection.as_deref(), ..context.request(&manifest.object, Channel::Files) };
-        mutate(&request, policy, facts);
-        explain(&manifest.object, false, true, context, facts);
-        for finding in judge(&request, policy, facts).findings {
+        let request = context.request(&manifest.object, manifest.provenance());
+        mutate(&request, facts);
+        explain(&request, true, facts);
+        for finding in judge(&request, facts).findings {
             let location = locator.locate(manifest, &finding.violation.places);
             assert!(location.is_some(), "a finding in a file has no line");
             let shown = text::render(&Row::new(finding, manifest.object.reference(), location), false);
@@ -81,6 +83,7 @@ fn judge_text(text: &str, policy: &Policy) {
     }
 }
 
+/// The small languages: selectors, tolerations, quantities and port ranges.
 pub fn selectors(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let annotation = Some(text.as_ref().into());
@@ -102,9 +105,12 @@ pub fn selectors(bytes: &[u8]) {
     }
 }
 
+/// A policy file, or a PolicyTest.
 pub fn policy(bytes: &[u8]) {
     let text = decode(bytes);
-    documents(&text).flatten().for_each(|(_, tree)| drop(TestFile::read(&tree, &vocabulary())));
+    for (_, tree) in documents(&text).flatten() {
+        let _ = TestFile::read(&tree, &vocabulary());
+    }
     if let Some(policy) = compile(&text) {
         policy.lint(jiff::civil::Date::MAX, |_| Action::Deny);
         judge_text(include_str!("../../examples/router.yaml"), &policy);
@@ -113,22 +119,11 @@ pub fn policy(bytes: &[u8]) {
 
 /// Valid inputs for a target to start from.
 pub fn seeds(target: &str) -> Vec<String> {
-    let examples = RULES.iter().map(|rule| rule.examples.bad.manifest());
-    let wrapped = |manifest: String| {
-        let object = documents(&manifest).flatten().next()?.1.to_json();
-        let (group, version) = object["apiVersion"].as_str().map(|text| text.split_once('/').unwrap_or(("", text)))?;
-        let kind = serde_json::json!({"group": group, "version": version, "kind": object["kind"]});
-        let operation = if object["kind"] == "Deployment" { "UPDATE" } else { "CREATE" };
-        let request = serde_json::json!({"uid": "1", "kind": kind, "operation": operation, "object": object, "oldObject": object});
-        Some(
-            serde_json::json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
-                .to_string(),
-        )
-    };
+    let examples = crate::rules::all().map(|rule| Page::of(rule).bad.to_owned());
     let selectors =
         ["a=b, example.com/c=", "a in (b,c),!d,e!=f,g>1", r#"[{"key":"a","operator":"Exists"}]"#, "1.5Gi", "80-90/UDP"];
     match target {
-        "review" => examples.filter_map(wrapped).collect(),
+        "review" => examples.filter_map(|manifest| review_of(&manifest)).collect(),
         "manifest" => examples
             .chain([
                 include_str!("../../examples/review.json").into(),
@@ -140,6 +135,21 @@ pub fn seeds(target: &str) -> Vec<String> {
             .into(),
         _ => selectors.map(String::from).into(),
     }
+}
+
+fn review_of(manifest: &str) -> Option<String> {
+    let (_, tree) = documents(manifest).flatten().next()?;
+    let object = tree.to_json();
+    let api_version = object["apiVersion"].as_str()?;
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let request = json!({
+        "uid": "1",
+        "kind": {"group": group, "version": version, "kind": object["kind"]},
+        "operation": if object["kind"] == "Deployment" { "UPDATE" } else { "CREATE" },
+        "object": object,
+        "oldObject": object,
+    });
+    Some(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string())
 }
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ pub mod micro;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use crate::index::Cluster;
 use crate::input::load_policy;
 use crate::manifest::{ManifestFile, ReadOptions};
 use crate::model::Object;
-use crate::placement::Cluster;
 use crate::policy::Policy;
 
 /// The objects of a text; it may also hold errors.
@@ -27,7 +27,9 @@ fn objects(text: &str) -> Vec<Object> {
 
 fn cluster_of(text: &str) -> Cluster {
     let mut cluster = Cluster::default();
-    objects(text).into_iter().for_each(|object| cluster.apply(object));
+    for object in objects(text) {
+        cluster.apply(object);
+    }
     cluster
 }
 

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use foldhash::HashSet;
+
 use crate::input::FoundFile;
 use crate::model::{Kind, StatedType, TypeMeta, api_group};
 use crate::syntax::{Entry, SyntaxError, Tree};
@@ -14,12 +16,13 @@ pub enum SkipReason {
 }
 
 /// A chart's templates may happen to parse, but are not what will be applied.
-pub(super) fn by_place(path: &Path, text: &str) -> Option<SkipReason> {
+pub(super) fn is_chart_template(path: &Path, text: &str) -> bool {
     let is_chart_folder =
         |folder: &Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
-    (text.contains("{{") && path.ancestors().any(is_chart_folder)).then_some(SkipReason::Template)
+    text.contains("{{") && path.ancestors().any(is_chart_folder)
 }
 
+/// Why a file that has been read is passed over after all, if it is.
 pub(super) fn by_content(
     found: &FoundFile,
     text: &str,
@@ -29,25 +32,40 @@ pub(super) fn by_content(
     if errors.is_empty() {
         return has_no_objects.then_some(SkipReason::NotManifest);
     }
-    // Braces elsewhere prove nothing: alerting rules and dashboards hold them inside strings.
-    let faulty: foldhash::HashSet<usize> = errors.iter().map(|error| error.at.line as usize).collect();
-    let is_template = text.lines().enumerate().any(|(index, line)| {
-        let action = [("{{", "}}"), ("{%", "%}")]
-            .into_iter()
-            .find_map(|(open, close)| line.find(open).filter(|_| line.contains(close)));
-        let starts_line = |at: usize| line.get(..at).is_some_and(|before| before.trim().is_empty());
-        action.is_some_and(|at| {
-            at == 0
-                || faulty.contains(&(index + 1))
-                || (starts_line(at) && (faulty.contains(&index) || faulty.contains(&(index + 2))))
-        })
-    });
+    if has_template_action_at_fault(text, errors) {
+        return Some(SkipReason::Template);
+    }
     // Editors' settings are JSON with comments.
     let is_other_json = !found.is_named
         && found.path.extension().is_some_and(|end| end == "json")
         && text.contains("//")
         && !text.contains("\"apiVersion\"");
-    if is_template { Some(SkipReason::Template) } else { is_other_json.then_some(SkipReason::NotManifest) }
+    is_other_json.then_some(SkipReason::NotManifest)
+}
+
+/// Braces elsewhere prove nothing: alerting rules and dashboards hold them inside strings.
+fn has_template_action_at_fault(text: &str, errors: &[SyntaxError]) -> bool {
+    let faulty: HashSet<usize> = errors.iter().map(|error| error.at.line as usize).collect();
+    for (line, number) in text.lines().zip(1..) {
+        let Some(before) = text_before_action(line) else { continue };
+        let is_next_to_a_fault = faulty.contains(&(number - 1)) || faulty.contains(&(number + 1));
+        if before.is_empty() || faulty.contains(&number) || (before.trim().is_empty() && is_next_to_a_fault) {
+            return true;
+        }
+    }
+    false
+}
+
+/// `None` for a line without a Go or Jinja template action.
+fn text_before_action(line: &str) -> Option<&str> {
+    for (open, close) in [("{{", "}}"), ("{%", "%}")] {
+        if let Some((before, _)) = line.split_once(open)
+            && line.contains(close)
+        {
+            return Some(before);
+        }
+    }
+    None
 }
 
 /// Whether a document without `apiVersion` or `kind` is a manifest with a mistake, and not some other file.
@@ -64,7 +82,7 @@ pub(super) fn is_tool_input(type_meta: &TypeMeta) -> bool {
 }
 
 /// Whether a document is a strategic-merge patch, judging by itself alone.
-pub(super) fn is_partial(document: &Tree) -> bool {
+pub(super) fn is_patch(document: &Tree) -> bool {
     let kind =
         StatedType::by(document).type_meta(StatedType::default(), &[]).map_or(Kind::Other, |type_meta| type_meta.kind);
     if !kind.is_workload() && kind != Kind::Pod {
@@ -78,8 +96,6 @@ pub(super) fn is_partial(document: &Tree) -> bool {
     let lacks = |key: &str| !spec.any_entry(&|entry| entry.key == key);
     // Every whole workload has containers, and all but jobs have labels for their pods.
     let needs_labels = !matches!(kind, Kind::Pod | Kind::Job | Kind::CronJob);
-    spec.any_entry(&is_directive)
-        || (kind != Kind::Pod
-            && lacks("selector")
-            && (lacks("containers") || (needs_labels && lacks("labels") && lacks("image"))))
+    let is_incomplete = || lacks("containers") || (needs_labels && lacks("labels") && lacks("image"));
+    spec.any_entry(&is_directive) || (kind != Kind::Pod && lacks("selector") && is_incomplete())
 }

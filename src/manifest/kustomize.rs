@@ -22,23 +22,29 @@ pub(super) fn patch_files<'a>(files: impl Iterator<Item = &'a Path>) -> Patches 
     let parents: HashSet<&Path> = files.filter_map(Path::parent).collect();
     let folders: HashSet<&Path> = parents.into_iter().flat_map(Path::ancestors).collect();
     let mut patches = HashSet::default();
-    for (folder, file) in folders.into_iter().flat_map(|folder| NAMES.map(|name| (folder, folder.join(name)))) {
-        // A broken kustomization is reported when it is read as a file of the run.
-        let text = Some(&file).filter(|file| file.is_file()).and_then(|file| read_text(file).ok()).unwrap_or_default();
-        for (_, tree) in documents(&text).flatten() {
-            let entries =
-                ["patches", "patchesStrategicMerge"].into_iter().filter_map(|key| tree.get(key)?.as_list()).flatten();
-            let paths = entries.filter_map(|entry: &Tree| entry.as_text().or_else(|| entry.text_at("path")));
-            patches.extend(paths.map(|path| normalized(&folder.join(path))));
+    for folder in folders {
+        for kustomization in NAMES.map(|name| folder.join(name)).iter().filter(|file| file.is_file()) {
+            // A broken kustomization is reported when it is read as a file of the run.
+            let text = read_text(kustomization).unwrap_or_default();
+            for (_, tree) in documents(&text).flatten() {
+                patches.extend(patch_paths(&tree).map(|path| normalized(&folder.join(path))));
+            }
         }
     }
     Patches(patches)
 }
 
+fn patch_paths(kustomization: &Tree) -> impl Iterator<Item = &str> {
+    let lists = ["patches", "patchesStrategicMerge"].into_iter().filter_map(|key| kustomization.get(key)?.as_list());
+    lists.flatten().filter_map(|entry| entry.as_text().or_else(|| entry.text_at("path")))
+}
+
+/// Without `.`, and without the `..` that can be resolved without looking at the disk.
 fn normalized(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components().filter(|component| *component != Component::CurDir) {
-        if component != Component::ParentDir || plain.ends_with("..") || !plain.pop() {
+        let goes_back_up = component == Component::ParentDir && !plain.ends_with("..") && plain.pop();
+        if !goes_back_up {
             plain.push(component);
         }
     }

@@ -4,7 +4,9 @@ use super::{Expression, LabelSelector};
 use crate::syntax::FieldPath;
 use crate::text::Str;
 
+/// The name of the field that holds required terms.
 pub const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+/// The name of the field that holds preferred terms.
 pub const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 
 records! {
@@ -21,11 +23,13 @@ records! {
         pub preferred: Vec<PreferredNodeTerm>,
     }
 
+    /// Terms of which a node must match one.
     pub struct NodeSelector {
         #[serde(rename = "nodeSelectorTerms")]
         pub terms: Vec<NodeTerm>,
     }
 
+    /// Expressions that must all hold on a node.
     pub struct NodeTerm {
         pub match_expressions: Vec<Expression>,
         pub match_fields: Vec<Expression>,
@@ -36,6 +40,7 @@ records! {
         pub preference: NodeTerm,
     }
 
+    /// `podAffinity` or `podAntiAffinity`, which have one shape.
     pub struct PodAffinity {
         #[serde(rename = "requiredDuringSchedulingIgnoredDuringExecution")]
         pub required: Vec<PodTerm>,
@@ -43,6 +48,7 @@ records! {
         pub preferred: Vec<PreferredPodTerm>,
     }
 
+    /// Which pods to be near, or away from, and in what kind of domain.
     pub struct PodTerm {
         pub label_selector: Option<LabelSelector>,
         pub namespaces: Vec<Str>,
@@ -57,6 +63,7 @@ records! {
         pub pod_affinity_term: PodTerm,
     }
 
+    /// One of `topologySpreadConstraints`.
     pub struct Spread {
         pub max_skew: i64,
         pub topology_key: Str,
@@ -76,6 +83,23 @@ impl NodeTerm {
     }
 }
 
+impl Spread {
+    /// Whether it filters nodes; the others only rank them.
+    pub fn is_hard(&self) -> bool {
+        self.when_unsatisfiable == "DoNotSchedule"
+    }
+
+    /// Whether only the nodes that the pod selects count as domains, which is the default.
+    pub fn honors_node_affinity(&self) -> bool {
+        self.node_affinity_policy != "Ignore"
+    }
+
+    /// Whether only the nodes whose taints the pod tolerates count as domains, which is not the default.
+    pub fn honors_taints(&self) -> bool {
+        self.node_taints_policy == "Honor"
+    }
+}
+
 /// Where a pod affinity term stands.
 #[derive(Clone, Copy)]
 pub struct PodTermSite {
@@ -86,6 +110,7 @@ pub struct PodTermSite {
 }
 
 impl PodTermSite {
+    /// The path of the term, below the pod spec at `spec`.
     pub fn path(self, spec: FieldPath) -> FieldPath {
         let list = spec.field("affinity").field(self.field);
         match self.weight {
@@ -97,16 +122,16 @@ impl PodTermSite {
 
 impl Affinity {
     /// Every term about other pods: for and against, required and preferred.
-    pub fn pod_terms(&self) -> impl Iterator<Item = (PodTermSite, &PodTerm)> {
-        [("podAffinity", &self.pod_affinity), ("podAntiAffinity", &self.pod_anti_affinity)].into_iter().flat_map(
-            |(field, terms)| {
-                let required = terms.required.iter().map(|term| (None, term)).enumerate();
-                let preferred =
-                    terms.preferred.iter().map(|term| (Some(term.weight), &term.pod_affinity_term)).enumerate();
-                required
-                    .chain(preferred)
-                    .map(move |(index, (weight, term))| (PodTermSite { field, index, weight }, term))
-            },
-        )
+    pub fn pod_terms(&self) -> Vec<(PodTermSite, &PodTerm)> {
+        let mut found = Vec::new();
+        for (field, terms) in [("podAffinity", &self.pod_affinity), ("podAntiAffinity", &self.pod_anti_affinity)] {
+            for (index, term) in terms.required.iter().enumerate() {
+                found.push((PodTermSite { field, index, weight: None }, term));
+            }
+            for (index, term) in terms.preferred.iter().enumerate() {
+                found.push((PodTermSite { field, index, weight: Some(term.weight) }, &term.pod_affinity_term));
+            }
+        }
+        found
     }
 }

@@ -1,6 +1,7 @@
 //! PodDisruptionBudgets.
 
-use super::{IntOrPercent, LabelSelector, Labels};
+use super::int_or_percent::IntOrPercent;
+use super::{LabelSelector, Labels};
 use crate::text::Str;
 
 records! {
@@ -16,10 +17,27 @@ records! {
     }
 }
 
+/// A PodDisruptionBudget.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
     pub spec: BudgetSpec,
     pub status: BudgetStatus,
+}
+
+/// The field of a budget that sets its limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BudgetField {
+    MinAvailable,
+    MaxUnavailable,
+}
+
+impl BudgetField {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::MinAvailable => "minAvailable",
+            Self::MaxUnavailable => "maxUnavailable",
+        }
+    }
 }
 
 impl BudgetSpec {
@@ -42,8 +60,15 @@ impl BudgetSpec {
     }
 
     /// The field that sets the limit, and its value.
-    pub fn limit(&self) -> Option<(&'static str, IntOrPercent)> {
-        let unavailable = self.max_unavailable.map(|share| ("maxUnavailable", share));
-        unavailable.or(self.min_available.map(|share| ("minAvailable", share)))
+    pub fn limit(&self) -> Option<(BudgetField, IntOrPercent)> {
+        match self.max_unavailable {
+            Some(limit) => Some((BudgetField::MaxUnavailable, limit)),
+            None => Some((BudgetField::MinAvailable, self.min_available?)),
+        }
+    }
+
+    /// Whether a pod that is not ready may be evicted whatever the budget's state.
+    pub fn always_allows_unready(&self) -> bool {
+        self.unhealthy_pod_eviction_policy == "AlwaysAllow"
     }
 }

@@ -3,6 +3,7 @@
 use super::{PREFERRED, REQUIRED};
 use crate::syntax::Step;
 
+/// One map inside a pod spec, such as a toleration.
 #[derive(Clone, Copy)]
 pub struct Level {
     pub fields: &'static [&'static str],
@@ -63,7 +64,9 @@ impl Level {
     /// The level that `steps` lead to from the pod spec.
     pub fn at(steps: &[Step]) -> Option<Self> {
         let mut route = [""; 10];
-        route.iter_mut().zip(steps).for_each(|(name, step)| *name = step.key().unwrap_or("[]"));
+        for (name, step) in route.iter_mut().zip(steps) {
+            *name = step.key().unwrap_or("[]");
+        }
         let unwatched = |fields| Some(Self { fields, is_watched: false });
         let fields: &[&str] = match route.get(..steps.len())? {
             [] => return unwatched(POD_SPEC),

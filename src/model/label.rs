@@ -21,21 +21,35 @@ pub fn successor(key: &str) -> Option<&'static str> {
     }
 }
 
+/// The label to use instead of a deprecated one. Unlike a successor, it may have other values.
+pub fn replacement(key: &str) -> Option<&'static str> {
+    if key == MASTER_ROLE { Some(CONTROL_PLANE_ROLE) } else { successor(key) }
+}
+
+/// The part of a label or taint key after its prefix.
+pub fn without_prefix(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
 /// The key under today's name.
 pub fn current(key: &str) -> &str {
     successor(key).unwrap_or(key)
 }
 
+/// For a hint.
 pub const KEY_SYNTAX: &str = "a label key is an optional lower-case DNS prefix and `/`, then 1-63 letters, digits, \
     `-`, `_` or `.`, starting and ending with a letter or digit";
+/// For a hint.
 pub const VALUE_SYNTAX: &str =
     "a label value is at most 63 letters, digits, `-`, `_` or `.`, starting and ending with a letter or digit";
 
+/// Whether the API server takes this as a label key.
 pub fn is_key(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     !name.is_empty() && is_value(name) && prefix.is_none_or(is_dns_subdomain)
 }
 
+/// Whether the API server takes this as a label value.
 pub fn is_value(value: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
     value.is_empty() || (value.len() <= 63 && value.bytes().all(allowed) && has_alphanumeric_ends(value))

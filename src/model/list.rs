@@ -1,6 +1,6 @@
 //! Finds the objects in a document: itself, or the items of a list.
 
-use super::{Kind, STORED_KINDS, TypeMeta, WorkloadKind, api_group};
+use super::{Kind, TypeMeta, WorkloadKind, api_group};
 use crate::syntax::{SyntaxError, Tree};
 use crate::text::{is_typo_of, unknown_name};
 
@@ -12,6 +12,7 @@ pub struct StatedType<'a> {
 }
 
 impl<'a> StatedType<'a> {
+    /// What stands in a map's `apiVersion` and `kind`. An empty string counts as absent.
     pub fn by(node: &'a Tree) -> Self {
         let text = |key: &str| node.text_at(key).filter(|text| !text.is_empty());
         Self { api_version: text("apiVersion"), kind: text("kind") }
@@ -19,8 +20,10 @@ impl<'a> StatedType<'a> {
 
     /// What this list says of its items: `PodList` holds Pods, and a plain `List` says nothing.
     pub fn for_items(self) -> Self {
-        let kind = self.kind.map(|kind| kind.strip_suffix("List").unwrap_or(kind)).filter(|kind| !kind.is_empty());
-        Self { api_version: self.api_version.filter(|_| kind.is_some()), kind }
+        match self.kind.map(|kind| kind.strip_suffix("List").unwrap_or(kind)) {
+            None | Some("") => Self::default(),
+            kind => Self { api_version: self.api_version, kind },
+        }
     }
 
     /// `inherited` stands in for an item that states nothing.
@@ -35,15 +38,16 @@ impl<'a> StatedType<'a> {
 
 /// The API server refuses `kind: deployment`. Passing it as a kind that Berth does not judge would hide that.
 fn spelled_right(type_meta: TypeMeta) -> Result<TypeMeta, String> {
-    let in_group =
-        STORED_KINDS.iter().filter(|served| api_group(served.api_version) == api_group(&type_meta.api_version));
-    match in_group
-        .map(|served| served.name)
-        .find(|name| type_meta.kind == Kind::Other && is_typo_of(&type_meta.kind_name, name))
-    {
-        Some(meant) => Err(unknown_name("kind", &type_meta.kind_name, [meant])),
-        None => Ok(type_meta),
+    if type_meta.kind != Kind::Other {
+        return Ok(type_meta);
     }
+    let group = api_group(&type_meta.api_version);
+    for (kind, _) in Kind::stored() {
+        if kind.group() == group && is_typo_of(&type_meta.kind_name, kind.name()) {
+            return Err(unknown_name("kind", &type_meta.kind_name, [kind.name()]));
+        }
+    }
+    Ok(type_meta)
 }
 
 /// To kubectl, any object with an `items` array is a list.
@@ -53,19 +57,19 @@ pub fn list_items(document: &Tree) -> Option<&[Tree]> {
     if is_empty_list { Some(&[]) } else { items.as_list() }
 }
 
-/// Each object of a document with its head, in order.
+/// Each object of a document with its type, in order.
 pub fn objects_in<'a>(document: &'a Tree, custom: &[WorkloadKind]) -> Vec<Result<(TypeMeta, &'a Tree), SyntaxError>> {
+    let typed = |node: &'a Tree, inherited: StatedType<'_>| match StatedType::by(node).type_meta(inherited, custom) {
+        Ok(type_meta) => Ok((type_meta, node)),
+        Err(cause) => Err(SyntaxError::new(node.span.start, cause)),
+    };
     let own = StatedType::by(document);
-    let (items, inherited) = match list_items(document).filter(|_| own.kind.is_some()) {
-        Some(items) => (items, own.for_items()),
-        None => (std::slice::from_ref(document), StatedType::default()),
+    let (Some(items), Some(_)) = (list_items(document), own.kind) else {
+        return vec![typed(document, StatedType::default())];
     };
-    let object = |node: &'a Tree| {
-        let type_meta = match list_items(node).filter(|_| !std::ptr::eq(node, document)) {
-            Some(_) => Err("a List cannot stand inside a List".into()),
-            None => StatedType::by(node).type_meta(inherited, custom),
-        };
-        type_meta.map(|type_meta| (type_meta, node)).map_err(|cause| SyntaxError::new(node.span.start, cause))
+    let item = |item: &'a Tree| match list_items(item) {
+        Some(_) => Err(SyntaxError::new(item.span.start, "a List cannot stand inside a List")),
+        None => typed(item, own.for_items()),
     };
-    items.iter().map(object).collect()
+    items.iter().map(item).collect()
 }

@@ -7,6 +7,7 @@ use super::{Kind, Labels, api_group};
 use crate::text::Str;
 
 records! {
+    /// An object's `metadata`.
     pub struct Meta {
         pub name: Str,
         pub generate_name: Str,
@@ -18,6 +19,7 @@ records! {
         pub deletion_timestamp: Option<Timestamp>,
     }
 
+    /// One of `ownerReferences`.
     pub struct Owner {
         pub api_version: Str,
         pub kind: Str,
@@ -63,12 +65,14 @@ impl Meta {
         if self.name.is_empty() { &self.generate_name } else { &self.name }
     }
 
+    /// The owner that manages the object.
     pub fn controller(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 }
 
 impl Owner {
+    /// Its kind among the built-in ones; `Other` for a policy's `workloadKinds` too.
     pub fn known_kind(&self) -> Kind {
         Kind::of(api_group(&self.api_version), &self.kind)
     }

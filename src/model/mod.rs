@@ -20,7 +20,9 @@ macro_rules! records {
 
 mod affinity;
 mod budget;
+mod dropped;
 pub mod fields;
+mod int_or_percent;
 mod kind;
 pub mod label;
 mod list;
@@ -29,11 +31,13 @@ mod namespace;
 mod node;
 mod object;
 mod pod;
+mod port;
 mod quantity;
 mod read;
 mod selector;
 mod sorted_map;
 mod storage;
+mod stray;
 mod taint;
 #[cfg(test)]
 mod tests;
@@ -41,22 +45,31 @@ pub mod validation;
 mod workload;
 mod write;
 
-pub use affinity::*;
-pub use budget::*;
-pub use kind::*;
-pub use list::*;
-pub use meta::*;
-pub use namespace::*;
-pub use node::*;
-pub use object::*;
-pub use pod::*;
-pub use quantity::*;
-pub use read::*;
-pub use selector::*;
-pub use sorted_map::*;
-pub use storage::*;
-pub use taint::*;
-pub use workload::*;
+pub use affinity::{NodeSelector, NodeTerm, PREFERRED, PodTerm, REQUIRED, Spread};
+pub use budget::{Budget, BudgetField, BudgetSpec};
+pub use dropped::{Dropped, RepeatedKey};
+pub use int_or_percent::IntOrPercent;
+pub use kind::{ApiResource, Kind, SiblingFact, WorkloadKind, api_group};
+pub use list::{StatedType, list_items, objects_in};
+pub use meta::{Annotations, Meta, Owner, User};
+#[cfg(test)]
+pub use namespace::SCHEDULER_SELECTOR;
+pub use namespace::{
+    DEFAULT_TOLERATIONS, Namespace, OPENSHIFT_SELECTOR, SelectorAnnotation, TOLERATIONS_WHITELIST, parse_selector,
+    parse_tolerations,
+};
+pub use node::{Node, RuntimeClass};
+pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
+pub use pod::{Phase, PodSpec, PodStatus};
+pub use port::{DeclaredPort, HostPort};
+pub use quantity::{NumberOrText, Quantity, Resources};
+pub use read::{JsonObject, object_from_tree, well_typed_object};
+pub use selector::{Expression, LabelSelector, LabelTest};
+pub use sorted_map::{Labels, SortedMap};
+pub use storage::PersistentVolumeSpec;
+pub use stray::{Slip, StrayKey};
+pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration};
+pub use workload::{ClaimTemplate, Rolling, Site};
 
 fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(
     input: D,

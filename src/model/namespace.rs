@@ -8,6 +8,7 @@ pub const SCHEDULER_SELECTOR: &str = "scheduler.alpha.kubernetes.io/node-selecto
 pub const DEFAULT_TOLERATIONS: &str = "scheduler.alpha.kubernetes.io/defaultTolerations";
 pub const TOLERATIONS_WHITELIST: &str = "scheduler.alpha.kubernetes.io/tolerationsWhitelist";
 
+/// One of the two annotations that give a namespace a node selector.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SelectorAnnotation {
     pub key: &'static str,
@@ -15,6 +16,7 @@ pub struct SelectorAnnotation {
     pub parsed: Result<Labels, String>,
 }
 
+/// What a Namespace's annotations mean for its pods.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Namespace {
     /// The annotations that are present, the one in force last.
@@ -25,26 +27,34 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn new(annotations: &Annotations) -> Self {
-        let written = [
-            (OPENSHIFT_SELECTOR, &annotations.openshift_selector),
-            (SCHEDULER_SELECTOR, &annotations.scheduler_selector),
-        ];
-        let selectors = written.into_iter().filter_map(|(key, text)| {
-            let text = text.clone()?;
-            let parsed =
-                if key == OPENSHIFT_SELECTOR { parse_openshift_selector(&text) } else { parse_selector(&text) };
-            Some(SelectorAnnotation { key, text, parsed })
-        });
-        let tolerations = annotations.default_tolerations.as_deref().and_then(|text| parse_tolerations(text).ok());
-        Self { selectors: selectors.collect(), default_tolerations: tolerations.unwrap_or_default() }
+        let mut namespace = Self::default();
+        if let Some(text) = &annotations.openshift_selector {
+            let parsed = parse_openshift_selector(text);
+            namespace.selectors.push(SelectorAnnotation { key: OPENSHIFT_SELECTOR, text: text.clone(), parsed });
+        }
+        if let Some(text) = &annotations.scheduler_selector {
+            let parsed = parse_selector(text);
+            namespace.selectors.push(SelectorAnnotation { key: SCHEDULER_SELECTOR, text: text.clone(), parsed });
+        }
+        if let Some(text) = &annotations.default_tolerations {
+            namespace.default_tolerations = parse_tolerations(text).unwrap_or_default();
+        }
+        namespace
     }
 
+    /// The annotation in force, if it is empty.
+    pub fn empty_selector(&self) -> Option<&SelectorAnnotation> {
+        self.selector().filter(|selector| selector.is_empty())
+    }
+
+    /// The annotation that is in force.
     pub fn selector(&self) -> Option<&SelectorAnnotation> {
         self.selectors.last()
     }
 }
 
 impl SelectorAnnotation {
+    /// Whether it selects every node, which switches off the cluster default.
     pub fn is_empty(&self) -> bool {
         self.parsed.as_ref().is_ok_and(Labels::is_empty)
     }
@@ -61,19 +71,23 @@ fn parse_openshift_selector(text: &str) -> Result<Labels, String> {
 }
 
 fn pairs(text: &str, is_space: fn(char) -> bool) -> Result<Labels, String> {
-    let pair = |part: &str| {
-        let Some((key, value)) =
-            part.split_once('=').filter(|(key, value)| !key.ends_with('!') && !value.contains('='))
-        else {
-            return Err(format!("{} is not a `key=value` pair", quoted(part)));
-        };
-        match (key.trim_matches(is_space), value.trim_matches(is_space)) {
-            (key, _) if !label::is_key(key) => Err(format!("{} is not a label key", quoted(key))),
-            (_, value) if !label::is_value(value) => Err(format!("{} is not a label value", quoted(value))),
-            (key, value) => Ok((key.into(), value.into())),
-        }
+    text.split(',').map(|part| pair(part, is_space)).collect()
+}
+
+fn pair(text: &str, is_space: fn(char) -> bool) -> Result<(Str, Str), String> {
+    let (key, value) = match text.split_once('=') {
+        Some((key, value)) if !key.ends_with('!') && !value.contains('=') => (key, value),
+        _ => return Err(format!("{} is not a `key=value` pair", quoted(text))),
     };
-    text.split(',').map(pair).collect()
+    let key = key.trim_matches(is_space);
+    if !label::is_key(key) {
+        return Err(format!("{} is not a label key", quoted(key)));
+    }
+    let value = value.trim_matches(is_space);
+    if !label::is_value(value) {
+        return Err(format!("{} is not a label value", quoted(value)));
+    }
+    Ok((key.into(), value.into()))
 }
 
 /// A JSON list of tolerations. Go matches the field names whatever their case.

@@ -23,6 +23,7 @@ records! {
     }
 }
 
+/// What a Node holds beside its metadata.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Node {
     pub spec: NodeSpec,
@@ -30,6 +31,7 @@ pub struct Node {
     pub allocatable: Resources,
 }
 
+/// What a RuntimeClass adds to the pods that name it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RuntimeClass {
     pub scheduling: RuntimeScheduling,

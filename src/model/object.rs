@@ -5,12 +5,14 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::storage::ClaimSpec;
+use super::workload::{Rolling, Site, Workload};
 use super::{
-    Budget, ClaimSpec, Kind, Labels, Meta, Namespace, Node, PersistentVolumeSpec, PodSpec, PodStatus, RuntimeClass,
-    Site, Workload, api_group,
+    Budget, Kind, Labels, Meta, Namespace, Node, PersistentVolumeSpec, PodSpec, PodStatus, RuntimeClass, api_group,
 };
 use crate::text::Str;
 
+/// A Kubernetes object, cut down to what bears on placement.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     pub type_meta: TypeMeta,
@@ -18,7 +20,7 @@ pub struct Object {
     pub body: Body,
 }
 
-/// What an object is.
+/// An object's `apiVersion` and `kind`, as written and as understood.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TypeMeta {
     pub kind: Kind,
@@ -26,6 +28,7 @@ pub struct TypeMeta {
     pub kind_name: Str,
 }
 
+/// The fields of an object that depend on its kind.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Body {
     Pod(Box<Pod>),
@@ -52,9 +55,11 @@ pub enum Body {
         target_name: Str,
         min_replicas: i64,
     },
+    /// Nothing but the metadata is known.
     Unread,
 }
 
+/// What a Pod holds beside its metadata.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub spec: PodSpec,
@@ -80,16 +85,20 @@ pub struct Reference {
     pub name: Str,
 }
 
+/// An object's kind, namespace and name.
+pub type Identity<'a> = (Kind, &'a str, &'a str);
+
 impl TypeMeta {
+    /// `custom` is the policy's `workloadKinds`.
     pub fn new(api_version: &str, kind_name: &str, custom: &[super::WorkloadKind]) -> Self {
         let kind = Kind::among(api_group(api_version), kind_name, custom);
         Self { kind, api_version: api_version.into(), kind_name: kind_name.into() }
     }
 
-    /// The head of a kind in `STORED_KINDS`.
-    pub fn stored(kind: Kind) -> Self {
-        let (api_version, name) = kind.served().map_or(("", ""), |served| (served.api_version, served.name));
-        Self { kind, api_version: Str::const_new(api_version), kind_name: Str::const_new(name) }
+    /// A built-in kind in its current version.
+    pub fn of(kind: Kind) -> Self {
+        let info = kind.info();
+        Self { kind, api_version: Str::const_new(info.api_version), kind_name: Str::const_new(info.name) }
     }
 
     /// A name for the kind that no namesake in another group has.
@@ -102,10 +111,17 @@ impl TypeMeta {
 }
 
 impl Object {
+    /// An object of which only the name is known.
+    pub fn named(kind: Kind, namespace: &str, name: &str) -> Self {
+        let meta = Meta { namespace: namespace.into(), name: name.into(), ..Meta::default() };
+        Self { type_meta: TypeMeta::of(kind), meta, body: Body::Unread }
+    }
+
     pub fn kind(&self) -> Kind {
         self.type_meta.kind
     }
 
+    /// Its identity, for a report.
     pub fn reference(&self) -> Reference {
         Reference {
             api_version: self.type_meta.api_version.clone(),
@@ -113,6 +129,11 @@ impl Object {
             namespace: self.meta.namespace.clone(),
             name: self.meta.display_name().into(),
         }
+    }
+
+    /// What tells it from every other object of a built-in kind.
+    pub fn identity(&self) -> Identity<'_> {
+        (self.kind(), &self.meta.namespace, &self.meta.name)
     }
 
     /// The namespace whose policy applies: its own, for a Namespace.
@@ -129,15 +150,30 @@ impl Object {
         }
     }
 
+    /// The pod that it is, or the pods that its templates describe.
     pub fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
         let own =
             self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels: &self.meta.labels, spec: &pod.spec });
-        let templates = self.as_workload().into_iter().flat_map(Workload::templates);
-        own.into_iter().chain(templates.map(|(site, t)| PodSource { site, labels: &t.metadata.labels, spec: &t.spec }))
+        own.into_iter().chain(self.as_workload().into_iter().flat_map(Workload::pods))
     }
 
+    /// The specs of `pods`, in the same order.
+    pub fn pod_specs_mut(&mut self) -> Vec<&mut PodSpec> {
+        match &mut self.body {
+            Body::Pod(pod) => vec![&mut pod.spec],
+            Body::Workload(workload) => workload.pod_specs_mut().collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// `spec.replicas`, defaulted; `None` for a kind that has none.
     pub fn replicas(&self) -> Option<i64> {
         self.as_workload()?.replicas(self.kind())
+    }
+
+    /// The limits of its rolling update; `None` where old pods always go before new ones come.
+    pub fn rolling(&self) -> Option<Rolling> {
+        self.as_workload()?.rolling(self.kind())
     }
 
     /// Whether a built-in workload controls it, and so answers for it.
@@ -155,6 +191,10 @@ impl Object {
 
     pub fn as_namespace(&self) -> Option<&Namespace> {
         if let Body::Namespace(namespace) = &self.body { Some(namespace) } else { None }
+    }
+
+    pub fn as_runtime_class(&self) -> Option<&RuntimeClass> {
+        if let Body::RuntimeClass(class) = &self.body { Some(class) } else { None }
     }
 
     pub fn as_budget(&self) -> Option<&Budget> {

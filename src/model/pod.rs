@@ -1,9 +1,8 @@
-//! Pods: their spec, the host ports that they take and the resources that they ask for.
+//! Pods: their spec, their status and the resources that they ask for.
 
-use std::fmt;
-
-use super::{Affinity, Labels, NodeTerm, Present, Quantity, Resources, Spread, Toleration, Volume};
-use crate::syntax::FieldPath;
+use super::affinity::{Affinity, Spread};
+use super::storage::Volume;
+use super::{Labels, NodeTerm, Present, Quantity, Resources, Toleration};
 use crate::text::Str;
 
 records! {
@@ -35,6 +34,7 @@ records! {
         pub restart_policy: Str,
     }
 
+    /// One of a container's `ports`, as written.
     pub struct Port {
         pub container_port: i64,
         pub host_port: i64,
@@ -60,9 +60,44 @@ records! {
     }
 }
 
+/// A pod's `status.phase`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+pub enum Phase {
+    /// It is left out, or none that Kubernetes defines.
+    #[default]
+    #[strum(serialize = "")]
+    Unset,
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Unknown,
+}
+
+impl Phase {
+    /// Whether the pod has ended for good, and so holds no ports or resources.
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
 impl PodStatus {
+    /// The status that gives these answers, and says nothing else.
+    pub fn new(phase: Phase, is_ready: bool) -> Self {
+        let mut status = Self { phase: Str::const_new(phase.into()), conditions: Vec::new() };
+        if is_ready {
+            status.conditions.push(Condition { name: "Ready".into(), status: "True".into() });
+        }
+        status
+    }
+
+    pub fn phase(&self) -> Phase {
+        self.phase.parse().unwrap_or_default()
+    }
+
+    /// Whether the pod has ended for good.
     pub fn is_finished(&self) -> bool {
-        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+        self.phase().is_finished()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -70,51 +105,9 @@ impl PodStatus {
     }
 }
 
-/// A port on the node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct HostPort<'a> {
-    pub number: i64,
-    pub protocol: &'a str,
-    /// Empty for every address.
-    pub ip: &'a str,
-}
-
-impl HostPort<'_> {
-    /// The scheduler compares addresses as strings, and only `0.0.0.0` is a wildcard.
-    pub fn clashes(self, other: HostPort<'_>) -> bool {
-        self.number == other.number
-            && self.protocol == other.protocol
-            && (self.ip.is_empty() || other.ip.is_empty() || self.ip == other.ip)
-    }
-}
-
-impl fmt::Display for HostPort<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}/{}", self.number, self.protocol)
-    }
-}
-
-/// A host port, and the container that declares it.
-#[derive(Clone, Copy, Debug)]
-pub struct DeclaredPort<'a> {
-    pub port: HostPort<'a>,
-    pub container: &'a Container,
-    /// Whether the container runs for the pod's whole life, so that the scheduler counts the port.
-    pub is_lasting: bool,
-    list: &'static str,
-    container_index: usize,
-    port_index: usize,
-    field: &'static str,
-}
-
-impl DeclaredPort<'_> {
-    pub fn path(&self, spec: FieldPath) -> FieldPath {
-        spec.field(self.list).index(self.container_index).field("ports").index(self.port_index).field(self.field)
-    }
-}
-
 impl Container {
-    fn is_sidecar(&self) -> bool {
+    /// Whether it is an init container that keeps running.
+    pub(super) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
     }
 
@@ -126,63 +119,24 @@ impl Container {
 }
 
 impl PodSpec {
+    /// `None` if there is no required node affinity; empty if there is one without terms.
     pub fn required_terms(&self) -> Option<&[NodeTerm]> {
         self.affinity.node_affinity.required.as_ref().map(|required| required.terms.as_slice())
     }
 
     /// The spread constraints that filter nodes; the others only rank them.
     pub fn hard_spreads(&self) -> impl Iterator<Item = &Spread> + Clone {
-        self.topology_spread_constraints.iter().filter(|spread| spread.when_unsatisfiable == "DoNotSchedule")
+        self.topology_spread_constraints.iter().filter(|spread| spread.is_hard())
     }
 
     pub fn uses_default_scheduler(&self) -> bool {
         matches!(self.scheduler_name.as_str(), "" | "default-scheduler")
     }
 
-    /// Every host port, in the order in which the containers start. With `hostNetwork` every port is one.
-    pub fn declared_ports(&self) -> Vec<DeclaredPort<'_>> {
-        let lists = [
-            ("initContainers", &self.init_containers),
-            ("containers", &self.containers),
-            ("ephemeralContainers", &self.ephemeral_containers),
-        ];
-        let mut declared = Vec::new();
-        for (list, containers) in lists {
-            for (container_index, container) in containers.iter().enumerate() {
-                for (port_index, written) in container.ports.iter().enumerate() {
-                    let (number, field) = match written.host_port {
-                        0 if self.host_network => (written.container_port, "containerPort"),
-                        number => (number, "hostPort"),
-                    };
-                    if number > 0 {
-                        let protocol = if written.protocol.is_empty() { "TCP" } else { &written.protocol };
-                        let ip = if written.host_ip == "0.0.0.0" { "" } else { &written.host_ip };
-                        let is_lasting = list == "containers" || container.is_sidecar();
-                        let port = HostPort { number, protocol, ip };
-                        declared.push(DeclaredPort {
-                            port,
-                            container,
-                            is_lasting,
-                            list,
-                            container_index,
-                            port_index,
-                            field,
-                        });
-                    }
-                }
-            }
-        }
-        declared
-    }
-
-    /// The host ports that the scheduler reserves for the pod.
-    pub fn held_ports(&self) -> impl Iterator<Item = HostPort<'_>> {
-        self.declared_ports().into_iter().filter(|declared| declared.is_lasting).map(|declared| declared.port)
-    }
-
     /// What the scheduler reserves for the pod: its busiest moment, plus `overhead`, and one of the node's `pods`.
     pub fn requests(&self, overhead: &Resources) -> Resources {
-        let (mut total, mut startup_peak) = (Resources::new(), Resources::new());
+        let mut total = Resources::new();
+        let mut startup_peak = Resources::new();
         for container in &self.init_containers {
             if container.is_sidecar() {
                 total.combine(container.requests(), i64::saturating_add);
@@ -192,7 +146,9 @@ impl PodSpec {
                 startup_peak.combine(container.requests().map(beside_sidecars), i64::max);
             }
         }
-        self.containers.iter().for_each(|container| total.combine(container.requests(), i64::saturating_add));
+        for container in &self.containers {
+            total.combine(container.requests(), i64::saturating_add);
+        }
         total.combine(startup_peak.amounts(), i64::max);
         // A pod-level request replaces the containers'; a pod-level limit stands in where nothing is requested.
         total.combine(self.resources.limits.amounts(), |asked, limit| if asked == 0 { limit } else { asked });

@@ -1,4 +1,4 @@
-//! Amounts of a resource, and counts that may be given as a percentage.
+//! Amounts of a resource.
 
 use std::fmt;
 
@@ -12,16 +12,18 @@ use crate::text::quoted;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(pub i64);
 
+/// Amounts by resource name.
 pub type Resources = SortedMap<Quantity>;
 
 impl Quantity {
     pub const ONE: Self = Self(1000);
 
+    /// Reads Kubernetes' notation, such as `500m`, `2Gi` or `1e3`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
-        let (number, suffix) =
-            unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len()));
+        let suffix_start = unsigned.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(unsigned.len());
+        let (number, suffix) = unsigned.split_at(suffix_start);
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         if fraction.contains('.') || whole.len() + fraction.len() == 0 {
             return None;
@@ -60,12 +62,14 @@ impl fmt::Display for Quantity {
         if self.0 % 1000 != 0 {
             return write!(out, "{}m", self.0);
         }
-        let (mut amount, mut suffix) = (self.0 / 1000, "");
+        let mut amount = self.0 / 1000;
+        let mut suffix = "";
         for next in BINARY_SUFFIXES {
             if amount == 0 || amount % 1024 != 0 {
                 break;
             }
-            (amount, suffix) = (amount / 1024, next);
+            amount /= 1024;
+            suffix = next;
         }
         write!(out, "{amount}{suffix}")
     }
@@ -75,6 +79,7 @@ impl fmt::Display for Quantity {
 const MAX_RESOURCES: usize = 512;
 
 impl Resources {
+    /// Zero for a resource that is not listed.
     pub fn amount(&self, resource: &str) -> Quantity {
         self.get(resource).copied().unwrap_or_default()
     }
@@ -88,49 +93,9 @@ impl Resources {
         }
     }
 
+    /// In name order.
     pub fn amounts(&self) -> impl Iterator<Item = (&str, Quantity)> {
         self.iter().map(|(resource, amount)| (resource.as_str(), *amount))
-    }
-}
-
-/// A number of pods, or a share of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum IntOrPercent {
-    Count(i64),
-    Percent(i64),
-    /// A string that the API server refuses, but only after mutating webhooks have seen it.
-    Invalid,
-}
-
-impl IntOrPercent {
-    pub fn rounded_down(self, total: i64) -> Option<i64> {
-        self.of(total, 0)
-    }
-
-    pub fn rounded_up(self, total: i64) -> Option<i64> {
-        self.of(total, 99)
-    }
-
-    fn of(self, total: i64, bias: i64) -> Option<i64> {
-        match self {
-            Self::Count(count) => Some(count),
-            Self::Percent(percent) => Some(percent.saturating_mul(total).saturating_add(bias) / 100),
-            Self::Invalid => None,
-        }
-    }
-
-    pub fn is_zero(self) -> bool {
-        matches!(self, Self::Count(0) | Self::Percent(0))
-    }
-}
-
-impl fmt::Display for IntOrPercent {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Count(count) => write!(out, "{count}"),
-            Self::Percent(percent) => write!(out, "{percent}%"),
-            Self::Invalid => out.write_str("invalid"),
-        }
     }
 }
 
@@ -179,26 +144,8 @@ impl<'de> Deserialize<'de> for Quantity {
     }
 }
 
-impl<'de> Deserialize<'de> for IntOrPercent {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let parse = |text: &str, is_string: bool| {
-            if !is_string {
-                return text.parse().ok().map(Self::Count);
-            }
-            Some(text.strip_suffix('%').and_then(|percent| percent.parse().ok()).map_or(Self::Invalid, Self::Percent))
-        };
-        input.deserialize_any(NumberOrText { expected: "an integer or a percentage", parse })
-    }
-}
-
 impl Serialize for Quantity {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_str(self)
-    }
-}
-
-impl Serialize for IntOrPercent {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        if let Self::Count(count) = self { out.serialize_i64(*count) } else { out.collect_str(self) }
     }
 }

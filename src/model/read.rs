@@ -4,11 +4,16 @@ use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::budget::BudgetStatus;
+use super::node::{NodeSpec, NodeStatus, RuntimeOverhead, RuntimeScheduling};
+use super::workload::{Template, Workload, WorkloadSpec};
 use super::{
-    Body, Budget, Kind, Meta, Namespace, Node, NodeSpec, NodeStatus, Object, Pod, RuntimeClass, RuntimeOverhead,
-    RuntimeScheduling, Template, TypeMeta, Workload, WorkloadKind, api_group, label, null_as_empty,
+    Body, Budget, BudgetSpec, Kind, LabelSelector, Meta, Namespace, Node, Object, Pod, RuntimeClass, TypeMeta,
+    WorkloadKind, api_group, label, null_as_empty,
 };
-use crate::syntax::{self, FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient};
+use crate::syntax::{
+    FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient, {self},
+};
 use crate::text::Str;
 
 /// The usual shape of an object. What a kind does not need is `IgnoredAny`.
@@ -27,6 +32,7 @@ struct Standard<Spec, Status = IgnoredAny> {
     status: Status,
 }
 
+/// The fields that are read, but not kept in this shape.
 mod wire {
     use super::{Meta, RuntimeOverhead, RuntimeScheduling, Str, Template};
 
@@ -86,36 +92,29 @@ impl Source for (&syntax::Tree, &mut Vec<Mismatch>) {
 fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
     let (meta, body) = match type_meta.kind {
         Kind::Pod => standard(source, |spec, status| Body::Pod(Box::new(Pod { spec, status })))?,
+        Kind::Namespace => namespace(source)?,
         Kind::Node => standard(source, node)?,
+        Kind::RuntimeClass => flat(source, runtime_class)?,
         Kind::PersistentVolume => standard(source, |spec, IgnoredAny| Body::PersistentVolume(spec))?,
         Kind::PersistentVolumeClaim => standard(source, |spec, IgnoredAny| Body::PersistentVolumeClaim(spec))?,
-        Kind::PodDisruptionBudget => standard(source, |spec, status| Body::Budget(Box::new(Budget { spec, status })))?,
-        Kind::Scale => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Scale {
-            replicas: spec.replicas,
-            of: Kind::Other,
-        })?,
-        Kind::HorizontalPodAutoscaler => standard(source, |spec: wire::Scaling, IgnoredAny| Body::Autoscaler {
-            target_kind: spec.scale_target_ref.kind,
-            target_name: spec.scale_target_ref.name,
-            min_replicas: spec.min_replicas.unwrap_or(1),
-        })?,
-        Kind::Namespace | Kind::Custom | Kind::Other => standard(source, |IgnoredAny, IgnoredAny| Body::Unread)?,
-        Kind::PodTemplate | Kind::RuntimeClass | Kind::Binding | Kind::Eviction => flat(type_meta.kind, source.read()?),
-        _ => standard(source, |spec, IgnoredAny| Body::Workload(Box::new(Workload { spec, ..Workload::default() })))?,
+        Kind::PodDisruptionBudget => standard(source, |spec, status| budget(spec, status, &type_meta.api_version))?,
+        Kind::Deployment
+        | Kind::ReplicaSet
+        | Kind::ReplicationController
+        | Kind::StatefulSet
+        | Kind::DaemonSet
+        | Kind::Job
+        | Kind::CronJob
+        | Kind::DeploymentConfig
+        | Kind::Rollout => standard(source, |spec, IgnoredAny| workload(spec))?,
+        Kind::PodTemplate => flat(source, pod_template)?,
+        Kind::HorizontalPodAutoscaler => standard(source, |spec, IgnoredAny| autoscaler(spec))?,
+        Kind::Eviction => flat(source, |flat| Body::Eviction { dry_run: !flat.delete_options.dry_run.is_empty() })?,
+        Kind::Binding => flat(source, |flat| Body::Binding { node: flat.target.name })?,
+        Kind::Scale => standard(source, |spec, IgnoredAny| scale(spec))?,
+        Kind::Custom | Kind::Other => standard(source, |IgnoredAny, IgnoredAny| Body::Unread)?,
     };
-    let mut object = Object { type_meta, meta, body };
-    match &mut object.body {
-        Body::Unread if object.type_meta.kind == Kind::Namespace => {
-            object.meta.labels.insert(label::NAMESPACE_NAME, object.meta.name.clone());
-            object.body = Body::Namespace(Namespace::new(&object.meta.annotations));
-        }
-        // In this version an empty selector covers no pod.
-        Body::Budget(budget) if object.type_meta.api_version == "policy/v1beta1" => {
-            budget.spec.selector.take_if(|selector| selector.is_empty());
-        }
-        _ => {}
-    }
-    Ok(object)
+    Ok(Object { type_meta, meta, body })
 }
 
 fn standard<S: Source, Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default>(
@@ -131,20 +130,55 @@ fn node(spec: NodeSpec, status: NodeStatus) -> Body {
     Body::Node(Node { spec, allocatable })
 }
 
-fn flat(kind: Kind, flat: wire::Flat) -> (Meta, Body) {
-    let body = match kind {
-        Kind::Binding => Body::Binding { node: flat.target.name },
-        Kind::Eviction => Body::Eviction { dry_run: !flat.delete_options.dry_run.is_empty() },
-        Kind::RuntimeClass => {
-            Body::RuntimeClass(Box::new(RuntimeClass { scheduling: flat.scheduling, overhead: flat.overhead }))
-        }
-        _ => {
-            let other_templates =
-                flat.template.map(|template| (FieldPath::of("template"), template)).into_iter().collect();
-            Body::Workload(Box::new(Workload { other_templates, ..Workload::default() }))
-        }
-    };
-    (flat.metadata, body)
+fn flat<S: Source>(source: S, body: impl FnOnce(wire::Flat) -> Body) -> Result<(Meta, Body), S::Error> {
+    let mut fields: wire::Flat = source.read()?;
+    let metadata = std::mem::take(&mut fields.metadata);
+    Ok((metadata, body(fields)))
+}
+
+fn namespace<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
+    let Standard::<IgnoredAny> { mut metadata, .. } = source.read()?;
+    // The API server gives every Namespace this label.
+    metadata.labels.insert(label::NAMESPACE_NAME, metadata.name.clone());
+    let body = Body::Namespace(Namespace::new(&metadata.annotations));
+    Ok((metadata, body))
+}
+
+fn runtime_class(fields: wire::Flat) -> Body {
+    Body::RuntimeClass(Box::new(RuntimeClass { scheduling: fields.scheduling, overhead: fields.overhead }))
+}
+
+fn budget(mut spec: BudgetSpec, status: BudgetStatus, api_version: &str) -> Body {
+    // In this version an empty selector covers no pod.
+    if api_version == "policy/v1beta1" && spec.selector.as_ref().is_some_and(LabelSelector::is_empty) {
+        spec.selector = None;
+    }
+    Body::Budget(Box::new(Budget { spec, status }))
+}
+
+fn workload(spec: WorkloadSpec) -> Body {
+    Body::Workload(Box::new(Workload { spec, other_templates: Vec::new() }))
+}
+
+fn pod_template(fields: wire::Flat) -> Body {
+    let mut workload = Workload::default();
+    if let Some(template) = fields.template {
+        workload.other_templates.push((FieldPath::of("template"), template));
+    }
+    Body::Workload(Box::new(workload))
+}
+
+fn autoscaler(spec: wire::Scaling) -> Body {
+    let target = spec.scale_target_ref;
+    Body::Autoscaler {
+        target_kind: target.kind,
+        target_name: target.name,
+        min_replicas: spec.min_replicas.unwrap_or(1),
+    }
+}
+
+fn scale(spec: wire::Scaling) -> Body {
+    Body::Scale { replicas: spec.replicas, of: Kind::Other }
 }
 
 /// Reads an object from a tree. Values of the wrong type are added to `mismatches` and read as empty.
@@ -176,7 +210,10 @@ pub fn well_typed_object(
 ) -> Result<Object, SyntaxError> {
     let mut mismatches = Vec::new();
     let object = object_from_tree(type_meta, tree, custom, &mut mismatches)?;
-    mismatches.first().map_or(Ok(object), |first| Err(SyntaxError::new(first.span.start, first.message())))
+    match mismatches.first() {
+        Some(first) => Err(first.to_error()),
+        None => Ok(object),
+    }
 }
 
 /// The nodes that a `podTemplates` pattern leads to.
@@ -185,12 +222,15 @@ fn expand<'a>(pattern: &str, root: &'a syntax::Tree) -> Vec<(FieldPath, &'a synt
     for part in pattern.split('.') {
         let name = part.trim_end_matches("[]");
         let mut next = Vec::new();
-        for (path, node) in reached.into_iter().filter_map(|(path, node)| Some((path.field(name), node.get(name)?))) {
+        let goes_into_elements = name != part;
+        for (parent_path, parent) in reached {
+            let Some(node) = parent.get(name) else { continue };
+            let path = parent_path.field(name);
             match &node.value {
-                Value::List(items) if name != part => {
+                Value::List(items) if goes_into_elements => {
                     next.extend(items.iter().enumerate().map(|(index, item)| (path.clone().index(index), item)));
                 }
-                Value::Map(map) if name != part => {
+                Value::Map(map) if goes_into_elements => {
                     let below = |key: &Str| path.clone().step(syntax::Step::Field(key.clone()));
                     next.extend(map.entries().iter().map(|entry| (below(&entry.key), &entry.node)));
                 }
@@ -211,6 +251,7 @@ pub struct JsonObject<'a> {
 }
 
 impl JsonObject<'_> {
+    /// Reads the one object that `json` holds.
     pub fn read(self, json: &str) -> serde_json::Result<Object> {
         self.deserialize(&mut serde_json::Deserializer::from_str(json))
     }

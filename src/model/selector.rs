@@ -6,6 +6,7 @@ use super::{Labels, label};
 use crate::text::{Str, quoted};
 
 records! {
+    /// A selector of objects by their labels. An empty one matches all.
     pub struct LabelSelector {
         pub match_labels: Labels,
         pub match_expressions: Vec<Expression>,
@@ -33,6 +34,7 @@ pub enum LabelTest<'a> {
 }
 
 impl LabelTest<'_> {
+    /// `label` is the value of the label, if it is there.
     pub fn passes(self, label: Option<&str>) -> bool {
         let number = || label.and_then(|value| value.parse::<i64>().ok());
         let among = |values: &[Str]| label.is_some_and(|label| values.iter().any(|value| value == label));
@@ -58,6 +60,7 @@ impl Expression {
         self.key == "metadata.name" && matches!(self.test(), LabelTest::In([_]) | LabelTest::NotIn([_]))
     }
 
+    /// What its operator and values mean.
     pub fn test(&self) -> LabelTest<'_> {
         match (self.operator.as_str(), self.values.as_slice()) {
             ("In", values @ [_, ..]) => LabelTest::In(values),
@@ -104,21 +107,9 @@ impl FromStr for LabelSelector {
 }
 
 fn requirement(text: &str) -> Result<Expression, String> {
-    let key_end = text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(text.len());
-    let (key, rest) = text.split_at(key_end);
-    let rest = rest.trim_start();
-    let single = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (">", "Gt"), ("<", "Lt")]
-        .into_iter()
-        .find_map(|(sign, operator)| Some((operator, vec![rest.strip_prefix(sign)?.trim().into()])));
-    let set = [("in", "In"), ("notin", "NotIn")].into_iter().find_map(|(word, operator)| {
-        let inside = rest.strip_prefix(word)?.trim_start().strip_prefix('(')?.strip_suffix(')')?;
-        Some((operator, inside.split(',').map(|value| value.trim().into()).collect()))
-    });
-    let expression = match (text.strip_prefix('!'), single.or(set)) {
-        (Some(key), _) => Expression::new(key.trim(), "DoesNotExist", Vec::new()),
-        (None, Some((operator, values))) => Expression::new(key, operator, values),
-        (None, None) if rest.is_empty() => Expression::new(key, "Exists", Vec::new()),
-        (None, None) => return Err(format!("expected =, ==, !=, <, >, in (...) or notin (...) after {}", quoted(key))),
+    let expression = match text.strip_prefix('!') {
+        Some(key) => Expression::new(key.trim(), "DoesNotExist", Vec::new()),
+        None => comparison(text)?,
     };
     if !label::is_key(&expression.key) {
         return Err(format!("{} is not a label key", quoted(&expression.key)));
@@ -130,4 +121,31 @@ fn requirement(text: &str) -> Result<Expression, String> {
         return Err("< and > compare with an integer".into());
     }
     Ok(expression)
+}
+
+/// A key, alone or with an operator and values.
+fn comparison(text: &str) -> Result<Expression, String> {
+    let key_end = text.find(|c: char| c.is_whitespace() || "=!<>(".contains(c)).unwrap_or(text.len());
+    let (key, rest) = text.split_at(key_end);
+    let rest = rest.trim_start();
+    if rest.is_empty() {
+        return Ok(Expression::new(key, "Exists", Vec::new()));
+    }
+    for (sign, operator) in [("!=", "NotIn"), ("==", "In"), ("=", "In"), (">", "Gt"), ("<", "Lt")] {
+        if let Some(value) = rest.strip_prefix(sign) {
+            return Ok(Expression::new(key, operator, vec![value.trim().into()]));
+        }
+    }
+    for (word, operator) in [("in", "In"), ("notin", "NotIn")] {
+        if let Some(values) = rest.strip_prefix(word).and_then(value_set) {
+            return Ok(Expression::new(key, operator, values));
+        }
+    }
+    Err(format!("expected =, ==, !=, <, >, in (...) or notin (...) after {}", quoted(key)))
+}
+
+/// `(a, b)`.
+fn value_set(text: &str) -> Option<Vec<Str>> {
+    let inside = text.trim_start().strip_prefix('(')?.strip_suffix(')')?;
+    Some(inside.split(',').map(|value| value.trim().into()).collect())
 }

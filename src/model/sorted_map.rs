@@ -6,11 +6,14 @@ use std::marker::PhantomData;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::model::label;
 use crate::text::Str;
 
+/// A map from strings, in key order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SortedMap<V>(Vec<(Str, V)>);
 
+/// An object's labels, or a selector that is only `key=value` pairs.
 pub type Labels = SortedMap<Str>;
 
 impl<V> SortedMap<V> {
@@ -55,6 +58,11 @@ impl Labels {
     pub fn includes(&self, wanted: &Self) -> bool {
         wanted.iter().all(|(key, value)| self.get(key) == Some(value))
     }
+
+    /// All that is known of the labels of a namespace that is not among the facts.
+    pub fn of_unknown_namespace(name: &str) -> Self {
+        Self(vec![(label::NAMESPACE_NAME.into(), name.into())])
+    }
 }
 
 impl<V> Default for SortedMap<V> {
@@ -79,8 +87,12 @@ impl<V> FromIterator<(Str, V)> for SortedMap<V> {
 /// `a=b,c=d`, as in a selector annotation.
 impl fmt::Display for Labels {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut pairs = self.iter().enumerate();
-        pairs.try_for_each(|(at, (key, value))| write!(out, "{}{key}={value}", if at == 0 { "" } else { "," }))
+        let mut separator = "";
+        for (key, value) in self.iter() {
+            write!(out, "{separator}{key}={value}")?;
+            separator = ",";
+        }
+        Ok(())
     }
 }
 

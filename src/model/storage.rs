@@ -4,6 +4,7 @@ use super::{NodeSelector, Present};
 use crate::text::Str;
 
 records! {
+    /// One of a pod's `volumes`.
     pub struct Volume {
         pub name: Str,
         pub persistent_volume_claim: Option<ClaimReference>,
@@ -20,6 +21,7 @@ records! {
         pub path: Str,
     }
 
+    /// The `spec` of a PersistentVolumeClaim.
     pub struct ClaimSpec {
         pub volume_name: Str,
     }

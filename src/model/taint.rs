@@ -6,7 +6,11 @@ use crate::text::Str;
 
 pub const NO_SCHEDULE: &str = "NoSchedule";
 pub const NO_EXECUTE: &str = "NoExecute";
-pub const EFFECTS: [&str; 3] = [NO_SCHEDULE, "PreferNoSchedule", NO_EXECUTE];
+pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
+pub const EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
+
+/// The prefix of the taints that Kubernetes sets and lifts as a node's condition changes.
+const TRANSIENT_PREFIX: &str = "node.kubernetes.io/";
 
 /// What a pod must tolerate to be scheduled to a cordoned node.
 pub static CORDON: Taint = Taint {
@@ -38,13 +42,14 @@ impl Taint {
         self.effect == NO_SCHEDULE || self.effect == NO_EXECUTE
     }
 
-    /// Kubernetes sets and lifts these as a node's condition changes.
+    /// Whether it goes away by itself, as the taint of a node that is not ready does.
     pub fn is_transient(&self) -> bool {
-        self.key.starts_with("node.kubernetes.io/")
+        self.key.starts_with(TRANSIENT_PREFIX)
     }
 }
 
 impl Toleration {
+    /// Tolerates the taints of this key and effect.
     pub const fn of_any_value(key: &'static str, effect: &'static str) -> Self {
         Self {
             key: Str::const_new(key),
@@ -65,6 +70,26 @@ impl Toleration {
             effect: taint.effect.clone(),
             toleration_seconds: None,
         }
+    }
+
+    /// Whether it names a transient taint, and so is there for a day that may never come.
+    pub fn is_for_transient_taint(&self) -> bool {
+        self.key.starts_with(TRANSIENT_PREFIX)
+    }
+
+    /// Whether its operator is `Exists`.
+    pub fn takes_any_value(&self) -> bool {
+        self.operator == "Exists"
+    }
+
+    /// Whether its operator is `Equal`, which is the default.
+    pub fn takes_one_value(&self) -> bool {
+        matches!(self.operator.as_str(), "" | "Equal")
+    }
+
+    /// The same without `tolerationSeconds`, which plays no part in scheduling.
+    pub fn without_time_limit(&self) -> Self {
+        Self { toleration_seconds: None, ..self.clone() }
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
@@ -88,12 +113,11 @@ impl Toleration {
     /// Whether it tolerates all that `other` does, for at least as long.
     pub fn covers(&self, other: &Self) -> bool {
         let seconds = |toleration: &Self| toleration.toleration_seconds.unwrap_or(i64::MAX);
-        let is_equality = |toleration: &Self| matches!(toleration.operator.as_str(), "" | "Equal");
-        let same_values = is_equality(self) && is_equality(other) && self.value == other.value;
+        let same_values = self.takes_one_value() && other.takes_one_value() && self.value == other.value;
         self == other
             || (self.reaches(&other.key, &other.effect)
                 && seconds(self) >= seconds(other)
-                && (self.operator == "Exists" || same_values))
+                && (self.takes_any_value() || same_values))
     }
 }
 
@@ -101,25 +125,32 @@ impl Toleration {
 impl fmt::Display for Taint {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&self.key)?;
-        let parts = [("=", &self.value), (":", &self.effect)];
-        parts.iter().filter(|(_, part)| !part.is_empty()).try_for_each(|(sign, part)| write!(out, "{sign}{part}"))
+        if !self.value.is_empty() {
+            write!(out, "={}", self.value)?;
+        }
+        if !self.effect.is_empty() {
+            write!(out, ":{}", self.effect)?;
+        }
+        Ok(())
     }
 }
 
 /// Flow-style YAML, without the time limit, which plays no part in scheduling.
 impl fmt::Display for Toleration {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields =
-            [("key", &self.key), ("operator", &self.operator), ("value", &self.value), ("effect", &self.effect)];
-        let written: Vec<String> = fields
-            .iter()
-            .filter(|(_, value)| !value.is_empty())
-            .map(
-                |(name, value)| {
-                    if *name == "value" { format!("{name}: {value:?}") } else { format!("{name}: {value}") }
-                },
-            )
-            .collect();
-        write!(out, "{{{}}}", written.join(", "))
+        let mut fields = Vec::new();
+        if !self.key.is_empty() {
+            fields.push(format!("key: {}", self.key));
+        }
+        if !self.operator.is_empty() {
+            fields.push(format!("operator: {}", self.operator));
+        }
+        if !self.value.is_empty() {
+            fields.push(format!("value: {:?}", self.value));
+        }
+        if !self.effect.is_empty() {
+            fields.push(format!("effect: {}", self.effect));
+        }
+        write!(out, "{{{}}}", fields.join(", "))
     }
 }

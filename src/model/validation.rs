@@ -1,77 +1,178 @@
 //! What the API server refuses, or the scheduler cannot parse, in a pod's selectors, affinity and tolerations.
 
-use super::label::{self, KEY_SYNTAX, VALUE_SYNTAX};
+use std::fmt;
+
+use super::affinity::NodeAffinity;
+use super::label::{
+    KEY_SYNTAX, VALUE_SYNTAX, {self},
+};
+use super::taint::EFFECTS;
 use super::{
-    EFFECTS, Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED,
-    Toleration,
+    Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Toleration,
 };
 use crate::syntax::FieldPath;
-use crate::text::{nearest, quoted};
+use crate::text::{Str, nearest, quoted};
 
 const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 const LABEL_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
+const TOLERATION_OPERATORS: &[&str] = &["Equal", "Exists"];
+/// From Kubernetes 1.35 on, behind a feature gate.
+const GATED_TOLERATION_OPERATORS: &[&str] = &["Equal", "Exists", "Gt", "Lt"];
 
+/// A flaw, and where it stands from the pod spec down.
 pub struct Fault {
-    /// From the pod spec down.
     pub path: FieldPath,
-    pub problem: String,
-    pub fix: String,
+    pub flaw: Flaw,
 }
 
-/// A problem and its fix.
-type Flaw = (String, String);
+/// One way in which a value is invalid. It displays as the problem.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Flaw {
+    NoTerms,
+    LabelKey(Str),
+    LabelValue(Str),
+    NoTopologyKey,
+    Weight(i64),
+    /// `what` is like "an operator".
+    NotOneOf {
+        what: &'static str,
+        written: Str,
+        valid: &'static [&'static str],
+    },
+    NoValues {
+        operator: Str,
+        key: Str,
+    },
+    NeedlessValues {
+        operator: Str,
+        key: Str,
+    },
+    NotOneBound {
+        operator: Str,
+        key: Str,
+    },
+    BoundNotInteger {
+        operator: Str,
+        key: Str,
+        bound: Str,
+    },
+    MatchField(Expression),
+    KeylessToleration(Toleration),
+    ValueWithExists(Toleration),
+    SecondsWithoutNoExecute(Toleration),
+}
 
-#[derive(Default)]
-struct Faults(Vec<Fault>);
+impl fmt::Display for Flaw {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoTerms => write!(out, "the required node affinity has no terms"),
+            Self::LabelKey(key) => write!(out, "{} is not a label key", quoted(key)),
+            Self::LabelValue(value) => write!(out, "{} is not a label value", quoted(value)),
+            Self::NoTopologyKey => write!(out, "a pod affinity term has no `topologyKey`"),
+            Self::Weight(weight) => write!(out, "a preferred term has the weight {weight}"),
+            Self::NotOneOf { what, written, .. } => write!(out, "{} is not {what}", quoted(written)),
+            Self::NoValues { operator, key } => write!(out, "`{operator}` on {} needs at least one value", quoted(key)),
+            Self::NeedlessValues { operator, key } => write!(out, "`{operator}` on {} takes no values", quoted(key)),
+            Self::NotOneBound { operator, key } => {
+                write!(out, "`{operator}` on {} needs exactly one value", quoted(key))
+            }
+            Self::BoundNotInteger { operator, key, bound } => {
+                write!(out, "`{operator}` on {} needs an integer, not {}", quoted(key), quoted(bound))
+            }
+            Self::MatchField(Expression { key, operator, values }) => {
+                write!(out, "`matchFields` cannot test {} with {operator} {values:?}", quoted(key))
+            }
+            Self::KeylessToleration(toleration) => write!(out, "the toleration {} has no key", quoted(toleration)),
+            Self::ValueWithExists(toleration) => {
+                write!(out, "the toleration {} has a value, which `Exists` does not take", quoted(toleration))
+            }
+            Self::SecondsWithoutNoExecute(toleration) => {
+                write!(out, "the toleration {} has `tolerationSeconds`", quoted(toleration))
+            }
+        }
+    }
+}
 
-/// `is_accepted` says that an API server has taken the spec, so that features behind a gate are on.
+impl Flaw {
+    /// What to write instead.
+    pub fn fix(&self) -> String {
+        match self {
+            Self::NoTerms => "list at least one term under `nodeSelectorTerms`, or remove the affinity".into(),
+            Self::LabelKey(key) => pair_hint(key).unwrap_or(KEY_SYNTAX.into()),
+            Self::LabelValue(_) => VALUE_SYNTAX.into(),
+            Self::NoTopologyKey => "name a node label, such as `kubernetes.io/hostname`".into(),
+            Self::Weight(_) => "set `weight` to 1-100".into(),
+            Self::NotOneOf { written, valid, .. } => {
+                let meant = nearest(written, valid.iter().copied()).unwrap_or_default();
+                format!("did you mean `{meant}`? It must be one of {}", valid.join(", "))
+            }
+            Self::NoValues { .. } => "list the values, or use Exists or DoesNotExist".into(),
+            Self::NeedlessValues { .. } => "remove `values`, or use In or NotIn".into(),
+            Self::NotOneBound { .. } => "give one whole number, in quotes".into(),
+            Self::BoundNotInteger { .. } => "compare with a whole number, in quotes".into(),
+            Self::MatchField(_) => {
+                "it takes only `metadata.name`, with In or NotIn and one node name; labels go in `matchExpressions`"
+                    .into()
+            }
+            Self::KeylessToleration(_) => "name the taint's key; only `operator: Exists` works without one".into(),
+            Self::ValueWithExists(_) => "remove `value`, or use `operator: Equal`".into(),
+            Self::SecondsWithoutNoExecute(_) => "that needs `effect: NoExecute`".into(),
+        }
+    }
+}
+
+/// The fix for `key:value` or `key=value`, written where YAML wants `key: value`.
+pub fn pair_hint(text: &str) -> Option<String> {
+    let (key, value) = text.split_once([':', '='])?;
+    label::is_key(key).then(|| format!("write `{key}: {}`, with a space after the colon", value.trim()))
+}
+
+/// Everything that is invalid in a spec. `is_accepted` says that an API server has taken it, so that features behind
+/// a gate are on.
 pub fn faults(spec: &PodSpec, is_accepted: bool) -> Vec<Fault> {
     let mut faults = Faults::default();
     faults.labels(&spec.node_selector, &|| FieldPath::of("nodeSelector"));
-    let node_affinity = || FieldPath::of("affinity.nodeAffinity");
-    let terms = || node_affinity().field(REQUIRED).field("nodeSelectorTerms");
-    if spec.required_terms().is_some_and(<[NodeTerm]>::is_empty) {
-        let fix = "list at least one term under `nodeSelectorTerms`, or remove the affinity";
-        faults.add(Some(("the required node affinity has no terms".into(), fix.into())), terms);
-    }
-    for (at, term) in spec.required_terms().unwrap_or_default().iter().enumerate() {
-        faults.node_term(term, &|| terms().index(at));
-    }
-    for (at, preferred) in spec.affinity.node_affinity.preferred.iter().enumerate() {
-        let path = || node_affinity().field(PREFERRED).index(at);
-        faults.add(weight(preferred.weight), || path().field("weight"));
-        faults.node_term(&preferred.preference, &|| path().field("preference"));
-    }
+    faults.node_affinity(&spec.affinity.node_affinity);
     for (site, term) in spec.affinity.pod_terms() {
         let path = || site.path(FieldPath::default());
-        faults.add(site.weight.and_then(weight), path);
-        faults.add(topology_key(&term.topology_key), || path().field("topologyKey"));
+        faults.add(site.weight.map_or(Ok(()), check_weight), path);
+        faults.add(check_topology_key(&term.topology_key), || path().field("topologyKey"));
         faults.selector(term.label_selector.as_ref(), &|| path().field("labelSelector"));
         faults.selector(term.namespace_selector.as_ref(), &|| path().field("namespaceSelector"));
     }
     for (at, spread) in spec.topology_spread_constraints.iter().enumerate() {
-        faults.selector(spread.label_selector.as_ref(), &|| {
-            FieldPath::of("topologySpreadConstraints").index(at).field("labelSelector")
-        });
+        let path = || FieldPath::of("topologySpreadConstraints").index(at).field("labelSelector");
+        faults.selector(spread.label_selector.as_ref(), &path);
     }
-    for (at, written) in spec.tolerations.iter().enumerate() {
-        faults.add(toleration(written, is_accepted), || FieldPath::of("tolerations").index(at));
+    let operators = if is_accepted { GATED_TOLERATION_OPERATORS } else { TOLERATION_OPERATORS };
+    for (at, toleration) in spec.tolerations.iter().enumerate() {
+        faults.add(check_toleration(toleration, operators), || FieldPath::of("tolerations").index(at));
     }
     faults.0
 }
 
+/// Paths are given as functions, since nearly every spec is valid and needs none.
+#[derive(Default)]
+struct Faults(Vec<Fault>);
+
+type Checked = Result<(), Flaw>;
+
 impl Faults {
-    fn add(&mut self, flaw: Option<Flaw>, path: impl Fn() -> FieldPath) {
-        self.0.extend(flaw.map(|(problem, fix)| Fault { path: path(), problem, fix }));
+    fn add(&mut self, checked: Checked, path: impl Fn() -> FieldPath) {
+        if let Err(flaw) = checked {
+            self.0.push(Fault { path: path(), flaw });
+        }
     }
 
     fn labels(&mut self, labels: &Labels, path: &dyn Fn() -> FieldPath) {
-        labels.iter().for_each(|(name, text)| self.add(key(name).or_else(|| value(text)), || path().entry(name)));
+        for (key, value) in labels.iter() {
+            self.add(check_key(key).and(check_value(value)), || path().entry(key));
+        }
     }
 
-    fn expressions(&mut self, expressions: &[Expression], operators: &[&str], path: &dyn Fn() -> FieldPath) {
-        for (at, written) in expressions.iter().enumerate() {
-            self.add(expression(written, operators), || path().field("matchExpressions").index(at));
+    fn expressions(&mut self, expressions: &[Expression], operators: &'static [&str], path: &dyn Fn() -> FieldPath) {
+        for (at, expression) in expressions.iter().enumerate() {
+            self.add(check_expression(expression, operators), || path().field("matchExpressions").index(at));
         }
     }
 
@@ -82,108 +183,98 @@ impl Faults {
         }
     }
 
+    fn node_affinity(&mut self, affinity: &NodeAffinity) {
+        let root = || FieldPath::of("affinity.nodeAffinity");
+        if let Some(required) = &affinity.required {
+            let terms = || root().field(REQUIRED).field("nodeSelectorTerms");
+            if required.terms.is_empty() {
+                self.add(Err(Flaw::NoTerms), terms);
+            }
+            for (at, term) in required.terms.iter().enumerate() {
+                self.node_term(term, &|| terms().index(at));
+            }
+        }
+        for (at, preferred) in affinity.preferred.iter().enumerate() {
+            let path = || root().field(PREFERRED).index(at);
+            self.add(check_weight(preferred.weight), || path().field("weight"));
+            self.node_term(&preferred.preference, &|| path().field("preference"));
+        }
+    }
+
     fn node_term(&mut self, term: &NodeTerm, path: &dyn Fn() -> FieldPath) {
         self.expressions(&term.match_expressions, NODE_OPERATORS, path);
         for (at, field) in term.match_fields.iter().enumerate() {
-            let is_valid = field.is_valid_field() && field.values.iter().all(|name| label::is_dns_subdomain(name));
-            let flaw = || {
-                let problem = format!(
-                    "`matchFields` cannot test {} with {} {:?}",
-                    quoted(&field.key),
-                    field.operator,
-                    field.values
-                );
-                (problem, "it takes only `metadata.name`, with In or NotIn and one node name; labels go in `matchExpressions`".into())
-            };
-            self.add((!is_valid).then(flaw), || path().field("matchFields").index(at));
+            self.add(check_match_field(field), || path().field("matchFields").index(at));
         }
     }
 }
 
-/// The fix for `key:value` or `key=value`, written where YAML wants `key: value`.
-pub fn pair_hint(text: &str) -> Option<String> {
-    let (key, value) = text.split_once([':', '=']).filter(|(key, _)| label::is_key(key))?;
-    Some(format!("write `{key}: {}`, with a space after the colon", value.trim()))
+fn check_key(key: &Str) -> Checked {
+    if label::is_key(key) { Ok(()) } else { Err(Flaw::LabelKey(key.clone())) }
 }
 
-fn key(key: &str) -> Option<Flaw> {
-    (!label::is_key(key))
-        .then(|| (format!("{} is not a label key", quoted(key)), pair_hint(key).unwrap_or(KEY_SYNTAX.into())))
+fn check_value(value: &Str) -> Checked {
+    if label::is_value(value) { Ok(()) } else { Err(Flaw::LabelValue(value.clone())) }
 }
 
-fn value(value: &str) -> Option<Flaw> {
-    (!label::is_value(value)).then(|| (format!("{} is not a label value", quoted(value)), VALUE_SYNTAX.into()))
+fn check_topology_key(key: &Str) -> Checked {
+    if key.is_empty() { Err(Flaw::NoTopologyKey) } else { check_key(key) }
 }
 
-fn topology_key(name: &str) -> Option<Flaw> {
-    let missing = || {
-        (
-            "a pod affinity term has no `topologyKey`".into(),
-            "name a node label, such as `kubernetes.io/hostname`".into(),
-        )
-    };
-    if name.is_empty() { Some(missing()) } else { key(name) }
+fn check_weight(weight: i64) -> Checked {
+    if (1..=100).contains(&weight) { Ok(()) } else { Err(Flaw::Weight(weight)) }
 }
 
-fn weight(weight: i64) -> Option<Flaw> {
-    (!(1..=100).contains(&weight))
-        .then(|| (format!("a preferred term has the weight {weight}"), "set `weight` to 1-100".into()))
-}
-
-fn one_of(what: &str, written: &str, valid: &[&str]) -> Option<Flaw> {
-    let fix = || {
-        format!(
-            "did you mean `{}`? It must be one of {}",
-            nearest(written, valid.iter().copied()).unwrap_or_default(),
-            valid.join(", ")
-        )
-    };
-    (!valid.contains(&written)).then(|| (format!("{} is not {what}", quoted(written)), fix()))
-}
-
-fn expression(expression: &Expression, operators: &[&str]) -> Option<Flaw> {
-    let Expression { key: name, operator, values } = expression;
-    let arity = || {
-        let (needs, fix) = match (operator.as_str(), values.as_slice()) {
-            ("In" | "NotIn", _) => {
-                ("needs at least one value".into(), "list the values, or use Exists or DoesNotExist")
-            }
-            ("Gt" | "Lt", [bound]) => {
-                (format!("needs an integer, not {}", quoted(bound)), "compare with a whole number, in quotes")
-            }
-            ("Gt" | "Lt", _) => ("needs exactly one value".into(), "give one whole number, in quotes"),
-            _ => ("takes no values".to_owned(), "remove `values`, or use In or NotIn"),
-        };
-        (format!("`{operator}` on {} {needs}", quoted(name)), fix.into())
-    };
-    key(name)
-        .or_else(|| one_of("an operator", operator, operators))
-        .or_else(|| (expression.test() == LabelTest::Invalid).then(arity))
-        .or_else(|| values.iter().find_map(|text| value(text)))
-}
-
-fn toleration(toleration: &Toleration, is_accepted: bool) -> Option<Flaw> {
-    let Toleration { key: name, operator, value: text, effect, toleration_seconds } = toleration;
-    let flaw =
-        |problem: &str, fix: &str| Some((format!("the toleration {} {problem}", quoted(toleration)), fix.into()));
-    let operators: &[&str] = if is_accepted { &["Equal", "Exists", "Gt", "Lt"] } else { &["Equal", "Exists"] };
-    if let Some(unknown) =
-        Some(operator).filter(|name| !name.is_empty()).and_then(|name| one_of("a toleration operator", name, operators))
-    {
-        return Some(unknown);
+fn check_one_of(what: &'static str, written: &Str, valid: &'static [&str]) -> Checked {
+    if valid.contains(&written.as_str()) {
+        return Ok(());
     }
-    match (name.as_str(), operator.as_str()) {
-        ("", operator) if operator != "Exists" => {
-            flaw("has no key", "name the taint's key; only `operator: Exists` works without one")
-        }
-        (_, "Exists") if !text.is_empty() => {
-            flaw("has a value, which `Exists` does not take", "remove `value`, or use `operator: Equal`")
-        }
-        _ if toleration_seconds.is_some() && effect != NO_EXECUTE => {
-            flaw("has `tolerationSeconds`", "that needs `effect: NoExecute`")
-        }
-        _ => (Some(name).filter(|name| !name.is_empty()).and_then(|name| key(name)))
-            .or_else(|| value(text).filter(|_| matches!(operator.as_str(), "" | "Equal")))
-            .or_else(|| one_of("a taint effect", effect, &EFFECTS).filter(|_| !effect.is_empty())),
+    Err(Flaw::NotOneOf { what, written: written.clone(), valid })
+}
+
+fn check_match_field(field: &Expression) -> Checked {
+    let is_valid = field.is_valid_field() && field.values.iter().all(|name| label::is_dns_subdomain(name));
+    if is_valid { Ok(()) } else { Err(Flaw::MatchField(field.clone())) }
+}
+
+fn check_expression(expression: &Expression, operators: &'static [&str]) -> Checked {
+    check_key(&expression.key)?;
+    check_one_of("an operator", &expression.operator, operators)?;
+    if expression.test() == LabelTest::Invalid {
+        let key = expression.key.clone();
+        let operator = expression.operator.clone();
+        return Err(match (operator.as_str(), expression.values.as_slice()) {
+            ("In" | "NotIn", _) => Flaw::NoValues { operator, key },
+            ("Gt" | "Lt", [bound]) => Flaw::BoundNotInteger { operator, key, bound: bound.clone() },
+            ("Gt" | "Lt", _) => Flaw::NotOneBound { operator, key },
+            _ => Flaw::NeedlessValues { operator, key },
+        });
     }
+    expression.values.iter().try_for_each(check_value)
+}
+
+fn check_toleration(toleration: &Toleration, operators: &'static [&str]) -> Checked {
+    let Toleration { key, operator, value, effect, toleration_seconds } = toleration;
+    if !operator.is_empty() {
+        check_one_of("a toleration operator", operator, operators)?;
+    }
+    if key.is_empty() && !toleration.takes_any_value() {
+        return Err(Flaw::KeylessToleration(toleration.without_time_limit()));
+    }
+    if toleration.takes_any_value() && !value.is_empty() {
+        return Err(Flaw::ValueWithExists(toleration.without_time_limit()));
+    }
+    if toleration_seconds.is_some() && effect != NO_EXECUTE {
+        return Err(Flaw::SecondsWithoutNoExecute(toleration.without_time_limit()));
+    }
+    if !key.is_empty() {
+        check_key(key)?;
+    }
+    if toleration.takes_one_value() {
+        check_value(value)?;
+    }
+    if !effect.is_empty() {
+        check_one_of("a taint effect", effect, &EFFECTS)?;
+    }
+    Ok(())
 }

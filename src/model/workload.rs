@@ -1,6 +1,7 @@
 //! Everything that makes pods from a template, and how it replaces them.
 
-use super::{IntOrPercent, Kind, Labels, PodSpec};
+use super::int_or_percent::IntOrPercent;
+use super::{Kind, Labels, PodSource, PodSpec};
 use crate::syntax::FieldPath;
 use crate::text::Str;
 
@@ -16,6 +17,7 @@ records! {
         pub ordinals: Ordinals,
     }
 
+    /// A pod template.
     pub struct Template {
         pub metadata: TemplateMeta,
         pub spec: PodSpec,
@@ -56,6 +58,7 @@ records! {
     }
 }
 
+/// What an object that makes pods holds beside its metadata.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     pub spec: WorkloadSpec,
@@ -89,17 +92,41 @@ pub struct Rolling {
     pub field: &'static str,
 }
 
+impl Template {
+    fn at<'a>(&'a self, site: Site<'a>) -> PodSource<'a> {
+        PodSource { site, labels: &self.metadata.labels, spec: &self.spec }
+    }
+}
+
+impl RollingLimits {
+    fn or_defaults(&self, max_surge: IntOrPercent, max_unavailable: IntOrPercent, field: &'static str) -> Rolling {
+        Rolling {
+            max_surge: self.max_surge.unwrap_or(max_surge),
+            max_unavailable: self.max_unavailable.unwrap_or(max_unavailable),
+            field,
+        }
+    }
+}
+
 impl Workload {
-    pub fn templates(&self) -> impl Iterator<Item = (Site<'_>, &Template)> {
-        let direct = self.spec.template.as_deref().map(|template| (Site::Fixed("spec.template"), template));
-        let job = self.spec.job_template.as_ref().and_then(|job| job.spec.template.as_ref());
-        let job = job.map(|template| (Site::Fixed("spec.jobTemplate.spec.template"), template));
-        direct
-            .into_iter()
-            .chain(job)
-            .chain(self.other_templates.iter().map(|(path, template)| (Site::At(path), template)))
+    /// The pods that its templates describe.
+    pub(super) fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
+        let direct = self.spec.template.as_deref().map(|template| template.at(Site::Fixed("spec.template")));
+        let of_job = self.spec.job_template.as_ref().and_then(|job| job.spec.template.as_ref());
+        let of_job = of_job.map(|template| template.at(Site::Fixed("spec.jobTemplate.spec.template")));
+        let others = self.other_templates.iter().map(|(path, template)| template.at(Site::At(path)));
+        direct.into_iter().chain(of_job).chain(others)
     }
 
+    /// The specs of `pods`, in the same order.
+    pub(super) fn pod_specs_mut(&mut self) -> impl Iterator<Item = &mut PodSpec> {
+        let direct = self.spec.template.as_deref_mut();
+        let of_job = self.spec.job_template.as_mut().and_then(|job| job.spec.template.as_mut());
+        let others = self.other_templates.iter_mut().map(|(_, template)| template);
+        direct.into_iter().chain(of_job).chain(others).map(|template| &mut template.spec)
+    }
+
+    /// `spec.replicas`, defaulted; `None` for a kind that has none.
     pub fn replicas(&self, kind: Kind) -> Option<i64> {
         kind.has_replicas().then(|| self.spec.replicas.unwrap_or(1))
     }
@@ -110,27 +137,25 @@ impl Workload {
         let written = if kind == Kind::DaemonSet { &self.spec.update_strategy } else { &self.spec.strategy };
         let strategy = written.as_deref().unwrap_or(&unset);
         let quarter = IntOrPercent::Percent(25);
-        let (limits, defaults, field) = match (kind, strategy.name.as_str()) {
+        let zero = IntOrPercent::Count(0);
+        match (kind, strategy.name.as_str()) {
             (Kind::Deployment, "" | "RollingUpdate") => {
-                (&strategy.rolling_update, (quarter, quarter), "spec.strategy.rollingUpdate")
+                Some(strategy.rolling_update.or_defaults(quarter, quarter, "spec.strategy.rollingUpdate"))
             }
-            (Kind::DaemonSet, "" | "RollingUpdate") => (
-                &strategy.rolling_update,
-                (IntOrPercent::Count(0), IntOrPercent::Count(1)),
-                "spec.updateStrategy.rollingUpdate",
-            ),
+            (Kind::DaemonSet, "" | "RollingUpdate") => {
+                let one = IntOrPercent::Count(1);
+                Some(strategy.rolling_update.or_defaults(zero, one, "spec.updateStrategy.rollingUpdate"))
+            }
             (Kind::DeploymentConfig, "" | "Rolling") => {
                 let limits = &strategy.rolling_params;
                 // OpenShift fills in a missing limit only where the other is missing too, or zero.
                 let given = limits.max_surge.or(limits.max_unavailable);
-                let missing = if given.is_none_or(IntOrPercent::is_zero) { quarter } else { IntOrPercent::Count(0) };
-                (limits, (missing, missing), "spec.strategy.rollingParams")
+                let missing = if given.is_none_or(IntOrPercent::is_zero) { quarter } else { zero };
+                Some(limits.or_defaults(missing, missing, "spec.strategy.rollingParams"))
             }
-            (Kind::Rollout, _) => (strategy.canary.as_ref()?, (quarter, quarter), "spec.strategy.canary"),
-            _ => return None,
-        };
-        let max_surge = limits.max_surge.unwrap_or(defaults.0);
-        Some(Rolling { max_surge, max_unavailable: limits.max_unavailable.unwrap_or(defaults.1), field })
+            (Kind::Rollout, _) => Some(strategy.canary.as_ref()?.or_defaults(quarter, quarter, "spec.strategy.canary")),
+            _ => None,
+        }
     }
 }
 
@@ -141,10 +166,5 @@ impl Rolling {
             (0, 0) => Some(1),
             (_, unavailable) => Some(unavailable),
         }
-    }
-
-    /// Whether an update never ends when at most `slots` pods, old and new together, can run.
-    pub fn deadlocks(self, replicas: i64, slots: i64) -> bool {
-        replicas > 0 && self.unavailable(replicas).is_some_and(|down| slots.saturating_add(down) <= replicas)
     }
 }

@@ -2,19 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Body, Object};
+use super::{Body, Object, TypeMeta};
 use crate::syntax::{FieldPath, Step};
 
 impl Object {
     /// JSON that reads back as this object.
     pub fn to_json(&self) -> Value {
-        let mut json =
-            json!({"apiVersion": self.type_meta.api_version, "kind": self.type_meta.kind_name, "metadata": self.meta});
-        let mut set = |path: &FieldPath, value: Value| {
-            if value != json!({}) {
-                *slot(&mut json, path) = value;
-            }
-        };
+        let TypeMeta { api_version, kind_name, .. } = &self.type_meta;
+        let mut json = json!({"apiVersion": api_version, "kind": kind_name, "metadata": self.meta});
         let fields = match &self.body {
             Body::Pod(pod) => vec![("spec", json!(pod.spec)), ("status", json!(pod.status))],
             Body::Node(node) => vec![("spec", json!(node.spec)), ("status.allocatable", json!(node.allocatable))],
@@ -25,30 +20,48 @@ impl Object {
             Body::PersistentVolume(spec) => vec![("spec", json!(spec))],
             Body::PersistentVolumeClaim(spec) => vec![("spec", json!(spec))],
             Body::Workload(workload) => {
-                workload.other_templates.iter().for_each(|(path, template)| set(path, json!(template)));
+                for (path, template) in &workload.other_templates {
+                    set_unless_empty(&mut json, path, json!(template));
+                }
                 vec![("spec", json!(workload.spec))]
             }
-            _ => Vec::new(),
+            // All of it is in the metadata.
+            Body::Namespace(_) | Body::Unread => Vec::new(),
+            // No snapshot holds these.
+            Body::Eviction { .. } | Body::Binding { .. } | Body::Scale { .. } | Body::Autoscaler { .. } => Vec::new(),
         };
-        fields.into_iter().for_each(|(field, value)| set(&FieldPath::of(field), value));
+        for (field, value) in fields {
+            set_unless_empty(&mut json, &FieldPath::of(field), value);
+        }
         json
     }
 }
 
-/// The value at `path`, with the lists and maps on the way to it made as needed.
-fn slot<'a>(root: &'a mut Value, path: &FieldPath) -> &'a mut Value {
-    path.steps().iter().fold(root, |value, step| match step {
+/// Makes the lists and maps on the way to `path` as needed.
+fn set_unless_empty(root: &mut Value, path: &FieldPath, value: Value) {
+    if value == json!({}) {
+        return;
+    }
+    let mut slot = root;
+    for step in path.steps() {
+        slot = child(slot, step);
+    }
+    *slot = value;
+}
+
+fn child<'a>(parent: &'a mut Value, step: &Step) -> &'a mut Value {
+    match step {
         Step::Field(key) | Step::Entry(key) => {
-            if !value.is_object() {
-                *value = json!({});
+            if !parent.is_object() {
+                *parent = json!({});
             }
-            &mut value[key.as_str()]
+            &mut parent[key.as_str()]
         }
         Step::Index(index) => {
-            let mut items = if let Value::Array(items) = value.take() { items } else { Vec::new() };
+            let mut items = if let Value::Array(items) = parent.take() { items } else { Vec::new() };
             items.resize(items.len().max(index + 1), json!({}));
-            *value = Value::Array(items);
-            &mut value[*index]
+            *parent = Value::Array(items);
+            &mut parent[*index]
         }
-    })
+    }
 }

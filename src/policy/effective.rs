@@ -1,5 +1,7 @@
 //! The policy as it applies to one object: which overrides match, and what they decide.
 
+use std::iter;
+
 use jiff::civil::Date;
 
 use super::schema::{Evictions, HostPorts, Match};
@@ -18,6 +20,7 @@ pub struct Subject<'a> {
     pub is_mirror: bool,
 }
 
+/// A policy, and those of its overrides that match one object.
 pub struct EffectivePolicy<'a> {
     pub policy: &'a Policy,
     /// The overrides that match, in order.
@@ -25,6 +28,7 @@ pub struct EffectivePolicy<'a> {
 }
 
 impl Policy {
+    /// Overrides that have expired by `today` do not match.
     pub fn effective_for(&self, subject: &Subject<'_>, today: Date) -> EffectivePolicy<'_> {
         let applies = |entry: &Override| !entry.has_expired(today) && entry.matching.matches(subject);
         EffectivePolicy { policy: self, matched: self.overrides().filter(|(entry, _)| applies(entry)).collect() }
@@ -32,31 +36,32 @@ impl Policy {
 }
 
 impl Override {
-    pub fn has_expired(&self, today: Date) -> bool {
+    fn has_expired(&self, today: Date) -> bool {
         self.expires.as_ref().is_some_and(|last_day| last_day.value < today)
     }
 }
 
 impl Match {
     fn matches(&self, subject: &Subject<'_>) -> bool {
-        let any = |patterns: &Option<Vec<Parsed<Pattern>>>, name: &str| {
-            patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.value.matches(name)))
-        };
-        let is_object = |object: &&Object| {
-            let mut labels = [&object.meta.labels].into_iter().chain(object.pods().map(|pod| pod.labels));
-            any(&self.kinds, &object.type_meta.kind_name)
-                && any(&self.names, object.meta.display_name())
-                && self
-                    .label_selector
-                    .as_ref()
-                    .is_none_or(|selector| labels.any(|labels| selector.get().matches(labels)))
-        };
-        any(&self.namespaces, subject.namespace)
+        allows(&self.namespaces, subject.namespace)
             && self.mirror_pods.is_none_or(|wanted| wanted == subject.is_mirror)
-            && (self.users.is_none() || (!subject.user.username.is_empty() && any(&self.users, &subject.user.username)))
-            && (self.groups.is_none() || subject.user.groups.iter().any(|group| any(&self.groups, group)))
-            && subject.aliases.iter().any(is_object)
+            && self.matches_user(subject.user)
+            && subject.aliases.iter().any(|object| self.matches_object(object))
             && self.matches_namespace_labels(subject)
+    }
+
+    /// Without a requester, as for files, not even `*` matches.
+    fn matches_user(&self, user: &User) -> bool {
+        let is_user = self.users.is_none() || (!user.username.is_empty() && allows(&self.users, &user.username));
+        let is_in_group = self.groups.is_none() || user.groups.iter().any(|group| allows(&self.groups, group));
+        is_user && is_in_group
+    }
+
+    fn matches_object(&self, object: &Object) -> bool {
+        let mut labels = iter::once(&object.meta.labels).chain(object.pods().map(|pod| pod.labels));
+        allows(&self.kinds, &object.type_meta.kind_name)
+            && allows(&self.names, object.meta.display_name())
+            && self.label_selector.as_ref().is_none_or(|selector| labels.any(|labels| selector.get().matches(labels)))
     }
 
     fn matches_namespace_labels(&self, subject: &Subject<'_>) -> bool {
@@ -68,8 +73,13 @@ impl Match {
         let mut keys =
             selector.match_labels.iter().map(|(key, _)| key).chain(selector.match_expressions.iter().map(|e| &e.key));
         keys.all(|key| key == label::NAMESPACE_NAME)
-            && selector.matches(&[(label::NAMESPACE_NAME.into(), subject.namespace.into())].into_iter().collect())
+            && selector.matches(&Labels::of_unknown_namespace(subject.namespace))
     }
+}
+
+/// Whether a list of patterns is left out, or has one that matches.
+fn allows(patterns: &Option<Vec<Parsed<Pattern>>>, name: &str) -> bool {
+    patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.value.matches(name)))
 }
 
 impl<'a> EffectivePolicy<'a> {
@@ -83,18 +93,26 @@ impl<'a> EffectivePolicy<'a> {
         self.override_of(rule).map(|(action, ..)| action).or_else(|| self.policy.spec.rules.get(rule).copied())
     }
 
+    /// Whether an override, and not only the policy at large, permits what the rule is about.
+    pub fn is_lifted_by_override(&self, rule: &str) -> bool {
+        self.override_of(rule).is_some_and(|(action, ..)| action.permits())
+    }
+
+    /// Whether any rule is set to `ignore` anywhere, even if that is overridden.
     pub fn ignores_any(&self) -> bool {
         let layers = self.matched.iter().map(|(entry, _)| &entry.rules).chain([&self.policy.spec.rules]);
         layers.flatten().any(|(_, action)| *action == Action::Ignore)
     }
 
+    /// Whether a mutation is switched on.
     pub fn mutates(&self, id: &str) -> bool {
         let overridden = self.matched.iter().rev().find_map(|(entry, _)| entry.mutations.get(id));
         overridden.or_else(|| self.policy.spec.mutations.get(id)) == Some(&true)
     }
 
     fn host_ports(&self, list: fn(&HostPorts) -> &Option<Vec<PortRange>>) -> &'a [PortRange] {
-        let mut layers = self.matched.iter().rev().map(|(o, _)| &o.host_ports).chain([&self.policy.spec.host_ports]);
+        let mut layers =
+            self.matched.iter().rev().map(|(entry, _)| &entry.host_ports).chain([&self.policy.spec.host_ports]);
         layers.find_map(|layer| list(layer).as_deref()).unwrap_or_default()
     }
 
@@ -110,10 +128,12 @@ impl<'a> EffectivePolicy<'a> {
         self.matched.iter().rev().map(|(entry, _)| &entry.evictions).chain([&self.policy.spec.evictions])
     }
 
+    /// Whether evictions are denied on a node that is being drained, too.
     pub fn guards_drains(&self) -> bool {
         self.evictions().find_map(|layer| layer.guard_drains) == Some(true)
     }
 
+    /// Whether a taint marks its node as being drained.
     pub fn is_drain_taint(&self, taint: &Taint) -> bool {
         let markers = self.evictions().find_map(|layer| layer.drain_taints.as_ref());
         markers.into_iter().flatten().any(|marker| marker.marker().marks(taint))

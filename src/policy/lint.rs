@@ -2,28 +2,31 @@
 
 use jiff::civil::Date;
 
-use super::schema::Layer;
+use super::schema::{Layer, Match};
+use super::values::{Parsed, Pattern};
 use super::{Action, DEFAULT_POLICY_NAME, Override, Policy, PortRange, SourceLocation};
 use crate::text::{count, listed, quoted};
 
 const EXPIRY_NOTICE_DAYS: i32 = 30;
 
 impl Policy {
-    /// `default_action` gives a rule's action where no layer sets one.
+    /// Warnings, each with the override that it is about. `default_action` gives a rule's action where no layer sets
+    /// one.
     pub fn lint(&self, today: Date, default_action: impl Fn(&str) -> Action) -> Vec<(&SourceLocation, String)> {
         let mut warnings = Vec::new();
         for (entry, at) in self.overrides().filter(|(_, at)| at.file != DEFAULT_POLICY_NAME) {
             let mut warn =
                 |problem: String| warnings.push((at, format!("the override {} {problem}", quoted(&entry.reason))));
-            match entry.expires.as_ref().map(|last_day| (last_day.value, (last_day.value - today).get_days())) {
-                Some((day, ..0)) => warn(format!("expired on {day} and no longer applies")),
-                Some((day, left @ ..=EXPIRY_NOTICE_DAYS)) => {
-                    warn(format!("expires on {day}, in {}", count(left, "day")))
+            if let Some(Parsed { value: last_day, .. }) = entry.expires {
+                let days_left = (last_day - today).get_days();
+                if days_left < 0 {
+                    warn(format!("expired on {last_day} and no longer applies"));
+                } else if days_left <= EXPIRY_NOTICE_DAYS {
+                    warn(format!("expires on {last_day}, in {}", count(days_left, "day")));
                 }
-                _ => {}
             }
             let loosened = self.loosened_by(entry, &default_action);
-            if !loosened.is_empty() && is_open_to_tenants(entry) {
+            if !loosened.is_empty() && is_open_to_tenants(&entry.matching) {
                 warn(format!(
                     "loosens {} and matches only on what a tenant chooses (kinds, names, labels); \
                      add `namespaces`, `users` or `groups`",
@@ -38,23 +41,35 @@ impl Policy {
         warnings
     }
 
+    /// The rules, mutations and keys for which an override is milder than the policy at large.
     fn loosened_by<'a>(&self, entry: &'a Override, default_action: impl Fn(&str) -> Action) -> Vec<&'a str> {
-        let usual = |id: &str| self.spec.rules.get(id).copied().unwrap_or_else(|| default_action(id));
-        let rules = entry.rules.iter().filter(|(id, action)| **action < usual(id)).map(|(id, _)| id.as_str());
-        let is_off = |(id, on): &(&String, &bool)| !**on && self.spec.mutations.get(*id) == Some(&true);
-        let mutations = entry.mutations.iter().filter(is_off).map(|(id, _)| id.as_str());
-        let exceeds = |some: &Option<Vec<PortRange>>, bound: &Option<Vec<PortRange>>| {
-            some.iter().zip(bound).any(|(some, bound)| !some.iter().all(|range| bound.iter().any(|b| b.covers(*range))))
-        };
-        let (ours, usual) = (&entry.host_ports, &self.spec.host_ports);
-        let opens_ports = exceeds(&ours.allow, &usual.allow) || exceeds(&usual.reserved, &ours.reserved);
-        rules.chain(mutations).chain(opens_ports.then_some("hostPorts")).collect()
+        let mut loosened = Vec::new();
+        for (id, action) in &entry.rules {
+            if *action < self.spec.rules.get(id).copied().unwrap_or_else(|| default_action(id)) {
+                loosened.push(id.as_str());
+            }
+        }
+        for (id, is_on) in &entry.mutations {
+            if !is_on && self.spec.mutations.get(id) == Some(&true) {
+                loosened.push(id);
+            }
+        }
+        let usual = &self.spec.host_ports;
+        if exceeds(&entry.host_ports.allow, &usual.allow) || exceeds(&usual.reserved, &entry.host_ports.reserved) {
+            loosened.push("hostPorts");
+        }
+        loosened
     }
 }
 
-fn is_open_to_tenants(entry: &Override) -> bool {
-    let matching = &entry.matching;
-    let is_any = |patterns: &Option<Vec<super::values::Parsed<_>>>| {
+/// Whether both lists are given, and the first has a range that none of the second covers.
+fn exceeds(ranges: &Option<Vec<PortRange>>, bounds: &Option<Vec<PortRange>>) -> bool {
+    let (Some(ranges), Some(bounds)) = (ranges, bounds) else { return false };
+    ranges.iter().any(|range| !bounds.iter().any(|bound| bound.covers(*range)))
+}
+
+fn is_open_to_tenants(matching: &Match) -> bool {
+    let is_any = |patterns: &Option<Vec<Parsed<Pattern>>>| {
         patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.text == "*"))
     };
     [&matching.namespaces, &matching.users, &matching.groups].into_iter().all(is_any)

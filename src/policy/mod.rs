@@ -3,22 +3,28 @@
 mod effective;
 mod layers;
 mod lint;
+mod port_range;
+mod refusals;
 mod schema;
-pub mod testing;
+mod test_file;
 #[cfg(test)]
 mod tests;
 mod values;
 
 pub use effective::{EffectivePolicy, Subject};
 pub use layers::{Layers, Vocabulary};
+pub use port_range::PortRange;
 pub use schema::{Action, Override, Spec, json_schema};
-pub use values::PortRange;
+pub use test_file::{Expect, TestCase, TestFile};
 
+use crate::facts::Pool;
 use crate::model::{Labels, WorkloadKind};
-use crate::placement::{ControlPlane, Pool};
+use crate::scheduler::ControlPlane;
 use crate::syntax::Position;
 
+/// The first layer of every policy.
 pub const DEFAULT_POLICY: &str = include_str!("../../policies/default.yaml");
+/// What stands for its file name in messages.
 pub const DEFAULT_POLICY_NAME: &str = "built-in default";
 
 /// All layers, merged and checked.
@@ -32,6 +38,7 @@ pub struct Policy {
     origins: Vec<SourceLocation>,
 }
 
+/// Where something stands in a policy file. It displays as `file:line`.
 #[derive(Clone, Debug)]
 pub struct SourceLocation {
     pub file: String,
@@ -39,8 +46,14 @@ pub struct SourceLocation {
 }
 
 impl Policy {
+    /// The cap on every rule's action.
     pub fn max_action(&self) -> Action {
         self.spec.max_action.unwrap_or(Action::Deny)
+    }
+
+    /// Whether this is a trial run, in which mutations are only reported.
+    pub fn holds_back_mutations(&self) -> bool {
+        self.max_action() != Action::Deny
     }
 
     /// `None` if there is none, or it is empty.
@@ -48,14 +61,17 @@ impl Policy {
         self.spec.default_node_selector.as_ref().map(|selector| &selector.value).filter(|labels| !labels.is_empty())
     }
 
+    /// The custom kinds that hold pod templates.
     pub fn workload_kinds(&self) -> &[WorkloadKind] {
         self.spec.workload_kinds.as_deref().unwrap_or_default()
     }
 
+    /// Whether a requester is one of the `trustedControllers`.
     pub fn trusts(&self, username: &str) -> bool {
         self.spec.trusted_controllers.iter().flatten().any(|pattern| pattern.value.matches(username))
     }
 
+    /// Those of all layers, in order.
     pub fn overrides(&self) -> impl Iterator<Item = (&Override, &SourceLocation)> {
         self.spec.overrides.iter().zip(&self.origins)
     }

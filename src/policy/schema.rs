@@ -7,9 +7,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::values::{OneOrMany, Parsed, Pattern, PortRange, Selector, TaintMarker};
+use super::PortRange;
+use super::values::{OneOrMany, Parsed, Pattern, Selector, TaintMarker};
 use crate::model::{Labels, Quantity, WorkloadKind};
-use crate::placement::Marker;
+use crate::scheduler::Marker;
 
 /// What happens to a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
@@ -22,6 +23,7 @@ pub enum Action {
 }
 
 impl Action {
+    /// As a policy writes it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Ignore => "ignore",
@@ -29,6 +31,11 @@ impl Action {
             Self::Warn => "warn",
             Self::Deny => "deny",
         }
+    }
+
+    /// Whether nobody is told, which is how a policy permits something.
+    pub fn permits(self) -> bool {
+        self <= Self::Audit
     }
 }
 

@@ -1,4 +1,4 @@
-//! The small languages inside a policy file: port ranges, patterns, markers and selectors.
+//! The small languages inside a policy file: patterns, markers and selectors.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -11,10 +11,8 @@ use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{DeserializeOwned, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::model::{
-    EFFECTS, Expression, HostPort, LabelSelector, LabelTest, Labels, NumberOrText, Quantity, label, parse_selector,
-};
-use crate::placement::Marker;
+use crate::model::{EFFECTS, Expression, LabelSelector, LabelTest, Labels, Quantity, label, parse_selector};
+use crate::scheduler::Marker;
 use crate::text::{Str, quoted, unknown_name};
 
 /// A value that a policy writes as a string.
@@ -91,11 +89,11 @@ impl FromText for Marker {
     fn from_text(text: &str) -> Result<Self, String> {
         let (pair, effect) = text.split_once(':').map_or((text, None), |(pair, effect)| (pair, Some(effect.into())));
         let (key, value) = pair.split_once('=').map_or((pair, None), |(key, value)| (key, Some(value.into())));
-        checked(Self { key: key.into(), value, effect })
+        valid_marker(Self { key: key.into(), value, effect })
     }
 }
 
-fn checked(marker: Marker) -> Result<Marker, String> {
+fn valid_marker(marker: Marker) -> Result<Marker, String> {
     match (&marker.value, &marker.effect) {
         _ if !label::is_key(&marker.key) => Err(format!("{} is not a label key", quoted(&marker.key))),
         (Some(value), _) if !label::is_value(value) => Err(format!("{} is not a label value", quoted(value))),
@@ -141,6 +139,7 @@ impl<'de, Long: DeserializeOwned> Deserialize<'de> for ShortOr<Long> {
     }
 }
 
+/// A string, or a list of them.
 pub type OneOrMany = ShortOr<Vec<String>>;
 
 impl OneOrMany {
@@ -166,15 +165,22 @@ pub struct TaintFields {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "ShortOr<TaintFields>")]
 #[schemars(with = "ShortOr<TaintFields>")]
-pub struct TaintMarker(#[serde(serialize_with = "first")] (ShortOr<TaintFields>, Marker));
+pub struct TaintMarker(#[serde(serialize_with = "as_written")] Checked<TaintFields, Marker>);
 
-fn first<S: Serializer, T: Serialize, U>(pair: &(T, U), out: S) -> Result<S::Ok, S::Error> {
-    pair.0.serialize(out)
+/// A value together with the form that it was written in, which is how it is shown again.
+#[derive(Clone, Debug)]
+struct Checked<Long, T> {
+    written: ShortOr<Long>,
+    value: T,
+}
+
+fn as_written<S: Serializer, Long: Serialize, T>(checked: &Checked<Long, T>, out: S) -> Result<S::Ok, S::Error> {
+    checked.written.serialize(out)
 }
 
 impl TaintMarker {
     pub fn marker(&self) -> &Marker {
-        &self.0.1
+        &self.0.value
     }
 }
 
@@ -185,10 +191,10 @@ impl TryFrom<ShortOr<TaintFields>> for TaintMarker {
         let marker = match written.clone() {
             ShortOr::Short(text) => Marker::from_text(&text),
             ShortOr::Long(TaintFields { key, value, effect }) => {
-                checked(Marker { key: key.into(), value: value.map(Str::from), effect: effect.map(Str::from) })
+                valid_marker(Marker { key: key.into(), value: value.map(Str::from), effect: effect.map(Str::from) })
             }
         };
-        Ok(Self((written, marker?)))
+        Ok(Self(Checked { written, value: marker? }))
     }
 }
 
@@ -215,11 +221,11 @@ struct ExpressionFields {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "ShortOr<SelectorFields>")]
 #[schemars(with = "ShortOr<SelectorFields>")]
-pub struct Selector(#[serde(serialize_with = "first")] (ShortOr<SelectorFields>, LabelSelector));
+pub struct Selector(#[serde(serialize_with = "as_written")] Checked<SelectorFields, LabelSelector>);
 
 impl Selector {
     pub fn get(&self) -> &LabelSelector {
-        &self.0.1
+        &self.0.value
     }
 }
 
@@ -244,93 +250,8 @@ impl TryFrom<ShortOr<SelectorFields>> for Selector {
                 "the expression on {} needs In or NotIn with values, or Exists or DoesNotExist without",
                 quoted(&invalid.key)
             )),
-            None => Ok(Self((written, selector))),
+            None => Ok(Self(Checked { written, value: selector })),
         }
-    }
-}
-
-/// `80`, `"9100-9199"` or `"53/UDP"`. No protocol means all.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct PortRange {
-    first: u16,
-    last: u16,
-    protocol: Option<&'static str>,
-}
-
-const PROTOCOLS: [&str; 3] = ["TCP", "UDP", "SCTP"];
-
-impl PortRange {
-    pub fn parse(text: &str) -> Option<Self> {
-        let (ports, protocol) = match text.split_once('/') {
-            Some((ports, name)) => {
-                (ports, Some(*PROTOCOLS.iter().find(|known| known.eq_ignore_ascii_case(name.trim()))?))
-            }
-            None => (text, None),
-        };
-        let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
-        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
-        (0 < first && first <= last).then_some(Self { first, last, protocol })
-    }
-
-    pub fn contains(self, port: HostPort<'_>) -> bool {
-        (i64::from(self.first)..=i64::from(self.last)).contains(&port.number)
-            && self.protocol.is_none_or(|protocol| protocol.eq_ignore_ascii_case(port.protocol))
-    }
-
-    pub fn covers(self, other: Self) -> bool {
-        self.first <= other.first
-            && other.last <= self.last
-            && (self.protocol.is_none() || self.protocol == other.protocol)
-    }
-
-    /// What remains of the range without the port numbers of `other`.
-    pub fn without(self, other: Self) -> Vec<Self> {
-        let below = (self.first < other.first).then(|| Self { last: self.last.min(other.first - 1), ..self });
-        let above = (self.last > other.last).then(|| Self { first: self.first.max(other.last + 1), ..self });
-        below.into_iter().chain(above).collect()
-    }
-}
-
-impl fmt::Display for PortRange {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}", self.first)?;
-        if self.last != self.first {
-            write!(out, "-{}", self.last)?;
-        }
-        self.protocol.map_or(Ok(()), |protocol| write!(out, "/{protocol}"))
-    }
-}
-
-impl<'de> Deserialize<'de> for PortRange {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        let expected = "a port from 1 to 65535, a range such as \"9100-9199\", or either with /TCP, /UDP or /SCTP";
-        input.deserialize_any(NumberOrText { expected, parse: |text, _| Self::parse(text) })
-    }
-}
-
-impl Serialize for PortRange {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        if self.first == self.last && self.protocol.is_none() {
-            out.serialize_u16(self.first)
-        } else {
-            out.collect_str(self)
-        }
-    }
-}
-
-impl JsonSchema for PortRange {
-    fn schema_name() -> Cow<'static, str> {
-        "PortRange".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "description": "80, \"9100-9199\" or \"53/UDP\". No protocol means all.",
-            "type": ["integer", "string"],
-            "minimum": 1,
-            "maximum": 65535,
-            "pattern": "^[0-9]+(-[0-9]+)?(/(TCP|UDP|SCTP|tcp|udp|sctp))?$",
-        })
     }
 }
 

@@ -1,19 +1,20 @@
 //! What a change of policy does to the findings.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use foldhash::HashSet;
 use serde::Serialize;
 
 use super::Row;
-use crate::model::Reference;
 use crate::policy::Action;
-use crate::syntax::Span;
 use crate::text::{clip, count, printable};
 
 /// A pull-request comment holds 65,536 characters.
 const MAX_MARKDOWN_ROWS: usize = 40;
 
+/// The findings that one policy gives and another does not.
 #[derive(Serialize)]
 pub struct Diff {
     pub added: Vec<Row>,
@@ -21,12 +22,13 @@ pub struct Diff {
 }
 
 /// Messages and hints may quote the policy, so they are no part of a finding's identity.
-fn identity(row: &Row) -> (&str, Action, &Reference, &str, Option<(&str, u32)>) {
-    let line = |Span { start, .. }| start.line;
-    (row.rule, row.action, &row.object, &row.value, row.location.as_ref().map(|at| (at.file.as_str(), line(at.span))))
+fn identity(row: &Row) -> impl Eq + std::hash::Hash {
+    let line = row.location.as_ref().map(|at| (&at.file, at.span.start.line));
+    (row.rule, row.action, &row.object, &row.culprits, line)
 }
 
 impl Diff {
+    /// A finding whose action changes is both removed and added.
     pub fn between(old: &[Row], new: &[Row]) -> Self {
         let only_in = |these: &[Row], others: &[Row]| {
             let others: HashSet<_> = others.iter().map(identity).collect();
@@ -35,17 +37,19 @@ impl Diff {
         Self { added: only_in(new, old), removed: only_in(old, new) }
     }
 
-    fn sections(&self) -> impl Iterator<Item = (&'static str, Vec<&Row>)> {
-        let sections = [
-            ("Newly denied", &self.added, true),
-            ("Newly allowed", &self.removed, true),
-            ("New warnings and audit findings", &self.added, false),
-            ("Warnings and audit findings that go away", &self.removed, false),
+    /// Those that have any rows, each with its title.
+    fn sections(&self) -> Vec<(&'static str, Vec<&Row>)> {
+        let is_denial = |row: &&Row| row.action == Action::Deny;
+        let (denied, warned): (Vec<&Row>, Vec<&Row>) = self.added.iter().partition(is_denial);
+        let (allowed, quiet): (Vec<&Row>, Vec<&Row>) = self.removed.iter().partition(is_denial);
+        let mut sections = vec![
+            ("Newly denied", denied),
+            ("Newly allowed", allowed),
+            ("New warnings and audit findings", warned),
+            ("Warnings and audit findings that go away", quiet),
         ];
-        let filled = sections.into_iter().map(|(title, rows, denials)| {
-            (title, rows.iter().filter(|row| (row.action == Action::Deny) == denials).collect::<Vec<_>>())
-        });
-        filled.filter(|(_, rows)| !rows.is_empty())
+        sections.retain(|(_, rows)| !rows.is_empty());
+        sections
     }
 
     fn summary(&self) -> String {
@@ -60,24 +64,15 @@ impl Diff {
         for (title, rows) in self.sections() {
             writeln!(out, "{title} ({}):", rows.len())?;
             for row in rows {
-                writeln!(
-                    out,
-                    "  {}",
-                    printable(&format!(
-                        "{}[{}] {}{}: {}",
-                        row.action.name(),
-                        row.rule,
-                        row.object,
-                        place(row),
-                        row.message
-                    ))
-                )?;
+                let line = format!("{}[{}] {}{}: {}", row.action.name(), row.rule, row.object, place(row), row.message);
+                writeln!(out, "  {}", printable(&line))?;
             }
             writeln!(out)?;
         }
         writeln!(out, "{}", self.summary())
     }
 
+    /// For a pull-request comment.
     pub fn write_markdown(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "### Berth: what this policy change does\n\n{}", self.summary())?;
         for (title, rows) in self.sections() {

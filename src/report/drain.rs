@@ -1,6 +1,8 @@
 //! The output of `berth drain`.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -9,8 +11,12 @@ use super::write_table;
 use crate::analysis::drain::{PodOutcome, PodPlan};
 use crate::text::{Str, count, listed};
 
+/// Ends every plan.
 pub const CAVEAT: &str =
     "The placement is one possible outcome: the scheduler may choose other nodes. Nothing was changed.";
+
+/// A row of `--each` names so many of its node's troubled pods.
+const NAMED_PODS: usize = 2;
 
 /// One node of `--each`.
 #[derive(Serialize)]
@@ -24,8 +30,10 @@ pub struct NodePlan {
 }
 
 impl NodePlan {
+    /// Sums up the plans of one node's pods.
     pub fn new(name: Str, mut pods: Vec<PodPlan>) -> Self {
-        let (blocked, evicts) = (with(&pods, PodOutcome::Blocked) > 0, with(&pods, PodOutcome::Evict));
+        let blocked = count_with(&pods, PodOutcome::Blocked) > 0;
+        let evicts = count_with(&pods, PodOutcome::Evict);
         pods.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded);
         pods.sort_by_key(|pod| pod.outcome != PodOutcome::Blocked);
         pods.shrink_to_fit();
@@ -33,60 +41,55 @@ impl NodePlan {
     }
 }
 
-fn with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
+fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
     pods.iter().filter(|pod| pod.outcome == outcome).count()
 }
 
+/// One row for each pod, and one more for each further reason. `shows_node` is for a drain of several nodes.
 pub fn write_pods(pods: &[PodPlan], shows_node: bool, now: Timestamp, out: &mut dyn Write) -> io::Result<()> {
     let mut rows = vec![["NAMESPACE", "NAME", "AGE", "OUTCOME", "GOES TO", "REASONS"].map(String::from)];
     for pod in pods {
-        let mut reasons = pod.reasons.iter().cloned();
-        let destination = match (&pod.placed_on, pod.destinations.len()) {
-            _ if pod.stranded => "nowhere".into(),
-            (_, 0) => "-".into(),
-            (Some(node), fitting @ 2..) => format!("{node} (or {} more)", fitting - 1),
-            _ if pod.destinations.len() > 2 => count(pod.destinations.len(), "node"),
-            _ => pod.destinations.join(" or "),
-        };
-        let outcome = format!("{:?}", pod.outcome).to_lowercase()
-            + &if shows_node { format!(" on {}", pod.node) } else { String::new() };
         let age = pod.created.map_or("<unknown>".into(), |created| age(now.as_second() - created.as_second()));
-        rows.push([
-            pod.namespace.to_string(),
-            pod.name.to_string(),
-            age,
-            outcome,
-            destination,
-            reasons.next().unwrap_or_default(),
-        ]);
-        rows.extend(reasons.map(|reason| ["", "", "", "", "", &reason].map(String::from)));
+        let outcome = if shows_node { format!("{} on {}", pod.outcome, pod.node) } else { pod.outcome.to_string() };
+        let first_reason = pod.reasons.first().cloned().unwrap_or_default();
+        rows.push([pod.namespace.to_string(), pod.name.to_string(), age, outcome, destination(pod), first_reason]);
+        for reason in pod.reasons.iter().skip(1) {
+            rows.push(["", "", "", "", "", reason].map(String::from));
+        }
     }
     write_table("", &rows, out)?;
     let stranded = pods.iter().filter(|pod| pod.stranded && pod.outcome == PodOutcome::Evict).count();
     let pending = if stranded > 0 { format!(" ({stranded} with nowhere to go)") } else { String::new() };
-    let (evict, skip, blocked) =
-        (with(pods, PodOutcome::Evict), with(pods, PodOutcome::Skip), with(pods, PodOutcome::Blocked));
+    let [evict, skip, blocked] =
+        [PodOutcome::Evict, PodOutcome::Skip, PodOutcome::Blocked].map(|outcome| count_with(pods, outcome));
     writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked.\n{CAVEAT}")
 }
 
+fn destination(pod: &PodPlan) -> String {
+    if pod.stranded {
+        return "nowhere".into();
+    }
+    match (&pod.placed_on, pod.destinations.len()) {
+        (_, 0) => "-".into(),
+        (Some(node), fitting @ 2..) => format!("{node} (or {} more)", fitting - 1),
+        (None, fitting @ 3..) => count(fitting, "node"),
+        _ => pod.destinations.join(" or "),
+    }
+}
+
+/// One row for each node of `--each`.
 pub fn write_nodes(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
-    let row = |node: &NodePlan| {
-        let trouble = node
-            .troubled
-            .iter()
-            .take(2)
-            .map(|pod| format!("{}/{}: {}", pod.namespace, pod.name, pod.reasons.join(", ")));
-        let more = (node.troubled.len() > 2).then(|| count(node.troubled.len() - 2, "more pod"));
+    let mut rows = vec![["NODE", "RESULT", "EVICTS", "BLOCKED OR STRANDED PODS"].map(String::from)];
+    for node in nodes {
+        let describe = |pod: &PodPlan| format!("{}/{}: {}", pod.namespace, pod.name, pod.reasons.join(", "));
+        let mut trouble: Vec<String> = node.troubled.iter().take(NAMED_PODS).map(describe).collect();
+        if node.troubled.len() > NAMED_PODS {
+            trouble.push(count(node.troubled.len() - NAMED_PODS, "more pod"));
+        }
         let result = if node.blocked { "blocked" } else { "drains" };
-        [
-            node.name.to_string(),
-            result.into(),
-            node.evicts.to_string(),
-            trouble.chain(more).collect::<Vec<_>>().join("; "),
-        ]
-    };
-    let heading = ["NODE", "RESULT", "EVICTS", "BLOCKED OR STRANDED PODS"].map(String::from);
-    write_table("", &[heading].into_iter().chain(nodes.iter().map(row)).collect::<Vec<_>>(), out)?;
+        rows.push([node.name.to_string(), result.into(), node.evicts.to_string(), trouble.join("; ")]);
+    }
+    write_table("", &rows, out)?;
     let blocked = nodes.iter().filter(|node| node.blocked).count();
     writeln!(
         out,

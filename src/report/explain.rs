@@ -1,85 +1,103 @@
 //! The output of `berth explain`.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use serde_json::{Value, json};
 
 use super::{Row, text, write_table};
-use crate::analysis::explain::Explanation;
-use crate::model::Reference;
-use crate::placement::Nodes;
-use crate::policy::Action;
+use crate::analysis::explain::{Constraint, Explanation};
+use crate::index::{NodeRef, Nodes};
+use crate::model::{Object, Reference};
+use crate::scheduler::filters::FilterResult;
 use crate::text::{count, printable};
 
 const MAX_CONSTRAINTS: usize = 40;
 
-pub fn to_json(object: &Reference, explanation: &Explanation, rows: &[Row], nodes: &Nodes) -> Value {
-    let outcome = &explanation.outcome;
-    let node = |name: &str| {
-        let id = nodes.find(name).map(|node| node.id).unwrap_or_default();
-        let reasons = outcome.rejected.iter().filter(|(_, set)| set.contains(id)).map(|(reason, _)| reason.to_string());
-        json!({"name": name, "feasible": outcome.feasible.contains(id), "reasons": reasons.chain(outcome.refusal.clone()).collect::<Value>()})
-    };
-    json!({
-        "object": object,
-        "field": explanation.field,
-        "constraints": explanation.constraints.iter().map(|(what, from)| json!({"requires": what, "from": from})).collect::<Value>(),
-        "feasibleNodes": nodes.names(&outcome.feasible),
-        "schedulerMessage": explanation.scheduler_message,
-        "notes": explanation.notes,
-        "findings": rows,
-        "nodes": nodes.names(nodes.all()).into_iter().map(node).collect::<Value>(),
-    })
+/// The explanation of one pod or template, with the findings about it.
+pub struct Explained {
+    pub object: Reference,
+    pub explanation: Explanation,
+    pub rows: Vec<Row>,
 }
 
-pub fn write(
-    object: &Reference,
-    explanation: &Explanation,
-    rows: &[Row],
-    nodes: &Nodes,
-    colour: bool,
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    let Explanation { constraints, outcome, .. } = explanation;
-    writeln!(out, "{}\n", printable(&format!("{object} ({})", explanation.field)))?;
+impl Explained {
+    /// Gives each pod template's explanation the findings about that template. The first also gets those about the
+    /// whole object.
+    pub fn each(object: &Object, explanations: Vec<Explanation>, rows: &[Row]) -> Vec<Self> {
+        let mut explained = Vec::new();
+        for (index, explanation) in explanations.into_iter().enumerate() {
+            let rows = rows.iter().filter(|row| row.pod.unwrap_or(0) == index).cloned().collect();
+            explained.push(Self { object: object.reference(), explanation, rows });
+        }
+        explained
+    }
+
+    pub fn to_json(&self, nodes: &Nodes) -> Value {
+        let Explanation { field, constraints, notes, result, scheduler_message, .. } = &self.explanation;
+        let each_node = nodes.names(nodes.all()).into_iter().filter_map(|name| nodes.find(name));
+        json!({
+            "object": self.object,
+            "field": field,
+            "constraints": constraints,
+            "feasibleNodes": nodes.names(&result.feasible),
+            "schedulerMessage": scheduler_message,
+            "notes": notes,
+            "findings": self.rows,
+            "nodes": each_node.map(|node| node_json(node, result)).collect::<Value>(),
+        })
+    }
+
+    pub fn write_text(&self, nodes: &Nodes, colour: bool, out: &mut dyn Write) -> io::Result<()> {
+        let explanation = &self.explanation;
+        writeln!(out, "{}\n", printable(&format!("{} ({})", self.object, explanation.field)))?;
+        write_constraints(&explanation.constraints, out)?;
+        writeln!(out, "\n{}", printable(&headline(explanation, nodes)))?;
+        for (reason, causes) in &explanation.causes {
+            let total: usize = causes.iter().map(|cause| cause.nodes.len()).sum();
+            writeln!(out, "  {total} {}", printable(&reason.to_string()))?;
+            let rows: Vec<_> =
+                causes.iter().map(|cause| [nodes.describe(&cause.nodes), cause.description.clone()]).collect();
+            write_table("      ", &rows, out)?;
+        }
+        for note in &explanation.notes {
+            writeln!(out, "note: {}", printable(note))?;
+        }
+        for row in self.rows.iter().filter(|row| row.is_shown()) {
+            writeln!(out, "\n{}", text::render(row, colour))?;
+        }
+        Ok(())
+    }
+}
+
+fn node_json(node: NodeRef<'_>, result: &FilterResult) -> Value {
+    let rejecting = result.rejected.iter().filter(|(_, rejected)| rejected.contains(node.id));
+    let reasons: Vec<String> = rejecting.map(|(reason, _)| reason.to_string()).chain(result.refusal.clone()).collect();
+    json!({"name": node.name(), "feasible": result.feasible.contains(node.id), "reasons": reasons})
+}
+
+fn write_constraints(constraints: &[Constraint], out: &mut dyn Write) -> io::Result<()> {
     if constraints.is_empty() {
-        writeln!(out, "No constraints: any node without a taint will do.")?;
-    } else {
-        let shown = constraints.iter().take(MAX_CONSTRAINTS).map(|(what, from)| [what.clone(), from.clone()]);
-        let more = (constraints.len() > MAX_CONSTRAINTS)
-            .then(|| [format!("and {} more", constraints.len() - MAX_CONSTRAINTS), String::new()]);
-        write_table(
-            "",
-            &[["CONSTRAINT".into(), "FROM".into()]].into_iter().chain(shown).chain(more).collect::<Vec<_>>(),
-            out,
-        )?;
+        return writeln!(out, "No constraints: any node without a taint will do.");
     }
-    let headline = match &explanation.scheduler_message {
-        _ if !nodes.are_known() => "Where it fits is not known.".into(),
-        Some(message) => message.clone(),
-        None => format!(
-            "Fits {} of {}: {}",
-            outcome.feasible.len(),
-            count(nodes.all().len(), "node"),
-            nodes.describe(&outcome.feasible)
-        ),
-    };
-    writeln!(out, "\n{}", printable(&headline))?;
-    for (reason, details) in &explanation.details {
-        writeln!(
-            out,
-            "  {} {}",
-            details.iter().map(|(_, set)| set.len()).sum::<usize>(),
-            printable(&reason.to_string())
-        )?;
-        write_table(
-            "      ",
-            &details.iter().map(|(cause, set)| [nodes.describe(set), cause.clone()]).collect::<Vec<_>>(),
-            out,
-        )?;
+    let mut rows = vec![["CONSTRAINT", "FROM"].map(String::from)];
+    for Constraint { requires, from } in constraints.iter().take(MAX_CONSTRAINTS) {
+        rows.push([requires.clone(), from.clone()]);
     }
-    explanation.notes.iter().try_for_each(|note| writeln!(out, "note: {}", printable(note)))?;
-    rows.iter()
-        .filter(|row| row.action >= Action::Warn)
-        .try_for_each(|row| writeln!(out, "\n{}", text::render(row, colour)))
+    if constraints.len() > MAX_CONSTRAINTS {
+        rows.push([format!("and {} more", constraints.len() - MAX_CONSTRAINTS), String::new()]);
+    }
+    write_table("", &rows, out)
+}
+
+fn headline(explanation: &Explanation, nodes: &Nodes) -> String {
+    if !nodes.are_known() {
+        return "Where it fits is not known.".into();
+    }
+    if let Some(message) = &explanation.scheduler_message {
+        return message.clone();
+    }
+    let feasible = &explanation.result.feasible;
+    format!("Fits {} of {}: {}", feasible.len(), count(nodes.all().len(), "node"), nodes.describe(feasible))
 }

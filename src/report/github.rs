@@ -1,9 +1,13 @@
 //! GitHub Actions workflow commands, which annotate the lines of a pull request.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use super::{Report, Repository};
+use crate::manifest::Location;
 use crate::policy::Action;
+use crate::syntax::Span;
 use crate::text::printable;
 
 /// A line break would start a new command, and `##[` is the runner's older way to do so.
@@ -19,37 +23,24 @@ fn property(text: &str) -> String {
 pub(super) fn write(report: &Report, repository: &Repository, out: &mut dyn Write) -> io::Result<()> {
     for row in report.shown() {
         let level = if row.action == Action::Deny { "error" } else { "warning" };
-        let place = row.location.as_ref().map(|at| {
-            let (start, end) = (at.span.start, at.span.end);
-            // Columns are only allowed within one line.
-            let columns = if start.line == end.line {
-                format!("col={},endColumn={},", start.column, end.column)
-            } else {
-                String::new()
-            };
-            format!(
-                "file={},line={},endLine={},{columns}",
-                property(&repository.relative(&at.file)),
-                start.line,
-                end.line
-            )
-        });
-        writeln!(
-            out,
-            "::{level} {}title={}::{}",
-            place.unwrap_or_default(),
-            row.rule,
-            data(&printable(&row.full_text()))
-        )?;
+        let place = row.location.as_ref().map(|at| place(at, repository)).unwrap_or_default();
+        writeln!(out, "::{level} {place}title={}::{}", row.rule, data(&printable(&row.full_text())))?;
     }
     for error in &report.errors {
+        let file = property(&repository.relative(&error.file));
         let line = error.line.map(|line| format!(",line={line}")).unwrap_or_default();
-        writeln!(
-            out,
-            "::error file={}{line},title=unreadable::{}",
-            property(&repository.relative(&error.file)),
-            data(&error.message)
-        )?;
+        writeln!(out, "::error file={file}{line},title=unreadable::{}", data(&error.message))?;
     }
     Ok(())
+}
+
+fn place(at: &Location, repository: &Repository) -> String {
+    let Span { start, end } = at.span;
+    let file = property(&repository.relative(&at.file));
+    let mut place = format!("file={file},line={},endLine={},", start.line, end.line);
+    // Columns are only allowed within one line.
+    if start.line == end.line {
+        place += &format!("col={},endColumn={},", start.column, end.column);
+    }
+    place
 }

@@ -1,6 +1,8 @@
 //! JUnit XML, for CI systems that show test reports.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use super::Report;
 use crate::policy::Action;
@@ -24,15 +26,13 @@ pub(super) fn write(report: &Report, fail_on: Action, out: &mut dyn Write) -> io
         let place =
             row.location.as_ref().map(|at| format!("{}:{}:{}: ", at.file, at.span.start.line, at.span.start.column));
         let text = escaped(&format!("{}[{}] {}", place.unwrap_or_default(), row.rule, row.full_text()));
-        let body = match row.action >= fail_on {
-            true => format!(r#"<failure type="{}" message="{}">{text}</failure>"#, row.rule, escaped(&row.message)),
-            false => format!("<system-out>{text}</system-out>"),
+        let body = if row.action >= fail_on {
+            format!(r#"<failure type="{}" message="{}">{text}</failure>"#, row.rule, escaped(&row.message))
+        } else {
+            format!("<system-out>{text}</system-out>")
         };
-        case(
-            row.location.as_ref().map_or("cluster", |at| &at.file),
-            &format!("{} [{}] {}", row.object, row.rule, row.field),
-            body,
-        )?;
+        let file = row.location.as_ref().map_or("cluster", |at| &at.file);
+        case(file, &format!("{} [{}] {}", row.object, row.rule, row.field), body)?;
     }
     for (file, object) in &report.clean {
         case(file, &object.to_string(), String::new())?;

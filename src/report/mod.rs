@@ -5,26 +5,29 @@ pub mod drain;
 pub mod explain;
 mod github;
 mod junit;
+mod row;
 pub mod rules;
 mod sarif;
 mod table;
 pub mod text;
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::path::Path;
 
+pub use row::Row;
 use serde::Serialize;
 use serde_json::json;
-
 pub use table::write_table;
 
-use crate::engine::Finding;
+use crate::analysis::audit::Audit;
+use crate::check::{Missing, Skipped};
 use crate::input::FileError;
-use crate::manifest::Location;
 use crate::model::Reference;
 use crate::policy::Action;
-use crate::rules::Skipped;
 
+/// The formats of a report on findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Text,
@@ -34,20 +37,7 @@ pub enum Format {
     Github,
 }
 
-/// A finding, with the object and the place that it is about.
-#[derive(Clone, Debug)]
-pub struct Row {
-    pub rule: &'static str,
-    pub action: Action,
-    pub message: String,
-    pub hint: String,
-    pub object: Reference,
-    pub field: String,
-    /// The offending value, which tells findings of one rule apart.
-    pub value: String,
-    pub location: Option<Box<Location>>,
-}
-
+/// All that a run has to say.
 #[derive(Default)]
 pub struct Report {
     pub rows: Vec<Row>,
@@ -56,62 +46,52 @@ pub struct Report {
     pub objects: usize,
     /// The objects without a denial or a warning, each with its file. Only JUnit lists them.
     pub clean: Vec<(String, Reference)>,
+    /// How many files were passed over as holding no Kubernetes object.
     pub other_files: usize,
+    /// How many were passed over as unrendered templates.
     pub templates: usize,
 }
 
-impl Row {
-    pub fn new(finding: Finding, object: Reference, location: Option<Location>) -> Self {
-        let Finding { rule, action, violation, .. } = finding;
-        let field = violation.places.first().map(|place| place.path.to_string()).unwrap_or_default();
-        let (message, hint, value) = (violation.message, violation.hint, violation.value);
-        Self { rule: rule.id, action, message, hint, object, field, value, location: location.map(Box::new) }
-    }
-
-    /// The message with its object and hint, for formats that have one text for all.
-    fn full_text(&self) -> String {
-        let template = self.location.as_ref().and_then(|at| at.template.as_ref()).map(|name| format!(" (from {name})"));
-        format!(
-            "{}{}: {}. Help: {}",
-            self.object,
-            template.unwrap_or_default(),
-            self.message.trim_end_matches('.'),
-            self.hint
-        )
-    }
-}
-
-impl Serialize for Row {
-    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let at = self.location.as_deref();
-        let mut row = json!({
-            "rule": self.rule, "action": self.action, "message": self.message, "hint": self.hint,
-            "object": self.object, "field": self.field, "file": at.map(|at| &at.file),
-            "line": at.map(|at| at.span.start.line), "column": at.map(|at| at.span.start.column),
-        });
-        if let Some(template) = at.and_then(|at| at.template.as_ref()) {
-            row["template"] = json!(template);
+impl From<Audit> for Report {
+    fn from(audit: Audit) -> Self {
+        let mut report = Self { objects: audit.objects.len(), skipped: audit.skipped, ..Self::default() };
+        for ((_, object), findings) in audit.objects {
+            let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.clone(), None)).collect();
+            if !rows.iter().any(Row::is_shown) {
+                report.clean.push(("cluster".into(), object));
+            }
+            report.rows.extend(rows);
         }
-        if let Some([_, others @ ..]) = at.map(|at| &at.marks[..]).filter(|marks| marks.len() > 1) {
-            let related = others
-                .iter()
-                .map(|(span, label)| json!({"line": span.start.line, "column": span.start.column, "label": label}));
-            row["related"] = related.collect();
-        }
-        row.serialize(out)
+        report
     }
 }
 
 impl Report {
-    pub fn count(&self, action: Action) -> usize {
+    /// Appends the report on other files.
+    pub fn merge(&mut self, other: Self) {
+        self.rows.extend(other.rows);
+        self.errors.extend(other.errors);
+        self.skipped.merge(&other.skipped);
+        self.objects += other.objects;
+        self.clean.extend(other.clean);
+        self.other_files += other.other_files;
+        self.templates += other.templates;
+    }
+
+    fn count(&self, action: Action) -> usize {
         self.rows.iter().filter(|row| row.action == action).count()
     }
 
-    /// Audit findings appear in JSON only.
-    fn shown(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|row| row.action >= Action::Warn)
+    /// Rule ids, each with a fact that it missed, in the order of the rules.
+    fn skipped_rules(&self) -> impl Iterator<Item = (&'static str, Missing)> {
+        crate::rules::all().flat_map(|rule| self.skipped.of(rule.id).into_iter().map(|missing| (rule.id, missing)))
     }
 
+    fn shown(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|row| row.is_shown())
+    }
+
+    /// JUnit counts the findings at or above `fail_on` as failures.
     pub fn write(&self, format: Format, fail_on: Action, colour: bool, out: &mut dyn Write) -> io::Result<()> {
         match format {
             Format::Text => text::write(self, colour, out),
@@ -132,11 +112,12 @@ impl Report {
             #[serde(rename = "skippedFiles")]
             skipped_files: serde_json::Value,
         }
-        let (deny, warn, audit) = (self.count(Action::Deny), self.count(Action::Warn), self.count(Action::Audit));
+        let [deny, warn, audit] = [Action::Deny, Action::Warn, Action::Audit].map(|action| self.count(action));
+        let skipped = self.skipped_rules().map(|(rule, missing)| json!({"rule": rule, "reason": missing.to_string()}));
         let json = Json {
             findings: &self.rows,
             errors: &self.errors,
-            skipped: self.skipped.iter().map(|(rule, reason)| json!({"rule": rule, "reason": reason})).collect(),
+            skipped: skipped.collect(),
             summary: json!({"objects": self.objects, "deny": deny, "warn": warn, "audit": audit}),
             skipped_files: json!({"notManifests": self.other_files, "templates": self.templates}),
         };
@@ -144,6 +125,7 @@ impl Report {
     }
 }
 
+/// Writes indented JSON that is safe for a terminal.
 pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     let json = serde_json::to_string_pretty(value)?;
     writeln!(out, "{}", crate::text::printable_json(&json))

@@ -1,19 +1,21 @@
 //! Columns, as kubectl prints them.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use crate::text::printable;
 
 /// Cells wider than this push the rest of their row along instead of widening every row.
 const MAX_WIDTH: usize = 72;
 
+/// Any heading is the first of the rows.
 pub fn write_table<const N: usize>(indent: &str, rows: &[[String; N]], out: &mut dyn Write) -> io::Result<()> {
     let mut widths = [0; N];
     for row in rows {
-        widths
-            .iter_mut()
-            .zip(row)
-            .for_each(|(width, cell)| *width = printable(cell).chars().count().clamp(*width, MAX_WIDTH));
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = printable(cell).chars().count().clamp(*width, MAX_WIDTH);
+        }
     }
     for row in rows {
         let cells: String =

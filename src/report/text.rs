@@ -1,14 +1,21 @@
 //! Findings as rustc would show them.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::{Report, Row};
+use crate::check::Missing;
+use crate::manifest::{Location, Mark};
 use crate::policy::Action;
 use crate::syntax::Position;
 use crate::text::{count, is_disruptive, listed, printable};
+
+/// More skipped rules than this are counted instead of named.
+const MAX_NAMED_RULES: usize = 3;
 
 pub(super) fn write(report: &Report, colour: bool, out: &mut dyn Write) -> io::Result<()> {
     for row in report.shown() {
@@ -17,24 +24,34 @@ pub(super) fn write(report: &Report, colour: bool, out: &mut dyn Write) -> io::R
     for error in &report.errors {
         writeln!(out, "error: {}\n", printable(&error.to_string()))?;
     }
-    let tally = [(Action::Deny, "denial"), (Action::Warn, "warning"), (Action::Audit, "audit finding")];
-    let found =
-        tally.iter().map(|(action, noun)| (report.count(*action), *noun)).chain([(report.errors.len(), "error")]);
-    let found: Vec<String> =
-        found.filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)).collect();
-    let hidden = if report.count(Action::Audit) > 0 { " (`-o json` lists audit findings)" } else { "" };
-    writeln!(
-        out,
-        "{}: {}{hidden}",
-        count(report.objects, "object"),
-        if found.is_empty() { "no findings".into() } else { found.join(", ") }
-    )?;
+    writeln!(out, "{}", summary(report))?;
+    write_notes(report, out)
+}
 
-    let mut skipped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-    report.skipped.iter().for_each(|(rule, reason)| skipped.entry(reason).or_default().push(rule));
-    for (reason, rules) in skipped {
-        let which = if rules.len() > 3 { count(rules.len(), "rule") } else { listed(rules) };
-        let advice = if reason.starts_with("no nodes") { "; pass --cluster or --live" } else { "" };
+/// "3 objects: 1 denial, 2 warnings".
+fn summary(report: &Report) -> String {
+    let tally = [
+        (report.count(Action::Deny), "denial"),
+        (report.count(Action::Warn), "warning"),
+        (report.count(Action::Audit), "audit finding"),
+        (report.errors.len(), "error"),
+    ];
+    let found: Vec<String> =
+        tally.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)).collect();
+    let found = if found.is_empty() { "no findings".into() } else { found.join(", ") };
+    let hidden = if report.count(Action::Audit) > 0 { " (`-o json` lists audit findings)" } else { "" };
+    format!("{}: {found}{hidden}", count(report.objects, "object"))
+}
+
+/// Says what was not judged.
+fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let mut by_reason: BTreeMap<(String, Missing), Vec<&str>> = BTreeMap::new();
+    for (rule, missing) in report.skipped_rules() {
+        by_reason.entry((missing.to_string(), missing)).or_default().push(rule);
+    }
+    for ((reason, missing), rules) in by_reason {
+        let which = if rules.len() > MAX_NAMED_RULES { count(rules.len(), "rule") } else { listed(rules) };
+        let advice = if missing == Missing::Nodes { "; pass --cluster or --live" } else { "" };
         writeln!(out, "note: skipped {which} where {reason}{advice}")?;
     }
     if report.other_files > 0 {
@@ -47,45 +64,43 @@ pub(super) fn write(report: &Report, colour: bool, out: &mut dyn Write) -> io::R
     Ok(())
 }
 
+/// One finding, with the lines of its file.
 pub fn render(row: &Row, colour: bool) -> String {
-    let level = if row.action == Action::Deny { Level::ERROR } else { Level::WARNING }.with_name(row.action.name());
-    let safe = |text: &str| printable(text).into_owned();
-    let mut group = Group::with_title(level.primary_title(safe(&row.message)).id(row.rule));
-    let mut context = format!("in {}, at {}", row.object, row.field);
+    let level = if row.action == Action::Deny { Level::ERROR } else { Level::WARNING };
+    let title = level.with_name(row.action.name()).primary_title(safe(&row.message)).id(row.rule);
+    let mut group = Group::with_title(title);
     if let Some(at) = &row.location {
-        context += &at.template.as_ref().map(|template| format!(", from {template}")).unwrap_or_default();
+        let Position { line, column } = at.span.start;
         group = match &at.excerpt {
-            Some((first_line, lines)) => {
-                // One character for another, so that the columns still hold.
-                let source: String = lines
-                    .chars()
-                    .map(|c| if is_disruptive(c) && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c })
-                    .collect();
-                let marks = at.marks.iter().enumerate().filter_map(|(index, (span, label))| {
-                    let (start, line_end) = offset(&source, *first_line, span.start)?;
-                    let end =
-                        offset(&source, *first_line, span.end).map_or(line_end, |(end, _)| end.clamp(start, line_end));
-                    let kind = if index == 0 || label.starts_with("requires") {
-                        AnnotationKind::Primary
-                    } else {
-                        AnnotationKind::Context
-                    };
-                    Some(kind.span(start..end).label((!label.is_empty()).then(|| safe(label))))
-                });
-                let marks: Vec<_> = marks.collect();
-                group.element(
-                    Snippet::source(source).path(safe(&at.file)).line_start(*first_line as usize).annotations(marks),
-                )
-            }
-            None => group.element(
-                Origin::path(safe(&at.file))
-                    .line(at.span.start.line as usize)
-                    .char_column(at.span.start.column as usize),
-            ),
+            Some((first_line, lines)) => group.element(snippet(at, *first_line, lines)),
+            None => group.element(Origin::path(safe(&at.file)).line(line as usize).char_column(column as usize)),
         };
     }
+    let mut context = format!("in {}, at {}", row.object, row.field);
+    if let Some(template) = row.template() {
+        context += &format!(", from {template}");
+    }
     let group = group.element(Level::NOTE.message(safe(&context))).element(Level::HELP.message(safe(&row.hint)));
-    if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&[group])
+}
+
+fn safe(text: &str) -> String {
+    printable(text).into_owned()
+}
+
+fn snippet(at: &Location, first_line: u32, lines: &str) -> Snippet<'static, Annotation<'static>> {
+    // One character for another, so that the columns still hold.
+    let harmless = |c: char| if is_disruptive(c) && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c };
+    let source: String = lines.chars().map(harmless).collect();
+    let mut annotations = Vec::new();
+    for Mark { span, label, is_culprit } in &at.marks {
+        let Some((start, line_end)) = offset(&source, first_line, span.start) else { continue };
+        let end = offset(&source, first_line, span.end).map_or(line_end, |(end, _)| end.clamp(start, line_end));
+        let kind = if *is_culprit { AnnotationKind::Primary } else { AnnotationKind::Context };
+        annotations.push(kind.span(start..end).label((!label.is_empty()).then(|| safe(label))));
+    }
+    Snippet::source(source).path(safe(&at.file)).line_start(first_line as usize).annotations(annotations)
 }
 
 /// The byte offset of a position in an excerpt, and that of the end of its line.

@@ -11,13 +11,14 @@ use futures_util::StreamExt;
 use super::Settings;
 
 /// Bodies up to this size are bounded by the number of connections, so that large ones can never starve them.
-pub(super) const SMALL_BODY_BYTES: usize = 64 << 10;
+const SMALL_BODY_BYTES: usize = 64 << 10;
 
 /// What an object or a list in a body may take once it is read. `{}` has two bytes, and a container over a hundred.
 const BYTES_PER_COLLECTION: usize = 128;
 /// More than the old and the new object can hold together, at the API server's limit of 3 MiB each.
 const MAX_COLLECTIONS: usize = 3_200_000;
 
+/// The limits, and how much of the memory for large bodies is free.
 pub(super) struct BodyLimits {
     max_bytes: usize,
     max_in_flight: usize,
@@ -31,6 +32,7 @@ pub(super) struct Lease {
     available: Arc<AtomicUsize>,
 }
 
+/// The HTTP status and the cause, for a review that gets no verdict.
 pub(super) type Refusal = (StatusCode, String);
 
 impl BodyLimits {
@@ -59,7 +61,8 @@ impl BodyLimits {
     }
 
     async fn collect(&self, mut payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), Refusal> {
-        let (mut body, mut lease) = (BytesMut::new(), None);
+        let mut body = BytesMut::new();
+        let mut lease = None;
         while let Some(chunk) = payload.next().await {
             let chunk = chunk.map_err(|error| (StatusCode::BAD_REQUEST, format!("cannot read the body: {error}")))?;
             let length = body.len() + chunk.len();
@@ -73,7 +76,9 @@ impl BodyLimits {
             }
             body.extend_from_slice(&chunk);
         }
-        lease.iter_mut().try_for_each(|lease| self.lease_for_reading(&body, lease))?;
+        if let Some(lease) = &mut lease {
+            self.lease_for_reading(&body, lease)?;
+        }
         Ok((body.freeze(), lease))
     }
 

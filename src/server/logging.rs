@@ -1,6 +1,8 @@
 //! Sets up `tracing`.
 
-use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
+use std::io::{
+    BufWriter, IsTerminal, Stderr, Write, {self},
+};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};

@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label value is a constant of this program, so the number of series is bounded.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
@@ -7,45 +8,28 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
+use strum::VariantArray;
 
 use super::State;
-use crate::engine::{Finding, Mutated};
-use crate::model::STORED_KINDS;
+use super::admission::{Endpoint, ReviewOutcome};
+use crate::admission::Mutated;
+use crate::engine::Finding;
+use crate::model::Kind;
 
-type Labels<const N: usize> = [(&'static str, &'static str); N];
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Endpoint {
-    Validate,
-    Mutate,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum ReviewOutcome {
-    Allowed,
-    Denied,
-    Patched,
-    /// The request was at fault (4xx).
-    Refused,
-    /// Berth could not decide (503).
-    Unavailable,
-}
-
-const ROUTES: [&str; 2] = ["validate", "mutate"];
-const OUTCOMES: [&str; 5] = ["allowed", "denied", "patched", "refused", "unavailable"];
+type MetricLabels<const N: usize> = [(&'static str, &'static str); N];
 
 pub(super) struct Metrics {
     registry: Registry,
     /// By route and outcome, looked up once, as every request touches them.
-    requests: [[Counter; 5]; 2],
-    durations: [Histogram; 2],
-    decisions: Family<Labels<3>, Counter>,
-    mutations: Family<Labels<3>, Counter>,
-    reloads: Family<Labels<2>, Counter>,
-    reload_ok: Family<Labels<1>, Gauge>,
-    cache_objects: Family<Labels<1>, Gauge>,
-    cache_staleness: Family<Labels<1>, Gauge>,
-    cache_lists: Family<Labels<1>, Counter>,
+    requests: Vec<Vec<Counter>>,
+    durations: Vec<Histogram>,
+    decisions: Family<MetricLabels<3>, Counter>,
+    mutations: Family<MetricLabels<3>, Counter>,
+    reloads: Family<MetricLabels<2>, Counter>,
+    reload_ok: Family<MetricLabels<1>, Gauge>,
+    cache_objects: Family<MetricLabels<1>, Gauge>,
+    cache_staleness: Family<MetricLabels<1>, Gauge>,
+    cache_lists: Family<MetricLabels<1>, Counter>,
     certificate_expiry: Gauge,
     ready: Gauge,
 }
@@ -63,16 +47,22 @@ fn flag(value: bool) -> &'static str {
 impl Metrics {
     pub fn new() -> Self {
         let mut registry = Registry::with_prefix("berth");
-        let requests: Family<Labels<2>, Counter> = add(&mut registry, "requests", "Reviews, by route and outcome");
-        let durations = Family::<Labels<1>, Histogram>::new_with_constructor(|| {
+        let requests: Family<MetricLabels<2>, Counter> =
+            add(&mut registry, "requests", "Reviews, by route and outcome");
+        let durations = Family::<MetricLabels<1>, Histogram>::new_with_constructor(|| {
             Histogram::new(exponential_buckets(25e-6, 2.5, 14))
         });
         registry.register("request_duration_seconds", "Time from a review's headers to its answer", durations.clone());
+        let requests_of = |route: &'static str| {
+            let outcomes = ReviewOutcome::VARIANTS.iter();
+            outcomes
+                .map(|outcome| requests.get_or_create_owned(&[("route", route), ("outcome", outcome.into())]))
+                .collect()
+        };
+        let routes = || Endpoint::VARIANTS.iter().map(<&'static str>::from);
         let metrics = Self {
-            requests: ROUTES.map(|route| {
-                OUTCOMES.map(|outcome| requests.get_or_create_owned(&[("route", route), ("outcome", outcome)]))
-            }),
-            durations: ROUTES.map(|route| durations.get_or_create_owned(&[("route", route)])),
+            requests: routes().map(requests_of).collect(),
+            durations: routes().map(|route| durations.get_or_create_owned(&[("route", route)])).collect(),
             decisions: add(&mut registry, "decisions", "Findings, by rule and action"),
             mutations: add(&mut registry, "mutations", "Mutations that were applied or held back"),
             reloads: add(&mut registry, "reloads", "Changes of the policy or the certificate, by result"),
@@ -94,39 +84,30 @@ impl Metrics {
         };
         for source in ["policy", "certificate"] {
             metrics.set_reload_ok(source, true);
-            ["success", "failure"]
-                .into_iter()
-                .for_each(|result| drop(metrics.reloads.get_or_create(&[("source", source), ("result", result)])));
+            // A counter that appears with its first event would hide that event from `increase()`.
+            for result in ["success", "failure"] {
+                metrics.reloads.get_or_create(&[("source", source), ("result", result)]).inc_by(0);
+            }
         }
         metrics
     }
 
-    pub fn answered(&self, route: Endpoint, outcome: ReviewOutcome, time: Duration) {
-        self.requests[route as usize][outcome as usize].inc();
-        self.durations[route as usize].observe(time.as_secs_f64());
+    pub fn answered(&self, endpoint: Endpoint, outcome: ReviewOutcome, time: Duration) {
+        self.requests[endpoint as usize][outcome as usize].inc();
+        self.durations[endpoint as usize].observe(time.as_secs_f64());
     }
 
     pub fn decided(&self, findings: &[Finding], is_dry_run: bool) {
         for finding in findings {
-            self.decisions
-                .get_or_create(&[
-                    ("rule", finding.rule.id),
-                    ("action", finding.action.name()),
-                    ("dry_run", flag(is_dry_run)),
-                ])
-                .inc();
+            let labels = [("rule", finding.rule.id), ("action", finding.action.name()), ("dry_run", flag(is_dry_run))];
+            self.decisions.get_or_create(&labels).inc();
         }
     }
 
     pub fn mutated(&self, mutated: &Mutated, is_dry_run: bool) {
         for id in &mutated.ids {
-            self.mutations
-                .get_or_create(&[
-                    ("mutation", id),
-                    ("held_back", flag(mutated.is_held_back)),
-                    ("dry_run", flag(is_dry_run)),
-                ])
-                .inc();
+            let labels = [("mutation", *id), ("held_back", flag(mutated.is_held_back)), ("dry_run", flag(is_dry_run))];
+            self.mutations.get_or_create(&labels).inc();
         }
     }
 
@@ -139,16 +120,18 @@ impl Metrics {
         self.reload_ok.get_or_create(&[("source", source)]).set(is_ok.into());
     }
 
+    /// Brings the gauges up to date, and gives the text of `/metrics`.
     pub fn encode(&self, state: &State) -> String {
         let health = state.cache.health();
-        for served in STORED_KINDS {
-            let (kind, health) = ([("kind", served.name)], health.get(&served.kind).cloned().unwrap_or_default());
-            let objects = state.cache.read().count(served.kind);
-            self.cache_objects.get_or_create(&kind).set(objects as i64);
-            self.cache_staleness
-                .get_or_create(&kind)
-                .set(health.broken.map_or(0, |(since, _)| since.elapsed().as_secs() as i64 + 1));
-            self.cache_lists.get_or_create(&kind).inner().store(health.lists, std::sync::atomic::Ordering::Relaxed);
+        for (kind, _) in Kind::stored() {
+            let labels = [("kind", kind.name())];
+            let health = health.get(&kind).cloned().unwrap_or_default();
+            let objects = state.cache.read().count(kind);
+            // Rounded up, so that a broken watch is never 0.
+            let staleness = health.broken.map_or(0, |broken| broken.since.elapsed().as_secs() as i64 + 1);
+            self.cache_objects.get_or_create(&labels).set(objects as i64);
+            self.cache_staleness.get_or_create(&labels).set(staleness);
+            self.cache_lists.get_or_create(&labels).inner().store(health.lists, Ordering::Relaxed);
         }
         self.certificate_expiry.set(state.certificate.expires());
         self.ready.set(state.obstacle().is_none().into());

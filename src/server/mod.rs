@@ -20,9 +20,8 @@ use std::time::Duration;
 use actix_web::{App, HttpServer, rt, web};
 use anyhow::Context;
 use arc_swap::ArcSwap;
-use tokio::signal::unix::{SignalKind, signal};
-
 pub use settings::Settings;
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::body::BodyLimits;
 use self::metrics::Metrics;
@@ -57,13 +56,10 @@ impl State {
             return Some("shutting down".into());
         }
         if !self.cache.is_synced() {
-            let cause = self
-                .cache
-                .health()
-                .into_values()
-                .find_map(|health| health.broken)
-                .map(|(_, cause)| format!(": {cause}"));
-            return Some(format!("the cache has not synced{}", cause.unwrap_or_default()));
+            return Some(match self.cache.health().into_values().find_map(|health| health.broken) {
+                Some(broken) => format!("the cache has not synced: {}", broken.cause),
+                None => "the cache has not synced".into(),
+            });
         }
         self.certificate.is_placeholder().then(|| "waiting for the certificate Secret".into())
     }
@@ -75,11 +71,11 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
     let texts = PolicyTexts::read(&settings.policy).context("invalid policy")?;
     let policy = texts.compile().context("invalid policy")?;
     let certificate = Arc::new(Certificate::initial(settings)?);
-    let cache = match settings.live {
-        true => Cache::default(),
-        false => Cache::fixed(
-            read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {}).context("unusable snapshot")?,
-        ),
+    let cache = if settings.live {
+        Cache::default()
+    } else {
+        let cluster = read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {});
+        Cache::fixed(cluster.context("unusable snapshot")?)
     };
     rt::System::new().block_on(async {
         let connection = Connection { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };
@@ -88,14 +84,15 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
         let state = web::Data::new(State {
             policy: ArcSwap::from_pointee(policy),
             cache,
-            api: api.clone().filter(|_| settings.live),
+            api: if settings.live { api.clone() } else { None },
             certificate,
             limits: BodyLimits::new(settings),
             metrics: Metrics::new(),
             needs_client_certificate: settings.client_ca.is_some(),
             is_stopping: false.into(),
         });
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let (server, address) = listen(settings, &state)?;
         let handle = server.handle();
         let mut server = rt::spawn(server);
@@ -120,7 +117,8 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
 fn listen(settings: &Settings, state: &web::Data<State>) -> anyhow::Result<(actix_web::dev::Server, SocketAddr)> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let workers = settings.workers.map_or(cores.min(4), |workers| workers.get().into());
-    let (shared, client_names) = (state.clone(), settings.client_name.clone());
+    let shared = state.clone();
+    let client_names = settings.client_name.clone();
     let server = HttpServer::new(move || App::new().app_data(shared.clone()).configure(routes::configure))
         .workers(workers)
         .max_connections(settings.max_connections.div_ceil(workers))

@@ -1,4 +1,4 @@
-//! Reloads policy and certificate files. It compares contents, so a mounted volume's symlink swap is seen like any write.
+//! Reloads policy and certificate files. It compares contents, so a mounted volume's symlink swap counts as a write.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -31,42 +31,55 @@ impl<T: PartialEq + Clone> Debounced<T> {
     }
 }
 
+/// The text of a certificate and of its key.
+type KeyPairText = Result<(String, String), FileError>;
+
+/// Starts the thread that polls the files. `texts` is what the policy in force was made from.
 pub(super) fn start(settings: &Settings, texts: PolicyTexts, state: Arc<State>) -> std::io::Result<()> {
-    let (policy_paths, pair) = (settings.policy.clone(), settings.tls_cert.clone().zip(settings.tls_key.clone()));
-    let read_pair = move || -> Option<Result<(String, String), FileError>> {
-        pair.as_ref()
-            .map(|(certificate, key)| read_text(certificate).and_then(|certificate| Ok((certificate, read_text(key)?))))
-    };
-    let (mut policy, mut certificate) = (Debounced::new(Ok(texts)), Debounced::new(read_pair()));
-    let watch = move || {
+    let settings = settings.clone();
+    let mut policy = Debounced::new(Ok(texts));
+    let mut key_pair = Debounced::new(read_key_pair(&settings));
+    let poll = move || {
         loop {
             std::thread::sleep(INTERVAL);
-            if let Some(texts) = policy.changed(PolicyTexts::read(&policy_paths)) {
-                let compiled = texts.clone().and_then(|texts| texts.compile());
-                record(
-                    "policy",
-                    compiled.map(|policy| state.policy.store(Arc::new(policy))).map_err(Into::into),
-                    &state,
-                );
+            if let Some(texts) = policy.changed(PolicyTexts::read(&settings.policy)) {
+                record("policy", load_policy(texts.clone(), &state), &state);
             }
-            if let Some(Some(pair)) = certificate.changed(read_pair()) {
-                let loaded = pair
-                    .clone()
-                    .map_err(Into::into)
-                    .and_then(|(certificate, key)| Loaded::from_pem(&certificate, &key));
-                record("certificate", loaded.map(|loaded| state.certificate.replace(loaded)), &state);
+            if let Some(Some(texts)) = key_pair.changed(read_key_pair(&settings)) {
+                record("certificate", load_key_pair(texts.clone(), &state), &state);
             }
         }
     };
-    std::thread::Builder::new().name("reload".into()).spawn(watch).map(drop)
+    std::thread::Builder::new().name("reload".into()).spawn(poll)?;
+    Ok(())
 }
 
+/// `None` unless the certificate comes from files.
+fn read_key_pair(settings: &Settings) -> Option<KeyPairText> {
+    let certificate = settings.tls_cert.as_ref()?;
+    let key = settings.tls_key.as_ref()?;
+    Some(read_text(certificate).and_then(|certificate| Ok((certificate, read_text(key)?))))
+}
+
+fn load_policy(texts: Result<PolicyTexts, FileError>, state: &State) -> anyhow::Result<()> {
+    state.policy.store(Arc::new(texts?.compile()?));
+    Ok(())
+}
+
+fn load_key_pair(texts: KeyPairText, state: &State) -> anyhow::Result<()> {
+    let (certificate, key) = texts?;
+    state.certificate.replace(Loaded::from_pem(&certificate, &key)?);
+    Ok(())
+}
+
+/// Logs and counts a reload.
 pub(super) fn record(source: &'static str, result: anyhow::Result<()>, state: &State) {
     state.metrics.reloaded(source, result.is_ok());
     match result {
         Ok(()) => tracing::info!(source, "reloaded the {source}"),
         Err(error) => {
-            tracing::error!(source, error = %printable(&format!("{error:#}")), "cannot reload the {source}; keeping the last good one")
+            let error = format!("{error:#}");
+            tracing::error!(source, error = %printable(&error), "cannot reload the {source}; keeping the last good one");
         }
     }
 }

@@ -5,17 +5,24 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use serde::Serialize;
 
-use crate::engine::{Finding, Mutated};
+use crate::admission::Mutated;
+use crate::check::Rule;
+use crate::engine::Finding;
 use crate::model::Kind;
 use crate::policy::Action;
+use crate::rules;
 use crate::text::{clip, printable};
 
 /// Past 4,096 characters, which other webhooks share, the API server cuts every warning to 256.
 const WARNING_BUDGET: usize = 3_500;
+
+/// Kept back from each rule's share, for the line that counts the rest.
+const ROOM_FOR_COUNT: usize = 64;
 const MAX_FINDING_CHARS: usize = 1_200;
 /// Further denials are listed without their hints.
 const MAX_HINTS: usize = 20;
 
+/// The `response` of an AdmissionReview.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Response<'a> {
@@ -43,7 +50,7 @@ struct Status {
 /// One line that starts with the rule's id. A warning with a control character would be dropped whole.
 fn line(finding: &Finding, with_hint: bool) -> String {
     let violation = &finding.violation;
-    let field = violation.places.first().map(|place| place.path.to_string()).unwrap_or_default();
+    let field = violation.field();
     let hint = if with_hint { format!(" Help: {}", violation.hint) } else { String::new() };
     let text = format!("[{}] {field}: {}.{hint}", finding.rule.id, violation.message.trim_end_matches('.'));
     clip(&printable(&text), MAX_FINDING_CHARS).into_owned()
@@ -54,6 +61,7 @@ impl<'a> Response<'a> {
         Self { uid, allowed: true, ..Self::default() }
     }
 
+    /// The answer of `/validate` about an object of this kind.
     pub fn judged(uid: &'a str, kind: Kind, findings: &[Finding]) -> Self {
         let with = |action: Action| findings.iter().filter(move |finding| finding.action == action);
         let denials: Vec<String> =
@@ -76,6 +84,7 @@ impl<'a> Response<'a> {
         }
     }
 
+    /// The answer of `/mutate`.
     pub fn mutated(uid: &'a str, mutated: &Mutated) -> serde_json::Result<Self> {
         let mut response = Self::allowing(uid);
         if !mutated.ids.is_empty() {
@@ -91,6 +100,7 @@ impl<'a> Response<'a> {
         Ok(response)
     }
 
+    /// The whole AdmissionReview.
     pub fn to_json(&self) -> serde_json::Result<Vec<u8>> {
         let mut json = Vec::with_capacity(256);
         json.extend(br#"{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":"#);
@@ -102,18 +112,21 @@ impl<'a> Response<'a> {
 
 /// Fits the warnings into the budget. Every rule is heard once before any is heard twice.
 fn warnings(findings: &[&Finding]) -> Vec<String> {
-    let same_rule = |left: &&Finding, right: &&Finding| left.rule.id == right.rule.id;
-    let mut sorted = findings.to_vec();
-    sorted.sort_by_key(|finding| finding.violation.rule);
-    let share = WARNING_BUDGET / sorted.chunk_by(same_rule).count().max(1);
     let mut lines = Vec::new();
-    for of_rule in sorted.chunk_by(same_rule) {
-        let mut left = share.saturating_sub(64);
-        for (index, finding) in of_rule.iter().enumerate() {
+    if findings.is_empty() {
+        return lines;
+    }
+    let of_rule = |rule: &Rule| findings.iter().copied().filter(|finding| finding.rule.id == rule.id).collect();
+    let mut by_rule: Vec<Vec<&Finding>> = rules::all().map(of_rule).collect();
+    by_rule.retain(|findings| !findings.is_empty());
+    let share = WARNING_BUDGET / by_rule.len().max(1);
+    for findings in by_rule {
+        let mut left = share.saturating_sub(ROOM_FOR_COUNT);
+        for (index, finding) in findings.iter().enumerate() {
             let text = line(finding, true);
             let length = text.chars().count();
             if index > 0 && length > left {
-                lines.push(format!("[{}] and {} more", finding.rule.id, of_rule.len() - index));
+                lines.push(format!("[{}] and {} more", finding.rule.id, findings.len() - index));
                 break;
             }
             lines.push(clip(&text, left).into_owned());

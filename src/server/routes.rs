@@ -6,25 +6,25 @@ use std::time::Instant;
 use actix_web::body::BoxBody;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use actix_web::http::{ConnectionType, StatusCode};
-use actix_web::web::{self, Data, Payload, ServiceConfig};
+use actix_web::web::{
+    Data, Payload, ServiceConfig, {self},
+};
 use actix_web::{HttpRequest, HttpResponse};
 
 use super::State;
-use super::admission::{Answer, answer, fetch_missing};
+use super::admission::{Answer, Endpoint, ReviewOutcome, answer, fetch_missing};
 use super::body::Refusal;
-use super::metrics::{Endpoint, ReviewOutcome};
 use super::review::read_review;
 use super::tls::TrustedClient;
 use crate::text::{clip, printable};
 
 pub(super) fn configure(app: &mut ServiceConfig) {
-    app.service(
-        web::resource("/validate").post(|request, payload, state| admit(Endpoint::Validate, request, payload, state)),
-    )
-    .service(web::resource("/mutate").post(|request, payload, state| admit(Endpoint::Mutate, request, payload, state)))
-    .service(web::resource("/healthz").get(async || plain(StatusCode::OK, "ok")))
-    .service(web::resource("/readyz").get(ready))
-    .service(web::resource("/metrics").get(metrics));
+    for (path, endpoint) in [("/validate", Endpoint::Validate), ("/mutate", Endpoint::Mutate)] {
+        app.service(web::resource(path).post(move |request, payload, state| admit(endpoint, request, payload, state)));
+    }
+    app.service(web::resource("/healthz").get(async || plain(StatusCode::OK, "ok")));
+    app.service(web::resource("/readyz").get(ready));
+    app.service(web::resource("/metrics").get(metrics));
 }
 
 fn respond(status: StatusCode, content_type: &'static str, body: BoxBody) -> HttpResponse {
@@ -38,9 +38,10 @@ fn plain(status: StatusCode, text: &str) -> HttpResponse {
 }
 
 async fn ready(state: Data<State>) -> HttpResponse {
-    state
-        .obstacle()
-        .map_or_else(|| plain(StatusCode::OK, "ok"), |obstacle| plain(StatusCode::SERVICE_UNAVAILABLE, &obstacle))
+    match state.obstacle() {
+        Some(obstacle) => plain(StatusCode::SERVICE_UNAVAILABLE, &obstacle),
+        None => plain(StatusCode::OK, "ok"),
+    }
 }
 
 async fn metrics(state: Data<State>) -> HttpResponse {
@@ -48,9 +49,9 @@ async fn metrics(state: Data<State>) -> HttpResponse {
     respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", BoxBody::new(text))
 }
 
-async fn admit(route: Endpoint, request: HttpRequest, payload: Payload, state: Data<State>) -> HttpResponse {
+async fn admit(endpoint: Endpoint, request: HttpRequest, payload: Payload, state: Data<State>) -> HttpResponse {
     let started = Instant::now();
-    let (mut response, outcome) = match decide(route, &request, payload, &state).await {
+    let (mut response, outcome) = match decide(endpoint, &request, payload, &state).await {
         Ok(Answer { json, outcome }) => (respond(StatusCode::OK, "application/json", BoxBody::new(json)), outcome),
         Err((status, cause)) => {
             tracing::warn!(status = status.as_u16(), "cannot answer a review: {}", printable(&clip(&cause, 400)));
@@ -64,7 +65,7 @@ async fn admit(route: Endpoint, request: HttpRequest, payload: Payload, state: D
     if state.is_stopping.load(Ordering::Relaxed) {
         response.head_mut().set_connection_type(ConnectionType::Close);
     }
-    state.metrics.answered(route, outcome, started.elapsed());
+    state.metrics.answered(endpoint, outcome, started.elapsed());
     response
 }
 
@@ -73,7 +74,7 @@ fn unavailable(cause: impl ToString) -> Refusal {
 }
 
 async fn decide(
-    route: Endpoint,
+    endpoint: Endpoint,
     request: &HttpRequest,
     payload: Payload,
     state: &Data<State>,
@@ -96,7 +97,7 @@ async fn decide(
     let state = state.clone();
     let work = move || {
         let _held_until_done = lease;
-        answer(route, &review, &fetched, &policy, &state)
+        answer(endpoint, &review, &fetched, &policy, &state)
     };
     run(is_large, work).await?.map_err(unavailable)
 }

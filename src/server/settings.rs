@@ -19,6 +19,7 @@ pub enum LogFormat {
     Text,
 }
 
+// A doc comment here would become the help text of `berth serve`.
 #[derive(Clone, Debug, Deserialize, Serialize, clap::Args)]
 pub struct Settings {
     /// The address to listen on
@@ -98,6 +99,7 @@ pub struct Settings {
     pub log_format: LogFormat,
 }
 
+/// The settings that take several values.
 const LISTS: [&str; 3] = ["policy", "cluster", "client_name"];
 
 impl Settings {
@@ -122,9 +124,11 @@ impl Settings {
     }
 
     fn checked(mut self) -> anyhow::Result<Self> {
-        self.live |= self.cluster.is_empty()
-            && self.tls_secret.is_none()
-            && (self.kubeconfig.is_some() || self.context.is_some());
+        // Naming a cluster implies watching it, unless there is another use for the connection or other facts.
+        let names_a_cluster = self.kubeconfig.is_some() || self.context.is_some();
+        if names_a_cluster && self.cluster.is_empty() && self.tls_secret.is_none() {
+            self.live = true;
+        }
         let conflicts = [
             (self.tls_cert.is_some() != self.tls_key.is_some(), "--tls-cert and --tls-key go together"),
             (self.tls_cert.is_some() && self.tls_secret.is_some(), "use either --tls-cert or --tls-secret"),
@@ -156,13 +160,16 @@ fn file_layer(path: &Path, known: &[&str]) -> anyhow::Result<Config> {
     let mut layer = Config::builder();
     for (key, value) in written {
         let Some(name) = known.iter().find(|name| letters(name) == letters(&key)) else {
-            let line =
-                text.lines().position(|line| line.trim_start_matches([' ', '"', '{']).starts_with(&key)).unwrap_or(0)
-                    + 1;
-            bail!("{}:{line}: {}", path.display(), unknown_name("setting", &key, known.iter().copied()));
+            let problem = unknown_name("setting", &key, known.iter().copied());
+            bail!("{}:{}: {problem}", path.display(), line_of(&key, &text));
         };
         let is_single = LISTS.contains(name) && matches!(value.kind, config::ValueKind::String(_));
         layer = layer.set_override(*name, if is_single { vec![value].into() } else { value })?;
     }
     Ok(layer.build()?)
+}
+
+/// The line that starts with a key, since `config` keeps no positions.
+fn line_of(key: &str, text: &str) -> usize {
+    text.lines().position(|line| line.trim_start_matches([' ', '"', '{']).starts_with(key)).unwrap_or(0) + 1
 }

@@ -20,9 +20,11 @@ use x509_parser::parse_x509_certificate;
 use super::Settings;
 use crate::input::read_text;
 
+/// The certificate that is being served.
 #[derive(Debug)]
 pub(super) struct Certificate(ArcSwap<Loaded>);
 
+/// A certificate with its key, ready to be served.
 #[derive(Debug)]
 pub(super) struct Loaded {
     key: Arc<CertifiedKey>,
@@ -61,6 +63,7 @@ fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 }
 
 impl Certificate {
+    /// From the files that the settings name, or else self-signed on the spot.
     pub fn initial(settings: &Settings) -> anyhow::Result<Self> {
         let loaded = match settings.tls_cert.as_ref().zip(settings.tls_key.as_ref()) {
             Some((certificate, key)) => Loaded::from_pem(&read_text(certificate)?, &read_text(key)?)
@@ -113,7 +116,9 @@ pub(super) fn server_config(settings: &Settings, certificate: Arc<Certificate>) 
 
 fn client_roots(path: &Path) -> anyhow::Result<RootCertStore> {
     let mut roots = RootCertStore::empty();
-    certificates(&read_text(path)?)?.into_iter().try_for_each(|certificate| roots.add(certificate))?;
+    for certificate in certificates(&read_text(path)?)? {
+        roots.add(certificate)?;
+    }
     Ok(roots)
 }
 

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use serde::de::value::StrDeserializer;
-use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor, {self},
+};
 
 use super::{Entry, FieldPath, Position, Scalar, Span, Step, SyntaxError, Tree, Value};
 use crate::text::{Str, unknown_name};
@@ -14,10 +16,26 @@ use crate::text::{Str, unknown_name};
 pub struct Mismatch {
     pub path: FieldPath,
     pub span: Span,
-    pub expected: &'static str,
+    pub expected: Expected,
+    /// Like "the boolean `yes`".
     pub found: String,
     /// The text of the value, if it is a scalar.
     pub written: Option<Str>,
+}
+
+/// The type that a field takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Expected {
+    #[strum(to_string = "a string")]
+    Text,
+    #[strum(to_string = "an integer")]
+    Integer,
+    #[strum(to_string = "true or false")]
+    Boolean,
+    #[strum(to_string = "a list")]
+    List,
+    #[strum(to_string = "a map")]
+    Map,
 }
 
 impl Mismatch {
@@ -29,6 +47,11 @@ impl Mismatch {
             Some(_) => format!("`{path}` must be {expected}, but is {found}"),
             None => format!("expected {expected}, but found {found}"),
         }
+    }
+
+    /// For where it cannot be tolerated.
+    pub fn to_error(&self) -> SyntaxError {
+        SyntaxError::new(self.span.start, self.message())
     }
 }
 
@@ -115,14 +138,14 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// What `pick` finds in the node; an empty value for null and, when lenient, for the wrong type.
-    fn typed<T: Default>(self, expected: &'static str, pick: impl Fn(&'a Tree) -> Option<T>) -> Result<T, Error> {
+    fn typed<T: Default>(self, expected: Expected, pick: impl Fn(&'a Tree) -> Option<T>) -> Result<T, Error> {
         if let Some(value) = pick(self.node) {
             return Ok(value);
         }
         if !self.node.is_null() {
             let written = if let Value::Scalar(_, text) = &self.node.value { Some(text.clone()) } else { None };
-            let (path, span, found) = (self.trail.path(), self.node.span, self.node.describe());
-            let mismatch = Mismatch { path, span, expected, found, written };
+            let found = self.node.describe();
+            let mismatch = Mismatch { path: self.trail.path(), span: self.node.span, expected, found, written };
             match self.mismatches {
                 Some(mismatches) => mismatches.borrow_mut().push(mismatch),
                 None => return Err(de::Error::custom(mismatch.message())),
@@ -132,7 +155,7 @@ impl<'a> Reader<'a> {
     }
 
     fn entries<'de, V: Visitor<'de>>(self, visitor: V, are_fields: bool) -> Result<V::Value, Error> {
-        let entries = self.typed("a map", |node| Some(node.as_map()?.entries()))?;
+        let entries = self.typed(Expected::Map, |node| Some(node.as_map()?.entries()))?;
         visitor.visit_map(Entries { parent: self, rest: entries.iter(), current: None, are_fields })
     }
 }
@@ -163,12 +186,12 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let pick =
             |node: &Tree| if let Value::Scalar(Scalar::Bool(value), _) = node.value { Some(value) } else { None };
-        visitor.visit_bool(self.typed("true or false", pick)?)
+        visitor.visit_bool(self.typed(Expected::Boolean, pick)?)
     }
 
     fn deserialize_i64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let pick = |node: &Tree| if let Value::Scalar(Scalar::Int(value), _) = node.value { Some(value) } else { None };
-        visitor.visit_i64(self.typed("an integer", pick)?)
+        visitor.visit_i64(self.typed(Expected::Integer, pick)?)
     }
 
     integers!(deserialize_i32 deserialize_u16 deserialize_u32 deserialize_u64);
@@ -180,7 +203,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         } else {
             None
         };
-        let text = self.typed("a string", Tree::as_text)?;
+        let text = self.typed(Expected::Text, Tree::as_text)?;
         visitor.visit_str(meant.unwrap_or(text))
     }
 
@@ -197,7 +220,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_seq(Items { parent: self, rest: self.typed("a list", Tree::as_list)?.iter().enumerate() })
+        visitor.visit_seq(Items { parent: self, rest: self.typed(Expected::List, Tree::as_list)?.iter().enumerate() })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -222,7 +245,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         let name = if let Value::Scalar(_, text) = &self.node.value {
             text.as_str()
         } else {
-            self.typed("a string", |_| None)?
+            self.typed(Expected::Text, |_| None)?
         };
         visitor.visit_enum(StrDeserializer::new(name))
     }
@@ -231,7 +254,9 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
         visitor.visit_unit()
     }
 
-    serde::forward_to_deserialize_any! { i8 i16 u8 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier }
+    serde::forward_to_deserialize_any! {
+        i8 i16 u8 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct identifier
+    }
 }
 
 struct Items<'a> {

@@ -14,15 +14,18 @@ pub struct Document {
 }
 
 impl Document {
+    /// Its part of the file's text.
     pub fn text<'a>(&self, file: &'a str) -> &'a str {
         file.get(self.bytes.clone()).unwrap_or_default()
     }
 
+    /// Its tree, from the text that it was first read from.
     pub fn reread(&self, file: &str) -> Option<Tree> {
         if self.is_json {
             return parse_json(self.text(file), self.start).ok().map(|(node, _)| node);
         }
-        parse_yaml(self.text(file), self.start.line, &mut { MAX_COPIED_VALUES }).ok().flatten()
+        let mut copy_budget = MAX_COPIED_VALUES;
+        parse_yaml(self.text(file), self.start.line, &mut copy_budget).ok().flatten()
     }
 }
 
@@ -32,7 +35,7 @@ pub fn documents(text: &str) -> impl Iterator<Item = Result<(Document, Tree), Sy
     std::iter::from_fn(move || {
         while splitter.offset < text.len() {
             match splitter.step() {
-                Ok(Some(found)) if !found.1.is_null() => return Some(Ok(found)),
+                Ok(Some((document, tree))) if !tree.is_null() => return Some(Ok((document, tree))),
                 Ok(_) => {}
                 Err(error) => return Some(Err(error)),
             }
@@ -62,7 +65,8 @@ impl<'a> Splitter<'a> {
 
     /// Takes a separator line or one document.
     fn step(&mut self) -> Result<Option<(Document, Tree)>, SyntaxError> {
-        let (rest, start) = (self.rest(), self.at);
+        let rest = self.rest();
+        let start = self.at;
         // Files that were joined with `cat` carry a byte-order mark each.
         if rest.starts_with('\u{feff}') {
             self.offset += '\u{feff}'.len_utf8();
@@ -94,7 +98,11 @@ impl<'a> Splitter<'a> {
                 if let Some((before, _)) = text.split_once('\u{a0}') {
                     error.message += &format!(" (line {} has a no-break space)", start.after(before).line);
                 }
-                Err(json.and_then(Result::err).filter(|_| text.contains("\":")).unwrap_or(error))
+                match json {
+                    // With quoted keys it was meant as JSON, so that error is the one that helps.
+                    Some(Err(json_error)) if text.contains("\":") => Err(json_error),
+                    _ => Err(error),
+                }
             }
         }
     }

@@ -10,16 +10,17 @@ pub fn parse_json(text: &str, start: Position) -> Result<(Tree, usize), SyntaxEr
     if let Some(Err(error)) = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>().next() {
         return Err(SyntaxError::from_json(&error, start));
     }
-    let mut walk = Walk { rest: text, at: start };
-    let node = walk.node(0)?;
-    Ok((node, text.len() - walk.rest.len()))
+    let mut cursor = Cursor { rest: text, at: start };
+    let node = cursor.node(0)?;
+    Ok((node, text.len() - cursor.rest.len()))
 }
 
 impl SyntaxError {
     /// Places an error of `serde_json`, whose input stands at `start` in its file.
     pub fn from_json(error: &serde_json::Error, start: Position) -> Self {
         let narrow = |number: usize| u32::try_from(number.saturating_sub(1)).unwrap_or(u32::MAX);
-        let (lines, columns) = (narrow(error.line()), narrow(error.column()));
+        let lines = narrow(error.line());
+        let columns = narrow(error.column());
         let column = columns.saturating_add(if lines == 0 { start.column } else { 1 });
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
@@ -27,15 +28,16 @@ impl SyntaxError {
     }
 }
 
-struct Walk<'a> {
+struct Cursor<'a> {
     rest: &'a str,
     at: Position,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> Cursor<'a> {
     fn take(&mut self, length: usize) -> &'a str {
         let (taken, rest) = self.rest.split_at_checked(length).unwrap_or((self.rest, ""));
-        (self.rest, self.at) = (rest, self.at.after(taken));
+        self.rest = rest;
+        self.at = self.at.after(taken);
         taken
     }
 

@@ -13,11 +13,11 @@ mod yaml;
 use std::borrow::Cow;
 use std::fmt;
 
-pub use de::{Mismatch, read_lenient, read_strict};
+pub use de::{Expected, Mismatch, read_lenient, read_strict};
 pub use documents::{Document, documents};
 pub use json::parse_json;
 pub use path::{FieldPath, Step};
-pub use tree::{Entry, Map, Position, Scalar, Span, Tree, Value};
+pub use tree::{Entry, Map, Position, Scalar, Span, Tree, Value, Walk};
 pub use yaml::{Piece, stream_yaml};
 
 /// Deeper documents are refused. The deepest CRD schemas in use are about 60 levels deep.

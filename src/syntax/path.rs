@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::text::Str;
 
+/// One step down into a map or a list.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
     Field(Str),
@@ -12,6 +13,7 @@ pub enum Step {
     Entry(Str),
 }
 
+/// Displays as `spec.containers[0].ports`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct FieldPath(Vec<Step>);
 
@@ -27,10 +29,12 @@ impl FieldPath {
         self
     }
 
+    /// Goes down into a list.
     pub fn index(self, index: usize) -> Self {
         self.step(Step::Index(index))
     }
 
+    /// Goes down to a key that the user chose.
     pub fn entry(self, key: &str) -> Self {
         self.step(Step::Entry(key.into()))
     }
@@ -38,6 +42,17 @@ impl FieldPath {
     pub fn step(mut self, step: Step) -> Self {
         self.0.push(step);
         self
+    }
+
+    /// Goes down along another path.
+    pub fn join(mut self, rest: &Self) -> Self {
+        self.0.extend_from_slice(rest.steps());
+        self
+    }
+
+    /// The path itself, and every shorter one but the empty.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        (1..=self.0.len()).map(|length| Self(self.0.iter().take(length).cloned().collect()))
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -51,6 +66,7 @@ impl FieldPath {
 }
 
 impl Step {
+    /// `None` for an index.
     pub fn key(&self) -> Option<&str> {
         match self {
             Self::Field(key) | Self::Entry(key) => Some(key),

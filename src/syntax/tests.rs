@@ -1,3 +1,5 @@
+//! Holds the reader against what kubectl makes of the same text.
+
 use serde_json::{Value as Json, json};
 
 use super::*;

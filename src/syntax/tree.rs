@@ -36,6 +36,7 @@ pub struct Span {
     pub end: Position,
 }
 
+/// The type of a scalar, and its value unless that is text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     Null,
@@ -45,6 +46,7 @@ pub enum Scalar {
     Text,
 }
 
+/// What a tree holds.
 #[derive(Clone, Debug)]
 pub enum Value {
     /// The typed value, and the text that was written.
@@ -53,12 +55,14 @@ pub enum Value {
     Map(Map),
 }
 
+/// A value, with all that is below it, and where it stands.
 #[derive(Clone, Debug)]
 pub struct Tree {
     pub value: Value,
     pub span: Span,
 }
 
+/// A key of a map, with its value.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key: Str,
@@ -87,9 +91,11 @@ impl Map {
         if written.len() <= SMALL_MAP && !written.iter().enumerate().any(repeats) {
             return Self { entries: written, index: None };
         }
+        // For each key, the position of the entry that wins and whether that one was merged in.
         let last: foldhash::HashMap<Str, (usize, bool)> =
             written.iter().enumerate().map(|(at, entry)| (entry.key.clone(), (at, entry.merged))).collect();
-        let (mut entries, mut lost) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut lost = Vec::new();
         for (at, entry) in written.into_iter().enumerate() {
             match last.get(&entry.key) {
                 Some((winner, _)) if *winner == at => entries.push(entry),
@@ -101,6 +107,7 @@ impl Map {
         Self { entries, index: Some(Box::new(MapIndex { positions, lost })) }
     }
 
+    /// Without those that are `lost`.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
     }
@@ -120,6 +127,11 @@ impl Map {
             None => self.entries.iter().find(|entry| entry.key == key),
         }
     }
+
+    /// The entry that replaced a lost one, unless it says the same.
+    pub fn replacement_of(&self, lost: &Entry) -> Option<&Entry> {
+        self.entry(&lost.key).filter(|kept| kept.node.to_json() != lost.node.to_json())
+    }
 }
 
 impl Entry {
@@ -131,7 +143,15 @@ impl Entry {
     }
 }
 
+/// Whether a walk goes on into the map that it has just visited.
+#[derive(PartialEq)]
+pub enum Walk {
+    Deeper,
+    Past,
+}
+
 impl Tree {
+    /// The value under `key`, if this is a map.
     pub fn get(&self, key: &str) -> Option<&Self> {
         Some(&self.as_map()?.entry(key)?.node)
     }
@@ -141,6 +161,7 @@ impl Tree {
         self.get(key)?.as_text()
     }
 
+    /// The value that `path` leads to.
     pub fn at(&self, path: &FieldPath) -> Option<&Self> {
         path.steps().iter().try_fold(self, |node, step| Some(node.child(step)?.0))
     }
@@ -163,12 +184,43 @@ impl Tree {
 
     /// What to underline for `path`: the field itself, or its nearest ancestor that was written.
     pub fn locate(&self, path: &FieldPath) -> Span {
-        let (mut node, mut span) = (self, self.highlight());
+        let mut node = self;
+        let mut span = self.highlight();
         for step in path.steps() {
             let Some(child) = node.child(step) else { break };
             (node, span) = child;
         }
         span
+    }
+
+    /// Visits every map at or below `start`, with the steps that lead to it from here.
+    pub fn walk_maps(&self, start: &FieldPath, visit: &mut impl FnMut(&[Step], &Map) -> Walk) {
+        if let Some(node) = self.at(start) {
+            node.walk_from(&mut start.steps().to_vec(), visit);
+        }
+    }
+
+    fn walk_from(&self, trail: &mut Vec<Step>, visit: &mut impl FnMut(&[Step], &Map) -> Walk) {
+        match &self.value {
+            Value::Scalar(..) => {}
+            Value::List(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    trail.push(Step::Index(index));
+                    item.walk_from(trail, visit);
+                    trail.pop();
+                }
+            }
+            Value::Map(map) => {
+                if visit(trail, map) == Walk::Past {
+                    return;
+                }
+                for entry in map.entries.iter().filter(|entry| !matches!(entry.node.value, Value::Scalar(..))) {
+                    trail.push(Step::Field(entry.key.clone()));
+                    entry.node.walk_from(trail, visit);
+                    trail.pop();
+                }
+            }
+        }
     }
 
     fn child(&self, step: &Step) -> Option<(&Self, Span)> {
@@ -178,9 +230,12 @@ impl Tree {
         }
     }
 
+    /// All of it, or the first entry of a map that takes several lines.
     fn highlight(&self) -> Span {
-        let first_entry = self.as_map().and_then(|map| map.entries.first());
-        first_entry.filter(|_| self.span.start.line != self.span.end.line).map_or(self.span, Entry::highlight)
+        match self.as_map().and_then(|map| map.entries.first()) {
+            Some(first) if self.span.start.line != self.span.end.line => first.highlight(),
+            _ => self.span,
+        }
     }
 
     /// "the boolean `yes`", "a list".
@@ -199,12 +254,18 @@ impl Tree {
     pub fn retain(&mut self, keep: &impl Fn(&Entry) -> bool) {
         match &mut self.value {
             Value::Scalar(..) => {}
-            Value::List(items) => items.iter_mut().for_each(|item| item.retain(keep)),
+            Value::List(items) => {
+                for item in items {
+                    item.retain(keep);
+                }
+            }
             Value::Map(map) => {
                 let mut entries = map.lost().to_vec();
                 entries.append(&mut map.entries);
                 entries.retain(keep);
-                entries.iter_mut().for_each(|entry| entry.node.retain(keep));
+                for entry in &mut entries {
+                    entry.node.retain(keep);
+                }
                 *map = Map::new(entries);
             }
         }

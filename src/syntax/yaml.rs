@@ -46,6 +46,7 @@ pub fn stream_yaml(
     Ok(())
 }
 
+/// Where the elements of the top-level `items` go, if they are not to be kept in the tree.
 type ItemSink<'s> = Option<&'s mut dyn FnMut(Tree) -> Result<(), SyntaxError>>;
 
 struct Builder<I> {
@@ -101,8 +102,11 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => Tree { value: typed(&value, style, tag.as_deref()), span },
-            Event::SequenceStart { style, .. } => self.list(span, style, depth, items.filter(|_| depth == 1))?,
-            Event::MappingStart { style, .. } => self.map(span, style, depth, items.filter(|_| depth == 0))?,
+            // Only the document's own map hands the sink on, and only the list right below it uses it.
+            Event::SequenceStart { style, .. } if depth == 1 => self.list(span, style, depth, items)?,
+            Event::SequenceStart { style, .. } => self.list(span, style, depth, None)?,
+            Event::MappingStart { style, .. } if depth == 0 => self.map(span, style, depth, items)?,
+            Event::MappingStart { style, .. } => self.map(span, style, depth, None)?,
             Event::Alias { anchor_id, .. } => {
                 let unfinished = || SyntaxError::new(span.start, "an alias stands inside the value that it names");
                 let node = self.anchors.get(&anchor_id).ok_or_else(unfinished)?;
@@ -156,7 +160,8 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
             let merges = matches!(event.scalar(), Some(("<<", ScalarStyle::Plain { .. })));
             let key = key_text(self.node(event, key_span, depth + 1, None)?, key_span.start)?;
             let (event, at) = self.next()?;
-            let node = self.node(event, at, depth + 1, items.take_if(|_| key == "items"))?;
+            let sink = if key == "items" { items.take() } else { None };
+            let node = self.node(event, at, depth + 1, sink)?;
             span.end = span.end.max(if node.is_null() { key_span.end } else { node.span.end });
             if merges {
                 merge(node, &mut entries, key_span.start)?;
@@ -225,11 +230,20 @@ fn charge(node: &Tree, depth: usize, budget: &mut usize, at: Position) -> Result
     }
     match &node.value {
         Value::Scalar(_, text) => pay(text.len()),
-        Value::List(items) => pay(0).and_then(|()| items.iter().try_for_each(|n| charge(n, depth + 1, budget, at))),
+        Value::List(items) => {
+            pay(0)?;
+            for item in items {
+                charge(item, depth + 1, budget, at)?;
+            }
+            Ok(())
+        }
         Value::Map(map) => {
-            let mut entries = map.entries().iter().chain(map.lost());
+            let entries = map.entries().iter().chain(map.lost());
             pay(entries.clone().map(|entry| entry.key.len()).sum())?;
-            entries.try_for_each(|entry| charge(&entry.node, depth + 1, budget, at))
+            for entry in entries {
+                charge(&entry.node, depth + 1, budget, at)?;
+            }
+            Ok(())
         }
     }
 }

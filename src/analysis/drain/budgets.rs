@@ -2,12 +2,15 @@
 
 use foldhash::HashMap;
 
-use crate::model::Object;
-use crate::placement::{BudgetState, Cluster};
+use crate::facts::budgets::BudgetState;
+use crate::index::Cluster;
+use crate::model::{Budget, Object, Phase};
 use crate::text::{Str, count, listed, quoted};
 
+/// A namespace and a name.
 type Name = (Str, Str);
 
+/// The budgets over the pods of one drain.
 pub(super) struct Budgets {
     accounts: HashMap<Name, Account>,
     /// The names of the budgets over each pod.
@@ -15,13 +18,14 @@ pub(super) struct Budgets {
 }
 
 struct Account {
-    standing: BudgetState,
+    state: BudgetState,
     always_allows_unready: bool,
     /// How many evictions it allowed at the start, and how many it has granted since.
     allowance: i64,
     granted: i64,
 }
 
+/// The eviction API's answer.
 pub(super) enum Permit {
     /// With a remark if the pod has to wait for it.
     Granted(Option<String>),
@@ -36,33 +40,37 @@ fn is_healthy(object: &Object) -> bool {
     object.as_pod().is_some_and(|pod| pod.status.is_ready())
 }
 
+/// The API asks no budget about a pod that is pending, finished or terminating.
+fn is_guarded(object: &Object) -> bool {
+    object.meta.deletion_timestamp.is_none()
+        && object.as_pod().is_some_and(|pod| pod.status.phase() != Phase::Pending && !pod.status.is_finished())
+}
+
+impl Account {
+    fn open(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
+        let state = BudgetState::of(namespace, budget, cluster);
+        let always_allows_unready = budget.spec.always_allows_unready();
+        Self { state, always_allows_unready, allowance: state.healthy - state.desired, granted: 0 }
+    }
+}
+
 impl Budgets {
     pub fn over<'a>(pods: impl Iterator<Item = &'a Object>, cluster: &Cluster) -> Self {
         let mut budgets = Self { accounts: HashMap::default(), covering: HashMap::default() };
-        // The API asks no budget about a pod that is pending, finished or terminating.
-        let is_guarded = |object: &&Object| {
-            object.meta.deletion_timestamp.is_none()
-                && object.as_pod().is_some_and(|pod| pod.status.phase != "Pending" && !pod.status.is_finished())
-        };
-        for pod in pods.filter(is_guarded) {
-            let stored = cluster.budgets(&pod.meta.namespace).filter_map(|object| Some((object, object.as_budget()?)));
-            for (object, budget) in stored.filter(|(_, budget)| budget.spec.covers(&pod.meta.labels)) {
+        for pod in pods.filter(|pod| is_guarded(pod)) {
+            let namespace = &pod.meta.namespace;
+            for object in cluster.budgets(namespace) {
+                let Some(budget) = object.as_budget().filter(|budget| budget.spec.covers(&pod.meta.labels)) else {
+                    continue;
+                };
                 budgets.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
-                budgets.accounts.entry(name_of(object)).or_insert_with(|| {
-                    let standing = BudgetState::of(&pod.meta.namespace, budget, cluster);
-                    let always_allows_unready = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow";
-                    Account {
-                        standing,
-                        always_allows_unready,
-                        allowance: standing.healthy - standing.desired,
-                        granted: 0,
-                    }
-                });
+                budgets.accounts.entry(name_of(object)).or_insert_with(|| Account::open(namespace, budget, cluster));
             }
         }
         budgets
     }
 
+    /// Whether the pod may be evicted now. Asking changes nothing.
     pub fn ask(&self, pod: &Object) -> Permit {
         let name = match self.covering.get(&name_of(pod)).map_or(&[][..], Vec::as_slice) {
             [] => return Permit::Granted(None),
@@ -77,11 +85,12 @@ impl Budgets {
         let Some(account) = self.accounts.get(&(pod.meta.namespace.clone(), name.clone())) else {
             return Permit::Granted(None);
         };
-        let (BudgetState { healthy, desired, is_countable, .. }, name) = (account.standing, quoted(name));
+        let BudgetState { healthy, desired, is_countable, .. } = account.state;
+        let name = quoted(name);
         if !is_healthy(pod) && (account.always_allows_unready || (desired > 0 && healthy >= desired)) {
             return Permit::Granted(None);
         }
-        if account.standing.allows_disruption() {
+        if account.state.allows_disruption() {
             let remark = format!(
                 "will wait its turn: the budget {name} allows {} at a time",
                 count(account.allowance, "eviction")
@@ -96,9 +105,10 @@ impl Budgets {
         Permit::Refused(format!("will hang for ever: the budget {name} {cause}"))
     }
 
+    /// Counts the pod as evicted.
     pub fn spend(&mut self, pod: &Object) {
         if let Some(account) = self.account_of(pod) {
-            account.standing.healthy -= 1;
+            account.state.healthy -= 1;
             account.granted += 1;
         }
     }
@@ -106,12 +116,15 @@ impl Budgets {
     /// The replacement of a healthy pod is taken to become healthy; that of an unready one is not.
     pub fn restore(&mut self, pod: &Object) {
         if let Some(account) = self.account_of(pod) {
-            account.standing.healthy += 1;
+            account.state.healthy += 1;
         }
     }
 
     fn account_of(&mut self, pod: &Object) -> Option<&mut Account> {
-        let name = self.covering.get(&name_of(pod)).filter(|_| is_healthy(pod))?.first()?;
+        if !is_healthy(pod) {
+            return None;
+        }
+        let name = self.covering.get(&name_of(pod))?.first()?;
         self.accounts.get_mut(&(pod.meta.namespace.clone(), name.clone()))
     }
 }

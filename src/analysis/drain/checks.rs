@@ -1,15 +1,14 @@
 //! What kubectl, and Berth, say of a pod before any eviction is tried.
 
 use super::{DrainOptions, Evictee, EvictionState, PodOutcome, PodPlan};
-use crate::analysis::RunContext;
-use crate::engine::{as_admitted, judge};
-use crate::model::{Body, Kind, Meta, Object, Pod, TypeMeta};
-use crate::placement::volumes::{left_behind, shared_claims};
-use crate::placement::{Cluster, Facts};
+use crate::admission::Provenance;
+use crate::engine::{RunContext, judge, with_admitted_pods};
+use crate::index::Cluster;
+use crate::model::{Body, Kind, Meta, Object, Owner, Pod};
 use crate::policy::Action;
-use crate::rules::Channel;
 use crate::text::{listed, quoted};
 
+/// Starts a pod's plan with all that can be said before any other pod has moved.
 pub(super) fn classify(object: Object, cluster: &Cluster, options: &DrainOptions, context: RunContext<'_>) -> Evictee {
     let mut plan = PodPlan {
         namespace: object.meta.namespace.clone(),
@@ -22,28 +21,26 @@ pub(super) fn classify(object: Object, cluster: &Cluster, options: &DrainOptions
         stranded: false,
         created: object.meta.creation_timestamp,
     };
-    let mut is_replaced = false;
     let is_evictable =
         object.as_pod().is_some_and(|pod| kubectl_checks(&object.meta, pod, cluster, options, &mut plan));
-    if is_evictable {
-        let owner = object.meta.controller().map(|owner| owner.known_kind());
-        let is_finished = object.as_pod().is_some_and(|pod| pod.status.is_finished());
+    if !is_evictable {
+        return Evictee { pod: object, plan, is_replaced: false, state: EvictionState::Done };
+    }
+    let is_finished = object.as_pod().is_some_and(|pod| pod.status.is_finished());
+    let is_terminating = object.meta.deletion_timestamp.is_some();
+    if is_finished {
+        plan.reasons.push("it has finished".into());
+    } else if is_terminating {
+        plan.reasons.push("it is terminating already".into());
+    } else {
+        data_checks(&object, cluster, options, context, &mut plan);
+    }
+    let is_replaced = match object.meta.controller().map(Owner::known_kind) {
+        None | Some(Kind::DaemonSet) => false,
         // A terminating pod has been replaced already, except in a StatefulSet, which waits for the name.
-        let is_leaving = object.meta.deletion_timestamp.is_some();
-        is_replaced = !is_finished
-            && owner.is_some_and(|kind| kind != Kind::DaemonSet && (!is_leaving || kind == Kind::StatefulSet));
-        match (is_finished, is_leaving) {
-            (true, _) => plan.reasons.push("it has finished".into()),
-            (false, true) => plan.reasons.push("it is terminating already".into()),
-            (false, false) => data_checks(&object, cluster, options, context, &mut plan),
-        }
-    }
-    Evictee {
-        pod: object,
-        plan,
-        is_replaced,
-        stage: if is_evictable { EvictionState::Waiting } else { EvictionState::Done },
-    }
+        Some(kind) => !is_finished && (!is_terminating || kind == Kind::StatefulSet),
+    };
+    Evictee { pod: object, plan, is_replaced, state: EvictionState::Waiting }
 }
 
 impl PodPlan {
@@ -96,6 +93,7 @@ fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &DrainOpti
     true
 }
 
+/// Berth's own: the data behind claims, and what its webhook would say to the eviction.
 fn data_checks(
     object: &Object,
     cluster: &Cluster,
@@ -105,11 +103,13 @@ fn data_checks(
 ) {
     let has_claims =
         object.pods().any(|pod| pod.spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some()));
-    let Some(node) = cluster.nodes.find(&plan.node).filter(|_| has_claims) else { return };
-    let facts = Facts::of(cluster);
-    as_admitted(&context.request(object, Channel::Audit), context.policy, facts, |pod| {
-        let claims = shared_claims(pod, facts);
-        for (claim, folder) in left_behind(pod, &claims, node.id, &cluster.nodes, &context.policy.pools) {
+    if !has_claims {
+        return;
+    }
+    let Some(node) = cluster.nodes.find(&plan.node) else { return };
+    let facts = context.facts(cluster);
+    with_admitted_pods(&context.request(object, Provenance::STORED), facts, |pod| {
+        for (claim, folder) in pod.data_left_behind(node.id) {
             let kind =
                 if claim.volume().is_some_and(|volume| volume.spec.local.is_some()) { "local" } else { "hostPath" };
             let risk = format!(
@@ -119,16 +119,15 @@ fn data_checks(
             );
             plan.needs("--delete-local-data", options.delete_local_data, risk);
         }
-        let tied = claims.iter().filter(|claim| claim.is_tied_to(node.id, &cluster.nodes));
-        plan.reasons.extend(tied.map(|claim| format!("claim {} ties it to this node", quoted(&claim.name))));
+        for claim in pod.claims().iter().filter(|claim| claim.is_tied_to(node.id, &cluster.nodes)) {
+            plan.reasons.push(format!("claim {} ties it to this node", quoted(&claim.name)));
+        }
     });
-    let meta = Meta { namespace: plan.namespace.clone(), name: plan.name.clone(), ..Meta::default() };
     let eviction = Object {
-        type_meta: TypeMeta::new("policy/v1", "Eviction", &[]),
-        meta,
         body: Body::Eviction { dry_run: false },
+        ..Object::named(Kind::Eviction, &plan.namespace, &plan.name)
     };
-    let verdict = judge(&context.request(&eviction, Channel::Files), context.policy, facts);
+    let verdict = judge(&context.request(&eviction, Provenance::DRAFT), facts);
     if let Some(denial) = verdict.findings.iter().find(|finding| finding.action == Action::Deny) {
         plan.outcome = PodOutcome::Blocked;
         plan.reasons.push(format!("Berth's webhook refuses the eviction under this policy [{}]", denial.rule.id));

@@ -13,11 +13,12 @@ use serde::Serialize;
 
 use self::budgets::{Budgets, Permit};
 use self::replacement::Placer;
-use super::RunContext;
+use crate::engine::RunContext;
+use crate::index::Cluster;
 use crate::model::{Body, LabelSelector, Object};
-use crate::placement::Cluster;
 use crate::text::Str;
 
+/// kubectl's flags, and Berth's own.
 #[derive(Default)]
 pub struct DrainOptions {
     pub pod_selector: LabelSelector,
@@ -31,14 +32,17 @@ pub struct DrainOptions {
     pub lists_destinations: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+/// What a drain does with a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum PodOutcome {
     Evict,
     Skip,
     Blocked,
 }
 
+/// What becomes of one pod, and why.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodPlan {
@@ -62,12 +66,13 @@ struct Evictee {
     pod: Object,
     plan: PodPlan,
     is_replaced: bool,
-    stage: EvictionState,
+    state: EvictionState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum EvictionState {
     Waiting,
+    /// Its replacement has found no node yet.
     Evicted,
     Done,
 }
@@ -95,43 +100,52 @@ pub fn plan(
     pods.sort_by(|left, right| (&left.plan.namespace, &left.plan.name).cmp(&(&right.plan.namespace, &right.plan.name)));
 
     let mut budgets = Budgets::over(pods.iter().map(|evictee| &evictee.pod), cluster);
-    let mut placer = Placer::new(cluster, options, context);
+    let mut placer = Placer::new(options, context);
     // One pod's leaving can make room for another's replacement, so go round until nothing moves.
-    while pods.iter_mut().fold(false, |moved, evictee| advance(evictee, cluster, &mut budgets, &mut placer) | moved) {}
-    for evictee in pods.iter_mut().filter(|evictee| evictee.stage != EvictionState::Done) {
+    let mut has_moved = true;
+    while has_moved {
+        has_moved = false;
+        for evictee in &mut pods {
+            has_moved |= advance(evictee, cluster, &mut budgets, &mut placer);
+        }
+    }
+    for evictee in pods.iter_mut().filter(|evictee| evictee.state != EvictionState::Done) {
         settle(evictee, cluster, &budgets, &placer);
     }
 
-    nodes.into_iter().for_each(|node| cluster.apply(node));
-    let restore = |Evictee { pod, plan, .. }| {
+    for node in nodes {
+        cluster.apply(node);
+    }
+    let mut plans = Vec::new();
+    for Evictee { pod, plan, .. } in pods {
         cluster.apply(pod);
-        plan
-    };
-    pods.into_iter().map(restore).collect()
+        plans.push(plan);
+    }
+    plans
 }
 
 /// Takes a pod as far as it can go now, and says whether that changed anything.
 fn advance(evictee: &mut Evictee, cluster: &mut Cluster, budgets: &mut Budgets, placer: &mut Placer<'_>) -> bool {
-    let Evictee { pod, plan, is_replaced, stage } = evictee;
-    let before = *stage;
-    if *stage == EvictionState::Waiting && plan.outcome == PodOutcome::Evict {
+    let Evictee { pod, plan, is_replaced, state } = evictee;
+    let before = *state;
+    if *state == EvictionState::Waiting && plan.outcome == PodOutcome::Evict {
         let Permit::Granted(wait) = budgets.ask(pod) else { return false };
         plan.reasons.extend(wait);
         budgets.spend(pod);
         cluster.remove(&pod.type_meta, &pod.meta.namespace, &pod.meta.name);
-        *stage = if *is_replaced { EvictionState::Evicted } else { EvictionState::Done };
+        *state = if *is_replaced { EvictionState::Evicted } else { EvictionState::Done };
     }
-    if *stage == EvictionState::Evicted && placer.place(pod, plan, cluster) {
+    if *state == EvictionState::Evicted && placer.place(pod, plan, cluster) {
         budgets.restore(pod);
-        *stage = EvictionState::Done;
+        *state = EvictionState::Done;
     }
-    *stage != before
+    *state != before
 }
 
 /// Says why a pod got no further.
 fn settle(evictee: &mut Evictee, cluster: &Cluster, budgets: &Budgets, placer: &Placer<'_>) {
-    let Evictee { pod, plan, is_replaced, stage } = evictee;
-    if let (EvictionState::Waiting, Permit::Refused(reason)) = (*stage, budgets.ask(pod)) {
+    let Evictee { pod, plan, is_replaced, state } = evictee;
+    if let (EvictionState::Waiting, Permit::Refused(reason)) = (*state, budgets.ask(pod)) {
         plan.outcome = PodOutcome::Blocked;
         plan.reasons.push(reason);
     }

@@ -1,55 +1,51 @@
 //! Finds a node for the pod that replaces an evicted one.
 
+use foldhash::HashMap;
+
 use super::{DrainOptions, PodPlan};
-use crate::analysis::RunContext;
-use crate::engine::as_admitted;
-use crate::model::{Body, Object};
-use crate::placement::filters::{Absent, Filters};
-use crate::placement::volumes::shared_claims;
-use crate::placement::{AdmittedPod, Cluster, Facts, NodeSet};
-use crate::rules::Channel;
+use crate::admission::Provenance;
+use crate::engine::{RunContext, with_admitted_pods};
+use crate::index::{Cluster, NodeSet};
+use crate::model::{Body, Meta, Object};
+use crate::scheduler::filters::Filters;
+use crate::scheduler::{AdmittedPod, PoolOffer};
 use crate::text::{Str, quoted};
 
 /// The emptiest of this many fitting nodes is chosen. The real scheduler, too, scores only a sample.
 const SAMPLE: usize = 50;
 
+/// Plays the scheduler and the autoscaler for one drain.
 pub(super) struct Placer<'a> {
     options: &'a DrainOptions,
     context: RunContext<'a>,
-    /// For each pool, the nodes that it may still add.
-    headroom: Vec<usize>,
+    /// How many nodes each pool has added, by its position.
+    added: HashMap<usize, i64>,
 }
 
-enum Spot {
+enum Destination {
     Node(Str),
-    Pool(usize),
+    NewNode { pool_position: usize, pool_name: String },
 }
 
 impl<'a> Placer<'a> {
-    pub fn new(cluster: &Cluster, options: &'a DrainOptions, context: RunContext<'a>) -> Self {
-        Self {
-            options,
-            context,
-            headroom: context.policy.pools.iter().map(|pool| pool.headroom(&cluster.nodes)).collect(),
-        }
+    pub fn new(options: &'a DrainOptions, context: RunContext<'a>) -> Self {
+        Self { options, context, added: HashMap::default() }
     }
 
     /// Puts the replacement into the cluster, under the old pod's name, if it has somewhere to run.
     pub fn place(&mut self, pod: &Object, plan: &mut PodPlan, cluster: &mut Cluster) -> bool {
-        match self.look(pod, cluster, |profile, filters| self.choose(profile, filters, plan, cluster)).flatten() {
-            Some(Spot::Node(node)) => {
+        let destination = self.with_replacement(pod, cluster, |pod, filters| self.choose(pod, filters, plan));
+        match destination.flatten() {
+            Some(Destination::Node(node)) => {
                 if cluster.nodes.find(&node).is_some_and(|node| node.node.spec.unschedulable) {
                     plan.reasons.push(format!("its replacement can only go to {node}, although that node is cordoned"));
                 }
                 cluster.apply(on_node(pod, &node));
                 plan.placed_on = Some(node);
             }
-            Some(Spot::Pool(index)) => {
-                self.headroom.get_mut(index).into_iter().for_each(|room| *room -= 1);
-                let pools = self.context.policy.pools.get(index).into_iter();
-                plan.reasons.extend(
-                    pools.map(|pool| format!("its replacement needs a new node from the pool {}", quoted(&pool.name))),
-                );
+            Some(Destination::NewNode { pool_position, pool_name }) => {
+                *self.added.entry(pool_position).or_default() += 1;
+                plan.reasons.push(format!("its replacement needs a new node from the pool {}", quoted(pool_name)));
             }
             None => return false,
         }
@@ -58,71 +54,64 @@ impl<'a> Placer<'a> {
 
     /// Says where the replacement could go, or why it can go nowhere, without placing it.
     pub fn describe(&self, pod: &Object, plan: &mut PodPlan, cluster: &Cluster) {
-        self.look(pod, cluster, |profile, filters| {
-            if self.choose(profile, filters, plan, cluster).is_none() {
-                plan.stranded = true;
-                plan.reasons.extend(
-                    filters
-                        .run()
-                        .message(&cluster.nodes)
-                        .map(|message| format!("its replacement has nowhere to go: {message}")),
-                );
+        self.with_replacement(pod, cluster, |pod, filters| {
+            if self.choose(pod, filters, plan).is_some() {
+                return;
+            }
+            plan.stranded = true;
+            if let Some(message) = filters.run().message(&cluster.nodes) {
+                plan.reasons.push(format!("its replacement has nowhere to go: {message}"));
             }
         });
     }
 
-    fn look<T>(
+    /// Calls `look` on the pod that would replace `old`, once admitted, and on its filters.
+    fn with_replacement<T>(
         &self,
-        pod: &Object,
+        old: &Object,
         cluster: &Cluster,
         mut look: impl FnMut(&AdmittedPod<'_>, &Filters<'_, '_>) -> T,
     ) -> Option<T> {
-        let template = cluster.owners(&pod.meta.namespace, pod.meta.controller()).find_map(|owner| owner.pods().next());
-        let (replacement, facts) =
-            (on_node(pod, template.map_or("", |template| &template.spec.node_name)), Facts::of(cluster));
-        let request = self.context.request(&replacement, Channel::Files);
+        let Meta { namespace, name, .. } = &old.meta;
+        let template = cluster.owners(namespace, old.meta.controller()).find_map(|owner| owner.pods().next());
+        let replacement = on_node(old, template.map_or("", |template| &template.spec.node_name));
+        let request = self.context.request(&replacement, Provenance::DRAFT);
         // A pod that is blocked is still in the index.
-        let old = cluster.pods.find(&pod.meta.namespace, &pod.meta.name);
-        let filtered = |profile: &AdmittedPod<'_>| {
-            look(
-                profile,
-                &Filters::without(profile, &shared_claims(profile, facts), Absent::new(old.as_slice()), facts),
-            )
-        };
-        as_admitted(&request, self.context.policy, facts, filtered).pop()
+        let still_there = cluster.pods.find(namespace, name);
+        let filtered = |pod: &AdmittedPod<'_>| look(pod, &Filters::without(pod, pod.claims(), still_there.as_slice()));
+        with_admitted_pods(&request, self.context.facts(cluster), filtered).pop()
     }
 
-    fn choose(
-        &self,
-        pod: &AdmittedPod<'_>,
-        filters: &Filters<'_, '_>,
-        plan: &mut PodPlan,
-        cluster: &Cluster,
-    ) -> Option<Spot> {
-        let nodes = &cluster.nodes;
-        // `nodeName` in the template brings the pod back past the cordon.
-        let candidates = pod
-            .node_name
-            .map_or_else(|| filters.candidates(), |name| nodes.find(name).map(|node| node.id).into_iter().collect());
+    /// Also notes in the plan which nodes there were to choose from.
+    fn choose(&self, pod: &AdmittedPod<'_>, filters: &Filters<'_, '_>, plan: &mut PodPlan) -> Option<Destination> {
+        let nodes = pod.nodes();
+        let candidates = match pod.node_name {
+            // `nodeName` in the template brings the pod back past the cordon.
+            Some(name) => nodes.named(name),
+            None => filters.candidates(),
+        };
         let sample = if self.options.lists_destinations { usize::MAX } else { SAMPLE };
-        let fitting: NodeSet =
-            nodes.iter(&candidates).filter(|node| filters.has_room(*node)).map(|node| node.id).take(sample).collect();
+        let with_room = nodes.iter(&candidates).filter(|node| filters.has_room(*node));
+        let fitting: NodeSet = with_room.map(|node| node.id).take(sample).collect();
         if self.options.lists_destinations {
             plan.destinations = nodes.names(&fitting).into_iter().map(Str::from).collect();
         }
         let emptiest = nodes
             .iter(&fitting)
             .min_by_key(|node| (node.node.spec.unschedulable, -node.free("cpu").0, -node.free("pods").0, node.name()));
-        let is_free_to_move = || {
-            shared_claims(pod, Facts::of(cluster))
-                .iter()
-                .filter_map(|claim| claim.volume())
-                .all(|volume| volume.is_unpinned())
-        };
-        let mut pools = self.context.policy.pools.iter().zip(&self.headroom);
-        let pool =
-            || pools.position(|(pool, room)| *room > 0 && pool.could_take(pod) && is_free_to_move()).map(Spot::Pool);
-        emptiest.map(|node| Spot::Node(node.name().into())).or_else(pool)
+        match emptiest {
+            Some(node) => Some(Destination::Node(node.name().into())),
+            None => self.new_node_for(pod),
+        }
+    }
+
+    fn new_node_for(&self, pod: &AdmittedPod<'_>) -> Option<Destination> {
+        if !pod.has_only_unpinned_volumes() {
+            return None;
+        }
+        let added_by = |offer: &PoolOffer<'_>| self.added.get(&offer.position).copied().unwrap_or(0);
+        let offer = pod.pool_offers().find(|offer| offer.headroom > added_by(offer))?;
+        Some(Destination::NewNode { pool_position: offer.position, pool_name: offer.pool.name.clone() })
     }
 }
 

@@ -1,111 +1,120 @@
-use super::*;
-use crate::engine::tests::{CLUSTER, cluster_of, pod_with, policy_of, ports, workload};
-use crate::model::{REQUIRED, User};
+//! Drains of the two general workers of the example cluster, which leave edge-1 for the replacements.
 
-fn replica(name: &str, node: &str, fields: &str, is_ready: bool) -> String {
-    let meta = format!(
-        "name: {name}, labels: {{app: app}}, ownerReferences: [{{apiVersion: apps/v1, kind: StatefulSet, name: app, controller: true}}]"
-    );
-    let status = format!(
-        "status: {{phase: Running, conditions: [{{type: Ready, status: '{}'}}]}}",
-        if is_ready { "True" } else { "False" }
-    );
+use insta::assert_snapshot;
+use jiff::Timestamp;
+use rstest::rstest;
+
+use super::{DrainOptions, PodOutcome, PodPlan, plan};
+use crate::check::EXAMPLE_CLUSTER;
+use crate::cluster::{SnapshotFormat, write_snapshot};
+use crate::engine::RunContext;
+use crate::index::Cluster;
+use crate::model::User;
+use crate::testing::{GENERAL, anti_affinity, budget, cluster_with, owned_by, pod_with, policy_of, ports, workload};
+
+fn replica(name: &str, node: &str, fields: &str, ready: &str) -> String {
+    let meta = ["name: ", name, ", labels: {app: app}, ", &owned_by("StatefulSet", "app")].concat();
+    let status = ["status: {phase: Running, conditions: [{type: Ready, status: '", ready, "'}]}"].concat();
     pod_with(&meta, &format!("nodeName: {node}, {fields}")).replace("kind: Pod,", &format!("kind: Pod, {status},"))
 }
 
-fn budget(name: &str, limit: &str) -> String {
-    format!(
-        "---\n{{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{name: {name}}}, spec: {{selector: {{matchLabels: {{app: app}}}}, {limit}}}}}\n"
-    )
-}
-
-/// Drains the two general workers of the example cluster, which leaves edge-1. One line a pod.
-fn drain(objects: &str, policy: &str) -> Vec<String> {
-    let (mut cluster, policy, user) = (cluster_of(&format!("{CLUSTER}{objects}")), policy_of(policy), User::default());
-    let options =
-        DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
-    let snapshot = |cluster: &Cluster| {
-        let mut bytes = Vec::new();
-        crate::cluster::write_snapshot(cluster, false, &mut bytes).map(|()| bytes).unwrap()
-    };
-    let before = snapshot(&cluster);
-    let plans = plan(
-        &mut cluster,
-        &["worker-1".into(), "worker-2".into()],
-        &options,
-        RunContext::new(&policy, &user, jiff::Timestamp::UNIX_EPOCH),
-    );
-    assert!(before == snapshot(&cluster), "the plan must leave the cluster as it was");
-    plans
-        .iter()
-        .map(|plan| format!("{:?} [{}] {}", plan.outcome, plan.destinations.join(","), plan.reasons.join("; ")))
-        .collect()
-}
-
+/// A StatefulSet with a ready pod on each of the two nodes.
 fn two(fields: &str) -> String {
     workload("StatefulSet", "replicas: 2", "")
-        + &replica("app-0", "worker-1", fields, true)
-        + &replica("app-1", "worker-2", fields, true)
+        + &replica("app-0", "worker-1", fields, "True")
+        + &replica("app-1", "worker-2", fields, "True")
+}
+
+fn snapshot(cluster: &Cluster) -> String {
+    let mut bytes = Vec::new();
+    write_snapshot(cluster, SnapshotFormat::Json, &mut bytes).unwrap();
+    String::from_utf8(bytes).unwrap()
+}
+
+fn drain(objects: &str, policy: &str) -> Vec<PodPlan> {
+    let mut cluster = cluster_with(&format!("{EXAMPLE_CLUSTER}{objects}"));
+    let policy = policy_of(policy);
+    let user = User::default();
+    let context = RunContext::new(&policy, &user, Timestamp::UNIX_EPOCH);
+    let options =
+        DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
+    let before = snapshot(&cluster);
+    let plans = plan(&mut cluster, &["worker-1".into(), "worker-2".into()], &options, context);
+    assert_eq!(snapshot(&cluster), before, "the plan must leave the cluster as it was");
+    plans
+}
+
+/// Like "evict [edge-1] reason; reason".
+fn line(plan: &PodPlan) -> String {
+    format!("{} [{}] {}", plan.outcome, plan.destinations.join(","), plan.reasons.join("; "))
+}
+
+#[rstest]
+#[case::a_port(&ports(&[80]), "1 node(s) didn't have free ports")]
+#[case::cpu("containers: [{resources: {requests: {cpu: 3}}}]", "1 Insufficient cpu")]
+#[case::a_domain(
+    &anti_affinity("labelSelector: {matchLabels: {app: app}}, topologyKey: kubernetes.io/hostname"),
+    "1 node(s) didn't match pod anti-affinity rules"
+)]
+fn the_first_replacement_uses_up(#[case] fields: &str, #[case] reason: &str) {
+    let plans = drain(&two(fields), "");
+    assert_eq!(line(&plans[0]), "evict [edge-1] ");
+    let second = line(&plans[1]);
+    assert!(second.starts_with("evict [] its replacement has nowhere to go: 0/5"), "{second}");
+    assert!(second.contains(reason), "{second}");
 }
 
 #[test]
-fn replacements_use_up_ports_resources_and_domains() {
-    let apart = format!(
-        "affinity: {{podAntiAffinity: {{{REQUIRED}: [{{labelSelector: {{matchLabels: {{app: app}}}}, topologyKey: kubernetes.io/hostname}}]}}}}"
-    );
-    for (fields, reason) in [
-        (ports(&[80]), "1 node(s) didn't have free ports"),
-        ("containers: [{resources: {requests: {cpu: 3}}}]".into(), "1 Insufficient cpu"),
-        (apart, "1 node(s) didn't match pod anti-affinity rules"),
-    ] {
-        let plans = drain(&two(&fields), "");
-        assert_eq!(plans[0], "Evict [edge-1] ");
-        assert!(
-            plans[1].starts_with("Evict [] its replacement has nowhere to go: 0/5") && plans[1].contains(reason),
-            "{plans:?}"
-        );
-    }
-    assert_eq!(
-        drain(&two(&ports(&[80])), "nodePools: [{name: spare}]")[1],
-        "Evict [] its replacement needs a new node from the pool `spare`"
-    );
+fn a_pool_adds_nodes_up_to_its_limit() {
+    let plans =
+        drain(&two("nodeSelector: {pool: spare}"), "nodePools: [{name: p, labels: {pool: spare}, maxNodes: 1}]");
+    assert_eq!(line(&plans[0]), "evict [] its replacement needs a new node from the pool `p`");
+    assert!(plans[1].stranded);
 }
 
 #[test]
-fn a_budget_comes_back_only_when_the_replacement_can_run() {
-    let one_at_a_time = budget("b", "maxUnavailable: 1");
-    assert_eq!(
-        drain(&(two("") + &one_at_a_time), "")[1],
-        "Evict [edge-1] will wait its turn: the budget `b` allows 1 eviction at a time"
-    );
-    let plans = drain(&(two("nodeSelector: {pool: general}") + &one_at_a_time), "");
-    assert!(plans[0].starts_with("Evict []") && plans[1].starts_with("Blocked [] will hang for ever"), "{plans:?}");
-    assert_eq!(
-        drain(&(two("") + &budget("b", "minAvailable: 2")), "")[0],
-        "Blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2"
-    );
-    assert!(
-        drain(&(two("") + &one_at_a_time + &budget("c", "minAvailable: 0")), "")[0]
-            .contains("`b` and `c` all cover it")
-    );
+fn a_budget_comes_back_when_the_replacement_can_run() {
+    let plans = drain(&(two("") + &budget("b", "maxUnavailable: 1")), "");
+    assert_eq!(line(&plans[1]), "evict [edge-1] will wait its turn: the budget `b` allows 1 eviction at a time");
 }
 
 #[test]
-fn unready_pods_follow_the_eviction_api() {
-    let outcome = |limit: &str| drain(&(replica("app-0", "worker-1", "", false) + &budget("b", limit)), "").remove(0);
-    assert!(outcome("minAvailable: 0").starts_with("Blocked"));
-    assert!(outcome("minAvailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow").starts_with("Evict"));
+fn a_budget_stays_spent_when_the_replacement_cannot_run() {
+    let plans = drain(&(two(GENERAL) + &budget("b", "maxUnavailable: 1")), "");
+    assert!(line(&plans[0]).starts_with("evict []"), "{plans:?}");
+    assert!(line(&plans[1]).starts_with("blocked [] will hang for ever"), "{plans:?}");
+}
+
+#[test]
+fn a_budget_that_needs_every_pod_blocks_the_first() {
+    let plans = drain(&(two("") + &budget("b", "minAvailable: 2")), "");
+    assert_eq!(line(&plans[0]), "blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2");
+}
+
+#[test]
+fn a_pod_under_two_budgets_is_never_evicted() {
+    let plans = drain(&(two("") + &budget("b", "maxUnavailable: 1") + &budget("c", "minAvailable: 0")), "");
+    assert!(line(&plans[0]).contains("`b` and `c` all cover it"), "{plans:?}");
+}
+
+#[rstest]
+#[case::by_default("minAvailable: 0", PodOutcome::Blocked)]
+#[case::always_allowed("minAvailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow", PodOutcome::Evict)]
+fn an_unready_pod_follows_the_eviction_api(#[case] limit: &str, #[case] expected: PodOutcome) {
+    let plans = drain(&(replica("app-0", "worker-1", "", "False") + &budget("b", limit)), "");
+    assert_eq!(plans[0].outcome, expected);
 }
 
 #[test]
 fn every_reason_is_given() {
     let volumes = "volumes: [{name: tmp, emptyDir: {}}, {name: v, persistentVolumeClaim: {claimName: uploads}}]";
-    let plan = drain(
-        &pod_with("name: p, labels: {app: app}", &format!("nodeName: worker-1, {volumes}")),
-        "evictions: {guardDrains: true}",
-    )
-    .remove(0);
-    for words in ["Blocked", "--delete-emptydir-data", "--force", "--delete-local-data", "[eviction-local-storage]"] {
-        assert!(plan.contains(words), "{plan}");
-    }
+    let bare = pod_with("name: p, labels: {app: app}", &format!("nodeName: worker-1, {volumes}"));
+    let plans = drain(&bare, "evictions: {guardDrains: true}");
+    assert_eq!(plans[0].outcome, PodOutcome::Blocked);
+    assert_snapshot!(plans[0].reasons.join("\n"), @"
+    the data in emptyDir `tmp` is lost (use --delete-emptydir-data)
+    it has no controller, so nothing replaces it (use --force)
+    the data of claim `uploads` stays behind in the hostPath volume `/srv/uploads` (use --delete-local-data)
+    Berth's webhook refuses the eviction under this policy [eviction-local-storage]
+    ");
 }

@@ -3,17 +3,18 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use anyhow::bail;
 use jiff::Timestamp;
+use jiff::civil::Date;
 use serde_json::json;
 
-use crate::analysis::utc_date;
 use crate::cli::Exit;
 use crate::cli::args::{FailOn, Plain, parse_time};
 use crate::cli::output::Output;
+use crate::engine::utc_date;
 use crate::input::{FileError, load_policy};
-use crate::policy::{Action, SourceLocation};
+use crate::policy::{Action, Policy, SourceLocation};
 use crate::report::write_json;
-use crate::rules::Rule;
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
@@ -36,35 +37,33 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let loaded = load_policy(&[args.policy.clone(), args.paths.clone()].concat());
     let today = utc_date(args.now.unwrap_or_else(Timestamp::now));
-    let lints = loaded
-        .iter()
-        .flat_map(|policy| policy.lint(today, |id| Rule::find(id).map_or(Action::Ignore, |rule| rule.default)));
-    let located = |(SourceLocation { file, at }, message): (&SourceLocation, String)| FileError {
-        file: file.clone(),
-        line: Some(at.line),
-        column: Some(at.column),
-        message,
-    };
-    let warnings: Vec<FileError> = lints.map(located).collect();
-    match (args.output, &loaded) {
-        (Plain::Json, _) => {
-            write_json(&json!({"errors": loaded.as_ref().err().as_slice(), "warnings": warnings}), out)?
+    let warnings = match load_policy(&[args.policy.as_slice(), &args.paths].concat()) {
+        Ok(policy) => warnings(&policy, today),
+        Err(error) if args.output == Plain::Json => {
+            write_json(&json!({"errors": [error], "warnings": []}), out)?;
+            return Ok(Exit::Unusable);
         }
-        (Plain::Text, Err(error)) => anyhow::bail!("invalid policy: {error}"),
-        (Plain::Text, Ok(_)) => {
-            warnings.iter().try_for_each(|warning| writeln!(out, "warning: {}", printable(&warning.to_string())))?;
-            writeln!(
-                out,
-                "The policy is valid{}.",
-                if warnings.is_empty() {
-                    String::new()
-                } else {
-                    format!(", with {}", count(warnings.len(), "warning"))
-                }
-            )?;
+        Err(error) => bail!("invalid policy: {error}"),
+    };
+    match args.output {
+        Plain::Json => write_json(&json!({"errors": [], "warnings": warnings}), out)?,
+        Plain::Text if warnings.is_empty() => writeln!(out, "The policy is valid.")?,
+        Plain::Text => {
+            for warning in &warnings {
+                writeln!(out, "warning: {}", printable(&warning.to_string()))?;
+            }
+            writeln!(out, "The policy is valid, with {}.", count(warnings.len(), "warning"))?;
         }
     }
-    Ok(Exit::of(!warnings.is_empty() && args.fail_on.action() == Action::Warn, loaded.is_err()))
+    Ok(Exit::of(!warnings.is_empty() && args.fail_on.action() == Action::Warn, false))
+}
+
+fn warnings(policy: &Policy, today: Date) -> Vec<FileError> {
+    let default_action = |id: &str| crate::rules::find(id).map_or(Action::Ignore, |rule| rule.default);
+    let mut warnings = Vec::new();
+    for (SourceLocation { file, at }, message) in policy.lint(today, default_action) {
+        warnings.push(FileError { file: file.clone(), line: Some(at.line), column: Some(at.column), message });
+    }
+    warnings
 }

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 
-use crate::analysis::RunContext;
 use crate::analysis::audit::audit;
 use crate::cli::Exit;
 use crate::cli::args::{FailOn, Manifests, Shared};
-use crate::cli::judging::{Run, audit_report, complain_of_errors};
-use crate::cli::output::Output;
+use crate::cli::output::{Output, complain_of_errors};
+use crate::engine::RunContext;
 use crate::input::load_policy;
 use crate::manifest::ReadOptions;
+use crate::model::WorkloadKind;
 use crate::policy::Policy;
 use crate::report::diff::Diff;
-use crate::report::{self, Report, write_json};
+use crate::report::{Format, Report, write_json};
+use crate::run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,8 +27,8 @@ pub struct Args {
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// `markdown` is for a pull-request comment; sarif, junit and github list the added findings
-    #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = ["text", "json", "markdown", "sarif", "junit", "github"])]
-    output: String,
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: OutputFormat,
     /// The mildest action of an added finding that makes the exit code 1
     #[arg(long, value_name = "ACTION", default_value = "deny")]
     fail_on: FailOn,
@@ -37,6 +38,16 @@ pub struct Args {
     manifests: Manifests,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum OutputFormat {
+    Text,
+    Json,
+    Markdown,
+    Sarif,
+    Junit,
+    Github,
+}
+
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if args.paths.is_empty() && !args.shared.has_cluster() {
         bail!("nothing to judge: name manifests, or pass --cluster or --live");
@@ -44,33 +55,41 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let revision = |path: &PathBuf| {
         load_policy(&[args.shared.policy.as_slice(), std::slice::from_ref(path)].concat()).context("invalid policy")
     };
-    let (old, new) = (revision(&args.old)?, revision(&args.new)?);
-    let mut custom = new.workload_kinds().to_vec();
-    custom.extend(
-        old.workload_kinds()
-            .iter()
-            .filter(|kind| !new.workload_kinds().iter().any(|other| other.is(&kind.group, &kind.kind)))
-            .cloned(),
-    );
+    let old = revision(&args.old)?;
+    let new = revision(&args.new)?;
+    let custom = workload_kinds_of_both(&old, &new);
     let session = args.shared.load_with(new, &custom)?;
     let files =
         args.manifests.read_with(&args.paths, &ReadOptions { namespace: &session.namespace, custom: &custom })?;
     let rows = |policy: &Policy| {
         let context = RunContext { policy, ..session.context() };
         if args.paths.is_empty() {
-            return audit_report(audit(&session.cluster, args.shared.namespace.as_deref(), context)).rows;
+            return Report::from(audit(&session.cluster, args.shared.namespace.as_deref(), context)).rows;
         }
-        Run { context, cluster: &session.cluster, files: &files, as_update: args.manifests.as_update }
-            .report(false)
-            .rows
+        Run::new(context, &session.cluster, &files, args.manifests.as_update).report(false).rows
     };
-    let (diff, fail_on) = (Diff::between(&rows(&old), &rows(&session.policy)), args.fail_on.action());
+    let diff = Diff::between(&rows(&old), &rows(&session.policy));
+    let fail_on = args.fail_on.action();
     let has_failed = diff.added.iter().any(|row| row.action >= fail_on);
-    match <report::Format as clap::ValueEnum>::from_str(&args.output, false) {
-        Ok(report::Format::Text) => diff.write_text(out)?,
-        Ok(report::Format::Json) => write_json(&diff, out)?,
-        Ok(format) => Report { rows: diff.added, ..Report::default() }.write(format, fail_on, false, out)?,
-        Err(_) => diff.write_markdown(out)?,
+    let added = || Report { rows: diff.added.clone(), ..Report::default() };
+    match args.output {
+        OutputFormat::Text => diff.write_text(out)?,
+        OutputFormat::Json => write_json(&diff, out)?,
+        OutputFormat::Markdown => diff.write_markdown(out)?,
+        OutputFormat::Sarif => added().write(Format::Sarif, fail_on, false, out)?,
+        OutputFormat::Junit => added().write(Format::Junit, fail_on, false, out)?,
+        OutputFormat::Github => added().write(Format::Github, fail_on, false, out)?,
     }
     Ok(Exit::of(has_failed, complain_of_errors(&args.paths, &files)))
+}
+
+/// Objects are read once for both revisions. Where both declare a kind, the new one says where its templates are.
+fn workload_kinds_of_both(old: &Policy, new: &Policy) -> Vec<WorkloadKind> {
+    let mut kinds = new.workload_kinds().to_vec();
+    for kind in old.workload_kinds() {
+        if !new.workload_kinds().iter().any(|other| other.is(&kind.group, &kind.kind)) {
+            kinds.push(kind.clone());
+        }
+    }
+    kinds
 }

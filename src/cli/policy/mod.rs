@@ -34,7 +34,10 @@ pub fn run(command: &Command, out: &mut Output) -> anyhow::Result<Exit> {
     match command {
         Command::Check(args) => check::run(args, out),
         Command::Show(args) => show::run(args, out),
-        Command::Schema { .. } => Ok(write_json(&json_schema(&vocabulary()), out).map(|()| Exit::Passed)?),
+        Command::Schema { .. } => {
+            write_json(&json_schema(&vocabulary()), out)?;
+            Ok(Exit::Passed)
+        }
         Command::Test(args) => test::run(args, out),
         Command::Diff(args) => diff::run(args, out),
     }

@@ -1,5 +1,6 @@
 //! `berth policy show`
 
+use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -7,17 +8,17 @@ use anyhow::Context;
 use serde::Serialize;
 use serde_json::json;
 
+use crate::admission::mutations::MUTATIONS;
+use crate::check::Rule;
 use crate::cli::Exit;
 use crate::cli::args::{Manifests, Plain, Shared};
-use crate::cli::judging::{Run, complain_of_errors};
-use crate::cli::output::Output;
+use crate::cli::output::{Output, complain_of_errors};
 use crate::engine::Case;
 use crate::input::load_policy;
 use crate::model::Reference;
-use crate::mutations::MUTATIONS;
-use crate::policy::{Action, Policy, PortRange, SourceLocation};
+use crate::policy::{Action, Override, Policy, PortRange, SourceLocation};
 use crate::report::{write_json, write_table};
-use crate::rules::{RULES, Rule};
+use crate::rules;
 use crate::syntax::to_yaml;
 use crate::text::{listed, printable};
 
@@ -52,7 +53,33 @@ struct Applied {
 struct Decided {
     rule: &'static str,
     action: Action,
-    decided_by: String,
+    decided_by: Decider,
+}
+
+/// What sets a rule's action.
+enum Decider {
+    Default,
+    Rules,
+    /// With its place and reason.
+    Override(String),
+    MaxAction,
+}
+
+impl fmt::Display for Decider {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => out.write_str("default"),
+            Self::Rules => out.write_str("spec.rules"),
+            Self::Override(which) => write!(out, "the override at {which}"),
+            Self::MaxAction => out.write_str("maxAction"),
+        }
+    }
+}
+
+impl Serialize for Decider {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_str(self)
+    }
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
@@ -63,24 +90,30 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let policy = load_policy(&[args.shared.policy.clone(), layers].concat()).context("invalid policy")?;
     if paths.is_empty() {
         let merged = merged(&policy);
-        if args.output == Plain::Json { write_json(&merged, out) } else { write!(out, "{}", to_yaml(&merged)?) }?;
+        match args.output {
+            Plain::Json => write_json(&merged, out)?,
+            Plain::Text => write!(out, "{}", to_yaml(&merged)?)?,
+        }
         return Ok(Exit::Passed);
     }
     let custom = policy.workload_kinds().to_vec();
     let session = args.shared.load_with(policy, &custom)?;
     let files = args.manifests.read(&paths, &session)?;
-    let run = Run { context: session.context(), cluster: &session.cluster, files: &files, as_update: false };
-    let objects: Vec<Applied> = run.with_judge(|judge| {
-        let manifests = files.iter().flat_map(|file| file.manifests.iter().map(move |manifest| (file, manifest)));
-        manifests
-            .map(|(file, manifest)| {
-                judge.with_request(manifest, |request| applied(&Case::new(request, &session.policy, judge.facts(file))))
-            })
-            .collect()
-    });
+    let run = session.run(&files, false);
+    let judge = run.judge();
+    let mut objects = Vec::new();
+    for file in &files {
+        for manifest in &file.manifests {
+            objects.push(judge.with_request(manifest, |request| applied(&Case::new(request, judge.facts(file)))));
+        }
+    }
     match args.output {
         Plain::Json => write_json(&json!({"objects": objects}), out)?,
-        Plain::Text => objects.iter().try_for_each(|applied| applied.write(out))?,
+        Plain::Text => {
+            for applied in &objects {
+                applied.write(out)?;
+            }
+        }
     }
     Ok(Exit::of(false, complain_of_errors(&paths, &files)))
 }
@@ -88,33 +121,42 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 fn merged(policy: &Policy) -> serde_json::Value {
     let mut spec = policy.spec.clone();
     // Writing out a rule that has its own default for DaemonSets would replace that default.
-    for rule in RULES.iter().filter(|rule| rule.for_daemonsets.is_none()) {
+    for rule in rules::all().filter(|rule| rule.for_daemonsets.is_none()) {
         spec.rules.entry(rule.id.into()).or_insert(rule.default);
     }
     json!({"apiVersion": "berth/v1", "kind": "Policy", "metadata": {"name": "merged"}, "spec": spec})
 }
 
 fn applied(case: &Case<'_>) -> Applied {
-    let (settings, cx) = (&case.settings, case.context(case.object()));
-    let describe = |reason: &str, at: &SourceLocation| format!("{at}: {reason}");
-    let decided = |rule: &Rule| {
-        let action = cx.action(rule);
-        let source = match settings.override_of(rule.id) {
-            _ if action > settings.policy.max_action() => "maxAction".into(),
-            Some((_, entry, at)) => format!("the override at {}", describe(&entry.reason, at)),
-            None if settings.action(rule.id).is_some() => "spec.rules".into(),
-            None => "default".into(),
-        };
-        Decided { rule: rule.id, action: action.min(settings.policy.max_action()), decided_by: source }
-    };
+    let cx = case.context();
+    let effective = cx.effective;
     Applied {
         object: case.request.object.reference(),
-        overrides: settings.matched.iter().map(|(entry, at)| describe(&entry.reason, at)).collect(),
-        rules: RULES.iter().map(decided).collect(),
-        allowed_host_ports: settings.allowed_ports().to_vec(),
-        reserved_host_ports: settings.reserved_ports().to_vec(),
-        mutations: MUTATIONS.iter().map(|mutation| mutation.id).filter(|id| settings.mutates(id)).collect(),
+        overrides: effective.matched.iter().map(|(entry, at)| describe(entry, at)).collect(),
+        rules: rules::all().map(|rule| decided(rule, &cx)).collect(),
+        allowed_host_ports: effective.allowed_ports().to_vec(),
+        reserved_host_ports: effective.reserved_ports().to_vec(),
+        mutations: MUTATIONS.iter().map(|mutation| mutation.id).filter(|id| effective.mutates(id)).collect(),
     }
+}
+
+fn decided(rule: &Rule, cx: &crate::admission::Context<'_>) -> Decided {
+    let action = rule.action_in(cx);
+    let max_action = cx.policy().max_action();
+    let decided_by = if action > max_action {
+        Decider::MaxAction
+    } else if let Some((_, entry, at)) = cx.effective.override_of(rule.id) {
+        Decider::Override(describe(entry, at))
+    } else if cx.effective.action(rule.id).is_some() {
+        Decider::Rules
+    } else {
+        Decider::Default
+    };
+    Decided { rule: rule.id, action: action.min(max_action), decided_by }
+}
+
+fn describe(entry: &Override, at: &SourceLocation) -> String {
+    format!("{at}: {}", entry.reason)
 }
 
 impl Applied {
@@ -131,12 +173,13 @@ impl Applied {
             ports(&self.reserved_host_ports)
         )?;
         writeln!(out, "  mutations: {}", or_none(listed(&self.mutations)))?;
-        let changed = self.rules.iter().filter(|decided| decided.decided_by != "default");
-        write_table(
-            "  ",
-            &changed.map(|d| [d.rule.into(), d.action.name().into(), d.decided_by.clone()]).collect::<Vec<_>>(),
-            out,
-        )?;
+        let mut rows = Vec::new();
+        for Decided { rule, action, decided_by } in &self.rules {
+            if !matches!(decided_by, Decider::Default) {
+                rows.push([rule.to_string(), action.name().into(), decided_by.to_string()]);
+            }
+        }
+        write_table("  ", &rows, out)?;
         writeln!(out, "  all other rules have their default\n")
     }
 }

@@ -20,7 +20,7 @@ use crate::server::tls::Loaded;
 const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 const PEM_END: &str = "-----END CERTIFICATE-----";
 
-/// All in PEM.
+/// The contents of the Secret, all in PEM.
 #[derive(Clone, PartialEq)]
 pub struct Material {
     /// The CAs to trust, the newest first.
@@ -59,6 +59,7 @@ impl Details {
         })
     }
 
+    /// Whether two thirds of its life are over.
     fn is_due(&self, now: i64) -> bool {
         now >= self.expires - (self.expires - self.starts) / 3
     }
@@ -84,6 +85,7 @@ impl Material {
     }
 }
 
+/// What new certificates are made for, and how long they last.
 pub struct Issuing {
     pub names: Vec<String>,
     pub leaf_seconds: i64,
@@ -91,6 +93,7 @@ pub struct Issuing {
 }
 
 impl Issuing {
+    /// A new CA, and a certificate from it. Times are in seconds since 1970.
     pub fn fresh(&self, now: i64) -> anyhow::Result<Material> {
         let empty =
             Material { bundle: String::new(), ca_key: String::new(), certificate: String::new(), key: String::new() };
@@ -101,19 +104,26 @@ impl Issuing {
     pub fn advance(&self, current: &Material, now: i64, has_rested: bool) -> anyhow::Result<Option<Material>> {
         let ca = Details::of_first(&current.bundle).context("the CA does not parse")?;
         let leaf = Details::of_first(&current.certificate).context("the certificate does not parse")?;
-        let (is_rotating, is_from_newest) = (current.bundle.matches(PEM_END).count() > 1, leaf.issuer == ca.subject);
+        let is_rotating = current.bundle.matches(PEM_END).count() > 1;
+        let is_from_newest = leaf.issuer == ca.subject;
         let is_useless = now >= leaf.expires || leaf.names != self.names || !(is_from_newest || is_rotating);
-        Ok(Some(match (is_rotating, is_from_newest) {
-            _ if now >= ca.expires => self.fresh(now)?,
-            _ if is_useless => self.with_new_certificate(current, now)?,
-            (true, false) if has_rested => self.with_new_certificate(current, now)?,
-            (true, true) if has_rested => Material { bundle: current.newest_ca(), ..current.clone() },
-            (false, _) if ca.is_due(now) => self.with_new_ca(current, now)?,
-            (_, true) if leaf.is_due(now) => self.with_new_certificate(current, now)?,
-            _ => return Ok(None),
-        }))
+        let next = if now >= ca.expires {
+            self.fresh(now)?
+        } else if is_useless || (is_rotating && has_rested && !is_from_newest) {
+            self.with_new_certificate(current, now)?
+        } else if is_rotating && has_rested {
+            Material { bundle: current.newest_ca(), ..current.clone() }
+        } else if !is_rotating && ca.is_due(now) {
+            self.with_new_ca(current, now)?
+        } else if is_from_newest && leaf.is_due(now) {
+            self.with_new_certificate(current, now)?
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(next))
     }
 
+    /// Adds a CA to the bundle, and keeps the certificate.
     pub fn with_new_ca(&self, current: &Material, now: i64) -> anyhow::Result<Material> {
         let key = KeyPair::generate()?;
         let mut params = valid_for(CertificateParams::default(), now, self.ca_seconds)?;
@@ -169,7 +179,9 @@ mod tests {
 
     fn trusts(bundle: &Material, served: &Material, now: i64) -> bool {
         let mut roots = rustls::RootCertStore::empty();
-        CertificateDer::pem_slice_iter(bundle.bundle.as_bytes()).for_each(|ca| roots.add(ca.unwrap()).unwrap());
+        for ca in CertificateDer::pem_slice_iter(bundle.bundle.as_bytes()) {
+            roots.add(ca.unwrap()).unwrap();
+        }
         let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::server::tls::provider().into());
         let leaf = CertificateDer::from_pem_slice(served.certificate.as_bytes()).unwrap();
         let (name, now) =

@@ -5,6 +5,7 @@
 
 mod material;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,8 +28,10 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(200);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(20);
 /// How many rounds a step of a rotation rests, so that every replica and API server has seen it before the next.
 const RESTING_ROUNDS: u32 = 6;
-const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "berth");
+const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+const MANAGER: &str = "berth";
 
+/// The loop, and what it remembers from round to round.
 pub(super) struct Keeper {
     secrets: kube::Api<Secret>,
     validating: kube::Api<ValidatingWebhookConfiguration>,
@@ -41,14 +44,33 @@ pub(super) struct Keeper {
     current: Option<(Material, Instant)>,
 }
 
-/// A webhook configuration's version, and each webhook's name and bundle.
-type Bundles = Option<(Option<String>, Vec<(String, Option<ByteString>)>)>;
+/// A webhook configuration as it was read.
+struct Configuration {
+    resource_version: Option<String>,
+    /// Each webhook's name and `caBundle`.
+    bundles: Vec<(String, Option<ByteString>)>,
+}
+
+impl From<ValidatingWebhookConfiguration> for Configuration {
+    fn from(found: ValidatingWebhookConfiguration) -> Self {
+        let bundles = found.webhooks.into_iter().flatten().map(|hook| (hook.name, hook.client_config.ca_bundle));
+        Self { resource_version: found.metadata.resource_version, bundles: bundles.collect() }
+    }
+}
+
+impl From<MutatingWebhookConfiguration> for Configuration {
+    fn from(found: MutatingWebhookConfiguration) -> Self {
+        let bundles = found.webhooks.into_iter().flatten().map(|hook| (hook.name, hook.client_config.ca_bundle));
+        Self { resource_version: found.metadata.resource_version, bundles: bundles.collect() }
+    }
+}
 
 impl Keeper {
     /// `None` unless the settings name a Secret.
     pub fn new(settings: &Settings, api: &Api) -> Option<Self> {
         let service = format!("{}.{}.svc", settings.service, settings.namespace);
-        let (leaf_seconds, ca_seconds) = (settings.cert_lifetime_seconds.get(), settings.ca_lifetime_seconds.get());
+        let leaf_seconds = settings.cert_lifetime_seconds.get();
+        let ca_seconds = settings.ca_lifetime_seconds.get();
         Some(Self {
             secrets: kube::Api::namespaced(api.client.clone(), &settings.namespace),
             validating: kube::Api::all(api.client.clone()),
@@ -66,6 +88,7 @@ impl Keeper {
         })
     }
 
+    /// Never returns.
     pub async fn run(mut self, state: Arc<State>) {
         let mut last_error = String::new();
         loop {
@@ -73,16 +96,18 @@ impl Keeper {
                 .await
                 .context("the API server did not answer")
                 .flatten();
-            let lost_race = |error: &anyhow::Error| matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409);
+
             let pause = match result {
                 Ok(()) => {
                     last_error.clear();
                     state.metrics.set_reload_ok("certificate", true);
                     self.interval
                 }
-                Err(error) if lost_race(&error) => SHORTEST_INTERVAL,
+                Err(error) if has_lost_a_race(&error) => SHORTEST_INTERVAL,
                 Err(error) => {
-                    if std::mem::replace(&mut last_error, error.to_string()) != last_error {
+                    // The same failure is logged once, not every round.
+                    if error.to_string() != last_error {
+                        last_error = error.to_string();
                         record("certificate", Err(error), &state);
                     }
                     self.interval.min(Duration::from_secs(2))
@@ -95,45 +120,22 @@ impl Keeper {
     async fn round(&mut self, state: &State) -> anyhow::Result<()> {
         // The bundles are read before the Secret, so that a replica with an older Secret cannot undo a newer bundle.
         let name = &self.configuration_name;
-        let validating: Bundles = (self
-            .validating
-            .get_opt(name)
-            .await
-            .context("cannot read the validating webhooks")?)
-        .map(|found| {
-            (
-                found.metadata.resource_version,
-                found.webhooks.into_iter().flatten().map(|hook| (hook.name, hook.client_config.ca_bundle)).collect(),
-            )
-        });
-        let mutating: Bundles =
-            (self.mutating.get_opt(name).await.context("cannot read the mutating webhooks")?).map(|found| {
-                (
-                    found.metadata.resource_version,
-                    found
-                        .webhooks
-                        .into_iter()
-                        .flatten()
-                        .map(|hook| (hook.name, hook.client_config.ca_bundle))
-                        .collect(),
-                )
-            });
+        let validating = self.validating.get_opt(name).await.context("cannot read the validating webhooks")?;
+        let mutating = self.mutating.get_opt(name).await.context("cannot read the mutating webhooks")?;
         let material = self.keep_secret().await?;
 
-        let patches = [&validating, &mutating].map(|bundles| bundle_patch(bundles, &material.bundle));
-        if let Some(patch) = &patches[0] {
-            self.validating
-                .patch(name, &PatchParams::default(), patch)
-                .await
-                .context("cannot set the validating caBundle")?;
+        // A configuration that is not there was deleted to switch Berth off.
+        let validating = validating.and_then(|found| bundle_patch(found.into(), &material.bundle));
+        let mutating = mutating.and_then(|found| bundle_patch(found.into(), &material.bundle));
+        let params = PatchParams::default();
+        if let Some(patch) = &validating {
+            self.validating.patch(name, &params, patch).await.context("cannot set the validating caBundle")?;
         }
-        if let Some(patch) = &patches[1] {
-            self.mutating
-                .patch(name, &PatchParams::default(), patch)
-                .await
-                .context("cannot set the mutating caBundle")?;
+        if let Some(patch) = &mutating {
+            self.mutating.patch(name, &params, patch).await.context("cannot set the mutating caBundle")?;
         }
-        if patches.iter().any(Option::is_some) {
+        let has_patched = validating.is_some() || mutating.is_some();
+        if has_patched {
             tracing::info!(configuration = name, "set the caBundle");
         }
         let served = self.current.as_ref().map(|(served, _)| served);
@@ -141,7 +143,7 @@ impl Keeper {
             state.certificate.replace(Loaded::from_pem(&material.certificate, &material.key)?);
             record("certificate", Ok(()), state);
         }
-        if served != Some(&material) || patches.iter().any(Option::is_some) {
+        if served != Some(&material) || has_patched {
             self.current = Some((material, Instant::now()));
         }
         Ok(())
@@ -152,52 +154,65 @@ impl Keeper {
         let name = &self.secret_name;
         let found = self.secrets.get_opt(name).await.with_context(|| format!("cannot read the Secret {name}"))?;
         let stored = found.as_ref().and_then(|secret| Material::from_data(secret.data.as_ref()?));
-        let is_ours = |secret: &Secret| {
-            secret.metadata.labels.iter().any(|labels| labels.get(MANAGED_BY.0).is_some_and(|by| by == MANAGED_BY.1))
-        };
-        if found.as_ref().is_some_and(|secret| {
-            stored.is_none() && !is_ours(secret) && secret.data.iter().flatten().any(|(_, value)| !value.0.is_empty())
-        }) {
+        if stored.is_none() && found.as_ref().is_some_and(holds_foreign_data) {
             bail!("the Secret {name} holds data that Berth did not write; delete it, or name another");
         }
         let now = Timestamp::now().as_second();
-        let next = match (&stored, &self.current) {
-            (Some(stored), current) => {
-                let has_rested = current.as_ref().is_some_and(|(served, since)| {
-                    served == stored && since.elapsed() >= self.interval * RESTING_ROUNDS
-                });
-                match self.issuing.advance(stored, now, has_rested)? {
-                    Some(next) => next,
-                    None => return Ok(stored.clone()),
-                }
-            }
+        let next = match (stored, &self.current) {
+            (Some(stored), _) => match self.issuing.advance(&stored, now, self.has_rested(&stored))? {
+                Some(next) => next,
+                None => return Ok(stored),
+            },
             // Deleting the Secret asks for a new CA. What is being served stays trusted until that has taken over.
             (None, Some((served, _))) => self.issuing.with_new_ca(served, now)?,
             (None, None) => self.issuing.fresh(now)?,
         };
-        let (exists, labels) = (found.is_some(), Some([(MANAGED_BY.0.into(), MANAGED_BY.1.into())].into()));
-        let new = || Secret {
-            metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
+        self.write_secret(found, &next).await.with_context(|| format!("cannot write the Secret {name}"))?;
+        Ok(next)
+    }
+
+    fn has_rested(&self, stored: &Material) -> bool {
+        let Some((served, since)) = &self.current else { return false };
+        served == stored && since.elapsed() >= self.interval * RESTING_ROUNDS
+    }
+
+    async fn write_secret(&self, found: Option<Secret>, material: &Material) -> kube::Result<Secret> {
+        if let Some(mut secret) = found {
+            secret.data.get_or_insert_default().extend(material.to_data());
+            return self.secrets.replace(&self.secret_name, &PostParams::default(), &secret).await;
+        }
+        let labels = BTreeMap::from([(MANAGED_BY_LABEL.into(), MANAGER.into())]);
+        let secret = Secret {
+            metadata: ObjectMeta {
+                name: Some(self.secret_name.clone()),
+                labels: Some(labels),
+                ..ObjectMeta::default()
+            },
             type_: Some("kubernetes.io/tls".into()),
+            data: Some(material.to_data().collect()),
             ..Secret::default()
         };
-        let mut secret = found.unwrap_or_else(new);
-        secret.data.get_or_insert_default().extend(next.to_data());
-        let written = if exists {
-            self.secrets.replace(name, &PostParams::default(), &secret).await
-        } else {
-            self.secrets.create(&PostParams::default(), &secret).await
-        };
-        written.with_context(|| format!("cannot write the Secret {name}"))?;
-        Ok(next)
+        self.secrets.create(&PostParams::default(), &secret).await
     }
 }
 
-/// `None` if the configuration is in order, or was deleted to switch Berth off.
-fn bundle_patch(found: &Bundles, bundle: &str) -> Option<Patch<serde_json::Value>> {
-    let ((version, webhooks), wanted) = (found.as_ref()?, ByteString(bundle.into()));
-    let stale = webhooks.iter().filter(|(_, bundle)| bundle.as_ref() != Some(&wanted));
+fn has_lost_a_race(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409)
+}
+
+fn holds_foreign_data(secret: &Secret) -> bool {
+    let manager = secret.metadata.labels.as_ref().and_then(|labels| labels.get(MANAGED_BY_LABEL));
+    let has_data = secret.data.iter().flatten().any(|(_, value)| !value.0.is_empty());
+    has_data && manager.is_none_or(|manager| manager != MANAGER)
+}
+
+/// `None` if the configuration is in order.
+fn bundle_patch(found: Configuration, bundle: &str) -> Option<Patch<serde_json::Value>> {
+    let wanted = ByteString(bundle.into());
+    let stale = found.bundles.iter().filter(|(_, bundle)| bundle.as_ref() != Some(&wanted));
     let changes: Vec<_> = stale.map(|(name, _)| json!({"name": name, "clientConfig": {"caBundle": wanted}})).collect();
-    (!changes.is_empty())
-        .then(|| Patch::Strategic(json!({"metadata": {"resourceVersion": version}, "webhooks": changes})))
+    if changes.is_empty() {
+        return None;
+    }
+    Some(Patch::Strategic(json!({"metadata": {"resourceVersion": found.resource_version}, "webhooks": changes})))
 }

@@ -1,0 +1,155 @@
+//! All that mutations and rules may know beside the object itself.
+
+use std::cell::OnceCell;
+
+use crate::constraints::Origin;
+use crate::facts::Facts;
+use crate::index::{NodeId, NodeSet};
+use crate::model::{Dropped, Labels, Object, SelectorAnnotation, Toleration};
+use crate::policy::{EffectivePolicy, Policy};
+use crate::syntax::FieldPath;
+
+/// How an object reached Berth, with what came along.
+#[derive(Clone, Copy)]
+pub enum Provenance<'a> {
+    /// No API server has seen it: a manifest, or what a simulation would create.
+    Draft {
+        /// What its document says that the object does not hold.
+        dropped: Option<&'a Dropped>,
+        /// It is a Kustomize patch, so what it lacks says nothing.
+        is_patch: bool,
+    },
+    /// An API server asks about it.
+    Review { is_dry_run: bool },
+    /// It is in the cluster already, and its pods run on these nodes.
+    Stored { residents: &'a [Resident<'a>] },
+}
+
+/// A pod that a stored object has on a node today.
+#[derive(Clone, Copy, Debug)]
+pub struct Resident<'a> {
+    pub name: &'a str,
+    pub node: NodeId,
+}
+
+impl<'a> Provenance<'a> {
+    /// A whole object that comes from no document.
+    pub const DRAFT: Self = Self::Draft { dropped: None, is_patch: false };
+    /// A stored object, judged without regard to where its pods run.
+    pub const STORED: Self = Self::Stored { residents: &[] };
+
+    /// Whether an API server has taken the object, so that features behind a gate are on.
+    pub fn is_accepted(self) -> bool {
+        !matches!(self, Self::Draft { .. })
+    }
+
+    /// Whether the findings may go to a tenant, who must not learn of other namespaces.
+    pub fn may_be_read_by_tenant(self) -> bool {
+        matches!(self, Self::Review { .. })
+    }
+
+    pub fn is_stored(self) -> bool {
+        matches!(self, Self::Stored { .. })
+    }
+
+    pub fn is_patch(self) -> bool {
+        matches!(self, Self::Draft { is_patch: true, .. })
+    }
+
+    /// `None` if nothing was dropped, or there is no document.
+    pub fn dropped(self) -> Option<&'a Dropped> {
+        if let Self::Draft { dropped, .. } = self { dropped } else { None }
+    }
+
+    /// Empty but in an audit.
+    pub fn residents(self) -> &'a [Resident<'a>] {
+        if let Self::Stored { residents } = self { residents } else { &[] }
+    }
+}
+
+/// How much of its admission a pod, or a Namespace, has behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// None. A template is always at this stage, since admission is for the pods made from it.
+    Written,
+    /// The API server's plugins have run, and at `/validate` so have Berth's mutations.
+    AtWebhook,
+    /// All. A Pod's placement fields cannot change any more.
+    Stored,
+}
+
+/// What a pod is for, as far as that can be believed.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Role {
+    pub is_mirror_pod: bool,
+    /// It is a DaemonSet, or one of its pods.
+    pub is_daemon: bool,
+}
+
+/// An object in its surroundings.
+pub struct Context<'a> {
+    /// As it was written. For an Eviction or a Binding the pod, and for a Scale the workload.
+    pub object: &'a Object,
+    /// `None` if it is not known.
+    pub namespace: Option<&'a Object>,
+    pub provenance: Provenance<'a>,
+    pub stage: Stage,
+    pub role: Role,
+    pub effective: &'a EffectivePolicy<'a>,
+    pub facts: Facts<'a>,
+    /// Filled by `control_plane_nodes`.
+    pub control_plane: OnceCell<NodeSet>,
+}
+
+/// What a namespace adds to its pods.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Imposed<'a> {
+    /// From its annotation, or else the cluster default. Never empty.
+    pub selector: Option<(&'a Labels, Origin)>,
+    pub tolerations: &'a [Toleration],
+}
+
+impl<'a> Context<'a> {
+    /// The whole policy, before overrides.
+    pub fn policy(&self) -> &'a Policy {
+        self.effective.policy
+    }
+
+    /// The same surroundings for another manifest of the run, in that one's namespace.
+    pub fn for_sibling(&self, object: &'a Object) -> Self {
+        let namespace = self.facts.namespace(&object.meta.namespace);
+        Self { object, namespace, control_plane: self.control_plane.clone(), ..*self }
+    }
+
+    /// Empty if no nodes are known.
+    pub fn control_plane_nodes(&self) -> &NodeSet {
+        self.control_plane.get_or_init(|| self.policy().control_plane.nodes(&self.facts.cluster.nodes))
+    }
+
+    /// Berth never mutates these pods, so the cluster default does not reach them.
+    pub fn is_system_pod(&self) -> bool {
+        self.role.is_mirror_pod || self.object.meta.namespace == "kube-system"
+    }
+
+    /// What the namespace adds to its pods; nothing if it is unknown.
+    pub fn imposed(&self) -> Imposed<'a> {
+        let Some(namespace) = self.namespace.and_then(Object::as_namespace) else { return Imposed::default() };
+        if self.role.is_mirror_pod {
+            return Imposed::default();
+        }
+        let selector = match namespace.selector() {
+            Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) if !labels.is_empty() => {
+                Some((labels, Origin::Annotation(key)))
+            }
+            Some(_) => None,
+            None if self.is_system_pod() => None,
+            None => self.policy().default_selector().map(|labels| (labels, Origin::ClusterDefault)),
+        };
+        Imposed { selector, tolerations: &namespace.default_tolerations }
+    }
+
+    /// Whether a value at or below `path` had the wrong type. It was read as empty, and must not be judged as such.
+    pub fn is_garbled(&self, path: &FieldPath) -> bool {
+        self.provenance.dropped().is_some_and(|dropped| dropped.is_garbled(path))
+    }
+}

@@ -1,0 +1,118 @@
+//! What the namespace, the RuntimeClass and Kubernetes itself add to a pod.
+
+use super::context::{Context, Stage};
+use super::mutations::namespace_selector;
+use crate::constraints::{Constraints, Origin, Requirement, selector_requirements};
+use crate::facts::Facts;
+use crate::model::{HostPort, Kind, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, RuntimeClass, Toleration};
+use crate::scheduler::{AdmittedPod, Memo, TolerationOrigin};
+
+/// The API server gives every pod the first two. The DaemonSet controller adds the next four, and the last to pods
+/// on the host's network.
+static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
+    Toleration::of_any_value("node.kubernetes.io/not-ready", NO_EXECUTE),
+    Toleration::of_any_value("node.kubernetes.io/unreachable", NO_EXECUTE),
+    Toleration::of_any_value("node.kubernetes.io/disk-pressure", NO_SCHEDULE),
+    Toleration::of_any_value("node.kubernetes.io/memory-pressure", NO_SCHEDULE),
+    Toleration::of_any_value("node.kubernetes.io/pid-pressure", NO_SCHEDULE),
+    Toleration::of_any_value("node.kubernetes.io/unschedulable", NO_SCHEDULE),
+    Toleration::of_any_value("node.kubernetes.io/network-unavailable", NO_SCHEDULE),
+];
+
+/// A pod of the context's object, with all that is still to be merged into it.
+pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a> {
+    let PodSource { site, labels, spec } = pod;
+    let imposed = cx.imposed();
+    let mut constraints = Constraints::of(spec);
+    let mut from_namespace: &[Toleration] = &[];
+    let mut from_class: &[Toleration] = &[];
+    let mut overhead = &spec.overhead;
+
+    if let Some((selector, origin)) = imposed.selector {
+        add_namespace_selector(cx, spec, selector_requirements(selector, origin), &mut constraints);
+    }
+    if is_still_to_be_merged(cx) {
+        from_namespace = imposed.tolerations;
+        if let Some(class) = runtime_class(spec, cx.facts) {
+            let selector = selector_requirements(&class.scheduling.node_selector, Origin::RuntimeClass);
+            constraints.own.extend(selector.filter(|pair| !is_written_in(spec, pair)));
+            from_class = &class.scheduling.tolerations;
+            if overhead.is_empty() {
+                overhead = &class.overhead.pod_fixed;
+            }
+        }
+    }
+    let mut ports: Vec<HostPort<'a>> = spec.held_ports().collect();
+    ports.sort_by_key(|port| port.number);
+    // In a stored pod the field only says where the pod was put.
+    let asks_for_node = cx.stage != Stage::Stored && !spec.node_name.is_empty();
+    AdmittedPod {
+        object: cx.object,
+        site,
+        labels,
+        spec,
+        constraints,
+        added_tolerations: [
+            (from_namespace, TolerationOrigin::Namespace),
+            (from_class, TolerationOrigin::RuntimeClass),
+            (automatic_tolerations(cx.object.kind(), spec), TolerationOrigin::Automatic),
+        ],
+        overhead,
+        ports,
+        node_name: asks_for_node.then_some(spec.node_name.as_str()),
+        facts: cx.facts,
+        memo: Memo::default(),
+    }
+}
+
+fn is_still_to_be_merged(cx: &Context<'_>) -> bool {
+    match cx.stage {
+        Stage::Written => true,
+        // With the mutation off, whatever else merges the selector has run by the time that a webhook sees the Pod.
+        Stage::AtWebhook => cx.effective.mutates(namespace_selector::MUTATION.id),
+        Stage::Stored => false,
+    }
+}
+
+fn add_namespace_selector<'a>(
+    cx: &Context<'_>,
+    spec: &PodSpec,
+    selector: impl Iterator<Item = Requirement<'a>>,
+    constraints: &mut Constraints<'a>,
+) {
+    let is_pending = is_still_to_be_merged(cx);
+    let mut merged_keys = Vec::new();
+    for pair in selector {
+        let is_merged = is_written_in(spec, &pair);
+        if is_merged {
+            merged_keys.push(pair.key);
+        }
+        if is_merged || is_pending {
+            constraints.imposed.push(pair);
+        }
+    }
+    // A Pod reaches the validating webhook with the selector merged in, and must be judged as its file is.
+    if cx.object.kind() == Kind::Pod {
+        constraints.own.retain(|pair| merged_keys.binary_search(&pair.key).is_err());
+    }
+}
+
+/// Whether the spec's own `nodeSelector` has this pair.
+fn is_written_in(spec: &PodSpec, pair: &Requirement<'_>) -> bool {
+    spec.node_selector.get(pair.key) == pair.wanted_values().first()
+}
+
+fn runtime_class<'a>(spec: &PodSpec, facts: Facts<'a>) -> Option<&'a RuntimeClass> {
+    if spec.runtime_class_name.is_empty() {
+        return None;
+    }
+    facts.get(Kind::RuntimeClass, "", &spec.runtime_class_name)?.as_runtime_class()
+}
+
+fn automatic_tolerations(kind: Kind, spec: &PodSpec) -> &'static [Toleration] {
+    match kind {
+        Kind::DaemonSet if spec.host_network => &AUTOMATIC_TOLERATIONS,
+        Kind::DaemonSet => &AUTOMATIC_TOLERATIONS[..6],
+        _ => &AUTOMATIC_TOLERATIONS[..2],
+    }
+}

@@ -1,0 +1,111 @@
+//! Puts into words what rules of several families have to say about nodes.
+
+use crate::admission::{Context, Resident};
+use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
+use crate::index::{NodeSet, Nodes};
+use crate::model::{LabelTest, label};
+use crate::text::{Str, count, distance, is_typo_of, listed, nearest, quoted};
+
+/// Only so many terms are searched for the nearest miss.
+const MAX_TERMS: usize = 32;
+
+/// The requirement that leaves a pod without a node, and what nodes have instead.
+pub struct Miss<'a> {
+    pub culprit: Requirement<'a>,
+    pub description: String,
+}
+
+/// How far one term gets.
+struct Attempt<'a> {
+    /// The requirements that narrowed the nodes down, and the nodes that meet them all.
+    met: Vec<Requirement<'a>>,
+    left: NodeSet,
+    culprit: Requirement<'a>,
+}
+
+/// The requirement at which the most promising term loses its last node; `None` if some node matches.
+pub fn nearest_miss<'a>(constraints: &Constraints<'a>, nodes: &Nodes) -> Option<Miss<'a>> {
+    let mut best: Option<Attempt<'a>> = None;
+    for term in constraints.alternatives().take(MAX_TERMS) {
+        let attempt = attempt(constraints.common().chain(term).copied(), nodes)?;
+        if best.as_ref().is_none_or(|best| attempt.met.len() > best.met.len()) {
+            best = Some(attempt);
+        }
+    }
+    let Attempt { met, left, culprit } = best?;
+    let source = match culprit.origin {
+        Origin::Annotation(_) | Origin::ClusterDefault | Origin::RuntimeClass => format!(" (from {})", culprit.origin),
+        _ => String::new(),
+    };
+    let description = if nodes.matching([&culprit]).is_empty() {
+        describe_unmet(&culprit, &source, nodes)
+    } else {
+        let met = listed(met.iter().map(quoted));
+        format!("{} {met} ({}), but not {}{source}", have(left.len()), nodes.describe(&left), quoted(culprit))
+    };
+    Some(Miss { culprit, description })
+}
+
+/// `None` if some node meets all the requirements.
+fn attempt<'a>(requirements: impl Iterator<Item = Requirement<'a>>, nodes: &Nodes) -> Option<Attempt<'a>> {
+    let mut met = Vec::new();
+    let mut failed = Vec::new();
+    let mut left = nodes.all().clone();
+    for requirement in requirements {
+        let narrowed = nodes.narrow(left.clone(), &requirement);
+        if narrowed.is_empty() {
+            failed.push(requirement);
+        } else if narrowed.len() < left.len() {
+            met.push(requirement);
+            left = narrowed;
+        }
+    }
+    // A requirement that no node meets at all is the plainer cause.
+    let culprit = *failed.iter().find(|requirement| nodes.matching([*requirement]).is_empty()).or(failed.first())?;
+    Some(Attempt { met, left, culprit })
+}
+
+/// "1 node has", "2 nodes have".
+fn have(nodes: usize) -> String {
+    format!("{} {}", count(nodes, "node"), if nodes == 1 { "has" } else { "have" })
+}
+
+/// Describes a requirement that no node meets, with the closest thing that nodes do have.
+fn describe_unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) -> String {
+    let key = requirement.key;
+    let wanted = requirement.wanted_values().first().map_or("", Str::as_str);
+    if key == NODE_NAME {
+        return nodes.describe_unknown(wanted);
+    }
+    if nodes.with_key(key).is_empty() {
+        let is_similar = |other: &&str| {
+            label::replacement(key) == Some(*other)
+                || is_typo_of(key, other)
+                || label::without_prefix(key) == label::without_prefix(other)
+        };
+        let similar = nearest(key, nodes.label_keys().filter(is_similar));
+        let instead = similar.map(|other| format!("; {} `{other}`", have(nodes.with_key(other).len())));
+        return format!("no node has {}{source}{}", quoted(key), instead.unwrap_or_default());
+    }
+    let closest = nodes.label_values(key).min_by_key(|(value, _)| match requirement.test {
+        LabelTest::Gt(bound) | LabelTest::Lt(bound) => {
+            value.parse::<i64>().map_or(u64::MAX, |number| number.abs_diff(bound))
+        }
+        _ => distance(wanted, value) as u64,
+    });
+    let instead = closest.map(|(value, set)| format!("; {} `{key}={value}`", have(set.len())));
+    format!("no node has {}{source}{}", quoted(requirement), instead.unwrap_or_default())
+}
+
+/// "2 pods run on m1 and m2 today (web-1 and web-2)", for those of an audited object that are on `nodes`.
+pub fn describe_residents(cx: &Context<'_>, nodes: &NodeSet) -> Option<String> {
+    let residents = cx.provenance.residents().iter();
+    let there: Vec<&Resident<'_>> = residents.filter(|resident| nodes.contains(resident.node)).collect();
+    if there.is_empty() {
+        return None;
+    }
+    let verb = if there.len() == 1 { "runs" } else { "run" };
+    let hosts = cx.facts.cluster.nodes.describe(&there.iter().map(|pod| pod.node).collect());
+    let names = listed(there.iter().map(|pod| pod.name));
+    Some(format!("{} {verb} on {hosts} today ({names})", count(there.len(), "pod")))
+}

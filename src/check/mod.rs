@@ -1,0 +1,107 @@
+//! What a rule is, and what it hands back. The rules themselves are in `rules`, and `engine` runs them.
+
+pub mod diagnosis;
+mod offence;
+mod page;
+mod skipped;
+mod violation;
+
+pub use offence::{Culprit, Extent};
+pub use page::{EXAMPLE_CLUSTER, Page};
+use serde::Serialize;
+pub use skipped::{Missing, Skipped};
+pub use violation::{Place, Reporter, Violation};
+
+use crate::admission::Context;
+use crate::model::{BudgetSpec, Dropped, Namespace};
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+
+/// One thing that can be wrong. A rule says what and how to fix it; the engine decides what follows from that.
+pub struct Rule {
+    /// Policies and reports know it by this, so it never changes.
+    pub id: &'static str,
+    /// Completes "Fires when ...".
+    pub summary: &'static str,
+    pub topic: Topic,
+    pub default: Action,
+    /// Replaces `default` for DaemonSets, unless a policy sets the rule.
+    pub for_daemonsets: Option<Action>,
+    /// The ids of the rules whose findings make this one's a mere follow-on.
+    pub follows: &'static [&'static str],
+    pub checks: &'static [Check],
+    /// The Markdown file beside the rule. [`Page`] has the format.
+    pub page: &'static str,
+}
+
+/// What kind of thing a rule is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Topic {
+    /// Something that may be wanted, and then needs an override.
+    Permission,
+    /// Something that nobody wants, and that the object shows by itself.
+    Mistake,
+    /// What will happen in the cluster as it is now.
+    Prediction,
+}
+
+/// One function of a rule, by what it looks at.
+#[derive(Clone, Copy)]
+pub enum Check {
+    /// What a document says that never reaches a webhook.
+    Document(fn(&Dropped, &mut Reporter)),
+    Namespace(fn(&Context<'_>, &Namespace, &mut Reporter)),
+    Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter)),
+    /// A Pod, or each pod template of a workload.
+    Pod(Needs, fn(&Context<'_>, &AdmittedPod<'_>, &mut Reporter)),
+    Binding(fn(&Context<'_>, &Binding<'_, '_>, &mut Reporter)),
+    Eviction(fn(&Context<'_>, &Eviction<'_, '_>, &mut Reporter)),
+}
+
+/// What a check of a pod cannot do without. The engine skips the rule where it is lacking.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Needs {
+    /// It looks for something that a pod has, so even a Kustomize patch will do.
+    Nothing,
+    /// It also depends on what a pod lacks.
+    WholeObject,
+    /// It predicts what the default scheduler will do: that takes a whole pod that is not bound yet, and nodes.
+    Scheduler,
+}
+
+/// A pod that is about to be put on a node.
+pub struct Binding<'p, 'a> {
+    pub node: &'p str,
+    /// `None` if it is not known.
+    pub pod: Option<&'p AdmittedPod<'a>>,
+}
+
+/// A running pod that is about to be evicted.
+pub struct Eviction<'p, 'a> {
+    pub pod: &'p AdmittedPod<'a>,
+    pub is_dry_run: bool,
+}
+
+impl Rule {
+    /// Its action where no policy sets one.
+    pub fn default_for(&self, is_daemon: bool) -> Action {
+        match self.for_daemonsets {
+            Some(action) if is_daemon => action,
+            _ => self.default,
+        }
+    }
+
+    /// Its action for one object, before `maxAction` and the other caps.
+    pub fn action_in(&self, cx: &Context<'_>) -> Action {
+        cx.effective.action(self.id).unwrap_or_else(|| self.default_for(cx.role.is_daemon))
+    }
+
+    /// "deny; DaemonSets warn".
+    pub fn describe_default(&self) -> String {
+        match self.for_daemonsets {
+            Some(action) => format!("{}; DaemonSets {}", self.default.name(), action.name()),
+            None => self.default.name().into(),
+        }
+    }
+}

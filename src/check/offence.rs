@@ -1,0 +1,127 @@
+//! What a violation consists in, as a value. It tells a new violation from an old one, whatever the wording.
+
+use crate::constraints::Requirement;
+use crate::model::validation::Flaw;
+use crate::model::{HostPort, LabelTest, Labels, Resources, Taint, Toleration};
+use crate::syntax::FieldPath;
+use crate::text::Str;
+
+/// The values that break a rule, and how badly.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offence {
+    /// Never empty. Each counts by itself, so having fewer of them, or the same in another order, is nothing new.
+    pub culprits: Vec<Culprit>,
+    pub extent: Extent,
+}
+
+/// One value that breaks a rule.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Culprit {
+    /// The object as a whole, for a rule that can be broken in one way only.
+    Object,
+    /// A label key, an annotation key or the name of a field.
+    Key(Str),
+    /// The name of another object: a node, a claim or a budget.
+    Name(Str),
+    /// Text as the user wrote it.
+    Text(Str),
+    Field(FieldPath),
+    Label {
+        key: Str,
+        demand: Demand,
+    },
+    Selector(Labels),
+    Port {
+        number: i64,
+        protocol: Str,
+    },
+    Taint(Taint),
+    Toleration(Toleration),
+    Flaw(Flaw),
+    /// Values that offend only in this combination.
+    Together(Vec<Culprit>),
+}
+
+/// What is asked of a label, one value at a time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Demand {
+    Is(Str),
+    IsNot(Str),
+    Exists,
+    DoesNotExist,
+    Above(i64),
+    Below(i64),
+    Invalid,
+}
+
+/// How bad an offence is, where that can change. Less of an old offence is not new.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// It is there or it is not.
+    Fixed,
+    /// Nothing stands in the way of what the pod asks for any more, which is worse than only asking.
+    Effective,
+    /// A number of pods.
+    Pods(i64),
+    Requests(Resources),
+}
+
+impl Extent {
+    /// For comparing two extents of one rule. Requests count by their sum, so one may grow as another shrinks.
+    pub fn size(&self) -> i64 {
+        match self {
+            Self::Fixed => 0,
+            Self::Effective => 1,
+            Self::Pods(pods) => *pods,
+            Self::Requests(requests) => requests.amounts().fold(0, |sum, (_, amount)| sum.saturating_add(amount.0)),
+        }
+    }
+}
+
+impl Culprit {
+    /// The address is no part of it.
+    pub fn port(port: HostPort<'_>) -> Self {
+        Self::Port { number: port.number, protocol: port.protocol.into() }
+    }
+
+    /// Ports that offend as one, since a pod needs them all on one node.
+    pub fn ports(ports: &[HostPort<'_>]) -> Self {
+        Self::Together(ports.iter().copied().map(Self::port).collect())
+    }
+
+    /// The time limit is no part of it.
+    pub fn toleration(toleration: &Toleration) -> Self {
+        Self::Toleration(toleration.without_time_limit())
+    }
+
+    /// `key=value`.
+    pub fn label(key: &str, value: &str) -> Self {
+        Self::Label { key: key.into(), demand: Demand::Is(value.into()) }
+    }
+
+    /// One for each value that the requirement lists.
+    pub fn parts_of(requirement: &Requirement<'_>) -> Vec<Self> {
+        let demands = match requirement.test {
+            LabelTest::In(values) => values.iter().cloned().map(Demand::Is).collect(),
+            LabelTest::NotIn(values) => values.iter().cloned().map(Demand::IsNot).collect(),
+            LabelTest::Exists => vec![Demand::Exists],
+            LabelTest::DoesNotExist => vec![Demand::DoesNotExist],
+            LabelTest::Gt(bound) => vec![Demand::Above(bound)],
+            LabelTest::Lt(bound) => vec![Demand::Below(bound)],
+            LabelTest::Invalid => vec![Demand::Invalid],
+        };
+        demands.into_iter().map(|demand| Self::Label { key: requirement.key.into(), demand }).collect()
+    }
+}
+
+impl From<Culprit> for Offence {
+    fn from(culprit: Culprit) -> Self {
+        Self { culprits: vec![culprit], extent: Extent::Fixed }
+    }
+}
+
+impl From<Vec<Culprit>> for Offence {
+    fn from(culprits: Vec<Culprit>) -> Self {
+        if culprits.is_empty() { Culprit::Object.into() } else { Self { culprits, extent: Extent::Fixed } }
+    }
+}

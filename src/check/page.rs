@@ -1,0 +1,49 @@
+//! A rule's explanation and examples, read from the Markdown file beside it.
+
+use super::Rule;
+
+/// What stands in a rule's page: a paragraph, then YAML blocks, each under one of the captions here.
+#[derive(Default)]
+pub struct Page {
+    /// Why it matters and what to do, as one line of Markdown.
+    pub explanation: String,
+    /// The policy that the examples are judged under, if not the default.
+    pub policy: Option<&'static str>,
+    /// A manifest that breaks the rule.
+    pub bad: &'static str,
+    /// A manifest that breaks none.
+    pub good: &'static str,
+    /// The cluster that the examples are judged against, if they need one.
+    pub cluster: Option<&'static str>,
+    /// All that follows the explanation.
+    pub examples: &'static str,
+}
+
+const POLICY: &str = "Given this policy:";
+const BAD: &str = "Bad:";
+const BAD_IN_CLUSTER: &str = "Bad (with `--cluster examples/cluster.yaml`):";
+const GOOD: &str = "Good:";
+
+/// The small cluster that the documentation uses throughout.
+pub const EXAMPLE_CLUSTER: &str = include_str!("../../examples/cluster.yaml");
+
+impl Page {
+    /// What is missing from the page stays empty, which the catalogue's test does not let pass.
+    pub fn of(rule: &Rule) -> Self {
+        let (explanation, examples) = rule.page.split_once("\n\n").unwrap_or((rule.page, ""));
+        let mut page = Self { explanation: explanation.replace('\n', " "), examples, ..Self::default() };
+        for (caption, yaml) in examples.split("```\n").filter_map(|block| block.split_once("```yaml\n")) {
+            match caption.trim() {
+                POLICY => page.policy = Some(yaml),
+                BAD => page.bad = yaml,
+                BAD_IN_CLUSTER => {
+                    page.bad = yaml;
+                    page.cluster = Some(EXAMPLE_CLUSTER);
+                }
+                GOOD => page.good = yaml,
+                _ => {}
+            }
+        }
+        page
+    }
+}

@@ -1,0 +1,56 @@
+//! The rules that could not run, and why. Unknown is not fine, so reports list them.
+
+use std::fmt;
+
+/// A fact that a rule needs and does not have. It displays as the reason for skipping the rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Missing {
+    Nodes,
+    Namespace,
+    Pod,
+    Volume,
+    Workload,
+    Scheduler,
+    WholeObject,
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Nodes => "no nodes are known",
+            Self::Namespace => "the namespace is not known",
+            Self::Pod => "the pod is not known",
+            Self::Volume => "a claim is not known or not bound",
+            Self::Workload => "the budget's workload is not known",
+            Self::Scheduler => "another scheduler places the pod",
+            Self::WholeObject => "a patch is only part of an object",
+        })
+    }
+}
+
+/// Rule ids, each with a fact that it missed. No pair stands twice, so the list stays short.
+#[derive(Clone, Debug, Default)]
+pub struct Skipped(Vec<(&'static str, Missing)>);
+
+impl Skipped {
+    pub fn add(&mut self, rule: &'static str, missing: Missing) {
+        if !self.0.contains(&(rule, missing)) {
+            self.0.push((rule, missing));
+        }
+    }
+
+    /// Adds those of another object.
+    pub fn merge(&mut self, other: &Self) {
+        for (rule, missing) in &other.0 {
+            self.add(rule, *missing);
+        }
+    }
+
+    /// What one rule missed, in a fixed order.
+    pub fn of(&self, rule: &str) -> Vec<Missing> {
+        let mut missed: Vec<Missing> =
+            self.0.iter().filter(|(id, _)| *id == rule).map(|(_, missing)| *missing).collect();
+        missed.sort();
+        missed
+    }
+}

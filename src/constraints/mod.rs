@@ -1,0 +1,209 @@
+//! All that a pod demands of a node's labels, in one form, and what can be proven about it without any node.
+
+pub mod redundancy;
+pub mod solver;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use crate::model::{LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED};
+use crate::syntax::FieldPath;
+use crate::text::{Str, clip, listed};
+
+/// The key under which `matchFields` requirements are solved. No label can be called this.
+pub const NODE_NAME: &str = "node name";
+
+/// One demand on one label of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Requirement<'a> {
+    pub key: &'a str,
+    pub test: LabelTest<'a>,
+    pub origin: Origin,
+}
+
+/// Where a requirement comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    NodeSelector,
+    /// This element of a term's `matchExpressions`.
+    Expression(TermId, usize),
+    /// This element of a term's `matchFields`.
+    Field(TermId, usize),
+    /// The namespace's annotation of this name.
+    Annotation(&'static str),
+    ClusterDefault,
+    RuntimeClass,
+    /// Not the pod's demand, but a fact about nodes.
+    Given,
+}
+
+/// A term of a pod's node affinity, by its position in its list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TermId {
+    Required(usize),
+    Preferred(usize),
+}
+
+/// Requirements that must all hold. An empty term matches no node.
+pub type Term<'a> = Vec<Requirement<'a>>;
+
+/// A node must meet `own`, `imposed` and, if there are any, one of the `required` terms.
+#[derive(Clone, Debug, Default)]
+pub struct Constraints<'a> {
+    pub own: Vec<Requirement<'a>>,
+    /// From the namespace's selector or the cluster default.
+    pub imposed: Vec<Requirement<'a>>,
+    pub required: Vec<Term<'a>>,
+    pub preferred: Vec<Term<'a>>,
+}
+
+impl<'a> Constraints<'a> {
+    /// What a spec says by itself, before admission adds to it.
+    pub fn of(spec: &'a PodSpec) -> Self {
+        let required = spec.required_terms().unwrap_or_default().iter().enumerate();
+        let preferred = spec.affinity.node_affinity.preferred.iter().enumerate();
+        Self {
+            own: selector_requirements(&spec.node_selector, Origin::NodeSelector).collect(),
+            imposed: Vec::new(),
+            required: required.map(|(at, written)| term_requirements(written, TermId::Required(at))).collect(),
+            preferred: preferred
+                .map(|(at, written)| term_requirements(&written.preference, TermId::Preferred(at)))
+                .collect(),
+        }
+    }
+
+    /// The same without what the namespace adds.
+    pub fn without_imposed(&self) -> Self {
+        Self { imposed: Vec::new(), ..self.clone() }
+    }
+
+    /// The requirements that hold whichever term matches.
+    pub fn common(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
+        self.own.iter().chain(&self.imposed)
+    }
+
+    /// Every requirement that can rule a node out.
+    pub fn hard_requirements(&self) -> impl Iterator<Item = &Requirement<'a>> + Clone {
+        self.common().chain(self.required.iter().flatten())
+    }
+
+    /// The preferred ones too.
+    pub fn all(&self) -> impl Iterator<Item = &Requirement<'a>> {
+        self.hard_requirements().chain(self.preferred.iter().flatten())
+    }
+
+    /// The terms that can match, of which one must hold; a single one without requirements if none is written.
+    pub fn alternatives(&self) -> impl Iterator<Item = &[Requirement<'a>]> + Clone {
+        let unconstrained = self.required.is_empty().then_some(&[][..]);
+        self.required.iter().filter(|term| !term.is_empty()).map(Vec::as_slice).chain(unconstrained)
+    }
+
+    /// Whether a requirement that passes `test` holds on every node that the pod may use.
+    pub fn always(&self, test: impl Fn(&Requirement<'a>) -> bool) -> bool {
+        self.common().any(&test) || self.alternatives().all(|term| term.iter().any(&test))
+    }
+}
+
+/// The requirements of a nodeSelector.
+pub fn selector_requirements(labels: &Labels, origin: Origin) -> impl Iterator<Item = Requirement<'_>> + Clone {
+    labels.iter().map(move |(key, value)| Requirement { key, test: LabelTest::In(std::slice::from_ref(value)), origin })
+}
+
+fn term_requirements(written: &NodeTerm, id: TermId) -> Term<'_> {
+    let expressions = written.match_expressions.iter().enumerate().map(|(at, expression)| Requirement {
+        key: &expression.key,
+        test: expression.test(),
+        origin: Origin::Expression(id, at),
+    });
+    let fields = written.match_fields.iter().enumerate().map(|(at, field)| Requirement {
+        key: NODE_NAME,
+        test: if field.is_valid_field() { field.test() } else { LabelTest::Invalid },
+        origin: Origin::Field(id, at),
+    });
+    expressions.chain(fields).collect()
+}
+
+/// Whether the scheduler can parse the term.
+pub fn is_valid_term(term: &[Requirement<'_>]) -> bool {
+    term.iter().all(|requirement| requirement.test != LabelTest::Invalid)
+}
+
+impl TermId {
+    /// Where it is written, below the pod spec at `spec`.
+    pub fn path(self, spec: FieldPath) -> FieldPath {
+        let affinity = spec.field("affinity.nodeAffinity");
+        match self {
+            Self::Required(at) => affinity.field(REQUIRED).field("nodeSelectorTerms").index(at),
+            Self::Preferred(at) => affinity.field(PREFERRED).index(at).field("preference"),
+        }
+    }
+}
+
+impl<'a> Requirement<'a> {
+    /// Where it is written, below the pod spec at `spec`; `None` if it comes from elsewhere.
+    pub fn path(&self, spec: FieldPath) -> Option<FieldPath> {
+        match self.origin {
+            Origin::NodeSelector => Some(spec.field("nodeSelector").entry(self.key)),
+            Origin::Expression(term, at) => Some(term.path(spec).field("matchExpressions").index(at)),
+            Origin::Field(term, at) => Some(term.path(spec).field("matchFields").index(at)),
+            _ => None,
+        }
+    }
+
+    /// Whether only nodes that have the label can meet it.
+    pub fn needs_label(&self) -> bool {
+        matches!(self.test, LabelTest::In(_) | LabelTest::Exists | LabelTest::Gt(_) | LabelTest::Lt(_))
+    }
+
+    /// The values of which a node must have one.
+    pub fn wanted_values(&self) -> &'a [Str] {
+        if let LabelTest::In(values) = self.test { values } else { &[] }
+    }
+
+    /// "`disk=ssd` (nodeSelector)".
+    pub fn with_origin(&self) -> String {
+        format!("`{}` ({})", clip(&self.to_string(), 400), self.origin)
+    }
+}
+
+/// The syntax of `kubectl -l`.
+impl fmt::Display for Requirement<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = self.key;
+        let set = |values: &[Str]| if values.len() > 8 { listed(values) } else { values.join(", ") };
+        match self.test {
+            LabelTest::In([value]) => write!(out, "{key}={value}"),
+            LabelTest::NotIn([value]) => write!(out, "{key}!={value}"),
+            LabelTest::In(values) => write!(out, "{key} in ({})", set(values)),
+            LabelTest::NotIn(values) => write!(out, "{key} notin ({})", set(values)),
+            LabelTest::Exists => write!(out, "{key} exists"),
+            LabelTest::DoesNotExist => write!(out, "{key} does not exist"),
+            LabelTest::Gt(bound) => write!(out, "{key}>{bound}"),
+            LabelTest::Lt(bound) => write!(out, "{key}<{bound}"),
+            LabelTest::Invalid => write!(out, "{key} (invalid)"),
+        }
+    }
+}
+
+impl fmt::Display for TermId {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Required(at) => write!(out, "required term {}", at + 1),
+            Self::Preferred(at) => write!(out, "preferred term {}", at + 1),
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NodeSelector => out.write_str("nodeSelector"),
+            Self::Expression(term, _) | Self::Field(term, _) => write!(out, "nodeAffinity, {term}"),
+            Self::Annotation(key) => write!(out, "the namespace's {key}"),
+            Self::ClusterDefault => out.write_str("the cluster default"),
+            Self::RuntimeClass => out.write_str("the RuntimeClass"),
+            Self::Given => out.write_str("the nodes"),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Finds required terms that exclude nothing, which happens when terms are ORed where AND was meant.
+//!
+//! Both questions are hard in general, so both searches have a budget in proportion to the input, and report only
+//! what they proved within it.
+
+use super::Requirement;
+use super::solver::{Conjunction, has_solution, weight};
+use crate::model::LabelTest;
+
+const ALLOWANCE: usize = 20_000;
+const PASSES: usize = 16;
+
+type Terms<'t, 'a> = [&'t [Requirement<'a>]];
+
+fn budget(terms: &Terms<'_, '_>) -> usize {
+    ALLOWANCE + PASSES * terms.iter().copied().flatten().map(|requirement| weight(requirement.test)).sum::<usize>()
+}
+
+/// Tries the tests and pays for them; `None` once the budget is spent.
+fn solve<'a>(tests: impl Iterator<Item = (LabelTest<'a>, bool)> + Clone, budget: &mut usize) -> Option<bool> {
+    *budget = budget.checked_sub(tests.clone().map(|(test, _)| weight(test)).sum())?;
+    Some(has_solution(tests))
+}
+
+/// Whether every possible node matches one of the terms.
+pub fn exclude_nothing(terms: &Terms<'_, '_>) -> bool {
+    // The usual case: a node without labels is excluded.
+    if !terms.iter().any(|term| term.iter().all(|requirement| requirement.test.passes(None))) {
+        return false;
+    }
+    // Look for a node that fails one requirement of each term, the terms with the fewest choices first.
+    let mut terms = terms.to_vec();
+    terms.sort_by_key(|term| term.len());
+    let mut budget = budget(&terms);
+    let mut failed: foldhash::HashMap<&str, Vec<LabelTest<'_>>> = foldhash::HashMap::default();
+    // For each term so far, the position and the key of the requirement that the node fails.
+    let mut chosen: Vec<(usize, &str)> = Vec::new();
+    // The position to try next in the term after those.
+    let mut choice = 0;
+    while let Some(term) = terms.get(chosen.len()) {
+        let key = match term.get(choice) {
+            Some(requirement) => {
+                let on_key = failed.entry(requirement.key).or_default();
+                on_key.push(requirement.test);
+                let Some(possible) = solve(on_key.iter().map(|test| (*test, false)), &mut budget) else { return false };
+                if possible {
+                    chosen.push((choice, requirement.key));
+                    choice = 0;
+                    continue;
+                }
+                requirement.key
+            }
+            None => {
+                // This term cannot be failed, so take back the choice before it.
+                let Some((earlier, key)) = chosen.pop() else { return true };
+                choice = earlier;
+                key
+            }
+        };
+        failed.entry(key).or_default().pop();
+        choice += 1;
+    }
+    false
+}
+
+/// Pairs `(narrow, wide)` of positions, where every node that matches the first term also matches the second.
+pub fn covered_terms(terms: &Terms<'_, '_>) -> Vec<(usize, usize)> {
+    let narrow: Vec<Conjunction<'_, '_>> = terms.iter().map(|term| Conjunction::new(*term)).collect();
+    let mut budget = budget(terms);
+    let mut covers = |wide: usize, covered: usize| {
+        for requirement in *terms.get(wide)? {
+            let given = narrow.get(covered)?.on(requirement.key).iter().map(|given| (given.test, true));
+            if solve(given.chain([(requirement.test, false)]), &mut budget)? {
+                return Some(false);
+            }
+        }
+        Some(true)
+    };
+    let mut found = Vec::new();
+    let mut is_reported = vec![false; terms.len()];
+    // Neighbours first, because that is where a copied term stands.
+    let pairs = (1..terms.len()).flat_map(|gap| (gap..terms.len()).map(move |later| (later, later - gap)));
+    for (covered, wide) in pairs.flat_map(|(later, earlier)| [(later, earlier), (earlier, later)]) {
+        match covers(wide, covered) {
+            Some(true) if !is_reported[covered] && !is_reported[wide] => {
+                is_reported[covered] = true;
+                found.push((covered, wide));
+            }
+            Some(_) => {}
+            None => break,
+        }
+    }
+    found
+}

@@ -1,0 +1,124 @@
+//! What a request is about, which is not always the object that it carries.
+
+use std::borrow::Cow;
+
+use super::Request;
+use super::trust::is_from_trusted_controller;
+use crate::admission::{Provenance, Stage};
+use crate::facts::Facts;
+use crate::model::{Body, Identity, Kind, Meta, Object};
+
+/// What is being judged. `None` is an object that is not among the facts.
+pub enum Target<'a> {
+    Namespace(&'a Object),
+    Budget(&'a Object),
+    Pod(&'a Object),
+    /// A workload, for the pods that its templates describe.
+    Template(&'a Object),
+    /// A workload, with the replicas that a Scale gives it.
+    Scale(Option<Object>),
+    Eviction {
+        pod: Option<Cow<'a, Object>>,
+        is_dry_run: bool,
+    },
+    Binding {
+        pod: Option<Cow<'a, Object>>,
+        node: &'a str,
+    },
+    /// An object that no rule looks at, such as a Node.
+    Other(&'a Object),
+}
+
+impl<'a> Target<'a> {
+    pub(super) fn of(object: &'a Object, provenance: Provenance<'_>, facts: Facts<'a>) -> Self {
+        let Meta { namespace, name, .. } = &object.meta;
+        match &object.body {
+            Body::Namespace(_) => Self::Namespace(object),
+            Body::Budget(_) => Self::Budget(object),
+            Body::Pod(_) => Self::Pod(object),
+            Body::Workload(_) => Self::Template(object),
+            Body::Scale { replicas, of } => {
+                Self::Scale(facts.get(*of, namespace, name).map(|workload| scaled(workload, *replicas)))
+            }
+            Body::Eviction { dry_run } => {
+                let is_dry_run = *dry_run || matches!(provenance, Provenance::Review { is_dry_run: true });
+                Self::Eviction { pod: facts.pod(namespace, name), is_dry_run }
+            }
+            Body::Binding { node } => Self::Binding { pod: facts.pod(namespace, name), node },
+            Body::Node(_)
+            | Body::RuntimeClass(_)
+            | Body::PersistentVolume(_)
+            | Body::PersistentVolumeClaim(_)
+            | Body::Autoscaler { .. }
+            | Body::Unread => Self::Other(object),
+        }
+    }
+
+    /// The object that is judged, if it is known.
+    pub(super) fn object(&self) -> Option<&Object> {
+        match self {
+            Self::Namespace(object)
+            | Self::Budget(object)
+            | Self::Pod(object)
+            | Self::Template(object)
+            | Self::Other(object) => Some(object),
+            Self::Scale(workload) => workload.as_ref(),
+            Self::Eviction { pod, .. } | Self::Binding { pod, .. } => pod.as_deref(),
+        }
+    }
+
+    /// How much of its admission lies behind it.
+    pub(super) fn stage(&self, request: &Request<'_>) -> Stage {
+        match self {
+            Self::Template(_) | Self::Scale(_) | Self::Budget(_) | Self::Other(_) => Stage::Written,
+            Self::Eviction { .. } | Self::Binding { .. } => Stage::Stored,
+            Self::Pod(_) if request.old.is_some() => Stage::Stored,
+            Self::Pod(_) | Self::Namespace(_) => match request.provenance {
+                Provenance::Draft { .. } => Stage::Written,
+                Provenance::Review { .. } => Stage::AtWebhook,
+                Provenance::Stored { .. } => Stage::Stored,
+            },
+        }
+    }
+
+    /// The field that findings point at, for a request that has none of its target's fields.
+    pub(super) fn only_field(&self) -> Option<&'static str> {
+        match self {
+            Self::Scale(_) => Some("spec.replicas"),
+            Self::Eviction { .. } => Some("metadata.name"),
+            Self::Binding { .. } => Some("target.name"),
+            Self::Namespace(_) | Self::Budget(_) | Self::Pod(_) | Self::Template(_) | Self::Other(_) => None,
+        }
+    }
+}
+
+fn scaled(workload: &Object, replicas: i64) -> Object {
+    let mut scaled = workload.clone();
+    if let Body::Workload(workload) = &mut scaled.body {
+        workload.spec.replicas = Some(replicas);
+    }
+    scaled
+}
+
+/// The kind, namespace and name of each object that judging needs and the facts lack.
+pub fn missing_facts<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identity<'a>> {
+    let Meta { namespace, name, .. } = &request.object.meta;
+    let mut missing = Vec::new();
+    // Every pod is bound by a scheduler, whose Binding is never denied and must not wait.
+    if request.object.kind() == Kind::Binding && is_from_trusted_controller(request) {
+        return missing;
+    }
+    if !namespace.is_empty() && facts.namespace(namespace).is_none() {
+        missing.push((Kind::Namespace, "", namespace.as_str()));
+    }
+    match request.object.body {
+        Body::Eviction { .. } | Body::Binding { .. } if facts.cluster.pods.find(namespace, name).is_none() => {
+            missing.push((Kind::Pod, namespace, name));
+        }
+        Body::Scale { of, .. } if of.is_cluster_fact() && facts.get(of, namespace, name).is_none() => {
+            missing.push((of, namespace, name));
+        }
+        _ => {}
+    }
+    missing
+}

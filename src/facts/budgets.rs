@@ -1,0 +1,131 @@
+//! Which pods a disruption budget covers, and how many their controllers want.
+
+use foldhash::HashMap;
+
+use super::Facts;
+use crate::index::{Cluster, PodRef};
+use crate::model::{Budget, BudgetSpec, Kind, Object};
+
+/// The workloads, and the pods that have no controller, that a budget covers.
+pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>) -> Vec<&'a Object> {
+    let mut objects = match facts.siblings {
+        Some((siblings, file)) => siblings.near_budget(namespace, budget, file),
+        None => Vec::new(),
+    };
+    objects.extend(facts.cluster.in_namespace(namespace).filter(|object| !is_rewritten(object, facts)));
+    objects.retain(|object| !object.is_managed() && covers(budget, object));
+    objects
+}
+
+fn covers(budget: &BudgetSpec, object: &Object) -> bool {
+    object.pods().any(|pod| budget.covers(pod.labels))
+}
+
+/// The cluster's pods without a controller that a budget covers.
+pub fn bare_pods(namespace: &str, budget: &BudgetSpec, facts: Facts<'_>) -> Vec<Object> {
+    let Some(selector) = &budget.selector else { return Vec::new() };
+    let mut bare = Vec::new();
+    for pod in facts.cluster.pods.matching(namespace, selector) {
+        if pod.owner().is_none() && !pod.is_finished() {
+            bare.push(pod.to_object(&facts.cluster.nodes));
+        }
+    }
+    bare.retain(|pod| !is_rewritten(pod, facts));
+    bare.sort_by(|left, right| left.meta.name.cmp(&right.meta.name));
+    bare
+}
+
+/// The budgets whose selector equals that of `budget`, itself included.
+pub fn budgets_like<'a>(namespace: &str, budget: &BudgetSpec, facts: Facts<'a>) -> Vec<&'a Object> {
+    if budget.selector.is_none() {
+        return Vec::new();
+    }
+    let mut budgets = match facts.siblings {
+        Some((siblings, file)) => siblings.budgets_like(namespace, budget, file),
+        None => Vec::new(),
+    };
+    budgets.extend(stored_budgets(namespace, facts));
+    budgets.retain(|other| other.as_budget().is_some_and(|other| other.spec.selector == budget.selector));
+    budgets
+}
+
+/// The budgets that cover the pods of `object`.
+pub fn budgets_over<'a>(object: &Object, facts: Facts<'a>) -> Vec<&'a Object> {
+    let mut budgets = match facts.siblings {
+        Some((siblings, file)) => siblings.budgets_near(object, file),
+        None => Vec::new(),
+    };
+    budgets.extend(stored_budgets(&object.meta.namespace, facts));
+    budgets.retain(|budget| budget.as_budget().is_some_and(|budget| covers(&budget.spec, object)));
+    budgets
+}
+
+/// The cluster's budgets that no manifest replaces.
+pub fn stored_budgets<'a>(namespace: &str, facts: Facts<'a>) -> impl Iterator<Item = &'a Object> + use<'a> {
+    facts.cluster.budgets(namespace).filter(move |budget| !is_rewritten(budget, facts))
+}
+
+/// Whether a manifest of the run will replace it.
+fn is_rewritten(stored: &Object, facts: Facts<'_>) -> bool {
+    facts.siblings.is_some_and(|(siblings, _)| siblings.contains(stored.identity()))
+}
+
+/// The pods that a workload or a bare pod stands for; `None` where that depends on nodes or on work to be done.
+pub fn wanted_replicas(object: &Object, facts: Facts<'_>) -> Option<i64> {
+    let autoscaled = facts.siblings.and_then(|(siblings, _)| siblings.min_replicas(object));
+    if object.kind() == Kind::Pod { Some(1) } else { autoscaled.or(object.replicas()) }
+}
+
+/// A budget's state, worked out as the disruption controller does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BudgetState {
+    pub expected: i64,
+    pub healthy: i64,
+    pub desired: i64,
+    /// False if the controller cannot tell how many pods there should be, and so allows no disruption.
+    pub is_countable: bool,
+}
+
+impl BudgetState {
+    /// Counts the pods that the budget covers now.
+    pub fn of(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
+        let selector = budget.spec.selector.iter();
+        let pods: Vec<PodRef<'_>> = selector.flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
+        let healthy = pods.iter().filter(|pod| pod.is_ready() && !pod.is_terminating()).count() as i64;
+        let expected = if budget.spec.needs_scale() { scale(&pods, budget, cluster) } else { Some(pods.len() as i64) };
+        let desired = expected.and_then(|expected| budget.spec.desired_healthy(expected));
+        let is_countable = desired.is_some() && expected.is_some_and(|expected| expected > 0);
+        Self { expected: expected.unwrap_or(0), healthy, desired: desired.unwrap_or(0), is_countable }
+    }
+
+    /// Whether one more healthy pod may go.
+    pub fn allows_disruption(self) -> bool {
+        self.is_countable && self.healthy > self.desired
+    }
+}
+
+/// The replicas that the pods' controllers want. Pods without a controller are left out.
+fn scale(pods: &[PodRef<'_>], budget: &Budget, cluster: &Cluster) -> Option<i64> {
+    let mut known = HashMap::default();
+    let mut of_unknown_controllers = 0;
+    for pod in pods {
+        let Some(owner) = pod.owner() else { continue };
+        if matches!(owner.known_kind(), Kind::DaemonSet | Kind::Job) {
+            return None;
+        }
+        // A ReplicaSet gives way to its Deployment, and to no other owner.
+        let mut owners = cluster.owners(pod.namespace(), Some(&owner));
+        let nearest = owners.next();
+        let scaled = owners.next().filter(|above| above.kind() == Kind::Deployment).or(nearest);
+        match scaled.and_then(|scaled| Some((scaled.identity(), scaled.replicas()?))) {
+            Some((workload, replicas)) => {
+                known.insert(workload, replicas);
+            }
+            None => of_unknown_controllers += 1,
+        }
+    }
+    if of_unknown_controllers > 0 && budget.status.expected_pods > 0 {
+        return Some(budget.status.expected_pods);
+    }
+    Some(known.into_values().fold(of_unknown_controllers, i64::saturating_add))
+}

@@ -1,0 +1,72 @@
+//! One view of everything that is known while an object is judged: the cluster, its pools and the other manifests.
+
+pub mod budgets;
+mod claims;
+mod daemon_index;
+mod pools;
+mod siblings;
+
+use std::borrow::Cow;
+use std::path::Path;
+
+pub use claims::{BoundVolume, Claim, ClaimState, reaching, replica_claims, shared_claims};
+pub use pools::Pool;
+pub use siblings::Siblings;
+
+use crate::index::{Cluster, Nodes};
+use crate::model::{Body, Kind, Object};
+
+/// What is known. What is not is `None`, never empty.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub cluster: &'a Cluster,
+    /// What autoscalers can add to the cluster.
+    pub pools: &'a [Pool],
+    /// The other manifests of the run, and the file of the one being judged.
+    pub siblings: Option<(&'a Siblings<'a>, &'a Path)>,
+    /// Objects that the cache had not seen yet.
+    pub fetched: &'a [Object],
+}
+
+impl<'a> Facts<'a> {
+    /// A cluster and its pools, and nothing else.
+    pub fn new(cluster: &'a Cluster, pools: &'a [Pool]) -> Self {
+        Self { cluster, pools, siblings: None, fetched: &[] }
+    }
+
+    /// `None` if they are not known.
+    pub fn known_nodes(self) -> Option<&'a Nodes> {
+        let nodes = &self.cluster.nodes;
+        nodes.are_known().then_some(nodes)
+    }
+
+    /// An object of a stored kind other than Pod and Node. A manifest wins over the cluster, as it will once applied.
+    pub fn get(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
+        let stored = || self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.name(), namespace, name));
+        let sibling = self.siblings.and_then(|(siblings, file)| siblings.nearest((kind, namespace, name), file));
+        match sibling.map(|sibling| &sibling.body) {
+            None => stored(),
+            // Applying a claim again does not unbind it.
+            Some(Body::PersistentVolumeClaim(claim)) if claim.volume_name.is_empty() => stored().or(sibling),
+            Some(_) => sibling,
+        }
+    }
+
+    /// The Namespace of this name.
+    pub fn namespace(self, name: &str) -> Option<&'a Object> {
+        self.get(Kind::Namespace, "", name)
+    }
+
+    /// A pod of the cluster. The index keeps no whole pods, so this is mostly a copy.
+    pub fn pod(self, namespace: &str, name: &str) -> Option<Cow<'a, Object>> {
+        if let Some(pod) = self.fetched(Kind::Pod, namespace, name) {
+            return Some(Cow::Borrowed(pod));
+        }
+        let pod = self.cluster.pods.find(namespace, name)?;
+        Some(Cow::Owned(pod.to_object(&self.cluster.nodes)))
+    }
+
+    fn fetched(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
+        self.fetched.iter().find(|object| object.identity() == (kind, namespace, name))
+    }
+}

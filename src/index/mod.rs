@@ -1,0 +1,177 @@
+//! What is known of a cluster, in memory. Watches and snapshots fill it through the same two calls.
+
+mod node_set;
+mod nodes;
+mod pods;
+mod ports;
+mod shapes;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use node_set::{NodeId, NodeSet};
+pub use nodes::{NodeRef, Nodes};
+pub use pods::{PodRef, Pods};
+pub use ports::Ports;
+
+use crate::model::{Body, Kind, Object, Owner, TypeMeta};
+use crate::text::Str;
+
+type ByName = BTreeMap<Str, Box<Object>>;
+
+/// How far up a chain of controllers is followed, since ownerReferences can form a circle.
+const MAX_OWNERS: usize = 4;
+
+/// The index. Nodes and pods, which are many and much asked about, have structures of their own.
+#[derive(Default)]
+pub struct Cluster {
+    pub nodes: Nodes,
+    pub pods: Pods,
+    pub ports: Ports,
+    /// Everything else, by type, namespace and name.
+    objects: BTreeMap<Str, BTreeMap<Str, ByName>>,
+}
+
+impl Cluster {
+    /// Adds an object or replaces its namesake. Kinds that are no facts are dropped.
+    pub fn apply(&mut self, mut object: Object) {
+        match object.kind() {
+            Kind::Node => return self.nodes.apply(object),
+            Kind::Pod => return self.apply_pod(object),
+            kind if !kind.is_cluster_fact() => return,
+            _ => {}
+        }
+        let is_managed = object.is_managed();
+        if let Body::Workload(workload) = &mut object.body {
+            // Old ReplicaSets and Jobs outnumber everything else, and only their owner is judged.
+            if is_managed {
+                workload.spec.template = None;
+            }
+            if let Some(template) = &mut workload.spec.template {
+                template.spec.slim();
+            }
+        }
+        let of_type = self.objects.entry(object.type_meta.type_name().into()).or_default();
+        of_type.entry(object.meta.namespace.clone()).or_default().insert(object.meta.name.clone(), Box::new(object));
+    }
+
+    /// Does nothing if there is no such object.
+    pub fn remove(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
+        match type_meta.kind {
+            Kind::Node => self.nodes.remove(name),
+            Kind::Pod => self.remove_pod(namespace, name),
+            _ => {
+                let Some(of_type) = self.objects.get_mut(&*type_meta.type_name()) else { return };
+                let Some(by_name) = of_type.get_mut(namespace) else { return };
+                by_name.remove(name);
+                if by_name.is_empty() {
+                    of_type.remove(namespace);
+                }
+            }
+        }
+    }
+
+    fn apply_pod(&mut self, pod: Object) {
+        self.remove_pod(&pod.meta.namespace, &pod.meta.name);
+        let Some(id) = self.pods.insert(pod, &mut self.nodes) else { return };
+        if let Some(pod) = self.pods.get(id) {
+            self.nodes.attach(pod);
+            self.ports.take(pod);
+        }
+    }
+
+    fn remove_pod(&mut self, namespace: &str, name: &str) {
+        let Some(pod) = self.pods.find(namespace, name) else { return };
+        self.ports.release(pod, &self.pods);
+        self.nodes.detach(pod, &self.pods);
+        self.pods.remove(pod.id);
+    }
+
+    /// An object of a kind other than Pod and Node.
+    pub fn get(&self, type_name: &str, namespace: &str, name: &str) -> Option<&Object> {
+        self.objects.get(type_name)?.get(namespace)?.get(name).map(|object| &**object)
+    }
+
+    /// A copy of a stored object of any kind.
+    pub fn copy_of(&self, type_meta: &TypeMeta, namespace: &str, name: &str) -> Option<Object> {
+        match type_meta.kind {
+            Kind::Pod => self.pods.find(namespace, name).map(|pod| pod.to_object(&self.nodes)),
+            Kind::Node => self.nodes.find(name).map(|node| node.object.clone()),
+            _ => self.get(&type_meta.type_name(), namespace, name).cloned(),
+        }
+    }
+
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        let namespaces = self.objects.get(kind.name());
+        namespaces.into_iter().flat_map(BTreeMap::values).flat_map(BTreeMap::values).map(|object| &**object)
+    }
+
+    /// The objects of one namespace, but for its pods.
+    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
+        self.objects.values().filter_map(move |of_type| of_type.get(namespace)).flat_map(BTreeMap::values).map(|o| &**o)
+    }
+
+    /// The PodDisruptionBudgets of one namespace.
+    pub fn budgets<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let budgets = self.objects.get(Kind::PodDisruptionBudget.name()).and_then(|of_type| of_type.get(namespace));
+        budgets.into_iter().flat_map(BTreeMap::values).map(|object| &**object)
+    }
+
+    /// Every object but pods and nodes, in a stable order.
+    pub fn objects(&self) -> impl Iterator<Item = &Object> {
+        self.objects.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).map(|object| &**object)
+    }
+
+    /// The namespace and name of every stored object of a kind.
+    pub fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
+        match kind {
+            Kind::Pod => Box::new(self.pods.iter().map(|pod| (pod.namespace(), pod.name()))),
+            Kind::Node => Box::new(self.nodes.iter(self.nodes.all()).map(|node| ("", node.name()))),
+            _ => Box::new(self.of_kind(kind).map(|object| (&*object.meta.namespace, &*object.meta.name))),
+        }
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        if kind == Kind::Pod { self.pods.len() } else { self.names(kind).count() }
+    }
+
+    /// The object that an ownerReference points at, also where it is of a custom kind.
+    pub fn owner(&self, namespace: &str, owner: &Owner) -> Option<&Object> {
+        self.get(&TypeMeta::new(&owner.api_version, &owner.kind, &[]).type_name(), namespace, &owner.name)
+    }
+
+    /// The known controllers above `first`, itself included, from the nearest up.
+    pub fn owners<'a>(
+        &'a self,
+        namespace: &'a str,
+        first: Option<&Owner>,
+    ) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let nearest = first.and_then(|owner| self.owner(namespace, owner));
+
+        std::iter::successors(nearest, move |object| self.owner(namespace, object.meta.controller()?)).take(MAX_OWNERS)
+    }
+
+    /// Whether the pod is `object`, or was made for it.
+    pub fn belongs_to(&self, pod: PodRef<'_>, object: &Object) -> bool {
+        let namespace = pod.namespace();
+        let name = object.meta.name.as_str();
+        if namespace != object.meta.namespace {
+            return false;
+        }
+        if object.kind() == Kind::Pod {
+            return pod.name() == name;
+        }
+        let is_object = |owner: &Owner| owner.name == name && owner.kind == object.type_meta.kind_name;
+        let Some(owner) = pod.owner() else { return false };
+        if is_object(&owner) {
+            return true;
+        }
+        if self.owner(namespace, &owner).is_some() {
+            return self.owners(namespace, Some(&owner)).filter_map(|above| above.meta.controller()).any(is_object);
+        }
+        // Without the ReplicaSet among the facts, its name still tells whose it is.
+        object.kind().intermediary() == Some(owner.known_kind())
+            && owner.name.rsplit_once('-').is_some_and(|(parent, _)| parent == name)
+    }
+}

@@ -1,0 +1,308 @@
+//! Nodes, indexed by label, taint and size.
+
+use std::collections::BTreeMap;
+
+use slab::Slab;
+
+use super::node_set::{ValueIndex, remove_from};
+use super::pods::PodId;
+use super::{NodeId, NodeSet, PodRef, Pods};
+use crate::constraints::{NODE_NAME, Requirement};
+use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
+use crate::text::{Str, listed, nearest, quoted};
+
+/// All nodes of a cluster.
+#[derive(Default)]
+pub struct Nodes {
+    slots: Slab<Slot>,
+    by_name: BTreeMap<Str, NodeId>,
+    all: NodeSet,
+    cordoned: NodeSet,
+    /// The nodes whose allocatable resources are known.
+    sized: NodeSet,
+    labels: ValueIndex<Str>,
+    sizes: ValueIndex<Quantity>,
+    /// Only the taints that keep pods off.
+    taints: BTreeMap<Taint, NodeSet>,
+}
+
+/// Pods can name a node before it is seen and after it is gone, so a slot outlives its Node.
+#[derive(Default)]
+struct Slot {
+    name: Str,
+    object: Option<Box<Object>>,
+    pods: Vec<PodId>,
+    requested: Resources,
+}
+
+/// One node, with what runs on it.
+#[derive(Clone, Copy)]
+pub struct NodeRef<'a> {
+    pub id: NodeId,
+    pub object: &'a Object,
+    pub node: &'a Node,
+    slot: &'a Slot,
+}
+
+impl<'a> NodeRef<'a> {
+    pub fn name(self) -> &'a str {
+        &self.slot.name
+    }
+
+    pub fn label(self, key: &str) -> Option<&'a str> {
+        self.object.meta.labels.get(key).map(Str::as_str)
+    }
+
+    /// The pods bound to it, finished ones too.
+    pub fn pods(self, pods: &'a Pods) -> impl Iterator<Item = PodRef<'a>> {
+        self.slot.pods.iter().filter_map(|id| pods.get(*id))
+    }
+
+    /// What its pods leave of a resource; negative if they ask for more than it has.
+    pub fn free(self, resource: &str) -> Quantity {
+        Quantity(self.node.allocatable.amount(resource).0.saturating_sub(self.slot.requested.amount(resource).0))
+    }
+}
+
+impl Nodes {
+    pub fn all(&self) -> &NodeSet {
+        &self.all
+    }
+
+    /// No nodes at all is taken as not knowing them: no cluster that runs pods has none.
+    pub fn are_known(&self) -> bool {
+        !self.all.is_empty()
+    }
+
+    pub fn get(&self, id: NodeId) -> Option<NodeRef<'_>> {
+        let slot = self.slots.get(id)?;
+        let object = slot.object.as_deref()?;
+        if let Body::Node(node) = &object.body { Some(NodeRef { id, object, node, slot }) } else { None }
+    }
+
+    /// The node of this name.
+    pub fn find(&self, name: &str) -> Option<NodeRef<'_>> {
+        self.get(*self.by_name.get(name)?)
+    }
+
+    /// The node of this name as a set, which is empty if there is none.
+    pub fn named(&self, name: &str) -> NodeSet {
+        self.find(name).map(|node| NodeSet::only(node.id)).unwrap_or_default()
+    }
+
+    /// Every node that is not in `set`.
+    pub fn except(&self, set: &NodeSet) -> NodeSet {
+        self.all.clone().without(set)
+    }
+
+    /// The nodes of a set, in slot order.
+    pub fn iter<'a, 's>(&'a self, set: &'s NodeSet) -> impl Iterator<Item = NodeRef<'a>> + use<'a, 's> {
+        set.iter().filter_map(|id| self.get(id))
+    }
+
+    /// The name in a slot, whether or not its Node is known.
+    pub fn name(&self, id: NodeId) -> &str {
+        self.slots.get(id).map_or("", |slot| &slot.name)
+    }
+
+    /// In name order, which unlike slot order is the same live and from a snapshot.
+    pub fn names(&self, set: &NodeSet) -> Vec<&str> {
+        let mut names: Vec<&str> = set.iter().map(|id| self.name(id)).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// The first `count` in name order.
+    pub fn first(&self, set: &NodeSet, count: usize) -> Vec<NodeRef<'_>> {
+        // A few nodes are quicker sorted than found among thousands of names.
+        if set.len() <= 32 {
+            return self.names(set).into_iter().filter_map(|name| self.find(name)).take(count).collect();
+        }
+        self.by_name.values().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
+    }
+
+    /// "a, b, c and 12 more".
+    pub fn describe(&self, set: &NodeSet) -> String {
+        let first = self.first(set, 3);
+        let names = first.iter().map(|node| node.name().to_owned());
+        let more = set.len().saturating_sub(first.len());
+        listed(names.chain((more > 0).then(|| format!("{more} more"))))
+    }
+
+    /// "there is no node `x`; did you mean `y`?"
+    pub fn describe_unknown(&self, name: &str) -> String {
+        match nearest(name, self.iter(&self.all).map(NodeRef::name)) {
+            Some(meant) => format!("there is no node {}; did you mean `{meant}`?", quoted(name)),
+            None => format!("there is no node {}", quoted(name)),
+        }
+    }
+
+    pub fn cordoned(&self) -> &NodeSet {
+        &self.cordoned
+    }
+
+    /// Each taint that keeps pods off, with its nodes.
+    pub fn taints(&self) -> impl Iterator<Item = (&Taint, &NodeSet)> + Clone {
+        self.taints.iter()
+    }
+
+    /// The nodes with a taint that keeps pods off and that `counts`.
+    pub fn tainted(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
+        NodeSet::union(self.taints.iter().filter(|(taint, _)| counts(taint)).map(|(_, nodes)| nodes))
+    }
+
+    pub fn label_keys(&self) -> impl Iterator<Item = &str> {
+        self.labels.keys()
+    }
+
+    /// Each value of a label, with its nodes.
+    pub fn label_values(&self, key: &str) -> impl Iterator<Item = (&Str, &NodeSet)> + use<'_> {
+        self.labels.values(key)
+    }
+
+    /// The nodes that have this label, with any value.
+    pub fn with_key(&self, key: &str) -> &NodeSet {
+        self.labels.with_key(key)
+    }
+
+    pub fn with_label(&self, key: &str, value: &str) -> &NodeSet {
+        self.labels.with_value(key, value)
+    }
+
+    /// The nodes of `among` that meet a requirement.
+    pub fn narrow(&self, among: NodeSet, requirement: &Requirement<'_>) -> NodeSet {
+        let key = requirement.key;
+        let with_any = |values: &[Str]| match key {
+            NODE_NAME => values.iter().filter_map(|name| Some(self.find(name)?.id)).collect(),
+            _ => NodeSet::union(values.iter().map(|value| self.with_label(key, value))),
+        };
+        match requirement.test {
+            LabelTest::In([value]) if key != NODE_NAME => among.and(self.with_label(key, value)),
+            LabelTest::In(values) => among.and(&with_any(values)),
+            LabelTest::NotIn(values) => among.without(&with_any(values)),
+            LabelTest::Exists => among.and(self.with_key(key)),
+            LabelTest::DoesNotExist => among.without(self.with_key(key)),
+            test => {
+                let passing = self.label_values(key).filter(|(value, _)| test.passes(Some(value)));
+                among.and(&NodeSet::union(passing.map(|(_, nodes)| nodes)))
+            }
+        }
+    }
+
+    /// The nodes that meet every requirement.
+    pub fn matching<'r, 'a: 'r>(&self, requirements: impl IntoIterator<Item = &'r Requirement<'a>>) -> NodeSet {
+        requirements.into_iter().fold(self.all.clone(), |nodes, requirement| self.narrow(nodes, requirement))
+    }
+
+    /// The nodes that would have less than `amount` even if they were empty.
+    pub fn smaller_than(&self, resource: &str, amount: Quantity) -> NodeSet {
+        let smaller = self.sizes.values(resource).take_while(|(size, _)| **size < amount);
+        smaller.fold(self.sized.clone().without(self.sizes.with_key(resource)), |set, (_, nodes)| set.or(nodes))
+    }
+
+    /// The most of a resource that one of these nodes has.
+    pub fn largest(&self, resource: &str, among: &NodeSet) -> Option<Quantity> {
+        self.sizes.values(resource).rev().find(|(_, nodes)| nodes.overlaps(among)).map(|(size, _)| *size)
+    }
+
+    pub(super) fn slot_for(&mut self, name: &Str) -> NodeId {
+        if let Some(id) = self.by_name.get(name) {
+            return *id;
+        }
+        let id = self.slots.insert(Slot { name: name.clone(), ..Slot::default() });
+        self.by_name.insert(name.clone(), id);
+        id
+    }
+
+    pub(super) fn apply(&mut self, object: Object) {
+        let id = self.slot_for(&object.meta.name);
+        // Most updates are heartbeats, which change nothing that is kept.
+        if self.get(id).is_some_and(|known| *known.object == object) {
+            return;
+        }
+        self.unindex(id);
+        let (Body::Node(node), Some(slot)) = (&object.body, self.slots.get_mut(id)) else { return };
+        self.all.insert(id);
+        if node.spec.unschedulable {
+            self.cordoned.insert(id);
+        }
+        if !node.allocatable.is_empty() {
+            self.sized.insert(id);
+        }
+        for (key, value) in object.meta.labels.iter() {
+            self.labels.insert(key, value, id);
+        }
+        for (resource, size) in node.allocatable.iter() {
+            self.sizes.insert(resource, size, id);
+        }
+        for taint in node.spec.taints.iter().filter(|taint| taint.repels()) {
+            self.taints.entry(taint.clone()).or_default().insert(id);
+        }
+        slot.object = Some(Box::new(object));
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        if let Some(id) = self.by_name.get(name).copied() {
+            self.unindex(id);
+            self.free_if_unused(id);
+        }
+    }
+
+    fn unindex(&mut self, id: NodeId) {
+        let Some(object) = self.slots.get_mut(id).and_then(|slot| slot.object.take()) else { return };
+        let Body::Node(node) = &object.body else { return };
+        self.all.remove(id);
+        self.cordoned.remove(id);
+        self.sized.remove(id);
+        for (key, value) in object.meta.labels.iter() {
+            self.labels.remove(key, value, id);
+        }
+        for (resource, size) in node.allocatable.iter() {
+            self.sizes.remove(resource, size, id);
+        }
+        for taint in &node.spec.taints {
+            remove_from(&mut self.taints, taint, id);
+        }
+    }
+
+    fn free_if_unused(&mut self, id: NodeId) {
+        if self.slots.get(id).is_some_and(|slot| slot.object.is_none() && slot.pods.is_empty()) {
+            let slot = self.slots.remove(id);
+            self.by_name.remove(&slot.name);
+        }
+    }
+
+    pub(super) fn attach(&mut self, pod: PodRef<'_>) {
+        let Some(slot) = pod.node().and_then(|id| self.slots.get_mut(id)) else { return };
+        slot.pods.push(pod.id);
+        slot.reserve(pod);
+    }
+
+    pub(super) fn detach(&mut self, pod: PodRef<'_>, pods: &Pods) {
+        let Some(id) = pod.node() else { return };
+        let Some(slot) = self.slots.get_mut(id) else { return };
+        slot.pods.retain(|other| *other != pod.id);
+        if slot.requested.amounts().all(|(_, total)| total.0 < i64::MAX) {
+            slot.count(pod, i64::saturating_sub);
+        } else {
+            // A sum that saturated cannot be undone by subtracting.
+            slot.requested = Resources::new();
+            for other in slot.pods.clone().into_iter().filter_map(|id| pods.get(id)) {
+                slot.reserve(other);
+            }
+        }
+        self.free_if_unused(id);
+    }
+}
+
+impl Slot {
+    fn reserve(&mut self, pod: PodRef<'_>) {
+        self.count(pod, i64::saturating_add);
+    }
+
+    fn count(&mut self, pod: PodRef<'_>, combine: fn(i64, i64) -> i64) {
+        if pod.occupied_node().is_some() {
+            self.requested.combine(pod.requests().amounts(), combine);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Which host ports are taken, where and by whom, so that finding out does not take a walk over the pods.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::node_set::remove_from;
+use super::pods::PodId;
+use super::{Cluster, NodeId, NodeSet, PodRef, Pods};
+use crate::model::{HostPort, Kind, Object};
+use crate::text::Str;
+
+/// The host ports that are taken in a cluster.
+#[derive(Default)]
+pub struct Ports {
+    /// By number, then by the rest.
+    taken: HashMap<i64, BTreeMap<Holding, NodeSet>>,
+    /// The pods of each node that hold any port.
+    holders: HashMap<NodeId, Vec<PodId>>,
+    /// The nodes on which one of those is terminating.
+    pub clearing: NodeSet,
+}
+
+/// How a port number is held, and from which namespace.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Holding {
+    protocol: Str,
+    ip: Str,
+    namespace: Str,
+}
+
+impl Holding {
+    fn of(port: HostPort<'_>, pod: PodRef<'_>) -> Self {
+        Self { protocol: port.protocol.into(), ip: port.ip.into(), namespace: pod.namespace().into() }
+    }
+
+    fn blocks(&self, wanted: HostPort<'_>) -> bool {
+        wanted.clashes(HostPort { number: wanted.number, protocol: &self.protocol, ip: &self.ip })
+    }
+}
+
+/// The node on which the pod holds any port.
+fn node_with_ports(pod: PodRef<'_>) -> Option<NodeId> {
+    let node = pod.occupied_node()?;
+    pod.spec().held_ports().next().is_some().then_some(node)
+}
+
+impl Ports {
+    pub(super) fn take(&mut self, pod: PodRef<'_>) {
+        let Some(node) = node_with_ports(pod) else { return };
+        self.holders.entry(node).or_default().push(pod.id);
+        if pod.is_terminating() {
+            self.clearing.insert(node);
+        }
+        for port in pod.spec().held_ports() {
+            self.taken.entry(port.number).or_default().entry(Holding::of(port, pod)).or_default().insert(node);
+        }
+    }
+
+    pub(super) fn release(&mut self, pod: PodRef<'_>, pods: &Pods) {
+        let Some(node) = node_with_ports(pod) else { return };
+        for port in pod.spec().held_ports() {
+            let Some(sets) = self.taken.get_mut(&port.number) else { continue };
+            remove_from(sets, &Holding::of(port, pod), node);
+            if sets.is_empty() {
+                self.taken.remove(&port.number);
+            }
+        }
+        self.clearing.remove(node);
+        // `nodeName` can put two holders of one port on a node, so the others take theirs again.
+        let others = self.holders.remove(&node).into_iter().flatten().filter(|id| *id != pod.id);
+        for other in others.filter_map(|id| pods.get(id)) {
+            self.take(other);
+        }
+    }
+
+    /// The sets of nodes on which one of `wanted` is taken, each with the holders' namespace.
+    fn clashing<'a>(&'a self, wanted: &'a [HostPort<'a>]) -> impl Iterator<Item = (&'a str, &'a NodeSet)> {
+        wanted.iter().flat_map(|port| {
+            let sets = self.taken.get(&port.number).into_iter().flatten();
+            let clashing = sets.filter(|(holding, _)| holding.blocks(*port));
+            clashing.map(|(holding, nodes)| (holding.namespace.as_str(), nodes))
+        })
+    }
+
+    /// The nodes on which any pod holds one of `wanted`.
+    pub fn taken(&self, wanted: &[HostPort<'_>]) -> NodeSet {
+        NodeSet::union(self.clashing(wanted).map(|(_, nodes)| nodes))
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.taken.is_empty() && self.holders.is_empty()
+    }
+}
+
+impl Cluster {
+    /// The pods on `node` that hold one of `wanted`, which is sorted by number, each with such a port.
+    pub fn port_holders<'a, 'w>(&'a self, node: NodeId, wanted: &[HostPort<'w>]) -> Vec<(PodRef<'a>, HostPort<'w>)> {
+        let clash = |held: HostPort<'_>| {
+            let same_number = wanted.iter().skip(wanted.partition_point(|port| port.number < held.number));
+            same_number.take_while(|port| port.number == held.number).find(|port| port.clashes(held)).copied()
+        };
+        let pods = self.ports.holders.get(&node).into_iter().flatten().filter_map(|id| self.pods.get(*id));
+        let mut holders: Vec<_> =
+            pods.filter_map(|pod| Some((pod, pod.spec().held_ports().find_map(clash)?))).collect();
+        holders.sort_by_key(|(pod, _)| (pod.namespace(), pod.name()));
+        holders
+    }
+
+    /// The nodes of `among` on which a pod that does not belong to `object` holds one of `wanted`.
+    pub fn ports_taken_by_others(&self, wanted: &[HostPort<'_>], object: &Object, among: &NodeSet) -> NodeSet {
+        let mut by_neighbours = NodeSet::default();
+        let mut by_strangers = NodeSet::default();
+        for (namespace, nodes) in self.ports.clashing(wanted) {
+            if namespace == object.meta.namespace {
+                by_neighbours = by_neighbours.or(nodes);
+            } else {
+                by_strangers = by_strangers.or(nodes);
+            }
+        }
+        // Only a pod of the same namespace can be the object's own, and a Pod is on one node at most.
+        let maybe_own = if object.kind() == Kind::Pod {
+            let stored = self.pods.find(&object.meta.namespace, &object.meta.name);
+            stored.and_then(PodRef::node).map(NodeSet::only).unwrap_or_default()
+        } else {
+            by_neighbours.clone().and(among).without(&by_strangers)
+        };
+        for node in maybe_own.iter() {
+            if self.port_holders(node, wanted).iter().all(|(pod, _)| self.belongs_to(*pod, object)) {
+                by_neighbours.remove(node);
+            }
+        }
+        by_neighbours.or(&by_strangers).and(among)
+    }
+}

@@ -1,0 +1,121 @@
+//! Holds the index, under any order of changes, against a plain list of the same objects.
+
+use std::collections::BTreeMap;
+
+use proptest::prelude::{Just, Strategy, any, prop_oneof, proptest};
+use proptest::sample::select;
+use serde_json::{Value, json};
+
+use super::{Cluster, NodeSet};
+use crate::model::{Body, HostPort, JsonObject, Kind, LabelSelector, Object, Pod, Quantity, TypeMeta};
+
+#[derive(Clone, Debug)]
+enum Change {
+    Apply(Object),
+    Remove(Object),
+}
+
+fn object(kind: Kind, json: Value) -> Object {
+    JsonObject { type_meta: &TypeMeta::of(kind), custom: &[] }.read(&json.to_string()).unwrap()
+}
+
+fn any_node() -> impl Strategy<Value = Object> {
+    (0..4, select(vec!["a", "b"]), any::<bool>(), 0..2_usize, 1..4).prop_map(
+        |(number, zone, is_cordoned, taints, cpu)| {
+            let metadata = json!({"name": format!("n{number}"), "labels": {"zone": zone}});
+            let taints = vec![json!({"key": "k", "effect": "NoSchedule"}); taints];
+            let spec = json!({"unschedulable": is_cordoned, "taints": taints});
+            object(Kind::Node, json!({"metadata": metadata, "spec": spec, "status": {"allocatable": {"cpu": cpu}}}))
+        },
+    )
+}
+
+/// Few names, so that pods replace each other. `1e30` makes a node's sum saturate.
+fn any_pod() -> impl Strategy<Value = Object> {
+    let identity = (0..8, select(vec!["a", "b"]), select(vec!["web", "db"]));
+    let demands = (select(vec![0, 80, 81]), select(vec!["100m", "1", "1e30"]));
+    let state = (select(vec!["", "n0", "n1", "n2"]), prop_oneof![2 => Just("Running"), 1 => Just("Failed")]);
+    (identity, demands, state).prop_map(|((number, namespace, app), (port, cpu), (node, phase))| {
+        let metadata = json!({"name": format!("p{number}"), "namespace": namespace, "labels": {"app": app}});
+        let container = json!({"ports": [{"hostPort": port}], "resources": {"requests": {"cpu": cpu}}});
+        let spec = json!({"nodeName": node, "containers": [container]});
+        object(Kind::Pod, json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
+    })
+}
+
+fn any_change() -> impl Strategy<Value = Change> {
+    let any_object = || prop_oneof![1 => any_node(), 3 => any_pod()];
+    prop_oneof![2 => any_object().prop_map(Change::Apply), 1 => any_object().prop_map(Change::Remove)]
+}
+
+/// Checks all that the filters ask of the index.
+fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
+    let nodes = &cluster.nodes;
+    let pods: Vec<(&Object, &Pod)> = objects.iter().filter_map(|object| Some((*object, object.as_pod()?))).collect();
+    let mut known = Vec::new();
+    for object in objects {
+        let Body::Node(node) = &object.body else { continue };
+        let name = object.meta.name.as_str();
+        known.push(name);
+        let indexed = nodes.find(name).unwrap();
+        let has = |set: &NodeSet| set.contains(indexed.id);
+        assert_eq!(has(nodes.cordoned()), node.spec.unschedulable);
+        assert_eq!(has(&nodes.tainted(|_| true)), !node.spec.taints.is_empty());
+        assert_eq!(has(nodes.with_label("zone", "a")), object.meta.labels.get("zone").unwrap() == "a");
+        assert_eq!(has(&nodes.smaller_than("cpu", Quantity(2000))), node.allocatable.amount("cpu") < Quantity(2000));
+
+        let bound: Vec<&Pod> = pods.iter().map(|(_, pod)| *pod).filter(|pod| pod.spec.node_name == name).collect();
+        assert_eq!(indexed.pods(&cluster.pods).count(), bound.len());
+        let running = || bound.iter().filter(|pod| !pod.status.is_finished()).map(|pod| &pod.spec);
+        let requested =
+            running().map(|spec| spec.requests(&spec.overhead).amount("cpu").0).fold(0, i64::saturating_add);
+        assert_eq!(indexed.free("cpu").0, node.allocatable.amount("cpu").0 - requested);
+        for number in [80, 81] {
+            let port = HostPort { number, protocol: "TCP", ip: "" };
+            assert_eq!(
+                has(&cluster.ports.taken(&[port])),
+                running().any(|spec| spec.held_ports().any(|held| held == port))
+            );
+        }
+    }
+    assert_eq!(nodes.names(nodes.all()), known);
+
+    let web: LabelSelector = "app=web".parse().unwrap();
+    let matching = pods.iter().filter(|(object, _)| object.meta.namespace == "a" && web.matches(&object.meta.labels));
+    assert_eq!(cluster.pods.matching("a", &web).count(), matching.count());
+}
+
+fn remove(cluster: &mut Cluster, object: &Object) {
+    cluster.remove(&object.type_meta, &object.meta.namespace, &object.meta.name);
+}
+
+proptest! {
+    #![proptest_config(proptest::test_runner::Config::with_cases(64))]
+
+    #[test]
+    fn after_any_churn_it_gives_the_answers_of_a_plain_list_and_leaks_nothing(
+        changes in proptest::collection::vec(any_change(), 1..150),
+    ) {
+        let mut cluster = Cluster::default();
+        let mut plain = BTreeMap::new();
+        for change in changes {
+            match change {
+                Change::Apply(object) => {
+                    cluster.apply(object.clone());
+                    plain.insert(object.reference(), object);
+                }
+                Change::Remove(object) => {
+                    remove(&mut cluster, &object);
+                    plain.remove(&object.reference());
+                }
+            }
+            assert_index_holds(&cluster, &plain.values().collect::<Vec<_>>());
+        }
+        for object in plain.values() {
+            remove(&mut cluster, object);
+        }
+        assert!(cluster.ports.is_empty());
+        assert_eq!(cluster.nodes.label_keys().count(), 0);
+        assert_eq!(cluster.pods.footprint(), [0; 5]);
+    }
+}

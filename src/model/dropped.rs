@@ -1,0 +1,115 @@
+//! What a document says about placement that is lost on its way into an object, here as in kubectl and the API server.
+//!
+//! These are facts about the text, which no policy changes. They are noted while the tree is at hand, so that the
+//! trees of thousands of files need not be kept until the objects are judged.
+
+use foldhash::HashSet;
+
+use super::stray::{StrayKey, home_of, stray_keys};
+use super::{Kind, Object};
+use crate::syntax::{Entry, FieldPath, Mismatch, Span, Step, SyntaxError, Tree, Walk};
+use crate::text::Str;
+
+/// The fields of a pod spec in which a value of the wrong type leaves the rest of the object readable.
+const SELECTING_FIELDS: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
+
+/// The parts of one document that its object does not hold.
+#[derive(Debug, Default)]
+pub struct Dropped {
+    /// Values of the wrong type in a pod's selectors, affinity, tolerations and spread constraints.
+    pub mistyped_selectors: Vec<Mismatch>,
+    /// A Namespace's annotations that are no strings, each with its key.
+    pub mistyped_annotations: Vec<(Str, Mismatch)>,
+    pub repeated_keys: Vec<RepeatedKey>,
+    pub stray_keys: Vec<StrayKey>,
+    /// The values of the wrong type, and everything above them.
+    garbled: HashSet<FieldPath>,
+}
+
+/// A placement field, or a key inside or around one, that a later key of the same name and another value replaced.
+#[derive(Debug)]
+pub struct RepeatedKey {
+    pub key: Str,
+    /// It leads to the one that wins.
+    pub path: FieldPath,
+    pub lost: Span,
+}
+
+impl Dropped {
+    /// `object` was read from `tree`, with these `mismatches`. One that has no bearing on placement is an error, since
+    /// the API server refuses the object all the same.
+    pub fn find(tree: &Tree, object: &Object, mismatches: &[Mismatch]) -> Result<Self, SyntaxError> {
+        let specs: Vec<FieldPath> = object.pods().map(|pod| pod.site.spec_path()).collect();
+        let repeated_keys = if specs.is_empty() { Vec::new() } else { repeated_keys(tree) };
+        let stray_keys = stray_keys(tree, object, &specs);
+        let mut dropped = Self::default();
+        let odd_keys: HashSet<&FieldPath> =
+            repeated_keys.iter().map(|key| &key.path).chain(stray_keys.iter().map(|key| &key.path)).collect();
+        for mismatch in mismatches {
+            if is_in_selecting_field(&mismatch.path, &specs) {
+                dropped.mistyped_selectors.push(mismatch.clone());
+            } else if let Some(key) = namespace_annotation(&mismatch.path, object) {
+                dropped.mistyped_annotations.push((key, mismatch.clone()));
+            } else if !odd_keys.contains(&mismatch.path) {
+                return Err(mismatch.to_error());
+            }
+            dropped.garbled.extend(mismatch.path.ancestors());
+        }
+        Ok(Self { repeated_keys, stray_keys, ..dropped })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.garbled.is_empty() && self.repeated_keys.is_empty() && self.stray_keys.is_empty()
+    }
+
+    /// Whether what stands at `path` was partly unreadable, so that it must not be taken for empty.
+    pub fn is_garbled(&self, path: &FieldPath) -> bool {
+        self.garbled.contains(path)
+    }
+}
+
+fn is_in_selecting_field(path: &FieldPath, specs: &[FieldPath]) -> bool {
+    let mut fields = specs.iter().filter_map(|spec| path.below(spec)?.first()?.key());
+    fields.any(|field| SELECTING_FIELDS.contains(&field))
+}
+
+/// The key of the annotation that `path` leads to, if the object is a Namespace.
+fn namespace_annotation(path: &FieldPath, object: &Object) -> Option<Str> {
+    match path.below(&FieldPath::of("metadata.annotations"))? {
+        [Step::Field(key)] if object.kind() == Kind::Namespace => Some(key.clone()),
+        _ => None,
+    }
+}
+
+fn repeated_keys(tree: &Tree) -> Vec<RepeatedKey> {
+    let mut found = Vec::new();
+    tree.walk_maps(&FieldPath::default(), &mut |trail, map| {
+        for lost in map.lost() {
+            if bears_on_placement(trail, lost) && map.replacement_of(lost).is_some() {
+                found.push(RepeatedKey {
+                    key: lost.key.clone(),
+                    path: path_of(trail, &lost.key),
+                    lost: lost.highlight(),
+                });
+            }
+        }
+        Walk::Deeper
+    });
+    found
+}
+
+/// A `spec` or `containers` that stands twice takes the placement fields inside the first with it.
+fn bears_on_placement(trail: &[Step], lost: &Entry) -> bool {
+    let is_placement_field = |key: &str| home_of(key).is_some();
+    trail.iter().filter_map(Step::key).any(is_placement_field)
+        || is_placement_field(&lost.key)
+        || lost.node.any_entry(&|entry| is_placement_field(&entry.key))
+}
+
+fn path_of(trail: &[Step], key: &Str) -> FieldPath {
+    let parent = FieldPath::from(trail.to_vec());
+    match trail.last().and_then(Step::key) {
+        Some("nodeSelector" | "matchLabels") => parent.entry(key),
+        _ => parent.step(Step::Field(key.clone())),
+    }
+}

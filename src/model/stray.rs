@@ -1,0 +1,137 @@
+//! Finds the keys of a document that were meant for placement, but that Kubernetes does not know where they stand.
+
+use super::fields::Level;
+use super::{Body, Kind, Object};
+use crate::syntax::{Entry, FieldPath, Map, Step, Tree, Value, Walk};
+use crate::text::{Str, distance, is_typo_of};
+
+/// The placement fields, each with its place below the pod spec.
+const HOMES: [(&str, &str); 5] = [
+    ("nodeSelector", "nodeSelector"),
+    ("affinity", "affinity"),
+    ("tolerations", "tolerations"),
+    ("nodeAffinity", "affinity.nodeAffinity"),
+    ("hostPort", "containers[].ports[].hostPort"),
+];
+/// Real fields that are only a slip away from a placement field.
+const LOOKALIKES: [&str; 6] = ["hostPath", "hostPID", "hostIP", "hostIPC", "podAffinity", "nodeSelectorTerms"];
+/// Maps whose keys users choose. A placement field is out of place there only if it has children.
+const FREE_MAPS: [&str; 10] = [
+    "labels",
+    "annotations",
+    "matchLabels",
+    "selector",
+    "nodeSelector",
+    "volumeAttributes",
+    "options",
+    "limits",
+    "requests",
+    "overhead",
+];
+
+/// A key that the API server drops.
+#[derive(Debug)]
+pub struct StrayKey {
+    pub key: Str,
+    pub path: FieldPath,
+    /// The map that it stands in.
+    pub parent: FieldPath,
+    pub slip: Slip,
+    /// An empty placement field right before it, under which it may belong.
+    pub empty_neighbour: Option<FieldPath>,
+}
+
+/// How a key came to be stray.
+#[derive(Debug)]
+pub enum Slip {
+    /// It is nearly the name of a placement field that belongs right here.
+    Misspelled { meant: &'static str },
+    /// It is a placement field, or nearly, whose place is `home` below the pod spec at `spec`.
+    Misplaced { home: &'static str, spec: Option<FieldPath> },
+    /// It stands beside the empty field that it belongs under.
+    NotIndented { under: Str },
+    /// It is inside a placement field, which has only these fields at that level.
+    Unknown { fields: &'static [&'static str] },
+}
+
+/// The place of a placement field below the pod spec; `None` for any other key.
+pub(super) fn home_of(key: &str) -> Option<&'static str> {
+    HOMES.into_iter().find(|(name, _)| *name == key).map(|(_, home)| home)
+}
+
+/// `specs` are the paths of the object's pod specs.
+pub(super) fn stray_keys(tree: &Tree, object: &Object, specs: &[FieldPath]) -> Vec<StrayKey> {
+    let mut found = Vec::new();
+    let mut visit = |trail: &[Step], map: &Map| {
+        if is_not_for_placement(trail) {
+            return Walk::Past;
+        }
+        search_map(trail, map, specs, &mut found);
+        Walk::Deeper
+    };
+    match &object.body {
+        // Of a custom kind only the pod templates have a schema that is known.
+        Body::Workload(workload) if object.kind() == Kind::Custom => {
+            for (path, _) in &workload.other_templates {
+                tree.walk_maps(path, &mut visit);
+            }
+        }
+        Body::Pod(_) | Body::Workload(_) => tree.walk_maps(&FieldPath::default(), &mut visit),
+        _ => {}
+    }
+    found
+}
+
+fn is_not_for_placement(trail: &[Step]) -> bool {
+    match trail.last().and_then(Step::key) {
+        Some("status") => trail.len() == 1,
+        Some("managedFields" | "plugins") => true,
+        _ => false,
+    }
+}
+
+fn search_map(trail: &[Step], map: &Map, specs: &[FieldPath], found: &mut Vec<StrayKey>) {
+    let spec = specs.iter().find(|spec| trail.starts_with(spec.steps()));
+    let level = spec.and_then(|spec| trail.get(spec.steps().len()..)).and_then(Level::at);
+    let is_field = |key: &str| level.is_some_and(|level| level.fields.contains(&key));
+    let watched_level = level.filter(|level| level.is_watched);
+    let is_free = level.is_none() && trail.last().and_then(Step::key).is_some_and(|key| FREE_MAPS.contains(&key));
+    let parent = || FieldPath::from(trail.to_vec());
+    let path_of = |key: &Str| if is_free { parent().entry(key) } else { parent().step(Step::Field(key.clone())) };
+
+    let mut empty_neighbour: Option<&Str> = None;
+    for Entry { key, node, .. } in map.entries() {
+        if is_field(key) {
+            let is_for_placement = watched_level.is_some() || home_of(key).is_some();
+            empty_neighbour = (node.is_null() && is_for_placement).then_some(key);
+            continue;
+        }
+        if is_free && matches!(node.value, Value::Scalar(..)) {
+            continue;
+        }
+        let slip = match (resembled(key), empty_neighbour, watched_level) {
+            (Some((meant, _)), ..) if is_field(meant) => Slip::Misspelled { meant },
+            (Some((_, home)), ..) => Slip::Misplaced { home, spec: spec.or(specs.first()).cloned() },
+            (None, Some(under), _) => Slip::NotIndented { under: under.clone() },
+            (None, None, Some(level)) => Slip::Unknown { fields: level.fields },
+            (None, None, None) => continue,
+        };
+        let empty_neighbour = empty_neighbour.map(path_of);
+        found.push(StrayKey { key: key.clone(), path: path_of(key), parent: parent(), slip, empty_neighbour });
+    }
+}
+
+/// The placement field that `key` is, or is a misspelling of, with its home.
+fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
+    let (name, home) = HOMES.into_iter().find(|(name, _)| shares_an_end(key, name) && is_typo_of(key, name))?;
+    let is_closest = LOOKALIKES.iter().all(|real| distance(key, real) > distance(key, name));
+    is_closest.then_some((name, home))
+}
+
+/// A quick first test: nearly every key of a manifest gets here, and nearly none has this much of a placement field.
+fn shares_an_end(key: &str, name: &str) -> bool {
+    let same = |(ours, theirs): (u8, u8)| ours.eq_ignore_ascii_case(&theirs);
+    let mut first_letters = key.bytes().zip(name.bytes()).take(3);
+    let mut last_letters = key.bytes().rev().zip(name.bytes().rev()).take(3);
+    key.len().abs_diff(name.len()) <= 2 && (first_letters.all(same) || last_letters.all(same))
+}

@@ -1,0 +1,119 @@
+//! What makes a policy file invalid, beyond the types of its values.
+
+use std::collections::BTreeMap;
+
+use super::{Action, Spec, Vocabulary};
+use crate::model::{Kind, WorkloadKind, label};
+use crate::syntax::{FieldPath, SyntaxError, Tree, Value};
+use crate::text::{quoted, unknown_name};
+
+/// What is wrong, and with which field.
+pub(super) struct Invalid {
+    path: FieldPath,
+    message: String,
+}
+
+impl Invalid {
+    /// The error, at the line where the field stands in `tree`.
+    pub fn in_file(self, tree: &Tree) -> SyntaxError {
+        SyntaxError::new(tree.locate(&self.path).start, self.message)
+    }
+}
+
+pub(super) fn invalid(path: FieldPath, message: impl Into<String>) -> Result<(), Invalid> {
+    Err(Invalid { path, message: message.into() })
+}
+
+pub(super) fn override_path(index: usize) -> FieldPath {
+    FieldPath::of("spec.overrides").index(index)
+}
+
+/// `spec` was read from `tree`.
+pub(super) fn check_spec(spec: &Spec, tree: &Tree, vocabulary: &Vocabulary) -> Result<(), Invalid> {
+    check_ids(FieldPath::of("spec"), &spec.rules, &spec.mutations, vocabulary)?;
+    for (index, entry) in spec.overrides.iter().enumerate() {
+        check_ids(override_path(index), &entry.rules, &entry.mutations, vocabulary)?;
+    }
+    if spec.max_action == Some(Action::Ignore) {
+        return invalid(FieldPath::of("spec.maxAction"), "`maxAction` must be deny, warn or audit");
+    }
+    for (index, entry) in spec.overrides.iter().enumerate() {
+        if entry.reason.trim().is_empty() {
+            return invalid(override_path(index).field("reason"), "an override needs a reason");
+        }
+        check_match(override_path(index).field("match"), tree)?;
+    }
+    for (index, kind) in spec.workload_kinds.iter().flatten().enumerate() {
+        check_workload_kind(FieldPath::of("spec.workloadKinds").index(index), kind)?;
+    }
+    Ok(())
+}
+
+fn check_ids(
+    path: FieldPath,
+    rules: &BTreeMap<String, Action>,
+    mutations: &BTreeMap<String, bool>,
+    vocabulary: &Vocabulary,
+) -> Result<(), Invalid> {
+    for id in rules.keys() {
+        check_id("rule", id, &vocabulary.rules, || path.clone().field("rules").entry(id))?;
+    }
+    for id in mutations.keys() {
+        check_id("mutation", id, &vocabulary.mutations, || path.clone().field("mutations").entry(id))?;
+    }
+    Ok(())
+}
+
+pub(super) fn check_id(what: &str, id: &str, known: &[&str], path: impl Fn() -> FieldPath) -> Result<(), Invalid> {
+    if known.contains(&id) { Ok(()) } else { invalid(path(), unknown_name(what, id, known.iter().copied())) }
+}
+
+/// A key whose children slipped out from under it would otherwise widen the override in silence.
+fn check_match(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
+    let empty = match tree.at(&path).and_then(Tree::as_map) {
+        None => path,
+        Some(keys) => match keys.entries().iter().find(|entry| entry.node.is_null()) {
+            Some(entry) => path.field(&entry.key),
+            None => return Ok(()),
+        },
+    };
+    invalid(empty.clone(), format!("`{empty}` has no value"))
+}
+
+fn check_workload_kind(path: FieldPath, kind: &WorkloadKind) -> Result<(), Invalid> {
+    if !label::is_dns_subdomain(&kind.group) {
+        return invalid(
+            path.field("group"),
+            format!("{} is not an API group; leave out the version", quoted(&kind.group)),
+        );
+    }
+    if Kind::of(&kind.group, &kind.kind) != Kind::Other {
+        return invalid(path.field("kind"), format!("{} is built in", quoted(&kind.kind)));
+    }
+    if kind.pod_templates.is_empty() || !kind.pod_templates.iter().all(|pattern| is_template_path(pattern)) {
+        return invalid(path.field("podTemplates"), "expected paths such as `spec.jobs[].template`");
+    }
+    Ok(())
+}
+
+fn is_template_path(pattern: &str) -> bool {
+    let mut names = pattern.split('.').map(|part| part.strip_suffix("[]").unwrap_or(part));
+    names.all(|name| !name.is_empty() && !name.contains(['[', ']']))
+}
+
+/// In a policy, a key that stands twice would drop a setting in silence.
+pub(super) fn refuse_duplicates(node: &Tree) -> Result<(), SyntaxError> {
+    match &node.value {
+        Value::Scalar(..) => Ok(()),
+        Value::List(items) => items.iter().try_for_each(refuse_duplicates),
+        Value::Map(map) => {
+            for lost in map.lost() {
+                if let Some(kept) = map.replacement_of(lost) {
+                    let message = format!("{} is already set on line {}", quoted(&lost.key), lost.key_span.start.line);
+                    return Err(SyntaxError::new(kept.key_span.start, message));
+                }
+            }
+            map.entries().iter().try_for_each(|entry| refuse_duplicates(&entry.node))
+        }
+    }
+}

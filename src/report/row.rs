@@ -1,0 +1,85 @@
+//! One finding, ready for any format.
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::check::Culprit;
+use crate::engine::Finding;
+use crate::manifest::{Location, Mark};
+use crate::model::Reference;
+use crate::policy::Action;
+
+/// A finding, with the object and the place that it is about.
+#[derive(Clone, Debug)]
+pub struct Row {
+    pub rule: &'static str,
+    pub action: Action,
+    pub message: String,
+    pub hint: String,
+    pub object: Reference,
+    /// Which of the object's pod templates it is about.
+    pub pod: Option<usize>,
+    pub field: String,
+    /// What tells findings of one rule apart.
+    pub culprits: Vec<Culprit>,
+    /// `None` for an object of the cluster.
+    pub location: Option<Box<Location>>,
+}
+
+impl Row {
+    pub fn new(finding: Finding, object: Reference, location: Option<Location>) -> Self {
+        let Finding { rule, action, violation, pod, .. } = finding;
+        Self {
+            rule: rule.id,
+            action,
+            object,
+            pod,
+            field: violation.field(),
+            message: violation.message,
+            hint: violation.hint,
+            culprits: violation.offence.culprits,
+            location: location.map(Box::new),
+        }
+    }
+
+    /// Audit findings appear in JSON only.
+    pub fn is_shown(&self) -> bool {
+        self.action >= Action::Warn
+    }
+
+    /// The chart template that its document came from.
+    pub(super) fn template(&self) -> Option<&str> {
+        self.location.as_ref()?.template.as_deref()
+    }
+
+    /// The message with its object and hint, for formats that have one text for all.
+    pub(super) fn full_text(&self) -> String {
+        let template = self.template().map(|name| format!(" (from {name})")).unwrap_or_default();
+        format!("{}{template}: {}. Help: {}", self.object, self.message.trim_end_matches('.'), self.hint)
+    }
+}
+
+impl Serialize for Row {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let at = self.location.as_deref();
+        let mut row = json!({
+            "rule": self.rule,
+            "action": self.action,
+            "message": self.message,
+            "hint": self.hint,
+            "object": self.object,
+            "field": self.field,
+            "file": at.map(|at| &at.file),
+            "line": at.map(|at| at.span.start.line),
+            "column": at.map(|at| at.span.start.column),
+        });
+        if let Some(template) = self.template() {
+            row["template"] = json!(template);
+        }
+        if let Some(at) = at.filter(|at| at.marks.len() > 1) {
+            let related = |Mark { span, label, .. }: &Mark| json!({"line": span.start.line, "column": span.start.column, "label": label});
+            row["related"] = at.marks.iter().skip(1).map(related).collect();
+        }
+        row.serialize(out)
+    }
+}

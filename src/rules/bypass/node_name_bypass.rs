@@ -1,0 +1,127 @@
+//! Only the scheduler enforces `NoSchedule` taints, and a Binding is checked against no selector.
+
+use crate::admission::Context;
+use crate::check::diagnosis::describe_residents;
+use crate::check::{Binding, Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::constraints::selector_requirements;
+use crate::index::NodeRef;
+use crate::policy::Action;
+use crate::rules::BROKEN_CONSTRAINTS;
+use crate::scheduler::AdmittedPod;
+use crate::syntax::FieldPath;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "node-name-bypass",
+    summary: "`nodeName` or a Binding puts a pod on a node that its namespace's selector or a taint rules out",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: BROKEN_CONSTRAINTS,
+    checks: &[
+        Check::Pod(Needs::WholeObject, check_pod),
+        Check::Pod(Needs::WholeObject, check_residents),
+        Check::Binding(check_binding),
+    ],
+    page: include_str!("node_name_bypass.md"),
+};
+
+fn check_pod(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    if cx.facts.known_nodes().is_none() {
+        return report.skip(Missing::Nodes);
+    }
+    if let Some(node) = pod.node_name {
+        check(cx, &Binding { node, pod: Some(pod) }, pod.path("nodeName"), report);
+    }
+}
+
+fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter) {
+    if cx.facts.known_nodes().is_none() {
+        return report.skip(Missing::Nodes);
+    }
+    check(cx, binding, FieldPath::of("target.name"), report);
+}
+
+fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &mut Reporter) {
+    let Some(node) = cx.facts.cluster.nodes.find(binding.node) else { return };
+    if cx.role.is_mirror_pod {
+        return;
+    }
+    if let Some((selector, origin)) = cx.imposed().selector
+        && !node.object.meta.labels.includes(selector)
+    {
+        let obstacle = format!("{} ({origin}) rules that node out", quoted(selector));
+        report_bypass(node, Culprit::Selector(selector.clone()), &obstacle, path.clone(), report);
+    }
+    let Some(pod) = binding.pod else { return report.skip(Missing::Pod) };
+    for taint in &node.node.spec.taints {
+        if taint.repels() && !taint.is_transient() && !pod.tolerates(taint) {
+            let obstacle = format!("it does not tolerate the taint `{taint}`");
+            report_bypass(node, Culprit::Taint(taint.clone()), &obstacle, path.clone(), report);
+        }
+    }
+}
+
+fn report_bypass(node: NodeRef<'_>, bypassed: Culprit, obstacle: &str, path: FieldPath, report: &mut Reporter) {
+    let message = format!("the pod is put on {} past the scheduler, although {obstacle}", quoted(node.name()));
+    report
+        .violation(Culprit::Together(vec![Culprit::Name(node.name().into()), bypassed]), path, message)
+        .hint("leave the choice of node to the scheduler");
+}
+
+fn check_residents(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    if cx.provenance.residents().is_empty() {
+        return;
+    }
+    let Some((selector, origin)) = cx.imposed().selector else { return };
+    let inside = pod.nodes().matching(&selector_requirements(selector, origin).collect::<Vec<_>>());
+    if let Some(pods) = describe_residents(cx, &pod.nodes().except(&inside)) {
+        let message = format!("{pods}, outside {} ({origin})", quoted(selector));
+        report
+            .violation(Culprit::Selector(selector.clone()), pod.spec_path(), message)
+            .hint("replace the pods, so that the selector is merged into the new ones");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, binding, in_cluster, node, pod};
+    fn scenario() -> Scenario {
+        in_cluster().under("rules: {node-name-set: ignore}")
+    }
+
+    #[test]
+    fn past_a_taint() {
+        assert_snapshot!(scenario().report(&pod("nodeName: gpu-1")), @r#"
+        deny[node-name-bypass]: the pod is put on `gpu-1` past the scheduler, although it does not tolerate
+            the taint `dedicated=gpu:NoSchedule`
+        at spec.nodeName
+        help: leave the choice of node to the scheduler. If it is deliberate, add to the policy's overrides:
+            {reason: "...", match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules:
+            {node-name-bypass: audit}}
+        "#);
+    }
+
+    #[test]
+    fn a_binding_past_the_namespaces_selector() {
+        assert_snapshot!(scenario().report(&binding("ingress", "worker-1")), @r#"
+        deny[node-name-bypass]: the pod is put on `worker-1` past the scheduler, although `pool=edge` (the
+            namespace's scheduler.alpha.kubernetes.io/node-selector) rules that node out
+        at target.name
+        help: leave the choice of node to the scheduler. If it is deliberate, add to the policy's overrides:
+            {reason: "...", match: {namespaces: [ingress], kinds: [Pod], names: [app]}, rules:
+            {node-name-bypass: audit}}
+        "#);
+    }
+
+    #[rstest]
+    #[case::a_binding_inside_the_selector(scenario(), binding("ingress", "edge-1"))]
+    #[case::the_taint_is_tolerated(scenario(), pod("nodeName: gpu-1, tolerations: [{key: dedicated, value: gpu}]"))]
+    #[case::the_taint_is_transient(scenario().with(&node("n1", "", "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")), pod("nodeName: n1"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

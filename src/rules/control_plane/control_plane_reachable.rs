@@ -1,0 +1,133 @@
+//! Where the control plane has no taint, any pod without a selector may land on it.
+
+use super::{is_steered, may_get_default_selector, running_there};
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::index::{NodeId, NodeSet};
+use crate::model::{Namespace, Object};
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "control-plane-reachable",
+    summary: "the control plane is schedulable and nothing keeps the pod off it",
+    topic: Topic::Permission,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &["control-plane-requested"],
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("control_plane_reachable.md"),
+};
+
+/// How a pod gets to the control plane.
+enum Way {
+    /// The scheduler may put it on these nodes. The set is empty if no nodes are known.
+    Open(NodeSet),
+    /// Its spec would not put it there, but an audit finds it there.
+    Arrived,
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    let empty = cx.namespace.and_then(Object::as_namespace).and_then(Namespace::empty_selector);
+    let state = match way(cx, pod) {
+        None => return,
+        Some(Way::Open(_)) if may_get_default_selector(cx) => return report.skip(Missing::Namespace),
+        Some(Way::Open(nodes)) => {
+            let names = if nodes.is_empty() { String::new() } else { format!(" ({})", pod.nodes().describe(&nodes)) };
+            format!("the control plane{names} is schedulable and nothing keeps the pod off it")
+        }
+        Some(Way::Arrived) => "it has reached the control plane".into(),
+    };
+    let cause = match (empty, cx.policy().default_selector()) {
+        (Some(empty), Some(default)) => {
+            format!(": its namespace's empty `{}` switches off the cluster default {}", empty.key, quoted(default))
+        }
+        (Some(empty), None) => format!(": its namespace's `{}` is empty", empty.key),
+        (None, _) => String::new(),
+    };
+    let hint = match empty {
+        Some(_) => "remove the empty annotation from the namespace, or select worker nodes",
+        None => "select worker nodes, taint the control plane, or switch on the `avoid-control-plane` mutation",
+    };
+    report.violation(Culprit::Object, pod.spec_path(), format!("{state}{cause}{}", running_there(cx))).hint(hint);
+}
+
+fn way(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Option<Way> {
+    let Some(nodes) = cx.facts.known_nodes() else {
+        let is_open = cx.policy().control_plane.schedulable && !is_steered(pod) && !pod.is_bound();
+        return is_open.then(|| Way::Open(NodeSet::default()));
+    };
+    let members = cx.control_plane_nodes();
+    if members.is_empty() || nodes.all().is_within(members) {
+        return None;
+    }
+    let guarded = nodes.tainted(|taint| !taint.is_transient());
+    if !pod.is_bound() {
+        let open = members.clone().without(&guarded).without(nodes.cordoned()).and(&pod.node_sets().suitable);
+        if !open.is_empty() {
+            return Some(Way::Open(open));
+        }
+    }
+    // Pods that got past a taint with a toleration are `control-plane-tolerated`.
+    let is_tolerated = |node: NodeId| guarded.contains(node) && pod.node_sets().permitted.contains(node);
+    let mut residents = cx.provenance.residents().iter();
+    residents.any(|resident| members.contains(resident.node) && !is_tolerated(resident.node)).then_some(Way::Arrived)
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::model::OPENSHIFT_SELECTOR;
+    use crate::testing::{GENERAL, MASTER, Scenario, alone, in_cluster, namespace, node, pod, workload};
+    fn with_an_open_master() -> Scenario {
+        alone().with(&node("m", MASTER, "")).with(&node("w", "pool: general", ""))
+    }
+
+    #[test]
+    fn names_the_open_nodes() {
+        assert_snapshot!(with_an_open_master().report(&pod("")), @"
+        warn[control-plane-reachable]: the control plane (m) is schedulable and nothing keeps the pod off it
+        at spec
+        help: select worker nodes, taint the control plane, or switch on the `avoid-control-plane` mutation
+        ");
+    }
+
+    #[test]
+    fn without_nodes_it_follows_the_policy() {
+        assert_snapshot!(alone().under("controlPlane: {schedulable: true}").report(&pod("")), @"
+        warn[control-plane-reachable]: the control plane is schedulable and nothing keeps the pod off it
+        at spec
+        help: select worker nodes, taint the control plane, or switch on the `avoid-control-plane` mutation
+        ");
+    }
+
+    #[test]
+    fn blames_an_empty_annotation_that_switches_off_the_default() {
+        let scenario = with_an_open_master().with(&namespace(&[(OPENSHIFT_SELECTOR, "''")]));
+        assert_snapshot!(scenario.under("defaultNodeSelector: pool=general").report(&pod("")), @"
+        warn[control-plane-reachable]: the control plane (m) is schedulable and nothing keeps the pod off
+            it: its namespace's empty `openshift.io/node-selector` switches off the cluster default
+            `pool=general`
+        at spec
+        help: remove the empty annotation from the namespace, or select worker nodes
+        ");
+    }
+
+    #[test]
+    fn a_worker_that_is_only_cordoned_still_counts_as_another_node() {
+        let scenario = with_an_open_master().with(&node("w", "", "unschedulable: true"));
+        assert_eq!(scenario.verdicts(&pod("")), "warn:control-plane-reachable");
+    }
+
+    #[rstest]
+    #[case::steered(with_an_open_master(), pod(GENERAL))]
+    #[case::tainted(in_cluster(), pod(""))]
+    #[case::no_other_node(alone().with(&node("m", MASTER, "")), pod(""))]
+    #[case::the_mutation_will_keep_it_off(with_an_open_master().under("mutations: {avoid-control-plane: true}"), workload("Deployment", "", ""))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

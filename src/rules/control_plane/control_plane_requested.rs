@@ -1,0 +1,152 @@
+//! A pod asks for the control plane outright, or in effect.
+
+use super::running_there;
+use crate::admission::Context;
+use crate::check::{Binding, Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::policy::Action;
+use crate::scheduler::{AdmittedPod, ControlPlaneRequest, fits_only};
+use crate::syntax::FieldPath;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "control-plane-requested",
+    summary: "a pod selects or names a control-plane node, or fits no other",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: Some(Action::Warn),
+    follows: &[],
+    checks: &[
+        Check::Pod(Needs::Nothing, check),
+        Check::Pod(Needs::WholeObject, check_fit),
+        Check::Binding(check_binding),
+    ],
+    page: include_str!("control_plane_requested.md"),
+};
+
+const HINT: &str = "run it on worker nodes";
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    for request in cx.policy().control_plane.requests(pod, cx.control_plane_nodes()) {
+        let violation = match request {
+            ControlPlaneRequest::Names(node) => {
+                let message = format!("{}{}", describe_naming(node), running_there(cx));
+                report.violation(Culprit::Name(node.into()), pod.path("nodeName"), message)
+            }
+            ControlPlaneRequest::Selects(wanted) => {
+                let message =
+                    format!("the pod selects the control plane with {}{}", wanted.with_origin(), running_there(cx));
+                report.violation(Culprit::parts_of(wanted), pod.requirement_path(wanted), message)
+            }
+        };
+        violation.hint(HINT);
+        // An update that removes the last obstacle is new, although the request is old.
+        if can_land_there(cx, pod) {
+            violation.extent(Extent::Effective);
+        }
+    }
+}
+
+fn can_land_there(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
+    if cx.facts.known_nodes().is_some() {
+        return pod.node_sets().permitted.overlaps(cx.control_plane_nodes());
+    }
+    pod.tolerations().any(|(toleration, _)| cx.policy().control_plane.taint_opened_by(toleration).is_some())
+}
+
+fn check_fit(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    let members = cx.control_plane_nodes();
+    if members.is_empty() || pod.is_bound() || !fits_only(members, pod) {
+        return;
+    }
+    // `check` has reported a pod that says so itself.
+    if !cx.policy().control_plane.requests(pod, members).is_empty() {
+        return;
+    }
+    let path = match pod.constraints.hard_requirements().next() {
+        Some(first) => pod.requirement_path(first),
+        None => pod.spec_path(),
+    };
+    let fitting = pod.nodes().describe(&pod.node_sets().suitable);
+    let message = format!("the pod fits only control-plane nodes ({fitting}){}", running_there(cx));
+    report
+        .violation(Culprit::Object, path, message)
+        .hint(format!("{HINT}; `berth explain` shows what keeps it off them"));
+}
+
+fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter) {
+    let node = binding.node;
+    if cx.facts.cluster.nodes.named(node).overlaps(cx.control_plane_nodes()) {
+        report.violation(Culprit::Name(node.into()), FieldPath::of("target.name"), describe_naming(node)).hint(HINT);
+    }
+}
+
+fn describe_naming(node: &str) -> String {
+    format!("the pod is put on the control-plane node {}", quoted(node))
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use crate::testing::{MASTER, ON_MASTER, Scenario, alone, binding, in_cluster, node, pod, workload};
+    fn one_node_cluster() -> Scenario {
+        alone().with(&node("m", &format!("{MASTER}, big: x"), ""))
+    }
+
+    #[test]
+    fn by_its_label() {
+        assert_snapshot!(alone().report(&pod(ON_MASTER)), @r#"
+        deny[control-plane-requested]: the pod selects the control plane with
+            `node-role.kubernetes.io/control-plane=` (nodeSelector)
+        at spec.nodeSelector[node-role.kubernetes.io/control-plane]
+        help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",
+            match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules: {control-plane-requested:
+            audit}}
+        "#);
+    }
+
+    #[test]
+    fn by_a_host_name() {
+        assert_snapshot!(in_cluster().report(&pod("tolerations: [{operator: Exists}], nodeSelector: {kubernetes.io/hostname: control-1}")), @r#"
+        deny[control-plane-requested]: the pod selects the control plane with
+            `kubernetes.io/hostname=control-1` (nodeSelector)
+        at spec.nodeSelector[kubernetes.io/hostname]
+        help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",
+            match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules: {control-plane-requested:
+            audit}}
+        "#);
+    }
+
+    #[test]
+    fn by_a_binding() {
+        assert_snapshot!(one_node_cluster().report(&binding("shop", "m")), @r#"
+        deny[control-plane-requested]: the pod is put on the control-plane node `m`
+        at target.name
+        help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",
+            match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules: {control-plane-requested:
+            audit}}
+        "#);
+    }
+
+    #[test]
+    fn by_fitting_nowhere_else_though_the_worker_is_only_cordoned() {
+        let scenario = one_node_cluster().with(&node("w", "", "unschedulable: true"));
+        assert_snapshot!(scenario.report(&pod("nodeSelector: {big: x}")), @r#"
+        deny[control-plane-requested]: the pod fits only control-plane nodes (m)
+        at spec.nodeSelector[big]
+        help: run it on worker nodes; `berth explain` shows what keeps it off them. If it is deliberate, add
+            to the policy's overrides: {reason: "...", match: {namespaces: [shop], kinds: [Pod], names:
+            [app]}, rules: {control-plane-requested: audit}}
+        "#);
+    }
+
+    #[test]
+    fn a_daemonset_is_only_warned() {
+        assert_eq!(alone().verdicts(&workload("DaemonSet", "", ON_MASTER)), "warn:control-plane-requested");
+    }
+
+    #[test]
+    fn where_there_is_no_other_node_fitting_only_there_is_fine() {
+        assert_eq!(one_node_cluster().verdicts(&pod("nodeSelector: {big: x}")), "");
+    }
+}

@@ -1,0 +1,96 @@
+//! A toleration can open the control plane to a pod that never asked for it.
+
+use super::{is_steered, may_get_default_selector, running_there};
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::index::NodeSet;
+use crate::model::Toleration;
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "control-plane-tolerated",
+    summary: "a pod tolerates a control-plane taint and nothing keeps it off those nodes",
+    topic: Topic::Permission,
+    default: Action::Warn,
+    for_daemonsets: Some(Action::Audit),
+    follows: &["control-plane-requested"],
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("control_plane_tolerated.md"),
+};
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    let mut tolerations = pod.tolerations().filter(|(toleration, _)| !toleration.is_for_transient_taint()).peekable();
+    if tolerations.peek().is_none() {
+        return;
+    }
+    // A cordon or a full node keeps the pod off only for now, so neither counts.
+    let open = pod.node_sets().permitted.clone().and(cx.control_plane_nodes());
+    let are_nodes_known = cx.facts.known_nodes().is_some();
+    let is_kept_off = if are_nodes_known { open.is_empty() } else { is_steered(pod) };
+    if is_kept_off {
+        return;
+    }
+    for (toleration, origin) in tolerations {
+        let Some(taint) = opened_taint(cx, toleration, &open) else { continue };
+        if may_get_default_selector(cx) {
+            return report.skip(Missing::Namespace);
+        }
+        let nodes = if are_nodes_known { pod.nodes().describe(&open) } else { "those nodes".into() };
+        let message = format!(
+            "{} tolerates the control-plane taint `{taint}`, and nothing keeps the pod off {nodes}{}",
+            quoted(toleration),
+            running_there(cx)
+        );
+        report
+            .violation(Culprit::toleration(toleration), pod.toleration_path(origin), message)
+            .hint("tolerate only the taints that the pod needs, or select worker nodes");
+    }
+}
+
+/// The key of a taint that the toleration opens: one that these nodes really have, or else one that the policy lists.
+fn opened_taint<'a>(cx: &Context<'a>, toleration: &Toleration, open: &NodeSet) -> Option<&'a str> {
+    for (taint, nodes) in cx.facts.cluster.nodes.taints() {
+        if !taint.is_transient() && toleration.tolerates(taint) && nodes.overlaps(open) {
+            return Some(&taint.key);
+        }
+    }
+    cx.policy().control_plane.taint_opened_by(toleration)
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{BLANKET, GENERAL, Scenario, alone, in_cluster, pod};
+    #[test]
+    fn names_the_nodes() {
+        assert_snapshot!(in_cluster().report(&pod(BLANKET)), @"
+        warn[control-plane-tolerated]: `{operator: Exists}` tolerates the control-plane taint
+            `node-role.kubernetes.io/control-plane`, and nothing keeps the pod off control-1
+        at spec.tolerations[0]
+        help: tolerate only the taints that the pod needs, or select worker nodes
+        ");
+    }
+
+    #[test]
+    fn without_nodes_the_os_label_keeps_no_pod_off() {
+        assert_snapshot!(alone().report(&pod(&[BLANKET, "nodeSelector: {kubernetes.io/os: linux}"].join(", "))), @"
+        warn[control-plane-tolerated]: `{operator: Exists}` tolerates the control-plane taint
+            `node-role.kubernetes.io/control-plane`, and nothing keeps the pod off those nodes
+        at spec.tolerations[0]
+        help: tolerate only the taints that the pod needs, or select worker nodes
+        ");
+    }
+
+    #[rstest]
+    #[case::steered_without_nodes(alone(), pod(&format!("{BLANKET}, {GENERAL}")))]
+    #[case::steered_with_nodes(in_cluster(), pod(&format!("{BLANKET}, {GENERAL}")))]
+    #[case::only_no_execute(alone(), pod("tolerations: [{operator: Exists, effect: NoExecute}]"))]
+    #[case::the_default_selector_may_apply(alone().under("defaultNodeSelector: a=b"), pod(BLANKET))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

@@ -1,0 +1,71 @@
+//! Words the repeated keys that `model::dropped` finds in a document.
+
+use crate::check::{Check, Culprit, Place, Reporter, Rule, Topic};
+use crate::model::{Dropped, RepeatedKey};
+use crate::policy::Action;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "duplicate-key",
+    summary: "a placement field, or a key inside or around one, stands twice with different values",
+    topic: Topic::Mistake,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Document(check)],
+    page: include_str!("duplicate_key.md"),
+};
+
+fn check(dropped: &Dropped, report: &mut Reporter) {
+    for RepeatedKey { key, path, lost } in &dropped.repeated_keys {
+        let message = format!("{} stands twice, and the first is silently lost", quoted(key));
+        let violation = report.violation(Culprit::Key(key.clone()), path.clone(), message);
+        violation.label("this one wins").hint("merge the two into one");
+        let label = "this one is lost".into();
+        violation.places.push(Place { path: path.clone(), label, is_culprit: false, span: Some(*lost) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, alone, pod};
+    #[test]
+    fn points_at_both() {
+        assert_snapshot!(alone().report(&pod("nodeSelector: {a: b, a: c}")), @"
+        deny[duplicate-key]: `a` stands twice, and the first is silently lost
+        at spec.nodeSelector[a] this one wins
+        at spec.nodeSelector[a] this one is lost
+        help: merge the two into one
+        ");
+    }
+
+    #[test]
+    fn a_port() {
+        assert_snapshot!(alone().report(&pod("containers: [{ports: [{hostPort: 80, hostPort: 81}]}]")), @"
+        deny[duplicate-key]: `hostPort` stands twice, and the first is silently lost
+        at spec.containers[0].ports[0].hostPort this one wins
+        at spec.containers[0].ports[0].hostPort this one is lost
+        help: merge the two into one
+        ");
+    }
+
+    #[test]
+    fn a_second_spec_takes_the_selector_of_the_first() {
+        assert_snapshot!(alone().report("{apiVersion: v1, kind: Pod, spec: {nodeSelector: {a: b}}, spec: {containers: []}}"), @"
+        deny[duplicate-key]: `spec` stands twice, and the first is silently lost
+        at spec this one wins
+        at spec this one is lost
+        help: merge the two into one
+        ");
+    }
+
+    #[rstest]
+    #[case::equal_values(alone(), pod("nodeSelector: {a: b}, nodeSelector: {a: b}"))]
+    #[case::no_bearing_on_placement(alone(), pod("hostname: a, hostname: b"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

@@ -1,0 +1,141 @@
+//! Words the stray keys that `model::stray` finds in a document.
+
+use crate::check::{Check, Culprit, Reporter, Rule, Topic};
+use crate::model::{Dropped, Slip, StrayKey};
+use crate::policy::Action;
+use crate::text::{is_typo_of, listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "misplaced-field",
+    summary: "a placement field is misspelled, or stands where Kubernetes drops it",
+    topic: Topic::Mistake,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Document(check)],
+    page: include_str!("misplaced_field.md"),
+};
+
+fn check(dropped: &Dropped, report: &mut Reporter) {
+    for stray in &dropped.stray_keys {
+        let violation = report.violation(Culprit::Key(stray.key.clone()), stray.path.clone(), message(stray));
+        violation.hint(hint(stray));
+        if let Some(neighbour) = &stray.empty_neighbour {
+            violation.related(neighbour.clone(), "nothing is indented under this");
+        }
+    }
+}
+
+fn message(stray: &StrayKey) -> String {
+    let key = quoted(&stray.key);
+    match &stray.slip {
+        Slip::Misspelled { .. } => format!("{key} is not a field, so it is dropped"),
+        Slip::NotIndented { under } => format!("`{under}` is empty, and {key} stands beside it instead of under it"),
+        _ if stray.parent.steps().is_empty() => {
+            format!("{key} is not a field of the top of the object, so it is dropped")
+        }
+        _ => format!("{key} is not a field of {}, so it is dropped", quoted(&stray.parent)),
+    }
+}
+
+fn hint(stray: &StrayKey) -> String {
+    match &stray.slip {
+        Slip::Misspelled { meant } => format!("write `{meant}`"),
+        Slip::Misplaced { home, spec: Some(spec) } => format!("move it to `{spec}.{home}`"),
+        Slip::Misplaced { home, spec: None } => format!("move it to `the pod template's spec.{home}`"),
+        Slip::NotIndented { under } => format!("indent {} under `{under}`", quoted(&stray.key)),
+        Slip::Unknown { fields } => match fields.iter().find(|field| is_typo_of(&stray.key, field)) {
+            Some(meant) => format!("write `{meant}`"),
+            None => format!("the fields here are {}", listed(fields.iter().map(quoted))),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, alone, pod, pod_with, workload};
+    const FLEET: &str = "{apiVersion: example.com/v1, kind: Fleet,
+        spec: {nodeSelector: {a: b}, ships: [{template: {spec: {nodeSelectors: {}}}}]}}";
+    const FLEET_KIND: &str =
+        "workloadKinds: [{group: example.com, kind: Fleet, podTemplates: ['spec.ships[].template']}]";
+
+    #[rstest]
+    #[case::lower_case("nodeselector: {a: b}", "nodeselector", "write `nodeSelector`")]
+    #[case::singular("toleration: []", "toleration", "write `tolerations`")]
+    #[case::typo("afinity: {}", "afinity", "write `affinity`")]
+    #[case::too_high("nodeAffinity: {}", "nodeAffinity", "move it to `spec.affinity.nodeAffinity`")]
+    #[case::too_low("affinity: {nodeSelector: {a: b}}", "affinity.nodeSelector", "move it to `spec.nodeSelector`")]
+    #[case::port_on_container("containers: [{hostPort: 80}]", "containers[0].hostPort", "ports[].hostPort")]
+    #[case::port_typo("containers: [{ports: [{hostport: 80}]}]", "containers[0].ports[0].hostport", "write `hostPort`")]
+    #[case::typo_inside("tolerations: [{key: a, efect: NoSchedule}]", "tolerations[0].efect", "write `effect`")]
+    #[case::unknown_inside(
+        "tolerations: [{key: a, colour: red}]",
+        "tolerations[0].colour",
+        "the fields here are `key`"
+    )]
+    fn says_where_it_belongs(#[case] fields: &str, #[case] field: &str, #[case] words: &str) {
+        let finding = alone().only_finding(&pod(fields));
+        assert_eq!(finding.verdict, "deny:misplaced-field");
+        assert_eq!(finding.field, format!("spec.{field}"));
+        finding.assert_says(words);
+    }
+
+    #[test]
+    fn a_label_that_is_not_indented() {
+        assert_snapshot!(alone().report(&pod("nodeSelector: , disk: ssd")), @"
+        deny[misplaced-field]: `nodeSelector` is empty, and `disk` stands beside it instead of under it
+        at spec.disk
+        at spec.nodeSelector nothing is indented under this
+        help: indent `disk` under `nodeSelector`
+        ");
+    }
+
+    #[test]
+    fn on_the_workload_instead_of_its_template() {
+        assert_snapshot!(alone().report(&workload("Deployment", "nodeSelector: {a: b}", "")), @"
+        deny[misplaced-field]: `nodeSelector` is not a field of `spec`, so it is dropped
+        at spec.nodeSelector
+        help: move it to `spec.template.spec.nodeSelector`
+        ");
+    }
+
+    #[test]
+    fn among_the_labels() {
+        assert_snapshot!(alone().report(&pod_with("name: p, labels: {nodeSelector: {a: b}}", "")), @"
+        deny[misplaced-field]: `nodeSelector` is not a field of `metadata.labels`, so it is dropped
+        at metadata.labels[nodeSelector]
+        help: move it to `spec.nodeSelector`
+        ");
+    }
+
+    #[test]
+    fn a_typo_in_a_long_field_name() {
+        assert_snapshot!(alone().report(&pod("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecutio: {}}}")), @"
+        deny[misplaced-field]: `requiredDuringSchedulingIgnoredDuringExecutio` is not a field of
+            `spec.affinity.nodeAffinity`, so it is dropped
+        at spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecutio
+        help: write `requiredDuringSchedulingIgnoredDuringExecution`
+        ");
+    }
+
+    #[test]
+    fn of_a_custom_kind_only_the_templates_count() {
+        assert_snapshot!(alone().under(FLEET_KIND).report(FLEET), @"
+        deny[misplaced-field]: `nodeSelectors` is not a field, so it is dropped
+        at spec.ships[0].template.spec.nodeSelectors
+        help: write `nodeSelector`
+        ");
+    }
+
+    #[rstest]
+    #[case::real_lookalikes(alone(), pod("hostPID: true, hostPid: true, volumes: [{hostPath: {path: /}}]"))]
+    #[case::empty_before_a_real_field(alone(), pod("nodeSelector: , affinity: {podAffinity: {}}"))]
+    #[case::keys_that_users_choose(alone(), pod_with("labels: {affinity: x}, annotations: {tolerations: x}", ""))]
+    #[case::an_undeclared_kind(alone(), FLEET.into())]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

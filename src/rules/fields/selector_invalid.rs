@@ -1,0 +1,157 @@
+//! Words what `model::validation` finds, and the values of the wrong type.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::model::Dropped;
+use crate::model::validation::{Fault, faults, pair_hint};
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::syntax::Expected;
+
+pub(super) const RULE: Rule = Rule {
+    id: "selector-invalid",
+    summary: "a selector, affinity or toleration that the API server refuses or the scheduler cannot parse",
+    topic: Topic::Mistake,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Document(check_types), Check::Pod(Needs::Nothing, check)],
+    page: include_str!("selector_invalid.md"),
+};
+
+fn check_types(dropped: &Dropped, report: &mut Reporter) {
+    for mismatch in &dropped.mistyped_selectors {
+        let hint = match (mismatch.expected, mismatch.written.as_deref()) {
+            (Expected::Text, Some(text)) => format!("put it in quotes: \"{text}\""),
+            (Expected::Text, None) => "only `key: value` pairs of strings belong here; check the indentation".into(),
+            (Expected::Map, Some(text)) => {
+                pair_hint(text).unwrap_or_else(|| "write `key: value` pairs below it".into())
+            }
+            (Expected::Map, None) => "write `key: value` pairs, without `- ` in front".into(),
+            (Expected::List, Some(text)) => format!("write it as a list: [{text}]"),
+            (Expected::List, None) => "start each element with `- `".into(),
+            (Expected::Integer | Expected::Boolean, _) => "remove the quotes".into(),
+        };
+        report.violation(Culprit::Field(mismatch.path.clone()), mismatch.path.clone(), mismatch.message()).hint(hint);
+    }
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    for Fault { path, flaw } in faults(pod.spec, cx.provenance.is_accepted()) {
+        let path = pod.spec_path().join(&path);
+        // A value of the wrong type was read as empty, and has been reported as what it is.
+        if !cx.is_garbled(&path) {
+            report.violation(Culprit::Flaw(flaw.clone()), path, flaw.to_string()).hint(flaw.fix());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{alone, anti_affinity, in_cluster, pod, preferred, raw_terms, terms};
+    const TERM: &str = "spec.affinity.nodeAffinity.required….nodeSelectorTerms[0]";
+
+    /// Reported once, and as nothing else.
+    fn assert_invalid(fields: &str, field: &str, words: &str) {
+        let finding = in_cluster().only_finding(&pod(fields));
+        assert_eq!(finding.verdict, "deny:selector-invalid");
+        assert_eq!(finding.field, field);
+        finding.assert_says(words);
+    }
+
+    #[rstest]
+    #[case::list("[a]", "", "without `- ` in front")]
+    #[case::number("{a: 1.5}", "[a]", "put it in quotes: \"1.5\"")]
+    #[case::space_in_value("{a: 'b c'}", "[a]", "`b c` is not a label value")]
+    #[case::equals_sign("a=b", "", "write `a: b`, with a space after the colon")]
+    #[case::no_space_after_colon("{os:linux}", "[os:linux]", "write `os: linux`, with a space after the colon")]
+    fn a_node_selector(#[case] selector: &str, #[case] key: &str, #[case] words: &str) {
+        assert_invalid(&format!("nodeSelector: {selector}"), &format!("spec.nodeSelector{key}"), words);
+    }
+
+    #[rstest]
+    #[case::no_key("{value: a}", "has no key")]
+    #[case::value_with_exists("{key: a, operator: Exists, value: b}", "which `Exists` does not take")]
+    #[case::misspelled_effect("{key: a, effect: Noschedule}", "did you mean `NoSchedule`?")]
+    #[case::seconds_without_no_execute("{key: a, tolerationSeconds: 5}", "that needs `effect: NoExecute`")]
+    #[case::gated_operator("{key: a, operator: Gt, value: '1'}", "`Gt` is not a toleration operator")]
+    fn a_toleration(#[case] toleration: &str, #[case] words: &str) {
+        assert_invalid(&format!("tolerations: [{toleration}]"), "spec.tolerations[0]", words);
+    }
+
+    #[rstest]
+    #[case::no_values("{key: a, operator: In}", "[0]", "`In` on `a` needs at least one value")]
+    #[case::needless_values("{key: a, operator: Exists, values: [b]}", "[0]", "`Exists` on `a` takes no values")]
+    #[case::scalar_for_list("{key: a, operator: In, values: b}", "[0].values", "write it as a list: [b]")]
+    #[case::lower_case_operator("{key: a, operator: in, values: [b]}", "[0]", "did you mean `In`?")]
+    #[case::negative_bound("{key: a, operator: Gt, values: ['-1']}", "[0]", "`-1` is not a label value")]
+    #[case::word_for_bound("{key: a, operator: Lt, values: [x]}", "[0]", "needs an integer, not `x`")]
+    #[case::two_bounds("{key: a, operator: Lt, values: ['1', '2']}", "[0]", "needs exactly one value")]
+    fn an_expression(#[case] expression: &str, #[case] below: &str, #[case] words: &str) {
+        assert_invalid(&terms(&[expression]), &format!("{TERM}.matchExpressions{below}"), words);
+    }
+
+    #[rstest]
+    #[case::map_for_list("{matchExpressions: {key: a}}", "matchExpressions", "start each element with `- `")]
+    #[case::label_in_fields(
+        "{matchFields: [{key: a, operator: In, values: [b]}]}",
+        "matchFields[0]",
+        "cannot test `a`"
+    )]
+    fn a_term(#[case] term: &str, #[case] below: &str, #[case] words: &str) {
+        assert_invalid(&raw_terms(term), &format!("{TERM}.{below}"), words);
+    }
+
+    #[test]
+    fn tolerations_as_a_map() {
+        assert_snapshot!(in_cluster().report(&pod("tolerations: {key: a}")), @"
+        deny[selector-invalid]: `spec.tolerations` must be a list, but is a map
+        at spec.tolerations
+        help: start each element with `- `
+        ");
+    }
+
+    #[test]
+    fn required_affinity_without_terms() {
+        assert_snapshot!(in_cluster().report(&pod(&terms(&[]))), @"
+        deny[selector-invalid]: the required node affinity has no terms
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms
+        help: list at least one term under `nodeSelectorTerms`, or remove the affinity
+        ");
+    }
+
+    #[test]
+    fn weight_of_zero() {
+        assert_snapshot!(in_cluster().report(&pod(&preferred(0, "{key: a, operator: Exists}"))), @"
+        deny[selector-invalid]: a preferred term has the weight 0
+        at spec.affinity.nodeAffinity.preferred…[0].weight
+        help: set `weight` to 1-100
+        ");
+    }
+
+    #[test]
+    fn pod_affinity_without_a_topology_key() {
+        assert_snapshot!(in_cluster().report(&pod(&anti_affinity("labelSelector: {}"))), @"
+        deny[selector-invalid]: a pod affinity term has no `topologyKey`
+        at spec.affinity.podAntiAffinity.required…[0].topologyKey
+        help: name a node label, such as `kubernetes.io/hostname`
+        ");
+    }
+
+    #[test]
+    fn a_broken_term_beside_one_that_works() {
+        assert_snapshot!(alone().report(&pod(&terms(&["{key: a, operator: Exists}", "{key: a, operator: Lt, values: [x]}"]))), @"
+        deny[selector-invalid]: `Lt` on `a` needs an integer, not `x`
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1].matchExpressions[0]
+        help: compare with a whole number, in quotes
+        ");
+    }
+
+    #[test]
+    fn a_gated_operator_passes_once_an_api_server_took_it() {
+        assert_eq!(alone().at_webhook().verdicts(&pod("tolerations: [{key: a, operator: Gt, value: '1'}]")), "");
+    }
+}

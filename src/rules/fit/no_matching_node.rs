@@ -1,0 +1,237 @@
+//! A pod without an eligible node stays Pending. The hint says what comes closest.
+
+use crate::admission::Context;
+use crate::check::diagnosis::nearest_miss;
+use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::model::Toleration;
+use crate::policy::Action;
+use crate::rules::BROKEN_CONSTRAINTS;
+use crate::scheduler::filters::Filters;
+use crate::scheduler::{AdmittedPod, selected_by};
+use crate::syntax::FieldPath;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "no-matching-node",
+    summary: "no node or declared pool could take the pod, even if it were empty",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: BROKEN_CONSTRAINTS,
+    checks: &[Check::Pod(Needs::Scheduler, check)],
+    page: include_str!("no_matching_node.md"),
+};
+
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    let sets = pod.node_sets();
+    if !sets.eligible.is_empty() || pod.pool_offers().any(|offer| offer.has_room()) {
+        return;
+    }
+    let message = match pod.node_name {
+        Some(name) if only_the_namespace_rules_out(pod, name) => return,
+        Some(name) => format!("the node {} cannot run this pod", quoted(name)),
+        None => {
+            let verdict = Filters::new(pod, pod.claims()).run().message(pod.nodes());
+            format!("no node can take this pod: {}", verdict.unwrap_or_default())
+        }
+    };
+    let Obstacle { path, description } = obstacle(pod);
+    let violation = report.violation(demands(pod), path, message).hint(description);
+    let is_too_large = !sets.permitted.is_empty() && sets.suitable.is_empty();
+    if is_too_large {
+        violation.extent(Extent::Requests(pod.requests().clone()));
+    }
+}
+
+/// That is `node-name-bypass`.
+fn only_the_namespace_rules_out(pod: &AdmittedPod<'_>, node: &str) -> bool {
+    let nodes = pod.nodes();
+    pod.node_sets().selected.is_empty()
+        && selected_by(&pod.constraints.without_imposed(), nodes).overlaps(&nodes.named(node))
+}
+
+fn demands(pod: &AdmittedPod<'_>) -> Vec<Culprit> {
+    let mut demands: Vec<Culprit> = pod.constraints.hard_requirements().flat_map(Culprit::parts_of).collect();
+    demands.extend(pod.topology_keys().map(|key| Culprit::Key(key.into())));
+    demands.extend(pod.node_name.map(|name| Culprit::Name(name.into())));
+    demands
+}
+
+/// What is in the way, and the field to look at.
+struct Obstacle {
+    path: FieldPath,
+    description: String,
+}
+
+/// Follows the node sets down to the first that is empty.
+fn obstacle(pod: &AdmittedPod<'_>) -> Obstacle {
+    let sets = pod.node_sets();
+    if sets.selected.is_empty() {
+        return labels_in_the_way(pod);
+    }
+    if let Some(taint) = taint_in_the_way(pod) {
+        return taint;
+    }
+    if !sets.suitable.is_empty() {
+        let description = format!("every node that suits it is cordoned: {}", pod.nodes().describe(&sets.suitable));
+        return Obstacle { path: pod.spec_path(), description };
+    }
+    size_in_the_way(pod).or_else(|| topology_key_in_the_way(pod)).unwrap_or_else(|| Obstacle {
+        path: pod.path("containers"),
+        description: "no single node has enough of all the resources that it asks for".into(),
+    })
+}
+
+fn labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
+    let nodes = pod.nodes();
+    if let Some(name) = pod.node_name {
+        let description = match nodes.find(name) {
+            Some(_) => {
+                "the node does not match the pod's own selector or affinity, so its kubelet will refuse the pod".into()
+            }
+            None => nodes.describe_unknown(name),
+        };
+        return Obstacle { path: pod.path("nodeName"), description };
+    }
+    match nearest_miss(&pod.constraints, nodes) {
+        Some(miss) => Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description },
+        None => Obstacle {
+            path: pod.path("affinity"),
+            description: "no term of the required node affinity can match".into(),
+        },
+    }
+}
+
+/// The taint that keeps the pod off the most nodes: a lasting one if those leave it none, else a transient one.
+fn taint_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
+    let sets = pod.node_sets();
+    let is_transient = !sets.permitted.is_empty();
+    let among = if is_transient { &sets.suitable } else { &sets.selected };
+    let in_the_way = pod.nodes().taints().filter(|(taint, nodes)| {
+        taint.is_transient() == is_transient && nodes.overlaps(among) && !pod.tolerates(taint)
+    });
+    let (taint, tainted) =
+        in_the_way.map(|(taint, nodes)| (taint, nodes.clone().and(among))).max_by_key(|(_, nodes)| nodes.len())?;
+    let advice = if is_transient {
+        "that may pass".into()
+    } else {
+        format!("to run there, tolerate `{}`", Toleration::of(taint))
+    };
+    let description = format!("the taint `{taint}` keeps the pod off {}; {advice}", pod.nodes().describe(&tainted));
+    Some(Obstacle { path: pod.path("tolerations"), description })
+}
+
+fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
+    let nodes = pod.nodes();
+    let permitted = &pod.node_sets().permitted;
+    let (resource, wanted) = pod
+        .nonzero_requests()
+        .find(|(resource, wanted)| permitted.is_within(&nodes.smaller_than(resource, *wanted)))?;
+    let most = nodes.largest(resource, permitted).map_or("none".into(), |most| format!("at most {most}"));
+    let description =
+        format!("it asks for {wanted} of {}, and the nodes that it may use have {most}", quoted(resource));
+    Some(Obstacle { path: pod.path("containers").index(0).field("resources"), description })
+}
+
+fn topology_key_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
+    let key = pod.topology_keys().find(|key| !pod.node_sets().permitted.is_within(pod.nodes().with_key(key)))?;
+    let is_spread = pod.spec.hard_spreads().any(|spread| spread.topology_key == key);
+    let path = pod.path(if is_spread { "topologySpreadConstraints" } else { "affinity" });
+    Some(Obstacle { path, description: format!("no node that it may use has the topology key {}", quoted(key)) })
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{KATA_CLASS, Scenario, alone, expression, in_cluster, node, pod, terms};
+    const OVER_RACKS: &str =
+        "topologySpreadConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]";
+    const FOR_A_NEW_POOL: &str =
+        "nodeSelector: {pool: new, kubernetes.io/arch: arm64}, containers: [{resources: {requests: {cpu: 9}}}]";
+
+    fn with_pool(limits: &str) -> Scenario {
+        in_cluster().under(&["nodePools: [{name: p, labels: {pool: new}, ", limits, "}]"].concat())
+    }
+
+    #[test]
+    fn an_affinity_on_a_label_that_no_node_has() {
+        assert_snapshot!(in_cluster().report(&pod(&terms(&[&expression("is_worker", "In", "true")]))), @"
+        warn[no-matching-node]: no node can take this pod: 0/5 nodes are available: 2 node(s) had
+            untolerated taint(s), 3 node(s) didn't match Pod's node affinity/selector.
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0]
+        help: no node has `is_worker`
+        ");
+    }
+
+    #[rstest]
+    #[case::key_with_a_typo("nodeSelector: {pol: edge}", "nodeSelector[pol]", "no node has `pol`; 4 nodes have `pool`")]
+    #[case::never_together(
+        "nodeSelector: {disk: ssd, pool: edge}",
+        "nodeSelector[pool]",
+        "1 node has `disk=ssd` (worker-1), but not `pool=edge`"
+    )]
+    #[case::taint(
+        "nodeSelector: {pool: gpu}",
+        "tolerations",
+        "tolerate `{key: dedicated, value: \"gpu\", effect: NoSchedule}`"
+    )]
+    #[case::size(
+        "containers: [{resources: {limits: {memory: 20Gi}}}]",
+        "containers[0].resources",
+        "20Gi of `memory`, and the nodes that it may use have at most 16Gi"
+    )]
+    #[case::topology_key(OVER_RACKS, "topologySpreadConstraints", "topology key `rack`")]
+    fn gives_the_nearest_miss(#[case] fields: &str, #[case] field: &str, #[case] words: &str) {
+        let finding = in_cluster().only_finding(&pod(fields));
+        assert_eq!(finding.verdict, "warn:no-matching-node");
+        assert_eq!(finding.field, format!("spec.{field}"));
+        finding.assert_says(words);
+    }
+
+    #[test]
+    fn a_node_name_with_a_typo() {
+        assert_snapshot!(in_cluster().under("rules: {node-name-set: ignore}").report(&pod("nodeName: workr-1")), @"
+        warn[no-matching-node]: the node `workr-1` cannot run this pod
+        at spec.nodeName
+        help: there is no node `workr-1`; did you mean `worker-1`?
+        ");
+    }
+
+    #[test]
+    fn a_label_from_the_runtime_class() {
+        assert_snapshot!(in_cluster().with(KATA_CLASS).report(&pod("runtimeClassName: kata")), @"
+        warn[no-matching-node]: no node can take this pod: 0/5 nodes are available: 2 node(s) had
+            untolerated taint(s), 3 node(s) didn't match Pod's node affinity/selector.
+        at spec
+        help: no node has `kata` (from the RuntimeClass)
+        ");
+    }
+
+    #[test]
+    fn only_cordoned_nodes() {
+        assert_snapshot!(alone().with(&node("w", "", "unschedulable: true")).report(&pod("")), @"
+        warn[no-matching-node]: no node can take this pod: 0/1 nodes are available: 1 node(s) were
+            unschedulable.
+        at spec
+        help: every node that suits it is cordoned: w
+        ");
+    }
+
+    #[rstest]
+    #[case::too_small("allocatable: {cpu: 8}", FOR_A_NEW_POOL)]
+    #[case::tainted("taints: [t]", FOR_A_NEW_POOL)]
+    #[case::at_its_limit("maxNodes: 0", FOR_A_NEW_POOL)]
+    #[case::without_the_label("", "nodeSelector: {pool: new, disk: ssd}")]
+    fn a_pool_does_not_help(#[case] limits: &str, #[case] fields: &str) {
+        assert_eq!(with_pool(limits).verdicts(&pod(fields)), "warn:no-matching-node");
+    }
+
+    #[rstest]
+    #[case::a_pool_could_add_a_node(with_pool(""), pod(FOR_A_NEW_POOL))]
+    #[case::another_scheduler(in_cluster(), pod("schedulerName: other, nodeSelector: {a: b}"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

@@ -1,0 +1,144 @@
+//! A namespace can send all its pods to the control plane, or let them onto it.
+
+use super::annotation_path;
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Missing, Reporter, Rule, Topic};
+use crate::constraints::{Origin, Requirement, selector_requirements};
+use crate::index::{NodeSet, Nodes};
+use crate::model::{DEFAULT_TOLERATIONS, Labels, Namespace, SelectorAnnotation};
+use crate::policy::Action;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "namespace-control-plane",
+    summary: "a namespace's selector or default tolerations open the control plane",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Namespace(check_selector), Check::Namespace(check_tolerations)],
+    page: include_str!("namespace_control_plane.md"),
+};
+
+const HINT: &str = "select worker nodes instead";
+
+fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+    let Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) = namespace.selector() else { return };
+    if labels.is_empty() {
+        return;
+    }
+    let selector: Vec<Requirement<'_>> = selector_requirements(labels, Origin::Annotation(key)).collect();
+    if let Some(pair) = selector.iter().find(|pair| cx.policy().control_plane.is_selected_by(pair)) {
+        let message = format!("`{key}` sends every pod to the control plane with `{pair}`");
+        report.violation(Culprit::parts_of(pair), annotation_path(key), message).hint(HINT);
+        return;
+    }
+    let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
+    let members = cx.control_plane_nodes();
+    let matching = nodes.matching(&selector);
+    if !matching.is_empty() && matching.is_within(members) && !nodes.all().is_within(members) {
+        let message =
+            format!("`{key}` ({}) matches only control-plane nodes: {}", quoted(labels), nodes.describe(&matching));
+        report.violation(Culprit::Selector(labels.clone()), annotation_path(key), message).hint(HINT);
+        return;
+    }
+    let Some(default) = cx.policy().default_selector() else { return };
+    let opened = matching.and(&kept_off_only_by(default, members, nodes));
+    if !opened.is_empty() {
+        let message = format!(
+            "`{key}` ({}) lets pods onto the control plane ({}), which the cluster default {} keeps out",
+            quoted(labels),
+            nodes.describe(&opened),
+            quoted(default)
+        );
+        report
+            .violation(Culprit::Selector(labels.clone()), annotation_path(key), message)
+            .hint(format!("the annotation replaces the default, so add {} to it", quoted(default)));
+    }
+}
+
+/// The control-plane nodes that have no taint or cordon, and that the cluster default does not select.
+fn kept_off_only_by(default: &Labels, members: &NodeSet, nodes: &Nodes) -> NodeSet {
+    let default: Vec<Requirement<'_>> = selector_requirements(default, Origin::ClusterDefault).collect();
+    let guarded = nodes.tainted(|taint| !taint.is_transient()).or(nodes.cordoned());
+    members.clone().without(&guarded).without(&nodes.matching(&default))
+}
+
+fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+    for toleration in &namespace.default_tolerations {
+        let Some(taint) = cx.policy().control_plane.taint_opened_by(toleration) else { continue };
+        let message = format!(
+            "the default toleration {} lets every pod past the control-plane taint `{taint}`",
+            quoted(toleration)
+        );
+        report
+            .violation(Culprit::toleration(toleration), annotation_path(DEFAULT_TOLERATIONS), message)
+            .hint("give the toleration only to the workloads that need it");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use crate::model::{DEFAULT_TOLERATIONS, OPENSHIFT_SELECTOR};
+    use crate::testing::{MASTER, Scenario, alone, in_cluster, namespace, node};
+    fn with_an_open_master() -> Scenario {
+        in_cluster().with(&node("open", &format!("{MASTER}, disk: ssd"), ""))
+    }
+
+    fn selecting(selector: &str) -> String {
+        namespace(&[(OPENSHIFT_SELECTOR, selector)])
+    }
+
+    #[test]
+    fn selects_it_by_its_label() {
+        assert_snapshot!(alone().report(&selecting("node-role.kubernetes.io/master=")), @r#"
+        deny[namespace-control-plane]: `openshift.io/node-selector` sends every pod to the control plane
+            with `node-role.kubernetes.io/master=`
+        at metadata.annotations[openshift.io/node-selector]
+        help: select worker nodes instead. If it is deliberate, add to the policy's overrides: {reason:
+            "...", match: {namespaces: [shop], kinds: [Namespace]}, rules: {namespace-control-plane: audit}}
+        "#);
+    }
+
+    #[test]
+    fn selects_it_by_another_label() {
+        assert_snapshot!(in_cluster().report(&selecting("kubernetes.io/hostname=control-1")), @r#"
+        deny[namespace-control-plane]: `openshift.io/node-selector` (`kubernetes.io/hostname=control-1`)
+            matches only control-plane nodes: control-1
+        at metadata.annotations[openshift.io/node-selector]
+        help: select worker nodes instead. If it is deliberate, add to the policy's overrides: {reason:
+            "...", match: {namespaces: [shop], kinds: [Namespace]}, rules: {namespace-control-plane: audit}}
+        "#);
+    }
+
+    #[test]
+    fn replaces_the_default_that_kept_pods_off_it() {
+        assert_snapshot!(with_an_open_master().under("defaultNodeSelector: pool=general").report(&selecting("disk=ssd")), @r#"
+        deny[namespace-control-plane]: `openshift.io/node-selector` (`disk=ssd`) lets pods onto the control
+            plane (open), which the cluster default `pool=general` keeps out
+        at metadata.annotations[openshift.io/node-selector]
+        help: the annotation replaces the default, so add `pool=general` to it. If it is deliberate, add to
+            the policy's overrides: {reason: "...", match: {namespaces: [shop], kinds: [Namespace]}, rules:
+            {namespace-control-plane: audit}}
+        "#);
+    }
+
+    #[test]
+    fn tolerates_its_taint() {
+        assert_snapshot!(alone().report(&namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"operator": "Exists"}]'"#)])), @r#"
+        deny[namespace-control-plane]: the default toleration `{operator: Exists}` lets every pod past the
+            control-plane taint `node-role.kubernetes.io/control-plane`
+        at metadata.annotations[scheduler.alpha.kubernetes.io/defaultTolerations]
+        help: give the toleration only to the workloads that need it. If it is deliberate, add to the
+            policy's overrides: {reason: "...", match: {namespaces: [shop], kinds: [Namespace]}, rules:
+            {namespace-control-plane: audit}}
+        "#);
+    }
+
+    #[test]
+    fn without_a_default_it_opens_nothing() {
+        assert_eq!(with_an_open_master().verdicts(&selecting("disk=ssd")), "");
+    }
+}

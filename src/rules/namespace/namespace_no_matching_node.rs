@@ -1,0 +1,60 @@
+//! A namespace's selector can leave all its pods without a node.
+
+use super::annotation_path;
+use crate::admission::Context;
+use crate::check::diagnosis::nearest_miss;
+use crate::check::{Check, Culprit, Missing, Reporter, Rule, Topic};
+use crate::constraints::{Constraints, Origin, selector_requirements};
+use crate::model::{Namespace, SelectorAnnotation};
+use crate::policy::Action;
+use crate::text::{count, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "namespace-no-matching-node",
+    summary: "a namespace's selector matches no node and no declared pool",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Namespace(check)],
+    page: include_str!("namespace_no_matching_node.md"),
+};
+
+fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+    let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
+    let Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) = namespace.selector() else { return };
+    let own = selector_requirements(labels, Origin::Annotation(key)).collect();
+    let constraints = Constraints { own, ..Constraints::default() };
+    let Some(miss) = nearest_miss(&constraints, nodes) else { return };
+    if cx.facts.pools.iter().any(|pool| pool.could_match(&constraints)) {
+        return;
+    }
+    let message = format!("`{key}` ({}) matches none of the {}", quoted(labels), count(nodes.all().len(), "node"));
+    report.violation(Culprit::Selector(labels.clone()), annotation_path(key), message).hint(miss.description);
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::model::OPENSHIFT_SELECTOR;
+    use crate::testing::{Scenario, alone, in_cluster, namespace};
+    #[test]
+    fn gives_the_nearest_value() {
+        assert_snapshot!(in_cluster().report(&namespace(&[(OPENSHIFT_SELECTOR, "pool=generl")])), @"
+        warn[namespace-no-matching-node]: `openshift.io/node-selector` (`pool=generl`) matches none of the 5
+            nodes
+        at metadata.annotations[openshift.io/node-selector]
+        help: no node has `pool=generl` (from the namespace's openshift.io/node-selector); 2 nodes have
+            `pool=general`
+        ");
+    }
+
+    #[rstest]
+    #[case::a_pool_could_add_one(in_cluster().under("nodePools: [{name: p, labels: {pool: [x, z]}}]"))]
+    #[case::no_nodes_are_known(alone())]
+    fn is_silent(#[case] scenario: Scenario) {
+        assert_eq!(scenario.verdicts(&namespace(&[(OPENSHIFT_SELECTOR, "pool=z")])), "");
+    }
+}

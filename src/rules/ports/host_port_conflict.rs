@@ -1,0 +1,208 @@
+//! A host port that other pods hold, or will hold, keeps a pod Pending.
+
+use crate::admission::{Context, admit};
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::constraints::solver::may_overlap;
+use crate::index::{NodeId, PodRef};
+use crate::model::{HostPort, Object};
+use crate::policy::Action;
+use crate::rules::NO_NODE;
+use crate::scheduler::{AdmittedPod, PortRoom};
+use crate::text::{is_or_are, listed};
+
+pub(super) const RULE: Rule = Rule {
+    id: "host-port-conflict",
+    summary: "other pods hold the host port on every node that the pod may use",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: NO_NODE,
+    checks: &[Check::Pod(Needs::Scheduler, check_cluster), Check::Pod(Needs::WholeObject, check_manifests)],
+    page: include_str!("host_port_conflict.md"),
+};
+
+const NAMED_NODES: usize = 3;
+
+/// Another pod that holds one of the pod's ports.
+struct Holder<'a> {
+    node: NodeId,
+    pod: PodRef<'a>,
+    port: HostPort<'a>,
+}
+
+fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    if pod.ports.is_empty() {
+        return;
+    }
+    let room = pod.port_room();
+    // A DaemonSet needs every one of its nodes, and any other pod just one.
+    if room.taken.is_empty() || (room.slots > 0 && !pod.is_daemon_set()) {
+        return;
+    }
+    let named_nodes = pod.nodes().first(&room.taken, NAMED_NODES);
+    let holders: Vec<Holder<'_>> = named_nodes.iter().flat_map(|node| holders_on(node.id, pod)).collect();
+    let is_soon_free = is_soon_free(pod);
+    let message = format!(
+        "{} {} taken on {}{}: {}",
+        pod.describe_ports(),
+        is_or_are(pod.ports.len()),
+        describe_share(room),
+        if is_soon_free { ", but about to be free" } else { "" },
+        listed(holders.iter().map(|holder| describe_holder(cx, holder))),
+    );
+    let path = pod.port_path(holders.first().map(|holder| holder.port));
+    let violation = report.violation(Culprit::ports(&pod.ports), path, message);
+    if is_soon_free {
+        violation.hint("wait for the terminating pod to go").never_deny();
+    } else {
+        violation.hint("choose another port, or other nodes");
+    }
+}
+
+fn holders_on<'a>(node: NodeId, pod: &AdmittedPod<'a>) -> Vec<Holder<'a>> {
+    let cluster = pod.facts.cluster;
+    let mut holders = cluster.port_holders(node, &pod.ports);
+    holders.retain(|(other, _)| !cluster.belongs_to(*other, pod.object));
+    holders.into_iter().map(|(pod, port)| Holder { node, pod, port }).collect()
+}
+
+/// Whether enough nodes will be free once the terminating pods have gone.
+fn is_soon_free(pod: &AdmittedPod<'_>) -> bool {
+    let taken = &pod.port_room().taken;
+    let is_clearing = |node: &NodeId| holders_on(*node, pod).iter().all(|holder| holder.pod.is_terminating());
+    let clearing = taken.clone().and(&pod.facts.cluster.ports.clearing).iter().filter(is_clearing).count();
+    let needed = if pod.is_daemon_set() { taken.len() } else { 1 };
+    clearing >= needed
+}
+
+fn describe_share(room: &PortRoom) -> String {
+    match (room.taken.len(), room.usable.len()) {
+        (1, 1) => "the only eligible node".into(),
+        (taken, usable) if taken == usable => format!("all {usable} eligible nodes"),
+        (taken, usable) => format!("{taken} of {usable} eligible nodes"),
+    }
+}
+
+fn describe_holder(cx: &Context<'_>, holder: &Holder<'_>) -> String {
+    let Holder { node, pod, port } = holder;
+    let who = if cx.provenance.may_be_read_by_tenant() && pod.namespace() != cx.object.meta.namespace {
+        "a pod of another namespace".into()
+    } else {
+        format!("{}/{}", pod.namespace(), pod.name())
+    };
+    let state = if pod.is_terminating() { ", terminating" } else { "" };
+    format!("{port} by {who} on {}{state}", cx.facts.cluster.nodes.name(*node))
+}
+
+fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    let Some((siblings, _)) = cx.facts.siblings else { return };
+    if !pod.is_daemon_set() {
+        return;
+    }
+    for port in pod.ports.iter().copied() {
+        let clashes = |other: &Object| {
+            other.identity() != pod.object.identity() && holds(other, port) && may_share_a_node(cx, pod, other)
+        };
+        if let Some(other) = siblings.daemons.find(port, &pod.constraints, clashes) {
+            let message = format!("{} also takes host port {port}, and their nodes may overlap", other.reference());
+            report
+                .violation(Culprit::port(port), pod.port_path(Some(port)), message)
+                .hint("choose another port, or give the two selectors that exclude each other");
+            return;
+        }
+    }
+}
+
+fn holds(object: &Object, port: HostPort<'_>) -> bool {
+    object.pods().any(|pod| pod.spec.held_ports().any(|held| held.clashes(port)))
+}
+
+fn may_share_a_node(cx: &Context<'_>, pod: &AdmittedPod<'_>, other: &Object) -> bool {
+    let their_context = cx.for_sibling(other);
+    admit(&their_context).pods().any(|theirs| {
+        may_overlap(&pod.constraints, &theirs.constraints)
+            && (cx.facts.known_nodes().is_none() || theirs.node_sets().eligible.overlaps(&pod.node_sets().eligible))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, alone, in_cluster, pod, pod_with, ports, workload};
+    fn router() -> String {
+        pod(&["nodeSelector: {pool: edge}", &ports(&[443])].join(", "))
+    }
+
+    fn daemon(name: &str, selector: &str) -> String {
+        let fields = format!("nodeSelector: {selector}, {}", ports(&[9100]));
+        workload("DaemonSet", "", &fields).replacen("name: app", &format!("name: {name}"), 1)
+    }
+
+    #[test]
+    fn names_the_holder() {
+        assert_snapshot!(in_cluster().report(&router()), @"
+        warn[host-port-conflict]: host port 443/TCP is taken on the only eligible node: 443/TCP by
+            ingress/router-0 on edge-1
+        at spec.containers[0].ports[0].hostPort
+        help: choose another port, or other nodes
+        ");
+    }
+
+    #[test]
+    fn keeps_other_namespaces_from_a_tenant() {
+        assert_snapshot!(in_cluster().at_webhook().report(&router()), @"
+        warn[host-port-conflict]: host port 443/TCP is taken on the only eligible node: 443/TCP by a pod of
+            another namespace on edge-1
+        at spec.containers[0].ports[0].hostPort
+        help: choose another port, or other nodes
+        ");
+    }
+
+    #[test]
+    fn one_taken_node_is_enough_for_a_daemonset() {
+        assert_snapshot!(in_cluster().report(&workload("DaemonSet", "", &ports(&[443]))), @"
+        warn[host-port-conflict]: host port 443/TCP is taken on 1 of 3 eligible nodes: 443/TCP by
+            ingress/router-0 on edge-1
+        at spec.template.spec.containers[0].ports[0].hostPort
+        help: choose another port, or other nodes
+        ");
+    }
+
+    #[test]
+    fn two_daemonsets_among_the_manifests() {
+        assert_snapshot!(alone().beside(&daemon("b", "{}")).report(&daemon("a", "{pool: a}")), @"
+        warn[host-port-conflict]: DaemonSet shop/b also takes host port 9100/TCP, and their nodes may
+            overlap
+        at spec.template.spec.containers[0].ports[0].hostPort
+        help: choose another port, or give the two selectors that exclude each other
+        ");
+    }
+
+    #[test]
+    fn a_terminating_holder_is_never_a_denial() {
+        let leaving = "name: router-0, namespace: ingress, deletionTimestamp: '2026-01-01T00:00:00Z'";
+        let holder = pod_with(leaving, &format!("nodeName: edge-1, {}", ports(&[443])));
+        assert_snapshot!(in_cluster().with(&holder).under("rules: {host-port-conflict: deny}").report(&router()), @"
+        warn[host-port-conflict]: host port 443/TCP is taken on the only eligible node, but about to be
+            free: 443/TCP by ingress/router-0 on edge-1, terminating
+        at spec.containers[0].ports[0].hostPort
+        help: wait for the terminating pod to go
+        ");
+    }
+
+    #[test]
+    fn both_daemonsets_are_taken_as_the_mutations_leave_them() {
+        let scenario = alone().under("mutations: {rewrite-deprecated-labels: true}");
+        let on_windows = daemon("b", "{beta.kubernetes.io/os: windows}");
+        assert_eq!(scenario.beside(&on_windows).verdicts(&daemon("a", "{beta.kubernetes.io/os: linux}")), "");
+    }
+
+    #[rstest]
+    #[case::another_node_is_free(in_cluster(), pod(&ports(&[443])))]
+    #[case::daemonsets_that_keep_apart(alone().beside(&daemon("b", "{pool: b}")), daemon("a", "{pool: a}"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

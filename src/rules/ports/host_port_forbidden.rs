@@ -1,0 +1,96 @@
+//! Holds a pod's host ports against the policy's `hostPorts`.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::model::HostPort;
+use crate::policy::{Action, EffectivePolicy, PortRange};
+use crate::scheduler::AdmittedPod;
+use crate::text::{listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "host-port-forbidden",
+    summary: "a host port is outside `hostPorts.allow` or inside `hostPorts.reserved`",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Pod(Needs::Nothing, check)],
+    page: include_str!("host_port_forbidden.md"),
+};
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    for declared in pod.spec.declared_ports() {
+        let port = declared.port;
+        let Some((why, hint)) = objection(port, cx.effective) else { continue };
+        let through = if pod.spec.host_network { " (through `hostNetwork`)" } else { "" };
+        let message = format!("host port {port}{through} of container {} {why}", quoted(&declared.container.name));
+        let violation = report.violation(Culprit::port(port), declared.path(pod.spec_path()), message);
+        violation.hint(hint);
+        violation.port_to_allow = PortRange::of(port);
+    }
+}
+
+/// Why the port is forbidden, and what to do instead; `None` if it is not.
+fn objection(port: HostPort<'_>, effective: &EffectivePolicy<'_>) -> Option<(String, String)> {
+    if let Some(range) = effective.reserved_ports().iter().find(|range| range.contains(port)) {
+        return Some((format!("is reserved for the node ({range})"), "choose another port".into()));
+    }
+    let allowed = effective.allowed_ports();
+    if allowed.iter().any(|range| range.contains(port)) {
+        return None;
+    }
+    if allowed.is_empty() {
+        return Some((
+            "is forbidden: the policy allows no host ports".into(),
+            "expose the pod through a Service".into(),
+        ));
+    }
+    Some(("is not among the allowed ones".into(), format!("choose from {}", listed(allowed))))
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use crate::testing::{alone, pod, ports};
+    const DNS: &str = "hostNetwork: true, initContainers: [{name: dns, ports: [{containerPort: 53, protocol: UDP}]}]";
+
+    #[test]
+    fn a_reserved_port() {
+        assert_snapshot!(alone().report(&pod(&ports(&[10250]))), @r#"
+        deny[host-port-forbidden]: host port 10250/TCP of container `app` is reserved for the node
+            (10248-10250)
+        at spec.containers[0].ports[0].hostPort
+        help: choose another port. If it is deliberate, add to the policy's overrides: {reason: "...",
+            match: {namespaces: [shop], kinds: [Pod], names: [app]}, hostPorts: {reserved: [22, 2379-2380,
+            6443, 10248-10249, 10255-10257, 10259]}}
+        "#);
+    }
+
+    #[test]
+    fn where_none_is_allowed() {
+        assert_snapshot!(alone().under("hostPorts: {allow: []}").report(&pod(&ports(&[80]))), @r#"
+        deny[host-port-forbidden]: host port 80/TCP of container `app` is forbidden: the policy allows no
+            host ports
+        at spec.containers[0].ports[0].hostPort
+        help: expose the pod through a Service. If it is deliberate, add to the policy's overrides: {reason:
+            "...", match: {namespaces: [shop], kinds: [Pod], names: [app]}, hostPorts: {allow: [80/TCP]}}
+        "#);
+    }
+
+    #[test]
+    fn through_the_host_network_on_another_protocol() {
+        assert_snapshot!(alone().under("hostPorts: {allow: [53/TCP]}").report(&pod(DNS)), @r#"
+        deny[host-port-forbidden]: host port 53/UDP (through `hostNetwork`) of container `dns` is not among
+            the allowed ones
+        at spec.initContainers[0].ports[0].containerPort
+        help: choose from 53/TCP. If it is deliberate, add to the policy's overrides: {reason: "...", match:
+            {namespaces: [shop], kinds: [Pod], names: [app]}, hostPorts: {allow: [53/TCP, 53/UDP]}}
+        "#);
+    }
+
+    #[test]
+    fn an_allowed_port() {
+        assert_eq!(alone().under("hostPorts: {allow: [53/UDP]}").verdicts(&pod(DNS)), "");
+    }
+}

@@ -1,0 +1,115 @@
+//! The new pod waits for the port, and the old pod for the new one.
+
+use super::{Deadlock, Surge};
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+
+pub(super) const RULE: Rule = Rule {
+    id: "host-port-rollout",
+    summary: "a rolling update can never free a host port for its next pod",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[
+        "selector-invalid",
+        "selector-conflict",
+        "affinity-unsatisfiable",
+        "no-matching-node",
+        "host-port-capacity",
+    ],
+    checks: &[Check::Pod(Needs::Scheduler, check_replicas), Check::Pod(Needs::WholeObject, check_daemon_set)],
+    page: include_str!("host_port_rollout.md"),
+};
+
+fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    if pod.ports.is_empty() || pod.object.replicas().is_none() {
+        return;
+    }
+    let slots = pod.port_room().slots;
+    if let Some(deadlock) = Deadlock::of(pod.object, slots) {
+        let cause = format!("its pods hold {} on every eligible node ({slots})", pod.describe_ports());
+        deadlock.report(Culprit::ports(&pod.ports), &cause, report).related(pod.port_path(None), "one pod a node");
+    }
+}
+
+fn check_daemon_set(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    if !pod.ports.is_empty()
+        && let Some(surge) = Surge::of(pod.object)
+    {
+        surge.report(Culprit::ports(&pod.ports), &format!("which holds {}", pod.describe_ports()), report);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{GENERAL, alone, in_cluster, node, ports, workload};
+    fn on_two_nodes(kind: &str, spec: &str) -> String {
+        workload(kind, spec, &format!("{GENERAL}, {}", ports(&[80])))
+    }
+
+    #[test]
+    fn a_deployment_on_every_node() {
+        assert_snapshot!(in_cluster().report(&on_two_nodes("Deployment", "replicas: 2")), @"
+        warn[host-port-rollout]: a rolling update will never finish: its pods hold host port 80/TCP on every
+            eligible node (2), and `maxUnavailable: 25%` lets 0 of 2 replicas go first
+        at spec.strategy.rollingUpdate.maxUnavailable
+        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
+        ");
+    }
+
+    #[test]
+    fn a_deployment_config() {
+        assert_snapshot!(in_cluster().report(&on_two_nodes("DeploymentConfig", "replicas: 2, strategy: {rollingParams: {maxSurge: 1}}")), @"
+        warn[host-port-rollout]: a rolling update will never finish: its pods hold host port 80/TCP on every
+            eligible node (2), and `maxUnavailable: 0` lets 0 of 2 replicas go first
+        at spec.strategy.rollingParams.maxUnavailable
+        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        help: set `maxUnavailable: 1` in `spec.strategy.rollingParams`, or `spec.strategy: {type: Recreate}`
+        ");
+    }
+
+    #[test]
+    fn a_daemonset_that_surges_needs_no_cluster() {
+        assert_snapshot!(alone().report(&on_two_nodes("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}")), @"
+        warn[host-port-rollout]: an update will never finish: `maxSurge: 1` starts each new pod beside the
+            old one, which holds host port 80/TCP
+        at spec.updateStrategy.rollingUpdate.maxSurge
+        help: set `maxSurge: 0` and `maxUnavailable: 1` in `spec.updateStrategy.rollingUpdate`
+        ");
+    }
+
+    #[rstest]
+    #[case::a_quarter_of_three_is_none(3, 3, "{}", true)]
+    #[case::a_spare_node(3, 4, "{}", false)]
+    #[case::a_quarter_of_four_is_one(4, 4, "{}", false)]
+    #[case::one_may_go_but_one_is_pending(4, 3, "{}", true)]
+    #[case::both_limits_zero_means_one(3, 3, "{maxSurge: 0, maxUnavailable: 25%}", false)]
+    #[case::surge_does_not_help(3, 3, "{maxSurge: 100%, maxUnavailable: 0}", true)]
+    #[case::one_node_short(3, 2, "{maxSurge: 0, maxUnavailable: 1}", true)]
+    #[case::two_may_go(3, 2, "{maxUnavailable: 2}", false)]
+    #[case::no_replicas(0, 1, "{}", false)]
+    fn is_stuck_when_nodes_and_unavailable_do_not_exceed_replicas(
+        #[case] replicas: u32,
+        #[case] nodes: u32,
+        #[case] limits: &str,
+        #[case] is_stuck: bool,
+    ) {
+        let cluster: String = (0..nodes).map(|number| node(&format!("n{number}"), "", "")).collect();
+        let scenario = alone().with(&cluster).under("rules: {host-port-capacity: ignore}");
+        let spec = format!("replicas: {replicas}, strategy: {{rollingUpdate: {limits}}}");
+        let expected = if is_stuck { "warn:host-port-rollout" } else { "" };
+        assert_eq!(scenario.verdicts(&workload("Deployment", &spec, &ports(&[80]))), expected);
+    }
+
+    #[test]
+    fn a_pool_with_room_ends_the_deadlock() {
+        let scenario = in_cluster().under("nodePools: [{name: p, labels: {pool: general}, maxNodes: 3}]");
+        assert_eq!(scenario.verdicts(&on_two_nodes("Deployment", "replicas: 2")), "");
+    }
+}

@@ -1,0 +1,117 @@
+//! Required terms are alternatives, which is easily taken for a list of conditions.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::constraints::redundancy::{covered_terms, exclude_nothing};
+use crate::constraints::solver::Conjunction;
+use crate::constraints::{Requirement, TermId};
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::text::{listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "affinity-no-effect",
+    summary: "required terms are ORed where AND was meant",
+    topic: Topic::Mistake,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Pod(Needs::Nothing, check)],
+    page: include_str!("affinity_no_effect.md"),
+};
+
+const HINT: &str = "terms are alternatives; to require all of them, put their expressions in one term";
+
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    if pod.constraints.required.len() < 2 {
+        return;
+    }
+    // Terms that can never match are another rule's.
+    let anything = Conjunction::new(&[]);
+    let mut ids = Vec::new();
+    let mut terms: Vec<&[Requirement<'_>]> = Vec::new();
+    for (at, term) in pod.constraints.required.iter().enumerate() {
+        if !term.is_empty() && anything.admits(term) {
+            ids.push(TermId::Required(at));
+            terms.push(term);
+        }
+    }
+    if exclude_nothing(&terms) {
+        return report_all_nodes_match(pod, &ids, &terms, report);
+    }
+    let at = |position: usize| Some((*ids.get(position)?, *terms.get(position)?));
+    for (narrow, wide) in covered_terms(&terms) {
+        let (Some((narrow_id, narrow)), Some((wide_id, wide))) = (at(narrow), at(wide)) else { continue };
+        let message = format!(
+            "{narrow_id} ({}) has no effect: every node that it matches already matches {wide_id} ({})",
+            describe(narrow),
+            describe(wide)
+        );
+        report
+            .violation(culprit(narrow), narrow_id.path(pod.spec_path()), message)
+            .related(wide_id.path(pod.spec_path()), "this term is enough")
+            .hint(HINT);
+    }
+}
+
+fn report_all_nodes_match(pod: &AdmittedPod<'_>, ids: &[TermId], terms: &[&[Requirement<'_>]], report: &mut Reporter) {
+    let [first, second, ..] = ids else { return };
+    let each = listed(terms.iter().copied().map(describe));
+    let message = format!("the required terms exclude no node, since every node matches one of {each}");
+    report
+        .violation(
+            Culprit::Together(terms.iter().copied().map(culprit).collect()),
+            first.path(pod.spec_path()),
+            message,
+        )
+        .label("a node that fails this term")
+        .related(second.path(pod.spec_path()), "matches another")
+        .hint(HINT);
+}
+
+fn describe(term: &[Requirement<'_>]) -> String {
+    quoted(listed(term))
+}
+
+fn culprit(term: &[Requirement<'_>]) -> Culprit {
+    Culprit::Together(term.iter().flat_map(Culprit::parts_of).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use crate::testing::{alone, expression, pod, terms};
+    #[test]
+    fn two_exclusions_of_one_label() {
+        let fields = terms(&[&expression("pool", "NotIn", "spot"), &expression("pool", "NotIn", "batch")]);
+        assert_snapshot!(alone().report(&pod(&fields)), @"
+        warn[affinity-no-effect]: the required terms exclude no node, since every node matches one of
+            `pool!=spot` and `pool!=batch`
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0] a node that fails this term
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1] matches another
+        help: terms are alternatives; to require all of them, put their expressions in one term
+        ");
+    }
+
+    #[test]
+    fn a_term_that_repeats_another_with_more_conditions() {
+        let wide = expression("a", "In", "b");
+        let narrow = format!("{wide}, {}", expression("c", "In", "d"));
+        assert_snapshot!(alone().report(&pod(&terms(&[&wide, &narrow]))), @"
+        warn[affinity-no-effect]: required term 2 (`a=b and c=d`) has no effect: every node that it matches
+            already matches required term 1 (`a=b`)
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1]
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0] this term is enough
+        help: terms are alternatives; to require all of them, put their expressions in one term
+        ");
+    }
+
+    #[test]
+    fn exclusions_of_two_labels_do_exclude_some_nodes() {
+        assert_eq!(
+            alone().verdicts(&pod(&terms(&[&expression("a", "NotIn", "b"), &expression("c", "NotIn", "d")]))),
+            ""
+        );
+    }
+}

@@ -1,0 +1,118 @@
+//! Neither `kubectl drain` nor the descheduler looks behind a claim for node-local data.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Eviction, Missing, Reporter, Rule, Topic};
+use crate::index::NodeRef;
+use crate::policy::{Action, EffectivePolicy};
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "eviction-local-storage",
+    summary: "an eviction could move a pod away from the node-local data behind its claim",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Eviction(check)],
+    page: include_str!("eviction_local_storage.md"),
+};
+
+fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter) {
+    let pod = eviction.pod;
+    let Some(node) = pod.nodes().find(&pod.spec.node_name) else { return report.skip(Missing::Nodes) };
+    if pod.claims().iter().any(|claim| claim.volume().is_none()) {
+        report.skip(Missing::Volume);
+    }
+    // A DaemonSet's pod comes back to the same node.
+    if cx.role.is_daemon {
+        return;
+    }
+    let is_let_go = is_draining(node, cx.effective) && !cx.effective.guards_drains();
+    let name = node.name();
+    for (claim, folder) in pod.data_left_behind(node.id) {
+        let message = format!(
+            "evicting pod {} can move it away from the data of claim {}, which is in {} on node {name}",
+            quoted(&pod.object.meta.name),
+            quoted(&claim.name),
+            quoted(folder)
+        );
+        let way_past = if is_let_go {
+            "the node is being drained, so the eviction goes ahead".into()
+        } else if cx.effective.guards_drains() {
+            "to evict it anyway, delete the pod or drain with `--disable-eviction`".into()
+        } else if eviction.is_dry_run {
+            // A dry run of a drain cordons nothing, so it looks like any other eviction.
+            format!(
+                "this dry run did not cordon {name}; a real drain would pass, \
+                 as would the dry run after `kubectl cordon {name}`"
+            )
+        } else {
+            format!("to evict it anyway, run `kubectl cordon {name}` first or delete the pod")
+        };
+        let violation = report.violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message);
+        violation.hint(format!("{way_past}; a `nodeAffinity` on the volume would keep the pod with its data"));
+        if is_let_go {
+            violation.never_deny();
+        }
+    }
+}
+
+fn is_draining(node: NodeRef<'_>, effective: &EffectivePolicy<'_>) -> bool {
+    let spec = &node.node.spec;
+    spec.unschedulable || spec.taints.iter().any(|taint| effective.is_drain_taint(taint))
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{UPLOADS, eviction, in_cluster, node, pod};
+    fn on_worker_1(more: &str) -> String {
+        pod(&format!("nodeName: worker-1, {more}"))
+    }
+
+    #[test]
+    fn says_how_to_evict_it_anyway() {
+        assert_snapshot!(in_cluster().report(&eviction("gallery-0")), @r#"
+        deny[eviction-local-storage]: evicting pod `gallery-0` can move it away from the data of claim
+            `uploads`, which is in `/srv/uploads` on node worker-1
+        at metadata.name
+        help: to evict it anyway, run `kubectl cordon worker-1` first or delete the pod; a `nodeAffinity` on
+            the volume would keep the pod with its data. If it is deliberate, add to the policy's overrides:
+            {reason: "...", match: {namespaces: [shop], kinds: [Pod], names: [gallery-0]}, rules:
+            {eviction-local-storage: audit}}
+        "#);
+    }
+
+    #[test]
+    fn tells_a_dry_run_that_it_cordoned_nothing() {
+        let dry_run =
+            "{apiVersion: policy/v1, kind: Eviction, metadata: {name: gallery-0}, deleteOptions: {dryRun: [All]}}";
+        in_cluster().only_finding(dry_run).assert_says("this dry run did not cordon worker-1");
+    }
+
+    #[rstest]
+    #[case::cordoned("unschedulable: true")]
+    #[case::by_an_autoscaler("taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]")]
+    fn a_drain_is_only_warned_unless_the_policy_guards_it(#[case] node_spec: &str) {
+        let scenario = in_cluster().with(&node("worker-1", "", node_spec));
+        let warned = scenario.only_finding(&eviction("gallery-0"));
+        assert_eq!(warned.verdict, "warn:eviction-local-storage");
+        warned.assert_says("the eviction goes ahead");
+
+        let denied = scenario.under("evictions: {guardDrains: true}").only_finding(&eviction("gallery-0"));
+        assert_eq!(denied.verdict, "deny:eviction-local-storage");
+        denied.assert_says("--disable-eviction");
+    }
+
+    #[rstest]
+    #[case::terminating(on_worker_1(UPLOADS).replace("name: app", "name: app, deletionTimestamp: '2026-01-01T00:00:00Z'"))]
+    #[case::finished(on_worker_1(UPLOADS).replace("kind: Pod", "kind: Pod, status: {phase: Succeeded}"))]
+    #[case::fits_no_other_node(on_worker_1(&["nodeSelector: {disk: ssd}", UPLOADS].join(", ")))]
+    #[case::ephemeral_volume(on_worker_1("volumes: [{name: v, ephemeral: {}}]"))]
+    #[case::unknown(String::new())]
+    fn lets_go_of_a_pod_with_nothing_to_lose(#[case] stored: String) {
+        assert_eq!(in_cluster().with(&stored).verdicts(&eviction("app")), "");
+    }
+}

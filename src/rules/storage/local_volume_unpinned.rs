@@ -1,0 +1,120 @@
+//! A claim can hide a hostPath volume, whose data does not follow the pod to another node.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::constraints::{NODE_NAME, Requirement};
+use crate::facts::{BoundVolume, Claim, reaching, replica_claims};
+use crate::model::label;
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "local-volume-unpinned",
+    summary: "a claim is bound to a hostPath volume with no node affinity, and the pod can move",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("local_volume_unpinned.md"),
+};
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+    // Each pod of a DaemonSet stays with its node.
+    if cx.role.is_daemon {
+        return;
+    }
+    for claim in pod.claims() {
+        check_claim(pod, claim, &[], report);
+    }
+    for own in replica_claims(pod.object, pod.facts) {
+        for claim in &own {
+            check_claim(pod, claim, &own, report);
+        }
+    }
+}
+
+/// `own` are the claims of one replica, which may hold it in place.
+fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], report: &mut Reporter) {
+    let Some(volume) = claim.volume() else { return report.skip(Missing::Volume) };
+    let Some(folder) = volume.spec.node_path() else { return };
+    if !volume.is_unpinned() || !can_move(pod, own) {
+        return;
+    }
+    let message = format!(
+        "claim {} is bound to the hostPath volume {}, which has no node affinity: \
+         on another node the pod finds {} empty",
+        quoted(&claim.name),
+        quoted(volume.name()),
+        quoted(folder)
+    );
+    report
+        .violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message)
+        .hint("give the volume a `nodeAffinity` for the node that holds the data");
+}
+
+fn can_move(pod: &AdmittedPod<'_>, own: &[Claim<'_>]) -> bool {
+    if let Some(nodes) = pod.facts.known_nodes() {
+        let reaching_shared = reaching(pod.claims(), pod.node_sets().suitable.clone(), nodes);
+        return reaching(own, reaching_shared, nodes).len() > 1;
+    }
+    let mut volumes = own.iter().chain(pod.claims()).filter_map(Claim::volume);
+    !is_pinned(pod) && !volumes.any(pins_its_pod)
+}
+
+/// Whether the pod's own constraints allow a single node only.
+fn is_pinned(pod: &AdmittedPod<'_>) -> bool {
+    let naming = pod.constraints.hard_requirements().filter(|requirement| names_one_node(requirement));
+    let mut names = naming.map(Requirement::wanted_values);
+    let first = names.next();
+    pod.node_name.is_some() || (pod.constraints.always(names_one_node) && names.all(|name| Some(name) == first))
+}
+
+fn pins_its_pod(volume: BoundVolume<'_>) -> bool {
+    matches!(volume.terms().as_deref(), Some([only]) if only.iter().any(names_one_node))
+}
+
+fn names_one_node(requirement: &Requirement<'_>) -> bool {
+    matches!(requirement.key, NODE_NAME | label::HOSTNAME) && requirement.wanted_values().len() == 1
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, UPLOADS, alone, in_cluster, pod, workload};
+    fn without_nodes() -> Scenario {
+        alone()
+            .with("{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, spec: {hostPath: {path: /srv}}}")
+            .with("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: uploads}, spec: {volumeName: disk}}")
+    }
+
+    fn pinned() -> String {
+        pod(&["nodeSelector: {kubernetes.io/hostname: worker-1}", UPLOADS].join(", "))
+    }
+
+    #[test]
+    fn names_the_folder() {
+        assert_snapshot!(in_cluster().report(&pod(UPLOADS)), @"
+        warn[local-volume-unpinned]: claim `uploads` is bound to the hostPath volume `uploads-disk`, which
+            has no node affinity: on another node the pod finds `/srv/uploads` empty
+        at spec.volumes[0].persistentVolumeClaim.claimName
+        help: give the volume a `nodeAffinity` for the node that holds the data
+        ");
+    }
+
+    #[test]
+    fn needs_no_nodes() {
+        assert_eq!(without_nodes().verdicts(&pod(UPLOADS)), "warn:local-volume-unpinned");
+    }
+
+    #[rstest]
+    #[case::pinned_to_a_known_node(in_cluster(), pinned())]
+    #[case::pinned_by_its_selector_alone(without_nodes(), pinned())]
+    #[case::a_daemonset(in_cluster(), workload("DaemonSet", "", UPLOADS))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

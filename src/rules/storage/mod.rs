@@ -1,0 +1,15 @@
+//! Rules about data that lives on one node.
+
+mod eviction_local_storage;
+mod eviction_pinned_volume;
+mod local_volume_unpinned;
+mod volume_node_conflict;
+
+use crate::check::Rule;
+
+pub(super) const RULES: &[Rule] = &[
+    volume_node_conflict::RULE,
+    local_volume_unpinned::RULE,
+    eviction_local_storage::RULE,
+    eviction_pinned_volume::RULE,
+];

@@ -1,0 +1,146 @@
+//! Judges a set of manifest files, each with the others as facts. It is the core of `validate`, and of every other
+//! command that reads manifests.
+
+mod policy_test;
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+pub use policy_test::{CaseResult, PolicyTests, TestResults};
+
+use crate::admission::{Provenance, admit};
+use crate::check::Skipped;
+use crate::engine::{Case, Request, RunContext, Verdict, judge};
+use crate::facts::{Facts, Siblings};
+use crate::index::Cluster;
+use crate::input::{FileError, display_name};
+use crate::manifest::{Locator, Manifest, ManifestFile, SkipReason, map_in_order};
+use crate::model::{Kind, Object, SiblingFact};
+use crate::report::{Report, Row};
+
+/// Files to be judged together.
+pub struct Run<'a> {
+    pub context: RunContext<'a>,
+    cluster: &'a Cluster,
+    files: &'a [ManifestFile],
+    /// Each object is an update of its namesake in the cluster.
+    as_update: bool,
+    /// The manifests that bear on others, each with its file.
+    siblings: Vec<(&'a Path, Cow<'a, Object>)>,
+}
+
+/// A run whose manifests are indexed, and so ready to be judged.
+pub struct Judge<'a> {
+    run: &'a Run<'a>,
+    siblings: Siblings<'a>,
+}
+
+/// What is said of one manifest.
+pub struct Judged {
+    pub rows: Vec<Row>,
+    pub skipped: Skipped,
+}
+
+impl<'a> Run<'a> {
+    /// With `as_update`, each object is judged as an update of its namesake in the cluster.
+    pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
+        let mut manifests = files.iter().flat_map(|file| &file.manifests);
+        let has_budgets = cluster.count(Kind::PodDisruptionBudget) > 0
+            || manifests.any(|manifest| manifest.object.kind() == Kind::PodDisruptionBudget);
+        let mut siblings = Vec::new();
+        for file in files {
+            for Manifest { object, .. } in file.manifests.iter().filter(|manifest| !manifest.is_patch) {
+                let is_fact = match object.kind().info().among_manifests {
+                    SiblingFact::Always => true,
+                    SiblingFact::ForBudgets => has_budgets,
+                    SiblingFact::Never => false,
+                };
+                if is_fact {
+                    siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
+                }
+            }
+        }
+        Self { context, cluster, files, as_update, siblings }
+    }
+
+    /// Indexes the manifests.
+    pub fn judge(&self) -> Judge<'_> {
+        let siblings: Vec<(&Path, &Object)> = self.siblings.iter().map(|(path, object)| (*path, &**object)).collect();
+        Judge { run: self, siblings: Siblings::new(&siblings) }
+    }
+
+    /// Judges every manifest. `lists_clean` also records the objects that have no finding.
+    pub fn report(&self, lists_clean: bool) -> Report {
+        let judge = self.judge();
+        let mut report = Report::default();
+        for of_file in map_in_order(self.files, |file| judge.report_on(file, lists_clean)) {
+            report.merge(of_file);
+        }
+        report
+    }
+}
+
+/// An object as the cluster will hold it. Mutations change a Namespace, but only the pods of a workload.
+fn as_stored<'a>(object: &'a Object, context: RunContext<'_>, cluster: &Cluster) -> Cow<'a, Object> {
+    if object.kind() != Kind::Namespace {
+        return Cow::Borrowed(object);
+    }
+    let request = context.request(object, Provenance::DRAFT);
+    let case = Case::new(&request, context.facts(cluster));
+    Cow::Owned(admit(&case.context()).object.into_owned())
+}
+
+impl Judge<'_> {
+    /// What a manifest in this file sees.
+    pub fn facts<'f>(&'f self, file: &'f ManifestFile) -> Facts<'f> {
+        Facts { siblings: Some((&self.siblings, &file.path)), ..self.run.context.facts(self.run.cluster) }
+    }
+
+    /// Calls `work` with the request that applying a manifest would make.
+    pub fn with_request<T>(&self, manifest: &Manifest, work: impl FnOnce(&Request<'_>) -> T) -> T {
+        let Run { context, cluster, as_update, .. } = *self.run;
+        let Object { type_meta, meta, .. } = &manifest.object;
+        let old = if as_update { cluster.copy_of(type_meta, &meta.namespace, &meta.name) } else { None };
+        work(&Request { old: old.as_ref(), ..context.request(&manifest.object, manifest.provenance()) })
+    }
+
+    /// The findings of one manifest, each with its place in the file.
+    pub fn manifest<'f>(&self, file: &ManifestFile, manifest: &'f Manifest, locator: &mut Locator<'f>) -> Judged {
+        let Verdict { findings, skipped } = self.with_request(manifest, |request| judge(request, self.facts(file)));
+        let mut rows = Vec::new();
+        for finding in findings {
+            let location = locator.locate(manifest, &finding.violation.places);
+            rows.push(Row::new(finding, manifest.object.reference(), location));
+        }
+        Judged { rows, skipped }
+    }
+
+    fn report_on(&self, file: &ManifestFile, lists_clean: bool) -> Report {
+        let mut report = Report { errors: file.errors.clone(), objects: file.manifests.len(), ..Report::default() };
+        match file.skip {
+            Some(SkipReason::NotManifest) => report.other_files = 1,
+            Some(SkipReason::Template) => report.templates = 1,
+            None => {}
+        }
+        let mut locator = Locator::new(file);
+        for manifest in &file.manifests {
+            let Judged { rows, skipped } = self.manifest(file, manifest, &mut locator);
+            if lists_clean && !rows.iter().any(Row::is_shown) {
+                report.clean.push((display_name(&file.path), manifest.object.reference()));
+            }
+            report.rows.extend(rows);
+            report.skipped.merge(&skipped);
+        }
+        report
+    }
+}
+
+/// The error of a run that had nothing to judge, unless another error already says why.
+pub fn no_objects(paths: &[PathBuf], files: &[ManifestFile]) -> Option<FileError> {
+    if files.iter().any(|file| !file.manifests.is_empty() || !file.errors.is_empty()) {
+        return None;
+    }
+    let has_templates = files.iter().any(|file| file.skip == Some(SkipReason::Template));
+    let advice = if has_templates { "; for a chart, run `helm template CHART | berth validate -`" } else { "" };
+    Some(FileError::new(paths.first()?, format!("no Kubernetes objects found{advice}")))
+}

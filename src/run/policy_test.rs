@@ -1,0 +1,148 @@
+//! Runs the cases of PolicyTest files.
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Run;
+use crate::cluster::read_snapshots;
+use crate::engine::{RunContext, utc_date, vocabulary};
+use crate::index::Cluster;
+use crate::input::{Excludes, FileError, display_name, find_files, load_policy, read_text};
+use crate::manifest::{ManifestFile, ReadOptions, read_files};
+use crate::model::User;
+use crate::policy::{Expect, Policy, TestCase, TestFile};
+use crate::report::Row;
+use crate::syntax::{Tree, documents};
+
+/// Finds and runs policy tests.
+pub struct PolicyTests<'a> {
+    /// The policy layers beneath each test's own.
+    pub layers: &'a [PathBuf],
+    /// For cases that set no date.
+    pub now: Timestamp,
+}
+
+/// What became of a run of policy tests.
+#[derive(Default)]
+pub struct TestResults {
+    pub cases: Vec<CaseResult>,
+    /// The files that could not be run.
+    pub errors: Vec<FileError>,
+}
+
+/// What became of one case.
+#[derive(Serialize)]
+pub struct CaseResult {
+    pub file: String,
+    pub line: u32,
+    pub test: String,
+    pub name: String,
+    pub passed: bool,
+    pub problems: Vec<String>,
+}
+
+/// What the cases of one test are judged with.
+struct Fixture<'a> {
+    /// Paths in the test are relative to this.
+    folder: &'a Path,
+    policy: Policy,
+    cluster: Cluster,
+}
+
+impl PolicyTests<'_> {
+    /// Finding no case at all is an error, so that a wrong path cannot pass.
+    pub fn run(&self, paths: &[PathBuf], excludes: &Excludes) -> TestResults {
+        let (files, errors) = find_files(paths, excludes);
+        let mut results = TestResults { cases: Vec::new(), errors };
+        for file in &files {
+            if let Err(error) = self.run_file(&file.path, &mut results.cases) {
+                results.errors.push(error);
+            }
+        }
+        if let Some(path) = paths.first()
+            && results.cases.is_empty()
+            && results.errors.is_empty()
+        {
+            results.errors.push(FileError::new(path, "no test cases found"));
+        }
+        results
+    }
+
+    fn run_file(&self, path: &Path, results: &mut Vec<CaseResult>) -> Result<(), FileError> {
+        let text = read_text(path)?;
+        // The folder also holds the tests' manifests, some of them broken on purpose.
+        if !text.contains("PolicyTest") && !text.contains("cases:") {
+            return Ok(());
+        }
+        for document in documents(&text) {
+            let (_, tree) = document.map_err(|error| FileError::at(path, error))?;
+            let test = TestFile::read(&tree, &vocabulary()).map_err(|error| FileError::at(path, error))?;
+            let Some(test) = test else { continue };
+            let fixture = self.fixture(&test, path.parent().unwrap_or(Path::new("")))?;
+            for (index, case) in test.spec.cases.iter().enumerate() {
+                let written = tree.at(&TestFile::case_path(index));
+                let problems = self.run_case(case, written, &fixture);
+                results.push(CaseResult {
+                    file: display_name(path),
+                    line: written.map_or(1, |case| case.span.start.line),
+                    test: test.metadata.name.clone(),
+                    name: case.name.clone(),
+                    passed: problems.is_empty(),
+                    problems,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn fixture<'f>(&self, test: &TestFile, folder: &'f Path) -> Result<Fixture<'f>, FileError> {
+        let policy = load_policy(&[self.layers, &beside(folder, &test.spec.policies)].concat())?;
+        let cluster = read_snapshots(&beside(folder, &test.spec.cluster), policy.workload_kinds(), &mut |_, _| {})?;
+        Ok(Fixture { folder, policy, cluster })
+    }
+
+    /// Gives the ways in which the case fails. `written` is its own part of the file.
+    fn run_case(&self, case: &TestCase, written: Option<&Tree>, fixture: &Fixture<'_>) -> Vec<String> {
+        let Fixture { folder, policy, cluster } = fixture;
+        let options =
+            ReadOptions { namespace: case.namespace.as_deref().unwrap_or("default"), custom: policy.workload_kinds() };
+        let mut files = read_files(&beside(folder, case.manifest.as_slice()), &Excludes::default(), &options);
+        if let Some(inline) = written.and_then(|case| case.get("object")).filter(|object| !object.is_null()) {
+            files.push(ManifestFile::from_text(Path::new("object"), inline.to_json().to_string(), &options));
+        }
+        let user = User { username: case.requester.user.clone(), groups: case.requester.groups.clone() };
+        let today = case.now.as_ref().map_or_else(|| utc_date(self.now), |date| date.value);
+        let report = Run::new(RunContext { policy, user: &user, today }, cluster, &files, case.as_update).report(false);
+
+        let mut problems: Vec<String> = report.errors.iter().map(FileError::to_string).collect();
+        if report.objects == 0 {
+            problems.push("the case has no object: give it a `manifest` or an `object`".into());
+        }
+        if problems.is_empty() { differences(&case.expect, &report.rows) } else { problems }
+    }
+}
+
+fn beside(folder: &Path, names: &[PathBuf]) -> Vec<PathBuf> {
+    names.iter().map(|name| folder.join(name)).collect()
+}
+
+fn differences(expect: &Expect, rows: &[Row]) -> Vec<String> {
+    let mut differences = Vec::new();
+    for (action, expected) in expect.lists() {
+        let found: Vec<&Row> = rows.iter().filter(|row| row.action == action).collect();
+        let action = action.name();
+        for rule in expected {
+            if !found.iter().any(|row| row.rule == rule) {
+                differences.push(format!("expected {action}[{rule}], which did not fire"));
+            }
+        }
+        for row in found {
+            if !expected.iter().any(|rule| rule == row.rule) {
+                differences.push(format!("unexpected {action}[{}]: {}", row.rule, row.message));
+            }
+        }
+    }
+    differences
+}

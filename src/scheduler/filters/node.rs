@@ -1,0 +1,98 @@
+//! The filters that look at one node at a time: its name, labels, taints, ports, resources and volumes.
+
+use super::{Filters, Reason, Rejections};
+use crate::constraints::NODE_NAME;
+use crate::facts::Claim;
+use crate::index::{NodeRef, NodeSet};
+use crate::model::LabelTest;
+use crate::scheduler::{AdmittedPod, selected_by};
+
+/// If every required term names its node through `matchFields`, the scheduler looks at no other.
+pub(super) fn shortlist<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<&'a str>> {
+    if pod.constraints.required.is_empty() {
+        return None;
+    }
+    let mut shortlist = Vec::new();
+    for term in &pod.constraints.required {
+        let mut names = term.iter().filter_map(|requirement| match (requirement.key, requirement.test) {
+            (NODE_NAME, LabelTest::In([name])) => Some(name.as_str()),
+            _ => None,
+        });
+        let first = names.next()?;
+        if names.all(|name| name == first) {
+            shortlist.push(first);
+        }
+    }
+    Some(shortlist)
+}
+
+pub(super) fn shortlisted(filters: &Filters<'_, '_>) -> Rejections {
+    let nodes = filters.pod.nodes();
+    let Some(names) = shortlist(filters.pod) else { return Vec::new() };
+    let named: NodeSet = names.into_iter().filter_map(|name| Some(nodes.find(name)?.id)).collect();
+    vec![(Reason::NotNamed, nodes.except(&named))]
+}
+
+pub(super) fn unschedulable(filters: &Filters<'_, '_>) -> Rejections {
+    vec![(Reason::Cordoned, filters.pod.closed_nodes())]
+}
+
+pub(super) fn node_name(filters: &Filters<'_, '_>) -> Rejections {
+    let nodes = filters.pod.nodes();
+    let Some(name) = filters.pod.node_name else { return Vec::new() };
+    vec![(Reason::NodeName, nodes.except(&nodes.named(name)))]
+}
+
+pub(super) fn taints(filters: &Filters<'_, '_>) -> Rejections {
+    vec![(Reason::Taint, filters.pod.repelling_nodes(|_| true))]
+}
+
+pub(super) fn node_affinity(filters: &Filters<'_, '_>) -> Rejections {
+    let nodes = filters.pod.nodes();
+    vec![(Reason::Affinity, nodes.except(&selected_by(&filters.pod.constraints, nodes)))]
+}
+
+pub(super) fn ports(filters: &Filters<'_, '_>) -> Rejections {
+    let cluster = filters.pod.facts.cluster;
+    let wanted = &filters.pod.ports;
+    if wanted.is_empty() {
+        return Vec::new();
+    }
+    let mut taken = cluster.ports.taken(wanted);
+    for node in filters.absent.nodes() {
+        if cluster.port_holders(node, wanted).iter().all(|(holder, _)| filters.absent.contains(*holder)) {
+            taken.remove(node);
+        }
+    }
+    vec![(Reason::Ports, taken)]
+}
+
+/// One reason for each resource of which the node has too little left. A node of unknown size has enough.
+pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Reason> {
+    let mut reasons = Vec::new();
+    if node.node.allocatable.is_empty() {
+        return reasons;
+    }
+    let gone = filters.absent.on(node.id);
+    for (resource, wanted) in filters.pod.nonzero_requests() {
+        let mut free = node.free(resource).0;
+        for pod in gone {
+            free = free.saturating_add(pod.requests().amount(resource).0);
+        }
+        if wanted.0 > free {
+            reasons.push(Reason::Insufficient(resource.into()));
+        }
+    }
+    reasons
+}
+
+pub(super) fn volume_affinity(filters: &Filters<'_, '_>) -> Rejections {
+    let nodes = filters.pod.nodes();
+    let volumes = filters.claims.iter().filter_map(Claim::volume);
+    volumes.map(|volume| (Reason::VolumeAffinity, nodes.except(&volume.nodes(nodes)))).collect()
+}
+
+pub(super) fn volume_zone(filters: &Filters<'_, '_>) -> Rejections {
+    let volumes = filters.claims.iter().filter_map(Claim::volume);
+    volumes.map(|volume| (Reason::VolumeZone, volume.outside_zone(filters.pod.nodes()))).collect()
+}

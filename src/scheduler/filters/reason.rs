@@ -1,0 +1,47 @@
+//! Why the scheduler turns a node down, in its own words (Kubernetes 1.34).
+
+use std::fmt;
+
+use crate::text::Str;
+
+/// Why a node was refused, in the order in which the filters run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    /// Every required term names nodes, and this is none of them.
+    NotNamed,
+    Cordoned,
+    NodeName,
+    Taint,
+    Affinity,
+    Ports,
+    Insufficient(Str),
+    VolumeAffinity,
+    VolumeZone,
+    SpreadLabel,
+    Spread,
+    PodAffinity,
+    PodAntiAffinity,
+    ExistingAntiAffinity,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::NotNamed => "node(s) didn't satisfy plugin(s) [NodeAffinity]",
+            Self::Cordoned => "node(s) were unschedulable",
+            Self::NodeName => "node(s) didn't match the requested node name",
+            Self::Taint => "node(s) had untolerated taint(s)",
+            Self::Affinity => "node(s) didn't match Pod's node affinity/selector",
+            Self::Ports => "node(s) didn't have free ports for the requested pod ports",
+            Self::Insufficient(resource) if resource == "pods" => "Too many pods",
+            Self::Insufficient(resource) => return write!(out, "Insufficient {resource}"),
+            Self::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
+            Self::VolumeZone => "node(s) had no available volume zone",
+            Self::SpreadLabel => "node(s) didn't match pod topology spread constraints (missing required label)",
+            Self::Spread => "node(s) didn't match pod topology spread constraints",
+            Self::PodAffinity => "node(s) didn't match pod affinity rules",
+            Self::PodAntiAffinity => "node(s) didn't match pod anti-affinity rules",
+            Self::ExistingAntiAffinity => "node(s) didn't satisfy existing pods anti-affinity rules",
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! A pod as the scheduler will see it. `admission` makes one; everything else reads it.
+
+use std::cell::OnceCell;
+use std::fmt;
+
+use super::PortRoom;
+use super::node_sets::NodeSets;
+use crate::constraints::{Constraints, Requirement};
+use crate::facts::{Claim, Facts};
+use crate::index::Nodes;
+use crate::model::{HostPort, Kind, Labels, Object, PodSpec, Quantity, Resources, Site, Taint, Toleration};
+use crate::syntax::FieldPath;
+
+/// Where a toleration comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TolerationOrigin {
+    /// This element of the spec's `tolerations`.
+    Written(usize),
+    Namespace,
+    RuntimeClass,
+    Automatic,
+}
+
+/// A pod's own spec with all that admission and its controller add to it, each part with its origin.
+pub struct AdmittedPod<'a> {
+    /// The Pod, or the workload whose template this is.
+    pub object: &'a Object,
+    pub site: Site<'a>,
+    pub labels: &'a Labels,
+    pub spec: &'a PodSpec,
+    pub constraints: Constraints<'a>,
+    /// Those that are not in `spec`.
+    pub added_tolerations: [(&'a [Toleration], TolerationOrigin); 3],
+    pub overhead: &'a Resources,
+    /// The ports that the scheduler reserves, sorted by number.
+    pub ports: Vec<HostPort<'a>>,
+    /// The node that the pod asks for by name. Not the node that a stored pod was bound to.
+    pub node_name: Option<&'a str>,
+    /// What it is held against.
+    pub facts: Facts<'a>,
+    pub memo: Memo<'a>,
+}
+
+/// What is costly to work out is kept here from when it is first asked for, so a plain pod pays for little.
+#[derive(Default)]
+pub struct Memo<'a> {
+    requests: OnceCell<Resources>,
+    pub(super) node_sets: OnceCell<NodeSets>,
+    pub(super) claims: OnceCell<Vec<Claim<'a>>>,
+    pub(super) port_room: OnceCell<PortRoom>,
+}
+
+impl<'a> AdmittedPod<'a> {
+    pub fn namespace(&self) -> &'a str {
+        &self.object.meta.namespace
+    }
+
+    /// The cluster's nodes, none if they are not known. `Facts::known_nodes` tells the two apart.
+    pub fn nodes(&self) -> &'a Nodes {
+        &self.facts.cluster.nodes
+    }
+
+    /// Whether this is the template of a DaemonSet, not one of its pods.
+    pub fn is_daemon_set(&self) -> bool {
+        self.object.kind() == Kind::DaemonSet
+    }
+
+    /// Whether it is a stored pod that has been given its node.
+    pub fn is_bound(&self) -> bool {
+        self.node_name.is_none() && !self.spec.node_name.is_empty()
+    }
+
+    /// The path of the pod spec in its object.
+    pub fn spec_path(&self) -> FieldPath {
+        self.site.spec_path()
+    }
+
+    /// The path of a field of the pod spec.
+    pub fn path(&self, fields: &str) -> FieldPath {
+        self.spec_path().field(fields)
+    }
+
+    /// Where a requirement is written, or the pod spec if it comes from elsewhere.
+    pub fn requirement_path(&self, requirement: &Requirement<'_>) -> FieldPath {
+        requirement.path(self.spec_path()).unwrap_or_else(|| self.spec_path())
+    }
+
+    /// Where a toleration is written, or the pod spec if it comes from elsewhere.
+    pub fn toleration_path(&self, origin: TolerationOrigin) -> FieldPath {
+        match origin {
+            TolerationOrigin::Written(at) => self.path("tolerations").index(at),
+            _ => self.spec_path(),
+        }
+    }
+
+    /// The written ones first.
+    pub fn tolerations(&self) -> impl Iterator<Item = (&'a Toleration, TolerationOrigin)> + use<'a> {
+        let written = self.spec.tolerations.iter().enumerate();
+        let written = written.map(|(at, toleration)| (toleration, TolerationOrigin::Written(at)));
+        let added = self.added_tolerations.into_iter();
+        written.chain(added.flat_map(|(list, origin)| list.iter().map(move |toleration| (toleration, origin))))
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        self.tolerations().any(|(toleration, _)| toleration.tolerates(taint))
+    }
+
+    /// What the scheduler reserves for it.
+    pub fn requests(&self) -> &Resources {
+        self.memo.requests.get_or_init(|| self.spec.requests(self.overhead))
+    }
+
+    /// The resources of which it asks for any.
+    pub fn nonzero_requests(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        self.requests().amounts().filter(|(_, amount)| amount.0 > 0)
+    }
+
+    /// The labels that a node must have for the pod's spread constraints and pod affinity.
+    pub fn topology_keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let spread = self.spec.hard_spreads().map(|spread| spread.topology_key.as_str());
+        spread.chain(self.spec.affinity.pod_affinity.required.iter().map(|term| term.topology_key.as_str()))
+    }
+}
+
+impl fmt::Display for TolerationOrigin {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(match self {
+            Self::Written(_) => "the pod",
+            Self::Namespace => "the namespace's default tolerations",
+            Self::RuntimeClass => "the RuntimeClass",
+            Self::Automatic => "added by Kubernetes",
+        })
+    }
+}

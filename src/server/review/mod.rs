@@ -1,0 +1,146 @@
+//! Reads an AdmissionReview into the slim model.
+
+mod one_pass;
+
+use serde::{Deserialize, Deserializer};
+
+use self::one_pass::Envelope;
+use crate::model::{Body, Kind, Object, TypeMeta, User, WorkloadKind};
+use crate::text::Str;
+
+/// The API server takes objects nested up to 10,000 deep, and a review wraps them in a few levels more.
+const MAX_NESTING: usize = 10_100;
+
+/// What an API server asks.
+#[derive(Debug)]
+pub struct Review {
+    pub uid: Str,
+    pub operation: Operation,
+    pub user: User,
+    pub is_dry_run: bool,
+    /// `None` for a request that Berth is not registered for, which is allowed unread.
+    pub object: Option<Object>,
+    pub old: Option<Object>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+/// Why a body is no review.
+#[derive(Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("the body is not UTF-8: {0}")]
+    Encoding(#[from] std::str::Utf8Error),
+    #[error("the body is nested deeper than the limit of {MAX_NESTING} levels")]
+    Nesting,
+    #[error("not a valid AdmissionReview: {0}")]
+    Json(#[from] serde_json::Error),
+}
+
+/// `custom` is the policy's `workloadKinds`.
+pub fn read_review(body: &[u8], custom: &[WorkloadKind]) -> Result<Review, Malformed> {
+    if body.len() > MAX_NESTING && is_too_deep(body) {
+        return Err(Malformed::Nesting);
+    }
+    let mut input = serde_json::Deserializer::from_str(str::from_utf8(body)?);
+    let review = input.deserialize_map(Envelope(custom))?;
+    input.end()?;
+    Ok(review)
+}
+
+fn is_too_deep(json: &[u8]) -> bool {
+    // Counting is vectorised, and nearly always settles it.
+    if json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_NESTING {
+        return false;
+    }
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut bytes = json.iter();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => in_string = !in_string,
+            // Skips what is escaped, which may be a quote.
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_NESTING {
+            return true;
+        }
+    }
+    false
+}
+
+/// A `kind` or a `resource` of the request.
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a group, a version and a name")]
+struct Qualified {
+    group: Str,
+    version: Str,
+    kind: Str,
+    resource: Str,
+}
+
+/// The fields of a request, other than its objects, as far as they have been read.
+#[derive(Default)]
+struct RequestFields {
+    uid: Str,
+    type_meta: Option<TypeMeta>,
+    resource: Qualified,
+    subresource: Option<Str>,
+    operation: Option<Operation>,
+    name: Option<Str>,
+    namespace: Option<Str>,
+    user: Option<User>,
+    dry_run: Option<bool>,
+}
+
+impl RequestFields {
+    /// The type of the request's objects, if it is a request that Berth is registered for.
+    fn judged_type(&self) -> Option<&TypeMeta> {
+        let type_meta = self.type_meta.as_ref()?;
+        let creates = self.operation? == Operation::Create;
+        let writes = creates || self.operation? == Operation::Update;
+        let is_registered = match (type_meta.kind, self.subresource.as_deref().unwrap_or_default()) {
+            (Kind::Eviction, "" | "eviction") | (Kind::Binding, "" | "binding") => creates,
+            (Kind::Namespace, "" | "status" | "finalize") | (Kind::Scale, "scale") => writes,
+            (Kind::Pod | Kind::PodDisruptionBudget, "") => writes,
+            (kind, "") => writes && kind.is_workload(),
+            _ => false,
+        };
+        is_registered.then_some(type_meta)
+    }
+
+    /// Fills in what only the request says. Its namespace and name come from the URL, so they win over the body's.
+    fn complete(&self, mut object: Object) -> Object {
+        let is_about_another = matches!(object.kind(), Kind::Eviction | Kind::Binding | Kind::Scale);
+        let name = self.name.as_deref().unwrap_or_default();
+        if !name.is_empty() && (is_about_another || object.meta.name.is_empty()) {
+            object.meta.name = name.into();
+        }
+        if let Some(namespace) = self.namespace.as_ref().filter(|namespace| !namespace.is_empty()) {
+            object.meta.namespace = namespace.clone();
+        }
+        object.default_to_namespace("default");
+        if let Body::Scale { of, .. } = &mut object.body {
+            *of = self.scaled_kind();
+        }
+        object
+    }
+
+    fn scaled_kind(&self) -> Kind {
+        for (kind, resource) in Kind::stored() {
+            if kind.has_replicas() && resource.plural == self.resource.resource && kind.group() == self.resource.group {
+                return kind;
+            }
+        }
+        Kind::Other
+    }
+}

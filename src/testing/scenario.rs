@@ -1,0 +1,210 @@
+//! Takes a manifest through the real reader and the engine.
+
+use serde_json::Value;
+
+use crate::admission::Provenance;
+use crate::check::{EXAMPLE_CLUSTER, Place, Violation};
+use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
+use crate::facts::Facts;
+use crate::index::Cluster;
+use crate::manifest::{ManifestFile, ReadOptions};
+use crate::model::{Body, Kind, User};
+use crate::policy::{Layers, Policy};
+use crate::run::Run;
+use crate::syntax::{FieldPath, Step, documents};
+
+/// Snapshots are wrapped at this, so that they fit into a source file.
+const WIDTH: usize = 100;
+
+/// All that a manifest is judged with.
+#[derive(Clone, Default)]
+pub struct Scenario {
+    policy: String,
+    cluster: String,
+    siblings: String,
+    old: Option<String>,
+    user: String,
+    is_review: bool,
+}
+
+/// A file by itself, under the default policy.
+pub fn alone() -> Scenario {
+    Scenario::default()
+}
+
+/// A file, against `examples/cluster.yaml`.
+pub fn in_cluster() -> Scenario {
+    alone().with(EXAMPLE_CLUSTER)
+}
+
+/// The default policy, with a layer that has these fields in its `spec`.
+pub fn policy_of(spec: &str) -> Policy {
+    let mut layers = Layers::new(vocabulary()).unwrap();
+    layers.add("test.yaml", &format!("{{apiVersion: berth/v1, kind: Policy, spec: {{{spec}}}}}"), false).unwrap();
+    layers.finish()
+}
+
+/// The index of these objects.
+pub fn cluster_with(objects: &str) -> Cluster {
+    let mut cluster = Cluster::default();
+    for manifest in read(objects, &policy_of("")).manifests {
+        cluster.apply(manifest.object);
+    }
+    cluster
+}
+
+fn read(text: &str, policy: &Policy) -> ManifestFile {
+    let options = ReadOptions { namespace: "shop", custom: policy.workload_kinds() };
+    let mut file = ManifestFile::from_text("test.yaml".as_ref(), text.into(), &options);
+    assert_eq!(file.errors, [], "{text}");
+    for manifest in &mut file.manifests {
+        // Only a review says what a Scale is of.
+        if let Body::Scale { of, .. } = &mut manifest.object.body {
+            *of = Kind::StatefulSet;
+        }
+    }
+    file
+}
+
+impl Scenario {
+    /// Replaces the policy by one with these fields in its `spec`.
+    pub fn under(&self, policy: &str) -> Self {
+        Self { policy: policy.into(), ..self.clone() }
+    }
+
+    /// Adds objects to the cluster, or replaces their namesakes.
+    pub fn with(&self, objects: &str) -> Self {
+        Self { cluster: format!("{}\n---\n{objects}", self.cluster), ..self.clone() }
+    }
+
+    /// Other manifests of the same run.
+    pub fn beside(&self, manifests: &str) -> Self {
+        Self { siblings: manifests.into(), ..self.clone() }
+    }
+
+    /// Makes the request an update of this object.
+    pub fn updating(&self, old: &str) -> Self {
+        Self { old: Some(old.into()), ..self.clone() }
+    }
+
+    /// Names the requester.
+    pub fn by(&self, user: &str) -> Self {
+        Self { user: user.into(), ..self.clone() }
+    }
+
+    /// Makes the request come from an API server.
+    pub fn at_webhook(&self) -> Self {
+        Self { is_review: true, ..self.clone() }
+    }
+
+    /// Calls `work` with the request for a manifest, and its facts.
+    pub fn run<T>(&self, manifest: &str, work: impl FnOnce(&Request<'_>, Facts<'_>) -> T) -> T {
+        let policy = policy_of(&self.policy);
+        let cluster = cluster_with(&self.cluster);
+        let user = User { username: self.user.as_str().into(), groups: Vec::new() };
+        let context = RunContext { policy: &policy, user: &user, today: jiff::civil::date(2027, 6, 30) };
+        let files = [read(manifest, &policy), read(&self.siblings, &policy)];
+        let manifest = &files[0].manifests[0];
+        let old = self.old.as_ref().map(|old| read(old, &policy).manifests.remove(0).object);
+        let request =
+            Request { context, object: &manifest.object, old: old.as_ref(), provenance: manifest.provenance() };
+        if self.is_review {
+            return work(
+                &Request { provenance: Provenance::Review { is_dry_run: false }, ..request },
+                context.facts(&cluster),
+            );
+        }
+        let run = Run::new(context, &cluster, &files, false);
+        work(&request, run.judge().facts(&files[0]))
+    }
+
+    /// The findings of a manifest.
+    pub fn findings(&self, manifest: &str) -> Vec<Finding> {
+        self.run(manifest, judge).findings
+    }
+
+    /// Like "deny:rule-a warn:rule-b".
+    pub fn verdicts(&self, manifest: &str) -> String {
+        self.findings(manifest).iter().map(verdict).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Fails unless there is exactly one finding.
+    #[track_caller]
+    pub fn only_finding(&self, manifest: &str) -> OnlyFinding {
+        let findings = self.findings(manifest);
+        let [finding] = findings.as_slice() else { panic!("expected one finding:\n{}", self.report(manifest)) };
+        let Violation { message, hint, places, .. } = &finding.violation;
+        OnlyFinding { verdict: verdict(finding), field: field(&places[0].path), words: format!("{message} | {hint}") }
+    }
+
+    /// Each finding with its action, message, places and hint, for a snapshot. Fails if there is none.
+    #[track_caller]
+    pub fn report(&self, manifest: &str) -> String {
+        let mut lines = Vec::new();
+        for finding in self.findings(manifest) {
+            let Violation { message, hint, places, .. } = &finding.violation;
+            lines.push(format!("{}[{}]: {message}", finding.action.name(), finding.rule.id));
+            for Place { path, label, .. } in places {
+                lines.push(format!("at {} {label}", field(path)));
+            }
+            lines.push(format!("help: {hint}"));
+        }
+        assert!(!lines.is_empty(), "expected a finding for {manifest}");
+        lines.iter().map(|line| wrapped(line)).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The object after the mutating webhook, which a second pass must leave alone.
+    #[track_caller]
+    pub fn patched(&self, manifest: &str) -> Value {
+        let (_, tree) = documents(manifest).next().unwrap().unwrap();
+        let mut object = tree.to_json();
+        json_patch::patch(&mut object, &self.run(manifest, mutate).patch).unwrap();
+        assert_eq!(self.run(&object.to_string(), mutate).patch.0, []);
+        object
+    }
+}
+
+/// The one finding of a manifest.
+pub struct OnlyFinding {
+    /// Like "deny:rule-a".
+    pub verdict: String,
+    /// Like `spec.nodeSelector[disk]`.
+    pub field: String,
+    words: String,
+}
+
+impl OnlyFinding {
+    /// Its message or its hint holds these words.
+    #[track_caller]
+    pub fn assert_says(&self, words: &str) {
+        assert!(self.words.contains(words), "{}", self.words);
+    }
+}
+
+fn verdict(finding: &Finding) -> String {
+    format!("{}:{}", finding.action.name(), finding.rule.id)
+}
+
+/// Unlike in a report, the key that a user chose is shown, and the longest field names are cut.
+fn field(path: &FieldPath) -> String {
+    let mut field = path.to_string().replace("DuringSchedulingIgnoredDuringExecution", "…");
+    if let Some(Step::Entry(key)) = path.steps().last() {
+        field += &format!("[{key}]");
+    }
+    field
+}
+
+fn wrapped(text: &str) -> String {
+    let mut lines = vec![String::new()];
+    for word in text.split_whitespace() {
+        let line = lines.last_mut().unwrap();
+        if line.is_empty() {
+            *line += word;
+        } else if line.len() + word.len() < WIDTH {
+            *line += &format!(" {word}");
+        } else {
+            lines.push(format!("    {word}"));
+        }
+    }
+    lines.join("\n")
+}
