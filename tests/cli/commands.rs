@@ -1,114 +1,139 @@
 //! The commands other than `validate` and `serve`.
 
-use serde_json::json;
+use rstest::rstest;
+use serde_json::{Value, json};
 
-use crate::{ROOT, berth, berth_with, example, folder, policy};
+use crate::support::{ROOT, Run, assert_contains, berth, berth_with, example, folder, items, policy};
 
 const IN_CLUSTER: &str = "--cluster examples/cluster.yaml";
+
+fn in_cluster(args: &str, input: &str) -> Run {
+    berth_with(ROOT, &format!("{args} {IN_CLUSTER}"), input)
+}
 
 #[test]
 fn mutate_keeps_unchanged_documents_as_written_and_diffs_the_others() {
     let pod =
         "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: ingress}\nspec: {containers: [{name: 'yes'}]}\n";
     let input = format!("# keep me\n{}---\n{pod}", example("web.yaml"));
-    let once = berth_with(ROOT, &format!("mutate - {IN_CLUSTER}"), &input).out;
-    assert!(once.contains("# keep me") && once.contains("pool: edge"), "{once}");
-    assert_eq!(berth_with(ROOT, &format!("mutate - {IN_CLUSTER}"), &once).out, once);
-    let diff = berth_with(ROOT, &format!("mutate - --diff {IN_CLUSTER}"), &input).out;
-    assert!(diff.contains("\n+    pool: edge\n") && !diff.contains("Deployment"), "{diff}");
+    let once = in_cluster("mutate -", &input).out;
+    assert_contains(&once, "# keep me");
+    assert_contains(&once, "pool: edge");
+    assert_eq!(in_cluster("mutate -", &once).out, once);
+
+    let diff = in_cluster("mutate - --diff", &input).out;
+    assert_contains(&diff, "\n+    pool: edge\n");
+    assert!(!diff.contains("Deployment"), "{diff}");
 }
 
 #[test]
 fn explain_names_origins_and_holders() {
-    let text = berth(ROOT, &format!("explain examples/router.yaml {IN_CLUSTER}")).out;
-    for words in [
-        "the namespace's scheduler.alpha.kubernetes.io/node-selector",
-        "0/5 nodes are available",
-        "443/TCP is held by ingress/router-0",
-    ] {
-        assert!(text.contains(words), "{text}");
+    let text = in_cluster("explain examples/router.yaml", "").out;
+    assert_contains(&text, "the namespace's scheduler.alpha.kubernetes.io/node-selector");
+    assert_contains(&text, "0/5 nodes are available");
+    assert_contains(&text, "443/TCP is held by ingress/router-0");
+}
+
+#[test]
+fn explain_finds_a_stored_pod_and_does_not_hold_its_own_port_against_it() {
+    let explained = in_cluster("explain pod/router-0 -n ingress -o json", "").json();
+    assert_eq!(explained["objects"][0]["feasibleNodes"], json!(["edge-1"]));
+    assert_contains(&in_cluster("explain pod/router-0", "").err, "try `-n ingress`");
+}
+
+#[test]
+fn explain_says_what_it_does_not_model() {
+    let odd = "{apiVersion: v1, kind: Pod, spec: {schedulerName: other, resourceClaims: [{name: a}]}}";
+    assert_eq!(in_cluster("explain -", odd).out.matches("not modelled").count(), 2);
+}
+
+#[rstest]
+#[case::with_room(3, true)]
+#[case::at_its_limit(2, false)]
+fn explain_promises_a_node_only_from_a_pool(#[case] max_nodes: u32, #[case] is_promised: bool) {
+    let pool = json!({"name": "p", "labels": {"pool": "general"}, "maxNodes": max_nodes});
+    let files = folder(&[
+        ("policy.yaml", &policy(&format!("nodePools: [{pool}]"))),
+        ("cluster.yaml", &example("cluster.yaml")),
+    ]);
+    let run = berth(&files, "explain pod/web-0 -n shop --cluster cluster.yaml --policy policy.yaml");
+    assert_eq!(run.out.contains("an autoscaler could add a node from the pool `p`"), is_promised, "{}", run.out);
+}
+
+/// The example cluster, with pods of a Deployment that is not among the facts on nodes where they should not be.
+fn cluster_with_strays() -> String {
+    let mut cluster = example("cluster.yaml");
+    for (number, namespace, node) in [(1, "shop", "control-1"), (2, "shop", "control-1"), (3, "ingress", "worker-1")] {
+        let metadata = json!({
+            "name": format!("old-abc-{number}"),
+            "namespace": namespace,
+            "labels": {"pod-template-hash": "abc"},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "old-abc", "controller": true}],
+        });
+        let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"nodeName": node}});
+        cluster += &format!("---\n{pod}\n");
     }
-    let own_port = berth(ROOT, &format!("explain pod/router-0 -n ingress -o json {IN_CLUSTER}")).json();
-    assert_eq!(own_port["objects"][0]["feasibleNodes"], json!(["edge-1"]));
-    assert!(berth(ROOT, &format!("explain pod/router-0 {IN_CLUSTER}")).err.contains("try `-n ingress`"));
-    let odd =
-        "{apiVersion: v1, kind: Pod, metadata: {name: p}, spec: {schedulerName: other, resourceClaims: [{name: a}]}}";
-    assert_eq!(berth_with(ROOT, &format!("explain - {IN_CLUSTER}"), odd).out.matches("not modelled").count(), 2);
+    cluster
 }
 
 #[test]
 fn audit_reports_where_pods_really_run_once_per_workload() {
-    let stray = |name: &str, namespace: &str, node: &str| {
-        let owner = "labels: {pod-template-hash: abc}, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: old-abc, controller: true}]";
-        format!(
-            "---\n{{apiVersion: v1, kind: Pod, metadata: {{name: old-abc-{name}, namespace: {namespace}, {owner}}}, spec: {{nodeName: {node}}}}}\n"
-        )
-    };
-    let pods =
-        [stray("1", "shop", "control-1"), stray("2", "shop", "control-1"), stray("3", "ingress", "worker-1")].concat();
-    let files = folder(&[("cluster.yaml", &(example("cluster.yaml") + &pods))]);
-    let run = berth(&files, "audit --cluster cluster.yaml -o json");
+    let run = berth(folder(&[("cluster.yaml", &cluster_with_strays())]), "audit --cluster cluster.yaml -o json");
     assert_eq!(run.findings(), "deny:node-name-bypass warn:control-plane-reachable warn:local-volume-unpinned");
     assert_eq!(run.json()["findings"][1]["object"]["kind"], "Deployment");
-    assert!(run.out.contains("2 pods run on control-1 today"));
+    assert_contains(&run.out, "2 pods run on control-1 today");
+}
 
+#[test]
+fn the_overrides_that_audit_suggests_make_it_pass() {
+    let files = folder(&[("cluster.yaml", &cluster_with_strays())]);
     let strict = format!("audit --cluster cluster.yaml --policy {ROOT}/policies/strict.yaml");
-    std::fs::write(files.path().join("adoption.yaml"), berth(&files, &format!("{strict} --suggest-overrides")).out)
-        .unwrap();
-    assert_eq!((berth(&files, &strict).code, berth(&files, &format!("{strict} --policy adoption.yaml")).code), (1, 0));
+    assert_eq!(berth(&files, &strict).code, 1);
+    let suggested = berth(&files, &format!("{strict} --suggest-overrides")).out;
+    std::fs::write(files.path().join("adoption.yaml"), suggested).unwrap();
+    assert_eq!(berth(&files, &format!("{strict} --policy adoption.yaml")).code, 0);
+}
+
+#[rstest]
+fn a_snapshot_reads_back_as_itself(#[values("json", "yaml")] format: &str) {
+    let json = in_cluster("snapshot", "").out;
+    assert_contains(&json, "gallery-0");
+    assert!(!json.contains("example.com/app"), "a snapshot holds no image");
+    let written = in_cluster(&format!("snapshot -o {format}"), "").out;
+    assert_eq!(berth_with(ROOT, "snapshot --cluster -", &written).out, json);
+}
+
+fn drain(args: &str) -> Run {
+    in_cluster(&format!("drain {args} --now 2026-11-12"), "")
+}
+
+#[rstest]
+#[case::selected_pods("worker-1 --pod-selector app=web", 0, "shop        web-0   9d    evict")]
+#[case::nodes_by_label("-l disk=ssd", 1, "use --delete-local-data")]
+#[case::data_accepted("worker-1 --delete-local-data --force=false", 0, "0 blocked")]
+#[case::each("--each", 1, "1 of 5 nodes blocked")]
+#[case::no_pod("worker-1 --pod-selector app=none", 0, "no pod on worker-1 matches")]
+fn drain_plans(#[case] args: &str, #[case] code: i32, #[case] words: &str) {
+    let run = drain(args);
+    assert_contains(&run.out, words);
+    assert_eq!(run.code, code);
 }
 
 #[test]
-fn a_snapshot_reads_back_as_itself_in_both_formats() {
-    let json = berth(ROOT, &format!("snapshot {IN_CLUSTER}")).out;
-    assert!(json.contains("gallery-0") && !json.contains("example.com/app"));
-    for format in ["json", "yaml"] {
-        assert_eq!(
-            berth_with(ROOT, "snapshot --cluster -", &berth(ROOT, &format!("snapshot -o {format} {IN_CLUSTER}")).out)
-                .out,
-            json
-        );
-    }
+fn drain_each_says_in_json_which_nodes_are_blocked() {
+    let plans = drain("--each -o json").json();
+    let blocked = items(&plans["nodes"]).iter().filter(|node| node["blocked"] == true);
+    assert_eq!(blocked.map(|node| &node["name"]).collect::<Vec<_>>(), ["worker-1"]);
 }
 
-#[test]
-fn an_unreachable_cluster_is_an_error() {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let config = json!({"current-context": "c", "clusters": [{"name": "c", "cluster": {"server": format!("http://127.0.0.1:{port}")}}], "users": [{"name": "u", "user": {}}], "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}]});
-    let run = berth(folder(&[("config", &config.to_string())]), "audit --live --kubeconfig config");
-    assert!(run.code == 2 && run.out.is_empty() && run.err.contains("refused"), "{}", run.err);
-}
-
-#[test]
-fn drain_lists_matching_pods_and_refuses_bad_input() {
-    let drain = |args: &str| berth(ROOT, &format!("drain {args} {IN_CLUSTER} --now 2026-11-12"));
-    let web = drain("worker-1 --pod-selector app=web");
-    let table: Vec<Vec<&str>> = web.out.lines().take(3).map(|line| line.split_whitespace().take(4).collect()).collect();
-    assert_eq!(
-        (web.code, table),
-        (0, vec![vec!["NAMESPACE", "NAME", "AGE", "OUTCOME"], vec!["shop", "web-0", "9d", "evict"], vec![]])
-    );
-    assert_eq!(
-        ["-l disk=ssd", "worker-1 --delete-local-data --force=false", "--each"].map(|args| drain(args).code),
-        [1, 0, 1]
-    );
-    assert_eq!(
-        drain("--each -o json").json()["nodes"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|node| node["blocked"] == true)
-            .count(),
-        1
-    );
-    assert!(drain("worker-1 --pod-selector app=none").out.contains("no pod on worker-1 matches"));
-    for (args, words) in [
-        ("wroker-1", "did you mean `worker-1`"),
-        ("worker-1 --pod-selector a=b=c", "invalid --pod-selector"),
-        ("-l a=b", "no node matches"),
-    ] {
-        assert!(drain(args).code == 2 && drain(args).err.contains(words), "{args}");
-    }
+#[rstest]
+#[case::unknown_node("wroker-1", "did you mean `worker-1`")]
+#[case::invalid_selector("worker-1 --pod-selector a=b=c", "invalid --pod-selector")]
+#[case::no_node("-l a=b", "no node matches")]
+fn drain_refuses(#[case] args: &str, #[case] words: &str) {
+    let run = drain(args);
+    assert_contains(&run.err, words);
+    assert_eq!(run.code, 2);
 }
 
 #[test]
@@ -119,44 +144,46 @@ fn policy_diff_counts_a_changed_action_on_both_sides() {
         ("cluster.yaml", &example("cluster.yaml")),
     ]);
     let run = berth(&files, "policy diff old new --cluster cluster.yaml -o json");
-    let actions =
-        |side: &str| run.json()[side].as_array().unwrap().iter().map(|row| row["action"].clone()).collect::<Vec<_>>();
-    assert_eq!((run.code, actions("added"), actions("removed")), (1, vec![json!("deny")], vec![json!("warn")]));
-    assert_eq!(
-        ["new old --cluster cluster.yaml", "old new"].map(|args| berth(&files, &format!("policy diff {args}")).code),
-        [0, 2]
-    );
+    let actions = |side: &str| items(&run.json()[side]).iter().map(|row| row["action"].clone()).collect::<Value>();
+    assert_eq!(actions("added"), json!(["deny"]));
+    assert_eq!(actions("removed"), json!(["warn"]));
+    assert_eq!(run.code, 1);
+    assert_eq!(berth(&files, "policy diff new old --cluster cluster.yaml").code, 0);
+    assert_eq!(berth(&files, "policy diff old new").code, 2);
 }
 
 #[test]
-fn policy_show_prints_a_valid_policy_and_names_the_deciding_override() {
+fn policy_show_prints_a_valid_policy() {
     let files = folder(&[("merged.yaml", &berth(ROOT, "policy show examples/policy.yaml").out)]);
-    assert_eq!(
-        berth(&files, "policy show --policy merged.yaml -o json").json()["spec"]["rules"]["no-matching-node"],
-        "deny"
-    );
-    let shown = berth(ROOT, "policy show --policy examples/policy.yaml examples/router.yaml").out;
-    assert!(shown.contains("examples/policy.yaml:17: The routers own") && shown.contains("80, 443 allowed"), "{shown}");
+    let shown = berth(&files, "policy show --policy merged.yaml -o json").json();
+    assert_eq!(shown["spec"]["rules"]["no-matching-node"], "deny");
 }
 
 #[test]
-fn a_policy_test_cannot_pass_by_testing_nothing() {
-    for (cases, code, words) in [
-        ("[{name: a, manifest: web.yaml, expect: {deny: [affinity-unsatisfiable]}}]", 0, "1 passed"),
-        ("[{name: a, manifest: web.yaml, expect: {deny: []}}]", 1, "unexpected deny[affinity-unsatisfiable]"),
-        ("[{name: a, expect: {deny: []}}]", 1, "has no object"),
-        ("[{name: a, manifest: values.yaml, expect: {deny: []}}]", 1, "has no object"),
-        ("[{name: a, manifest: web.yaml}]", 2, "expects nothing"),
-        ("[{name: a, manifest: web.yaml, expect: {warn: [nodename-set]}}]", 2, "did you mean `node-name-set`"),
-        ("[]", 2, "no cases"),
-    ] {
-        let test = format!("apiVersion: berth/v1\nkind: PolicyTest\nspec: {{cases: {cases}}}\n");
-        let run = berth(
-            folder(&[("test.yaml", &test), ("web.yaml", &example("web.yaml")), ("values.yaml", "a: b")]),
-            "policy test .",
-        );
-        assert!(run.code == code && (run.out.clone() + &run.err).contains(words), "{cases}: {}{}", run.out, run.err);
-    }
+fn policy_show_names_the_deciding_override() {
+    let shown = berth(ROOT, "policy show --policy examples/policy.yaml examples/router.yaml").out;
+    assert_contains(&shown, "examples/policy.yaml:17: The routers own");
+    assert_contains(&shown, "80, 443 allowed");
+}
+
+#[rstest]
+#[case::passes("[{name: a, manifest: web.yaml, expect: {deny: [affinity-unsatisfiable]}}]", 0, "1 passed")]
+#[case::fails("[{name: a, manifest: web.yaml, expect: {deny: []}}]", 1, "unexpected deny[affinity-unsatisfiable]")]
+#[case::no_manifest("[{name: a, expect: {deny: []}}]", 1, "has no object")]
+#[case::not_a_manifest("[{name: a, manifest: values.yaml, expect: {deny: []}}]", 1, "has no object")]
+#[case::no_expectation("[{name: a, manifest: web.yaml}]", 2, "expects nothing")]
+#[case::unknown_rule("[{name: a, manifest: web.yaml, expect: {warn: [nodename-set]}}]", 2, "mean `node-name-set`")]
+#[case::no_cases("[]", 2, "no cases")]
+fn a_policy_test_cannot_pass_by_testing_nothing(#[case] cases: &str, #[case] code: i32, #[case] words: &str) {
+    let test = format!("apiVersion: berth/v1\nkind: PolicyTest\nspec:\n  cases: {cases}\n");
+    let files = folder(&[("test.yaml", &test), ("web.yaml", &example("web.yaml")), ("values.yaml", "a: b")]);
+    let run = berth(files, "policy test .");
+    assert_contains(&(run.out + &run.err), words);
+    assert_eq!(run.code, code);
+}
+
+#[test]
+fn a_folder_without_policy_tests_is_an_error() {
     assert_eq!(berth(folder(&[]), "policy test .").code, 2);
 }
 
@@ -166,6 +193,10 @@ fn a_link_named_kubectl_berth_is_a_plugin() {
     let link = files.path().join("kubectl-berth");
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_berth"), &link).unwrap();
     let help = std::process::Command::new(link).args(["drain", "--help"]).output().unwrap().stdout;
-    assert!(String::from_utf8(help).unwrap().contains("Usage: kubectl berth drain"));
-    assert!(berth(ROOT, "completions bash").out.contains("--pod-selector"));
+    assert_contains(&String::from_utf8(help).unwrap(), "Usage: kubectl berth drain");
+}
+
+#[test]
+fn completions_know_the_flags() {
+    assert_contains(&berth(ROOT, "completions bash").out, "--pod-selector");
 }

@@ -1,66 +1,84 @@
 //! The report formats, and that users' text stays text in each.
 
+use rstest::rstest;
 use serde_json::json;
 
-use crate::{berth, command, example, folder, policy};
+use crate::support::{assert_contains, berth, command, example, folder, policy};
 
-const NASTY: &str = "apiVersion: v1\nkind: Pod\nmetadata: {name: \"<a>&|`\\n::error::x\\e[2J\\x9b%0A\"}\nspec: {nodeName: \"]]>\\u202e\"} # \u{202e}\n";
+/// A pod with a warning, whose name, node and comment hold what could drive a terminal, a CI runner or a parser.
+const NASTY: &str = concat!(
+    "apiVersion: v1\nkind: Pod\n",
+    "metadata: {name: \"<a>&|`\\n::error::x\\e[2J\\x9b%0A\"}\n",
+    "spec: {nodeName: \"]]>\\u202e\"} # \u{202e}\n",
+);
 
-#[test]
-fn no_format_passes_on_control_characters_or_markup() {
+/// The output of a command on that pod, which must show the finding and no disruptive character.
+fn harmless_output(args: &str) -> String {
     let files =
         folder(&[("a,b:c.yaml", NASTY), ("old", &policy("")), ("new", &policy("rules: {node-name-set: deny}"))]);
-    let output = |args: &str| {
-        let out = berth(&files, args).out;
-        assert!(
-            out.contains("node-name-set") && !out.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'),
-            "{args}: {out:?}"
-        );
-        out
-    };
-    for args in ["validate .", "validate . -o json", "validate . -o sarif", "explain .", "policy diff old new ."] {
-        assert!(!output(args).contains("\n::"));
-    }
-    assert!(output("validate . -o junit").contains("&lt;a&gt;&amp;") && !output("validate . -o junit").contains("]]>"));
-    let annotations = output("validate . -o github");
-    assert!(
-        annotations.lines().count() == 1
-            && annotations.starts_with("::warning file=a%2Cb%3Ac.yaml,line=4,")
-            && annotations.contains("%250A")
-    );
-    let comment = output("policy diff old new . -o markdown");
+    let out = berth(&files, args).out;
+    assert_contains(&out, "node-name-set");
+    assert!(!out.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{out:?}");
+    out
+}
+
+#[rstest]
+#[case::text("validate .")]
+#[case::json("validate . -o json")]
+#[case::sarif("validate . -o sarif")]
+#[case::explain("explain .")]
+#[case::diff("policy diff old new .")]
+fn no_output_starts_a_workflow_command(#[case] args: &str) {
+    assert!(!harmless_output(args).contains("\n::"));
+}
+
+#[test]
+fn junit_escapes_markup() {
+    let xml = harmless_output("validate . -o junit");
+    assert_contains(&xml, "&lt;a&gt;&amp;");
+    assert!(!xml.contains("]]>"), "{xml}");
+}
+
+#[test]
+fn a_github_annotation_stays_one_command() {
+    let annotations = harmless_output("validate . -o github");
+    assert_eq!(annotations.lines().count(), 1);
+    assert!(annotations.starts_with("::warning file=a%2Cb%3Ac.yaml,line=4,"), "{annotations}");
+    assert_contains(&annotations, "%250A");
+}
+
+#[test]
+fn a_markdown_row_keeps_its_columns() {
+    let comment = harmless_output("policy diff old new . -o markdown");
     assert_eq!(comment.lines().last().unwrap().replace("\\|", "").matches('|').count(), 5, "{comment}");
 }
 
 #[test]
 fn sarif_has_exact_regions_and_paths_from_the_top_of_the_repository() {
-    let files = folder(&[
-        (".git/HEAD", ""),
-        ("my apps/web.yaml", &example("web.yaml")),
-        ("my apps/ok/router.yaml", &example("router.yaml")),
-    ]);
+    let files = folder(&[(".git/HEAD", ""), ("my apps/web.yaml", &example("web.yaml"))]);
     let run = berth(files.path().join("my apps"), "validate web.yaml -o sarif").json()["runs"][0].take();
     let result = &run["results"][0];
-    let region = json!({"startLine": 10, "startColumn": 9, "endLine": 10, "endColumn": 18});
-    assert_eq!(
-        result["locations"][0]["physicalLocation"],
-        json!({"artifactLocation": {"uri": "my%20apps/web.yaml"}, "region": region})
-    );
-    assert_eq!(run["tool"]["driver"]["rules"][result["ruleIndex"].as_u64().unwrap() as usize]["id"], result["ruleId"]);
-    assert_eq!(berth(files.path().join("my apps/ok"), "validate . -o sarif").json()["runs"][0]["results"], json!([]));
+    let location = &result["locations"][0]["physicalLocation"];
+    assert_eq!(location["artifactLocation"], json!({"uri": "my%20apps/web.yaml"}));
+    assert_eq!(location["region"], json!({"startLine": 10, "startColumn": 9, "endLine": 10, "endColumn": 18}));
+    let rule_index = result["ruleIndex"].as_u64().unwrap() as usize;
+    assert_eq!(run["tool"]["driver"]["rules"][rule_index]["id"], result["ruleId"]);
 }
 
 #[test]
-fn junit_fails_what_the_exit_code_fails() {
+fn sarif_without_findings_has_empty_results() {
+    let log = berth(folder(&[("router.yaml", &example("router.yaml"))]), "validate . -o sarif").json();
+    assert_eq!(log["runs"][0]["results"], json!([]));
+}
+
+#[rstest]
+#[case::on_denials("deny", 0)]
+#[case::on_warnings("warn", 1)]
+fn junit_fails_what_the_exit_code_fails(#[case] fail_on: &str, #[case] failures: i32) {
     let files = folder(&[("a.yaml", NASTY), ("b.yaml", &example("router.yaml"))]);
-    for (flag, code) in [("deny", 0), ("warn", 1)] {
-        let run = berth(&files, &format!("validate . -o junit --fail-on {flag}"));
-        assert!(
-            run.code == code && run.out.contains(&format!(r#"tests="2" failures="{code}" errors="0""#)),
-            "{}",
-            run.out
-        );
-    }
+    let run = berth(&files, &format!("validate . -o junit --fail-on {fail_on}"));
+    assert_contains(&run.out, &format!(r#"tests="2" failures="{failures}" errors="0""#));
+    assert_eq!(run.code, failures);
 }
 
 #[test]
@@ -69,5 +87,6 @@ fn a_closed_pipe_is_not_a_crash() {
     let mut child = command(&files, "validate .").spawn().unwrap();
     drop(child.stdout.take());
     let output = child.wait_with_output().unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(1), Vec::new()));
+    assert_eq!(String::from_utf8(output.stderr).unwrap(), "");
+    assert_eq!(output.status.code(), Some(1));
 }

@@ -1,22 +1,27 @@
 //! Folders as teams keep them.
 
-use serde_json::json;
+use rstest::rstest;
+use serde_json::{Value, json};
 
-use crate::{berth, berth_with, example, folder, policy};
+use crate::support::{assert_contains, berth, berth_with, example, folder, policy};
 
 const CONFLICT: &str = "deny:affinity-unsatisfiable";
 
 fn namespace(selector: &str) -> String {
-    format!(
-        "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: shop\n  annotations:\n    openshift.io/node-selector: {selector}\n"
-    )
+    let head = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: shop\n  annotations:\n";
+    format!("{head}    openshift.io/node-selector: {selector}\n")
 }
 
-fn daemon(name: &str, fields: &str) -> String {
-    let spec = format!("{{{fields} containers: [{{image: a, ports: [{{hostPort: 80}}]}}]}}");
-    format!(
-        "---\n{{apiVersion: apps/v1, kind: DaemonSet, metadata: {{name: {name}}}, spec: {{selector: {{}}, template: {{spec: {spec}}}}}}}\n"
-    )
+/// A DaemonSet on port 80, in this pool or anywhere.
+fn daemon(name: &str, pool: Option<&str>) -> String {
+    let selector = pool.map(|pool| json!({"pool": pool}));
+    let pod = json!({"nodeSelector": selector, "containers": [{"image": "a", "ports": [{"hostPort": 80}]}]});
+    let spec = json!({"selector": {}, "template": {"spec": pod}});
+    json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name}, "spec": spec}).to_string()
+}
+
+fn findings_in(documents: &[&str]) -> String {
+    berth_with(".", "validate - -o json", &documents.join("\n---\n")).findings()
 }
 
 #[test]
@@ -41,15 +46,13 @@ fn what_is_not_a_manifest_is_skipped_and_counted() {
     std::os::unix::fs::symlink("..", files.path().join("app/loop")).unwrap();
     std::os::unix::fs::symlink("self", files.path().join("self")).unwrap();
     let run = berth(&files, "validate . --exclude vendor -o json");
-    assert_eq!(
-        (run.code, run.findings(), &run.json()["findings"][0]["file"]),
-        (1, CONFLICT.into(), &json!("app/web.yaml")),
-        "{}",
-        run.out
-    );
+    assert_eq!(run.findings(), CONFLICT);
+    assert_eq!(run.json()["findings"][0]["file"], "app/web.yaml");
+    assert_eq!(run.code, 1);
     assert_eq!(run.json()["skippedFiles"], json!({"notManifests": 5, "templates": 2}));
     let chart = berth(&files, "validate chart");
-    assert!(chart.code == 2 && chart.out.contains("helm template"));
+    assert_contains(&chart.out, "helm template");
+    assert_eq!(chart.code, 2);
     assert_eq!(berth(&files, "validate chart --allow-empty").code, 0);
 }
 
@@ -69,15 +72,16 @@ fn an_unreadable_file_is_reported_with_its_line_and_hides_no_finding() {
         json!(errors),
         json!([["a.yaml", 6], ["b.yaml", 4], ["cased.yaml", 1], ["d.yaml", null], ["missing.yaml", null]])
     );
-    assert!(run.code == 2 && run.findings() == CONFLICT && run.out.contains("limit of 64 MiB"));
+    assert_contains(&run.out, "limit of 64 MiB");
+    assert_eq!(run.findings(), CONFLICT);
+    assert_eq!(run.code, 2);
 }
 
 #[test]
 fn kustomize_patches_raise_no_false_alarm_but_keep_their_real_ones() {
     let patch = |fields: &str| {
-        format!(
-            "apiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: web}}\nspec: {{template: {{spec: {{{fields}}}}}}}\n"
-        )
+        let head = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\n";
+        [head, "spec: {template: {spec: {", fields, "}}}\n"].concat()
     };
     let files = folder(&[
         ("kustomization.yaml", "patches:\n  - path: ./patches/namespace.yaml\n"),
@@ -94,7 +98,8 @@ fn kustomize_patches_raise_no_false_alarm_but_keep_their_real_ones() {
 #[test]
 fn a_manifest_sees_the_nearest_variant_of_its_namespace() {
     let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: shop}\nspec: {nodeSelector: {stage: live}}\n";
-    let (live, test) = (namespace("stage=live"), namespace("stage=test"));
+    let live = namespace("stage=live");
+    let test = namespace("stage=test");
     let files = folder(&[
         ("live/ns.yaml", &live),
         ("live/app/pod.yaml", pod),
@@ -103,30 +108,38 @@ fn a_manifest_sees_the_nearest_variant_of_its_namespace() {
         ("base/pod.yaml", pod),
     ]);
     let run = berth(&files, "validate . -o json");
-    assert_eq!(
-        (run.findings(), &run.json()["findings"][0]["file"]),
-        ("deny:selector-conflict".into(), &json!("test/app/pod.yaml"))
-    );
+    assert_eq!(run.findings(), "deny:selector-conflict");
+    assert_eq!(run.json()["findings"][0]["file"], "test/app/pod.yaml");
 }
 
 #[test]
 fn daemonsets_conflict_unless_they_are_variants_or_keep_apart() {
-    let findings = |text: String| berth_with(".", "validate - -o json", &text).findings();
-    let (on_a, on_b) = (daemon("a", "nodeSelector: {pool: a},"), daemon("b", "nodeSelector: {pool: b},"));
-    assert_eq!(findings(daemon("a", "") + &on_a), "");
-    assert_eq!(findings(on_a.clone() + &on_b), "");
-    assert_eq!(findings(on_a + &on_b + &daemon("c", "")), ["warn:host-port-conflict"; 3].join(" "));
+    let on_a = daemon("a", Some("a"));
+    let on_b = daemon("b", Some("b"));
+    assert_eq!(findings_in(&[&daemon("a", None), &on_a]), "");
+    assert_eq!(findings_in(&[&on_a, &on_b]), "");
+    assert_eq!(findings_in(&[&on_a, &on_b, &daemon("c", None)]), ["warn:host-port-conflict"; 3].join(" "));
 }
 
 #[test]
 fn a_budget_counts_the_autoscalers_floor() {
-    let budget = "---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: b, namespace: ingress}, spec: {minAvailable: 1, selector: {matchLabels: {app: gateway}}}}\n";
-    let scaler = "---\n{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h, namespace: ingress}, spec: {minReplicas: 2, scaleTargetRef: {kind: Deployment, name: gateway}}}\n";
-    assert_eq!(
-        berth_with(".", "validate - -o json", &(example("router.yaml") + budget)).findings(),
-        "warn:budget-blocks-drain"
-    );
-    assert_eq!(berth_with(".", "validate - -o json", &(example("router.yaml") + budget + scaler)).findings(), "");
+    let router = example("router.yaml");
+    let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: b, namespace: ingress},
+        spec: {minAvailable: 1, selector: {matchLabels: {app: gateway}}}}";
+    let scaler = "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: h, namespace: ingress},
+        spec: {minReplicas: 2, scaleTargetRef: {kind: Deployment, name: gateway}}}";
+    assert_eq!(findings_in(&[&router, budget]), "warn:budget-blocks-drain");
+    assert_eq!(findings_in(&[&router, budget, scaler]), "");
+}
+
+#[test]
+fn a_mistyped_selector_is_no_read_error_even_where_its_rule_is_ignored() {
+    let files = folder(&[
+        ("pod.yaml", "{apiVersion: v1, kind: Pod, spec: {nodeSelector: {edge: yes}}}"),
+        ("policy", &policy("rules: {selector-invalid: ignore}")),
+    ]);
+    assert_eq!(berth(&files, "validate pod.yaml").code, 1);
+    assert_eq!(berth(&files, "validate pod.yaml --policy policy").code, 0);
 }
 
 #[test]
@@ -139,25 +152,27 @@ fn findings_in_helm_output_name_the_template() {
     assert!(berth_with(".", "validate -", &rendered).out.contains("from shop/templates/web.yaml"));
 }
 
-#[test]
-fn files_saved_in_other_ways_give_the_same_report() {
+/// The report on a manifest, a policy and a cluster that were all saved so.
+fn report_on_files(save: fn(&str) -> Vec<u8>) -> Value {
     let inputs = [
         ("web.yaml", example("web.yaml") + "---\n" + &example("router.yaml")),
         ("policy.yaml", policy("maxAction: warn")),
         ("cluster.yaml", example("cluster.yaml")),
     ];
-    let savers: [fn(&str) -> Vec<u8>; 5] = [
-        |text| text.into(),
-        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
-        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        |text| text.replace('\n', " \t\r").into(),
-        |text| text.trim_end().into(),
-    ];
-    let reports = savers.map(|save| {
-        let files = folder(&[]);
-        inputs.iter().for_each(|(name, text)| std::fs::write(files.path().join(name), save(text)).unwrap());
-        berth(&files, "validate web.yaml --policy policy.yaml --cluster cluster.yaml -o json").json()
-    });
-    assert_eq!(reports[0]["summary"]["warn"], 3);
-    assert!(reports.iter().all(|report| *report == reports[0]), "{reports:?}");
+    let files = folder(&[]);
+    for (name, text) in inputs {
+        std::fs::write(files.path().join(name), save(&text)).unwrap();
+    }
+    berth(&files, "validate web.yaml --policy policy.yaml --cluster cluster.yaml -o json").json()
+}
+
+#[rstest]
+#[case::on_windows(|text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n")).into())]
+#[case::as_utf16(|text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect())]
+#[case::with_bare_carriage_returns(|text: &str| text.replace('\n', " \t\r").into())]
+#[case::without_a_last_line_break(|text: &str| text.trim_end().into())]
+fn files_saved_in_other_ways_give_the_same_report(#[case] save: fn(&str) -> Vec<u8>) {
+    let clean = report_on_files(|text| text.into());
+    assert_eq!(clean["summary"]["warn"], 3);
+    assert_eq!(report_on_files(save), clean);
 }

@@ -1,0 +1,109 @@
+//! Runs the binary, and makes the files that it reads.
+
+pub mod api_server;
+pub mod server;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Far longer than anything takes. It only keeps a failing test from hanging.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A command that has ended.
+pub struct Run {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Run {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).map_err(|error| format!("{error}: {}{}", self.out, self.err)).unwrap()
+    }
+
+    /// Like "deny:rule-a warn:rule-b".
+    pub fn findings(&self) -> String {
+        let name = |finding: &Value| format!("{}:{}", text(&finding["action"]), text(&finding["rule"]));
+        items(&self.json()["findings"]).iter().map(name).collect::<Vec<_>>().join(" ")
+    }
+}
+
+/// Empty for null.
+pub fn text(value: &Value) -> &str {
+    if value.is_null() { "" } else { value.as_str().unwrap() }
+}
+
+/// Empty for null.
+pub fn items(value: &Value) -> &[Value] {
+    if value.is_null() { &[] } else { value.as_array().unwrap() }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, words: &str) {
+    assert!(text.contains(words), "expected {words:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn command(folder: impl AsRef<Path>, args: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
+    command.current_dir(folder).args(args.split_whitespace());
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // The scripted API server is on loopback, whatever proxy the machine uses.
+    command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+    command
+}
+
+pub fn berth_with(folder: impl AsRef<Path>, args: &str, input: &str) -> Run {
+    let mut child = command(&folder, args).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    Run {
+        code: output.status.code().unwrap(),
+        out: String::from_utf8(output.stdout).unwrap(),
+        err: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+pub fn berth(folder: impl AsRef<Path>, args: &str) -> Run {
+    berth_with(folder, args, "")
+}
+
+/// A file of the repository.
+pub fn read(path: &str) -> String {
+    std::fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
+}
+
+pub fn example(name: &str) -> String {
+    read(&format!("examples/{name}"))
+}
+
+/// A temporary folder with these files.
+pub fn folder(files: &[(&str, &str)]) -> TempDir {
+    let folder = TempDir::new().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+/// A policy file with these fields in its `spec`.
+pub fn policy(spec: &str) -> String {
+    format!("apiVersion: berth/v1\nkind: Policy\nspec: {{{spec}}}\n")
+}
