@@ -7,7 +7,9 @@ mod skipped;
 mod violation;
 
 pub use offence::{Culprit, Extent};
-pub use page::{EXAMPLE_CLUSTER, Page};
+#[cfg(any(test, feature = "internals"))]
+pub use page::EXAMPLE_CLUSTER;
+pub use page::Page;
 use serde::Serialize;
 pub use skipped::{Missing, Skipped};
 pub use violation::{Place, Reporter, Violation};

@@ -4,7 +4,6 @@ mod args;
 mod audit;
 mod drain;
 mod explain;
-
 mod mutate;
 mod output;
 mod policy;

@@ -1,9 +1,7 @@
 //! Standard output holds the report and nothing else; everything else goes to standard error.
 
 use std::fmt::Display;
-use std::io::{
-    BufWriter, IsTerminal, Stdout, Write, {self},
-};
+use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -28,7 +26,7 @@ impl Output {
     }
 }
 
-/// A reader that has seen enough, such as `type_meta`, is no error and does not change the exit code.
+/// A reader that has seen enough, such as `head`, is no error and does not change the exit code.
 fn unless_closed<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
     result.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(instead) } else { Err(error) })
 }

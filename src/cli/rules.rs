@@ -1,8 +1,6 @@
 //! `berth rules`
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use anyhow::bail;
 use serde_json::{Value, json};

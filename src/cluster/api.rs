@@ -84,7 +84,7 @@ impl Collection {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
+struct ListPage<'a> {
     metadata: Versioned,
     #[serde(borrow)]
     items: Option<Vec<&'a RawValue>>,
@@ -187,18 +187,18 @@ impl Api {
     /// Hands over the objects page by page, and gives the list's resource version.
     pub(super) async fn list(
         &self,
-        resource: &Collection,
+        collection: &Collection,
         custom: &[WorkloadKind],
         mut take: impl FnMut(serde_json::Result<Object>),
     ) -> Result<String, ApiError> {
-        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("list", &resource.plural, error);
+        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("list", &collection.plural, error);
         let mut params = ListParams::default().limit(PAGE_SIZE);
         loop {
-            let request = resource.request("").list(&params).map_err(|error| failure(&error))?;
+            let request = collection.request("").list(&params).map_err(|error| failure(&error))?;
             let answer = tokio::time::timeout(PAGE_TIMEOUT, self.client.request_text(request)).await;
             let text = answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))?;
-            let page: Page<'_> = serde_json::from_str(&text).map_err(|error| failure(&error))?;
-            let reader = JsonObject { type_meta: &resource.type_meta, custom };
+            let page: ListPage<'_> = serde_json::from_str(&text).map_err(|error| failure(&error))?;
+            let reader = JsonObject { type_meta: &collection.type_meta, custom };
             for item in page.items.iter().flatten() {
                 take(reader.read(item.get()));
             }
@@ -212,14 +212,13 @@ impl Api {
     /// The events since `version`, one a line.
     pub(super) async fn watch(
         &self,
-        resource: &Collection,
+        collection: &Collection,
         version: &str,
     ) -> Result<impl AsyncBufRead + use<>, ApiError> {
-        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("watch", &resource.plural, error);
-        let request = resource.request("").watch(&WatchParams::default().timeout(WATCH_SECONDS), version);
-        let answer =
-            tokio::time::timeout(PAGE_TIMEOUT, self.client.request_stream(request.map_err(|error| failure(&error))?))
-                .await;
+        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("watch", &collection.plural, error);
+        let params = WatchParams::default().timeout(WATCH_SECONDS);
+        let request = collection.request("").watch(&params, version).map_err(|error| failure(&error))?;
+        let answer = tokio::time::timeout(PAGE_TIMEOUT, self.client.request_stream(request)).await;
         answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))
     }
 
@@ -230,16 +229,15 @@ impl Api {
             return Ok(None);
         }
         let Some(resource) = kind.info().resource else { return Ok(None) };
-        let resource = Collection::of(kind, resource);
+        let collection = Collection::of(kind, resource);
         let failure = |error: &(dyn std::error::Error + 'static)| {
-            self.failure("get", &format!("{}/{name}", resource.plural), error)
+            self.failure("get", &format!("{}/{name}", collection.plural), error)
         };
-        let request = resource.request(namespace).get(name, &GetParams::default()).map_err(|error| failure(&error))?;
+        let request =
+            collection.request(namespace).get(name, &GetParams::default()).map_err(|error| failure(&error))?;
+        let reader = JsonObject { type_meta: &collection.type_meta, custom: &[] };
         match self.client.request_text(request).await {
-            Ok(text) => JsonObject { type_meta: &resource.type_meta, custom: &[] }
-                .read(&text)
-                .map(Some)
-                .map_err(|error| failure(&error)),
+            Ok(text) => reader.read(&text).map(Some).map_err(|error| failure(&error)),
             Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
             Err(error) => Err(failure(&error)),
         }

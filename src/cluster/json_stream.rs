@@ -3,6 +3,7 @@
 //! `serde_json` can stream from a reader by itself, but does so byte by byte, several times slower than from a slice.
 //! `docs/performance.md` has the figure.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
 use std::ops::Range;
@@ -137,10 +138,8 @@ impl<R: Read> Window<R> {
         Self { source, bytes: Vec::new(), next: 0, kept_from: None, start: Position::START }
     }
 
-    fn text(&self, range: Range<usize>) -> std::borrow::Cow<'_, str> {
-        let bytes = self.bytes.get(range).unwrap_or_default();
-        // Checking is several times faster than repairing, and nearly always enough.
-        str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+    fn text(&self, range: Range<usize>) -> Cow<'_, str> {
+        encoding_rs::UTF_8.decode_without_bom_handling(self.bytes.get(range).unwrap_or_default()).0
     }
 
     fn rest(&self) -> &[u8] {

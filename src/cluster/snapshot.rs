@@ -1,9 +1,7 @@
 //! Snapshot files: cluster facts as `kubectl get -o yaml|json` or `berth snapshot` write them.
 
 use std::cell::Cell;
-use std::io::{
-    BufRead, BufReader, Read, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;

@@ -109,7 +109,8 @@ impl Cluster {
 
     /// The objects of one namespace, but for its pods.
     pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
-        self.objects.values().filter_map(move |of_type| of_type.get(namespace)).flat_map(BTreeMap::values).map(|o| &**o)
+        let of_each_type = self.objects.values().filter_map(move |of_type| of_type.get(namespace));
+        of_each_type.flat_map(BTreeMap::values).map(|object| &**object)
     }
 
     /// The PodDisruptionBudgets of one namespace.
@@ -148,7 +149,6 @@ impl Cluster {
         first: Option<&Owner>,
     ) -> impl Iterator<Item = &'a Object> + use<'a> {
         let nearest = first.and_then(|owner| self.owner(namespace, owner));
-
         std::iter::successors(nearest, move |object| self.owner(namespace, object.meta.controller()?)).take(MAX_OWNERS)
     }
 

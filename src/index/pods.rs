@@ -49,7 +49,6 @@ struct Record {
 /// Pods that are alike in all that the scheduler looks at.
 struct Group {
     traits: Traits,
-
     members: Vec<PodId>,
 }
 

@@ -11,9 +11,7 @@ use super::{
     Body, Budget, BudgetSpec, Kind, LabelSelector, Meta, Namespace, Node, Object, Pod, RuntimeClass, TypeMeta,
     WorkloadKind, api_group, label, null_as_empty,
 };
-use crate::syntax::{
-    FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient, {self},
-};
+use crate::syntax::{self, FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient};
 use crate::text::Str;
 
 /// The usual shape of an object. What a kind does not need is `IgnoredAny`.
@@ -43,11 +41,11 @@ mod wire {
             pub template: Option<Template>,
             pub scheduling: RuntimeScheduling,
             pub overhead: RuntimeOverhead,
-            pub target: Target,
+            pub target: ObjectReference,
             pub delete_options: DeleteOptions,
         }
 
-        pub struct Target {
+        pub struct ObjectReference {
             pub kind: Str,
             pub name: Str,
         }
@@ -59,7 +57,7 @@ mod wire {
         pub struct Scaling {
             pub replicas: i64,
             pub min_replicas: Option<i64>,
-            pub scale_target_ref: Target,
+            pub scale_target_ref: ObjectReference,
         }
     }
 }

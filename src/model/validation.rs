@@ -3,9 +3,7 @@
 use std::fmt;
 
 use super::affinity::NodeAffinity;
-use super::label::{
-    KEY_SYNTAX, VALUE_SYNTAX, {self},
-};
+use super::label::{self, KEY_SYNTAX, VALUE_SYNTAX};
 use super::taint::EFFECTS;
 use super::{
     Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Toleration,

@@ -70,8 +70,8 @@ impl Match {
             return selector.matches(labels);
         }
         // Of an unknown namespace only the name label is known.
-        let mut keys =
-            selector.match_labels.iter().map(|(key, _)| key).chain(selector.match_expressions.iter().map(|e| &e.key));
+        let label_keys = selector.match_labels.iter().map(|(key, _)| key);
+        let mut keys = label_keys.chain(selector.match_expressions.iter().map(|expression| &expression.key));
         keys.all(|key| key == label::NAMESPACE_NAME)
             && selector.matches(&Labels::of_unknown_namespace(subject.namespace))
     }

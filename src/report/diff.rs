@@ -1,8 +1,6 @@
 //! What a change of policy does to the findings.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use foldhash::HashSet;
 use serde::Serialize;

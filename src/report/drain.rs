@@ -1,8 +1,6 @@
 //! The output of `berth drain`.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde::Serialize;

@@ -1,8 +1,6 @@
 //! GitHub Actions workflow commands, which annotate the lines of a pull request.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use super::{Report, Repository};
 use crate::manifest::Location;

@@ -1,8 +1,6 @@
 //! JUnit XML, for CI systems that show test reports.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use super::Report;
 use crate::policy::Action;

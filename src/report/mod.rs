@@ -11,9 +11,7 @@ mod sarif;
 mod table;
 pub mod text;
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::path::Path;
 
 pub use row::Row;

@@ -1,7 +1,7 @@
 //! One finding, ready for any format.
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::check::Culprit;
 use crate::engine::Finding;
@@ -77,9 +77,12 @@ impl Serialize for Row {
             row["template"] = json!(template);
         }
         if let Some(at) = at.filter(|at| at.marks.len() > 1) {
-            let related = |Mark { span, label, .. }: &Mark| json!({"line": span.start.line, "column": span.start.column, "label": label});
-            row["related"] = at.marks.iter().skip(1).map(related).collect();
+            row["related"] = at.marks.iter().skip(1).map(mark_json).collect();
         }
         row.serialize(out)
     }
+}
+
+fn mark_json(mark: &Mark) -> Value {
+    json!({"line": mark.span.start.line, "column": mark.span.start.column, "label": mark.label})
 }

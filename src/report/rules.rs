@@ -1,8 +1,6 @@
 //! The rule reference, generated from the rules.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use serde_json::{Value, json};
 

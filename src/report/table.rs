@@ -1,8 +1,6 @@
 //! Columns, as kubectl prints them.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use crate::text::printable;
 

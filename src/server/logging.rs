@@ -1,8 +1,6 @@
 //! Sets up `tracing`.
 
-use std::io::{
-    BufWriter, IsTerminal, Stderr, Write, {self},
-};
+use std::io::{self, BufWriter, IsTerminal, Stderr, Write};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};

@@ -78,8 +78,9 @@ pub(super) fn record(source: &'static str, result: anyhow::Result<()>, state: &S
     match result {
         Ok(()) => tracing::info!(source, "reloaded the {source}"),
         Err(error) => {
-            let error = format!("{error:#}");
-            tracing::error!(source, error = %printable(&error), "cannot reload the {source}; keeping the last good one");
+            let cause = format!("{error:#}");
+            let error = printable(&cause);
+            tracing::error!(source, %error, "cannot reload the {source}; keeping the last good one");
         }
     }
 }

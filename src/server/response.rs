@@ -15,7 +15,6 @@ use crate::text::{clip, printable};
 
 /// Past 4,096 characters, which other webhooks share, the API server cuts every warning to 256.
 const WARNING_BUDGET: usize = 3_500;
-
 /// Kept back from each rule's share, for the line that counts the rest.
 const ROOM_FOR_COUNT: usize = 64;
 const MAX_FINDING_CHARS: usize = 1_200;

@@ -6,9 +6,7 @@ use std::time::Instant;
 use actix_web::body::BoxBody;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use actix_web::http::{ConnectionType, StatusCode};
-use actix_web::web::{
-    Data, Payload, ServiceConfig, {self},
-};
+use actix_web::web::{self, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 
 use super::State;

@@ -4,9 +4,7 @@ use std::cell::RefCell;
 use std::fmt::Display;
 
 use serde::de::value::StrDeserializer;
-use serde::de::{
-    DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor, {self},
-};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::{Entry, FieldPath, Position, Scalar, Span, Step, SyntaxError, Tree, Value};
 use crate::text::{Str, unknown_name};

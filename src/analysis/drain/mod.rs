@@ -145,7 +145,9 @@ fn advance(evictee: &mut Evictee, cluster: &mut Cluster, budgets: &mut Budgets, 
 /// Says why a pod got no further.
 fn settle(evictee: &mut Evictee, cluster: &Cluster, budgets: &Budgets, placer: &Placer<'_>) {
     let Evictee { pod, plan, is_replaced, state } = evictee;
-    if let (EvictionState::Waiting, Permit::Refused(reason)) = (*state, budgets.ask(pod)) {
+    if *state == EvictionState::Waiting
+        && let Permit::Refused(reason) = budgets.ask(pod)
+    {
         plan.outcome = PodOutcome::Blocked;
         plan.reasons.push(reason);
     }

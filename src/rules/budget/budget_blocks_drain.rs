@@ -158,6 +158,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, alone, budget, pod_with, workload};
+
     fn three_replicas() -> Scenario {
         alone().with(&workload("Deployment", "replicas: 3", ""))
     }
@@ -187,7 +188,8 @@ mod tests {
 
     #[test]
     fn over_a_pod_without_a_controller() {
-        assert_snapshot!(alone().with(&pod_with("name: p, labels: {app: app}", "")).report(&budget("a", "maxUnavailable: 1")), @"
+        let scenario = alone().with(&pod_with("name: p, labels: {app: app}", ""));
+        assert_snapshot!(scenario.report(&budget("a", "maxUnavailable: 1")), @"
         warn[budget-blocks-drain]: `maxUnavailable: 1` counts replicas, and Pod shop/p has no controller to
             ask, so a drain would hang for ever
         at spec.maxUnavailable
@@ -207,7 +209,8 @@ mod tests {
 
     #[test]
     fn a_workload_that_shrinks_is_never_denied() {
-        assert_snapshot!(guarded().under("rules: {budget-blocks-drain: deny}").report(&workload("Deployment", "replicas: 2", "")), @"
+        let scenario = guarded().under("rules: {budget-blocks-drain: deny}");
+        assert_snapshot!(scenario.report(&workload("Deployment", "replicas: 2", "")), @"
         warn[budget-blocks-drain]: in the budget `a`, `minAvailable: 2` leaves no pod to evict: Deployment
             shop/app has 2 replicas, so a drain would hang for ever
         at spec.replicas

@@ -40,6 +40,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{BLANKET, GENERAL, Scenario, alone, pod, workload};
+
     fn tolerating() -> String {
         format!("{GENERAL}, {BLANKET}")
     }

@@ -89,6 +89,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, binding, in_cluster, node, pod};
+
     fn scenario() -> Scenario {
         in_cluster().under("rules: {node-name-set: ignore}")
     }
@@ -120,7 +121,10 @@ mod tests {
     #[rstest]
     #[case::a_binding_inside_the_selector(scenario(), binding("ingress", "edge-1"))]
     #[case::the_taint_is_tolerated(scenario(), pod("nodeName: gpu-1, tolerations: [{key: dedicated, value: gpu}]"))]
-    #[case::the_taint_is_transient(scenario().with(&node("n1", "", "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")), pod("nodeName: n1"))]
+    #[case::the_taint_is_transient(
+        scenario().with(&node("n1", "", "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")),
+        pod("nodeName: n1")
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

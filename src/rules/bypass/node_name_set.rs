@@ -35,6 +35,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, alone, pod, workload};
+
     #[test]
     fn in_a_template() {
         assert_snapshot!(alone().report(&workload("Deployment", "", "nodeName: worker-1")), @"

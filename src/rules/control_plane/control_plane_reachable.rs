@@ -82,6 +82,7 @@ mod tests {
 
     use crate::model::OPENSHIFT_SELECTOR;
     use crate::testing::{GENERAL, MASTER, Scenario, alone, in_cluster, namespace, node, pod, workload};
+
     fn with_an_open_master() -> Scenario {
         alone().with(&node("m", MASTER, "")).with(&node("w", "pool: general", ""))
     }
@@ -126,7 +127,10 @@ mod tests {
     #[case::steered(with_an_open_master(), pod(GENERAL))]
     #[case::tainted(in_cluster(), pod(""))]
     #[case::no_other_node(alone().with(&node("m", MASTER, "")), pod(""))]
-    #[case::the_mutation_will_keep_it_off(with_an_open_master().under("mutations: {avoid-control-plane: true}"), workload("Deployment", "", ""))]
+    #[case::the_mutation_will_keep_it_off(
+        with_an_open_master().under("mutations: {avoid-control-plane: true}"),
+        workload("Deployment", "", "")
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

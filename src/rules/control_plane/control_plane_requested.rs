@@ -89,6 +89,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{MASTER, ON_MASTER, Scenario, alone, binding, in_cluster, node, pod, workload};
+
     fn one_node_cluster() -> Scenario {
         alone().with(&node("m", &format!("{MASTER}, big: x"), ""))
     }
@@ -107,7 +108,8 @@ mod tests {
 
     #[test]
     fn by_a_host_name() {
-        assert_snapshot!(in_cluster().report(&pod("tolerations: [{operator: Exists}], nodeSelector: {kubernetes.io/hostname: control-1}")), @r#"
+        let manifest = pod("tolerations: [{operator: Exists}], nodeSelector: {kubernetes.io/hostname: control-1}");
+        assert_snapshot!(in_cluster().report(&manifest), @r#"
         deny[control-plane-requested]: the pod selects the control plane with
             `kubernetes.io/hostname=control-1` (nodeSelector)
         at spec.nodeSelector[kubernetes.io/hostname]

@@ -65,6 +65,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{BLANKET, GENERAL, Scenario, alone, in_cluster, pod};
+
     #[test]
     fn names_the_nodes() {
         assert_snapshot!(in_cluster().report(&pod(BLANKET)), @"

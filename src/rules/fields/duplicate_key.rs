@@ -32,6 +32,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, alone, pod};
+
     #[test]
     fn points_at_both() {
         assert_snapshot!(alone().report(&pod("nodeSelector: {a: b, a: c}")), @"
@@ -54,7 +55,8 @@ mod tests {
 
     #[test]
     fn a_second_spec_takes_the_selector_of_the_first() {
-        assert_snapshot!(alone().report("{apiVersion: v1, kind: Pod, spec: {nodeSelector: {a: b}}, spec: {containers: []}}"), @"
+        let manifest = "{apiVersion: v1, kind: Pod, spec: {nodeSelector: {a: b}}, spec: {containers: []}}";
+        assert_snapshot!(alone().report(manifest), @"
         deny[duplicate-key]: `spec` stands twice, and the first is silently lost
         at spec this one wins
         at spec this one is lost

@@ -57,6 +57,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, alone, pod, pod_with, workload};
+
     const FLEET: &str = "{apiVersion: example.com/v1, kind: Fleet,
         spec: {nodeSelector: {a: b}, ships: [{template: {spec: {nodeSelectors: {}}}}]}}";
     const FLEET_KIND: &str =
@@ -113,7 +114,8 @@ mod tests {
 
     #[test]
     fn a_typo_in_a_long_field_name() {
-        assert_snapshot!(alone().report(&pod("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecutio: {}}}")), @"
+        let manifest = pod("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecutio: {}}}");
+        assert_snapshot!(alone().report(&manifest), @"
         deny[misplaced-field]: `requiredDuringSchedulingIgnoredDuringExecutio` is not a field of
             `spec.affinity.nodeAffinity`, so it is dropped
         at spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecutio

@@ -52,6 +52,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{alone, anti_affinity, in_cluster, pod, preferred, raw_terms, terms};
+
     const TERM: &str = "spec.affinity.nodeAffinity.required….nodeSelectorTerms[0]";
 
     /// Reported once, and as nothing else.
@@ -143,7 +144,8 @@ mod tests {
 
     #[test]
     fn a_broken_term_beside_one_that_works() {
-        assert_snapshot!(alone().report(&pod(&terms(&["{key: a, operator: Exists}", "{key: a, operator: Lt, values: [x]}"]))), @"
+        let fields = terms(&["{key: a, operator: Exists}", "{key: a, operator: Lt, values: [x]}"]);
+        assert_snapshot!(alone().report(&pod(&fields)), @"
         deny[selector-invalid]: `Lt` on `a` needs an integer, not `x`
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1].matchExpressions[0]
         help: compare with a whole number, in quotes

@@ -68,6 +68,7 @@ mod tests {
 
     use crate::model::OPENSHIFT_SELECTOR;
     use crate::testing::{GENERAL, Scenario, alone, expression, in_cluster, namespace, terms, workload};
+
     fn with_default() -> Scenario {
         in_cluster().under("defaultNodeSelector: pool=general")
     }
@@ -84,7 +85,8 @@ mod tests {
 
     #[test]
     fn needs_no_nodes() {
-        assert_snapshot!(alone().with(&namespace(&[(OPENSHIFT_SELECTOR, "a=b")])).report(&workload("DaemonSet", "", "")), @r#"
+        let scenario = alone().with(&namespace(&[(OPENSHIFT_SELECTOR, "a=b")]));
+        assert_snapshot!(scenario.report(&workload("DaemonSet", "", "")), @r#"
         warn[daemonset-namespace-selector]: the controller will make pods for nodes that `a=b` (the
             namespace's openshift.io/node-selector) rules out, and they will stay Pending
         at spec.template.spec.nodeSelector
@@ -93,11 +95,11 @@ mod tests {
     }
 
     #[rstest]
-    #[case::the_template_has_it(with_default(), workload("DaemonSet", "", GENERAL))]
-    #[case::an_affinity_implies_it(with_default(), workload("DaemonSet", "", &terms(&[&expression("pool", "In", "general")])))]
-    #[case::its_nodes_all_have_it(with_default(), workload("DaemonSet", "", "nodeSelector: {disk: ssd}"))]
-    #[case::a_deployment(with_default(), workload("Deployment", "", ""))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::the_template_has_it("DaemonSet", GENERAL)]
+    #[case::an_affinity_implies_it("DaemonSet", &terms(&[&expression("pool", "In", "general")]))]
+    #[case::its_nodes_all_have_it("DaemonSet", "nodeSelector: {disk: ssd}")]
+    #[case::a_deployment("Deployment", "")]
+    fn is_silent(#[case] kind: &str, #[case] fields: &str) {
+        assert_eq!(with_default().verdicts(&workload(kind, "", fields)), "");
     }
 }

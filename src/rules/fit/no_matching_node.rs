@@ -146,6 +146,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{KATA_CLASS, Scenario, alone, expression, in_cluster, node, pod, terms};
+
     const OVER_RACKS: &str =
         "topologySpreadConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]";
     const FOR_A_NEW_POOL: &str =

@@ -83,6 +83,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{GENERAL, Scenario, in_cluster, node, pod};
+
     #[test]
     fn another_value() {
         assert_snapshot!(in_cluster().report(&pod("tolerations: [{key: dedicated, value: gpus}]")), @r#"
@@ -108,8 +109,14 @@ mod tests {
     #[rstest]
     #[case::nothing_like_a_taint(in_cluster(), pod("tolerations: [{key: spot}]"))]
     #[case::the_nodes_are_not_selected(in_cluster(), pod(&format!("{GENERAL}, tolerations: [{{key: dedicated}}]")))]
-    #[case::a_pool_has_the_taint(in_cluster().under("nodePools: [{name: p, taints: [dedicated=db]}]"), pod("tolerations: [{key: dedicated, value: db}]"))]
-    #[case::only_the_prefix_is_shared(in_cluster().with(&node("n1", "", "taints: [{key: example.com/a, effect: NoSchedule}]")), pod("tolerations: [{key: example.com/b}]"))]
+    #[case::a_pool_has_the_taint(
+        in_cluster().under("nodePools: [{name: p, taints: [dedicated=db]}]"),
+        pod("tolerations: [{key: dedicated, value: db}]")
+    )]
+    #[case::only_the_prefix_is_shared(
+        in_cluster().with(&node("n1", "", "taints: [{key: example.com/a, effect: NoSchedule}]")),
+        pod("tolerations: [{key: example.com/b}]")
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

@@ -83,6 +83,7 @@ mod tests {
 
     use crate::model::{DEFAULT_TOLERATIONS, OPENSHIFT_SELECTOR};
     use crate::testing::{MASTER, Scenario, alone, in_cluster, namespace, node};
+
     fn with_an_open_master() -> Scenario {
         in_cluster().with(&node("open", &format!("{MASTER}, disk: ssd"), ""))
     }
@@ -115,7 +116,8 @@ mod tests {
 
     #[test]
     fn replaces_the_default_that_kept_pods_off_it() {
-        assert_snapshot!(with_an_open_master().under("defaultNodeSelector: pool=general").report(&selecting("disk=ssd")), @r#"
+        let scenario = with_an_open_master().under("defaultNodeSelector: pool=general");
+        assert_snapshot!(scenario.report(&selecting("disk=ssd")), @r#"
         deny[namespace-control-plane]: `openshift.io/node-selector` (`disk=ssd`) lets pods onto the control
             plane (open), which the cluster default `pool=general` keeps out
         at metadata.annotations[openshift.io/node-selector]

@@ -39,9 +39,11 @@ mod tests {
 
     use crate::model::{OPENSHIFT_SELECTOR, SCHEDULER_SELECTOR};
     use crate::testing::{alone, namespace};
+
     #[test]
     fn names_the_default_that_is_switched_off() {
-        assert_snapshot!(alone().under("defaultNodeSelector: region=primary").report(&namespace(&[(OPENSHIFT_SELECTOR, "''")])), @r#"
+        let scenario = alone().under("defaultNodeSelector: region=primary");
+        assert_snapshot!(scenario.report(&namespace(&[(OPENSHIFT_SELECTOR, "''")])), @r#"
         deny[namespace-empty-selector]: `openshift.io/node-selector` is empty, which switches off the
             cluster default `region=primary` and lets pods onto every node, masters included
         at metadata.annotations[openshift.io/node-selector] empty is not the same as absent

@@ -96,6 +96,7 @@ mod tests {
 
     use crate::model::{DEFAULT_TOLERATIONS, OPENSHIFT_SELECTOR, SCHEDULER_SELECTOR, TOLERATIONS_WHITELIST};
     use crate::testing::{alone, namespace};
+
     #[rstest]
     #[case::blank(SCHEDULER_SELECTOR, "' '", "` ` is not a `key=value` pair")]
     #[case::trailing_comma(OPENSHIFT_SELECTOR, "'a=b,'", "`` is not a `key=value` pair")]

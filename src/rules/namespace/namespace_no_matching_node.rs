@@ -40,6 +40,7 @@ mod tests {
 
     use crate::model::OPENSHIFT_SELECTOR;
     use crate::testing::{Scenario, alone, in_cluster, namespace};
+
     #[test]
     fn gives_the_nearest_value() {
         assert_snapshot!(in_cluster().report(&namespace(&[(OPENSHIFT_SELECTOR, "pool=generl")])), @"

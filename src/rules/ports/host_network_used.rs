@@ -30,6 +30,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{alone, pod};
+
     #[test]
     fn once_a_policy_asks_for_it() {
         assert_snapshot!(alone().under("rules: {host-network-used: warn}").report(&pod("hostNetwork: true")), @"

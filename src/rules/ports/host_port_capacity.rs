@@ -54,6 +54,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{GENERAL, Scenario, in_cluster, ports, workload};
+
     fn on_two_nodes(kind: &str, replicas: u32) -> String {
         workload(kind, &format!("replicas: {replicas}"), &format!("{GENERAL}, {}", ports(&[80])))
     }
@@ -71,7 +72,10 @@ mod tests {
 
     #[rstest]
     #[case::one_replica_a_node(in_cluster(), on_two_nodes("StatefulSet", 2))]
-    #[case::a_pool_can_add_the_rest(in_cluster().under("nodePools: [{name: p, labels: {pool: general}, maxNodes: 3}]"), on_two_nodes("StatefulSet", 3))]
+    #[case::a_pool_can_add_the_rest(
+        in_cluster().under("nodePools: [{name: p, labels: {pool: general}, maxNodes: 3}]"),
+        on_two_nodes("StatefulSet", 3)
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

@@ -131,6 +131,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, alone, in_cluster, pod, pod_with, ports, workload};
+
     fn router() -> String {
         pod(&["nodeSelector: {pool: edge}", &ports(&[443])].join(", "))
     }

@@ -75,6 +75,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, alone, pod, ports};
+
     const PLAIN: &str = "{name: a, ports: [{hostPort: 80}]}";
     const SIDECAR: &str = "{name: s, restartPolicy: Always, ports: [{hostPort: 80}]}";
     const ON_ONE_ADDRESS: &str = "{name: b, ports: [{hostPort: 80, hostIP: 10.0.0.1}]}";

@@ -53,6 +53,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{alone, pod, ports};
+
     const DNS: &str = "hostNetwork: true, initContainers: [{name: dns, ports: [{containerPort: 53, protocol: UDP}]}]";
 
     #[test]

@@ -114,6 +114,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{GENERAL, Scenario, anti_affinity, in_cluster, workload};
+
     /// On the two general workers, which differ in `disk`.
     fn apart(kind: &str, spec: &str, more: &str) -> String {
         let term = ["labelSelector: {matchLabels: {app: app}}, topologyKey: disk, ", more].concat();
@@ -144,7 +145,8 @@ mod tests {
 
     #[test]
     fn a_daemonset_that_surges() {
-        assert_snapshot!(in_cluster().report(&apart("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}", "")), @"
+        let manifest = apart("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}", "");
+        assert_snapshot!(in_cluster().report(&manifest), @"
         warn[anti-affinity-rollout]: an update will never finish: `maxSurge: 1` starts each new pod beside
             the old one, which its anti-affinity forbids
         at spec.updateStrategy.rollingUpdate.maxSurge
@@ -158,7 +160,10 @@ mod tests {
         apart("Deployment", "replicas: 2", "matchLabelKeys: [pod-template-hash]")
     )]
     #[case::about_another_namespace(in_cluster(), apart("Deployment", "replicas: 2", "namespaces: [other]"))]
-    #[case::a_pool_adds_a_domain(in_cluster().under("nodePools: [{name: p, labels: {pool: general, disk: [ssd, nvme]}}]"), apart("Deployment", "replicas: 2", ""))]
+    #[case::a_pool_adds_a_domain(
+        in_cluster().under("nodePools: [{name: p, labels: {pool: general, disk: [ssd, nvme]}}]"),
+        apart("Deployment", "replicas: 2", "")
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

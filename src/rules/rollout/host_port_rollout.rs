@@ -48,6 +48,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{GENERAL, alone, in_cluster, node, ports, workload};
+
     fn on_two_nodes(kind: &str, spec: &str) -> String {
         workload(kind, spec, &format!("{GENERAL}, {}", ports(&[80])))
     }
@@ -65,7 +66,8 @@ mod tests {
 
     #[test]
     fn a_deployment_config() {
-        assert_snapshot!(in_cluster().report(&on_two_nodes("DeploymentConfig", "replicas: 2, strategy: {rollingParams: {maxSurge: 1}}")), @"
+        let manifest = on_two_nodes("DeploymentConfig", "replicas: 2, strategy: {rollingParams: {maxSurge: 1}}");
+        assert_snapshot!(in_cluster().report(&manifest), @"
         warn[host-port-rollout]: a rolling update will never finish: its pods hold host port 80/TCP on every
             eligible node (2), and `maxUnavailable: 0` lets 0 of 2 replicas go first
         at spec.strategy.rollingParams.maxUnavailable
@@ -76,7 +78,8 @@ mod tests {
 
     #[test]
     fn a_daemonset_that_surges_needs_no_cluster() {
-        assert_snapshot!(alone().report(&on_two_nodes("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}")), @"
+        let manifest = on_two_nodes("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}");
+        assert_snapshot!(alone().report(&manifest), @"
         warn[host-port-rollout]: an update will never finish: `maxSurge: 1` starts each new pod beside the
             old one, which holds host port 80/TCP
         at spec.updateStrategy.rollingUpdate.maxSurge

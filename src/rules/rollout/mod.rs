@@ -34,7 +34,8 @@ impl Deadlock {
     fn report<'r>(&self, culprit: Culprit, cause: &str, report: &'r mut Reporter) -> &'r mut Violation {
         let Rolling { max_unavailable, field, .. } = self.rolling;
         let message = format!(
-            "a rolling update will never finish: {cause}, and `maxUnavailable: {max_unavailable}` lets {} of {} go first",
+            "a rolling update will never finish: {cause}, \
+             and `maxUnavailable: {max_unavailable}` lets {} of {} go first",
             self.unavailable,
             count(self.replicas, "replica")
         );

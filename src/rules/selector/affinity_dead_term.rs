@@ -65,6 +65,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{alone, expression, pod, preferred, terms};
+
     #[test]
     fn an_empty_term_beside_one_that_works() {
         assert_snapshot!(alone().report(&pod(&terms(&[&expression("a", "In", "b"), ""]))), @"

@@ -39,17 +39,17 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     if exclude_nothing(&terms) {
         return report_all_nodes_match(pod, &ids, &terms, report);
     }
-    let at = |position: usize| Some((*ids.get(position)?, *terms.get(position)?));
     for (narrow, wide) in covered_terms(&terms) {
-        let (Some((narrow_id, narrow)), Some((wide_id, wide))) = (at(narrow), at(wide)) else { continue };
         let message = format!(
-            "{narrow_id} ({}) has no effect: every node that it matches already matches {wide_id} ({})",
-            describe(narrow),
-            describe(wide)
+            "{} ({}) has no effect: every node that it matches already matches {} ({})",
+            ids[narrow],
+            describe(terms[narrow]),
+            ids[wide],
+            describe(terms[wide])
         );
         report
-            .violation(culprit(narrow), narrow_id.path(pod.spec_path()), message)
-            .related(wide_id.path(pod.spec_path()), "this term is enough")
+            .violation(culprit(terms[narrow]), ids[narrow].path(pod.spec_path()), message)
+            .related(ids[wide].path(pod.spec_path()), "this term is enough")
             .hint(HINT);
     }
 }
@@ -58,12 +58,9 @@ fn report_all_nodes_match(pod: &AdmittedPod<'_>, ids: &[TermId], terms: &[&[Requ
     let [first, second, ..] = ids else { return };
     let each = listed(terms.iter().copied().map(describe));
     let message = format!("the required terms exclude no node, since every node matches one of {each}");
+    let all_terms = Culprit::Together(terms.iter().copied().map(culprit).collect());
     report
-        .violation(
-            Culprit::Together(terms.iter().copied().map(culprit).collect()),
-            first.path(pod.spec_path()),
-            message,
-        )
+        .violation(all_terms, first.path(pod.spec_path()), message)
         .label("a node that fails this term")
         .related(second.path(pod.spec_path()), "matches another")
         .hint(HINT);
@@ -82,6 +79,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{alone, expression, pod, terms};
+
     #[test]
     fn two_exclusions_of_one_label() {
         let fields = terms(&[&expression("pool", "NotIn", "spot"), &expression("pool", "NotIn", "batch")]);

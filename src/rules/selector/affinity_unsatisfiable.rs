@@ -52,6 +52,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{KATA_CLASS, alone, expression, pod, terms};
+
     fn between(low: &str, high: &str) -> String {
         terms(&[&[expression("cores", "Gt", low), expression("cores", "Lt", high)].join(", ")])
     }

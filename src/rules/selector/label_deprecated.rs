@@ -56,6 +56,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{alone, anti_affinity, pod, terms};
+
     const OFF_MASTERS: &str = "{key: node-role.kubernetes.io/master, operator: DoesNotExist}";
     const OFF_CONTROL_PLANE: &str = "{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}";
 

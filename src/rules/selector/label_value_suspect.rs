@@ -60,6 +60,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use crate::testing::{alone, expression, pod, terms};
+
     #[test]
     fn a_capital_letter() {
         assert_snapshot!(alone().report(&pod("nodeSelector: {kubernetes.io/os: Linux}")), @"

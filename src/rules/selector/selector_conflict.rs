@@ -51,13 +51,15 @@ mod tests {
 
     use crate::model::OPENSHIFT_SELECTOR;
     use crate::testing::{Scenario, alone, expression, in_cluster, namespace, pod, terms};
+
     fn in_namespace_with_a_b() -> Scenario {
         alone().with(&namespace(&[(OPENSHIFT_SELECTOR, "a=b")]))
     }
 
     #[test]
     fn with_the_cluster_default() {
-        assert_snapshot!(in_cluster().under("defaultNodeSelector: pool=general").report(&pod("nodeSelector: {pool: edge}")), @"
+        let scenario = in_cluster().under("defaultNodeSelector: pool=general");
+        assert_snapshot!(scenario.report(&pod("nodeSelector: {pool: edge}")), @"
         deny[selector-conflict]: the pod contradicts the cluster default `pool=general`: `pool=edge`
             (nodeSelector) and `pool=general` (the cluster default) contradict each other
         at spec.nodeSelector[pool] requires `pool=edge`

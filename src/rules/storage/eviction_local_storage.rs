@@ -68,6 +68,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{UPLOADS, eviction, in_cluster, node, pod};
+
     fn on_worker_1(more: &str) -> String {
         pod(&format!("nodeName: worker-1, {more}"))
     }
@@ -107,7 +108,9 @@ mod tests {
     }
 
     #[rstest]
-    #[case::terminating(on_worker_1(UPLOADS).replace("name: app", "name: app, deletionTimestamp: '2026-01-01T00:00:00Z'"))]
+    #[case::terminating(
+        on_worker_1(UPLOADS).replace("name: app", "name: app, deletionTimestamp: '2026-01-01T00:00:00Z'")
+    )]
     #[case::finished(on_worker_1(UPLOADS).replace("kind: Pod", "kind: Pod, status: {phase: Succeeded}"))]
     #[case::fits_no_other_node(on_worker_1(&["nodeSelector: {disk: ssd}", UPLOADS].join(", ")))]
     #[case::ephemeral_volume(on_worker_1("volumes: [{name: v, ephemeral: {}}]"))]

@@ -42,6 +42,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{eviction, expression, in_cluster};
+
     const CSI_VOLUME: &str = "{apiVersion: v1, kind: PersistentVolume, metadata: {name: ledger-disk},
         spec: {csi: {}, nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [EXPRESSION]}]}}}}";
 

@@ -85,6 +85,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, UPLOADS, alone, in_cluster, pod, workload};
+
     fn without_nodes() -> Scenario {
         alone()
             .with("{apiVersion: v1, kind: PersistentVolume, metadata: {name: disk}, spec: {hostPath: {path: /srv}}}")

@@ -96,6 +96,7 @@ mod tests {
     use rstest::rstest;
 
     use crate::testing::{Scenario, in_cluster, pod, workload};
+
     const LEDGER: &str = "volumes: [{name: data, persistentVolumeClaim: {claimName: ledger}}]";
     const SECOND_REPLICAS_CLAIM: &str =
         "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data-app-1}, spec: {volumeName: ledger-disk}}";

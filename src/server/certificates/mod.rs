@@ -96,7 +96,6 @@ impl Keeper {
                 .await
                 .context("the API server did not answer")
                 .flatten();
-
             let pause = match result {
                 Ok(()) => {
                     last_error.clear();
