@@ -1,7 +1,7 @@
 //! Reads JSON lists of any size through a small window, one item at a time.
 //!
-//! `serde_json` can stream from a reader by itself, but does so byte by byte, several times slower than from a slice.
-//! `docs/performance.md` has the figure.
+//! `serde_json` can stream from a reader by itself, but does so byte by byte. `docs/performance.md` says what that
+//! costs.
 
 use std::borrow::Cow;
 use std::fmt;

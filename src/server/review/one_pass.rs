@@ -1,7 +1,7 @@
 //! The serde visitors that read a review's objects on the spot, as the kind that the request has named by then.
 //!
-//! Derived code would have to keep each object as text and read it afterwards. That second pass is a large share of
-//! a review's cost; `docs/performance.md` has the figure.
+//! Derived code would have to keep each object as text and read it afterwards. `docs/performance.md` says what that
+//! second pass costs.
 
 use std::{fmt, mem};
 
