@@ -115,12 +115,6 @@ impl<'a> Context<'a> {
         self.effective.policy
     }
 
-    /// The same surroundings for another manifest of the run, in that one's namespace.
-    pub fn for_sibling(&self, object: &'a Object) -> Self {
-        let namespace = self.facts.namespace(&object.meta.namespace);
-        Self { object, namespace, control_plane: self.control_plane.clone(), ..*self }
-    }
-
     /// Empty if no nodes are known.
     pub fn control_plane_nodes(&self) -> &NodeSet {
         self.control_plane.get_or_init(|| self.policy().control_plane.nodes(&self.facts.cluster.nodes))

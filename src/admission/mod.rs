@@ -39,6 +39,15 @@ pub fn admit<'a>(cx: &'a Context<'a>) -> Admitted<'a> {
     Admitted { cx, object }
 }
 
+/// The pods of another manifest of the run, with what its namespace adds to them.
+///
+/// No mutation is applied, since the context has the overrides of its own object, and not those of the sibling.
+pub fn sibling_pods<'a>(cx: &Context<'a>, sibling: &'a Object) -> impl Iterator<Item = AdmittedPod<'a>> {
+    let namespace = cx.facts.namespace(&sibling.meta.namespace);
+    let their_context = Context { object: sibling, namespace, control_plane: cx.control_plane.clone(), ..*cx };
+    sibling.pods().map(move |pod| merge::merged(&their_context, pod))
+}
+
 impl Admitted<'_> {
     /// Each of its pods, as the scheduler will see it.
     pub fn pods(&self) -> impl Iterator<Item = AdmittedPod<'_>> {

@@ -1,6 +1,6 @@
 //! A host port that other pods hold, or will hold, keeps a pod Pending.
 
-use crate::admission::{Context, admit};
+use crate::admission::{Context, sibling_pods};
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::constraints::solver::may_overlap;
 use crate::index::{NodeId, PodRef};
@@ -118,8 +118,7 @@ fn holds(object: &Object, port: HostPort<'_>) -> bool {
 }
 
 fn may_share_a_node(cx: &Context<'_>, pod: &AdmittedPod<'_>, other: &Object) -> bool {
-    let their_context = cx.for_sibling(other);
-    admit(&their_context).pods().any(|theirs| {
+    sibling_pods(cx, other).any(|theirs| {
         may_overlap(&pod.constraints, &theirs.constraints)
             && (cx.facts.known_nodes().is_none() || theirs.node_sets().eligible.overlaps(&pod.node_sets().eligible))
     })
@@ -194,10 +193,12 @@ mod tests {
     }
 
     #[test]
-    fn both_daemonsets_are_taken_as_the_mutations_leave_them() {
-        let scenario = alone().under("mutations: {rewrite-deprecated-labels: true}");
-        let on_windows = daemon("b", "{beta.kubernetes.io/os: windows}");
-        assert_eq!(scenario.beside(&on_windows).verdicts(&daemon("a", "{beta.kubernetes.io/os: linux}")), "");
+    fn a_daemonset_that_is_exempt_from_a_mutation_keeps_its_own_labels() {
+        let exempt = "{reason: legacy, match: {names: [b]}, mutations: {rewrite-deprecated-labels: false}}";
+        let scenario = alone().under(&format!("mutations: {{rewrite-deprecated-labels: true}}, overrides: [{exempt}]"));
+        let by_old_label = daemon("b", "{failure-domain.beta.kubernetes.io/zone: b}");
+        let by_new_label = daemon("a", "{topology.kubernetes.io/zone: a}");
+        assert_eq!(scenario.beside(&by_old_label).verdicts(&by_new_label), "warn:host-port-conflict");
     }
 
     #[rstest]
