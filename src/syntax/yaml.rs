@@ -3,7 +3,7 @@
 use base64::Engine;
 use compact_str::ToCompactString;
 use foldhash::HashMap;
-use granit_parser::{Event, Marker, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
+use granit_parser::{ErrorKind, Event, Marker, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
 
 use super::{Entry, MAX_DEPTH, Map, Position, Scalar, Span, SyntaxError, Tree, Value, scalar};
 use crate::text::Str;
@@ -73,7 +73,7 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
             Some(Ok((event, span))) => {
                 Ok((event, Span { start: self.position(&span.start), end: self.position(&span.end) }))
             }
-            Some(Err(error)) if error.info().contains("recursion limit") => {
+            Some(Err(error)) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
                 Err(SyntaxError::too_deep(self.position(error.marker())))
             }
             Some(Err(error)) => Err(SyntaxError::new(self.position(error.marker()), error.info())),
