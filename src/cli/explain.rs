@@ -109,17 +109,17 @@ fn explain_stored(object: &Object, knows_claims: bool, session: &Session) -> Vec
 }
 
 fn explain_files(run: &Run<'_>, files: &[ManifestFile], knows_claims: bool) -> Vec<Explained> {
-    let judge = run.judge();
+    let indexed = run.indexed();
     let mut explained = Vec::new();
     for file in files {
         let mut locator = Locator::new(file);
         for manifest in &file.manifests {
-            let rows = judge.manifest(file, manifest, &mut locator).rows;
+            let rows = indexed.judge(file, manifest, &mut locator).rows;
             // Even for an update, the question is where a new pod would go.
             let request = run.context.request(&manifest.object, Provenance::DRAFT);
             explained.extend(Explained::each(
                 &manifest.object,
-                explain(&request, knows_claims, judge.facts(file)),
+                explain(&request, knows_claims, indexed.facts(file)),
                 &rows,
             ));
         }

@@ -50,12 +50,12 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     let files = args.manifests.read(&args.paths, &session)?;
     let run = session.run(&files, args.manifests.as_update);
-    let judge = run.judge();
+    let indexed = run.indexed();
     let mut changes = Vec::new();
     for file in &files {
         let mut locator = Locator::new(file);
         for manifest in &file.manifests {
-            let mutated = judge.with_request(manifest, |request| mutate(request, judge.facts(file)));
+            let mutated = indexed.with_request(manifest, |request| mutate(request, indexed.facts(file)));
             changes.push(Change::new(file, manifest, mutated, &mut locator)?);
         }
     }

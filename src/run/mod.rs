@@ -30,7 +30,7 @@ pub struct Run<'a> {
 }
 
 /// A run whose manifests are indexed, and so ready to be judged.
-pub struct Judge<'a> {
+pub struct IndexedRun<'a> {
     run: &'a Run<'a>,
     siblings: Siblings<'a>,
 }
@@ -63,17 +63,17 @@ impl<'a> Run<'a> {
         Self { context, cluster, files, as_update, siblings }
     }
 
-    /// Indexes the manifests.
-    pub fn judge(&self) -> Judge<'_> {
+    /// Indexes the manifests as facts for each other.
+    pub fn indexed(&self) -> IndexedRun<'_> {
         let siblings: Vec<(&Path, &Object)> = self.siblings.iter().map(|(path, object)| (*path, &**object)).collect();
-        Judge { run: self, siblings: Siblings::new(&siblings) }
+        IndexedRun { run: self, siblings: Siblings::new(&siblings) }
     }
 
     /// Judges every manifest. `lists_clean` also records the objects that have no finding.
     pub fn report(&self, lists_clean: bool) -> Report {
-        let judge = self.judge();
+        let indexed = self.indexed();
         let mut report = Report::default();
-        for of_file in map_in_order(self.files, |file| judge.report_on(file, lists_clean)) {
+        for of_file in map_in_order(self.files, |file| indexed.report_on(file, lists_clean)) {
             report.merge(of_file);
         }
         report
@@ -90,7 +90,7 @@ fn as_stored<'a>(object: &'a Object, context: RunContext<'_>, cluster: &Cluster)
     Cow::Owned(admit(&case.context()).object.into_owned())
 }
 
-impl Judge<'_> {
+impl IndexedRun<'_> {
     /// What a manifest in this file sees.
     pub fn facts<'f>(&'f self, file: &'f ManifestFile) -> Facts<'f> {
         Facts { siblings: Some((&self.siblings, &file.path)), ..self.run.context.facts(self.run.cluster) }
@@ -105,7 +105,7 @@ impl Judge<'_> {
     }
 
     /// The findings of one manifest, each with its place in the file.
-    pub fn manifest<'f>(&self, file: &ManifestFile, manifest: &'f Manifest, locator: &mut Locator<'f>) -> Judged {
+    pub fn judge<'f>(&self, file: &ManifestFile, manifest: &'f Manifest, locator: &mut Locator<'f>) -> Judged {
         let Verdict { findings, skipped } = self.with_request(manifest, |request| judge(request, self.facts(file)));
         let mut rows = Vec::new();
         for finding in findings {
@@ -124,7 +124,7 @@ impl Judge<'_> {
         }
         let mut locator = Locator::new(file);
         for manifest in &file.manifests {
-            let Judged { rows, skipped } = self.manifest(file, manifest, &mut locator);
+            let Judged { rows, skipped } = self.judge(file, manifest, &mut locator);
             if lists_clean && !rows.iter().any(Row::is_shown) {
                 report.clean.push((display_name(&file.path), manifest.object.reference()));
             }

@@ -115,7 +115,7 @@ impl Scenario {
             );
         }
         let run = Run::new(context, &cluster, &files, false);
-        work(&request, run.judge().facts(&files[0]))
+        work(&request, run.indexed().facts(&files[0]))
     }
 
     /// The findings of a manifest.

@@ -100,11 +100,11 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load_with(policy, &custom)?;
     let files = args.manifests.read(&paths, &session)?;
     let run = session.run(&files, false);
-    let judge = run.judge();
+    let indexed = run.indexed();
     let mut objects = Vec::new();
     for file in &files {
         for manifest in &file.manifests {
-            objects.push(judge.with_request(manifest, |request| applied(&Case::new(request, judge.facts(file)))));
+            objects.push(indexed.with_request(manifest, |request| applied(&Case::new(request, indexed.facts(file)))));
         }
     }
     match args.output {
