@@ -50,7 +50,11 @@ fn is_caught_and_its_fix_passes(#[files("tests/incidents/*/expect.json")] path: 
     for words in items(&expect["mentions"]) {
         assert_contains(&found["findings"].to_string(), text(words));
     }
-    assert_output(folder, "validate", &validate(folder, "manifest.yaml"));
+    let mut shown = validate(folder, "manifest.yaml");
+    // The count is held to the JSON, so that a new rule does not change every snapshot.
+    let need_nodes = items(&found["skipped"]).iter().filter(|skipped| skipped["reason"] == "no nodes are known");
+    shown.out = shown.out.replace(&format!("skipped {} rules", need_nodes.count()), "skipped N rules");
+    assert_output(folder, "validate", &shown);
 
     if folder.join("fixed.yaml").exists() {
         let fixed = validate(folder, "fixed.yaml -o json").json();
