@@ -12,4 +12,4 @@ COPY --from=build /berth /berth
 USER 65532:65532
 EXPOSE 8443
 ENTRYPOINT ["/berth"]
-CMD ["serve", "--listen=0.0.0.0:8443"]
+CMD ["serve", "--listen=:8443"]

@@ -18,6 +18,7 @@ spec:
     - system:serviceaccount:kube-system:replicaset-controller
     - system:serviceaccount:kube-system:replication-controller
     - system:serviceaccount:kube-system:statefulset-controller
+    - system:serviceaccount:openshift-infra:deployer-controller
     - system:serviceaccount:openshift-infra:deploymentconfig-controller
   overrides:
     - reason: OpenShift's own components go wherever they are needed. Tenants cannot request these project names.

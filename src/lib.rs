@@ -26,5 +26,6 @@ mod syntax;
 #[cfg(test)]
 mod testing;
 mod text;
+mod work;
 
 pub use cli::run;

@@ -9,6 +9,8 @@ pub type Str = compact_str::CompactString;
 /// Longer than any valid label key, so only nonsense is ever cut.
 const MAX_QUOTED_CHARS: usize = 320;
 const MAX_LISTED: usize = 5;
+/// Of more candidates, `nearest` compares those that start and end most like the name.
+const MAX_COMPARED: usize = 64;
 
 /// Whether a character could move the cursor, end a line or reorder text where it is shown.
 pub fn is_disruptive(c: char) -> bool {
@@ -90,12 +92,53 @@ pub fn distance(left: &str, right: &str) -> usize {
 
 /// Whether `written` is plausibly `meant` with a typo.
 pub fn is_typo_of(written: &str, meant: &str) -> bool {
-    let allowed = (meant.len() / 4).min(2);
-    written.len().abs_diff(meant.len()) <= allowed && distance(written, meant) <= allowed
+    is_within_slips(written.as_bytes(), meant.as_bytes(), (meant.len() / 4).min(2))
+}
+
+/// Whether two names differ by one slip of the finger at most.
+pub fn is_one_slip_from(left: &str, right: &str) -> bool {
+    is_within_slips(left.as_bytes(), right.as_bytes(), 1)
+}
+
+/// Like comparing `distance` with a small number, but in linear time.
+fn is_within_slips(left: &[u8], right: &[u8], slips: usize) -> bool {
+    if left.len().abs_diff(right.len()) > slips {
+        return false;
+    }
+    let alike = common_length(left.iter(), right.iter());
+    let (left, right) = (&left[alike..], &right[alike..]);
+    let ([first, left_rest @ ..], [other, right_rest @ ..]) = (left, right) else { return true };
+    let Some(slips) = slips.checked_sub(1) else { return false };
+    if let ([second, left_after @ ..], [other_second, right_after @ ..]) = (left_rest, right_rest)
+        && first.eq_ignore_ascii_case(other_second)
+        && second.eq_ignore_ascii_case(other)
+        && is_within_slips(left_after, right_after, slips)
+    {
+        return true;
+    }
+    is_within_slips(left_rest, right_rest, slips)
+        || is_within_slips(left_rest, right, slips)
+        || is_within_slips(left, right_rest, slips)
+}
+
+/// For how many bytes two texts agree, whatever their case.
+fn common_length<'a>(left: impl Iterator<Item = &'a u8>, right: impl Iterator<Item = &'a u8>) -> usize {
+    left.zip(right).take_while(|(left, right)| left.eq_ignore_ascii_case(right)).count()
 }
 
 /// The candidate that is closest to `name`; the first in order among equals.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let mut candidates: Vec<&str> = candidates.into_iter().collect();
+    // The distance to each of thousands of node names would take a tenth of a second.
+    if candidates.len() > MAX_COMPARED {
+        let name = name.as_bytes();
+        candidates.sort_by_cached_key(|candidate| {
+            let bytes = candidate.as_bytes();
+            let alike = common_length(name.iter(), bytes.iter()) + common_length(name.iter().rev(), bytes.iter().rev());
+            (name.len().max(bytes.len()).saturating_sub(alike), *candidate)
+        });
+        candidates.truncate(MAX_COMPARED);
+    }
     candidates.into_iter().min_by_key(|candidate| (distance(name, candidate), *candidate))
 }
 
@@ -114,6 +157,20 @@ mod tests {
     #[test]
     fn escapes_what_would_drive_a_terminal() {
         assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), "a\\u{1b}[2J\\n\\u{9b}\\u{202e}é");
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn counting_slips_agrees_with_the_distance(left in "[abcA]{0,7}", right in "[abcA]{0,7}", slips in 0..3_usize) {
+            assert_eq!(is_within_slips(left.as_bytes(), right.as_bytes(), slips), distance(&left, &right) <= slips);
+        }
+    }
+
+    #[test]
+    fn finds_the_name_that_was_meant_among_thousands() {
+        let names: Vec<String> = (0..5000).map(|number| format!("ip-10-{number}.eu-west-1.internal")).collect();
+        let meant = nearest("ip-10-4321.eu-west-1.intrenal", names.iter().map(String::as_str));
+        assert_eq!(meant, Some("ip-10-4321.eu-west-1.internal"));
     }
 
     #[test]

@@ -46,7 +46,7 @@ spec:
           image: berth:0.1.0
           args:
             - serve
-            - --listen=0.0.0.0:8443
+            - --listen=:8443
             - --live
             - --policy=/etc/berth/policy
             - --namespace=berth-system

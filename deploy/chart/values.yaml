@@ -22,7 +22,7 @@ failurePolicy: Ignore
 timeoutSeconds: 3
 # Left out of both webhooks, besides kube-system and Berth's own.
 exemptNamespaces: []
-# Further rules of the validating webhook, for the policy's workloadKinds.
+# Further rules of the validating webhook, for the policy's workloadKinds. Berth may also list and watch what they name.
 extraRules: []
 
 certificates:

@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 
 use crate::constraints::Origin;
-use crate::facts::Facts;
+use crate::facts::{Facts, Pool};
 use crate::index::{NodeId, NodeSet};
-use crate::model::{Dropped, Labels, Object, SelectorAnnotation, Toleration};
+use crate::model::{Dropped, Labels, Namespace, Object, SelectorAnnotation, Toleration};
 use crate::policy::{EffectivePolicy, Policy};
 use crate::syntax::FieldPath;
 
@@ -20,7 +20,11 @@ pub enum Provenance<'a> {
         is_patch: bool,
     },
     /// An API server asks about it.
-    Review { is_dry_run: bool },
+    Review {
+        is_dry_run: bool,
+        /// The mistyped values of a custom resource.
+        dropped: Option<&'a Dropped>,
+    },
     /// It is in the cluster already, and its pods run on these nodes.
     Stored { residents: &'a [Resident<'a>] },
 }
@@ -35,6 +39,9 @@ pub struct Resident<'a> {
 impl<'a> Provenance<'a> {
     /// A whole object that comes from no document.
     pub const DRAFT: Self = Self::Draft { dropped: None, is_patch: false };
+    /// A well-typed object that an API server is about to store.
+    #[cfg(any(test, feature = "internals"))]
+    pub const REVIEW: Self = Self::Review { is_dry_run: false, dropped: None };
     /// A stored object, judged without regard to where its pods run.
     pub const STORED: Self = Self::Stored { residents: &[] };
 
@@ -58,7 +65,10 @@ impl<'a> Provenance<'a> {
 
     /// `None` if nothing was dropped, or there is no document.
     pub fn dropped(self) -> Option<&'a Dropped> {
-        if let Self::Draft { dropped, .. } = self { dropped } else { None }
+        match self {
+            Self::Draft { dropped, .. } | Self::Review { dropped, .. } => dropped,
+            Self::Stored { .. } => None,
+        }
     }
 
     /// Empty but in an audit.
@@ -90,6 +100,8 @@ pub struct Role {
 pub struct Context<'a> {
     /// As it was written. For an Eviction or a Binding the pod, and for a Scale the workload.
     pub object: &'a Object,
+    /// What an update replaces.
+    pub old: Option<&'a Object>,
     /// `None` if it is not known.
     pub namespace: Option<&'a Object>,
     pub provenance: Provenance<'a>,
@@ -109,6 +121,13 @@ pub struct Imposed<'a> {
     pub tolerations: &'a [Toleration],
 }
 
+impl Imposed<'_> {
+    /// How many labels and tolerations there are.
+    pub fn size(&self) -> usize {
+        self.tolerations.len() + self.selector.map_or(0, |(labels, _)| labels.iter().len())
+    }
+}
+
 impl<'a> Context<'a> {
     /// The whole policy, before overrides.
     pub fn policy(&self) -> &'a Policy {
@@ -118,6 +137,13 @@ impl<'a> Context<'a> {
     /// Empty if no nodes are known.
     pub fn control_plane_nodes(&self) -> &NodeSet {
         self.control_plane.get_or_init(|| self.policy().control_plane.nodes(&self.facts.cluster.nodes))
+    }
+
+    /// Whether every node is a control-plane node and no pool can add another, so that pods have nowhere else to go.
+    pub fn has_only_control_plane(&self) -> bool {
+        let Some(nodes) = self.facts.known_nodes() else { return false };
+        let adds_a_worker = |pool: &Pool| pool.headroom(nodes) > 0 && !self.policy().control_plane.marks_pool(pool);
+        nodes.all().is_within(self.control_plane_nodes()) && !self.facts.pools.iter().any(adds_a_worker)
     }
 
     /// Berth never mutates these pods, so the cluster default does not reach them.
@@ -131,15 +157,22 @@ impl<'a> Context<'a> {
         if self.role.is_mirror_pod {
             return Imposed::default();
         }
-        let selector = match namespace.selector() {
+        Imposed { selector: self.selector_of(namespace), tolerations: &namespace.default_tolerations }
+    }
+
+    /// The selector that a namespace would impose: its annotation, or else the cluster default. Never empty.
+    pub fn selector_of<'n>(&self, namespace: &'n Namespace) -> Option<(&'n Labels, Origin)>
+    where
+        'a: 'n,
+    {
+        match namespace.selector() {
             Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) if !labels.is_empty() => {
                 Some((labels, Origin::Annotation(key)))
             }
             Some(_) => None,
             None if self.is_system_pod() => None,
             None => self.policy().default_selector().map(|labels| (labels, Origin::ClusterDefault)),
-        };
-        Imposed { selector, tolerations: &namespace.default_tolerations }
+        }
     }
 
     /// Whether a value at or below `path` had the wrong type. It was read as empty, and must not be judged as such.

@@ -1,11 +1,15 @@
 //! What the namespace, the RuntimeClass and Kubernetes itself add to a pod.
 
 use super::context::{Context, Stage};
-use super::mutations::namespace_selector;
+use super::mutations::namespace_tolerations;
 use crate::constraints::{Constraints, Origin, Requirement, selector_requirements};
 use crate::facts::Facts;
 use crate::model::{HostPort, Kind, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, RuntimeClass, Toleration};
 use crate::scheduler::{AdmittedPod, Memo, TolerationOrigin};
+
+/// For one pass of the rules over a pod, and over each element of it, as far as they do not pay for themselves.
+const POD_STEPS: usize = 300;
+const ELEMENT_STEPS: usize = 8;
 
 /// The API server gives every pod the first two. The DaemonSet controller adds the next four, and the last to pods
 /// on the host's network.
@@ -23,6 +27,7 @@ static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
 pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a> {
     let PodSource { site, labels, spec } = pod;
     let imposed = cx.imposed();
+    cx.facts.work.charge(POD_STEPS + ELEMENT_STEPS * (spec.size() + imposed.size()));
     let mut constraints = Constraints::of(spec);
     let mut from_namespace: &[Toleration] = &[];
     let mut from_class: &[Toleration] = &[];
@@ -31,8 +36,11 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     if let Some((selector, origin)) = imposed.selector {
         add_namespace_selector(cx, spec, selector_requirements(selector, origin), &mut constraints);
     }
-    if is_still_to_be_merged(cx) {
-        from_namespace = imposed.tolerations;
+    // A Pod that an API server sends is judged as it is: whatever was to be merged into it has been, or never will be.
+    if cx.stage == Stage::Written {
+        if cx.effective.mutates(namespace_tolerations::MUTATION.id) {
+            from_namespace = imposed.tolerations;
+        }
         if let Some(class) = runtime_class(spec, cx.facts) {
             let selector = selector_requirements(&class.scheduling.node_selector, Origin::RuntimeClass);
             constraints.own.extend(selector.filter(|pair| !is_written_in(spec, pair)));
@@ -65,22 +73,13 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     }
 }
 
-fn is_still_to_be_merged(cx: &Context<'_>) -> bool {
-    match cx.stage {
-        Stage::Written => true,
-        // With the mutation off, whatever else merges the selector has run by the time that a webhook sees the Pod.
-        Stage::AtWebhook => cx.effective.mutates(namespace_selector::MUTATION.id),
-        Stage::Stored => false,
-    }
-}
-
 fn add_namespace_selector<'a>(
     cx: &Context<'_>,
     spec: &PodSpec,
     selector: impl Iterator<Item = Requirement<'a>>,
     constraints: &mut Constraints<'a>,
 ) {
-    let is_pending = is_still_to_be_merged(cx);
+    let is_pending = cx.stage == Stage::Written;
     let mut merged_keys = Vec::new();
     for pair in selector {
         let is_merged = is_written_in(spec, &pair);

@@ -3,11 +3,15 @@
 use std::borrow::Cow;
 
 use json_patch::Patch;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::context::Context;
 use super::mutations;
-use crate::model::{Object, Pod, PodSpec};
+use crate::model::{Object, PodSpec};
+use crate::work::Work;
+
+/// For writing one element of a spec as JSON, and comparing it.
+const JSON_STEPS: usize = 120;
 
 /// What the mutating webhook does to one object.
 #[derive(Debug, Default)]
@@ -18,6 +22,8 @@ pub struct Mutated {
     pub ids: Vec<&'static str>,
     /// `maxAction` makes this a trial run.
     pub is_held_back: bool,
+    /// The work ran out, so it is not known what they would change.
+    pub is_unfinished: bool,
 }
 
 /// The patch for the context's object, which is a Pod or a Namespace.
@@ -30,21 +36,39 @@ pub fn patch(cx: &Context<'_>) -> Mutated {
         }
     }
     if !mutated.ids.is_empty() && !mutated.is_held_back {
-        mutated.patch = json_patch::diff(&mutable_fields(cx.object), &mutable_fields(&object));
+        mutated.patch = difference(cx.object, &object, cx.facts.work);
+    }
+    if cx.facts.work.is_spent() {
+        return Mutated { is_unfinished: true, is_held_back: mutated.is_held_back, ..Mutated::default() };
     }
     mutated
 }
 
-/// The model leaves out empty fields, so a missing, null or empty parent is replaced whole, which always applies.
-fn mutable_fields(object: &Object) -> Value {
-    let Some(Pod { spec, .. }) = object.as_pod() else {
-        return json!({"metadata": {"annotations": object.meta.annotations}});
+fn difference(before: &Object, after: &Object, work: Work<'_>) -> Patch {
+    let (Some(before), Some(after)) = (before.as_pod(), after.as_pod()) else {
+        let annotations = |object: &Object| json!({"metadata": {"annotations": object.meta.annotations}});
+        return json_patch::diff(&annotations(before), &annotations(after));
     };
-    let placement = PodSpec {
-        node_selector: spec.node_selector.clone(),
-        affinity: spec.affinity.clone(),
-        tolerations: spec.tolerations.clone(),
-        ..PodSpec::default()
-    };
-    json!({"spec": placement})
+    let old = placement_unlike(&before.spec, &after.spec);
+    let new = placement_unlike(&after.spec, &before.spec);
+    if !work.pay(JSON_STEPS * (old.size() + new.size())) {
+        return Patch::default();
+    }
+    // The model leaves out empty fields, so a missing, null or empty parent is replaced whole, which always applies.
+    json_patch::diff(&json!({"spec": old}), &json!({"spec": new}))
+}
+
+/// Those placement fields of `spec` that differ in `other`.
+fn placement_unlike(spec: &PodSpec, other: &PodSpec) -> PodSpec {
+    let mut placement = PodSpec::default();
+    if spec.node_selector != other.node_selector {
+        placement.node_selector = spec.node_selector.clone();
+    }
+    if spec.affinity != other.affinity {
+        placement.affinity = spec.affinity.clone();
+    }
+    if spec.tolerations != other.tolerations {
+        placement.tolerations = spec.tolerations.clone();
+    }
+    placement
 }

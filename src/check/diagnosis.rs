@@ -2,12 +2,15 @@
 
 use crate::admission::{Context, Resident};
 use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
+use crate::facts::Facts;
 use crate::index::{NodeSet, Nodes};
 use crate::model::{LabelTest, label};
-use crate::text::{Str, count, distance, is_typo_of, listed, nearest, quoted};
+use crate::text::{Str, count, is_typo_of, listed, nearest, quoted};
 
 /// Only so many terms are searched for the nearest miss.
 const MAX_TERMS: usize = 32;
+/// For finding the label or the name that was probably meant.
+pub const SUGGESTION_STEPS: usize = 20_000;
 
 /// The requirement that leaves a pod without a node, and what nodes have instead.
 pub struct Miss<'a> {
@@ -24,10 +27,11 @@ struct Attempt<'a> {
 }
 
 /// The requirement at which the most promising term loses its last node; `None` if some node matches.
-pub fn nearest_miss<'a>(constraints: &Constraints<'a>, nodes: &Nodes) -> Option<Miss<'a>> {
+pub fn nearest_miss<'a>(constraints: &Constraints<'a>, facts: Facts<'_>) -> Option<Miss<'a>> {
+    let nodes = &facts.cluster.nodes;
     let mut best: Option<Attempt<'a>> = None;
     for term in constraints.alternatives().take(MAX_TERMS) {
-        let attempt = attempt(constraints.common().chain(term).copied(), nodes)?;
+        let attempt = attempt(constraints.common().chain(term).copied(), facts)?;
         if best.as_ref().is_none_or(|best| attempt.met.len() > best.met.len()) {
             best = Some(attempt);
         }
@@ -37,7 +41,8 @@ pub fn nearest_miss<'a>(constraints: &Constraints<'a>, nodes: &Nodes) -> Option<
         Origin::Annotation(_) | Origin::ClusterDefault | Origin::RuntimeClass => format!(" (from {})", culprit.origin),
         _ => String::new(),
     };
-    let description = if nodes.matching([&culprit]).is_empty() {
+    let description = if nodes.matching([&culprit], facts.work).is_empty() {
+        facts.work.charge(SUGGESTION_STEPS);
         describe_unmet(&culprit, &source, nodes)
     } else {
         let met = listed(met.iter().map(quoted));
@@ -47,12 +52,13 @@ pub fn nearest_miss<'a>(constraints: &Constraints<'a>, nodes: &Nodes) -> Option<
 }
 
 /// `None` if some node meets all the requirements.
-fn attempt<'a>(requirements: impl Iterator<Item = Requirement<'a>>, nodes: &Nodes) -> Option<Attempt<'a>> {
+fn attempt<'a>(requirements: impl Iterator<Item = Requirement<'a>>, facts: Facts<'_>) -> Option<Attempt<'a>> {
+    let nodes = &facts.cluster.nodes;
     let mut met = Vec::new();
     let mut failed = Vec::new();
     let mut left = nodes.all().clone();
-    for requirement in requirements {
-        let narrowed = nodes.narrow(left.clone(), &requirement);
+    for requirement in facts.work.each(requirements, 3 * nodes.set_steps()) {
+        let narrowed = nodes.narrow(left.clone(), &requirement, facts.work);
         if narrowed.is_empty() {
             failed.push(requirement);
         } else if narrowed.len() < left.len() {
@@ -61,7 +67,8 @@ fn attempt<'a>(requirements: impl Iterator<Item = Requirement<'a>>, nodes: &Node
         }
     }
     // A requirement that no node meets at all is the plainer cause.
-    let culprit = *failed.iter().find(|requirement| nodes.matching([*requirement]).is_empty()).or(failed.first())?;
+    let is_unmet = |requirement: &&Requirement<'a>| nodes.matching([*requirement], facts.work).is_empty();
+    let culprit = *failed.iter().find(is_unmet).or(failed.first())?;
     Some(Attempt { met, left, culprit })
 }
 
@@ -87,13 +94,14 @@ fn describe_unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) ->
         let instead = similar.map(|other| format!("; {} `{other}`", have(nodes.with_key(other).len())));
         return format!("no node has {}{source}{}", quoted(key), instead.unwrap_or_default());
     }
-    let closest = nodes.label_values(key).min_by_key(|(value, _)| match requirement.test {
+    let values = nodes.label_values(key).map(|(value, _)| value.as_str());
+    let closest = match requirement.test {
         LabelTest::Gt(bound) | LabelTest::Lt(bound) => {
-            value.parse::<i64>().map_or(u64::MAX, |number| number.abs_diff(bound))
+            values.min_by_key(|value| value.parse::<i64>().map_or(u64::MAX, |number| number.abs_diff(bound)))
         }
-        _ => distance(wanted, value) as u64,
-    });
-    let instead = closest.map(|(value, set)| format!("; {} `{key}={value}`", have(set.len())));
+        _ => nearest(wanted, values),
+    };
+    let instead = closest.map(|value| format!("; {} `{key}={value}`", have(nodes.with_label(key, value).len())));
     format!("no node has {}{source}{}", quoted(requirement), instead.unwrap_or_default())
 }
 

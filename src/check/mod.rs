@@ -52,13 +52,13 @@ pub enum Topic {
 #[derive(Clone, Copy)]
 pub enum Check {
     /// What a document says that never reaches a webhook.
-    Document(fn(&Dropped, &mut Reporter)),
-    Namespace(fn(&Context<'_>, &Namespace, &mut Reporter)),
-    Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter)),
+    Document(fn(&Dropped, &mut Reporter<'_>)),
+    Namespace(fn(&Context<'_>, &Namespace, &mut Reporter<'_>)),
+    Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter<'_>)),
     /// A Pod, or each pod template of a workload.
-    Pod(Needs, fn(&Context<'_>, &AdmittedPod<'_>, &mut Reporter)),
-    Binding(fn(&Context<'_>, &Binding<'_, '_>, &mut Reporter)),
-    Eviction(fn(&Context<'_>, &Eviction<'_, '_>, &mut Reporter)),
+    Pod(Needs, fn(&Context<'_>, &AdmittedPod<'_>, &mut Reporter<'_>)),
+    Binding(fn(&Context<'_>, &Binding<'_, '_>, &mut Reporter<'_>)),
+    Eviction(fn(&Context<'_>, &Eviction<'_, '_>, &mut Reporter<'_>)),
 }
 
 /// What a check of a pod cannot do without. The engine skips the rule where it is lacking.
@@ -83,6 +83,16 @@ pub struct Binding<'p, 'a> {
 pub struct Eviction<'p, 'a> {
     pub pod: &'p AdmittedPod<'a>,
     pub is_dry_run: bool,
+}
+
+impl Binding<'_, '_> {
+    /// Whether the pod is for another scheduler, and the default one could have picked this node too. The pod has been
+    /// judged for all such nodes, so it does not matter who sends the Binding.
+    pub fn is_ordinary_scheduling(&self) -> bool {
+        self.pod.is_some_and(|pod| {
+            !pod.spec.uses_default_scheduler() && pod.node_sets().placeable.overlaps(&pod.nodes().named(self.node))
+        })
+    }
 }
 
 impl Rule {

@@ -5,6 +5,10 @@ use crate::model::validation::Flaw;
 use crate::model::{HostPort, LabelTest, Labels, Resources, Taint, Toleration};
 use crate::syntax::FieldPath;
 use crate::text::Str;
+use crate::work::Work;
+
+/// For keeping a culprit, and looking it up among those of an old object.
+const CULPRIT_STEPS: usize = 40;
 
 /// The values that break a rule, and how badly.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +23,8 @@ pub struct Offence {
 pub enum Culprit {
     /// The object as a whole, for a rule that can be broken in one way only.
     Object,
+    /// Whatever a rule would have found, had it not run out of work.
+    Unknown,
     /// A label key, an annotation key or the name of a field.
     Key(Str),
     /// The name of another object: a node, a claim or a budget.
@@ -34,6 +40,12 @@ pub enum Culprit {
     Port {
         number: i64,
         protocol: Str,
+    },
+    /// The address on which a host port can be reached from other machines; empty for all of them.
+    Address {
+        number: i64,
+        protocol: Str,
+        ip: Str,
     },
     Taint(Taint),
     Toleration(Toleration),
@@ -84,6 +96,17 @@ impl Culprit {
         Self::Port { number: port.number, protocol: port.protocol.into() }
     }
 
+    /// The port at its address.
+    pub fn address(port: HostPort<'_>) -> Self {
+        Self::Address { number: port.number, protocol: port.protocol.into(), ip: port.ip.into() }
+    }
+
+    /// A culprit that includes this one, so that going from it to this one is nothing new.
+    pub fn wider(&self) -> Option<Self> {
+        let Self::Address { number, protocol, .. } = self else { return None };
+        Some(Self::Address { number: *number, protocol: protocol.clone(), ip: Str::default() })
+    }
+
     /// Ports that offend as one, since a pod needs them all on one node.
     pub fn ports(ports: &[HostPort<'_>]) -> Self {
         Self::Together(ports.iter().copied().map(Self::port).collect())
@@ -100,7 +123,10 @@ impl Culprit {
     }
 
     /// One for each value that the requirement lists.
-    pub fn parts_of(requirement: &Requirement<'_>) -> Vec<Self> {
+    pub fn parts_of(requirement: &Requirement<'_>, work: Work<'_>) -> Vec<Self> {
+        if !work.pay(requirement.test.size() * CULPRIT_STEPS) {
+            return Vec::new();
+        }
         let demands = match requirement.test {
             LabelTest::In(values) => values.iter().cloned().map(Demand::Is).collect(),
             LabelTest::NotIn(values) => values.iter().cloned().map(Demand::IsNot).collect(),

@@ -12,6 +12,8 @@ pub enum Missing {
     Workload,
     Scheduler,
     WholeObject,
+    /// No fact, but the steps that it would have taken.
+    Work,
 }
 
 impl fmt::Display for Missing {
@@ -24,6 +26,7 @@ impl fmt::Display for Missing {
             Self::Workload => "the budget's workload is not known",
             Self::Scheduler => "another scheduler places the pod",
             Self::WholeObject => "a patch is only part of an object",
+            Self::Work => "the object takes too much work",
         })
     }
 }
@@ -44,6 +47,16 @@ impl Skipped {
         for (rule, missing) in &other.0 {
             self.add(rule, *missing);
         }
+    }
+
+    /// The rules that missed this.
+    pub fn for_lack_of(&self, missing: Missing) -> Vec<&'static str> {
+        self.0.iter().filter(|(_, missed)| *missed == missing).map(|(rule, _)| *rule).collect()
+    }
+
+    /// Takes back that a rule missed this.
+    pub fn remove(&mut self, rule: &str, missing: Missing) {
+        self.0.retain(|skipped| *skipped != (rule, missing));
     }
 
     /// What one rule missed, in a fixed order.

@@ -1,9 +1,13 @@
 //! What a check hands back.
 
-use super::offence::{Extent, Offence};
+use super::offence::{Culprit, Extent, Offence};
 use super::skipped::Missing;
 use crate::policy::{Action, PortRange};
 use crate::syntax::{FieldPath, Span};
+use crate::work::{REVIEW_STEPS, Work};
+
+/// For wording a violation, keeping it and suggesting an override.
+const VIOLATION_STEPS: usize = 1_500;
 
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug)]
@@ -39,13 +43,24 @@ impl Place {
 }
 
 /// Takes what the checks of one rule find.
-#[derive(Default)]
-pub struct Reporter {
-    pub violations: Vec<Violation>,
+pub struct Reporter<'a> {
+    violations: Vec<Violation>,
+    /// How many of them were found before the work ran out. The others may be wrong.
+    sound: usize,
     pub missing: Vec<Missing>,
+    work: Work<'a>,
 }
 
-impl Reporter {
+impl<'a> Reporter<'a> {
+    pub fn new(work: Work<'a>) -> Self {
+        Self { violations: Vec::new(), sound: 0, missing: Vec::new(), work }
+    }
+
+    /// Hands over what has been found, and starts afresh.
+    pub fn take_violations(&mut self) -> impl Iterator<Item = Violation> {
+        self.violations.drain(..).take(std::mem::take(&mut self.sound))
+    }
+
     /// Reports that the field at `path` breaks the rule. Every violation should go on to get a hint.
     pub fn violation(
         &mut self,
@@ -53,6 +68,9 @@ impl Reporter {
         path: FieldPath,
         message: impl Into<String>,
     ) -> &mut Violation {
+        if self.work.pay(VIOLATION_STEPS) {
+            self.sound += 1;
+        }
         self.violations.push_mut(Violation {
             offence: offence.into(),
             message: message.into(),
@@ -72,6 +90,22 @@ impl Reporter {
 }
 
 impl Violation {
+    /// Stands for whatever a rule that denies would have found with more work.
+    pub fn unfinished() -> Self {
+        Self {
+            offence: Culprit::Unknown.into(),
+            message: format!("the object is too complex to judge within the limit of {REVIEW_STEPS} steps"),
+            hint: "use fewer terms, values, tolerations, ports or volumes".into(),
+            places: vec![Place::culprit(FieldPath::of("spec"))],
+            ceiling: Action::Deny,
+            port_to_allow: None,
+        }
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        self.offence.culprits == [Culprit::Unknown]
+    }
+
     /// The path of the main culprit, as reports show it.
     pub fn field(&self) -> String {
         self.places.first().map(|place| place.path.to_string()).unwrap_or_default()

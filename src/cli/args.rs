@@ -12,8 +12,9 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 
 use super::Exit;
+use super::output::complain;
 use super::output::{Output, ProgressLine};
-use crate::cluster::{Api, Connection, read_snapshots};
+use crate::cluster::{Api, Connection, Purpose, load, read_snapshots};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::input::{Excludes, load_policy};
@@ -108,15 +109,22 @@ impl Shared {
     pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
         let mut line = ProgressLine::new();
         let mut progress = |source: &str, count: usize| line.show(format_args!("loading {source}: {count}"));
+        let mut warnings = Vec::new();
         let (cluster, namespace) = if self.is_live() {
             let connection = Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let api = Api::connect(&connection).await?;
-                anyhow::Ok((api.load(custom, &mut progress).await?, api.client.default_namespace().to_owned()))
+                let api = Api::connect(&connection, Purpose::Command).await?;
+                let loaded = load(&api, custom, &mut progress).await?;
+                warnings = loaded.warnings;
+                anyhow::Ok((loaded.cluster, api.client.default_namespace().to_owned()))
             })?
         } else {
             (read_snapshots(&self.cluster, custom, &mut progress).context("unusable snapshot")?, "default".into())
         };
+        drop(line);
+        for warning in warnings {
+            complain("warning", warning);
+        }
         Ok(Session {
             policy,
             cluster: ManuallyDrop::new(cluster),

@@ -35,7 +35,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if let Some(name) = namespace
         && found.objects.is_empty()
     {
-        bail!(unknown_name("namespace", name, session.cluster.names(Kind::Namespace).map(|(_, name)| name)));
+        bail!(unknown_name("namespace", name, session.cluster.names(Kind::Namespace.name()).map(|(_, name)| name)));
     }
     args.findings.print(&Report::from(found), out)
 }

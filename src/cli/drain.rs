@@ -84,7 +84,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         delete_emptydir_data: args.delete_emptydir_data,
         delete_local_data: args.delete_local_data,
         force: args.force,
-        knows_daemonsets: args.shared.is_live() || cluster.count(Kind::DaemonSet) > 0,
+        knows_daemonsets: args.shared.is_live() || cluster.count(Kind::DaemonSet.name()) > 0,
         lists_destinations: !args.each,
     };
     if !has_any_pod(cluster, &nodes, &options.pod_selector) {

@@ -37,7 +37,7 @@ pub struct Args {
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load()?;
     let paths: Vec<PathBuf> = args.targets.iter().filter(|target| stored_name(target).is_none()).cloned().collect();
-    let knows_claims = args.shared.is_live() || session.cluster.count(Kind::PersistentVolumeClaim) > 0;
+    let knows_claims = args.shared.is_live() || session.cluster.count(Kind::PersistentVolumeClaim.name()) > 0;
     let mut explained = Vec::new();
     for (kind, name) in args.targets.iter().filter_map(|target| stored_name(target)) {
         args.shared.require_cluster()?;
@@ -92,7 +92,7 @@ fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
 
 /// Points to a namesake in another namespace, or else to the nearest name in this one.
 fn advice_on_missing(kind: Kind, name: &str, session: &Session) -> String {
-    let known = || session.cluster.names(kind);
+    let known = || session.cluster.names(kind.name());
     if let Some((namespace, _)) = known().filter(|(_, other)| *other == name).min() {
         return format!("; try `-n {namespace}`");
     }

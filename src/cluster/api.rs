@@ -1,79 +1,95 @@
 //! Reads from an API server through kube-rs, straight into the slim model.
 
-use std::path::PathBuf;
+use std::error::Error;
+use std::io;
 use std::time::Duration;
 
-use futures_util::AsyncBufRead;
+use futures_util::{AsyncBufRead, TryStreamExt};
+use http::header::RETRY_AFTER;
+use http_body_util::BodyExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use kube::Client;
 use kube::api::{GetParams, ListParams, WatchParams};
-use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::core::Request;
-use kube::{Client, Config};
+use kube::client::Body;
+use kube::core::{Request, Status};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::Progress;
-use crate::index::Cluster;
-use crate::model::{ApiResource, JsonObject, Kind, Object, TypeMeta, WorkloadKind, api_group, label};
+use super::connect::{Connection, Purpose};
+use super::error::ApiError;
+use crate::model::{Accepted, JsonObject, Kind, Object, TypeMeta, WorkloadKind, api_group, label};
+use crate::text::Str;
 
 const PAGE_SIZE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const PAGE_TIMEOUT: Duration = Duration::from_secs(65);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(65);
 /// The server ends each watch after this long, so one that stays silent for longer has lost its connection.
 pub(super) const WATCH_SECONDS: u32 = 60;
-
-/// How to reach a cluster. With neither set: `KUBECONFIG`, `~/.kube/config`, or the pod's own credentials.
-#[derive(Clone, Debug, Default)]
-pub struct Connection {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
-
-/// A call to the API server that failed.
-#[derive(Debug, thiserror::Error)]
-#[error("cannot {step}: {cause}")]
-pub struct ApiError {
-    step: String,
-    cause: String,
-    /// The HTTP status, if the server answered.
-    code: Option<u16>,
-}
-
-impl ApiError {
-    /// Whether a watch that failed so has to list again. It can go on from where it was after a lost connection, and
-    /// after the server only turned it away for now.
-    pub(super) fn invalidates_resource_version(&self) -> bool {
-        !matches!(self.code, None | Some(401 | 403 | 429 | 503))
-    }
-
-    fn new(step: impl Into<String>, error: &(dyn std::error::Error + 'static)) -> Self {
-        if let Some(kube::Error::Api(status)) = error.downcast_ref() {
-            return Self {
-                step: step.into(),
-                cause: format!("{} (HTTP {})", status.message, status.code),
-                code: Some(status.code),
-            };
-        }
-        // The useful part, such as "connection refused", is at the end of the chain.
-        let mut cause = error.to_string();
-        for source in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
-            if !cause.contains(&source) {
-                cause = format!("{cause}: {source}");
-            }
-        }
-        Self { step: step.into(), cause, code: None }
-    }
-}
+/// How often a command asks again when it is told to, as kubectl does.
+const COMMAND_RETRIES: usize = 10;
 
 /// A kind, and where the API serves it.
 #[derive(Clone, Debug)]
 pub(super) struct Collection {
     pub type_meta: TypeMeta,
     pub plural: String,
+    /// The policy's `workloadKinds`.
+    custom: Vec<WorkloadKind>,
+}
+
+/// An object as a list or a watch gives it.
+pub(super) struct Item {
+    pub namespace: Str,
+    pub name: Str,
+    /// `None` if it cannot be read at all.
+    pub object: Option<Object>,
+    /// What is wrong with it, if anything.
+    pub flaw: Option<String>,
+}
+
+impl Item {
+    /// `namespace/name`, or the name of an object that has no namespace.
+    pub fn full_name(&self) -> String {
+        if self.namespace.is_empty() { self.name.to_string() } else { format!("{}/{}", self.namespace, self.name) }
+    }
+}
+
+/// One page of a list.
+pub(super) struct Page {
+    pub items: Vec<Item>,
+    pub metadata: Metadata,
+}
+
+/// What is needed of the `metadata` of a list or an object, even if nothing else can be read.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub namespace: Str,
+    pub name: Str,
+    pub resource_version: String,
+    /// The token of the next page; empty on the last.
+    #[serde(rename = "continue")]
+    pub next: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct WithMetadata {
+    pub metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct List<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
 }
 
 impl Collection {
-    pub fn of(kind: Kind, resource: ApiResource) -> Self {
-        Self { type_meta: TypeMeta::of(kind), plural: resource.plural.into() }
+    /// `None` for a kind that no API server has objects of.
+    fn of(kind: Kind) -> Option<Self> {
+        Some(Self { type_meta: TypeMeta::of(kind), plural: kind.info().resource?.plural.into(), custom: Vec::new() })
     }
 
     fn request(&self, namespace: &str) -> Request {
@@ -81,21 +97,48 @@ impl Collection {
         let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
         Request::new(format!("/{root}/{}{scope}/{}", self.type_meta.api_version, self.plural))
     }
+
+    /// One odd custom resource must not hide the others, so this cannot fail.
+    pub fn read(&self, json: &str) -> Item {
+        match (JsonObject { type_meta: &self.type_meta, custom: &self.custom }).read_accepted(json) {
+            Ok(Accepted { object, mistyped }) => Item {
+                namespace: object.meta.namespace.clone(),
+                name: object.meta.name.clone(),
+                object: Some(object),
+                flaw: mistyped.first().map(|mismatch| mismatch.message()),
+            },
+            Err(cause) => {
+                let WithMetadata { metadata } = serde_json::from_str(json).unwrap_or_default();
+                Item { namespace: metadata.namespace, name: metadata.name, object: None, flaw: Some(cause) }
+            }
+        }
+    }
 }
 
-#[derive(Deserialize)]
-struct ListPage<'a> {
-    metadata: Versioned,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
+/// A kind that Berth reads, before it is known whether and where a cluster serves it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Wanted {
+    /// The version of a custom kind is left out.
+    pub type_meta: TypeMeta,
+    custom: Vec<WorkloadKind>,
 }
 
-/// The `metadata` of a list or of a watch event's object.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Versioned {
-    pub resource_version: String,
-    r#continue: String,
+impl Wanted {
+    pub fn built_in(kind: Kind) -> Self {
+        Self { type_meta: TypeMeta::of(kind), custom: Vec::new() }
+    }
+
+    /// Each of a policy's `workloadKinds` that is not built in, once.
+    pub fn custom(declared: &[WorkloadKind]) -> Vec<Self> {
+        let mut wanted: Vec<Self> = Vec::new();
+        for kind in declared {
+            let type_meta = TypeMeta::new(&format!("{}/", kind.group), &kind.kind, declared);
+            if type_meta.kind == Kind::Custom && wanted.iter().all(|other| other.type_meta != type_meta) {
+                wanted.push(Self { type_meta, custom: declared.to_vec() });
+            }
+        }
+        wanted
+    }
 }
 
 /// A connection to an API server.
@@ -103,110 +146,59 @@ pub(super) struct Versioned {
 pub struct Api {
     pub client: Client,
     server: String,
+    retries: usize,
 }
 
 impl Api {
     /// Reads the configuration. Nothing is sent until the first call.
-    pub async fn connect(connection: &Connection) -> Result<Self, ApiError> {
-        let options = KubeConfigOptions { context: connection.context.clone(), ..KubeConfigOptions::default() };
-        let config = async || -> Result<Config, Box<dyn std::error::Error + Send + Sync>> {
-            Ok(match (&connection.kubeconfig, &connection.context) {
-                (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
-                (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-                (None, None) => Config::infer().await?,
-            })
-        };
-        let mut config = config().await.map_err(|error| ApiError::new("load the kubeconfig", &*error))?;
+    pub async fn connect(connection: &Connection, purpose: Purpose) -> Result<Self, ApiError> {
+        let config = connection.config(purpose).await;
+        let mut config = config.map_err(|error| ApiError::new("load the kubeconfig", &*error))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        // Callers retry on their own terms; an admission must not wait for the client's back-off.
+        // An admission must not wait for the client's back-off.
         config.default_retry = false;
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).map_err(|error| ApiError::new("set up the client", &error))?;
-        Ok(Self { client, server })
+        Ok(Self { client, server, retries: if purpose == Purpose::Command { COMMAND_RETRIES } else { 0 } })
     }
 
-    pub(super) fn failure(&self, verb: &str, what: &str, error: &(dyn std::error::Error + 'static)) -> ApiError {
-        ApiError::new(format!("{verb} {what} at {}", self.server), error)
+    /// "list nodes at https://...".
+    pub(super) fn step(&self, verb: &str, what: &str) -> String {
+        format!("{verb} {what} at {}", self.server)
     }
 
-    /// Lists everything that Berth uses, once.
-    pub async fn load(&self, custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Cluster, ApiError> {
-        let mut collections = Vec::new();
-        for (kind, resource) in Kind::stored() {
-            if self.serves(kind).await? {
-                collections.push(Collection::of(kind, resource));
+    /// Where this cluster serves a kind, if it does. The server is asked only about extensions.
+    pub(super) async fn find(&self, wanted: &Wanted) -> Result<Option<Collection>, ApiError> {
+        let TypeMeta { kind, api_version, kind_name } = &wanted.type_meta;
+        if !kind.is_extension() {
+            return Ok(Collection::of(*kind));
+        }
+        let step = self.step("look up", api_group(api_version));
+        let APIGroupList { groups } = self.get_json(&step, "/apis").await?;
+        let Some(group) = groups.into_iter().find(|group| group.name == api_group(api_version)) else {
+            return Ok(None);
+        };
+        for version in group.preferred_version.into_iter().chain(group.versions) {
+            let served: APIResourceList = self.get_json(&step, &format!("/apis/{}", version.group_version)).await?;
+            let mut resources = served.resources.into_iter();
+            if let Some(found) = resources.find(|found| found.kind == *kind_name && !found.name.contains('/')) {
+                let type_meta = TypeMeta::new(&version.group_version, kind_name, &wanted.custom);
+                return Ok(Some(Collection { type_meta, plural: found.name, custom: wanted.custom.clone() }));
             }
         }
-        for kind in custom {
-            collections.extend(self.discover(&kind.group, &kind.kind, custom).await?);
-        }
-        let mut cluster = Cluster::default();
-        for collection in collections {
-            let mut count = 0;
-            let mut unreadable = None;
-            let take = |item: serde_json::Result<Object>| {
-                count += 1;
-                progress(&collection.plural, count);
-                match item {
-                    Ok(object) => cluster.apply(object),
-                    Err(error) => unreadable = Some(error),
-                }
-            };
-            self.list(&collection, custom, take).await?;
-            if let Some(error) = unreadable {
-                return Err(self.failure("read", &collection.plural, &error));
-            }
-        }
-        Ok(cluster)
+        Ok(None)
     }
 
-    /// Whether this cluster has a built-in kind. The server is asked only about those that are optional.
-    pub(super) async fn serves(&self, kind: Kind) -> Result<bool, ApiError> {
-        if kind.info().resource.is_some_and(|resource| resource.is_optional) {
-            return Ok(self.discover(kind.group(), kind.name(), &[]).await?.is_some());
-        }
-        Ok(true)
-    }
-
-    async fn discover(&self, group: &str, kind: &str, custom: &[WorkloadKind]) -> Result<Option<Collection>, ApiError> {
-        let found = tokio::time::timeout(PAGE_TIMEOUT, kube::discovery::group(&self.client, group)).await;
-        match found.map_err(|error| self.failure("look up", group, &error))? {
-            Ok(served) => {
-                let mut resources = served.resources_by_stability().into_iter().map(|(resource, _)| resource);
-                let resource = resources.find(|resource| resource.kind == kind);
-                Ok(resource.map(|found| Collection {
-                    type_meta: TypeMeta::new(&found.api_version, kind, custom),
-                    plural: found.plural,
-                }))
-            }
-            Err(kube::Error::Discovery(_)) => Ok(None),
-            Err(error) => Err(self.failure("look up", group, &error)),
-        }
-    }
-
-    /// Hands over the objects page by page, and gives the list's resource version.
-    pub(super) async fn list(
-        &self,
-        collection: &Collection,
-        custom: &[WorkloadKind],
-        mut take: impl FnMut(serde_json::Result<Object>),
-    ) -> Result<String, ApiError> {
-        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("list", &collection.plural, error);
+    /// The page of a list that `token` names, or the first if that is empty.
+    pub(super) async fn page(&self, collection: &Collection, token: &str) -> Result<Page, ApiError> {
+        let step = self.step("list", &collection.plural);
         let mut params = ListParams::default().limit(PAGE_SIZE);
-        loop {
-            let request = collection.request("").list(&params).map_err(|error| failure(&error))?;
-            let answer = tokio::time::timeout(PAGE_TIMEOUT, self.client.request_text(request)).await;
-            let text = answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))?;
-            let page: ListPage<'_> = serde_json::from_str(&text).map_err(|error| failure(&error))?;
-            let reader = JsonObject { type_meta: &collection.type_meta, custom };
-            for item in page.items.iter().flatten() {
-                take(reader.read(item.get()));
-            }
-            if page.metadata.r#continue.is_empty() {
-                return Ok(page.metadata.resource_version);
-            }
-            params = params.continue_token(&page.metadata.r#continue);
+        if !token.is_empty() {
+            params = params.continue_token(token);
         }
+        let body = self.fetch(&step, collection.request("").list(&params)).await?;
+        let List { metadata, items } = serde_json::from_slice(&body).map_err(|error| ApiError::new(step, &error))?;
+        Ok(Page { items: items.iter().flatten().map(|item| collection.read(item.get())).collect(), metadata })
     }
 
     /// The events since `version`, one a line.
@@ -215,31 +207,71 @@ impl Api {
         collection: &Collection,
         version: &str,
     ) -> Result<impl AsyncBufRead + use<>, ApiError> {
-        let failure = |error: &(dyn std::error::Error + 'static)| self.failure("watch", &collection.plural, error);
-        let params = WatchParams::default().timeout(WATCH_SECONDS);
-        let request = collection.request("").watch(&params, version).map_err(|error| failure(&error))?;
-        let answer = tokio::time::timeout(PAGE_TIMEOUT, self.client.request_stream(request)).await;
-        answer.map_err(|error| failure(&error))?.map_err(|error| failure(&error))
+        let step = self.step("watch", &collection.plural);
+        let request = collection.request("").watch(&WatchParams::default().timeout(WATCH_SECONDS), version);
+        let body = self.send(&step, request).await?;
+        Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
     }
 
-    /// `None` if there is no such object.
+    /// `None` if there is no such object, or it cannot be read.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
         // The names come from a request, and go into a URL.
         if !label::is_dns_subdomain(name) || !(namespace.is_empty() || label::is_dns_subdomain(namespace)) {
             return Ok(None);
         }
-        let Some(resource) = kind.info().resource else { return Ok(None) };
-        let collection = Collection::of(kind, resource);
-        let failure = |error: &(dyn std::error::Error + 'static)| {
-            self.failure("get", &format!("{}/{name}", collection.plural), error)
-        };
-        let request =
-            collection.request(namespace).get(name, &GetParams::default()).map_err(|error| failure(&error))?;
-        let reader = JsonObject { type_meta: &collection.type_meta, custom: &[] };
-        match self.client.request_text(request).await {
-            Ok(text) => reader.read(&text).map(Some).map_err(|error| failure(&error)),
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-            Err(error) => Err(failure(&error)),
+        let Some(collection) = Collection::of(kind) else { return Ok(None) };
+        let step = self.step("get", &format!("{}/{name}", collection.plural));
+        match self.fetch(&step, collection.request(namespace).get(name, &GetParams::default())).await {
+            Ok(body) => Ok(collection.read(&String::from_utf8_lossy(&body)).object),
+            Err(error) if error.code == Some(404) => Ok(None),
+            Err(error) => Err(error),
         }
     }
+
+    async fn get_json<T: DeserializeOwned>(&self, step: &str, path: &str) -> Result<T, ApiError> {
+        let body = self.fetch(step, http::Request::get(path).body(Vec::new())).await?;
+        serde_json::from_slice(&body).map_err(|error| ApiError::new(step, &error))
+    }
+
+    async fn fetch(&self, step: &str, request: Built<impl Error + 'static>) -> Result<Vec<u8>, ApiError> {
+        let body = self.send(step, request).await?;
+        Ok(in_time(step, body.collect_bytes()).await?.into())
+    }
+
+    /// The body of a successful answer. kube's own calls would drop the `Retry-After` of a refusal.
+    async fn send(&self, step: &str, request: Built<impl Error + 'static>) -> Result<Body, ApiError> {
+        let request = request.map_err(|error| ApiError::new(step, &error))?;
+        let mut retries = self.retries;
+        loop {
+            let answer = in_time(step, self.client.send(request.clone().map(Body::from))).await?;
+            if answer.status().is_success() {
+                return Ok(answer.into_body());
+            }
+            let error = refusal(step, answer).await;
+            let pause = error.retry_after.or((error.code == Some(429)).then_some(Duration::from_secs(1)));
+            match pause {
+                Some(pause) if retries > 0 => tokio::time::sleep(pause).await,
+                _ => return Err(error),
+            }
+            retries -= 1;
+        }
+    }
+}
+
+/// A request, unless it could not be put together.
+type Built<E> = Result<http::Request<Vec<u8>>, E>;
+
+async fn in_time<T>(step: &str, call: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    let result = tokio::time::timeout(ANSWER_TIMEOUT, call).await.map_err(|error| ApiError::new(step, &error))?;
+    result.map_err(|error| ApiError::new(step, &error))
+}
+
+async fn refusal(step: &str, answer: http::Response<Body>) -> ApiError {
+    let code = answer.status().as_u16();
+    let retry_after = answer.headers().get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+    let body = in_time(step, answer.into_body().collect_bytes()).await.unwrap_or_default();
+    // Flow control and proxies answer in plain text.
+    let in_words = || Status::failure(String::from_utf8_lossy(&body).trim(), "");
+    let status: Status = serde_json::from_slice(&body).unwrap_or_else(|_| in_words());
+    ApiError::refused(step, &status.with_code(code), retry_after)
 }

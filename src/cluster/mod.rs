@@ -1,15 +1,23 @@
 //! Fills the index of a cluster: from snapshot files, from one listing, or from watches.
 
 mod api;
+mod backoff;
+mod cache;
+mod connect;
+mod error;
 mod json_stream;
+mod load;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-pub use api::{Api, Connection};
+pub use api::Api;
+pub use cache::{Cache, Summary};
+pub use connect::{Connection, Purpose};
+pub use load::load;
 pub use snapshot::{SnapshotFormat, read_snapshots, write_snapshot};
-pub use watch::Cache;
+pub use watch::follow;
 
 /// Hears how many objects have been loaded, and from where.
 pub type Progress<'a> = &'a mut dyn FnMut(&str, usize);

@@ -11,7 +11,8 @@ use super::json_stream::stream_json;
 use crate::index::Cluster;
 use crate::input::{Excludes, FileError, MAX_FILE_BYTES, display_name, find_files, open};
 use crate::model::{Object, StatedType, TypeMeta, WorkloadKind, objects_in, well_typed_object};
-use crate::syntax::{Piece, Position, SyntaxError, Tree, decode, documents, stream_yaml, to_yaml};
+use crate::syntax::{Piece, Position, SyntaxError, Tree, decode, documents, stream_yaml, to_yaml_element};
+use crate::text::printable_json;
 
 /// Larger files are streamed, one list item at a time.
 const WHOLE_FILE_BYTES: u64 = 2 << 20;
@@ -211,7 +212,7 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
             out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
             let mut separator = "";
             for item in items {
-                write!(out, "{separator}\n{item}")?;
+                write!(out, "{separator}\n{}", printable_json(&item.to_string()))?;
                 separator = ",";
             }
             out.write_all(b"\n]}\n")
@@ -219,7 +220,7 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
         SnapshotFormat::Yaml => {
             out.write_all(b"apiVersion: v1\nkind: List\nitems:\n")?;
             for item in items {
-                out.write_all(to_yaml(&[item])?.as_bytes())?;
+                out.write_all(to_yaml_element(&item)?.as_bytes())?;
             }
             Ok(())
         }

@@ -1,63 +1,94 @@
-//! Keeps the index equal to a live cluster.
+//! Keeps the cache equal to a live cluster.
 //!
 //! The loop is our own rather than `kube::runtime::watcher`, which does not say when a broken watch has resumed, and
 //! so cannot tell how stale the cache is.
 
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use futures_util::AsyncBufReadExt;
-use futures_util::future::join_all;
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use foldhash::quality::RandomState;
+use futures_util::future::{join, join_all, join3};
+use futures_util::{AsyncBufReadExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
 
-use super::api::{Api, ApiError, Collection, Versioned, WATCH_SECONDS};
+use super::api::{Api, Collection, Item, WATCH_SECONDS, Wanted, WithMetadata};
+use super::backoff::Backoff;
+use super::cache::Cache;
+use super::error::ApiError;
 use crate::index::Cluster;
-use crate::model::{JsonObject, Kind, Object};
+use crate::model::{Kind, TypeMeta, WorkloadKind};
+use crate::text::Str;
 
-const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LAST_RETRY: Duration = Duration::from_secs(5);
-/// How often to ask whether an optional kind has been installed.
+/// The longest pauses. A list is costly for a server that answers, while knocking at one that is away costs nothing.
+const LONGEST_PAUSE_BEFORE_LIST: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// A watch that lasts so long has worked, and the failures before it are forgotten.
+const HEALTHY: Duration = Duration::from_secs(10);
+/// How often to ask whether an extension has been installed.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(60);
+/// How long readiness waits for extensions.
+const EXTENSION_PATIENCE: Duration = Duration::from_secs(3);
+const POLICY_INTERVAL: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
+/// The events that have arrived are written together, so that a costly review delays them all just once.
+const MAX_BATCH: usize = 500;
 
-/// The index that the webhook judges with, and how fresh it is.
+/// Lists and watches every kind, and those that `custom` gives at any time. It never returns.
+pub async fn follow(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<WorkloadKind>) {
+    // No rule needs stored PodTemplates, so not every stored kind is watched.
+    let watched = Kind::stored().filter(|(_, resource)| resource.is_watched);
+    let built_in = join_all(watched.map(|(kind, _)| Follower::new(cache, api, Wanted::built_in(kind)).run()));
+    let patience = async {
+        sleep(EXTENSION_PATIENCE).await;
+        cache.stop_waiting_for_extensions();
+    };
+    join3(follow_custom(cache, api, custom), built_in, patience).await;
+}
+
+async fn follow_custom(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<WorkloadKind>) {
+    loop {
+        let declared = custom();
+        let followers = Wanted::custom(&declared).into_iter().map(|wanted| Follower::new(cache, api, wanted).run());
+        let changed = async {
+            while custom() == declared {
+                sleep(POLICY_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            _ = join(join_all(followers), std::future::pending::<()>()) => {}
+            () = changed => {}
+        }
+        let still_wanted = Wanted::custom(&custom());
+        for Wanted { type_meta, .. } in Wanted::custom(&declared) {
+            if still_wanted.iter().all(|wanted| wanted.type_meta != type_meta) {
+                cache.forget(&type_meta);
+                sweep(cache, &type_meta, |_, _| false).await;
+            }
+        }
+    }
+}
+
+/// What the follower of one kind does next.
+enum Step {
+    /// At the start, and once the server has forgotten where the follower was.
+    Find,
+    List(Collection, Listing),
+    /// The cache holds everything up to this resource version.
+    Watch(Collection, String),
+}
+
+/// How far a list has got.
 #[derive(Default)]
-pub struct Cache {
-    /// A writer holds it for one object at a time, so admissions are never stalled.
-    cluster: RwLock<Cluster>,
-    is_synced: AtomicBool,
-    health: Mutex<BTreeMap<Kind, Health>>,
-}
-
-/// How the watch of one kind is doing.
-#[derive(Clone, Default)]
-pub struct Health {
-    is_synced: bool,
-    /// How many times the kind has been listed in full.
-    pub lists: u64,
-    pub broken: Option<Broken>,
-}
-
-/// Since when a kind has not been watched, and the latest cause.
-#[derive(Clone)]
-pub struct Broken {
-    pub since: Instant,
-    pub cause: String,
-}
-
-/// What the watch of one kind does next.
-enum WatchState {
-    /// At the start, and once the server has forgotten where the watch was.
-    NeedsList,
-    /// The index holds everything up to this version.
-    Watching { resource_version: String },
-    /// The kind is an optional one that this cluster does not have, so far.
-    NotServed,
+struct Listing {
+    /// Of the next page.
+    token: String,
+    /// Hashes instead of names keep a relist of many pods from doubling their memory.
+    seen: HashSet<u64>,
+    hasher: RandomState,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -80,180 +111,162 @@ struct Event<'a> {
     object: &'a RawValue,
 }
 
-#[derive(Deserialize)]
-struct Revision {
-    metadata: Versioned,
+/// Keeps one kind up to date.
+struct Follower<'a> {
+    cache: &'a Arc<Cache>,
+    api: &'a Api,
+    wanted: Wanted,
 }
 
-/// No rule needs stored PodTemplates, so not every stored kind is watched.
-fn watched_kinds() -> impl Iterator<Item = Collection> {
-    Kind::stored().filter(|(_, resource)| resource.is_watched).map(|(kind, resource)| Collection::of(kind, resource))
-}
-
-impl Cache {
-    /// A cache that never changes.
-    pub fn fixed(cluster: Cluster) -> Self {
-        Self { cluster: cluster.into(), is_synced: true.into(), ..Self::default() }
+impl<'a> Follower<'a> {
+    fn new(cache: &'a Arc<Cache>, api: &'a Api, wanted: Wanted) -> Self {
+        cache.expect(&wanted.type_meta);
+        Self { cache, api, wanted }
     }
 
-    /// Does not queue behind a waiting writer, so one slow review delays the cache but no other admission.
-    pub fn read(&self) -> RwLockReadGuard<'_, Cluster> {
-        self.cluster.read_recursive()
-    }
-
-    /// Whether every kind has been listed once.
-    pub fn is_synced(&self) -> bool {
-        self.is_synced.load(Ordering::Acquire)
-    }
-
-    /// Empty for a cache that never changes.
-    pub fn health(&self) -> BTreeMap<Kind, Health> {
-        self.health.lock().clone()
-    }
-
-    /// Lists and watches every kind. It never returns.
-    pub async fn follow(&self, api: &Api) {
-        *self.health.lock() =
-            watched_kinds().map(|collection| (collection.type_meta.kind, Health::default())).collect();
-        join_all(watched_kinds().map(|collection| self.follow_kind(api, collection))).await;
-    }
-
-    async fn follow_kind(&self, api: &Api, collection: Collection) {
-        let mut state = WatchState::NeedsList;
-        let mut pause = FIRST_RETRY;
+    async fn run(self) {
+        let mut step = Step::Find;
+        let mut backoff = Backoff::default();
         loop {
+            let was_watching = matches!(step, Step::Watch(..));
             let started = Instant::now();
-            let Err(error) = self.list_and_watch(api, &collection, &mut state).await else {
+            let result = self.take(&mut step).await;
+            if was_watching && started.elapsed() >= HEALTHY {
+                backoff = Backoff::default();
+            }
+            match result {
                 // A server that ends each watch at once must not be hammered.
-                tokio::time::sleep(FIRST_RETRY.saturating_sub(started.elapsed())).await;
-                pause = FIRST_RETRY;
-                continue;
-            };
-            if error.invalidates_resource_version() {
-                state = WatchState::NeedsList;
+                Ok(()) if was_watching && started.elapsed() < HEALTHY => sleep(backoff.next(LONGEST_PAUSE, None)).await,
+                Ok(()) => {}
+                Err(error) => {
+                    if error.has_lost_its_place() {
+                        step = Step::Find;
+                    }
+                    self.cache.mark_broken(&self.wanted.type_meta, error.to_string());
+                    let will_list = error.code.is_some() && !matches!(step, Step::Watch(..));
+                    let longest = if will_list { LONGEST_PAUSE_BEFORE_LIST } else { LONGEST_PAUSE };
+                    sleep(backoff.next(longest, error.retry_after)).await;
+                }
             }
-            self.mark_broken(collection.type_meta.kind, error.to_string());
-            // An attempt that lasted is taken to have worked for a while.
-            let has_lasted = started.elapsed() > LAST_RETRY;
-            pause = if has_lasted { FIRST_RETRY } else { LAST_RETRY.min(pause * 2) };
-            tokio::time::sleep(pause).await;
         }
     }
 
-    /// One attempt. It ends without an error when the server closes the watch, as it does every minute.
-    async fn list_and_watch(&self, api: &Api, collection: &Collection, state: &mut WatchState) -> Result<(), ApiError> {
-        let kind = collection.type_meta.kind;
+    /// Takes a step, and moves `step` on as far as it got.
+    async fn take(&self, step: &mut Step) -> Result<(), ApiError> {
+        match step {
+            Step::Find => match self.api.find(&self.wanted).await? {
+                Some(collection) => *step = Step::List(collection, Listing::default()),
+                None => self.do_without().await,
+            },
+            Step::List(collection, listing) => match self.list(collection, listing).await {
+                Ok(version) => *step = Step::Watch(collection.clone(), version),
+                // No shipped role can name a policy's kinds, and a cache that was never meant to be is not stale.
+                Err(error) if error.code == Some(403) && collection.type_meta.kind == Kind::Custom => {
+                    tracing::warn!(%error, "doing without a custom kind; overrides for it reach no pod or eviction");
+                    self.do_without().await;
+                }
+                Err(error) => return Err(error),
+            },
+            Step::Watch(collection, version) => self.watch(collection, version).await?,
+        }
+        Ok(())
+    }
+
+    async fn do_without(&self) {
+        sweep(self.cache, &self.wanted.type_meta, |_, _| false).await;
+        self.cache.mark_current(&self.wanted.type_meta);
+        sleep(DISCOVERY_INTERVAL).await;
+    }
+
+    /// Updates objects in place and drops the missing ones last, so the cluster never looks half-empty. It gives the
+    /// list's resource version.
+    async fn list(&self, collection: &Collection, listing: &mut Listing) -> Result<String, ApiError> {
+        let Listing { token, seen, hasher } = listing;
         loop {
-            match state {
-                WatchState::NeedsList if api.serves(kind).await? => {
-                    *state = WatchState::Watching { resource_version: self.relist(api, collection).await? };
-                }
-                WatchState::NeedsList => *state = WatchState::NotServed,
-                WatchState::Watching { resource_version } => {
-                    return self.watch(api, collection, resource_version).await;
-                }
-                WatchState::NotServed => {
-                    self.sweep(collection, |_, _| false);
-                    self.mark_current(kind);
-                    tokio::time::sleep(DISCOVERY_INTERVAL).await;
-                    *state = WatchState::NeedsList;
-                    return Ok(());
-                }
+            let page = self.api.page(collection, token).await?;
+            seen.extend(page.items.iter().map(|item| hasher.hash_one((item.namespace.as_str(), item.name.as_str()))));
+            self.apply(collection, page.items).await;
+            *token = page.metadata.next;
+            if token.is_empty() {
+                let was_seen = |namespace: &str, name: &str| seen.contains(&hasher.hash_one((namespace, name)));
+                sweep(self.cache, &collection.type_meta, was_seen).await;
+                self.cache.mark_listed(&collection.type_meta);
+                return Ok(page.metadata.resource_version);
             }
         }
     }
 
-    /// Applies events, and moves `resource_version` on with each.
-    async fn watch(&self, api: &Api, collection: &Collection, resource_version: &mut String) -> Result<(), ApiError> {
-        let mut events = std::pin::pin!(api.watch(collection, resource_version).await?);
-        self.mark_current(collection.type_meta.kind);
-        let failure = |error: &(dyn std::error::Error + 'static)| api.failure("watch", &collection.plural, error);
-        loop {
-            let mut line = String::new();
-            let read =
-                tokio::time::timeout(SILENCE, events.read_line(&mut line)).await.map_err(|error| failure(&error))?;
-            if read.map_err(|error| failure(&error))? == 0 {
-                return Ok(());
-            }
-            let Event { event_type, object } = serde_json::from_str(&line).map_err(|error| failure(&error))?;
-            if let EventType::Error = event_type {
-                let status = serde_json::from_str(object.get()).map_err(|error| failure(&error))?;
-                return Err(failure(&kube::Error::Api(status)));
-            }
-            let Revision { metadata } = serde_json::from_str(object.get()).map_err(|error| failure(&error))?;
-            *resource_version = metadata.resource_version;
-            let reader = JsonObject { type_meta: &collection.type_meta, custom: &[] };
-            if let Some(object) = readable(reader.read(object.get()), collection) {
-                self.apply(event_type, object);
-            }
+    /// Applies events, and moves `version` on with each. It ends well when the server closes it, as it does each minute.
+    async fn watch(&self, collection: &Collection, version: &mut String) -> Result<(), ApiError> {
+        let lines = self.api.watch(collection, version).await?.lines();
+        self.cache.mark_current(&collection.type_meta);
+        let step = self.api.step("watch", &collection.plural);
+        let mut batches = std::pin::pin!(lines.ready_chunks(MAX_BATCH));
+        while let Some(batch) = timeout(SILENCE, batches.next()).await.map_err(|error| ApiError::new(&step, &error))? {
+            let mut items = Vec::new();
+            let read = batch.into_iter().try_for_each(|line| {
+                let line = line.map_err(|error| ApiError::new(&step, &error))?;
+                read_event(&line, collection, &step, version).map(|item| items.extend(item))
+            });
+            self.apply(collection, items).await;
+            read?;
         }
+        Ok(())
     }
 
-    fn apply(&self, event_type: EventType, object: Object) {
-        match event_type {
-            EventType::Added | EventType::Modified => self.cluster.write().apply(object),
-            EventType::Deleted => {
-                self.cluster.write().remove(&object.type_meta, &object.meta.namespace, &object.meta.name)
-            }
-            EventType::Error | EventType::Other => {}
+    /// An item without an object takes its namesake out of the cache.
+    async fn apply(&self, collection: &Collection, items: Vec<Item>) {
+        for item in &items {
+            let Some(error) = &item.flaw else { continue };
+            let what = if item.object.is_some() { "the mistyped values of an" } else { "an unreadable" };
+            tracing::warn!(resource = collection.plural, name = item.full_name(), error, "skipping {what} object");
         }
-    }
-
-    /// Updates objects in place and drops the missing ones last, so the cluster never looks half-empty.
-    async fn relist(&self, api: &Api, collection: &Collection) -> Result<String, ApiError> {
-        // Hashes instead of names keep a relist of many pods from doubling their memory.
-        let hasher = foldhash::quality::RandomState::default();
-        let mut seen = HashSet::default();
-        let take = |item: serde_json::Result<Object>| {
-            if let Some(object) = readable(item, collection) {
-                seen.insert(hasher.hash_one((object.meta.namespace.as_str(), object.meta.name.as_str())));
-                self.cluster.write().apply(object);
+        let type_meta = collection.type_meta.clone();
+        let change = move |cluster: &mut Cluster| {
+            for Item { namespace, name, object, .. } in items {
+                match object {
+                    Some(object) => cluster.apply(object),
+                    None => cluster.remove(&type_meta, &namespace, &name),
+                }
             }
         };
-        let version = api.list(collection, &[], take).await?;
-        self.sweep(collection, |namespace, name| seen.contains(&hasher.hash_one((namespace, name))));
-        self.update(collection.type_meta.kind, |health| health.lists += 1);
-        Ok(version)
-    }
-
-    fn sweep(&self, collection: &Collection, keep: impl Fn(&str, &str) -> bool) {
-        let cluster = self.cluster.read();
-        let gone = cluster.names(collection.type_meta.kind).filter(|(namespace, name)| !keep(namespace, name));
-        let gone: Vec<(String, String)> = gone.map(|(namespace, name)| (namespace.into(), name.into())).collect();
-        drop(cluster);
-        for (namespace, name) in gone {
-            self.cluster.write().remove(&collection.type_meta, &namespace, &name);
-        }
-    }
-
-    fn update(&self, kind: Kind, change: impl FnOnce(&mut Health)) {
-        change(self.health.lock().entry(kind).or_default());
-    }
-
-    fn mark_broken(&self, kind: Kind, cause: String) {
-        self.update(kind, |health| {
-            let broken = health.broken.get_or_insert_with(|| Broken { since: Instant::now(), cause: String::new() });
-            if broken.cause != cause {
-                tracing::warn!(kind = kind.name(), error = cause, "watch failed; keeping what is known and retrying");
-                broken.cause = cause;
-            }
-        });
-    }
-
-    fn mark_current(&self, kind: Kind) {
-        self.update(kind, |health| {
-            health.is_synced = true;
-            health.broken = None;
-        });
-        let are_all_synced = self.health.lock().values().all(|health| health.is_synced);
-        if are_all_synced && !self.is_synced.swap(true, Ordering::AcqRel) {
-            let cluster = self.cluster.read();
-            tracing::info!(nodes = cluster.count(Kind::Node), pods = cluster.count(Kind::Pod), "cache synced");
-        }
+        self.cache.write(change).await;
     }
 }
 
-/// One odd custom resource must not keep the webhook from becoming ready.
-fn readable(item: serde_json::Result<Object>, collection: &Collection) -> Option<Object> {
-    item.inspect_err(|error| tracing::warn!(resource = collection.plural, %error, "skipping an unreadable object")).ok()
+/// The change that an event stands for, if any. `version` is moved on to it.
+fn read_event(line: &str, collection: &Collection, step: &str, version: &mut String) -> Result<Option<Item>, ApiError> {
+    let garbled = |error: serde_json::Error| ApiError::new(step, &error);
+    let Event { event_type, object } = serde_json::from_str(line).map_err(garbled)?;
+    if let EventType::Error = event_type {
+        return Err(ApiError::refused(step, &serde_json::from_str(object.get()).map_err(garbled)?, None));
+    }
+    let WithMetadata { metadata } = serde_json::from_str(object.get()).map_err(garbled)?;
+    *version = metadata.resource_version;
+    Ok(match event_type {
+        EventType::Added | EventType::Modified => Some(collection.read(object.get())),
+        EventType::Deleted => {
+            Some(Item { namespace: metadata.namespace, name: metadata.name, object: None, flaw: None })
+        }
+        EventType::Error | EventType::Other => None,
+    })
+}
+
+/// Drops the objects of a kind that `keep` does not know.
+async fn sweep(cache: &Arc<Cache>, type_meta: &TypeMeta, keep: impl Fn(&str, &str) -> bool) {
+    let mut gone: Vec<(Str, Str)> = Vec::new();
+    for (namespace, name) in cache.read().names(&type_meta.type_name()) {
+        if !keep(namespace, name) {
+            gone.push((namespace.into(), name.into()));
+        }
+    }
+    for batch in gone.chunks(MAX_BATCH) {
+        let (batch, type_meta) = (batch.to_vec(), type_meta.clone());
+        let change = move |cluster: &mut Cluster| {
+            for (namespace, name) in batch {
+                cluster.remove(&type_meta, &namespace, &name);
+            }
+        };
+        cache.write(change).await;
+    }
 }

@@ -4,26 +4,37 @@
 //! what they proved within it.
 
 use super::Requirement;
-use super::solver::{Conjunction, has_solution, weight};
+use super::solver::{Conjunction, VALUE_STEPS, has_solution};
 use crate::model::LabelTest;
+use crate::work::Work;
 
 const ALLOWANCE: usize = 20_000;
 const PASSES: usize = 16;
 
 type Terms<'t, 'a> = [&'t [Requirement<'a>]];
 
-fn budget(terms: &Terms<'_, '_>) -> usize {
-    ALLOWANCE + PASSES * terms.iter().copied().flatten().map(|requirement| weight(requirement.test)).sum::<usize>()
+/// What is left for one search.
+struct Budget<'w> {
+    left: usize,
+    work: Work<'w>,
 }
 
-/// Tries the tests and pays for them; `None` once the budget is spent.
-fn solve<'a>(tests: impl Iterator<Item = (LabelTest<'a>, bool)> + Clone, budget: &mut usize) -> Option<bool> {
-    *budget = budget.checked_sub(tests.clone().map(|(test, _)| weight(test)).sum())?;
-    Some(has_solution(tests))
+impl<'w> Budget<'w> {
+    fn of(terms: &Terms<'_, '_>, work: Work<'w>) -> Self {
+        let size: usize = terms.iter().copied().flatten().map(|requirement| requirement.test.size()).sum();
+        Self { left: ALLOWANCE + PASSES * size, work }
+    }
+
+    /// Tries the tests and pays for them; `None` once the budget is spent.
+    fn solve<'a>(&mut self, tests: impl Iterator<Item = (LabelTest<'a>, bool)> + Clone) -> Option<bool> {
+        let size = tests.clone().map(|(test, _)| test.size()).sum();
+        self.left = self.left.checked_sub(size)?;
+        self.work.pay(size * VALUE_STEPS).then(|| has_solution(tests))
+    }
 }
 
 /// Whether every possible node matches one of the terms.
-pub fn exclude_nothing(terms: &Terms<'_, '_>) -> bool {
+pub fn exclude_nothing(terms: &Terms<'_, '_>, work: Work<'_>) -> bool {
     // The usual case: a node without labels is excluded.
     if !terms.iter().any(|term| term.iter().all(|requirement| requirement.test.passes(None))) {
         return false;
@@ -31,7 +42,7 @@ pub fn exclude_nothing(terms: &Terms<'_, '_>) -> bool {
     // Look for a node that fails one requirement of each term, the terms with the fewest choices first.
     let mut terms = terms.to_vec();
     terms.sort_by_key(|term| term.len());
-    let mut budget = budget(&terms);
+    let mut budget = Budget::of(&terms, work);
     let mut failed: foldhash::HashMap<&str, Vec<LabelTest<'_>>> = foldhash::HashMap::default();
     // For each term so far, the position and the key of the requirement that the node fails.
     let mut chosen: Vec<(usize, &str)> = Vec::new();
@@ -42,7 +53,7 @@ pub fn exclude_nothing(terms: &Terms<'_, '_>) -> bool {
             Some(requirement) => {
                 let on_key = failed.entry(requirement.key).or_default();
                 on_key.push(requirement.test);
-                let Some(possible) = solve(on_key.iter().map(|test| (*test, false)), &mut budget) else { return false };
+                let Some(possible) = budget.solve(on_key.iter().map(|test| (*test, false))) else { return false };
                 if possible {
                     chosen.push((choice, requirement.key));
                     choice = 0;
@@ -64,13 +75,13 @@ pub fn exclude_nothing(terms: &Terms<'_, '_>) -> bool {
 }
 
 /// Pairs `(narrow, wide)` of positions, where every node that matches the first term also matches the second.
-pub fn covered_terms(terms: &Terms<'_, '_>) -> Vec<(usize, usize)> {
-    let narrow: Vec<Conjunction<'_, '_>> = terms.iter().map(|term| Conjunction::new(*term)).collect();
-    let mut budget = budget(terms);
+pub fn covered_terms(terms: &Terms<'_, '_>, work: Work<'_>) -> Vec<(usize, usize)> {
+    let narrow: Vec<Conjunction<'_, '_>> = terms.iter().map(|term| Conjunction::new(*term, work)).collect();
+    let mut budget = Budget::of(terms, work);
     let mut covers = |wide: usize, covered: usize| {
         for requirement in *terms.get(wide)? {
             let given = narrow.get(covered)?.on(requirement.key).iter().map(|given| (given.test, true));
-            if solve(given.chain([(requirement.test, false)]), &mut budget)? {
+            if budget.solve(given.chain([(requirement.test, false)]))? {
                 return Some(false);
             }
         }

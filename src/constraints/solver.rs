@@ -5,6 +5,7 @@
 
 use super::{Constraints, Requirement};
 use crate::model::LabelTest;
+use crate::work::Work;
 
 const MAX_LABEL_LENGTH: usize = 63;
 /// Up to this many requirements on one key, every subset is tried. Beyond it the smallest is a set-cover problem.
@@ -12,6 +13,11 @@ const EXHAUSTIVE_UP_TO: usize = 10;
 /// How many times the search for a small clash may read the requirements, beyond a fixed allowance.
 const PASSES: usize = 64;
 const ALLOWANCE: usize = 40_000;
+
+/// For sorting and searching one value of a test.
+pub(super) const VALUE_STEPS: usize = 12;
+/// For sorting one requirement in among the others.
+const REQUIREMENT_STEPS: usize = 12;
 
 /// Past this many pairs of terms, two pods are taken to overlap.
 const MAX_TERM_PAIRS: usize = 1_000_000;
@@ -23,14 +29,15 @@ pub type Clash<'r, 'a> = Vec<&'r Requirement<'a>>;
 pub struct Conjunction<'r, 'a> {
     sorted: Vec<&'r Requirement<'a>>,
     clash: Option<Clash<'r, 'a>>,
+    work: Work<'r>,
 }
 
 impl<'r, 'a> Conjunction<'r, 'a> {
     /// Sorts and solves them once, for all the terms that will be tried against them.
-    pub fn new(requirements: impl IntoIterator<Item = &'r Requirement<'a>>) -> Self {
-        let sorted = sorted_by_key(requirements);
-        let clash = smallest_clash(sorted.chunk_by(|left, right| left.key == right.key));
-        Self { sorted, clash }
+    pub fn new(requirements: impl IntoIterator<Item = &'r Requirement<'a>>, work: Work<'r>) -> Self {
+        let sorted = sorted_by_key(requirements, work);
+        let clash = smallest_clash(sorted.chunk_by(|left, right| left.key == right.key), work);
+        Self { sorted, clash, work }
     }
 
     /// The requirements on one key.
@@ -42,56 +49,68 @@ impl<'r, 'a> Conjunction<'r, 'a> {
 
     /// For each key of `term`, all requirements on it.
     fn joined(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec<Clash<'r, 'a>> {
-        let term = sorted_by_key(term);
+        let term = sorted_by_key(term, self.work);
         let groups = term.chunk_by(|left, right| left.key == right.key);
         groups.filter_map(|group| Some([self.on(group.first()?.key), group].concat())).collect()
     }
 
     /// Whether some node could meet these requirements and `term`.
     pub fn admits(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> bool {
-        self.clash.is_none() && self.joined(term).iter().all(|group| holds(group))
+        self.clash.is_none() && self.joined(term).iter().all(|group| holds(group, self.work))
     }
 
     /// The fewest requirements, of these and of `term`, that no node can meet together.
     pub fn clash_with(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Option<Clash<'r, 'a>> {
-        let with_term = smallest_clash(self.joined(term).iter().map(Vec::as_slice));
+        if !self.work.pay(self.clash.as_ref().map_or(0, Vec::len)) {
+            return None;
+        }
+        let with_term = smallest_clash(self.joined(term).iter().map(Vec::as_slice), self.work);
         self.clash.clone().into_iter().chain(with_term).min_by_key(Vec::len)
     }
 }
 
 /// Whether some node could meet the constraints of two pods at once.
-pub fn may_overlap(left: &Constraints<'_>, right: &Constraints<'_>) -> bool {
+pub fn may_overlap(left: &Constraints<'_>, right: &Constraints<'_>, work: Work<'_>) -> bool {
     if left.required.len().saturating_mul(right.required.len()) > MAX_TERM_PAIRS {
         return true;
     }
-    let common = Conjunction::new(left.common().chain(right.common()));
+    let common = Conjunction::new(left.common().chain(right.common()), work);
     left.alternatives().any(|ours| right.alternatives().any(|theirs| common.admits(ours.iter().chain(theirs))))
 }
 
-fn sorted_by_key<'r, 'a>(requirements: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec<&'r Requirement<'a>> {
-    let mut sorted: Vec<_> = requirements.into_iter().collect();
+fn sorted_by_key<'r, 'a>(
+    requirements: impl IntoIterator<Item = &'r Requirement<'a>>,
+    work: Work<'_>,
+) -> Vec<&'r Requirement<'a>> {
+    let mut sorted: Vec<_> = work.each(requirements, REQUIREMENT_STEPS).collect();
     sorted.sort_by_key(|requirement| requirement.key);
     sorted
 }
 
-fn holds(on_one_key: &[&Requirement<'_>]) -> bool {
-    has_solution(on_one_key.iter().map(|requirement| (requirement.test, true)))
+fn size(requirements: &[&Requirement<'_>]) -> usize {
+    requirements.iter().map(|requirement| requirement.test.size()).sum()
+}
+
+fn holds(on_one_key: &[&Requirement<'_>], work: Work<'_>) -> bool {
+    !work.pay(size(on_one_key) * VALUE_STEPS)
+        || has_solution(on_one_key.iter().map(|requirement| (requirement.test, true)))
 }
 
 fn smallest_clash<'g, 'r: 'g, 'a: 'r>(
     groups: impl Iterator<Item = &'g [&'r Requirement<'a>]>,
+    work: Work<'_>,
 ) -> Option<Clash<'r, 'a>> {
-    groups.filter(|group| !holds(group)).map(shrink).min_by_key(Vec::len)
+    groups.filter(|group| !holds(group, work)).map(|group| shrink(group, work)).min_by_key(Vec::len)
 }
 
 /// Cuts down requirements on one key that are known to clash.
-fn shrink<'r, 'a>(group: &[&'r Requirement<'a>]) -> Clash<'r, 'a> {
-    let size = |set: &[&Requirement<'_>]| set.iter().map(|requirement| weight(requirement.test)).sum::<usize>();
+fn shrink<'r, 'a>(group: &[&'r Requirement<'a>], work: Work<'_>) -> Clash<'r, 'a> {
     let mut budget = ALLOWANCE + PASSES * size(group);
     // `None` once the budget is spent.
     let mut clashes = |set: &[&Requirement<'_>]| {
         budget = budget.checked_sub(size(set))?;
-        Some(!holds(set))
+        let holds = holds(set, work);
+        (!work.is_spent()).then_some(!holds)
     };
     // First leave out ever smaller runs of requirements, for as long as the rest still clash.
     let mut clash = group.to_vec();
@@ -120,14 +139,12 @@ fn shrink<'r, 'a>(group: &[&'r Requirement<'a>]) -> Clash<'r, 'a> {
             if clashes(&subset) == Some(true) {
                 return subset;
             }
+            if work.is_spent() {
+                return clash;
+            }
         }
     }
     clash
-}
-
-/// What it costs to read a test once.
-pub(super) fn weight(test: LabelTest<'_>) -> usize {
-    if let LabelTest::In(values) | LabelTest::NotIn(values) = test { 1 + values.len() } else { 1 }
 }
 
 /// Whether one label, or its absence, passes each test marked `true` and fails each marked `false`.

@@ -6,6 +6,7 @@ use super::redundancy::{covered_terms, exclude_nothing};
 use super::solver::{Conjunction, may_overlap};
 use super::{Constraints, NODE_NAME, Origin, Requirement, Term, TermId, term_requirements};
 use crate::model::{Expression, LabelTest, NodeTerm};
+use crate::work::Work;
 
 const WRITTEN: [&str; 6] = ["a", "", "0", "2", "02", "3"];
 const UNIVERSE: [&str; 13] = ["a", "", "0", "2", "02", "3", "other", "00", "1", "002", "03", "4", "5"];
@@ -60,7 +61,7 @@ fn finds_the_smallest_clash_exactly_when_brute_force_finds_no_node() {
         let impossible = |subset: &u32| !reachable.iter().any(|passed| passed & subset == *subset);
         let smallest = (1..1 << all.len()).filter(impossible).map(|subset| subset.count_ones() as usize).min();
 
-        let conjunction = Conjunction::new(&shared);
+        let conjunction = Conjunction::new(&shared, Work::UNLIMITED);
         let clash = conjunction.clash_with(&own);
         assert_eq!(clash.as_ref().map(Vec::len), smallest, "{all:?}");
         assert_eq!(conjunction.admits(&own), smallest.is_none(), "{all:?}");
@@ -83,19 +84,19 @@ fn judges_ored_terms_as_brute_force_does() {
         let any = |node, terms: &[&[Requirement]]| terms.iter().any(|term| matches(node, term));
 
         let everything = nodes.iter().all(|node| any(node, &terms));
-        assert_eq!(exclude_nothing(&terms), everything, "{terms:?}");
+        assert_eq!(exclude_nothing(&terms, Work::UNLIMITED), everything, "{terms:?}");
         tautologies += usize::from(everything);
 
         let left = Constraints { required: owned[..1].to_vec(), ..Constraints::default() };
         let right = Constraints { required: owned[1..].to_vec(), ..Constraints::default() };
         let overlap = nodes.iter().any(|node| any(node, &terms[..1]) && any(node, &terms[1..]));
-        assert_eq!(may_overlap(&left, &right), overlap, "{terms:?}");
+        assert_eq!(may_overlap(&left, &right, Work::UNLIMITED), overlap, "{terms:?}");
 
         if terms.iter().all(|term| nodes.iter().any(|node| matches(node, term))) {
             let covers = |narrow: usize, wide: usize| {
                 narrow != wide && nodes.iter().all(|node| !matches(node, terms[narrow]) || matches(node, terms[wide]))
             };
-            let found = covered_terms(&terms);
+            let found = covered_terms(&terms, Work::UNLIMITED);
             assert!(found.iter().all(|(narrow, wide)| covers(*narrow, *wide)), "{terms:?}");
             let exists = (0..terms.len()).any(|narrow| (0..terms.len()).any(|wide| covers(narrow, wide)));
             assert_eq!(!found.is_empty(), exists, "{terms:?}");
@@ -110,7 +111,11 @@ fn a_leading_zero_is_still_an_integer() {
     let spellings: Vec<_> = (1..=63).map(|width| format!("{:0width$}", 4).into()).collect();
     let admits = |excluded| {
         let tests = [LabelTest::Gt(3), LabelTest::Lt(5), LabelTest::NotIn(excluded)];
-        Conjunction::new(&[]).admits(&tests.map(|test| Requirement { key: "x", test, origin: Origin::Given }))
+        Conjunction::new(&[], Work::UNLIMITED).admits(&tests.map(|test| Requirement {
+            key: "x",
+            test,
+            origin: Origin::Given,
+        }))
     };
     assert!(admits(&spellings[..1]));
     assert!(!admits(&spellings));
@@ -122,7 +127,7 @@ fn picks_the_culprits_out_of_thousands() {
     let on_x = |test| Requirement { key: "x", test, origin: Origin::Given };
     let mut all: Vec<_> = values.chunks(1).map(|value| on_x(LabelTest::NotIn(value))).collect();
     all.insert(1234, on_x(LabelTest::In(&values[4000..4002])));
-    let clash = Conjunction::new(&[]).clash_with(&all).unwrap();
+    let clash = Conjunction::new(&[], Work::UNLIMITED).clash_with(&all).unwrap();
     let named: Vec<String> = clash.iter().map(ToString::to_string).collect();
     assert_eq!(named, ["x in (v4000, v4001)", "x!=v4000", "x!=v4001"]);
 }

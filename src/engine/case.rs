@@ -2,13 +2,15 @@
 
 use std::cell::OnceCell;
 
+use super::runner::Selection;
 use super::target::Target;
-use super::trust::Trust;
+use super::trust::{Trust, revising_owner};
 use super::{Finding, Request, RunContext, runner};
-use crate::admission::{Context, Provenance, Role};
+use crate::admission::{Context, Provenance, Role, Stage};
+use crate::check::{Rule, Topic};
 use crate::facts::Facts;
 use crate::model::{Kind, Object};
-use crate::policy::{EffectivePolicy, Subject};
+use crate::policy::{Action, EffectivePolicy, Subject};
 
 /// Everything that has to be worked out before a rule or a mutation can run.
 pub struct Case<'a> {
@@ -22,7 +24,7 @@ pub struct Case<'a> {
     /// The name of the pod of an Eviction or a Binding, if that is all that is known of it.
     unknown_pod: Option<Object>,
     namespace: Option<&'a Object>,
-    facts: Facts<'a>,
+    pub(super) facts: Facts<'a>,
 }
 
 impl<'a> Case<'a> {
@@ -58,6 +60,7 @@ impl<'a> Case<'a> {
     pub fn context(&self) -> Context<'_> {
         Context {
             object: self.target.object().or(self.unknown_pod.as_ref()).unwrap_or(self.request.object),
+            old: self.request.old,
             namespace: self.namespace,
             provenance: self.request.provenance,
             stage: self.target.stage(self.request),
@@ -73,16 +76,50 @@ impl<'a> Case<'a> {
         matches!(self.target, Target::Pod(_)) && self.role.is_daemon && self.inherits_verdict
     }
 
-    /// What the same rules find in the object that an update replaces, in today's surroundings.
-    pub(super) fn old_findings(&self) -> Vec<Finding> {
+    /// Whether a controller is making a pod. It is the last moment to ask whether the inherited verdict still holds.
+    pub(super) fn is_new_pod_of_a_controller(&self) -> bool {
+        self.inherits_verdict
+            && matches!(self.target, Target::Pod(_))
+            && self.target.stage(self.request) != Stage::Stored
+    }
+
+    /// Whether a finding of this rule could end in a denial.
+    pub(super) fn could_be_denied_by(&self, rule: &Rule, cx: &Context<'_>) -> bool {
+        let is_open = !self.inherits_verdict || (rule.topic == Topic::Permission && self.is_new_pod_of_a_controller());
+        is_open && cx.policy().max_action() == Action::Deny && rule.action_in(cx) == Action::Deny
+    }
+
+    /// Whether it is an update or a change of scale that leaves every pod spec as it is.
+    pub(super) fn keeps_its_pod_specs(&self) -> bool {
+        let (Some(old), Target::Pod(new) | Target::Template(new)) = (self.request.old, &self.target) else {
+            return matches!(self.target, Target::Scale(_));
+        };
+        old.pods().map(|pod| pod.spec).eq(new.pods().map(|pod| pod.spec))
+    }
+
+    /// What some rules find in the object that an update replaces, in today's surroundings.
+    pub(super) fn old_findings(&self, selection: Selection<'_>) -> Vec<Finding> {
         let Some(old) = self.request.old else { return Vec::new() };
         let target = Target::of(old, self.request.provenance, self.facts);
         let Some(object) = target.object() else { return Vec::new() };
         let provenance = match self.request.provenance {
             // The document is the new object's.
             Provenance::Draft { is_patch, .. } => Provenance::Draft { dropped: None, is_patch },
-            other => other,
+            Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, dropped: None },
+            stored @ Provenance::Stored { .. } => stored,
         };
-        runner::run(self, &Context { object, provenance, ..self.context() }, &target).findings
+        self.facts.work.start_pass();
+        runner::pass(&Context { object, old: None, provenance, ..self.context() }, &target, selection).findings
+    }
+
+    /// What some rules find in the pod that a controller's pod was admitted as: with all that its namespace adds, and
+    /// for a StatefulSet from its template.
+    pub(super) fn inherited_findings(&self, selection: Selection<'_>) -> Vec<Finding> {
+        let pod = self.request.object;
+        let owner = revising_owner(pod).and_then(|(kind, namespace, name)| self.facts.get(kind, namespace, name));
+        let object = owner.unwrap_or(pod);
+        self.facts.work.start_pass();
+        let cx = Context { object, stage: Stage::Written, ..self.context() };
+        runner::pass(&cx, &Target::Template(object), selection).findings
     }
 }

@@ -3,19 +3,24 @@
 use foldhash::HashMap;
 
 use super::suggested_override::SuggestedOverride;
-use super::target::Target;
-use super::{Case, Finding};
-use crate::check::{Culprit, Place, Rule, Topic};
+use super::{Case, Finding, Verdict, excuse};
+use crate::check::{Place, Rule, Topic};
 use crate::policy::Action;
 use crate::syntax::FieldPath;
 
 /// Takes the findings as the runner leaves them, and leaves those that are reported.
-pub(super) fn settle(case: &Case<'_>, findings: &mut Vec<Finding>) {
-    if findings.is_empty() {
+pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
+    if verdict.findings.is_empty() {
         return;
     }
-    cap(case, findings);
-    excuse_old(case, findings);
+    for finding in &mut verdict.findings {
+        finding.action = finding.action.min(case.effective.policy.max_action()).min(finding.violation.ceiling);
+    }
+    if case.inherits_verdict {
+        excuse::inherited(case, verdict);
+    }
+    let findings = &mut verdict.findings;
+    excuse::old(case, findings);
     let denying = denying_rules(findings);
     drop_follow_ons(findings);
     findings.retain(|finding| finding.action != Action::Ignore);
@@ -23,69 +28,9 @@ pub(super) fn settle(case: &Case<'_>, findings: &mut Vec<Finding>) {
         if let Some(field) = case.target.only_field() {
             finding.violation.places = vec![Place::culprit(FieldPath::of(field))];
         }
-        if finding.action == Action::Deny {
+        if finding.action == Action::Deny && !finding.violation.is_unfinished() {
             suggest_override(case, finding, &denying);
         }
-    }
-}
-
-fn cap(case: &Case<'_>, findings: &mut [Finding]) {
-    let mut ceiling = case.effective.policy.max_action();
-    if case.inherits_verdict {
-        ceiling = ceiling.min(Action::Audit);
-    }
-    for finding in findings {
-        finding.action = finding.action.min(ceiling).min(finding.violation.ceiling);
-    }
-}
-
-/// Only what is new is denied. A change of scale does not even repeat the findings that have nothing to do with it.
-fn excuse_old(case: &Case<'_>, findings: &mut Vec<Finding>) {
-    let is_scale = matches!(case.target, Target::Scale(_));
-    // Judging the old object doubles the work, so it is done only if it can matter.
-    if !is_scale && findings.iter().all(|finding| finding.action != Action::Deny) {
-        return;
-    }
-    let old_findings = case.old_findings();
-    let old = OldOffences::of(&old_findings);
-    if is_scale {
-        findings.retain(|finding| !old.cover(finding) || is_a_shortage(finding));
-    }
-    for finding in findings {
-        if finding.action == Action::Deny && old.cover(finding) {
-            finding.action = Action::Warn;
-            finding.violation.message += " (not new, so not denied)";
-        }
-    }
-}
-
-/// Whether it predicts too little room for so many pods, or for such large ones.
-fn is_a_shortage(finding: &Finding) -> bool {
-    finding.rule.topic == Topic::Prediction && finding.violation.offence.extent.size() > 0
-}
-
-/// For each rule and culprit of the old object, the greatest extent that it had.
-struct OldOffences<'a>(HashMap<(&'static str, &'a Culprit), i64>);
-
-impl<'a> OldOffences<'a> {
-    fn of(findings: &'a [Finding]) -> Self {
-        let mut greatest: HashMap<(&str, &Culprit), i64> = HashMap::default();
-        for Finding { rule, violation, .. } in findings {
-            let size = violation.offence.extent.size();
-            for culprit in &violation.offence.culprits {
-                let known = greatest.entry((rule.id, culprit)).or_default();
-                *known = size.max(*known);
-            }
-        }
-        Self(greatest)
-    }
-
-    /// Whether each culprit of a finding broke its rule before, and at least as badly.
-    fn cover(&self, finding: &Finding) -> bool {
-        let offence = &finding.violation.offence;
-        let size = offence.extent.size();
-        let was_as_bad = |culprit| self.0.get(&(finding.rule.id, culprit)).is_some_and(|old| *old >= size);
-        offence.culprits.iter().all(was_as_bad)
     }
 }
 
@@ -106,6 +51,10 @@ fn drop_follow_ons(findings: &mut Vec<Finding>) {
         *action = finding.action.max(*action);
     }
     findings.retain(|finding| {
+        // It stands for the rules after it too.
+        if finding.violation.is_unfinished() {
+            return true;
+        }
         let mut cause: Option<Action> = None;
         for rule in finding.rule.follows {
             let in_same_template = strongest.get(&(*rule, finding.pod)).copied();

@@ -2,10 +2,12 @@
 //! object, old object, policy, facts, requester and date in; findings or a patch out.
 //!
 //! A request becomes a [`Case`]: its `target` says what is being judged, and `trust` who answers for it. The `runner`
-//! has the target admitted and runs the rules on it, and `decide` settles what follows from each violation.
+//! has the target admitted and runs the rules on it, and `decide` settles what follows from each violation, unless
+//! there is an `excuse` for it.
 
 mod case;
 mod decide;
+mod excuse;
 mod runner;
 mod suggested_override;
 mod target;
@@ -18,6 +20,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 pub use target::missing_facts;
+pub use trust::grounds;
 
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
@@ -68,6 +71,8 @@ pub struct Verdict {
     /// Those about the whole object first, then template by template, each in the order of the rules.
     pub findings: Vec<Finding>,
     pub skipped: Skipped,
+    /// It depends on what a pod inherits, so it is only as good as the facts about its [`grounds`] are fresh.
+    pub rests_on_inheritance: bool,
 }
 
 impl<'a> RunContext<'a> {
@@ -82,7 +87,7 @@ impl<'a> RunContext<'a> {
 
     /// The facts that a cluster and the policy give.
     pub fn facts(self, cluster: &'a Cluster) -> Facts<'a> {
-        Facts::new(cluster, &self.policy.pools)
+        Facts::new(cluster, &self.policy.pools, &self.policy.passing_taints)
     }
 }
 
@@ -105,8 +110,8 @@ pub fn judge(request: &Request<'_>, facts: Facts<'_>) -> Verdict {
         return Verdict::default();
     }
     let case = Case::new(request, facts);
-    let mut verdict = runner::run(&case, &case.context(), &case.target);
-    decide::settle(&case, &mut verdict.findings);
+    let mut verdict = runner::run(&case);
+    decide::settle(&case, &mut verdict);
     verdict
 }
 

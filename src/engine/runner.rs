@@ -3,7 +3,7 @@
 use super::target::Target;
 use super::{Case, Finding, Verdict};
 use crate::admission::{Context, admit};
-use crate::check::{Binding, Check, Eviction, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Binding, Check, Eviction, Missing, Needs, Reporter, Rule, Topic, Violation};
 use crate::model::{BudgetSpec, Namespace, Object};
 use crate::policy::Action;
 use crate::rules;
@@ -24,11 +24,63 @@ enum Focus<'p, 'a> {
     Eviction(Option<Eviction<'p, 'a>>),
 }
 
-/// The violations of a target, each with the action that the policy sets for its rule.
-pub(super) fn run(case: &Case<'_>, cx: &Context<'_>, target: &Target<'_>) -> Verdict {
+impl Focus<'_, '_> {
+    fn is_for(&self, check: Check) -> bool {
+        matches!(
+            (check, self),
+            (Check::Document(_), Self::Document)
+                | (Check::Namespace(_), Self::Namespace(_))
+                | (Check::Budget(_), Self::Budget(_))
+                | (Check::Pod(..), Self::Pod { .. })
+                | (Check::Binding(_), Self::Binding(_))
+                | (Check::Eviction(_), Self::Eviction(_))
+        )
+    }
+}
+
+/// Says which rules a pass runs.
+pub(super) type Selection<'s> = &'s dyn Fn(&Rule) -> bool;
+
+/// The violations of the case's target, each with the action that the policy sets for its rule.
+///
+/// If the work runs out, the rules that could deny get a pass to themselves, and the others stay skipped.
+pub(super) fn run(case: &Case<'_>) -> Verdict {
+    let cx = case.context();
+    let is_due = |rule: &Rule| !case.is_made_by_daemon_set() || case.could_be_denied_by(rule, &cx);
+    let mut verdict = pass(&cx, &case.target, &is_due);
+    if cx.facts.work.is_spent() {
+        finish_denying_rules(case, &mut verdict);
+    }
+    verdict
+}
+
+fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
+    let cx = case.context();
+    let mut due = verdict.skipped.for_lack_of(Missing::Work);
+    due.retain(|id| rules::all().any(|rule| rule.id == *id && case.could_be_denied_by(rule, &cx)));
+    if due.is_empty() {
+        return;
+    }
+    cx.facts.work.start_pass();
+    let again = pass(&cx, &case.target, &|rule| due.contains(&rule.id));
+    verdict.findings.retain(|finding| !due.contains(&finding.rule.id));
+    verdict.findings.extend(again.findings);
+    for rule in due {
+        verdict.skipped.remove(rule, Missing::Work);
+    }
+    verdict.skipped.merge(&again.skipped);
+    let unfinished = again.skipped.for_lack_of(Missing::Work);
+    if let Some(rule) = rules::all().find(|rule| unfinished.first() == Some(&rule.id)) {
+        let violation = Violation::unfinished();
+        verdict.findings.push(Finding { rule, action: Action::Deny, violation, pod: None, suggested_override: None });
+    }
+}
+
+/// Runs some rules, for as long as the work lasts.
+pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'_>) -> Verdict {
     let admitted = admit(cx);
     let mut verdict = Verdict::default();
-    let mut run = |focus: Focus<'_, '_>| run_rules(cx, &focus, &mut verdict);
+    let mut run = |focus: Focus<'_, '_>| run_rules(cx, &focus, selection, &mut verdict);
     match target {
         Target::Namespace(_) => {
             if let Some(namespace) = admitted.object.as_namespace() {
@@ -44,9 +96,12 @@ pub(super) fn run(case: &Case<'_>, cx: &Context<'_>, target: &Target<'_>) -> Ver
             if cx.provenance.dropped().is_some() {
                 run(Focus::Document);
             }
-            if !case.is_made_by_daemon_set() {
-                for (index, pod) in admitted.pods().enumerate() {
-                    run(Focus::Pod { index, pod: &pod });
+            for (index, pod) in admitted.pods().enumerate() {
+                // Without work a run only notes that each rule was skipped, and once is enough for that.
+                let is_last = cx.facts.work.is_spent();
+                run(Focus::Pod { index, pod: &pod });
+                if is_last {
+                    break;
                 }
             }
         }
@@ -71,23 +126,29 @@ fn is_running(object: &Object) -> bool {
     is_on_a_node && object.meta.deletion_timestamp.is_none()
 }
 
-fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, verdict: &mut Verdict) {
+fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, verdict: &mut Verdict) {
     let pod = if let Focus::Pod { index, .. } = focus { Some(*index) } else { None };
     // Mostly no layer ignores anything, which spares a look-up for each rule.
     let policy_ignores_any = cx.effective.ignores_any();
-    let mut report = Reporter::default();
-    for rule in rules::all() {
+    let work = cx.facts.work;
+    let mut report = Reporter::new(work);
+    for rule in rules::all().filter(|rule| selection(rule)) {
         let is_ignored = (policy_ignores_any || rule.default == Action::Ignore) && rule.action_in(cx) == Action::Ignore;
         if is_ignored && !silences_others_when_ignored(rule) {
             continue;
         }
         for check in rule.checks {
-            run_check(*check, cx, focus, &mut report);
+            if !work.is_spent() {
+                run_check(*check, cx, focus, &mut report);
+            }
+            if work.is_spent() && focus.is_for(*check) {
+                report.skip(Missing::Work);
+            }
         }
         for missing in report.missing.drain(..) {
             verdict.skipped.add(rule.id, missing);
         }
-        for violation in report.violations.drain(..) {
+        for violation in report.take_violations() {
             let action = rule.action_in(cx);
             verdict.findings.push(Finding { rule, action, violation, pod, suggested_override: None });
         }
@@ -99,7 +160,7 @@ fn silences_others_when_ignored(rule: &Rule) -> bool {
     rule.topic == Topic::Permission && rules::is_followed(rule)
 }
 
-fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut Reporter) {
+fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut Reporter<'_>) {
     match check {
         Check::Document(check) => {
             if let (Focus::Document | Focus::Namespace(_), Some(dropped)) = (focus, cx.provenance.dropped()) {

@@ -41,7 +41,7 @@ impl<'a> Target<'a> {
                 Self::Scale(facts.get(*of, namespace, name).map(|workload| scaled(workload, *replicas)))
             }
             Body::Eviction { dry_run } => {
-                let is_dry_run = *dry_run || matches!(provenance, Provenance::Review { is_dry_run: true });
+                let is_dry_run = *dry_run || matches!(provenance, Provenance::Review { is_dry_run: true, .. });
                 Self::Eviction { pod: facts.pod(namespace, name), is_dry_run }
             }
             Body::Binding { node } => Self::Binding { pod: facts.pod(namespace, name), node },

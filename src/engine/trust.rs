@@ -6,12 +6,12 @@
 use super::Request;
 use super::target::Target;
 use crate::admission::Role;
-use crate::model::{Kind, Object, Owner, api_group};
+use crate::model::{Identity, Kind, Object, Owner, api_group};
 use crate::policy::Policy;
 
 /// What is believed about a request's target.
 pub(super) struct Trust<'a> {
-    /// A trusted controller is carrying out what was judged when a person wrote it, so nothing is denied again.
+    /// A trusted controller is carrying out what was judged when a person wrote it, so that is not denied again.
     pub inherits_verdict: bool,
     /// The workload that owns the target. An override for it reaches the target too.
     pub owner: Option<&'a Owner>,
@@ -47,6 +47,19 @@ impl<'a> Trust<'a> {
 /// Whether the requester is one of the policy's `trustedControllers`.
 pub(super) fn is_from_trusted_controller(request: &Request<'_>) -> bool {
     request.context.policy.trusts(&request.context.user.username)
+}
+
+/// The owner of a pod, if its controller also makes pods from ControllerRevisions, which anyone may have written.
+pub(super) fn revising_owner(pod: &Object) -> Option<Identity<'_>> {
+    let owner = pod.meta.controller().filter(|owner| owner.known_kind() == Kind::StatefulSet)?;
+    Some((Kind::StatefulSet, &pod.meta.namespace, &owner.name))
+}
+
+/// The objects that decide what a controller's pod inherits.
+pub fn grounds(pod: &Object) -> Vec<Identity<'_>> {
+    let mut grounds = vec![(Kind::Namespace, "", pod.meta.namespace.as_str())];
+    grounds.extend(revising_owner(pod));
+    grounds
 }
 
 /// The object's controller, or else its first owner, if that is of a kind whose templates Berth judges.

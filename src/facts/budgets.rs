@@ -4,7 +4,8 @@ use foldhash::HashMap;
 
 use super::Facts;
 use crate::index::{Cluster, PodRef};
-use crate::model::{Budget, BudgetSpec, Kind, Object};
+use crate::model::{Budget, BudgetSpec, Kind, LabelSelector, Object};
+use crate::work::Work;
 
 /// The workloads, and the pods that have no controller, that a budget covers.
 pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>) -> Vec<&'a Object> {
@@ -12,21 +13,23 @@ pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>)
         Some((siblings, file)) => siblings.near_budget(namespace, budget, file),
         None => Vec::new(),
     };
-    objects.extend(facts.cluster.in_namespace(namespace).filter(|object| !is_rewritten(object, facts)));
-    objects.retain(|object| !object.is_managed() && covers(budget, object));
+    let stored = facts.work.each(facts.cluster.in_namespace(namespace), 10);
+    objects.extend(stored.filter(|object| !is_rewritten(object, facts)));
+    objects.retain(|object| !object.is_managed() && covers(budget, object, facts));
     objects
 }
 
-fn covers(budget: &BudgetSpec, object: &Object) -> bool {
-    object.pods().any(|pod| budget.covers(pod.labels))
+fn covers(budget: &BudgetSpec, object: &Object, facts: Facts<'_>) -> bool {
+    let steps = 5 + budget.selector.as_ref().map_or(0, LabelSelector::size);
+    facts.work.each(object.pods(), steps).any(|pod| budget.covers(pod.labels))
 }
 
 /// The cluster's pods without a controller that a budget covers.
 pub fn bare_pods(namespace: &str, budget: &BudgetSpec, facts: Facts<'_>) -> Vec<Object> {
     let Some(selector) = &budget.selector else { return Vec::new() };
     let mut bare = Vec::new();
-    for pod in facts.cluster.pods.matching(namespace, selector) {
-        if pod.owner().is_none() && !pod.is_finished() {
+    for pod in facts.cluster.pods.matching(namespace, selector, facts.work) {
+        if pod.owner().is_none() && !pod.is_finished() && facts.work.pay(150 + 20 * pod.size()) {
             bare.push(pod.to_object(&facts.cluster.nodes));
         }
     }
@@ -56,13 +59,16 @@ pub fn budgets_over<'a>(object: &Object, facts: Facts<'a>) -> Vec<&'a Object> {
         None => Vec::new(),
     };
     budgets.extend(stored_budgets(&object.meta.namespace, facts));
-    budgets.retain(|budget| budget.as_budget().is_some_and(|budget| covers(&budget.spec, object)));
+    budgets.retain(|budget| budget.as_budget().is_some_and(|budget| covers(&budget.spec, object, facts)));
     budgets
 }
 
 /// The cluster's budgets that no manifest replaces.
 pub fn stored_budgets<'a>(namespace: &str, facts: Facts<'a>) -> impl Iterator<Item = &'a Object> + use<'a> {
-    facts.cluster.budgets(namespace).filter(move |budget| !is_rewritten(budget, facts))
+    let steps = |budget: &Object| budget.as_budget()?.spec.selector.as_ref().map(LabelSelector::size);
+    let budgets = facts.cluster.budgets(namespace);
+    let paid = budgets.take_while(move |budget| facts.work.pay(10 + steps(budget).unwrap_or(0)));
+    paid.filter(move |budget| !is_rewritten(budget, facts))
 }
 
 /// Whether a manifest of the run will replace it.
@@ -89,8 +95,8 @@ pub struct BudgetState {
 impl BudgetState {
     /// Counts the pods that the budget covers now.
     pub fn of(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
-        let selector = budget.spec.selector.iter();
-        let pods: Vec<PodRef<'_>> = selector.flat_map(|selector| cluster.pods.matching(namespace, selector)).collect();
+        let matching = |selector| cluster.pods.matching(namespace, selector, Work::UNLIMITED);
+        let pods: Vec<PodRef<'_>> = budget.spec.selector.iter().flat_map(matching).collect();
         let healthy = pods.iter().filter(|pod| pod.is_ready() && !pod.is_terminating()).count() as i64;
         let expected = if budget.spec.needs_scale() { scale(&pods, budget, cluster) } else { Some(pods.len() as i64) };
         let desired = expected.and_then(|expected| budget.spec.desired_healthy(expected));

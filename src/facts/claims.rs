@@ -1,6 +1,7 @@
 //! Follows a pod's claims to their persistent volumes, and those to the nodes that can reach them.
 
 use compact_str::format_compact;
+use foldhash::HashSet;
 
 use super::Facts;
 use crate::constraints::{Origin, Requirement, Term};
@@ -8,9 +9,13 @@ use crate::index::{NodeId, NodeSet, Nodes};
 use crate::model::{Body, ClaimTemplate, Expression, Kind, Object, PersistentVolumeSpec, PodSpec, label};
 use crate::syntax::FieldPath;
 use crate::text::Str;
+use crate::work::Work;
 
 /// The claims of this many replicas of a StatefulSet are followed.
 const MAX_ORDINALS: i64 = 5_000;
+/// For following a claim to its volume, and for finding the nodes that can reach a volume.
+const CLAIM_STEPS: usize = 50;
+const VOLUME_STEPS: usize = 200;
 
 /// A PersistentVolumeClaim that a pod mounts.
 #[derive(Clone)]
@@ -95,11 +100,11 @@ impl<'a> Claim<'a> {
 /// The claims that a pod spec of `object` names, and that all its replicas share. A generic ephemeral volume is none of
 /// them: its data goes with its pod.
 pub fn shared_claims<'a>(object: &Object, spec: &PodSpec, facts: Facts<'a>) -> Vec<Claim<'a>> {
+    let replaced: HashSet<&Str> = claim_templates(object).iter().map(|template| &template.metadata.name).collect();
     let mut claims = Vec::new();
     for (at, volume) in spec.volumes.iter().enumerate() {
         let Some(claim) = &volume.persistent_volume_claim else { continue };
-        let is_replaced = claim_templates(object).iter().any(|template| template.metadata.name == volume.name);
-        if !is_replaced {
+        if !replaced.contains(&volume.name) && facts.work.pay(CLAIM_STEPS) {
             claims.push(Claim::follow(claim.claim_name.clone(), ClaimSite::Volume(at), &object.meta.namespace, facts));
         }
     }
@@ -118,7 +123,7 @@ pub fn replica_claims<'a>(object: &'a Object, facts: Facts<'a>) -> impl Iterator
         each => object.replicas().unwrap_or(0).min(MAX_ORDINALS / each + 1),
     };
     let first_ordinal = object.as_workload().map_or(0, |workload| workload.spec.ordinals.start);
-    (0..replicas).map(move |replica| {
+    facts.work.each(0..replicas, templates.len() * CLAIM_STEPS).map(move |replica| {
         let ordinal = first_ordinal.saturating_add(replica);
         let mut claims = Vec::new();
         for (at, template) in templates.iter().enumerate() {
@@ -150,7 +155,9 @@ impl<'a> BoundVolume<'a> {
     /// The nodes that its node affinity allows.
     pub fn nodes(self, nodes: &Nodes) -> NodeSet {
         match self.terms() {
-            Some(terms) => terms.iter().fold(NodeSet::default(), |all, term| all.or(&nodes.matching(term))),
+            Some(terms) => {
+                terms.iter().fold(NodeSet::default(), |all, term| all.or(&nodes.matching(term, Work::UNLIMITED)))
+            }
             None => nodes.all().clone(),
         }
     }
@@ -177,8 +184,14 @@ impl<'a> BoundVolume<'a> {
     }
 }
 
+/// The volumes of those claims that are bound, each paid for being held against the nodes.
+pub fn bound_volumes<'a>(claims: &[Claim<'a>], facts: Facts<'a>) -> impl Iterator<Item = BoundVolume<'a>> {
+    facts.work.each(facts.work.each(claims, 1).filter_map(Claim::volume), VOLUME_STEPS)
+}
+
 /// The nodes of `among` from which all these claims' volumes can be reached.
-pub fn reaching(claims: &[Claim<'_>], among: NodeSet, nodes: &Nodes) -> NodeSet {
-    let volumes = claims.iter().filter_map(Claim::volume);
+pub fn reaching(claims: &[Claim<'_>], among: NodeSet, facts: Facts<'_>) -> NodeSet {
+    let nodes = &facts.cluster.nodes;
+    let volumes = bound_volumes(claims, facts);
     volumes.fold(among, |among, volume| among.and(&volume.nodes(nodes)).without(&volume.outside_zone(nodes)))
 }

@@ -3,18 +3,21 @@
 pub mod budgets;
 mod claims;
 mod daemon_index;
+mod passing_taints;
 mod pools;
 mod siblings;
 
 use std::borrow::Cow;
 use std::path::Path;
 
-pub use claims::{BoundVolume, Claim, ClaimState, reaching, replica_claims, shared_claims};
+pub use claims::{BoundVolume, Claim, ClaimState, bound_volumes, reaching, replica_claims, shared_claims};
+pub use passing_taints::PassingTaints;
 pub use pools::Pool;
 pub use siblings::Siblings;
 
-use crate::index::{Cluster, Nodes};
-use crate::model::{Body, Kind, Object};
+use crate::index::{Cluster, NodeSet, Nodes};
+use crate::model::{Body, Kind, Object, Taint};
+use crate::work::Work;
 
 /// What is known. What is not is `None`, never empty.
 #[derive(Clone, Copy)]
@@ -22,16 +25,35 @@ pub struct Facts<'a> {
     pub cluster: &'a Cluster,
     /// What autoscalers can add to the cluster.
     pub pools: &'a [Pool],
+    pub passing_taints: &'a PassingTaints,
     /// The other manifests of the run, and the file of the one being judged.
     pub siblings: Option<(&'a Siblings<'a>, &'a Path)>,
-    /// Objects that the cache had not seen yet.
+    /// Objects that were read from the API server just now. They win over the cache.
     pub fetched: &'a [Object],
+    /// Pays for what is worked out from them.
+    pub work: Work<'a>,
 }
 
 impl<'a> Facts<'a> {
-    /// A cluster and its pools, and nothing else.
-    pub fn new(cluster: &'a Cluster, pools: &'a [Pool]) -> Self {
-        Self { cluster, pools, siblings: None, fetched: &[] }
+    /// A cluster and what a policy says of it, and nothing else.
+    pub fn new(cluster: &'a Cluster, pools: &'a [Pool], passing_taints: &'a PassingTaints) -> Self {
+        Self { cluster, pools, passing_taints, siblings: None, fetched: &[], work: Work::UNLIMITED }
+    }
+
+    /// Whether a taint keeps pods off for good.
+    pub fn is_lasting(self, taint: &Taint) -> bool {
+        taint.repels() && !self.passing_taints.has(&taint.key)
+    }
+
+    /// The lasting taints that any node of `among` has, each with all its nodes.
+    pub fn lasting_taints_on(self, among: &NodeSet) -> Vec<(&'a Taint, &'a NodeSet)> {
+        let taints = self.work.each(self.cluster.nodes.taints(), 3);
+        taints.filter(|(taint, nodes)| nodes.overlaps(among) && self.is_lasting(taint)).collect()
+    }
+
+    /// The nodes of `among` that have no lasting taint.
+    pub fn untainted(self, among: &NodeSet) -> NodeSet {
+        among.clone().without(&NodeSet::union(self.lasting_taints_on(among).into_iter().map(|(_, nodes)| nodes)))
     }
 
     /// `None` if they are not known.

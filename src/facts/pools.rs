@@ -7,6 +7,7 @@ use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
 use crate::index::Nodes;
 use crate::model::{LabelTest, Resources, SortedMap, Taint, label};
 use crate::text::Str;
+use crate::work::Work;
 
 /// Stands for the name of a node that does not exist yet, which no selector can know.
 static NEW_NODE: [Str; 1] = [Str::const_new("(new node)")];
@@ -35,10 +36,10 @@ impl Pool {
     }
 
     /// Whether the labels of a new node could meet the constraints.
-    pub fn could_match(&self, constraints: &Constraints<'_>) -> bool {
-        let keys: BTreeSet<&str> = constraints.hard_requirements().map(|wanted| wanted.key).collect();
+    pub fn could_match(&self, constraints: &Constraints<'_>, work: Work<'_>) -> bool {
+        let keys: BTreeSet<&str> = work.each(constraints.hard_requirements(), 10).map(|wanted| wanted.key).collect();
         let labels: Vec<Requirement<'_>> = keys.into_iter().map(|key| self.as_requirement(key)).collect();
-        let common = Conjunction::new(constraints.common().chain(&labels));
+        let common = Conjunction::new(constraints.common().chain(&labels), work);
         constraints.alternatives().any(|term| common.admits(term))
     }
 
@@ -54,6 +55,6 @@ impl Pool {
             return most.into();
         }
         let labels: Vec<Requirement<'_>> = self.labels.iter().map(|(key, _)| self.as_requirement(key)).collect();
-        (i64::from(most) - nodes.matching(&labels).len() as i64).max(0)
+        (i64::from(most) - nodes.matching(&labels, Work::UNLIMITED).len() as i64).max(0)
     }
 }

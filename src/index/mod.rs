@@ -102,11 +102,6 @@ impl Cluster {
         }
     }
 
-    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
-        let namespaces = self.objects.get(kind.name());
-        namespaces.into_iter().flat_map(BTreeMap::values).flat_map(BTreeMap::values).map(|object| &**object)
-    }
-
     /// The objects of one namespace, but for its pods.
     pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
         let of_each_type = self.objects.values().filter_map(move |of_type| of_type.get(namespace));
@@ -124,17 +119,26 @@ impl Cluster {
         self.objects.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).map(|object| &**object)
     }
 
-    /// The namespace and name of every stored object of a kind.
-    pub fn names(&self, kind: Kind) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
-        match kind {
+    /// The namespace and name of every stored object of a type.
+    pub fn names(&self, type_name: &str) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
+        match Kind::of("", type_name) {
             Kind::Pod => Box::new(self.pods.iter().map(|pod| (pod.namespace(), pod.name()))),
             Kind::Node => Box::new(self.nodes.iter(self.nodes.all()).map(|node| ("", node.name()))),
-            _ => Box::new(self.of_kind(kind).map(|object| (&*object.meta.namespace, &*object.meta.name))),
+            _ => {
+                let objects =
+                    self.objects.get(type_name).into_iter().flat_map(BTreeMap::values).flat_map(BTreeMap::values);
+                Box::new(objects.map(|object| (&*object.meta.namespace, &*object.meta.name)))
+            }
         }
     }
 
-    pub fn count(&self, kind: Kind) -> usize {
-        if kind == Kind::Pod { self.pods.len() } else { self.names(kind).count() }
+    /// How many objects of a type are stored.
+    pub fn count(&self, type_name: &str) -> usize {
+        match Kind::of("", type_name) {
+            Kind::Pod => self.pods.len(),
+            Kind::Node => self.nodes.all().len(),
+            _ => self.objects.get(type_name).map_or(0, |of_type| of_type.values().map(BTreeMap::len).sum()),
+        }
     }
 
     /// The object that an ownerReference points at, also where it is of a custom kind.

@@ -10,6 +10,7 @@ use super::{NodeId, NodeSet, PodRef, Pods};
 use crate::constraints::{NODE_NAME, Requirement};
 use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
 use crate::text::{Str, listed, nearest, quoted};
+use crate::work::Work;
 
 /// All nodes of a cluster.
 #[derive(Default)]
@@ -142,7 +143,7 @@ impl Nodes {
     }
 
     /// Each taint that keeps pods off, with its nodes.
-    pub fn taints(&self) -> impl Iterator<Item = (&Taint, &NodeSet)> + Clone {
+    pub fn taints(&self) -> impl ExactSizeIterator<Item = (&Taint, &NodeSet)> + Clone {
         self.taints.iter()
     }
 
@@ -169,9 +170,17 @@ impl Nodes {
         self.labels.with_value(key, value)
     }
 
+    /// The steps of one operation on a set of nodes.
+    pub fn set_steps(&self) -> usize {
+        4 + self.slots.capacity() / 1_000
+    }
+
     /// The nodes of `among` that meet a requirement.
-    pub fn narrow(&self, among: NodeSet, requirement: &Requirement<'_>) -> NodeSet {
+    pub fn narrow(&self, among: NodeSet, requirement: &Requirement<'_>, work: Work<'_>) -> NodeSet {
         let key = requirement.key;
+        if !work.pay(2 * requirement.test.size() * self.set_steps()) {
+            return NodeSet::default();
+        }
         let with_any = |values: &[Str]| match key {
             NODE_NAME => values.iter().filter_map(|name| Some(self.find(name)?.id)).collect(),
             _ => NodeSet::union(values.iter().map(|value| self.with_label(key, value))),
@@ -183,15 +192,20 @@ impl Nodes {
             LabelTest::Exists => among.and(self.with_key(key)),
             LabelTest::DoesNotExist => among.without(self.with_key(key)),
             test => {
-                let passing = self.label_values(key).filter(|(value, _)| test.passes(Some(value)));
+                let values = work.each(self.label_values(key), self.set_steps());
+                let passing = values.filter(|(value, _)| test.passes(Some(value)));
                 among.and(&NodeSet::union(passing.map(|(_, nodes)| nodes)))
             }
         }
     }
 
     /// The nodes that meet every requirement.
-    pub fn matching<'r, 'a: 'r>(&self, requirements: impl IntoIterator<Item = &'r Requirement<'a>>) -> NodeSet {
-        requirements.into_iter().fold(self.all.clone(), |nodes, requirement| self.narrow(nodes, requirement))
+    pub fn matching<'r, 'a: 'r>(
+        &self,
+        requirements: impl IntoIterator<Item = &'r Requirement<'a>>,
+        work: Work<'_>,
+    ) -> NodeSet {
+        requirements.into_iter().fold(self.all.clone(), |nodes, requirement| self.narrow(nodes, requirement, work))
     }
 
     /// The nodes that would have less than `amount` even if they were empty.

@@ -15,9 +15,13 @@ use crate::model::{
     Resources, TypeMeta,
 };
 use crate::text::Str;
+use crate::work::Work;
 
 pub(super) type PodId = u32;
 type GroupId = u32;
+
+/// For looking at a pod or a group, which is seldom in the processor's cache.
+const VISIT_STEPS: usize = 25;
 
 /// All pods of a cluster.
 #[derive(Default)]
@@ -112,6 +116,11 @@ impl<'a> PodRef<'a> {
         &self.shape.requests
     }
 
+    /// How many list elements and labels it has.
+    pub fn size(self) -> usize {
+        self.shape.size + self.labels().iter().len()
+    }
+
     /// The node that it is bound to.
     pub fn node(self) -> Option<NodeId> {
         self.record.node.map(|id| id as NodeId)
@@ -182,12 +191,17 @@ impl Pods {
     }
 
     /// The pods of a namespace that match a selector.
-    pub fn matching<'a>(&'a self, namespace: &'a str, selector: &'a LabelSelector) -> impl Iterator<Item = PodRef<'a>> {
+    pub fn matching<'a>(
+        &'a self,
+        namespace: &'a str,
+        selector: &'a LabelSelector,
+        work: Work<'a>,
+    ) -> impl Iterator<Item = PodRef<'a>> {
         let tag = anchor(selector).map_or(Tag::Namespace(namespace), |(key, value)| Tag::Label(namespace, key, value));
-        let groups = self.tagged(&tag);
+        let groups = work.each(self.tagged(&tag), VISIT_STEPS + selector.size());
         let matching =
             groups.filter(move |group| group.traits.namespace == namespace && selector.matches(&group.traits.labels));
-        matching.flat_map(|group| &group.members).filter_map(|id| self.get(*id))
+        work.each(matching.flat_map(|group| &group.members), VISIT_STEPS).filter_map(|id| self.get(*id))
     }
 
     /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.

@@ -9,6 +9,7 @@ use super::pods::PodId;
 use super::{Cluster, NodeId, NodeSet, PodRef, Pods};
 use crate::model::{HostPort, Kind, Object};
 use crate::text::Str;
+use crate::work::Work;
 
 /// The host ports that are taken in a cluster.
 #[derive(Default)]
@@ -75,17 +76,21 @@ impl Ports {
     }
 
     /// The sets of nodes on which one of `wanted` is taken, each with the holders' namespace.
-    fn clashing<'a>(&'a self, wanted: &'a [HostPort<'a>]) -> impl Iterator<Item = (&'a str, &'a NodeSet)> {
-        wanted.iter().flat_map(|port| {
-            let sets = self.taken.get(&port.number).into_iter().flatten();
+    fn clashing<'a>(
+        &'a self,
+        wanted: &'a [HostPort<'a>],
+        work: Work<'a>,
+    ) -> impl Iterator<Item = (&'a str, &'a NodeSet)> {
+        wanted.iter().flat_map(move |port| {
+            let sets = work.each(self.taken.get(&port.number).into_iter().flatten(), 10);
             let clashing = sets.filter(|(holding, _)| holding.blocks(*port));
             clashing.map(|(holding, nodes)| (holding.namespace.as_str(), nodes))
         })
     }
 
     /// The nodes on which any pod holds one of `wanted`.
-    pub fn taken(&self, wanted: &[HostPort<'_>]) -> NodeSet {
-        NodeSet::union(self.clashing(wanted).map(|(_, nodes)| nodes))
+    pub fn taken(&self, wanted: &[HostPort<'_>], work: Work<'_>) -> NodeSet {
+        NodeSet::union(self.clashing(wanted, work).map(|(_, nodes)| nodes))
     }
 
     #[cfg(test)]
@@ -96,12 +101,18 @@ impl Ports {
 
 impl Cluster {
     /// The pods on `node` that hold one of `wanted`, which is sorted by number, each with such a port.
-    pub fn port_holders<'a, 'w>(&'a self, node: NodeId, wanted: &[HostPort<'w>]) -> Vec<(PodRef<'a>, HostPort<'w>)> {
+    pub fn port_holders<'a, 'w>(
+        &'a self,
+        node: NodeId,
+        wanted: &[HostPort<'w>],
+        work: Work<'_>,
+    ) -> Vec<(PodRef<'a>, HostPort<'w>)> {
         let clash = |held: HostPort<'_>| {
             let same_number = wanted.iter().skip(wanted.partition_point(|port| port.number < held.number));
             same_number.take_while(|port| port.number == held.number).find(|port| port.clashes(held)).copied()
         };
         let pods = self.ports.holders.get(&node).into_iter().flatten().filter_map(|id| self.pods.get(*id));
+        let pods = pods.take_while(|pod| work.pay(10 * pod.size()));
         let mut holders: Vec<_> =
             pods.filter_map(|pod| Some((pod, pod.spec().held_ports().find_map(clash)?))).collect();
         holders.sort_by_key(|(pod, _)| (pod.namespace(), pod.name()));
@@ -109,10 +120,16 @@ impl Cluster {
     }
 
     /// The nodes of `among` on which a pod that does not belong to `object` holds one of `wanted`.
-    pub fn ports_taken_by_others(&self, wanted: &[HostPort<'_>], object: &Object, among: &NodeSet) -> NodeSet {
+    pub fn ports_taken_by_others(
+        &self,
+        wanted: &[HostPort<'_>],
+        object: &Object,
+        among: &NodeSet,
+        work: Work<'_>,
+    ) -> NodeSet {
         let mut by_neighbours = NodeSet::default();
         let mut by_strangers = NodeSet::default();
-        for (namespace, nodes) in self.ports.clashing(wanted) {
+        for (namespace, nodes) in self.ports.clashing(wanted, work) {
             if namespace == object.meta.namespace {
                 by_neighbours = by_neighbours.or(nodes);
             } else {
@@ -127,7 +144,7 @@ impl Cluster {
             by_neighbours.clone().and(among).without(&by_strangers)
         };
         for node in maybe_own.iter() {
-            if self.port_holders(node, wanted).iter().all(|(pod, _)| self.belongs_to(*pod, object)) {
+            if self.port_holders(node, wanted, work).iter().all(|(pod, _)| self.belongs_to(*pod, object)) {
                 by_neighbours.remove(node);
             }
         }

@@ -15,6 +15,8 @@ pub(super) type ShapeId = usize;
 pub(super) struct Shape {
     pub spec: PodSpec,
     pub requests: Resources,
+    /// See [`PodSpec::size`].
+    pub size: usize,
     /// How many pods have it.
     users: usize,
 }
@@ -41,7 +43,8 @@ impl Shapes {
             shape.users += 1;
             return id;
         }
-        let id = self.shapes.insert(Box::new(Shape { requests: spec.requests(&spec.overhead), spec, users: 1 }));
+        let shape = Shape { requests: spec.requests(&spec.overhead), size: spec.size(), spec, users: 1 };
+        let id = self.shapes.insert(Box::new(shape));
         let rehash = |id: &ShapeId| self.shapes.get(*id).map_or(0, |shape| self.hasher.hash_one(&shape.spec));
         self.by_spec.insert_unique(hash, id, rehash);
         id

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Cluster, NodeSet};
 use crate::model::{Body, HostPort, JsonObject, Kind, LabelSelector, Object, Pod, Quantity, TypeMeta};
+use crate::work::Work;
 
 #[derive(Clone, Debug)]
 enum Change {
@@ -73,7 +74,7 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         for number in [80, 81] {
             let port = HostPort { number, protocol: "TCP", ip: "" };
             assert_eq!(
-                has(&cluster.ports.taken(&[port])),
+                has(&cluster.ports.taken(&[port], Work::UNLIMITED)),
                 running().any(|spec| spec.held_ports().any(|held| held == port))
             );
         }
@@ -82,7 +83,7 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
 
     let web: LabelSelector = "app=web".parse().unwrap();
     let matching = pods.iter().filter(|(object, _)| object.meta.namespace == "a" && web.matches(&object.meta.labels));
-    assert_eq!(cluster.pods.matching("a", &web).count(), matching.count());
+    assert_eq!(cluster.pods.matching("a", &web, Work::UNLIMITED).count(), matching.count());
 }
 
 fn remove(cluster: &mut Cluster, object: &Object) {

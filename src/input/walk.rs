@@ -1,5 +1,6 @@
 //! Turns the paths on a command line into a list of files, in a stable order.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
@@ -88,7 +89,14 @@ fn worth_reporting(error: &ignore::Error, path: &Path) -> Option<FileError> {
     match error {
         ignore::Error::WithPath { path, err } => worth_reporting(err, path),
         ignore::Error::WithDepth { err, .. } => worth_reporting(err, path),
-        ignore::Error::Io(cause) if has_data_extension(path) || path.is_dir() => Some(FileError::new(path, cause)),
+        ignore::Error::Io(cause) if has_data_extension(path) || may_be_a_folder(path) => {
+            Some(FileError::new(path, cause))
+        }
         _ => None,
     }
+}
+
+/// Inside a folder that cannot be searched, there is no telling what anything is.
+fn may_be_a_folder(path: &Path) -> bool {
+    path.metadata().map_or_else(|error| error.kind() == io::ErrorKind::PermissionDenied, |found| found.is_dir())
 }

@@ -10,14 +10,17 @@ use crate::admission::Provenance;
 use crate::analysis::explain::explain;
 use crate::check::{EXAMPLE_CLUSTER, Page};
 use crate::engine::{Request, RunContext, judge, mutate, vocabulary};
+use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::manifest::Locator;
+use crate::model::label::{HOSTNAME, OS};
 use crate::model::{Annotations, LabelSelector, Namespace, Quantity, User, parse_selector};
 use crate::policy::{Action, Layers, Policy, PortRange, TestFile};
 use crate::report::{Row, text};
 use crate::server::review::read_review;
 use crate::syntax::{decode, documents, to_yaml};
 use crate::text::is_disruptive;
+use crate::work::{Allowance, REVIEW_STEPS};
 
 const EVERYTHING_ON: &str = "
 apiVersion: berth/v1
@@ -30,6 +33,7 @@ spec:
 ";
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(EXAMPLE_CLUSTER));
+static LARGE_CLUSTER: LazyLock<Cluster> = LazyLock::new(large_cluster);
 static POLICY: LazyLock<Option<Policy>> = LazyLock::new(|| compile(EVERYTHING_ON));
 
 fn compile(text: &str) -> Option<Policy> {
@@ -40,15 +44,50 @@ fn compile(text: &str) -> Option<Policy> {
 
 /// The body of a request to the webhook.
 pub fn review(bytes: &[u8]) {
+    review_in(&CLUSTER, bytes);
+}
+
+/// Like `review`, in a cluster that is large enough for the cost of a review to show. The first call builds it.
+pub fn review_at_scale(bytes: &[u8]) {
+    review_in(&LARGE_CLUSTER, bytes);
+}
+
+fn review_in(cluster: &Cluster, bytes: &[u8]) {
     assert!(POLICY.is_some());
     let Some(policy) = POLICY.as_ref() else { return };
     let Ok(review) = read_review(bytes, policy.workload_kinds()) else { return };
     let Some(object) = &review.object else { return };
     let context = RunContext::new(policy, &review.user, Timestamp::UNIX_EPOCH);
-    let request =
-        Request { context, object, old: review.old.as_ref(), provenance: Provenance::Review { is_dry_run: false } };
-    judge(&request, context.facts(&CLUSTER));
-    mutate(&request, context.facts(&CLUSTER));
+    let provenance = Provenance::Review { is_dry_run: false, dropped: review.dropped.as_deref() };
+    let request = Request { context, object, old: review.old.as_ref(), provenance };
+    let allowance = Allowance::for_each_pass(REVIEW_STEPS);
+    let facts = Facts { work: allowance.work(), ..context.facts(cluster) };
+    judge(&request, facts);
+    facts.work.start_pass();
+    mutate(&request, facts);
+}
+
+/// 1,000 nodes with a taint on every tenth, and 10,000 pods that are all unlike.
+fn large_cluster() -> Cluster {
+    let mut items = Vec::new();
+    let node_name = |at: usize| format!("ip-10-{at}.eu-west-1.compute.internal");
+    for at in 0..1_000 {
+        let taint = json!({"key": format!("dedicated.example.com/team-{}", at / 10), "effect": "NoSchedule"});
+        let labels = json!({HOSTNAME: node_name(at), OS: "linux"});
+        let spec = json!({"taints": if at % 10 == 0 { vec![taint] } else { Vec::new() }});
+        items.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node_name(at), "labels": labels}, "spec": spec}));
+    }
+    for at in 0..10_000 {
+        let name = format!("team-{}", at % 100);
+        let metadata = json!({"name": format!("p{at}"), "namespace": name, "labels": {"job": at.to_string()}});
+        let spec =
+            json!({"nodeName": node_name(at % 1_000), "containers": [{"ports": [{"hostPort": 9100 + at / 1_000}]}]});
+        items.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+        if at < 100 {
+            items.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        }
+    }
+    cluster_of(&json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())
 }
 
 /// A file of manifests.
@@ -118,7 +157,14 @@ pub fn policy(bytes: &[u8]) {
 }
 
 /// Valid inputs for a target to start from.
-pub fn seeds(target: &str) -> Vec<String> {
+pub fn seeds(target: &str) -> Vec<Vec<u8>> {
+    if target == "costly" {
+        return super::costly::recipes(0);
+    }
+    text_seeds(target).into_iter().map(String::into_bytes).collect()
+}
+
+fn text_seeds(target: &str) -> Vec<String> {
     let examples = crate::rules::all().map(|rule| Page::of(rule).bad.to_owned());
     let selectors =
         ["a=b, example.com/c=", "a in (b,c),!d,e!=f,g>1", r#"[{"key":"a","operator":"Exists"}]"#, "1.5Gi", "80-90/UDP"];
@@ -189,7 +235,7 @@ mod tests {
         for (name, target) in targets {
             let seeds = seeds(name);
             for _ in 0..1000 {
-                let mut input = rng.choice(&seeds).unwrap().clone().into_bytes();
+                let mut input = rng.choice(&seeds).unwrap().clone();
                 for _ in 0..rng.usize(0..3) {
                     let start = rng.usize(..=input.len());
                     let end = input.len().min(start + rng.usize(..8));

@@ -17,6 +17,7 @@ use crate::facts::Facts;
 use crate::model::{REQUIRED, User};
 use crate::scheduler::filters::Filters;
 use crate::server::review::read_review;
+use crate::work::Work;
 
 const NODES: usize = 5_000;
 
@@ -42,7 +43,7 @@ pub fn each(review: &[u8], mut time: impl FnMut(&str, &dyn Fn())) {
     let context = RunContext::new(policy, &user, Timestamp::UNIX_EPOCH);
     for (name, text) in pods {
         for object in objects(&text) {
-            let request = context.request(&object, Provenance::Review { is_dry_run: false });
+            let request = context.request(&object, Provenance::REVIEW);
             judging(name, &request, context.facts(&cluster), &mut time);
         }
     }
@@ -63,7 +64,7 @@ fn judging(name: &str, request: &Request<'_>, facts: Facts<'_>, time: Timer<'_>)
     for pod in request.object.pods().filter(|pod| pod.spec.required_terms().is_some()) {
         let constraints = Constraints::of(pod.spec);
         time(&format!("solve {name}"), &|| {
-            let common = Conjunction::new(constraints.common());
+            let common = Conjunction::new(constraints.common(), Work::UNLIMITED);
             for term in constraints.alternatives() {
                 black_box(common.clash_with(term));
             }

@@ -1,5 +1,6 @@
 //! Ways into the product for the fuzzers and micro-benchmarks. Not a stable interface.
 
+pub mod costly;
 pub mod fuzz;
 pub mod micro;
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 
 use crate::input::FoundFile;
 use crate::model::{Kind, StatedType, TypeMeta, api_group};
@@ -22,17 +22,18 @@ pub(super) fn is_chart_template(path: &Path, text: &str) -> bool {
     text.contains("{{") && path.ancestors().any(is_chart_folder)
 }
 
-/// Why a file that has been read is passed over after all, if it is.
+/// Why a file that has been read is passed over after all, if it is. `is_unparsed` says that a document is no YAML.
 pub(super) fn by_content(
     found: &FoundFile,
     text: &str,
     errors: &[SyntaxError],
+    is_unparsed: bool,
     has_no_objects: bool,
 ) -> Option<SkipReason> {
     if errors.is_empty() {
         return has_no_objects.then_some(SkipReason::NotManifest);
     }
-    if has_template_action_at_fault(text, errors) {
+    if has_template_action_at_fault(text, errors, is_unparsed) {
         return Some(SkipReason::Template);
     }
     // Editors' settings are JSON with comments.
@@ -44,28 +45,57 @@ pub(super) fn by_content(
 }
 
 /// Braces elsewhere prove nothing: alerting rules and dashboards hold them inside strings.
-fn has_template_action_at_fault(text: &str, errors: &[SyntaxError]) -> bool {
-    let faulty: HashSet<usize> = errors.iter().map(|error| error.at.line as usize).collect();
+fn has_template_action_at_fault(text: &str, errors: &[SyntaxError], is_unparsed: bool) -> bool {
+    let mut faults: HashMap<usize, Vec<usize>> = HashMap::default();
+    for error in errors {
+        faults.entry(error.at.line as usize).or_default().push(error.at.column as usize);
+    }
     for (line, number) in text.lines().zip(1..) {
-        let Some(before) = text_before_action(line) else { continue };
-        let is_next_to_a_fault = faulty.contains(&(number - 1)) || faulty.contains(&(number + 1));
-        if before.is_empty() || faulty.contains(&number) || (before.trim().is_empty() && is_next_to_a_fault) {
+        if faults.get(&number).is_some_and(|columns| has_action_at_fault(line, columns)) {
+            return true;
+        }
+        // A parser may stumble over a line of actions only later. One that has parsed is part of a string.
+        let is_next_to_a_fault = faults.contains_key(&(number - 1)) || faults.contains_key(&(number + 1));
+        if is_unparsed && (starts_with_action(line) || (is_next_to_a_fault && starts_with_action(line.trim_start()))) {
             return true;
         }
     }
     false
 }
 
-/// `None` for a line without a Go or Jinja template action.
-fn text_before_action(line: &str) -> Option<&str> {
-    for (open, close) in [("{{", "}}"), ("{%", "%}")] {
-        if let Some((before, _)) = line.split_once(open)
-            && line.contains(close)
-        {
-            return Some(before);
+/// The marks of Go and Jinja templates.
+const ACTIONS: [(&str, &str); 2] = [("{{", "}}"), ("{%", "%}")];
+
+fn starts_with_action(text: &str) -> bool {
+    ACTIONS.iter().any(|(open, close)| text.starts_with(open) && text.contains(close))
+}
+
+/// Whether a line has an action outside quotes, or in a string at which there is a fault. `columns` are sorted.
+fn has_action_at_fault(line: &str, columns: &[usize]) -> bool {
+    let last_end = ACTIONS.iter().filter_map(|(_, close)| line.rfind(close)).max().unwrap_or(0);
+    // The quote that is open, its column, and whether an action has begun since.
+    let mut string: Option<(char, usize, bool)> = None;
+    let mut characters = line.char_indices().zip(1..);
+    while let Some(((offset, character), column)) = characters.next() {
+        let opens_action = offset < last_end && ACTIONS.iter().any(|(open, _)| line[offset..].starts_with(open));
+        match &mut string {
+            None if opens_action => return true,
+            None if matches!(character, '"' | '\'') => string = Some((character, column, false)),
+            None => {}
+            Some(('"', ..)) if character == '\\' => _ = characters.next(),
+            Some((quote, start, has_action)) if character == *quote => {
+                // A quote inside an action ends the string too early, and the parser stumbles right behind it.
+                let next_fault = columns.get(columns.partition_point(|fault| fault < start));
+                if *has_action && next_fault.is_some_and(|fault| *fault <= column + 1) {
+                    return true;
+                }
+                string = None;
+            }
+            Some((.., has_action)) => *has_action |= opens_action,
         }
     }
-    None
+    // An apostrophe in plain text is no quote.
+    string.is_some_and(|(.., has_action)| has_action)
 }
 
 /// Whether a document without `apiVersion` or `kind` is a manifest with a mistake, and not some other file.

@@ -73,10 +73,14 @@ impl ManifestFile {
             return Self::empty(path, Some(SkipReason::Template));
         }
         let mut contents = Contents::default();
+        let mut is_unparsed = false;
         for document in documents(&text) {
             match document {
                 Ok((document, tree)) => contents.add(&document, tree, is_patch, options),
-                Err(error) => contents.errors.push(error),
+                Err(error) => {
+                    is_unparsed = true;
+                    contents.errors.push(error);
+                }
             }
         }
         let Contents { mut manifests, mut errors, strangers } = contents;
@@ -84,7 +88,7 @@ impl ManifestFile {
             errors.extend(strangers);
         }
         errors.sort_by_key(|error| error.at);
-        if let Some(skip) = classify::by_content(found, &text, &errors, manifests.is_empty()) {
+        if let Some(skip) = classify::by_content(found, &text, &errors, is_unparsed, manifests.is_empty()) {
             return Self::empty(path, Some(skip));
         }
         manifests.shrink_to_fit();

@@ -1,5 +1,6 @@
 //! Node affinity, pod affinity and topology spread, as written.
 
+use super::selector::size_of_all;
 use super::{Expression, LabelSelector};
 use crate::syntax::FieldPath;
 use crate::text::Str;
@@ -83,7 +84,21 @@ impl NodeTerm {
     }
 }
 
+impl PodTerm {
+    /// How many list elements and labels it has.
+    pub fn size(&self) -> usize {
+        let selectors = self.label_selector.iter().chain(&self.namespace_selector);
+        let names = self.namespaces.len() + self.match_label_keys.len() + self.mismatch_label_keys.len();
+        1 + names + selectors.map(LabelSelector::size).sum::<usize>()
+    }
+}
+
 impl Spread {
+    /// How many list elements and labels it has.
+    pub fn size(&self) -> usize {
+        1 + self.match_label_keys.len() + self.label_selector.as_ref().map_or(0, LabelSelector::size)
+    }
+
     /// Whether it filters nodes; the others only rank them.
     pub fn is_hard(&self) -> bool {
         self.when_unsatisfiable == "DoNotSchedule"
@@ -121,6 +136,17 @@ impl PodTermSite {
 }
 
 impl Affinity {
+    /// How many list elements and labels it has.
+    pub fn size(&self) -> usize {
+        let NodeAffinity { required, preferred } = &self.node_affinity;
+        let required = required.iter().flat_map(|required| &required.terms);
+        let mut size = 0;
+        for term in required.chain(preferred.iter().map(|term| &term.preference)) {
+            size += 1 + size_of_all(&term.match_expressions) + size_of_all(&term.match_fields);
+        }
+        size + self.pod_terms().iter().map(|(_, term)| term.size()).sum::<usize>()
+    }
+
     /// Every term about other pods: for and against, required and preferred.
     pub fn pod_terms(&self) -> Vec<(PodTermSite, &PodTerm)> {
         let mut found = Vec::new();

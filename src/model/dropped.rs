@@ -13,11 +13,16 @@ use crate::text::Str;
 /// The fields of a pod spec in which a value of the wrong type leaves the rest of the object readable.
 const SELECTING_FIELDS: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
 
+/// Beside those and `ports`, the fields on which a permission rests.
+const GUARDED_FIELDS: [&str; 5] = ["nodeName", "hostNetwork", "runtimeClassName", "containers", "initContainers"];
+
 /// The parts of one document that its object does not hold.
 #[derive(Debug, Default)]
 pub struct Dropped {
     /// Values of the wrong type in a pod's selectors, affinity, tolerations and spread constraints.
     pub mistyped_selectors: Vec<Mismatch>,
+    /// In a custom resource that an API server has accepted, those that are old or on which no permission rests.
+    pub mistyped_harmlessly: Vec<Mismatch>,
     /// A Namespace's annotations that are no strings, each with its key.
     pub mistyped_annotations: Vec<(Str, Mismatch)>,
     pub repeated_keys: Vec<RepeatedKey>,
@@ -58,6 +63,21 @@ impl Dropped {
         Ok(Self { repeated_keys, stray_keys, ..dropped })
     }
 
+    /// For a custom resource that an API server has accepted. `old` are the mismatches of the object that it replaces.
+    pub fn of_accepted(mismatches: Vec<Mismatch>, old: &[Mismatch]) -> Self {
+        let old: HashSet<(&FieldPath, &str)> = old.iter().map(|old| (&old.path, old.found.as_str())).collect();
+        let mut dropped = Self::default();
+        for mismatch in mismatches {
+            dropped.garbled.extend(mismatch.path.ancestors());
+            if hides_a_permission(&mismatch.path) && !old.contains(&(&mismatch.path, mismatch.found.as_str())) {
+                dropped.mistyped_selectors.push(mismatch);
+            } else {
+                dropped.mistyped_harmlessly.push(mismatch);
+            }
+        }
+        dropped
+    }
+
     pub fn is_empty(&self) -> bool {
         self.garbled.is_empty() && self.repeated_keys.is_empty() && self.stray_keys.is_empty()
     }
@@ -66,6 +86,13 @@ impl Dropped {
     pub fn is_garbled(&self, path: &FieldPath) -> bool {
         self.garbled.contains(path)
     }
+}
+
+/// An operator may well take `hostPort: "22"` for 22, where Berth reads no port at all.
+fn hides_a_permission(path: &FieldPath) -> bool {
+    let keys: Vec<&str> = path.steps().iter().filter_map(Step::key).collect();
+    keys.iter().any(|key| SELECTING_FIELDS.contains(key) || *key == "ports")
+        || keys.last().is_some_and(|key| GUARDED_FIELDS.contains(key))
 }
 
 fn is_in_selecting_field(path: &FieldPath, specs: &[FieldPath]) -> bool {

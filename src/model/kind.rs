@@ -337,6 +337,11 @@ impl Kind {
         self.info().resource.is_some() || self == Self::Custom
     }
 
+    /// Whether only some clusters have it, by a CustomResourceDefinition or an aggregated API.
+    pub fn is_extension(self) -> bool {
+        self == Self::Custom || self.info().resource.is_some_and(|resource| resource.is_optional)
+    }
+
     /// As it stands in an object's `kind`.
     pub fn name(self) -> &'static str {
         self.info().name

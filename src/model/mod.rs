@@ -18,6 +18,7 @@ macro_rules! records {
     )*};
 }
 
+mod accepted;
 mod affinity;
 mod budget;
 mod dropped;
@@ -45,6 +46,7 @@ pub mod validation;
 mod workload;
 mod write;
 
+pub use accepted::Accepted;
 pub use affinity::{NodeSelector, NodeTerm, PREFERRED, PodTerm, REQUIRED, Spread};
 pub use budget::{Budget, BudgetField, BudgetSpec};
 pub use dropped::{Dropped, RepeatedKey};

@@ -188,16 +188,28 @@ pub fn object_from_tree(
 ) -> Result<Object, SyntaxError> {
     let mut object = read(type_meta, (tree, &mut *mismatches))?;
     if object.kind() == Kind::Custom {
-        let kinds =
-            custom.iter().filter(|kind| kind.is(api_group(&object.type_meta.api_version), &object.type_meta.kind_name));
         let mut workload = Workload::default();
-        for (path, node) in kinds.flat_map(|kind| &kind.pod_templates).flat_map(|pattern| expand(pattern, tree)) {
+        for (path, node) in templates(&object.type_meta, tree, custom) {
             let template = read_lenient(node, &path, mismatches)?;
             workload.other_templates.push((path, template));
         }
         object.body = Body::Workload(Box::new(workload));
     }
     Ok(object)
+}
+
+/// The pod templates of a custom kind.
+fn templates<'a>(
+    type_meta: &TypeMeta,
+    tree: &'a syntax::Tree,
+    custom: &[WorkloadKind],
+) -> Vec<(FieldPath, &'a syntax::Tree)> {
+    let kinds = custom.iter().filter(|kind| kind.is(api_group(&type_meta.api_version), &type_meta.kind_name));
+    kinds.flat_map(|kind| &kind.pod_templates).flat_map(|pattern| expand(pattern, tree)).collect()
+}
+
+pub(super) fn count_templates(type_meta: &TypeMeta, tree: &syntax::Tree, custom: &[WorkloadKind]) -> usize {
+    templates(type_meta, tree, custom).len()
 }
 
 /// Like `object_from_tree`, where a value of the wrong type is an error.

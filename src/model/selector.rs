@@ -34,6 +34,11 @@ pub enum LabelTest<'a> {
 }
 
 impl LabelTest<'_> {
+    /// What it costs to read it once.
+    pub fn size(self) -> usize {
+        if let Self::In(values) | Self::NotIn(values) = self { 1 + values.len() } else { 1 }
+    }
+
     /// `label` is the value of the label, if it is there.
     pub fn passes(self, label: Option<&str>) -> bool {
         let number = || label.and_then(|value| value.parse::<i64>().ok());
@@ -74,10 +79,20 @@ impl Expression {
     }
 }
 
+/// How many expressions and values there are.
+pub(super) fn size_of_all(expressions: &[Expression]) -> usize {
+    expressions.iter().map(|expression| 1 + expression.values.len()).sum()
+}
+
 impl LabelSelector {
     pub fn matches(&self, labels: &Labels) -> bool {
         let passes = |expression: &Expression| expression.test().passes(labels.get(&expression.key).map(Str::as_str));
         labels.includes(&self.match_labels) && self.match_expressions.iter().all(passes)
+    }
+
+    /// What it costs to match it once.
+    pub fn size(&self) -> usize {
+        1 + self.match_labels.iter().len() + size_of_all(&self.match_expressions)
     }
 
     pub fn is_empty(&self) -> bool {

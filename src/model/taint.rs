@@ -9,9 +9,6 @@ pub const NO_EXECUTE: &str = "NoExecute";
 pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";
 pub const EFFECTS: [&str; 3] = [NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE];
 
-/// The prefix of the taints that Kubernetes sets and lifts as a node's condition changes.
-const TRANSIENT_PREFIX: &str = "node.kubernetes.io/";
-
 /// What a pod must tolerate to be scheduled to a cordoned node.
 pub static CORDON: Taint = Taint {
     key: Str::const_new("node.kubernetes.io/unschedulable"),
@@ -41,11 +38,6 @@ impl Taint {
     pub fn repels(&self) -> bool {
         self.effect == NO_SCHEDULE || self.effect == NO_EXECUTE
     }
-
-    /// Whether it goes away by itself, as the taint of a node that is not ready does.
-    pub fn is_transient(&self) -> bool {
-        self.key.starts_with(TRANSIENT_PREFIX)
-    }
 }
 
 impl Toleration {
@@ -70,11 +62,6 @@ impl Toleration {
             effect: taint.effect.clone(),
             toleration_seconds: None,
         }
-    }
-
-    /// Whether it names a transient taint, and so is there for a day that may never come.
-    pub fn is_for_transient_taint(&self) -> bool {
-        self.key.starts_with(TRANSIENT_PREFIX)
     }
 
     /// Whether its operator is `Exists`.

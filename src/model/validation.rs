@@ -10,6 +10,10 @@ use super::{
 };
 use crate::syntax::FieldPath;
 use crate::text::{Str, nearest, quoted};
+use crate::work::Work;
+
+/// For keeping a fault with its path.
+const FAULT_STEPS: usize = 150;
 
 const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 const LABEL_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
@@ -127,8 +131,8 @@ pub fn pair_hint(text: &str) -> Option<String> {
 
 /// Everything that is invalid in a spec. `is_accepted` says that an API server has taken it, so that features behind
 /// a gate are on.
-pub fn faults(spec: &PodSpec, is_accepted: bool) -> Vec<Fault> {
-    let mut faults = Faults::default();
+pub fn faults(spec: &PodSpec, is_accepted: bool, work: Work<'_>) -> Vec<Fault> {
+    let mut faults = Faults { found: Vec::new(), work };
     faults.labels(&spec.node_selector, &|| FieldPath::of("nodeSelector"));
     faults.node_affinity(&spec.affinity.node_affinity);
     for (site, term) in spec.affinity.pod_terms() {
@@ -146,19 +150,23 @@ pub fn faults(spec: &PodSpec, is_accepted: bool) -> Vec<Fault> {
     for (at, toleration) in spec.tolerations.iter().enumerate() {
         faults.add(check_toleration(toleration, operators), || FieldPath::of("tolerations").index(at));
     }
-    faults.0
+    faults.found
 }
 
 /// Paths are given as functions, since nearly every spec is valid and needs none.
-#[derive(Default)]
-struct Faults(Vec<Fault>);
+struct Faults<'a> {
+    found: Vec<Fault>,
+    work: Work<'a>,
+}
 
 type Checked = Result<(), Flaw>;
 
-impl Faults {
+impl Faults<'_> {
     fn add(&mut self, checked: Checked, path: impl Fn() -> FieldPath) {
-        if let Err(flaw) = checked {
-            self.0.push(Fault { path: path(), flaw });
+        if let Err(flaw) = checked
+            && self.work.pay(FAULT_STEPS)
+        {
+            self.found.push(Fault { path: path(), flaw });
         }
     }
 

@@ -3,7 +3,7 @@
 use super::refusals::{check_spec, override_path, refuse_duplicates};
 use super::schema::{Layer, PolicyFile, PoolSpec};
 use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, SourceLocation, Spec};
-use crate::facts::Pool;
+use crate::facts::{PassingTaints, Pool};
 use crate::model::{NO_SCHEDULE, StatedType, Taint};
 use crate::scheduler::ControlPlane;
 use crate::syntax::{Position, SyntaxError, Tree, documents, read_strict};
@@ -71,7 +71,11 @@ impl Layers {
             schedulable: written.schedulable.unwrap_or(false),
         };
         let pools = self.spec.node_pools.iter().flatten().map(pool).collect();
-        Policy { spec: self.spec, control_plane, pools, origins: self.origins }
+        let passing_taints = PassingTaints {
+            added: self.spec.passing_taints.iter().flatten().map(|key| key.value.0.clone()).collect(),
+            lasting: control_plane.taints.iter().map(|marker| marker.key.clone()).collect(),
+        };
+        Policy { spec: self.spec, control_plane, pools, passing_taints, origins: self.origins }
     }
 }
 

@@ -17,7 +17,7 @@ pub use port_range::PortRange;
 pub use schema::{Action, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 
-use crate::facts::Pool;
+use crate::facts::{PassingTaints, Pool};
 use crate::model::{Labels, WorkloadKind};
 use crate::scheduler::ControlPlane;
 use crate::syntax::Position;
@@ -34,6 +34,7 @@ pub struct Policy {
     pub spec: Spec,
     pub control_plane: ControlPlane,
     pub pools: Vec<Pool>,
+    pub passing_taints: PassingTaints,
     /// Where each of `spec.overrides` is written.
     origins: Vec<SourceLocation>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::PortRange;
-use super::values::{OneOrMany, Parsed, Pattern, Selector, TaintMarker};
+use super::values::{OneOrMany, Parsed, Pattern, Selector, TaintKey, TaintMarker};
 use crate::model::{Labels, Quantity, WorkloadKind};
 use crate::scheduler::Marker;
 
@@ -144,6 +144,8 @@ optional! {
         pub control_plane: ControlPlaneSpec,
         /// What an autoscaler can create, even from zero.
         pub node_pools: Option<Vec<PoolSpec>>,
+        /// The keys of taints that pass by themselves, beyond the well-known ones. A key may end in `*`.
+        pub passing_taints: Option<Vec<Parsed<TaintKey>>>,
         pub host_ports: HostPorts,
         pub evictions: Evictions,
         /// Custom resources that hold pod templates.

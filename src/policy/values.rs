@@ -85,6 +85,20 @@ impl FromText for Pattern {
     }
 }
 
+/// The key of a taint, or the start of such keys followed by `*`.
+#[derive(Clone, Debug)]
+pub struct TaintKey(pub Str);
+
+impl FromText for TaintKey {
+    fn from_text(text: &str) -> Result<Self, String> {
+        let example = text.strip_suffix('*').map_or(text.into(), |prefix| format!("{prefix}x"));
+        if text == "*" || !label::is_key(&example) {
+            return Err(format!("{} is not a taint's key, or the start of one followed by `*`", quoted(text)));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
 impl FromText for Marker {
     fn from_text(text: &str) -> Result<Self, String> {
         let (pair, effect) = text.split_once(':').map_or((text, None), |(pair, effect)| (pair, Some(effect.into())));

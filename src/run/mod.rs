@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
     /// With `as_update`, each object is judged as an update of its namesake in the cluster.
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
         let mut manifests = files.iter().flat_map(|file| &file.manifests);
-        let has_budgets = cluster.count(Kind::PodDisruptionBudget) > 0
+        let has_budgets = cluster.count(Kind::PodDisruptionBudget.name()) > 0
             || manifests.any(|manifest| manifest.object.kind() == Kind::PodDisruptionBudget);
         let mut siblings = Vec::new();
         for file in files {
@@ -106,7 +106,7 @@ impl IndexedRun<'_> {
 
     /// The findings of one manifest, each with its place in the file.
     pub fn judge<'f>(&self, file: &ManifestFile, manifest: &'f Manifest, locator: &mut Locator<'f>) -> Judged {
-        let Verdict { findings, skipped } = self.with_request(manifest, |request| judge(request, self.facts(file)));
+        let Verdict { findings, skipped, .. } = self.with_request(manifest, |request| judge(request, self.facts(file)));
         let mut rows = Vec::new();
         for finding in findings {
             let location = locator.locate(manifest, &finding.violation.places);

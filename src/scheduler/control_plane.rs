@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use super::AdmittedPod;
 use crate::constraints::solver::Conjunction;
 use crate::constraints::{NODE_NAME, Requirement};
+use crate::facts::Pool;
 use crate::index::{NodeSet, Nodes};
 use crate::model::{NO_EXECUTE, NO_SCHEDULE, Taint, Toleration, label};
 use crate::text::Str;
@@ -69,6 +70,15 @@ impl ControlPlane {
         NodeSet::union(labelled).or(&nodes.tainted(|taint| self.taints.iter().any(|marker| marker.marks(taint))))
     }
 
+    /// Whether the nodes that a pool adds have one of its labels or taints.
+    pub fn marks_pool(&self, pool: &Pool) -> bool {
+        let is_on_pool = |label: &Marker| {
+            pool.labels.get(&label.key).is_some_and(|values| values.iter().all(|value| label.has_value(value)))
+        };
+        self.labels.iter().any(is_on_pool)
+            || pool.taints.iter().any(|taint| self.taints.iter().any(|marker| marker.marks(taint)))
+    }
+
     /// Whether only control-plane nodes meet the requirement, or it lists their label's value.
     pub fn is_selected_by(&self, requirement: &Requirement<'_>) -> bool {
         let selects = |label: &Marker| label.value.as_ref().is_none_or(|value| requirement.test.passes(Some(value)));
@@ -82,7 +92,7 @@ impl ControlPlane {
             let names_nodes =
                 matches!(requirement.key, NODE_NAME | label::HOSTNAME) && !requirement.wanted_values().is_empty();
             if names_nodes {
-                !nodes.narrow(members.clone(), requirement).is_empty()
+                !nodes.narrow(members.clone(), requirement, pod.facts.work).is_empty()
             } else {
                 self.is_selected_by(requirement)
             }
@@ -98,7 +108,7 @@ impl ControlPlane {
         let common = OnceCell::new();
         for term in constraints.required.iter().filter(|term| term.iter().any(selects)) {
             // A term that can never match asks for nothing.
-            if common.get_or_init(|| Conjunction::new(constraints.common())).admits(term) {
+            if common.get_or_init(|| Conjunction::new(constraints.common(), pod.facts.work)).admits(term) {
                 selecting.extend(term.iter().filter(|requirement| selects(requirement)));
             }
         }
@@ -110,14 +120,24 @@ impl ControlPlane {
     pub fn taint_opened_by(&self, toleration: &Toleration) -> Option<&str> {
         self.taints.iter().find(|marker| marker.is_opened_by(toleration)).map(|marker| marker.key.as_str())
     }
+
+    /// Like `taint_opened_by`, but first among `real`, which are taints that control-plane nodes really have.
+    pub fn taint_opened_among<'a>(
+        &'a self,
+        real: &[(&'a Taint, &NodeSet)],
+        toleration: &Toleration,
+    ) -> Option<&'a str> {
+        let opened = real.iter().find(|(taint, _)| toleration.tolerates(taint));
+        opened.map(|(taint, _)| taint.key.as_str()).or_else(|| self.taint_opened_by(toleration))
+    }
 }
 
 /// Whether the pod suits only nodes of `members`, although there are others. Any pool that would take it counts as
 /// another place, whatever its limit.
 pub fn fits_only(members: &NodeSet, pod: &AdmittedPod<'_>) -> bool {
-    let suitable = &pod.node_sets().suitable;
-    !suitable.is_empty()
-        && suitable.is_within(members)
+    let eligible = &pod.node_sets().eligible;
+    !eligible.is_empty()
+        && eligible.is_within(members)
         && !pod.nodes().all().is_within(members)
         && pod.pool_offers().next().is_none()
 }

@@ -4,19 +4,20 @@
 //! |---|---|---|
 //! | selected | have the labels, or the name, that the pod asks for | [`NodeSets`] |
 //! | permitted | have no lasting taint that keeps it off | [`NodeSets`] |
-//! | suitable | are large enough when empty, and have its topology keys | [`NodeSets`] |
-//! | eligible | have no cordon or transient taint that keeps it off | [`NodeSets`] |
+//! | placeable | have its topology keys | [`NodeSets`] |
+//! | eligible | are large enough when empty | [`NodeSets`] |
 //! | usable | can reach its volumes | [`AdmittedPod::usable_nodes`] |
-//! | candidates | have its ports free, and pods nearby that suit its spread and affinity | `Filters::candidates` |
+//! | candidates | have no cordon or passing taint, its ports free, and the right pods nearby | `Filters::candidates` |
 //! | feasible | have enough resources left: the scheduler could pick them now | `Filters::run` |
 //!
-//! Down to `usable` it does not matter what runs on a node, so those sets are what rules reason with. `nodeName` skips
-//! the scheduler, so for such a pod they heed no taint, cordon or topology key.
+//! Down to `usable` it does not matter what runs on a node, so those sets are what rules reason with. Pods are
+//! resized, so a rule about where a pod must never land stops at `placeable`. `nodeName` skips the scheduler, so for
+//! such a pod the sets heed no taint or topology key.
 
 use super::AdmittedPod;
 use crate::constraints::Constraints;
-use crate::facts::reaching;
-use crate::index::{NodeSet, Nodes};
+use crate::facts::{Facts, reaching};
+use crate::index::NodeSet;
 use crate::model::{CORDON, Taint};
 
 /// The sets that depend only on the pod and on the nodes themselves. The module's table defines them.
@@ -24,43 +25,51 @@ use crate::model::{CORDON, Taint};
 pub struct NodeSets {
     pub selected: NodeSet,
     pub permitted: NodeSet,
-    pub suitable: NodeSet,
+    pub placeable: NodeSet,
     pub eligible: NodeSet,
 }
 
 impl NodeSets {
     fn of(pod: &AdmittedPod<'_>) -> Self {
         let nodes = pod.nodes();
-        let selected = selected_by(&pod.constraints, nodes);
+        let mut selected = selected_by(&pod.constraints, pod.facts);
         if let Some(name) = pod.node_name {
-            let selected = selected.and(&nodes.named(name));
-            let suitable = selected.clone().without(&pod.too_small_nodes());
-            return Self { permitted: selected.clone(), selected, eligible: suitable.clone(), suitable };
+            selected = selected.and(&nodes.named(name));
+            let eligible = selected.clone().without(&pod.too_small_nodes());
+            return Self { permitted: selected.clone(), placeable: selected.clone(), selected, eligible };
         }
-        let permitted = selected.clone().without(&pod.repelling_nodes(|taint| !taint.is_transient()));
-        let mut suitable = permitted.clone().without(&pod.too_small_nodes());
-        for key in pod.topology_keys() {
-            suitable = suitable.and(nodes.with_key(key));
+        let permitted = selected.clone().without(&pod.repelling_nodes(|taint| pod.facts.is_lasting(taint)));
+        let mut placeable = permitted.clone();
+        for key in pod.facts.work.each(pod.topology_keys(), nodes.set_steps()) {
+            placeable = placeable.and(nodes.with_key(key));
         }
-        let eligible = suitable.clone().without(&pod.repelling_nodes(Taint::is_transient)).without(&pod.closed_nodes());
-        Self { selected, permitted, suitable, eligible }
+        let eligible = placeable.clone().without(&pod.too_small_nodes());
+        Self { selected, permitted, placeable, eligible }
     }
 }
 
-impl AdmittedPod<'_> {
-    /// Its selected, permitted, suitable and eligible nodes.
+impl<'a> AdmittedPod<'a> {
+    /// Its selected, permitted, placeable and eligible nodes.
     pub fn node_sets(&self) -> &NodeSets {
         self.memo.node_sets.get_or_init(|| NodeSets::of(self))
     }
 
     /// The eligible nodes from which its volumes can be reached.
     pub fn usable_nodes(&self) -> NodeSet {
-        reaching(self.claims(), self.node_sets().eligible.clone(), self.nodes())
+        reaching(self.claims(), self.node_sets().eligible.clone(), self.facts)
     }
 
     /// The nodes with a taint that `counts` and that the pod does not tolerate.
     pub fn repelling_nodes(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
+        self.facts.work.charge(self.nodes().taints().len() * self.nodes().set_steps());
         self.nodes().tainted(|taint| counts(taint) && !self.tolerates(taint))
+    }
+
+    /// The lasting taints that keep it off nodes that it selects, each with all its nodes.
+    pub fn taints_in_the_way(&self) -> Vec<(&'a Taint, &'a NodeSet)> {
+        let mut taints = self.facts.lasting_taints_on(&self.node_sets().selected);
+        taints.retain(|(taint, _)| !self.tolerates(taint));
+        taints
     }
 
     /// The cordoned nodes, unless the pod tolerates that.
@@ -79,14 +88,15 @@ impl AdmittedPod<'_> {
 }
 
 /// The nodes whose labels meet the constraints.
-pub fn selected_by(constraints: &Constraints<'_>, nodes: &Nodes) -> NodeSet {
-    let common = nodes.matching(constraints.common());
+pub fn selected_by(constraints: &Constraints<'_>, facts: Facts<'_>) -> NodeSet {
+    let nodes = &facts.cluster.nodes;
+    let common = nodes.matching(constraints.common(), facts.work);
     if constraints.required.is_empty() {
         return common;
     }
     let mut selected = NodeSet::default();
-    for term in constraints.alternatives() {
-        let matching = term.iter().fold(common.clone(), |set, requirement| nodes.narrow(set, requirement));
+    for term in facts.work.each(constraints.alternatives(), 2 * nodes.set_steps()) {
+        let matching = term.iter().fold(common.clone(), |set, requirement| nodes.narrow(set, requirement, facts.work));
         selected = selected.or(&matching);
     }
     selected

@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use foldhash::HashMap;
+
 use super::PortRoom;
 use super::node_sets::NodeSets;
 use crate::constraints::{Constraints, Requirement};
@@ -10,6 +12,9 @@ use crate::facts::{Claim, Facts};
 use crate::index::Nodes;
 use crate::model::{HostPort, Kind, Labels, Object, PodSpec, Quantity, Resources, Site, Taint, Toleration};
 use crate::syntax::FieldPath;
+
+/// Up to this many, trying each toleration is quicker than finding those of a key.
+const FEW_TOLERATIONS: usize = 8;
 
 /// Where a toleration comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +50,8 @@ pub struct AdmittedPod<'a> {
 #[derive(Default)]
 pub struct Memo<'a> {
     requests: OnceCell<Resources>,
+    /// By key, where there are many.
+    tolerations: OnceCell<HashMap<&'a str, Vec<&'a Toleration>>>,
     pub(super) node_sets: OnceCell<NodeSets>,
     pub(super) claims: OnceCell<Vec<Claim<'a>>>,
     pub(super) port_room: OnceCell<PortRoom>,
@@ -102,7 +109,18 @@ impl<'a> AdmittedPod<'a> {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        self.tolerations().any(|(toleration, _)| toleration.tolerates(taint))
+        if self.tolerations().nth(FEW_TOLERATIONS).is_none() {
+            return self.tolerations().any(|(toleration, _)| toleration.tolerates(taint));
+        }
+        let by_key = self.memo.tolerations.get_or_init(|| {
+            let mut by_key: HashMap<&str, Vec<&Toleration>> = HashMap::default();
+            for (toleration, _) in self.tolerations() {
+                by_key.entry(&toleration.key).or_default().push(toleration);
+            }
+            by_key
+        });
+        let reaching = [taint.key.as_str(), ""].into_iter().filter_map(|key| by_key.get(key)).flatten();
+        self.facts.work.each(reaching, 2).any(|toleration| toleration.tolerates(taint))
     }
 
     /// What the scheduler reserves for it.

@@ -39,9 +39,9 @@ impl<'a> AdmittedPod<'a> {
     fn fits_a_node_of(&self, pool: &Pool) -> bool {
         let is_enough = |(resource, amount)| pool.allocatable.get(resource).is_none_or(|size| *size >= amount);
         self.node_name.is_none()
-            && pool.taints.iter().all(|taint| !taint.repels() || self.tolerates(taint))
+            && pool.taints.iter().all(|taint| !self.facts.is_lasting(taint) || self.tolerates(taint))
             && self.requests().amounts().all(is_enough)
             && self.topology_keys().all(|key| pool.label(key) != LabelTest::DoesNotExist)
-            && pool.could_match(&self.constraints)
+            && pool.could_match(&self.constraints, self.facts.work)
     }
 }

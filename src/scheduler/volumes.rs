@@ -27,7 +27,7 @@ impl<'a> AdmittedPod<'a> {
     }
 
     fn could_leave(&self, node: NodeId) -> bool {
-        let reachable = reaching(self.claims(), self.node_sets().suitable.clone(), self.nodes());
+        let reachable = reaching(self.claims(), self.node_sets().eligible.clone(), self.facts);
         // A pool at its limit counts too: it has room again as soon as one of its nodes goes.
         reachable.iter().any(|other| other != node)
             || (self.has_only_unpinned_volumes() && self.pool_offers().next().is_some())

@@ -1,23 +1,27 @@
-//! Takes a review through the engine, and records what was decided.
+//! Takes a review through the engine: on the spot if that is quick, and else in the lane for costly work.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::Instant;
 
+use actix_web::web::Data;
 use jiff::Timestamp;
 
-use super::State;
+use super::body::{Lease, Refusal, unavailable};
+use super::record::{log, log_findings, log_mutations};
 use super::response::Response;
 use super::review::Review;
+use super::{State, live_read};
 use crate::admission::{Mutated, Provenance};
-use crate::cluster::Api;
-use crate::engine::{Finding, Request, RunContext, judge, missing_facts, mutate};
+use crate::check::Missing;
+use crate::engine::{Request, RunContext, Verdict, judge, missing_facts, mutate};
 use crate::facts::Facts;
-use crate::model::{Identity, Kind, Object};
+use crate::model::Object;
 use crate::policy::{Action, Policy};
-use crate::text::{Str, clip, printable};
+use crate::text::Str;
+use crate::work::{Allowance, REVIEW_STEPS, Work};
 
-/// Well inside the shipped webhook timeout of 3 s.
-const LIVE_READ_TIMEOUT: Duration = Duration::from_millis(1500);
-const MAX_LOGGED_FINDINGS: usize = 20;
+/// About half a millisecond, for which the other connections of a worker can wait.
+const QUICK_STEPS: i64 = 50_000;
 
 /// The two routes that take reviews.
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
@@ -46,113 +50,172 @@ pub(super) struct Answer {
     pub outcome: ReviewOutcome,
 }
 
-fn request<'a>(review: &'a Review, object: &'a Object, policy: &'a Policy) -> Request<'a> {
-    Request {
-        context: RunContext::new(policy, &review.user, Timestamp::now()),
-        object,
-        old: review.old.as_ref(),
-        provenance: Provenance::Review { is_dry_run: review.is_dry_run },
-    }
-}
-
-/// Reads what the cache has not seen yet, such as a namespace made a moment ago.
-pub(super) async fn fetch_missing(review: &Review, policy: &Policy, state: &State) -> Result<Vec<Object>, String> {
-    let (Some(api), Some(object)) = (&state.api, &review.object) else { return Ok(Vec::new()) };
-    let missing = missing_facts(&request(review, object, policy), Facts::new(&state.cache.read(), &policy.pools));
-    if missing.is_empty() {
-        return Ok(Vec::new());
-    }
-    match read_live(api, &missing).await {
-        Ok(found) => Ok(found),
-        // An Eviction whose pod cannot be found passes, and the API server answers for it.
-        Err(cause) if object.kind() == Kind::Eviction => {
-            tracing::warn!(error = cause, "cannot read the pod of an Eviction");
-            Ok(Vec::new())
-        }
-        Err(cause) => Err(cause),
-    }
-}
-
-async fn read_live(api: &Api, wanted: &[Identity<'_>]) -> Result<Vec<Object>, String> {
-    let reads = wanted.iter().map(|(kind, namespace, name)| api.get(*kind, namespace, name));
-    match tokio::time::timeout(LIVE_READ_TIMEOUT, futures_util::future::try_join_all(reads)).await {
-        Ok(Ok(found)) => Ok(found.into_iter().flatten().collect()),
-        Ok(Err(error)) => Err(error.to_string()),
-        Err(_) => Err("the API server did not answer in time".into()),
-    }
-}
-
-/// Judges or mutates. `fetched` is what `fetch_missing` found.
-pub(super) fn answer(
+/// A review on its way to an answer.
+pub(super) struct Task {
     endpoint: Endpoint,
-    review: &Review,
-    fetched: &[Object],
-    policy: &Policy,
-    state: &State,
-) -> serde_json::Result<Answer> {
-    let Some(object) = &review.object else {
-        return Ok(Answer { json: Response::allowing(&review.uid).to_json()?, outcome: ReviewOutcome::Allowed });
-    };
-    let request = request(review, object, policy);
-    let cluster = state.cache.read();
-    let facts = Facts { fetched, ..request.context.facts(&cluster) };
-    match endpoint {
-        Endpoint::Mutate => {
-            let mutated = mutate(&request, facts);
-            drop(cluster);
-            state.metrics.mutated(&mutated, review.is_dry_run);
-            let outcome = log_mutations(review, object, &mutated);
-            Ok(Answer { json: Response::mutated(&review.uid, &mutated)?.to_json()?, outcome })
+    review: Review,
+    policy: Arc<Policy>,
+    state: Data<State>,
+    /// What has been read live.
+    fetched: Vec<Object>,
+    has_fresh_grounds: bool,
+    /// Its memory, from when it has turned out to be costly.
+    lease: Option<Lease>,
+}
+
+/// How far a task got.
+enum Attempt {
+    Answered(serde_json::Result<Answer>),
+    NeedsMoreWork(Box<Task>),
+    NeedsFreshGrounds(Box<Task>),
+}
+
+/// What the engine made of a review.
+enum Decision {
+    Judged(Verdict),
+    Mutated(Mutated),
+}
+
+impl Task {
+    pub fn new(endpoint: Endpoint, review: Review, policy: Arc<Policy>, state: Data<State>) -> Self {
+        Self { endpoint, review, policy, state, fetched: Vec::new(), has_fresh_grounds: false, lease: None }
+    }
+
+    /// `is_large` spares the first try on the spot.
+    pub async fn answer(self, is_large: bool, deadline: Instant) -> Result<Answer, Refusal> {
+        let state = self.state.clone();
+        let mut task = Box::new(self);
+        if is_large {
+            task.become_costly()?;
         }
-        Endpoint::Validate => {
-            let findings = judge(&request, facts).findings;
-            drop(cluster);
-            state.metrics.decided(&findings, review.is_dry_run);
-            let outcome = log_findings(review, object, &findings);
-            Ok(Answer { json: Response::judged(&review.uid, object.kind(), &findings).to_json()?, outcome })
+        task.fetch_missing().await.map_err(unavailable)?;
+        loop {
+            let attempt = if task.is_costly() {
+                let namespace = Str::from(task.review.object.as_ref().map_or("", Object::scope));
+                state.judging.run(&namespace, deadline, move |work| task.attempt(work)).await.map_err(unavailable)?
+            } else {
+                task.attempt(Allowance::in_all(QUICK_STEPS).work())
+            };
+            match attempt {
+                Attempt::Answered(answer) => return answer.map_err(unavailable),
+                Attempt::NeedsMoreWork(again) => {
+                    task = again;
+                    task.become_costly()?;
+                }
+                Attempt::NeedsFreshGrounds(again) => {
+                    task = again;
+                    task.fetch_grounds().await.map_err(unavailable)?;
+                }
+            }
         }
+    }
+
+    fn become_costly(&mut self) -> Result<(), Refusal> {
+        self.lease = Some(self.state.limits.lease(self.review.memory())?);
+        Ok(())
+    }
+
+    fn is_costly(&self) -> bool {
+        self.lease.is_some()
+    }
+
+    fn request<'a>(&'a self, object: &'a Object) -> Request<'a> {
+        let Review { user, old, is_dry_run, dropped, .. } = &self.review;
+        Request {
+            context: RunContext::new(&self.policy, user, Timestamp::now()),
+            object,
+            old: old.as_ref(),
+            provenance: Provenance::Review { is_dry_run: *is_dry_run, dropped: dropped.as_deref() },
+        }
+    }
+
+    async fn fetch_missing(&mut self) -> Result<(), String> {
+        let (Some(api), Some(object)) = (&self.state.api, &self.review.object) else { return Ok(()) };
+        let request = self.request(object);
+        let missing = missing_facts(&request, request.context.facts(&self.state.cache.read()));
+        if !missing.is_empty() {
+            self.fetched = live_read::missing(api, &missing, object).await?;
+        }
+        Ok(())
+    }
+
+    /// Another replica may have admitted the pod's workload on facts that this one's cache has yet to see.
+    async fn fetch_grounds(&mut self) -> Result<(), String> {
+        if let (Some(api), Some(pod)) = (&self.state.api, &self.review.object) {
+            self.fetched = live_read::grounds_of(api, pod).await?;
+        }
+        self.has_fresh_grounds = true;
+        Ok(())
+    }
+
+    fn attempt(self: Box<Self>, work: Work<'_>) -> Attempt {
+        let Some(object) = &self.review.object else {
+            return Attempt::Answered(answer(&Response::allowing(&self.review.uid), ReviewOutcome::Allowed));
+        };
+        if let Some(cause) = &self.review.past_limit {
+            return Attempt::Answered(self.answer_past_limit(object, cause));
+        }
+        let decision = self.decide(object, work);
+        if work.is_spent() && !self.is_costly() {
+            return Attempt::NeedsMoreWork(self);
+        }
+        match decision {
+            Decision::Judged(verdict) if verdict.rests_on_inheritance && self.can_refresh_grounds() => {
+                Attempt::NeedsFreshGrounds(self)
+            }
+            Decision::Judged(verdict) => Attempt::Answered(self.answer_judged(object, &verdict)),
+            Decision::Mutated(mutated) if mutated.is_unfinished => {
+                let cause = format!("its mutations take more than the limit of {REVIEW_STEPS} steps");
+                Attempt::Answered(self.answer_past_limit(object, &cause))
+            }
+            Decision::Mutated(mutated) => Attempt::Answered(self.answer_mutated(object, &mutated)),
+        }
+    }
+
+    fn can_refresh_grounds(&self) -> bool {
+        self.state.api.is_some() && !self.has_fresh_grounds
+    }
+
+    fn decide(&self, object: &Object, work: Work<'_>) -> Decision {
+        let request = self.request(object);
+        let cluster = if self.is_costly() { self.state.cache.read_after_writers() } else { self.state.cache.read() };
+        let facts = Facts { fetched: &self.fetched, work, ..request.context.facts(&cluster) };
+        match self.endpoint {
+            Endpoint::Validate => Decision::Judged(judge(&request, facts)),
+            Endpoint::Mutate => Decision::Mutated(mutate(&request, facts)),
+        }
+    }
+
+    fn answer_judged(&self, object: &Object, verdict: &Verdict) -> serde_json::Result<Answer> {
+        let Self { review, state, .. } = self;
+        state.metrics.decided(&verdict.findings, review.is_dry_run);
+        let outcome = log_findings(review, object, &verdict.findings);
+        let mut response = Response::judged(&review.uid, object.kind(), &verdict.findings);
+        let skipped = verdict.skipped.for_lack_of(Missing::Work);
+        if !skipped.is_empty() {
+            state.metrics.limited();
+            log(review, object, "rules skipped for lack of work", &skipped.join(","), "");
+            response.say_skipped(&skipped);
+        }
+        answer(&response, outcome)
+    }
+
+    fn answer_mutated(&self, object: &Object, mutated: &Mutated) -> serde_json::Result<Answer> {
+        self.state.metrics.mutated(mutated, self.review.is_dry_run);
+        answer(&Response::mutated(&self.review.uid, mutated)?, log_mutations(&self.review, object, mutated))
+    }
+
+    /// What is not judged, or not given its namespace's selector, could be anything. So only a trial run lets it pass.
+    fn answer_past_limit(&self, object: &Object, cause: &str) -> serde_json::Result<Answer> {
+        let is_denied = self.policy.max_action() == Action::Deny;
+        let (verdict, outcome) =
+            if is_denied { ("denied", ReviewOutcome::Denied) } else { ("warned", ReviewOutcome::Allowed) };
+        self.state.metrics.limited();
+        log(&self.review, object, verdict, "", cause);
+        answer(&Response::past_limit(&self.review.uid, cause, is_denied), outcome)
     }
 }
 
-fn log_mutations(review: &Review, object: &Object, mutated: &Mutated) -> ReviewOutcome {
-    if !mutated.ids.is_empty() {
-        let verdict = if mutated.is_held_back { "patch held back" } else { "patched" };
-        log(review, object, verdict, &mutated.ids.join(","), "");
-    }
-    if mutated.patch.is_empty() { ReviewOutcome::Allowed } else { ReviewOutcome::Patched }
-}
-
-fn log_findings(review: &Review, object: &Object, findings: &[Finding]) -> ReviewOutcome {
-    let (verdict, outcome) = match findings.iter().map(|finding| finding.action).max() {
-        None => return ReviewOutcome::Allowed,
-        Some(Action::Deny) => ("denied", ReviewOutcome::Denied),
-        Some(Action::Warn) => ("warned", ReviewOutcome::Allowed),
-        Some(_) => ("audited", ReviewOutcome::Allowed),
-    };
-    let mut rules: Vec<&str> = findings.iter().map(|finding| finding.rule.id).collect();
-    rules.sort_unstable();
-    rules.dedup();
-    let describe = |finding: &Finding| {
-        format!("{}[{}] {}", finding.action.name(), finding.rule.id, clip(&finding.violation.message, 400))
-    };
-    let details: Vec<String> = findings.iter().take(MAX_LOGGED_FINDINGS).map(describe).collect();
-    log(review, object, verdict, &rules.join(","), &details.join("; "));
-    outcome
-}
-
-/// One line for a request. The model holds no env or args, so neither can end up here.
-fn log(review: &Review, object: &Object, verdict: &str, rules: &str, findings: &str) {
-    let safe = |text: &str| Str::from(printable(&clip(text, 320)));
-    tracing::info!(
-        uid = %safe(&review.uid),
-        operation = ?review.operation,
-        kind = %safe(&object.type_meta.kind_name),
-        namespace = %safe(object.scope()),
-        name = %safe(object.meta.display_name()),
-        user = %safe(&review.user.username),
-        dry_run = review.is_dry_run,
-        rules,
-        findings = %printable(findings),
-        "{verdict}"
-    );
+fn answer(response: &Response<'_>, outcome: ReviewOutcome) -> serde_json::Result<Answer> {
+    Ok(Answer { json: response.to_json()?, outcome })
 }

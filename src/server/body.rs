@@ -13,11 +13,6 @@ use super::Settings;
 /// Bodies up to this size are bounded by the number of connections, so that large ones can never starve them.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 
-/// What an object or a list in a body may take once it is read. `{}` has two bytes, and a container over a hundred.
-const BYTES_PER_COLLECTION: usize = 128;
-/// More than the old and the new object can hold together, at the API server's limit of 3 MiB each.
-const MAX_COLLECTIONS: usize = 3_200_000;
-
 /// The limits, and how much of the memory for large bodies is free.
 pub(super) struct BodyLimits {
     max_bytes: usize,
@@ -35,6 +30,11 @@ pub(super) struct Lease {
 /// The HTTP status and the cause, for a review that gets no verdict.
 pub(super) type Refusal = (StatusCode, String);
 
+/// For where Berth could not decide.
+pub(super) fn unavailable(cause: impl ToString) -> Refusal {
+    (StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
+}
+
 impl BodyLimits {
     pub fn new(settings: &Settings) -> Self {
         let timeout = Duration::from_secs(settings.body_timeout_seconds);
@@ -48,6 +48,17 @@ impl BodyLimits {
             |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", self.timeout.as_secs()));
         self.check_size(declared)?;
         tokio::time::timeout(self.timeout, self.collect(payload, declared)).await.map_err(late)?
+    }
+
+    /// Memory for a review that has to wait. One that needs more than all there is gets it when no other has any.
+    pub fn lease(&self, bytes: usize) -> Result<Lease, Refusal> {
+        let mut lease = self.empty_lease();
+        lease.grow_to(bytes.min(self.max_in_flight))?;
+        Ok(lease)
+    }
+
+    fn empty_lease(&self) -> Lease {
+        Lease { bytes: 0, available: self.available.clone() }
     }
 
     fn check_size(&self, bytes: usize) -> Result<(), Refusal> {
@@ -72,30 +83,11 @@ impl BodyLimits {
             self.check_size(length)?;
             // Memory is leased as it fills, so declaring a large body and sending nothing holds none.
             if length > SMALL_BODY_BYTES {
-                lease.get_or_insert_with(|| Lease { bytes: 0, available: self.available.clone() }).grow_to(length)?;
+                lease.get_or_insert_with(|| self.empty_lease()).grow_to(length)?;
             }
             body.extend_from_slice(&chunk);
         }
-        if let Some(lease) = &mut lease {
-            self.lease_for_reading(&body, lease)?;
-        }
         Ok((body.freeze(), lease))
-    }
-
-    /// A review that may need more than all the shared memory is read only when no other large one is.
-    fn lease_for_reading(&self, body: &[u8], lease: &mut Lease) -> Result<(), Refusal> {
-        // Only the elements of lists can be many. Counting some in strings as well does no harm.
-        let collections = body
-            .windows(2)
-            .filter(|pair| matches!(pair, [b',' | b'[' | b' ' | b'\n' | b'\t' | b'\r', b'{' | b'[']))
-            .count();
-        if collections > MAX_COLLECTIONS {
-            return Err((
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("the body has more than the limit of {MAX_COLLECTIONS} list elements"),
-            ));
-        }
-        lease.grow_to(self.max_in_flight.min(body.len() + collections * BYTES_PER_COLLECTION))
     }
 }
 
@@ -104,7 +96,7 @@ impl Lease {
         let taken = self
             .available
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes - self.bytes));
-        taken.map_err(|_| (StatusCode::SERVICE_UNAVAILABLE, "too many large requests are in flight".into()))?;
+        taken.map_err(|_| unavailable("too many large requests are in flight"))?;
         self.bytes = bytes;
         Ok(())
     }

@@ -13,6 +13,7 @@ use strum::VariantArray;
 use super::State;
 use super::admission::{Endpoint, ReviewOutcome};
 use crate::admission::Mutated;
+use crate::cluster::Summary;
 use crate::engine::Finding;
 use crate::model::Kind;
 
@@ -25,6 +26,7 @@ pub(super) struct Metrics {
     durations: Vec<Histogram>,
     decisions: Family<MetricLabels<3>, Counter>,
     mutations: Family<MetricLabels<3>, Counter>,
+    limited: Counter,
     reloads: Family<MetricLabels<2>, Counter>,
     reload_ok: Family<MetricLabels<1>, Gauge>,
     cache_objects: Family<MetricLabels<1>, Gauge>,
@@ -65,6 +67,7 @@ impl Metrics {
             durations: routes().map(|route| durations.get_or_create_owned(&[("route", route)])).collect(),
             decisions: add(&mut registry, "decisions", "Findings, by rule and action"),
             mutations: add(&mut registry, "mutations", "Mutations that were applied or held back"),
+            limited: add(&mut registry, "limited_reviews", "Reviews that reached a limit of work or size"),
             reloads: add(&mut registry, "reloads", "Changes of the policy or the certificate, by result"),
             reload_ok: add(&mut registry, "reload_ok", "0 while the latest policy or certificate is unusable"),
             cache_objects: add(&mut registry, "cache_objects", "Objects in the cache"),
@@ -111,6 +114,10 @@ impl Metrics {
         }
     }
 
+    pub fn limited(&self) {
+        self.limited.inc();
+    }
+
     pub fn reloaded(&self, source: &'static str, is_ok: bool) {
         self.reloads.get_or_create(&[("source", source), ("result", if is_ok { "success" } else { "failure" })]).inc();
         self.set_reload_ok(source, is_ok);
@@ -122,16 +129,14 @@ impl Metrics {
 
     /// Brings the gauges up to date, and gives the text of `/metrics`.
     pub fn encode(&self, state: &State) -> String {
-        let health = state.cache.health();
-        for (kind, _) in Kind::stored() {
-            let labels = [("kind", kind.name())];
-            let health = health.get(&kind).cloned().unwrap_or_default();
-            let objects = state.cache.read().count(kind);
+        for kind in Kind::stored().map(|(kind, _)| kind).chain([Kind::Custom]) {
+            let labels = [("kind", if kind == Kind::Custom { "Custom" } else { kind.name() })];
+            let Summary { objects, lists, broken_since } = state.cache.summary(kind);
             // Rounded up, so that a broken watch is never 0.
-            let staleness = health.broken.map_or(0, |broken| broken.since.elapsed().as_secs() as i64 + 1);
+            let staleness = broken_since.map_or(0, |since| since.elapsed().as_secs() as i64 + 1);
             self.cache_objects.get_or_create(&labels).set(objects as i64);
             self.cache_staleness.get_or_create(&labels).set(staleness);
-            self.cache_lists.get_or_create(&labels).inner().store(health.lists, Ordering::Relaxed);
+            self.cache_lists.get_or_create(&labels).inner().store(lists, Ordering::Relaxed);
         }
         self.certificate_expiry.set(state.certificate.expires());
         self.ready.set(state.obstacle().is_none().into());

@@ -3,8 +3,12 @@
 mod admission;
 mod body;
 mod certificates;
+mod lane;
+mod listener;
+mod live_read;
 mod logging;
 mod metrics;
+mod record;
 mod reload;
 mod response;
 pub mod review;
@@ -24,9 +28,11 @@ pub use settings::Settings;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::body::BodyLimits;
+use self::lane::Lane;
+use self::listener::{Places, SPARE_CONNECTIONS};
 use self::metrics::Metrics;
-use self::tls::Certificate;
-use crate::cluster::{Api, Cache, Connection, read_snapshots};
+use self::tls::{Certificate, KeyPairText};
+use crate::cluster::{Api, Cache, Connection, Purpose, follow, read_snapshots};
 use crate::input::PolicyTexts;
 use crate::policy::Policy;
 
@@ -39,11 +45,15 @@ const FINISH_SECONDS: u64 = 15;
 /// What the handlers and the background tasks share.
 struct State {
     policy: ArcSwap<Policy>,
-    cache: Cache,
+    cache: Arc<Cache>,
     /// With `--live`, for objects that the cache has not seen yet.
     api: Option<Api>,
     certificate: Arc<Certificate>,
     limits: BodyLimits,
+    /// For reading large bodies.
+    reading: Lane,
+    /// For the reviews that take more than a moment.
+    judging: Lane,
     metrics: Metrics,
     needs_client_certificate: bool,
     is_stopping: AtomicBool,
@@ -56,8 +66,8 @@ impl State {
             return Some("shutting down".into());
         }
         if !self.cache.is_synced() {
-            return Some(match self.cache.health().into_values().find_map(|health| health.broken) {
-                Some(broken) => format!("the cache has not synced: {}", broken.cause),
+            return Some(match self.cache.obstacle() {
+                Some(cause) => format!("the cache has not synced: {cause}"),
                 None => "the cache has not synced".into(),
             });
         }
@@ -70,7 +80,8 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
     let _flush_logs = logging::start(settings)?;
     let texts = PolicyTexts::read(&settings.policy).context("invalid policy")?;
     let policy = texts.compile().context("invalid policy")?;
-    let certificate = Arc::new(Certificate::initial(settings)?);
+    let key_pair = KeyPairText::read(settings).transpose()?;
+    let certificate = Arc::new(Certificate::initial(settings, key_pair.as_ref())?);
     let cache = if settings.live {
         Cache::default()
     } else {
@@ -79,14 +90,19 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
     };
     rt::System::new().block_on(async {
         let connection = Connection { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };
-        let api =
-            if settings.live || settings.tls_secret.is_some() { Some(Api::connect(&connection).await?) } else { None };
+        let api = if settings.live || settings.tls_secret.is_some() {
+            Some(Api::connect(&connection, Purpose::Serving).await?)
+        } else {
+            None
+        };
         let state = web::Data::new(State {
             policy: ArcSwap::from_pointee(policy),
-            cache,
+            cache: Arc::new(cache),
             api: if settings.live { api.clone() } else { None },
             certificate,
             limits: BodyLimits::new(settings),
+            reading: Lane::start("reading")?,
+            judging: Lane::start("judging")?,
             metrics: Metrics::new(),
             needs_client_certificate: settings.client_ca.is_some(),
             is_stopping: false.into(),
@@ -96,7 +112,8 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
         let (server, address) = listen(settings, &state)?;
         let handle = server.handle();
         let mut server = rt::spawn(server);
-        start_background_work(settings, &state, api, texts)?;
+        start_background_work(settings, &state, api);
+        reload::start(settings, texts, key_pair, state.clone().into_inner())?;
         tracing::info!(%address, version = env!("CARGO_PKG_VERSION"), live = settings.live, "listening");
         on_listening(address);
 
@@ -119,35 +136,41 @@ fn listen(settings: &Settings, state: &web::Data<State>) -> anyhow::Result<(acti
     let workers = settings.workers.map_or(cores.min(4), |workers| workers.get().into());
     let shared = state.clone();
     let client_names = settings.client_name.clone();
-    let server = HttpServer::new(move || App::new().app_data(shared.clone()).configure(routes::configure))
+    let places = Arc::new(Places::new(settings.max_connections));
+    let all_connections = settings.max_connections.saturating_add(SPARE_CONNECTIONS);
+    // Many containers start with room for 1,024 files. Where no more are to be had, fewer connections are taken.
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    let mut server = HttpServer::new(move || App::new().app_data(shared.clone()).configure(routes::configure))
         .workers(workers)
-        .max_connections(settings.max_connections.div_ceil(workers))
+        .max_connections(all_connections.div_ceil(workers))
+        .max_connection_rate(all_connections.div_ceil(workers))
+        // A request is dropped, and its work with it, when its client closes the connection.
+        .h1_allow_half_closed(false)
         .keep_alive(KEEP_ALIVE)
         .client_request_timeout(HEAD_TIMEOUT)
         .tls_handshake_timeout(HEAD_TIMEOUT)
         .tcp_nodelay(true)
         .shutdown_timeout(FINISH_SECONDS)
         .disable_signals()
-        .on_connect(move |connection, extensions| tls::mark_trusted_client(connection, &client_names, extensions))
-        .bind_rustls_0_23(settings.address(), tls::server_config(settings, state.certificate.clone())?)
-        .with_context(|| format!("cannot listen on {}", settings.listen))?;
+        .on_connect(move |connection, extensions| {
+            places.assign(connection, extensions);
+            tls::mark_trusted_client(connection, &client_names, extensions);
+        });
+    let tls = tls::server_config(settings, state.certificate.clone())?;
+    for socket in listener::bind(&settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))? {
+        server = server.listen_rustls_0_23(socket, tls.clone())?;
+    }
     let address = server.addrs().first().copied().context("no address to listen on")?;
     Ok((server.run(), address))
 }
 
-/// Watches and renewals run on the main thread, which answers no requests.
-fn start_background_work(
-    settings: &Settings,
-    state: &web::Data<State>,
-    api: Option<Api>,
-    texts: PolicyTexts,
-) -> std::io::Result<()> {
+/// Watches and renewals run on the main thread, which answers no requests and never waits for one.
+fn start_background_work(settings: &Settings, state: &web::Data<State>, api: Option<Api>) {
     if let Some(api) = state.api.clone() {
         let state = state.clone();
-        rt::spawn(async move { state.cache.follow(&api).await });
+        rt::spawn(async move { follow(&state.cache, &api, || state.policy.load().workload_kinds().to_vec()).await });
     }
     if let Some(keeper) = api.and_then(|api| certificates::Keeper::new(settings, &api)) {
         rt::spawn(keeper.run(state.clone().into_inner()));
     }
-    reload::start(settings, texts, state.clone().into_inner())
 }

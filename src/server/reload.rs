@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::tls::Loaded;
+use super::tls::{KeyPairText, Loaded};
 use super::{Settings, State};
-use crate::input::{FileError, PolicyTexts, read_text};
+use crate::input::{FileError, PolicyTexts};
 use crate::text::printable;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -31,21 +31,23 @@ impl<T: PartialEq + Clone> Debounced<T> {
     }
 }
 
-/// The text of a certificate and of its key.
-type KeyPairText = Result<(String, String), FileError>;
-
-/// Starts the thread that polls the files. `texts` is what the policy in force was made from.
-pub(super) fn start(settings: &Settings, texts: PolicyTexts, state: Arc<State>) -> std::io::Result<()> {
+/// Starts the thread that polls the files. `texts` and `key_pair` are what is in force, however old that is by now.
+pub(super) fn start(
+    settings: &Settings,
+    texts: PolicyTexts,
+    key_pair: Option<KeyPairText>,
+    state: Arc<State>,
+) -> std::io::Result<()> {
     let settings = settings.clone();
     let mut policy = Debounced::new(Ok(texts));
-    let mut key_pair = Debounced::new(read_key_pair(&settings));
+    let mut key_pair = Debounced::new(key_pair.map(Ok));
     let poll = move || {
         loop {
             std::thread::sleep(INTERVAL);
             if let Some(texts) = policy.changed(PolicyTexts::read(&settings.policy)) {
                 record("policy", load_policy(texts.clone(), &state), &state);
             }
-            if let Some(Some(texts)) = key_pair.changed(read_key_pair(&settings)) {
+            if let Some(Some(texts)) = key_pair.changed(KeyPairText::read(&settings)) {
                 record("certificate", load_key_pair(texts.clone(), &state), &state);
             }
         }
@@ -54,20 +56,13 @@ pub(super) fn start(settings: &Settings, texts: PolicyTexts, state: Arc<State>) 
     Ok(())
 }
 
-/// `None` unless the certificate comes from files.
-fn read_key_pair(settings: &Settings) -> Option<KeyPairText> {
-    let certificate = settings.tls_cert.as_ref()?;
-    let key = settings.tls_key.as_ref()?;
-    Some(read_text(certificate).and_then(|certificate| Ok((certificate, read_text(key)?))))
-}
-
 fn load_policy(texts: Result<PolicyTexts, FileError>, state: &State) -> anyhow::Result<()> {
     state.policy.store(Arc::new(texts?.compile()?));
     Ok(())
 }
 
-fn load_key_pair(texts: KeyPairText, state: &State) -> anyhow::Result<()> {
-    let (certificate, key) = texts?;
+fn load_key_pair(texts: Result<KeyPairText, FileError>, state: &State) -> anyhow::Result<()> {
+    let KeyPairText { certificate, key } = texts?;
     state.certificate.replace(Loaded::from_pem(&certificate, &key)?);
     Ok(())
 }

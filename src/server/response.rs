@@ -1,6 +1,6 @@
 //! Writes the answer to an AdmissionReview.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use serde::Serialize;
@@ -11,7 +11,8 @@ use crate::engine::Finding;
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules;
-use crate::text::{clip, printable};
+use crate::text::{clip, listed, printable};
+use crate::work::REVIEW_STEPS;
 
 /// Past 4,096 characters, which other webhooks share, the API server cuts every warning to 256.
 const WARNING_BUDGET: usize = 3_500;
@@ -20,6 +21,8 @@ const ROOM_FOR_COUNT: usize = 64;
 const MAX_FINDING_CHARS: usize = 1_200;
 /// Further denials are listed without their hints.
 const MAX_HINTS: usize = 20;
+/// Further denials are only counted.
+const MAX_DENIALS: usize = 200;
 
 /// The `response` of an AdmissionReview.
 #[derive(Default, Serialize)]
@@ -63,8 +66,7 @@ impl<'a> Response<'a> {
     /// The answer of `/validate` about an object of this kind.
     pub fn judged(uid: &'a str, kind: Kind, findings: &[Finding]) -> Self {
         let with = |action: Action| findings.iter().filter(move |finding| finding.action == action);
-        let denials: Vec<String> =
-            with(Action::Deny).enumerate().map(|(index, finding)| line(finding, index < MAX_HINTS)).collect();
+        let denials = denials(&with(Action::Deny).collect::<Vec<_>>());
         // kubectl drain and the descheduler take 429 as "later". 404 would tell them that the pod is gone.
         let (code, reason) = if kind == Kind::Eviction { (429, "TooManyRequests") } else { (403, "Forbidden") };
         let status = (!denials.is_empty()).then(|| Status { code, reason, message: denials.join("\n") });
@@ -81,6 +83,26 @@ impl<'a> Response<'a> {
             audit_annotations,
             ..Self::default()
         }
+    }
+
+    /// Adds that these rules could not be run to their end.
+    pub fn say_skipped(&mut self, rules: &[&str]) {
+        let named = listed(rules);
+        self.warnings.push(format!("[limit] not checked, past the limit of {REVIEW_STEPS} steps of work: {named}."));
+        self.audit_annotations.insert("skipped", rules.join(","));
+    }
+
+    /// The answer of either route about an object that cannot be judged at all.
+    pub fn past_limit(uid: &'a str, cause: &str, is_denied: bool) -> Self {
+        let message = format!("[limit] the object cannot be judged: {}.", clip(&printable(cause), 400));
+        let mut response = Self { uid, allowed: !is_denied, ..Self::default() };
+        response.audit_annotations.insert("limit", message.clone());
+        if is_denied {
+            response.status = Some(Status { code: 403, reason: "Forbidden", message });
+        } else {
+            response.warnings.push(message);
+        }
+        response
     }
 
     /// The answer of `/mutate`.
@@ -107,6 +129,24 @@ impl<'a> Response<'a> {
         json.push(b'}');
         Ok(json)
     }
+}
+
+/// The first findings, and the first of each rule after those.
+fn denials(findings: &[&Finding]) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut heard: BTreeSet<&str> = BTreeSet::new();
+    for (index, finding) in findings.iter().enumerate() {
+        let is_first_of_its_kind = heard.insert(finding.rule.id) || finding.violation.is_unfinished();
+        if index < MAX_DENIALS || is_first_of_its_kind {
+            lines.push(line(finding, index < MAX_HINTS));
+        }
+    }
+    if let Some(last) = findings.last()
+        && lines.len() < findings.len()
+    {
+        lines.push(format!("[{}] and {} more", last.rule.id, findings.len() - lines.len()));
+    }
+    lines
 }
 
 /// Fits the warnings into the budget. Every rule is heard once before any is heard twice.

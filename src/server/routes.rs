@@ -1,7 +1,7 @@
 //! The HTTP routes. A verdict is always HTTP 200; any other status leaves the decision to `failurePolicy`.
 
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix_web::body::BoxBody;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
@@ -10,17 +10,22 @@ use actix_web::web::{self, Data, Payload, ServiceConfig};
 use actix_web::{HttpRequest, HttpResponse};
 
 use super::State;
-use super::admission::{Answer, Endpoint, ReviewOutcome, answer, fetch_missing};
-use super::body::Refusal;
+use super::admission::{Answer, Endpoint, ReviewOutcome, Task};
+use super::body::{Refusal, unavailable};
+use super::listener::Spare;
 use super::review::read_review;
 use super::tls::TrustedClient;
 use crate::text::{clip, printable};
+use crate::work::Work;
+
+/// No API server waits longer for a webhook.
+const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn configure(app: &mut ServiceConfig) {
     for (path, endpoint) in [("/validate", Endpoint::Validate), ("/mutate", Endpoint::Mutate)] {
         app.service(web::resource(path).post(move |request, payload, state| admit(endpoint, request, payload, state)));
     }
-    app.service(web::resource("/healthz").get(async || plain(StatusCode::OK, "ok")));
+    app.service(web::resource("/healthz").get(alive));
     app.service(web::resource("/readyz").get(ready));
     app.service(web::resource("/metrics").get(metrics));
 }
@@ -35,21 +40,34 @@ fn plain(status: StatusCode, text: &str) -> HttpResponse {
     respond(status, "text/plain; charset=utf-8", BoxBody::new(format!("{}\n", printable(&clip(text, 1000)))))
 }
 
-async fn ready(state: Data<State>) -> HttpResponse {
-    match state.obstacle() {
-        Some(obstacle) => plain(StatusCode::SERVICE_UNAVAILABLE, &obstacle),
-        None => plain(StatusCode::OK, "ok"),
+/// Closes a spare connection, and any that would keep the API server talking to a replica that is about to go.
+fn send(mut response: HttpResponse, request: &HttpRequest, state: &State) -> HttpResponse {
+    if state.is_stopping.load(Ordering::Relaxed) || request.conn_data::<Spare>().is_some() {
+        response.head_mut().set_connection_type(ConnectionType::Close);
     }
+    response
 }
 
-async fn metrics(state: Data<State>) -> HttpResponse {
-    let text = state.metrics.encode(&state);
-    respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", BoxBody::new(text))
+async fn alive(request: HttpRequest, state: Data<State>) -> HttpResponse {
+    send(plain(StatusCode::OK, "ok"), &request, &state)
+}
+
+async fn ready(request: HttpRequest, state: Data<State>) -> HttpResponse {
+    let response = match state.obstacle() {
+        Some(obstacle) => plain(StatusCode::SERVICE_UNAVAILABLE, &obstacle),
+        None => plain(StatusCode::OK, "ok"),
+    };
+    send(response, &request, &state)
+}
+
+async fn metrics(request: HttpRequest, state: Data<State>) -> HttpResponse {
+    let text = BoxBody::new(state.metrics.encode(&state));
+    send(respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text), &request, &state)
 }
 
 async fn admit(endpoint: Endpoint, request: HttpRequest, payload: Payload, state: Data<State>) -> HttpResponse {
     let started = Instant::now();
-    let (mut response, outcome) = match decide(endpoint, &request, payload, &state).await {
+    let (response, outcome) = match decide(endpoint, &request, payload, &state).await {
         Ok(Answer { json, outcome }) => (respond(StatusCode::OK, "application/json", BoxBody::new(json)), outcome),
         Err((status, cause)) => {
             tracing::warn!(status = status.as_u16(), "cannot answer a review: {}", printable(&clip(&cause, 400)));
@@ -59,16 +77,8 @@ async fn admit(endpoint: Endpoint, request: HttpRequest, payload: Payload, state
             )
         }
     };
-    // A kept-alive connection would keep the API server talking to a replica that is about to go.
-    if state.is_stopping.load(Ordering::Relaxed) {
-        response.head_mut().set_connection_type(ConnectionType::Close);
-    }
     state.metrics.answered(endpoint, outcome, started.elapsed());
-    response
-}
-
-fn unavailable(cause: impl ToString) -> Refusal {
-    (StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
+    send(response, &request, &state)
 }
 
 async fn decide(
@@ -82,25 +92,28 @@ async fn decide(
     }
     let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
     let (body, lease) = state.limits.receive(payload, declared.unwrap_or(0)).await?;
+    let deadline = Instant::now() + callers_timeout(request.query_string());
     let policy = state.policy.load_full();
     let is_large = lease.is_some();
-
-    let kinds = policy.clone();
-    let review = run(is_large, move || read_review(&body, kinds.workload_kinds())).await?;
+    let review = if is_large {
+        let policy = policy.clone();
+        let read = move |_: Work<'_>| {
+            let _held_until_read = lease;
+            read_review(&body, policy.workload_kinds())
+        };
+        state.reading.run("", deadline, read).await.map_err(unavailable)?
+    } else {
+        read_review(&body, policy.workload_kinds())
+    };
     let review = review.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
     if !state.cache.is_synced() {
         return Err(unavailable("the cache has not synced"));
     }
-    let fetched = fetch_missing(&review, &policy, state).await.map_err(unavailable)?;
-    let state = state.clone();
-    let work = move || {
-        let _held_until_done = lease;
-        answer(endpoint, &review, &fetched, &policy, &state)
-    };
-    run(is_large, work).await?.map_err(unavailable)
+    Task::new(endpoint, review, policy, state.clone()).answer(is_large, deadline).await
 }
 
-/// Work on a large review goes to another thread, so that the other connections of this one are not held up.
-async fn run<T: Send + 'static>(is_large: bool, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
-    if is_large { web::block(work).await.map_err(unavailable) } else { Ok(work()) }
+/// The API server says how long it waits, as in `?timeout=3s`.
+fn callers_timeout(query: &str) -> Duration {
+    let seconds = query.split('&').find_map(|pair| pair.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
+    seconds.map_or(MAX_TIMEOUT, Duration::from_secs).min(MAX_TIMEOUT)
 }

@@ -22,7 +22,7 @@ pub enum LogFormat {
 // A doc comment here would become the help text of `berth serve`.
 #[derive(Clone, Debug, Deserialize, Serialize, clap::Args)]
 pub struct Settings {
-    /// The address to listen on
+    /// The address to listen on; `:8443` is every interface, over IPv4 and IPv6
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8443")]
     pub listen: String,
     /// A policy file or folder, reloaded when it changes (repeatable)
@@ -78,7 +78,7 @@ pub struct Settings {
     /// The memory for all large reviews in flight; past it they get 503
     #[arg(long, value_name = "N", default_value_t = 128 << 20, help_heading = "Limits")]
     pub max_in_flight_bytes: usize,
-    /// Further connections wait
+    /// Further connections are closed after one answer
     #[arg(long, value_name = "N", default_value_t = 1024, help_heading = "Limits")]
     pub max_connections: usize,
     /// A body that takes longer to arrive gets 408
@@ -118,8 +118,14 @@ impl Settings {
             layers = layers.add_source(file_layer(path, &flags.keys().map(String::as_str).collect::<Vec<_>>())?);
         }
         // Other variables are passed over: Kubernetes itself sets BERTH_PORT and the like for a Service of that name.
-        let variables = Environment::with_prefix("BERTH").ignore_empty(true).try_parsing(true).list_separator(",");
-        let layers = layers.add_source(LISTS.into_iter().fold(variables, Environment::with_list_parse_key));
+        layers = layers.add_source(Environment::with_prefix("BERTH").ignore_empty(true));
+        // `config` would split lists only along with guessing types, which turns the name `1.10` into `1.1`.
+        for name in LISTS.into_iter().filter(|name| !is_given(name)) {
+            let text = std::env::var(format!("BERTH_{}", name.to_uppercase())).unwrap_or_default();
+            if !text.is_empty() {
+                layers = layers.set_override(name, text.split(',').collect::<Vec<_>>())?;
+            }
+        }
         layers.build().and_then(Config::try_deserialize::<Self>).context("invalid settings")?.checked()
     }
 
@@ -141,11 +147,6 @@ impl Settings {
             Some((_, problem)) => bail!("invalid settings: {problem}"),
             None => Ok(self),
         }
-    }
-
-    /// `:8443` means every interface, as it does in Go programs.
-    pub fn address(&self) -> String {
-        if self.listen.starts_with(':') { format!("0.0.0.0{}", self.listen) } else { self.listen.clone() }
     }
 }
 

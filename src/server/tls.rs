@@ -18,7 +18,7 @@ use rustls::{RootCertStore, ServerConfig};
 use x509_parser::parse_x509_certificate;
 
 use super::Settings;
-use crate::input::read_text;
+use crate::input::{FileError, read_text};
 
 /// The certificate that is being served.
 #[derive(Debug)]
@@ -31,6 +31,21 @@ pub(super) struct Loaded {
     expires: i64,
     /// It only lets probes through until the real one is known.
     is_placeholder: bool,
+}
+
+/// What the files of a certificate and of its key hold.
+#[derive(Clone, PartialEq)]
+pub(super) struct KeyPairText {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl KeyPairText {
+    /// `None` unless the certificate comes from files.
+    pub fn read(settings: &Settings) -> Option<Result<Self, FileError>> {
+        let (certificate, key) = settings.tls_cert.as_ref().zip(settings.tls_key.as_ref())?;
+        Some(read_text(certificate).and_then(|certificate| Ok(Self { certificate, key: read_text(key)? })))
+    }
 }
 
 /// Marks a connection whose client certificate is in order.
@@ -63,10 +78,10 @@ fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 }
 
 impl Certificate {
-    /// From the files that the settings name, or else self-signed on the spot.
-    pub fn initial(settings: &Settings) -> anyhow::Result<Self> {
-        let loaded = match settings.tls_cert.as_ref().zip(settings.tls_key.as_ref()) {
-            Some((certificate, key)) => Loaded::from_pem(&read_text(certificate)?, &read_text(key)?)
+    /// From what was read of the files that the settings name, or else self-signed on the spot.
+    pub fn initial(settings: &Settings, text: Option<&KeyPairText>) -> anyhow::Result<Self> {
+        let loaded = match text.zip(settings.tls_cert.as_ref().zip(settings.tls_key.as_ref())) {
+            Some((text, (certificate, key))) => Loaded::from_pem(&text.certificate, &text.key)
                 .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))?,
             None => {
                 let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(String::from))?;

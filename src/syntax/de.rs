@@ -34,9 +34,20 @@ pub enum Expected {
     List,
     #[strum(to_string = "a map")]
     Map,
+    #[strum(to_string = "a quantity such as 500m or 2Gi")]
+    Quantity,
 }
 
 impl Mismatch {
+    /// No object is read past so many.
+    pub const MAX: usize = 10_000;
+
+    /// `node` stands at `path`.
+    pub fn new(path: FieldPath, node: &Tree, expected: Expected) -> Self {
+        let written = if let Value::Scalar(_, text) = &node.value { Some(text.clone()) } else { None };
+        Self { path, span: node.span, expected, found: node.describe(), written }
+    }
+
     /// "`spec.replicas` must be an integer, but is the string `3`".
     pub fn message(&self) -> String {
         let Self { path, expected, found, .. } = self;
@@ -65,9 +76,9 @@ pub fn read_lenient<T: DeserializeOwned>(
     path: &FieldPath,
     mismatches: &mut Vec<Mismatch>,
 ) -> Result<T, SyntaxError> {
-    let found = RefCell::default();
+    let found = RefCell::new(std::mem::take(mismatches));
     let result = T::deserialize(Reader { node, trail: &Trail::Root(path), mismatches: Some(&found) });
-    mismatches.append(&mut found.into_inner());
+    *mismatches = found.into_inner();
     result.map_err(|error| error.at(node))
 }
 
@@ -141,11 +152,15 @@ impl<'a> Reader<'a> {
             return Ok(value);
         }
         if !self.node.is_null() {
-            let written = if let Value::Scalar(_, text) = &self.node.value { Some(text.clone()) } else { None };
-            let found = self.node.describe();
-            let mismatch = Mismatch { path: self.trail.path(), span: self.node.span, expected, found, written };
+            let mismatch = Mismatch::new(self.trail.path(), self.node, expected);
             match self.mismatches {
-                Some(mismatches) => mismatches.borrow_mut().push(mismatch),
+                Some(mismatches) if mismatches.borrow().len() < Mismatch::MAX => mismatches.borrow_mut().push(mismatch),
+                Some(_) => {
+                    let limit = Mismatch::MAX;
+                    return Err(de::Error::custom(format!(
+                        "more than the limit of {limit} values have the wrong type"
+                    )));
+                }
                 None => return Err(de::Error::custom(mismatch.message())),
             }
         }

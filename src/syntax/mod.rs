@@ -20,6 +20,8 @@ pub use path::{FieldPath, Step};
 pub use tree::{Entry, Map, Position, Scalar, Span, Tree, Value, Walk};
 pub use yaml::{Piece, stream_yaml};
 
+use crate::text::{is_disruptive, printable_json};
+
 /// Deeper documents are refused. The deepest CRD schemas in use are about 60 levels deep.
 pub const MAX_DEPTH: usize = 200;
 
@@ -47,14 +49,25 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     if text.contains('\r') { Cow::Owned(text.replace("\r\n", "\n").replace('\r', "\n")) } else { text }
 }
 
-/// Writes block-style YAML that reads back as the same value.
+/// Writes YAML that reads back as the same value: in block style where that is safe, and else as JSON.
 pub fn to_yaml(value: &impl serde::Serialize) -> std::io::Result<String> {
-    let yaml = serde_saphyr::to_string(value).map_err(std::io::Error::other)?;
-    // kubectl takes any line that starts with `---` for a separator, even a key. JSON is YAML too.
-    if yaml.lines().any(|line| line.starts_with("---")) {
-        return Ok(format!("{}\n", crate::text::printable_json(&serde_json::to_string_pretty(value)?)));
+    match to_block_yaml(value)? {
+        Some(yaml) => Ok(yaml),
+        None => Ok(format!("{}\n", printable_json(&serde_json::to_string_pretty(value)?))),
     }
-    Ok(yaml)
+}
+
+/// Like `to_yaml`, for one element of a list in block style.
+pub fn to_yaml_element(value: &serde_json::Value) -> std::io::Result<String> {
+    Ok(to_block_yaml(&[value])?.unwrap_or_else(|| format!("- {}\n", printable_json(&value.to_string()))))
+}
+
+fn to_block_yaml(value: &impl serde::Serialize) -> std::io::Result<Option<String>> {
+    let yaml = serde_saphyr::to_string(value).map_err(std::io::Error::other)?;
+    // kubectl takes any line that starts with `---` for a separator, even a key.
+    let has_separator = yaml.lines().any(|line| line.starts_with("---"));
+    let has_raw_character = yaml.chars().any(|c| is_disruptive(c) && !matches!(c, '\n' | '\t'));
+    Ok((!has_separator && !has_raw_character).then_some(yaml))
 }
 
 /// Writes YAML on one line, for a hint.

@@ -109,10 +109,7 @@ impl Scenario {
         let request =
             Request { context, object: &manifest.object, old: old.as_ref(), provenance: manifest.provenance() };
         if self.is_review {
-            return work(
-                &Request { provenance: Provenance::Review { is_dry_run: false }, ..request },
-                context.facts(&cluster),
-            );
+            return work(&Request { provenance: Provenance::REVIEW, ..request }, context.facts(&cluster));
         }
         let run = Run::new(context, &cluster, &files, false);
         work(&request, run.indexed().facts(&files[0]))

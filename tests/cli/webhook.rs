@@ -85,7 +85,7 @@ fn a_review_of_27_mb_is_judged_and_a_larger_one_refused_at_once() {
     assert_contains(&server.ask("POST /validate", body).1, "[host-port-forbidden]");
     assert_eq!(finish(server.begin("POST /validate", b"", 40 << 20)).0, 413);
     let dense = edited("\"containers\":[", &format!("\"containers\":[{}", "{},".repeat(3_300_000)));
-    assert_eq!(server.ask("POST /validate", dense).0, 413);
+    assert_contains(&server.ask("POST /validate", dense).1, "more than the limit of 100000 list elements");
 }
 
 #[test]

@@ -56,7 +56,7 @@ spec:
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
           args:
             - serve
-            - --listen=0.0.0.0:8443
+            - --listen=:8443
             - --live
             - --policy=/etc/berth/policy
             - --namespace={{ include "berth.namespace" . }}

@@ -41,6 +41,14 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [get, list, watch]
+  {{- /* A wildcard, or the core group with its Secrets, is no custom kind. */}}
+  {{- range .Values.extraRules }}
+  {{- if not (or (has "*" .apiGroups) (has "" .apiGroups)) }}
+  - apiGroups: {{ toJson .apiGroups }}
+    resources: {{ toJson .resources }}
+    verbs: [list, watch]
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

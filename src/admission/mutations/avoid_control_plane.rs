@@ -33,7 +33,7 @@ fn change(cx: &Context<'_>, pod: PodSource<'_>) -> Option<PodSpec> {
         return Some(spec);
     };
     // An empty term matches no node, and would match most if anything were added to it.
-    for term in terms.iter_mut().filter(|term| !term.is_empty()) {
+    for term in cx.facts.work.each(terms.iter_mut().filter(|term| !term.is_empty()), 20 * avoiding.len()) {
         let mut missing = avoiding.clone();
         missing.retain(|wanted| !term.match_expressions.contains(wanted));
         term.match_expressions.extend(missing);

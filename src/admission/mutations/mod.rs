@@ -1,8 +1,8 @@
 //! The mutations, one a file. Each changes the slim model; the patch is the difference.
 
 mod avoid_control_plane;
-pub(super) mod namespace_selector;
-mod namespace_tolerations;
+mod namespace_selector;
+pub(super) mod namespace_tolerations;
 mod remove_empty_selector;
 mod rewrite_deprecated_labels;
 #[cfg(test)]
@@ -10,7 +10,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-use super::context::{Context, Imposed, Stage};
+use super::context::{Context, Stage};
 use crate::model::{Annotations, Body, Kind, Namespace, Object, PodSource, PodSpec};
 
 /// In the order in which they run. `avoid-control-plane` comes last, as it must see all other constraints.
@@ -34,7 +34,7 @@ enum Change {
     Namespace(fn(&Context<'_>, &Annotations) -> Option<Annotations>),
     Pod(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Writes into a pod what its namespace imposes.
-    Merge(fn(Imposed<'_>, &PodSpec) -> Option<PodSpec>),
+    Merge(fn(&Context<'_>, &PodSpec) -> Option<PodSpec>),
 }
 
 /// The mutations that the policy wants for this object, in order.
@@ -52,10 +52,15 @@ impl Mutation {
         match self.change {
             Change::Namespace(change) => change_namespace(object, |annotations| change(cx, annotations)),
             _ if cx.stage == Stage::Stored || cx.is_system_pod() => false,
+            _ if !cx.facts.work.pay(copying_steps(object) + 15 * cx.imposed().size()) => false,
             Change::Pod(change) => change_pods(object, |pod| change(cx, pod)),
-            Change::Merge(change) => change_pods(object, |pod| change(cx.imposed(), pod.spec)),
+            Change::Merge(change) => change_pods(object, |pod| change(cx, pod.spec)),
         }
     }
+}
+
+fn copying_steps(object: &Object) -> usize {
+    object.pods().map(|pod| 50 + 5 * pod.spec.size()).sum()
 }
 
 fn change_namespace(object: &mut Cow<'_, Object>, change: impl Fn(&Annotations) -> Option<Annotations>) -> bool {

@@ -1,17 +1,17 @@
 //! Does what the PodNodeSelector plugin does, for clusters where it cannot be switched on.
 
 use super::{Change, Mutation};
-use crate::admission::context::Imposed;
+use crate::admission::context::Context;
 use crate::model::PodSpec;
 
-pub const MUTATION: Mutation = Mutation {
+pub(super) const MUTATION: Mutation = Mutation {
     id: "namespace-selector",
     summary: "merges the namespace's selector, or else the cluster default, into a new Pod's nodeSelector",
     change: Change::Merge(change),
 };
 
-fn change(imposed: Imposed<'_>, spec: &PodSpec) -> Option<PodSpec> {
-    let (selector, _) = imposed.selector?;
+fn change(cx: &Context<'_>, spec: &PodSpec) -> Option<PodSpec> {
+    let (selector, _) = cx.imposed().selector?;
     if selector.iter().all(|(key, _)| spec.node_selector.contains(key)) {
         return None;
     }

@@ -48,13 +48,13 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, pod: &AdmittedPod<'_>, c
             for requirement in pod.constraints.hard_requirements().take(MAX_REQUIREMENTS) {
                 add(
                     format!("fails {requirement} ({})", requirement.origin),
-                    nodes.except(&nodes.matching([requirement])),
+                    nodes.except(&nodes.matching([requirement], pod.facts.work)),
                 );
             }
         }
         Reason::Ports => {
             for node in nodes.first(rejected, MAX_CAUSES) {
-                for (holder, port) in pod.facts.cluster.port_holders(node.id, &pod.ports) {
+                for (holder, port) in pod.facts.cluster.port_holders(node.id, &pod.ports, pod.facts.work) {
                     add(format!("{port} is held by {}", describe_holder(holder, pod)), NodeSet::only(node.id));
                 }
             }

@@ -15,6 +15,7 @@ use crate::index::{Cluster, PodRef};
 use crate::model::{Kind, LabelSelector, Labels, Meta, Object};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::{FilterResult, Filters, Reason};
+use crate::work::Work;
 
 /// All that `berth explain` says of one pod or template.
 pub struct Explanation {
@@ -76,8 +77,11 @@ fn replaced_pods<'a>(object: &'a Object, cluster: &'a Cluster) -> Vec<PodRef<'a>
     if old_pods_stay {
         return Vec::new();
     }
-    let own: Vec<PodRef<'a>> =
-        cluster.pods.matching(namespace, &EVERY_POD).filter(|pod| cluster.belongs_to(*pod, object)).collect();
+    let own: Vec<PodRef<'a>> = cluster
+        .pods
+        .matching(namespace, &EVERY_POD, Work::UNLIMITED)
+        .filter(|pod| cluster.belongs_to(*pod, object))
+        .collect();
     // A workload that is stuck now is explained as the scheduler sees it now.
     let is_stuck = own.iter().any(|pod| pod.node().is_none() && !pod.is_finished());
     if is_stuck { Vec::new() } else { own }

@@ -67,7 +67,7 @@ impl Block {
     }
 }
 
-fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter) {
+fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
     let Some((field, limit)) = budget.limit() else { return };
     if budget.selector.is_none() {
         return;
@@ -98,7 +98,7 @@ fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter) {
     }
 }
 
-fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter) {
+fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
     let Meta { namespace, name, .. } = &cx.object.meta;
     let bare = bare_pods(namespace, budget, cx.facts);
     let covered = covered_by(namespace, budget, cx.facts).into_iter().chain(&bare);
@@ -108,7 +108,7 @@ fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter) {
     // Equal selectors overlap whether or not any pod is known.
     let twins = budgets_like(namespace, budget, cx.facts).into_iter().map(|other| (other, "the same selector".into()));
     let mut reported: Vec<&Str> = Vec::new();
-    for (other, what) in over_the_same_pods.chain(twins) {
+    for (other, what) in cx.facts.work.each(over_the_same_pods.chain(twins), 20) {
         let other = &other.meta.name;
         if other == name || reported.contains(&other) {
             continue;
@@ -128,7 +128,7 @@ fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter) {
 }
 
 /// Helm installs a budget before its workload, and scaling down never touches the budget, so look from this side too.
-fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // An audit judges the budget itself.
     if cx.provenance.is_stored() || pod.object.is_managed() || pod.object.replicas().unwrap_or(0) <= 0 {
         return;

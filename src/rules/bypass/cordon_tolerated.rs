@@ -18,12 +18,13 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("cordon_tolerated.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // A DaemonSet is meant to stay, and nothing replaces a bare pod.
     if pod.is_daemon_set() || !pod.object.kind().is_workload() {
         return;
     }
-    for (toleration, origin) in pod.tolerations().filter(|(toleration, _)| toleration.tolerates(&CORDON)) {
+    let tolerating = pod.tolerations().filter(|(toleration, _)| toleration.tolerates(&CORDON));
+    for (toleration, origin) in cx.facts.work.each(tolerating, 1) {
         let message = format!(
             "{} tolerates `{CORDON}`, so evicted pods can return to a node that is being drained",
             quoted(toleration)

@@ -26,7 +26,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("node_name_bypass.md"),
 };
 
-fn check_pod(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_pod(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if cx.facts.known_nodes().is_none() {
         return report.skip(Missing::Nodes);
     }
@@ -35,14 +35,16 @@ fn check_pod(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     }
 }
 
-fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter) {
+fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter<'_>) {
     if cx.facts.known_nodes().is_none() {
         return report.skip(Missing::Nodes);
     }
-    check(cx, binding, FieldPath::of("target.name"), report);
+    if !binding.is_ordinary_scheduling() {
+        check(cx, binding, FieldPath::of("target.name"), report);
+    }
 }
 
-fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &mut Reporter) {
+fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &mut Reporter<'_>) {
     let Some(node) = cx.facts.cluster.nodes.find(binding.node) else { return };
     if cx.role.is_mirror_pod {
         return;
@@ -55,26 +57,26 @@ fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &
     }
     let Some(pod) = binding.pod else { return report.skip(Missing::Pod) };
     for taint in &node.node.spec.taints {
-        if taint.repels() && !taint.is_transient() && !pod.tolerates(taint) {
+        if cx.facts.is_lasting(taint) && !pod.tolerates(taint) {
             let obstacle = format!("it does not tolerate the taint `{taint}`");
             report_bypass(node, Culprit::Taint(taint.clone()), &obstacle, path.clone(), report);
         }
     }
 }
 
-fn report_bypass(node: NodeRef<'_>, bypassed: Culprit, obstacle: &str, path: FieldPath, report: &mut Reporter) {
+fn report_bypass(node: NodeRef<'_>, bypassed: Culprit, obstacle: &str, path: FieldPath, report: &mut Reporter<'_>) {
     let message = format!("the pod is put on {} past the scheduler, although {obstacle}", quoted(node.name()));
     report
         .violation(Culprit::Together(vec![Culprit::Name(node.name().into()), bypassed]), path, message)
         .hint("leave the choice of node to the scheduler");
 }
 
-fn check_residents(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_residents(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if cx.provenance.residents().is_empty() {
         return;
     }
     let Some((selector, origin)) = cx.imposed().selector else { return };
-    let inside = pod.nodes().matching(&selector_requirements(selector, origin).collect::<Vec<_>>());
+    let inside = pod.nodes().matching(&selector_requirements(selector, origin).collect::<Vec<_>>(), cx.facts.work);
     if let Some(pods) = describe_residents(cx, &pod.nodes().except(&inside)) {
         let message = format!("{pods}, outside {} ({origin})", quoted(selector));
         report

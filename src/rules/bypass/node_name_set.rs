@@ -17,7 +17,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("node_name_set.md"),
 };
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(node) = pod.node_name else { return };
     // A kubelet names its own node in every mirror pod.
     if cx.role.is_mirror_pod {

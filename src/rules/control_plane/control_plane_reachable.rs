@@ -28,7 +28,7 @@ enum Way {
     Arrived,
 }
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let empty = cx.namespace.and_then(Object::as_namespace).and_then(Namespace::empty_selector);
     let state = match way(cx, pod) {
         None => return,
@@ -54,23 +54,23 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
 }
 
 fn way(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Option<Way> {
-    let Some(nodes) = cx.facts.known_nodes() else {
+    if cx.facts.known_nodes().is_none() {
         let is_open = cx.policy().control_plane.schedulable && !is_steered(pod) && !pod.is_bound();
         return is_open.then(|| Way::Open(NodeSet::default()));
-    };
+    }
     let members = cx.control_plane_nodes();
-    if members.is_empty() || nodes.all().is_within(members) {
+    if members.is_empty() || cx.has_only_control_plane() {
         return None;
     }
-    let guarded = nodes.tainted(|taint| !taint.is_transient());
+    let unguarded = cx.facts.untainted(members);
     if !pod.is_bound() {
-        let open = members.clone().without(&guarded).without(nodes.cordoned()).and(&pod.node_sets().suitable);
+        let open = unguarded.clone().and(&pod.node_sets().placeable);
         if !open.is_empty() {
             return Some(Way::Open(open));
         }
     }
     // Pods that got past a taint with a toleration are `control-plane-tolerated`.
-    let is_tolerated = |node: NodeId| guarded.contains(node) && pod.node_sets().permitted.contains(node);
+    let is_tolerated = |node: NodeId| !unguarded.contains(node) && pod.node_sets().permitted.contains(node);
     let mut residents = cx.provenance.residents().iter();
     residents.any(|resident| members.contains(resident.node) && !is_tolerated(resident.node)).then_some(Way::Arrived)
 }

@@ -25,8 +25,13 @@ pub(super) const RULE: Rule = Rule {
 
 const HINT: &str = "run it on worker nodes";
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
-    for request in cx.policy().control_plane.requests(pod, cx.control_plane_nodes()) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    if cx.has_only_control_plane() {
+        return;
+    }
+    let requests = cx.policy().control_plane.requests(pod, cx.control_plane_nodes());
+    let is_effective = !requests.is_empty() && can_land_there(cx, pod);
+    for request in cx.facts.work.each(requests, 1) {
         let violation = match request {
             ControlPlaneRequest::Names(node) => {
                 let message = format!("{}{}", describe_naming(node), running_there(cx));
@@ -35,12 +40,12 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
             ControlPlaneRequest::Selects(wanted) => {
                 let message =
                     format!("the pod selects the control plane with {}{}", wanted.with_origin(), running_there(cx));
-                report.violation(Culprit::parts_of(wanted), pod.requirement_path(wanted), message)
+                report.violation(Culprit::parts_of(wanted, cx.facts.work), pod.requirement_path(wanted), message)
             }
         };
         violation.hint(HINT);
         // An update that removes the last obstacle is new, although the request is old.
-        if can_land_there(cx, pod) {
+        if is_effective {
             violation.extent(Extent::Effective);
         }
     }
@@ -53,7 +58,7 @@ fn can_land_there(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     pod.tolerations().any(|(toleration, _)| cx.policy().control_plane.taint_opened_by(toleration).is_some())
 }
 
-fn check_fit(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_fit(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let members = cx.control_plane_nodes();
     if members.is_empty() || pod.is_bound() || !fits_only(members, pod) {
         return;
@@ -66,16 +71,17 @@ fn check_fit(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
         Some(first) => pod.requirement_path(first),
         None => pod.spec_path(),
     };
-    let fitting = pod.nodes().describe(&pod.node_sets().suitable);
+    let fitting = pod.nodes().describe(&pod.node_sets().eligible);
     let message = format!("the pod fits only control-plane nodes ({fitting}){}", running_there(cx));
     report
         .violation(Culprit::Object, path, message)
         .hint(format!("{HINT}; `berth explain` shows what keeps it off them"));
 }
 
-fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter) {
+fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter<'_>) {
     let node = binding.node;
-    if cx.facts.cluster.nodes.named(node).overlaps(cx.control_plane_nodes()) {
+    let is_control_plane = cx.facts.cluster.nodes.named(node).overlaps(cx.control_plane_nodes());
+    if is_control_plane && !cx.has_only_control_plane() && !binding.is_ordinary_scheduling() {
         report.violation(Culprit::Name(node.into()), FieldPath::of("target.name"), describe_naming(node)).hint(HINT);
     }
 }
@@ -121,7 +127,7 @@ mod tests {
 
     #[test]
     fn by_a_binding() {
-        assert_snapshot!(one_node_cluster().report(&binding("shop", "m")), @r#"
+        assert_snapshot!(one_node_cluster().with(&node("w", "", "")).report(&binding("shop", "m")), @r#"
         deny[control-plane-requested]: the pod is put on the control-plane node `m`
         at target.name
         help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",

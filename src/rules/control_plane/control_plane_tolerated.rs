@@ -3,8 +3,6 @@
 use super::{is_steered, may_get_default_selector, running_there};
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
-use crate::index::NodeSet;
-use crate::model::Toleration;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
@@ -20,9 +18,10 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("control_plane_tolerated.md"),
 };
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
-    let mut tolerations = pod.tolerations().filter(|(toleration, _)| !toleration.is_for_transient_taint()).peekable();
-    if tolerations.peek().is_none() {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let passing = cx.facts.passing_taints;
+    let mut tolerations = pod.tolerations().filter(|(toleration, _)| !passing.has(&toleration.key)).peekable();
+    if tolerations.peek().is_none() || cx.has_only_control_plane() {
         return;
     }
     // A cordon or a full node keeps the pod off only for now, so neither counts.
@@ -32,8 +31,9 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     if is_kept_off {
         return;
     }
-    for (toleration, origin) in tolerations {
-        let Some(taint) = opened_taint(cx, toleration, &open) else { continue };
+    let taints = cx.facts.lasting_taints_on(&open);
+    for (toleration, origin) in cx.facts.work.each(tolerations, 10 + taints.len()) {
+        let Some(taint) = cx.policy().control_plane.taint_opened_among(&taints, toleration) else { continue };
         if may_get_default_selector(cx) {
             return report.skip(Missing::Namespace);
         }
@@ -47,16 +47,6 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
             .violation(Culprit::toleration(toleration), pod.toleration_path(origin), message)
             .hint("tolerate only the taints that the pod needs, or select worker nodes");
     }
-}
-
-/// The key of a taint that the toleration opens: one that these nodes really have, or else one that the policy lists.
-fn opened_taint<'a>(cx: &Context<'a>, toleration: &Toleration, open: &NodeSet) -> Option<&'a str> {
-    for (taint, nodes) in cx.facts.cluster.nodes.taints() {
-        if !taint.is_transient() && toleration.tolerates(taint) && nodes.overlaps(open) {
-            return Some(&taint.key);
-        }
-    }
-    cx.policy().control_plane.taint_opened_by(toleration)
 }
 
 #[cfg(test)]

@@ -16,7 +16,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("duplicate_key.md"),
 };
 
-fn check(dropped: &Dropped, report: &mut Reporter) {
+fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
     for RepeatedKey { key, path, lost } in &dropped.repeated_keys {
         let message = format!("{} stands twice, and the first is silently lost", quoted(key));
         let violation = report.violation(Culprit::Key(key.clone()), path.clone(), message);

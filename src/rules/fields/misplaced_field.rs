@@ -16,7 +16,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("misplaced_field.md"),
 };
 
-fn check(dropped: &Dropped, report: &mut Reporter) {
+fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
     for stray in &dropped.stray_keys {
         let violation = report.violation(Culprit::Key(stray.key.clone()), stray.path.clone(), message(stray));
         violation.hint(hint(stray));

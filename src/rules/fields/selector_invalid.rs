@@ -1,12 +1,12 @@
 //! Words what `model::validation` finds, and the values of the wrong type.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic, Violation};
 use crate::model::Dropped;
 use crate::model::validation::{Fault, faults, pair_hint};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
-use crate::syntax::Expected;
+use crate::syntax::{Expected, Mismatch};
 
 pub(super) const RULE: Rule = Rule {
     id: "selector-invalid",
@@ -19,25 +19,34 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("selector_invalid.md"),
 };
 
-fn check_types(dropped: &Dropped, report: &mut Reporter) {
+const MAX_HARMLESS: usize = 20;
+
+fn check_types(dropped: &Dropped, report: &mut Reporter<'_>) {
     for mismatch in &dropped.mistyped_selectors {
-        let hint = match (mismatch.expected, mismatch.written.as_deref()) {
-            (Expected::Text, Some(text)) => format!("put it in quotes: \"{text}\""),
-            (Expected::Text, None) => "only `key: value` pairs of strings belong here; check the indentation".into(),
-            (Expected::Map, Some(text)) => {
-                pair_hint(text).unwrap_or_else(|| "write `key: value` pairs below it".into())
-            }
-            (Expected::Map, None) => "write `key: value` pairs, without `- ` in front".into(),
-            (Expected::List, Some(text)) => format!("write it as a list: [{text}]"),
-            (Expected::List, None) => "start each element with `- `".into(),
-            (Expected::Integer | Expected::Boolean, _) => "remove the quotes".into(),
-        };
-        report.violation(Culprit::Field(mismatch.path.clone()), mismatch.path.clone(), mismatch.message()).hint(hint);
+        report_mismatch(mismatch, report);
+    }
+    for mismatch in dropped.mistyped_harmlessly.iter().take(MAX_HARMLESS) {
+        report_mismatch(mismatch, report).never_deny();
     }
 }
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
-    for Fault { path, flaw } in faults(pod.spec, cx.provenance.is_accepted()) {
+fn report_mismatch<'r>(mismatch: &Mismatch, report: &'r mut Reporter<'_>) -> &'r mut Violation {
+    let hint = match (mismatch.expected, mismatch.written.as_deref()) {
+        (Expected::Text, Some(text)) => format!("put it in quotes: \"{text}\""),
+        (Expected::Text, None) => "only `key: value` pairs of strings belong here; check the indentation".into(),
+        (Expected::Map, Some(text)) => pair_hint(text).unwrap_or_else(|| "write `key: value` pairs below it".into()),
+        (Expected::Map, None) => "write `key: value` pairs, without `- ` in front".into(),
+        (Expected::List, Some(text)) => format!("write it as a list: [{text}]"),
+        (Expected::List, None) => "start each element with `- `".into(),
+        (Expected::Integer | Expected::Boolean, _) => "remove the quotes".into(),
+        (Expected::Quantity, _) => "write a number, with a suffix such as m, M or Mi".into(),
+    };
+    report.violation(Culprit::Field(mismatch.path.clone()), mismatch.path.clone(), mismatch.message()).hint(hint)
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let work = cx.facts.work;
+    for Fault { path, flaw } in work.each(faults(pod.spec, cx.provenance.is_accepted(), work), 1) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         if !cx.is_garbled(&path) {

@@ -8,6 +8,7 @@ use crate::model::LabelTest;
 use crate::policy::Action;
 use crate::scheduler::{AdmittedPod, selected_by};
 use crate::text::{count, quoted};
+use crate::work::Work;
 
 pub(super) const RULE: Rule = Rule {
     id: "daemonset-namespace-selector",
@@ -20,7 +21,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("daemonset_namespace_selector.md"),
 };
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if !pod.is_daemon_set() {
         return;
     }
@@ -30,14 +31,14 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     let Some((selector, origin)) = cx.imposed().selector else { return };
     let template = pod.constraints.without_imposed();
     let mut missing = pod.constraints.imposed.clone();
-    missing.retain(|pair| !implies(&template, pair));
+    missing.retain(|pair| !implies(&template, pair, cx.facts.work));
     if missing.is_empty() {
         return;
     }
     let mut which = String::from("nodes");
     if let Some(nodes) = cx.facts.known_nodes() {
-        let picked = selected_by(&template, nodes).without(&pod.repelling_nodes(|_| true));
-        let stranded = picked.without(&nodes.matching(&missing));
+        let picked = selected_by(&template, cx.facts).without(&pod.repelling_nodes(|taint| cx.facts.is_lasting(taint)));
+        let stranded = picked.without(&nodes.matching(&missing, cx.facts.work));
         if stranded.is_empty() {
             return;
         }
@@ -55,10 +56,10 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
 }
 
 /// Whether every node that meets the constraints has the pair.
-fn implies(constraints: &Constraints<'_>, pair: &Requirement<'_>) -> bool {
+fn implies(constraints: &Constraints<'_>, pair: &Requirement<'_>, work: Work<'_>) -> bool {
     let opposite = Requirement { test: LabelTest::NotIn(pair.wanted_values()), ..*pair };
-    let with_opposite = Conjunction::new(constraints.own.iter().chain([&opposite]));
-    !constraints.alternatives().any(|term| with_opposite.admits(term))
+    let with_opposite = Conjunction::new(constraints.own.iter().chain([&opposite]), work);
+    !work.each(constraints.alternatives(), 1).any(|term| with_opposite.admits(term))
 }
 
 #[cfg(test)]

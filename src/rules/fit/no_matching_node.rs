@@ -1,7 +1,7 @@
 //! A pod without an eligible node stays Pending. The hint says what comes closest.
 
 use crate::admission::Context;
-use crate::check::diagnosis::nearest_miss;
+use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss};
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
 use crate::model::Toleration;
 use crate::policy::Action;
@@ -22,7 +22,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("no_matching_node.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let sets = pod.node_sets();
     if !sets.eligible.is_empty() || pod.pool_offers().any(|offer| offer.has_room()) {
         return;
@@ -37,7 +37,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     };
     let Obstacle { path, description } = obstacle(pod);
     let violation = report.violation(demands(pod), path, message).hint(description);
-    let is_too_large = !sets.permitted.is_empty() && sets.suitable.is_empty();
+    let is_too_large = !sets.placeable.is_empty();
     if is_too_large {
         violation.extent(Extent::Requests(pod.requests().clone()));
     }
@@ -47,12 +47,14 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
 fn only_the_namespace_rules_out(pod: &AdmittedPod<'_>, node: &str) -> bool {
     let nodes = pod.nodes();
     pod.node_sets().selected.is_empty()
-        && selected_by(&pod.constraints.without_imposed(), nodes).overlaps(&nodes.named(node))
+        && selected_by(&pod.constraints.without_imposed(), pod.facts).overlaps(&nodes.named(node))
 }
 
 fn demands(pod: &AdmittedPod<'_>) -> Vec<Culprit> {
-    let mut demands: Vec<Culprit> = pod.constraints.hard_requirements().flat_map(Culprit::parts_of).collect();
-    demands.extend(pod.topology_keys().map(|key| Culprit::Key(key.into())));
+    let work = pod.facts.work;
+    let mut demands: Vec<Culprit> =
+        pod.constraints.hard_requirements().flat_map(|wanted| Culprit::parts_of(wanted, work)).collect();
+    demands.extend(work.each(pod.topology_keys(), 40).map(|key| Culprit::Key(key.into())));
     demands.extend(pod.node_name.map(|name| Culprit::Name(name.into())));
     demands
 }
@@ -69,12 +71,10 @@ fn obstacle(pod: &AdmittedPod<'_>) -> Obstacle {
     if sets.selected.is_empty() {
         return labels_in_the_way(pod);
     }
-    if let Some(taint) = taint_in_the_way(pod) {
+    if sets.permitted.is_empty()
+        && let Some(taint) = taint_in_the_way(pod)
+    {
         return taint;
-    }
-    if !sets.suitable.is_empty() {
-        let description = format!("every node that suits it is cordoned: {}", pod.nodes().describe(&sets.suitable));
-        return Obstacle { path: pod.spec_path(), description };
     }
     size_in_the_way(pod).or_else(|| topology_key_in_the_way(pod)).unwrap_or_else(|| Obstacle {
         path: pod.path("containers"),
@@ -89,11 +89,14 @@ fn labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
             Some(_) => {
                 "the node does not match the pod's own selector or affinity, so its kubelet will refuse the pod".into()
             }
-            None => nodes.describe_unknown(name),
+            None => {
+                pod.facts.work.charge(SUGGESTION_STEPS);
+                nodes.describe_unknown(name)
+            }
         };
         return Obstacle { path: pod.path("nodeName"), description };
     }
-    match nearest_miss(&pod.constraints, nodes) {
+    match nearest_miss(&pod.constraints, pod.facts) {
         Some(miss) => Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description },
         None => Obstacle {
             path: pod.path("affinity"),
@@ -102,22 +105,16 @@ fn labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
     }
 }
 
-/// The taint that keeps the pod off the most nodes: a lasting one if those leave it none, else a transient one.
+/// The lasting taint that keeps the pod off the most nodes.
 fn taint_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
-    let sets = pod.node_sets();
-    let is_transient = !sets.permitted.is_empty();
-    let among = if is_transient { &sets.suitable } else { &sets.selected };
-    let in_the_way = pod.nodes().taints().filter(|(taint, nodes)| {
-        taint.is_transient() == is_transient && nodes.overlaps(among) && !pod.tolerates(taint)
-    });
-    let (taint, tainted) =
-        in_the_way.map(|(taint, nodes)| (taint, nodes.clone().and(among))).max_by_key(|(_, nodes)| nodes.len())?;
-    let advice = if is_transient {
-        "that may pass".into()
-    } else {
-        format!("to run there, tolerate `{}`", Toleration::of(taint))
-    };
-    let description = format!("the taint `{taint}` keeps the pod off {}; {advice}", pod.nodes().describe(&tainted));
+    let selected = &pod.node_sets().selected;
+    let in_the_way = pod.taints_in_the_way().into_iter().map(|(taint, nodes)| (taint, nodes.clone().and(selected)));
+    let (taint, tainted) = in_the_way.max_by_key(|(_, nodes)| nodes.len())?;
+    let description = format!(
+        "the taint `{taint}` keeps the pod off {}; to run there, tolerate `{}`",
+        pod.nodes().describe(&tainted),
+        Toleration::of(taint)
+    );
     Some(Obstacle { path: pod.path("tolerations"), description })
 }
 
@@ -210,14 +207,24 @@ mod tests {
         ");
     }
 
+    #[rstest]
+    #[case::a_cordon("unschedulable: true")]
+    #[case::not_ready("taints: [{key: node.kubernetes.io/not-ready, effect: NoExecute}]")]
+    #[case::a_network_plugin("taints: [{key: node.cilium.io/agent-not-ready, value: 'true', effect: NoExecute}]")]
+    #[case::a_scale_down("taints: [{key: ToBeDeletedByClusterAutoscaler, value: '1', effect: NoSchedule}]")]
+    #[case::by_prefix("taints: [{key: startup-taint.cluster-autoscaler.kubernetes.io/gpu, effect: NoSchedule}]")]
+    #[case::added_by_the_policy("taints: [{key: example.com/warming-up, effect: NoSchedule}]")]
+    fn what_passes_by_itself_is_no_obstacle(#[case] spec: &str) {
+        let scenario = alone().under("passingTaints: ['example.com/warm*']").with(&node("w", "", spec));
+        assert_eq!(scenario.verdicts(&pod("")), "");
+        assert_eq!(scenario.verdicts(&pod("nodeName: w")), "warn:node-name-set");
+        assert_eq!(scenario.verdicts(&pod("tolerations: [{key: node.cilium.io/agent-notready}]")), "");
+    }
+
     #[test]
-    fn only_cordoned_nodes() {
-        assert_snapshot!(alone().with(&node("w", "", "unschedulable: true")).report(&pod("")), @"
-        warn[no-matching-node]: no node can take this pod: 0/1 nodes are available: 1 node(s) were
-            unschedulable.
-        at spec
-        help: every node that suits it is cordoned: w
-        ");
+    fn only_a_lasting_taint_is_advised_as_a_toleration() {
+        let taints = "taints: [{key: a, effect: NoSchedule}, {key: karpenter.sh/unregistered, effect: NoExecute}]";
+        alone().with(&node("w", "", taints)).only_finding(&pod("")).assert_says("tolerate `{key: a,");
     }
 
     #[rstest]

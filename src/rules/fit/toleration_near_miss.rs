@@ -5,12 +5,11 @@ use std::cell::OnceCell;
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::facts::Facts;
-use crate::index::NodeSet;
-use crate::model::{PREFER_NO_SCHEDULE, Taint, Toleration, label};
+use crate::model::{PREFER_NO_SCHEDULE, Toleration, label};
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::AdmittedPod;
-use crate::text::{distance, is_typo_of, quoted};
+use crate::text::{distance, is_one_slip_from, is_typo_of, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "toleration-near-miss",
@@ -26,14 +25,17 @@ pub(super) const RULE: Rule = Rule {
 /// Distributions and versions have these names for one taint.
 const ROLES: [&str; 3] = [label::MASTER_ROLE, label::CONTROL_PLANE_ROLE, "node-role.kubernetes.io/controlplane"];
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let in_the_way = OnceCell::new();
-    for (toleration, origin) in pod.tolerations() {
-        if !is_meant_for_a_lasting_taint(toleration) || matches_any_taint(toleration, pod.facts) {
+    let work = pod.facts.work;
+    for (toleration, origin) in work.each(pod.tolerations(), 10) {
+        if !is_meant_for_a_lasting_taint(toleration, pod.facts) || matches_any_taint(toleration, pod.facts) {
             continue;
         }
-        let taints = in_the_way.get_or_init(|| taints_in_the_way(pod)).iter();
+        let taints = work.each(in_the_way.get_or_init(|| pod.taints_in_the_way()), 6);
         let near = taints.filter(|(taint, _)| is_near(&toleration.key, &taint.key));
+        // Comparing the values takes a table of one by the other.
+        let near = near.take_while(|(taint, _)| work.pay(20 + taint.value.len() * toleration.value.len() / 4));
         let nearest =
             near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value)));
         let Some((taint, tainted)) = nearest else { continue };
@@ -48,20 +50,14 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     }
 }
 
-fn is_meant_for_a_lasting_taint(toleration: &Toleration) -> bool {
-    !toleration.key.is_empty() && !toleration.is_for_transient_taint() && toleration.effect != PREFER_NO_SCHEDULE
+fn is_meant_for_a_lasting_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {
+    !toleration.key.is_empty() && !facts.passing_taints.has(&toleration.key) && toleration.effect != PREFER_NO_SCHEDULE
 }
 
 fn matches_any_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {
     let on_nodes = facts.cluster.nodes.taints().map(|(taint, _)| taint);
     let in_pools = facts.pools.iter().flat_map(|pool| &pool.taints);
-    on_nodes.chain(in_pools).any(|taint| toleration.tolerates(taint))
-}
-
-/// The taints that keep the pod off nodes that it selects, each with all its nodes.
-fn taints_in_the_way<'a>(pod: &AdmittedPod<'a>) -> Vec<(&'a Taint, &'a NodeSet)> {
-    let selected = &pod.node_sets().selected;
-    pod.nodes().taints().filter(|(taint, nodes)| nodes.overlaps(selected) && !pod.tolerates(taint)).collect()
+    facts.work.each(on_nodes.chain(in_pools), 2).any(|taint| toleration.tolerates(taint))
 }
 
 fn is_near(tolerated: &str, tainted: &str) -> bool {
@@ -73,8 +69,7 @@ fn is_near(tolerated: &str, tainted: &str) -> bool {
     }
     // A long shared prefix must not make `example.com/a` a typo of `example.com/b`.
     let name = label::without_prefix(tainted);
-    is_typo_of(label::without_prefix(tolerated), name)
-        || (name.len() > 2 && strsim::osa_distance(tolerated, tainted) == 1)
+    is_typo_of(label::without_prefix(tolerated), name) || (name.len() > 2 && is_one_slip_from(tolerated, tainted))
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use super::annotation_path;
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Reporter, Rule, Topic};
 use crate::constraints::{Origin, Requirement, selector_requirements};
-use crate::index::{NodeSet, Nodes};
-use crate::model::{DEFAULT_TOLERATIONS, Labels, Namespace, SelectorAnnotation};
+use crate::index::NodeSet;
+use crate::model::{DEFAULT_TOLERATIONS, Labels, Namespace, Object, SelectorAnnotation, Taint};
 use crate::policy::Action;
 use crate::text::quoted;
 
@@ -16,26 +16,26 @@ pub(super) const RULE: Rule = Rule {
     default: Action::Deny,
     for_daemonsets: None,
     follows: &[],
-    checks: &[Check::Namespace(check_selector), Check::Namespace(check_tolerations)],
+    checks: &[Check::Namespace(check_selector), Check::Namespace(check_change), Check::Namespace(check_tolerations)],
     page: include_str!("namespace_control_plane.md"),
 };
 
 const HINT: &str = "select worker nodes instead";
 
-fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) = namespace.selector() else { return };
-    if labels.is_empty() {
+    if labels.is_empty() || cx.has_only_control_plane() {
         return;
     }
     let selector: Vec<Requirement<'_>> = selector_requirements(labels, Origin::Annotation(key)).collect();
     if let Some(pair) = selector.iter().find(|pair| cx.policy().control_plane.is_selected_by(pair)) {
         let message = format!("`{key}` sends every pod to the control plane with `{pair}`");
-        report.violation(Culprit::parts_of(pair), annotation_path(key), message).hint(HINT);
+        report.violation(Culprit::parts_of(pair, cx.facts.work), annotation_path(key), message).hint(HINT);
         return;
     }
     let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
     let members = cx.control_plane_nodes();
-    let matching = nodes.matching(&selector);
+    let matching = nodes.matching(&selector, cx.facts.work);
     if !matching.is_empty() && matching.is_within(members) && !nodes.all().is_within(members) {
         let message =
             format!("`{key}` ({}) matches only control-plane nodes: {}", quoted(labels), nodes.describe(&matching));
@@ -43,7 +43,8 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
         return;
     }
     let Some(default) = cx.policy().default_selector() else { return };
-    let opened = matching.and(&kept_off_only_by(default, members, nodes));
+    let opened =
+        matching.and(&cx.facts.untainted(members)).without(&selected(cx, Some((default, Origin::ClusterDefault))));
     if !opened.is_empty() {
         let message = format!(
             "`{key}` ({}) lets pods onto the control plane ({}), which the cluster default {} keeps out",
@@ -57,16 +58,70 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
     }
 }
 
-/// The control-plane nodes that have no taint or cordon, and that the cluster default does not select.
-fn kept_off_only_by(default: &Labels, members: &NodeSet, nodes: &Nodes) -> NodeSet {
-    let default: Vec<Requirement<'_>> = selector_requirements(default, Origin::ClusterDefault).collect();
-    let guarded = nodes.tainted(|taint| !taint.is_transient()).or(nodes.cordoned());
-    members.clone().without(&guarded).without(&nodes.matching(&default))
+/// The nodes that a namespace's selector leaves its pods.
+fn selected(cx: &Context<'_>, selector: Option<(&Labels, Origin)>) -> NodeSet {
+    let pairs = selector.into_iter().flat_map(|(labels, origin)| selector_requirements(labels, origin));
+    cx.facts.cluster.nodes.matching(&pairs.collect::<Vec<_>>(), cx.facts.work)
 }
 
-fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
-    for toleration in &namespace.default_tolerations {
-        let Some(taint) = cx.policy().control_plane.taint_opened_by(toleration) else { continue };
+/// Whether the policy denies pods that could land there with a toleration. The verdict on a workload then rests on all
+/// that its namespace does to keep its pods off.
+fn denies_tolerating(cx: &Context<'_>) -> bool {
+    cx.effective.action("control-plane-tolerated") == Some(Action::Deny)
+}
+
+/// The control-plane nodes on which the policy lets no pod land.
+fn guarded_nodes(cx: &Context<'_>) -> NodeSet {
+    let members = cx.control_plane_nodes();
+    let untainted = cx.facts.untainted(members);
+    let mut guarded = NodeSet::default();
+    if denies_tolerating(cx) {
+        guarded = members.clone().without(&untainted);
+    }
+    if cx.effective.action("control-plane-reachable") == Some(Action::Deny) {
+        guarded = guarded.or(&untainted);
+    }
+    guarded
+}
+
+/// The namespace's workloads are not looked at: one may be on its way in, through another replica, at this moment.
+fn check_change(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
+    let Some(old) = cx.old.and_then(Object::as_namespace) else { return };
+    let Some(before @ (labels, _)) = cx.selector_of(old) else { return };
+    if cx.has_only_control_plane() {
+        return;
+    }
+    let newly_selected = selected(cx, cx.selector_of(namespace)).without(&selected(cx, Some(before)));
+    let opened = newly_selected.and(&guarded_nodes(cx));
+    let Some(annotation) = namespace.selector().or(old.selector()) else { return };
+    if !opened.is_empty() {
+        let message = format!(
+            "{} keeps the namespace's pods off the control plane ({}), and its workloads were admitted on that ground",
+            quoted(labels),
+            cx.facts.cluster.nodes.describe(&opened)
+        );
+        report
+            .violation(Culprit::Selector(labels.clone()), annotation_path(annotation.key), message)
+            .hint("keep a selector that matches only worker nodes");
+    }
+}
+
+fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
+    if namespace.default_tolerations.is_empty() || cx.has_only_control_plane() {
+        return;
+    }
+    let members = cx.control_plane_nodes();
+    let mut taints = cx.facts.lasting_taints_on(members);
+    // A taint that workers have too opens nothing while another guards the node, unless a pod tolerates that other.
+    if !denies_tolerating(cx) {
+        let is_tolerated = |taint: &Taint| {
+            cx.facts.work.each(&namespace.default_tolerations, 2).any(|toleration| toleration.tolerates(taint))
+        };
+        let closed = NodeSet::union(taints.iter().filter(|(taint, _)| !is_tolerated(taint)).map(|(_, nodes)| *nodes));
+        taints = cx.facts.lasting_taints_on(&members.clone().without(&closed));
+    }
+    for toleration in cx.facts.work.each(&namespace.default_tolerations, 10 + taints.len()) {
+        let Some(taint) = cx.policy().control_plane.taint_opened_among(&taints, toleration) else { continue };
         let message = format!(
             "the default toleration {} lets every pod past the control-plane taint `{taint}`",
             quoted(toleration)

@@ -18,7 +18,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("namespace_empty_selector.md"),
 };
 
-fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let Some(SelectorAnnotation { key, .. }) = namespace.empty_selector() else { return };
     let default = match cx.policy().default_selector() {
         Some(default) => format!("the cluster default {}", quoted(default)),

@@ -26,14 +26,14 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("namespace_invalid_annotation.md"),
 };
 
-fn check_types(dropped: &Dropped, report: &mut Reporter) {
+fn check_types(dropped: &Dropped, report: &mut Reporter<'_>) {
     for (key, mismatch) in &dropped.mistyped_annotations {
         let message = format!("`{key}` must be a string, but is {}", mismatch.found);
         report.violation(Culprit::Key(key.clone()), mismatch.path.clone(), message).hint("put the value in quotes");
     }
 }
 
-fn check_selectors(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+fn check_selectors(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     for SelectorAnnotation { key, text, parsed } in &namespace.selectors {
         if let Err(cause) = parsed
             && !is_mistyped(cx, key)
@@ -45,7 +45,7 @@ fn check_selectors(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporte
     }
 }
 
-fn check_tolerations(cx: &Context<'_>, _: &Namespace, report: &mut Reporter) {
+fn check_tolerations(cx: &Context<'_>, _: &Namespace, report: &mut Reporter<'_>) {
     let annotations = &cx.object.meta.annotations;
     let lists = [
         (DEFAULT_TOLERATIONS, &annotations.default_tolerations),
@@ -64,10 +64,10 @@ fn check_tolerations(cx: &Context<'_>, _: &Namespace, report: &mut Reporter) {
     }
 }
 
-fn check_agreement(_: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+fn check_agreement(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let [loser, winner] = namespace.selectors.as_slice() else { return };
     let (Ok(lost), Ok(won)) = (&loser.parsed, &winner.parsed) else { return };
-    for (label, value) in won.iter() {
+    for (label, value) in cx.facts.work.each(won.iter(), 10) {
         let Some(other) = lost.get(label).filter(|other| *other != value) else { continue };
         let both = Culprit::Together(vec![Culprit::label(label, value), Culprit::label(label, other)]);
         let message =

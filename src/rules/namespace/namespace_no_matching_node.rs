@@ -20,13 +20,13 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("namespace_no_matching_node.md"),
 };
 
-fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter) {
+fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
     let Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) = namespace.selector() else { return };
     let own = selector_requirements(labels, Origin::Annotation(key)).collect();
     let constraints = Constraints { own, ..Constraints::default() };
-    let Some(miss) = nearest_miss(&constraints, nodes) else { return };
-    if cx.facts.pools.iter().any(|pool| pool.could_match(&constraints)) {
+    let Some(miss) = nearest_miss(&constraints, cx.facts) else { return };
+    if cx.facts.pools.iter().any(|pool| pool.could_match(&constraints, cx.facts.work)) {
         return;
     }
     let message = format!("`{key}` ({}) matches none of the {}", quoted(labels), count(nodes.all().len(), "node"));

@@ -16,7 +16,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("host_network_used.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.spec.host_network {
         let message = "`hostNetwork` lets the pod bind any port of the node, declared or not";
         report

@@ -19,7 +19,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("host_port_capacity.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(replicas) = pod.object.replicas() else { return };
     if pod.ports.is_empty() {
         return;

@@ -30,7 +30,7 @@ struct Holder<'a> {
     port: HostPort<'a>,
 }
 
-fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.ports.is_empty() {
         return;
     }
@@ -61,7 +61,7 @@ fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter)
 
 fn holders_on<'a>(node: NodeId, pod: &AdmittedPod<'a>) -> Vec<Holder<'a>> {
     let cluster = pod.facts.cluster;
-    let mut holders = cluster.port_holders(node, &pod.ports);
+    let mut holders = cluster.port_holders(node, &pod.ports, pod.facts.work);
     holders.retain(|(other, _)| !cluster.belongs_to(*other, pod.object));
     holders.into_iter().map(|(pod, port)| Holder { node, pod, port }).collect()
 }
@@ -94,7 +94,7 @@ fn describe_holder(cx: &Context<'_>, holder: &Holder<'_>) -> String {
     format!("{port} by {who} on {}{state}", cx.facts.cluster.nodes.name(*node))
 }
 
-fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some((siblings, _)) = cx.facts.siblings else { return };
     if !pod.is_daemon_set() {
         return;
@@ -119,7 +119,7 @@ fn holds(object: &Object, port: HostPort<'_>) -> bool {
 
 fn may_share_a_node(cx: &Context<'_>, pod: &AdmittedPod<'_>, other: &Object) -> bool {
     sibling_pods(cx, other).any(|theirs| {
-        may_overlap(&pod.constraints, &theirs.constraints)
+        may_overlap(&pod.constraints, &theirs.constraints, cx.facts.work)
             && (cx.facts.known_nodes().is_none() || theirs.node_sets().eligible.overlaps(&pod.node_sets().eligible))
     })
 }

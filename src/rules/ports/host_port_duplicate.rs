@@ -46,9 +46,9 @@ impl<'a> Held<'a> {
     }
 }
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let mut held = Held::default();
-    for declared in pod.spec.declared_ports() {
+    for declared in cx.facts.work.each(pod.spec.declared_ports(), 40) {
         if let Some(rival) = held.rival_of(&declared) {
             let port = declared.port;
             let name = quoted(&declared.container.name);

@@ -1,5 +1,7 @@
 //! Holds a pod's host ports against the policy's `hostPorts`.
 
+use std::net::IpAddr;
+
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::model::HostPort;
@@ -18,16 +20,30 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("host_port_forbidden.md"),
 };
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
-    for declared in pod.spec.declared_ports() {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    for declared in cx.facts.work.each(pod.spec.declared_ports(), 5) {
         let port = declared.port;
         let Some((why, hint)) = objection(port, cx.effective) else { continue };
         let through = if pod.spec.host_network { " (through `hostNetwork`)" } else { "" };
         let message = format!("host port {port}{through} of container {} {why}", quoted(&declared.container.name));
-        let violation = report.violation(Culprit::port(port), declared.path(pod.spec_path()), message);
+        let violation =
+            report.violation(exposure(port, pod.spec.host_network), declared.path(pod.spec_path()), message);
         violation.hint(hint);
         violation.port_to_allow = PortRange::of(port);
     }
+}
+
+/// The port, and where it can be reached from outside, so that opening it wider is new.
+fn exposure(port: HostPort<'_>, is_on_host_network: bool) -> Vec<Culprit> {
+    let address = port.ip.parse::<IpAddr>().ok();
+    // On the host's network the process binds what it likes, whatever `hostIP` says.
+    if is_on_host_network || address.is_some_and(|address| address.is_unspecified()) {
+        return vec![Culprit::port(port), Culprit::address(HostPort { ip: "", ..port })];
+    }
+    if address.is_some_and(|address| address.is_loopback()) {
+        return vec![Culprit::port(port)];
+    }
+    vec![Culprit::port(port), Culprit::address(port)]
 }
 
 /// Why the port is forbidden, and what to do instead; `None` if it is not.

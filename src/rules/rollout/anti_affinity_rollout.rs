@@ -35,9 +35,9 @@ struct OwnTerm<'a> {
     spans_revisions: bool,
 }
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let mut seen = HashSet::default();
-    for (index, term) in pod.spec.affinity.pod_anti_affinity.required.iter().enumerate() {
+    for (index, term) in pod.facts.work.each(&pod.spec.affinity.pod_anti_affinity.required, 50).enumerate() {
         let key = term.topology_key.as_str();
         let spans_revisions = !term.match_label_keys.iter().any(|label| REVISION_LABELS.contains(&label.as_str()));
         let is_own = PodMatcher::new(term, pod.namespace(), pod.labels, pod.facts).matches(pod.namespace(), pod.labels);
@@ -49,14 +49,14 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     }
 }
 
-fn check_daemon_set(pod: &AdmittedPod<'_>, term: &OwnTerm<'_>, report: &mut Reporter) {
+fn check_daemon_set(pod: &AdmittedPod<'_>, term: &OwnTerm<'_>, report: &mut Reporter<'_>) {
     let Some(surge) = Surge::of(pod.object) else { return };
     if term.spans_revisions && pod.node_sets().eligible.overlaps(pod.nodes().with_key(term.key)) {
         surge.report(Culprit::Key(term.key.into()), "which its anti-affinity forbids", report);
     }
 }
 
-fn check_replicas(pod: &AdmittedPod<'_>, term: &OwnTerm<'_>, report: &mut Reporter) {
+fn check_replicas(pod: &AdmittedPod<'_>, term: &OwnTerm<'_>, report: &mut Reporter<'_>) {
     let Some(replicas) = pod.object.replicas() else { return };
     let Some(domains) = count_domains(pod, term.key, replicas) else { return };
     let culprit = Culprit::Key(term.key.into());
@@ -91,7 +91,7 @@ fn count_domains(pod: &AdmittedPod<'_>, key: &str, replicas: i64) -> Option<i64>
         return None;
     }
     let mut seen: HashSet<&str> = HashSet::default();
-    for value in nodes.iter(&usable).filter_map(|node| node.label(key)) {
+    for value in pod.facts.work.each(nodes.iter(&usable), 25).filter_map(|node| node.label(key)) {
         if seen.insert(value) && seen.len() as i64 > replicas {
             break;
         }

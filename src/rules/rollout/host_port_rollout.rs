@@ -23,7 +23,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("host_port_rollout.md"),
 };
 
-fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.ports.is_empty() || pod.object.replicas().is_none() {
         return;
     }
@@ -34,7 +34,7 @@ fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter)
     }
 }
 
-fn check_daemon_set(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_daemon_set(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if !pod.ports.is_empty()
         && let Some(surge) = Surge::of(pod.object)
     {

@@ -31,7 +31,7 @@ impl Deadlock {
     }
 
     /// `cause` says why there are so few slots.
-    fn report<'r>(&self, culprit: Culprit, cause: &str, report: &'r mut Reporter) -> &'r mut Violation {
+    fn report<'r>(&self, culprit: Culprit, cause: &str, report: &'r mut Reporter<'_>) -> &'r mut Violation {
         let Rolling { max_unavailable, field, .. } = self.rolling;
         let message = format!(
             "a rolling update will never finish: {cause}, \
@@ -56,7 +56,7 @@ impl Surge {
     }
 
     /// `obstacle` says why the old pod leaves no room.
-    fn report(&self, culprit: Culprit, obstacle: &str, report: &mut Reporter) {
+    fn report(&self, culprit: Culprit, obstacle: &str, report: &mut Reporter<'_>) {
         let Rolling { max_surge, field, .. } = self.0;
         let message = format!(
             "an update will never finish: `maxSurge: {max_surge}` starts each new pod beside the old one, {obstacle}"

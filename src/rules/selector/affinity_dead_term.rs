@@ -23,24 +23,25 @@ pub(super) const RULE: Rule = Rule {
 const MAX_ALTERNATIVES: usize = 16;
 const MAX_ALTERNATIVE_LENGTH: usize = 64;
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let constraints = &pod.constraints;
     if constraints.required.len() < 2 && constraints.preferred.is_empty() {
         return;
     }
-    let common = Conjunction::new(constraints.common());
+    let work = cx.facts.work;
+    let common = Conjunction::new(constraints.common(), work);
     let live: Vec<&[Requirement<'_>]> = constraints.alternatives().filter(|term| common.admits(*term)).collect();
     // With no live term at all, it is `affinity-unsatisfiable` or `selector-conflict`.
     if live.is_empty() {
         return;
     }
-    for (at, term) in constraints.required.iter().enumerate() {
+    for (at, term) in work.each(&constraints.required, 1).enumerate() {
         if let Some(clash) = why_dead(cx, pod, &common, term, TermId::Required(at)) {
             report_dead(pod, TermId::Required(at), &[clash], report);
         }
     }
     let is_small = live.len() <= MAX_ALTERNATIVES && live.iter().all(|term| term.len() <= MAX_ALTERNATIVE_LENGTH);
-    for (at, term) in constraints.preferred.iter().enumerate() {
+    for (at, term) in work.each(&constraints.preferred, 1).enumerate() {
         let id = TermId::Preferred(at);
         if let Some(clash) = why_dead(cx, pod, &common, term, id) {
             report_dead(pod, id, &[clash], report);
@@ -55,7 +56,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
     }
 }
 
-fn report_dead(pod: &AdmittedPod<'_>, id: TermId, clashes: &[Clash<'_, '_>], report: &mut Reporter) {
+fn report_dead(pod: &AdmittedPod<'_>, id: TermId, clashes: &[Clash<'_, '_>], report: &mut Reporter<'_>) {
     let message = format!("{id} can never match: {}", clashes.first().map(describe_clash).unwrap_or_default());
     report_clashes(pod, clashes, id.path(pod.spec_path()), message, report).hint(fix_for(clashes));
 }

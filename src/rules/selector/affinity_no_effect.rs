@@ -1,5 +1,7 @@
 //! Required terms are alternatives, which is easily taken for a list of conditions.
 
+use std::fmt;
+
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::constraints::redundancy::{covered_terms, exclude_nothing};
@@ -8,6 +10,7 @@ use crate::constraints::{Requirement, TermId};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::{listed, quoted};
+use crate::work::Work;
 
 pub(super) const RULE: Rule = Rule {
     id: "affinity-no-effect",
@@ -22,24 +25,25 @@ pub(super) const RULE: Rule = Rule {
 
 const HINT: &str = "terms are alternatives; to require all of them, put their expressions in one term";
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.constraints.required.len() < 2 {
         return;
     }
     // Terms that can never match are another rule's.
-    let anything = Conjunction::new(&[]);
+    let work = pod.facts.work;
+    let anything = Conjunction::new(&[], work);
     let mut ids = Vec::new();
     let mut terms: Vec<&[Requirement<'_>]> = Vec::new();
-    for (at, term) in pod.constraints.required.iter().enumerate() {
+    for (at, term) in work.each(&pod.constraints.required, 10).enumerate() {
         if !term.is_empty() && anything.admits(term) {
             ids.push(TermId::Required(at));
             terms.push(term);
         }
     }
-    if exclude_nothing(&terms) {
+    if exclude_nothing(&terms, work) {
         return report_all_nodes_match(pod, &ids, &terms, report);
     }
-    for (narrow, wide) in covered_terms(&terms) {
+    for (narrow, wide) in work.each(covered_terms(&terms, work), 1) {
         let message = format!(
             "{} ({}) has no effect: every node that it matches already matches {} ({})",
             ids[narrow],
@@ -48,17 +52,22 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
             describe(terms[wide])
         );
         report
-            .violation(culprit(terms[narrow]), ids[narrow].path(pod.spec_path()), message)
+            .violation(culprit(terms[narrow], work), ids[narrow].path(pod.spec_path()), message)
             .related(ids[wide].path(pod.spec_path()), "this term is enough")
             .hint(HINT);
     }
 }
 
-fn report_all_nodes_match(pod: &AdmittedPod<'_>, ids: &[TermId], terms: &[&[Requirement<'_>]], report: &mut Reporter) {
+fn report_all_nodes_match(
+    pod: &AdmittedPod<'_>,
+    ids: &[TermId],
+    terms: &[&[Requirement<'_>]],
+    report: &mut Reporter<'_>,
+) {
     let [first, second, ..] = ids else { return };
-    let each = listed(terms.iter().copied().map(describe));
+    let each = listed(terms.iter().map(|term| fmt::from_fn(|out| out.write_str(&describe(term)))));
     let message = format!("the required terms exclude no node, since every node matches one of {each}");
-    let all_terms = Culprit::Together(terms.iter().copied().map(culprit).collect());
+    let all_terms = Culprit::Together(terms.iter().map(|term| culprit(term, pod.facts.work)).collect());
     report
         .violation(all_terms, first.path(pod.spec_path()), message)
         .label("a node that fails this term")
@@ -70,8 +79,8 @@ fn describe(term: &[Requirement<'_>]) -> String {
     quoted(listed(term))
 }
 
-fn culprit(term: &[Requirement<'_>]) -> Culprit {
-    Culprit::Together(term.iter().flat_map(Culprit::parts_of).collect())
+fn culprit(term: &[Requirement<'_>], work: Work<'_>) -> Culprit {
+    Culprit::Together(term.iter().flat_map(|requirement| Culprit::parts_of(requirement, work)).collect())
 }
 
 #[cfg(test)]

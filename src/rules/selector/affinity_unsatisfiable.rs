@@ -22,7 +22,7 @@ pub(super) const RULE: Rule = Rule {
 /// The message describes the clashes of this many terms.
 const MAX_DESCRIBED: usize = 3;
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(clashes) = clash_of_each_term(cx, pod) else { return };
     let causes: Vec<String> = clashes.iter().take(MAX_DESCRIBED).map(describe_clash).collect();
     let mut message = format!("no node can ever match: {}", causes.join("; "));
@@ -41,9 +41,9 @@ fn clash_of_each_term<'p, 'a>(cx: &Context<'_>, pod: &'p AdmittedPod<'a>) -> Opt
         if own.iter().all(|pair| pair.origin == Origin::NodeSelector) {
             return None;
         }
-        return Some(vec![Conjunction::new(own).clash_with(&[])?]);
+        return Some(vec![Conjunction::new(own, pod.facts.work).clash_with(&[])?]);
     }
-    let own = Conjunction::new(own);
+    let own = Conjunction::new(own, pod.facts.work);
     required.iter().enumerate().map(|(at, term)| why_dead(cx, pod, &own, term, TermId::Required(at))).collect()
 }
 

@@ -19,31 +19,31 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("label_deprecated.md"),
 };
 
-fn check_selectors(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check_selectors(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // Staying off the control plane takes both labels, since some nodes have only the old one.
     let avoids = |requirement: &Requirement<'_>, key: &str| requirement.key == key && !requirement.needs_label();
     let avoids_new_role = pod.constraints.all().any(|requirement| avoids(requirement, label::CONTROL_PLANE_ROLE));
-    for requirement in pod.constraints.all() {
+    for requirement in pod.facts.work.each(pod.constraints.all(), 2) {
         if !(avoids_new_role && avoids(requirement, label::MASTER_ROLE)) {
             check_key(requirement.key, || pod.requirement_path(requirement), report);
         }
     }
 }
 
-fn check_topology_keys(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
-    for (at, spread) in pod.spec.topology_spread_constraints.iter().enumerate() {
+fn check_topology_keys(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    for (at, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, 2).enumerate() {
         check_key(
             &spread.topology_key,
             || pod.path("topologySpreadConstraints").index(at).field("topologyKey"),
             report,
         );
     }
-    for (site, term) in pod.spec.affinity.pod_terms() {
+    for (site, term) in pod.facts.work.each(pod.spec.affinity.pod_terms(), 2) {
         check_key(&term.topology_key, || site.path(pod.spec_path()).field("topologyKey"), report);
     }
 }
 
-fn check_key(key: &str, path: impl Fn() -> FieldPath, report: &mut Reporter) {
+fn check_key(key: &str, path: impl Fn() -> FieldPath, report: &mut Reporter<'_>) {
     if let Some(new) = label::replacement(key) {
         report
             .violation(Culprit::Key(key.into()), path(), format!("the node label `{key}` is deprecated"))

@@ -24,7 +24,7 @@ const ARCHITECTURES: &[&str] = &[
     "mips64le", "wasm",
 ];
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     for requirement in pod.constraints.all() {
         let key = requirement.key;
         let known = match label::current(key) {
@@ -34,7 +34,8 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
         };
         let (LabelTest::In(values) | LabelTest::NotIn(values)) = requirement.test else { continue };
         // What is no label value at all is `selector-invalid`.
-        for value in values.iter().filter(|value| !known.contains(&value.as_str()) && label::is_value(value)) {
+        let suspect = values.iter().filter(|value| !known.contains(&value.as_str()) && label::is_value(value));
+        for value in pod.facts.work.each(suspect, 1) {
             let hint = match meant_by(value, known) {
                 Some(meant) => format!("write `{meant}`"),
                 None => format!("the values are {}", listed(known)),

@@ -26,6 +26,8 @@ pub(super) const RULES: &[Rule] = &[
 
 /// A finding marks at most this many requirements.
 const MAX_MARKS: usize = 12;
+/// A longer list is blamed by its key, or each of the terms that clash with it would keep a copy.
+const MAX_BLAMED_VALUES: usize = 64;
 
 /// The clash that keeps a term from ever matching; an empty one for an empty term. A term that is invalid has none.
 fn why_dead<'r, 'a>(
@@ -69,12 +71,16 @@ fn report_clashes<'r>(
     clashes: &[Clash<'_, '_>],
     fallback: FieldPath,
     message: String,
-    report: &'r mut Reporter,
+    report: &'r mut Reporter<'_>,
 ) -> &'r mut Violation {
     let mut culprits = Vec::new();
     let mut marks: Vec<(FieldPath, String)> = Vec::new();
-    for requirement in clashes.iter().flatten() {
-        culprits.extend(Culprit::parts_of(requirement));
+    for requirement in pod.facts.work.each(clashes.iter().flatten(), 40) {
+        if requirement.test.size() <= MAX_BLAMED_VALUES {
+            culprits.extend(Culprit::parts_of(requirement, pod.facts.work));
+        } else {
+            culprits.push(Culprit::Key(requirement.key.into()));
+        }
         if marks.len() < MAX_MARKS
             && let Some(path) = requirement.path(pod.spec_path())
             && marks.iter().all(|(marked, _)| *marked != path)

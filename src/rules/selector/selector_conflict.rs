@@ -20,15 +20,15 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("selector_conflict.md"),
 };
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if cx.namespace.is_none() {
         return report.skip(Missing::Namespace);
     }
     let Some((selector, origin)) = cx.imposed().selector else { return };
     let constraints = &pod.constraints;
     let imposed: Vec<Requirement<'_>> = selector_requirements(selector, origin).collect();
-    let own = Conjunction::new(&constraints.own);
-    let merged = Conjunction::new(constraints.own.iter().chain(&imposed));
+    let own = Conjunction::new(&constraints.own, cx.facts.work);
+    let merged = Conjunction::new(constraints.own.iter().chain(&imposed), cx.facts.work);
     let mut clashes = Vec::new();
     // Terms that are dead by themselves are another rule's.
     for term in constraints.alternatives().filter(|term| own.admits(*term)) {

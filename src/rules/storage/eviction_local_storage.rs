@@ -17,7 +17,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("eviction_local_storage.md"),
 };
 
-fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_>) {
     let pod = eviction.pod;
     let Some(node) = pod.nodes().find(&pod.spec.node_name) else { return report.skip(Missing::Nodes) };
     if pod.claims().iter().any(|claim| claim.volume().is_none()) {
@@ -29,7 +29,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter) {
     }
     let is_let_go = is_draining(node, cx.effective) && !cx.effective.guards_drains();
     let name = node.name();
-    for (claim, folder) in pod.data_left_behind(node.id) {
+    for (claim, folder) in cx.facts.work.each(pod.data_left_behind(node.id), 1) {
         let message = format!(
             "evicting pod {} can move it away from the data of claim {}, which is in {} on node {name}",
             quoted(&pod.object.meta.name),

@@ -16,14 +16,14 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("eviction_pinned_volume.md"),
 };
 
-fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_>) {
     let pod = eviction.pod;
     let Some(node) = pod.nodes().find(&pod.spec.node_name) else { return report.skip(Missing::Nodes) };
     // A DaemonSet's pod would not move anyway.
     if cx.role.is_daemon {
         return;
     }
-    for claim in pod.claims().iter().filter(|claim| claim.is_tied_to(node.id, pod.nodes())) {
+    for claim in cx.facts.work.each(pod.claims(), 200).filter(|claim| claim.is_tied_to(node.id, pod.nodes())) {
         let message = format!(
             "claim {} ties pod {} to node {}: it cannot move, only wait for that node",
             quoted(&claim.name),

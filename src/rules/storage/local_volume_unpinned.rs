@@ -3,7 +3,7 @@
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::constraints::{NODE_NAME, Requirement};
-use crate::facts::{BoundVolume, Claim, reaching, replica_claims};
+use crate::facts::{BoundVolume, Claim, bound_volumes, reaching, replica_claims};
 use crate::model::label;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -20,23 +20,23 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("local_volume_unpinned.md"),
 };
 
-fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // Each pod of a DaemonSet stays with its node.
     if cx.role.is_daemon {
         return;
     }
-    for claim in pod.claims() {
+    for claim in cx.facts.work.each(pod.claims(), 1) {
         check_claim(pod, claim, &[], report);
     }
     for own in replica_claims(pod.object, pod.facts) {
-        for claim in &own {
+        for claim in cx.facts.work.each(&own, 1) {
             check_claim(pod, claim, &own, report);
         }
     }
 }
 
 /// `own` are the claims of one replica, which may hold it in place.
-fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], report: &mut Reporter) {
+fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], report: &mut Reporter<'_>) {
     let Some(volume) = claim.volume() else { return report.skip(Missing::Volume) };
     let Some(folder) = volume.spec.node_path() else { return };
     if !volume.is_unpinned() || !can_move(pod, own) {
@@ -55,11 +55,11 @@ fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], repo
 }
 
 fn can_move(pod: &AdmittedPod<'_>, own: &[Claim<'_>]) -> bool {
-    if let Some(nodes) = pod.facts.known_nodes() {
-        let reaching_shared = reaching(pod.claims(), pod.node_sets().suitable.clone(), nodes);
-        return reaching(own, reaching_shared, nodes).len() > 1;
+    if pod.facts.known_nodes().is_some() {
+        let reaching_shared = reaching(pod.claims(), pod.node_sets().eligible.clone(), pod.facts);
+        return reaching(own, reaching_shared, pod.facts).len() > 1;
     }
-    let mut volumes = own.iter().chain(pod.claims()).filter_map(Claim::volume);
+    let mut volumes = bound_volumes(own, pod.facts).chain(bound_volumes(pod.claims(), pod.facts));
     !is_pinned(pod) && !volumes.any(pins_its_pod)
 }
 

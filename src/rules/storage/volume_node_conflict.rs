@@ -5,8 +5,7 @@ use std::{iter, slice};
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::constraints::Constraints;
-use crate::facts::{BoundVolume, Claim, reaching, replica_claims};
-use crate::index::Nodes;
+use crate::facts::{BoundVolume, Claim, Facts, reaching, replica_claims};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
 use crate::scheduler::filters::Filters;
@@ -24,9 +23,10 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("volume_node_conflict.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // First the claims that all replicas share, then those with each replica's own.
-    for own in iter::once(Vec::new()).chain(replica_claims(pod.object, pod.facts)) {
+    let replicas = iter::once(Vec::new()).chain(replica_claims(pod.object, pod.facts));
+    for own in pod.facts.work.each(replicas, 5 * pod.claims().len()) {
         if !own.is_empty() && own.iter().all(|claim| claim.volume().is_none()) {
             report.skip(Missing::Volume);
             continue;
@@ -43,7 +43,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter) {
         let nodes = pod.nodes();
         let message = format!(
             "{}, but the pod may only use {}: {}",
-            listed(culprits.iter().map(|(claim, volume)| describe(claim, *volume, nodes))),
+            listed(pod.facts.work.each(&culprits, 200).map(|(claim, volume)| describe(claim, *volume, pod.facts))),
             nodes.describe(&pod.node_sets().eligible),
             Filters::new(pod, &claims).run().message(nodes).unwrap_or_default(),
         );
@@ -64,7 +64,7 @@ fn claims_out_of_reach<'c, 'a>(
 ) -> Vec<(&'c Claim<'a>, BoundVolume<'a>)> {
     let mut bound: Vec<_> = claims.iter().filter_map(|claim| Some((claim, claim.volume()?))).collect();
     let eligible = &pod.node_sets().eligible;
-    let left_by = |claims: &[Claim<'_>]| reaching(claims, eligible.clone(), pod.nodes());
+    let left_by = |claims: &[Claim<'_>]| reaching(claims, eligible.clone(), pod.facts);
     if bound.is_empty() || eligible.is_empty() || !left_by(claims).is_empty() {
         return Vec::new();
     }
@@ -76,12 +76,14 @@ fn a_new_node_could_reach(pod: &AdmittedPod<'_>, culprits: &[(&Claim<'_>, BoundV
     let terms = culprits.iter().filter_map(|(_, volume)| volume.terms());
     let affinities: Vec<Constraints<'_>> =
         terms.map(|required| Constraints { required, ..Constraints::default() }).collect();
-    let reaches_all = |offer: &PoolOffer<'_>| affinities.iter().all(|affinity| offer.pool.could_match(affinity));
+    let reaches_all =
+        |offer: &PoolOffer<'_>| affinities.iter().all(|affinity| offer.pool.could_match(affinity, pod.facts.work));
     !affinities.is_empty() && pod.growing_pools().iter().any(reaches_all)
 }
 
-fn describe(claim: &Claim<'_>, volume: BoundVolume<'_>, nodes: &Nodes) -> String {
-    let reach = reaching(slice::from_ref(claim), nodes.all().clone(), nodes);
+fn describe(claim: &Claim<'_>, volume: BoundVolume<'_>, facts: Facts<'_>) -> String {
+    let nodes = &facts.cluster.nodes;
+    let reach = reaching(slice::from_ref(claim), nodes.all().clone(), facts);
     let place = if reach.is_empty() {
         format!("no node ({})", volume.describe_affinity(|requirement| quoted(requirement)))
     } else {

@@ -32,18 +32,24 @@ pub struct PodMatcher<'a> {
     selector: Option<Cow<'a, LabelSelector>>,
     home: &'a str,
     facts: Facts<'a>,
+    /// For holding the term against one pod or namespace.
+    steps: usize,
 }
 
 impl<'a> PodMatcher<'a> {
     /// `home` and `labels` are those of the pod that carries the term.
     pub fn new(term: &'a PodTerm, home: &'a str, labels: &Labels, facts: Facts<'a>) -> Self {
         let filled = |selector| with_label_keys(selector, &term.match_label_keys, &term.mismatch_label_keys, labels);
-        Self { term, selector: term.label_selector.as_ref().map(filled), home, facts }
+        let steps = 25 + 2 * term.size();
+        facts.work.charge(10 * term.size());
+        Self { term, selector: term.label_selector.as_ref().map(filled), home, facts, steps }
     }
 
     /// Whether the term is about a pod in this namespace with these labels.
     pub fn matches(&self, namespace: &str, labels: &Labels) -> bool {
-        self.selector.as_ref().is_some_and(|selector| selector.matches(labels)) && self.looks_in(namespace)
+        self.facts.work.pay(self.steps)
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            && self.looks_in(namespace)
     }
 
     fn looks_in(&self, namespace: &str) -> bool {
@@ -60,17 +66,17 @@ impl<'a> PodMatcher<'a> {
     /// The matching pods that occupy a node.
     fn pods(&self, absent: &Absent<'_>) -> Vec<PodRef<'_>> {
         let Some(selector) = &self.selector else { return Vec::new() };
-        let cluster = self.facts.cluster;
+        let Facts { cluster, work, .. } = self.facts;
         let mut namespaces: BTreeSet<&str> = self.term.namespaces.iter().map(Str::as_str).chain([self.home]).collect();
         if self.term.namespace_selector.is_some() {
-            if cluster.count(Kind::Namespace) > 0 {
-                namespaces.extend(cluster.names(Kind::Namespace).map(|(_, name)| name));
-            } else {
+            if cluster.count(Kind::Namespace.name()) > 0 {
+                namespaces.extend(work.each(cluster.names(Kind::Namespace.name()), 10).map(|(_, name)| name));
+            } else if work.pay(10 * cluster.pods.len()) {
                 namespaces.extend(cluster.pods.namespaces());
             }
         }
-        let namespaces = namespaces.into_iter().filter(|namespace| self.looks_in(namespace));
-        let pods = namespaces.flat_map(|namespace| cluster.pods.matching(namespace, selector));
+        let namespaces = work.each(namespaces, self.steps).filter(|namespace| self.looks_in(namespace));
+        let pods = namespaces.flat_map(|namespace| cluster.pods.matching(namespace, selector, work));
         pods.filter(|pod| pod.occupied_node().is_some() && !absent.contains(*pod)).collect()
     }
 
@@ -79,7 +85,7 @@ impl<'a> PodMatcher<'a> {
         let nodes = &self.facts.cluster.nodes;
         let key = self.term.topology_key.as_str();
         let mut domains = NodeSet::default();
-        for node in pods.into_iter().filter_map(PodRef::occupied_node) {
+        for node in self.facts.work.each(pods, nodes.set_steps()).filter_map(PodRef::occupied_node) {
             if !domains.contains(node)
                 && let Some(domain) = nodes.get(node).and_then(|node| node.label(key))
             {
@@ -91,7 +97,9 @@ impl<'a> PodMatcher<'a> {
 }
 
 fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<PodMatcher<'a>> {
-    terms.iter().map(|term| PodMatcher::new(term, pod.namespace(), pod.labels, pod.facts)).collect()
+    // Each term will have a set of nodes.
+    let terms = pod.facts.work.each(terms, 100);
+    terms.map(|term| PodMatcher::new(term, pod.namespace(), pod.labels, pod.facts)).collect()
 }
 
 /// Turns down the nodes that are not near the pods that this one wants.
@@ -128,9 +136,10 @@ pub(super) fn anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
 pub(super) fn existing_anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
     let pod = filters.pod;
     let mut refused = NodeSet::default();
-    for alike in pod.facts.cluster.pods.repelling(pod.labels) {
+    let work = pod.facts.work;
+    for alike in work.each(pod.facts.cluster.pods.repelling(pod.labels), 25) {
         let Some(other) = alike.clone().next() else { continue };
-        for term in &other.spec().affinity.pod_anti_affinity.required {
+        for term in work.each(&other.spec().affinity.pod_anti_affinity.required, 1) {
             let matcher = PodMatcher::new(term, other.namespace(), other.labels(), pod.facts);
             if matcher.matches(pod.namespace(), pod.labels) {
                 let present = alike.clone().filter(|other| !filters.absent.contains(*other));

@@ -2,7 +2,7 @@
 
 use super::{Filters, Reason, Rejections};
 use crate::constraints::NODE_NAME;
-use crate::facts::Claim;
+use crate::facts::{BoundVolume, bound_volumes};
 use crate::index::{NodeRef, NodeSet};
 use crate::model::LabelTest;
 use crate::scheduler::{AdmittedPod, selected_by};
@@ -49,18 +49,19 @@ pub(super) fn taints(filters: &Filters<'_, '_>) -> Rejections {
 
 pub(super) fn node_affinity(filters: &Filters<'_, '_>) -> Rejections {
     let nodes = filters.pod.nodes();
-    vec![(Reason::Affinity, nodes.except(&selected_by(&filters.pod.constraints, nodes)))]
+    vec![(Reason::Affinity, nodes.except(&selected_by(&filters.pod.constraints, filters.pod.facts)))]
 }
 
 pub(super) fn ports(filters: &Filters<'_, '_>) -> Rejections {
     let cluster = filters.pod.facts.cluster;
+    let work = filters.pod.facts.work;
     let wanted = &filters.pod.ports;
     if wanted.is_empty() {
         return Vec::new();
     }
-    let mut taken = cluster.ports.taken(wanted);
+    let mut taken = cluster.ports.taken(wanted, work);
     for node in filters.absent.nodes() {
-        if cluster.port_holders(node, wanted).iter().all(|(holder, _)| filters.absent.contains(*holder)) {
+        if cluster.port_holders(node, wanted, work).iter().all(|(holder, _)| filters.absent.contains(*holder)) {
             taken.remove(node);
         }
     }
@@ -74,7 +75,7 @@ pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Rea
         return reasons;
     }
     let gone = filters.absent.on(node.id);
-    for (resource, wanted) in filters.pod.nonzero_requests() {
+    for (resource, wanted) in filters.pod.facts.work.each(filters.pod.nonzero_requests(), 15) {
         let mut free = node.free(resource).0;
         for pod in gone {
             free = free.saturating_add(pod.requests().amount(resource).0);
@@ -88,11 +89,13 @@ pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Rea
 
 pub(super) fn volume_affinity(filters: &Filters<'_, '_>) -> Rejections {
     let nodes = filters.pod.nodes();
-    let volumes = filters.claims.iter().filter_map(Claim::volume);
-    volumes.map(|volume| (Reason::VolumeAffinity, nodes.except(&volume.nodes(nodes)))).collect()
+    volumes(filters).map(|volume| (Reason::VolumeAffinity, nodes.except(&volume.nodes(nodes)))).collect()
 }
 
 pub(super) fn volume_zone(filters: &Filters<'_, '_>) -> Rejections {
-    let volumes = filters.claims.iter().filter_map(Claim::volume);
-    volumes.map(|volume| (Reason::VolumeZone, volume.outside_zone(filters.pod.nodes()))).collect()
+    volumes(filters).map(|volume| (Reason::VolumeZone, volume.outside_zone(filters.pod.nodes()))).collect()
+}
+
+fn volumes<'a>(filters: &Filters<'_, 'a>) -> impl Iterator<Item = BoundVolume<'a>> {
+    bound_volumes(filters.claims, filters.pod.facts)
 }

@@ -20,9 +20,10 @@ pub(super) fn topology_spread(filters: &Filters<'_, '_>) -> Rejections {
     for spread in pod.spec.hard_spreads() {
         labelled = labelled.and(nodes.with_key(&spread.topology_key));
     }
-    let selected = selected_by(&pod.constraints, nodes);
+    let selected = selected_by(&pod.constraints, pod.facts);
     let mut rejections = Vec::new();
-    for spread in pod.spec.hard_spreads() {
+    // Each constraint keeps two sets of nodes.
+    for spread in pod.facts.work.each(pod.spec.hard_spreads(), 200) {
         let mut counted = labelled.clone();
         if spread.honors_node_affinity() {
             counted = counted.and(&selected);
@@ -48,7 +49,7 @@ fn too_crowded(filters: &Filters<'_, '_>, spread: &Spread, counted: &NodeSet) ->
         return NodeSet::default();
     }
     let mut pods_in: HashMap<&str, i64> = HashMap::default();
-    for other in pod.facts.cluster.pods.matching(pod.namespace(), &selector) {
+    for other in pod.facts.cluster.pods.matching(pod.namespace(), &selector, pod.facts.work) {
         if other.is_terminating() || filters.absent.contains(other) {
             continue;
         }

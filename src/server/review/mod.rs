@@ -1,15 +1,22 @@
 //! Reads an AdmissionReview into the slim model.
 
+mod careful;
 mod one_pass;
+mod shape;
 
 use serde::{Deserialize, Deserializer};
 
-use self::one_pass::Envelope;
-use crate::model::{Body, Kind, Object, TypeMeta, User, WorkloadKind};
+use self::careful::MAX_VALUES;
+use self::one_pass::{Envelope, Reading};
+use self::shape::{Shape, count_bytes};
+use crate::model::{Body, Dropped, Kind, Object, TypeMeta, User, WorkloadKind};
 use crate::text::Str;
 
 /// The API server takes objects nested up to 10,000 deep, and a review wraps them in a few levels more.
 const MAX_NESTING: usize = 10_100;
+/// `{}` has two bytes, and a container or a toleration over a hundred once it is read.
+const BYTES_PER_ELEMENT: usize = 128;
+const ELEMENTS_PER_POD: usize = 8;
 
 /// What an API server asks.
 #[derive(Debug)]
@@ -20,7 +27,25 @@ pub struct Review {
     pub is_dry_run: bool,
     /// `None` for a request that Berth is not registered for, which is allowed unread.
     pub object: Option<Object>,
+    /// Only its name is known if it cannot be read, so that all in the new object is new.
     pub old: Option<Object>,
+    /// The mistyped values of `object`, if there are any.
+    pub dropped: Option<Box<Dropped>>,
+    /// Why only the name of `object` is known, if that is so.
+    pub past_limit: Option<String>,
+    body_bytes: usize,
+}
+
+impl Review {
+    /// About how many bytes it takes.
+    pub fn memory(&self) -> usize {
+        let mut elements = 0;
+        for object in self.object.iter().chain(&self.old) {
+            elements += object.pods().map(|pod| ELEMENTS_PER_POD + pod.spec.size()).sum::<usize>();
+            elements += object.as_namespace().map_or(0, |namespace| namespace.default_tolerations.len());
+        }
+        self.body_bytes + elements * BYTES_PER_ELEMENT
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -48,34 +73,24 @@ pub fn read_review(body: &[u8], custom: &[WorkloadKind]) -> Result<Review, Malfo
     if body.len() > MAX_NESTING && is_too_deep(body) {
         return Err(Malformed::Nesting);
     }
-    let mut input = serde_json::Deserializer::from_str(str::from_utf8(body)?);
-    let review = input.deserialize_map(Envelope(custom))?;
+    let text = str::from_utf8(body)?;
+    // It takes two bytes to write a value.
+    let is_within_limits = body.len() <= 2 * MAX_VALUES;
+    if is_within_limits && let Ok(review) = read(text, Reading { custom, is_on_the_spot: true }) {
+        return Ok(review);
+    }
+    Ok(read(text, Reading { custom, is_on_the_spot: false })?)
+}
+
+fn read(text: &str, reading: Reading<'_>) -> serde_json::Result<Review> {
+    let mut input = serde_json::Deserializer::from_str(text);
+    let review = input.deserialize_map(Envelope(reading))?;
     input.end()?;
-    Ok(review)
+    Ok(Review { body_bytes: text.len(), ..review })
 }
 
 fn is_too_deep(json: &[u8]) -> bool {
-    // Counting is vectorised, and nearly always settles it.
-    if json.iter().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_NESTING {
-        return false;
-    }
-    let mut depth = 0_usize;
-    let mut in_string = false;
-    let mut bytes = json.iter();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => in_string = !in_string,
-            // Skips what is escaped, which may be a quote.
-            b'\\' => _ = bytes.next(),
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        if depth > MAX_NESTING {
-            return true;
-        }
-    }
-    false
+    count_bytes(json, *b"[{") > MAX_NESTING && Shape::of(json, MAX_NESTING).depth > MAX_NESTING
 }
 
 /// A `kind` or a `resource` of the request.

@@ -9,8 +9,9 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
+use super::careful::{self, Unreadable};
 use super::{Operation, Qualified, RequestFields, Review};
-use crate::model::{Body, JsonObject, Object, TypeMeta, WorkloadKind};
+use crate::model::{Accepted, Body, Dropped, JsonObject, Kind, Meta, Object, TypeMeta, WorkloadKind};
 use crate::text::Str;
 
 #[derive(Deserialize)]
@@ -33,8 +34,16 @@ enum Key {
     Other,
 }
 
+/// How to read a review.
+#[derive(Clone, Copy)]
+pub(super) struct Reading<'a> {
+    pub custom: &'a [WorkloadKind],
+    /// If not, the objects are kept as text, and read with care afterwards.
+    pub is_on_the_spot: bool,
+}
+
 /// Reads the top level of a review.
-pub(super) struct Envelope<'a>(pub &'a [WorkloadKind]);
+pub(super) struct Envelope<'a>(pub Reading<'a>);
 
 impl<'de> Visitor<'de> for Envelope<'_> {
     type Value = Review;
@@ -70,17 +79,20 @@ enum Slot<'de> {
 }
 
 impl<'de> Slot<'de> {
-    fn take<A: MapAccess<'de>>(map: &mut A, fields: &RequestFields, custom: &[WorkloadKind]) -> Result<Self, A::Error> {
+    fn take<A: MapAccess<'de>>(map: &mut A, fields: &RequestFields, reading: Reading<'_>) -> Result<Self, A::Error> {
+        let custom = reading.custom;
         match fields.judged_type() {
-            Some(type_meta) => map.next_value_seed(Nullable(JsonObject { type_meta, custom })).map(Self::Read),
-            None => map.next_value().map(Self::Later),
+            Some(type_meta) if reading.is_on_the_spot && type_meta.kind != Kind::Custom => {
+                map.next_value_seed(Nullable(JsonObject { type_meta, custom })).map(Self::Read)
+            }
+            _ => map.next_value().map(Self::Later),
         }
     }
 
-    fn finish(self, reader: JsonObject<'_>) -> serde_json::Result<Option<Object>> {
+    fn finish(self, reader: JsonObject<'_>) -> Option<Result<Accepted, Unreadable>> {
         match self {
-            Self::Read(object) => Ok(object),
-            Self::Later(text) => text.map(|text| reader.read(text.get())).transpose(),
+            Self::Read(object) => Some(Ok(Accepted { object: object?, mistyped: Vec::new() })),
+            Self::Later(text) => Some(careful::read(reader, text?.get())),
         }
     }
 }
@@ -113,7 +125,7 @@ impl<'de> Visitor<'de> for Nullable<'_> {
 }
 
 /// Reads the `request` of a review.
-struct RequestReader<'a>(&'a [WorkloadKind]);
+struct RequestReader<'a>(Reading<'a>);
 
 impl<'de> DeserializeSeed<'de> for RequestReader<'_> {
     type Value = Review;
@@ -131,7 +143,7 @@ impl<'de> Visitor<'de> for RequestReader<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Review, A::Error> {
-        let custom = self.0;
+        let custom = self.0.custom;
         let mut fields = RequestFields::default();
         let mut object = Slot::Read(None);
         let mut old = Slot::Read(None);
@@ -152,8 +164,8 @@ impl<'de> Visitor<'de> for RequestReader<'_> {
                 Key::Namespace => fields.namespace = map.next_value()?,
                 Key::UserInfo => fields.user = map.next_value()?,
                 Key::DryRun => fields.dry_run = map.next_value()?,
-                Key::Object => object = Slot::take(&mut map, &fields, custom)?,
-                Key::OldObject => old = Slot::take(&mut map, &fields, custom)?,
+                Key::Object => object = Slot::take(&mut map, &fields, self.0)?,
+                Key::OldObject => old = Slot::take(&mut map, &fields, self.0)?,
                 Key::ApiVersion | Key::Request | Key::Other => IgnoredAny = map.next_value()?,
             }
         }
@@ -181,17 +193,34 @@ fn assemble<E: Error>(
         is_dry_run: fields.dry_run == Some(true),
         object: None,
         old: None,
+        dropped: None,
+        past_limit: None,
+        body_bytes: 0,
     };
     let Some(type_meta) = fields.judged_type() else { return Ok(review) };
-    let finish = |slot: Slot<'_>, field: &str| {
-        let object = slot.finish(JsonObject { type_meta, custom }).map_err(E::custom)?;
-        object.map(|object| fields.complete(object)).ok_or_else(|| missing(field))
+    let reader = JsonObject { type_meta, custom };
+    let unread = || {
+        let object = Object { type_meta: type_meta.clone(), meta: Meta::default(), body: Body::Unread };
+        Accepted { object, mistyped: Vec::new() }
     };
-    let object = finish(object, "object")?;
-    review.is_dry_run |= matches!(object.body, Body::Eviction { dry_run: true });
-    review.object = Some(object);
+    let new = match object.finish(reader).ok_or_else(|| missing("object"))? {
+        Ok(accepted) => accepted,
+        Err(Unreadable::Malformed(cause)) => return Err(E::custom(cause)),
+        Err(Unreadable::PastLimit(cause)) => {
+            review.past_limit = Some(cause);
+            unread()
+        }
+    };
+    let mut old_mistyped = Vec::new();
     if review.operation == Operation::Update {
-        review.old = Some(finish(old, "oldObject")?);
+        let old = old.finish(reader).ok_or_else(|| missing("oldObject"))?.unwrap_or_else(|_| unread());
+        old_mistyped = old.mistyped;
+        review.old = Some(fields.complete(old.object));
     }
+    if !new.mistyped.is_empty() {
+        review.dropped = Some(Box::new(Dropped::of_accepted(new.mistyped, &old_mistyped)));
+    }
+    review.is_dry_run |= matches!(new.object.body, Body::Eviction { dry_run: true });
+    review.object = Some(fields.complete(new.object));
     Ok(review)
 }

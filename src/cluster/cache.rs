@@ -1,0 +1,152 @@
+//! The index that the webhook judges with, and how fresh it is.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+
+use crate::index::Cluster;
+use crate::model::{Kind, TypeMeta};
+
+/// Reviews read it, and watches write it.
+#[derive(Default)]
+pub struct Cache {
+    /// A writer holds it for one page of objects at most, and a reader for one review.
+    cluster: RwLock<Cluster>,
+    is_synced: AtomicBool,
+    /// By type name. Empty for a cache that never changes.
+    health: Mutex<BTreeMap<String, Health>>,
+}
+
+/// How the watch of one kind is doing.
+struct Health {
+    kind: Kind,
+    holds_back_readiness: bool,
+    lists: u64,
+    broken: Option<Broken>,
+}
+
+/// Since when a kind has not been watched, and the latest cause.
+struct Broken {
+    since: Instant,
+    cause: String,
+}
+
+/// How one kind is doing, or all custom ones together.
+#[derive(Default)]
+pub struct Summary {
+    pub objects: usize,
+    /// How many times it has been listed in full.
+    pub lists: u64,
+    pub broken_since: Option<Instant>,
+}
+
+impl Cache {
+    /// A cache that never changes.
+    pub fn fixed(cluster: Cluster) -> Self {
+        Self { cluster: cluster.into(), is_synced: true.into(), ..Self::default() }
+    }
+
+    /// For a moment's work. It passes a writer that waits for a costly review, and so never waits for one itself.
+    pub fn read(&self) -> RwLockReadGuard<'_, Cluster> {
+        self.cluster.read_recursive()
+    }
+
+    /// For a costly review, so that the cache catches up between any two of them.
+    pub fn read_after_writers(&self) -> RwLockReadGuard<'_, Cluster> {
+        self.cluster.read()
+    }
+
+    /// Waits for the lock on a thread of its own, so that the caller's thread goes on with its other work.
+    pub(super) async fn write(self: &Arc<Self>, change: impl FnOnce(&mut Cluster) + Send + 'static) {
+        let cache = self.clone();
+        if let Err(error) = tokio::task::spawn_blocking(move || change(&mut cache.cluster.write())).await {
+            tracing::error!(%error, "cannot update the cache");
+        }
+    }
+
+    /// Whether every kind that it cannot do without has been listed once.
+    pub fn is_synced(&self) -> bool {
+        self.is_synced.load(Ordering::Acquire)
+    }
+
+    /// A failure that keeps it from being synced, if there is one.
+    pub fn obstacle(&self) -> Option<String> {
+        let health = self.health.lock();
+        let mut awaited = health.values().filter(|health| health.holds_back_readiness);
+        awaited.find_map(|health| Some(health.broken.as_ref()?.cause.clone()))
+    }
+
+    pub fn summary(&self, kind: Kind) -> Summary {
+        let mut summary = Summary::default();
+        let mut type_names = vec![kind.name().to_owned()];
+        for (type_name, health) in self.health.lock().iter().filter(|(_, health)| health.kind == kind) {
+            summary.lists += health.lists;
+            let since = health.broken.as_ref().map(|broken| broken.since);
+            summary.broken_since = summary.broken_since.into_iter().chain(since).min();
+            if kind == Kind::Custom {
+                type_names.push(type_name.clone());
+            }
+        }
+        summary.objects = type_names.iter().map(|type_name| self.read().count(type_name)).sum();
+        summary
+    }
+
+    /// Starts to keep a kind's health.
+    pub(super) fn expect(&self, type_meta: &TypeMeta) {
+        let health = Health { kind: type_meta.kind, holds_back_readiness: true, lists: 0, broken: None };
+        self.health.lock().insert(type_meta.type_name().into(), health);
+    }
+
+    pub(super) fn forget(&self, type_meta: &TypeMeta) {
+        self.health.lock().remove(&*type_meta.type_name());
+    }
+
+    pub(super) fn mark_listed(&self, type_meta: &TypeMeta) {
+        self.update(type_meta, |health| health.lists += 1);
+    }
+
+    pub(super) fn mark_current(&self, type_meta: &TypeMeta) {
+        self.update(type_meta, |health| {
+            health.holds_back_readiness = false;
+            health.broken = None;
+        });
+    }
+
+    pub(super) fn mark_broken(&self, type_meta: &TypeMeta, cause: String) {
+        self.update(type_meta, |health| {
+            health.holds_back_readiness &= !health.kind.is_extension();
+            let broken = health.broken.get_or_insert_with(|| Broken { since: Instant::now(), cause: String::new() });
+            if broken.cause != cause {
+                let kind = type_meta.kind_name.as_str();
+                tracing::warn!(kind, error = cause, "watch failed; keeping what is known and retrying");
+                broken.cause = cause;
+            }
+        });
+    }
+
+    /// An aggregated API that is down may hang rather than fail.
+    pub(super) fn stop_waiting_for_extensions(&self) {
+        for health in self.health.lock().values_mut() {
+            health.holds_back_readiness &= !health.kind.is_extension();
+        }
+        self.note_if_synced();
+    }
+
+    fn update(&self, type_meta: &TypeMeta, change: impl FnOnce(&mut Health)) {
+        if let Some(health) = self.health.lock().get_mut(&*type_meta.type_name()) {
+            change(health);
+        }
+        self.note_if_synced();
+    }
+
+    fn note_if_synced(&self) {
+        let is_synced = self.health.lock().values().all(|health| !health.holds_back_readiness);
+        if is_synced && !self.is_synced.swap(true, Ordering::AcqRel) {
+            let cluster = self.read();
+            tracing::info!(nodes = cluster.nodes.all().len(), pods = cluster.pods.len(), "cache synced");
+        }
+    }
+}

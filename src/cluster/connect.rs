@@ -1,0 +1,102 @@
+//! Finds a cluster and the credentials for it, where kubectl does.
+
+use std::error::Error;
+use std::future;
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use http::header::AUTHORIZATION;
+use http::uri::Scheme;
+use http::{Request, Response, Uri};
+use kube::Config;
+use kube::client::{Body, ConfigExt};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use tower::{Layer, ServiceExt, service_fn};
+
+type Failure = Box<dyn Error + Send + Sync>;
+
+/// How to reach a cluster. With neither set: `KUBECONFIG`, `~/.kube/config`, or the pod's own credentials.
+#[derive(Clone, Debug, Default)]
+pub struct Connection {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+/// What a connection is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It ends soon, and a person waits for it.
+    Command,
+    /// It outlasts any token, and its callers retry on their own terms.
+    Serving,
+}
+
+impl Connection {
+    pub(super) async fn config(&self, purpose: Purpose) -> Result<Config, Failure> {
+        let kubeconfig = match self.read_kubeconfig() {
+            Ok(kubeconfig) => kubeconfig,
+            Err(error) if self.kubeconfig.is_some() || self.context.is_some() => return Err(error),
+            Err(error) => return Config::incluster().map_err(|_| error),
+        };
+        let own_proxy = self.own_proxy(&kubeconfig);
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
+        config.proxy_url = match own_proxy {
+            Some(url) => Some(url.parse()?),
+            None if takes_no_https_proxy(&config.cluster_url) => None,
+            None => config.proxy_url.map(with_scheme).transpose()?,
+        };
+        if purpose == Purpose::Command && config.auth_info.exec.is_some() {
+            log_in_once(&mut config).await?;
+        }
+        Ok(config)
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, Failure> {
+        if let Some(path) = &self.kubeconfig {
+            return Ok(Kubeconfig::read_from(path)?);
+        }
+        let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+        let present: Vec<PathBuf> = std::env::split_paths(&listed).filter(|path| path.exists()).collect();
+        if present.is_empty() {
+            return Ok(Kubeconfig::read()?);
+        }
+        let mut merged = Kubeconfig::default();
+        for path in present {
+            merged = merged.merge(Kubeconfig::read_from(path)?)?;
+        }
+        Ok(merged)
+    }
+
+    /// The `proxy-url` of the context's cluster, which holds whatever the environment says.
+    fn own_proxy(&self, kubeconfig: &Kubeconfig) -> Option<String> {
+        let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
+        let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
+        let cluster = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
+        cluster.proxy_url.clone().filter(|url| !url.is_empty())
+    }
+}
+
+/// Go's `HTTPS_PROXY` is neither for plain HTTP nor for this machine, where kind and `kubectl proxy` listen.
+fn takes_no_https_proxy(server: &Uri) -> bool {
+    let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
+    server.scheme() != Some(&Scheme::HTTPS)
+        || host == "localhost"
+        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// Go takes `proxy:3128` for an HTTP proxy.
+fn with_scheme(proxy: Uri) -> Result<Uri, Failure> {
+    if proxy.scheme().is_some() { Ok(proxy) } else { Ok(format!("http://{proxy}").parse()?) }
+}
+
+/// kube would run an exec plugin three times, and each may ask the user to log in. So its token is taken from a request
+/// that goes nowhere. A plugin that gives a certificate is left to kube.
+async fn log_in_once(config: &mut Config) -> Result<(), Failure> {
+    let Some(authentication) = config.auth_layer()? else { return Ok(()) };
+    let echo = |request: Request<Body>| future::ready(Ok::<_, Failure>(Response::new(request)));
+    let signed = authentication.layer(service_fn(echo)).oneshot(Request::new(Body::empty())).await?.into_body();
+    config.headers.extend(signed.headers().get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone())));
+    config.auth_info.exec = None;
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! The two excuses for a violation: it is not new, or it was judged when a person wrote it.
+
+use foldhash::HashMap;
+
+use super::target::Target;
+use super::{Case, Finding, Verdict};
+use crate::check::{Culprit, Rule, Topic};
+use crate::policy::Action;
+
+/// What a trusted controller does is only audited. But a pod that it makes is permitted no more than was judged.
+pub(super) fn inherited(case: &Case<'_>, verdict: &mut Verdict) {
+    let is_in_doubt = |finding: &Finding| {
+        finding.action == Action::Deny && finding.rule.topic == Topic::Permission && case.is_new_pod_of_a_controller()
+    };
+    let doubted: Vec<&Finding> = verdict.findings.iter().filter(|finding| is_in_doubt(finding)).collect();
+    let mut judged_findings = Vec::new();
+    if !doubted.is_empty() {
+        verdict.rests_on_inheritance = true;
+        judged_findings = case.inherited_findings(&|rule| is_broken(rule, doubted.iter().copied()));
+    }
+    let judged = Offences::of(&judged_findings);
+    for finding in &mut verdict.findings {
+        if !is_in_doubt(finding) || judged.cover(finding) {
+            finding.action = finding.action.min(Action::Audit);
+        } else if !finding.violation.is_unfinished() {
+            finding.violation.message += " (its workload was not admitted with this)";
+        }
+    }
+    // There is one on every node, and none says more than the DaemonSet did.
+    if case.is_made_by_daemon_set() {
+        verdict.findings.retain(|finding| finding.action == Action::Deny);
+    }
+}
+
+/// Only what is new is denied. A change of scale does not even repeat the findings that have nothing to do with it.
+pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
+    let is_scale = matches!(case.target, Target::Scale(_));
+    // Judging the old object doubles the work, so it is done only where it can matter.
+    let mattering: Vec<&Finding> =
+        findings.iter().filter(|finding| is_scale || finding.action == Action::Deny).collect();
+    if mattering.is_empty() {
+        return;
+    }
+    let old_findings = case.old_findings(&|rule| is_broken(rule, mattering.iter().copied()));
+    let old = Offences::of(&old_findings);
+    // An object that was let in before there was a limit must be able to lose its finalizer.
+    let ran_out = case.facts.work.is_spent() || findings.iter().any(|finding| finding.violation.is_unfinished());
+    let is_unchanged = ran_out && case.keeps_its_pod_specs();
+    if is_scale {
+        findings.retain(|finding| !old.cover(finding) || is_a_shortage(finding));
+    }
+    for finding in findings {
+        if finding.action == Action::Deny && (is_unchanged || old.cover(finding)) {
+            finding.action = Action::Warn;
+            finding.violation.message += " (not new, so not denied)";
+        }
+    }
+}
+
+fn is_broken<'f>(rule: &Rule, mut findings: impl Iterator<Item = &'f Finding>) -> bool {
+    findings.any(|finding| finding.rule.id == rule.id)
+}
+
+/// Whether it predicts too little room for so many pods, or for such large ones.
+fn is_a_shortage(finding: &Finding) -> bool {
+    finding.rule.topic == Topic::Prediction && finding.violation.offence.extent.size() > 0
+}
+
+/// For each rule and culprit of an earlier object, the greatest extent that it had.
+struct Offences<'a>(HashMap<(&'static str, &'a Culprit), i64>);
+
+impl<'a> Offences<'a> {
+    fn of(findings: &'a [Finding]) -> Self {
+        let mut greatest: HashMap<(&str, &Culprit), i64> = HashMap::default();
+        for Finding { rule, violation, .. } in findings {
+            let size = violation.offence.extent.size();
+            for culprit in &violation.offence.culprits {
+                let known = greatest.entry((rule.id, culprit)).or_default();
+                *known = size.max(*known);
+            }
+        }
+        Self(greatest)
+    }
+
+    /// Whether each culprit of a finding broke its rule before, and at least as badly.
+    fn cover(&self, finding: &Finding) -> bool {
+        let offence = &finding.violation.offence;
+        let size = offence.extent.size();
+        let was_as_bad = |culprit: &Culprit| self.0.get(&(finding.rule.id, culprit)).is_some_and(|old| *old >= size);
+        offence.culprits.iter().all(|culprit| was_as_bad(culprit) || culprit.wider().as_ref().is_some_and(was_as_bad))
+    }
+}

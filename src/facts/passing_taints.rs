@@ -1,0 +1,56 @@
+//! The taints that go away by themselves, or with their node. No rule counts them as keeping a pod off a node.
+
+use crate::text::Str;
+
+/// Keys, of which a `*` at the end stands for any text.
+const WELL_KNOWN: &[&str] = &[
+    // Kubernetes: conditions of a node, and the cordon.
+    "node.kubernetes.io/*",
+    // Cloud providers.
+    "node.cloudprovider.kubernetes.io/*",
+    "node.cluster.x-k8s.io/uninitialized",
+    "cloud.google.com/impending-node-termination",
+    "readiness.k8s.io/*",
+    "aws-node-termination-handler/*",
+    "ebs.csi.aws.com/agent-not-ready",
+    "efs.csi.aws.com/agent-not-ready",
+    "fsx.csi.aws.com/agent-not-ready",
+    "s3.csi.aws.com/agent-not-ready",
+    "disk.csi.azure.com/agent-not-ready",
+    "file.csi.azure.com/agent-not-ready",
+    // Autoscalers.
+    "ToBeDeletedByClusterAutoscaler",
+    "startup-taint.cluster-autoscaler.kubernetes.io/*",
+    "status-taint.cluster-autoscaler.kubernetes.io/*",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/*",
+    "karpenter.sh/disrupted",
+    "karpenter.sh/disruption",
+    "karpenter.sh/unregistered",
+    // Network plugins.
+    "node.cilium.io/agent-not-ready",
+    "cni.istio.io/not-ready",
+];
+
+/// The keys of the well-known passing taints, and of those that a policy adds.
+#[derive(Debug, Default)]
+pub struct PassingTaints {
+    /// Written like the well-known ones.
+    pub added: Vec<Str>,
+    /// The keys of the control plane's taints, which last whatever they are called.
+    pub lasting: Vec<Str>,
+}
+
+impl PassingTaints {
+    /// Whether the taints of this key pass.
+    pub fn has(&self, key: &str) -> bool {
+        let mut patterns = WELL_KNOWN.iter().copied().chain(self.added.iter().map(Str::as_str));
+        patterns.any(|pattern| matches(pattern, key)) && !self.lasting.iter().any(|lasting| lasting == key)
+    }
+}
+
+fn matches(pattern: &str, key: &str) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => key.starts_with(prefix),
+        None => key == pattern,
+    }
+}

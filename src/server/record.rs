@@ -1,0 +1,54 @@
+//! Logs what was decided about a review.
+
+use super::admission::ReviewOutcome;
+use super::review::Review;
+use crate::admission::Mutated;
+use crate::engine::Finding;
+use crate::model::Object;
+use crate::policy::Action;
+use crate::text::{Str, clip, printable};
+
+const MAX_LOGGED_FINDINGS: usize = 20;
+
+pub(super) fn log_mutations(review: &Review, object: &Object, mutated: &Mutated) -> ReviewOutcome {
+    if !mutated.ids.is_empty() {
+        let verdict = if mutated.is_held_back { "patch held back" } else { "patched" };
+        log(review, object, verdict, &mutated.ids.join(","), "");
+    }
+    if mutated.patch.is_empty() { ReviewOutcome::Allowed } else { ReviewOutcome::Patched }
+}
+
+pub(super) fn log_findings(review: &Review, object: &Object, findings: &[Finding]) -> ReviewOutcome {
+    let (verdict, outcome) = match findings.iter().map(|finding| finding.action).max() {
+        None => return ReviewOutcome::Allowed,
+        Some(Action::Deny) => ("denied", ReviewOutcome::Denied),
+        Some(Action::Warn) => ("warned", ReviewOutcome::Allowed),
+        Some(_) => ("audited", ReviewOutcome::Allowed),
+    };
+    let mut rules: Vec<&str> = findings.iter().map(|finding| finding.rule.id).collect();
+    rules.sort_unstable();
+    rules.dedup();
+    let describe = |finding: &Finding| {
+        format!("{}[{}] {}", finding.action.name(), finding.rule.id, clip(&finding.violation.message, 400))
+    };
+    let details: Vec<String> = findings.iter().take(MAX_LOGGED_FINDINGS).map(describe).collect();
+    log(review, object, verdict, &rules.join(","), &details.join("; "));
+    outcome
+}
+
+/// One line for a request. The model holds no env or args, so neither can end up here.
+pub(super) fn log(review: &Review, object: &Object, verdict: &str, rules: &str, findings: &str) {
+    let safe = |text: &str| Str::from(printable(&clip(text, 320)));
+    tracing::info!(
+        uid = %safe(&review.uid),
+        operation = ?review.operation,
+        kind = %safe(&object.type_meta.kind_name),
+        namespace = %safe(object.scope()),
+        name = %safe(object.meta.display_name()),
+        user = %safe(&review.user.username),
+        dry_run = review.is_dry_run,
+        rules,
+        findings = %printable(findings),
+        "{verdict}"
+    );
+}

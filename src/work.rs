@@ -1,0 +1,105 @@
+//! Bounds what one review may cost.
+//!
+//! Work is counted in steps and not in time, so that a verdict does not depend on the machine or its load. A step stands
+//! for about 10 ns, or 8 bytes that are kept. Whatever can cost more than reading the object did pays before it starts.
+//! If it cannot pay, it gives an empty answer at once, and the engine throws away all that was worked out since.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+
+/// The steps of one pass over the rules, at the webhook.
+pub const REVIEW_STEPS: i64 = 3_000_000;
+
+/// The steps that a review has left. Another thread may take them away.
+#[derive(Debug)]
+pub struct Allowance {
+    /// Negative once something could not be paid for.
+    left: AtomicI64,
+    /// What each further pass gets; 0 if there is none.
+    refill: AtomicI64,
+}
+
+impl Allowance {
+    /// So many steps for each pass over the rules.
+    pub fn for_each_pass(steps: i64) -> Self {
+        Self { left: steps.into(), refill: steps.into() }
+    }
+
+    /// So many steps in all.
+    pub fn in_all(steps: i64) -> Self {
+        Self { left: steps.into(), refill: 0.into() }
+    }
+
+    /// Ends the work, whose result nobody waits for any more.
+    pub fn withdraw(&self) {
+        self.refill.store(0, Ordering::Relaxed);
+        self.left.store(-1, Ordering::Relaxed);
+    }
+
+    pub fn work(&self) -> Work<'_> {
+        Work(Some(self))
+    }
+}
+
+/// Pays for work out of an allowance, if there is one.
+#[derive(Clone, Copy, Debug)]
+pub struct Work<'a>(Option<&'a Allowance>);
+
+impl Work<'_> {
+    /// For commands, which hold up nobody.
+    pub const UNLIMITED: Self = Self(None);
+
+    /// Pays for `steps`, and says whether that was possible.
+    #[must_use]
+    pub fn pay(self, steps: usize) -> bool {
+        let Some(allowance) = self.0 else { return true };
+        let steps = i64::from(u32::try_from(steps).unwrap_or(u32::MAX));
+        !self.is_spent() && allowance.left.fetch_sub(steps, Ordering::Relaxed) >= steps
+    }
+
+    /// Pays for work that is done in any case.
+    pub fn charge(self, steps: usize) {
+        let _ = self.pay(steps);
+    }
+
+    /// The items, for as long as `steps` can be paid for each.
+    pub fn each<I: IntoIterator>(self, items: I, steps: usize) -> impl Iterator<Item = I::Item> {
+        items.into_iter().take_while(move |_| self.pay(steps))
+    }
+
+    /// Whether something could not be paid for, so that no answer since is to be believed.
+    pub fn is_spent(self) -> bool {
+        self.0.is_some_and(|allowance| allowance.left.load(Ordering::Relaxed) < 0)
+    }
+
+    /// Starts another pass. Nothing that was worked out in a spent one may be used in it.
+    pub fn start_pass(self) {
+        let Some(allowance) = self.0 else { return };
+        let refill = allowance.refill.load(Ordering::Relaxed);
+        if refill > 0 {
+            allowance.left.store(refill, Ordering::Relaxed);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Allowance;
+
+    #[test]
+    fn nothing_is_paid_for_after_a_refusal_until_the_next_pass() {
+        let allowance = Allowance::for_each_pass(10);
+        let work = allowance.work();
+        assert_eq!(work.each(0..9, 3).count(), 3);
+        assert!(work.is_spent() && !work.pay(0));
+        work.start_pass();
+        assert!(work.pay(10) && !work.is_spent());
+    }
+
+    #[test]
+    fn a_withdrawn_allowance_has_no_further_pass() {
+        let allowance = Allowance::for_each_pass(10);
+        allowance.withdraw();
+        allowance.work().start_pass();
+        assert!(!allowance.work().pay(1));
+    }
+}
