@@ -37,3 +37,13 @@ spec:
           template:
             spec: {containers: [{name: c, ports: [{containerPort: 22, hostPort: 22}]}]}
       expect: {deny: [], audit: [host-port-forbidden]}
+    - name: so does a deployer pod, which has the template's selector and an owner that is no controller
+      as: {user: "system:serviceaccount:openshift-infra:deployer-controller"}
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata:
+          name: router-1-deploy
+          ownerReferences: [{apiVersion: v1, kind: ReplicationController, name: router-1}]
+        spec: {nodeSelector: {node-role.kubernetes.io/control-plane: ""}, tolerations: [{operator: Exists}]}
+      expect: {deny: [], audit: [control-plane-requested]}

@@ -67,7 +67,7 @@ impl Places {
         }
         let (_is_open, has_ended) = oneshot::channel();
         extensions.insert(Spare { _is_open });
-        // An HTTP/2 client cannot be told to close, and a slow one may never get as far as an answer.
+        // A slow client may never get as far as an answer, and a 404 does not close.
         let stream = connection.downcast_ref::<TlsStream<TcpStream>>();
         let Some(socket) = stream.and_then(|stream| SockRef::from(stream.get_ref().0).try_clone().ok()) else { return };
         rt::spawn(async move {

@@ -1,9 +1,11 @@
 //! `--live` against a scripted API server: the watch loop, live reads, and one-off listings.
 
+use std::time::{Duration, Instant};
+
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::support::api_server::{ApiServer, Verb, failure, kubeconfig_for, page};
+use crate::support::api_server::{ApiServer, Verb, come_back_after, failure, kubeconfig_for, page};
 use crate::support::server::{Server, eviction_review, review, scale_review};
 use crate::support::{Run, assert_contains, berth, folder, items, text, wait_until};
 
@@ -118,10 +120,26 @@ fn a_relist_that_fails_halfway_drops_nothing() {
     assert!(has_a_node_for(&server, "new"));
 }
 
+#[test]
+fn a_list_that_is_turned_away_waits_as_asked_and_goes_on_from_its_page() {
+    let api = ApiServer::start();
+    let replies =
+        [page(&[node("a", "x", "1")], "7", "more"), come_back_after(2), page(&[node("b", "y", "2")], "7", "")];
+    api.script(Verb::Get, NODES, replies);
+    let started = Instant::now();
+    let server = serve(&api);
+    server.wait_until_ready();
+    assert!(started.elapsed() >= Duration::from_secs(2));
+    assert_eq!(api.asked(Verb::Get, NODES, "continue"), ["", "more", "more"]);
+    assert_eq!(server.metric(CACHED_NODES), 2);
+}
+
 #[rstest]
 #[case::unauthorized(401, 1)]
 #[case::too_many_requests(429, 1)]
 #[case::unavailable(503, 1)]
+#[case::internal(500, 1)]
+#[case::a_gateway(504, 1)]
 #[case::gone(410, 2)]
 fn a_refused_watch_lists_again_only_if_its_version_is_lost(#[case] code: u16, #[case] lists: i64) {
     let (api, server) = watching();
@@ -182,12 +200,7 @@ fn an_unreadable_object_is_skipped_and_holds_nothing_back() {
 #[test]
 fn an_optional_kind_is_listed_only_where_it_is_served() {
     let api = ApiServer::start();
-    let version = json!({"groupVersion": "argoproj.io/v1alpha1", "version": "v1alpha1"});
-    let groups = json!({"groups": [{"name": "argoproj.io", "versions": [version], "preferredVersion": version}]});
-    let rollouts = json!({"name": "rollouts", "singularName": "", "kind": "Rollout", "namespaced": true, "verbs": []});
-    let resources = json!({"groupVersion": "argoproj.io/v1alpha1", "resources": [rollouts]});
-    api.script(Verb::Get, "/apis", vec![(200, groups); 2]);
-    api.script(Verb::Get, "/apis/argoproj.io/v1alpha1", [(200, resources)]);
+    api.serve_kind("argoproj.io/v1alpha1", "Rollout", "rollouts");
     let server = serve(&api);
     server.wait_until_ready();
     assert_eq!(server.metric(r#"berth_cache_lists_total{kind="Rollout"}"#), 1);
@@ -213,6 +226,24 @@ fn the_workload_of_a_scale_is_read_live() {
     let workload = json!({"metadata": {"name": "app", "namespace": "shop"}, "spec": {"template": template}});
     api.script(Verb::Get, "/apis/apps/v1/namespaces/shop/statefulsets/app", [(200, workload)]);
     assert_eq!(server.verdicts(&scale_review(1, 2)), "warn:host-port-capacity");
+}
+
+#[test]
+fn a_controllers_pod_inherits_from_what_the_api_server_has_and_not_from_the_cache() {
+    let (api, server) = watching();
+    let spec = json!({"containers": [{"ports": [{"hostPort": 22}]}]});
+    let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": "db", "controller": true});
+    let metadata = json!({"name": "db-0", "namespace": "shop", "ownerReferences": [owner]});
+    let mut made = review(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}));
+    made["request"]["userInfo"]["username"] = json!("system:kube-controller-manager");
+    let with =
+        |spec: &Value| json!({"metadata": {"name": "db", "namespace": "shop"}, "spec": {"template": {"spec": spec}}});
+    api.send("/apis/apps/v1/statefulsets", "ADDED", &with(&spec));
+    wait_until("it is cached", || server.metric(r#"berth_cache_objects{kind="StatefulSet"}"#) == 1);
+
+    let replies = [(200, with(&spec)), (200, with(&json!({}))), failure(404)];
+    api.script(Verb::Get, "/apis/apps/v1/namespaces/shop/statefulsets/db", replies);
+    assert_eq!([(); 3].map(|()| server.verdicts(&made)), ["", "deny:host-port-forbidden", "deny:host-port-forbidden"]);
 }
 
 #[test]

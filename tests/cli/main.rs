@@ -3,6 +3,9 @@
 
 mod catalogue;
 mod commands;
+mod connecting;
+mod costly;
+mod custom_resources;
 mod formats;
 mod incidents;
 mod live;

@@ -1,9 +1,14 @@
 //! Folders as teams keep them.
 
+use std::fs::{Permissions, set_permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::support::{assert_contains, berth, berth_with, example, folder, policy};
+use crate::support::{assert_contains, berth, berth_with, example, folder, policy, wait_until};
 
 const CONFLICT: &str = "deny:affinity-unsatisfiable";
 
@@ -175,4 +180,66 @@ fn files_saved_in_other_ways_give_the_same_report(#[case] save: fn(&str) -> Vec<
     let clean = report_on_files(|text| text.into());
     assert_eq!(clean["summary"]["warn"], 3);
     assert_eq!(report_on_files(save), clean);
+}
+
+const ON_SSH: &str = r#"{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"ports": [{"hostPort": 22}]}]}}"#;
+
+#[rstest]
+#[case::on_the_same_line(
+    r#"{"apiVersion": "v1", "kind": "List", "items": [POD, {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"annotations": {"a": "{{ $labels.x }}"}}, "spec": {"selector": {}, "replicas": "3"}}]}"#
+)]
+#[case::in_a_block_on_the_line_before(
+    "POD\n---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  annotations:\n    a: |\n      {{ $labels.x }}\nspec: {selector: {}, replicas: '3'}\n"
+)]
+fn braces_in_a_string_hide_neither_an_error_nor_a_finding(#[case] text: &str) {
+    let run = berth(folder(&[("a.yaml", &text.replace("POD", ON_SSH))]), "validate . -o json");
+    assert_eq!((run.code, run.findings().as_str()), (2, "deny:host-port-forbidden"));
+}
+
+#[rstest]
+fn an_action_that_is_at_fault_makes_a_template(
+    #[values("{{ .n }}", "'{{ .n }}'", r#""{{ .n | default "1" }}""#, "n-{{ .n }}", "{% n %}")] value: &str,
+) {
+    let text = format!("apiVersion: apps/v1\nkind: Deployment\nspec:\n  selector: {{}}\n  replicas: {value}\n");
+    let run = berth(folder(&[("a.yaml", &text)]), "validate . -o json --allow-empty");
+    assert_eq!(run.json()["skippedFiles"]["templates"], 1);
+}
+
+#[test]
+fn a_folder_that_cannot_be_searched_is_an_error() {
+    let files = folder(&[("k8s/ok.yaml", &namespace("a=b")), ("k8s/shop/prod/web.yaml", ON_SSH)]);
+    let set_mode =
+        |path: &str, mode: u32| set_permissions(files.path().join(path), Permissions::from_mode(mode)).unwrap();
+    // No mode stops root, and another user may not get to the binary where it was built.
+    std::fs::copy(env!("CARGO_BIN_EXE_berth"), files.path().join("berth")).unwrap();
+    let mut command = Command::new(files.path().join("berth"));
+    if files.path().metadata().unwrap().uid() == 0 {
+        command.uid(65_534);
+    }
+    set_mode(".", 0o755);
+    set_mode("k8s/shop", 0o444);
+    command.current_dir(&files).args(["validate", "k8s"]);
+    // Another test's child may hold the copy open for a moment, between its fork and its exec.
+    let mut output = None;
+    wait_until("the copy runs", || {
+        output = command.output().ok();
+        output.is_some()
+    });
+    set_mode("k8s/shop", 0o755);
+    let output = output.unwrap();
+    assert_contains(&String::from_utf8_lossy(&[output.stdout, output.stderr].concat()), "k8s/shop/prod");
+    assert_eq!(output.status.code(), Some(2));
+}
+
+#[rstest]
+fn what_is_written_has_no_raw_control_or_bidirectional_character(
+    #[values("snapshot --cluster a.json", "snapshot --cluster a.json -o yaml", "mutate a.json")] args: &str,
+) {
+    let volume = |name: &str, path: &str| json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {"hostPath": {"path": path}}});
+    let items = [volume("a", "/a"), volume("b", "/\u{9b}2J\u{202e}\u{85}\u{2028}"), volume("c", "/c")];
+    let files = folder(&[("a.json", &json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())]);
+    let written = berth(&files, args).out;
+    assert!(written.is_ascii(), "{written}");
+    let read_back = berth(folder(&[("b.yaml", &written)]), "snapshot --cluster b.yaml");
+    assert_eq!(read_back.json(), berth(&files, "snapshot --cluster a.json").json());
 }

@@ -1,12 +1,15 @@
 //! `berth serve` over real TLS: bad input, limits, certificates, settings and what it records.
 
-use std::io::{BufRead, BufReader};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::process::Command;
 
 use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::support::server::{Server, finish, new_identity, review};
-use crate::support::{assert_contains, berth, command, example, folder, policy, read, text};
+use crate::support::{PATIENCE, assert_contains, berth, command, example, folder, lines_of, policy, read, run, text};
 
 fn pod(spec: Value) -> Value {
     review(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": spec}))
@@ -157,6 +160,48 @@ fn a_certificate_is_reloaded_only_once_its_key_fits() {
     server.logged("reloaded the certificate");
     server.identity = renewed;
     assert_eq!(server.ask("GET /readyz", "").0, 200);
+}
+
+#[test]
+fn a_certificate_that_is_replaced_during_start_up_is_loaded() {
+    let [old, new] = [(); 2].map(|()| new_identity());
+    let files = folder(&[("tls.crt", &old.cert.pem()), ("tls.key", &old.signing_key.serialize_pem())]);
+    let pipe = files.path().join("cluster.yaml");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let args = "serve --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key --cluster cluster.yaml";
+    let mut child = command(&files, args).spawn().unwrap();
+    // This returns once Berth opens its snapshot, which is after it has read the certificate.
+    let mut snapshot = File::create(&pipe).unwrap();
+    std::fs::write(files.path().join("tls.crt"), new.cert.pem()).unwrap();
+    std::fs::write(files.path().join("tls.key"), new.signing_key.serialize_pem()).unwrap();
+    snapshot.write_all(example("cluster.yaml").as_bytes()).unwrap();
+    drop(snapshot);
+
+    let log = lines_of(child.stderr.take().unwrap());
+    let is_reloaded = std::iter::from_fn(|| log.recv_timeout(PATIENCE).ok()).any(|line| line.contains("reloaded the"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(is_reloaded);
+}
+
+#[test]
+fn a_bare_port_listens_on_ipv6_too_where_the_host_has_it() {
+    let mut child = command(".", "serve --listen :0").spawn().unwrap();
+    let first_line = lines_of(child.stderr.take().unwrap()).recv_timeout(PATIENCE).unwrap();
+    let address: SocketAddr = text(&serde_json::from_str::<Value>(&first_line).unwrap()["address"]).parse().unwrap();
+    let answers = ["127.0.0.1", "::1"].map(|host| TcpStream::connect((host, address.port())).is_ok());
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(answers, [true, TcpListener::bind("[::1]:0").is_ok()]);
+}
+
+#[rstest]
+#[case::a_name("BERTH_CONTEXT", "1.10", "1.10")]
+#[case::a_list("BERTH_POLICY", "1.10,other", "1.10: ")]
+fn a_variable_that_looks_like_a_number_stays_as_written(#[case] name: &str, #[case] value: &str, #[case] words: &str) {
+    let files = folder(&[("config", "{clusters: []}")]);
+    let mut command = command(&files, "serve --kubeconfig config");
+    assert_contains(&run(command.env(name, value).env("BERTH_WORKERS", "1").env("BERTH_LIVE", "true"), "").err, words);
 }
 
 #[rstest]

@@ -26,6 +26,8 @@ NAMESPACED_COLLECTIONS = (
     "/apis/apps/v1/namespaces/{}/replicasets",
     "/apis/apps/v1/namespaces/{}/daemonsets",
     "/apis/apps/v1/namespaces/{}/statefulsets",
+    "/apis/apps/v1/namespaces/{}/controllerrevisions",
+    "/apis/batch/v1/namespaces/{}/jobs",
     "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
     "/api/v1/namespaces/{}/replicationcontrollers",
     "/api/v1/namespaces/{}/pods",

@@ -68,6 +68,19 @@ def missing_owner(kind, name):
     return {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "1", "controller": True}
 
 
+def revision(stateful_set, name, **fields):
+    """A ControllerRevision, from which the controller of a stored StatefulSet would make pods with these fields."""
+    template = {"$patch": "replace", **workload("StatefulSet", name_of(stateful_set), **fields)["spec"]["template"]}
+    owner = {**missing_owner("StatefulSet", name_of(stateful_set)), "uid": stateful_set["metadata"]["uid"]}
+    metadata = {"name": name, "labels": template["metadata"]["labels"], "ownerReferences": [owner]}
+    return {"metadata": metadata, "revision": 0, "data": {"spec": {"template": template}}}
+
+
+def preferred_affinity(key):
+    preference = {"weight": 100, "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}
+    return {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [preference]}}
+
+
 def required_affinity(key, operator, values):
     term = {"matchExpressions": [{"key": key, "operator": operator, "values": values}]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}

@@ -13,10 +13,12 @@ from tests.e2e.objects import (
     binding,
     missing_owner,
     pod,
+    revision,
     workload,
 )
 from tests.e2e.testbed.control_plane import Client
 from tests.e2e.testbed.installation import ROOT
+from tests.e2e.testbed.waiting import eventually
 
 
 class Strict(Case):
@@ -24,7 +26,7 @@ class Strict(Case):
 
     def setUp(self):
         super().setUp()
-        self.add_nodes("worker")
+        self.add_nodes("worker", labels={"pool": "general"})
         self.add_control_plane_node()
         # More than tenants usually get, so that it is Berth that stops them, not RBAC.
         granted = self.kubectl("create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant")
@@ -77,6 +79,36 @@ class Strict(Case):
                 stored = self.api.must("GET", self.namespace_path)
                 stored["metadata"]["annotations"] = annotations
                 self.assert_refused("PUT", self.namespace_path + subresource, stored, "namespace-control-plane")
+
+    def test_dropping_the_selector_that_a_workload_was_admitted_under(self):
+        self.tenant.must("PATCH", self.namespace_path, {"metadata": {"annotations": {NODE_SELECTOR: "pool=general"}}})
+        tolerant = workload("Deployment", "web", tolerations=[{"key": CONTROL_PLANE, "operator": "Exists"}])
+        eventually(lambda: self.tenant.status("POST", f"{self.apps_path}/deployments", tolerant) == 201, "admission")
+        self.wait_for_running(1, app="web")
+        change = {"metadata": {"annotations": {NODE_SELECTOR: None}}}
+        self.assert_refused("PATCH", self.namespace_path, change, "namespace-control-plane")
+
+    def test_a_revision_of_the_tenants_own(self):
+        held_back = {"updateStrategy": {"rollingUpdate": {"partition": 1}}, "minReadySeconds": 3600}
+        stored = self.tenant.must("POST", f"{self.apps_path}/statefulsets", workload("StatefulSet", "db", held_back))
+        self.wait_for_running(1, app="db")
+        self.tenant.must("POST", f"{self.apps_path}/controllerrevisions", revision(stored, "db-old", host_port=22))
+
+        def is_refused():
+            self.tenant.must(
+                "PATCH", f"{self.apps_path}/statefulsets/db/status", {"status": {"currentRevision": "db-old"}}
+            )
+            self.tenant.call("DELETE", f"{self.pods_path}/db-0", {"gracePeriodSeconds": 0})
+            return "its workload was not admitted with this" in self.berth.log.read_text()
+
+        eventually(is_refused, "the controller's pod to be refused")
+
+    def test_workloads_from_before_keep_replacing_their_pods(self):
+        with self.berth_switched_off():
+            for port, kind in enumerate(("Deployment", "StatefulSet", "DaemonSet"), start=80):
+                self.assert_succeeds(self.apply(workload(kind, kind.lower(), host_port=port, tolerations=TOLERATE_ALL)))
+        self.tenant.must("DELETE", self.pods_path, {"gracePeriodSeconds": 0})
+        self.wait_for_running(4)
 
     def test_a_forged_owner(self):
         for kind in ("DaemonSet", "ReplicaSet"):

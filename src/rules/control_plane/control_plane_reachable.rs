@@ -134,4 +134,29 @@ mod tests {
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }
+
+    #[rstest]
+    #[case::a_cordon("unschedulable: true")]
+    #[case::not_ready("taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")]
+    #[case::starting("taints: [{key: node.cilium.io/agent-not-ready, effect: NoExecute}]")]
+    fn what_passes_is_no_barrier(#[case] spec: &str) {
+        let scenario = with_an_open_master().with(&node("m", MASTER, spec));
+        assert_eq!(scenario.verdicts(&pod("")), "warn:control-plane-reachable");
+    }
+
+    #[test]
+    fn size_is_no_barrier_since_pods_are_resized() {
+        let small = node("m", MASTER, "").replace("spec: {}", "status: {allocatable: {cpu: 1, pods: 9}}");
+        let large = pod("containers: [{resources: {requests: {cpu: 100}}}]");
+        assert_eq!(with_an_open_master().with(&small).verdicts(&large), "warn:control-plane-reachable");
+    }
+
+    #[rstest]
+    #[case::a_worker("{name: p}", "warn:control-plane-reachable")]
+    #[case::nothing_more("{name: p, maxNodes: 0}", "")]
+    #[case::only_its_like("{name: p, labels: {node-role.kubernetes.io/control-plane: ''}}", "")]
+    fn a_cluster_of_only_masters_whose_pool_could_add(#[case] pool: &str, #[case] expected: &str) {
+        let scenario = alone().with(&node("m", MASTER, "")).under(&format!("nodePools: [{pool}]"));
+        assert_eq!(scenario.verdicts(&pod("")), expected);
+    }
 }

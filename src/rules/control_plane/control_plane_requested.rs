@@ -157,4 +157,21 @@ mod tests {
     fn where_there_is_no_other_node_fitting_only_there_is_fine() {
         assert_eq!(one_node_cluster().verdicts(&pod("nodeSelector: {big: x}")), "");
     }
+
+    #[test]
+    fn where_there_is_no_other_node_a_provisioners_helper_may_name_it() {
+        let helper = pod("nodeName: m, tolerations: [{operator: Exists}]");
+        assert_eq!(one_node_cluster().verdicts(&helper), "warn:node-name-set");
+        assert_eq!(one_node_cluster().verdicts(&pod(ON_MASTER)), "");
+        assert_eq!(one_node_cluster().verdicts(&binding("shop", "m")), "");
+    }
+
+    #[test]
+    fn a_second_scheduler_may_bind_a_pod_only_where_the_first_could() {
+        let verdicts =
+            |fields: &str| in_cluster().with(&pod(fields)).by("volcano").verdicts(&binding("shop", "control-1"));
+        assert_eq!(verdicts("schedulerName: volcano, tolerations: [{operator: Exists}]"), "");
+        assert_eq!(verdicts("schedulerName: volcano"), "deny:control-plane-requested deny:node-name-bypass");
+        assert_eq!(verdicts("tolerations: [{operator: Exists}]"), "deny:control-plane-requested");
+    }
 }

@@ -135,6 +135,7 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
 #[cfg(test)]
 mod tests {
     use insta::assert_snapshot;
+    use rstest::rstest;
 
     use crate::model::{DEFAULT_TOLERATIONS, OPENSHIFT_SELECTOR};
     use crate::testing::{MASTER, Scenario, alone, in_cluster, namespace, node};
@@ -197,5 +198,50 @@ mod tests {
     #[test]
     fn without_a_default_it_opens_nothing() {
         assert_eq!(with_an_open_master().verdicts(&selecting("disk=ssd")), "");
+    }
+
+    const GUARDED: &str = "rules: {control-plane-tolerated: deny, control-plane-reachable: deny}";
+
+    #[test]
+    fn drops_the_selector_that_its_workloads_were_admitted_under() {
+        let scenario = in_cluster().under(GUARDED).updating(&selecting("pool=general"));
+        assert_snapshot!(scenario.report(&namespace(&[])), @r#"
+        deny[namespace-control-plane]: `pool=general` keeps the namespace's pods off the control plane
+            (control-1), and its workloads were admitted on that ground
+        at metadata.annotations[openshift.io/node-selector]
+        help: keep a selector that matches only worker nodes. If it is deliberate, add to the policy's
+            overrides: {reason: "...", match: {namespaces: [shop], kinds: [Namespace]}, rules:
+            {namespace-control-plane: audit}}
+        "#);
+    }
+
+    #[rstest]
+    #[case::to_one_that_masters_meet(GUARDED, "kubernetes.io/os=linux", "deny:namespace-control-plane")]
+    #[case::to_other_workers(GUARDED, "pool=gpu", "")]
+    #[case::where_nothing_rests_on_it("", "kubernetes.io/os=linux", "")]
+    fn changes_its_selector(#[case] policy: &str, #[case] selector: &str, #[case] expected: &str) {
+        let scenario = in_cluster().under(policy).updating(&selecting("pool=general"));
+        assert_eq!(scenario.verdicts(&selecting(selector)), expected);
+    }
+
+    #[test]
+    fn may_fall_back_on_a_default_that_keeps_pods_off_it() {
+        let scenario = in_cluster().under(&format!("{GUARDED}, defaultNodeSelector: pool=general"));
+        assert_eq!(scenario.updating(&selecting("pool=gpu")).verdicts(&namespace(&[])), "");
+    }
+
+    #[rstest]
+    #[case::its_only_taint("", "", "deny:namespace-control-plane")]
+    #[case::one_of_two("", ", {key: other, effect: NoSchedule}", "")]
+    #[case::one_of_two_where_a_pod_could_add_the_other(
+        GUARDED,
+        ", {key: other, effect: NoSchedule}",
+        "deny:namespace-control-plane"
+    )]
+    fn tolerates_a_taint_that_a_master_really_has(#[case] policy: &str, #[case] more: &str, #[case] expected: &str) {
+        let master = node("k3s", MASTER, &format!("taints: [{{key: CriticalAddonsOnly, effect: NoExecute}}{more}]"));
+        let tolerating =
+            namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"key": "CriticalAddonsOnly", "operator": "Exists"}]'"#)]);
+        assert_eq!(in_cluster().with(&master).under(policy).verdicts(&tolerating), expected);
     }
 }

@@ -67,8 +67,9 @@ fn objection(port: HostPort<'_>, effective: &EffectivePolicy<'_>) -> Option<(Str
 #[cfg(test)]
 mod tests {
     use insta::assert_snapshot;
+    use rstest::rstest;
 
-    use crate::testing::{alone, pod, ports};
+    use crate::testing::{alone, pod, ports, workload};
 
     const DNS: &str = "hostNetwork: true, initContainers: [{name: dns, ports: [{containerPort: 53, protocol: UDP}]}]";
 
@@ -109,5 +110,21 @@ mod tests {
     #[test]
     fn an_allowed_port() {
         assert_eq!(alone().under("hostPorts: {allow: [53/UDP]}").verdicts(&pod(DNS)), "");
+    }
+
+    #[rstest]
+    #[case::dropped("127.0.0.1", "", "deny")]
+    #[case::to_any_over_ipv6("::1", "::", "deny")]
+    #[case::to_an_outer_address("127.0.0.1", "10.0.0.1", "deny")]
+    #[case::to_another("10.0.0.1", "10.0.0.2", "deny")]
+    #[case::from_one_to_all("10.0.0.1", "0.0.0.0", "deny")]
+    #[case::from_all_to_one("", "10.0.0.1", "warn")]
+    #[case::to_loopback("10.0.0.1", "127.0.0.1", "warn")]
+    #[case::only_spelled_out("", "0.0.0.0", "warn")]
+    fn a_wider_address_is_new(#[case] old: &str, #[case] new: &str, #[case] action: &str) {
+        let at = |ip: &str| {
+            workload("Deployment", "", &format!("containers: [{{ports: [{{hostPort: 22, hostIP: '{ip}'}}]}}]"))
+        };
+        assert_eq!(alone().updating(&at(old)).verdicts(&at(new)), format!("{action}:host-port-forbidden"));
     }
 }

@@ -22,7 +22,7 @@ pub enum Verb {
     Watch,
 }
 
-/// The query parameters of one request.
+/// The query parameters of one request, and its `authorization`.
 pub type Query = BTreeMap<String, String>;
 
 pub struct ApiServer {
@@ -48,6 +48,11 @@ pub fn failure(code: u16) -> Reply {
     (code, json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": message}))
 }
 
+/// A 429 that asks for a pause.
+pub fn come_back_after(seconds: u64) -> Reply {
+    (429, json!(seconds))
+}
+
 impl ApiServer {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -70,6 +75,17 @@ impl ApiServer {
     /// Queues replies for a path. Each is given once, and then the default is back.
     pub fn script(&self, verb: Verb, path: &str, replies: impl IntoIterator<Item = Reply>) {
         self.state.lock().unwrap().scripts.entry((verb, path.into())).or_default().extend(replies);
+    }
+
+    /// Has discovery name one kind, however often a test asks.
+    pub fn serve_kind(&self, api_version: &str, kind: &str, plural: &str) {
+        let (group, version) = api_version.split_once('/').unwrap();
+        let version = json!({"groupVersion": api_version, "version": version});
+        let groups = json!({"groups": [{"name": group, "versions": [version], "preferredVersion": version}]});
+        let resource = json!({"name": plural, "singularName": "", "kind": kind, "namespaced": true, "verbs": []});
+        let resources = json!({"groupVersion": api_version, "resources": [resource]});
+        self.script(Verb::Get, "/apis", vec![(200, groups); 100]);
+        self.script(Verb::Get, &format!("/apis/{api_version}"), vec![(200, resources); 100]);
     }
 
     /// Drops the replies that are still queued for a path.
@@ -129,9 +145,12 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
-    let query: Query = pairs.map(|(key, value)| (key.into(), value.into())).collect();
+    let mut query: Query = pairs.map(|(key, value)| (key.into(), value.into())).collect();
     let verb = if query.contains_key("watch") { Verb::Watch } else { Verb::Get };
     let is_list = query.contains_key("limit");
+
+    let authorization = head.iter().find_map(|line| line.strip_prefix("authorization: "));
+    query.extend(authorization.map(|value| ("authorization".into(), value.into())));
 
     let mut state = state.lock().unwrap();
     state.asked.entry((verb, path.into())).or_default().push(query);
@@ -147,6 +166,13 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         None => failure(404),
     };
     drop(state);
+    // Flow control refuses in plain text, and says in a header alone when to come back.
+    if let Some(seconds) = body.as_u64() {
+        return write!(
+            stream,
+            "HTTP/1.1 {code} Scripted\r\nRetry-After: {seconds}\r\nConnection: close\r\n\r\nToo many."
+        );
+    }
     write_head(&mut stream, code)?;
     stream.write_all(body.to_string().as_bytes())
 }

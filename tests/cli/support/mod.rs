@@ -3,9 +3,10 @@
 pub mod api_server;
 pub mod server;
 
-use std::io::Write;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -14,7 +15,7 @@ use tempfile::TempDir;
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Far longer than anything takes. It only keeps a failing test from hanging.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A command that has ended.
 pub struct Run {
@@ -63,13 +64,18 @@ pub fn command(folder: impl AsRef<Path>, args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
     command.current_dir(folder).args(args.split_whitespace());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // The scripted API server is on loopback, whatever proxy the machine uses.
-    command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+    for variable in ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"] {
+        command.env_remove(variable);
+    }
     command
 }
 
 pub fn berth_with(folder: impl AsRef<Path>, args: &str, input: &str) -> Run {
-    let mut child = command(&folder, args).spawn().unwrap();
+    run(&mut command(&folder, args), input)
+}
+
+pub fn run(command: &mut Command, input: &str) -> Run {
+    let mut child = command.spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     Run {
@@ -81,6 +87,18 @@ pub fn berth_with(folder: impl AsRef<Path>, args: &str, input: &str) -> Run {
 
 pub fn berth(folder: impl AsRef<Path>, args: &str) -> Run {
     berth_with(folder, args, "")
+}
+
+/// The lines of a running command's output, which can be waited for with a timeout.
+pub fn lines_of(output: impl Read + Send + 'static) -> Receiver<String> {
+    let (sender, lines) = channel();
+    std::thread::spawn(move || {
+        for line in BufReader::new(output).lines().map_while(Result::ok) {
+            // The test may be over.
+            let _ = sender.send(line);
+        }
+    });
+    lines
 }
 
 /// A file of the repository.

@@ -1,11 +1,11 @@
 //! A running `berth serve`, and just enough of an HTTPS client to talk to it.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use std::process::Child;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use rcgen::{CertifiedKey, KeyPair};
@@ -14,7 +14,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{PATIENCE, command, folder, items, text, wait_until};
+use super::{PATIENCE, command, folder, items, lines_of, text, wait_until};
 
 pub type Identity = CertifiedKey<KeyPair>;
 pub type Stream = StreamOwned<ClientConnection, TcpStream>;
@@ -23,7 +23,7 @@ pub struct Server {
     child: Child,
     folder: TempDir,
     address: String,
-    log: Receiver<Value>,
+    log: Receiver<String>,
     pub identity: Identity,
     pub client: Option<Identity>,
 }
@@ -41,14 +41,7 @@ impl Server {
         let folder = folder(&[files, &[("tls.crt", &certificate), ("tls.key", &key)]].concat());
         let args = format!("serve --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key {args}");
         let mut child = command(&folder, &args).spawn().unwrap();
-        let lines = BufReader::new(child.stderr.take().unwrap()).lines();
-        let (sender, log) = channel();
-        std::thread::spawn(move || {
-            for line in lines.map_while(Result::ok) {
-                // The test may be over.
-                let _ = sender.send(serde_json::from_str(&line).unwrap());
-            }
-        });
+        let log = lines_of(child.stderr.take().unwrap());
         let mut server = Self { child, folder, address: String::new(), log, identity, client: None };
         server.address = text(&server.logged("listening")["address"]).into();
         server
@@ -83,7 +76,8 @@ impl Server {
 
     /// The next log line whose message starts so.
     pub fn logged(&self, start: &str) -> Value {
-        let mut lines = std::iter::from_fn(|| self.log.recv_timeout(PATIENCE).ok());
+        let mut lines = std::iter::from_fn(|| self.log.recv_timeout(PATIENCE).ok())
+            .map(|line| serde_json::from_str::<Value>(&line).unwrap());
         lines.find(|line| line["message"].as_str().unwrap().starts_with(start)).unwrap()
     }
 

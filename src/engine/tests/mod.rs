@@ -1,5 +1,8 @@
 //! The engine's own decisions: what is new, whom to trust, which override applies and what is a follow-on.
 
+mod inheritance;
+mod limits;
+
 use rstest::rstest;
 
 use super::judge;
