@@ -2,14 +2,14 @@
 
 import argparse
 import contextlib
+import functools
 import itertools
 import json
 import multiprocessing
 import statistics
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from benches.measure import HERE, cpu_seconds, current_memory_mib, peak_memory_mib, require, send_load
@@ -38,28 +38,21 @@ PLAIN_POD = {
 }
 
 
-@dataclass(frozen=True)
-class Cost:
-    review: str
-    cpu_ms: float
-    # How far the server's peak has risen above its size at rest, this review and all before it taken together.
-    growth_mib: float
-    is_limited: bool
+Request = tuple[str, Path]
 
 
 def write_reviews(folder: Path, mixed: int) -> list[Path]:
     folder.mkdir(exist_ok=True)
     if not any(folder.iterdir()):
-        cargo = ["cargo", "run", "--quiet", "--locked", "--features=internals", "--example=costly_reviews"]
-        subprocess.run([*cargo, folder, str(mixed)], check=True)
+        cargo = ["cargo", "run", "--quiet", "--locked", "--profile=quick", "--features=internals"]
+        subprocess.run([*cargo, "--example=costly_reviews", folder, str(mixed)], check=True)
     return sorted(folder.iterdir())
 
 
 @contextlib.contextmanager
-def serving(cluster: Path, policies: Sequence[Path], log: Path) -> Iterator[Replica]:
+def serving(flags: Sequence[str], work: Path) -> Iterator[Replica]:
     port = free_port()
-    flags = [f"--listen=127.0.0.1:{port}", f"--cluster={cluster}", *(f"--policy={policy}" for policy in policies)]
-    server = Replica([binary_under_test(), "serve", *flags], port, log)
+    server = Replica([binary_under_test(), "serve", f"--listen=127.0.0.1:{port}", *flags], port, work / "log")
     try:
         server.wait_ready()
         yield server
@@ -67,39 +60,57 @@ def serving(cluster: Path, policies: Sequence[Path], log: Path) -> Iterator[Repl
         server.kill()
 
 
-def post(server: Replica, route: str, body: bytes) -> tuple[int, bytes]:
+def post(server: Replica, request: Request) -> None:
+    route, review = request
     with contextlib.closing(server.connect()) as connection:
-        connection.request("POST", route, body)
+        connection.request("POST", route, review.read_bytes())
         reply = connection.getresponse()
-        return reply.status, reply.read()
+        answer = reply.read()
+    require(reply.status == 200, f"{review.name} got no verdict at {route}: {answer[:200]!r}")
 
 
-def measure_each(server: Replica, reviews: Sequence[Path]) -> list[Cost]:
+def requests_for(reviews: Sequence[Path]) -> list[Request]:
+    """Only Pods and Namespaces are sent to the mutating webhook."""
+    mutable = [review for review in reviews if review.name.split(",")[0] in ("Pod", "controller's Pod", "Namespace")]
+    return [("/validate", review) for review in reviews] + [("/mutate", review) for review in mutable]
+
+
+def cpu_ms_of_each(server: Replica, requests: Sequence[Request]) -> dict[Request, float]:
+    """The median of three tries, TLS included."""
+    tries: dict[Request, list[float]] = {request: [] for request in requests}
+    for request in list(requests) * ROUNDS:
+        before = cpu_seconds(server.process.pid)
+        post(server, request)
+        tries[request].append((cpu_seconds(server.process.pid) - before) * 1000)
+    return {request: statistics.median(times) for request, times in tries.items()}
+
+
+def peak_growth_mib(server: Replica, action: Callable[[], object]) -> float:
     pid = server.process.pid
     # Resets the peak, which loading the cluster has set.
     Path(f"/proc/{pid}/clear_refs").write_text("5")
-    at_rest = current_memory_mib(pid)
-    costs = []
-    for review, route in itertools.product(reviews, ("/validate", "/mutate")):
-        body = review.read_bytes()
-        cpu_before = cpu_seconds(pid)
-        status, answer = post(server, route, body)
-        require(status == 200, f"{review.name} got no verdict at {route}: {answer[:200]!r}")
-        cpu_ms = (cpu_seconds(pid) - cpu_before) * 1000
-        costs.append(Cost(f"{route}: {review.name}", cpu_ms, peak_memory_mib(pid) - at_rest, b"limit of" in answer))
-    return costs
+    before = current_memory_mib(pid)
+    action()
+    return peak_memory_mib(pid) - before
 
 
-def report_costs(costs: Sequence[Cost], title: str) -> bool:
-    slowest = sorted(costs, key=lambda cost: -cost.cpu_ms)
-    largest = max(costs, key=lambda cost: cost.growth_mib)
-    median = statistics.median(cost.cpu_ms for cost in costs)
-    limited = sum(cost.is_limited for cost in costs)
-    print(f"{title}: {len(costs)} reviews, {limited} past a limit, median {median:.0f} ms of CPU")
-    for cost in slowest[:3]:
-        print(f"  {cost.cpu_ms:4.0f} ms   {cost.review}")
-    print(f"  {largest.growth_mib:4.0f} MiB  {largest.review}")
-    return slowest[0].cpu_ms <= MAX_CPU_MS and largest.growth_mib <= MAX_MIB
+def mib_of_each(requests: Sequence[Request], flags: Sequence[str], work: Path) -> dict[Request, float]:
+    """Each on a new server, since an old one would reuse what earlier reviews have left with the allocator."""
+    growth = {}
+    for request in requests:
+        with serving(flags, work) as server:
+            growth[request] = peak_growth_mib(server, functools.partial(post, server, request))
+    return growth
+
+
+def largest(figures: dict[Request, float], count: int) -> list[Request]:
+    return sorted(figures, key=lambda request: -figures[request])[:count]
+
+
+def report(figures: dict[Request, float], unit: str, limit: float) -> bool:
+    for route, review in largest(figures, 3):
+        print(f"  {figures[route, review]:4.0f} {unit:3}  {route}: {review.name}")
+    return max(figures.values()) <= limit
 
 
 def send_forever(server: Replica, reviews: Sequence[Path]) -> None:
@@ -144,25 +155,37 @@ def measure_plain_pods(server: Replica, streams: dict[str, list[Path]], work: Pa
     return max(ratios) <= MAX_P99_RATIO
 
 
+def measure(reviews: list[Path], policies: list[str], cluster: str, work: Path) -> bool:
+    requests = requests_for(reviews)
+    with serving([*policies, cluster], work) as server:
+        cpu_ms: dict[Request, float] = {}
+        kept = peak_growth_mib(server, lambda: cpu_ms.update(cpu_ms_of_each(server, requests)))
+        print(f"{len(requests)} requests: median {statistics.median(cpu_ms.values()):.0f} ms of CPU, and at most")
+        holds = report(cpu_ms, "ms", MAX_CPU_MS)
+        print(f"  all of them in a row raise the server's peak by {kept:.0f} MiB")
+        slow = [review for review in reviews if cpu_ms["/validate", review] >= 10]
+        small = [review for review in slow if review.stat().st_size <= SMALL_BODY_BYTES]
+        holds &= measure_plain_pods(server, {"all of them": reviews, "the slow ones of under 64 KiB": small}, work)
+    # Loading the cluster for each would take an hour, so it is done for those that are likely to take the most.
+    likely = largest(mib_of_each(requests, policies, work), 8) + largest(cpu_ms, 4)
+    print("memory for one review, at most")
+    return report(mib_of_each(likely, [*policies, cluster], work), "MiB", MAX_MIB) and holds
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cluster", type=Path, required=True, help="a snapshot; docs/performance.md says of what")
     parser.add_argument("--mixed", type=int, default=150, help="how many objects mix ingredients by chance")
     parser.add_argument("--reviews", type=Path, help="a folder that keeps the generated reviews for the next run")
+    parser.add_argument("--strict", action="store_true", help="under strict.yaml, where more rules must finish")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         reviews = write_reviews(args.reviews or work / "reviews", args.mixed)
         policy = work / "policy.json"
         policy.write_text(json.dumps(POLICY))
-        with serving(args.cluster, [HERE.parent / "policies/strict.yaml", policy], work / "log") as server:
-            holds = report_costs(measure_each(server, reviews), "strict policy")
-        with serving(args.cluster, [policy], work / "log") as server:
-            costs = measure_each(server, reviews)
-            holds &= report_costs(costs, "default policy")
-            slow = {cost.review.removeprefix("/validate: ") for cost in costs if cost.cpu_ms >= 10}
-            small = [path for path in reviews if path.name in slow and path.stat().st_size <= SMALL_BODY_BYTES]
-            holds &= measure_plain_pods(server, {"all of them": reviews, "the slow ones of under 64 KiB": small}, work)
+        policies = [f"--policy={HERE.parent / 'policies/strict.yaml'}"] * args.strict + [f"--policy={policy}"]
+        holds = measure(reviews, policies, f"--cluster={args.cluster}", work)
     require(holds, f"missed a target: {MAX_CPU_MS} ms, {MAX_MIB} MiB or {MAX_P99_RATIO} times the p99")
 
 

@@ -106,6 +106,8 @@ pub struct Context<'a> {
     pub namespace: Option<&'a Object>,
     pub provenance: Provenance<'a>,
     pub stage: Stage,
+    /// Whether a merge that Berth does not make is taken to be made by an admission plugin.
+    pub assumes_plugins: bool,
     pub role: Role,
     pub effective: &'a EffectivePolicy<'a>,
     pub facts: Facts<'a>,

@@ -1,6 +1,8 @@
 //! What the namespace, the RuntimeClass and Kubernetes itself add to a pod.
 
-use super::context::{Context, Stage};
+use std::sync::LazyLock;
+
+use super::context::{Context, Imposed, Stage};
 use super::mutations::namespace_tolerations;
 use crate::constraints::{Constraints, Origin, Requirement, selector_requirements};
 use crate::facts::Facts;
@@ -10,6 +12,9 @@ use crate::scheduler::{AdmittedPod, Memo, TolerationOrigin};
 /// For one pass of the rules over a pod, and over each element of it, as far as they do not pay for themselves.
 const POD_STEPS: usize = 300;
 const ELEMENT_STEPS: usize = 8;
+
+/// Stands in for a spec that cannot be paid for.
+static EMPTY_SPEC: LazyLock<PodSpec> = LazyLock::new(PodSpec::default);
 
 /// The API server gives every pod the first two. The DaemonSet controller adds the next four, and the last to pods
 /// on the host's network.
@@ -25,9 +30,12 @@ static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
 
 /// A pod of the context's object, with all that is still to be merged into it.
 pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a> {
-    let PodSource { site, labels, spec } = pod;
-    let imposed = cx.imposed();
-    cx.facts.work.charge(POD_STEPS + ELEMENT_STEPS * (spec.size() + imposed.size()));
+    let PodSource { site, labels, mut spec } = pod;
+    let mut imposed = cx.imposed();
+    if !cx.facts.work.pay(POD_STEPS + ELEMENT_STEPS * (spec.size() + imposed.size())) {
+        spec = &EMPTY_SPEC;
+        imposed = Imposed::default();
+    }
     let mut constraints = Constraints::of(spec);
     let mut from_namespace: &[Toleration] = &[];
     let mut from_class: &[Toleration] = &[];
@@ -38,7 +46,7 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     }
     // A Pod that an API server sends is judged as it is: whatever was to be merged into it has been, or never will be.
     if cx.stage == Stage::Written {
-        if cx.effective.mutates(namespace_tolerations::MUTATION.id) {
+        if cx.assumes_plugins || cx.effective.mutates(namespace_tolerations::MUTATION.id) {
             from_namespace = imposed.tolerations;
         }
         if let Some(class) = runtime_class(spec, cx.facts) {

@@ -222,7 +222,11 @@ impl Api {
         let Some(collection) = Collection::of(kind) else { return Ok(None) };
         let step = self.step("get", &format!("{}/{name}", collection.plural));
         match self.fetch(&step, collection.request(namespace).get(name, &GetParams::default())).await {
-            Ok(body) => Ok(collection.read(&String::from_utf8_lossy(&body)).object),
+            Ok(body) => {
+                // The object may be large, and the caller's thread has other reviews to answer.
+                let read = tokio::task::spawn_blocking(move || collection.read(&String::from_utf8_lossy(&body)).object);
+                read.await.map_err(|error| ApiError::new(step, &error))
+            }
             Err(error) if error.code == Some(404) => Ok(None),
             Err(error) => Err(error),
         }

@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard};
+use parking_lot::{FairMutex, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::index::Cluster;
 use crate::model::{Kind, TypeMeta};
 
+/// After so long a writer lets the readers in. Doing so after each object would have it wait for a costly review each time.
+const WRITING_TIME: Duration = Duration::from_millis(2);
+
 /// Reviews read it, and watches write it.
 #[derive(Default)]
 pub struct Cache {
-    /// A writer holds it for one page of objects at most, and a reader for one review.
+    /// A writer holds it for a moment at a time, and a reader for one review.
     cluster: RwLock<Cluster>,
+    /// Writers wait for a costly review here. If they waited at the lock above, quick readers could end up behind them.
+    turn: FairMutex<()>,
     is_synced: AtomicBool,
     /// By type name. Empty for a cache that never changes.
     health: Mutex<BTreeMap<String, Health>>,
@@ -49,20 +54,40 @@ impl Cache {
         Self { cluster: cluster.into(), is_synced: true.into(), ..Self::default() }
     }
 
-    /// For a moment's work. It passes a writer that waits for a costly review, and so never waits for one itself.
+    /// For a moment's work. It waits for a writer at most, and never for a costly review.
     pub fn read(&self) -> RwLockReadGuard<'_, Cluster> {
         self.cluster.read_recursive()
     }
 
-    /// For a costly review, so that the cache catches up between any two of them.
-    pub fn read_after_writers(&self) -> RwLockReadGuard<'_, Cluster> {
-        self.cluster.read()
+    /// For a costly review, which takes turns with the writers.
+    pub fn read_at_length<T>(&self, work: impl FnOnce(&Cluster) -> T) -> T {
+        let _turn = self.turn.lock();
+        work(&self.read())
     }
 
-    /// Waits for the lock on a thread of its own, so that the caller's thread goes on with its other work.
-    pub(super) async fn write(self: &Arc<Self>, change: impl FnOnce(&mut Cluster) + Send + 'static) {
+    /// Makes a change for each item. It waits for the lock on a thread of its own, so that the caller's thread goes on.
+    pub(super) async fn write<T: Send + 'static>(
+        self: &Arc<Self>,
+        items: Vec<T>,
+        change: impl Fn(&mut Cluster, T) + Send + 'static,
+    ) {
         let cache = self.clone();
-        if let Err(error) = tokio::task::spawn_blocking(move || change(&mut cache.cluster.write())).await {
+        let write_all = move || {
+            let mut items = items.into_iter().peekable();
+            while items.peek().is_some() {
+                let _turn = cache.turn.lock();
+                let mut cluster = cache.cluster.write();
+                let until = Instant::now() + WRITING_TIME;
+                for item in items.by_ref() {
+                    change(&mut cluster, item);
+                    if Instant::now() >= until {
+                        break;
+                    }
+                }
+                RwLockWriteGuard::unlock_fair(cluster);
+            }
+        };
+        if let Err(error) = tokio::task::spawn_blocking(write_all).await {
             tracing::error!(%error, "cannot update the cache");
         }
     }
@@ -148,5 +173,34 @@ impl Cache {
             let cluster = self.read();
             tracing::info!(nodes = cluster.nodes.all().len(), pods = cluster.pods.len(), "cache synced");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::mpsc::channel;
+
+    use futures_util::FutureExt;
+
+    use super::Cache;
+    use crate::index::Cluster;
+    use crate::model::{Kind, Object};
+
+    #[tokio::test]
+    async fn a_costly_review_holds_up_neither_a_quick_one_nor_the_thread_of_the_watches() {
+        let cache = Arc::new(Cache::default());
+        let (started, has_started) = channel();
+        let (release, is_released) = channel::<()>();
+        let reader = cache.clone();
+        std::thread::spawn(move || reader.read_at_length(|_| (started.send(()), is_released.recv())));
+        has_started.recv().unwrap();
+
+        let mut write = std::pin::pin!(cache.write(vec![Object::named(Kind::Namespace, "", "a")], Cluster::apply));
+        assert!(write.as_mut().now_or_never().is_none());
+        assert_eq!(cache.read().count("Namespace"), 0);
+        release.send(()).unwrap();
+        write.await;
+        assert_eq!(cache.read().count("Namespace"), 1);
     }
 }

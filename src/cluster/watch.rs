@@ -13,6 +13,7 @@ use futures_util::future::{join, join_all, join3};
 use futures_util::{AsyncBufReadExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 
 use super::api::{Api, Collection, Item, WATCH_SECONDS, Wanted, WithMetadata};
@@ -34,8 +35,8 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(60);
 const EXTENSION_PATIENCE: Duration = Duration::from_secs(3);
 const POLICY_INTERVAL: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
-/// The events that have arrived are written together, so that a costly review delays them all just once.
-const MAX_BATCH: usize = 500;
+/// So many events are read on while a write waits for a costly review, and are then written together.
+const MAX_WAITING: usize = 2_000;
 
 /// Lists and watches every kind, and those that `custom` gives at any time. It never returns.
 pub async fn follow(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<WorkloadKind>) {
@@ -201,17 +202,25 @@ impl<'a> Follower<'a> {
         let lines = self.api.watch(collection, version).await?.lines();
         self.cache.mark_current(&collection.type_meta);
         let step = self.api.step("watch", &collection.plural);
-        let mut batches = std::pin::pin!(lines.ready_chunks(MAX_BATCH));
-        while let Some(batch) = timeout(SILENCE, batches.next()).await.map_err(|error| ApiError::new(&step, &error))? {
-            let mut items = Vec::new();
-            let read = batch.into_iter().try_for_each(|line| {
+        let (sender, mut arrived) = mpsc::channel(MAX_WAITING);
+        let read = async move {
+            let mut lines = std::pin::pin!(lines);
+            while let Some(line) = timeout(SILENCE, lines.next()).await.map_err(|error| ApiError::new(&step, &error))? {
                 let line = line.map_err(|error| ApiError::new(&step, &error))?;
-                read_event(&line, collection, &step, version).map(|item| items.extend(item))
-            });
-            self.apply(collection, items).await;
-            read?;
-        }
-        Ok(())
+                if let Some(item) = read_event(&line, collection, &step, version)? {
+                    sender.send(item).await.map_err(|error| ApiError::new(&step, &error))?;
+                }
+            }
+            Ok(())
+        };
+        // It ends after `read`, once all that was read has been written.
+        let write = async {
+            let mut items = Vec::new();
+            while arrived.recv_many(&mut items, MAX_WAITING).await > 0 {
+                self.apply(collection, std::mem::take(&mut items)).await;
+            }
+        };
+        join(read, write).await.0
     }
 
     /// An item without an object takes its namesake out of the cache.
@@ -222,15 +231,11 @@ impl<'a> Follower<'a> {
             tracing::warn!(resource = collection.plural, name = item.full_name(), error, "skipping {what} object");
         }
         let type_meta = collection.type_meta.clone();
-        let change = move |cluster: &mut Cluster| {
-            for Item { namespace, name, object, .. } in items {
-                match object {
-                    Some(object) => cluster.apply(object),
-                    None => cluster.remove(&type_meta, &namespace, &name),
-                }
-            }
+        let change = move |cluster: &mut Cluster, item: Item| match item.object {
+            Some(object) => cluster.apply(object),
+            None => cluster.remove(&type_meta, &item.namespace, &item.name),
         };
-        self.cache.write(change).await;
+        self.cache.write(items, change).await;
     }
 }
 
@@ -260,13 +265,6 @@ async fn sweep(cache: &Arc<Cache>, type_meta: &TypeMeta, keep: impl Fn(&str, &st
             gone.push((namespace.into(), name.into()));
         }
     }
-    for batch in gone.chunks(MAX_BATCH) {
-        let (batch, type_meta) = (batch.to_vec(), type_meta.clone());
-        let change = move |cluster: &mut Cluster| {
-            for (namespace, name) in batch {
-                cluster.remove(&type_meta, &namespace, &name);
-            }
-        };
-        cache.write(change).await;
-    }
+    let type_meta = type_meta.clone();
+    cache.write(gone, move |cluster, (namespace, name)| cluster.remove(&type_meta, &namespace, &name)).await;
 }

@@ -64,6 +64,7 @@ impl<'a> Case<'a> {
             namespace: self.namespace,
             provenance: self.request.provenance,
             stage: self.target.stage(self.request),
+            assumes_plugins: false,
             role: self.role,
             effective: &self.effective,
             facts: self.facts,
@@ -119,7 +120,11 @@ impl<'a> Case<'a> {
         let owner = revising_owner(pod).and_then(|(kind, namespace, name)| self.facts.get(kind, namespace, name));
         let object = owner.unwrap_or(pod);
         self.facts.work.start_pass();
-        let cx = Context { object, stage: Stage::Written, ..self.context() };
+        let mut cx = Context { object, assumes_plugins: true, ..self.context() };
+        // Without the namespace there is no telling what was missed, and rules would be skipped rather than say so.
+        if cx.namespace.is_some() {
+            cx.stage = Stage::Written;
+        }
         runner::pass(&cx, &Target::Template(object), selection).findings
     }
 }

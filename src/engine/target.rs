@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Request;
 use super::trust::is_from_trusted_controller;
 use crate::admission::{Provenance, Stage};
-use crate::facts::Facts;
+use crate::facts::{COPY_STEPS, Facts};
 use crate::model::{Body, Identity, Kind, Meta, Object};
 
 /// What is being judged. `None` is an object that is not among the facts.
@@ -38,7 +38,7 @@ impl<'a> Target<'a> {
             Body::Pod(_) => Self::Pod(object),
             Body::Workload(_) => Self::Template(object),
             Body::Scale { replicas, of } => {
-                Self::Scale(facts.get(*of, namespace, name).map(|workload| scaled(workload, *replicas)))
+                Self::Scale(facts.get(*of, namespace, name).and_then(|workload| scaled(workload, *replicas, facts)))
             }
             Body::Eviction { dry_run } => {
                 let is_dry_run = *dry_run || matches!(provenance, Provenance::Review { is_dry_run: true, .. });
@@ -92,12 +92,15 @@ impl<'a> Target<'a> {
     }
 }
 
-fn scaled(workload: &Object, replicas: i64) -> Object {
+fn scaled(workload: &Object, replicas: i64, facts: Facts<'_>) -> Option<Object> {
+    if !facts.work.pay(workload.pods().map(|pod| COPY_STEPS * pod.spec.size()).sum()) {
+        return None;
+    }
     let mut scaled = workload.clone();
     if let Body::Workload(workload) = &mut scaled.body {
         workload.spec.replicas = Some(replicas);
     }
-    scaled
+    Some(scaled)
 }
 
 /// The kind, namespace and name of each object that judging needs and the facts lack.

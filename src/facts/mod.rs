@@ -19,6 +19,9 @@ use crate::index::{Cluster, NodeSet, Nodes};
 use crate::model::{Body, Kind, Object, Taint};
 use crate::work::Work;
 
+/// For copying one element of a pod spec. No stored object has so many that a review could not pay for it.
+pub const COPY_STEPS: usize = 4;
+
 /// What is known. What is not is `None`, never empty.
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -85,7 +88,7 @@ impl<'a> Facts<'a> {
             return Some(Cow::Borrowed(pod));
         }
         let pod = self.cluster.pods.find(namespace, name)?;
-        Some(Cow::Owned(pod.to_object(&self.cluster.nodes)))
+        self.work.pay(COPY_STEPS * pod.size()).then(|| Cow::Owned(pod.to_object(&self.cluster.nodes)))
     }
 
     fn fetched(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {

@@ -192,9 +192,8 @@ impl Nodes {
             LabelTest::Exists => among.and(self.with_key(key)),
             LabelTest::DoesNotExist => among.without(self.with_key(key)),
             test => {
-                let values = work.each(self.label_values(key), self.set_steps());
-                let passing = values.filter(|(value, _)| test.passes(Some(value)));
-                among.and(&NodeSet::union(passing.map(|(_, nodes)| nodes)))
+                let passing = work.each(self.label_values(key), 3).filter(|(value, _)| test.passes(Some(value)));
+                among.and(&NodeSet::union(work.each(passing, self.set_steps()).map(|(_, nodes)| nodes)))
             }
         }
     }
@@ -209,8 +208,8 @@ impl Nodes {
     }
 
     /// The nodes that would have less than `amount` even if they were empty.
-    pub fn smaller_than(&self, resource: &str, amount: Quantity) -> NodeSet {
-        let smaller = self.sizes.values(resource).take_while(|(size, _)| **size < amount);
+    pub fn smaller_than(&self, resource: &str, amount: Quantity, work: Work<'_>) -> NodeSet {
+        let smaller = work.each(self.sizes.values(resource).take_while(|(size, _)| **size < amount), 4);
         smaller.fold(self.sized.clone().without(self.sizes.with_key(resource)), |set, (_, nodes)| set.or(nodes))
     }
 

@@ -11,6 +11,9 @@ use crate::model::{HostPort, Kind, Object};
 use crate::text::Str;
 use crate::work::Work;
 
+/// Of one pod. Each takes over a kilobyte, and time at every change of a pod on its node, while reviews wait.
+const MAX_INDEXED_PORTS: usize = 2_048;
+
 /// The host ports that are taken in a cluster.
 #[derive(Default)]
 pub struct Ports {
@@ -46,6 +49,10 @@ fn node_with_ports(pod: PodRef<'_>) -> Option<NodeId> {
     pod.spec().held_ports().next().is_some().then_some(node)
 }
 
+fn indexed_ports(pod: PodRef<'_>) -> impl Iterator<Item = HostPort<'_>> {
+    pod.spec().held_ports().take(MAX_INDEXED_PORTS)
+}
+
 impl Ports {
     pub(super) fn take(&mut self, pod: PodRef<'_>) {
         let Some(node) = node_with_ports(pod) else { return };
@@ -53,14 +60,14 @@ impl Ports {
         if pod.is_terminating() {
             self.clearing.insert(node);
         }
-        for port in pod.spec().held_ports() {
+        for port in indexed_ports(pod) {
             self.taken.entry(port.number).or_default().entry(Holding::of(port, pod)).or_default().insert(node);
         }
     }
 
     pub(super) fn release(&mut self, pod: PodRef<'_>, pods: &Pods) {
         let Some(node) = node_with_ports(pod) else { return };
-        for port in pod.spec().held_ports() {
+        for port in indexed_ports(pod) {
             let Some(sets) = self.taken.get_mut(&port.number) else { continue };
             remove_from(sets, &Holding::of(port, pod), node);
             if sets.is_empty() {

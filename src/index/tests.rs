@@ -63,7 +63,10 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         assert_eq!(has(nodes.cordoned()), node.spec.unschedulable);
         assert_eq!(has(&nodes.tainted(|_| true)), !node.spec.taints.is_empty());
         assert_eq!(has(nodes.with_label("zone", "a")), object.meta.labels.get("zone").unwrap() == "a");
-        assert_eq!(has(&nodes.smaller_than("cpu", Quantity(2000))), node.allocatable.amount("cpu") < Quantity(2000));
+        assert_eq!(
+            has(&nodes.smaller_than("cpu", Quantity(2000), Work::UNLIMITED)),
+            node.allocatable.amount("cpu") < Quantity(2000)
+        );
 
         let bound: Vec<&Pod> = pods.iter().map(|(_, pod)| *pod).filter(|pod| pod.spec.node_name == name).collect();
         assert_eq!(indexed.pods(&cluster.pods).count(), bound.len());

@@ -129,13 +129,14 @@ impl PodSpec {
         self.topology_spread_constraints.iter().filter(|spread| spread.is_hard())
     }
 
-    /// How many list elements and labels it has, which is what it costs to read or copy it once.
+    /// About how many list elements and labels it has, which is what it costs to read or copy it once.
     pub fn size(&self) -> usize {
         let mut size = self.node_selector.iter().len() + self.tolerations.len() + self.volumes.len();
         size += self.affinity.size() + self.topology_spread_constraints.iter().map(Spread::size).sum::<usize>();
         for container in self.init_containers.iter().chain(&self.containers).chain(&self.ephemeral_containers) {
             let ResourceRequirements { requests, limits } = &container.resources;
-            size += 1 + container.ports.len() + requests.iter().len() + limits.iter().len();
+            // Summing a resource takes a search among those that are known by then.
+            size += 1 + container.ports.len() + 2 * (requests.iter().len() + limits.iter().len());
         }
         size
     }

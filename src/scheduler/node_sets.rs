@@ -61,7 +61,9 @@ impl<'a> AdmittedPod<'a> {
 
     /// The nodes with a taint that `counts` and that the pod does not tolerate.
     pub fn repelling_nodes(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
-        self.facts.work.charge(self.nodes().taints().len() * self.nodes().set_steps());
+        if !self.facts.work.pay(self.nodes().taints().len() * self.nodes().set_steps()) {
+            return NodeSet::default();
+        }
         self.nodes().tainted(|taint| counts(taint) && !self.tolerates(taint))
     }
 
@@ -81,7 +83,7 @@ impl<'a> AdmittedPod<'a> {
     fn too_small_nodes(&self) -> NodeSet {
         let mut too_small = NodeSet::default();
         for (resource, amount) in self.nonzero_requests() {
-            too_small = too_small.or(&self.nodes().smaller_than(resource, amount));
+            too_small = too_small.or(&self.nodes().smaller_than(resource, amount, self.facts.work));
         }
         too_small
     }

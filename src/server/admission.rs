@@ -15,6 +15,7 @@ use crate::admission::{Mutated, Provenance};
 use crate::check::Missing;
 use crate::engine::{Request, RunContext, Verdict, judge, missing_facts, mutate};
 use crate::facts::Facts;
+use crate::index::Cluster;
 use crate::model::Object;
 use crate::policy::{Action, Policy};
 use crate::text::Str;
@@ -178,12 +179,14 @@ impl Task {
 
     fn decide(&self, object: &Object, work: Work<'_>) -> Decision {
         let request = self.request(object);
-        let cluster = if self.is_costly() { self.state.cache.read_after_writers() } else { self.state.cache.read() };
-        let facts = Facts { fetched: &self.fetched, work, ..request.context.facts(&cluster) };
-        match self.endpoint {
-            Endpoint::Validate => Decision::Judged(judge(&request, facts)),
-            Endpoint::Mutate => Decision::Mutated(mutate(&request, facts)),
-        }
+        let decide = |cluster: &Cluster| {
+            let facts = Facts { fetched: &self.fetched, work, ..request.context.facts(cluster) };
+            match self.endpoint {
+                Endpoint::Validate => Decision::Judged(judge(&request, facts)),
+                Endpoint::Mutate => Decision::Mutated(mutate(&request, facts)),
+            }
+        };
+        if self.is_costly() { self.state.cache.read_at_length(decide) } else { decide(&self.state.cache.read()) }
     }
 
     fn answer_judged(&self, object: &Object, verdict: &Verdict) -> serde_json::Result<Answer> {
@@ -205,9 +208,10 @@ impl Task {
         answer(&Response::mutated(&self.review.uid, mutated)?, log_mutations(&self.review, object, mutated))
     }
 
-    /// What is not judged, or not given its namespace's selector, could be anything. So only a trial run lets it pass.
+    /// What is not judged, or not given its namespace's selector, could be anything. So it passes only in a trial run,
+    /// or where it is there already.
     fn answer_past_limit(&self, object: &Object, cause: &str) -> serde_json::Result<Answer> {
-        let is_denied = self.policy.max_action() == Action::Deny;
+        let is_denied = self.policy.max_action() == Action::Deny && !self.review.keeps_its_spec;
         let (verdict, outcome) =
             if is_denied { ("denied", ReviewOutcome::Denied) } else { ("warned", ReviewOutcome::Allowed) };
         self.state.metrics.limited();

@@ -84,6 +84,8 @@ impl BodyLimits {
             // Memory is leased as it fills, so declaring a large body and sending nothing holds none.
             if length > SMALL_BODY_BYTES {
                 lease.get_or_insert_with(|| self.empty_lease()).grow_to(length)?;
+                // Growing by steps would leave the allocator with holes of every size. Unfilled pages take no memory.
+                body.reserve(declared.saturating_sub(body.len()));
             }
             body.extend_from_slice(&chunk);
         }

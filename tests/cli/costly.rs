@@ -63,6 +63,16 @@ fn an_object_that_is_too_large_to_read_is_denied_but_can_be_repaired() {
 }
 
 #[test]
+fn such_an_object_from_before_can_lose_its_finalizer_but_gain_nothing() {
+    let server = Server::start(&[], "");
+    let mut old = too_large();
+    old["metadata"]["finalizers"] = json!(["example.com/wait"]);
+    assert_eq!(server.verdicts(&update_review(&old, &too_large())), "warn:limit");
+    old["spec"]["tolerations"][0] = json!({"key": "a"});
+    assert_eq!(server.verdicts(&update_review(&old, &too_large())), "deny:limit");
+}
+
+#[test]
 fn a_trial_run_denies_not_even_that() {
     let server = Server::start(&[("policy.yaml", &policy("maxAction: warn"))], "--policy policy.yaml");
     assert_eq!(server.verdicts(&review(&too_large())), "warn:limit");

@@ -53,14 +53,14 @@ impl Mutation {
             Change::Namespace(change) => change_namespace(object, |annotations| change(cx, annotations)),
             _ if cx.stage == Stage::Stored || cx.is_system_pod() => false,
             _ if !cx.facts.work.pay(copying_steps(object) + 15 * cx.imposed().size()) => false,
-            Change::Pod(change) => change_pods(object, |pod| change(cx, pod)),
-            Change::Merge(change) => change_pods(object, |pod| change(cx, pod.spec)),
+            Change::Pod(change) => change_pods(cx, object, |pod| change(cx, pod)),
+            Change::Merge(change) => change_pods(cx, object, |pod| change(cx, pod.spec)),
         }
     }
 }
 
 fn copying_steps(object: &Object) -> usize {
-    object.pods().map(|pod| 50 + 5 * pod.spec.size()).sum()
+    object.pods().map(|pod| 50 + 10 * pod.spec.size()).sum()
 }
 
 fn change_namespace(object: &mut Cow<'_, Object>, change: impl Fn(&Annotations) -> Option<Annotations>) -> bool {
@@ -74,8 +74,12 @@ fn change_namespace(object: &mut Cow<'_, Object>, change: impl Fn(&Annotations) 
     true
 }
 
-fn change_pods(object: &mut Cow<'_, Object>, change: impl Fn(PodSource<'_>) -> Option<PodSpec>) -> bool {
-    let changes: Vec<Option<PodSpec>> = object.pods().map(change).collect();
+fn change_pods(
+    cx: &Context<'_>,
+    object: &mut Cow<'_, Object>,
+    change: impl Fn(PodSource<'_>) -> Option<PodSpec>,
+) -> bool {
+    let changes: Vec<Option<PodSpec>> = cx.facts.work.each(object.pods(), 100).map(change).collect();
     if changes.iter().all(Option::is_none) {
         return false;
     }

@@ -4,7 +4,9 @@ use rstest::rstest;
 
 use super::CONTROLLER;
 use crate::model::{DEFAULT_TOLERATIONS, SCHEDULER_SELECTOR};
-use crate::testing::{BLANKET, GENERAL, Scenario, in_cluster, namespace, owned_by, pod, pod_with, ports, workload};
+use crate::testing::{
+    BLANKET, GENERAL, Scenario, alone, in_cluster, namespace, owned_by, pod, pod_with, ports, workload,
+};
 
 fn guarded() -> Scenario {
     in_cluster().under("rules: {control-plane-tolerated: deny}")
@@ -24,6 +26,15 @@ fn a_pod_at_the_webhook_has_only_the_selector_that_it_carries() {
     let webhook = under_a_selector().at_webhook();
     assert_eq!(webhook.verdicts(&pod(BLANKET)), "deny:control-plane-tolerated");
     assert_eq!(webhook.verdicts(&pod(&format!("{BLANKET}, {GENERAL}"))), "");
+}
+
+#[test]
+fn nor_is_it_credited_with_a_cluster_default_where_its_namespace_is_unknown() {
+    let scenario = alone().under("defaultNodeSelector: pool=general, rules: {control-plane-tolerated: deny}");
+    assert_eq!(scenario.verdicts(&pod(BLANKET)), "");
+    assert_eq!(scenario.at_webhook().verdicts(&pod(BLANKET)), "deny:control-plane-tolerated");
+    let from_before = made_for("ReplicaSet", BLANKET);
+    assert_eq!(scenario.at_webhook().by(CONTROLLER).verdicts(&from_before), "audit:control-plane-tolerated");
 }
 
 #[rstest]
@@ -56,6 +67,15 @@ fn a_workload_from_before_keeps_replacing_its_pods(#[case] kind: &str, #[case] e
 fn a_statefulsets_pod_is_held_against_the_template(#[case] template: &[u16], #[case] expected: &str) {
     let scenario = in_cluster().with(&workload("StatefulSet", "", &ports(template))).at_webhook().by(CONTROLLER);
     assert_eq!(scenario.verdicts(&made_for("StatefulSet", &ports(&[22]))), expected);
+}
+
+#[test]
+fn a_statefulsets_pod_inherits_what_an_admission_plugin_merged() {
+    let tolerating = namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"operator": "Exists"}]'"#)]);
+    let policy = "rules: {control-plane-tolerated: deny}, mutations: {namespace-tolerations: false}";
+    let scenario = in_cluster().under(policy).with(&tolerating).with(&workload("StatefulSet", "", ""));
+    let verdicts = scenario.at_webhook().by(CONTROLLER).verdicts(&made_for("StatefulSet", BLANKET));
+    assert_eq!(verdicts, "audit:control-plane-tolerated");
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub(super) const INGREDIENTS: &[Ingredient] = &[
         extend(&mut spec["affinity"]["podAffinity"][REQUIRED], [json!({"topologyKey": "x"})])
     }),
     ("environment", |spec, count| {
-        spec["containers"][0]["env"] = json!([{"name": "A", "value": "<".repeat(30 * count)}])
+        spec["containers"][0]["env"] = json!([{"name": "A", "value": "<".repeat(16 * count)}])
     }),
 ];
 

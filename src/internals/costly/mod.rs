@@ -10,7 +10,7 @@ use crate::model::DEFAULT_TOLERATIONS;
 /// No API server takes a larger object.
 const MAX_OBJECT_BYTES: usize = 3 << 20;
 /// From what fits a small body, to past the limit on list elements.
-const COUNTS: [usize; 8] = [1, 60, 600, 3_000, 15_000, 45_000, 95_000, 400_000];
+const COUNTS: [usize; 8] = [1, 60, 600, 3_000, 9_000, 14_000, 29_000, 95_000];
 const MAX_PARTS: usize = 3;
 const HOLDERS: [&str; 8] =
     ["Pod", "controller's Pod", "Deployment", "StatefulSet", "DaemonSet", "Fleet", "Namespace", "PodDisruptionBudget"];
@@ -29,6 +29,10 @@ pub fn from_recipe(recipe: &[u8]) -> Costly {
     loop {
         let mut description = holder.to_owned();
         let mut spec = json!({"containers": [{"name": "app"}]});
+        // A denial has the old object, or what a controller's pod inherits, judged too.
+        if holder != "Pod" {
+            spec["containers"][0]["ports"] = json!([{"hostPort": 22}]);
+        }
         let mut last_count = 1;
         for [ingredient, count] in parts.as_chunks().0.iter().take(MAX_PARTS) {
             let (name, add) = INGREDIENTS[usize::from(*ingredient) % INGREDIENTS.len()];
@@ -49,7 +53,13 @@ pub fn from_recipe(recipe: &[u8]) -> Costly {
 pub fn recipes(mixed: usize) -> Vec<Vec<u8>> {
     let mut recipes = Vec::new();
     for ingredient in 0..INGREDIENTS.len() as u8 {
-        recipes.extend([vec![0, ingredient, 2], vec![0, ingredient, 4], vec![2, ingredient, 6]]);
+        recipes.extend([
+            vec![0, ingredient, 2],
+            vec![0, ingredient, 4],
+            vec![2, ingredient, 5],
+            vec![2, ingredient, 6],
+            vec![2, ingredient, 7],
+        ]);
     }
     let mut random = fastrand::Rng::with_seed(1);
     recipes.extend((0..mixed).map(|_| (0..=2 * MAX_PARTS).map(|_| random.u8(..)).collect()));

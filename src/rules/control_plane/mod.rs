@@ -4,7 +4,7 @@ mod control_plane_reachable;
 mod control_plane_requested;
 mod control_plane_tolerated;
 
-use crate::admission::Context;
+use crate::admission::{Context, Stage};
 use crate::check::Rule;
 use crate::check::diagnosis::describe_residents;
 use crate::constraints::Requirement;
@@ -25,7 +25,10 @@ fn is_steered(pod: &AdmittedPod<'_>) -> bool {
     pod.node_name.is_some() || pod.constraints.always(steers)
 }
 
-/// Whether the cluster default might apply to the pod without our knowing.
+/// Whether the cluster default might yet be merged into the pod without our knowing.
 fn may_get_default_selector(cx: &Context<'_>) -> bool {
-    cx.namespace.is_none() && cx.policy().default_selector().is_some() && !cx.is_system_pod()
+    cx.stage == Stage::Written
+        && cx.namespace.is_none()
+        && cx.policy().default_selector().is_some()
+        && !cx.is_system_pod()
 }

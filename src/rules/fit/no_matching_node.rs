@@ -123,7 +123,7 @@ fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     let permitted = &pod.node_sets().permitted;
     let (resource, wanted) = pod
         .nonzero_requests()
-        .find(|(resource, wanted)| permitted.is_within(&nodes.smaller_than(resource, *wanted)))?;
+        .find(|(resource, wanted)| permitted.is_within(&nodes.smaller_than(resource, *wanted, pod.facts.work)))?;
     let most = nodes.largest(resource, permitted).map_or("none".into(), |most| format!("at most {most}"));
     let description =
         format!("it asks for {wanted} of {}, and the nodes that it may use have {most}", quoted(resource));

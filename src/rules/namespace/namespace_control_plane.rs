@@ -100,8 +100,9 @@ fn check_change(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'
             quoted(labels),
             cx.facts.cluster.nodes.describe(&opened)
         );
+        // Unlike the selector, the change is nothing that the old object could have been guilty of.
         report
-            .violation(Culprit::Selector(labels.clone()), annotation_path(annotation.key), message)
+            .violation(Culprit::Object, annotation_path(annotation.key), message)
             .hint("keep a selector that matches only worker nodes");
     }
 }
@@ -222,6 +223,13 @@ mod tests {
     fn changes_its_selector(#[case] policy: &str, #[case] selector: &str, #[case] expected: &str) {
         let scenario = in_cluster().under(policy).updating(&selecting("pool=general"));
         assert_eq!(scenario.verdicts(&selecting(selector)), expected);
+    }
+
+    #[test]
+    fn an_old_selector_that_was_at_fault_itself_excuses_no_wider_one() {
+        let scenario = in_cluster().with(&node("control-2", MASTER, "")).under(GUARDED);
+        let on_one_master = selecting("kubernetes.io/hostname=control-1");
+        assert_eq!(scenario.updating(&on_one_master).verdicts(&namespace(&[])), "deny:namespace-control-plane");
     }
 
     #[test]

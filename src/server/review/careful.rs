@@ -1,10 +1,16 @@
 //! Reads the objects of a review that is large or has a flaw: each is measured first, and may be mistyped.
 
-use super::shape::{Shape, count_bytes};
-use crate::model::{Accepted, JsonObject, Kind};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-/// Of one object. With it, no review takes more than 64 MiB.
-pub(super) const MAX_VALUES: usize = 100_000;
+use super::shape::{Shape, count_bytes};
+use crate::model::{Accepted, JsonObject, Kind, api_group};
+
+/// Of one object. With these, no review takes more than 64 MiB.
+const MAX_VALUES: usize = 100_000;
+const MAX_MAPS_IN_LISTS: usize = 30_000;
+/// So many bytes cannot pass either, since `{},` has three.
+pub(super) const ALWAYS_WITHIN_LIMITS: usize = 3 * MAX_MAPS_IN_LISTS;
 
 /// Why an object cannot be read.
 pub(super) enum Unreadable {
@@ -16,7 +22,7 @@ pub(super) enum Unreadable {
 
 pub(super) fn read(reader: JsonObject<'_>, json: &str) -> Result<Accepted, Unreadable> {
     let kind = reader.type_meta.kind;
-    if count_bytes(json.as_bytes(), *b",[{") > MAX_VALUES {
+    if count_bytes(json.as_bytes(), |byte| matches!(byte, b',' | b'[' | b'{')) > MAX_MAPS_IN_LISTS {
         check_size(kind, &Shape::of(json.as_bytes(), usize::MAX))?;
     }
     reader.read_accepted(json).map_err(if kind.is_extension() { Unreadable::PastLimit } else { Unreadable::Malformed })
@@ -24,13 +30,32 @@ pub(super) fn read(reader: JsonObject<'_>, json: &str) -> Result<Accepted, Unrea
 
 /// Of a built-in kind only some fields are kept, and only their lists can take much more memory than their text.
 fn check_size(kind: Kind, shape: &Shape) -> Result<(), Unreadable> {
-    let (count, what) = if kind.is_extension() {
-        (shape.elements + shape.members, "values")
-    } else {
-        (shape.elements, "list elements")
-    };
-    if count > MAX_VALUES {
-        return Err(Unreadable::PastLimit(format!("it has more than the limit of {MAX_VALUES} {what}")));
+    let past =
+        |limit: usize, what: &str| Err(Unreadable::PastLimit(format!("it has more than the limit of {limit} {what}")));
+    if shape.elements > MAX_VALUES {
+        return past(MAX_VALUES, "list elements");
+    }
+    if shape.maps_in_lists > MAX_MAPS_IN_LISTS {
+        return past(MAX_MAPS_IN_LISTS, "list elements that are maps");
+    }
+    if kind.is_extension() && shape.elements + shape.members > MAX_VALUES {
+        return past(MAX_VALUES, "values");
     }
     Ok(())
+}
+
+/// Whether two objects have the same text in `spec`, and have their pods there.
+pub(super) fn have_equal_pods(reader: JsonObject<'_>, new: &str, old: &str) -> bool {
+    #[derive(Deserialize)]
+    struct WithSpec<'a> {
+        #[serde(borrow)]
+        spec: &'a RawValue,
+    }
+
+    let JsonObject { type_meta, custom } = reader;
+    let declared = custom.iter().filter(|kind| kind.is(api_group(&type_meta.api_version), &type_meta.kind_name));
+    let are_pods_in_spec = (type_meta.kind == Kind::Pod || type_meta.kind.is_workload())
+        && declared.flat_map(|kind| &kind.pod_templates).all(|path| path.starts_with("spec."));
+    let spec_of = |json| serde_json::from_str::<WithSpec<'_>>(json).ok().map(|object| object.spec.get());
+    are_pods_in_spec && spec_of(new).is_some_and(|spec| spec_of(old) == Some(spec))
 }

@@ -6,7 +6,7 @@ mod shape;
 
 use serde::{Deserialize, Deserializer};
 
-use self::careful::MAX_VALUES;
+use self::careful::ALWAYS_WITHIN_LIMITS;
 use self::one_pass::{Envelope, Reading};
 use self::shape::{Shape, count_bytes};
 use crate::model::{Body, Dropped, Kind, Object, TypeMeta, User, WorkloadKind};
@@ -33,6 +33,8 @@ pub struct Review {
     pub dropped: Option<Box<Dropped>>,
     /// Why only the name of `object` is known, if that is so.
     pub past_limit: Option<String>,
+    /// Whether an object that is past a limit is updated without a change to its pods, as when it loses a finalizer.
+    pub keeps_its_spec: bool,
     body_bytes: usize,
 }
 
@@ -74,9 +76,9 @@ pub fn read_review(body: &[u8], custom: &[WorkloadKind]) -> Result<Review, Malfo
         return Err(Malformed::Nesting);
     }
     let text = str::from_utf8(body)?;
-    // It takes two bytes to write a value.
-    let is_within_limits = body.len() <= 2 * MAX_VALUES;
-    if is_within_limits && let Ok(review) = read(text, Reading { custom, is_on_the_spot: true }) {
+    if body.len() <= ALWAYS_WITHIN_LIMITS
+        && let Ok(review) = read(text, Reading { custom, is_on_the_spot: true })
+    {
         return Ok(review);
     }
     Ok(read(text, Reading { custom, is_on_the_spot: false })?)
@@ -90,7 +92,8 @@ fn read(text: &str, reading: Reading<'_>) -> serde_json::Result<Review> {
 }
 
 fn is_too_deep(json: &[u8]) -> bool {
-    count_bytes(json, *b"[{") > MAX_NESTING && Shape::of(json, MAX_NESTING).depth > MAX_NESTING
+    count_bytes(json, |byte| matches!(byte, b'[' | b'{')) > MAX_NESTING
+        && Shape::of(json, MAX_NESTING).depth > MAX_NESTING
 }
 
 /// A `kind` or a `resource` of the request.

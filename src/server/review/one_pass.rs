@@ -89,6 +89,10 @@ impl<'de> Slot<'de> {
         }
     }
 
+    fn text(&self) -> Option<&'de str> {
+        if let Self::Later(Some(text)) = self { Some(text.get()) } else { None }
+    }
+
     fn finish(self, reader: JsonObject<'_>) -> Option<Result<Accepted, Unreadable>> {
         match self {
             Self::Read(object) => Some(Ok(Accepted { object: object?, mistyped: Vec::new() })),
@@ -195,6 +199,7 @@ fn assemble<E: Error>(
         old: None,
         dropped: None,
         past_limit: None,
+        keeps_its_spec: false,
         body_bytes: 0,
     };
     let Some(type_meta) = fields.judged_type() else { return Ok(review) };
@@ -203,11 +208,13 @@ fn assemble<E: Error>(
         let object = Object { type_meta: type_meta.clone(), meta: Meta::default(), body: Body::Unread };
         Accepted { object, mistyped: Vec::new() }
     };
+    let texts = object.text().zip(old.text());
     let new = match object.finish(reader).ok_or_else(|| missing("object"))? {
         Ok(accepted) => accepted,
         Err(Unreadable::Malformed(cause)) => return Err(E::custom(cause)),
         Err(Unreadable::PastLimit(cause)) => {
             review.past_limit = Some(cause);
+            review.keeps_its_spec = texts.is_some_and(|(new, old)| careful::have_equal_pods(reader, new, old));
             unread()
         }
     };
