@@ -1,8 +1,8 @@
 //! Bounds what one review may cost.
 //!
-//! Work is counted in steps and not in time, so that a verdict does not depend on the machine or its load. A step stands
-//! for about 10 ns, or 8 bytes that are kept. Whatever can cost more than reading the object did pays before it starts.
-//! If it cannot pay, it gives an empty answer at once, and the engine throws away all that was worked out since.
+//! Work is counted in steps and not in time, so that a verdict does not depend on the machine or its load. A step
+//! stands for about 10 ns, or 8 bytes that are kept. Whatever can cost more than reading the object did pays before it
+//! starts. If it cannot pay, it gives an empty answer at once, and the engine throws away all that was found since.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 

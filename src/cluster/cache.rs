@@ -10,7 +10,7 @@ use parking_lot::{FairMutex, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::index::Cluster;
 use crate::model::{Kind, TypeMeta};
 
-/// After so long a writer lets the readers in. Doing so after each object would have it wait for a costly review each time.
+/// After so long a writer lets the readers in. After each object, it would wait for a costly review each time.
 const WRITING_TIME: Duration = Duration::from_millis(2);
 
 /// Reviews read it, and watches write it.

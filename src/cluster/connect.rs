@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use http::header::AUTHORIZATION;
-use http::uri::Scheme;
 use http::{Request, Response, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
 use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
@@ -43,7 +43,7 @@ impl Connection {
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await?;
         config.proxy_url = match own_proxy {
             Some(url) => Some(url.parse()?),
-            None if takes_no_https_proxy(&config.cluster_url) => None,
+            None if takes_no_https_proxy(&config.cluster_url, &no_proxy()) => None,
             None => config.proxy_url.map(with_scheme).transpose()?,
         };
         if purpose == Purpose::Command && config.auth_info.exec.is_some() {
@@ -77,12 +77,16 @@ impl Connection {
     }
 }
 
-/// Go's `HTTPS_PROXY` is neither for plain HTTP nor for this machine, where kind and `kubectl proxy` listen.
-fn takes_no_https_proxy(server: &Uri) -> bool {
+fn no_proxy() -> String {
+    std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default()
+}
+
+/// Go's `HTTPS_PROXY` is neither for plain HTTP nor for this machine, where kind and `kubectl proxy` listen. And unlike
+/// to kube, a domain in `NO_PROXY` stands for its subdomains too.
+fn takes_no_https_proxy(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
-    server.scheme() != Some(&Scheme::HTTPS)
-        || host == "localhost"
-        || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    let is_this_machine = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    is_this_machine || Matcher::builder().https("http://any").no(no_proxy).build().intercept(server).is_none()
 }
 
 /// Go takes `proxy:3128` for an HTTP proxy.
@@ -99,4 +103,19 @@ async fn log_in_once(config: &mut Config) -> Result<(), Failure> {
     config.headers.extend(signed.headers().get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone())));
     config.auth_info.exec = None;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    #[rstest]
+    #[case::another_domain("https://api.example.com:6443", "example.org", false)]
+    #[case::a_subdomain("https://api.example.com:6443", "example.org, example.com", true)]
+    #[case::a_network("https://10.1.2.3", "10.0.0.0/8", true)]
+    #[case::loopback("https://[::1]:6443", "", true)]
+    #[case::plain_http("http://api.example.com", "", true)]
+    fn which_servers_take_no_proxy(#[case] server: &str, #[case] no_proxy: &str, #[case] expected: bool) {
+        assert_eq!(super::takes_no_https_proxy(&server.parse().unwrap(), no_proxy), expected);
+    }
 }

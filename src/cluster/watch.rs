@@ -197,7 +197,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Applies events, and moves `version` on with each. It ends well when the server closes it, as it does each minute.
+    /// Applies events, and moves `version` on with each. The server ends it each minute, which is no error.
     async fn watch(&self, collection: &Collection, version: &mut String) -> Result<(), ApiError> {
         let lines = self.api.watch(collection, version).await?.lines();
         self.cache.mark_current(&collection.type_meta);

@@ -1,10 +1,10 @@
 //! The two excuses for a violation: it is not new, or it was judged when a person wrote it.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::target::Target;
 use super::{Case, Finding, Verdict};
-use crate::check::{Culprit, Rule, Topic};
+use crate::check::{Culprit, Topic};
 use crate::policy::Action;
 
 /// What a trusted controller does is only audited. But a pod that it makes is permitted no more than was judged.
@@ -12,11 +12,11 @@ pub(super) fn inherited(case: &Case<'_>, verdict: &mut Verdict) {
     let is_in_doubt = |finding: &Finding| {
         finding.action == Action::Deny && finding.rule.topic == Topic::Permission && case.is_new_pod_of_a_controller()
     };
-    let doubted: Vec<&Finding> = verdict.findings.iter().filter(|finding| is_in_doubt(finding)).collect();
+    let doubted = rules_of(&verdict.findings, is_in_doubt);
     let mut judged_findings = Vec::new();
     if !doubted.is_empty() {
         verdict.rests_on_inheritance = true;
-        judged_findings = case.inherited_findings(&|rule| is_broken(rule, doubted.iter().copied()));
+        judged_findings = case.inherited_findings(&|rule| doubted.contains(rule.id));
     }
     let judged = Offences::of(&judged_findings);
     for finding in &mut verdict.findings {
@@ -36,12 +36,11 @@ pub(super) fn inherited(case: &Case<'_>, verdict: &mut Verdict) {
 pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
     let is_scale = matches!(case.target, Target::Scale(_));
     // Judging the old object doubles the work, so it is done only where it can matter.
-    let mattering: Vec<&Finding> =
-        findings.iter().filter(|finding| is_scale || finding.action == Action::Deny).collect();
+    let mattering = rules_of(findings, |finding| is_scale || finding.action == Action::Deny);
     if mattering.is_empty() {
         return;
     }
-    let old_findings = case.old_findings(&|rule| is_broken(rule, mattering.iter().copied()));
+    let old_findings = case.old_findings(&|rule| mattering.contains(rule.id));
     let old = Offences::of(&old_findings);
     // An object that was let in before there was a limit must be able to lose its finalizer.
     let ran_out = case.facts.work.is_spent() || findings.iter().any(|finding| finding.violation.is_unfinished());
@@ -57,8 +56,9 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
     }
 }
 
-fn is_broken<'f>(rule: &Rule, mut findings: impl Iterator<Item = &'f Finding>) -> bool {
-    findings.any(|finding| finding.rule.id == rule.id)
+/// The ids of the rules that have a finding which passes `test`.
+fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) -> HashSet<&'static str> {
+    findings.iter().filter(|finding| test(finding)).map(|finding| finding.rule.id).collect()
 }
 
 /// Whether it predicts too little room for so many pods, or for such large ones.

@@ -192,7 +192,7 @@ impl Nodes {
             LabelTest::Exists => among.and(self.with_key(key)),
             LabelTest::DoesNotExist => among.without(self.with_key(key)),
             test => {
-                let passing = work.each(self.label_values(key), 3).filter(|(value, _)| test.passes(Some(value)));
+                let passing = work.each(self.label_values(key), 6).filter(|(value, _)| test.passes(Some(value)));
                 among.and(&NodeSet::union(work.each(passing, self.set_steps()).map(|(_, nodes)| nodes)))
             }
         }

@@ -75,7 +75,8 @@ fn large_cluster() -> Cluster {
         let taint = json!({"key": format!("dedicated.example.com/team-{}", at / 10), "effect": "NoSchedule"});
         let labels = json!({HOSTNAME: node_name(at), OS: "linux"});
         let spec = json!({"taints": if at % 10 == 0 { vec![taint] } else { Vec::new() }});
-        items.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node_name(at), "labels": labels}, "spec": spec}));
+        let metadata = json!({"name": node_name(at), "labels": labels});
+        items.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "spec": spec}));
     }
     for at in 0..10_000 {
         let name = format!("team-{}", at % 100);

@@ -8,7 +8,7 @@ use super::{IntOrPercent, JsonObject, Kind, Object, Quantity, object_from_tree};
 use crate::syntax::{Entry, Expected, FieldPath, Mismatch, Position, Step, Tree, Walk, parse_json, read_strict};
 
 /// Each takes a kilobyte, even if it is written as `{}`.
-const MAX_TEMPLATES: usize = 5_000;
+const MAX_TEMPLATES: usize = 1_000;
 
 /// An object, and the values that it lacks because they have the wrong type.
 pub struct Accepted {

@@ -114,7 +114,7 @@ impl<'a> AdmittedPod<'a> {
         }
         let by_key = self.memo.tolerations.get_or_init(|| {
             let mut by_key: HashMap<&str, Vec<&Toleration>> = HashMap::default();
-            for (toleration, _) in self.tolerations() {
+            for (toleration, _) in self.facts.work.each(self.tolerations(), 40) {
                 by_key.entry(&toleration.key).or_default().push(toleration);
             }
             by_key

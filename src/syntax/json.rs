@@ -97,6 +97,14 @@ impl<'a> Cursor<'a> {
     }
 
     fn string(&mut self) -> Result<Str, SyntaxError> {
+        // Most strings have no escape, and are then what stands between their quotes.
+        let inside = self.rest.get(1..).unwrap_or_default();
+        if let Some((text, after)) = inside.find(['"', '\\']).map(|end| inside.split_at(end))
+            && after.starts_with('"')
+        {
+            self.take(text.len() + 2);
+            return Ok(text.into());
+        }
         let mut strings = serde_json::Deserializer::from_str(self.rest).into_iter::<Str>();
         let text = strings.next().transpose().map_err(|error| SyntaxError::from_json(&error, self.at))?;
         self.take(strings.byte_offset());

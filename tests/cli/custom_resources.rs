@@ -46,7 +46,10 @@ fn live(api: &ApiServer, spec: &str) -> Server {
 #[rstest]
 #[case::a_quantity(needing("512MB"), "warn:selector-invalid")]
 #[case::a_name(json!({"name": 1}), "warn:selector-invalid")]
-#[case::beside_a_violation(json!({"resources": {"limits": {"cpu": true}}, "ports": [{"hostPort": 22}]}), "deny:host-port-forbidden warn:selector-invalid")]
+#[case::beside_a_violation(
+    json!({"resources": {"limits": {"cpu": true}}, "ports": [{"hostPort": 22}]}),
+    "deny:host-port-forbidden warn:selector-invalid"
+)]
 #[case::one_that_could_hide_a_violation(json!({"ports": [{"hostPort": "22"}]}), "deny:selector-invalid")]
 fn a_mistyped_field_gets_a_verdict(
     #[values("Rollout", "Fleet")] kind: &str,

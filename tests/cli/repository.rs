@@ -185,12 +185,14 @@ fn files_saved_in_other_ways_give_the_same_report(#[case] save: fn(&str) -> Vec<
 const ON_SSH: &str = r#"{"apiVersion": "v1", "kind": "Pod", "spec": {"containers": [{"ports": [{"hostPort": 22}]}]}}"#;
 
 #[rstest]
-#[case::on_the_same_line(
-    r#"{"apiVersion": "v1", "kind": "List", "items": [POD, {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"annotations": {"a": "{{ $labels.x }}"}}, "spec": {"selector": {}, "replicas": "3"}}]}"#
-)]
-#[case::in_a_block_on_the_line_before(
-    "POD\n---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  annotations:\n    a: |\n      {{ $labels.x }}\nspec: {selector: {}, replicas: '3'}\n"
-)]
+#[case::on_the_same_line(concat!(
+    r#"{"apiVersion": "v1", "kind": "List", "items": [POD, {"apiVersion": "apps/v1", "kind": "Deployment", "#,
+    r#""metadata": {"annotations": {"a": "{{ $labels.x }}"}}, "spec": {"selector": {}, "replicas": "3"}}]}"#
+))]
+#[case::in_a_block_on_the_line_before(concat!(
+    "POD\n---\napiVersion: apps/v1\nkind: Deployment\n",
+    "metadata:\n  annotations:\n    a: |\n      {{ $labels.x }}\nspec: {selector: {}, replicas: '3'}\n"
+))]
 fn braces_in_a_string_hide_neither_an_error_nor_a_finding(#[case] text: &str) {
     let run = berth(folder(&[("a.yaml", &text.replace("POD", ON_SSH))]), "validate . -o json");
     assert_eq!((run.code, run.findings().as_str()), (2, "deny:host-port-forbidden"));
@@ -235,7 +237,10 @@ fn a_folder_that_cannot_be_searched_is_an_error() {
 fn what_is_written_has_no_raw_control_or_bidirectional_character(
     #[values("snapshot --cluster a.json", "snapshot --cluster a.json -o yaml", "mutate a.json")] args: &str,
 ) {
-    let volume = |name: &str, path: &str| json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {"hostPath": {"path": path}}});
+    let volume = |name: &str, path: &str| {
+        let spec = json!({"hostPath": {"path": path}});
+        json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
+    };
     let items = [volume("a", "/a"), volume("b", "/\u{9b}2J\u{202e}\u{85}\u{2028}"), volume("c", "/c")];
     let files = folder(&[("a.json", &json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string())]);
     let written = berth(&files, args).out;

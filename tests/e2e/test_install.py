@@ -1,5 +1,6 @@
 """The kustomize base, its overlays and the chart."""
 
+import json
 import subprocess
 import tempfile
 import unittest
@@ -65,6 +66,12 @@ class Install(unittest.TestCase):
             shown = run_berth("policy", "show", "--policy", folder)
         self.assertEqual(shown.returncode, 0, shown.stderr)
         self.assertRegex(shown.stdout, r"(?s)maxAction: warn.*host-network-used: deny")
+
+    def test_extra_rules_let_berth_watch_their_kinds_but_never_secrets(self):
+        rules = [{"apiGroups": [group], "resources": ["*"]} for group in ("example.com", "", "*")]
+        objects = by_kind_and_name(objects_of(self.plane, render_chart(f"--set-json=extraRules={json.dumps(rules)}")))
+        granted = [rule for rule in objects["ClusterRole", "berth"]["rules"] if rule["resources"] == ["*"]]
+        self.assertEqual(granted, [{"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["list", "watch"]}])
 
     def test_the_service_account_can_do_no_more_than_it_needs(self):
         forbidden = (

@@ -40,7 +40,10 @@ fn nor_is_it_credited_with_a_cluster_default_where_its_namespace_is_unknown() {
 #[rstest]
 #[case::still_to_be_merged(in_cluster(), "warn:node-name-set")]
 #[case::at_the_webhook(in_cluster().at_webhook(), "warn:node-name-set deny:node-name-bypass")]
-#[case::never_merged(in_cluster().under("mutations: {namespace-tolerations: false}"), "warn:node-name-set deny:node-name-bypass")]
+#[case::never_merged(
+    in_cluster().under("mutations: {namespace-tolerations: false}"),
+    "warn:node-name-set deny:node-name-bypass"
+)]
 fn a_default_toleration_counts_only_if_it_will_be_merged(#[case] scenario: Scenario, #[case] expected: &str) {
     let tolerating = namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"key": "dedicated", "operator": "Exists"}]'"#)]);
     assert_eq!(scenario.with(&tolerating).verdicts(&pod("nodeName: gpu-1")), expected);

@@ -94,7 +94,8 @@ fn repeat_term(spec: &mut Value, field: &str, count: usize) {
 
 fn spreads(spec: &mut Value, count: usize) {
     let selector = json!({"matchExpressions": [{"key": "k", "operator": "DoesNotExist"}]});
-    let spread = |key: String| json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector});
+    let hard = "DoNotSchedule";
+    let spread = |key| json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": hard, "labelSelector": selector});
     extend(&mut spec["topologySpreadConstraints"], names(count).into_iter().map(spread));
 }
 

@@ -69,7 +69,8 @@ pub fn recipes(mixed: usize) -> Vec<Vec<u8>> {
 /// The object that holds a pod spec. Those that hold none are made large by `count`.
 fn holding(holder: &str, spec: Value, count: usize) -> Value {
     let metadata = json!({"name": "db-0", "namespace": "team-0", "labels": {"app": "costly"}});
-    let object = |api_version: &str, kind: &str, spec: Value| json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec});
+    let object =
+        |api: &str, kind: &str, spec| json!({"apiVersion": api, "kind": kind, "metadata": metadata, "spec": spec});
     let template = |spec: Value| json!({"metadata": {"labels": metadata["labels"]}, "spec": spec});
     match holder {
         "Pod" => object("v1", "Pod", spec),
@@ -81,7 +82,7 @@ fn holding(holder: &str, spec: Value, count: usize) -> Value {
         }
         "Fleet" => {
             let mut ships = vec![json!({"template": template(spec)})];
-            ships.resize(count.min(4_000), json!({"template": {"spec": {"hostNetwork": "maybe"}}}));
+            ships.resize(count.min(1_000), json!({"template": {"spec": {"hostNetwork": "maybe"}}}));
             object("example.com/v1", "Fleet", json!({"ships": ships}))
         }
         "Namespace" => {
@@ -110,11 +111,12 @@ fn review_of(holder: &str, object: &Value) -> Value {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let is_update = object["kind"] != "Pod";
+    let user = if holder == "controller's Pod" { "system:kube-controller-manager" } else { "tenant" };
     let request = json!({
         "uid": "1",
         "kind": {"group": group, "version": version, "kind": object["kind"]},
         "operation": if is_update { "UPDATE" } else { "CREATE" },
-        "userInfo": {"username": if holder == "controller's Pod" { "system:kube-controller-manager" } else { "tenant" }},
+        "userInfo": {"username": user},
         "object": object,
         "oldObject": if is_update { object } else { &Value::Null },
     });

@@ -32,10 +32,10 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if !is_meant_for_a_lasting_taint(toleration, pod.facts) || matches_any_taint(toleration, pod.facts) {
             continue;
         }
-        let taints = work.each(in_the_way.get_or_init(|| pod.taints_in_the_way()), 6);
+        let taints = work.each(in_the_way.get_or_init(|| pod.taints_in_the_way()), 20);
         let near = taints.filter(|(taint, _)| is_near(&toleration.key, &taint.key));
         // Comparing the values takes a table of one by the other.
-        let near = near.take_while(|(taint, _)| work.pay(20 + taint.value.len() * toleration.value.len() / 4));
+        let near = near.take_while(|(taint, _)| work.pay(40 + taint.value.len() * toleration.value.len() / 4));
         let nearest =
             near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value)));
         let Some((taint, tainted)) = nearest else { continue };

@@ -75,7 +75,7 @@ pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Rea
         return reasons;
     }
     let gone = filters.absent.on(node.id);
-    for (resource, wanted) in filters.pod.facts.work.each(filters.pod.nonzero_requests(), 15) {
+    for (resource, wanted) in filters.pod.facts.work.each(filters.pod.nonzero_requests(), 40) {
         let mut free = node.free(resource).0;
         for pod in gone {
             free = free.saturating_add(pod.requests().amount(resource).0);

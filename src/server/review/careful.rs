@@ -3,14 +3,14 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::shape::{Shape, count_bytes};
+use super::shape::Shape;
 use crate::model::{Accepted, JsonObject, Kind, api_group};
 
-/// Of one object. With these, no review takes more than 64 MiB.
+/// Of one object. With these, no review takes more than 250 ms or 64 MiB.
 const MAX_VALUES: usize = 100_000;
 const MAX_MAPS_IN_LISTS: usize = 30_000;
-/// So many bytes cannot pass either, since `{},` has three.
-pub(super) const ALWAYS_WITHIN_LIMITS: usize = 3 * MAX_MAPS_IN_LISTS;
+/// A custom resource is read into a tree first, which takes three times as long.
+const MAX_TREE_VALUES: usize = 70_000;
 
 /// Why an object cannot be read.
 pub(super) enum Unreadable {
@@ -22,14 +22,12 @@ pub(super) enum Unreadable {
 
 pub(super) fn read(reader: JsonObject<'_>, json: &str) -> Result<Accepted, Unreadable> {
     let kind = reader.type_meta.kind;
-    if count_bytes(json.as_bytes(), |byte| matches!(byte, b',' | b'[' | b'{')) > MAX_MAPS_IN_LISTS {
-        check_size(kind, &Shape::of(json.as_bytes(), usize::MAX))?;
-    }
+    check_size(&Shape::of(json.as_bytes(), usize::MAX), kind.is_extension())?;
     reader.read_accepted(json).map_err(if kind.is_extension() { Unreadable::PastLimit } else { Unreadable::Malformed })
 }
 
 /// Of a built-in kind only some fields are kept, and only their lists can take much more memory than their text.
-fn check_size(kind: Kind, shape: &Shape) -> Result<(), Unreadable> {
+pub(super) fn check_size(shape: &Shape, is_kept_whole: bool) -> Result<(), Unreadable> {
     let past =
         |limit: usize, what: &str| Err(Unreadable::PastLimit(format!("it has more than the limit of {limit} {what}")));
     if shape.elements > MAX_VALUES {
@@ -38,8 +36,8 @@ fn check_size(kind: Kind, shape: &Shape) -> Result<(), Unreadable> {
     if shape.maps_in_lists > MAX_MAPS_IN_LISTS {
         return past(MAX_MAPS_IN_LISTS, "list elements that are maps");
     }
-    if kind.is_extension() && shape.elements + shape.members > MAX_VALUES {
-        return past(MAX_VALUES, "values");
+    if is_kept_whole && shape.elements + shape.members > MAX_TREE_VALUES {
+        return past(MAX_TREE_VALUES, "values");
     }
     Ok(())
 }

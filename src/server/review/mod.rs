@@ -6,9 +6,8 @@ mod shape;
 
 use serde::{Deserialize, Deserializer};
 
-use self::careful::ALWAYS_WITHIN_LIMITS;
 use self::one_pass::{Envelope, Reading};
-use self::shape::{Shape, count_bytes};
+use self::shape::Shape;
 use crate::model::{Body, Dropped, Kind, Object, TypeMeta, User, WorkloadKind};
 use crate::text::Str;
 
@@ -72,11 +71,14 @@ pub enum Malformed {
 
 /// `custom` is the policy's `workloadKinds`.
 pub fn read_review(body: &[u8], custom: &[WorkloadKind]) -> Result<Review, Malformed> {
-    if body.len() > MAX_NESTING && is_too_deep(body) {
+    // A level takes two bytes, so a shorter body can pass no limit.
+    let shape = if body.len() > 2 * MAX_NESTING { Shape::of(body, MAX_NESTING) } else { Shape::default() };
+    if shape.depth > MAX_NESTING {
         return Err(Malformed::Nesting);
     }
     let text = str::from_utf8(body)?;
-    if body.len() <= ALWAYS_WITHIN_LIMITS
+    // If both objects together are within the limits, so is each.
+    if careful::check_size(&shape, false).is_ok()
         && let Ok(review) = read(text, Reading { custom, is_on_the_spot: true })
     {
         return Ok(review);
@@ -89,11 +91,6 @@ fn read(text: &str, reading: Reading<'_>) -> serde_json::Result<Review> {
     let review = input.deserialize_map(Envelope(reading))?;
     input.end()?;
     Ok(Review { body_bytes: text.len(), ..review })
-}
-
-fn is_too_deep(json: &[u8]) -> bool {
-    count_bytes(json, |byte| matches!(byte, b'[' | b'{')) > MAX_NESTING
-        && Shape::of(json, MAX_NESTING).depth > MAX_NESTING
 }
 
 /// A `kind` or a `resource` of the request.

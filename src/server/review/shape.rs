@@ -1,7 +1,5 @@
 //! Measures JSON without reading it, so that what would take too much stack or memory is refused quickly.
 
-use std::slice;
-
 /// How much there is in a JSON text.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Shape {
@@ -19,10 +17,11 @@ impl Shape {
         let mut shape = Self::default();
         // For each list or map that is open, whether it is a list.
         let mut open: Vec<bool> = Vec::new();
-        let mut bytes = json.iter();
-        while let Some(byte) = bytes.next() {
+        let mut rest = json;
+        while let Some((byte, after)) = rest.split_first() {
+            rest = after;
             match byte {
-                b'"' => skip_string(&mut bytes),
+                b'"' => rest = after_string(rest),
                 b'[' | b'{' => {
                     shape.maps_in_lists += usize::from(*byte == b'{' && open.last() == Some(&true));
                     open.push(*byte == b'[');
@@ -45,17 +44,10 @@ impl Shape {
     }
 }
 
-fn skip_string(bytes: &mut slice::Iter<'_, u8>) {
-    while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
-        // What is escaped may be a quote.
-        bytes.next();
-    }
-}
-
-/// How many of the bytes pass `test`, in strings too. It is vectorised, and mostly spares finding the shape.
-pub(super) fn count_bytes(json: &[u8], test: impl Fn(u8) -> bool) -> usize {
-    let count_in = |chunk: &[u8]| chunk.iter().map(|byte| u8::from(test(*byte))).sum::<u8>();
-    json.chunks(128).map(|chunk| usize::from(count_in(chunk))).sum()
+/// What follows the string in which `rest` begins.
+fn after_string(rest: &[u8]) -> &[u8] {
+    let is_escaped = |quote: usize| rest[..quote].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+    memchr::memchr_iter(b'"', rest).find(|quote| !is_escaped(*quote)).map_or(&[], |end| &rest[end + 1..])
 }
 
 #[cfg(test)]
@@ -64,7 +56,7 @@ mod tests {
 
     #[test]
     fn what_stands_in_a_string_does_not_count() {
-        let json = br#"{"a": [1, {"b": "[[,\",{"}, 3], "c": 4}"#;
+        let json = br#"{"a": [1, {"b": "[[,\",{\\"}, 3], "c": 4}"#;
         assert_eq!(Shape::of(json, 10), Shape { depth: 3, elements: 3, members: 3, maps_in_lists: 1 });
     }
 }
