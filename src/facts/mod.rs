@@ -50,7 +50,7 @@ impl<'a> Facts<'a> {
 
     /// The lasting taints that any node of `among` has, each with all its nodes.
     pub fn lasting_taints_on(self, among: &NodeSet) -> Vec<(&'a Taint, &'a NodeSet)> {
-        let taints = self.work.each(self.cluster.nodes.taints(), 3);
+        let taints = self.work.each(self.cluster.nodes.taints(), 5);
         taints.filter(|(taint, nodes)| nodes.overlaps(among) && self.is_lasting(taint)).collect()
     }
 

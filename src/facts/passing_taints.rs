@@ -2,16 +2,24 @@
 
 use crate::text::Str;
 
-/// Keys, of which a `*` at the end stands for any text.
-const WELL_KNOWN: &[&str] = &[
-    // Kubernetes: conditions of a node, and the cordon.
-    "node.kubernetes.io/*",
+/// Every taint whose key has one of these before its slash.
+const PREFIXES: &[&str] = &[
+    // Kubernetes: the conditions of a node, and the cordon.
+    "node.kubernetes.io",
+    "readiness.k8s.io",
     // Cloud providers.
-    "node.cloudprovider.kubernetes.io/*",
+    "node.cloudprovider.kubernetes.io",
+    "aws-node-termination-handler",
+    // Autoscalers.
+    "startup-taint.cluster-autoscaler.kubernetes.io",
+    "status-taint.cluster-autoscaler.kubernetes.io",
+    "ignore-taint.cluster-autoscaler.kubernetes.io",
+];
+
+const KEYS: &[&str] = &[
+    // Cloud providers and their storage drivers.
     "node.cluster.x-k8s.io/uninitialized",
     "cloud.google.com/impending-node-termination",
-    "readiness.k8s.io/*",
-    "aws-node-termination-handler/*",
     "ebs.csi.aws.com/agent-not-ready",
     "efs.csi.aws.com/agent-not-ready",
     "fsx.csi.aws.com/agent-not-ready",
@@ -20,9 +28,6 @@ const WELL_KNOWN: &[&str] = &[
     "file.csi.azure.com/agent-not-ready",
     // Autoscalers.
     "ToBeDeletedByClusterAutoscaler",
-    "startup-taint.cluster-autoscaler.kubernetes.io/*",
-    "status-taint.cluster-autoscaler.kubernetes.io/*",
-    "ignore-taint.cluster-autoscaler.kubernetes.io/*",
     "karpenter.sh/disrupted",
     "karpenter.sh/disruption",
     "karpenter.sh/unregistered",
@@ -34,7 +39,7 @@ const WELL_KNOWN: &[&str] = &[
 /// The keys of the well-known passing taints, and of those that a policy adds.
 #[derive(Debug, Default)]
 pub struct PassingTaints {
-    /// Written like the well-known ones.
+    /// Keys, of which a `*` at the end stands for any text.
     pub added: Vec<Str>,
     /// The keys of the control plane's taints, which last whatever they are called.
     pub lasting: Vec<Str>,
@@ -43,8 +48,10 @@ pub struct PassingTaints {
 impl PassingTaints {
     /// Whether the taints of this key pass.
     pub fn has(&self, key: &str) -> bool {
-        let mut patterns = WELL_KNOWN.iter().copied().chain(self.added.iter().map(Str::as_str));
-        patterns.any(|pattern| matches(pattern, key)) && !self.lasting.iter().any(|lasting| lasting == key)
+        let passes = KEYS.contains(&key)
+            || key.split_once('/').is_some_and(|(prefix, _)| PREFIXES.contains(&prefix))
+            || self.added.iter().any(|pattern| matches(pattern, key));
+        passes && !self.lasting.iter().any(|lasting| lasting == key)
     }
 }
 

@@ -20,6 +20,9 @@ use crate::facts::{Facts, reaching};
 use crate::index::NodeSet;
 use crate::model::{CORDON, Taint};
 
+/// For asking whether a taint lasts, and whether a few tolerations cover it.
+const TAINT_STEPS: usize = 8;
+
 /// The sets that depend only on the pod and on the nodes themselves. The module's table defines them.
 #[derive(Debug)]
 pub struct NodeSets {
@@ -61,7 +64,7 @@ impl<'a> AdmittedPod<'a> {
 
     /// The nodes with a taint that `counts` and that the pod does not tolerate.
     pub fn repelling_nodes(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
-        if !self.facts.work.pay(self.nodes().taints().len() * self.nodes().set_steps()) {
+        if !self.facts.work.pay(self.nodes().taints().len() * (TAINT_STEPS + self.nodes().set_steps())) {
             return NodeSet::default();
         }
         self.nodes().tainted(|taint| counts(taint) && !self.tolerates(taint))
