@@ -26,7 +26,7 @@ kind: Node
 metadata:
   name: edge-1
   labels: {kubernetes.io/hostname: edge-1, kubernetes.io/os: linux, pool: edge}
-status: {allocatable: {cpu: "4", memory: 16Gi, pods: "110"}}
+status: {allocatable: {cpu: "4", memory: 8Gi, pods: "110"}}
 ---
 apiVersion: v1
 kind: Node
@@ -47,9 +47,39 @@ metadata:
   annotations: {scheduler.alpha.kubernetes.io/node-selector: pool=edge}
 ---
 apiVersion: v1
+kind: Namespace
+metadata: {name: team}
+---
+apiVersion: v1
+kind: LimitRange
+metadata: {name: defaults, namespace: team}
+spec:
+  limits: [{type: Container, default: {memory: 512Mi}}]
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata: {name: share, namespace: team}
+spec:
+  hard: {limits.memory: 8Gi}
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata: {name: high}
+value: 1000
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: standard
+  annotations: {storageclass.kubernetes.io/is-default-class: "true"}
+provisioner: disk.example.com
+volumeBindingMode: WaitForFirstConsumer
+---
+apiVersion: v1
 kind: PersistentVolume
 metadata: {name: uploads-disk}
 spec:
+  claimRef: {namespace: shop, name: uploads}
   hostPath: {path: /srv/uploads}
 ---
 apiVersion: v1
@@ -61,6 +91,7 @@ apiVersion: v1
 kind: PersistentVolume
 metadata: {name: ledger-disk}
 spec:
+  claimRef: {namespace: shop, name: ledger}
   local: {path: /mnt/ledger}
   nodeAffinity:
     required:

@@ -24,6 +24,7 @@ spec:
       - node-role.kubernetes.io/etcd=true:NoExecute
       - node-role.kubernetes.io/api-server:NoSchedule
   nodePools: []
+  extendedResourceToleration: true # as on GKE and EKS; kubeadm leaves that plugin off
   hostPorts:
     allow: ["1-65535"]
     reserved:

@@ -82,6 +82,11 @@ pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     text
 }
 
+/// Whether text holds a `${VARIABLE}`, which a tool will replace before it is applied.
+pub fn has_variable(text: &str) -> bool {
+    text.contains("${")
+}
+
 /// The number of slips of the finger between two names, whatever their case.
 pub fn distance(left: &str, right: &str) -> usize {
     if left.len().max(right.len()) > MAX_QUOTED_CHARS {

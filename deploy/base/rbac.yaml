@@ -6,7 +6,8 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
 ---
-# `get` is for an object that the cache has not seen yet: a new namespace, or the target of an Eviction or a Scale.
+# `get` is for an object that the cache has not seen yet: a new namespace, class or claim, or the target of an Eviction
+# or a Scale.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -15,10 +16,10 @@ metadata:
     app.kubernetes.io/name: berth
 rules:
   - apiGroups: [""]
-    resources: [namespaces, pods, replicationcontrollers]
+    resources: [namespaces, pods, replicationcontrollers, persistentvolumeclaims]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [nodes, persistentvolumes, persistentvolumeclaims]
+    resources: [nodes, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, replicasets, statefulsets]
@@ -34,6 +35,21 @@ rules:
     verbs: [list, watch]
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csidrivers, csinodes, csistoragecapacities]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list, watch]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects]
     verbs: [list, watch]
   - apiGroups: [apps.openshift.io]
     resources: [deploymentconfigs]

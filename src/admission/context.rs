@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 
 use crate::constraints::Origin;
 use crate::facts::{Facts, Pool};
-use crate::index::{NodeId, NodeSet};
+use crate::index::{NodeId, NodeSet, PodRef};
 use crate::model::{Dropped, Labels, Namespace, Object, SelectorAnnotation, Toleration};
 use crate::policy::{EffectivePolicy, Policy};
+use crate::scheduler::Stage;
 use crate::syntax::FieldPath;
 
 /// How an object reached Berth, with what came along.
@@ -25,8 +26,12 @@ pub enum Provenance<'a> {
         /// The mistyped values of a custom resource.
         dropped: Option<&'a Dropped>,
     },
-    /// It is in the cluster already, and its pods run on these nodes.
-    Stored { residents: &'a [Resident<'a>] },
+    /// It is in the cluster already.
+    Stored {
+        residents: &'a [Resident<'a>],
+        /// Its pods that have no node.
+        waiting: &'a [PodRef<'a>],
+    },
 }
 
 /// A pod that a stored object has on a node today.
@@ -43,7 +48,7 @@ impl<'a> Provenance<'a> {
     #[cfg(any(test, feature = "internals"))]
     pub const REVIEW: Self = Self::Review { is_dry_run: false, dropped: None };
     /// A stored object, judged without regard to where its pods run.
-    pub const STORED: Self = Self::Stored { residents: &[] };
+    pub const STORED: Self = Self::Stored { residents: &[], waiting: &[] };
 
     /// Whether an API server has taken the object, so that features behind a gate are on.
     pub fn is_accepted(self) -> bool {
@@ -73,19 +78,13 @@ impl<'a> Provenance<'a> {
 
     /// Empty but in an audit.
     pub fn residents(self) -> &'a [Resident<'a>] {
-        if let Self::Stored { residents } = self { residents } else { &[] }
+        if let Self::Stored { residents, .. } = self { residents } else { &[] }
     }
-}
 
-/// How much of its admission a pod, or a Namespace, has behind it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    /// None. A template is always at this stage, since admission is for the pods made from it.
-    Written,
-    /// The API server's plugins have run, and at `/validate` so have Berth's mutations.
-    AtWebhook,
-    /// All. A Pod's placement fields cannot change any more.
-    Stored,
+    /// Empty but in an audit.
+    pub fn waiting(self) -> &'a [PodRef<'a>] {
+        if let Self::Stored { waiting, .. } = self { waiting } else { &[] }
+    }
 }
 
 /// What a pod is for, as far as that can be believed.

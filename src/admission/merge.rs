@@ -1,13 +1,16 @@
-//! What the namespace, the RuntimeClass and Kubernetes itself add to a pod.
+//! What the namespace, the RuntimeClass, the LimitRanges and Kubernetes itself add to a pod.
 
 use std::sync::LazyLock;
 
-use super::context::{Context, Imposed, Stage};
+use super::context::{Context, Imposed};
+use super::limit_ranges;
 use super::mutations::namespace_tolerations;
 use crate::constraints::{Constraints, Origin, Requirement, selector_requirements};
 use crate::facts::Facts;
-use crate::model::{HostPort, Kind, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, RuntimeClass, Toleration};
-use crate::scheduler::{AdmittedPod, Memo, TolerationOrigin};
+use crate::model::{
+    HostPort, Kind, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, ResourceRequirements, RuntimeClass, Toleration,
+};
+use crate::scheduler::{AdmittedPod, Memo, Stage, TolerationOrigin};
 
 /// For one pass of the rules over a pod, and over each element of it, as far as they do not pay for themselves.
 const POD_STEPS: usize = 300;
@@ -32,7 +35,7 @@ static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
 pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a> {
     let PodSource { site, labels, mut spec } = pod;
     let mut imposed = cx.imposed();
-    if !cx.facts.work.pay(POD_STEPS + ELEMENT_STEPS * (spec.size() + imposed.size())) {
+    if !cx.facts.work.pay(POD_STEPS + ELEMENT_STEPS * (spec.size() + labels.iter().len() + imposed.size())) {
         spec = &EMPTY_SPEC;
         imposed = Imposed::default();
     }
@@ -40,12 +43,14 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     let mut from_namespace: &[Toleration] = &[];
     let mut from_class: &[Toleration] = &[];
     let mut overhead = &spec.overhead;
+    let mut defaults = ResourceRequirements::default();
 
     if let Some((selector, origin)) = imposed.selector {
         add_namespace_selector(cx, spec, selector_requirements(selector, origin), &mut constraints);
     }
     // A Pod that an API server sends is judged as it is: whatever was to be merged into it has been, or never will be.
     if cx.stage == Stage::Written {
+        defaults = limit_ranges::defaults(&cx.object.meta.namespace, spec, cx.facts);
         if cx.assumes_plugins || cx.effective.mutates(namespace_tolerations::MUTATION.id) {
             from_namespace = imposed.tolerations;
         }
@@ -58,6 +63,12 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
             }
         }
     }
+    // The DaemonSet controller picks nodes by the template alone, so a toleration that comes later opens none.
+    let is_daemon_set = cx.object.kind() == Kind::DaemonSet;
+    if is_daemon_set {
+        from_namespace = &[];
+        from_class = &[];
+    }
     let mut ports: Vec<HostPort<'a>> = spec.held_ports().collect();
     ports.sort_by_key(|port| port.number);
     // In a stored pod the field only says where the pod was put.
@@ -65,7 +76,8 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     AdmittedPod {
         object: cx.object,
         site,
-        labels,
+        stage: cx.stage,
+        written_labels: labels,
         spec,
         constraints,
         added_tolerations: [
@@ -73,6 +85,10 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
             (from_class, TolerationOrigin::RuntimeClass),
             (automatic_tolerations(cx.object.kind(), spec), TolerationOrigin::Automatic),
         ],
+        tolerates_its_resources: cx.stage == Stage::Written
+            && !is_daemon_set
+            && cx.policy().tolerates_extended_resources(),
+        defaults,
         overhead,
         ports,
         node_name: asks_for_node.then_some(spec.node_name.as_str()),

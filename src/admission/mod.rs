@@ -2,23 +2,32 @@
 //!
 //! [`admit`] takes two steps:
 //! 1. Berth's own mutations, where they are still to come, rewrite the object (`mutations`).
-//! 2. The namespace, the RuntimeClass and Kubernetes itself add constraints and tolerations (`merge`). These are kept
-//!    beside the spec, each with its origin, so that a finding can say where one came from.
+//! 2. The namespace, the RuntimeClass, LimitRanges and Kubernetes itself add constraints, tolerations and requests
+//!    (`merge`). These are kept beside the spec, so that a finding can say where one came from.
 //!
+//! The API server may then refuse the pod: for its `references`, or under `limit_ranges` and `quotas` (`refusal`).
 //! `patch` is what the mutating webhook really does of this, by the same mutations.
 
 mod context;
+mod limit_ranges;
 mod merge;
 pub mod mutations;
 mod patch;
+mod priority;
+pub mod quotas;
+mod references;
+mod refusal;
 
 use std::borrow::Cow;
 
-pub use context::{Context, Provenance, Resident, Role, Stage};
+pub use context::{Context, Provenance, Resident, Role};
 pub use patch::{Mutated, patch};
+pub use priority::Priority;
+pub use references::{ClassReference, class_references};
+pub use refusal::{Refusal, resource_refusals};
 
 use crate::model::Object;
-use crate::scheduler::AdmittedPod;
+use crate::scheduler::{AdmittedPod, Stage};
 
 /// An object as it will be once admission is over.
 pub struct Admitted<'a> {
@@ -39,13 +48,22 @@ pub fn admit<'a>(cx: &'a Context<'a>) -> Admitted<'a> {
     Admitted { cx, object }
 }
 
-/// The pods of another manifest of the run, with what its namespace adds to them.
+/// The pods of another manifest of the run, or of another workload, with what its namespace adds to them.
 ///
 /// No mutation is applied, since the context has the overrides of its own object, and not those of the sibling.
 pub fn sibling_pods<'a>(cx: &Context<'a>, sibling: &'a Object) -> impl Iterator<Item = AdmittedPod<'a>> {
-    let namespace = cx.facts.namespace(&sibling.meta.namespace);
-    let their_context = Context { object: sibling, namespace, control_plane: cx.control_plane.clone(), ..*cx };
-    sibling.pods().map(move |pod| merge::merged(&their_context, pod))
+    pods_at(Stage::Written, cx, sibling)
+}
+
+/// A pod of the cluster, as it is.
+pub fn stored_pod<'a>(cx: &Context<'a>, pod: &'a Object) -> Option<AdmittedPod<'a>> {
+    pods_at(Stage::Stored, cx, pod).next()
+}
+
+fn pods_at<'a>(stage: Stage, cx: &Context<'a>, object: &'a Object) -> impl Iterator<Item = AdmittedPod<'a>> {
+    let namespace = cx.facts.namespace(&object.meta.namespace);
+    let their_context = Context { object, namespace, stage, control_plane: cx.control_plane.clone(), ..*cx };
+    object.pods().map(move |pod| merge::merged(&their_context, pod))
 }
 
 impl Admitted<'_> {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::owners::by_owner;
 use crate::admission::{Provenance, Resident};
 use crate::check::Skipped;
 use crate::engine::{Finding, RunContext, Verdict, judge};
 use crate::index::{Cluster, PodRef};
-use crate::model::{Kind, Object, Owner, Reference};
+use crate::model::{Kind, Object, Reference};
 use crate::text::Str;
 
 /// The findings of a whole cluster.
@@ -20,14 +21,7 @@ pub struct Audit {
 /// Judges a cluster. `namespace` narrows what is judged; all facts still count.
 pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>) -> Audit {
     let is_wanted = |scope: &str| namespace.is_none_or(|wanted| wanted == scope);
-    let mut pods_by_owner: BTreeMap<Reference, Vec<PodRef<'_>>> = BTreeMap::new();
-    for pod in cluster.pods.iter().filter(|pod| is_wanted(pod.namespace()) && !pod.is_finished()) {
-        pods_by_owner.entry(answerable(pod, cluster)).or_default().push(pod);
-    }
-    for pods in pods_by_owner.values_mut() {
-        pods.sort_by_key(|pod| pod.name());
-    }
-
+    let mut pods_by_owner = by_owner(cluster, |pod| is_wanted(pod.namespace()) && !pod.is_finished());
     let mut audit = Audit::default();
     for object in cluster.objects().filter(|object| is_wanted(object.scope()) && is_judged(object, cluster)) {
         let pods = pods_by_owner.remove(&object.reference()).unwrap_or_default();
@@ -60,7 +54,9 @@ fn is_judged(object: &Object, cluster: &Cluster) -> bool {
 fn judge_stored(object: &Object, pods: &[PodRef<'_>], cluster: &Cluster, context: RunContext<'_>) -> Verdict {
     let residents: Vec<Resident<'_>> =
         pods.iter().filter_map(|pod| Some(Resident { name: pod.name(), node: pod.node()? })).collect();
-    judge(&context.request(object, Provenance::Stored { residents: &residents }), context.facts(cluster))
+    let waiting: Vec<PodRef<'_>> = pods.iter().copied().filter(|pod| pod.is_waiting()).collect();
+    let provenance = Provenance::Stored { residents: &residents, waiting: &waiting };
+    judge(&context.request(object, provenance), context.facts(cluster))
 }
 
 impl Audit {
@@ -77,42 +73,6 @@ impl Audit {
             }
         }
     }
-}
-
-/// The topmost controller of a pod that can be named, or the pod itself.
-fn answerable(pod: PodRef<'_>, cluster: &Cluster) -> Reference {
-    let namespace = pod.namespace();
-    let reference = |api_version: &str, kind: &str, name: &str| Reference {
-        api_version: api_version.into(),
-        kind: kind.into(),
-        namespace: namespace.into(),
-        name: name.into(),
-    };
-    // The owner of a mirror pod is its Node.
-    let Some(owner) = pod.owner().filter(|owner| owner.known_kind() != Kind::Node) else {
-        return reference("v1", Kind::Pod.name(), pod.name());
-    };
-    if let Some(top) = cluster.owners(namespace, Some(&owner)).last() {
-        return match top.meta.controller() {
-            Some(above) if top.is_managed() => reference(&above.api_version, &above.kind, &above.name),
-            _ => top.reference(),
-        };
-    }
-    match deployment_behind(&owner, pod, cluster) {
-        Some(name) => reference(&owner.api_version, Kind::Deployment.name(), name),
-        None => reference(&owner.api_version, &owner.kind, &owner.name),
-    }
-}
-
-/// Without the ReplicaSet among the facts, its name still tells whose it is.
-fn deployment_behind<'o>(owner: &'o Owner, pod: PodRef<'_>, cluster: &Cluster) -> Option<&'o str> {
-    if owner.known_kind() != Kind::ReplicaSet {
-        return None;
-    }
-    let (name, hash) = owner.name.rsplit_once('-')?;
-    let is_revision = pod.labels().get("pod-template-hash").is_some_and(|label| label == hash)
-        || cluster.get(Kind::Deployment.name(), pod.namespace(), name).is_some();
-    is_revision.then_some(name)
 }
 
 /// Names for an override that covers these pods and, where their names share the owner's, their successors.

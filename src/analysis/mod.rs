@@ -3,3 +3,4 @@
 pub mod audit;
 pub mod drain;
 pub mod explain;
+mod owners;

@@ -1,18 +1,20 @@
 //! What a rule is, and what it hands back. The rules themselves are in `rules`, and `engine` runs them.
 
+mod deadlock;
 pub mod diagnosis;
 mod offence;
 mod page;
 mod skipped;
 mod violation;
 
+pub use deadlock::Deadlock;
 pub use offence::{Culprit, Extent};
 #[cfg(any(test, feature = "internals"))]
 pub use page::EXAMPLE_CLUSTER;
 pub use page::Page;
 use serde::Serialize;
 pub use skipped::{Missing, Skipped};
-pub use violation::{Place, Reporter, Violation};
+pub use violation::{Place, Reporter, Violation, When};
 
 use crate::admission::Context;
 use crate::model::{BudgetSpec, Dropped, Namespace};

@@ -15,6 +15,8 @@ pub struct Page {
     pub good: &'static str,
     /// The cluster that the examples are judged against, if they need one.
     pub cluster: Option<&'static str>,
+    /// The examples stand in that cluster, and are for `berth audit`.
+    pub is_for_audit: bool,
     /// All that follows the explanation.
     pub examples: &'static str,
 }
@@ -22,6 +24,7 @@ pub struct Page {
 const POLICY: &str = "Given this policy:";
 const BAD: &str = "Bad:";
 const BAD_IN_CLUSTER: &str = "Bad (with `--cluster examples/cluster.yaml`):";
+const BAD_IN_AUDIT: &str = "Bad (in `berth audit`, beside `examples/cluster.yaml`):";
 const GOOD: &str = "Good:";
 
 /// The small cluster that the documentation uses throughout.
@@ -36,8 +39,9 @@ impl Page {
             match caption.trim() {
                 POLICY => page.policy = Some(yaml),
                 BAD => page.bad = yaml,
-                BAD_IN_CLUSTER => {
+                caption @ (BAD_IN_CLUSTER | BAD_IN_AUDIT) => {
                     page.bad = yaml;
+                    page.is_for_audit = caption == BAD_IN_AUDIT;
                     page.cluster = Some(EXAMPLE_CLUSTER);
                 }
                 GOOD => page.good = yaml,

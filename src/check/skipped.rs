@@ -2,13 +2,20 @@
 
 use std::fmt;
 
+use crate::facts::Facts;
+use crate::model::Kind;
+
 /// A fact that a rule needs and does not have. It displays as the reason for skipping the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Missing {
     Nodes,
     Namespace,
     Pod,
+    Pods,
+    /// The cluster's objects of this kind.
+    Kind(Kind),
     Volume,
+    Unreadable,
     Workload,
     Scheduler,
     WholeObject,
@@ -22,12 +29,22 @@ impl fmt::Display for Missing {
             Self::Nodes => "no nodes are known",
             Self::Namespace => "the namespace is not known",
             Self::Pod => "the pod is not known",
+            Self::Pods => "the cluster's pods are not known",
+            Self::Kind(kind) => return write!(out, "{} are not known", kind.plural_name()),
+            Self::Unreadable => "an object that it needs cannot be read",
             Self::Volume => "a claim is not known or not bound",
             Self::Workload => "the budget's workload is not known",
             Self::Scheduler => "another scheduler places the pod",
             Self::WholeObject => "a patch is only part of an object",
             Self::Work => "the object takes too much work",
         })
+    }
+}
+
+impl Missing {
+    /// Why an object of this kind is neither found nor absent.
+    pub fn of_kind(kind: Kind, facts: Facts<'_>) -> Self {
+        if facts.knows(kind) { Self::Unreadable } else { Self::Kind(kind) }
     }
 }
 

@@ -22,6 +22,19 @@ pub struct Violation {
     pub ceiling: Action,
     /// The host port that an override would have to allow, which is narrower than lifting the rule.
     pub port_to_allow: Option<PortRange>,
+    /// The rule that gives the same cause. Both findings count, but text shows them as one.
+    pub restates: Option<&'static str>,
+    pub when: When,
+}
+
+/// When a violation does its harm. What happens only later is no cause of what is wrong now.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum When {
+    Always,
+    /// At the next update or drain.
+    Later,
+    /// Now, with no update under way.
+    Now,
 }
 
 /// A field that a violation points at.
@@ -78,6 +91,8 @@ impl<'a> Reporter<'a> {
             places: vec![Place::culprit(path)],
             ceiling: Action::Deny,
             port_to_allow: None,
+            restates: None,
+            when: When::Always,
         })
     }
 
@@ -99,6 +114,8 @@ impl Violation {
             places: vec![Place::culprit(FieldPath::of("spec"))],
             ceiling: Action::Deny,
             port_to_allow: None,
+            restates: None,
+            when: When::Always,
         }
     }
 
@@ -140,6 +157,11 @@ impl Violation {
     /// Says how bad it is, so that an update which makes it worse is new.
     pub fn extent(&mut self, extent: Extent) -> &mut Self {
         self.offence.extent = extent;
+        self
+    }
+
+    pub fn when(&mut self, when: When) -> &mut Self {
+        self.when = when;
         self
     }
 

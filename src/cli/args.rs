@@ -14,7 +14,7 @@ use jiff::tz::Offset;
 use super::Exit;
 use super::output::complain;
 use super::output::{Output, ProgressLine};
-use crate::cluster::{Api, Connection, Purpose, load, read_snapshots};
+use crate::cluster::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::input::{Excludes, load_policy};
@@ -82,7 +82,7 @@ pub struct Session {
 }
 
 impl Shared {
-    pub fn is_live(&self) -> bool {
+    fn is_live(&self) -> bool {
         self.live || self.kubeconfig.is_some() || self.context.is_some()
     }
 
@@ -109,21 +109,22 @@ impl Shared {
     pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
         let mut line = ProgressLine::new();
         let mut progress = |source: &str, count: usize| line.show(format_args!("loading {source}: {count}"));
-        let mut warnings = Vec::new();
-        let (cluster, namespace) = if self.is_live() {
+        let (loaded, namespace) = if self.is_live() {
             let connection = Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let api = Api::connect(&connection, Purpose::Command).await?;
-                let loaded = load(&api, custom, &mut progress).await?;
-                warnings = loaded.warnings;
-                anyhow::Ok((loaded.cluster, api.client.default_namespace().to_owned()))
+                anyhow::Ok((load(&api, custom, &mut progress).await?, api.client.default_namespace().to_owned()))
             })?
         } else {
             (read_snapshots(&self.cluster, custom, &mut progress).context("unusable snapshot")?, "default".into())
         };
         drop(line);
+        let Loaded { cluster, warnings, notes } = loaded;
         for warning in warnings {
             complain("warning", warning);
+        }
+        for note in notes {
+            complain("note", note);
         }
         Ok(Session {
             policy,

@@ -11,7 +11,7 @@ use super::output::{Output, ProgressLine, complain};
 use crate::analysis::drain::{DrainOptions, PodOutcome, plan};
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
-use crate::model::{Kind, LabelSelector};
+use crate::model::LabelSelector;
 use crate::report::drain::{CAVEAT, NodePlan, nothing_matched, write_nodes, write_pods};
 use crate::report::write_json;
 use crate::text::{Str, printable, quoted};
@@ -84,7 +84,6 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         delete_emptydir_data: args.delete_emptydir_data,
         delete_local_data: args.delete_local_data,
         force: args.force,
-        knows_daemonsets: args.shared.is_live() || cluster.count(Kind::DaemonSet.name()) > 0,
         lists_destinations: !args.each,
     };
     if !has_any_pod(cluster, &nodes, &options.pod_selector) {

@@ -9,22 +9,24 @@ use serde_json::{Value, json};
 use super::Exit;
 use super::args::{Manifests, Plain, Session, Shared};
 use super::output::{Output, complain_of_errors};
-use crate::admission::Provenance;
-use crate::analysis::explain::explain;
-use crate::engine::judge;
+use crate::analysis::explain::{explain, explain_pending, explain_stored};
 use crate::index::Nodes;
+use crate::input::STDIN;
 use crate::manifest::{Locator, ManifestFile};
 use crate::model::{ApiResource, Kind, Object, TypeMeta};
 use crate::report::explain::Explained;
-use crate::report::{Row, write_json};
+use crate::report::write_json;
 use crate::run::Run;
-use crate::text::{nearest, quoted};
+use crate::text::{nearest, quoted, unknown_name};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, folders, - for standard input, or KIND/NAME of an object in the cluster
-    #[arg(required = true, value_name = "PATH")]
+    /// Files, folders, - for standard input, or objects of the cluster as KIND/NAME or KIND NAME...
+    #[arg(required_unless_present = "pending", value_name = "PATH")]
     targets: Vec<PathBuf>,
+    /// Explain every workload that has a pod which no node takes, in all namespaces unless one is named
+    #[arg(long, conflicts_with = "targets")]
+    pending: bool,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Plain,
@@ -35,17 +37,19 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
+    if args.pending {
+        return run_pending(args, out);
+    }
     let session = args.shared.load()?;
-    let paths: Vec<PathBuf> = args.targets.iter().filter(|target| stored_name(target).is_none()).cloned().collect();
-    let knows_claims = args.shared.is_live() || session.cluster.count(Kind::PersistentVolumeClaim.name()) > 0;
+    let (names, paths) = sort_targets(&args.targets);
     let mut explained = Vec::new();
-    for (kind, name) in args.targets.iter().filter_map(|target| stored_name(target)) {
+    for (kind, name) in names {
         args.shared.require_cluster()?;
         let object = find(kind, name, &session)?;
-        explained.extend(explain_stored(&object, knows_claims, &session));
+        explained.extend(Explained::each_of_stored(explain_stored(&object, &session.cluster, session.context())));
     }
     let files = args.manifests.read(&paths, &session)?;
-    explained.extend(explain_files(&session.run(&files, args.manifests.as_update), &files, knows_claims));
+    explained.extend(explain_files(&session.run(&files, args.manifests.as_update), &files));
     let has_errors = complain_of_errors(&paths, &files);
     if explained.is_empty() && !has_errors {
         bail!("no pod or workload among the objects");
@@ -60,19 +64,64 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     Ok(Exit::of(false, has_errors))
 }
 
-/// `pod/web-1`, unless there is a file of that name.
+fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
+    let session = args.shared.require_cluster()?.load()?;
+    let cluster = &session.cluster;
+    if !cluster.coverage.knows(Kind::Pod) {
+        bail!("the cluster's pods are not known; pass --live, or a snapshot that has them");
+    }
+    let namespace = args.shared.namespace.as_deref();
+    if let Some(name) = namespace
+        && cluster.coverage.knows(Kind::Namespace)
+        && cluster.get(Kind::Namespace.name(), "", name).is_none()
+    {
+        bail!(unknown_name("namespace", name, cluster.names(Kind::Namespace.name()).map(|(_, name)| name)));
+    }
+    let pending = explain_pending(cluster, namespace, session.context());
+    let explained: Vec<Explained> = pending.into_iter().flat_map(Explained::each_of_stored).collect();
+    if explained.is_empty() && args.output == Plain::Text {
+        writeln!(out, "No pod is stuck without a node.")?;
+    }
+    print(&explained, args.output, &cluster.nodes, out)?;
+    Ok(Exit::Passed)
+}
+
+/// Tells objects of the cluster from paths. A file of such a name wins.
+fn sort_targets(targets: &[PathBuf]) -> (Vec<(Kind, &str)>, Vec<PathBuf>) {
+    if let [first, names @ ..] = targets
+        && let Some(kind) = first.to_str().and_then(kind_called)
+        && let Some(names) = names.iter().map(|name| object_name(name.to_str()?)).collect::<Option<Vec<&str>>>()
+        // A folder called `deploy` is common, and does not make `deploy web` two paths.
+        && names.iter().any(|name| !Path::new(name).exists())
+    {
+        return (names.into_iter().map(|name| (kind, name)).collect(), Vec::new());
+    }
+    let paths = targets.iter().filter(|target| stored_name(target).is_none()).cloned().collect();
+    (targets.iter().filter_map(|target| stored_name(target)).collect(), paths)
+}
+
+/// `pod/web-1`.
 fn stored_name(target: &Path) -> Option<(Kind, &str)> {
     if target.exists() {
         return None;
     }
     let (kind, name) = target.to_str()?.split_once('/')?;
-    let kind = kind.split('.').next()?;
+    Some((kind_called(kind)?, object_name(name)?))
+}
+
+/// By any of kubectl's names for it, such as `deploy` or `deployments.apps`.
+fn kind_called(word: &str) -> Option<Kind> {
+    let word = object_name(word)?.split('.').next()?;
     let is_named = |(known, resource): &(Kind, ApiResource)| {
-        [known.name(), resource.plural, resource.short].iter().any(|name| name.eq_ignore_ascii_case(kind))
+        [known.name(), resource.plural, resource.short].iter().any(|name| name.eq_ignore_ascii_case(word))
     };
-    let (kind, _) = Kind::stored().find(is_named)?;
-    let is_file_name = name.contains('/') || [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending));
-    (!is_file_name).then_some((kind, name))
+    Kind::stored().find(is_named).map(|(kind, _)| kind)
+}
+
+/// `None` for what looks like a file.
+fn object_name(word: &str) -> Option<&str> {
+    let has_extension = [".yaml", ".yml", ".json"].iter().any(|ending| word.ends_with(ending));
+    (!word.contains('/') && word != STDIN && !has_extension).then_some(word)
 }
 
 fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
@@ -100,15 +149,7 @@ fn advice_on_missing(kind: Kind, name: &str, session: &Session) -> String {
     nearest(name, neighbours).map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default()
 }
 
-fn explain_stored(object: &Object, knows_claims: bool, session: &Session) -> Vec<Explained> {
-    let request = session.context().request(object, Provenance::STORED);
-    let facts = session.context().facts(&session.cluster);
-    let findings = judge(&request, facts).findings;
-    let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.reference(), None)).collect();
-    Explained::each(object, explain(&request, knows_claims, facts), &rows)
-}
-
-fn explain_files(run: &Run<'_>, files: &[ManifestFile], knows_claims: bool) -> Vec<Explained> {
+fn explain_files(run: &Run<'_>, files: &[ManifestFile]) -> Vec<Explained> {
     let indexed = run.indexed();
     let mut explained = Vec::new();
     for file in files {
@@ -116,12 +157,9 @@ fn explain_files(run: &Run<'_>, files: &[ManifestFile], knows_claims: bool) -> V
         for manifest in &file.manifests {
             let rows = indexed.judge(file, manifest, &mut locator).rows;
             // Even for an update, the question is where a new pod would go.
-            let request = run.context.request(&manifest.object, Provenance::DRAFT);
-            explained.extend(Explained::each(
-                &manifest.object,
-                explain(&request, knows_claims, indexed.facts(file)),
-                &rows,
-            ));
+            let request = run.context.request(&manifest.object, manifest.provenance());
+            let explanations = explain(&request, indexed.facts(file));
+            explained.extend(Explained::each(&manifest.object.reference(), explanations, &rows));
         }
     }
     explained

@@ -42,7 +42,7 @@ pub(super) struct Collection {
 pub(super) struct Item {
     pub namespace: Str,
     pub name: Str,
-    /// `None` if it cannot be read at all.
+    /// If it cannot be read at all: only its name where other objects may depend on it, and else `None`.
     pub object: Option<Object>,
     /// What is wrong with it, if anything.
     pub flaw: Option<String>,
@@ -109,7 +109,10 @@ impl Collection {
             },
             Err(cause) => {
                 let WithMetadata { metadata } = serde_json::from_str(json).unwrap_or_default();
-                Item { namespace: metadata.namespace, name: metadata.name, object: None, flaw: Some(cause) }
+                let Metadata { namespace, name, .. } = metadata;
+                let kind = self.type_meta.kind;
+                let object = kind.is_background().then(|| Object::named(kind, &namespace, &name));
+                Item { namespace, name, object, flaw: Some(cause) }
             }
         }
     }

@@ -31,6 +31,8 @@ struct Health {
     holds_back_readiness: bool,
     lists: u64,
     broken: Option<Broken>,
+    /// The cluster does not give it, and the log has said so.
+    is_unknown: bool,
 }
 
 /// Since when a kind has not been watched, and the latest cause.
@@ -46,6 +48,7 @@ pub struct Summary {
     /// How many times it has been listed in full.
     pub lists: u64,
     pub broken_since: Option<Instant>,
+    pub is_known: bool,
 }
 
 impl Cache {
@@ -116,12 +119,14 @@ impl Cache {
             }
         }
         summary.objects = type_names.iter().map(|type_name| self.read().count(type_name)).sum();
+        summary.is_known = self.read().coverage.knows(kind);
         summary
     }
 
     /// Starts to keep a kind's health.
     pub(super) fn expect(&self, type_meta: &TypeMeta) {
-        let health = Health { kind: type_meta.kind, holds_back_readiness: true, lists: 0, broken: None };
+        let health =
+            Health { kind: type_meta.kind, holds_back_readiness: true, lists: 0, broken: None, is_unknown: false };
         self.health.lock().insert(type_meta.type_name().into(), health);
     }
 
@@ -137,12 +142,34 @@ impl Cache {
         self.update(type_meta, |health| {
             health.holds_back_readiness = false;
             health.broken = None;
+            health.is_unknown = false;
+        });
+    }
+
+    /// For a kind that the cluster does not serve, or that Berth may not read.
+    pub(super) fn mark_unknown(&self, type_meta: &TypeMeta, cause: &str) {
+        self.update(type_meta, |health| {
+            health.holds_back_readiness = false;
+            health.broken = None;
+            if std::mem::replace(&mut health.is_unknown, true) {
+                return;
+            }
+            let kind = type_meta.kind_name.as_str();
+            if health.kind == Kind::Custom {
+                tracing::warn!(
+                    kind,
+                    error = cause,
+                    "doing without a custom kind; overrides for it reach no pod or eviction"
+                );
+            } else if health.kind.is_dispensable() {
+                tracing::info!(kind, error = cause, "doing without a kind; the rules that need it are skipped");
+            }
         });
     }
 
     pub(super) fn mark_broken(&self, type_meta: &TypeMeta, cause: String) {
         self.update(type_meta, |health| {
-            health.holds_back_readiness &= !health.kind.is_extension();
+            health.holds_back_readiness &= is_essential(health.kind);
             let broken = health.broken.get_or_insert_with(|| Broken { since: Instant::now(), cause: String::new() });
             if broken.cause != cause {
                 let kind = type_meta.kind_name.as_str();
@@ -153,9 +180,9 @@ impl Cache {
     }
 
     /// An aggregated API that is down may hang rather than fail.
-    pub(super) fn stop_waiting_for_extensions(&self) {
+    pub(super) fn stop_waiting_for_the_inessential(&self) {
         for health in self.health.lock().values_mut() {
-            health.holds_back_readiness &= !health.kind.is_extension();
+            health.holds_back_readiness &= is_essential(health.kind);
         }
         self.note_if_synced();
     }
@@ -174,6 +201,10 @@ impl Cache {
             tracing::info!(nodes = cluster.nodes.all().len(), pods = cluster.pods.len(), "cache synced");
         }
     }
+}
+
+fn is_essential(kind: Kind) -> bool {
+    !kind.is_extension() && !kind.is_dispensable()
 }
 
 #[cfg(test)]

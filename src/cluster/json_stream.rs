@@ -12,7 +12,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::snapshot::{Loader, object_too_large};
+use super::snapshot::{COVERED_KINDS, Loader, object_too_large};
 use crate::input::MAX_FILE_BYTES;
 use crate::model::{JsonObject, Object, StatedType, TypeMeta};
 use crate::syntax::{Position, SyntaxError, parse_json};
@@ -54,6 +54,7 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
         match key.as_str() {
             "apiVersion" => list.api_version = window.value()?.0,
             "kind" => list.kind = window.value()?.0,
+            COVERED_KINDS => loader.cover(&window.value::<Vec<Str>>()?.0),
             "items" if window.peek()? == Some(b'[') => {
                 window.kept_from = None;
                 window.members(b'[', b']', |window| item(window, &list, loader))?;

@@ -1,33 +1,40 @@
 //! Lists a live cluster once, for a command.
 
-use super::Progress;
 use super::api::{Api, Item, Wanted};
 use super::error::ApiError;
-use crate::index::Cluster;
-use crate::model::{Kind, WorkloadKind};
-
-/// A cluster, and what of it is not known after all.
-#[derive(Default)]
-pub struct Loaded {
-    pub cluster: Cluster,
-    pub warnings: Vec<String>,
-}
+use super::{Loaded, Progress};
+use crate::model::{Body, Kind, WorkloadKind};
 
 /// Lists everything that Berth uses. `custom` is the policy's `workloadKinds`.
 pub async fn load(api: &Api, custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Loaded, ApiError> {
     let mut loaded = Loaded::default();
+    let mut forbidden = Vec::new();
+    let mut not_served = Vec::new();
     for wanted in Kind::stored().map(|(kind, _)| Wanted::built_in(kind)).chain(Wanted::custom(custom)) {
+        let kind = wanted.type_meta.kind;
         match loaded.add_kind(api, &wanted, progress).await {
-            Err(error) if wanted.type_meta.kind.is_extension() && error.is_outage() => {
+            Ok(()) if kind.is_dispensable() && !loaded.cluster.coverage.knows(kind) => not_served.push(kind),
+            Err(error) if kind.is_dispensable() && error.code == Some(404) => not_served.push(kind),
+            Err(error) if kind.is_dispensable() && error.code == Some(403) => forbidden.push(kind),
+            Err(error) if kind.is_dispensable() || (kind.is_extension() && error.is_outage()) => {
                 loaded.warnings.push(format!("going on without the kind {}: {error}", wanted.type_meta.kind_name));
             }
             result => result?,
         }
     }
+    loaded.note_unknown("you may not list them", &forbidden);
+    loaded.note_unknown("the cluster does not serve them", &not_served);
     Ok(loaded)
 }
 
 impl Loaded {
+    fn note_unknown(&mut self, cause: &str, kinds: &[Kind]) {
+        if !kinds.is_empty() {
+            let names: Vec<String> = kinds.iter().map(|kind| kind.plural_name()).collect();
+            self.notes.push(format!("not known, since {cause}: {}", names.join(", ")));
+        }
+    }
+
     async fn add_kind(&mut self, api: &Api, wanted: &Wanted, progress: Progress<'_>) -> Result<(), ApiError> {
         let Some(collection) = api.find(wanted).await? else { return Ok(()) };
         let mut count = 0;
@@ -41,6 +48,7 @@ impl Loaded {
             }
             token = page.metadata.next;
             if token.is_empty() {
+                self.cluster.coverage.declare(wanted.type_meta.kind);
                 return Ok(());
             }
         }
@@ -48,7 +56,11 @@ impl Loaded {
 
     fn add(&mut self, item: Item, kind: &str) {
         if let Some(flaw) = &item.flaw {
-            let outcome = if item.object.is_some() { "is read without its mistyped values" } else { "is left out" };
+            let outcome = match &item.object {
+                Some(object) if object.body == Body::Unread => "is taken as unknown",
+                Some(_) => "is read without its mistyped values",
+                None => "is left out",
+            };
             self.warnings.push(format!("{kind} {} {outcome}: {flaw}", item.full_name()));
         }
         if let Some(object) = item.object {

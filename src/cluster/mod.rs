@@ -19,5 +19,16 @@ pub use load::load;
 pub use snapshot::{SnapshotFormat, read_snapshots, write_snapshot};
 pub use watch::follow;
 
+use crate::index::Cluster;
+
+/// A cluster, and what of it is not known after all.
+#[derive(Default)]
+pub struct Loaded {
+    pub cluster: Cluster,
+    pub warnings: Vec<String>,
+    /// About what is unknown although nothing is wrong.
+    pub notes: Vec<String>,
+}
+
 /// Hears how many objects have been loaded, and from where.
 pub type Progress<'a> = &'a mut dyn FnMut(&str, usize);

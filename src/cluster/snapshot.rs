@@ -6,25 +6,26 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Progress;
 use super::json_stream::stream_json;
+use super::{Loaded, Progress};
 use crate::index::Cluster;
 use crate::input::{Excludes, FileError, MAX_FILE_BYTES, display_name, find_files, open};
-use crate::model::{Object, StatedType, TypeMeta, WorkloadKind, objects_in, well_typed_object};
-use crate::syntax::{Piece, Position, SyntaxError, Tree, decode, documents, stream_yaml, to_yaml_element};
-use crate::text::printable_json;
+use crate::model::{
+    Body, Kind, Object, StatedType, TypeMeta, WorkloadKind, error_in, name_from_tree, objects_in, well_typed_object,
+};
+use crate::syntax::{Piece, Position, SyntaxError, Tree, decode, documents, read_strict, stream_yaml, to_yaml_element};
+use crate::text::{Str, printable_json};
 
 /// Larger files are streamed, one list item at a time.
 const WHOLE_FILE_BYTES: u64 = 2 << 20;
 const MAX_SNAPSHOT_BYTES: u64 = 8 << 30;
 
+/// The key of a list under which a snapshot names the kinds that it covers.
+pub(super) const COVERED_KINDS: &str = "coveredKinds";
+
 /// Reads files and folders into one index. With no paths it is empty.
-pub fn read_snapshots(
-    paths: &[PathBuf],
-    custom: &[WorkloadKind],
-    progress: Progress<'_>,
-) -> Result<Cluster, FileError> {
-    let mut cluster = Cluster::default();
+pub fn read_snapshots(paths: &[PathBuf], custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Loaded, FileError> {
+    let mut loaded = Loaded::default();
     let (files, errors) = find_files(paths, &Excludes::default());
     if let Some(error) = errors.into_iter().next() {
         return Err(error);
@@ -34,8 +35,8 @@ pub fn read_snapshots(
         let name = display_name(path);
         let mut progress = |count: usize| progress(&name, count);
         let mut loader =
-            Loader { cluster: &mut cluster, custom, waiting: Vec::new(), facts: 0, progress: &mut progress };
-        let lists_or_objects = loader.read_file(path)?;
+            Loader { loaded: &mut loaded, path, custom, waiting: Vec::new(), facts: 0, progress: &mut progress };
+        let lists_or_objects = loader.read_file()?;
         // What a failed `kubectl get > file` leaves behind must not pass for a cluster without such objects.
         if lists_or_objects == 0 {
             return Err(FileError::new(path, "the snapshot is empty"));
@@ -46,13 +47,14 @@ pub fn read_snapshots(
         Some(path) if facts == 0 => {
             Err(FileError::new(path, "holds no cluster facts, such as Nodes, Namespaces or Pods"))
         }
-        _ => Ok(cluster),
+        _ => Ok(loaded),
     }
 }
 
 /// Puts the objects of one file into the index.
 pub(super) struct Loader<'a> {
-    cluster: &'a mut Cluster,
+    loaded: &'a mut Loaded,
+    path: &'a Path,
     pub custom: &'a [WorkloadKind],
     /// Items without a kind, until their list's is known.
     waiting: Vec<Tree>,
@@ -62,7 +64,8 @@ pub(super) struct Loader<'a> {
 
 impl Loader<'_> {
     /// Gives the number of documents.
-    fn read_file(&mut self, path: &Path) -> Result<usize, FileError> {
+    fn read_file(&mut self) -> Result<usize, FileError> {
+        let path = self.path;
         let (mut source, size) = open(path)?;
         if size > MAX_SNAPSHOT_BYTES {
             return Err(FileError::new(path, format!("larger than the limit of {} GiB", MAX_SNAPSHOT_BYTES >> 30)));
@@ -133,6 +136,9 @@ impl Loader<'_> {
 
     pub fn document(&mut self, document: &Tree) -> Result<(), SyntaxError> {
         self.end_list(StatedType::by(document))?;
+        if let Some(names) = document.get(COVERED_KINDS) {
+            self.cover(&read_strict::<Vec<Str>>(names)?);
+        }
         for found in objects_in(document, self.custom) {
             let (type_meta, node) = found?;
             self.tree(type_meta, node)?;
@@ -140,12 +146,33 @@ impl Loader<'_> {
         Ok(())
     }
 
+    /// A later release may name kinds that this one does not read.
+    pub fn cover(&mut self, names: &[Str]) {
+        for (kind, _) in Kind::stored().filter(|(kind, _)| names.iter().any(|name| name == kind.name())) {
+            self.loaded.cluster.coverage.declare(kind);
+        }
+    }
+
     pub fn tree(&mut self, type_meta: TypeMeta, node: &Tree) -> Result<(), SyntaxError> {
         if !type_meta.kind.is_cluster_fact() {
             return Ok(());
         }
-        self.object(well_typed_object(type_meta, node, self.custom)?)
-            .map_err(|cause| SyntaxError::new(node.span.start, cause))
+        let object = match well_typed_object(type_meta.clone(), node, self.custom) {
+            Ok(object) => object,
+            Err(error) => self.unreadable(name_from_tree(type_meta, node), error)?,
+        };
+        self.object(object).map_err(|cause| SyntaxError::new(node.span.start, cause))
+    }
+
+    /// Gives `named` back if the other facts are of use without it.
+    fn unreadable(&mut self, mut named: Object, error: SyntaxError) -> Result<Object, SyntaxError> {
+        named.default_to_namespace("default");
+        let error = error_in(&named, error);
+        if !named.kind().is_background() {
+            return Err(error);
+        }
+        self.loaded.warnings.push(format!("{}, which is taken as unknown", FileError::at(self.path, error)));
+        Ok(named)
     }
 
     pub fn object(&mut self, mut object: Object) -> Result<(), String> {
@@ -153,7 +180,8 @@ impl Loader<'_> {
             return Err(format!("this {} has no `metadata.name`", object.type_meta.kind_name));
         }
         object.default_to_namespace("default");
-        self.cluster.apply(object);
+        self.loaded.cluster.coverage.infer(object.kind());
+        self.loaded.cluster.apply(object);
         self.facts += 1;
         (self.progress)(self.facts);
         Ok(())
@@ -202,6 +230,12 @@ pub enum SnapshotFormat {
 
 /// Writes a `kind: List`, in a fixed order.
 pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl Write) -> io::Result<()> {
+    // Written without its fields, it would read back as empty.
+    if let Some(unread) = cluster.objects().find(|object| object.body == Body::Unread) {
+        return Err(io::Error::other(format!("{} cannot be read, so no snapshot can hold it", unread.reference())));
+    }
+    // A list of strings in JSON is YAML too.
+    let covered = cluster.coverage.declared().map(serde_json::Value::from);
     let mut pods: Vec<_> = cluster.pods.iter().collect();
     pods.sort_unstable_by_key(|pod| (pod.namespace(), pod.name()));
     let nodes = cluster.nodes.names(cluster.nodes.all()).into_iter().filter_map(|name| cluster.nodes.find(name));
@@ -209,7 +243,8 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
     let items = stored.chain(pods.into_iter().map(|pod| pod.to_object(&cluster.nodes).to_json()));
     match format {
         SnapshotFormat::Json => {
-            out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
+            let covered = covered.map(|kinds| format!(r#""{COVERED_KINDS}":{kinds},"#)).unwrap_or_default();
+            write!(out, r#"{{"apiVersion":"v1","kind":"List",{covered}"items":["#)?;
             let mut separator = "";
             for item in items {
                 write!(out, "{separator}\n{}", printable_json(&item.to_string()))?;
@@ -218,7 +253,8 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
             out.write_all(b"\n]}\n")
         }
         SnapshotFormat::Yaml => {
-            out.write_all(b"apiVersion: v1\nkind: List\nitems:\n")?;
+            let covered = covered.map(|kinds| format!("{COVERED_KINDS}: {kinds}\n")).unwrap_or_default();
+            write!(out, "apiVersion: v1\nkind: List\n{covered}items:\n")?;
             for item in items {
                 out.write_all(to_yaml_element(&item)?.as_bytes())?;
             }

@@ -21,7 +21,7 @@ use super::backoff::Backoff;
 use super::cache::Cache;
 use super::error::ApiError;
 use crate::index::Cluster;
-use crate::model::{Kind, TypeMeta, WorkloadKind};
+use crate::model::{Body, Kind, TypeMeta, WorkloadKind};
 use crate::text::Str;
 
 /// The longest pauses. A list is costly for a server that answers, while knocking at one that is away costs nothing.
@@ -31,8 +31,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const HEALTHY: Duration = Duration::from_secs(10);
 /// How often to ask whether an extension has been installed.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(60);
-/// How long readiness waits for extensions.
-const EXTENSION_PATIENCE: Duration = Duration::from_secs(3);
+/// How long readiness waits for the kinds that Berth can do without.
+const PATIENCE: Duration = Duration::from_secs(3);
 const POLICY_INTERVAL: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
 /// So many events are read on while a write waits for a costly review, and are then written together.
@@ -44,8 +44,8 @@ pub async fn follow(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<Work
     let watched = Kind::stored().filter(|(_, resource)| resource.is_watched);
     let built_in = join_all(watched.map(|(kind, _)| Follower::new(cache, api, Wanted::built_in(kind)).run()));
     let patience = async {
-        sleep(EXTENSION_PATIENCE).await;
-        cache.stop_waiting_for_extensions();
+        sleep(PATIENCE).await;
+        cache.stop_waiting_for_the_inessential();
     };
     join3(follow_custom(cache, api, custom), built_in, patience).await;
 }
@@ -139,6 +139,10 @@ impl<'a> Follower<'a> {
                 // A server that ends each watch at once must not be hammered.
                 Ok(()) if was_watching && started.elapsed() < HEALTHY => sleep(backoff.next(LONGEST_PAUSE, None)).await,
                 Ok(()) => {}
+                Err(error) if self.is_withheld(&error) => {
+                    step = Step::Find;
+                    self.do_without(&error.to_string()).await;
+                }
                 Err(error) => {
                     if error.has_lost_its_place() {
                         step = Step::Find;
@@ -157,25 +161,31 @@ impl<'a> Follower<'a> {
         match step {
             Step::Find => match self.api.find(&self.wanted).await? {
                 Some(collection) => *step = Step::List(collection, Listing::default()),
-                None => self.do_without().await,
+                None => self.do_without("the cluster does not serve it").await,
             },
-            Step::List(collection, listing) => match self.list(collection, listing).await {
-                Ok(version) => *step = Step::Watch(collection.clone(), version),
-                // No shipped role can name a policy's kinds, and a cache that was never meant to be is not stale.
-                Err(error) if error.code == Some(403) && collection.type_meta.kind == Kind::Custom => {
-                    tracing::warn!(%error, "doing without a custom kind; overrides for it reach no pod or eviction");
-                    self.do_without().await;
-                }
-                Err(error) => return Err(error),
-            },
+            Step::List(collection, listing) => {
+                let version = self.list(collection, listing).await?;
+                *step = Step::Watch(collection.clone(), version);
+            }
             Step::Watch(collection, version) => self.watch(collection, version).await?,
         }
         Ok(())
     }
 
-    async fn do_without(&self) {
-        sweep(self.cache, &self.wanted.type_meta, |_, _| false).await;
-        self.cache.mark_current(&self.wanted.type_meta);
+    /// No shipped role can name a policy's kinds, and an earlier one lacks the dispensable ones. A cache that was
+    /// never meant to be is not stale.
+    fn is_withheld(&self, error: &ApiError) -> bool {
+        match self.wanted.type_meta.kind {
+            Kind::Custom => error.code == Some(403),
+            kind => kind.is_dispensable() && matches!(error.code, Some(403 | 404)),
+        }
+    }
+
+    async fn do_without(&self, cause: &str) {
+        let type_meta = &self.wanted.type_meta;
+        self.cache.write(vec![type_meta.kind], |cluster, kind| cluster.coverage.withdraw(kind)).await;
+        sweep(self.cache, type_meta, |_, _| false).await;
+        self.cache.mark_unknown(type_meta, cause);
         sleep(DISCOVERY_INTERVAL).await;
     }
 
@@ -191,6 +201,7 @@ impl<'a> Follower<'a> {
             if token.is_empty() {
                 let was_seen = |namespace: &str, name: &str| seen.contains(&hasher.hash_one((namespace, name)));
                 sweep(self.cache, &collection.type_meta, was_seen).await;
+                self.cache.write(vec![collection.type_meta.kind], |cluster, kind| cluster.coverage.declare(kind)).await;
                 self.cache.mark_listed(&collection.type_meta);
                 return Ok(page.metadata.resource_version);
             }
@@ -227,7 +238,8 @@ impl<'a> Follower<'a> {
     async fn apply(&self, collection: &Collection, items: Vec<Item>) {
         for item in &items {
             let Some(error) = &item.flaw else { continue };
-            let what = if item.object.is_some() { "the mistyped values of an" } else { "an unreadable" };
+            let is_read = item.object.as_ref().is_some_and(|object| object.body != Body::Unread);
+            let what = if is_read { "the mistyped values of an" } else { "an unreadable" };
             tracing::warn!(resource = collection.plural, name = item.full_name(), error, "skipping {what} object");
         }
         let type_meta = collection.type_meta.clone();

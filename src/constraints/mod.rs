@@ -7,9 +7,9 @@ mod tests;
 
 use std::fmt;
 
-use crate::model::{LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED};
+use crate::model::{LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, label};
 use crate::syntax::FieldPath;
-use crate::text::{Str, clip, listed};
+use crate::text::{Str, clip};
 
 /// The key under which `matchFields` requirements are solved. No label can be called this.
 pub const NODE_NAME: &str = "node name";
@@ -156,6 +156,11 @@ impl<'a> Requirement<'a> {
         matches!(self.test, LabelTest::In(_) | LabelTest::Exists | LabelTest::Gt(_) | LabelTest::Lt(_))
     }
 
+    /// Whether only one node can meet it.
+    pub fn names_one_node(&self) -> bool {
+        matches!(self.key, NODE_NAME | label::HOSTNAME) && self.wanted_values().len() == 1
+    }
+
     /// The values of which a node must have one.
     pub fn wanted_values(&self) -> &'a [Str] {
         if let LabelTest::In(values) = self.test { values } else { &[] }
@@ -170,19 +175,7 @@ impl<'a> Requirement<'a> {
 /// The syntax of `kubectl -l`.
 impl fmt::Display for Requirement<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = self.key;
-        let set = |values: &[Str]| if values.len() > 8 { listed(values) } else { values.join(", ") };
-        match self.test {
-            LabelTest::In([value]) => write!(out, "{key}={value}"),
-            LabelTest::NotIn([value]) => write!(out, "{key}!={value}"),
-            LabelTest::In(values) => write!(out, "{key} in ({})", set(values)),
-            LabelTest::NotIn(values) => write!(out, "{key} notin ({})", set(values)),
-            LabelTest::Exists => write!(out, "{key} exists"),
-            LabelTest::DoesNotExist => write!(out, "{key} does not exist"),
-            LabelTest::Gt(bound) => write!(out, "{key}>{bound}"),
-            LabelTest::Lt(bound) => write!(out, "{key}<{bound}"),
-            LabelTest::Invalid => write!(out, "{key} (invalid)"),
-        }
+        self.test.write(self.key, out)
     }
 }
 

@@ -6,11 +6,12 @@ use super::runner::Selection;
 use super::target::Target;
 use super::trust::{Trust, revising_owner};
 use super::{Finding, Request, RunContext, runner};
-use crate::admission::{Context, Provenance, Role, Stage};
+use crate::admission::{Context, Provenance, Role};
 use crate::check::{Rule, Topic};
 use crate::facts::Facts;
 use crate::model::{Kind, Object};
 use crate::policy::{Action, EffectivePolicy, Subject};
+use crate::scheduler::Stage;
 
 /// Everything that has to be worked out before a rule or a mutation can run.
 pub struct Case<'a> {

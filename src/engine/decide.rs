@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::suggested_override::SuggestedOverride;
 use super::{Case, Finding, Verdict, excuse};
-use crate::check::{Place, Rule, Topic};
+use crate::check::{Place, Rule, Topic, When};
 use crate::policy::Action;
 use crate::syntax::FieldPath;
 
@@ -44,10 +44,10 @@ fn denying_rules(findings: &[Finding]) -> Vec<&'static Rule> {
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
 fn drop_follow_ons(findings: &mut Vec<Finding>) {
-    // For each rule and pod template, the strongest action. An ignored finding is here only to be a cause.
-    let mut strongest: HashMap<(&str, Option<usize>), Action> = HashMap::default();
+    // For each rule, pod template and time, the strongest action. An ignored finding is here only to be a cause.
+    let mut strongest: HashMap<(&str, Option<usize>, When), Action> = HashMap::default();
     for finding in findings.iter() {
-        let action = strongest.entry((finding.rule.id, finding.pod)).or_insert(finding.action);
+        let action = strongest.entry((finding.rule.id, finding.pod, finding.violation.when)).or_insert(finding.action);
         *action = finding.action.max(*action);
     }
     findings.retain(|finding| {
@@ -56,10 +56,14 @@ fn drop_follow_ons(findings: &mut Vec<Finding>) {
             return true;
         }
         let mut cause: Option<Action> = None;
+        let times: &[When] =
+            if finding.violation.when == When::Now { &[When::Always] } else { &[When::Always, When::Later] };
         for rule in finding.rule.follows {
-            let in_same_template = strongest.get(&(*rule, finding.pod)).copied();
-            let in_whole_object = strongest.get(&(*rule, None)).copied();
-            cause = cause.max(in_same_template).max(in_whole_object);
+            for when in times {
+                let in_same_template = strongest.get(&(*rule, finding.pod, *when)).copied();
+                let in_whole_object = strongest.get(&(*rule, None, *when)).copied();
+                cause = cause.max(in_same_template).max(in_whole_object);
+            }
         }
         match cause {
             Some(cause) => finding.action == Action::Deny && cause != Action::Deny,

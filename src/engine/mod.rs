@@ -19,7 +19,7 @@ pub use case::Case;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-pub use target::missing_facts;
+pub use target::{absent_references, missing_facts};
 pub use trust::grounds;
 
 use self::suggested_override::SuggestedOverride;

@@ -146,7 +146,10 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
             }
         }
         for missing in report.missing.drain(..) {
-            verdict.skipped.add(rule.id, missing);
+            // Without a cluster, naming each of its kinds would bury the one remedy.
+            let lacks_a_cluster =
+                matches!(missing, Missing::Kind(_) | Missing::Pods) && cx.facts.known_nodes().is_none();
+            verdict.skipped.add(rule.id, if lacks_a_cluster { Missing::Nodes } else { missing });
         }
         for violation in report.take_violations() {
             let action = rule.action_in(cx);

@@ -4,9 +4,13 @@ use std::borrow::Cow;
 
 use super::Request;
 use super::trust::is_from_trusted_controller;
-use crate::admission::{Provenance, Stage};
-use crate::facts::{COPY_STEPS, Facts};
+use crate::admission::{Provenance, class_references};
+use crate::facts::{COPY_STEPS, Facts, Lookup};
 use crate::model::{Body, Identity, Kind, Meta, Object};
+use crate::scheduler::Stage;
+
+/// So many of the classes and claims that an object names are looked for.
+const MAX_REFERENCES: usize = 8;
 
 /// What is being judged. `None` is an object that is not among the facts.
 pub enum Target<'a> {
@@ -49,7 +53,15 @@ impl<'a> Target<'a> {
             | Body::RuntimeClass(_)
             | Body::PersistentVolume(_)
             | Body::PersistentVolumeClaim(_)
-            | Body::Autoscaler { .. }
+            | Body::Autoscaler(_)
+            | Body::StorageClass(_)
+            | Body::CsiDriver(_)
+            | Body::CsiNode(_)
+            | Body::StorageCapacity(_)
+            | Body::LimitRange(_)
+            | Body::Quota(_)
+            | Body::PriorityClass(_)
+            | Body::DeviceClass(_)
             | Body::Unread => Self::Other(object),
         }
     }
@@ -124,4 +136,21 @@ pub fn missing_facts<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identit
         _ => {}
     }
     missing
+}
+
+/// The classes and claims that a person's object names, and that seem not to exist. They may have been created a moment
+/// before it.
+pub fn absent_references<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identity<'a>> {
+    let Request { object, old, .. } = *request;
+    let is_stored_pod = old.is_some() && object.kind() == Kind::Pod;
+    if is_stored_pod || is_from_trusted_controller(request) {
+        return Vec::new();
+    }
+    let named = object.pods().flat_map(|pod| {
+        let classes = class_references(pod.spec).map(|class| (class.kind, "", class.name));
+        let namespace = object.meta.namespace.as_str();
+        classes.chain(pod.spec.claim_names().map(move |claim| (Kind::PersistentVolumeClaim, namespace, claim.as_str())))
+    });
+    let is_absent = |(kind, namespace, name): &Identity<'_>| facts.find(*kind, namespace, name) == Lookup::Absent;
+    named.take(MAX_REFERENCES).filter(is_absent).collect()
 }

@@ -2,20 +2,16 @@
 
 use foldhash::HashMap;
 
-use super::Facts;
+use super::{Facts, Replicas, workloads};
 use crate::index::{Cluster, PodRef};
 use crate::model::{Budget, BudgetSpec, Kind, LabelSelector, Object};
 use crate::work::Work;
 
 /// The workloads, and the pods that have no controller, that a budget covers.
 pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>) -> Vec<&'a Object> {
-    let mut objects = match facts.siblings {
-        Some((siblings, file)) => siblings.near_budget(namespace, budget, file),
-        None => Vec::new(),
-    };
-    let stored = facts.work.each(facts.cluster.in_namespace(namespace), 10);
-    objects.extend(stored.filter(|object| !is_rewritten(object, facts)));
-    objects.retain(|object| !object.is_managed() && covers(budget, object, facts));
+    let Some(selector) = &budget.selector else { return Vec::new() };
+    let mut objects = workloads::known(namespace, selector, facts);
+    objects.retain(|object| covers(budget, object, facts));
     objects
 }
 
@@ -33,7 +29,7 @@ pub fn bare_pods(namespace: &str, budget: &BudgetSpec, facts: Facts<'_>) -> Vec<
             bare.push(pod.to_object(&facts.cluster.nodes));
         }
     }
-    bare.retain(|pod| !is_rewritten(pod, facts));
+    bare.retain(|pod| !facts.is_rewritten(pod));
     bare.sort_by(|left, right| left.meta.name.cmp(&right.meta.name));
     bare
 }
@@ -66,20 +62,14 @@ pub fn budgets_over<'a>(object: &Object, facts: Facts<'a>) -> Vec<&'a Object> {
 /// The cluster's budgets that no manifest replaces.
 pub fn stored_budgets<'a>(namespace: &str, facts: Facts<'a>) -> impl Iterator<Item = &'a Object> + use<'a> {
     let steps = |budget: &Object| budget.as_budget()?.spec.selector.as_ref().map(LabelSelector::size);
-    let budgets = facts.cluster.budgets(namespace);
+    let budgets = facts.cluster.of_kind(Kind::PodDisruptionBudget, namespace);
     let paid = budgets.take_while(move |budget| facts.work.pay(10 + steps(budget).unwrap_or(0)));
-    paid.filter(move |budget| !is_rewritten(budget, facts))
+    paid.filter(move |budget| !facts.is_rewritten(budget))
 }
 
-/// Whether a manifest of the run will replace it.
-fn is_rewritten(stored: &Object, facts: Facts<'_>) -> bool {
-    facts.siblings.is_some_and(|(siblings, _)| siblings.contains(stored.identity()))
-}
-
-/// The pods that a workload or a bare pod stands for; `None` where that depends on nodes or on work to be done.
+/// The fewest pods that a workload or a bare pod has; `None` where that depends on nodes or on work to be done.
 pub fn wanted_replicas(object: &Object, facts: Facts<'_>) -> Option<i64> {
-    let autoscaled = facts.siblings.and_then(|(siblings, _)| siblings.min_replicas(object));
-    if object.kind() == Kind::Pod { Some(1) } else { autoscaled.or(object.replicas()) }
+    if object.kind() == Kind::Pod { Some(1) } else { Some(Replicas::of(object, facts)?.least) }
 }
 
 /// A budget's state, worked out as the disruption controller does.

@@ -1,26 +1,27 @@
-//! Follows a pod's claims to their persistent volumes, and those to the nodes that can reach them.
+//! Follows a pod's claims to their persistent volumes, as far as they have any.
 
 use compact_str::format_compact;
 use foldhash::HashSet;
 
-use super::Facts;
-use crate::constraints::{Origin, Requirement, Term};
-use crate::index::{NodeId, NodeSet, Nodes};
-use crate::model::{Body, ClaimTemplate, Expression, Kind, Object, PersistentVolumeSpec, PodSpec, label};
+use super::{Facts, Lookup, Replicas, Unbound, VolumeRef};
+use crate::index::{NodeId, Nodes, PodRef};
+use crate::model::{Annotations, Body, ClaimSpec, ClaimTemplate, Kind, Object, PodSpec};
 use crate::syntax::FieldPath;
 use crate::text::Str;
-use crate::work::Work;
 
 /// The claims of this many replicas of a StatefulSet are followed.
-const MAX_ORDINALS: i64 = 5_000;
-/// For following a claim to its volume, and for finding the nodes that can reach a volume.
+const MAX_ORDINALS: usize = 5_000;
+/// For following a claim to its volume or its class.
 const CLAIM_STEPS: usize = 50;
-const VOLUME_STEPS: usize = 200;
 
 /// A PersistentVolumeClaim that a pod mounts.
 #[derive(Clone)]
 pub struct Claim<'a> {
     pub name: Str,
+    /// `None` if the claim is unknown or missing.
+    pub spec: Option<&'a ClaimSpec>,
+    /// `None` unless it is in the cluster already.
+    pub stored: Option<&'a Object>,
     pub state: ClaimState<'a>,
     site: ClaimSite,
 }
@@ -30,6 +31,8 @@ pub struct Claim<'a> {
 enum ClaimSite {
     /// This element of the pod's `volumes`.
     Volume(usize),
+    /// The same, where it is a generic ephemeral volume.
+    Ephemeral(usize),
     /// This element of a StatefulSet's `volumeClaimTemplates`.
     Template(usize),
 }
@@ -37,45 +40,75 @@ enum ClaimSite {
 /// How far a claim could be followed.
 #[derive(Clone, Copy)]
 pub enum ClaimState<'a> {
-    /// The claim is not among the facts.
     Unknown,
-    Unbound,
-    /// The claim is bound, but its volume is not among the facts.
+    /// It does not exist, and nothing known will make it.
+    Missing,
+    Unbound(Unbound<'a>),
+    /// It names a volume that is not among the facts.
     VolumeUnknown,
-    Bound(BoundVolume<'a>),
-}
-
-/// The PersistentVolume behind a claim.
-#[derive(Clone, Copy)]
-pub struct BoundVolume<'a> {
-    pub object: &'a Object,
-    pub spec: &'a PersistentVolumeSpec,
+    /// It names a volume that does not exist.
+    VolumeMissing,
+    Bound(VolumeRef<'a>),
 }
 
 impl<'a> ClaimState<'a> {
-    fn of(namespace: &str, name: &str, facts: Facts<'a>) -> Self {
-        let claim = facts.get(Kind::PersistentVolumeClaim, namespace, name);
-        let Some(Body::PersistentVolumeClaim(claim)) = claim.map(|claim| &claim.body) else { return Self::Unknown };
-        if claim.volume_name.is_empty() {
-            return Self::Unbound;
+    fn of(namespace: &'a str, spec: &'a ClaimSpec, annotations: &'a Annotations, facts: Facts<'a>) -> Self {
+        if spec.volume_name.is_empty() {
+            return Self::Unbound(Unbound::new(namespace, spec, annotations, facts));
         }
-        match facts.get(Kind::PersistentVolume, "", &claim.volume_name) {
-            Some(object @ Object { body: Body::PersistentVolume(spec), .. }) => {
-                Self::Bound(BoundVolume { object, spec })
-            }
-            _ => Self::VolumeUnknown,
+        match facts.find(Kind::PersistentVolume, "", &spec.volume_name) {
+            Lookup::Found(volume) => VolumeRef::of(volume).map_or(Self::VolumeUnknown, Self::Bound),
+            Lookup::Absent => Self::VolumeMissing,
+            Lookup::Unknown => Self::VolumeUnknown,
         }
     }
 }
 
 impl<'a> Claim<'a> {
-    fn follow(name: Str, site: ClaimSite, namespace: &str, facts: Facts<'a>) -> Self {
-        Self { state: ClaimState::of(namespace, &name, facts), name, site }
+    /// `template` is what it will be made from if it does not exist.
+    fn follow(
+        namespace: &'a str,
+        name: Str,
+        site: ClaimSite,
+        template: Option<&'a ClaimTemplate>,
+        facts: Facts<'a>,
+    ) -> Self {
+        let found = facts.find(Kind::PersistentVolumeClaim, namespace, &name);
+        if let Lookup::Found(Object { meta, body: Body::PersistentVolumeClaim(claim), .. }) = found {
+            let state = ClaimState::of(namespace, &claim.spec, &meta.annotations, facts);
+            let stored = facts.stored(Kind::PersistentVolumeClaim, namespace, &name);
+            return Self { name, spec: Some(&claim.spec), stored, state, site };
+        }
+        match template.or_else(|| template_that_makes(namespace, &name, facts)) {
+            Some(template) => Self::to_be_made(namespace, name, site, template, facts),
+            None => {
+                let state = if found == Lookup::Absent { ClaimState::Missing } else { ClaimState::Unknown };
+                Self { name, spec: None, stored: None, state, site }
+            }
+        }
+    }
+
+    fn to_be_made(namespace: &'a str, name: Str, site: ClaimSite, from: &'a ClaimTemplate, facts: Facts<'a>) -> Self {
+        let state = ClaimState::of(namespace, &from.spec, &from.metadata.annotations, facts);
+        Self { name, spec: Some(&from.spec), stored: None, state, site }
     }
 
     /// `None` unless it is bound to a volume that is known.
-    pub fn volume(&self) -> Option<BoundVolume<'a>> {
+    pub fn volume(&self) -> Option<VolumeRef<'a>> {
         if let ClaimState::Bound(volume) = self.state { Some(volume) } else { None }
+    }
+
+    /// `None` unless it is known, and names no volume yet.
+    pub fn unbound(&self) -> Option<Unbound<'a>> {
+        if let ClaimState::Unbound(unbound) = self.state { Some(unbound) } else { None }
+    }
+
+    /// Its `status.phase` in the cluster; empty if it has none.
+    pub fn phase(&self) -> &'a str {
+        match self.stored.map(|stored| &stored.body) {
+            Some(Body::PersistentVolumeClaim(claim)) => &claim.status.phase,
+            _ => "",
+        }
     }
 
     /// Whether its volume can be reached from this node and no other.
@@ -83,115 +116,117 @@ impl<'a> Claim<'a> {
         self.volume().is_some_and(|volume| !volume.is_unpinned() && volume.nodes(nodes).iter().eq([node]))
     }
 
-    /// Whether the controller creates it when it is missing.
+    /// Whether only one pod in the whole cluster may use it.
+    pub fn is_for_one_pod(&self) -> bool {
+        self.spec.is_some_and(ClaimSpec::is_for_one_pod)
+    }
+
+    /// Whether each replica has one of its own.
     pub fn is_templated(&self) -> bool {
-        matches!(self.site, ClaimSite::Template(_))
+        !matches!(self.site, ClaimSite::Volume(_))
     }
 
     /// Where it is named, for the pod spec at `spec`.
     pub fn path(&self, spec: FieldPath) -> FieldPath {
         match self.site {
             ClaimSite::Volume(at) => spec.field("volumes").index(at).field("persistentVolumeClaim.claimName"),
+            ClaimSite::Ephemeral(at) => spec.field("volumes").index(at).field("ephemeral"),
             ClaimSite::Template(at) => FieldPath::of("spec.volumeClaimTemplates").index(at).field("metadata.name"),
         }
     }
+
+    /// Where its class is named, if that is in the same object; else like `path`.
+    pub fn class_path(&self, spec: FieldPath) -> FieldPath {
+        let template = match self.site {
+            ClaimSite::Volume(_) => return self.path(spec),
+            ClaimSite::Ephemeral(_) => self.path(spec).field("volumeClaimTemplate"),
+            ClaimSite::Template(at) => FieldPath::of("spec.volumeClaimTemplates").index(at),
+        };
+        template.field("spec.storageClassName")
+    }
+}
+
+/// The claim template of a known StatefulSet that will make a claim, which it calls TEMPLATE-SET-ORDINAL.
+fn template_that_makes<'a>(namespace: &str, claim: &str, facts: Facts<'a>) -> Option<&'a ClaimTemplate> {
+    let (stem, ordinal) = claim.rsplit_once('-')?;
+    let ordinal: i64 = ordinal.parse().ok()?;
+    facts.work.each(stem.match_indices('-'), CLAIM_STEPS).find_map(|(dash, _)| {
+        let set = facts.get(Kind::StatefulSet, namespace, stem.get(dash + 1..)?)?;
+        let mut templates = facts.work.each(set.claim_templates(), 2);
+        let template = templates.find(|template| stem.get(..dash) == Some(&template.metadata.name))?;
+        ordinals(set, facts).contains(&ordinal).then_some(template)
+    })
+}
+
+fn ordinals(stateful_set: &Object, facts: Facts<'_>) -> std::ops::Range<i64> {
+    let first = stateful_set.as_workload().map_or(0, |workload| workload.spec.ordinals.start);
+    first..first.saturating_add(Replicas::of(stateful_set, facts).map_or(0, |replicas| replicas.most))
 }
 
 /// The claims that a pod spec of `object` names, and that all its replicas share. A generic ephemeral volume is none of
 /// them: its data goes with its pod.
-pub fn shared_claims<'a>(object: &Object, spec: &PodSpec, facts: Facts<'a>) -> Vec<Claim<'a>> {
-    let replaced: HashSet<&Str> = claim_templates(object).iter().map(|template| &template.metadata.name).collect();
+pub fn shared_claims<'a>(object: &'a Object, spec: &PodSpec, facts: Facts<'a>) -> Vec<Claim<'a>> {
+    let replaced: HashSet<&Str> = object.claim_templates().iter().map(|template| &template.metadata.name).collect();
+    named_claims(&object.meta.namespace, spec, &replaced, facts)
+}
+
+/// Leaves out the volumes whose names are `replaced`.
+fn named_claims<'a>(namespace: &'a str, spec: &PodSpec, replaced: &HashSet<&Str>, facts: Facts<'a>) -> Vec<Claim<'a>> {
     let mut claims = Vec::new();
     for (at, volume) in spec.volumes.iter().enumerate() {
         let Some(claim) = &volume.persistent_volume_claim else { continue };
         if !replaced.contains(&volume.name) && facts.work.pay(CLAIM_STEPS) {
-            claims.push(Claim::follow(claim.claim_name.clone(), ClaimSite::Volume(at), &object.meta.namespace, facts));
+            claims.push(Claim::follow(namespace, claim.claim_name.clone(), ClaimSite::Volume(at), None, facts));
         }
     }
     claims
 }
 
-fn claim_templates(object: &Object) -> &[ClaimTemplate] {
-    object.as_workload().map_or(&[], |workload| &workload.spec.volume_claim_templates)
+/// The claims of a spec's generic ephemeral volumes: those of the stored pod of this name, or else new ones.
+pub fn ephemeral_claims<'a>(
+    namespace: &'a str,
+    stored_pod: Option<&str>,
+    spec: &'a PodSpec,
+    facts: Facts<'a>,
+) -> Vec<Claim<'a>> {
+    let mut claims = Vec::new();
+    for (at, volume) in spec.volumes.iter().enumerate() {
+        let Some(ephemeral) = &volume.ephemeral else { continue };
+        if !facts.work.pay(CLAIM_STEPS) {
+            break;
+        }
+        let site = ClaimSite::Ephemeral(at);
+        let template = &ephemeral.volume_claim_template;
+        claims.push(match stored_pod {
+            Some(pod) => {
+                Claim::follow(namespace, format_compact!("{pod}-{}", volume.name), site, Some(template), facts)
+            }
+            None => Claim::to_be_made(namespace, volume.name.clone(), site, template, facts),
+        });
+    }
+    claims
+}
+
+/// All that a pod of the cluster mounts.
+pub fn stored_claims<'a>(pod: PodRef<'a>, facts: Facts<'a>) -> Vec<Claim<'a>> {
+    let mut claims = named_claims(pod.namespace(), pod.spec(), &HashSet::default(), facts);
+    claims.extend(ephemeral_claims(pod.namespace(), Some(pod.name()), pod.spec(), facts));
+    claims
 }
 
 /// For each replica of a StatefulSet, the claims that its `volumeClaimTemplates` give it.
 pub fn replica_claims<'a>(object: &'a Object, facts: Facts<'a>) -> impl Iterator<Item = Vec<Claim<'a>>> {
-    let templates = claim_templates(object);
-    let replicas = match templates.len() as i64 {
-        0 => 0,
-        each => object.replicas().unwrap_or(0).min(MAX_ORDINALS / each + 1),
+    let templates = object.claim_templates();
+    let (ordinals, most) = match templates.len() {
+        0 => (0..0, 0),
+        each => (ordinals(object, facts), MAX_ORDINALS / each + 1),
     };
-    let first_ordinal = object.as_workload().map_or(0, |workload| workload.spec.ordinals.start);
-    facts.work.each(0..replicas, templates.len() * CLAIM_STEPS).map(move |replica| {
-        let ordinal = first_ordinal.saturating_add(replica);
+    facts.work.each(ordinals.take(most), templates.len() * CLAIM_STEPS).map(move |ordinal| {
         let mut claims = Vec::new();
         for (at, template) in templates.iter().enumerate() {
             let name = format_compact!("{}-{}-{ordinal}", template.metadata.name, object.meta.name);
-            claims.push(Claim::follow(name, ClaimSite::Template(at), &object.meta.namespace, facts));
+            claims.push(Claim::follow(&object.meta.namespace, name, ClaimSite::Template(at), Some(template), facts));
         }
         claims
     })
-}
-
-impl<'a> BoundVolume<'a> {
-    pub fn name(self) -> &'a str {
-        &self.object.meta.name
-    }
-
-    /// The ORed terms of its node affinity. The scheduler tests only labels here, so `matchFields` is left out.
-    pub fn terms(self) -> Option<Vec<Term<'a>>> {
-        let requirement =
-            |written: &'a Expression| Requirement { key: &written.key, test: written.test(), origin: Origin::Given };
-        let terms = self.spec.node_affinity.required.as_ref()?.terms.iter().filter(|term| !term.is_empty());
-        Some(terms.map(|term| term.match_expressions.iter().map(requirement).collect()).collect())
-    }
-
-    /// Whether its node affinity rules out no node at all.
-    pub fn is_unpinned(self) -> bool {
-        self.terms().is_none_or(|terms| terms.iter().any(Vec::is_empty))
-    }
-
-    /// The nodes that its node affinity allows.
-    pub fn nodes(self, nodes: &Nodes) -> NodeSet {
-        match self.terms() {
-            Some(terms) => {
-                terms.iter().fold(NodeSet::default(), |all, term| all.or(&nodes.matching(term, Work::UNLIMITED)))
-            }
-            None => nodes.all().clone(),
-        }
-    }
-
-    /// The nodes that its zone and region labels rule out. A node without any such label passes.
-    pub fn outside_zone(self, nodes: &Nodes) -> NodeSet {
-        let is_topology = |key: &str| matches!(label::current(key), label::ZONE | label::REGION);
-        let mut outside = NodeSet::default();
-        for (key, zones) in self.object.meta.labels.iter().filter(|(key, _)| is_topology(key)) {
-            let under = |key: &str| NodeSet::union(zones.split("__").map(|zone| nodes.with_label(key, zone.trim())));
-            // Where a node lacks the volume's beta label, today's label stands in.
-            let inside = under(label::current(key)).without(nodes.with_key(key)).or(&under(key));
-            let topology_keys = nodes.label_keys().filter(|key| is_topology(key));
-            let labelled = NodeSet::union(topology_keys.map(|key| nodes.with_key(key)));
-            outside = outside.or(&labelled.without(&inside));
-        }
-        outside
-    }
-
-    /// "a and b or c", with each requirement as `show` writes it.
-    pub fn describe_affinity(self, show: impl Fn(&Requirement<'_>) -> String) -> String {
-        let describe_term = |term: &Term<'_>| term.iter().map(&show).collect::<Vec<_>>().join(" and ");
-        self.terms().unwrap_or_default().iter().map(describe_term).collect::<Vec<_>>().join(" or ")
-    }
-}
-
-/// The volumes of those claims that are bound, each paid for being held against the nodes.
-pub fn bound_volumes<'a>(claims: &[Claim<'a>], facts: Facts<'a>) -> impl Iterator<Item = BoundVolume<'a>> {
-    facts.work.each(facts.work.each(claims, 1).filter_map(Claim::volume), VOLUME_STEPS)
-}
-
-/// The nodes of `among` from which all these claims' volumes can be reached.
-pub fn reaching(claims: &[Claim<'_>], among: NodeSet, facts: Facts<'_>) -> NodeSet {
-    let nodes = &facts.cluster.nodes;
-    let volumes = bound_volumes(claims, facts);
-    volumes.fold(among, |among, volume| among.and(&volume.nodes(nodes)).without(&volume.outside_zone(nodes)))
 }

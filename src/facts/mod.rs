@@ -1,26 +1,54 @@
 //! One view of everything that is known while an object is judged: the cluster, its pools and the other manifests.
 
+mod access;
 pub mod budgets;
 mod claims;
 mod daemon_index;
 mod passing_taints;
 mod pools;
+mod replicas;
 mod siblings;
+mod supply;
+mod volume;
+pub mod workloads;
 
 use std::borrow::Cow;
 use std::path::Path;
 
-pub use claims::{BoundVolume, Claim, ClaimState, bound_volumes, reaching, replica_claims, shared_claims};
+pub use access::Access;
+pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
 pub use passing_taints::PassingTaints;
 pub use pools::Pool;
+pub use replicas::Replicas;
 pub use siblings::Siblings;
+pub use supply::{Supply, Unbound};
+pub use volume::{VolumeRef, bound_volumes, reaching};
 
-use crate::index::{Cluster, NodeSet, Nodes};
-use crate::model::{Body, Kind, Object, Taint};
+use crate::index::{Cluster, NodeSet, Nodes, PodRef};
+use crate::model::{Body, Kind, Link, Object, Taint, is_extended_resource};
+use crate::text::has_variable;
 use crate::work::Work;
 
 /// For copying one element of a pod spec. No stored object has so many that a review could not pay for it.
 pub const COPY_STEPS: usize = 4;
+
+/// For following a link, and for each object that it leads to.
+const LINK_STEPS: usize = 25;
+
+/// The answer to whether an object exists.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lookup<T> {
+    Found(T),
+    /// Its kind is known, and it is neither in the cluster nor among the manifests.
+    Absent,
+    Unknown,
+}
+
+impl<T> Lookup<T> {
+    pub fn found(self) -> Option<T> {
+        if let Self::Found(value) = self { Some(value) } else { None }
+    }
+}
 
 /// What is known. What is not is `None`, never empty.
 #[derive(Clone, Copy)]
@@ -67,19 +95,96 @@ impl<'a> Facts<'a> {
 
     /// An object of a stored kind other than Pod and Node. A manifest wins over the cluster, as it will once applied.
     pub fn get(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
-        let stored = || self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.name(), namespace, name));
+        let stored = || self.stored(kind, namespace, name);
         let sibling = self.siblings.and_then(|(siblings, file)| siblings.nearest((kind, namespace, name), file));
         match sibling.map(|sibling| &sibling.body) {
             None => stored(),
             // Applying a claim again does not unbind it.
-            Some(Body::PersistentVolumeClaim(claim)) if claim.volume_name.is_empty() => stored().or(sibling),
+            Some(Body::PersistentVolumeClaim(claim)) if claim.spec.volume_name.is_empty() => stored().or(sibling),
             Some(_) => sibling,
         }
+    }
+
+    /// Like `get`, whatever the manifests say.
+    pub fn stored(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
+        self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.name(), namespace, name))
+    }
+
+    /// Like `get`, where it matters whether the object is absent or only unknown.
+    pub fn find(self, kind: Kind, namespace: &str, name: &str) -> Lookup<&'a Object> {
+        let is_a_manifest = || self.siblings.is_some_and(|(siblings, _)| siblings.contains((kind, namespace, name)));
+        match self.get(kind, namespace, name) {
+            Some(Object { body: Body::Unread, .. }) => Lookup::Unknown,
+            Some(object) => Lookup::Found(object),
+            None if self.knows(kind) && !is_a_manifest() && !has_variable(name) => Lookup::Absent,
+            None => Lookup::Unknown,
+        }
+    }
+
+    /// The names of the known objects of a kind in a namespace, which is empty for a cluster-wide kind.
+    pub fn names(self, kind: Kind, namespace: &str) -> Vec<&'a str> {
+        let stored = self.work.each(self.cluster.of_kind(kind, namespace), 20).map(|object| object.meta.name.as_str());
+        let manifests = self.siblings.into_iter().flat_map(|(siblings, file)| siblings.names(kind, namespace, file));
+        stored.chain(manifests).collect()
+    }
+
+    /// Whether the cluster's objects of a kind are all among the facts. Manifests do not make it so.
+    pub fn knows(self, kind: Kind) -> bool {
+        self.cluster.coverage.knows(kind)
+    }
+
+    /// Files that hold the nodes and a namespace, but no pod, are taken for a cluster that runs none yet.
+    pub fn knows_pods(self, namespace: &str) -> bool {
+        self.knows(Kind::Pod) || (self.known_nodes().is_some() && self.stored(Kind::Namespace, "", namespace).is_some())
+    }
+
+    /// The known objects that a link leads to; `None` if one that cannot be read might be among them.
+    pub fn linked(self, link: &Link) -> Option<Vec<&'a Object>> {
+        for kind in link.kinds() {
+            if !self.follow(&Link::Unreadable { kind: *kind, namespace: link.namespace().into() })?.is_empty() {
+                return None;
+            }
+        }
+        self.follow(link)
+    }
+
+    fn follow(self, link: &Link) -> Option<Vec<&'a Object>> {
+        self.work.charge(LINK_STEPS);
+        let mut objects = match self.siblings {
+            Some((siblings, file)) => siblings.linked(link, file)?,
+            None => Vec::new(),
+        };
+        let stored = self.work.each(self.cluster.linked(link), LINK_STEPS);
+        objects.extend(stored.filter(|object| !self.is_rewritten(object)));
+        Some(objects)
+    }
+
+    /// Whether a manifest of the run will replace it.
+    pub fn is_rewritten(self, stored: &Object) -> bool {
+        self.siblings.is_some_and(|(siblings, _)| siblings.contains(stored.identity()))
+    }
+
+    /// Whether the scheduler finds a resource among devices, and not among what a node lists.
+    pub fn is_served_by_devices(self, resource: &str) -> bool {
+        let has_class =
+            || self.linked(&Link::Serves { resource: resource.into() }).is_none_or(|found| !found.is_empty());
+        resource.starts_with("deviceclass.resource.kubernetes.io/") || (is_extended_resource(resource) && has_class())
     }
 
     /// The Namespace of this name.
     pub fn namespace(self, name: &str) -> Option<&'a Object> {
         self.get(Kind::Namespace, "", name)
+    }
+
+    /// The cluster's pods that an object is, or that were made for it, but for those that have finished.
+    pub fn pods_of(self, object: &'a Object) -> Vec<PodRef<'a>> {
+        let (kind, namespace, name) = object.identity();
+        let pods = &self.cluster.pods;
+        if kind == Kind::Pod {
+            return pods.find(namespace, name).into_iter().collect();
+        }
+        let neighbours = self.work.each(pods.in_namespace(namespace, self.work), 40);
+        neighbours.filter(|pod| !pod.is_finished() && self.cluster.belongs_to(*pod, object)).collect()
     }
 
     /// A pod of the cluster. The index keeps no whole pods, so this is mostly a copy.

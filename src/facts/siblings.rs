@@ -1,35 +1,43 @@
 //! The manifests of one run, as facts for each other.
 //!
 //! A folder is often not one cluster. Objects with one kind, namespace and name are variants: a manifest sees the one
-//! that is nearest to it in the folder tree, and none if two that differ are equally near.
+//! that is nearest to it in the folder tree, and none if two that differ are equally near. And manifests that name no
+//! namespace all end up in `default`, so there only those of one folder are neighbours.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
 use super::daemon_index::DaemonIndex;
-use crate::model::{Body, BudgetSpec, Identity, Kind, Object};
+use crate::model::{BudgetSpec, Identity, Kind, LabelSelector, LabelTest, Link, Object, is_controller_label};
 
 /// A namespace and perhaps one label.
 type LabelKey<'a> = (&'a str, Option<(&'a str, &'a str)>);
+/// The folder to which neighbours are confined, if any.
+type Neighbourhood<'a> = Option<&'a Path>;
 
 /// The manifests of a run, indexed by what rules ask about them.
 #[derive(Default)]
 pub struct Siblings<'a> {
     variants: HashMap<Identity<'a>, Variants<'a>>,
-    /// Workloads and pods by namespace, and by namespace and label. Empty where there is no budget to ask.
+    neighbours: BTreeSet<(Neighbourhood<'a>, Identity<'a>)>,
+    links: HashMap<(Neighbourhood<'a>, Link), BTreeSet<Identity<'a>>>,
+    /// Workloads and pods by namespace, and by namespace and label.
     pods_by_label: ByLabel<'a>,
     /// Budgets by a label that all their pods have.
     budgets_by_label: ByLabel<'a>,
-    /// What HorizontalPodAutoscalers ask for, by the namespace, kind and name of their target.
-    min_replicas: HashMap<(&'a str, &'a str, &'a str), i64>,
     pub daemons: DaemonIndex<'a>,
+    pub namespaces: BTreeSet<&'a str>,
 }
 
 enum Variants<'a> {
     Agreed(&'a Object),
-    /// For each file and folder, the one variant below it, if there is just one.
-    Differing(HashMap<&'a Path, Option<&'a Object>>),
+    Differing {
+        first: &'a Object,
+        /// For each file and folder, the one variant below it, if there is just one.
+        by_folder: HashMap<&'a Path, Option<&'a Object>>,
+    },
 }
 
 #[derive(Default)]
@@ -46,36 +54,54 @@ impl<'a> Siblings<'a> {
         let mut namesakes: HashMap<Identity<'a>, Vec<(&Path, &Object)>> = HashMap::default();
         for (file, object) in all {
             namesakes.entry(object.identity()).or_default().push((file, object));
-            if let Body::Autoscaler { target_kind, target_name, min_replicas } = &object.body {
-                siblings.min_replicas.insert((&object.meta.namespace, target_kind, target_name), *min_replicas);
-            }
+            siblings.add(file, object);
         }
-        siblings.variants = namesakes.into_iter().map(|(identity, found)| (identity, Variants::new(&found))).collect();
-
-        if objects().any(|object| object.kind() == Kind::PodDisruptionBudget) {
-            for object in objects() {
-                for key in label_keys(object) {
-                    siblings.pods_by_label.file(key, object);
-                }
+        for (identity, found) in namesakes {
+            if let Some((_, first)) = found.first() {
+                siblings.variants.insert(identity, Variants::new(first, &found));
             }
         }
         for object in objects() {
             if let Some(budget) = object.as_budget() {
-                let key = siblings.rarest_key(&object.meta.namespace, &budget.spec);
+                let key = siblings.rarest_key(&object.meta.namespace, budget.spec.selector.as_ref());
                 siblings.budgets_by_label.file(key, object);
             }
         }
         siblings
     }
 
+    fn add(&mut self, file: &'a Path, object: &'a Object) {
+        let namespace = object.meta.namespace.as_str();
+        self.namespaces.insert(namespace);
+        self.neighbours.insert((neighbourhood(namespace, file), object.identity()));
+        for link in object.links() {
+            self.links.entry((neighbourhood(link.namespace(), file), link)).or_default().insert(object.identity());
+        }
+        for key in label_keys(object) {
+            self.pods_by_label.file(key, object);
+        }
+    }
+
     /// The variant of an object that a manifest in `file` sees.
     pub fn nearest(&self, wanted: Identity<'_>, file: &Path) -> Option<&'a Object> {
-        // The keys outlive `wanted`, and a map is only searched with keys of its own lifetime.
-        let variants: &HashMap<Identity<'_>, Variants<'a>> = &self.variants;
-        match variants.get(&wanted)? {
+        match self.variants_of(wanted)? {
             Variants::Agreed(object) => Some(object),
-            Variants::Differing(by_folder) => file.ancestors().find_map(|folder| by_folder.get(folder)).copied()?,
+            Variants::Differing { by_folder, .. } => {
+                file.ancestors().find_map(|folder| by_folder.get(folder)).copied()?
+            }
         }
+    }
+
+    /// Like `nearest`, but one of them where there is no telling.
+    fn any_variant(&self, wanted: Identity<'_>, file: &Path) -> Option<&'a Object> {
+        let (Variants::Agreed(first) | Variants::Differing { first, .. }) = self.variants_of(wanted)?;
+        self.nearest(wanted, file).or(Some(first))
+    }
+
+    fn variants_of<'s>(&'s self, wanted: Identity<'s>) -> Option<&'s Variants<'a>> {
+        // The keys outlive `wanted`, and a map is only searched with keys of its own lifetime.
+        let variants: &HashMap<Identity<'s>, Variants<'a>> = &self.variants;
+        variants.get(&wanted)
     }
 
     /// Whether any variant of an object is among the manifests.
@@ -83,9 +109,43 @@ impl<'a> Siblings<'a> {
         self.variants.contains_key(&wanted)
     }
 
-    /// The workloads and pods that `budget` may cover.
-    pub fn near_budget(&self, namespace: &str, budget: &BudgetSpec, file: &Path) -> Vec<&'a Object> {
-        self.resolve(self.pods_by_label.get(self.rarest_key(namespace, budget)), file)
+    /// Whether an object is surely deployed together with the manifests of its namespace that are in `file`.
+    pub fn is_neighbour(&self, object: &Object, file: &Path) -> bool {
+        self.neighbours.contains(&(neighbourhood(&object.meta.namespace, file), object.identity()))
+    }
+
+    /// The names of the neighbours of a kind in a namespace.
+    pub fn names(&self, kind: Kind, namespace: &str, file: &Path) -> Vec<&'a str> {
+        let folder = neighbourhood(namespace, file);
+        let neighbours: &BTreeSet<(Neighbourhood<'_>, Identity<'_>)> = &self.neighbours;
+        let from_first = neighbours.range((folder, (kind, namespace, ""))..);
+        let found = from_first.take_while(|(place, other)| *place == folder && (other.0, other.1) == (kind, namespace));
+        found.filter_map(|(_, identity)| Some(self.any_variant(*identity, file)?.meta.name.as_str())).collect()
+    }
+
+    /// The neighbours that a link leads to; `None` if there is no telling which variant of one counts.
+    pub fn linked(&self, link: &Link, file: &Path) -> Option<Vec<&'a Object>> {
+        let links: &HashMap<(Neighbourhood<'_>, Link), BTreeSet<Identity<'a>>> = &self.links;
+        let mut objects = Vec::new();
+        for identity in links.get(&(neighbourhood(link.namespace(), file), link.clone())).into_iter().flatten() {
+            let object = self.nearest(*identity, file)?;
+            // The link may be another variant's.
+            if object.links().contains(link) {
+                objects.push(object);
+            }
+        }
+        Some(objects)
+    }
+
+    /// The workloads and pods that a selector may match.
+    pub fn near_selector(&self, namespace: &str, selector: &LabelSelector, file: &Path) -> Vec<&'a Object> {
+        self.resolve(self.pods_by_label.get(self.rarest_key(namespace, Some(selector))), file)
+    }
+
+    /// Like `near_selector`, with those of which it is not clear which variant counts.
+    pub fn any_near_selector(&self, namespace: &str, selector: &LabelSelector, file: &Path) -> Vec<&'a Object> {
+        let found = self.pods_by_label.get(self.rarest_key(namespace, Some(selector)));
+        found.iter().filter_map(|identity| self.any_variant(*identity, file)).collect()
     }
 
     /// The budgets that may cover the pods of `object`.
@@ -95,13 +155,7 @@ impl<'a> Siblings<'a> {
 
     /// The budgets that may have the selector of `budget`.
     pub fn budgets_like(&self, namespace: &str, budget: &BudgetSpec, file: &Path) -> Vec<&'a Object> {
-        self.resolve(self.budgets_by_label.get(self.rarest_key(namespace, budget)), file)
-    }
-
-    /// The floor that a HorizontalPodAutoscaler among the manifests gives a workload.
-    pub fn min_replicas(&self, workload: &Object) -> Option<i64> {
-        let target = (&*workload.meta.namespace, &*workload.type_meta.kind_name, &*workload.meta.name);
-        self.min_replicas.get(&target).copied()
+        self.resolve(self.budgets_by_label.get(self.rarest_key(namespace, budget.selector.as_ref())), file)
     }
 
     /// The nearest variant of each, once.
@@ -111,19 +165,24 @@ impl<'a> Siblings<'a> {
         distinct.filter_map(|identity| self.nearest(*identity, file)).collect()
     }
 
-    /// Of the labels that a budget selects, the one that the fewest pods have.
-    fn rarest_key<'b>(&self, namespace: &'b str, budget: &'b BudgetSpec) -> LabelKey<'b> {
-        let labels = budget.selector.iter().flat_map(|selector| selector.match_labels.iter());
-        let keys = labels.map(|(key, value)| (namespace, Some((key.as_str(), value.as_str()))));
+    /// Of the labels that a selector asks of a template, the one that the fewest have.
+    fn rarest_key<'b>(&self, namespace: &'b str, selector: Option<&'b LabelSelector>) -> LabelKey<'b> {
+        let tests = selector.into_iter().flat_map(LabelSelector::tests);
+        let keys = tests.filter_map(|(key, test)| match test {
+            LabelTest::In([value]) if !is_controller_label(key) => Some((namespace, Some((key, value.as_str())))),
+            _ => None,
+        });
         keys.min_by_key(|key| self.pods_by_label.get(*key).len()).unwrap_or((namespace, None))
     }
 }
 
+fn neighbourhood<'p>(namespace: &str, file: &'p Path) -> Neighbourhood<'p> {
+    if namespace == "default" { file.parent() } else { None }
+}
+
 impl<'a> Variants<'a> {
-    fn new(found: &[(&'a Path, &'a Object)]) -> Self {
-        if let [(_, first), rest @ ..] = found
-            && rest.iter().all(|(_, other)| other == first)
-        {
+    fn new(first: &'a Object, found: &[(&'a Path, &'a Object)]) -> Self {
+        if found.iter().skip(1).all(|(_, other)| *other == first) {
             return Self::Agreed(first);
         }
         let mut by_folder: HashMap<&Path, Option<&Object>> = HashMap::default();
@@ -135,7 +194,7 @@ impl<'a> Variants<'a> {
                 }
             }
         }
-        Self::Differing(by_folder)
+        Self::Differing { first, by_folder }
     }
 }
 

@@ -1,5 +1,6 @@
 //! What is known of a cluster, in memory. Watches and snapshots fill it through the same two calls.
 
+mod coverage;
 mod node_set;
 mod nodes;
 mod pods;
@@ -8,17 +9,20 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use coverage::Coverage;
 pub use node_set::{NodeId, NodeSet};
 pub use nodes::{NodeRef, Nodes};
 pub use pods::{PodRef, Pods};
 pub use ports::Ports;
 
-use crate::model::{Body, Kind, Object, Owner, TypeMeta};
+use crate::model::{Body, Kind, Link, Object, Owner, TypeMeta};
 use crate::text::Str;
 
 type ByName = BTreeMap<Str, Box<Object>>;
+/// An object's type name, namespace and name.
+type Key = (Str, Str, Str);
 
 /// How far up a chain of controllers is followed, since ownerReferences can form a circle.
 const MAX_OWNERS: usize = 4;
@@ -29,8 +33,10 @@ pub struct Cluster {
     pub nodes: Nodes,
     pub pods: Pods,
     pub ports: Ports,
+    pub coverage: Coverage,
     /// Everything else, by type, namespace and name.
     objects: BTreeMap<Str, BTreeMap<Str, ByName>>,
+    links: BTreeSet<(Link, Key)>,
 }
 
 impl Cluster {
@@ -52,8 +58,12 @@ impl Cluster {
                 template.spec.slim();
             }
         }
-        let of_type = self.objects.entry(object.type_meta.type_name().into()).or_default();
-        of_type.entry(object.meta.namespace.clone()).or_default().insert(object.meta.name.clone(), Box::new(object));
+        self.remove_other(&object.type_meta, &object.meta.namespace, &object.meta.name);
+        for link in object.links() {
+            self.links.insert((link, key_of(&object)));
+        }
+        let (type_name, namespace, name) = key_of(&object);
+        self.objects.entry(type_name).or_default().entry(namespace).or_default().insert(name, Box::new(object));
     }
 
     /// Does nothing if there is no such object.
@@ -61,14 +71,19 @@ impl Cluster {
         match type_meta.kind {
             Kind::Node => self.nodes.remove(name),
             Kind::Pod => self.remove_pod(namespace, name),
-            _ => {
-                let Some(of_type) = self.objects.get_mut(&*type_meta.type_name()) else { return };
-                let Some(by_name) = of_type.get_mut(namespace) else { return };
-                by_name.remove(name);
-                if by_name.is_empty() {
-                    of_type.remove(namespace);
-                }
-            }
+            _ => self.remove_other(type_meta, namespace, name),
+        }
+    }
+
+    fn remove_other(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
+        let Some(of_type) = self.objects.get_mut(&*type_meta.type_name()) else { return };
+        let Some(by_name) = of_type.get_mut(namespace) else { return };
+        let Some(object) = by_name.remove(name) else { return };
+        if by_name.is_empty() {
+            of_type.remove(namespace);
+        }
+        for link in object.links() {
+            self.links.remove(&(link, key_of(&object)));
         }
     }
 
@@ -93,6 +108,13 @@ impl Cluster {
         self.objects.get(type_name)?.get(namespace)?.get(name).map(|object| &**object)
     }
 
+    /// The objects that a link leads to, but for pods, in name order.
+    pub fn linked<'a>(&'a self, link: &Link) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let first = (link.clone(), Key::default());
+        let entries = self.links.range(&first..).take_while(move |(other, _)| *other == first.0);
+        entries.filter_map(|(_, (type_name, namespace, name))| self.get(type_name, namespace, name))
+    }
+
     /// A copy of a stored object of any kind.
     pub fn copy_of(&self, type_meta: &TypeMeta, namespace: &str, name: &str) -> Option<Object> {
         match type_meta.kind {
@@ -102,16 +124,17 @@ impl Cluster {
         }
     }
 
-    /// The objects of one namespace, but for its pods.
-    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
+    /// The workloads of one namespace, those that others manage too.
+    pub fn workloads<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
         let of_each_type = self.objects.values().filter_map(move |of_type| of_type.get(namespace));
-        of_each_type.flat_map(BTreeMap::values).map(|object| &**object)
+        let holds_workloads = |by_name: &&ByName| by_name.values().next().is_some_and(|any| any.kind().is_workload());
+        of_each_type.filter(holds_workloads).flat_map(BTreeMap::values).map(|object| &**object)
     }
 
-    /// The PodDisruptionBudgets of one namespace.
-    pub fn budgets<'a>(&'a self, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let budgets = self.objects.get(Kind::PodDisruptionBudget.name()).and_then(|of_type| of_type.get(namespace));
-        budgets.into_iter().flat_map(BTreeMap::values).map(|object| &**object)
+    /// The objects of one namespace and of a built-in kind other than Pod and Node.
+    pub fn of_kind<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
+        let by_name = self.objects.get(kind.name()).and_then(|of_type| of_type.get(namespace));
+        by_name.into_iter().flat_map(BTreeMap::values).map(|object| &**object)
     }
 
     /// Every object but pods and nodes, in a stable order.
@@ -178,4 +201,8 @@ impl Cluster {
         object.kind().intermediary() == Some(owner.known_kind())
             && owner.name.rsplit_once('-').is_some_and(|(parent, _)| parent == name)
     }
+}
+
+fn key_of(object: &Object) -> Key {
+    (object.type_meta.type_name().into(), object.meta.namespace.clone(), object.meta.name.clone())
 }

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashSet;
 use slab::Slab;
 
 use super::node_set::{ValueIndex, remove_from};
 use super::pods::PodId;
 use super::{NodeId, NodeSet, PodRef, Pods};
-use crate::constraints::{NODE_NAME, Requirement};
+use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
 use crate::text::{Str, listed, nearest, quoted};
 use crate::work::Work;
@@ -34,6 +35,7 @@ struct Slot {
     object: Option<Box<Object>>,
     pods: Vec<PodId>,
     requested: Resources,
+    claims: usize,
 }
 
 /// One node, with what runs on it.
@@ -57,6 +59,11 @@ impl<'a> NodeRef<'a> {
     /// The pods bound to it, finished ones too.
     pub fn pods(self, pods: &'a Pods) -> impl Iterator<Item = PodRef<'a>> {
         self.slot.pods.iter().filter_map(|id| pods.get(*id))
+    }
+
+    /// How many claims its pods mount, which is at least how many volumes it has attached.
+    pub fn claim_count(self) -> usize {
+        self.slot.claims
     }
 
     /// What its pods leave of a resource; negative if they ask for more than it has.
@@ -207,6 +214,37 @@ impl Nodes {
         requirements.into_iter().fold(self.all.clone(), |nodes, requirement| self.narrow(nodes, requirement, work))
     }
 
+    /// The nodes that match any of these terms. One without requirements matches all.
+    pub fn matching_any(&self, terms: &[Term<'_>], work: Work<'_>) -> NodeSet {
+        let terms = work.each(terms, 2 * self.set_steps());
+        terms.fold(NodeSet::default(), |all, term| all.or(&self.matching(term, work)))
+    }
+
+    /// The nodes that have the same value of a label as any of these.
+    pub fn domains_of(&self, key: &str, members: impl IntoIterator<Item = NodeId>, work: Work<'_>) -> NodeSet {
+        let mut domains = NodeSet::default();
+        for node in work.each(members, 1) {
+            if !domains.contains(node)
+                && work.pay(10 + self.set_steps())
+                && let Some(domain) = self.get(node).and_then(|node| node.label(key))
+            {
+                domains = domains.or(self.with_label(key, domain));
+            }
+        }
+        domains
+    }
+
+    /// The values of a label on a set of nodes. It stops once there are more than `plenty`.
+    pub fn values_on(&self, key: &str, set: &NodeSet, plenty: i64, work: Work<'_>) -> HashSet<&str> {
+        let mut values = HashSet::default();
+        for value in work.each(self.iter(set), 25).filter_map(|node| node.label(key)) {
+            if values.insert(value) && values.len() as i64 > plenty {
+                break;
+            }
+        }
+        values
+    }
+
     /// The nodes that would have less than `amount` even if they were empty.
     pub fn smaller_than(&self, resource: &str, amount: Quantity, work: Work<'_>) -> NodeSet {
         let smaller = work.each(self.sizes.values(resource).take_while(|(size, _)| **size < amount), 4);
@@ -288,6 +326,7 @@ impl Nodes {
     pub(super) fn attach(&mut self, pod: PodRef<'_>) {
         let Some(slot) = pod.node().and_then(|id| self.slots.get_mut(id)) else { return };
         slot.pods.push(pod.id);
+        slot.claims += claim_count(pod);
         slot.reserve(pod);
     }
 
@@ -295,6 +334,7 @@ impl Nodes {
         let Some(id) = pod.node() else { return };
         let Some(slot) = self.slots.get_mut(id) else { return };
         slot.pods.retain(|other| *other != pod.id);
+        slot.claims = slot.claims.saturating_sub(claim_count(pod));
         if slot.requested.amounts().all(|(_, total)| total.0 < i64::MAX) {
             slot.count(pod, i64::saturating_sub);
         } else {
@@ -306,6 +346,10 @@ impl Nodes {
         }
         self.free_if_unused(id);
     }
+}
+
+fn claim_count(pod: PodRef<'_>) -> usize {
+    pod.spec().volumes.iter().filter(|volume| volume.has_claim()).count()
 }
 
 impl Slot {

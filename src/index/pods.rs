@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 
+use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use jiff::Timestamp;
@@ -12,7 +13,7 @@ use super::shapes::{Shape, ShapeId, Shapes};
 use super::{NodeId, Nodes};
 use crate::model::{
     Annotations, Body, Kind, LabelSelector, LabelTest, Labels, Meta, Object, Owner, Phase, Pod, PodSpec, PodStatus,
-    Resources, TypeMeta,
+    Resources, TypeMeta, Unscheduled,
 };
 use crate::text::Str;
 use crate::work::Work;
@@ -33,6 +34,8 @@ pub struct Pods {
     shapes: Shapes,
     /// Groups under the hash of a `Tag`. A collision only adds a candidate, which its reader checks anyway.
     tagged: BTreeSet<(u64, GroupId)>,
+    /// Few pods have one, so it is no part of a record.
+    unscheduled: HashMap<PodId, Unscheduled>,
     hasher: RandomState,
 }
 
@@ -71,6 +74,8 @@ struct Traits {
 enum Tag<'a> {
     Namespace(&'a str),
     Label(&'a str, &'a str, &'a str),
+    /// Names this claim of this namespace.
+    Claim(&'a str, &'a str),
     /// Has required anti-affinity to pods with this label, or to pods that no one label marks.
     Repels(Option<(&'a Str, &'a Str)>),
 }
@@ -82,6 +87,7 @@ pub struct PodRef<'a> {
     record: &'a Record,
     group: &'a Group,
     shape: &'a Shape,
+    pods: &'a Pods,
 }
 
 impl<'a> PodRef<'a> {
@@ -139,6 +145,16 @@ impl<'a> PodRef<'a> {
         self.record.deleted != 0
     }
 
+    /// Whether it still needs a node.
+    pub fn is_waiting(self) -> bool {
+        self.node().is_none() && !self.is_finished() && !self.is_terminating()
+    }
+
+    /// What the scheduler has said of it, if it has no node.
+    pub fn unscheduled(self) -> Option<&'a Unscheduled> {
+        self.pods.unscheduled.get(&self.id)
+    }
+
     pub fn is_ready(self) -> bool {
         self.record.is_ready
     }
@@ -164,7 +180,7 @@ impl<'a> PodRef<'a> {
             creation_timestamp: unpack_time(self.record.created),
             deletion_timestamp: unpack_time(self.record.deleted),
         };
-        let status = PodStatus::new(self.record.phase, self.is_ready());
+        let status = PodStatus::new(self.record.phase, self.is_ready(), self.unscheduled().cloned());
         let spec = PodSpec { node_name: self.node().map_or("", |id| nodes.name(id)).into(), ..self.spec().clone() };
         Object { type_meta: TypeMeta::of(Kind::Pod), meta, body: Body::Pod(Box::new(Pod { spec, status })) }
     }
@@ -178,7 +194,7 @@ impl Pods {
     pub(super) fn get(&self, id: PodId) -> Option<PodRef<'_>> {
         let record = self.records.get(id as usize)?;
         let group = self.groups.get(record.group as usize)?;
-        Some(PodRef { id, record, group, shape: self.shapes.get(group.traits.shape)? })
+        Some(PodRef { id, record, group, shape: self.shapes.get(group.traits.shape)?, pods: self })
     }
 
     pub fn iter(&self) -> impl Iterator<Item = PodRef<'_>> {
@@ -202,6 +218,19 @@ impl Pods {
         let matching =
             groups.filter(move |group| group.traits.namespace == namespace && selector.matches(&group.traits.labels));
         work.each(matching.flat_map(|group| &group.members), VISIT_STEPS).filter_map(|id| self.get(*id))
+    }
+
+    /// Every pod of a namespace.
+    pub fn in_namespace<'a>(&'a self, namespace: &'a str, work: Work<'a>) -> impl Iterator<Item = PodRef<'a>> {
+        static EVERY_POD: LabelSelector = LabelSelector { match_labels: Labels::new(), match_expressions: Vec::new() };
+        self.matching(namespace, &EVERY_POD, work)
+    }
+
+    /// The pods that name a claim, finished ones too.
+    pub fn mounting(&self, namespace: &str, claim: &str, work: Work<'_>) -> Vec<PodRef<'_>> {
+        let members = self.tagged(&Tag::Claim(namespace, claim)).flat_map(|group| &group.members);
+        let pods = members.filter_map(|id| self.get(*id)).take_while(|pod| work.pay(VISIT_STEPS + pod.size()));
+        pods.filter(|pod| pod.namespace() == namespace && pod.spec().claim_names().any(|name| name == claim)).collect()
     }
 
     /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.
@@ -257,6 +286,9 @@ impl Pods {
             is_ready: status.is_ready(),
         }) as PodId;
         members.push(id);
+        if let (None, Some(unscheduled)) = (node, status.unscheduled()) {
+            self.unscheduled.insert(id, unscheduled);
+        }
         // The table is taken out for a moment, since growing it reads the records.
         let mut by_name = std::mem::take(&mut self.by_name);
         by_name.insert_unique(hash, id, |id| self.name_hash(*id));
@@ -288,6 +320,7 @@ impl Pods {
     pub(super) fn remove(&mut self, id: PodId) {
         let hash = self.name_hash(id);
         remove_entry(&mut self.by_name, hash, |other| *other == id);
+        self.unscheduled.remove(&id);
         let Some(record) = self.records.try_remove(id as usize) else { return };
         let Some(group) = self.groups.get_mut(record.group as usize) else { return };
         let place = record.place_in_group as usize;
@@ -323,6 +356,7 @@ impl Traits {
             tags.push(Tag::Label(&self.namespace, key, value));
         }
         if let Some(shape) = shapes.get(self.shape) {
+            tags.extend(shape.spec.claim_names().map(|claim| Tag::Claim(&self.namespace, claim)));
             let terms = &shape.spec.affinity.pod_anti_affinity.required;
             for selector in terms.iter().filter_map(|term| term.label_selector.as_ref()) {
                 tags.push(Tag::Repels(anchor(selector)));

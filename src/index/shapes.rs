@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use slab::Slab;
 
 use super::pods::remove_entry;
-use crate::model::{PodSpec, Resources};
+use crate::model::{NO_DEFAULTS, PodSpec, Resources};
 
 pub(super) type ShapeId = usize;
 
@@ -43,7 +43,7 @@ impl Shapes {
             shape.users += 1;
             return id;
         }
-        let shape = Shape { requests: spec.requests(&spec.overhead), size: spec.size(), spec, users: 1 };
+        let shape = Shape { requests: spec.requests(&NO_DEFAULTS, &spec.overhead), size: spec.size(), spec, users: 1 };
         let id = self.shapes.insert(Box::new(shape));
         let rehash = |id: &ShapeId| self.shapes.get(*id).map_or(0, |shape| self.hasher.hash_one(&shape.spec));
         self.by_spec.insert_unique(hash, id, rehash);

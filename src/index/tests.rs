@@ -7,7 +7,7 @@ use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::{Cluster, NodeSet};
-use crate::model::{Body, HostPort, JsonObject, Kind, LabelSelector, Object, Pod, Quantity, TypeMeta};
+use crate::model::{Body, HostPort, JsonObject, Kind, LabelSelector, NO_DEFAULTS, Object, Pod, Quantity, TypeMeta};
 use crate::work::Work;
 
 #[derive(Clone, Debug)]
@@ -71,8 +71,9 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         let bound: Vec<&Pod> = pods.iter().map(|(_, pod)| *pod).filter(|pod| pod.spec.node_name == name).collect();
         assert_eq!(indexed.pods(&cluster.pods).count(), bound.len());
         let running = || bound.iter().filter(|pod| !pod.status.is_finished()).map(|pod| &pod.spec);
-        let requested =
-            running().map(|spec| spec.requests(&spec.overhead).amount("cpu").0).fold(0, i64::saturating_add);
+        let requested = running()
+            .map(|spec| spec.requests(&NO_DEFAULTS, &spec.overhead).amount("cpu").0)
+            .fold(0, i64::saturating_add);
         assert_eq!(indexed.free("cpu").0, node.allocatable.amount("cpu").0 - requested);
         for number in [80, 81] {
             let port = HostPort { number, protocol: "TCP", ip: "" };

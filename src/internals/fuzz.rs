@@ -113,11 +113,12 @@ fn judge_text(text: &str, policy: &Policy) {
     for manifest in &file.manifests {
         let request = context.request(&manifest.object, manifest.provenance());
         mutate(&request, facts);
-        explain(&request, true, facts);
+        explain(&request, facts);
         for finding in judge(&request, facts).findings {
             let location = locator.locate(manifest, &finding.violation.places);
             assert!(location.is_some(), "a finding in a file has no line");
-            let shown = text::render(&Row::new(finding, manifest.object.reference(), location), false);
+            let row = Row::new(finding, manifest.object.reference(), location);
+            let shown: String = text::render_shown(&[row], false).collect();
             assert!(!shown.chars().any(|c| c != '\n' && is_disruptive(c)), "{shown:?} could drive a terminal");
         }
     }

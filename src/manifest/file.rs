@@ -8,8 +8,11 @@ use super::classify::SkipReason;
 use super::{ReadOptions, classify};
 use crate::admission::Provenance;
 use crate::input::{FileError, FoundFile, read_text};
-use crate::model::{Body, Dropped, Kind, Meta, Object, TypeMeta, list_items, object_from_tree, objects_in};
-use crate::syntax::{Document, SyntaxError, Tree, documents};
+use crate::model::{
+    Dropped, Kind, Object, TypeMeta, error_in, list_items, name_from_tree, object_from_tree, objects_in,
+};
+use crate::syntax::{Document, Entry, SyntaxError, Tree, documents};
+use crate::text::has_variable;
 
 /// What was read from one file.
 pub struct ManifestFile {
@@ -130,28 +133,43 @@ impl Contents {
         for (index, found) in objects_in(&tree, options.custom).into_iter().enumerate() {
             match found {
                 Ok((type_meta, _)) if classify::is_tool_input(&type_meta) => {}
-                Ok((type_meta, node)) => match read_object(type_meta, node, options) {
-                    Ok((object, dropped)) => self.manifests.push(Manifest {
+                Ok((type_meta, node)) => {
+                    let Some((object, dropped)) = self.read(type_meta, node, options) else { continue };
+                    self.manifests.push(Manifest {
                         object,
                         dropped: (!dropped.is_empty()).then(|| Box::new(dropped)),
                         is_patch,
                         document: document.clone(),
                         item: is_list.then_some(index),
-                    }),
-                    Err(error) => self.errors.push(error),
-                },
+                    });
+                }
                 Err(error) if classify::is_meant_as_manifest(&tree) => self.errors.push(error),
                 Err(error) => self.strangers.push(error),
             }
         }
     }
+
+    /// Notes the error of an object that cannot be read. If others may depend on it, its name is kept.
+    fn read(&mut self, type_meta: TypeMeta, node: &Tree, options: &ReadOptions<'_>) -> Option<(Object, Dropped)> {
+        let error = match read_object(type_meta.clone(), node, options) {
+            Ok(read) => return Some(read),
+            Err(error) => error,
+        };
+        let mut named = name_from_tree(type_meta, node);
+        named.default_to_namespace(options.namespace);
+        let is_kept = named.kind().is_background();
+        let is_at_a_variable =
+            |entry: &Entry| entry.node.span.start == error.at && entry.node.as_text().is_some_and(has_variable);
+        if !is_kept || !node.any_entry(&is_at_a_variable) {
+            self.errors.push(error_in(&named, error));
+        }
+        is_kept.then(|| (named, Dropped::default()))
+    }
 }
 
 fn read_object(type_meta: TypeMeta, node: &Tree, options: &ReadOptions<'_>) -> Result<(Object, Dropped), SyntaxError> {
     if type_meta.kind == Kind::Other {
-        let text = |key: &str| node.get("metadata").and_then(|meta| meta.text_at(key)).unwrap_or_default().into();
-        let meta = Meta { name: text("name"), namespace: text("namespace"), ..Meta::default() };
-        return Ok((Object { type_meta, meta, body: Body::Unread }, Dropped::default()));
+        return Ok((name_from_tree(type_meta, node), Dropped::default()));
     }
     let mut mismatches = Vec::new();
     let mut object = object_from_tree(type_meta, node, options.custom, &mut mismatches)?;

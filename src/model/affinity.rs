@@ -66,11 +66,11 @@ records! {
 
     /// One of `topologySpreadConstraints`.
     pub struct Spread {
-        pub max_skew: i64,
+        pub max_skew: Option<i64>,
         pub topology_key: Str,
         pub when_unsatisfiable: Str,
         pub label_selector: Option<LabelSelector>,
-        pub min_domains: i64,
+        pub min_domains: Option<i64>,
         pub node_affinity_policy: Str,
         pub node_taints_policy: Str,
         pub match_label_keys: Vec<Str>,
@@ -99,6 +99,11 @@ impl Spread {
         1 + self.match_label_keys.len() + self.label_selector.as_ref().map_or(0, LabelSelector::size)
     }
 
+    /// The API server refuses a constraint without one, or with less than 1.
+    pub fn max_skew(&self) -> i64 {
+        self.max_skew.unwrap_or(1).max(1)
+    }
+
     /// Whether it filters nodes; the others only rank them.
     pub fn is_hard(&self) -> bool {
         self.when_unsatisfiable == "DoNotSchedule"
@@ -125,6 +130,10 @@ pub struct PodTermSite {
 }
 
 impl PodTermSite {
+    pub fn is_anti_affinity(self) -> bool {
+        self.field == "podAntiAffinity"
+    }
+
     /// The path of the term, below the pod spec at `spec`.
     pub fn path(self, spec: FieldPath) -> FieldPath {
         let list = spec.field("affinity").field(self.field);

@@ -59,6 +59,16 @@ const POD_SPEC: &[&str] = &[
 ];
 const POD_TERM: &[&str] =
     &["labelSelector", "topologyKey", "namespaces", "namespaceSelector", "matchLabelKeys", "mismatchLabelKeys"];
+const SPREAD: &[&str] = &[
+    "maxSkew",
+    "topologyKey",
+    "whenUnsatisfiable",
+    "labelSelector",
+    "matchLabelKeys",
+    "minDomains",
+    "nodeAffinityPolicy",
+    "nodeTaintsPolicy",
+];
 
 impl Level {
     /// The level that `steps` lead to from the pod spec.
@@ -74,6 +84,9 @@ impl Level {
                 return unwatched(&["containerPort", "hostIP", "hostPort", "name", "protocol"]);
             }
             ["tolerations", "[]"] => &["key", "operator", "value", "effect", "tolerationSeconds"],
+            ["topologySpreadConstraints", "[]"] => SPREAD,
+            ["topologySpreadConstraints", "[]", "labelSelector"] => &["matchLabels", "matchExpressions"],
+            ["topologySpreadConstraints", .., "matchExpressions", "[]"] => &["key", "operator", "values"],
             ["affinity"] => &["nodeAffinity", "podAffinity", "podAntiAffinity"],
             ["affinity", "nodeAffinity" | "podAffinity" | "podAntiAffinity"] => &[REQUIRED, PREFERRED],
             ["affinity", .., "matchExpressions" | "matchFields", "[]"] => &["key", "operator", "values"],

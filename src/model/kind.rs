@@ -1,8 +1,10 @@
-//! The kinds of object that Berth reads, and one table of what it knows about each.
+//! The kinds of object that Berth reads.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
+
+use super::kind_table::{ApiResource, MakesPods, Scope};
 
 /// A kind of object, whatever its API version. A cluster's kinds are listed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, VariantArray)]
@@ -25,6 +27,15 @@ pub enum Kind {
     DeploymentConfig,
     Rollout,
     HorizontalPodAutoscaler,
+    ScaledObject,
+    StorageClass,
+    CsiDriver,
+    CsiNode,
+    CsiStorageCapacity,
+    LimitRange,
+    ResourceQuota,
+    PriorityClass,
+    DeviceClass,
     Eviction,
     Binding,
     Scale,
@@ -34,279 +45,7 @@ pub enum Kind {
     Other,
 }
 
-/// One row of the table in [`Kind::info`].
-#[derive(Clone, Copy, Debug)]
-pub struct KindInfo {
-    /// Empty for `Custom` and `Other`, which stand for many kinds.
-    pub name: &'static str,
-    pub api_version: &'static str,
-    /// The groups that served it in earlier versions.
-    former_groups: &'static [&'static str],
-    scope: Scope,
-    pods: MakesPods,
-    /// Where a cluster serves it, if its objects are facts about a cluster.
-    pub resource: Option<ApiResource>,
-    pub among_manifests: SiblingFact,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Scope {
-    Cluster,
-    Namespaced,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum MakesPods {
-    No,
-    /// It keeps `spec.replicas` pods running, perhaps `through` objects of another kind.
-    Replicas {
-        through: Option<Kind>,
-    },
-    /// How many depends on the nodes, or on work to be done.
-    AsNeeded {
-        through: Option<Kind>,
-    },
-}
-
-/// How the API server serves a kind.
-#[derive(Clone, Copy, Debug)]
-pub struct ApiResource {
-    pub plural: &'static str,
-    /// kubectl's abbreviation.
-    pub short: &'static str,
-    /// Only some clusters have it.
-    pub is_optional: bool,
-    /// The webhook keeps its objects in its cache.
-    pub is_watched: bool,
-}
-
-/// When a manifest of a kind bears on the verdicts of the manifests beside it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum SiblingFact {
-    Always,
-    /// Only where there is a PodDisruptionBudget.
-    ForBudgets,
-    Never,
-}
-
-const fn served(plural: &'static str, short: &'static str) -> ApiResource {
-    ApiResource { plural, short, is_optional: false, is_watched: true }
-}
-
 impl Kind {
-    /// The table. It has no default row and no default column, so a new kind does not compile until it is described.
-    pub const fn info(self) -> KindInfo {
-        match self {
-            Self::Pod => KindInfo {
-                name: "Pod",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(served("pods", "po")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::Namespace => KindInfo {
-                name: "Namespace",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("namespaces", "ns")),
-                among_manifests: SiblingFact::Always,
-            },
-            Self::Node => KindInfo {
-                name: "Node",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("nodes", "no")),
-                among_manifests: SiblingFact::Never,
-            },
-            Self::RuntimeClass => KindInfo {
-                name: "RuntimeClass",
-                api_version: "node.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("runtimeclasses", "runtimeclass")),
-                among_manifests: SiblingFact::Always,
-            },
-            Self::PersistentVolume => KindInfo {
-                name: "PersistentVolume",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("persistentvolumes", "pv")),
-                among_manifests: SiblingFact::Always,
-            },
-            Self::PersistentVolumeClaim => KindInfo {
-                name: "PersistentVolumeClaim",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(served("persistentvolumeclaims", "pvc")),
-                among_manifests: SiblingFact::Always,
-            },
-            Self::PodDisruptionBudget => KindInfo {
-                name: "PodDisruptionBudget",
-                api_version: "policy/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(served("poddisruptionbudgets", "pdb")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::Deployment => KindInfo {
-                name: "Deployment",
-                api_version: "apps/v1",
-                former_groups: &["extensions"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: Some(Kind::ReplicaSet) },
-                resource: Some(served("deployments", "deploy")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::ReplicaSet => KindInfo {
-                name: "ReplicaSet",
-                api_version: "apps/v1",
-                former_groups: &["extensions"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: None },
-                resource: Some(served("replicasets", "rs")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::ReplicationController => KindInfo {
-                name: "ReplicationController",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: None },
-                resource: Some(served("replicationcontrollers", "rc")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::StatefulSet => KindInfo {
-                name: "StatefulSet",
-                api_version: "apps/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: None },
-                resource: Some(served("statefulsets", "sts")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::DaemonSet => KindInfo {
-                name: "DaemonSet",
-                api_version: "apps/v1",
-                former_groups: &["extensions"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: Some(served("daemonsets", "ds")),
-                among_manifests: SiblingFact::Always,
-            },
-            Self::Job => KindInfo {
-                name: "Job",
-                api_version: "batch/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: Some(served("jobs", "job")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::CronJob => KindInfo {
-                name: "CronJob",
-                api_version: "batch/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: Some(Kind::Job) },
-                resource: Some(served("cronjobs", "cj")),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::PodTemplate => KindInfo {
-                name: "PodTemplate",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: Some(ApiResource { is_watched: false, ..served("podtemplates", "podtemplate") }),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::DeploymentConfig => KindInfo {
-                name: "DeploymentConfig",
-                api_version: "apps.openshift.io/v1",
-                former_groups: &[""],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: Some(Kind::ReplicationController) },
-                resource: Some(ApiResource { is_optional: true, ..served("deploymentconfigs", "dc") }),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::Rollout => KindInfo {
-                name: "Rollout",
-                api_version: "argoproj.io/v1alpha1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: Some(Kind::ReplicaSet) },
-                resource: Some(ApiResource { is_optional: true, ..served("rollouts", "ro") }),
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::HorizontalPodAutoscaler => KindInfo {
-                name: "HorizontalPodAutoscaler",
-                api_version: "autoscaling/v2",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::Eviction => KindInfo {
-                name: "Eviction",
-                api_version: "policy/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-                among_manifests: SiblingFact::Never,
-            },
-            Self::Binding => KindInfo {
-                name: "Binding",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-                among_manifests: SiblingFact::Never,
-            },
-            Self::Scale => KindInfo {
-                name: "Scale",
-                api_version: "autoscaling/v1",
-                former_groups: &["extensions", "apps"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-                among_manifests: SiblingFact::Never,
-            },
-            Self::Custom => KindInfo {
-                name: "",
-                api_version: "",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: None,
-                among_manifests: SiblingFact::ForBudgets,
-            },
-            Self::Other => KindInfo {
-                name: "",
-                api_version: "",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-                among_manifests: SiblingFact::Never,
-            },
-        }
-    }
-
     /// Versions do not matter, so removed ones are read too. A namesake in another group is `Other`.
     pub fn of(group: &str, name: &str) -> Self {
         for kind in Self::VARIANTS {
@@ -340,6 +79,27 @@ impl Kind {
     /// Whether only some clusters have it, by a CustomResourceDefinition or an aggregated API.
     pub fn is_extension(self) -> bool {
         self == Self::Custom || self.info().resource.is_some_and(|resource| resource.is_optional)
+    }
+
+    /// Whether Berth goes on, and takes the kind as unknown, where a cluster does not give it.
+    pub fn is_dispensable(self) -> bool {
+        self.info().resource.is_some_and(|resource| resource.is_dispensable)
+    }
+
+    /// Whether no rule judges its objects, so that one which cannot be read is merely unknown.
+    pub fn is_background(self) -> bool {
+        self.is_dispensable()
+            || matches!(self, Self::RuntimeClass | Self::PersistentVolume | Self::PersistentVolumeClaim)
+    }
+
+    /// "StorageClasses".
+    pub fn plural_name(self) -> String {
+        let name = self.name();
+        match name.strip_suffix('y') {
+            Some(stem) => format!("{stem}ies"),
+            None if name.ends_with('s') => format!("{name}es"),
+            None => format!("{name}s"),
+        }
     }
 
     /// As it stands in an object's `kind`.

@@ -53,10 +53,31 @@ pub struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub mirror: Option<Str>,
+    #[serde(rename = "storageclass.kubernetes.io/is-default-class")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub default_class: Option<Str>,
+    #[serde(rename = "storageclass.beta.kubernetes.io/is-default-class")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub beta_default_class: Option<Str>,
+    /// On a claim or a volume it wins over `storageClassName`.
+    #[serde(rename = "volume.beta.kubernetes.io/storage-class")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub storage_class: Option<Str>,
+    /// The node for which the scheduler has asked that a claim be provisioned.
+    #[serde(rename = "volume.kubernetes.io/selected-node")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub selected_node: Option<Str>,
 }
 
 fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Str>, D::Error> {
     super::null_as_empty(input).map(Some)
+}
+
+impl Annotations {
+    /// Whether they make a StorageClass the default.
+    pub fn mark_default_class(&self) -> bool {
+        [&self.default_class, &self.beta_default_class].iter().any(|value| value.as_deref() == Some("true"))
+    }
 }
 
 impl Meta {

@@ -20,12 +20,18 @@ macro_rules! records {
 
 mod accepted;
 mod affinity;
+mod autoscaler;
 mod budget;
+mod classes;
+mod controller_labels;
 mod dropped;
 pub mod fields;
 mod int_or_percent;
 mod kind;
+mod kind_table;
 pub mod label;
+mod limits;
+mod link;
 mod list;
 mod meta;
 mod namespace;
@@ -33,8 +39,10 @@ mod node;
 mod object;
 mod pod;
 mod port;
+mod provisioning;
 mod quantity;
 mod read;
+mod resources;
 mod selector;
 mod sorted_map;
 mod storage;
@@ -43,15 +51,22 @@ mod taint;
 #[cfg(test)]
 mod tests;
 pub mod validation;
+mod volume;
 mod workload;
 mod write;
 
 pub use accepted::Accepted;
 pub use affinity::{NodeSelector, NodeTerm, PREFERRED, PodTerm, REQUIRED, Spread};
+pub use autoscaler::Autoscaler;
 pub use budget::{Budget, BudgetField, BudgetSpec};
+pub use classes::{DeviceClass, PriorityClass, RuntimeClass, built_in_priority};
+pub use controller_labels::{is_controller_label, is_revision_label};
 pub use dropped::{Dropped, RepeatedKey};
 pub use int_or_percent::IntOrPercent;
-pub use kind::{ApiResource, Kind, SiblingFact, WorkloadKind, api_group};
+pub use kind::{Kind, WorkloadKind, api_group};
+pub use kind_table::ApiResource;
+pub use limits::{Limit, LimitRange, Quota};
+pub use link::Link;
 pub use list::{StatedType, list_items, objects_in};
 pub use meta::{Annotations, Meta, Owner, User};
 #[cfg(test)]
@@ -60,18 +75,20 @@ pub use namespace::{
     DEFAULT_TOLERATIONS, Namespace, OPENSHIFT_SELECTOR, SelectorAnnotation, TOLERATIONS_WHITELIST, parse_selector,
     parse_tolerations,
 };
-pub use node::{Node, RuntimeClass};
+pub use node::Node;
 pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
-pub use pod::{Phase, PodSpec, PodStatus};
+pub use pod::{Container, Phase, PodSpec, PodStatus, ResourceRequirements, Unscheduled};
 pub use port::{DeclaredPort, HostPort};
+pub use provisioning::{CsiDriver, CsiNode, StorageCapacity, StorageClass};
 pub use quantity::{NumberOrText, Quantity, Resources};
-pub use read::{JsonObject, object_from_tree, well_typed_object};
+pub use read::{JsonObject, error_in, name_from_tree, object_from_tree, well_typed_object};
+pub use resources::{NO_DEFAULTS, is_extended_resource};
 pub use selector::{Expression, LabelSelector, LabelTest};
 pub use sorted_map::{Labels, SortedMap};
-pub use storage::PersistentVolumeSpec;
+pub use storage::{ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
 pub use stray::{Slip, StrayKey};
 pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration};
-pub use workload::{ClaimTemplate, Rolling, Site};
+pub use workload::{Rolling, Site};
 
 fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(
     input: D,

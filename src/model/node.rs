@@ -1,6 +1,6 @@
-//! Nodes, and runtime classes, which add to a pod's constraints.
+//! Nodes.
 
-use super::{Labels, Resources, Taint, Toleration};
+use super::{Resources, Taint};
 
 records! {
     pub struct NodeSpec {
@@ -13,14 +13,6 @@ records! {
         pub capacity: Resources,
     }
 
-    pub struct RuntimeScheduling {
-        pub node_selector: Labels,
-        pub tolerations: Vec<Toleration>,
-    }
-
-    pub struct RuntimeOverhead {
-        pub pod_fixed: Resources,
-    }
 }
 
 /// What a Node holds beside its metadata.
@@ -29,11 +21,4 @@ pub struct Node {
     pub spec: NodeSpec,
     /// Empty if the node's size is unknown, as in a file that leaves out `status`.
     pub allocatable: Resources,
-}
-
-/// What a RuntimeClass adds to the pods that name it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct RuntimeClass {
-    pub scheduling: RuntimeScheduling,
-    pub overhead: RuntimeOverhead,
 }

@@ -5,10 +5,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::storage::ClaimSpec;
 use super::workload::{Rolling, Site, Workload};
 use super::{
-    Budget, Kind, Labels, Meta, Namespace, Node, PersistentVolumeSpec, PodSpec, PodStatus, RuntimeClass, api_group,
+    Autoscaler, Budget, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, Kind, Labels, LimitRange, Meta, Namespace,
+    Node, PersistentVolume, PersistentVolumeClaim, PodSpec, PodStatus, PriorityClass, Quota, RuntimeClass,
+    StorageCapacity, StorageClass, api_group,
 };
 use crate::text::Str;
 
@@ -36,9 +37,18 @@ pub enum Body {
     Namespace(Namespace),
     Node(Node),
     RuntimeClass(Box<RuntimeClass>),
-    PersistentVolume(Box<PersistentVolumeSpec>),
-    PersistentVolumeClaim(ClaimSpec),
+    PersistentVolume(Box<PersistentVolume>),
+    PersistentVolumeClaim(Box<PersistentVolumeClaim>),
     Budget(Box<Budget>),
+    Autoscaler(Box<Autoscaler>),
+    StorageClass(Box<StorageClass>),
+    CsiDriver(CsiDriver),
+    CsiNode(CsiNode),
+    StorageCapacity(Box<StorageCapacity>),
+    LimitRange(LimitRange),
+    Quota(Box<Quota>),
+    PriorityClass(PriorityClass),
+    DeviceClass(DeviceClass),
     Eviction {
         dry_run: bool,
     },
@@ -49,11 +59,6 @@ pub enum Body {
     Scale {
         replicas: i64,
         of: Kind,
-    },
-    Autoscaler {
-        target_kind: Str,
-        target_name: Str,
-        min_replicas: i64,
     },
     /// Nothing but the metadata is known.
     Unread,
@@ -176,6 +181,11 @@ impl Object {
         self.as_workload()?.rolling(self.kind())
     }
 
+    /// Empty but for a StatefulSet.
+    pub fn claim_templates(&self) -> &[ClaimTemplate] {
+        self.as_workload().map_or(&[], |workload| &workload.spec.volume_claim_templates)
+    }
+
     /// Whether a built-in workload controls it, and so answers for it.
     pub fn is_managed(&self) -> bool {
         self.meta.controller().is_some_and(|owner| owner.known_kind().is_workload())
@@ -195,6 +205,14 @@ impl Object {
 
     pub fn as_runtime_class(&self) -> Option<&RuntimeClass> {
         if let Body::RuntimeClass(class) = &self.body { Some(class) } else { None }
+    }
+
+    pub fn as_storage_class(&self) -> Option<&StorageClass> {
+        if let Body::StorageClass(class) = &self.body { Some(class) } else { None }
+    }
+
+    pub fn as_priority_class(&self) -> Option<&PriorityClass> {
+        if let Body::PriorityClass(class) = &self.body { Some(class) } else { None }
     }
 
     pub fn as_budget(&self) -> Option<&Budget> {

@@ -1,8 +1,8 @@
-//! Pods: their spec, their status and the resources that they ask for.
+//! Pods: their spec and their status.
 
 use super::affinity::{Affinity, Spread};
-use super::storage::Volume;
-use super::{Labels, NodeTerm, Present, Quantity, Resources, Toleration};
+use super::volume::Volume;
+use super::{Labels, NodeTerm, Present, Resources, Toleration};
 use crate::text::Str;
 
 records! {
@@ -25,6 +25,17 @@ records! {
         pub resource_claims: Vec<Present>,
         pub priority: i64,
         pub priority_class_name: Str,
+        pub preemption_policy: Str,
+        pub os: PodOs,
+        /// Only a quota's scopes look at it.
+        pub active_deadline_seconds: Option<i64>,
+        /// Either makes the pod one of a gang.
+        pub scheduling_group: Option<Present>,
+        pub workload_ref: Option<Present>,
+    }
+
+    pub struct PodOs {
+        pub name: Str,
     }
 
     pub struct Container {
@@ -51,13 +62,27 @@ records! {
     pub struct PodStatus {
         pub phase: Str,
         pub conditions: Vec<Condition>,
+        pub nominated_node_name: Str,
     }
 
     pub struct Condition {
         #[serde(rename = "type")]
         pub name: Str,
         pub status: Str,
+        pub reason: Str,
+        pub message: Str,
     }
+}
+
+/// What the scheduler has said of a pod that has no node.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Unscheduled {
+    pub reason: Str,
+    pub message: Str,
+    /// Where it has preempted other pods, and waits for them to go.
+    #[serde(skip_serializing_if = "str::is_empty")]
+    pub nominated_node: Str,
 }
 
 /// A pod's `status.phase`.
@@ -83,12 +108,23 @@ impl Phase {
 
 impl PodStatus {
     /// The status that gives these answers, and says nothing else.
-    pub fn new(phase: Phase, is_ready: bool) -> Self {
-        let mut status = Self { phase: Str::const_new(phase.into()), conditions: Vec::new() };
+    pub fn new(phase: Phase, is_ready: bool, unscheduled: Option<Unscheduled>) -> Self {
+        let mut status = Self { phase: Str::const_new(phase.into()), ..Self::default() };
         if is_ready {
-            status.conditions.push(Condition { name: "Ready".into(), status: "True".into() });
+            status.conditions.push(Condition::holding("Ready"));
+        }
+        if let Some(Unscheduled { reason, message, nominated_node }) = unscheduled {
+            status.conditions.push(Condition { name: "PodScheduled".into(), status: "False".into(), reason, message });
+            status.nominated_node_name = nominated_node;
         }
         status
+    }
+
+    /// `None` unless the scheduler has found no node, or may not look for one yet.
+    pub fn unscheduled(&self) -> Option<Unscheduled> {
+        let is_unmet = |condition: &&Condition| condition.name == "PodScheduled" && condition.status == "False";
+        let Condition { reason, message, .. } = self.conditions.iter().find(is_unmet)?.clone();
+        Some(Unscheduled { reason, message, nominated_node: self.nominated_node_name.clone() })
     }
 
     pub fn phase(&self) -> Phase {
@@ -101,7 +137,17 @@ impl PodStatus {
     }
 
     pub fn is_ready(&self) -> bool {
-        self.conditions.iter().any(|condition| condition.name == "Ready" && condition.status == "True")
+        self.conditions.iter().any(|condition| condition.holds("Ready"))
+    }
+}
+
+impl Condition {
+    pub(super) fn holding(name: &str) -> Self {
+        Self { name: name.into(), status: "True".into(), ..Self::default() }
+    }
+
+    pub(super) fn holds(&self, name: &str) -> bool {
+        self.name == name && self.status == "True"
     }
 }
 
@@ -109,12 +155,6 @@ impl Container {
     /// Whether it is an init container that keeps running.
     pub(super) fn is_sidecar(&self) -> bool {
         self.restart_policy == "Always"
-    }
-
-    /// The API server fills a missing request from the limit.
-    fn requests(&self) -> impl Iterator<Item = (&str, Quantity)> {
-        let ResourceRequirements { requests, limits } = &self.resources;
-        requests.amounts().chain(limits.amounts().filter(|(resource, _)| !requests.contains(resource)))
     }
 }
 
@@ -134,9 +174,8 @@ impl PodSpec {
         let mut size = self.node_selector.iter().len() + self.tolerations.len() + self.volumes.len();
         size += self.affinity.size() + self.topology_spread_constraints.iter().map(Spread::size).sum::<usize>();
         for container in self.init_containers.iter().chain(&self.containers).chain(&self.ephemeral_containers) {
-            let ResourceRequirements { requests, limits } = &container.resources;
             // Summing a resource takes a search among those that are known by then.
-            size += 1 + container.ports.len() + 2 * (requests.iter().len() + limits.iter().len());
+            size += 1 + container.ports.len() + 2 * container.resources.size();
         }
         size
     }
@@ -145,29 +184,9 @@ impl PodSpec {
         matches!(self.scheduler_name.as_str(), "" | "default-scheduler")
     }
 
-    /// What the scheduler reserves for the pod: its busiest moment, plus `overhead`, and one of the node's `pods`.
-    pub fn requests(&self, overhead: &Resources) -> Resources {
-        let mut total = Resources::new();
-        let mut startup_peak = Resources::new();
-        for container in &self.init_containers {
-            if container.is_sidecar() {
-                total.combine(container.requests(), i64::saturating_add);
-            } else {
-                let beside_sidecars =
-                    |(name, amount): (_, Quantity)| (name, Quantity(amount.0.saturating_add(total.amount(name).0)));
-                startup_peak.combine(container.requests().map(beside_sidecars), i64::max);
-            }
-        }
-        for container in &self.containers {
-            total.combine(container.requests(), i64::saturating_add);
-        }
-        total.combine(startup_peak.amounts(), i64::max);
-        // A pod-level request replaces the containers'; a pod-level limit stands in where nothing is requested.
-        total.combine(self.resources.limits.amounts(), |asked, limit| if asked == 0 { limit } else { asked });
-        total.combine(self.resources.requests.amounts(), |_, request| request);
-        total.combine(overhead.amounts(), i64::saturating_add);
-        total.insert("pods", Quantity::ONE);
-        total
+    /// The claims that its volumes name.
+    pub fn claim_names(&self) -> impl Iterator<Item = &Str> {
+        self.volumes.iter().filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name))
     }
 
     /// Drops what no rule reads once a pod exists, so that the pods of one workload have equal specs.

@@ -63,6 +63,13 @@ impl fmt::Display for Quantity {
             return write!(out, "{}m", self.0);
         }
         let mut amount = self.0 / 1000;
+        // `64M` would otherwise come back as `62500Ki`.
+        let decimal = [(1_000_000_000_000, "T"), (1_000_000_000, "G"), (1_000_000, "M")];
+        if amount % (1 << 20) != 0
+            && let Some((unit, suffix)) = decimal.into_iter().find(|(unit, _)| amount % unit == 0)
+        {
+            return write!(out, "{}{suffix}", amount / unit);
+        }
         let mut suffix = "";
         for next in BINARY_SUFFIXES {
             if amount == 0 || amount % 1024 != 0 {

@@ -5,14 +5,17 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::budget::BudgetStatus;
-use super::node::{NodeSpec, NodeStatus, RuntimeOverhead, RuntimeScheduling};
-use super::workload::{Template, Workload, WorkloadSpec};
+use super::classes::{RuntimeOverhead, RuntimeScheduling};
+use super::node::{NodeSpec, NodeStatus};
+use super::provisioning::TopologyTerm;
+use super::workload::{JobStatus, Template, Workload, WorkloadSpec};
 use super::{
-    Body, Budget, BudgetSpec, Kind, LabelSelector, Meta, Namespace, Node, Object, Pod, RuntimeClass, TypeMeta,
+    Body, Budget, BudgetSpec, Kind, LabelSelector, Meta, Namespace, Node, Object, PersistentVolume,
+    PersistentVolumeClaim, Pod, PriorityClass, Quantity, Quota, RuntimeClass, StorageCapacity, StorageClass, TypeMeta,
     WorkloadKind, api_group, label, null_as_empty,
 };
 use crate::syntax::{self, FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient};
-use crate::text::Str;
+use crate::text::{Str, clip};
 
 /// The usual shape of an object. What a kind does not need is `IgnoredAny`.
 #[derive(Default, Deserialize)]
@@ -32,7 +35,7 @@ struct Standard<Spec, Status = IgnoredAny> {
 
 /// The fields that are read, but not kept in this shape.
 mod wire {
-    use super::{Meta, RuntimeOverhead, RuntimeScheduling, Str, Template};
+    use super::{LabelSelector, Meta, Quantity, RuntimeOverhead, RuntimeScheduling, Str, Template, TopologyTerm};
 
     records! {
         /// The kinds that keep their fields at the top, or need only a few.
@@ -43,10 +46,19 @@ mod wire {
             pub overhead: RuntimeOverhead,
             pub target: ObjectReference,
             pub delete_options: DeleteOptions,
+            pub provisioner: Str,
+            pub volume_binding_mode: Str,
+            pub allowed_topologies: Vec<TopologyTerm>,
+            pub storage_class_name: Str,
+            pub node_topology: Option<LabelSelector>,
+            pub capacity: Option<Quantity>,
+            pub maximum_volume_size: Option<Quantity>,
+            pub value: i64,
+            pub global_default: bool,
+            pub preemption_policy: Str,
         }
 
         pub struct ObjectReference {
-            pub kind: Str,
             pub name: Str,
         }
 
@@ -56,8 +68,6 @@ mod wire {
 
         pub struct Scaling {
             pub replicas: i64,
-            pub min_replicas: Option<i64>,
-            pub scale_target_ref: ObjectReference,
         }
     }
 }
@@ -93,20 +103,34 @@ fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
         Kind::Namespace => namespace(source)?,
         Kind::Node => standard(source, node)?,
         Kind::RuntimeClass => flat(source, runtime_class)?,
-        Kind::PersistentVolume => standard(source, |spec, IgnoredAny| Body::PersistentVolume(spec))?,
-        Kind::PersistentVolumeClaim => standard(source, |spec, IgnoredAny| Body::PersistentVolumeClaim(spec))?,
+        Kind::PersistentVolume => {
+            standard(source, |spec, status| Body::PersistentVolume(Box::new(PersistentVolume { spec, status })))?
+        }
+        Kind::PersistentVolumeClaim => standard(source, |spec, status| {
+            Body::PersistentVolumeClaim(Box::new(PersistentVolumeClaim { spec, status }))
+        })?,
         Kind::PodDisruptionBudget => standard(source, |spec, status| budget(spec, status, &type_meta.api_version))?,
         Kind::Deployment
         | Kind::ReplicaSet
         | Kind::ReplicationController
         | Kind::StatefulSet
         | Kind::DaemonSet
-        | Kind::Job
         | Kind::CronJob
         | Kind::DeploymentConfig
         | Kind::Rollout => standard(source, |spec, IgnoredAny| workload(spec))?,
+        Kind::Job => standard(source, job)?,
         Kind::PodTemplate => flat(source, pod_template)?,
-        Kind::HorizontalPodAutoscaler => standard(source, |spec, IgnoredAny| autoscaler(spec))?,
+        Kind::HorizontalPodAutoscaler | Kind::ScaledObject => {
+            standard(source, |spec, IgnoredAny| Body::Autoscaler(spec))?
+        }
+        Kind::StorageClass => flat(source, storage_class)?,
+        Kind::CsiDriver => standard(source, |spec, IgnoredAny| Body::CsiDriver(spec))?,
+        Kind::CsiNode => standard(source, |spec, IgnoredAny| Body::CsiNode(spec))?,
+        Kind::CsiStorageCapacity => flat(source, storage_capacity)?,
+        Kind::LimitRange => standard(source, |spec, IgnoredAny| Body::LimitRange(spec))?,
+        Kind::ResourceQuota => standard(source, |spec, status| Body::Quota(Box::new(Quota { spec, status })))?,
+        Kind::PriorityClass => flat(source, priority_class)?,
+        Kind::DeviceClass => standard(source, |spec, IgnoredAny| Body::DeviceClass(spec))?,
         Kind::Eviction => flat(source, |flat| Body::Eviction { dry_run: !flat.delete_options.dry_run.is_empty() })?,
         Kind::Binding => flat(source, |flat| Body::Binding { node: flat.target.name })?,
         Kind::Scale => standard(source, |spec, IgnoredAny| scale(spec))?,
@@ -146,6 +170,26 @@ fn runtime_class(fields: wire::Flat) -> Body {
     Body::RuntimeClass(Box::new(RuntimeClass { scheduling: fields.scheduling, overhead: fields.overhead }))
 }
 
+fn storage_class(fields: wire::Flat) -> Body {
+    let wire::Flat { provisioner, volume_binding_mode, allowed_topologies, .. } = fields;
+    Body::StorageClass(Box::new(StorageClass { provisioner, volume_binding_mode, allowed_topologies }))
+}
+
+fn storage_capacity(fields: wire::Flat) -> Body {
+    let wire::Flat { storage_class_name, node_topology, capacity, maximum_volume_size, .. } = fields;
+    Body::StorageCapacity(Box::new(StorageCapacity {
+        storage_class_name,
+        node_topology,
+        capacity,
+        maximum_volume_size,
+    }))
+}
+
+fn priority_class(fields: wire::Flat) -> Body {
+    let wire::Flat { value, global_default, preemption_policy, .. } = fields;
+    Body::PriorityClass(PriorityClass { value, global_default, preemption_policy })
+}
+
 fn budget(mut spec: BudgetSpec, status: BudgetStatus, api_version: &str) -> Body {
     // In this version an empty selector covers no pod.
     if api_version == "policy/v1beta1" && spec.selector.as_ref().is_some_and(LabelSelector::is_empty) {
@@ -155,7 +199,11 @@ fn budget(mut spec: BudgetSpec, status: BudgetStatus, api_version: &str) -> Body
 }
 
 fn workload(spec: WorkloadSpec) -> Body {
-    Body::Workload(Box::new(Workload { spec, other_templates: Vec::new() }))
+    Body::Workload(Box::new(Workload { spec, ..Workload::default() }))
+}
+
+fn job(spec: WorkloadSpec, status: JobStatus) -> Body {
+    Body::Workload(Box::new(Workload { spec, other_templates: Vec::new(), is_finished: status.is_finished() }))
 }
 
 fn pod_template(fields: wire::Flat) -> Body {
@@ -164,15 +212,6 @@ fn pod_template(fields: wire::Flat) -> Body {
         workload.other_templates.push((FieldPath::of("template"), template));
     }
     Body::Workload(Box::new(workload))
-}
-
-fn autoscaler(spec: wire::Scaling) -> Body {
-    let target = spec.scale_target_ref;
-    Body::Autoscaler {
-        target_kind: target.kind,
-        target_name: target.name,
-        min_replicas: spec.min_replicas.unwrap_or(1),
-    }
 }
 
 fn scale(spec: wire::Scaling) -> Body {
@@ -224,6 +263,18 @@ pub fn well_typed_object(
         Some(first) => Err(first.to_error()),
         None => Ok(object),
     }
+}
+
+/// What stands in for an object that cannot be read, so that it is unknown rather than absent.
+pub fn name_from_tree(type_meta: TypeMeta, tree: &syntax::Tree) -> Object {
+    let text = |key: &str| tree.get("metadata").and_then(|meta| meta.text_at(key)).unwrap_or_default().into();
+    let meta = Meta { name: text("name"), namespace: text("namespace"), ..Meta::default() };
+    Object { type_meta, meta, body: Body::Unread }
+}
+
+/// Makes an error say which object it is in.
+pub fn error_in(object: &Object, error: SyntaxError) -> SyntaxError {
+    SyntaxError::new(error.at, format!("{}, in {}", error.message, clip(&object.reference().to_string(), 400)))
 }
 
 /// The nodes that a `podTemplates` pattern leads to.

@@ -1,9 +1,10 @@
 //! Label selectors, in their object form and in the text form of `kubectl -l`.
 
 use std::str::FromStr;
+use std::{fmt, slice};
 
 use super::{Labels, label};
-use crate::text::{Str, quoted};
+use crate::text::{Str, listed, quoted};
 
 records! {
     /// A selector of objects by their labels. An empty one matches all.
@@ -53,6 +54,22 @@ impl LabelTest<'_> {
             Self::Invalid => false,
         }
     }
+
+    /// Writes what it asks of the label `key`, in the syntax of `kubectl -l`.
+    pub fn write(self, key: &str, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let set = |values: &[Str]| if values.len() > 8 { listed(values) } else { values.join(", ") };
+        match self {
+            Self::In([value]) => write!(out, "{key}={value}"),
+            Self::NotIn([value]) => write!(out, "{key}!={value}"),
+            Self::In(values) => write!(out, "{key} in ({})", set(values)),
+            Self::NotIn(values) => write!(out, "{key} notin ({})", set(values)),
+            Self::Exists => write!(out, "{key} exists"),
+            Self::DoesNotExist => write!(out, "{key} does not exist"),
+            Self::Gt(bound) => write!(out, "{key}>{bound}"),
+            Self::Lt(bound) => write!(out, "{key}<{bound}"),
+            Self::Invalid => write!(out, "{key} (invalid)"),
+        }
+    }
 }
 
 impl Expression {
@@ -90,6 +107,12 @@ impl LabelSelector {
         labels.includes(&self.match_labels) && self.match_expressions.iter().all(passes)
     }
 
+    /// What it asks of each label.
+    pub fn tests(&self) -> impl Iterator<Item = (&str, LabelTest<'_>)> {
+        let pairs = self.match_labels.iter().map(|(key, value)| (key.as_str(), LabelTest::In(slice::from_ref(value))));
+        pairs.chain(self.match_expressions.iter().map(|expression| (expression.key.as_str(), expression.test())))
+    }
+
     /// What it costs to match it once.
     pub fn size(&self) -> usize {
         1 + self.match_labels.iter().len() + size_of_all(&self.match_expressions)
@@ -97,6 +120,22 @@ impl LabelSelector {
 
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
+    }
+}
+
+/// The syntax of `kubectl -l`.
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return out.write_str("{}");
+        }
+        let mut separator = "";
+        for (key, test) in self.tests() {
+            out.write_str(separator)?;
+            test.write(key, out)?;
+            separator = ",";
+        }
+        Ok(())
     }
 }
 

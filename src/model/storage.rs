@@ -1,36 +1,83 @@
-//! A pod's volumes, claims and persistent volumes.
+//! Claims and persistent volumes.
 
-use super::{NodeSelector, Present};
-use crate::text::Str;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::volume::HostPath;
+use super::{Annotations, LabelSelector, NodeSelector, NumberOrText, Present, Quantity};
+use crate::text::{Str, has_variable};
 
 records! {
-    /// One of a pod's `volumes`.
-    pub struct Volume {
+    /// What a PersistentVolumeClaim holds beside its metadata.
+    pub struct PersistentVolumeClaim {
+        pub spec: ClaimSpec,
+        pub status: StorageStatus,
+    }
+
+    /// What a PersistentVolume holds beside its metadata.
+    pub struct PersistentVolume {
+        pub spec: PersistentVolumeSpec,
+        pub status: StorageStatus,
+    }
+
+    /// One of a StatefulSet's `volumeClaimTemplates`, or that of an ephemeral volume.
+    pub struct ClaimTemplate {
+        pub metadata: ClaimMeta,
+        pub spec: ClaimSpec,
+    }
+
+    pub struct ClaimMeta {
         pub name: Str,
-        pub persistent_volume_claim: Option<ClaimReference>,
-        pub host_path: Option<HostPath>,
-        pub empty_dir: Option<Present>,
-        pub ephemeral: Option<Present>,
+        pub annotations: Annotations,
     }
 
-    pub struct ClaimReference {
-        pub claim_name: Str,
-    }
-
-    pub struct HostPath {
-        pub path: Str,
-    }
-
-    /// The `spec` of a PersistentVolumeClaim.
     pub struct ClaimSpec {
         pub volume_name: Str,
+        /// Absent for the default class, and empty for none.
+        pub storage_class_name: Option<Str>,
+        pub access_modes: Vec<Str>,
+        pub resources: ClaimResources,
+        pub selector: Option<Box<LabelSelector>>,
+        pub volume_mode: Str,
+        pub volume_attributes_class_name: Str,
+    }
+
+    pub struct ClaimResources {
+        pub requests: Storage,
+    }
+
+    pub struct Storage {
+        pub storage: Size,
+    }
+
+    pub struct StorageStatus {
+        pub phase: Str,
     }
 
     pub struct PersistentVolumeSpec {
         pub host_path: Option<HostPath>,
         pub local: Option<HostPath>,
-        pub csi: Option<Present>,
+        pub csi: Option<CsiSource>,
+        pub nfs: Option<Present>,
+        pub cephfs: Option<Present>,
+        pub glusterfs: Option<Present>,
+        pub azure_file: Option<Present>,
         pub node_affinity: VolumeAffinity,
+        pub capacity: Storage,
+        pub access_modes: Vec<Str>,
+        pub storage_class_name: Str,
+        pub volume_mode: Str,
+        pub volume_attributes_class_name: Str,
+        pub claim_ref: Option<ClaimReference>,
+    }
+
+    pub struct CsiSource {
+        pub driver: Str,
+        pub volume_handle: Str,
+    }
+
+    pub struct ClaimReference {
+        pub namespace: Str,
+        pub name: Str,
     }
 
     pub struct VolumeAffinity {
@@ -38,13 +85,36 @@ records! {
     }
 }
 
-impl Volume {
-    /// Whether it bears on placement or eviction, unlike a ConfigMap or a token.
-    pub fn holds_data(&self) -> bool {
-        self.persistent_volume_claim.is_some()
-            || self.host_path.is_some()
-            || self.empty_dir.is_some()
-            || self.ephemeral.is_some()
+/// The size of a claim or a volume; `None` if it is left out, or is a variable that a tool will fill in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Size(pub Option<Quantity>);
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        let parse = |text: &str, _| match Quantity::parse(text) {
+            None if !has_variable(text) => None,
+            size => Some(Self(size)),
+        };
+        input.deserialize_any(NumberOrText { expected: "a quantity such as 10Gi", parse })
+    }
+}
+
+impl ClaimSpec {
+    /// Zero if it is not known.
+    pub fn size(&self) -> Quantity {
+        self.resources.requests.storage.0.unwrap_or_default()
+    }
+
+    /// Whether only one pod in the whole cluster may use it.
+    pub fn is_for_one_pod(&self) -> bool {
+        self.access_modes.iter().any(|mode| mode == "ReadWriteOncePod")
+    }
+}
+
+impl PersistentVolume {
+    /// Whether it has not been through a claim, or has been made available again.
+    pub fn is_unused(&self) -> bool {
+        !matches!(self.status.phase.as_str(), "Released" | "Failed")
     }
 }
 
@@ -52,5 +122,17 @@ impl PersistentVolumeSpec {
     /// The folder on a node's own disk that holds the data.
     pub fn node_path(&self) -> Option<&str> {
         self.host_path.as_ref().or(self.local.as_ref()).map(|source| source.path.as_str())
+    }
+
+    /// Whether it is a network file system that a node mounts without attaching anything.
+    pub fn is_file_share(&self) -> bool {
+        [&self.nfs, &self.cephfs, &self.glusterfs, &self.azure_file].iter().any(|source| source.is_some())
+    }
+
+    /// Whether it is large enough for a claim, and of the same mode and attributes.
+    pub fn has_shape_for(&self, claim: &ClaimSpec) -> bool {
+        self.capacity.storage.0.is_none_or(|size| size >= claim.size())
+            && (self.volume_mode == "Block") == (claim.volume_mode == "Block")
+            && self.volume_attributes_class_name == claim.volume_attributes_class_name
     }
 }

@@ -6,15 +6,25 @@ use crate::syntax::{Entry, FieldPath, Map, Step, Tree, Value, Walk};
 use crate::text::{Str, distance, is_typo_of};
 
 /// The placement fields, each with its place below the pod spec.
-const HOMES: [(&str, &str); 5] = [
+const HOMES: [(&str, &str); 13] = [
     ("nodeSelector", "nodeSelector"),
     ("affinity", "affinity"),
     ("tolerations", "tolerations"),
     ("nodeAffinity", "affinity.nodeAffinity"),
+    ("podAffinity", "affinity.podAffinity"),
+    ("podAntiAffinity", "affinity.podAntiAffinity"),
+    ("topologySpreadConstraints", "topologySpreadConstraints"),
+    ("priorityClassName", "priorityClassName"),
+    ("runtimeClassName", "runtimeClassName"),
+    ("schedulerName", "schedulerName"),
+    ("nodeName", "nodeName"),
+    ("hostNetwork", "hostNetwork"),
     ("hostPort", "containers[].ports[].hostPort"),
 ];
 /// Real fields that are only a slip away from a placement field.
-const LOOKALIKES: [&str; 6] = ["hostPath", "hostPID", "hostIP", "hostIPC", "podAffinity", "nodeSelectorTerms"];
+const LOOKALIKES: [&str; 5] = ["hostPath", "hostPID", "hostIP", "hostIPC", "nodeSelectorTerms"];
+/// The placement fields of a pod spec under which more is indented.
+const WITH_CHILDREN: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
 /// Maps whose keys users choose. A placement field is out of place there only if it has children.
 const FREE_MAPS: [&str; 10] = [
     "labels",
@@ -83,7 +93,8 @@ pub(super) fn stray_keys(tree: &Tree, object: &Object, specs: &[FieldPath]) -> V
 }
 
 fn is_not_for_placement(trail: &[Step]) -> bool {
-    match trail.last().and_then(Step::key) {
+    // Only maps are visited, so the elements of a list go by the list's key.
+    match trail.iter().rev().find_map(Step::key) {
         Some("status") => trail.len() == 1,
         Some("managedFields" | "plugins") => true,
         _ => false,
@@ -102,7 +113,7 @@ fn search_map(trail: &[Step], map: &Map, specs: &[FieldPath], found: &mut Vec<St
     let mut empty_neighbour: Option<&Str> = None;
     for Entry { key, node, .. } in map.entries() {
         if is_field(key) {
-            let is_for_placement = watched_level.is_some() || home_of(key).is_some();
+            let is_for_placement = watched_level.is_some() || WITH_CHILDREN.contains(&key.as_str());
             empty_neighbour = (node.is_null() && is_for_placement).then_some(key);
             continue;
         }
@@ -123,7 +134,8 @@ fn search_map(trail: &[Step], map: &Map, specs: &[FieldPath], found: &mut Vec<St
 
 /// The placement field that `key` is, or is a misspelling of, with its home.
 fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
-    let (name, home) = HOMES.into_iter().find(|(name, _)| shares_an_end(key, name) && is_typo_of(key, name))?;
+    let alike = HOMES.into_iter().filter(|(name, _)| shares_an_end(key, name) && is_typo_of(key, name));
+    let (name, home) = alike.min_by_key(|(name, _)| distance(key, name))?;
     let is_closest = LOOKALIKES.iter().all(|real| distance(key, real) > distance(key, name));
     is_closest.then_some((name, home))
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::{
-    JsonObject, Kind, LabelSelector, OPENSHIFT_SELECTOR, PREFERRED, PodSpec, Quantity, REQUIRED, TypeMeta,
+    JsonObject, Kind, LabelSelector, NO_DEFAULTS, OPENSHIFT_SELECTOR, PREFERRED, PodSpec, Quantity, REQUIRED, TypeMeta,
     parse_selector,
 };
 
@@ -167,7 +167,7 @@ fn sidecar() -> Value {
 #[case::pod_request_replaces(json!({"containers": [cpu(2)], "resources": {"requests": {"cpu": 5}}}), 5)]
 fn a_pod_asks_for_its_busiest_moment_plus_overhead(#[case] spec: Value, #[case] cores: i64) {
     let spec: PodSpec = serde_json::from_value(spec).unwrap();
-    assert_eq!(spec.requests(&spec.overhead).amount("cpu"), Quantity(cores * 1000));
+    assert_eq!(spec.requests(&NO_DEFAULTS, &spec.overhead).amount("cpu"), Quantity(cores * 1000));
 }
 
 #[rstest]

@@ -1,12 +1,15 @@
-//! What the API server refuses, or the scheduler cannot parse, in a pod's selectors, affinity and tolerations.
+//! What the API server refuses, or the scheduler cannot parse, in a pod's selectors, affinity, spread and tolerations.
 
 use std::fmt;
+
+use foldhash::HashSet;
 
 use super::affinity::NodeAffinity;
 use super::label::{self, KEY_SYNTAX, VALUE_SYNTAX};
 use super::taint::EFFECTS;
 use super::{
-    Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Toleration,
+    Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Spread,
+    Toleration,
 };
 use crate::syntax::FieldPath;
 use crate::text::{Str, nearest, quoted};
@@ -58,6 +61,13 @@ pub enum Flaw {
         key: Str,
         bound: Str,
     },
+    /// A number of a spread constraint, by its field.
+    NotPositive(&'static str, i64),
+    /// A field that a spread constraint cannot do without.
+    SpreadLacks(&'static str),
+    MinDomainsOfSoftSpread,
+    LabelKeysWithoutSelector,
+    RepeatedSpread(Str),
     MatchField(Expression),
     KeylessToleration(Toleration),
     ValueWithExists(Toleration),
@@ -81,6 +91,13 @@ impl fmt::Display for Flaw {
             Self::BoundNotInteger { operator, key, bound } => {
                 write!(out, "`{operator}` on {} needs an integer, not {}", quoted(key), quoted(bound))
             }
+            Self::NotPositive(field, number) => write!(out, "a spread constraint has `{field}: {number}`"),
+            Self::SpreadLacks(field) => write!(out, "a spread constraint has no `{field}`"),
+            Self::MinDomainsOfSoftSpread => write!(out, "`minDomains` needs `whenUnsatisfiable: DoNotSchedule`"),
+            Self::LabelKeysWithoutSelector => write!(out, "`matchLabelKeys` needs a `labelSelector`"),
+            Self::RepeatedSpread(key) => {
+                write!(out, "two spread constraints over {} have the same `whenUnsatisfiable`", quoted(key))
+            }
             Self::MatchField(Expression { key, operator, values }) => {
                 write!(out, "`matchFields` cannot test {} with {operator} {values:?}", quoted(key))
             }
@@ -95,7 +112,20 @@ impl fmt::Display for Flaw {
     }
 }
 
+impl Fault {
+    /// The others pass the API server, and trip up the scheduler.
+    pub fn is_refused(&self) -> bool {
+        let is_preferred = self.path.steps().iter().any(|step| step.key() == Some("preference"));
+        !matches!((&self.flaw, is_preferred), (Flaw::BoundNotInteger { .. }, _) | (Flaw::LabelValue(_), true))
+    }
+}
+
 impl Flaw {
+    /// Whether it is the lack of a field that a patch may leave to its base.
+    pub fn is_omission(&self) -> bool {
+        matches!(self, Self::SpreadLacks(_) | Self::LabelKeysWithoutSelector)
+    }
+
     /// What to write instead.
     pub fn fix(&self) -> String {
         match self {
@@ -112,6 +142,11 @@ impl Flaw {
             Self::NeedlessValues { .. } => "remove `values`, or use In or NotIn".into(),
             Self::NotOneBound { .. } => "give one whole number, in quotes".into(),
             Self::BoundNotInteger { .. } => "compare with a whole number, in quotes".into(),
+            Self::NotPositive(..) => "set it to 1 or more".into(),
+            Self::SpreadLacks(_) => "each needs `maxSkew`, `topologyKey` and `whenUnsatisfiable`".into(),
+            Self::MinDomainsOfSoftSpread => "remove `minDomains`, or make the constraint hard".into(),
+            Self::LabelKeysWithoutSelector => "add one that matches the pod's own labels".into(),
+            Self::RepeatedSpread(_) => "keep one of them".into(),
             Self::MatchField(_) => {
                 "it takes only `metadata.name`, with In or NotIn and one node name; labels go in `matchExpressions`"
                     .into()
@@ -142,9 +177,13 @@ pub fn faults(spec: &PodSpec, is_accepted: bool, work: Work<'_>) -> Vec<Fault> {
         faults.selector(term.label_selector.as_ref(), &|| path().field("labelSelector"));
         faults.selector(term.namespace_selector.as_ref(), &|| path().field("namespaceSelector"));
     }
+    let mut spreads = HashSet::default();
     for (at, spread) in spec.topology_spread_constraints.iter().enumerate() {
-        let path = || FieldPath::of("topologySpreadConstraints").index(at).field("labelSelector");
-        faults.selector(spread.label_selector.as_ref(), &path);
+        let path = || FieldPath::of("topologySpreadConstraints").index(at);
+        faults.spread(spread, &path);
+        if !spreads.insert((&spread.topology_key, &spread.when_unsatisfiable)) {
+            faults.add(Err(Flaw::RepeatedSpread(spread.topology_key.clone())), || path().field("topologyKey"));
+        }
     }
     let operators = if is_accepted { GATED_TOLERATION_OPERATORS } else { TOLERATION_OPERATORS };
     for (at, toleration) in spec.tolerations.iter().enumerate() {
@@ -189,6 +228,41 @@ impl Faults<'_> {
         }
     }
 
+    fn spread(&mut self, spread: &Spread, path: &dyn Fn() -> FieldPath) {
+        let mut add = |field: &str, checked: Checked| self.add(checked, || path().field(field));
+        match spread.max_skew {
+            Some(skew) => add("maxSkew", check_positive("maxSkew", skew)),
+            None => add("maxSkew", Err(Flaw::SpreadLacks("maxSkew"))),
+        }
+        if spread.topology_key.is_empty() {
+            add("topologyKey", Err(Flaw::SpreadLacks("topologyKey")));
+        }
+        let when = match &spread.when_unsatisfiable {
+            written if written.is_empty() => Err(Flaw::SpreadLacks("whenUnsatisfiable")),
+            written => check_one_of("a value of `whenUnsatisfiable`", written, &["DoNotSchedule", "ScheduleAnyway"]),
+        };
+        add("whenUnsatisfiable", when);
+        if let Some(least) = spread.min_domains {
+            let is_soft = spread.when_unsatisfiable == "ScheduleAnyway";
+            add(
+                "minDomains",
+                if is_soft { Err(Flaw::MinDomainsOfSoftSpread) } else { check_positive("minDomains", least) },
+            );
+        }
+        for (field, policy) in
+            [("nodeAffinityPolicy", &spread.node_affinity_policy), ("nodeTaintsPolicy", &spread.node_taints_policy)]
+        {
+            if !policy.is_empty() {
+                add(field, check_one_of("a node inclusion policy", policy, &["Honor", "Ignore"]));
+            }
+        }
+        if !spread.match_label_keys.is_empty() && spread.label_selector.is_none() {
+            add("matchLabelKeys", Err(Flaw::LabelKeysWithoutSelector));
+        }
+        add("matchLabelKeys", spread.match_label_keys.iter().try_for_each(check_key));
+        self.selector(spread.label_selector.as_ref(), &|| path().field("labelSelector"));
+    }
+
     fn node_affinity(&mut self, affinity: &NodeAffinity) {
         let root = || FieldPath::of("affinity.nodeAffinity");
         if let Some(required) = &affinity.required {
@@ -225,6 +299,10 @@ fn check_value(value: &Str) -> Checked {
 
 fn check_topology_key(key: &Str) -> Checked {
     if key.is_empty() { Err(Flaw::NoTopologyKey) } else { check_key(key) }
+}
+
+fn check_positive(field: &'static str, number: i64) -> Checked {
+    if number > 0 { Ok(()) } else { Err(Flaw::NotPositive(field, number)) }
 }
 
 fn check_weight(weight: i64) -> Checked {

@@ -1,7 +1,8 @@
 //! Everything that makes pods from a template, and how it replaces them.
 
 use super::int_or_percent::IntOrPercent;
-use super::{Kind, Labels, PodSource, PodSpec};
+use super::pod::Condition;
+use super::{ClaimTemplate, Kind, Labels, PodSource, PodSpec, Present};
 use crate::syntax::FieldPath;
 use crate::text::Str;
 
@@ -24,7 +25,6 @@ records! {
     }
 
     pub struct TemplateMeta {
-        pub name: Str,
         pub labels: Labels,
     }
 
@@ -36,8 +36,8 @@ records! {
         pub template: Option<Template>,
     }
 
-    pub struct ClaimTemplate {
-        pub metadata: TemplateMeta,
+    pub struct JobStatus {
+        pub conditions: Vec<Condition>,
     }
 
     pub struct Ordinals {
@@ -49,7 +49,15 @@ records! {
         pub name: Str,
         pub rolling_update: RollingLimits,
         pub rolling_params: RollingLimits,
-        pub canary: Option<RollingLimits>,
+        pub canary: Option<Canary>,
+        pub blue_green: Option<Present>,
+    }
+
+    pub struct Canary {
+        pub max_surge: Option<IntOrPercent>,
+        pub max_unavailable: Option<IntOrPercent>,
+        pub traffic_routing: Option<Present>,
+        pub dynamic_stable_scale: bool,
     }
 
     pub struct RollingLimits {
@@ -64,6 +72,8 @@ pub struct Workload {
     pub spec: WorkloadSpec,
     /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
     pub other_templates: Vec<(FieldPath, Template)>,
+    /// It is a Job that has ended, and makes no more pods.
+    pub is_finished: bool,
 }
 
 /// Where a template stands in its object. A path is only built when a finding needs one.
@@ -90,6 +100,19 @@ pub struct Rolling {
     pub max_unavailable: IntOrPercent,
     /// The field that holds them.
     pub field: &'static str,
+    /// Every old pod stays until every new one is ready.
+    pub keeps_old_set: bool,
+}
+
+impl JobStatus {
+    /// All that is kept of the status of a Job that has ended.
+    pub(super) fn finished() -> Self {
+        Self { conditions: vec![Condition::holding("Complete")] }
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.holds("Complete") || condition.holds("Failed"))
+    }
 }
 
 impl Template {
@@ -104,7 +127,30 @@ impl RollingLimits {
             max_surge: self.max_surge.unwrap_or(max_surge),
             max_unavailable: self.max_unavailable.unwrap_or(max_unavailable),
             field,
+            keeps_old_set: false,
         }
+    }
+}
+
+impl Strategy {
+    /// Where Argo Rollouts switches traffic between two sets of pods, it heeds no limit.
+    fn of_rollout(&self) -> Option<Rolling> {
+        let side_by_side = |field| Rolling {
+            max_surge: IntOrPercent::Percent(100),
+            max_unavailable: IntOrPercent::Count(0),
+            field,
+            keeps_old_set: true,
+        };
+        if self.blue_green.is_some() {
+            return Some(side_by_side("spec.strategy.blueGreen"));
+        }
+        let canary = self.canary.as_ref()?;
+        if canary.traffic_routing.is_some() && !canary.dynamic_stable_scale {
+            return Some(side_by_side("spec.strategy.canary.trafficRouting"));
+        }
+        let limits = RollingLimits { max_surge: canary.max_surge, max_unavailable: canary.max_unavailable };
+        let quarter = IntOrPercent::Percent(25);
+        Some(limits.or_defaults(quarter, quarter, "spec.strategy.canary"))
     }
 }
 
@@ -153,7 +199,7 @@ impl Workload {
                 let missing = if given.is_none_or(IntOrPercent::is_zero) { quarter } else { zero };
                 Some(limits.or_defaults(missing, missing, "spec.strategy.rollingParams"))
             }
-            (Kind::Rollout, _) => Some(strategy.canary.as_ref()?.or_defaults(quarter, quarter, "spec.strategy.canary")),
+            (Kind::Rollout, _) => strategy.of_rollout(),
             _ => None,
         }
     }
@@ -166,5 +212,13 @@ impl Rolling {
             (0, 0) => Some(1),
             (_, unavailable) => Some(unavailable),
         }
+    }
+
+    /// How many pods, old and new, must be able to run at once for an update of `replicas` to finish.
+    pub fn room_needed(self, replicas: i64) -> Option<i64> {
+        if self.keeps_old_set {
+            return Some(replicas.saturating_mul(2));
+        }
+        Some(replicas.saturating_sub(self.unavailable(replicas)?).saturating_add(1))
     }
 }

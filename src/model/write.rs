@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::workload::JobStatus;
 use super::{Body, Object, TypeMeta};
 use crate::syntax::{FieldPath, Step};
 
@@ -14,27 +15,43 @@ impl Object {
             Body::Pod(pod) => vec![("spec", json!(pod.spec)), ("status", json!(pod.status))],
             Body::Node(node) => vec![("spec", json!(node.spec)), ("status.allocatable", json!(node.allocatable))],
             Body::Budget(budget) => vec![("spec", json!(budget.spec)), ("status", json!(budget.status))],
-            Body::RuntimeClass(class) => {
-                vec![("scheduling", json!(class.scheduling)), ("overhead", json!(class.overhead))]
-            }
-            Body::PersistentVolume(spec) => vec![("spec", json!(spec))],
-            Body::PersistentVolumeClaim(spec) => vec![("spec", json!(spec))],
+            Body::RuntimeClass(class) => return with_fields(json, json!(class)),
+            Body::StorageClass(class) => return with_fields(json, json!(class)),
+            Body::PriorityClass(class) => return with_fields(json, json!(class)),
+            Body::StorageCapacity(capacity) => return with_fields(json, json!(capacity)),
+            Body::PersistentVolume(volume) => return with_fields(json, json!(volume)),
+            Body::PersistentVolumeClaim(claim) => return with_fields(json, json!(claim)),
+            Body::Quota(quota) => return with_fields(json, json!(quota)),
+            Body::Autoscaler(spec) => vec![("spec", json!(spec))],
+            Body::CsiDriver(spec) => vec![("spec", json!(spec))],
+            Body::CsiNode(spec) => vec![("spec", json!(spec))],
+            Body::LimitRange(spec) => vec![("spec", json!(spec))],
+            Body::DeviceClass(spec) => vec![("spec", json!(spec))],
             Body::Workload(workload) => {
                 for (path, template) in &workload.other_templates {
                     set_unless_empty(&mut json, path, json!(template));
                 }
-                vec![("spec", json!(workload.spec))]
+                let status = if workload.is_finished { JobStatus::finished() } else { JobStatus::default() };
+                vec![("spec", json!(workload.spec)), ("status", json!(status))]
             }
             // All of it is in the metadata.
             Body::Namespace(_) | Body::Unread => Vec::new(),
             // No snapshot holds these.
-            Body::Eviction { .. } | Body::Binding { .. } | Body::Scale { .. } | Body::Autoscaler { .. } => Vec::new(),
+            Body::Eviction { .. } | Body::Binding { .. } | Body::Scale { .. } => Vec::new(),
         };
         for (field, value) in fields {
             set_unless_empty(&mut json, &FieldPath::of(field), value);
         }
         json
     }
+}
+
+/// For the kinds whose body has the shape of the object's top.
+fn with_fields(mut object: Value, body: Value) -> Value {
+    if let (Some(object), Value::Object(fields)) = (object.as_object_mut(), body) {
+        object.extend(fields);
+    }
+    object
 }
 
 /// Makes the lists and maps on the way to `path` as needed.

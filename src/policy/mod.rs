@@ -62,6 +62,11 @@ impl Policy {
         self.spec.default_node_selector.as_ref().map(|selector| &selector.value).filter(|labels| !labels.is_empty())
     }
 
+    /// Whether the API server runs the plugin ExtendedResourceToleration.
+    pub fn tolerates_extended_resources(&self) -> bool {
+        self.spec.extended_resource_toleration.unwrap_or(true)
+    }
+
     /// The custom kinds that hold pod templates.
     pub fn workload_kinds(&self) -> &[WorkloadKind] {
         self.spec.workload_kinds.as_deref().unwrap_or_default()

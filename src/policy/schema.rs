@@ -146,6 +146,8 @@ optional! {
         pub node_pools: Option<Vec<PoolSpec>>,
         /// The keys of taints that pass by themselves, beyond the well-known ones. A key may end in `*`.
         pub passing_taints: Option<Vec<Parsed<TaintKey>>>,
+        /// Whether the API server lets a pod tolerate the taint that is named like an extended resource it asks for.
+        pub extended_resource_toleration: Option<bool>,
         pub host_ports: HostPorts,
         pub evictions: Evictions,
         /// Custom resources that hold pod templates.

@@ -5,11 +5,10 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::{Row, text, write_table};
-use crate::analysis::explain::{Constraint, Explanation};
+use crate::analysis::explain::{Constraint, Explanation, PendingPod, Stored};
 use crate::index::{NodeRef, Nodes};
-use crate::model::{Object, Reference};
-use crate::scheduler::filters::FilterResult;
-use crate::text::{count, printable};
+use crate::model::{Reference, Unscheduled};
+use crate::text::{count, listed, printable, quoted};
 
 const MAX_CONSTRAINTS: usize = 40;
 
@@ -23,27 +22,40 @@ pub struct Explained {
 impl Explained {
     /// Gives each pod template's explanation the findings about that template. The first also gets those about the
     /// whole object.
-    pub fn each(object: &Object, explanations: Vec<Explanation>, rows: &[Row]) -> Vec<Self> {
+    pub fn each(object: &Reference, explanations: Vec<Explanation>, rows: &[Row]) -> Vec<Self> {
+        let is_alone = explanations.len() == 1;
         let mut explained = Vec::new();
         for (index, explanation) in explanations.into_iter().enumerate() {
-            let rows = rows.iter().filter(|row| row.pod.unwrap_or(0) == index).cloned().collect();
-            explained.push(Self { object: object.reference(), explanation, rows });
+            let rows = rows.iter().filter(|row| is_alone || row.pod.unwrap_or(0) == index).cloned().collect();
+            explained.push(Self { object: object.clone(), explanation, rows });
         }
         explained
     }
 
+    /// Like `each`, for an object of the cluster.
+    pub fn each_of_stored(stored: Stored) -> Vec<Self> {
+        let Stored { object, explanations, findings } = stored;
+        let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.clone(), None)).collect();
+        Self::each(&object, explanations, &rows)
+    }
+
     pub fn to_json(&self, nodes: &Nodes) -> Value {
-        let Explanation { field, constraints, notes, result, scheduler_message, .. } = &self.explanation;
+        let explanation = &self.explanation;
         let each_node = nodes.names(nodes.all()).into_iter().filter_map(|name| nodes.find(name));
         json!({
             "object": self.object,
-            "field": field,
-            "constraints": constraints,
-            "feasibleNodes": nodes.names(&result.feasible),
-            "schedulerMessage": scheduler_message,
-            "notes": notes,
+            "field": explanation.field,
+            "pendingPod": explanation.pending,
+            "constraints": explanation.constraints,
+            "refusal": explanation.refusal,
+            "feasibleNodes": nodes.names(&explanation.result.feasible),
+            "schedulerMessage": explanation.scheduler_message,
+            "preemptibleNodes": nodes.names(&explanation.preemptible),
+            "pools": explanation.pools,
+            "caveats": explanation.caveats,
+            "notes": explanation.notes.iter().chain(&explanation.caveats).collect::<Vec<_>>(),
             "findings": self.rows,
-            "nodes": each_node.map(|node| node_json(node, result)).collect::<Value>(),
+            "nodes": each_node.map(|node| node_json(node, explanation)).collect::<Value>(),
         })
     }
 
@@ -51,7 +63,11 @@ impl Explained {
         let explanation = &self.explanation;
         writeln!(out, "{}\n", printable(&format!("{} ({})", self.object, explanation.field)))?;
         write_constraints(&explanation.constraints, out)?;
-        writeln!(out, "\n{}", printable(&headline(explanation, nodes)))?;
+        writeln!(out)?;
+        if let Some(pod) = &explanation.pending {
+            writeln!(out, "{}\n", printable(&describe_pending(pod)))?;
+        }
+        writeln!(out, "{}", printable(&self.headline(nodes)))?;
         for (reason, causes) in &explanation.causes {
             let total: usize = causes.iter().map(|cause| cause.nodes.len()).sum();
             writeln!(out, "  {total} {}", printable(&reason.to_string()))?;
@@ -59,20 +75,77 @@ impl Explained {
                 causes.iter().map(|cause| [nodes.describe(&cause.nodes), cause.description.clone()]).collect();
             write_table("      ", &rows, out)?;
         }
-        for note in &explanation.notes {
+        for way_out in ways_out(explanation, nodes) {
+            writeln!(out, "{}", printable(&way_out))?;
+        }
+        // Where a node fits, the headline has the caveats.
+        let caveats = if explanation.result.feasible.is_empty() { explanation.caveats.as_slice() } else { &[] };
+        for note in explanation.notes.iter().chain(caveats) {
             writeln!(out, "note: {}", printable(note))?;
         }
-        for row in self.rows.iter().filter(|row| row.is_shown()) {
-            writeln!(out, "\n{}", text::render(row, colour))?;
+        for finding in text::render_shown(&self.rows, colour) {
+            writeln!(out, "\n{finding}")?;
         }
         Ok(())
     }
+
+    fn headline(&self, nodes: &Nodes) -> String {
+        let Explanation { refusal, scheduler_message, result, caveats, pending, .. } = &self.explanation;
+        if let Some(refusal) = refusal {
+            return format!("The API server would refuse the pod: {refusal}.");
+        }
+        if !nodes.are_known() {
+            return "Where it fits is not known.".into();
+        }
+        if let Some(message) = scheduler_message {
+            return message.clone();
+        }
+        let mut doubts: Vec<&str> = caveats.iter().map(String::as_str).collect();
+        if doubts.is_empty() && pending.as_ref().is_some_and(|pod| pod.condition.is_some()) {
+            doubts.push("the scheduler has yet to try again, or knows something that Berth does not");
+        }
+        if self.rows.iter().any(Row::is_shown) {
+            doubts.push("see the findings below");
+        }
+        let but = if doubts.is_empty() { String::new() } else { format!("; but {}", doubts.join("; and ")) };
+        let feasible = &result.feasible;
+        format!("Fits {} of {}: {}{but}", feasible.len(), count(nodes.all().len(), "node"), nodes.describe(feasible))
+    }
 }
 
-fn node_json(node: NodeRef<'_>, result: &FilterResult) -> Value {
+fn describe_pending(pod: &PendingPod) -> String {
+    let lead = format!("Pod {} is Pending", pod.name);
+    let Some(Unscheduled { reason, message, nominated_node }) = &pod.condition else {
+        return format!("{lead}, and the scheduler has said nothing of it.");
+    };
+    let nominated =
+        if nominated_node.is_empty() { String::new() } else { format!(" and nominated for {nominated_node}") };
+    format!("{lead}{nominated}. Its own condition is {reason}: {message}")
+}
+
+/// How a pod that fits nowhere may get a node all the same.
+fn ways_out(explanation: &Explanation, nodes: &Nodes) -> Vec<String> {
+    let Explanation { preemptible, pools, result, .. } = explanation;
+    let mut ways = Vec::new();
+    if !preemptible.is_empty() {
+        let choice = if preemptible.len() > 1 { "one of " } else { "" };
+        ways.push(format!("It can preempt pods of lower priority on {choice}{}.", nodes.describe(preemptible)));
+    }
+    if !pools.is_empty() && result.feasible.is_empty() {
+        ways.push(format!("An autoscaler could add a node from the pool {}.", listed(pools.iter().map(quoted))));
+    }
+    ways
+}
+
+fn node_json(node: NodeRef<'_>, explanation: &Explanation) -> Value {
+    let Explanation { result, refusal, causes, .. } = explanation;
     let rejecting = result.rejected.iter().filter(|(_, rejected)| rejected.contains(node.id));
-    let reasons: Vec<String> = rejecting.map(|(reason, _)| reason.to_string()).chain(result.refusal.clone()).collect();
-    json!({"name": node.name(), "feasible": result.feasible.contains(node.id), "reasons": reasons})
+    let of_every_node = refusal.iter().chain(&result.refusal).cloned();
+    let reasons: Vec<String> = rejecting.map(|(reason, _)| reason.to_string()).chain(of_every_node).collect();
+    let applying =
+        causes.values().flatten().filter(|cause| cause.nodes.contains(node.id) && !cause.description.is_empty());
+    let causes: Vec<&str> = applying.map(|cause| cause.description.as_str()).collect();
+    json!({"name": node.name(), "feasible": result.feasible.contains(node.id), "reasons": reasons, "causes": causes})
 }
 
 fn write_constraints(constraints: &[Constraint], out: &mut dyn Write) -> io::Result<()> {
@@ -87,15 +160,4 @@ fn write_constraints(constraints: &[Constraint], out: &mut dyn Write) -> io::Res
         rows.push([format!("and {} more", constraints.len() - MAX_CONSTRAINTS), String::new()]);
     }
     write_table("", &rows, out)
-}
-
-fn headline(explanation: &Explanation, nodes: &Nodes) -> String {
-    if !nodes.are_known() {
-        return "Where it fits is not known.".into();
-    }
-    if let Some(message) = &explanation.scheduler_message {
-        return message.clone();
-    }
-    let feasible = &explanation.result.feasible;
-    format!("Fits {} of {}: {}", feasible.len(), count(nodes.all().len(), "node"), nodes.describe(feasible))
 }

@@ -22,6 +22,7 @@ pub struct Row {
     pub field: String,
     /// What tells findings of one rule apart.
     pub culprits: Vec<Culprit>,
+    restates: Option<&'static str>,
     /// `None` for an object of the cluster.
     pub location: Option<Box<Location>>,
 }
@@ -38,6 +39,7 @@ impl Row {
             message: violation.message,
             hint: violation.hint,
             culprits: violation.offence.culprits,
+            restates: violation.restates,
             location: location.map(Box::new),
         }
     }
@@ -45,6 +47,13 @@ impl Row {
     /// Audit findings appear in JSON only.
     pub fn is_shown(&self) -> bool {
         self.action >= Action::Warn
+    }
+
+    /// Whether it adds nothing to the finding before it.
+    pub(super) fn restates(&self, cause: &Self) -> bool {
+        self.restates == Some(cause.rule)
+            && self.action <= cause.action
+            && (&self.object, self.pod) == (&cause.object, cause.pod)
     }
 
     /// The chart template that its document came from.

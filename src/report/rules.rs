@@ -37,6 +37,7 @@ pub fn rule_json(rule: &Rule) -> Value {
         "good": page.good,
         "examplePolicy": page.policy,
         "exampleCluster": page.cluster,
+        "auditOnly": page.is_for_audit,
     })
 }
 

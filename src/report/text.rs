@@ -1,6 +1,6 @@
 //! Findings as rustc would show them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
@@ -16,8 +16,8 @@ use crate::text::{count, is_disruptive, listed, printable};
 const MAX_NAMED_RULES: usize = 3;
 
 pub(super) fn write(report: &Report, colour: bool, out: &mut dyn Write) -> io::Result<()> {
-    for row in report.shown() {
-        writeln!(out, "{}\n", render(row, colour))?;
+    for finding in render_shown(&report.rows, colour) {
+        writeln!(out, "{finding}\n")?;
     }
     for error in &report.errors {
         writeln!(out, "error: {}\n", printable(&error.to_string()))?;
@@ -43,14 +43,20 @@ fn summary(report: &Report) -> String {
 
 /// Says what was not judged.
 fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let mut by_reason: BTreeMap<(String, Missing), Vec<&str>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    let unknown_kinds = describe_unknown_kinds(report);
     for (rule, missing) in report.skipped_rules() {
-        by_reason.entry((missing.to_string(), missing)).or_default().push(rule);
+        let reason = match missing {
+            Missing::Nodes => format!("{missing}; pass --cluster or --live"),
+            Missing::Kind(_) => unknown_kinds.clone(),
+            _ => missing.to_string(),
+        };
+        by_reason.entry(reason).or_default().push(rule);
     }
-    for ((reason, missing), rules) in by_reason {
+    for (reason, mut rules) in by_reason {
+        rules.dedup();
         let which = if rules.len() > MAX_NAMED_RULES { count(rules.len(), "rule") } else { listed(rules) };
-        let advice = if missing == Missing::Nodes { "; pass --cluster or --live" } else { "" };
-        writeln!(out, "note: skipped {which} where {reason}{advice}")?;
+        writeln!(out, "note: skipped {which} where {reason}")?;
     }
     if report.other_files > 0 {
         writeln!(out, "note: skipped {} with no Kubernetes object", count(report.other_files, "file"))?;
@@ -62,8 +68,28 @@ fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
+/// One line does for all the kinds that a cluster's files leave out.
+fn describe_unknown_kinds(report: &Report) -> String {
+    let mut kinds = BTreeSet::new();
+    for (_, missing) in report.skipped_rules() {
+        if let Missing::Kind(kind) = missing {
+            kinds.insert(kind.plural_name());
+        }
+    }
+    format!("{} are not known", listed(kinds))
+}
+
+/// The text of each finding that is shown. One that only restates the one before it becomes a note there.
+pub fn render_shown(rows: &[Row], colour: bool) -> impl Iterator<Item = String> {
+    let mut shown = rows.iter().filter(|row| row.is_shown()).peekable();
+    std::iter::from_fn(move || {
+        let row = shown.next()?;
+        Some(render(row, shown.next_if(|next| next.restates(row)), colour))
+    })
+}
+
 /// One finding, with the lines of its file.
-pub fn render(row: &Row, colour: bool) -> String {
+fn render(row: &Row, restated: Option<&Row>, colour: bool) -> String {
     let level = if row.action == Action::Deny { Level::ERROR } else { Level::WARNING };
     let title = level.with_name(row.action.name()).primary_title(safe(&row.message)).id(row.rule);
     let mut group = Group::with_title(title);
@@ -78,7 +104,11 @@ pub fn render(row: &Row, colour: bool) -> String {
     if let Some(template) = row.template() {
         context += &format!(", from {template}");
     }
-    let group = group.element(Level::NOTE.message(safe(&context))).element(Level::HELP.message(safe(&row.hint)));
+    group = group.element(Level::NOTE.message(safe(&context)));
+    if let Some(Row { action, rule, .. }) = restated {
+        group = group.element(Level::NOTE.message(format!("this also counts as {}[{rule}]", action.name())));
+    }
+    let group = group.element(Level::HELP.message(safe(&row.hint)));
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group])
 }

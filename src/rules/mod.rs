@@ -8,9 +8,12 @@ mod control_plane;
 mod fields;
 mod fit;
 mod namespace;
+mod pending;
 mod ports;
+mod refusal;
 mod rollout;
 mod selector;
+mod separation;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -21,19 +24,36 @@ static FAMILIES: &[&[Rule]] = &[
     namespace::RULES,
     fields::RULES,
     selector::RULES,
+    refusal::RULES,
     fit::RULES,
     control_plane::RULES,
     bypass::RULES,
     ports::RULES,
     rollout::RULES,
+    separation::RULES,
     storage::RULES,
     budget::RULES,
+    pending::RULES,
 ];
 
 /// Constraints that are broken in themselves, after which nothing is worth predicting.
 const BROKEN_CONSTRAINTS: &[&str] = &["selector-invalid", "selector-conflict", "affinity-unsatisfiable"];
 /// The same, or no node to predict anything about.
 const NO_NODE: &[&str] = &["selector-invalid", "selector-conflict", "affinity-unsatisfiable", "no-matching-node"];
+/// The same, or no room for its replicas whatever else holds.
+const NO_ROOM: &[&str] =
+    &["selector-invalid", "selector-conflict", "affinity-unsatisfiable", "no-matching-node", "host-port-capacity"];
+/// The same, or an update that is stuck for a plainer reason.
+const NO_ROOM_TO_UPDATE: &[&str] = &[
+    "selector-invalid",
+    "selector-conflict",
+    "affinity-unsatisfiable",
+    "no-matching-node",
+    "host-port-capacity",
+    "host-port-rollout",
+    "anti-affinity-rollout",
+    "pod-refused",
+];
 
 /// Every rule, in the order of the documentation and of an object's findings.
 pub fn all() -> impl Iterator<Item = &'static Rule> {

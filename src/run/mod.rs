@@ -15,7 +15,7 @@ use crate::facts::{Facts, Siblings};
 use crate::index::Cluster;
 use crate::input::{FileError, display_name};
 use crate::manifest::{Locator, Manifest, ManifestFile, SkipReason, map_in_order};
-use crate::model::{Kind, Object, SiblingFact};
+use crate::model::{Kind, Object};
 use crate::report::{Report, Row};
 
 /// Files to be judged together.
@@ -44,18 +44,11 @@ pub struct Judged {
 impl<'a> Run<'a> {
     /// With `as_update`, each object is judged as an update of its namesake in the cluster.
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
-        let mut manifests = files.iter().flat_map(|file| &file.manifests);
-        let has_budgets = cluster.count(Kind::PodDisruptionBudget.name()) > 0
-            || manifests.any(|manifest| manifest.object.kind() == Kind::PodDisruptionBudget);
         let mut siblings = Vec::new();
         for file in files {
             for Manifest { object, .. } in file.manifests.iter().filter(|manifest| !manifest.is_patch) {
-                let is_fact = match object.kind().info().among_manifests {
-                    SiblingFact::Always => true,
-                    SiblingFact::ForBudgets => has_budgets,
-                    SiblingFact::Never => false,
-                };
-                if is_fact {
+                // Applying a Node does not make one.
+                if object.kind().is_cluster_fact() && object.kind() != Kind::Node {
                     siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
                 }
             }

@@ -99,8 +99,8 @@ impl PolicyTests<'_> {
 
     fn fixture<'f>(&self, test: &TestFile, folder: &'f Path) -> Result<Fixture<'f>, FileError> {
         let policy = load_policy(&[self.layers, &beside(folder, &test.spec.policies)].concat())?;
-        let cluster = read_snapshots(&beside(folder, &test.spec.cluster), policy.workload_kinds(), &mut |_, _| {})?;
-        Ok(Fixture { folder, policy, cluster })
+        let loaded = read_snapshots(&beside(folder, &test.spec.cluster), policy.workload_kinds(), &mut |_, _| {})?;
+        Ok(Fixture { folder, policy, cluster: loaded.cluster })
     }
 
     /// Gives the ways in which the case fails. `written` is its own part of the file.

@@ -1,15 +1,21 @@
 //! Where an admitted pod can land: the node sets that rules reason with, kube-scheduler's filters, and the pools.
 
+mod binding;
 mod control_plane;
 pub mod filters;
 mod node_sets;
 mod pod;
+mod pod_terms;
 mod pools;
 mod ports;
+mod spread;
 mod volumes;
 
+pub use binding::Unbindable;
 pub use control_plane::{ControlPlane, ControlPlaneRequest, Marker, fits_only};
 pub use node_sets::selected_by;
-pub use pod::{AdmittedPod, Memo, TolerationOrigin};
+pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
+pub use pod_terms::PodMatcher;
 pub use pools::PoolOffer;
 pub use ports::PortRoom;
+pub use spread::{SpreadCounts, SpreadDomains};

@@ -6,7 +6,7 @@
 //! | permitted | have no lasting taint that keeps it off | [`NodeSets`] |
 //! | placeable | have its topology keys | [`NodeSets`] |
 //! | eligible | are large enough when empty | [`NodeSets`] |
-//! | usable | can reach its volumes | [`AdmittedPod::usable_nodes`] |
+//! | usable | can reach its volumes, or get them | [`AdmittedPod::usable_nodes`] |
 //! | candidates | have no cordon or passing taint, its ports free, and the right pods nearby | `Filters::candidates` |
 //! | feasible | have enough resources left: the scheduler could pick them now | `Filters::run` |
 //!
@@ -14,7 +14,7 @@
 //! resized, so a rule about where a pod must never land stops at `placeable`. `nodeName` skips the scheduler, so for
 //! such a pod the sets heed no taint or topology key.
 
-use super::AdmittedPod;
+use super::{AdmittedPod, Unbindable};
 use crate::constraints::Constraints;
 use crate::facts::{Facts, reaching};
 use crate::index::NodeSet;
@@ -57,9 +57,12 @@ impl<'a> AdmittedPod<'a> {
         self.memo.node_sets.get_or_init(|| NodeSets::of(self))
     }
 
-    /// The eligible nodes from which its volumes can be reached.
-    pub fn usable_nodes(&self) -> NodeSet {
-        reaching(self.claims(), self.node_sets().eligible.clone(), self.facts)
+    /// The eligible nodes from which its volumes can be reached, and for which its unbound claims can get one.
+    pub fn usable_nodes(&self) -> &NodeSet {
+        self.memo.usable.get_or_init(|| {
+            let reaching = reaching(self.claims(), self.node_sets().eligible.clone(), self.facts);
+            Unbindable::of(self.all_claims(), self.facts).taken_from(reaching)
+        })
     }
 
     /// The nodes with a taint that `counts` and that the pod does not tolerate.
@@ -83,9 +86,9 @@ impl<'a> AdmittedPod<'a> {
     }
 
     /// The nodes that could not hold the pod even if they were empty.
-    fn too_small_nodes(&self) -> NodeSet {
+    pub fn too_small_nodes(&self) -> NodeSet {
         let mut too_small = NodeSet::default();
-        for (resource, amount) in self.nonzero_requests() {
+        for (resource, amount) in self.node_requests() {
             too_small = too_small.or(&self.nodes().smaller_than(resource, amount, self.facts.work));
         }
         too_small

@@ -8,13 +8,27 @@ use foldhash::HashMap;
 use super::PortRoom;
 use super::node_sets::NodeSets;
 use crate::constraints::{Constraints, Requirement};
-use crate::facts::{Claim, Facts};
-use crate::index::Nodes;
-use crate::model::{HostPort, Kind, Labels, Object, PodSpec, Quantity, Resources, Site, Taint, Toleration};
+use crate::facts::{Claim, Facts, Replicas};
+use crate::index::{NodeSet, Nodes};
+use crate::model::{
+    HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Quantity, ResourceRequirements, Resources, Site, Taint,
+    Toleration, is_extended_resource,
+};
 use crate::syntax::FieldPath;
 
 /// Up to this many, trying each toleration is quicker than finding those of a key.
 const FEW_TOLERATIONS: usize = 8;
+
+/// How much of its admission a pod, or a Namespace, has behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// None. A template is always at this stage, since admission is for the pods made from it.
+    Written,
+    /// The API server's plugins have run, and at `/validate` so have Berth's mutations.
+    AtWebhook,
+    /// All. A Pod's placement fields cannot change any more.
+    Stored,
+}
 
 /// Where a toleration comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,11 +45,17 @@ pub struct AdmittedPod<'a> {
     /// The Pod, or the workload whose template this is.
     pub object: &'a Object,
     pub site: Site<'a>,
-    pub labels: &'a Labels,
+    pub stage: Stage,
+    /// Without those that a controller adds.
+    pub written_labels: &'a Labels,
     pub spec: &'a PodSpec,
     pub constraints: Constraints<'a>,
     /// Those that are not in `spec`.
     pub added_tolerations: [(&'a [Toleration], TolerationOrigin); 3],
+    /// The API server will let it tolerate the taints that are named like its extended resources.
+    pub tolerates_its_resources: bool,
+    /// What LimitRanges will give to the containers that leave it out.
+    pub defaults: ResourceRequirements,
     pub overhead: &'a Resources,
     /// The ports that the scheduler reserves, sorted by number.
     pub ports: Vec<HostPort<'a>>,
@@ -49,11 +69,16 @@ pub struct AdmittedPod<'a> {
 /// What is costly to work out is kept here from when it is first asked for, so a plain pod pays for little.
 #[derive(Default)]
 pub struct Memo<'a> {
+    labels: OnceCell<Labels>,
+    replicas: OnceCell<Option<Replicas<'a>>>,
     requests: OnceCell<Resources>,
+    node_requests: OnceCell<Resources>,
     /// By key, where there are many.
     tolerations: OnceCell<HashMap<&'a str, Vec<&'a Toleration>>>,
     pub(super) node_sets: OnceCell<NodeSets>,
     pub(super) claims: OnceCell<Vec<Claim<'a>>>,
+    pub(super) all_claims: OnceCell<Vec<Claim<'a>>>,
+    pub(super) usable: OnceCell<NodeSet>,
     pub(super) port_room: OnceCell<PortRoom>,
 }
 
@@ -67,6 +92,25 @@ impl<'a> AdmittedPod<'a> {
         &self.facts.cluster.nodes
     }
 
+    /// With those that its controller adds.
+    pub fn labels(&self) -> &Labels {
+        if self.object.kind() == Kind::Pod {
+            return self.written_labels;
+        }
+        self.memo.labels.get_or_init(|| self.object.next_pod_labels(self.written_labels))
+    }
+
+    /// `None` for a kind that has none, and where they are not known.
+    pub fn replicas(&self) -> Option<Replicas<'a>> {
+        *self.memo.replicas.get_or_init(|| Replicas::of(self.object, self.facts))
+    }
+
+    /// Whether no pod is made from it: its workload is scaled to zero, or is a Job that has ended.
+    pub fn is_idle(&self) -> bool {
+        self.object.as_workload().is_some_and(|workload| workload.is_finished)
+            || self.replicas().is_some_and(|replicas| replicas.most <= 0)
+    }
+
     /// Whether this is the template of a DaemonSet, not one of its pods.
     pub fn is_daemon_set(&self) -> bool {
         self.object.kind() == Kind::DaemonSet
@@ -75,6 +119,17 @@ impl<'a> AdmittedPod<'a> {
     /// Whether it is a stored pod that has been given its node.
     pub fn is_bound(&self) -> bool {
         self.node_name.is_none() && !self.spec.node_name.is_empty()
+    }
+
+    /// The one node that its own constraints allow, by its name or its hostname.
+    pub fn pinned_to(&self) -> Option<&'a str> {
+        if self.node_name.is_some() {
+            return self.node_name;
+        }
+        let naming = self.constraints.hard_requirements().filter(|requirement| requirement.names_one_node());
+        let mut names = naming.flat_map(Requirement::wanted_values);
+        let first = names.next()?;
+        (self.constraints.always(Requirement::names_one_node) && names.all(|name| name == first)).then_some(first)
     }
 
     /// The path of the pod spec in its object.
@@ -109,6 +164,9 @@ impl<'a> AdmittedPod<'a> {
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {
+        if self.tolerates_its_resources && self.is_named_after_a_resource(taint) {
+            return true;
+        }
         if self.tolerations().nth(FEW_TOLERATIONS).is_none() {
             return self.tolerations().any(|(toleration, _)| toleration.tolerates(taint));
         }
@@ -123,14 +181,28 @@ impl<'a> AdmittedPod<'a> {
         self.facts.work.each(reaching, 2).any(|toleration| toleration.tolerates(taint))
     }
 
+    /// Whether a taint is one that ExtendedResourceToleration would let it tolerate.
+    pub fn is_named_after_a_resource(&self, taint: &Taint) -> bool {
+        taint.effect == NO_SCHEDULE && self.requests().contains(&taint.key) && is_extended_resource(&taint.key)
+    }
+
     /// What the scheduler reserves for it.
     pub fn requests(&self) -> &Resources {
-        self.memo.requests.get_or_init(|| self.spec.requests(self.overhead))
+        self.memo.requests.get_or_init(|| self.spec.requests(&self.defaults, self.overhead))
     }
 
     /// The resources of which it asks for any.
     pub fn nonzero_requests(&self) -> impl Iterator<Item = (&str, Quantity)> {
         self.requests().amounts().filter(|(_, amount)| amount.0 > 0)
+    }
+
+    /// Those of them that a node itself must have, which a device from a DeviceClass is not.
+    pub fn node_requests(&self) -> impl Iterator<Item = (&str, Quantity)> {
+        let of_node = self.memo.node_requests.get_or_init(|| {
+            let requests = self.nonzero_requests().filter(|(resource, _)| !self.facts.is_served_by_devices(resource));
+            requests.map(|(resource, amount)| (resource.into(), amount)).collect()
+        });
+        of_node.amounts()
     }
 
     /// The labels that a node must have for the pod's spread constraints and pod affinity.

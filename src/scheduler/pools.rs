@@ -36,11 +36,26 @@ impl<'a> AdmittedPod<'a> {
         self.pool_offers().filter(PoolOffer::has_room).collect()
     }
 
+    /// The domains of a key that its usable nodes have, or its pools could add. Above `plenty` the number is not exact.
+    pub fn count_domains(&self, key: &str, plenty: i64) -> i64 {
+        let mut seen = self.nodes().values_on(key, self.usable_nodes(), plenty, self.facts.work);
+        let mut domains = seen.len() as i64;
+        for offer in self.growing_pools() {
+            // Where a pool does not list the values, each new node may be a domain of its own.
+            let new_domains = match offer.pool.labels.get(key) {
+                Some(values) => values.iter().filter(|value| seen.insert(value)).count() as i64,
+                None => i64::MAX,
+            };
+            domains = domains.saturating_add(new_domains.min(offer.headroom));
+        }
+        domains
+    }
+
     fn fits_a_node_of(&self, pool: &Pool) -> bool {
         let is_enough = |(resource, amount)| pool.allocatable.get(resource).is_none_or(|size| *size >= amount);
         self.node_name.is_none()
             && pool.taints.iter().all(|taint| !self.facts.is_lasting(taint) || self.tolerates(taint))
-            && self.requests().amounts().all(is_enough)
+            && self.node_requests().all(is_enough)
             && self.topology_keys().all(|key| pool.label(key) != LabelTest::DoesNotExist)
             && pool.could_match(&self.constraints, self.facts.work)
     }

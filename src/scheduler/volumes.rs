@@ -1,7 +1,8 @@
 //! What a pod's volumes mean for where it can go.
 
-use super::AdmittedPod;
-use crate::facts::{BoundVolume, Claim, reaching, shared_claims};
+use super::{AdmittedPod, Stage};
+use crate::constraints::{Constraints, Term};
+use crate::facts::{Claim, Pool, VolumeRef, ephemeral_claims, reaching, shared_claims};
 use crate::index::NodeId;
 
 impl<'a> AdmittedPod<'a> {
@@ -10,9 +11,41 @@ impl<'a> AdmittedPod<'a> {
         self.memo.claims.get_or_init(|| shared_claims(self.object, self.spec, self.facts))
     }
 
+    /// The same with those of its ephemeral volumes, which a pod that is placed anew gets anew.
+    pub fn all_claims(&self) -> &[Claim<'a>] {
+        self.memo.all_claims.get_or_init(|| {
+            let is_waiting = self.stage == Stage::Stored && !self.is_bound();
+            let stored_pod = is_waiting.then_some(self.object.meta.name.as_str());
+            [self.claims(), &ephemeral_claims(self.namespace(), stored_pod, self.spec, self.facts)].concat()
+        })
+    }
+
     /// Whether none of its volumes has a node affinity, so that a node which does not exist yet would do.
     pub fn has_only_unpinned_volumes(&self) -> bool {
-        self.claims().iter().filter_map(Claim::volume).all(BoundVolume::is_unpinned)
+        self.claims().iter().filter_map(Claim::volume).all(VolumeRef::is_unpinned)
+    }
+
+    /// Whether a new node of a pool could reach the volume of each of these claims, or get one for it.
+    pub fn gets_its_volumes_in(&self, pool: &Pool, claims: &[Claim<'a>]) -> bool {
+        let work = self.facts.work;
+        let is_in = |terms: Option<Vec<Term<'_>>>| {
+            pool.could_match(&Constraints { required: terms.unwrap_or_default(), ..Constraints::default() }, work)
+        };
+        work.each(claims, 50).all(|claim| {
+            if let Some(volume) = claim.volume() {
+                return is_in(volume.terms());
+            }
+            let Some(supply) = claim.unbound().and_then(|unbound| unbound.supply(&claim.name, self.facts)) else {
+                return true;
+            };
+            (supply.provisioner.is_some() && is_in(supply.topology()))
+                || work.each(&supply.volumes, 50).any(|volume| is_in(volume.terms()))
+        })
+    }
+
+    /// Whether a pool would add a node that does for these claims.
+    pub fn gets_its_volumes_on_a_new_node(&self, claims: &[Claim<'a>]) -> bool {
+        self.growing_pools().iter().any(|offer| self.gets_its_volumes_in(offer.pool, claims))
     }
 
     /// The claims, each with its folder, whose data stays on `node` while the pod's replacement may go elsewhere.

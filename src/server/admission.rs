@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use actix_web::web::Data;
+use futures_util::future::join;
 use jiff::Timestamp;
 
 use super::body::{Lease, Refusal, unavailable};
@@ -13,7 +14,7 @@ use super::review::Review;
 use super::{State, live_read};
 use crate::admission::{Mutated, Provenance};
 use crate::check::Missing;
-use crate::engine::{Request, RunContext, Verdict, judge, missing_facts, mutate};
+use crate::engine::{Request, RunContext, Verdict, absent_references, judge, missing_facts, mutate};
 use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::model::Object;
@@ -134,8 +135,13 @@ impl Task {
         let (Some(api), Some(object)) = (&self.state.api, &self.review.object) else { return Ok(()) };
         let request = self.request(object);
         let missing = missing_facts(&request, request.context.facts(&self.state.cache.read()));
-        if !missing.is_empty() {
-            self.fetched = live_read::missing(api, &missing, object).await?;
+        let absent = match self.endpoint {
+            Endpoint::Validate => absent_references(&request, request.context.facts(&self.state.cache.read())),
+            Endpoint::Mutate => Vec::new(),
+        };
+        if !missing.is_empty() || !absent.is_empty() {
+            let (needed, named) = join(live_read::missing(api, &missing, object), live_read::named(api, &absent)).await;
+            self.fetched = needed?.into_iter().chain(named).collect();
         }
         Ok(())
     }

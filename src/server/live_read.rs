@@ -22,6 +22,12 @@ pub(super) async fn missing(api: &Api, wanted: &[Identity<'_>], object: &Object)
     }
 }
 
+/// Reads the classes and claims that the cache takes for absent. The role of an earlier release may not, and then the
+/// cache has the last word.
+pub(super) async fn named(api: &Api, wanted: &[Identity<'_>]) -> Vec<Object> {
+    read(api, wanted).await.unwrap_or_default().into_iter().flatten().collect()
+}
+
 /// Reads what a controller's pod inherits its verdict from. What is gone stays as a name, from which nothing is
 /// inherited, so that the cache's copy does not stand in for it.
 pub(super) async fn grounds_of(api: &Api, pod: &Object) -> Result<Vec<Object>, String> {

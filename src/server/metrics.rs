@@ -31,6 +31,7 @@ pub(super) struct Metrics {
     reload_ok: Family<MetricLabels<1>, Gauge>,
     cache_objects: Family<MetricLabels<1>, Gauge>,
     cache_staleness: Family<MetricLabels<1>, Gauge>,
+    cache_known: Family<MetricLabels<1>, Gauge>,
     cache_lists: Family<MetricLabels<1>, Counter>,
     certificate_expiry: Gauge,
     ready: Gauge,
@@ -76,6 +77,7 @@ impl Metrics {
                 "cache_staleness_seconds",
                 "For how long a kind's watch has been broken",
             ),
+            cache_known: add(&mut registry, "cache_known", "0 while a kind is not served or may not be listed"),
             cache_lists: add(&mut registry, "cache_lists", "Full listings of a kind, the first included"),
             certificate_expiry: add(
                 &mut registry,
@@ -131,10 +133,11 @@ impl Metrics {
     pub fn encode(&self, state: &State) -> String {
         for kind in Kind::stored().map(|(kind, _)| kind).chain([Kind::Custom]) {
             let labels = [("kind", if kind == Kind::Custom { "Custom" } else { kind.name() })];
-            let Summary { objects, lists, broken_since } = state.cache.summary(kind);
+            let Summary { objects, lists, broken_since, is_known } = state.cache.summary(kind);
             // Rounded up, so that a broken watch is never 0.
             let staleness = broken_since.map_or(0, |since| since.elapsed().as_secs() as i64 + 1);
             self.cache_objects.get_or_create(&labels).set(objects as i64);
+            self.cache_known.get_or_create(&labels).set(is_known.into());
             self.cache_staleness.get_or_create(&labels).set(staleness);
             self.cache_lists.get_or_create(&labels).inner().store(lists, Ordering::Relaxed);
         }

@@ -32,7 +32,7 @@ use self::lane::Lane;
 use self::listener::{Places, SPARE_CONNECTIONS};
 use self::metrics::Metrics;
 use self::tls::{Certificate, KeyPairText};
-use crate::cluster::{Api, Cache, Connection, Purpose, follow, read_snapshots};
+use crate::cluster::{Api, Cache, Connection, Loaded, Purpose, follow, read_snapshots};
 use crate::input::PolicyTexts;
 use crate::policy::Policy;
 
@@ -85,8 +85,12 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
     let cache = if settings.live {
         Cache::default()
     } else {
-        let cluster = read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {});
-        Cache::fixed(cluster.context("unusable snapshot")?)
+        let loaded = read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {});
+        let Loaded { cluster, warnings, .. } = loaded.context("unusable snapshot")?;
+        for warning in warnings {
+            tracing::warn!(warning, "an object of the snapshot cannot be read");
+        }
+        Cache::fixed(cluster)
     };
     rt::System::new().block_on(async {
         let connection = Connection { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };

@@ -109,3 +109,58 @@ pub fn preferred(weight: u32, expressions: &str) -> String {
 pub fn anti_affinity(fields: &str) -> String {
     format!("affinity: {{podAntiAffinity: {{{REQUIRED}: [{{{fields}}}]}}}}")
 }
+
+/// A hard spread over the pods of `workload`, with a skew of 1.
+pub fn spread(fields: &str) -> String {
+    let own = "labelSelector: {matchLabels: {app: app}}";
+    format!("topologySpreadConstraints: [{{maxSkew: 1, whenUnsatisfiable: DoNotSchedule, {own}, {fields}}}]")
+}
+
+/// One container with these fields in its `resources`.
+pub fn resources(fields: &str) -> String {
+    format!("containers: [{{name: app, resources: {{{fields}}}}}]")
+}
+
+/// One volume, from this claim.
+pub fn mounting(claim: &str) -> String {
+    format!("volumes: [{{name: data, persistentVolumeClaim: {{claimName: {claim}}}}}]")
+}
+
+/// The same manifest under another name than `app`.
+pub fn named(name: &str, manifest: &str) -> String {
+    manifest.replacen("name: app", &format!("name: {name}"), 1)
+}
+
+/// A Node with these allocatable resources.
+pub fn sized_node(name: &str, spec: &str, allocatable: &str) -> String {
+    let meta = format!("name: {name}, labels: {{kubernetes.io/hostname: {name}}}");
+    object(Kind::Node, &meta, &format!("spec: {{{spec}}}, status: {{allocatable: {{{allocatable}}}}}"))
+}
+
+/// A PersistentVolumeClaim with these fields in its spec.
+pub fn claim(name: &str, spec: &str) -> String {
+    object(Kind::PersistentVolumeClaim, &format!("name: {name}"), &format!("spec: {{{spec}}}"))
+}
+
+/// A StorageClass whose claims wait for a pod.
+pub fn storage_class(name: &str, provisioner: &str, more: &str) -> String {
+    let fields = format!("provisioner: {provisioner}, volumeBindingMode: WaitForFirstConsumer, {more}");
+    object(Kind::StorageClass, &format!("name: {name}"), &fields)
+}
+
+/// A HorizontalPodAutoscaler of the Deployment `app`.
+pub fn autoscaler(least: u32, most: u32) -> String {
+    let spec =
+        format!("spec: {{scaleTargetRef: {{kind: Deployment, name: app}}, minReplicas: {least}, maxReplicas: {most}}}");
+    object(Kind::HorizontalPodAutoscaler, "name: app", &spec)
+}
+
+/// The LimitRange `limits`, with one entry.
+pub fn limit_range(fields: &str) -> String {
+    object(Kind::LimitRange, "name: limits", &format!("spec: {{limits: [{{{fields}}}]}}"))
+}
+
+/// The ResourceQuota `share`, with these fields in its spec.
+pub fn quota(spec: &str) -> String {
+    object(Kind::ResourceQuota, "name: share", &format!("spec: {{{spec}}}"))
+}

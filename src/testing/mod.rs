@@ -4,7 +4,8 @@ mod manifests;
 mod scenario;
 
 pub use manifests::{
-    BLANKET, GENERAL, KATA_CLASS, MASTER, ON_MASTER, UPLOADS, anti_affinity, binding, budget, eviction, expression,
-    namespace, node, owned_by, pod, pod_with, ports, preferred, raw_terms, scale, terms, workload,
+    BLANKET, GENERAL, KATA_CLASS, MASTER, ON_MASTER, UPLOADS, anti_affinity, autoscaler, binding, budget, claim,
+    eviction, expression, limit_range, mounting, named, namespace, node, owned_by, pod, pod_with, ports, preferred,
+    quota, raw_terms, resources, scale, sized_node, spread, storage_class, terms, workload,
 };
 pub use scenario::{Scenario, alone, cluster_with, in_cluster, policy_of};

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::admission::Provenance;
+use crate::analysis::audit::audit;
 use crate::check::{EXAMPLE_CLUSTER, Place, Violation};
 use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
 use crate::facts::Facts;
@@ -15,6 +16,7 @@ use crate::syntax::{FieldPath, Step, documents};
 
 /// Snapshots are wrapped at this, so that they fit into a source file.
 const WIDTH: usize = 100;
+const TODAY: jiff::civil::Date = jiff::civil::date(2027, 6, 30);
 
 /// All that a manifest is judged with.
 #[derive(Clone, Default)]
@@ -48,6 +50,7 @@ pub fn policy_of(spec: &str) -> Policy {
 pub fn cluster_with(objects: &str) -> Cluster {
     let mut cluster = Cluster::default();
     for manifest in read(objects, &policy_of("")).manifests {
+        cluster.coverage.infer(manifest.object.kind());
         cluster.apply(manifest.object);
     }
     cluster
@@ -102,7 +105,7 @@ impl Scenario {
         let policy = policy_of(&self.policy);
         let cluster = cluster_with(&self.cluster);
         let user = User { username: self.user.as_str().into(), groups: Vec::new() };
-        let context = RunContext { policy: &policy, user: &user, today: jiff::civil::date(2027, 6, 30) };
+        let context = RunContext { policy: &policy, user: &user, today: TODAY };
         let files = [read(manifest, &policy), read(&self.siblings, &policy)];
         let manifest = &files[0].manifests[0];
         let old = self.old.as_ref().map(|old| read(old, &policy).manifests.remove(0).object);
@@ -137,17 +140,18 @@ impl Scenario {
     /// Each finding with its action, message, places and hint, for a snapshot. Fails if there is none.
     #[track_caller]
     pub fn report(&self, manifest: &str) -> String {
-        let mut lines = Vec::new();
-        for finding in self.findings(manifest) {
-            let Violation { message, hint, places, .. } = &finding.violation;
-            lines.push(format!("{}[{}]: {message}", finding.action.name(), finding.rule.id));
-            for Place { path, label, .. } in places {
-                lines.push(format!("at {} {label}", field(path)));
-            }
-            lines.push(format!("help: {hint}"));
-        }
-        assert!(!lines.is_empty(), "expected a finding for {manifest}");
-        lines.iter().map(|line| wrapped(line)).collect::<Vec<_>>().join("\n")
+        let findings = self.findings(manifest);
+        assert!(!findings.is_empty(), "expected a finding for {manifest}");
+        describe(&findings)
+    }
+
+    /// Like `report`, for what an audit of the cluster finds in the objects of this name. It may be empty.
+    pub fn audit_report(&self, name: &str) -> String {
+        let policy = policy_of(&self.policy);
+        let context = RunContext { policy: &policy, user: &User::default(), today: TODAY };
+        let objects = audit(&cluster_with(&self.cluster), None, context).objects.into_iter();
+        let findings = objects.filter(|((_, object), _)| object.name == name).flat_map(|(_, findings)| findings);
+        describe(&findings.collect::<Vec<_>>())
     }
 
     /// The object after the mutating webhook, which a second pass must leave alone.
@@ -176,6 +180,19 @@ impl OnlyFinding {
     pub fn assert_says(&self, words: &str) {
         assert!(self.words.contains(words), "{}", self.words);
     }
+}
+
+fn describe(findings: &[Finding]) -> String {
+    let mut lines = Vec::new();
+    for finding in findings {
+        let Violation { message, hint, places, .. } = &finding.violation;
+        lines.push(format!("{}[{}]: {message}", finding.action.name(), finding.rule.id));
+        for Place { path, label, .. } in places {
+            lines.push(format!("at {} {label}", field(path)));
+        }
+        lines.push(format!("help: {hint}"));
+    }
+    lines.iter().map(|line| wrapped(line)).collect::<Vec<_>>().join("\n")
 }
 
 fn verdict(finding: &Finding) -> String {

@@ -7,8 +7,8 @@ use serde_json::Value;
 use crate::support::server::{Server, review};
 use crate::support::{ROOT, assert_contains, berth, berth_with, example, folder, items, policy, read, text};
 
-/// These are refused or dropped before any webhook sees them.
-const FILES_ONLY: [&str; 3] = ["selector-invalid", "misplaced-field", "duplicate-key"];
+/// The first three are refused or dropped before any webhook sees them. The last has its claim beside it in the file.
+const FILES_ONLY: [&str; 4] = ["selector-invalid", "misplaced-field", "duplicate-key", "claim-exclusive"];
 const MUTATING: &str = "defaultNodeSelector: pool=general, \
     mutations: {avoid-control-plane: true, remove-empty-selector: true, rewrite-deprecated-labels: true}";
 
@@ -29,18 +29,22 @@ fn each_bad_example_fires_its_rule_and_each_good_one_nothing() {
             }
         }
         let files = folder(&files);
+        let is_for_audit = rule["auditOnly"] == true;
+        let command = if is_for_audit { "audit --cluster" } else { "validate" };
 
-        let bad = berth(&files, &format!("validate bad.yaml {flags}")).json();
+        let bad = berth(&files, &format!("{command} bad.yaml {flags}")).json();
         let finding = items(&bad["findings"]).iter().find(|finding| finding["rule"] == id);
         let finding = finding.unwrap_or_else(|| panic!("{id} does not fire: {bad}"));
-        assert!(finding["line"].is_u64(), "{id} names no line");
+        assert!(is_for_audit || finding["line"].is_u64(), "{id} names no line");
         assert_ne!(finding["hint"], "", "{id} gives no hint");
         if rule["examplePolicy"].is_null() {
             assert_eq!(finding["action"], rule["default"], "{id}");
         }
 
-        let good = berth(&files, &format!("validate good.yaml {flags}"));
-        assert_eq!(good.findings(), "", "{id}");
+        let good = berth(&files, &format!("{command} good.yaml {flags}"));
+        // The example cluster has a finding of its own.
+        let expected = if is_for_audit { berth(&files, &format!("audit {flags}")).findings() } else { String::new() };
+        assert_eq!(good.findings(), expected, "{id}");
         assert_eq!(good.code, 0, "{id}");
     }
 }
@@ -112,10 +116,10 @@ fn the_readme_shows_real_output() {
     assert_contains(&read("README.md"), run.out.split("\n\n").next().unwrap());
 }
 
-#[test]
-fn explain_agrees_with_a_recording_of_the_real_scheduler() {
+#[rstest]
+fn explain_agrees_with_a_recording_of_the_real_scheduler(#[values("full", "storage", "admitted")] tier: &str) {
     let mut probes = 0;
-    for line in read("tests/scheduler.jsonl").lines() {
+    for line in read(&format!("tests/recordings/{tier}.jsonl")).lines() {
         let world: Value = serde_json::from_str(line).unwrap();
         let recorded = items(&world["probes"]);
         let pods: String = recorded.iter().map(|probe| probe["pod"].to_string()).collect();

@@ -56,8 +56,8 @@ fn explain_promises_a_node_only_from_a_pool(#[case] max_nodes: u32, #[case] is_p
         ("policy.yaml", &policy(&format!("nodePools: [{pool}]"))),
         ("cluster.yaml", &example("cluster.yaml")),
     ]);
-    let run = berth(&files, "explain pod/web-0 -n shop --cluster cluster.yaml --policy policy.yaml");
-    assert_eq!(run.out.contains("an autoscaler could add a node from the pool `p`"), is_promised, "{}", run.out);
+    let run = berth(&files, "explain pod/web-0 -n shop --cluster cluster.yaml --policy policy.yaml -o json");
+    assert_eq!(run.json()["objects"][0]["pools"], if is_promised { json!(["p"]) } else { json!([]) });
 }
 
 /// The example cluster, with pods of a Deployment that is not among the facts on nodes where they should not be.

@@ -10,8 +10,9 @@ mod tests;
 
 use std::borrow::Cow;
 
-use super::context::{Context, Stage};
+use super::context::Context;
 use crate::model::{Annotations, Body, Kind, Namespace, Object, PodSource, PodSpec};
+use crate::scheduler::Stage;
 
 /// In the order in which they run. `avoid-control-plane` comes last, as it must see all other constraints.
 pub static MUTATIONS: &[Mutation] = &[

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use crate::facts::budgets::BudgetState;
 use crate::index::Cluster;
-use crate::model::{Budget, Object, Phase};
+use crate::model::{Budget, Kind, Object, Phase};
 use crate::text::{Str, count, listed, quoted};
 
 /// A namespace and a name.
@@ -59,7 +59,7 @@ impl Budgets {
         let mut budgets = Self { accounts: HashMap::default(), covering: HashMap::default() };
         for pod in pods.filter(|pod| is_guarded(pod)) {
             let namespace = &pod.meta.namespace;
-            for object in cluster.budgets(namespace) {
+            for object in cluster.of_kind(Kind::PodDisruptionBudget, namespace) {
                 let Some(budget) = object.as_budget().filter(|budget| budget.spec.covers(&pod.meta.labels)) else {
                     continue;
                 };

@@ -57,7 +57,7 @@ impl PodPlan {
 fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &DrainOptions, plan: &mut PodPlan) -> bool {
     let is_running = !pod.status.is_finished();
     if let Some(daemon) = meta.controller().filter(|owner| is_running && owner.known_kind() == Kind::DaemonSet) {
-        if !options.knows_daemonsets || cluster.owner(&meta.namespace, daemon).is_some() {
+        if !cluster.coverage.knows(Kind::DaemonSet) || cluster.owner(&meta.namespace, daemon).is_some() {
             plan.outcome = PodOutcome::Skip;
             plan.needs(
                 "--ignore-daemonsets",

@@ -26,8 +26,6 @@ pub struct DrainOptions {
     pub delete_emptydir_data: bool,
     pub delete_local_data: bool,
     pub force: bool,
-    /// A DaemonSet that is not among the facts is gone, not just left out of a file.
-    pub knows_daemonsets: bool,
     /// List every node that could take a replacement, not only the one chosen.
     pub lists_destinations: bool,
 }

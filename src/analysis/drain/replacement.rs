@@ -34,7 +34,7 @@ impl<'a> Placer<'a> {
 
     /// Puts the replacement into the cluster, under the old pod's name, if it has somewhere to run.
     pub fn place(&mut self, pod: &Object, plan: &mut PodPlan, cluster: &mut Cluster) -> bool {
-        let destination = self.with_replacement(pod, cluster, |pod, filters| self.choose(pod, filters, plan));
+        let destination = self.with_replacement(pod, cluster, |filters| self.choose(filters, plan));
         match destination.flatten() {
             Some(Destination::Node(node)) => {
                 if cluster.nodes.find(&node).is_some_and(|node| node.node.spec.unschedulable) {
@@ -54,8 +54,8 @@ impl<'a> Placer<'a> {
 
     /// Says where the replacement could go, or why it can go nowhere, without placing it.
     pub fn describe(&self, pod: &Object, plan: &mut PodPlan, cluster: &Cluster) {
-        self.with_replacement(pod, cluster, |pod, filters| {
-            if self.choose(pod, filters, plan).is_some() {
+        self.with_replacement(pod, cluster, |filters| {
+            if self.choose(filters, plan).is_some() {
                 return;
             }
             plan.stranded = true;
@@ -65,12 +65,12 @@ impl<'a> Placer<'a> {
         });
     }
 
-    /// Calls `look` on the pod that would replace `old`, once admitted, and on its filters.
+    /// Calls `look` on the filters of the pod that would replace `old`, once admitted.
     fn with_replacement<T>(
         &self,
         old: &Object,
         cluster: &Cluster,
-        mut look: impl FnMut(&AdmittedPod<'_>, &Filters<'_, '_>) -> T,
+        mut look: impl FnMut(&Filters<'_, '_>) -> T,
     ) -> Option<T> {
         let Meta { namespace, name, .. } = &old.meta;
         let template = cluster.owners(namespace, old.meta.controller()).find_map(|owner| owner.pods().next());
@@ -78,12 +78,13 @@ impl<'a> Placer<'a> {
         let request = self.context.request(&replacement, Provenance::DRAFT);
         // A pod that is blocked is still in the index.
         let still_there = cluster.pods.find(namespace, name);
-        let filtered = |pod: &AdmittedPod<'_>| look(pod, &Filters::without(pod, pod.claims(), still_there.as_slice()));
+        let filtered = |pod: &AdmittedPod<'_>| look(&Filters::without(pod, pod.all_claims(), still_there.as_slice()));
         with_admitted_pods(&request, self.context.facts(cluster), filtered).pop()
     }
 
     /// Also notes in the plan which nodes there were to choose from.
-    fn choose(&self, pod: &AdmittedPod<'_>, filters: &Filters<'_, '_>, plan: &mut PodPlan) -> Option<Destination> {
+    fn choose(&self, filters: &Filters<'_, '_>, plan: &mut PodPlan) -> Option<Destination> {
+        let pod = filters.pod;
         let nodes = pod.nodes();
         let candidates = match pod.node_name {
             // `nodeName` in the template brings the pod back past the cordon.

@@ -1,10 +1,13 @@
 //! Breaks one of the scheduler's reasons down: which taint, which label, whose port.
 
-use crate::facts::Claim;
+use std::collections::BTreeMap;
+use std::slice;
+
 use crate::index::{NodeSet, PodRef};
-use crate::model::Quantity;
-use crate::scheduler::AdmittedPod;
-use crate::scheduler::filters::Reason;
+use crate::model::{Quantity, Spread};
+use crate::scheduler::filters::{Filters, Reason};
+use crate::scheduler::{AdmittedPod, PodMatcher, SpreadCounts, Unbindable};
+use crate::text::{Str, count, listed, quoted};
 
 const MAX_CAUSES: usize = 8;
 /// So many of a pod's requirements are tried as the cause.
@@ -18,10 +21,10 @@ pub struct Cause {
 }
 
 /// Each node of `rejected` stands once, under the first cause that applies to it.
-pub(super) fn of(reason: &Reason, rejected: &NodeSet, pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<Cause> {
+pub(super) fn of(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Cause> {
     let mut left = rejected.clone();
     let mut causes = Vec::new();
-    for Cause { description, nodes } in possible_causes(reason, rejected, pod, claims) {
+    for Cause { description, nodes } in possible_causes(reason, rejected, filters) {
         let nodes = nodes.and(&left);
         if !nodes.is_empty() && causes.len() < MAX_CAUSES {
             left = left.without(&nodes);
@@ -34,7 +37,8 @@ pub(super) fn of(reason: &Reason, rejected: &NodeSet, pod: &AdmittedPod<'_>, cla
     causes
 }
 
-fn possible_causes(reason: &Reason, rejected: &NodeSet, pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<Cause> {
+fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Cause> {
+    let pod = filters.pod;
     let nodes = pod.nodes();
     let mut causes = Vec::new();
     let mut add = |description: String, nodes: NodeSet| causes.push(Cause { description, nodes });
@@ -63,11 +67,30 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, pod: &AdmittedPod<'_>, c
             let most = nodes.iter(rejected).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
             add(format!("needs {}, and at most {most} is free", pod.requests().amount(resource)), rejected.clone());
         }
-        Reason::VolumeAffinity => {
-            for claim in claims {
-                if let Some(volume) = claim.volume() {
-                    add(format!("cannot reach claim {}", claim.name), nodes.except(&volume.nodes(nodes)));
-                }
+        Reason::ClaimInUse | Reason::VolumeAffinity | Reason::VolumeZone | Reason::NoVolume | Reason::NoStorage => {
+            return of_claims(reason, filters);
+        }
+        Reason::Spread => {
+            let spreads = filters.spreads().into_iter();
+            return spreads
+                .flat_map(|(spread, counted, counts)| of_spread(pod, spread, &counted, &counts, rejected))
+                .collect();
+        }
+        Reason::PodAffinity => return of_affinity(filters),
+        Reason::PodAntiAffinity => {
+            for term in &pod.spec.affinity.pod_anti_affinity.required {
+                let matcher = pod.matcher(term);
+                let describe = |pods: &[PodRef<'_>]| {
+                    format!("has {} matching {} ({})", count(pods.len(), "pod"), matcher.describe(), names(pods))
+                };
+                causes.extend(by_domain(pod, &matcher, &filters.present(&matcher), rejected, describe));
+            }
+        }
+        Reason::ExistingAntiAffinity => {
+            for (matcher, pods) in filters.repelling() {
+                let describe =
+                    |pods: &[PodRef<'_>]| format!("has {}, which avoids {}", names(pods), matcher.describe());
+                causes.extend(by_domain(pod, &matcher, &pods, rejected, describe));
             }
         }
         Reason::SpreadLabel => {
@@ -78,6 +101,126 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, pod: &AdmittedPod<'_>, c
         _ => {}
     }
     causes
+}
+
+fn of_claims(reason: &Reason, filters: &Filters<'_, '_>) -> Vec<Cause> {
+    let pod = filters.pod;
+    let nodes = pod.nodes();
+    let mut causes = Vec::new();
+    if *reason == Reason::ClaimInUse {
+        for (claim, holder) in filters.claim_holders() {
+            let description = format!("claim {claim} is held by {}", describe_holder(holder, pod));
+            causes.push(Cause { description, nodes: nodes.all().clone() });
+        }
+    }
+    for claim in filters.claims {
+        let name = &claim.name;
+        let unbindable = || Unbindable::of(slice::from_ref(claim), pod.facts);
+        let (description, nodes) = match (reason, claim.volume(), claim.unbound()) {
+            (Reason::VolumeAffinity, Some(volume), _) => {
+                (format!("cannot reach claim {name}"), nodes.except(&volume.nodes(nodes)))
+            }
+            (Reason::VolumeZone, Some(volume), _) => {
+                (format!("is outside the zone of claim {name}"), volume.outside_zone(nodes))
+            }
+            (Reason::NoVolume, _, Some(unbound)) => {
+                let class = quoted(unbound.class_name);
+                (format!("the class {class} has no volume for claim {name} here"), unbindable().no_volume)
+            }
+            (Reason::NoStorage, _, Some(unbound)) => {
+                (format!("has no room for the {} of claim {name}", unbound.spec.size()), unbindable().no_room)
+            }
+            _ => continue,
+        };
+        causes.push(Cause { description, nodes });
+    }
+    causes
+}
+
+/// One for each of the first few domains that have too many pods.
+fn of_spread(
+    pod: &AdmittedPod<'_>,
+    spread: &Spread,
+    counted: &NodeSet,
+    counts: &SpreadCounts<'_>,
+    rejected: &NodeSet,
+) -> Vec<Cause> {
+    let nodes = pod.nodes();
+    let key = spread.topology_key.as_str();
+    let Some(selector) = pod.spread_selector(spread) else { return Vec::new() };
+    let pods_in = |domain: &str| counts.pods_in.get(domain).copied().unwrap_or(0);
+    let is_emptiest =
+        |(domain, members): &(&Str, &NodeSet)| pods_in(domain) == counts.fewest && members.overlaps(counted);
+    let floor = match nodes.label_values(key).find(is_emptiest) {
+        Some((domain, _)) => format!("{key}={domain} has {}", counts.fewest),
+        None => "`minDomains` keeps the minimum at 0".into(),
+    };
+    let crowded =
+        counts.too_crowded(spread.max_skew()).filter(|(domain, _)| nodes.with_label(key, domain).overlaps(rejected));
+    let cause = |(domain, skew): (&str, i64)| Cause {
+        description: format!(
+            "{key}={domain} has {} matching {} and {floor}: the skew would be {skew}, above {}",
+            count(pods_in(domain), "pod"),
+            quoted(&selector),
+            spread.max_skew()
+        ),
+        nodes: nodes.with_label(key, domain).clone(),
+    };
+    crowded.take(MAX_CAUSES).map(cause).collect()
+}
+
+fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
+    let pod = filters.pod;
+    let nodes = pod.nodes();
+    let mut causes = Vec::new();
+    for term in &pod.spec.affinity.pod_affinity.required {
+        let key = term.topology_key.as_str();
+        causes.push(Cause { description: format!("has no label {key}"), nodes: nodes.except(nodes.with_key(key)) });
+        let matcher = pod.matcher(term);
+        let company = filters.present(&matcher);
+        let hosts: NodeSet = company.iter().filter_map(|other| other.node()).collect();
+        let description = match company.len() {
+            0 => format!("no running pod matches {}", matcher.describe()),
+            found => format!(
+                "shares no {key} with the {} matching {} (on {})",
+                count(found, "pod"),
+                matcher.describe(),
+                nodes.describe(&hosts)
+            ),
+        };
+        causes.push(Cause { description, nodes: nodes.except(&matcher.domains_of(company)) });
+    }
+    causes
+}
+
+/// One for each of the first few domains of `rejected` in which any of these pods run.
+fn by_domain(
+    pod: &AdmittedPod<'_>,
+    matcher: &PodMatcher<'_>,
+    pods: &[PodRef<'_>],
+    rejected: &NodeSet,
+    describe: impl Fn(&[PodRef<'_>]) -> String,
+) -> Vec<Cause> {
+    let nodes = pod.nodes();
+    let key = matcher.term.topology_key.as_str();
+    let mut pods_in: BTreeMap<&str, Vec<PodRef<'_>>> = BTreeMap::new();
+    for other in pods {
+        if let Some(domain) = other.occupied_node().and_then(|node| nodes.get(node)?.label(key)) {
+            pods_in.entry(domain).or_default().push(*other);
+        }
+    }
+    let domains = pods_in.into_iter().filter(|(domain, _)| nodes.with_label(key, domain).overlaps(rejected));
+    let cause = |(domain, pods): (&str, Vec<PodRef<'_>>)| Cause {
+        description: format!("{key}={domain} {}", describe(&pods)),
+        nodes: nodes.with_label(key, domain).clone(),
+    };
+    domains.take(MAX_CAUSES).map(cause).collect()
+}
+
+fn names(pods: &[PodRef<'_>]) -> String {
+    let mut names: Vec<String> = pods.iter().map(|pod| format!("{}/{}", pod.namespace(), pod.name())).collect();
+    names.sort();
+    listed(names)
 }
 
 fn describe_holder(holder: PodRef<'_>, pod: &AdmittedPod<'_>) -> String {

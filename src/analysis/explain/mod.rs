@@ -3,73 +3,105 @@
 mod causes;
 mod constraints;
 mod notes;
+mod refusal;
+mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 
 pub use constraints::Constraint;
+use serde::Serialize;
+pub use stored::{Stored, explain_pending, explain_stored};
 
 use self::causes::Cause;
+use crate::admission::Priority;
 use crate::engine::{Request, with_admitted_pods};
-use crate::facts::{Claim, ClaimState, Facts, replica_claims};
-use crate::index::{Cluster, PodRef};
-use crate::model::{Kind, LabelSelector, Labels, Meta, Object};
-use crate::scheduler::AdmittedPod;
+use crate::facts::{Claim, Facts, Replicas, replica_claims};
+use crate::index::{NodeSet, PodRef};
+use crate::model::{Kind, Object, Unscheduled};
 use crate::scheduler::filters::{FilterResult, Filters, Reason};
-use crate::work::Work;
+use crate::scheduler::{AdmittedPod, PoolOffer, Stage};
+use crate::text::Str;
 
 /// All that `berth explain` says of one pod or template.
 pub struct Explanation {
     /// The field that holds the pod spec.
     pub field: String,
+    /// The stored pod without a node that it is about.
+    pub pending: Option<PendingPod>,
     pub constraints: Vec<Constraint>,
-    /// What the answer leaves out.
-    pub notes: Vec<String>,
+    /// Why the API server would refuse the pod. The scheduler is then not asked.
+    pub refusal: Option<String>,
     pub result: FilterResult,
     /// `None` if a node fits.
     pub scheduler_message: Option<String>,
     /// For each of the scheduler's reasons, its nodes by the exact cause.
     pub causes: BTreeMap<Reason, Vec<Cause>>,
+    /// Where it would fit by preempting, if it fits nowhere.
+    pub preemptible: NodeSet,
+    /// The names of the pools that could add a node for it.
+    pub pools: Vec<String>,
+    /// What may keep it off the nodes that it fits.
+    pub caveats: Vec<String>,
+    pub notes: Vec<String>,
 }
 
-/// Explains each pod of the request's object. `knows_claims` says that a claim which is not among the facts does not
-/// exist.
-pub fn explain(request: &Request<'_>, knows_claims: bool, facts: Facts<'_>) -> Vec<Explanation> {
-    let gone = replaced_pods(request.object, facts.cluster);
+/// A pod of the cluster that waits for a node.
+#[derive(Serialize)]
+pub struct PendingPod {
+    pub name: Str,
+    /// `None` if the scheduler has said nothing.
+    pub condition: Option<Unscheduled>,
+}
+
+/// Explains the next pod of each template of the request's object, or the pod that it is.
+pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
+    let gone = replaced_pods(request.object, facts);
     with_admitted_pods(request, facts, |pod| {
-        let claims = [pod.claims(), &replica_to_explain(pod)].concat();
-        let mut result = Filters::without(pod, &claims, &gone).run();
-        let missing_claim =
-            claims.iter().find(|claim| !claim.is_templated() && matches!(claim.state, ClaimState::Unknown));
-        if let Some(claim) = missing_claim
-            && knows_claims
-            && result.refusal.is_none()
-        {
-            result = FilterResult::refused(format!("persistentvolumeclaim \"{}\" not found", claim.name));
-        }
+        let claims = claims_to_explain(pod, &gone);
+        let filters = Filters::without(pod, &claims, &gone);
+        let refusal = refusal::of(pod, &gone, request.provenance);
+        let result = if refusal.is_some() { FilterResult::default() } else { filters.run() };
         let mut causes = BTreeMap::new();
         for (reason, rejected) in &result.rejected {
-            causes.insert(reason.clone(), causes::of(reason, rejected, pod, &claims));
+            causes.insert(reason.clone(), causes::of(reason, rejected, &filters));
         }
+        let priority = Priority::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none());
+        let is_tried = refusal.is_none() && result.refusal.is_none();
+        let pools =
+            pod.growing_pools().into_iter().filter(|offer| is_tried && pod.gets_its_volumes_in(offer.pool, &claims));
         Explanation {
             field: pod.spec_path().to_string(),
+            pending: pending(pod),
             constraints: constraints::of(pod, &claims),
-            notes: notes::on(pod, &claims, &result),
-            scheduler_message: result.message(pod.nodes()),
+            scheduler_message: if refusal.is_some() { None } else { result.message(pod.nodes()) },
             causes,
+            preemptible: priority
+                .map(|priority| filters.preemptible_nodes(priority.value, &result))
+                .unwrap_or_default(),
+            pools: pools.map(|PoolOffer { pool, .. }| pool.name.clone()).collect(),
+            caveats: notes::caveats(pod, &claims),
+            notes: notes::on(pod),
+            refusal,
             result,
         }
     })
 }
 
+fn pending(pod: &AdmittedPod<'_>) -> Option<PendingPod> {
+    let status = &pod.object.as_pod()?.status;
+    let is_waiting = pod.stage == Stage::Stored && !pod.is_bound() && !status.is_finished();
+    is_waiting.then(|| PendingPod { name: pod.object.meta.name.clone(), condition: status.unscheduled() })
+}
+
 /// The pods that will be gone by the time that the next pod of `object` is scheduled.
-fn replaced_pods<'a>(object: &'a Object, cluster: &'a Cluster) -> Vec<PodRef<'a>> {
-    static EVERY_POD: LabelSelector = LabelSelector { match_labels: Labels::new(), match_expressions: Vec::new() };
-    let Meta { namespace, name, .. } = &object.meta;
+fn replaced_pods<'a>(object: &'a Object, facts: Facts<'a>) -> Vec<PodRef<'a>> {
     if object.kind() == Kind::Pod {
-        return cluster.pods.find(namespace, name).into_iter().collect();
+        return facts.pods_of(object);
     }
-    let old_pods_stay = match (object.rolling(), object.replicas()) {
-        (Some(rolling), Some(replicas)) => rolling.unavailable(replicas) == Some(0),
+    let old_pods_stay = match (object.rolling(), Replicas::of(object, facts)) {
+        (Some(rolling), Some(replicas)) => rolling.unavailable(replicas.least.max(1)) == Some(0),
         (Some(rolling), None) => !rolling.max_surge.is_zero(),
         (None, Some(_)) => false,
         (None, None) => object.kind() != Kind::DaemonSet,
@@ -77,19 +109,25 @@ fn replaced_pods<'a>(object: &'a Object, cluster: &'a Cluster) -> Vec<PodRef<'a>
     if old_pods_stay {
         return Vec::new();
     }
-    let own: Vec<PodRef<'a>> = cluster
-        .pods
-        .matching(namespace, &EVERY_POD, Work::UNLIMITED)
-        .filter(|pod| cluster.belongs_to(*pod, object))
-        .collect();
+    let own = facts.pods_of(object);
     // A workload that is stuck now is explained as the scheduler sees it now.
-    let is_stuck = own.iter().any(|pod| pod.node().is_none() && !pod.is_finished());
-    if is_stuck { Vec::new() } else { own }
+    if own.iter().any(|pod| pod.is_waiting()) { Vec::new() } else { own }
 }
 
-/// The claims of the first replica of a StatefulSet that has no node, or else of the first.
-fn replica_to_explain<'a>(pod: &AdmittedPod<'a>) -> Vec<Claim<'a>> {
-    let replicas = || replica_claims(pod.object, pod.facts);
-    let is_stuck = |claims: &Vec<Claim<'a>>| Filters::new(pod, claims).candidates().is_empty();
-    replicas().find(is_stuck).or_else(|| replicas().next()).unwrap_or_default()
+/// With those of the first replica of a StatefulSet that has no node, or else of the first.
+fn claims_to_explain<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Vec<Claim<'a>> {
+    let mut first = None;
+    let mut has_tried_a_new_one = false;
+    for own in replica_claims(pod.object, pod.facts) {
+        // The replicas that have no claim yet are all alike.
+        if own.iter().all(|claim| claim.stored.is_none()) && std::mem::replace(&mut has_tried_a_new_one, true) {
+            continue;
+        }
+        let claims = [pod.all_claims(), &own].concat();
+        if Filters::without(pod, &claims, gone).candidates().is_empty() {
+            return claims;
+        }
+        first.get_or_insert(claims);
+    }
+    first.unwrap_or_else(|| pod.all_claims().to_vec())
 }

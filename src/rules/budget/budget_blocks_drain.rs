@@ -2,8 +2,8 @@
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
-use crate::facts::Facts;
 use crate::facts::budgets::{bare_pods, budgets_like, budgets_over, covered_by, stored_budgets, wanted_replicas};
+use crate::facts::{Facts, Replicas};
 use crate::model::{Budget, BudgetField, BudgetSpec, IntOrPercent, Kind, Meta, Object};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -29,8 +29,10 @@ enum Block {
     ByItself,
     /// It counts replicas, and these pods have no controller.
     NoController { pods: String },
+    /// It counts replicas, and this workload has no such number.
+    NoScale { workload: String },
     /// It needs all the replicas of these workloads.
-    NoPodToSpare { workloads: String, replicas: i64 },
+    NoPodToSpare { workloads: String, replicas: String },
 }
 
 impl Block {
@@ -43,6 +45,9 @@ impl Block {
     }
 
     fn given(budget: &BudgetSpec, covered: &[&Object], facts: Facts<'_>) -> Option<Self> {
+        if let Some(workload) = covered.iter().find(|object| budget.needs_scale() && has_no_scale(object)) {
+            return Some(Self::NoScale { workload: workload.reference().to_string() });
+        }
         let mut replicas = 0_i64;
         for object in covered {
             replicas = replicas.saturating_add(wanted_replicas(object, facts)?);
@@ -52,6 +57,8 @@ impl Block {
             return Some(Self::NoController { pods: names });
         }
         let needs_all = replicas > 0 && budget.desired_healthy(replicas)? >= replicas;
+        let only = if let [only] = covered { Replicas::of(only, facts) } else { None };
+        let replicas = only.map_or(count(replicas, "replica"), Replicas::describe_least);
         needs_all.then_some(Self::NoPodToSpare { workloads: names, replicas })
     }
 
@@ -59,19 +66,28 @@ impl Block {
         let cause = match self {
             Self::ByItself => "allows no eviction".into(),
             Self::NoController { pods } => format!("counts replicas, and {pods} has no controller to ask"),
-            Self::NoPodToSpare { workloads, replicas } => {
-                format!("leaves no pod to evict: {workloads} has {}", count(*replicas, "replica"))
-            }
+            Self::NoScale { workload } => format!("counts replicas, which it cannot while {workload} has a pod"),
+            Self::NoPodToSpare { workloads, replicas } => format!("leaves no pod to evict: {workloads} has {replicas}"),
         };
         format!("`{}: {limit}` {cause}, so a drain would hang for ever", field.name())
     }
 }
 
+/// One pod of such a workload is enough for the disruption controller to give up on the whole budget.
+fn has_no_scale(object: &Object) -> bool {
+    matches!(object.kind(), Kind::DaemonSet | Kind::Job | Kind::CronJob)
+}
+
 fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
-    let Some((field, limit)) = budget.limit() else { return };
     if budget.selector.is_none() {
         return;
     }
+    let Some((field, limit)) = budget.limit() else {
+        let message =
+            "with neither `minAvailable` nor `maxUnavailable` it allows no eviction, so a drain would hang for ever";
+        report.violation(Culprit::Object, FieldPath::of("spec"), message).hint("set `maxUnavailable: 1`");
+        return;
+    };
     let mut block = Block::by_itself(budget);
     if block.is_none() {
         let namespace = &cx.object.meta.namespace;
@@ -86,6 +102,7 @@ fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>)
     let Some(block) = block else { return };
     let hint = match block {
         Block::NoController { .. } => "use a whole number in `minAvailable`",
+        Block::NoScale { .. } => "narrow the selector to the other pods, or use a whole number in `minAvailable`",
         Block::ByItself | Block::NoPodToSpare { .. } => {
             "set `maxUnavailable: 1`, or run more replicas than the budget needs"
         }
@@ -130,25 +147,31 @@ fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_
 /// Helm installs a budget before its workload, and scaling down never touches the budget, so look from this side too.
 fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // An audit judges the budget itself.
-    if cx.provenance.is_stored() || pod.object.is_managed() || pod.object.replicas().unwrap_or(0) <= 0 {
+    let lacks_scale = has_no_scale(pod.object);
+    if cx.provenance.is_stored() || pod.object.is_managed() || !(lacks_scale || pod.object.kind().has_replicas()) {
         return;
     }
     for stored in stored_budgets(pod.namespace(), cx.facts) {
         let Some(Budget { spec: budget, .. }) = stored.as_budget() else { continue };
         let Some((field, limit)) = budget.limit() else { continue };
-        if Block::by_itself(budget).is_some() || !budget.covers(pod.labels) {
+        if Block::by_itself(budget).is_some() || !budget.covers(pod.written_labels) || pod.is_idle() {
             continue;
         }
         let mut covered = covered_by(pod.namespace(), budget, cx.facts);
         covered.retain(|other| other.identity() != pod.object.identity());
-        covered.push(pod.object);
+        covered.insert(0, pod.object);
         let Some(block) = Block::given(budget, &covered, cx.facts) else { continue };
         let name = &stored.meta.name;
         let message = format!("in the budget {}, {}", quoted(name), block.describe(field, limit));
-        report
-            .violation(Culprit::Name(name.clone()), FieldPath::of("spec.replicas"), message)
-            .hint("run more replicas, or set `maxUnavailable: 1` in the budget")
-            .never_deny();
+        let (path, hint) = match block {
+            Block::NoScale { .. } if lacks_scale => {
+                (pod.spec_path(), "give its pods labels that the budget does not select")
+            }
+            // That is not this workload's doing.
+            Block::NoScale { .. } => continue,
+            _ => (FieldPath::of("spec.replicas"), "run more replicas, or set `maxUnavailable: 1` in the budget"),
+        };
+        report.violation(Culprit::Name(name.clone()), path, message).hint(hint).never_deny();
     }
 }
 
@@ -157,7 +180,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, alone, budget, pod_with, workload};
+    use crate::testing::{Scenario, alone, autoscaler, budget, named, pod_with, workload};
 
     fn three_replicas() -> Scenario {
         alone().with(&workload("Deployment", "replicas: 3", ""))
@@ -196,6 +219,51 @@ mod tests {
         help: use a whole number in `minAvailable`
         ");
     }
+
+    #[test]
+    fn with_neither_limit() {
+        assert_snapshot!(alone().report(&budget("a", "")), @"
+        warn[budget-blocks-drain]: with neither `minAvailable` nor `maxUnavailable` it allows no eviction,
+            so a drain would hang for ever
+        at spec
+        help: set `maxUnavailable: 1`
+        ");
+    }
+
+    #[test]
+    fn over_pods_that_have_no_scale() {
+        let job = named("nightly", &workload("Job", "", ""));
+        assert_snapshot!(three_replicas().beside(&job).report(&budget("a", "maxUnavailable: 1")), @"
+        warn[budget-blocks-drain]: `maxUnavailable: 1` counts replicas, which it cannot while Job
+            shop/nightly has a pod, so a drain would hang for ever
+        at spec.maxUnavailable
+        help: narrow the selector to the other pods, or use a whole number in `minAvailable`
+        ");
+        assert_eq!(three_replicas().beside(&job).verdicts(&budget("a", "minAvailable: 1")), "");
+        assert_eq!(three_replicas().with(&budget("a", "maxUnavailable: 1")).verdicts(&job), "warn:budget-blocks-drain");
+    }
+
+    #[test]
+    fn against_the_minimum_of_an_autoscaler() {
+        assert_snapshot!(three_replicas().with(&autoscaler(2, 9)).report(&budget("a", "minAvailable: 2")), @"
+        warn[budget-blocks-drain]: `minAvailable: 2` leaves no pod to evict: Deployment shop/app has 2
+            replicas (`minReplicas` of HorizontalPodAutoscaler shop/app), so a drain would hang for ever
+        at spec.minAvailable
+        help: set `maxUnavailable: 1`, or run more replicas than the budget needs
+        ");
+    }
+
+    #[rstest]
+    #[case::in_the_cluster(three_replicas().with(&autoscaler(4, 9)))]
+    #[case::among_the_manifests(three_replicas().beside(&autoscaler(4, 9)))]
+    #[case::keda_before_its_own_autoscaler(three_replicas().with(&autoscaler(1, 9)).with(SCALED_OBJECT))]
+    #[case::unknown(three_replicas().beside(&SCALED_OBJECT.replace('4', "'${LEAST}'")))]
+    fn an_autoscaler_sets_the_count(#[case] scenario: Scenario) {
+        assert_eq!(scenario.verdicts(&budget("a", "minAvailable: 3")), "");
+    }
+
+    const SCALED_OBJECT: &str = "{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: app},
+        spec: {scaleTargetRef: {name: app}, minReplicaCount: 4}}";
 
     #[test]
     fn beside_another_budget() {

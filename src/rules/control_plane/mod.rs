@@ -4,12 +4,13 @@ mod control_plane_reachable;
 mod control_plane_requested;
 mod control_plane_tolerated;
 
-use crate::admission::{Context, Stage};
+use crate::admission::Context;
 use crate::check::Rule;
 use crate::check::diagnosis::describe_residents;
 use crate::constraints::Requirement;
 use crate::model::label;
 use crate::scheduler::AdmittedPod;
+use crate::scheduler::Stage;
 
 pub(super) const RULES: &[Rule] =
     &[control_plane_requested::RULE, control_plane_tolerated::RULE, control_plane_reachable::RULE];

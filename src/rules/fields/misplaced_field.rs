@@ -71,6 +71,21 @@ mod tests {
     #[case::too_low("affinity: {nodeSelector: {a: b}}", "affinity.nodeSelector", "move it to `spec.nodeSelector`")]
     #[case::port_on_container("containers: [{hostPort: 80}]", "containers[0].hostPort", "ports[].hostPort")]
     #[case::port_typo("containers: [{ports: [{hostport: 80}]}]", "containers[0].ports[0].hostport", "write `hostPort`")]
+    #[case::pod_terms_too_high("podAntiAffinity: {}", "podAntiAffinity", "move it to `spec.affinity.podAntiAffinity`")]
+    #[case::spread_in_affinity(
+        "affinity: {topologySpreadConstraints: []}",
+        "affinity.topologySpreadConstraints",
+        "move it"
+    )]
+    #[case::class_typo("priorityClassname: high", "priorityClassname", "write `priorityClassName`")]
+    #[case::class_on_container("containers: [{runtimeClassName: a}]", "containers[0].runtimeClassName", "move it")]
+    #[case::scheduler_typo("schedularName: a", "schedularName", "write `schedulerName`")]
+    #[case::node_name_typo("nodename: a", "nodename", "write `nodeName`")]
+    #[case::network_too_low(
+        "securityContext: {hostNetwork: true}",
+        "securityContext.hostNetwork",
+        "`spec.hostNetwork`"
+    )]
     #[case::typo_inside("tolerations: [{key: a, efect: NoSchedule}]", "tolerations[0].efect", "write `effect`")]
     #[case::unknown_inside(
         "tolerations: [{key: a, colour: red}]",
@@ -136,6 +151,7 @@ mod tests {
     #[case::real_lookalikes(alone(), pod("hostPID: true, hostPid: true, volumes: [{hostPath: {path: /}}]"))]
     #[case::empty_before_a_real_field(alone(), pod("nodeSelector: , affinity: {podAffinity: {}}"))]
     #[case::keys_that_users_choose(alone(), pod_with("labels: {affinity: x}, annotations: {tolerations: x}", ""))]
+    #[case::field_managers(alone(), pod_with("managedFields: [{fieldsV1: {'f:spec': {'f:schedulerName': {}}}}]", ""))]
     #[case::an_undeclared_kind(alone(), FLEET.into())]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");

@@ -10,7 +10,7 @@ use crate::syntax::{Expected, Mismatch};
 
 pub(super) const RULE: Rule = Rule {
     id: "selector-invalid",
-    summary: "a selector, affinity or toleration that the API server refuses or the scheduler cannot parse",
+    summary: "a selector, affinity, spread or toleration that the API server refuses or the scheduler cannot parse",
     topic: Topic::Mistake,
     default: Action::Deny,
     for_daemonsets: None,
@@ -49,7 +49,8 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     for Fault { path, flaw } in work.each(faults(pod.spec, cx.provenance.is_accepted(), work), 1) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
-        if !cx.is_garbled(&path) {
+        let is_left_to_the_base = cx.provenance.is_patch() && flaw.is_omission();
+        if !cx.is_garbled(&path) && !is_left_to_the_base {
             report.violation(Culprit::Flaw(flaw.clone()), path, flaw.to_string()).hint(flaw.fix());
         }
     }
@@ -60,7 +61,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{alone, anti_affinity, in_cluster, pod, preferred, raw_terms, terms};
+    use crate::testing::{alone, anti_affinity, in_cluster, pod, preferred, raw_terms, spread, terms};
 
     const TERM: &str = "spec.affinity.nodeAffinity.required….nodeSelectorTerms[0]";
 
@@ -113,6 +114,32 @@ mod tests {
     )]
     fn a_term(#[case] term: &str, #[case] below: &str, #[case] words: &str) {
         assert_invalid(&raw_terms(term), &format!("{TERM}.{below}"), words);
+    }
+
+    #[rstest]
+    #[case::no_skew("maxSkew: 1,", "", "maxSkew", "has no `maxSkew`")]
+    #[case::skew_of_zero("maxSkew: 1", "maxSkew: 0", "maxSkew", "has `maxSkew: 0`")]
+    #[case::no_key("topologyKey: pool,", "", "topologyKey", "has no `topologyKey`")]
+    #[case::misspelled("DoNotSchedule", "DoNotSchedul", "whenUnsatisfiable", "did you mean `DoNotSchedule`?")]
+    #[case::soft_minimum("DoNotSchedule", "ScheduleAnyway, minDomains: 2", "minDomains", "needs `whenUnsatisfiable")]
+    #[case::no_domains("pool", "pool, minDomains: 0", "minDomains", "has `minDomains: 0`")]
+    #[case::policy("pool", "pool, nodeTaintsPolicy: honour", "nodeTaintsPolicy", "did you mean `Honor`?")]
+    #[case::keys_alone(
+        "labelSelector: {matchLabels: {app: app}}",
+        "matchLabelKeys: [a]",
+        "matchLabelKeys",
+        "needs a `labelSelector`"
+    )]
+    fn a_spread(#[case] right: &str, #[case] wrong: &str, #[case] field: &str, #[case] words: &str) {
+        let fields = spread("topologyKey: pool,").replace(right, wrong);
+        assert_invalid(&fields, &format!("spec.topologySpreadConstraints[0].{field}"), words);
+    }
+
+    #[test]
+    fn two_spreads_that_are_alike() {
+        let one = "{maxSkew: 1, topologyKey: pool, whenUnsatisfiable: ScheduleAnyway}";
+        let fields = format!("topologySpreadConstraints: [{one}, {one}]");
+        assert_invalid(&fields, "spec.topologySpreadConstraints[1].topologyKey", "two spread constraints over `pool`");
     }
 
     #[test]

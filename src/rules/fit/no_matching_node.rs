@@ -3,7 +3,8 @@
 use crate::admission::Context;
 use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss};
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
-use crate::model::Toleration;
+use crate::index::NodeSet;
+use crate::model::{Taint, Toleration};
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::filters::Filters;
@@ -22,7 +23,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("no_matching_node.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let sets = pod.node_sets();
     if !sets.eligible.is_empty() || pod.pool_offers().any(|offer| offer.has_room()) {
         return;
@@ -31,11 +32,11 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         Some(name) if only_the_namespace_rules_out(pod, name) => return,
         Some(name) => format!("the node {} cannot run this pod", quoted(name)),
         None => {
-            let verdict = Filters::new(pod, pod.claims()).run().message(pod.nodes());
+            let verdict = Filters::new(pod, &[]).run().message(pod.nodes());
             format!("no node can take this pod: {}", verdict.unwrap_or_default())
         }
     };
-    let Obstacle { path, description } = obstacle(pod);
+    let Obstacle { path, description } = obstacle(cx, pod);
     let violation = report.violation(demands(pod), path, message).hint(description);
     let is_too_large = !sets.placeable.is_empty();
     if is_too_large {
@@ -66,17 +67,24 @@ struct Obstacle {
 }
 
 /// Follows the node sets down to the first that is empty.
-fn obstacle(pod: &AdmittedPod<'_>) -> Obstacle {
+fn obstacle(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Obstacle {
     let sets = pod.node_sets();
     if sets.selected.is_empty() {
         return labels_in_the_way(pod);
     }
-    if sets.permitted.is_empty()
-        && let Some(taint) = taint_in_the_way(pod)
-    {
+    // A taint is the obstacle only on a node that would do otherwise, and the control plane only if there is no other.
+    let mut suitable = sets.selected.clone().without(&pod.too_small_nodes());
+    if !sets.selected.is_within(cx.control_plane_nodes()) {
+        suitable = suitable.without(cx.control_plane_nodes());
+    }
+    for key in pod.facts.work.each(pod.topology_keys(), pod.nodes().set_steps()) {
+        suitable = suitable.and(pod.nodes().with_key(key));
+    }
+    if let Some(taint) = taint_in_the_way(cx, pod, &suitable) {
         return taint;
     }
-    size_in_the_way(pod).or_else(|| topology_key_in_the_way(pod)).unwrap_or_else(|| Obstacle {
+    let of_any_node = size_in_the_way(pod).or_else(|| topology_key_in_the_way(pod));
+    of_any_node.unwrap_or_else(|| Obstacle {
         path: pod.path("containers"),
         description: "no single node has enough of all the resources that it asks for".into(),
     })
@@ -105,33 +113,54 @@ fn labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
     }
 }
 
-/// The lasting taint that keeps the pod off the most nodes.
-fn taint_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
-    let selected = &pod.node_sets().selected;
-    let in_the_way = pod.taints_in_the_way().into_iter().map(|(taint, nodes)| (taint, nodes.clone().and(selected)));
-    let (taint, tainted) = in_the_way.max_by_key(|(_, nodes)| nodes.len())?;
-    let description = format!(
+/// The lasting taint that keeps the pod off the most nodes of `suitable`.
+fn taint_in_the_way(cx: &Context<'_>, pod: &AdmittedPod<'_>, suitable: &NodeSet) -> Option<Obstacle> {
+    let in_the_way = pod.taints_in_the_way().into_iter().map(|(taint, nodes)| (taint, nodes.clone().and(suitable)));
+    let (taint, tainted) = in_the_way.filter(|(_, nodes)| !nodes.is_empty()).max_by_key(|(_, nodes)| nodes.len())?;
+    let mut description = format!(
         "the taint `{taint}` keeps the pod off {}; to run there, tolerate `{}`",
         pod.nodes().describe(&tainted),
         Toleration::of(taint)
     );
+    if pod.is_daemon_set() && is_tolerated_too_late(cx, pod, taint) {
+        description += " in the template, since the DaemonSet controller sees no toleration that the API server adds";
+    }
     Some(Obstacle { path: pod.path("tolerations"), description })
+}
+
+fn is_tolerated_too_late(cx: &Context<'_>, pod: &AdmittedPod<'_>, taint: &Taint) -> bool {
+    pod.is_named_after_a_resource(taint)
+        || cx.imposed().tolerations.iter().any(|toleration| toleration.tolerates(taint))
+}
+
+/// The nodes that an obstacle other than a taint is described for.
+fn within_reach<'p>(pod: &'p AdmittedPod<'_>) -> &'p NodeSet {
+    let sets = pod.node_sets();
+    if sets.permitted.is_empty() { &sets.selected } else { &sets.permitted }
 }
 
 fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     let nodes = pod.nodes();
-    let permitted = &pod.node_sets().permitted;
-    let (resource, wanted) = pod
-        .nonzero_requests()
-        .find(|(resource, wanted)| permitted.is_within(&nodes.smaller_than(resource, *wanted, pod.facts.work)))?;
-    let most = nodes.largest(resource, permitted).map_or("none".into(), |most| format!("at most {most}"));
-    let description =
+    let within_reach = within_reach(pod);
+    let mut too_small = pod
+        .node_requests()
+        .map(|(resource, wanted)| (resource, wanted, nodes.smaller_than(resource, wanted, pod.facts.work)));
+    let (resource, wanted, too_small) = too_small.find(|(.., too_small)| within_reach.is_within(too_small))?;
+    let most = nodes.largest(resource, within_reach).map_or("none".into(), |most| format!("at most {most}"));
+    let mut description =
         format!("it asks for {wanted} of {}, and the nodes that it may use have {most}", quoted(resource));
+    if pod.defaults.requests.contains(resource) {
+        description += "; a LimitRange fills in what its containers leave out";
+    }
+    let unselected = nodes.except(&too_small).without(&pod.node_sets().selected);
+    if !unselected.is_empty() {
+        description += &format!("; its selector or affinity rules out {}, with enough", nodes.describe(&unselected));
+    }
     Some(Obstacle { path: pod.path("containers").index(0).field("resources"), description })
 }
 
 fn topology_key_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
-    let key = pod.topology_keys().find(|key| !pod.node_sets().permitted.is_within(pod.nodes().with_key(key)))?;
+    let key = pod.topology_keys().find(|key| !within_reach(pod).is_within(pod.nodes().with_key(key)))?;
     let is_spread = pod.spec.hard_spreads().any(|spread| spread.topology_key == key);
     let path = pod.path(if is_spread { "topologySpreadConstraints" } else { "affinity" });
     Some(Obstacle { path, description: format!("no node that it may use has the topology key {}", quoted(key)) })
@@ -142,7 +171,11 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{KATA_CLASS, Scenario, alone, expression, in_cluster, node, pod, terms};
+    use crate::model::DEFAULT_TOLERATIONS;
+    use crate::testing::{
+        KATA_CLASS, Scenario, alone, expression, in_cluster, namespace, node, pod, resources, sized_node, terms,
+        workload,
+    };
 
     const OVER_RACKS: &str =
         "topologySpreadConstraints: [{maxSkew: 1, topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]";
@@ -186,6 +219,54 @@ mod tests {
         assert_eq!(finding.verdict, "warn:no-matching-node");
         assert_eq!(finding.field, format!("spec.{field}"));
         finding.assert_says(words);
+    }
+
+    fn with_gpu_node(taint: &str) -> Scenario {
+        let taints = format!("taints: [{{key: {taint}, effect: NoSchedule}}]");
+        in_cluster().with(&sized_node("accel", &taints, "pods: 110, example.com/gpu: 1"))
+    }
+
+    fn with_a_gpu(kind: &str) -> String {
+        workload(kind, "", &resources("limits: {example.com/gpu: 1}"))
+    }
+
+    #[test]
+    fn the_only_node_with_the_resource_is_tainted() {
+        assert_snapshot!(with_gpu_node("accelerator").report(&with_a_gpu("Job")), @"
+        warn[no-matching-node]: no node can take this pod: 0/6 nodes are available: 3 Insufficient
+            example.com/gpu, 3 node(s) had untolerated taint(s).
+        at spec.template.spec.tolerations
+        help: the taint `accelerator:NoSchedule` keeps the pod off accel; to run there, tolerate `{key:
+            accelerator, operator: Exists, effect: NoSchedule}`
+        ");
+    }
+
+    #[test]
+    fn the_api_server_tolerates_the_taint_of_a_resource() {
+        let scenario = with_gpu_node("example.com/gpu");
+        assert_eq!(scenario.verdicts(&with_a_gpu("Job")), "");
+        assert_eq!(
+            scenario.under("extendedResourceToleration: false").verdicts(&with_a_gpu("Job")),
+            "warn:no-matching-node"
+        );
+        scenario.only_finding(&with_a_gpu("DaemonSet")).assert_says("the DaemonSet controller sees no toleration");
+    }
+
+    #[test]
+    fn a_daemonset_cannot_rely_on_the_tolerations_of_its_namespace() {
+        let scenario = in_cluster()
+            .with(&namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"key": "dedicated", "operator": "Exists"}]'"#)]));
+        let on_gpu_pool = |kind: &str| scenario.verdicts(&workload(kind, "", "nodeSelector: {pool: gpu}"));
+        assert_eq!(on_gpu_pool("Deployment"), "");
+        assert_eq!(on_gpu_pool("DaemonSet"), "warn:no-matching-node");
+    }
+
+    #[test]
+    fn a_device_class_serves_a_resource_that_no_node_lists() {
+        let class = "{apiVersion: resource.k8s.io/v1, kind: DeviceClass, metadata: {name: gpu},
+            spec: {extendedResourceName: example.com/gpu}}";
+        assert_eq!(in_cluster().verdicts(&with_a_gpu("Job")), "warn:no-matching-node");
+        assert_eq!(in_cluster().with(class).verdicts(&with_a_gpu("Job")), "");
     }
 
     #[test]

@@ -20,32 +20,32 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some(replicas) = pod.object.replicas() else { return };
     if pod.ports.is_empty() {
         return;
     }
-    let PortRoom { usable, slots, .. } = pod.port_room();
+    let Some(replicas) = pod.replicas() else { return };
+    let PortRoom { usable, taken, slots } = pod.port_room();
     let has_no_node_at_all = usable.is_empty() && *slots == 0;
-    if replicas <= *slots || has_no_node_at_all {
+    if replicas.most <= *slots || has_no_node_at_all {
         return;
     }
-    let message = format!(
-        "there {} {} for {}: each needs {} on a node of its own, so {} will stay Pending",
-        is_or_are(*slots),
-        count(*slots, "eligible node"),
-        count(replicas, "replica"),
-        pod.describe_ports(),
-        replicas - slots
-    );
+    let ports = pod.describe_ports();
+    let wanted = replicas.describe_most();
+    let cause = if taken.is_empty() {
+        let nodes = count(*slots, "eligible node");
+        format!("there {} {nodes} for {wanted}: each needs {ports} on a node of its own", is_or_are(*slots))
+    } else {
+        let nodes = count(usable.len(), "eligible node");
+        format!("other pods hold {ports} on {} of {nodes}, which leaves {slots} for {wanted}", taken.len())
+    };
     let hint = match slots {
         0 => "choose another port, or other nodes".into(),
-        slots => format!("set `replicas: {slots}`, allow more nodes, or use a DaemonSet"),
+        slots => format!("{}, allow more nodes, or use a DaemonSet", replicas.advise_at_most(*slots)),
     };
-    report
-        .violation(Culprit::ports(&pod.ports), FieldPath::of("spec.replicas"), message)
-        .related(pod.port_path(None), "one pod a node")
-        .extent(Extent::Pods(replicas))
-        .hint(hint);
+    let message = format!("{cause}, so {} will stay Pending", replicas.most - slots);
+    let violation = report.violation(Culprit::ports(&pod.ports), FieldPath::of("spec.replicas"), message);
+    violation.related(pod.port_path(None), "one pod a node").extent(Extent::Pods(replicas.most)).hint(hint);
+    violation.restates = Some("host-port-conflict");
 }
 
 #[cfg(test)]
@@ -53,7 +53,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{GENERAL, Scenario, in_cluster, ports, workload};
+    use crate::testing::{GENERAL, Scenario, autoscaler, in_cluster, ports, workload};
 
     fn on_two_nodes(kind: &str, replicas: u32) -> String {
         workload(kind, &format!("replicas: {replicas}"), &format!("{GENERAL}, {}", ports(&[80])))
@@ -67,6 +67,29 @@ mod tests {
         at spec.replicas
         at spec.template.spec.containers[0].ports[0].hostPort one pod a node
         help: set `replicas: 2`, allow more nodes, or use a DaemonSet
+        ");
+    }
+
+    #[test]
+    fn leads_with_the_pods_that_hold_the_port() {
+        assert_snapshot!(in_cluster().report(&workload("StatefulSet", "replicas: 3", &ports(&[443]))), @"
+        warn[host-port-capacity]: other pods hold host port 443/TCP on 1 of 3 eligible nodes, which leaves 2
+            for 3 replicas, so 1 will stay Pending
+        at spec.replicas
+        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        help: set `replicas: 2`, allow more nodes, or use a DaemonSet
+        ");
+    }
+
+    #[test]
+    fn counts_the_maximum_of_an_autoscaler() {
+        assert_snapshot!(in_cluster().with(&autoscaler(1, 3)).report(&on_two_nodes("Deployment", 1)), @"
+        warn[host-port-capacity]: there are 2 eligible nodes for 3 replicas (`maxReplicas` of
+            HorizontalPodAutoscaler shop/app): each needs host port 80/TCP on a node of its own, so 1 will
+            stay Pending
+        at spec.replicas
+        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        help: set `maxReplicas: 2` in HorizontalPodAutoscaler shop/app, allow more nodes, or use a DaemonSet
         ");
     }
 

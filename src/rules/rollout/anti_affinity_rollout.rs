@@ -1,21 +1,22 @@
-//! Required anti-affinity to its own pods allows a workload one pod in each domain.
+//! Required anti-affinity to its own pods allows a workload one pod in each domain that other pods leave free.
 
 use foldhash::HashSet;
 
-use super::{Deadlock, Surge};
-use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
-use crate::model::REQUIRED;
+use super::Surge;
+use crate::admission::{Context, sibling_pods};
+use crate::check::{Check, Culprit, Deadlock, Extent, Needs, Reporter, Rule, Topic};
+use crate::facts::{Replicas, workloads};
+use crate::index::{NodeSet, PodRef};
+use crate::model::{Kind, Object, PodTerm, REQUIRED, is_revision_label, label};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
-use crate::scheduler::AdmittedPod;
-use crate::scheduler::filters::PodMatcher;
+use crate::scheduler::{AdmittedPod, PodMatcher};
 use crate::syntax::FieldPath;
-use crate::text::{count, quoted};
+use crate::text::{count, listed, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "anti-affinity-rollout",
-    summary: "required anti-affinity to its own pods leaves no room for a replica or an update",
+    summary: "required anti-affinity leaves no room for a replica or an update",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -24,88 +25,199 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("anti_affinity_rollout.md"),
 };
 
-/// Labels that controllers set to another value for each revision.
-const REVISION_LABELS: [&str; 3] = ["pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash"];
-
-/// A required anti-affinity term that is about the workload's own pods.
-struct OwnTerm<'a> {
+/// A required anti-affinity term of the workload.
+struct Term<'a> {
     index: usize,
     key: &'a str,
+    matcher: PodMatcher<'a>,
+    /// It is about the workload's own pods, and perhaps others.
+    is_own: bool,
     /// It also keeps a new revision's pods away from the old one's.
     spans_revisions: bool,
 }
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let mut seen = HashSet::default();
-    for (index, term) in pod.facts.work.each(&pod.spec.affinity.pod_anti_affinity.required, 50).enumerate() {
-        let key = term.topology_key.as_str();
-        let spans_revisions = !term.match_label_keys.iter().any(|label| REVISION_LABELS.contains(&label.as_str()));
-        let is_own = PodMatcher::new(term, pod.namespace(), pod.labels, pod.facts).matches(pod.namespace(), pod.labels);
-        if is_own && seen.insert((key, spans_revisions)) {
-            let term = OwnTerm { index, key, spans_revisions };
-            check_daemon_set(pod, &term, report);
-            check_replicas(pod, &term, report);
+/// How many of the pod's domains the other pods that a term is about take at the least.
+#[derive(Default)]
+struct Taken {
+    domains: i64,
+    by: Vec<String>,
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let mut reported = HashSet::default();
+    for (index, written) in pod.facts.work.each(&pod.spec.affinity.pod_anti_affinity.required, 50).enumerate() {
+        let matcher = pod.matcher(written);
+        let term = Term {
+            index,
+            key: &written.topology_key,
+            is_own: matcher.matches(pod.namespace(), pod.labels()),
+            spans_revisions: !written.match_label_keys.iter().any(|label| is_revision_label(label)),
+            matcher,
+        };
+        if !reported.contains(term.key)
+            && (check_daemon_set(pod, &term, report) || check_replicas(cx, pod, &term, report))
+        {
+            reported.insert(term.key);
         }
     }
 }
 
-fn check_daemon_set(pod: &AdmittedPod<'_>, term: &OwnTerm<'_>, report: &mut Reporter<'_>) {
-    let Some(surge) = Surge::of(pod.object) else { return };
-    if term.spans_revisions && pod.node_sets().eligible.overlaps(pod.nodes().with_key(term.key)) {
+/// Says whether it has reported anything.
+fn check_daemon_set(pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporter<'_>) -> bool {
+    let Some(surge) = Surge::of(pod.object) else { return false };
+    let is_stuck =
+        term.is_own && term.spans_revisions && pod.node_sets().eligible.overlaps(pod.nodes().with_key(term.key));
+    if is_stuck {
         surge.report(Culprit::Key(term.key.into()), "which its anti-affinity forbids", report);
     }
+    is_stuck
 }
 
-fn check_replicas(pod: &AdmittedPod<'_>, term: &OwnTerm<'_>, report: &mut Reporter<'_>) {
-    let Some(replicas) = pod.object.replicas() else { return };
-    let Some(domains) = count_domains(pod, term.key, replicas) else { return };
+/// Says whether it has reported anything.
+fn check_replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporter<'_>) -> bool {
+    let Some(replicas) = pod.replicas().filter(|replicas| replicas.most > 0) else { return false };
+    // Anti-affinity does not bind on a node without the key.
+    if !pod.usable_nodes().is_within(pod.nodes().with_key(term.key)) {
+        return false;
+    }
+    let taken = Taken::of(cx, pod, term);
+    let plenty = replicas.most.saturating_mul(2).saturating_add(taken.domains);
+    let domains = pod.count_domains(term.key, plenty);
+    let slots = (domains - taken.domains).max(0);
+    if domains == 0 || (!term.is_own && slots > 0) {
+        return false;
+    }
     let culprit = Culprit::Key(term.key.into());
-    let violation = if domains < replicas {
-        let message = format!(
-            "{} must keep apart by {}, but the eligible nodes have only {}, so {} will stay Pending",
-            count(replicas, "replica"),
-            quoted(term.key),
-            count(domains, "domain"),
-            replicas - domains
-        );
-        let hint =
-            format!("set `replicas: {domains}`, make the anti-affinity preferred, or use a topology spread constraint");
+    let violation = if slots < replicas.most {
+        let (message, hint) = describe_shortage(term, replicas, domains, &taken);
         report.violation(culprit, FieldPath::of("spec.replicas"), message).hint(hint)
     } else if term.spans_revisions
-        && let Some(deadlock) = Deadlock::of(pod.object, domains)
+        && let Some(deadlock) = Deadlock::of(pod, slots)
     {
-        deadlock.report(culprit, &format!("its pods fill every domain of {} ({domains})", quoted(term.key)), report)
+        let others = if taken.domains > 0 { format!(" and those of {}", listed(&taken.by)) } else { String::new() };
+        deadlock.report(
+            culprit,
+            &format!("its pods{others} fill every domain of {} ({domains})", quoted(term.key)),
+            report,
+        )
     } else {
-        return;
+        return false;
     };
     let path = pod.path("affinity.podAntiAffinity").field(REQUIRED).index(term.index);
-    violation.related(path, "one pod a domain").extent(Extent::Pods(replicas));
+    let label = if term.is_own { "one pod a domain" } else { "no domain is left" };
+    violation.related(path, label).extent(Extent::Pods(replicas.most));
+    true
 }
 
-/// The domains that the pod can use, counted up to one more than `replicas`; `None` if there is no limit, or no node.
-fn count_domains(pod: &AdmittedPod<'_>, key: &str, replicas: i64) -> Option<i64> {
-    let nodes = pod.nodes();
-    let usable = pod.usable_nodes();
-    // Anti-affinity does not bind on a node without the key.
-    if !usable.is_within(nodes.with_key(key)) {
-        return None;
+/// Gives the message and the hint.
+fn describe_shortage(term: &Term<'_>, replicas: Replicas<'_>, domains: i64, taken: &Taken) -> (String, String) {
+    let used_up = taken.domains.min(domains);
+    let demand = if term.is_own { "keep apart" } else { "keep away from other pods" };
+    let mut message = format!(
+        "{} must {demand} by {}, but the eligible nodes have only {}",
+        replicas.describe_most(),
+        quoted(term.key),
+        count(domains, "domain")
+    );
+    let mut advice = replicas.advise_at_most(domains);
+    if used_up > 0 {
+        message += &format!(", and the selector also matches {}, whose pods take {used_up}", listed(&taken.by));
+        advice = "narrow the `labelSelector`".into();
     }
-    let mut seen: HashSet<&str> = HashSet::default();
-    for value in pod.facts.work.each(nodes.iter(&usable), 25).filter_map(|node| node.label(key)) {
-        if seen.insert(value) && seen.len() as i64 > replicas {
-            break;
-        }
+    message += &format!(", so {} will stay Pending", replicas.most - (domains - used_up));
+    (message, format!("{advice}, make the anti-affinity preferred, or use a topology spread constraint"))
+}
+
+impl Taken {
+    /// The more of what runs today, and of what the templates call for.
+    fn of(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>) -> Self {
+        let by_templates = Self::by_templates(cx, pod, term);
+        let by_pods = Self::by_pods(cx, pod, term);
+        if by_pods.domains > by_templates.domains { by_pods } else { by_templates }
     }
-    let mut domains = seen.len() as i64;
-    for offer in pod.growing_pools() {
-        // Where a pool does not list the values, each new node may be a domain of its own.
-        let new_domains = match offer.pool.labels.get(key) {
-            Some(values) => values.iter().filter(|value| seen.insert(value)).count() as i64,
-            None => i64::MAX,
+
+    fn by_pods(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>) -> Self {
+        let mut others = term.matcher.pods();
+        others.retain(|other| pod.facts.work.pay(60) && other.node().is_some() && is_lasting_stranger(*other, pod));
+        let occupied = term.matcher.domains_of(others.iter().copied()).and(pod.usable_nodes());
+        let name = |other: &PodRef<'_>| {
+            if cx.provenance.may_be_read_by_tenant() && other.namespace() != pod.namespace() {
+                return "a pod of another namespace".into();
+            }
+            format!("Pod {}/{}", other.namespace(), other.name())
         };
-        domains = domains.saturating_add(new_domains.min(offer.headroom));
+        let mut by: Vec<String> = others.iter().map(name).collect();
+        by.sort();
+        by.dedup();
+        Self { domains: pod.nodes().values_on(term.key, &occupied, i64::MAX, pod.facts.work).len() as i64, by }
     }
-    (domains > 0).then_some(domains)
+
+    fn by_templates(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>) -> Self {
+        let mut taken = Self::default();
+        let Some(selector) = &term.matcher.selector else { return taken };
+        // Those that carry the same term keep away from each other too. The rest may share their domains.
+        let mut of_the_rest = 0;
+        for other in workloads::neighbours(pod.namespace(), selector, pod.facts) {
+            let is_matched = other.pods().any(|theirs| term.matcher.matches(pod.namespace(), theirs.labels));
+            if !is_matched || other.identity() == pod.object.identity() || is_owner_of(other, pod) {
+                continue;
+            }
+            let Some(theirs) = sibling_pods(cx, other).next() else { continue };
+            let domains = domains_needed(&theirs, term.key, pod.usable_nodes());
+            if domains == 0 {
+                continue;
+            }
+            if theirs.spec.affinity.pod_anti_affinity.required.contains(term.matcher.term) {
+                taken.domains = taken.domains.saturating_add(domains);
+            } else {
+                of_the_rest = domains.max(of_the_rest);
+            }
+            taken.by.push(other.reference().to_string());
+        }
+        Self { domains: taken.domains.saturating_add(of_the_rest), ..taken }
+    }
+}
+
+fn is_owner_of(other: &Object, pod: &AdmittedPod<'_>) -> bool {
+    pod.object.meta.controller().is_some_and(|owner| owner.name == other.meta.name)
+}
+
+/// A pod with all of the template's labels is taken for one of the workload's own, whatever its owner.
+fn is_lasting_stranger(other: PodRef<'_>, pod: &AdmittedPod<'_>) -> bool {
+    let cluster = pod.facts.cluster;
+    let owner = other.owner();
+    let looks_alike = other.namespace() == pod.namespace() && other.labels().includes(pod.written_labels);
+    !other.is_terminating()
+        && !looks_alike
+        && !cluster.belongs_to(other, pod.object)
+        && owner.as_ref().is_none_or(|owner| owner.known_kind() != Kind::Job)
+        && !cluster.owners(other.namespace(), owner.as_ref()).any(|owner| pod.facts.is_rewritten(owner))
+}
+
+/// How many domains of `ours` another workload's pods take, even if they keep to other domains as far as they can.
+fn domains_needed(theirs: &AdmittedPod<'_>, key: &str, ours: &NodeSet) -> i64 {
+    let nodes = theirs.nodes();
+    let work = theirs.facts.work;
+    let usable = theirs.usable_nodes();
+    if theirs.is_daemon_set() {
+        let covered = nodes.domains_of(key, usable.iter(), work).and(ours);
+        return nodes.values_on(key, &covered, i64::MAX, work).len() as i64;
+    }
+    let Some(replicas) = theirs.replicas() else { return 0 };
+    if usable.is_empty() || !usable.is_within(nodes.with_key(key)) || !theirs.growing_pools().is_empty() {
+        return 0;
+    }
+    let repels_itself = |term: &PodTerm| {
+        term.topology_key == key
+            && PodMatcher::new(term, theirs.namespace(), theirs.labels(), theirs.facts)
+                .matches(theirs.namespace(), theirs.labels())
+    };
+    let keeps_apart = theirs.spec.affinity.pod_anti_affinity.required.iter().any(repels_itself)
+        || (key == label::HOSTNAME && !theirs.ports.is_empty());
+    let wanted = if keeps_apart { replicas.least } else { replicas.least.min(1) };
+    let available = nodes.values_on(key, usable, wanted, work).len() as i64;
+    let elsewhere = nodes.values_on(key, &usable.clone().without(ours), wanted, work).len() as i64;
+    (wanted.min(available) - elsewhere).max(0)
 }
 
 #[cfg(test)]
@@ -113,7 +225,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{GENERAL, Scenario, anti_affinity, in_cluster, workload};
+    use crate::testing::{GENERAL, Scenario, anti_affinity, autoscaler, in_cluster, named, workload};
 
     /// On the two general workers, which differ in `disk`.
     fn apart(kind: &str, spec: &str, more: &str) -> String {
@@ -154,12 +266,62 @@ mod tests {
         ");
     }
 
+    /// It shares the label `app`, and has one more.
+    fn proxy(kind: &str, spec: &str, pod: &str) -> String {
+        named("proxy", &workload(kind, spec, pod)).replace("labels: {app: app}", "labels: {app: app, role: proxy}")
+    }
+
+    #[test]
+    fn a_sibling_uses_up_a_domain() {
+        let scenario = in_cluster().beside(&proxy("Deployment", "replicas: 3", GENERAL));
+        assert_snapshot!(scenario.report(&apart("StatefulSet", "replicas: 2", "")), @"
+        warn[anti-affinity-rollout]: 2 replicas must keep apart by `disk`, but the eligible nodes have only
+            2 domains, and the selector also matches Deployment shop/proxy, whose pods take 1, so 1 will
+            stay Pending
+        at spec.replicas
+        at spec.template.spec.affinity.podAntiAffinity.required…[0] one pod a domain
+        help: narrow the `labelSelector`, make the anti-affinity preferred, or use a topology spread
+            constraint
+        ");
+    }
+
+    #[test]
+    fn running_pods_use_up_every_domain() {
+        let away = anti_affinity("labelSelector: {matchLabels: {app: web}}, topologyKey: pool");
+        assert_snapshot!(in_cluster().report(&workload("Deployment", "", &[GENERAL, &away].join(", "))), @"
+        warn[anti-affinity-rollout]: 1 replica must keep away from other pods by `pool`, but the eligible
+            nodes have only 1 domain, and the selector also matches Pod shop/web-0, whose pods take 1, so 1
+            will stay Pending
+        at spec.replicas
+        at spec.template.spec.affinity.podAntiAffinity.required…[0] no domain is left
+        help: narrow the `labelSelector`, make the anti-affinity preferred, or use a topology spread
+            constraint
+        ");
+    }
+
+    #[test]
+    fn the_maximum_of_an_autoscaler_counts() {
+        assert_snapshot!(in_cluster().beside(&autoscaler(1, 3)).report(&apart("Deployment", "", "")), @"
+        warn[anti-affinity-rollout]: 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) must
+            keep apart by `disk`, but the eligible nodes have only 2 domains, so 1 will stay Pending
+        at spec.replicas
+        at spec.template.spec.affinity.podAntiAffinity.required…[0] one pod a domain
+        help: set `maxReplicas: 2` in HorizontalPodAutoscaler shop/app, make the anti-affinity preferred, or
+            use a topology spread constraint
+        ");
+    }
+
     #[rstest]
+    #[case::a_sibling_that_can_go_elsewhere(
+        in_cluster().beside(&proxy("Deployment", "replicas: 3", "")),
+        apart("StatefulSet", "replicas: 2", "")
+    )]
+    #[case::a_sibling_that_ends(in_cluster().beside(&proxy("Job", "", GENERAL)), apart("StatefulSet", "replicas: 2", ""))]
     #[case::each_revision_by_itself(
         in_cluster(),
         apart("Deployment", "replicas: 2", "matchLabelKeys: [pod-template-hash]")
     )]
-    #[case::about_another_namespace(in_cluster(), apart("Deployment", "replicas: 2", "namespaces: [other]"))]
+    #[case::about_another_namespace(in_cluster().under("rules: {separation-no-effect: ignore}"), apart("Deployment", "replicas: 2", "namespaces: [other]"))]
     #[case::a_pool_adds_a_domain(
         in_cluster().under("nodePools: [{name: p, labels: {pool: general, disk: [ssd, nvme]}}]"),
         apart("Deployment", "replicas: 2", "")

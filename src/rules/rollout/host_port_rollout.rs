@@ -1,9 +1,10 @@
 //! The new pod waits for the port, and the old pod for the new one.
 
-use super::{Deadlock, Surge};
+use super::Surge;
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Deadlock, Needs, Reporter, Rule, Topic};
 use crate::policy::Action;
+use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
 
 pub(super) const RULE: Rule = Rule {
@@ -12,13 +13,7 @@ pub(super) const RULE: Rule = Rule {
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
-    follows: &[
-        "selector-invalid",
-        "selector-conflict",
-        "affinity-unsatisfiable",
-        "no-matching-node",
-        "host-port-capacity",
-    ],
+    follows: NO_ROOM,
     checks: &[Check::Pod(Needs::Scheduler, check_replicas), Check::Pod(Needs::WholeObject, check_daemon_set)],
     page: include_str!("host_port_rollout.md"),
 };
@@ -28,7 +23,7 @@ fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
         return;
     }
     let slots = pod.port_room().slots;
-    if let Some(deadlock) = Deadlock::of(pod.object, slots) {
+    if let Some(deadlock) = Deadlock::of(pod, slots) {
         let cause = format!("its pods hold {} on every eligible node ({slots})", pod.describe_ports());
         deadlock.report(Culprit::ports(&pod.ports), &cause, report).related(pod.port_path(None), "one pod a node");
     }
@@ -108,6 +103,35 @@ mod tests {
         let spec = format!("replicas: {replicas}, strategy: {{rollingUpdate: {limits}}}");
         let expected = if is_stuck { "warn:host-port-rollout" } else { "" };
         assert_eq!(scenario.verdicts(&workload("Deployment", &spec, &ports(&[80]))), expected);
+    }
+
+    #[test]
+    fn a_blue_green_rollout_needs_every_port_twice() {
+        assert_snapshot!(in_cluster().report(&on_two_nodes("Rollout", "replicas: 2, strategy: {blueGreen: {}}")), @"
+        warn[host-port-rollout]: an update will never finish: its pods hold host port 80/TCP on every
+            eligible node (2), and `spec.strategy.blueGreen` runs both sets of 2 replicas at once
+        at spec.strategy.blueGreen
+        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        help: use a canary without `trafficRouting` and with `maxUnavailable: 1`, or make room for both sets
+        ");
+    }
+
+    #[rstest]
+    #[case::a_routed_canary("{canary: {maxUnavailable: 1, trafficRouting: {}}}", 2, "warn:host-port-rollout")]
+    #[case::a_plain_canary("{canary: {maxUnavailable: 1}}", 2, "")]
+    #[case::a_stable_set_that_shrinks(
+        "{canary: {maxUnavailable: 1, trafficRouting: {}, dynamicStableScale: true}}",
+        2,
+        ""
+    )]
+    #[case::room_for_both_sets("{blueGreen: {}}", 1, "")]
+    fn a_rollout_that_switches_traffic_keeps_its_old_set(
+        #[case] strategy: &str,
+        #[case] replicas: u32,
+        #[case] expected: &str,
+    ) {
+        let manifest = on_two_nodes("Rollout", &format!("replicas: {replicas}, strategy: {strategy}"));
+        assert_eq!(in_cluster().verdicts(&manifest), expected);
     }
 
     #[test]

@@ -75,6 +75,9 @@ mod tests {
         warn[label-deprecated]: the node label `failure-domain.beta.kubernetes.io/zone` is deprecated
         at spec.affinity.podAntiAffinity.required…[0].topologyKey
         help: use `topology.kubernetes.io/zone`
+        warn[separation-no-effect]: the anti-affinity has no `labelSelector`, so it matches no pod
+        at spec.affinity.podAntiAffinity.required…[0].labelSelector
+        help: give the pod a label, and select that
         ");
     }
 

@@ -2,9 +2,7 @@
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
-use crate::constraints::{NODE_NAME, Requirement};
-use crate::facts::{BoundVolume, Claim, bound_volumes, reaching, replica_claims};
-use crate::model::label;
+use crate::facts::{Claim, VolumeRef, bound_volumes, reaching, replica_claims};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
@@ -60,23 +58,7 @@ fn can_move(pod: &AdmittedPod<'_>, own: &[Claim<'_>]) -> bool {
         return reaching(own, reaching_shared, pod.facts).len() > 1;
     }
     let mut volumes = bound_volumes(own, pod.facts).chain(bound_volumes(pod.claims(), pod.facts));
-    !is_pinned(pod) && !volumes.any(pins_its_pod)
-}
-
-/// Whether the pod's own constraints allow a single node only.
-fn is_pinned(pod: &AdmittedPod<'_>) -> bool {
-    let naming = pod.constraints.hard_requirements().filter(|requirement| names_one_node(requirement));
-    let mut names = naming.map(Requirement::wanted_values);
-    let first = names.next();
-    pod.node_name.is_some() || (pod.constraints.always(names_one_node) && names.all(|name| Some(name) == first))
-}
-
-fn pins_its_pod(volume: BoundVolume<'_>) -> bool {
-    matches!(volume.terms().as_deref(), Some([only]) if only.iter().any(names_one_node))
-}
-
-fn names_one_node(requirement: &Requirement<'_>) -> bool {
-    matches!(requirement.key, NODE_NAME | label::HOSTNAME) && requirement.wanted_values().len() == 1
+    pod.pinned_to().is_none() && !volumes.any(VolumeRef::is_on_one_node)
 }
 
 #[cfg(test)]

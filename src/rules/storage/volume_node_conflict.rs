@@ -4,12 +4,11 @@ use std::{iter, slice};
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
-use crate::constraints::Constraints;
-use crate::facts::{BoundVolume, Claim, Facts, reaching, replica_claims};
+use crate::facts::{Claim, Facts, VolumeRef, reaching, replica_claims};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
+use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
-use crate::scheduler::{AdmittedPod, PoolOffer};
 use crate::text::{listed, quoted};
 
 pub(super) const RULE: Rule = Rule {
@@ -37,7 +36,9 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         }
         let culprits = claims_out_of_reach(pod, &claims);
         let Some((first, _)) = culprits.first() else { continue };
-        if a_new_node_could_reach(pod, &culprits) {
+        let pinned: Vec<Claim<'_>> =
+            culprits.iter().filter(|(_, volume)| volume.terms().is_some()).map(|(claim, _)| (*claim).clone()).collect();
+        if !pinned.is_empty() && pod.gets_its_volumes_on_a_new_node(&pinned) {
             continue;
         }
         let nodes = pod.nodes();
@@ -58,10 +59,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 }
 
 /// If the claims together rule out every eligible node, those of them that rule out any.
-fn claims_out_of_reach<'c, 'a>(
-    pod: &AdmittedPod<'_>,
-    claims: &'c [Claim<'a>],
-) -> Vec<(&'c Claim<'a>, BoundVolume<'a>)> {
+fn claims_out_of_reach<'c, 'a>(pod: &AdmittedPod<'_>, claims: &'c [Claim<'a>]) -> Vec<(&'c Claim<'a>, VolumeRef<'a>)> {
     let mut bound: Vec<_> = claims.iter().filter_map(|claim| Some((claim, claim.volume()?))).collect();
     let eligible = &pod.node_sets().eligible;
     let left_by = |claims: &[Claim<'_>]| reaching(claims, eligible.clone(), pod.facts);
@@ -72,16 +70,7 @@ fn claims_out_of_reach<'c, 'a>(
     bound
 }
 
-fn a_new_node_could_reach(pod: &AdmittedPod<'_>, culprits: &[(&Claim<'_>, BoundVolume<'_>)]) -> bool {
-    let terms = culprits.iter().filter_map(|(_, volume)| volume.terms());
-    let affinities: Vec<Constraints<'_>> =
-        terms.map(|required| Constraints { required, ..Constraints::default() }).collect();
-    let reaches_all =
-        |offer: &PoolOffer<'_>| affinities.iter().all(|affinity| offer.pool.could_match(affinity, pod.facts.work));
-    !affinities.is_empty() && pod.growing_pools().iter().any(reaches_all)
-}
-
-fn describe(claim: &Claim<'_>, volume: BoundVolume<'_>, facts: Facts<'_>) -> String {
+fn describe(claim: &Claim<'_>, volume: VolumeRef<'_>, facts: Facts<'_>) -> String {
     let nodes = &facts.cluster.nodes;
     let reach = reaching(slice::from_ref(claim), nodes.all().clone(), facts);
     let place = if reach.is_empty() {

@@ -5,42 +5,48 @@
 
 mod inter_pod;
 mod node;
+mod preemption;
 mod reason;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
-pub use inter_pod::PodMatcher;
+use foldhash::{HashMap, HashSet};
 pub use reason::Reason;
 
 use super::AdmittedPod;
 use crate::facts::Claim;
 use crate::index::{NodeId, NodeRef, NodeSet, Nodes, PodRef};
 
-/// Sets of nodes that are turned down. Where they overlap, the first reason counts.
+/// Sets of nodes that are turned down. A node that is in several gets all their reasons.
 type Rejections = Vec<(Reason, NodeSet)>;
 
 enum Filter {
-    /// Answers for all nodes at once, with a few operations on sets.
+    /// Answers for all nodes at once, with a few operations on sets, whatever runs on them.
+    Fixed(fn(&Filters<'_, '_>) -> Rejections),
+    /// The same, but its answer depends on other pods.
     AllNodes(fn(&Filters<'_, '_>) -> Rejections),
-    /// Has to look at each node, which is costly. It may give one node several reasons.
-    EachNode(fn(&Filters<'_, '_>, NodeRef<'_>) -> Vec<Reason>),
+    /// Has to look at each node and its pods, which is costly.
+    EachNode(for<'a> fn(&Filters<'_, 'a>, NodeRef<'a>) -> Vec<Reason>),
 }
 
 const FILTERS: &[Filter] = &[
-    Filter::AllNodes(node::shortlisted),
-    Filter::AllNodes(node::unschedulable),
-    Filter::AllNodes(node::node_name),
-    Filter::AllNodes(node::taints),
-    Filter::AllNodes(node::node_affinity),
+    Filter::Fixed(node::shortlisted),
+    Filter::Fixed(node::unschedulable),
+    Filter::Fixed(node::node_name),
+    Filter::Fixed(node::taints),
+    Filter::Fixed(node::node_affinity),
     Filter::AllNodes(node::ports),
     Filter::EachNode(node::resources),
-    Filter::AllNodes(node::volume_affinity),
-    Filter::AllNodes(node::volume_zone),
+    Filter::EachNode(volumes::inline_disks),
+    Filter::AllNodes(volumes::claims_in_use),
+    Filter::EachNode(volumes::attach_limits),
+    Filter::Fixed(volumes::binding),
+    Filter::Fixed(volumes::zones),
     Filter::AllNodes(spread::topology_spread),
     Filter::AllNodes(inter_pod::affinity),
     Filter::AllNodes(inter_pod::anti_affinity),
@@ -49,11 +55,12 @@ const FILTERS: &[Filter] = &[
 
 /// The filters, for one pod.
 pub struct Filters<'p, 'a> {
-    pod: &'p AdmittedPod<'a>,
-    claims: &'p [Claim<'a>],
+    pub pod: &'p AdmittedPod<'a>,
+    pub claims: &'p [Claim<'a>],
     absent: Absent<'p>,
-    /// What each `AllNodes` filter has answered, once asked.
+    /// What each filter that answers for all nodes has answered, once asked.
     answers: [OnceCell<Rejections>; FILTERS.len()],
+    attachments: OnceCell<HashSet<volumes::Attachment<'a>>>,
 }
 
 impl<'p, 'a> Filters<'p, 'a> {
@@ -64,7 +71,8 @@ impl<'p, 'a> Filters<'p, 'a> {
 
     /// Like `new`, as if these pods were gone.
     pub fn without(pod: &'p AdmittedPod<'a>, claims: &'p [Claim<'a>], gone: &[PodRef<'p>]) -> Self {
-        Self { pod, claims, absent: Absent::new(gone), answers: [const { OnceCell::new() }; FILTERS.len()] }
+        let answers = [const { OnceCell::new() }; FILTERS.len()];
+        Self { pod, claims, absent: Absent::new(gone), answers, attachments: OnceCell::new() }
     }
 
     /// The scheduler's answer for the whole cluster.
@@ -74,19 +82,45 @@ impl<'p, 'a> Filters<'p, 'a> {
 
     /// The scheduler's answer for some nodes, or a single one.
     pub fn run_on(&self, nodes: NodeSet) -> FilterResult {
-        if node::shortlist(self.pod).is_some_and(|names| names.is_empty()) {
-            return FilterResult::refused("pod affinity terms conflict".into());
+        match self.refusal() {
+            Some(why) => FilterResult::refused(why),
+            None => self.run_some(nodes, |_| true),
         }
+    }
+
+    /// The nodes that pass the cheap filters. Those of them that have room are feasible.
+    pub fn candidates(&self) -> NodeSet {
+        if self.refusal().is_some() {
+            return NodeSet::default();
+        }
+        self.run_some(self.pod.nodes().all().clone(), |filter| !matches!(filter, Filter::EachNode(_))).feasible
+    }
+
+    /// Whether a node passes the costly filters, which `candidates` leaves out.
+    pub fn has_room(&self, node: NodeRef<'a>) -> bool {
+        FILTERS.iter().all(|filter| match filter {
+            Filter::EachNode(filter) => filter(self, node).is_empty(),
+            Filter::Fixed(_) | Filter::AllNodes(_) => true,
+        })
+    }
+
+    /// Why the scheduler tries no node at all.
+    fn refusal(&self) -> Option<String> {
+        if node::shortlist(self.pod).is_some_and(|names| names.is_empty()) {
+            return Some("pod affinity terms conflict".into());
+        }
+        volumes::refusal(self.claims, self.pod.facts)
+    }
+
+    fn run_some(&self, nodes: NodeSet, is_wanted: fn(&Filter) -> bool) -> FilterResult {
         let mut result = FilterResult { feasible: nodes, ..FilterResult::default() };
-        for (filter, answer) in FILTERS.iter().zip(&self.answers) {
+        for (filter, answer) in FILTERS.iter().zip(&self.answers).filter(|(filter, _)| is_wanted(filter)) {
             if result.feasible.is_empty() {
                 break;
             }
             match filter {
-                Filter::AllNodes(filter) => {
-                    for (reason, refused) in answer.get_or_init(|| filter(self)) {
-                        result.reject_all(reason, refused);
-                    }
+                Filter::Fixed(filter) | Filter::AllNodes(filter) => {
+                    result.reject_all(answer.get_or_init(|| filter(self)))
                 }
                 Filter::EachNode(filter) => {
                     for node in self.pod.nodes().iter(&result.feasible.clone()) {
@@ -99,36 +133,13 @@ impl<'p, 'a> Filters<'p, 'a> {
         }
         result
     }
-
-    /// The nodes that pass the cheap filters. Those of them that have room are feasible.
-    pub fn candidates(&self) -> NodeSet {
-        let mut left = self.pod.nodes().all().clone();
-        for (filter, answer) in FILTERS.iter().zip(&self.answers) {
-            if let Filter::AllNodes(filter) = filter
-                && !left.is_empty()
-            {
-                for (_, refused) in answer.get_or_init(|| filter(self)) {
-                    left = left.without(refused);
-                }
-            }
-        }
-        left
-    }
-
-    /// Whether a node passes the costly filters, which `candidates` leaves out.
-    pub fn has_room(&self, node: NodeRef<'_>) -> bool {
-        FILTERS.iter().all(|filter| match filter {
-            Filter::EachNode(filter) => filter(self, node).is_empty(),
-            Filter::AllNodes(_) => true,
-        })
-    }
 }
 
 /// What the scheduler makes of one pod.
 #[derive(Debug, Default)]
 pub struct FilterResult {
     pub feasible: NodeSet,
-    /// A node stands under the first filter that it fails; under several reasons only for resources.
+    /// A node stands under the first filter that it fails, with all the reasons that this gives.
     pub rejected: BTreeMap<Reason, NodeSet>,
     /// Why the pod was refused before any node was tried.
     pub refusal: Option<String>,
@@ -136,7 +147,7 @@ pub struct FilterResult {
 
 impl FilterResult {
     /// For a pod that is refused before any node is tried.
-    pub fn refused(why: String) -> Self {
+    fn refused(why: String) -> Self {
         Self { refusal: Some(why), ..Self::default() }
     }
 
@@ -145,14 +156,13 @@ impl FilterResult {
         self.rejected.entry(reason).or_default().insert(node);
     }
 
-    fn reject_all(&mut self, reason: &Reason, refused: &NodeSet) {
-        if !self.feasible.overlaps(refused) {
-            return;
+    fn reject_all(&mut self, rejections: &Rejections) {
+        for (reason, refused) in rejections.iter().filter(|(_, refused)| self.feasible.overlaps(refused)) {
+            self.rejected.insert(reason.clone(), self.feasible.clone().and(refused));
         }
-        let newly = self.feasible.clone().and(refused);
-        self.feasible = std::mem::take(&mut self.feasible).without(refused);
-        let so_far = self.rejected.remove(reason).unwrap_or_default();
-        self.rejected.insert(reason.clone(), so_far.or(&newly));
+        for (_, refused) in rejections {
+            self.feasible = std::mem::take(&mut self.feasible).without(refused);
+        }
     }
 
     /// The first sentence of the scheduler's message; `None` if a node fits.

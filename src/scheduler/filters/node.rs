@@ -1,8 +1,7 @@
-//! The filters that look at one node at a time: its name, labels, taints, ports, resources and volumes.
+//! The filters that look at one node at a time: its name, labels, taints, ports and resources.
 
 use super::{Filters, Reason, Rejections};
 use crate::constraints::NODE_NAME;
-use crate::facts::{BoundVolume, bound_volumes};
 use crate::index::{NodeRef, NodeSet};
 use crate::model::LabelTest;
 use crate::scheduler::{AdmittedPod, selected_by};
@@ -75,7 +74,7 @@ pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Rea
         return reasons;
     }
     let gone = filters.absent.on(node.id);
-    for (resource, wanted) in filters.pod.facts.work.each(filters.pod.nonzero_requests(), 40) {
+    for (resource, wanted) in filters.pod.facts.work.each(filters.pod.node_requests(), 40) {
         let mut free = node.free(resource).0;
         for pod in gone {
             free = free.saturating_add(pod.requests().amount(resource).0);
@@ -85,17 +84,4 @@ pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Rea
         }
     }
     reasons
-}
-
-pub(super) fn volume_affinity(filters: &Filters<'_, '_>) -> Rejections {
-    let nodes = filters.pod.nodes();
-    volumes(filters).map(|volume| (Reason::VolumeAffinity, nodes.except(&volume.nodes(nodes)))).collect()
-}
-
-pub(super) fn volume_zone(filters: &Filters<'_, '_>) -> Rejections {
-    volumes(filters).map(|volume| (Reason::VolumeZone, volume.outside_zone(filters.pod.nodes()))).collect()
-}
-
-fn volumes<'a>(filters: &Filters<'_, 'a>) -> impl Iterator<Item = BoundVolume<'a>> {
-    bound_volumes(filters.claims, filters.pod.facts)
 }

@@ -15,13 +15,35 @@ pub enum Reason {
     Affinity,
     Ports,
     Insufficient(Str),
+    DiskInUse,
+    ClaimInUse,
+    AttachLimit,
     VolumeAffinity,
+    NoVolume,
+    NoStorage,
     VolumeZone,
     SpreadLabel,
     Spread,
     PodAffinity,
     PodAntiAffinity,
     ExistingAntiAffinity,
+}
+
+impl Reason {
+    /// Whether the scheduler thinks that taking pods off the node could help.
+    pub fn is_curable(&self) -> bool {
+        matches!(
+            self,
+            Self::Ports
+                | Self::Insufficient(_)
+                | Self::DiskInUse
+                | Self::ClaimInUse
+                | Self::AttachLimit
+                | Self::Spread
+                | Self::PodAntiAffinity
+                | Self::ExistingAntiAffinity
+        )
+    }
 }
 
 impl fmt::Display for Reason {
@@ -35,7 +57,15 @@ impl fmt::Display for Reason {
             Self::Ports => "node(s) didn't have free ports for the requested pod ports",
             Self::Insufficient(resource) if resource == "pods" => "Too many pods",
             Self::Insufficient(resource) => return write!(out, "Insufficient {resource}"),
+            Self::DiskInUse => "node(s) had no available disk",
+            Self::ClaimInUse => {
+                "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode already in-use by \
+                 another pod"
+            }
+            Self::AttachLimit => "node(s) exceed max volume count",
             Self::VolumeAffinity => "node(s) didn't match PersistentVolume's node affinity",
+            Self::NoVolume => "node(s) didn't find available persistent volumes to bind",
+            Self::NoStorage => "node(s) did not have enough free storage",
             Self::VolumeZone => "node(s) had no available volume zone",
             Self::SpreadLabel => "node(s) didn't match pod topology spread constraints (missing required label)",
             Self::Spread => "node(s) didn't match pod topology spread constraints",

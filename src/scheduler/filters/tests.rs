@@ -7,7 +7,7 @@ use crate::engine::with_admitted_pods;
 use crate::index::{NodeId, NodeSet, Nodes};
 use crate::testing::{GENERAL, anti_affinity, in_cluster, pod, ports};
 
-fn with_filters(fields: &str, look: impl Fn(&Filters<'_, '_>, &Nodes)) {
+fn with_filters(fields: &str, look: impl for<'a> Fn(&Filters<'_, 'a>, &'a Nodes)) {
     let looked = in_cluster().run(&pod(fields), |request, facts| {
         with_admitted_pods(request, facts, |pod| look(&Filters::new(pod, pod.claims()), pod.nodes()))
     });

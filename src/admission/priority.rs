@@ -1,0 +1,44 @@
+//! A pod's priority, as the Priority plugin settles it.
+
+use crate::model::{Kind, Link, Object, built_in_priority};
+use crate::scheduler::{AdmittedPod, Stage};
+
+/// What decides whether a pod may preempt others.
+#[derive(Clone, Copy, Debug)]
+pub struct Priority<'a> {
+    /// Empty if it has none.
+    pub class: &'a str,
+    pub value: i64,
+    pub may_preempt: bool,
+}
+
+impl<'a> Priority<'a> {
+    /// `None` if its class is not known.
+    pub fn of(pod: &AdmittedPod<'a>) -> Option<Self> {
+        let spec = pod.spec;
+        let written = Self {
+            class: &spec.priority_class_name,
+            value: spec.priority,
+            may_preempt: spec.preemption_policy != "Never",
+        };
+        if pod.stage != Stage::Written || written.value != 0 {
+            return Some(written);
+        }
+        if let Some(value) = built_in_priority(written.class) {
+            return Some(Self { value, ..written });
+        }
+        if !written.class.is_empty() {
+            return written.in_class(pod.facts.get(Kind::PriorityClass, "", written.class)?);
+        }
+        // A race can leave several defaults, and then the lowest counts.
+        let defaults = pod.facts.linked(&Link::DefaultPriorityClass)?.into_iter();
+        let lowest = defaults.filter_map(|class| written.in_class(class)).min_by_key(|priority| priority.value);
+        Some(lowest.unwrap_or(written))
+    }
+
+    fn in_class(self, object: &'a Object) -> Option<Self> {
+        let class = object.as_priority_class()?;
+        let may_preempt = self.may_preempt && class.preemption_policy != "Never";
+        Some(Self { class: &object.meta.name, value: class.value, may_preempt })
+    }
+}

@@ -1,0 +1,110 @@
+//! What a pod costs under the ResourceQuotas of its namespace.
+
+use super::Priority;
+use crate::index::PodRef;
+use crate::model::{Body, Expression, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources};
+use crate::scheduler::AdmittedPod;
+use crate::text::quoted;
+
+/// What one pod takes of one amount of a quota.
+#[derive(Clone, Copy)]
+pub struct Charge<'a> {
+    pub quota: &'a Object,
+    /// As the quota calls it, such as `limits.cpu`.
+    pub resource: &'a str,
+    pub hard: Quantity,
+    /// By all of the namespace's pods; `None` if the quota has no status.
+    pub used: Option<Quantity>,
+    pub each: Quantity,
+}
+
+/// For every quota that counts the pod; `None` if one cannot be read.
+pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
+    let work = pod.facts.work;
+    let mut charges = Vec::new();
+    let quotas = pod.facts.linked(&Link::Quotas { namespace: pod.namespace().into() })?;
+    if quotas.is_empty() {
+        return Some(charges);
+    }
+    let limits = pod.spec.limits(&pod.defaults, pod.overhead);
+    for object in quotas {
+        let Body::Quota(quota) = &object.body else { continue };
+        if !work.pay(20 * quota.spec.size()) || !counts(quota, pod, &limits) {
+            continue;
+        }
+        for (resource, hard) in quota.spec.hard.amounts() {
+            if let Some(each) = usage(resource, pod.requests(), &limits) {
+                let used = quota.status.used.get(resource).copied();
+                charges.push(Charge { quota: object, resource, hard, used, each });
+            }
+        }
+    }
+    Some(charges)
+}
+
+fn counts(quota: &Quota, pod: &AdmittedPod<'_>, limits: &Resources) -> bool {
+    let is_paid = |scope: &Expression| pod.facts.work.pay(scope.values.len() + pod.spec.affinity.size());
+    quota.spec.all_scopes().all(|scope| is_paid(&scope) && is_in_scope(&scope, pod, limits))
+}
+
+fn is_in_scope(scope: &Expression, pod: &AdmittedPod<'_>, limits: &Resources) -> bool {
+    let asks_for = |resource: &str| pod.requests().amount(resource).0 > 0 || limits.amount(resource).0 > 0;
+    let is_best_effort = !asks_for("cpu") && !asks_for("memory");
+    match scope.key.as_str() {
+        "Terminating" => pod.spec.active_deadline_seconds.is_some(),
+        "NotTerminating" => pod.spec.active_deadline_seconds.is_none(),
+        "BestEffort" => is_best_effort,
+        "NotBestEffort" => !is_best_effort,
+        "PriorityClass" => {
+            let class = Priority::of(pod).map_or(pod.spec.priority_class_name.as_str(), |priority| priority.class);
+            scope.test().passes((!class.is_empty()).then_some(class))
+        }
+        "CrossNamespacePodAffinity" => {
+            let terms = pod.spec.affinity.pod_terms();
+            terms.iter().any(|(_, term)| !term.namespaces.is_empty() || term.namespace_selector.is_some())
+        }
+        _ => false,
+    }
+}
+
+/// `None` for what a quota counts of other objects than pods.
+fn usage(resource: &str, requests: &Resources, limits: &Resources) -> Option<Quantity> {
+    match resource {
+        "pods" | "count/pods" => Some(Quantity::ONE),
+        "cpu" | "memory" | "ephemeral-storage" => Some(requests.amount(resource)),
+        "limits.cpu" | "limits.memory" | "limits.ephemeral-storage" => {
+            Some(limits.amount(resource.strip_prefix("limits.")?))
+        }
+        "requests.storage" => None,
+        _ if resource.starts_with("hugepages-") => Some(requests.amount(resource)),
+        _ => Some(requests.amount(resource.strip_prefix("requests.")?)),
+    }
+}
+
+impl Charge<'_> {
+    /// How many such pods the quota holds if it holds nothing else.
+    pub fn room(&self) -> i64 {
+        self.room_beside(Quantity(0))
+    }
+
+    /// How many such pods it holds once these pods are gone; `None` if its usage is not known.
+    pub fn room_without(&self, gone: &[PodRef<'_>]) -> Option<i64> {
+        let mut used = self.used?.0;
+        for pod in gone {
+            let limits = pod.spec().limits(&NO_DEFAULTS, &pod.spec().overhead);
+            used = used.saturating_sub(usage(self.resource, pod.requests(), &limits).unwrap_or_default().0);
+        }
+        Some(self.room_beside(Quantity(used.max(0))))
+    }
+
+    fn room_beside(&self, used: Quantity) -> i64 {
+        if self.each.0 <= 0 { i64::MAX } else { self.hard.0.saturating_sub(used.0).max(0) / self.each.0 }
+    }
+
+    /// "the ResourceQuota `team` allows 2 of `limits.cpu`, and each pod takes 1".
+    pub fn describe(&self) -> String {
+        let Self { quota, resource, hard, each, .. } = self;
+        let name = quoted(&quota.meta.name);
+        format!("the ResourceQuota {name} allows {hard} of {}, and each pod takes {each}", quoted(resource))
+    }
+}

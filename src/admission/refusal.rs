@@ -1,0 +1,174 @@
+//! Why the API server would refuse a pod for its resources, whatever else runs in its namespace.
+
+use super::limit_ranges::{self, Breach};
+use super::quotas::{self, Charge};
+use crate::model::{Container, Kind, Limit, Object, ResourceRequirements, Resources};
+use crate::scheduler::{AdmittedPod, Stage};
+use crate::syntax::FieldPath;
+use crate::text::{Str, listed, quoted};
+
+/// One reason for which a pod is not created.
+pub struct Refusal {
+    /// The resource that it is about.
+    pub resource: Str,
+    pub path: FieldPath,
+    pub cause: String,
+    pub fix: String,
+}
+
+/// What a pod is held against.
+struct Bounds<'p, 'a> {
+    pod: &'p AdmittedPod<'a>,
+    limits: Vec<(&'a Object, &'a Limit)>,
+    charges: Vec<Charge<'a>>,
+}
+
+/// At most one for each container, and else one for the pod; `None` if a LimitRange or a quota cannot be read.
+pub fn resource_refusals(pod: &AdmittedPod<'_>) -> Option<Vec<Refusal>> {
+    // Any other pod has been let in.
+    if pod.stage != Stage::Written {
+        return Some(Vec::new());
+    }
+    let limits = limit_ranges::limits(pod.namespace(), pod.spec, pod.facts)?;
+    let bounds = Bounds { pod, limits, charges: quotas::charges(pod)? };
+    let mut refusals = Vec::new();
+    for (list, containers) in [("initContainers", &pod.spec.init_containers), ("containers", &pod.spec.containers)] {
+        let steps = 20 + 2 * bounds.charges.len();
+        for (at, container) in pod.facts.work.each(containers, steps).enumerate() {
+            refusals.extend(bounds.of_container(container, &|| pod.path(list).index(at).field("resources")));
+        }
+    }
+    if refusals.is_empty() {
+        refusals.extend(bounds.of_pod().or_else(|| bounds.of_claim_templates()).or_else(|| bounds.above_quota()));
+    }
+    Some(refusals)
+}
+
+impl Bounds<'_, '_> {
+    /// `path` leads to its `resources`.
+    fn of_container(&self, container: &Container, path: &dyn Fn() -> FieldPath) -> Option<Refusal> {
+        if let Some(refusal) = self.request_above_limit(container, path) {
+            return Some(refusal);
+        }
+        if self.limits.is_empty() && self.charges.is_empty() {
+            return None;
+        }
+        let defaults = &self.pod.defaults;
+        let amounts = ResourceRequirements {
+            requests: container.requests(defaults).map(|(name, amount)| (name.into(), amount)).collect(),
+            limits: container.limits(defaults).map(|(name, amount)| (name.into(), amount)).collect(),
+        };
+        let subject = format!("container {}", quoted(&container.name));
+        match self.breach("Container", &amounts.requests, &amounts.limits) {
+            Some((range, breach)) => {
+                let path = path().field(breach.list).entry(breach.resource);
+                Some(outside_range(&subject, range, &breach, path))
+            }
+            None => self.uncounted(&subject, &amounts, path),
+        }
+    }
+
+    fn request_above_limit(&self, container: &Container, path: &dyn Fn() -> FieldPath) -> Option<Refusal> {
+        let ResourceRequirements { requests, limits } = &container.resources;
+        let (resource, request, limit) = requests.amounts().find_map(|(resource, request)| {
+            let limit = *limits.get(resource).or_else(|| self.pod.defaults.limits.get(resource))?;
+            (request > limit).then_some((resource, request, limit))
+        })?;
+        let which = if limits.contains(resource) { "its limit" } else { "the namespace's default limit" };
+        Some(Refusal {
+            resource: resource.into(),
+            path: path().field("requests").entry(resource),
+            cause: format!(
+                "container {} requests {request} of {}, which is above {which} of {limit}",
+                quoted(&container.name),
+                quoted(resource)
+            ),
+            fix: format!("give it a limit of at least {request}, or request less"),
+        })
+    }
+
+    /// A quota on CPU or memory makes every container name them, unless the pod does so as a whole.
+    fn uncounted(
+        &self,
+        subject: &str,
+        amounts: &ResourceRequirements,
+        path: &dyn Fn() -> FieldPath,
+    ) -> Option<Refusal> {
+        let may_have_defaults = self.pod.facts.cluster.coverage.withholds(Kind::LimitRange);
+        if may_have_defaults || !self.pod.spec.resources.is_empty() {
+            return None;
+        }
+        let is_lacking = |charge: &&Charge<'_>| {
+            let (list, resource) = charge.resource.split_once('.').unwrap_or(("requests", charge.resource));
+            let given = if list == "limits" { &amounts.limits } else { &amounts.requests };
+            matches!(resource, "cpu" | "memory") && !given.contains(resource)
+        };
+        let first = self.charges.iter().find(is_lacking)?;
+        let of_same_quota =
+            self.charges.iter().filter(is_lacking).filter(|other| std::ptr::eq(other.quota, first.quota));
+        Some(Refusal {
+            resource: first.resource.into(),
+            path: path(),
+            cause: format!(
+                "{subject} does not set {}, which the ResourceQuota {} counts",
+                listed(of_same_quota.map(|charge| quoted(charge.resource))),
+                quoted(&first.quota.meta.name)
+            ),
+            fix: "set that in every container, init containers too, or give the namespace a LimitRange with defaults"
+                .into(),
+        })
+    }
+
+    fn of_pod(&self) -> Option<Refusal> {
+        if self.limits.is_empty() {
+            return None;
+        }
+        let AdmittedPod { spec, defaults, .. } = self.pod;
+        let no_overhead = Resources::new();
+        let (range, breach) =
+            self.breach("Pod", &spec.requests(defaults, &no_overhead), &spec.limits(defaults, &no_overhead))?;
+        Some(outside_range("the pod as a whole", range, &breach, self.pod.path("containers")))
+    }
+
+    /// A StatefulSet makes no pod until its claims have been created.
+    fn of_claim_templates(&self) -> Option<Refusal> {
+        let steps = self.limits.iter().map(|(_, limit)| 10 * limit.size()).sum();
+        self.pod.facts.work.each(self.pod.object.claim_templates(), steps).enumerate().find_map(|(at, template)| {
+            let size: Resources =
+                [("storage".into(), template.spec.resources.requests.storage.0?)].into_iter().collect();
+            let (range, breach) = self.breach("PersistentVolumeClaim", &size, &size)?;
+            let path = FieldPath::of("spec.volumeClaimTemplates").index(at).field("spec.resources.requests.storage");
+            Some(outside_range(
+                &format!("the claim template {}", quoted(&template.metadata.name)),
+                range,
+                &breach,
+                path,
+            ))
+        })
+    }
+
+    fn above_quota(&self) -> Option<Refusal> {
+        let charge = self.charges.iter().find(|charge| charge.room() == 0)?;
+        Some(Refusal {
+            resource: charge.resource.into(),
+            path: self.pod.path("containers"),
+            cause: charge.describe(),
+            fix: "ask for less, or raise the quota".into(),
+        })
+    }
+
+    fn breach(&self, subject: &str, requests: &Resources, limits: &Resources) -> Option<(&Object, Breach<'_>)> {
+        let mut applying = self.limits.iter().filter(|(_, limit)| limit.subject == subject);
+        applying.find_map(|(range, limit)| Some((*range, limit_ranges::breach(limit, requests, limits)?)))
+    }
+}
+
+fn outside_range(subject: &str, range: &Object, breach: &Breach<'_>, path: FieldPath) -> Refusal {
+    let Breach { resource, found, allowed, .. } = breach;
+    Refusal {
+        resource: (*resource).into(),
+        path,
+        cause: format!("{subject} has {found}, and the LimitRange {} sets {allowed}", quoted(&range.meta.name)),
+        fix: "keep within the range, or have the LimitRange changed".into(),
+    }
+}

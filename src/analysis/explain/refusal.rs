@@ -1,0 +1,40 @@
+//! Why the API server would not create a pod now.
+
+use crate::admission::quotas::charges;
+use crate::admission::{ClassReference, Provenance, class_references, resource_refusals};
+use crate::facts::Lookup;
+use crate::index::PodRef;
+use crate::model::validation::{Fault, faults};
+use crate::scheduler::{AdmittedPod, Stage};
+use crate::text::quoted;
+
+/// `gone` are the pods that make way for it.
+pub(super) fn of(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provenance<'_>) -> Option<String> {
+    if pod.stage != Stage::Written || provenance.is_patch() {
+        return None;
+    }
+    let for_its_resources = || Some(resource_refusals(pod)?.into_iter().next()?.cause);
+    missing_class(pod)
+        .or_else(|| invalid_field(pod, provenance))
+        .or_else(for_its_resources)
+        .or_else(|| used_up_quota(pod, gone))
+}
+
+fn missing_class(pod: &AdmittedPod<'_>) -> Option<String> {
+    let is_absent = |class: &ClassReference<'_>| pod.facts.find(class.kind, "", class.name) == Lookup::Absent;
+    let class = class_references(pod.spec).find(is_absent)?;
+    Some(format!("there is no {} {}", class.kind.name(), quoted(class.name)))
+}
+
+fn invalid_field(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<String> {
+    if let Some(mismatch) = provenance.dropped().and_then(|dropped| dropped.mistyped_selectors.first()) {
+        return Some(mismatch.message());
+    }
+    let faults = faults(pod.spec, provenance.is_accepted(), pod.facts.work);
+    Some(faults.into_iter().find(Fault::is_refused)?.flaw.to_string())
+}
+
+fn used_up_quota(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>]) -> Option<String> {
+    let charge = charges(pod)?.into_iter().find(|charge| charge.room_without(gone) == Some(0))?;
+    Some(format!("{}, but {} is used already", charge.describe(), charge.used?))
+}

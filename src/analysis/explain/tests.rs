@@ -1,0 +1,149 @@
+//! What `explain` says beyond the scheduler's filters, which `tests/cli` holds against recordings.
+
+use insta::assert_snapshot;
+use rstest::rstest;
+use serde_json::{Value, json};
+
+use super::explain;
+use crate::model::REQUIRED;
+use crate::report::explain::Explained;
+use crate::testing::{
+    Scenario, alone, anti_affinity, claim, in_cluster, limit_range, mounting, namespace, node, pod, pod_with, ports,
+    quota, resources, spread, workload,
+};
+
+const ON_EDGE: &str = "nodeSelector: {pool: edge}";
+const ON_SSD: &str = "nodeSelector: {disk: ssd}";
+
+/// Gives the JSON, and the text from the headline on.
+fn explained(scenario: &Scenario, manifest: &str) -> (Value, String) {
+    scenario.run(manifest, |request, facts| {
+        let one = Explained::each(&request.object.reference(), explain(request, facts), &[]).remove(0);
+        let mut text = Vec::new();
+        one.write_text(&facts.cluster.nodes, false, &mut text).unwrap();
+        let from_headline = String::from_utf8(text).unwrap().splitn(3, "\n\n").last().unwrap().to_owned();
+        (one.to_json(&facts.cluster.nodes), from_headline)
+    })
+}
+
+fn running(name: &str, node: &str, fields: &str) -> String {
+    pod_with(&format!("name: {name}, labels: {{app: app}}"), &format!("nodeName: {node}, {fields}"))
+}
+
+#[rstest]
+#[case::a_missing_class(in_cluster(), "priorityClassName: gone", "there is no PriorityClass `gone`")]
+#[case::an_invalid_field(in_cluster(), "tolerations: [{value: a}]", "has no key")]
+#[case::a_limit_range(in_cluster().with(&limit_range("type: Pod, max: {cpu: 1}")), "containers: [{}]", "a maximum of 1")]
+#[case::a_quota_that_is_used_up(in_cluster().with(&quota("hard: {pods: 3}}, status: {used: {pods: 3}")), "", "3 is used already")]
+fn a_pod_that_is_refused_fits_nowhere(#[case] scenario: Scenario, #[case] fields: &str, #[case] words: &str) {
+    let (json, text) = explained(&scenario, &pod(fields));
+    assert!(json["refusal"].as_str().unwrap().contains(words), "{json}");
+    assert_eq!((&json["feasibleNodes"], &json["schedulerMessage"]), (&json!([]), &Value::Null));
+    assert!(text.starts_with("The API server would refuse the pod: "), "{text}");
+}
+
+#[rstest]
+#[case::a_higher_priority("priorityClassName: high", 0, json!(["edge-1"]))]
+#[case::built_in("priorityClassName: system-node-critical", 1000, json!(["edge-1"]))]
+#[case::an_equal_one("priorityClassName: high", 1000, json!([]))]
+#[case::none("", 0, json!([]))]
+#[case::over_a_placeholder("", -1, json!(["edge-1"]))]
+#[case::never("priorityClassName: high, preemptionPolicy: Never", 0, json!([]))]
+fn a_pod_preempts_only_lower_ones(#[case] fields: &str, #[case] victim: i64, #[case] expected: Value) {
+    let large = resources("requests: {cpu: 3}");
+    let scenario = in_cluster().with(&running("victim", "edge-1", &format!("priority: {victim}, {large}")));
+    let (json, _) = explained(&scenario, &pod(&[ON_EDGE, &large, fields].join(", ")));
+    assert_eq!((&json["feasibleNodes"], &json["preemptibleNodes"]), (&json!([]), &expected));
+}
+
+#[test]
+fn victims_come_from_one_node_only() {
+    let away = anti_affinity("labelSelector: {matchLabels: {app: app}}, topologyKey: pool");
+    let manifest = pod(&["priorityClassName: high, nodeSelector: {pool: general}", &away].join(", "));
+    let one = in_cluster().with(&running("a", "worker-1", ""));
+    assert_eq!(explained(&one, &manifest).0["preemptibleNodes"], json!(["worker-1"]));
+    assert_eq!(explained(&one.with(&running("b", "worker-2", "")), &manifest).0["preemptibleNodes"], json!([]));
+}
+
+#[test]
+fn the_default_priority_class_counts() {
+    let class = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: usual}, value: 5, globalDefault: true}";
+    let manifest = pod(&[ON_EDGE, &ports(&[443])].join(", "));
+    assert_eq!(explained(&in_cluster().with(class), &manifest).0["preemptibleNodes"], json!(["edge-1"]));
+}
+
+#[test]
+fn a_spread_gives_its_counts() {
+    let scenario = in_cluster().with(&running("a", "edge-1", "")).with(&running("b", "edge-1", ""));
+    let manifest = workload("Job", "", &[ON_EDGE, &spread("topologyKey: pool, nodeAffinityPolicy: Ignore")].join(", "));
+    assert_snapshot!(explained(&scenario, &manifest).1.lines().last().unwrap().replace(": ", ":\n"), @"
+          edge-1   pool=edge has 2 pods matching `app=app` and pool=general has 0:
+    the skew would be 3, above 1
+    ");
+}
+
+#[rstest]
+#[case::affinity(
+    "podAffinity",
+    ON_EDGE,
+    "shares no pool with the 1 pod matching `app=web` in the namespace `shop` (on worker-1)"
+)]
+#[case::anti_affinity(
+    "podAntiAffinity",
+    ON_SSD,
+    "pool=general has 1 pod matching `app=web` in the namespace `shop` (shop/web-0)"
+)]
+fn a_pod_term_gives_its_selector_and_its_pods(#[case] field: &str, #[case] selector: &str, #[case] words: &str) {
+    let term = "{labelSelector: {matchLabels: {app: web}}, topologyKey: pool}";
+    let (_, text) =
+        explained(&in_cluster(), &pod(&format!("{selector}, affinity: {{{field}: {{{REQUIRED}: [{term}]}}}}")));
+    assert!(text.contains(words), "{text}");
+}
+
+#[rstest]
+#[case::resource_claims("resourceClaims: [{name: a}]", "resource claims are not modelled")]
+#[case::a_gang("schedulingGroup: {podGroupName: a}", "its gang or queue is not modelled")]
+#[case::another_scheduler("schedulerName: volcano", "the scheduler `volcano` is not modelled")]
+#[case::an_unknown_class("runtimeClassName: kata", "the RuntimeClass `kata` is not known")]
+#[case::an_unknown_claim(&mounting("files"), "too little is known of claim `files`")]
+fn what_is_not_judged_qualifies_the_headline(#[case] fields: &str, #[case] words: &str) {
+    let scenario = alone().with(&node("one", "", "")).with(&namespace(&[]));
+    assert_eq!(explained(&scenario, &pod("")).1, "Fits 1 of 1 node: one\n");
+    let (_, text) = explained(&scenario, &pod(fields));
+    assert!(text.starts_with(&format!("Fits 1 of 1 node: one; but {words}")), "{text}");
+}
+
+#[rstest]
+#[case::being_deleted("deletionTimestamp: '2026-01-01T00:00:00Z'", "", r#"persistentvolumeclaim "c" is being deleted"#)]
+#[case::lost("", "phase: Lost", r#"persistentvolumeclaim "c" bound to non-existent persistentvolume "gone""#)]
+#[case::not_yet_lost("", "phase: Bound", r#"persistentvolume "gone" not found"#)]
+#[case::not_yet_bound("", "phase: Pending", "pod has unbound immediate PersistentVolumeClaims")]
+fn a_claim_keeps_the_scheduler_from_trying_any_node(#[case] meta: &str, #[case] status: &str, #[case] words: &str) {
+    let stored = claim(&format!("c, {meta}"), &format!("volumeName: gone}}, status: {{{status}"));
+    let (json, _) = explained(&in_cluster().with(&stored), &pod(&mounting("c")));
+    assert_eq!(json["schedulerMessage"], format!("0/5 nodes are available: {words}."));
+}
+
+#[rstest]
+#[case::the_same_disk("gcePersistentDisk: {pdName: a}", "gcePersistentDisk: {pdName: a, readOnly: true}", false)]
+#[case::another_disk("gcePersistentDisk: {pdName: a}", "gcePersistentDisk: {pdName: b}", true)]
+#[case::both_only_read("iscsi: {iqn: a, readOnly: true}", "iscsi: {iqn: a, readOnly: true}", true)]
+#[case::never_shared(
+    "awsElasticBlockStore: {volumeID: a, readOnly: true}",
+    "awsElasticBlockStore: {volumeID: a, readOnly: true}",
+    false
+)]
+#[case::one_monitor("rbd: {image: a, monitors: [a, b]}", "rbd: {image: a, pool: rbd, monitors: [b]}", false)]
+#[case::another_ceph("rbd: {image: a, monitors: [a]}", "rbd: {image: a, monitors: [b]}", true)]
+fn inline_disks_clash_on_one_node(#[case] theirs: &str, #[case] ours: &str, #[case] fits: bool) {
+    let scenario = in_cluster().with(&running("holder", "edge-1", &format!("volumes: [{{{theirs}}}]")));
+    let (_, text) = explained(&scenario, &pod(&format!("{ON_EDGE}, volumes: [{{{ours}}}]")));
+    assert_eq!(text.contains("1 node(s) had no available disk"), !fits, "{text}");
+}
+
+#[test]
+fn a_pool_is_named_only_if_its_nodes_could_reach_the_volume() {
+    let scenario = in_cluster().under("nodePools: [{name: spare}]");
+    assert_eq!(explained(&scenario, &pod("")).0["pools"], json!(["spare"]));
+    assert_eq!(explained(&scenario, &pod(&mounting("ledger"))).0["pools"], json!([]));
+}

@@ -1,0 +1,188 @@
+//! Where a claim that has no volume yet could get one: from the free volumes, or from its class's provisioner.
+
+use super::volume::VOLUME_STEPS;
+use super::{Facts, Lookup, VolumeRef};
+use crate::constraints::{Origin, Requirement, Term};
+use crate::index::NodeSet;
+use crate::model::{Annotations, Body, ClaimSpec, CsiDriver, Kind, LabelTest, Link, Object, StorageClass};
+
+/// A claim that names no volume.
+#[derive(Clone, Copy)]
+pub struct Unbound<'a> {
+    pub namespace: &'a str,
+    pub spec: &'a ClaimSpec,
+    /// The class that it names, or else the default one. Empty if there is neither.
+    pub class_name: &'a str,
+    /// `Absent` also if it has none.
+    pub class: Lookup<&'a StorageClass>,
+    /// It names no class, not even the empty one.
+    pub wants_default: bool,
+    /// The node for which the scheduler has asked that it be provisioned.
+    pub selected_node: Option<&'a str>,
+}
+
+/// All that could give a claim its volume.
+pub struct Supply<'a> {
+    pub claim: Unbound<'a>,
+    /// The free volumes that suit it, smallest first.
+    pub volumes: Vec<VolumeRef<'a>>,
+    /// Its class, if that makes volumes.
+    pub provisioner: Option<&'a StorageClass>,
+}
+
+impl<'a> Unbound<'a> {
+    pub(super) fn new(namespace: &'a str, spec: &'a ClaimSpec, annotations: &'a Annotations, facts: Facts<'a>) -> Self {
+        let written = annotations.storage_class.as_deref().or(spec.storage_class_name.as_deref());
+        let found = match written {
+            None => default_class(facts),
+            Some("") => Lookup::Absent,
+            Some(name) => facts.find(Kind::StorageClass, "", name),
+        };
+        let class = match found {
+            Lookup::Found(object) => object.as_storage_class().map_or(Lookup::Unknown, Lookup::Found),
+            Lookup::Absent => Lookup::Absent,
+            Lookup::Unknown => Lookup::Unknown,
+        };
+        Self {
+            namespace,
+            spec,
+            class_name: found.found().map_or(written.unwrap_or_default(), |class| &class.meta.name),
+            class,
+            wants_default: written.is_none(),
+            selected_node: annotations.selected_node.as_deref(),
+        }
+    }
+
+    /// Whether it is known to get its volume, if at all, without regard to any pod.
+    pub fn is_immediate(self) -> bool {
+        match self.class {
+            Lookup::Found(class) => !class.waits_for_a_pod(),
+            Lookup::Absent => true,
+            Lookup::Unknown => false,
+        }
+    }
+
+    /// `None` if too little is known of the cluster's storage. `name` is the claim's.
+    pub fn supply(self, name: &str, facts: Facts<'a>) -> Option<Supply<'a>> {
+        let provisioner = self.class.found().filter(|class| class.provisions());
+        let knows_storage = facts.knows(Kind::PersistentVolume) || facts.knows(Kind::StorageClass);
+        if self.class == Lookup::Unknown || (provisioner.is_none() && !knows_storage) {
+            return None;
+        }
+        let volumes = if self.selected_node.is_some() { Vec::new() } else { self.free_volumes(name, facts)? };
+        // A snapshot of an earlier release does not say which volumes are free, nor how large.
+        let is_described = volumes.iter().all(|volume| volume.spec.capacity.storage.0.is_some());
+        is_described.then_some(Supply { claim: self, volumes, provisioner })
+    }
+
+    /// Whether a volume is reserved for the claim of this name, or is being made for it.
+    pub fn is_promised(self, name: &str, facts: Facts<'_>) -> bool {
+        self.selected_node.is_some() || facts.linked(&self.reservation(name)).is_none_or(|found| !found.is_empty())
+    }
+
+    fn reservation(self, name: &str) -> Link {
+        Link::ReservedFor { namespace: self.namespace.into(), claim: name.into() }
+    }
+
+    /// The known volumes that the claim of this name could be bound to, smallest first.
+    pub fn free_volumes(self, name: &str, facts: Facts<'a>) -> Option<Vec<VolumeRef<'a>>> {
+        let of_the_right_shape = |link: Link| {
+            let volumes = facts.work.each(facts.linked(&link)?, VOLUME_STEPS).filter_map(VolumeRef::of);
+            Some(volumes.filter(|volume| volume.spec.has_shape_for(self.spec)).collect::<Vec<_>>())
+        };
+        let reserved = of_the_right_shape(self.reservation(name))?;
+        if !reserved.is_empty() {
+            return Some(reserved);
+        }
+        let mut volumes = of_the_right_shape(Link::FreeVolumes { class: self.class_name.into() })?;
+        let steps = self.spec.access_modes.len() + self.spec.selector.as_ref().map_or(0, |selector| selector.size());
+        volumes.retain(|volume| facts.work.pay(steps) && self.accepts(*volume) && !is_taken_already(*volume, facts));
+        volumes.sort_by_key(|volume| (volume.spec.capacity.storage.0, volume.name()));
+        Some(volumes)
+    }
+
+    fn accepts(self, volume: VolumeRef<'_>) -> bool {
+        let offered = &volume.spec.access_modes;
+        self.spec.selector.as_ref().is_none_or(|selector| selector.matches(&volume.object.meta.labels))
+            && (offered.is_empty() || self.spec.access_modes.iter().all(|mode| offered.contains(mode)))
+    }
+}
+
+/// Applying a volume again does not free it.
+fn is_taken_already(volume: VolumeRef<'_>, facts: Facts<'_>) -> bool {
+    let stored = facts.stored(Kind::PersistentVolume, "", volume.name()).and_then(VolumeRef::of);
+    stored.is_some_and(|stored| stored.spec.claim_ref.is_some())
+}
+
+/// Of several the newest, and then the first by name. One among the manifests is newer than any.
+fn default_class(facts: Facts<'_>) -> Lookup<&Object> {
+    let Some(classes) = facts.linked(&Link::DefaultStorageClass) else { return Lookup::Unknown };
+    let age = |class: &Object| std::cmp::Reverse(class.meta.creation_timestamp.unwrap_or(jiff::Timestamp::MAX));
+    match classes.into_iter().min_by_key(|class| (age(class), &class.meta.name)) {
+        Some(class) => Lookup::Found(class),
+        None if facts.knows(Kind::StorageClass) => Lookup::Absent,
+        None => Lookup::Unknown,
+    }
+}
+
+impl<'a> Supply<'a> {
+    /// The ORed terms of its class's `allowedTopologies`; `None` if every node will do.
+    pub fn topology(&self) -> Option<Vec<Term<'a>>> {
+        let written = &self.provisioner?.allowed_topologies;
+        if written.is_empty() {
+            return None;
+        }
+        let mut terms = Vec::new();
+        for term in written.iter().filter(|term| !term.match_label_expressions.is_empty()) {
+            let expressions = term.match_label_expressions.iter();
+            let requirements = expressions.map(|expression| Requirement {
+                key: &expression.key,
+                test: LabelTest::In(&expression.values),
+                origin: Origin::Given,
+            });
+            terms.push(requirements.collect());
+        }
+        Some(terms)
+    }
+
+    /// The nodes for which its class would make a volume.
+    pub fn provisioned_for(&self, facts: Facts<'_>) -> NodeSet {
+        let nodes = &facts.cluster.nodes;
+        match self.topology() {
+            Some(terms) => nodes.matching_any(&terms, facts.work),
+            None if self.provisioner.is_some() => nodes.all().clone(),
+            None => NodeSet::default(),
+        }
+    }
+
+    /// The nodes for which its driver has room; `None` if the scheduler does not ask, or it is not known.
+    pub fn nodes_with_room(&self, facts: Facts<'_>) -> Option<NodeSet> {
+        let class = self.provisioner.filter(|class| class.waits_for_a_pod())?;
+        let size = self.claim.spec.resources.requests.storage.0?;
+        let is_tracked = facts.csi_driver(&class.provisioner)?.storage_capacity;
+        // A driver that is only among the manifests has not reported yet.
+        let has_reported = facts.stored(Kind::CsiDriver, "", &class.provisioner).is_some();
+        if !is_tracked || !has_reported || facts.cluster.coverage.withholds(Kind::CsiStorageCapacity) {
+            return None;
+        }
+        let mut terms: Vec<Term<'_>> = Vec::new();
+        for object in facts.linked(&Link::Capacities { class: self.claim.class_name.into() })? {
+            if let Body::StorageCapacity(capacity) = &object.body
+                && capacity.holds(size)
+                && let Some(topology) = &capacity.node_topology
+            {
+                terms.push(
+                    topology.tests().map(|(key, test)| Requirement { key, test, origin: Origin::Given }).collect(),
+                );
+            }
+        }
+        Some(facts.cluster.nodes.matching_any(&terms, facts.work))
+    }
+}
+
+impl<'a> Facts<'a> {
+    /// `None` if the driver has no CSIDriver, or that is not known.
+    pub fn csi_driver(self, name: &str) -> Option<&'a CsiDriver> {
+        if let Body::CsiDriver(driver) = &self.get(Kind::CsiDriver, "", name)?.body { Some(driver) } else { None }
+    }
+}

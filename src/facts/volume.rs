@@ -1,0 +1,88 @@
+//! A persistent volume, and the nodes that can reach it.
+
+use super::{Claim, Facts};
+use crate::constraints::{Origin, Requirement, Term};
+use crate::index::{NodeSet, Nodes};
+use crate::model::{Body, Expression, Object, PersistentVolumeSpec, label};
+use crate::work::Work;
+
+/// For finding the nodes that can reach a volume.
+pub(super) const VOLUME_STEPS: usize = 200;
+
+/// A PersistentVolume among the facts.
+#[derive(Clone, Copy)]
+pub struct VolumeRef<'a> {
+    pub object: &'a Object,
+    pub spec: &'a PersistentVolumeSpec,
+}
+
+impl<'a> VolumeRef<'a> {
+    /// `None` unless the object is a PersistentVolume.
+    pub(super) fn of(object: &'a Object) -> Option<Self> {
+        let Body::PersistentVolume(volume) = &object.body else { return None };
+        Some(Self { object, spec: &volume.spec })
+    }
+
+    pub fn name(self) -> &'a str {
+        &self.object.meta.name
+    }
+
+    /// The ORed terms of its node affinity. The scheduler tests only labels here, so `matchFields` is left out.
+    pub fn terms(self) -> Option<Vec<Term<'a>>> {
+        let requirement =
+            |written: &'a Expression| Requirement { key: &written.key, test: written.test(), origin: Origin::Given };
+        let terms = self.spec.node_affinity.required.as_ref()?.terms.iter().filter(|term| !term.is_empty());
+        Some(terms.map(|term| term.match_expressions.iter().map(requirement).collect()).collect())
+    }
+
+    /// Whether its node affinity rules out no node at all.
+    pub fn is_unpinned(self) -> bool {
+        self.terms().is_none_or(|terms| terms.iter().any(Vec::is_empty))
+    }
+
+    /// Whether its node affinity names one node.
+    pub fn is_on_one_node(self) -> bool {
+        matches!(self.terms().as_deref(), Some([only]) if only.iter().any(Requirement::names_one_node))
+    }
+
+    /// The nodes that its node affinity allows.
+    pub fn nodes(self, nodes: &Nodes) -> NodeSet {
+        match self.terms() {
+            Some(terms) => nodes.matching_any(&terms, Work::UNLIMITED),
+            None => nodes.all().clone(),
+        }
+    }
+
+    /// The nodes that its zone and region labels rule out. A node without any such label passes.
+    pub fn outside_zone(self, nodes: &Nodes) -> NodeSet {
+        let is_topology = |key: &str| matches!(label::current(key), label::ZONE | label::REGION);
+        let mut outside = NodeSet::default();
+        for (key, zones) in self.object.meta.labels.iter().filter(|(key, _)| is_topology(key)) {
+            let under = |key: &str| NodeSet::union(zones.split("__").map(|zone| nodes.with_label(key, zone.trim())));
+            // Where a node lacks the volume's beta label, today's label stands in.
+            let inside = under(label::current(key)).without(nodes.with_key(key)).or(&under(key));
+            let topology_keys = nodes.label_keys().filter(|key| is_topology(key));
+            let labelled = NodeSet::union(topology_keys.map(|key| nodes.with_key(key)));
+            outside = outside.or(&labelled.without(&inside));
+        }
+        outside
+    }
+
+    /// "a and b or c", with each requirement as `show` writes it.
+    pub fn describe_affinity(self, show: impl Fn(&Requirement<'_>) -> String) -> String {
+        let describe_term = |term: &Term<'_>| term.iter().map(&show).collect::<Vec<_>>().join(" and ");
+        self.terms().unwrap_or_default().iter().map(describe_term).collect::<Vec<_>>().join(" or ")
+    }
+}
+
+/// The volumes of those claims that are bound, each paid for being held against the nodes.
+pub fn bound_volumes<'a>(claims: &[Claim<'a>], facts: Facts<'a>) -> impl Iterator<Item = VolumeRef<'a>> {
+    facts.work.each(facts.work.each(claims, 1).filter_map(Claim::volume), VOLUME_STEPS)
+}
+
+/// The nodes of `among` from which all these claims' volumes can be reached.
+pub fn reaching(claims: &[Claim<'_>], among: NodeSet, facts: Facts<'_>) -> NodeSet {
+    let nodes = &facts.cluster.nodes;
+    let volumes = bound_volumes(claims, facts);
+    volumes.fold(among, |among, volume| among.and(&volume.nodes(nodes)).without(&volume.outside_zone(nodes)))
+}

@@ -1,0 +1,33 @@
+//! Finds the workloads whose pods a selector may match, among the manifests and in the cluster.
+
+use super::Facts;
+use crate::model::{LabelSelector, Object};
+
+/// The workloads, and the manifests of pods, that are known to be in a namespace. Some that the selector does not
+/// match are left out.
+pub fn known<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
+    let manifests = facts.siblings.map(|(siblings, file)| siblings.near_selector(namespace, selector, file));
+    with_stored(manifests.unwrap_or_default(), namespace, facts)
+}
+
+/// Like `known`, with the manifests that may well be for another cluster. They can excuse, but never accuse.
+pub fn possible<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
+    let manifests = facts.siblings.map(|(siblings, file)| siblings.any_near_selector(namespace, selector, file));
+    with_stored(manifests.unwrap_or_default(), namespace, facts)
+}
+
+/// Like `known`, with only those manifests that are surely deployed together with the one being judged.
+pub fn neighbours<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
+    let mut objects = known(namespace, selector, facts);
+    if let Some((siblings, file)) = facts.siblings {
+        objects.retain(|object| !siblings.contains(object.identity()) || siblings.is_neighbour(object, file));
+    }
+    objects
+}
+
+fn with_stored<'a>(mut objects: Vec<&'a Object>, namespace: &'a str, facts: Facts<'a>) -> Vec<&'a Object> {
+    let stored = facts.work.each(facts.cluster.workloads(namespace), 10);
+    objects.extend(stored.filter(|object| !facts.is_rewritten(object)));
+    objects.retain(|object| !object.is_managed());
+    objects
+}

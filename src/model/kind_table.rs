@@ -1,0 +1,322 @@
+//! One table of what Berth knows about each kind.
+
+use super::Kind;
+
+/// One row of the table in [`Kind::info`].
+#[derive(Clone, Copy, Debug)]
+pub struct KindInfo {
+    /// Empty for `Custom` and `Other`, which stand for many kinds.
+    pub name: &'static str,
+    pub api_version: &'static str,
+    /// The groups that served it in earlier versions.
+    pub(super) former_groups: &'static [&'static str],
+    pub(super) scope: Scope,
+    pub(super) pods: MakesPods,
+    /// Where a cluster serves it, if its objects are facts about a cluster.
+    pub resource: Option<ApiResource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Scope {
+    Cluster,
+    Namespaced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum MakesPods {
+    No,
+    /// It keeps `spec.replicas` pods running, perhaps `through` objects of another kind.
+    Replicas {
+        through: Option<Kind>,
+    },
+    /// How many depends on the nodes, or on work to be done.
+    AsNeeded {
+        through: Option<Kind>,
+    },
+}
+
+/// How the API server serves a kind.
+#[derive(Clone, Copy, Debug)]
+pub struct ApiResource {
+    pub plural: &'static str,
+    /// kubectl's abbreviation.
+    pub short: &'static str,
+    /// Only some clusters have it, so it is looked up first.
+    pub is_optional: bool,
+    /// The role of an earlier release may not list it, so Berth has to do without it.
+    pub is_dispensable: bool,
+    /// The webhook keeps its objects in its cache.
+    pub is_watched: bool,
+}
+
+const fn served(plural: &'static str, short: &'static str) -> ApiResource {
+    ApiResource { plural, short, is_optional: false, is_dispensable: false, is_watched: true }
+}
+
+const fn dispensable(plural: &'static str, short: &'static str) -> ApiResource {
+    ApiResource { is_dispensable: true, ..served(plural, short) }
+}
+
+impl Kind {
+    /// The table. It has no default row and no default column, so a new kind does not compile until it is described.
+    pub const fn info(self) -> KindInfo {
+        match self {
+            Self::Pod => KindInfo {
+                name: "Pod",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(served("pods", "po")),
+            },
+            Self::Namespace => KindInfo {
+                name: "Namespace",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(served("namespaces", "ns")),
+            },
+            Self::Node => KindInfo {
+                name: "Node",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(served("nodes", "no")),
+            },
+            Self::RuntimeClass => KindInfo {
+                name: "RuntimeClass",
+                api_version: "node.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(served("runtimeclasses", "runtimeclass")),
+            },
+            Self::PersistentVolume => KindInfo {
+                name: "PersistentVolume",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(served("persistentvolumes", "pv")),
+            },
+            Self::PersistentVolumeClaim => KindInfo {
+                name: "PersistentVolumeClaim",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(served("persistentvolumeclaims", "pvc")),
+            },
+            Self::PodDisruptionBudget => KindInfo {
+                name: "PodDisruptionBudget",
+                api_version: "policy/v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(served("poddisruptionbudgets", "pdb")),
+            },
+            Self::Deployment => KindInfo {
+                name: "Deployment",
+                api_version: "apps/v1",
+                former_groups: &["extensions"],
+                scope: Scope::Namespaced,
+                pods: MakesPods::Replicas { through: Some(Kind::ReplicaSet) },
+                resource: Some(served("deployments", "deploy")),
+            },
+            Self::ReplicaSet => KindInfo {
+                name: "ReplicaSet",
+                api_version: "apps/v1",
+                former_groups: &["extensions"],
+                scope: Scope::Namespaced,
+                pods: MakesPods::Replicas { through: None },
+                resource: Some(served("replicasets", "rs")),
+            },
+            Self::ReplicationController => KindInfo {
+                name: "ReplicationController",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::Replicas { through: None },
+                resource: Some(served("replicationcontrollers", "rc")),
+            },
+            Self::StatefulSet => KindInfo {
+                name: "StatefulSet",
+                api_version: "apps/v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::Replicas { through: None },
+                resource: Some(served("statefulsets", "sts")),
+            },
+            Self::DaemonSet => KindInfo {
+                name: "DaemonSet",
+                api_version: "apps/v1",
+                former_groups: &["extensions"],
+                scope: Scope::Namespaced,
+                pods: MakesPods::AsNeeded { through: None },
+                resource: Some(served("daemonsets", "ds")),
+            },
+            Self::Job => KindInfo {
+                name: "Job",
+                api_version: "batch/v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::AsNeeded { through: None },
+                resource: Some(served("jobs", "job")),
+            },
+            Self::CronJob => KindInfo {
+                name: "CronJob",
+                api_version: "batch/v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::AsNeeded { through: Some(Kind::Job) },
+                resource: Some(served("cronjobs", "cj")),
+            },
+            Self::PodTemplate => KindInfo {
+                name: "PodTemplate",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::AsNeeded { through: None },
+                resource: Some(ApiResource { is_watched: false, ..served("podtemplates", "podtemplate") }),
+            },
+            Self::DeploymentConfig => KindInfo {
+                name: "DeploymentConfig",
+                api_version: "apps.openshift.io/v1",
+                former_groups: &[""],
+                scope: Scope::Namespaced,
+                pods: MakesPods::Replicas { through: Some(Kind::ReplicationController) },
+                resource: Some(ApiResource { is_optional: true, ..served("deploymentconfigs", "dc") }),
+            },
+            Self::Rollout => KindInfo {
+                name: "Rollout",
+                api_version: "argoproj.io/v1alpha1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::Replicas { through: Some(Kind::ReplicaSet) },
+                resource: Some(ApiResource { is_optional: true, ..served("rollouts", "ro") }),
+            },
+            Self::HorizontalPodAutoscaler => KindInfo {
+                name: "HorizontalPodAutoscaler",
+                api_version: "autoscaling/v2",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(dispensable("horizontalpodautoscalers", "hpa")),
+            },
+            Self::ScaledObject => KindInfo {
+                name: "ScaledObject",
+                api_version: "keda.sh/v1alpha1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(ApiResource { is_optional: true, ..dispensable("scaledobjects", "so") }),
+            },
+            Self::StorageClass => KindInfo {
+                name: "StorageClass",
+                api_version: "storage.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(dispensable("storageclasses", "sc")),
+            },
+            Self::CsiDriver => KindInfo {
+                name: "CSIDriver",
+                api_version: "storage.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(dispensable("csidrivers", "csidriver")),
+            },
+            Self::CsiNode => KindInfo {
+                name: "CSINode",
+                api_version: "storage.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(dispensable("csinodes", "csinode")),
+            },
+            Self::CsiStorageCapacity => KindInfo {
+                name: "CSIStorageCapacity",
+                api_version: "storage.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(dispensable("csistoragecapacities", "csistoragecapacity")),
+            },
+            Self::LimitRange => KindInfo {
+                name: "LimitRange",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(dispensable("limitranges", "limits")),
+            },
+            Self::ResourceQuota => KindInfo {
+                name: "ResourceQuota",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: Some(dispensable("resourcequotas", "quota")),
+            },
+            Self::PriorityClass => KindInfo {
+                name: "PriorityClass",
+                api_version: "scheduling.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(dispensable("priorityclasses", "pc")),
+            },
+            Self::DeviceClass => KindInfo {
+                name: "DeviceClass",
+                api_version: "resource.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(ApiResource { is_optional: true, ..dispensable("deviceclasses", "deviceclass") }),
+            },
+            Self::Eviction => KindInfo {
+                name: "Eviction",
+                api_version: "policy/v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: None,
+            },
+            Self::Binding => KindInfo {
+                name: "Binding",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: None,
+            },
+            Self::Scale => KindInfo {
+                name: "Scale",
+                api_version: "autoscaling/v1",
+                former_groups: &["extensions", "apps"],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: None,
+            },
+            Self::Custom => KindInfo {
+                name: "",
+                api_version: "",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::AsNeeded { through: None },
+                resource: None,
+            },
+            Self::Other => KindInfo {
+                name: "",
+                api_version: "",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: None,
+            },
+        }
+    }
+}

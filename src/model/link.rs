@@ -1,0 +1,122 @@
+//! The ways in which an object is looked for other than by its name. The cluster and a run's manifests index them.
+
+use super::{Body, Kind, Object, PersistentVolume};
+use crate::text::Str;
+
+/// A question that some objects are the answer to.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Link {
+    DefaultStorageClass,
+    DefaultPriorityClass,
+    /// The DeviceClasses that serve an extended resource.
+    Serves {
+        resource: Str,
+    },
+    LimitRanges {
+        namespace: Str,
+    },
+    Quotas {
+        namespace: Str,
+    },
+    /// The autoscalers of a workload.
+    Scales {
+        namespace: Str,
+        kind: Str,
+        name: Str,
+    },
+    /// The workloads and pods that name a claim.
+    Mounts {
+        namespace: Str,
+        claim: Str,
+    },
+    /// The volumes that no claim has, or is promised.
+    FreeVolumes {
+        class: Str,
+    },
+    /// The volumes whose `claimRef` names a claim.
+    ReservedFor {
+        namespace: Str,
+        claim: Str,
+    },
+    Capacities {
+        class: Str,
+    },
+    /// The objects of which only the name is known. The namespace is empty where it makes no difference.
+    Unreadable {
+        kind: Kind,
+        namespace: Str,
+    },
+}
+
+impl Link {
+    /// The one namespace in which it looks; empty if there is none.
+    pub fn namespace(&self) -> &str {
+        match self {
+            Self::LimitRanges { namespace }
+            | Self::Quotas { namespace }
+            | Self::Scales { namespace, .. }
+            | Self::Mounts { namespace, .. }
+            | Self::Unreadable { namespace, .. } => namespace,
+            _ => "",
+        }
+    }
+
+    /// The kinds of which an unreadable object might have been an answer.
+    pub fn kinds(&self) -> &'static [Kind] {
+        match self {
+            Self::DefaultStorageClass => &[Kind::StorageClass],
+            Self::DefaultPriorityClass => &[Kind::PriorityClass],
+            Self::Serves { .. } => &[Kind::DeviceClass],
+            Self::LimitRanges { .. } => &[Kind::LimitRange],
+            Self::Quotas { .. } => &[Kind::ResourceQuota],
+            Self::Scales { .. } => &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject],
+            Self::FreeVolumes { .. } | Self::ReservedFor { .. } => &[Kind::PersistentVolume],
+            Self::Capacities { .. } => &[Kind::CsiStorageCapacity],
+            Self::Mounts { .. } | Self::Unreadable { .. } => &[],
+        }
+    }
+}
+
+impl Object {
+    /// Every link that leads to it.
+    pub fn links(&self) -> Vec<Link> {
+        let namespace = || self.meta.namespace.clone();
+        let link = match &self.body {
+            Body::Pod(_) | Body::Workload(_) => return self.mount_links(),
+            Body::PersistentVolume(volume) => return self.volume_link(volume).into_iter().collect(),
+            Body::StorageClass(_) if self.meta.annotations.mark_default_class() => Link::DefaultStorageClass,
+            Body::PriorityClass(class) if class.global_default => Link::DefaultPriorityClass,
+            Body::DeviceClass(class) => Link::Serves { resource: class.extended_resource_name.clone() },
+            Body::LimitRange(_) => Link::LimitRanges { namespace: namespace() },
+            Body::Quota(_) => Link::Quotas { namespace: namespace() },
+            Body::Autoscaler(autoscaler) => Link::Scales {
+                namespace: namespace(),
+                kind: autoscaler.target_kind().into(),
+                name: autoscaler.scale_target_ref.name.clone(),
+            },
+            Body::StorageCapacity(capacity) => Link::Capacities { class: capacity.storage_class_name.clone() },
+            Body::Unread if self.kind() == Kind::CsiStorageCapacity => {
+                Link::Unreadable { kind: self.kind(), namespace: Str::default() }
+            }
+            Body::Unread => Link::Unreadable { kind: self.kind(), namespace: namespace() },
+            _ => return Vec::new(),
+        };
+        vec![link]
+    }
+
+    fn mount_links(&self) -> Vec<Link> {
+        let claims = self.pods().flat_map(|pod| pod.spec.claim_names());
+        claims.map(|claim| Link::Mounts { namespace: self.meta.namespace.clone(), claim: claim.clone() }).collect()
+    }
+
+    fn volume_link(&self, volume: &PersistentVolume) -> Option<Link> {
+        if !volume.is_unused() || self.meta.deletion_timestamp.is_some() {
+            return None;
+        }
+        if let Some(claim) = &volume.spec.claim_ref {
+            return Some(Link::ReservedFor { namespace: claim.namespace.clone(), claim: claim.name.clone() });
+        }
+        let class = self.meta.annotations.storage_class.as_ref().unwrap_or(&volume.spec.storage_class_name);
+        (volume.status.phase != "Bound").then(|| Link::FreeVolumes { class: class.clone() })
+    }
+}

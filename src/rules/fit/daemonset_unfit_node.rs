@@ -1,0 +1,111 @@
+//! The DaemonSet controller makes a pod for each node that the template selects and tolerates, whatever the node's size.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::index::NodeSet;
+use crate::model::Quantity;
+use crate::policy::Action;
+use crate::rules::NO_ROOM;
+use crate::scheduler::AdmittedPod;
+use crate::text::{count, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "daemonset-unfit-node",
+    summary: "a DaemonSet gets a pod for a node that could not hold it even if it were empty",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: NO_ROOM,
+    checks: &[Check::Pod(Needs::Scheduler, check)],
+    page: include_str!("daemonset_unfit_node.md"),
+};
+
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    if !pod.is_daemon_set() {
+        return;
+    }
+    let nodes = pod.nodes();
+    let work = pod.facts.work;
+    let sets = pod.node_sets();
+    // A node such as Fargate's is made for one pod, which it has from the start.
+    let for_one_pod = nodes.smaller_than("pods", Quantity(2 * Quantity::ONE.0), work).and(&sets.placeable);
+    if sets.eligible.is_within(&for_one_pod) {
+        return;
+    }
+    let lead = |unfit: &NodeSet| {
+        format!("its pods for {} ({}) will stay Pending", count(unfit.len(), "node"), nodes.describe(unfit))
+    };
+    if !for_one_pod.is_empty() {
+        let message = format!("{}: such a node takes only the one pod that it was made for", lead(&for_one_pod));
+        report
+            .violation(Culprit::Key("pods".into()), pod.path("affinity"), message)
+            .hint("rule those nodes out with a node affinity, or do not tolerate their taint");
+    }
+    let mut unreported = sets.placeable.clone().without(&for_one_pod);
+    for (resource, wanted) in work.each(pod.node_requests(), 3 * nodes.set_steps()) {
+        let too_small = nodes.smaller_than(resource, wanted, work).and(&unreported);
+        if too_small.is_empty() {
+            continue;
+        }
+        let most = nodes.largest(resource, &too_small).map_or("none".into(), |most| format!("at most {most}"));
+        let message =
+            format!("{}: each asks for {wanted} of {}, and there is {most}", lead(&too_small), quoted(resource));
+        report
+            .violation(Culprit::Key(resource.into()), pod.path("containers").index(0).field("resources"), message)
+            .extent(Extent::Requests(pod.requests().clone()))
+            .hint("ask for less, or rule those nodes out with a node affinity");
+        unreported = unreported.without(&too_small);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, in_cluster, resources, sized_node, workload};
+
+    fn asking(kind: &str, memory: &str) -> String {
+        workload(kind, "", &resources(&format!("requests: {{memory: {memory}}}")))
+    }
+
+    fn with_small_node(spec: &str) -> Scenario {
+        in_cluster().with(&sized_node("small", spec, "memory: 1Gi, pods: 110"))
+    }
+
+    #[test]
+    fn a_node_that_is_too_small() {
+        assert_snapshot!(with_small_node("").report(&asking("DaemonSet", "2Gi")), @"
+        warn[daemonset-unfit-node]: its pods for 1 node (small) will stay Pending: each asks for 2Gi of
+            `memory`, and there is at most 1Gi
+        at spec.template.spec.containers[0].resources
+        help: ask for less, or rule those nodes out with a node affinity
+        ");
+    }
+
+    #[test]
+    fn a_node_for_one_pod() {
+        let scenario = in_cluster().with(&sized_node("fargate", "", "memory: 4Gi, pods: 1"));
+        assert_snapshot!(scenario.report(&asking("DaemonSet", "2Gi")), @"
+        warn[daemonset-unfit-node]: its pods for 1 node (fargate) will stay Pending: such a node takes only
+            the one pod that it was made for
+        at spec.template.spec.affinity
+        help: rule those nodes out with a node affinity, or do not tolerate their taint
+        ");
+    }
+
+    #[test]
+    fn no_node_at_all_is_another_finding() {
+        assert_eq!(in_cluster().verdicts(&asking("DaemonSet", "1Ti")), "warn:no-matching-node");
+    }
+
+    #[rstest]
+    #[case::a_taint_keeps_it_off(
+        with_small_node("taints: [{key: small, effect: NoSchedule}]"),
+        asking("DaemonSet", "2Gi")
+    )]
+    #[case::a_deployment(with_small_node(""), asking("Deployment", "2Gi"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

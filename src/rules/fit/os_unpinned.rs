@@ -1,0 +1,120 @@
+//! The scheduler reads neither the image nor `spec.os`, so only a selector or a taint keeps a pod with its own system.
+
+use std::collections::BTreeMap;
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::model::label;
+use crate::policy::Action;
+use crate::rules::NO_ROOM;
+use crate::scheduler::AdmittedPod;
+use crate::text::{listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "os-unpinned",
+    summary: "the pod may land on nodes of another operating system",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: NO_ROOM,
+    checks: &[Check::Pod(Needs::Scheduler, check)],
+    page: include_str!("os_unpinned.md"),
+};
+
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let declared = pod.spec.os.name.as_str();
+    let is_mixed = pod.nodes().label_values(label::OS).nth(1).is_some() || !pod.facts.pools.is_empty();
+    // A pod that lists several systems has an image for each.
+    let has_chosen =
+        || pod.constraints.always(|wanted| label::current(wanted.key) == label::OS && wanted.needs_label());
+    if declared.is_empty() && (!is_mixed || has_chosen()) {
+        return;
+    }
+    let mut places = places_by_system(pod);
+    let has_several = places.len() > 1;
+    let own = if declared.is_empty() { "linux" } else { declared };
+    places.remove(own);
+    if places.is_empty() || (declared.is_empty() && !has_several) {
+        return;
+    }
+    let others = listed(places.iter().map(|(system, place)| format!("{} ({place})", quoted(system))));
+    let (path, problem) = if declared.is_empty() {
+        (
+            pod.path("nodeSelector"),
+            format!("the nodes that it may use differ in `{}`: it can land on {others}", label::OS),
+        )
+    } else {
+        (
+            pod.path("os.name"),
+            format!("it is for {}, but can land on {others}, whose kubelet will refuse it", quoted(own)),
+        )
+    };
+    let culprits: Vec<Culprit> = places.keys().map(|system| Culprit::label(label::OS, system)).collect();
+    report.violation(culprits, path, problem).hint(format!("add `{}: {own}` to its `nodeSelector`", label::OS));
+}
+
+/// For each system, some nodes or a pool of it that the pod may use.
+fn places_by_system<'a>(pod: &AdmittedPod<'a>) -> BTreeMap<&'a str, String> {
+    let nodes = pod.nodes();
+    let mut places = BTreeMap::new();
+    for offer in pod.pool_offers() {
+        if let Some([system]) = offer.pool.labels.get(label::OS).map(Vec::as_slice) {
+            places.insert(system.as_str(), format!("the pool {}", quoted(&offer.pool.name)));
+        }
+    }
+    for (system, members) in pod.facts.work.each(nodes.label_values(label::OS), 100) {
+        let usable = members.clone().and(pod.usable_nodes());
+        if !usable.is_empty() {
+            places.insert(system.as_str(), nodes.describe(&usable));
+        }
+    }
+    places
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, in_cluster, node, pod, terms};
+
+    fn with_windows(spec: &str) -> Scenario {
+        in_cluster().with(&node("win-1", "kubernetes.io/os: windows", spec))
+    }
+
+    #[test]
+    fn an_untainted_windows_node() {
+        assert_snapshot!(with_windows("").report(&pod("")), @"
+        warn[os-unpinned]: the nodes that it may use differ in `kubernetes.io/os`: it can land on `windows`
+            (win-1)
+        at spec.nodeSelector
+        help: add `kubernetes.io/os: linux` to its `nodeSelector`
+        ");
+    }
+
+    #[test]
+    fn the_scheduler_does_not_read_the_declared_system() {
+        assert_snapshot!(with_windows("").report(&pod("os: {name: windows}")), @"
+        warn[os-unpinned]: it is for `windows`, but can land on `linux` (edge-1, worker-1 and worker-2),
+            whose kubelet will refuse it
+        at spec.os.name
+        help: add `kubernetes.io/os: windows` to its `nodeSelector`
+        ");
+    }
+
+    #[test]
+    fn a_pool_of_another_system() {
+        let scenario = in_cluster().under("nodePools: [{name: win, labels: {kubernetes.io/os: windows}}]");
+        scenario.only_finding(&pod("")).assert_says("`windows` (the pool `win`)");
+    }
+
+    #[rstest]
+    #[case::one_system(in_cluster(), pod("os: {name: linux}"))]
+    #[case::selected(with_windows(""), pod("nodeSelector: {kubernetes.io/os: linux}"))]
+    #[case::kept_off_by_another_label(with_windows(""), pod("nodeSelector: {pool: general}"))]
+    #[case::tainted(with_windows("taints: [{key: os, effect: NoSchedule}]"), pod(""))]
+    #[case::for_both(with_windows(""), pod(&terms(&["{key: kubernetes.io/os, operator: In, values: [linux, windows]}"])))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

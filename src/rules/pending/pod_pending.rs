@@ -1,0 +1,137 @@
+//! An audit must not be clean while a pod waits for a node.
+
+use crate::admission::{Context, stored_pod};
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic, When};
+use crate::index::PodRef;
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::scheduler::filters::Filters;
+use crate::text::{count, is_or_are};
+
+pub(super) const RULE: Rule = Rule {
+    id: "pod-pending",
+    summary: "an audit finds a pod that fits no node now, and no other finding says why",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[
+        "selector-invalid",
+        "selector-conflict",
+        "affinity-unsatisfiable",
+        "no-matching-node",
+        "reference-missing",
+        "daemonset-namespace-selector",
+        "daemonset-unfit-node",
+        "host-port-conflict",
+        "host-port-capacity",
+        "host-port-rollout",
+        "anti-affinity-rollout",
+        "resource-rollout",
+        "spread-capacity",
+        "pod-affinity-unmatched",
+        "claim-exclusive",
+        "claim-unbindable",
+        "volume-node-conflict",
+    ],
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("pod_pending.md"),
+};
+
+fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let waiting = cx.provenance.waiting();
+    // The pods are the whole object's, so one of its templates answers for them.
+    let is_first = || template.object.pods().next().is_some_and(|first| std::ptr::eq(first.spec, template.spec));
+    if waiting.is_empty() || !is_first() {
+        return;
+    }
+    if cx.facts.known_nodes().is_none() {
+        return report.skip(Missing::Nodes);
+    }
+    for alike in waiting.chunk_by(|one, next| one.has_spec_of(*next)) {
+        let Some(pod) = alike.first().filter(|pod| pod.spec().scheduling_gates.is_empty()) else { continue };
+        if !pod.spec().uses_default_scheduler() {
+            report.skip(Missing::Scheduler);
+            continue;
+        }
+        let Some(verdict) = scheduler_message(cx, *pod) else { continue };
+        let message = format!(
+            "{} {} Pending, and no node takes {} now: {verdict}",
+            count(waiting.len(), "pod"),
+            is_or_are(waiting.len()),
+            pod.name()
+        );
+        let hint = format!("`berth explain pod/{} -n {}` goes through the nodes", pod.name(), pod.namespace());
+        // If all its replicas have a node, the pod is the extra one of an update.
+        let placed = cx.provenance.residents().len() as i64;
+        let is_short = template.replicas().is_some_and(|replicas| placed < replicas.least);
+        let when = if is_short { When::Now } else { When::Always };
+        report.violation(Culprit::Object, template.spec_path(), message).hint(hint).when(when);
+        return;
+    }
+}
+
+/// `None` if a node would take it.
+fn scheduler_message(cx: &Context<'_>, pod: PodRef<'_>) -> Option<String> {
+    let nodes = &cx.facts.cluster.nodes;
+    let object = pod.to_object(nodes);
+    let pod = stored_pod(cx, &object)?;
+    Filters::new(&pod, pod.all_claims()).run().message(nodes)
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, in_cluster, owned_by, pod_with, resources, workload};
+
+    /// A StatefulSet of one pod that has no node, and a pod that takes three of edge-1's four CPUs.
+    fn waiting(fields: &str) -> Scenario {
+        let fields = ["nodeSelector: {pool: edge}", fields].join(", ");
+        in_cluster()
+            .with(&pod_with("name: hog", &format!("nodeName: edge-1, {}", resources("requests: {cpu: 3}"))))
+            .with(&workload("StatefulSet", "", &fields))
+            .with(&pod_with(&format!("name: app-0, {}", owned_by("StatefulSet", "app")), &fields))
+    }
+
+    #[test]
+    fn the_cluster_is_full() {
+        assert_snapshot!(waiting(&resources("requests: {cpu: 2}")).audit_report("app"), @"
+        warn[pod-pending]: 1 pod is Pending, and no node takes app-0 now: 0/5 nodes are available: 1
+            Insufficient cpu, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
+            taint(s).
+        at spec.template.spec
+        help: `berth explain pod/app-0 -n shop` goes through the nodes
+        ");
+    }
+
+    #[test]
+    fn another_finding_says_why() {
+        let report = waiting(&resources("requests: {cpu: 9}")).audit_report("app");
+        assert!(report.starts_with("warn[no-matching-node]") && !report.contains("pod-pending"), "{report}");
+    }
+
+    #[rstest]
+    #[case::no_replica_runs("", true)]
+    #[case::the_update_is_under_way("nodeName: edge-1", false)]
+    fn a_stuck_update_explains_only_its_extra_pod(#[case] old_pod: &str, #[case] is_reported: bool) {
+        let fields = ["nodeSelector: {pool: edge}", &resources("requests: {cpu: 3}")].join(", ");
+        let own = |name: &str, more: &str| {
+            pod_with(&format!("name: {name}, {}", owned_by("ReplicaSet", "app-1")), &[&fields, more].join(", "))
+        };
+        let scenario = in_cluster()
+            .with(&pod_with("name: hog", &format!("nodeName: edge-1, {}", resources("requests: {cpu: 3}"))))
+            .with(&[workload("Deployment", "", &fields), own("old", old_pod), own("new", "")].concat());
+        let report = scenario.audit_report("app");
+        assert!(report.starts_with("warn[resource-rollout]"), "{report}");
+        assert_eq!(report.contains("pod-pending"), is_reported, "{report}");
+    }
+
+    #[rstest]
+    #[case::about_to_be_scheduled(resources("requests: {cpu: 1}"))]
+    #[case::gated(format!("schedulingGates: [{{name: a}}], {}", resources("requests: {cpu: 2}")))]
+    #[case::another_scheduler(format!("schedulerName: other, {}", resources("requests: {cpu: 2}")))]
+    fn is_silent(#[case] fields: String) {
+        assert_eq!(waiting(&fields).audit_report("app"), "");
+    }
+}

@@ -1,0 +1,136 @@
+//! A workload is accepted whatever its template names. Its pods are not.
+
+use foldhash::HashSet;
+
+use crate::admission::{ClassReference, Context, class_references};
+use crate::check::diagnosis::SUGGESTION_STEPS;
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::facts::{ClaimState, Lookup};
+use crate::model::Kind;
+use crate::policy::Action;
+use crate::rules::NO_ROOM;
+use crate::scheduler::{AdmittedPod, Stage};
+use crate::text::{nearest, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "reference-missing",
+    summary: "a pod names a PriorityClass, RuntimeClass or claim that does not exist",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: NO_ROOM,
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("reference_missing.md"),
+};
+
+fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    // A pod that has been let in needs its classes no more.
+    if pod.stage == Stage::Written {
+        check_classes(pod, report);
+    }
+    if !pod.is_bound() {
+        check_claims(pod, report);
+    }
+}
+
+fn check_classes(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    for ClassReference { kind, name, field } in class_references(pod.spec) {
+        match pod.facts.find(kind, "", name) {
+            Lookup::Absent if !pod.is_idle() => {
+                let message =
+                    format!("there is no {} {}, so the API server will refuse the pod", kind.name(), quoted(name));
+                report
+                    .violation(Culprit::Name(name.into()), pod.path(field), message)
+                    .hint(advice(kind, "", name, pod));
+            }
+            Lookup::Unknown => report.skip(Missing::of_kind(kind, pod.facts)),
+            Lookup::Absent | Lookup::Found(_) => {}
+        }
+    }
+}
+
+fn check_claims(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let mut seen = HashSet::default();
+    for claim in pod.facts.work.each(pod.claims(), 5) {
+        match claim.state {
+            ClaimState::Missing if !pod.is_idle() && seen.insert(&claim.name) => {
+                let message = format!(
+                    "there is no claim {} in the namespace {}, so the pod will stay Pending",
+                    quoted(&claim.name),
+                    quoted(pod.namespace())
+                );
+                let hint = advice(Kind::PersistentVolumeClaim, pod.namespace(), &claim.name, pod);
+                report.violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message).hint(hint);
+            }
+            ClaimState::Unknown => report.skip(Missing::of_kind(Kind::PersistentVolumeClaim, pod.facts)),
+            _ => {}
+        }
+    }
+}
+
+fn advice(kind: Kind, namespace: &str, name: &str, pod: &AdmittedPod<'_>) -> String {
+    pod.facts.work.charge(SUGGESTION_STEPS);
+    match nearest(name, pod.facts.names(kind, namespace)) {
+        Some(other) => format!("create it, or name one that exists, such as {}", quoted(other)),
+        None => "create it, or add its manifest to this run".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{KATA_CLASS, Scenario, alone, claim, in_cluster, mounting, named, node, pod, workload};
+
+    #[test]
+    fn a_priority_class() {
+        assert_snapshot!(in_cluster().report(&workload("Deployment", "", "priorityClassName: hihg")), @"
+        warn[reference-missing]: there is no PriorityClass `hihg`, so the API server will refuse the pod
+        at spec.template.spec.priorityClassName
+        help: create it, or name one that exists, such as `high`
+        ");
+    }
+
+    #[test]
+    fn a_runtime_class() {
+        assert_snapshot!(in_cluster().with(KATA_CLASS).report(&pod("runtimeClassName: gvisor")), @"
+        warn[reference-missing]: there is no RuntimeClass `gvisor`, so the API server will refuse the pod
+        at spec.runtimeClassName
+        help: create it, or name one that exists, such as `kata`
+        ");
+    }
+
+    #[test]
+    fn a_claim() {
+        assert_snapshot!(in_cluster().beside(&claim("files", "")).report(&pod(&mounting("files-v2"))), @"
+        warn[reference-missing]: there is no claim `files-v2` in the namespace `shop`, so the pod will stay
+            Pending
+        at spec.volumes[0].persistentVolumeClaim.claimName
+        help: create it, or name one that exists, such as `files`
+        ");
+    }
+
+    fn database(replicas: u32) -> Scenario {
+        let spec = format!("replicas: {replicas}, volumeClaimTemplates: [{{metadata: {{name: data}}}}]");
+        in_cluster().beside(&named("my-db", &workload("StatefulSet", &spec, "")))
+    }
+
+    #[test]
+    fn a_claim_of_a_replica_that_is_not_wanted() {
+        assert_eq!(database(1).verdicts(&pod(&mounting("data-my-db-1"))), "warn:reference-missing");
+    }
+
+    #[rstest]
+    #[case::built_in(in_cluster(), pod("priorityClassName: system-node-critical"))]
+    #[case::among_the_manifests(in_cluster().beside(&claim("files", "")), pod(&mounting("files")))]
+    #[case::a_template_will_make_it(database(2), pod(&mounting("data-my-db-1")))]
+    #[case::the_kind_is_unknown(alone().with(&node("n1", "", "")), pod("priorityClassName: a, runtimeClassName: b"))]
+    #[case::a_manifest_makes_no_kind_known(alone().beside(&claim("files", "")), pod(&mounting("other")))]
+    #[case::a_variable(in_cluster(), pod("priorityClassName: '${PRIORITY}'"))]
+    #[case::scaled_to_zero(in_cluster(), workload("Deployment", "replicas: 0", "priorityClassName: gone"))]
+    #[case::the_api_server_has_found_it(in_cluster().at_webhook(), pod("priorityClassName: new"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

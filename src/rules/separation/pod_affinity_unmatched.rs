@@ -1,0 +1,153 @@
+//! A pod that must be near others stays Pending until one of them runs where it may go.
+
+use crate::admission::{Context, sibling_pods};
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::model::{Object, REQUIRED, label};
+use crate::policy::Action;
+use crate::rules::NO_ROOM;
+use crate::scheduler::{AdmittedPod, PodMatcher};
+use crate::text::{listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "pod-affinity-unmatched",
+    summary: "no known pod can be where a required pod affinity needs one",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: NO_ROOM,
+    checks: &[Check::Pod(Needs::Scheduler, check)],
+    page: include_str!("pod_affinity_unmatched.md"),
+};
+
+/// Where the pods that a term is about are, or can be.
+enum Company {
+    WithinReach,
+    Elsewhere,
+    Nowhere,
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    for (index, term) in pod.facts.work.each(&pod.spec.affinity.pod_affinity.required, 50).enumerate() {
+        let matcher = pod.matcher(term);
+        // The first of a group of pods that want each other may go anywhere.
+        if matcher.matches(pod.namespace(), pod.labels()) || pod.is_idle() {
+            continue;
+        }
+        if !pod.facts.knows_pods(pod.namespace()) {
+            return report.skip(Missing::Pods);
+        }
+        let (problem, hint) = match company(cx, pod, &matcher) {
+            Company::WithinReach => continue,
+            Company::Elsewhere => (
+                format!("none can be in a domain of {} that it may use", quoted(&term.topology_key)),
+                "let both use the same nodes, or make the affinity preferred".into(),
+            ),
+            Company::Nowhere => ("no pod or template matches".into(), advice(cx, &matcher)),
+        };
+        let message = format!("the pod will stay Pending: it must be near {}, and {problem}", matcher.describe());
+        let path = pod.path("affinity.podAffinity").field(REQUIRED).index(index).field("labelSelector");
+        report.violation(Culprit::Text(matcher.describe().into()), path, message).hint(hint);
+    }
+}
+
+fn company(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> Company {
+    let key = matcher.term.topology_key.as_str();
+    let usable = pod.usable_nodes();
+    let can_grow = !pod.growing_pools().is_empty();
+    // With no node at all, another rule has more to say.
+    if usable.is_empty() && !can_grow {
+        return Company::WithinReach;
+    }
+    let pods = matcher.pods();
+    let new_node_could_join = can_grow && key != label::HOSTNAME && !pods.is_empty();
+    if new_node_could_join
+        || pods.iter().any(|other| other.is_waiting())
+        || matcher.domains_of(pods.iter().copied()).overlaps(usable)
+    {
+        return Company::WithinReach;
+    }
+    let may_share_a_domain = |theirs: AdmittedPod<'_>| {
+        pod.nodes().domains_of(key, theirs.usable_nodes().iter(), pod.facts.work).overlaps(usable)
+            || theirs.pool_offers().next().is_some()
+    };
+    let workloads = matcher.possible_workloads();
+    if workloads.iter().any(|other: &&Object| can_grow || sibling_pods(cx, other).any(may_share_a_domain)) {
+        return Company::WithinReach;
+    }
+    if pods.is_empty() && workloads.is_empty() { Company::Nowhere } else { Company::Elsewhere }
+}
+
+fn advice(cx: &Context<'_>, matcher: &PodMatcher<'_>) -> String {
+    let pods = &cx.facts.cluster.pods;
+    let mut elsewhere = Vec::new();
+    if let Some(selector) = &matcher.selector
+        && !cx.provenance.may_be_read_by_tenant()
+    {
+        let has_a_match = |namespace: &&str| pods.matching(namespace, selector, cx.facts.work).next().is_some();
+        elsewhere.extend(pods.namespaces().into_iter().filter(has_a_match));
+    }
+    if elsewhere.is_empty() {
+        return "correct the `labelSelector`, name the other pod's namespace in `namespaces`, or deploy that pod"
+            .into();
+    }
+    format!("such pods run in {}: add that to the term's `namespaces`", listed(elsewhere.iter().map(quoted)))
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::model::REQUIRED;
+    use crate::testing::{Scenario, alone, in_cluster, named, node, pod, workload};
+
+    fn near(labels: &str, more: &str) -> String {
+        let term = format!("{{labelSelector: {{matchLabels: {labels}}}, topologyKey: pool, {more}}}");
+        format!("affinity: {{podAffinity: {{{REQUIRED}: [{term}]}}}}")
+    }
+
+    #[test]
+    fn its_company_runs_in_another_namespace() {
+        assert_snapshot!(in_cluster().report(&pod(&near("{app: router}", ""))), @"
+        warn[pod-affinity-unmatched]: the pod will stay Pending: it must be near `app=router` in the
+            namespace `shop`, and no pod or template matches
+        at spec.affinity.podAffinity.required…[0].labelSelector
+        help: such pods run in `ingress`: add that to the term's `namespaces`
+        ");
+    }
+
+    #[test]
+    fn a_tenant_does_not_learn_in_which() {
+        assert_snapshot!(in_cluster().at_webhook().report(&pod(&near("{app: router}", ""))), @"
+        warn[pod-affinity-unmatched]: the pod will stay Pending: it must be near `app=router` in the
+            namespace `shop`, and no pod or template matches
+        at spec.affinity.podAffinity.required…[0].labelSelector
+        help: correct the `labelSelector`, name the other pod's namespace in `namespaces`, or deploy that
+            pod
+        ");
+    }
+
+    #[test]
+    fn its_company_is_out_of_reach() {
+        let manifest = pod(&["nodeSelector: {pool: edge}", &near("{app: web}", "")].join(", "));
+        assert_snapshot!(in_cluster().report(&manifest), @"
+        warn[pod-affinity-unmatched]: the pod will stay Pending: it must be near `app=web` in the namespace
+            `shop`, and none can be in a domain of `pool` that it may use
+        at spec.affinity.podAffinity.required…[0].labelSelector
+        help: let both use the same nodes, or make the affinity preferred
+        ");
+    }
+
+    #[rstest]
+    #[case::a_running_pod(in_cluster(), pod(&near("{app: web}", "")))]
+    #[case::the_namespace_is_named(in_cluster(), pod(&near("{app: router}", "namespaces: [ingress]")))]
+    #[case::itself(in_cluster(), workload("Deployment", "", &near("{app: app}", "")))]
+    #[case::a_label_that_a_controller_will_add(
+        in_cluster().beside(&named("db", &workload("StatefulSet", "", ""))),
+        pod(&near("{statefulset.kubernetes.io/pod-name: db-0}", ""))
+    )]
+    #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), pod(&near("{app: db}", "")))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

@@ -1,0 +1,180 @@
+//! A constraint that counts no pod, or has no domain, is accepted and does nothing.
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::model::{Kind, LabelSelector, LabelTest, PodTerm};
+use crate::policy::Action;
+use crate::rules::NO_ROOM;
+use crate::scheduler::AdmittedPod;
+use crate::syntax::FieldPath;
+use crate::text::{Str, has_variable, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "separation-no-effect",
+    summary: "a spread constraint or an anti-affinity term keeps no pods apart",
+    topic: Topic::Mistake,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: NO_ROOM,
+    checks: &[Check::Pod(Needs::WholeObject, check_spreads), Check::Pod(Needs::WholeObject, check_anti_affinity)],
+    page: include_str!("separation_no_effect.md"),
+};
+
+fn check_spreads(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, 20).enumerate() {
+        let problem = match (pod.spread_selector(spread), &spread.label_selector) {
+            (None, None) => "has no `labelSelector`, so it counts no pod".into(),
+            (None, Some(_)) => "has an empty `labelSelector`, for which the scheduler counts no pod".into(),
+            (Some(_), Some(written)) if misses_own_labels(written, pod) => {
+                format!("selects {}, which its own pods do not match, so they are not spread", quoted(written))
+            }
+            (Some(_), _) => continue,
+        };
+        let path = pod.path("topologySpreadConstraints").index(index).field("labelSelector");
+        let message = format!("the spread over {} {problem}", quoted(&spread.topology_key));
+        report.violation(Culprit::Key(spread.topology_key.clone()), path, message).hint(select_own_pods(pod));
+    }
+}
+
+/// What reads a custom resource or a PodTemplate adds labels of its own, and a variable may come to anything.
+fn misses_own_labels(selector: &LabelSelector, pod: &AdmittedPod<'_>) -> bool {
+    let has_variables = || {
+        let mut values =
+            selector.tests().flat_map(|(_, test)| if let LabelTest::In(values) = test { values } else { &[] });
+        values.any(|value| has_variable(value)) || pod.written_labels.iter().any(|(_, value)| has_variable(value))
+    };
+    !matches!(pod.object.kind(), Kind::Custom | Kind::PodTemplate)
+        && !selector.may_match(pod.labels())
+        && !has_variables()
+}
+
+fn select_own_pods(pod: &AdmittedPod<'_>) -> String {
+    match pod.written_labels {
+        labels if labels.is_empty() => "give the pod a label, and select that".into(),
+        labels => format!("to keep its own pods apart, select them by their labels: {}", quoted(labels)),
+    }
+}
+
+fn check_anti_affinity(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let terms = pod.spec.affinity.pod_terms().into_iter().filter(|(site, _)| site.is_anti_affinity());
+    for (site, term) in pod.facts.work.each(terms, 50) {
+        let path = || site.path(pod.spec_path());
+        if is_about_no_pod(term, pod, report) {
+            let message = match &term.label_selector {
+                Some(_) => {
+                    format!("the anti-affinity to {} matches no pod, not even its own", pod.matcher(term).describe())
+                }
+                None => "the anti-affinity has no `labelSelector`, so it matches no pod".into(),
+            };
+            let culprit = Culprit::Key(term.topology_key.clone());
+            report.violation(culprit, path().field("labelSelector"), message).hint(select_own_pods(pod));
+        } else {
+            check_topology_key(&term.topology_key, &path, pod, report);
+        }
+    }
+}
+
+fn is_about_no_pod<'a>(term: &'a PodTerm, pod: &AdmittedPod<'a>, report: &mut Reporter<'_>) -> bool {
+    let Some(selector) = &term.label_selector else { return true };
+    let matcher = pod.matcher(term);
+    // A term that is about pods with another value of a label waits for those to come.
+    let may_be_own = !misses_own_labels(selector, pod) && matcher.looks_in(pod.namespace());
+    if may_be_own || !term.mismatch_label_keys.is_empty() || pod.is_bound() {
+        return false;
+    }
+    if !pod.facts.knows_pods(pod.namespace()) {
+        report.skip(Missing::Pods);
+        return false;
+    }
+    matcher.pods().is_empty() && matcher.possible_workloads().is_empty()
+}
+
+fn check_topology_key(key: &Str, path: &dyn Fn() -> FieldPath, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let Some(nodes) = pod.facts.known_nodes() else { return report.skip(Missing::Nodes) };
+    let eligible = &pod.node_sets().eligible;
+    let has_key_in_a_pool = || pod.pool_offers().any(|offer| offer.pool.label(key) != LabelTest::DoesNotExist);
+    if eligible.is_empty() || eligible.overlaps(nodes.with_key(key)) || has_key_in_a_pool() {
+        return;
+    }
+    let message = format!("no eligible node has the label {}, so the anti-affinity keeps nothing apart", quoted(key));
+    report
+        .violation(Culprit::Key(key.clone()), path().field("topologyKey"), message)
+        .hint("label the nodes, or use a key that they have, such as `kubernetes.io/hostname`");
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, alone, anti_affinity, in_cluster, named, node, workload};
+
+    fn spread_with(kind: &str, selector: &str) -> String {
+        let spread = format!("{{maxSkew: 1, topologyKey: pool, whenUnsatisfiable: ScheduleAnyway, {selector}}}");
+        workload(kind, "", &format!("topologySpreadConstraints: [{spread}]"))
+    }
+
+    fn away_from(labels: &str, key: &str) -> String {
+        workload(
+            "StatefulSet",
+            "",
+            &anti_affinity(&format!("labelSelector: {{matchLabels: {labels}}}, topologyKey: {key}")),
+        )
+    }
+
+    #[test]
+    fn a_spread_without_a_selector() {
+        assert_snapshot!(alone().report(&spread_with("Deployment", "")), @"
+        warn[separation-no-effect]: the spread over `pool` has no `labelSelector`, so it counts no pod
+        at spec.template.spec.topologySpreadConstraints[0].labelSelector
+        help: to keep its own pods apart, select them by their labels: `app=app`
+        ");
+    }
+
+    #[test]
+    fn a_spread_over_other_pods() {
+        assert_snapshot!(alone().report(&spread_with("Deployment", "labelSelector: {matchLabels: {app: ap}}")), @"
+        warn[separation-no-effect]: the spread over `pool` selects `app=ap`, which its own pods do not
+            match, so they are not spread
+        at spec.template.spec.topologySpreadConstraints[0].labelSelector
+        help: to keep its own pods apart, select them by their labels: `app=app`
+        ");
+    }
+
+    #[test]
+    fn an_anti_affinity_to_no_pod() {
+        assert_snapshot!(in_cluster().report(&away_from("{app: ap}", "pool")), @"
+        warn[separation-no-effect]: the anti-affinity to `app=ap` in the namespace `shop` matches no pod,
+            not even its own
+        at spec.template.spec.affinity.podAntiAffinity.required…[0].labelSelector
+        help: to keep its own pods apart, select them by their labels: `app=app`
+        ");
+    }
+
+    #[test]
+    fn a_topology_key_that_no_node_has() {
+        assert_snapshot!(in_cluster().report(&away_from("{app: app}", "rack")), @"
+        warn[separation-no-effect]: no eligible node has the label `rack`, so the anti-affinity keeps
+            nothing apart
+        at spec.template.spec.affinity.podAntiAffinity.required…[0].topologyKey
+        help: label the nodes, or use a key that they have, such as `kubernetes.io/hostname`
+        ");
+    }
+
+    #[rstest]
+    #[case::a_label_from_the_controller(alone(), spread_with("Job", "labelSelector: {matchLabels: {job-name: app}}"))]
+    #[case::only_label_keys(
+        alone(),
+        spread_with("Deployment", "labelSelector: {}, matchLabelKeys: [pod-template-hash]")
+    )]
+    #[case::a_running_pod(in_cluster(), away_from("{app: web}", "kubernetes.io/hostname"))]
+    #[case::another_manifest(
+        in_cluster().beside(&named("nightly", &workload("Job", "", ""))),
+        away_from("{job-name: nightly}", "pool")
+    )]
+    #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), away_from("{app: db}", "pool"))]
+    #[case::a_pool_has_the_key(in_cluster().under("nodePools: [{name: p, labels: {rack: r1}}]"), away_from("{app: app}", "rack"))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

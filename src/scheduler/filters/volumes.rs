@@ -1,0 +1,161 @@
+//! The filters for a pod's volumes, and the claims for which the scheduler tries no node at all.
+
+use foldhash::HashSet;
+
+use super::{Filters, Reason, Rejections};
+use crate::facts::{Claim, ClaimState, Facts, bound_volumes, stored_claims};
+use crate::index::{NodeRef, NodeSet, PodRef};
+use crate::model::{Body, CsiNode, Kind};
+use crate::scheduler::Unbindable;
+use crate::text::Str;
+
+/// A volume that takes up one of a node's attachments.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Attachment<'a> {
+    driver: &'a str,
+    /// The volume's handle, or the namespace and name of a claim that has no volume yet.
+    id: (&'a str, Str),
+}
+
+/// Why the scheduler gives up before it looks at any node, in its words. Each plugin goes through all the claims.
+pub(super) fn refusal(claims: &[Claim<'_>], facts: Facts<'_>) -> Option<String> {
+    let each = || facts.work.each(claims, 1);
+    if let Some(claim) = each().find(|claim| matches!(claim.state, ClaimState::Missing)) {
+        return Some(format!("persistentvolumeclaim \"{}\" not found", claim.name));
+    }
+    for claim in each() {
+        let name = &claim.name;
+        if claim.phase() == "Lost" {
+            let volume = volume_name(claim);
+            return Some(format!(
+                "persistentvolumeclaim \"{name}\" bound to non-existent persistentvolume \"{volume}\""
+            ));
+        }
+        if claim.stored.is_some_and(|stored| stored.meta.deletion_timestamp.is_some()) {
+            return Some(format!("persistentvolumeclaim \"{name}\" is being deleted"));
+        }
+    }
+    if each().any(|claim| stays_unbound(claim, facts)) {
+        return Some("pod has unbound immediate PersistentVolumeClaims".into());
+    }
+    let lost = each().find(|claim| matches!(claim.state, ClaimState::VolumeMissing))?;
+    Some(format!("persistentvolume \"{}\" not found", volume_name(lost)))
+}
+
+fn volume_name<'a>(claim: &Claim<'a>) -> &'a str {
+    claim.spec.map_or("", |spec| &spec.volume_name)
+}
+
+/// Whether the scheduler waits for something else to bind the claim. One that is yet to be made is given that chance.
+fn stays_unbound(claim: &Claim<'_>, facts: Facts<'_>) -> bool {
+    let is_pending = claim.phase() == "Pending";
+    match claim.state {
+        ClaimState::Unbound(unbound) if is_pending && unbound.wants_default => true,
+        ClaimState::Unbound(unbound) if unbound.is_immediate() => {
+            let supply = || unbound.supply(&claim.name, facts);
+            claim.stored.is_some()
+                || supply().is_some_and(|supply| supply.volumes.is_empty() && supply.provisioner.is_none())
+        }
+        ClaimState::Unbound(_) | ClaimState::Unknown | ClaimState::Missing => false,
+        ClaimState::VolumeMissing => is_pending || claim.stored.is_none(),
+        ClaimState::VolumeUnknown | ClaimState::Bound(_) => is_pending,
+    }
+}
+
+impl<'a> Filters<'_, 'a> {
+    /// The pods that keep this one from a ReadWriteOncePod claim, each with the claim's name.
+    pub fn claim_holders(&self) -> Vec<(&str, PodRef<'a>)> {
+        let Facts { cluster, work, .. } = self.pod.facts;
+        let mut holders = Vec::new();
+        for claim in work.each(self.claims, 1).filter(|claim| claim.is_for_one_pod()) {
+            let users = cluster.pods.mounting(self.pod.namespace(), &claim.name, work).into_iter();
+            let holding = users.filter(|user| user.occupied_node().is_some() && !self.absent.contains(*user));
+            holders.extend(holding.map(|holder| (claim.name.as_str(), holder)));
+        }
+        holders
+    }
+
+    fn pods_on(&self, node: NodeRef<'a>) -> impl Iterator<Item = PodRef<'a>> {
+        let Facts { cluster, work, .. } = self.pod.facts;
+        let pods = node.pods(&cluster.pods).take_while(move |pod| work.pay(25 + pod.spec().volumes.len()));
+        pods.filter(|pod| !pod.is_finished() && !self.absent.contains(*pod))
+    }
+}
+
+pub(super) fn inline_disks<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>) -> Vec<Reason> {
+    let work = filters.pod.facts.work;
+    for ours in work.each(&filters.pod.spec.volumes, 1).filter_map(|volume| volume.inline_disk()) {
+        let volumes = filters.pods_on(node).flat_map(|pod| &pod.spec().volumes);
+        let mut theirs = volumes.filter_map(|volume| volume.inline_disk());
+        if theirs.any(|theirs| work.pay(10 + ours.monitors.len() * theirs.monitors.len()) && ours.clashes(theirs)) {
+            return vec![Reason::DiskInUse];
+        }
+    }
+    Vec::new()
+}
+
+pub(super) fn claims_in_use(filters: &Filters<'_, '_>) -> Rejections {
+    if filters.claim_holders().is_empty() {
+        return Vec::new();
+    }
+    vec![(Reason::ClaimInUse, filters.pod.nodes().all().clone())]
+}
+
+pub(super) fn attach_limits<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>) -> Vec<Reason> {
+    let facts = filters.pod.facts;
+    let wanted = filters.attachments.get_or_init(|| filters.claims.iter().filter_map(Attachment::of).collect());
+    if wanted.is_empty() || !facts.work.pay(40 + 5 * wanted.len()) {
+        return Vec::new();
+    }
+    let Some(limits) = csi_node(node, facts) else { return Vec::new() };
+    // Nearly every node is far from its limit, which spares following the claims of its pods.
+    let at_most = (node.claim_count() + wanted.len()) as i64;
+    if wanted.iter().filter_map(|volume| limits.limit(volume.driver)).all(|limit| at_most <= limit) {
+        return Vec::new();
+    }
+    let claims = filters.pods_on(node).flat_map(|pod| stored_claims(pod, facts));
+    let attached: HashSet<Attachment<'_>> = claims.filter_map(|claim| Attachment::of(&claim)).collect();
+    let is_exceeded = |driver: &str| {
+        let total = attached.union(wanted).filter(|volume| volume.driver == driver).count() as i64;
+        limits.limit(driver).is_some_and(|limit| total > limit)
+    };
+    let new_drivers: HashSet<&str> = wanted.difference(&attached).map(|volume| volume.driver).collect();
+    let mut new_drivers = facts.work.each(new_drivers, 5 * (attached.len() + wanted.len()));
+    if new_drivers.any(is_exceeded) { vec![Reason::AttachLimit] } else { Vec::new() }
+}
+
+fn csi_node<'a>(node: NodeRef<'_>, facts: Facts<'a>) -> Option<&'a CsiNode> {
+    if let Body::CsiNode(limits) = &facts.stored(Kind::CsiNode, "", node.name())?.body { Some(limits) } else { None }
+}
+
+impl<'a> Attachment<'a> {
+    fn of(claim: &Claim<'a>) -> Option<Self> {
+        if let Some(unbound) = claim.unbound() {
+            let driver = &unbound.class.found()?.provisioner;
+            return Some(Self { driver, id: (unbound.namespace, claim.name.clone()) });
+        }
+        let source = claim.volume()?.spec.csi.as_ref()?;
+        Some(Self { driver: &source.driver, id: ("", source.volume_handle.clone()) })
+    }
+}
+
+pub(super) fn binding(filters: &Filters<'_, '_>) -> Rejections {
+    if filters.claims.is_empty() {
+        return Vec::new();
+    }
+    let nodes = filters.pod.nodes();
+    let mut out_of_reach = NodeSet::default();
+    for volume in bound_volumes(filters.claims, filters.pod.facts) {
+        out_of_reach = out_of_reach.or(&nodes.except(&volume.nodes(nodes)));
+    }
+    let Unbindable { no_volume, no_room } = Unbindable::of(filters.claims, filters.pod.facts);
+    vec![(Reason::VolumeAffinity, out_of_reach), (Reason::NoVolume, no_volume), (Reason::NoStorage, no_room)]
+}
+
+pub(super) fn zones(filters: &Filters<'_, '_>) -> Rejections {
+    let mut outside = NodeSet::default();
+    for volume in bound_volumes(filters.claims, filters.pod.facts) {
+        outside = outside.or(&volume.outside_zone(filters.pod.nodes()));
+    }
+    vec![(Reason::VolumeZone, outside)]
+}

@@ -1,0 +1,132 @@
+//! Which pods a term of pod affinity or anti-affinity is about.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use super::AdmittedPod;
+use crate::facts::{Facts, workloads};
+use crate::index::{NodeSet, PodRef};
+use crate::model::{Expression, Kind, LabelSelector, Labels, Object, PodTerm};
+use crate::text::{Str, listed, quoted};
+
+/// A selector with `matchLabelKeys` and `mismatchLabelKeys` filled in from the pod's own labels.
+pub(super) fn with_label_keys<'a>(
+    selector: &'a LabelSelector,
+    same: &[Str],
+    different: &[Str],
+    own: &Labels,
+) -> Cow<'a, LabelSelector> {
+    let mut selector = Cow::Borrowed(selector);
+    for (key, operator) in same.iter().map(|key| (key, "In")).chain(different.iter().map(|key| (key, "NotIn"))) {
+        if let Some(value) = own.get(key) {
+            selector.to_mut().match_expressions.push(Expression::new(key, operator, vec![value.clone()]));
+        }
+    }
+    selector
+}
+
+/// A pod affinity term, as the pod that carries it means it.
+pub struct PodMatcher<'a> {
+    pub term: &'a PodTerm,
+    /// `None` matches no pod.
+    pub selector: Option<Cow<'a, LabelSelector>>,
+    home: &'a str,
+    facts: Facts<'a>,
+    /// For holding the term against one pod or namespace.
+    steps: usize,
+}
+
+impl<'a> PodMatcher<'a> {
+    /// `home` and `labels` are those of the pod that carries the term.
+    pub fn new(term: &'a PodTerm, home: &'a str, labels: &Labels, facts: Facts<'a>) -> Self {
+        let filled = |selector| with_label_keys(selector, &term.match_label_keys, &term.mismatch_label_keys, labels);
+        let steps = 25 + 2 * term.size();
+        facts.work.charge(10 * term.size());
+        Self { term, selector: term.label_selector.as_ref().map(filled), home, facts, steps }
+    }
+
+    /// Whether the term is about a pod in this namespace with these labels.
+    pub fn matches(&self, namespace: &str, labels: &Labels) -> bool {
+        self.facts.work.pay(self.steps)
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
+            && self.looks_in(namespace)
+    }
+
+    /// Whether it may be about a pod that is made from one of an object's templates.
+    pub fn may_match_pods_of(&self, object: &Object) -> bool {
+        let Some(selector) = &self.selector else { return false };
+        let mut pods = object.pods().take_while(|pod| self.facts.work.pay(self.steps + 10 * pod.labels.iter().len()));
+        pods.any(|pod| selector.may_match(&object.next_pod_labels(pod.labels))) && self.looks_in(&object.meta.namespace)
+    }
+
+    /// Whether it is about the pods of this namespace.
+    pub fn looks_in(&self, namespace: &str) -> bool {
+        let selects = |selector: &LabelSelector| match self.facts.namespace(namespace) {
+            Some(known) => selector.matches(&known.meta.labels),
+            None => selector.matches(&Labels::of_unknown_namespace(namespace)),
+        };
+        match (&self.term.namespaces[..], &self.term.namespace_selector) {
+            ([], None) => namespace == self.home,
+            (names, selector) => names.iter().any(|name| name == namespace) || selector.as_ref().is_some_and(selects),
+        }
+    }
+
+    /// The known namespaces in which it looks.
+    fn namespaces(&self) -> Vec<&'a str> {
+        let Facts { cluster, siblings, work, .. } = self.facts;
+        let mut namespaces: BTreeSet<&str> = self.term.namespaces.iter().map(Str::as_str).chain([self.home]).collect();
+        if self.term.namespace_selector.is_some() {
+            if cluster.count(Kind::Namespace.name()) > 0 {
+                namespaces.extend(work.each(cluster.names(Kind::Namespace.name()), 10).map(|(_, name)| name));
+            } else if work.pay(10 * cluster.pods.len()) {
+                namespaces.extend(cluster.pods.namespaces());
+            }
+            namespaces.extend(siblings.iter().flat_map(|(siblings, _)| &siblings.namespaces));
+        }
+        work.each(namespaces, self.steps).filter(|namespace| self.looks_in(namespace)).collect()
+    }
+
+    /// The cluster's pods that it is about, but for those that have finished.
+    pub fn pods(&self) -> Vec<PodRef<'_>> {
+        let Some(selector) = &self.selector else { return Vec::new() };
+        let Facts { cluster, work, .. } = self.facts;
+        let pods = self.namespaces().into_iter().flat_map(|namespace| cluster.pods.matching(namespace, selector, work));
+        pods.filter(|pod| !pod.is_finished()).collect()
+    }
+
+    /// The workloads and manifests whose pods it may be about, as `workloads::possible` finds them.
+    pub fn possible_workloads(&self) -> Vec<&'a Object> {
+        let Some(selector) = &self.selector else { return Vec::new() };
+        let nearby = self.namespaces().into_iter().flat_map(|name| workloads::possible(name, selector, self.facts));
+        nearby.filter(|object| self.may_match_pods_of(object)).collect()
+    }
+
+    /// The nodes that share a domain with any of these pods.
+    pub fn domains_of<'p>(&self, pods: impl IntoIterator<Item = PodRef<'p>>) -> NodeSet {
+        let occupied = pods.into_iter().filter_map(PodRef::occupied_node);
+        self.facts.cluster.nodes.domains_of(&self.term.topology_key, occupied, self.facts.work)
+    }
+
+    /// "`app=db` in the namespace `shop`".
+    pub fn describe(&self) -> String {
+        let selector = self.selector.as_ref().map_or("no `labelSelector`".into(), quoted);
+        let place = match (self.term.namespaces.as_slice(), &self.term.namespace_selector) {
+            (_, Some(namespaces)) if namespaces.is_empty() => "any namespace".into(),
+            ([], Some(namespaces)) => format!("the namespaces with {}", quoted(namespaces)),
+            (names, Some(namespaces)) => {
+                format!("{} or the namespaces with {}", listed(names.iter().map(quoted)), quoted(namespaces))
+            }
+            ([], None) => format!("the namespace {}", quoted(self.home)),
+            ([name], None) => format!("the namespace {}", quoted(name)),
+            (names, None) => format!("the namespaces {}", listed(names.iter().map(quoted))),
+        };
+        format!("{selector} in {place}")
+    }
+}
+
+impl<'a> AdmittedPod<'a> {
+    /// One of its own terms, as it means it.
+    pub fn matcher(&self, term: &'a PodTerm) -> PodMatcher<'a> {
+        PodMatcher::new(term, self.namespace(), self.labels(), self.facts)
+    }
+}
