@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Manifests, Plain, Session, Shared};
-use super::output::{Output, complain_of_errors};
+use super::output::{Output, complain, complain_of_errors};
 use crate::analysis::explain::{explain, explain_pending, explain_stored};
 use crate::index::Nodes;
 use crate::input::STDIN;
@@ -68,7 +68,7 @@ fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
     let cluster = &session.cluster;
     if !cluster.coverage.knows(Kind::Pod) {
-        bail!("the cluster's pods are not known; pass --live, or a snapshot that has them");
+        complain("note", "the cluster's files hold no pod");
     }
     let namespace = args.shared.namespace.as_deref();
     if let Some(name) = namespace

@@ -52,7 +52,7 @@ fn of_volume(volume: VolumeRef<'_>, facts: Facts<'_>) -> Access {
 }
 
 fn of_future_volume<'a>(claim: Unbound<'a>, name: &str, facts: Facts<'a>) -> Access {
-    let Some(free) = claim.free_volumes(name, facts) else { return Access::Free };
+    let free = claim.free_volumes(name, facts).unwrap_or_default();
     match (free.first(), claim.class) {
         (Some(volume), _) => of_volume(*volume, facts),
         (None, Lookup::Found(class)) if class.provisions() => of_driver(&class.provisioner, facts),

@@ -112,7 +112,7 @@ impl<'a> Facts<'a> {
 
     /// Like `get`, where it matters whether the object is absent or only unknown.
     pub fn find(self, kind: Kind, namespace: &str, name: &str) -> Lookup<&'a Object> {
-        let is_a_manifest = || self.siblings.is_some_and(|(siblings, _)| siblings.contains((kind, namespace, name)));
+        let is_a_manifest = || self.siblings.is_some_and(|(siblings, _)| siblings.may_contain((kind, namespace, name)));
         match self.get(kind, namespace, name) {
             Some(Object { body: Body::Unread, .. }) => Lookup::Unknown,
             Some(object) => Lookup::Found(object),

@@ -12,6 +12,9 @@ use foldhash::{HashMap, HashSet};
 use super::daemon_index::DaemonIndex;
 use crate::model::{BudgetSpec, Identity, Kind, LabelSelector, LabelTest, Link, Object, is_controller_label};
 
+/// The namespace of the manifests that name none, unless a run says otherwise.
+const UNSTATED: &str = "default";
+
 /// A namespace and perhaps one label.
 type LabelKey<'a> = (&'a str, Option<(&'a str, &'a str)>);
 /// The folder to which neighbours are confined, if any.
@@ -109,6 +112,14 @@ impl<'a> Siblings<'a> {
         self.variants.contains_key(&wanted)
     }
 
+    /// Like `contains`, where a tool such as Kustomize may yet put what is in `default` into another namespace.
+    pub fn may_contain(&self, wanted: Identity<'_>) -> bool {
+        let (kind, namespace, name) = wanted;
+        self.contains(wanted)
+            || self.contains((kind, UNSTATED, name))
+            || (namespace == UNSTATED && self.namespaces.iter().any(|other| self.contains((kind, other, name))))
+    }
+
     /// Whether an object is surely deployed together with the manifests of its namespace that are in `file`.
     pub fn is_neighbour(&self, object: &Object, file: &Path) -> bool {
         self.neighbours.contains(&(neighbourhood(&object.meta.namespace, file), object.identity()))
@@ -177,7 +188,7 @@ impl<'a> Siblings<'a> {
 }
 
 fn neighbourhood<'p>(namespace: &str, file: &'p Path) -> Neighbourhood<'p> {
-    if namespace == "default" { file.parent() } else { None }
+    if namespace == UNSTATED { file.parent() } else { None }
 }
 
 impl<'a> Variants<'a> {

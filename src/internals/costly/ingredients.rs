@@ -36,6 +36,12 @@ pub(super) const INGREDIENTS: &[Ingredient] = &[
     ("addresses", |spec, count| listen(spec, count, |at| json!({"hostPort": 9100, "hostIP": format!("::{at:x}")}))),
     ("containers", containers),
     ("claims", claims),
+    ("missing-claims", |spec, count| {
+        mount(spec, count, |name| json!({"persistentVolumeClaim": {"claimName": format!("a-b-c-{name}-1")}}))
+    }),
+    ("ephemeral-volumes", |spec, count| mount(spec, count, |_| json!({"ephemeral": {}}))),
+    ("own-spreads", own_spreads),
+    ("unmatched-terms", unmatched_terms),
     ("long-node-name", |spec, count| spec["nodeName"] = json!("ip-10-".repeat(count.min(42)))),
     // No node suits the pod, but only the last filters say so.
     ("unknown-topology", |spec, _| {
@@ -108,7 +114,32 @@ fn containers(spec: &mut Value, count: usize) {
     extend(&mut spec["containers"], names(count).into_iter().map(container));
 }
 
-fn claims(spec: &mut Value, count: usize) {
-    let volume = |name: String| json!({"name": name, "persistentVolumeClaim": {"claimName": "data-db-0-0"}});
+fn mount(spec: &mut Value, count: usize, source: impl Fn(&str) -> Value) {
+    let volume = |name: String| {
+        let mut volume = source(&name);
+        volume["name"] = name.into();
+        volume
+    };
     extend(&mut spec["volumes"], names(count).into_iter().map(volume));
+}
+
+fn claims(spec: &mut Value, count: usize) {
+    mount(spec, count, |_| json!({"persistentVolumeClaim": {"claimName": "data-db-0-0"}}));
+}
+
+/// Each is about the pod itself, and has every node's domain counted.
+fn own_spreads(spec: &mut Value, count: usize) {
+    let own = json!({"matchLabels": {"app": "costly"}});
+    let spread =
+        json!({"maxSkew": 1, "topologyKey": HOSTNAME, "whenUnsatisfiable": "DoNotSchedule", "labelSelector": own});
+    extend(&mut spec["topologySpreadConstraints"], (0..count).map(|_| spread.clone()));
+}
+
+/// Each has every pod and template of the cluster searched in vain.
+fn unmatched_terms(spec: &mut Value, count: usize) {
+    let nothing = json!({"matchExpressions": [{"key": "k", "operator": "Exists"}]});
+    let term = json!({"labelSelector": nothing, "namespaceSelector": {}, "topologyKey": HOSTNAME});
+    for field in ["podAffinity", "podAntiAffinity"] {
+        extend(&mut spec["affinity"][field][REQUIRED], (0..count.div_ceil(2)).map(|_| term.clone()));
+    }
 }
