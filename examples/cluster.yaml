@@ -85,7 +85,7 @@ spec:
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: uploads, namespace: shop}
-spec: {volumeName: uploads-disk}
+spec: {accessModes: [ReadWriteOnce], volumeName: uploads-disk}
 ---
 apiVersion: v1
 kind: PersistentVolume
@@ -101,7 +101,7 @@ spec:
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: ledger, namespace: shop}
-spec: {volumeName: ledger-disk}
+spec: {accessModes: [ReadWriteOnce], volumeName: ledger-disk}
 ---
 apiVersion: v1
 kind: Pod

@@ -17,8 +17,7 @@ pub enum Provenance<'a> {
     Draft {
         /// What its document says that the object does not hold.
         dropped: Option<&'a Dropped>,
-        /// It is a Kustomize patch, so what it lacks says nothing.
-        is_patch: bool,
+        kustomized: Kustomized,
     },
     /// An API server asks about it.
     Review {
@@ -34,6 +33,18 @@ pub enum Provenance<'a> {
     },
 }
 
+/// What Kustomize will do with a manifest.
+#[derive(Clone, Copy)]
+pub struct Kustomized {
+    /// It is a patch, so what it lacks says nothing.
+    pub is_patch: bool,
+    pub gains_labels: bool,
+}
+
+impl Kustomized {
+    pub const NOT: Self = Self { is_patch: false, gains_labels: false };
+}
+
 /// A pod that a stored object has on a node today.
 #[derive(Clone, Copy, Debug)]
 pub struct Resident<'a> {
@@ -43,7 +54,7 @@ pub struct Resident<'a> {
 
 impl<'a> Provenance<'a> {
     /// A whole object that comes from no document.
-    pub const DRAFT: Self = Self::Draft { dropped: None, is_patch: false };
+    pub const DRAFT: Self = Self::Draft { dropped: None, kustomized: Kustomized::NOT };
     /// A well-typed object that an API server is about to store.
     #[cfg(any(test, feature = "internals"))]
     pub const REVIEW: Self = Self::Review { is_dry_run: false, dropped: None };
@@ -65,7 +76,12 @@ impl<'a> Provenance<'a> {
     }
 
     pub fn is_patch(self) -> bool {
-        matches!(self, Self::Draft { is_patch: true, .. })
+        matches!(self, Self::Draft { kustomized, .. } if kustomized.is_patch)
+    }
+
+    /// Whether its pods may have labels that are not written in it.
+    pub fn gains_labels(self) -> bool {
+        matches!(self, Self::Draft { kustomized, .. } if kustomized.gains_labels)
     }
 
     /// `None` if nothing was dropped, or there is no document.

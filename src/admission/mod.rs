@@ -20,7 +20,7 @@ mod refusal;
 
 use std::borrow::Cow;
 
-pub use context::{Context, Provenance, Resident, Role};
+pub use context::{Context, Kustomized, Provenance, Resident, Role};
 pub use patch::{Mutated, patch};
 pub use priority::Priority;
 pub use references::{ClassReference, class_references};

@@ -2,7 +2,7 @@
 
 use super::Priority;
 use crate::index::PodRef;
-use crate::model::{Body, Expression, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources};
+use crate::model::{Body, Expression, Kind, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources};
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
 
@@ -13,7 +13,7 @@ pub struct Charge<'a> {
     /// As the quota calls it, such as `limits.cpu`.
     pub resource: &'a str,
     pub hard: Quantity,
-    /// By all of the namespace's pods; `None` if the quota has no status.
+    /// By all of the namespace's pods; `None` if the quota has no status, or the workload's own share is not known.
     pub used: Option<Quantity>,
     pub each: Quantity,
 }
@@ -27,6 +27,8 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
         return Some(charges);
     }
     let limits = pod.spec.limits(&pod.defaults, pod.overhead);
+    let (kind, namespace, name) = pod.object.identity();
+    let knows_own_share = pod.facts.knows(Kind::Pod) || pod.facts.stored(kind, namespace, name).is_none();
     for object in quotas {
         let Body::Quota(quota) = &object.body else { continue };
         if !work.pay(20 * quota.spec.size()) || !counts(quota, pod, &limits) {
@@ -34,7 +36,7 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
         }
         for (resource, hard) in quota.spec.hard.amounts() {
             if let Some(each) = usage(resource, pod.requests(), &limits) {
-                let used = quota.status.used.get(resource).copied();
+                let used = quota.status.used.get(resource).copied().filter(|_| knows_own_share);
                 charges.push(Charge { quota: object, resource, hard, used, each });
             }
         }

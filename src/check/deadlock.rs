@@ -50,9 +50,10 @@ impl<'a> Deadlock<'a> {
             let hint = "use a canary without `trafficRouting` and with `maxUnavailable: 1`, or make room for both sets";
             return report.violation(culprit, FieldPath::of(field), message).hint(hint).when(When::Later);
         }
+        let unavailable = self.unavailable;
         let message = format!(
-            "a rolling update {outcome}: {cause}, and `maxUnavailable: {max_unavailable}` lets {} of {replicas} go first",
-            self.unavailable
+            "a rolling update {outcome}: {cause}, and `maxUnavailable: {max_unavailable}` \
+             lets {unavailable} of {replicas} go first"
         );
         let recreate = if self.kind == Kind::Rollout { "" } else { ", or `spec.strategy: {type: Recreate}`" };
         let enough = (self.replicas.most - self.slots).saturating_add(1);

@@ -2,7 +2,9 @@
 
 use super::offence::{Culprit, Extent, Offence};
 use super::skipped::Missing;
+use crate::facts::Replicas;
 use crate::policy::{Action, PortRange};
+use crate::scheduler::AdmittedPod;
 use crate::syntax::{FieldPath, Span};
 use crate::work::{REVIEW_STEPS, Work};
 
@@ -31,10 +33,17 @@ pub struct Violation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum When {
     Always,
-    /// At the next update or drain.
+    /// At the next update or drain, or when an autoscaler adds replicas.
     Later,
     /// Now, with no update under way.
     Now,
+}
+
+impl When {
+    /// For a workload that has room for only so many pods.
+    pub fn short_of(replicas: Option<Replicas<'_>>, slots: i64) -> Self {
+        if replicas.is_some_and(|replicas| replicas.least.max(1) <= slots) { Self::Later } else { Self::Always }
+    }
 }
 
 /// A field that a violation points at.
@@ -94,6 +103,14 @@ impl<'a> Reporter<'a> {
             restates: None,
             when: When::Always,
         })
+    }
+
+    /// A pod's replicas. Where they are not known, the rule counts as skipped.
+    pub fn replicas_of<'p>(&mut self, pod: &AdmittedPod<'p>) -> Option<Replicas<'p>> {
+        if pod.replicas().is_none() && pod.object.replicas().is_some() {
+            self.skip(Missing::Unreadable);
+        }
+        pod.replicas()
     }
 
     /// Reports that the rule cannot be judged, or not in full.

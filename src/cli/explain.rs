@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Manifests, Plain, Session, Shared};
-use super::output::{Output, complain, complain_of_errors};
+use super::output::{Output, complain_of_errors};
 use crate::analysis::explain::{explain, explain_pending, explain_stored};
 use crate::index::Nodes;
 use crate::input::STDIN;
@@ -40,6 +40,12 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if args.pending {
         return run_pending(args, out);
     }
+    if let [only] = args.targets.as_slice()
+        && !only.exists()
+        && let Some(kind) = only.to_str().and_then(kind_called)
+    {
+        bail!("name the {} too, as in `{} NAME`, or pass --pending", kind.name(), only.display());
+    }
     let session = args.shared.load()?;
     let (names, paths) = sort_targets(&args.targets);
     let mut explained = Vec::new();
@@ -68,7 +74,7 @@ fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
     let cluster = &session.cluster;
     if !cluster.coverage.knows(Kind::Pod) {
-        complain("note", "the cluster's files hold no pod");
+        bail!("the cluster's pods are not known; pass --live, or a snapshot that has them");
     }
     let namespace = args.shared.namespace.as_deref();
     if let Some(name) = namespace

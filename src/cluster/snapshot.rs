@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::Value;
 
 use super::json_stream::stream_json;
 use super::{Loaded, Progress};
@@ -22,6 +23,8 @@ const MAX_SNAPSHOT_BYTES: u64 = 8 << 30;
 
 /// The key of a list under which a snapshot names the kinds that it covers.
 pub(super) const COVERED_KINDS: &str = "coveredKinds";
+/// The key under which it names the objects that could not be read. As items they would read back as empty.
+pub(super) const UNREADABLE_ITEMS: &str = "unreadableItems";
 
 /// Reads files and folders into one index. With no paths it is empty.
 pub fn read_snapshots(paths: &[PathBuf], custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Loaded, FileError> {
@@ -139,6 +142,9 @@ impl Loader<'_> {
         if let Some(names) = document.get(COVERED_KINDS) {
             self.cover(&read_strict::<Vec<Str>>(names)?);
         }
+        if let Some(names) = document.get(UNREADABLE_ITEMS) {
+            self.unreadable_items(names)?;
+        }
         for found in objects_in(document, self.custom) {
             let (type_meta, node) = found?;
             self.tree(type_meta, node)?;
@@ -151,6 +157,19 @@ impl Loader<'_> {
         for (kind, _) in Kind::stored().filter(|(kind, _)| names.iter().any(|name| name == kind.name())) {
             self.loaded.cluster.coverage.declare(kind);
         }
+    }
+
+    pub fn unreadable_items(&mut self, names: &Tree) -> Result<(), SyntaxError> {
+        let not_a_list = || SyntaxError::new(names.span.start, format!("`{UNREADABLE_ITEMS}` must be a list"));
+        for item in names.as_list().ok_or_else(not_a_list)? {
+            for found in objects_in(item, self.custom) {
+                let (type_meta, node) = found?;
+                let error = SyntaxError::new(node.span.start, "the snapshot's source had an unreadable value");
+                let object = self.unreadable(name_from_tree(type_meta, node), error)?;
+                self.object(object).map_err(|cause| SyntaxError::new(node.span.start, cause))?;
+            }
+        }
+        Ok(())
     }
 
     pub fn tree(&mut self, type_meta: TypeMeta, node: &Tree) -> Result<(), SyntaxError> {
@@ -230,21 +249,25 @@ pub enum SnapshotFormat {
 
 /// Writes a `kind: List`, in a fixed order.
 pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl Write) -> io::Result<()> {
-    // Written without its fields, it would read back as empty.
-    if let Some(unread) = cluster.objects().find(|object| object.body == Body::Unread) {
-        return Err(io::Error::other(format!("{} cannot be read, so no snapshot can hold it", unread.reference())));
-    }
-    // A list of strings in JSON is YAML too.
-    let covered = cluster.coverage.declared().map(serde_json::Value::from);
+    let is_unread = |object: &&Object| object.body == Body::Unread;
+    let unreadable: Vec<Value> = cluster.objects().filter(is_unread).map(Object::to_json).collect();
+    let header = [
+        (COVERED_KINDS, cluster.coverage.declared().map(Value::from)),
+        (UNREADABLE_ITEMS, (!unreadable.is_empty()).then(|| unreadable.into())),
+    ];
+    // These are JSON, which is YAML too.
+    let header =
+        header.into_iter().filter_map(|(key, value)| Some((key, printable_json(&value?.to_string()).to_string())));
     let mut pods: Vec<_> = cluster.pods.iter().collect();
     pods.sort_unstable_by_key(|pod| (pod.namespace(), pod.name()));
     let nodes = cluster.nodes.names(cluster.nodes.all()).into_iter().filter_map(|name| cluster.nodes.find(name));
-    let stored = nodes.map(|node| node.object).chain(cluster.objects()).map(Object::to_json);
+    let stored =
+        nodes.map(|node| node.object).chain(cluster.objects().filter(|object| !is_unread(object))).map(Object::to_json);
     let items = stored.chain(pods.into_iter().map(|pod| pod.to_object(&cluster.nodes).to_json()));
     match format {
         SnapshotFormat::Json => {
-            let covered = covered.map(|kinds| format!(r#""{COVERED_KINDS}":{kinds},"#)).unwrap_or_default();
-            write!(out, r#"{{"apiVersion":"v1","kind":"List",{covered}"items":["#)?;
+            let header: String = header.map(|(key, value)| format!(r#""{key}":{value},"#)).collect();
+            write!(out, r#"{{"apiVersion":"v1","kind":"List",{header}"items":["#)?;
             let mut separator = "";
             for item in items {
                 write!(out, "{separator}\n{}", printable_json(&item.to_string()))?;
@@ -253,8 +276,8 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
             out.write_all(b"\n]}\n")
         }
         SnapshotFormat::Yaml => {
-            let covered = covered.map(|kinds| format!("{COVERED_KINDS}: {kinds}\n")).unwrap_or_default();
-            write!(out, "apiVersion: v1\nkind: List\n{covered}items:\n")?;
+            let header: String = header.map(|(key, value)| format!("{key}: {value}\n")).collect();
+            write!(out, "apiVersion: v1\nkind: List\n{header}items:\n")?;
             for item in items {
                 out.write_all(to_yaml_element(&item)?.as_bytes())?;
             }

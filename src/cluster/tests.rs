@@ -62,6 +62,20 @@ fn every_way_of_saving_a_large_snapshot_gives_the_same_cluster(#[case] saved: im
     assert_eq!(load(saved).unwrap(), clean);
 }
 
+#[rstest]
+#[case::before_the_items(edited(r#""items""#, r#""coveredKinds":["Pod","OfALaterRelease"],"items""#))]
+#[case::after_them(edited(r#""kind":"List""#, r#""kind":"List","coveredKinds":["Pod"]"#))]
+#[case::small("{apiVersion: v1, kind: NodeList, coveredKinds: [Pod], items: [{metadata: {name: a}}]}")]
+fn a_snapshot_keeps_what_it_covers(#[case] saved: impl AsRef<[u8]>) {
+    let written: Value = serde_json::from_str(&load(saved).unwrap()).unwrap();
+    assert_eq!(written["coveredKinds"], json!(["Pod", "Node"]));
+}
+
+#[test]
+fn files_that_do_not_say_what_they_cover_give_a_snapshot_that_does_not() {
+    assert!(!load(list().to_string()).unwrap().contains("coveredKinds"));
+}
+
 #[test]
 fn a_large_snapshot_that_is_cut_off_is_an_error() {
     let whole = format!("{:#}", list());

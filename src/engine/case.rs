@@ -106,7 +106,7 @@ impl<'a> Case<'a> {
         let Some(object) = target.object() else { return Vec::new() };
         let provenance = match self.request.provenance {
             // The document is the new object's.
-            Provenance::Draft { is_patch, .. } => Provenance::Draft { dropped: None, is_patch },
+            Provenance::Draft { kustomized, .. } => Provenance::Draft { dropped: None, kustomized },
             Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, dropped: None },
             stored @ Provenance::Stored { .. } => stored,
         };

@@ -65,8 +65,10 @@ impl<'a> Unbound<'a> {
     /// `None` if too little is known of the cluster's storage. `name` is the claim's.
     pub fn supply(self, name: &str, facts: Facts<'a>) -> Option<Supply<'a>> {
         let provisioner = self.class.found().filter(|class| class.provisions());
-        let knows_storage = facts.knows(Kind::PersistentVolume) || facts.knows(Kind::StorageClass);
-        if self.class == Lookup::Unknown || (provisioner.is_none() && !knows_storage) {
+        // A class that makes no volumes is there for those that somebody has made.
+        let knows_volumes =
+            facts.knows(Kind::PersistentVolume) || (self.class == Lookup::Absent && facts.knows(Kind::StorageClass));
+        if self.class == Lookup::Unknown || (provisioner.is_none() && !knows_volumes) {
             return None;
         }
         let volumes = if self.selected_node.is_some() { Vec::new() } else { self.free_volumes(name, facts)? };

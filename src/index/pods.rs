@@ -207,12 +207,12 @@ impl Pods {
     }
 
     /// The pods of a namespace that match a selector.
-    pub fn matching<'a>(
+    pub fn matching<'a: 's, 's>(
         &'a self,
-        namespace: &'a str,
-        selector: &'a LabelSelector,
-        work: Work<'a>,
-    ) -> impl Iterator<Item = PodRef<'a>> {
+        namespace: &'s str,
+        selector: &'s LabelSelector,
+        work: Work<'s>,
+    ) -> impl Iterator<Item = PodRef<'a>> + use<'a, 's> {
         let tag = anchor(selector).map_or(Tag::Namespace(namespace), |(key, value)| Tag::Label(namespace, key, value));
         let groups = work.each(self.tagged(&tag), VISIT_STEPS + selector.size());
         let matching =

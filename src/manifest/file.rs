@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::classify::SkipReason;
 use super::{ReadOptions, classify};
-use crate::admission::Provenance;
+use crate::admission::{Kustomized, Provenance};
 use crate::input::{FileError, FoundFile, read_text};
 use crate::model::{
     Dropped, Kind, Object, TypeMeta, error_in, list_items, name_from_tree, object_from_tree, objects_in,
@@ -38,8 +38,7 @@ pub struct Manifest {
     pub object: Object,
     /// `None` if nothing was.
     dropped: Option<Box<Dropped>>,
-    /// It is a Kustomize patch.
-    pub is_patch: bool,
+    pub kustomized: Kustomized,
     pub document: Document,
     /// Its position in the document's `items`.
     pub item: Option<usize>,
@@ -57,7 +56,7 @@ struct Contents {
 impl ManifestFile {
     /// Reads text that is no file on disk.
     pub fn from_text(name: &Path, text: String, options: &ReadOptions<'_>) -> Self {
-        Self::parse(&FoundFile { path: name.to_owned(), is_named: true }, text, false, options)
+        Self::parse(&FoundFile { path: name.to_owned(), is_named: true }, text, Kustomized::NOT, options)
     }
 
     pub(super) fn failed(error: FileError) -> Self {
@@ -69,8 +68,7 @@ impl ManifestFile {
         Self { path, text: Text::Kept(String::new()), manifests: Vec::new(), errors: Vec::new(), skip }
     }
 
-    /// `is_patch` says that a kustomization uses the file as one.
-    pub(super) fn parse(found: &FoundFile, text: String, is_patch: bool, options: &ReadOptions<'_>) -> Self {
+    pub(super) fn parse(found: &FoundFile, text: String, kustomized: Kustomized, options: &ReadOptions<'_>) -> Self {
         let path = found.path.clone();
         if classify::is_chart_template(&path, &text) {
             return Self::empty(path, Some(SkipReason::Template));
@@ -79,7 +77,7 @@ impl ManifestFile {
         let mut is_unparsed = false;
         for document in documents(&text) {
             match document {
-                Ok((document, tree)) => contents.add(&document, tree, is_patch, options),
+                Ok((document, tree)) => contents.add(&document, tree, kustomized, options),
                 Err(error) => {
                     is_unparsed = true;
                     contents.errors.push(error);
@@ -118,13 +116,13 @@ fn hash(text: &str) -> u64 {
 impl Manifest {
     /// For the request that judges it.
     pub fn provenance(&self) -> Provenance<'_> {
-        Provenance::Draft { dropped: self.dropped.as_deref(), is_patch: self.is_patch }
+        Provenance::Draft { dropped: self.dropped.as_deref(), kustomized: self.kustomized }
     }
 }
 
 impl Contents {
-    fn add(&mut self, document: &Document, mut tree: Tree, is_patch_file: bool, options: &ReadOptions<'_>) {
-        let is_patch = is_patch_file || classify::is_patch(&tree);
+    fn add(&mut self, document: &Document, mut tree: Tree, file: Kustomized, options: &ReadOptions<'_>) {
+        let is_patch = file.is_patch || classify::is_patch(&tree);
         if is_patch {
             // In a patch a null deletes, and keys that start with `$` are directives.
             tree.retain(&|entry| !entry.node.is_null() && !entry.key.starts_with('$'));
@@ -138,7 +136,7 @@ impl Contents {
                     self.manifests.push(Manifest {
                         object,
                         dropped: (!dropped.is_empty()).then(|| Box::new(dropped)),
-                        is_patch,
+                        kustomized: Kustomized { is_patch, ..file },
                         document: document.clone(),
                         item: is_list.then_some(index),
                     });

@@ -1,37 +1,49 @@
-//! Finds the files that a kustomization uses as patches.
+//! Finds out what the kustomizations above a file will do with it.
 
 use std::path::{Component, Path, PathBuf};
 
 use foldhash::HashSet;
 
+use crate::admission::Kustomized;
 use crate::input::read_text;
 use crate::syntax::{Tree, documents};
 
 const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-pub(super) struct Patches(HashSet<PathBuf>);
+#[derive(Default)]
+pub(super) struct Kustomizations {
+    patches: HashSet<PathBuf>,
+    /// The folders of those that add labels.
+    labelling: HashSet<PathBuf>,
+}
 
-impl Patches {
-    pub fn contains(&self, file: &Path) -> bool {
-        !self.0.is_empty() && self.0.contains(&normalized(file))
+impl Kustomizations {
+    pub fn of(&self, file: &Path) -> Kustomized {
+        Kustomized {
+            is_patch: !self.patches.is_empty() && self.patches.contains(&normalized(file)),
+            gains_labels: file.ancestors().any(|folder| self.labelling.contains(folder)),
+        }
     }
 }
 
 /// Looks in the folders of `files` and above, since a pre-commit hook names only the files that changed.
-pub(super) fn patch_files<'a>(files: impl Iterator<Item = &'a Path>) -> Patches {
+pub(super) fn above<'a>(files: impl Iterator<Item = &'a Path>) -> Kustomizations {
     let parents: HashSet<&Path> = files.filter_map(Path::parent).collect();
     let folders: HashSet<&Path> = parents.into_iter().flat_map(Path::ancestors).collect();
-    let mut patches = HashSet::default();
+    let mut found = Kustomizations::default();
     for folder in folders {
         for kustomization in NAMES.map(|name| folder.join(name)).iter().filter(|file| file.is_file()) {
             // A broken kustomization is reported when it is read as a file of the run.
             let text = read_text(kustomization).unwrap_or_default();
             for (_, tree) in documents(&text).flatten() {
-                patches.extend(patch_paths(&tree).map(|path| normalized(&folder.join(path))));
+                found.patches.extend(patch_paths(&tree).map(|path| normalized(&folder.join(path))));
+                if tree.get("labels").or(tree.get("commonLabels")).is_some() {
+                    found.labelling.insert(folder.into());
+                }
             }
         }
     }
-    Patches(patches)
+    found
 }
 
 fn patch_paths(kustomization: &Tree) -> impl Iterator<Item = &str> {

@@ -29,9 +29,9 @@ pub struct ReadOptions<'a> {
 /// Reads files and folders. What cannot be read becomes a file with an error and no manifests.
 pub fn read_files(paths: &[PathBuf], excludes: &Excludes, options: &ReadOptions<'_>) -> Vec<ManifestFile> {
     let (found, errors) = find_files(paths, excludes);
-    let patches = kustomize::patch_files(found.iter().map(|found| found.path.as_path()));
+    let kustomizations = kustomize::above(found.iter().map(|found| found.path.as_path()));
     let mut files = map_in_order(&found, |found| match read_text(&found.path) {
-        Ok(text) => ManifestFile::parse(found, text, patches.contains(&found.path), options),
+        Ok(text) => ManifestFile::parse(found, text, kustomizations.of(&found.path), options),
         Err(error) => ManifestFile::failed(error),
     });
     files.extend(errors.into_iter().map(ManifestFile::failed));

@@ -195,6 +195,10 @@ impl Object {
         if let Body::Pod(pod) = &self.body { Some(pod) } else { None }
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.as_workload().is_some_and(|workload| workload.spec.suspend)
+    }
+
     pub fn as_workload(&self) -> Option<&Workload> {
         if let Body::Workload(workload) = &self.body { Some(workload) } else { None }
     }

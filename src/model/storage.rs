@@ -100,6 +100,11 @@ impl<'de> Deserialize<'de> for Size {
 }
 
 impl ClaimSpec {
+    /// A snapshot of an earlier release has only the name of a claim's volume.
+    pub fn is_described(&self) -> bool {
+        !self.access_modes.is_empty()
+    }
+
     /// Zero if it is not known.
     pub fn size(&self) -> Quantity {
         self.resources.requests.storage.0.unwrap_or_default()

@@ -16,6 +16,8 @@ records! {
         pub job_template: Option<Box<JobTemplate>>,
         pub volume_claim_templates: Vec<ClaimTemplate>,
         pub ordinals: Ordinals,
+        /// Of a Job or a CronJob.
+        pub suspend: bool,
     }
 
     /// A pod template.

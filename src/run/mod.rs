@@ -46,7 +46,7 @@ impl<'a> Run<'a> {
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
         let mut siblings = Vec::new();
         for file in files {
-            for Manifest { object, .. } in file.manifests.iter().filter(|manifest| !manifest.is_patch) {
+            for Manifest { object, .. } in file.manifests.iter().filter(|manifest| !manifest.kustomized.is_patch) {
                 // Applying a Node does not make one.
                 if object.kind().is_cluster_fact() && object.kind() != Kind::Node {
                     siblings.push((file.path.as_path(), as_stored(object, context, cluster)));

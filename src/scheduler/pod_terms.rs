@@ -87,7 +87,7 @@ impl<'a> PodMatcher<'a> {
     }
 
     /// The cluster's pods that it is about, but for those that have finished.
-    pub fn pods(&self) -> Vec<PodRef<'_>> {
+    pub fn pods(&self) -> Vec<PodRef<'a>> {
         let Some(selector) = &self.selector else { return Vec::new() };
         let Facts { cluster, work, .. } = self.facts;
         let pods = self.namespaces().into_iter().flat_map(|namespace| cluster.pods.matching(namespace, selector, work));

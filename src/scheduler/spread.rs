@@ -55,10 +55,7 @@ impl<'a> SpreadCounts<'a> {
         let key = spread.topology_key.as_str();
         let mut pods_in: BTreeMap<&str, i64> = BTreeMap::new();
         let Some(selector) = pod.spread_selector(spread) else { return Self { pods_in, fewest: 0, newcomer: 0 } };
-        for other in pod.facts.cluster.pods.matching(pod.namespace(), &selector, pod.facts.work) {
-            if other.is_terminating() || is_gone(other) {
-                continue;
-            }
+        for other in pod.spread_over(&selector).into_iter().filter(|other| !is_gone(*other)) {
             let node = other.occupied_node().filter(|node| counted.contains(*node));
             if let Some(domain) = node.and_then(|node| nodes.get(node)?.label(key)) {
                 *pods_in.entry(domain).or_default() += 1;
@@ -78,7 +75,13 @@ impl<'a> SpreadCounts<'a> {
     }
 }
 
-impl AdmittedPod<'_> {
+impl<'a> AdmittedPod<'a> {
+    /// The cluster's pods that count for a constraint with this selector.
+    pub fn spread_over(&self, selector: &LabelSelector) -> Vec<PodRef<'a>> {
+        let pods = self.facts.cluster.pods.matching(self.namespace(), selector, self.facts.work);
+        pods.filter(|other| !other.is_terminating()).collect()
+    }
+
     /// Which pods a constraint counts; `None` if it counts none, as the scheduler does for an empty selector too.
     pub fn spread_selector<'s>(&self, spread: &'s Spread) -> Option<Cow<'s, LabelSelector>> {
         self.facts.work.charge(10 * spread.size());

@@ -1,15 +1,9 @@
-//! The commands other than `validate` and `serve`.
+//! The commands other than `validate`, `explain` and `serve`.
 
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::support::{ROOT, Run, assert_contains, berth, berth_with, example, folder, items, policy};
-
-const IN_CLUSTER: &str = "--cluster examples/cluster.yaml";
-
-fn in_cluster(args: &str, input: &str) -> Run {
-    berth_with(ROOT, &format!("{args} {IN_CLUSTER}"), input)
-}
+use crate::support::{ROOT, Run, assert_contains, berth, berth_with, example, folder, in_cluster, items, policy};
 
 #[test]
 fn mutate_keeps_unchanged_documents_as_written_and_diffs_the_others() {
@@ -24,40 +18,6 @@ fn mutate_keeps_unchanged_documents_as_written_and_diffs_the_others() {
     let diff = in_cluster("mutate - --diff", &input).out;
     assert_contains(&diff, "\n+    pool: edge\n");
     assert!(!diff.contains("Deployment"), "{diff}");
-}
-
-#[test]
-fn explain_names_origins_and_holders() {
-    let text = in_cluster("explain examples/router.yaml", "").out;
-    assert_contains(&text, "the namespace's scheduler.alpha.kubernetes.io/node-selector");
-    assert_contains(&text, "0/5 nodes are available");
-    assert_contains(&text, "443/TCP is held by ingress/router-0");
-}
-
-#[test]
-fn explain_finds_a_stored_pod_and_does_not_hold_its_own_port_against_it() {
-    let explained = in_cluster("explain pod/router-0 -n ingress -o json", "").json();
-    assert_eq!(explained["objects"][0]["feasibleNodes"], json!(["edge-1"]));
-    assert_contains(&in_cluster("explain pod/router-0", "").err, "try `-n ingress`");
-}
-
-#[test]
-fn explain_says_what_it_does_not_model() {
-    let odd = "{apiVersion: v1, kind: Pod, spec: {schedulerName: other, resourceClaims: [{name: a}]}}";
-    assert_eq!(in_cluster("explain -", odd).out.matches("not modelled").count(), 2);
-}
-
-#[rstest]
-#[case::with_room(3, true)]
-#[case::at_its_limit(2, false)]
-fn explain_promises_a_node_only_from_a_pool(#[case] max_nodes: u32, #[case] is_promised: bool) {
-    let pool = json!({"name": "p", "labels": {"pool": "general"}, "maxNodes": max_nodes});
-    let files = folder(&[
-        ("policy.yaml", &policy(&format!("nodePools: [{pool}]"))),
-        ("cluster.yaml", &example("cluster.yaml")),
-    ]);
-    let run = berth(&files, "explain pod/web-0 -n shop --cluster cluster.yaml --policy policy.yaml -o json");
-    assert_eq!(run.json()["objects"][0]["pools"], if is_promised { json!(["p"]) } else { json!([]) });
 }
 
 /// The example cluster, with pods of a Deployment that is not among the facts on nodes where they should not be.

@@ -100,6 +100,18 @@ fn kustomize_patches_raise_no_false_alarm_but_keep_their_real_ones() {
     assert_eq!(berth(&files, "validate patches --cluster cluster -o json").findings(), "deny:selector-invalid");
 }
 
+#[rstest]
+#[case::none("resources: [web.yaml]", "warn:separation-no-effect")]
+#[case::labels("labels: [{pairs: {app: web}, includeTemplates: true}]", "")]
+#[case::common_labels("commonLabels: {app: web}", "")]
+fn a_spread_may_select_the_labels_of_a_kustomization(#[case] kustomization: &str, #[case] expected: &str) {
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {topologySpreadConstraints: [
+        {maxSkew: 1, topologyKey: zone, whenUnsatisfiable: ScheduleAnyway,
+         labelSelector: {matchLabels: {app: web}}}]}}";
+    let files = folder(&[("kustomization.yaml", kustomization), ("web.yaml", pod)]);
+    assert_eq!(berth(&files, "validate . -o json").findings(), expected);
+}
+
 #[test]
 fn a_manifest_sees_the_nearest_variant_of_its_namespace() {
     let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: p, namespace: shop}\nspec: {nodeSelector: {stage: live}}\n";

@@ -8,6 +8,8 @@ import atexit
 import contextlib
 import functools
 import itertools
+import json
+import re
 import subprocess
 import tempfile
 import unittest
@@ -32,8 +34,10 @@ NAMESPACED_COLLECTIONS = (
     "/api/v1/namespaces/{}/replicationcontrollers",
     "/api/v1/namespaces/{}/pods",
     "/api/v1/namespaces/{}/persistentvolumeclaims",
+    "/api/v1/namespaces/{}/limitranges",
+    "/api/v1/namespaces/{}/resourcequotas",
 )
-CACHED_KINDS = ("Node", "Pod", "Namespace", "PersistentVolume", "PersistentVolumeClaim")
+CACHED_KINDS = ("Node", "Pod", "Namespace", "PersistentVolume", "PersistentVolumeClaim", "LimitRange", "ResourceQuota")
 
 test_numbers = itertools.count(1)
 until_exit = contextlib.ExitStack()
@@ -198,6 +202,43 @@ class Case(unittest.TestCase):
         message = eventually(scheduler_message, "an unschedulable pod")
         first_sentence, _, _ = message.partition(". ")
         return first_sentence.rstrip(".") + "."
+
+    def wait_for_event(self, reason):
+        """Gives its message."""
+        path = f"{self.namespace_path}/events?fieldSelector=reason%3D{reason}"
+        return eventually(lambda: self.api.items(path), f"a {reason} event")[0]["message"]
+
+    def explained(self, *args):
+        """What `explain` says of one object of the test's namespace."""
+        result = self.assert_succeeds(self.run_live("explain", *args, "-n", self.namespace, "-o", "json"))
+        [only] = json.loads(result.stdout)["objects"]
+        return only
+
+    # Rollouts
+
+    def is_past_progress_deadline(self, name):
+        deployment = self.api.must("GET", f"{self.apps_path}/deployments/{name}")
+        reasons = [condition["reason"] for condition in deployment["status"]["conditions"]]
+        return "ProgressDeadlineExceeded" in reasons
+
+    def wait_until_rollout_is_stuck(self, name):
+        """Has the Deployment controller itself say so, which by default it would after ten minutes."""
+        path = f"{self.apps_path}/deployments/{name}"
+        self.api.must("PATCH", path, {"spec": {"progressDeadlineSeconds": 2}})
+        eventually(lambda: self.is_past_progress_deadline(name), "the controller to report no progress")
+        # The rest of the rollout is not to be held to two seconds a step.
+        self.api.must("PATCH", path, {"spec": {"progressDeadlineSeconds": None}})
+
+    def cure_rollout(self, name, warning):
+        """Does what a rollout warning tells its reader to do, and sees the rollout finish."""
+        value, field_path = re.search(r"set `maxUnavailable: (\d+)` in `([\w.]+)`", warning).groups()
+        patch = {"maxUnavailable": int(value)}
+        for key in reversed(field_path.split(".")):
+            patch = {key: patch}
+        self.assert_silent(self.kubectl("patch", f"deployment/{name}", "-p", json.dumps(patch)))
+        # `rollout status` gives up at once while the missed deadline is on record.
+        eventually(lambda: not self.is_past_progress_deadline(name), "the rollout to move again")
+        self.assert_succeeds(self.kubectl("rollout", "status", f"deployment/{name}", "--timeout=60s"))
 
     # Asserting
 

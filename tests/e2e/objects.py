@@ -47,11 +47,17 @@ def namespace(name, annotations=None):
 
 def node(name, labels=None, taints=()):
     size = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+    annotations = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
     return {
-        "metadata": {"name": name, "labels": {HOSTNAME: name, **(labels or {})}},
+        "metadata": {"name": name, "labels": {HOSTNAME: name, **(labels or {})}, "annotations": annotations},
         "spec": {"taints": list(taints)},
         "status": {"allocatable": size, "capacity": size},
     }
+
+
+def requesting(**amounts):
+    """The fields of a pod with one container."""
+    return {"containers": [{"name": "app", "image": "example.com/app:1", "resources": {"requests": amounts}}]}
 
 
 def budget(app, **limit):

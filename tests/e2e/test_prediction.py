@@ -1,20 +1,10 @@
 """What Berth predicts, held against what the scheduler and the controllers then do."""
 
 import json
-import re
 
 from tests.e2e.harness import Case, run_berth
 from tests.e2e.objects import CONTROL_PLANE, HOSTNAME, TOLERATE_ALL, names_of, pod, workload
 from tests.e2e.testbed.waiting import eventually
-
-
-def patch_from_hint(warning):
-    """The patch that does what a rollout warning tells its reader to do."""
-    value, field_path = re.search(r"set `maxUnavailable: (\d+)` in `([\w.]+)`", warning).groups()
-    patch = {"maxUnavailable": int(value)}
-    for key in reversed(field_path.split(".")):
-        patch = {key: patch}
-    return patch
 
 
 class Prediction(Case):
@@ -27,21 +17,7 @@ class Prediction(Case):
         message = self.wait_for_unschedulable()
         self.assertRegex(message, "^0/3 nodes are available: ")
         self.assertIn(f"{message} Help: no node has `lane=trial`; 2 nodes have `lane=trials`", applied.stderr)
-        explained = self.run_live("explain", "pod/lost", "-n", self.namespace, "-o", "json")
-        self.assertEqual(json.loads(explained.stdout)["objects"][0]["schedulerMessage"], message)
-
-    def is_past_progress_deadline(self, name):
-        deployment = self.api.must("GET", f"{self.apps_path}/deployments/{name}")
-        reasons = [condition["reason"] for condition in deployment["status"]["conditions"]]
-        return "ProgressDeadlineExceeded" in reasons
-
-    def wait_until_rollout_is_stuck(self, name):
-        """Has the Deployment controller itself say so, which by default it would after ten minutes."""
-        path = f"{self.apps_path}/deployments/{name}"
-        self.api.must("PATCH", path, {"spec": {"progressDeadlineSeconds": 2}})
-        eventually(lambda: self.is_past_progress_deadline(name), "the controller to report no progress")
-        # The rest of the rollout is not to be held to two seconds a step.
-        self.api.must("PATCH", path, {"spec": {"progressDeadlineSeconds": None}})
+        self.assertEqual(self.explained("pod/lost")["schedulerMessage"], message)
 
     def assert_deadlock_and_cure(self, rule, **fields):
         self.add_nodes("a", "b")
@@ -57,11 +33,7 @@ class Prediction(Case):
         explained = self.run_live("explain", "deployment/edge", "-n", self.namespace)
         self.assertIn(message, explained.stdout)
 
-        cure = patch_from_hint(applied.stderr)
-        self.assert_silent(self.kubectl("patch", "deployment/edge", "-p", json.dumps(cure)))
-        # `rollout status` gives up at once while the missed deadline is on record.
-        eventually(lambda: not self.is_past_progress_deadline("edge"), "the rollout to move again")
-        self.assert_succeeds(self.kubectl("rollout", "status", "deployment/edge", "--timeout=60s"))
+        self.cure_rollout("edge", applied.stderr)
 
     def test_a_port_deadlock_happens_and_the_hint_ends_it(self):
         self.assert_deadlock_and_cure("host-port-rollout", host_port=443)

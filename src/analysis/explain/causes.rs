@@ -190,6 +190,8 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
         };
         causes.push(Cause { description, nodes: nodes.except(&matcher.domains_of(company)) });
     }
+    let description = "has no pod near it that matches all the terms at once, as the scheduler demands".into();
+    causes.push(Cause { description, nodes: nodes.all().clone() });
     causes
 }
 

@@ -60,7 +60,7 @@ pub(super) fn of(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<Constraint>
             let affinity = volume.describe_affinity(|requirement| requirement.to_string());
             add(affinity, &format!("volume {} of claim {}", volume.name(), claim.name));
         }
-        if let Some(unbound) = claim.unbound() {
+        if let Some(unbound) = claim.unbound().filter(|unbound| unbound.spec.is_described()) {
             let class = match unbound.class_name {
                 "" if unbound.wants_default => "the default class".into(),
                 "" => "no class".into(),

@@ -1,6 +1,7 @@
 //! Where each of a pod's constraints came from, and node by node why it fits or not.
 
 mod causes;
+mod claim_caveats;
 mod constraints;
 mod notes;
 mod refusal;
@@ -19,9 +20,9 @@ use crate::admission::Priority;
 use crate::engine::{Request, with_admitted_pods};
 use crate::facts::{Claim, Facts, Replicas, replica_claims};
 use crate::index::{NodeSet, PodRef};
-use crate::model::{Kind, Object, Unscheduled};
+use crate::model::{Kind, Unscheduled};
 use crate::scheduler::filters::{FilterResult, Filters, Reason};
-use crate::scheduler::{AdmittedPod, PoolOffer, Stage};
+use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::Str;
 
 /// All that `berth explain` says of one pod or template.
@@ -57,7 +58,7 @@ pub struct PendingPod {
 
 /// Explains the next pod of each template of the request's object, or the pod that it is.
 pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
-    let gone = replaced_pods(request.object, facts);
+    let gone = replaced_pods(request, facts);
     with_admitted_pods(request, facts, |pod| {
         let claims = claims_to_explain(pod, &gone);
         let filters = Filters::without(pod, &claims, &gone);
@@ -69,8 +70,10 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
         }
         let priority = Priority::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none());
         let is_tried = refusal.is_none() && result.refusal.is_none();
-        let pools =
-            pod.growing_pools().into_iter().filter(|offer| is_tried && pod.gets_its_volumes_in(offer.pool, &claims));
+        let mut pools = pod.growing_pools();
+        pools.retain(|offer| {
+            is_tried && pod.gets_its_volumes_in(offer.pool, &claims) && filters.other_pods_allow(offer.pool)
+        });
         Explanation {
             field: pod.spec_path().to_string(),
             pending: pending(pod),
@@ -80,8 +83,8 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             preemptible: priority
                 .map(|priority| filters.preemptible_nodes(priority.value, &result))
                 .unwrap_or_default(),
-            pools: pools.map(|PoolOffer { pool, .. }| pool.name.clone()).collect(),
-            caveats: notes::caveats(pod, &claims),
+            pools: pools.iter().map(|offer| offer.pool.name.clone()).collect(),
+            caveats: notes::caveats(pod, &claims, &gone),
             notes: notes::on(pod),
             refusal,
             result,
@@ -95,12 +98,14 @@ fn pending(pod: &AdmittedPod<'_>) -> Option<PendingPod> {
     is_waiting.then(|| PendingPod { name: pod.object.meta.name.clone(), condition: status.unscheduled() })
 }
 
-/// The pods that will be gone by the time that the next pod of `object` is scheduled.
-fn replaced_pods<'a>(object: &'a Object, facts: Facts<'a>) -> Vec<PodRef<'a>> {
+/// The pods that will be gone by the time that the next pod of the request's object is scheduled.
+fn replaced_pods<'a>(request: &Request<'a>, facts: Facts<'a>) -> Vec<PodRef<'a>> {
+    let object = request.object;
     if object.kind() == Kind::Pod {
         return facts.pods_of(object);
     }
-    let old_pods_stay = match (object.rolling(), Replicas::of(object, facts)) {
+    let replicas = Replicas::of(object, facts);
+    let old_pods_stay = match (object.rolling(), replicas) {
         (Some(rolling), Some(replicas)) => rolling.unavailable(replicas.least.max(1)) == Some(0),
         (Some(rolling), None) => !rolling.max_surge.is_zero(),
         (None, Some(_)) => false,
@@ -110,8 +115,9 @@ fn replaced_pods<'a>(object: &'a Object, facts: Facts<'a>) -> Vec<PodRef<'a>> {
         return Vec::new();
     }
     let own = facts.pods_of(object);
-    // A workload that is stuck now is explained as the scheduler sees it now.
-    if own.iter().any(|pod| pod.is_waiting()) { Vec::new() } else { own }
+    // A workload that is stuck now is explained as the cluster sees it now.
+    let is_short = request.provenance.is_stored() && replicas.is_some_and(|wanted| (own.len() as i64) < wanted.least);
+    if is_short || own.iter().any(|pod| pod.is_waiting()) { Vec::new() } else { own }
 }
 
 /// With those of the first replica of a StatefulSet that has no node, or else of the first.

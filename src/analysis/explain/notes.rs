@@ -1,7 +1,9 @@
 //! Says what an explanation leaves out, so that "Fits" is never said bare about what was not judged.
 
+use super::claim_caveats;
 use crate::admission::{class_references, resource_refusals};
-use crate::facts::{Claim, ClaimState, Facts, Lookup};
+use crate::facts::{Claim, Lookup};
+use crate::index::PodRef;
 use crate::model::Kind;
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::{listed, quoted};
@@ -25,26 +27,13 @@ pub(super) fn on(pod: &AdmittedPod<'_>) -> Vec<String> {
     notes
 }
 
-/// What may keep the pod off a node that passes every filter.
-pub(super) fn caveats(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<String> {
+/// What may keep the pod from running on a node that passes every filter. `gone` are the pods that make way for it.
+pub(super) fn caveats<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], gone: &[PodRef<'_>]) -> Vec<String> {
     let mut caveats = unmodelled(pod);
     if pod.stage == Stage::Written {
         caveats.extend(unknown_to_admission(pod));
     }
-    let unknown = listed(claims.iter().filter(|claim| is_open(claim, pod.facts)).map(|claim| quoted(&claim.name)));
-    if !unknown.is_empty() {
-        caveats.push(format!("too little is known of claim {unknown}"));
-    }
-    let is_placed_by_chance =
-        |claim: &&Claim<'_>| claim.stored.is_none() && claim.unbound().is_some_and(|unbound| unbound.is_immediate());
-    let by_chance = listed(claims.iter().filter(is_placed_by_chance).map(|claim| quoted(&claim.name)));
-    if !by_chance.is_empty() {
-        caveats.push(format!("claim {by_chance} gets its volume without regard to the pod"));
-    }
-    let mut of_drivers = [Kind::CsiDriver, Kind::CsiNode, Kind::CsiStorageCapacity].into_iter();
-    if !claims.is_empty() && of_drivers.any(|kind| pod.facts.cluster.coverage.withholds(kind)) {
-        caveats.push("the storage drivers' limits are not known".into());
-    }
+    caveats.extend(claim_caveats::of(pod, claims, gone));
     caveats
 }
 
@@ -68,6 +57,9 @@ fn unmodelled(pod: &AdmittedPod<'_>) -> Vec<String> {
     if !spec.scheduling_gates.is_empty() {
         caveats.push("it is not scheduled until its scheduling gates are removed".into());
     }
+    if pod.object.is_suspended() {
+        caveats.push("it makes no pod while it is suspended".into());
+    }
     caveats
 }
 
@@ -82,18 +74,12 @@ fn unknown_to_admission(pod: &AdmittedPod<'_>) -> Vec<String> {
             caveats.push(format!("the {} {} is not known", class.kind.name(), quoted(class.name)));
         }
     }
-    let is_withheld =
-        [Kind::LimitRange, Kind::ResourceQuota].into_iter().any(|kind| facts.cluster.coverage.withholds(kind));
-    if is_withheld || resource_refusals(pod).is_none() {
-        caveats.push("the namespace's LimitRanges or quotas are not known".into());
+    let unknown = [Kind::LimitRange, Kind::ResourceQuota].into_iter().filter(|kind| !facts.knows(*kind));
+    let unknown = listed(unknown.map(Kind::plural_name));
+    if !unknown.is_empty() {
+        caveats.push(format!("{unknown} are not known"));
+    } else if resource_refusals(pod).is_none() {
+        caveats.push("a LimitRange or quota of its namespace cannot be read".into());
     }
     caveats
-}
-
-fn is_open<'a>(claim: &Claim<'a>, facts: Facts<'a>) -> bool {
-    match claim.state {
-        ClaimState::Unknown | ClaimState::VolumeUnknown => true,
-        ClaimState::Unbound(unbound) => unbound.supply(&claim.name, facts).is_none(),
-        ClaimState::Missing | ClaimState::VolumeMissing | ClaimState::Bound(_) => false,
-    }
 }

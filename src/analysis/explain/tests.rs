@@ -8,8 +8,8 @@ use super::explain;
 use crate::model::REQUIRED;
 use crate::report::explain::Explained;
 use crate::testing::{
-    Scenario, alone, anti_affinity, claim, in_cluster, limit_range, mounting, namespace, node, pod, pod_with, ports,
-    quota, resources, spread, workload,
+    GENERAL, Scenario, alone, anti_affinity, claim, in_cluster, limit_range, mounting, namespace, node, pod, pod_with,
+    ports, quota, resources, spread, workload,
 };
 
 const ON_EDGE: &str = "nodeSelector: {pool: edge}";
@@ -26,6 +26,11 @@ fn explained(scenario: &Scenario, manifest: &str) -> (Value, String) {
     })
 }
 
+fn near(app: &str, key: &str) -> String {
+    let term = format!("{{labelSelector: {{matchLabels: {{app: {app}}}}}, topologyKey: {key}}}");
+    format!("affinity: {{podAffinity: {{{REQUIRED}: [{term}]}}}}")
+}
+
 fn running(name: &str, node: &str, fields: &str) -> String {
     pod_with(&format!("name: {name}, labels: {{app: app}}"), &format!("nodeName: {node}, {fields}"))
 }
@@ -33,8 +38,16 @@ fn running(name: &str, node: &str, fields: &str) -> String {
 #[rstest]
 #[case::a_missing_class(in_cluster(), "priorityClassName: gone", "there is no PriorityClass `gone`")]
 #[case::an_invalid_field(in_cluster(), "tolerations: [{value: a}]", "has no key")]
-#[case::a_limit_range(in_cluster().with(&limit_range("type: Pod, max: {cpu: 1}")), "containers: [{}]", "a maximum of 1")]
-#[case::a_quota_that_is_used_up(in_cluster().with(&quota("hard: {pods: 3}}, status: {used: {pods: 3}")), "", "3 is used already")]
+#[case::a_limit_range(
+    in_cluster().with(&limit_range("type: Pod, max: {cpu: 1}")),
+    "containers: [{}]",
+    "a maximum of 1"
+)]
+#[case::a_quota_that_is_used_up(
+    in_cluster().with(&quota("hard: {pods: 3}}, status: {used: {pods: 3}")),
+    "",
+    "3 is used already"
+)]
 fn a_pod_that_is_refused_fits_nowhere(#[case] scenario: Scenario, #[case] fields: &str, #[case] words: &str) {
     let (json, text) = explained(&scenario, &pod(fields));
     assert!(json["refusal"].as_str().unwrap().contains(words), "{json}");
@@ -65,9 +78,25 @@ fn victims_come_from_one_node_only() {
     assert_eq!(explained(&one.with(&running("b", "worker-2", "")), &manifest).0["preemptibleNodes"], json!([]));
 }
 
+#[rstest]
+#[case::its_company_would_go(near("app", "kubernetes.io/hostname"), 0)]
+#[case::its_company_stays_on_the_other_node(near("app", "pool"), 2)]
+#[case::the_other_node_keeps_the_skew(spread("topologyKey: pool, nodeAffinityPolicy: Ignore"), 0)]
+#[case::the_victim_takes_the_skew_along(spread("topologyKey: kubernetes.io/hostname, nodeAffinityPolicy: Ignore"), 2)]
+fn preemption_heeds_the_pods_that_are_left(#[case] fields: String, #[case] nodes: usize) {
+    let large = resources("requests: {cpu: 3}");
+    let scenario = in_cluster().with(&running("a", "worker-1", &large)).with(&running("b", "worker-2", &large));
+    let fields = ["priorityClassName: high", GENERAL, &large, &fields].join(", ");
+    // A pod that wants its own kind may always be the first of them.
+    let label = if fields.contains("podAffinity") { "other" } else { "app" };
+    let (json, _) = explained(&scenario, &pod_with(&format!("name: new, labels: {{app: {label}}}"), &fields));
+    assert_eq!(json["preemptibleNodes"].as_array().unwrap().len(), nodes, "{json}");
+}
+
 #[test]
 fn the_default_priority_class_counts() {
-    let class = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: usual}, value: 5, globalDefault: true}";
+    let class = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: usual}, value: 5,
+                  globalDefault: true}";
     let manifest = pod(&[ON_EDGE, &ports(&[443])].join(", "));
     assert_eq!(explained(&in_cluster().with(class), &manifest).0["preemptibleNodes"], json!(["edge-1"]));
 }
@@ -105,12 +134,42 @@ fn a_pod_term_gives_its_selector_and_its_pods(#[case] field: &str, #[case] selec
 #[case::a_gang("schedulingGroup: {podGroupName: a}", "its gang or queue is not modelled")]
 #[case::another_scheduler("schedulerName: volcano", "the scheduler `volcano` is not modelled")]
 #[case::an_unknown_class("runtimeClassName: kata", "the RuntimeClass `kata` is not known")]
-#[case::an_unknown_claim(&mounting("files"), "too little is known of claim `files`")]
+#[case::an_unknown_claim(&mounting("files"), "claim `files` is not known in full")]
 fn what_is_not_judged_qualifies_the_headline(#[case] fields: &str, #[case] words: &str) {
-    let scenario = alone().with(&node("one", "", "")).with(&namespace(&[]));
+    let scenario = one_node().with(&limit_range("type: Pod")).with(&quota(""));
     assert_eq!(explained(&scenario, &pod("")).1, "Fits 1 of 1 node: one\n");
     let (_, text) = explained(&scenario, &pod(fields));
     assert!(text.starts_with(&format!("Fits 1 of 1 node: one; but {words}")), "{text}");
+}
+
+fn one_node() -> Scenario {
+    alone().with(&node("one", "", "")).with(&namespace(&[]))
+}
+
+const ONCE: &str = "accessModes: [ReadWriteOnce]";
+
+#[rstest]
+#[case::files_without_limits(one_node(), pod(""), "LimitRanges and ResourceQuotas are not known")]
+#[case::suspended(in_cluster(), workload("Job", "suspend: true", ""), "while it is suspended")]
+#[case::a_claim_of_an_earlier_snapshot(in_cluster().with(&claim("c", "")), pod(&mounting("c")), "not known in full")]
+#[case::a_disk_in_use(
+    in_cluster().with(&claim("c", ONCE)).with(&running("holder", "worker-1", &mounting("c"))),
+    workload("Job", "", &mounting("c")),
+    "claim `c` is in use on worker-1"
+)]
+#[case::a_selector(
+    in_cluster().beside(&claim("c", &format!("{ONCE}, selector: {{matchLabels: {{a: b}}}}"))),
+    pod(&mounting("c")),
+    "most provisioners refuse"
+)]
+#[case::a_quota_on_storage(
+    in_cluster().with(&quota("hard: {requests.storage: 1Gi}")).beside(&claim("c", ONCE)),
+    pod(&mounting("c")),
+    "limits on storage"
+)]
+fn what_may_yet_go_wrong_does_too(#[case] scenario: Scenario, #[case] manifest: String, #[case] words: &str) {
+    let (_, text) = explained(&scenario, &manifest);
+    assert!(text.lines().next().is_some_and(|line| line.starts_with("Fits") && line.contains(words)), "{text}");
 }
 
 #[rstest]
@@ -146,4 +205,19 @@ fn a_pool_is_named_only_if_its_nodes_could_reach_the_volume() {
     let scenario = in_cluster().under("nodePools: [{name: spare}]");
     assert_eq!(explained(&scenario, &pod("")).0["pools"], json!(["spare"]));
     assert_eq!(explained(&scenario, &pod(&mounting("ledger"))).0["pools"], json!([]));
+}
+
+#[rstest]
+#[case::company_in_its_domain(near("web", "pool"), true)]
+#[case::no_company(near("db", "pool"), false)]
+#[case::company_on_a_node(near("web", "kubernetes.io/hostname"), false)]
+#[case::its_only_domain_is_taken(anti_affinity("labelSelector: {matchLabels: {app: web}}, topologyKey: pool"), false)]
+#[case::a_node_of_its_own(anti_affinity("labelSelector: {}, topologyKey: kubernetes.io/hostname"), true)]
+#[case::its_claim_is_held(mounting("c"), false)]
+fn a_pool_is_named_only_if_other_pods_allow_it(#[case] fields: String, #[case] is_named: bool) {
+    let scenario = in_cluster()
+        .under("nodePools: [{name: spare, labels: {pool: general}}]")
+        .with(&claim("c", "accessModes: [ReadWriteOncePod]"))
+        .with(&running("holder", "worker-1", &mounting("c")));
+    assert_eq!(explained(&scenario, &pod(&fields)).0["pools"], if is_named { json!(["spare"]) } else { json!([]) });
 }

@@ -12,8 +12,18 @@ const MAX_OBJECT_BYTES: usize = 3 << 20;
 /// From what fits a small body, to past the limit on list elements.
 const COUNTS: [usize; 8] = [1, 60, 600, 3_000, 9_000, 14_000, 29_000, 95_000];
 const MAX_PARTS: usize = 3;
-const HOLDERS: [&str; 8] =
-    ["Pod", "controller's Pod", "Deployment", "StatefulSet", "DaemonSet", "Fleet", "Namespace", "PodDisruptionBudget"];
+const LABELLED: &str = "Deployment with 20,000 labels";
+const HOLDERS: [&str; 9] = [
+    "Pod",
+    "controller's Pod",
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "Fleet",
+    "Namespace",
+    "PodDisruptionBudget",
+    LABELLED,
+];
 
 /// A review, and what it is made of.
 pub struct Costly {
@@ -59,6 +69,7 @@ pub fn recipes(mixed: usize) -> Vec<Vec<u8>> {
             vec![2, ingredient, 5],
             vec![2, ingredient, 6],
             vec![2, ingredient, 7],
+            vec![8, ingredient, 3],
         ]);
     }
     let mut random = fastrand::Rng::with_seed(1);
@@ -79,6 +90,13 @@ fn holding(holder: &str, spec: Value, count: usize) -> Value {
             let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "controller": true});
             pod["metadata"]["ownerReferences"] = json!([owner]);
             pod
+        }
+        LABELLED => {
+            let mut deployment = holding("Deployment", spec, count);
+            for key in names(20_000) {
+                deployment["spec"]["template"]["metadata"]["labels"][format!("l{key}")] = json!("v");
+            }
+            deployment
         }
         "Fleet" => {
             let mut ships = vec![json!({"template": template(spec)})];

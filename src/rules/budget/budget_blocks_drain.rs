@@ -97,6 +97,9 @@ fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>)
         if covered.is_empty() {
             return report.skip(Missing::Workload);
         }
+        if covered.iter().any(|object| object.replicas().is_some() && Replicas::of(object, cx.facts).is_none()) {
+            report.skip(Missing::Unreadable);
+        }
         block = Block::given(budget, &covered, cx.facts);
     }
     let Some(block) = block else { return };
@@ -156,6 +159,9 @@ fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
         let Some((field, limit)) = budget.limit() else { continue };
         if Block::by_itself(budget).is_some() || !budget.covers(pod.written_labels) || pod.is_idle() {
             continue;
+        }
+        if !lacks_scale && report.replicas_of(pod).is_none() {
+            return;
         }
         let mut covered = covered_by(pod.namespace(), budget, cx.facts);
         covered.retain(|other| other.identity() != pod.object.identity());

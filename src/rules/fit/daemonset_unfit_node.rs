@@ -1,4 +1,4 @@
-//! The DaemonSet controller makes a pod for each node that the template selects and tolerates, whatever the node's size.
+//! The DaemonSet controller makes a pod for each node that the template selects and tolerates, whatever its size.
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
-use crate::model::label;
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::facts::Lookup;
+use crate::model::{Kind, label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
@@ -29,6 +30,11 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         || pod.constraints.always(|wanted| label::current(wanted.key) == label::OS && wanted.needs_label());
     if declared.is_empty() && (!is_mixed || has_chosen()) {
         return;
+    }
+    // A RuntimeClass is a usual way to select the system.
+    let class = pod.spec.runtime_class_name.as_str();
+    if !class.is_empty() && pod.facts.find(Kind::RuntimeClass, "", class) == Lookup::Unknown {
+        return report.skip(Missing::of_kind(Kind::RuntimeClass, pod.facts));
     }
     let mut places = places_by_system(pod);
     let has_several = places.len() > 1;
@@ -112,8 +118,12 @@ mod tests {
     #[case::one_system(in_cluster(), pod("os: {name: linux}"))]
     #[case::selected(with_windows(""), pod("nodeSelector: {kubernetes.io/os: linux}"))]
     #[case::kept_off_by_another_label(with_windows(""), pod("nodeSelector: {pool: general}"))]
+    #[case::by_an_unknown_class(with_windows(""), pod("runtimeClassName: win, os: {name: windows}"))]
     #[case::tainted(with_windows("taints: [{key: os, effect: NoSchedule}]"), pod(""))]
-    #[case::for_both(with_windows(""), pod(&terms(&["{key: kubernetes.io/os, operator: In, values: [linux, windows]}"])))]
+    #[case::for_both(
+        with_windows(""),
+        pod(&terms(&["{key: kubernetes.io/os, operator: In, values: [linux, windows]}"]))
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

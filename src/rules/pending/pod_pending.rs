@@ -83,7 +83,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, in_cluster, owned_by, pod_with, resources, workload};
+    use crate::testing::{Scenario, autoscaler, in_cluster, owned_by, pod_with, resources, workload};
 
     /// A StatefulSet of one pod that has no node, and a pod that takes three of edge-1's four CPUs.
     fn waiting(fields: &str) -> Scenario {
@@ -125,6 +125,18 @@ mod tests {
         let report = scenario.audit_report("app");
         assert!(report.starts_with("warn[resource-rollout]"), "{report}");
         assert_eq!(report.contains("pod-pending"), is_reported, "{report}");
+    }
+
+    #[test]
+    fn a_shortage_at_the_autoscalers_most_does_not_explain_the_first_replica() {
+        let fields =
+            "nodeSelector: {pool: edge}, containers: [{ports: [{hostPort: 81}], resources: {requests: {cpu: 2}}}]";
+        let scenario = in_cluster()
+            .with(&pod_with("name: hog", &format!("nodeName: edge-1, {}", resources("requests: {cpu: 3}"))))
+            .with(&[workload("Deployment", "", fields), autoscaler(1, 9)].concat())
+            .with(&pod_with(&format!("name: new, {}", owned_by("ReplicaSet", "app-1")), fields));
+        let report = scenario.audit_report("app");
+        assert!(report.contains("[host-port-capacity]") && report.contains("[pod-pending]"), "{report}");
     }
 
     #[rstest]

@@ -1,7 +1,7 @@
 //! A host port allows one replica a node.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic, When};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
 use crate::scheduler::{AdmittedPod, PortRoom};
@@ -23,7 +23,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.ports.is_empty() {
         return;
     }
-    let Some(replicas) = pod.replicas() else { return };
+    let Some(replicas) = report.replicas_of(pod) else { return };
     let PortRoom { usable, taken, slots } = pod.port_room();
     let has_no_node_at_all = usable.is_empty() && *slots == 0;
     if replicas.most <= *slots || has_no_node_at_all {
@@ -45,6 +45,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let message = format!("{cause}, so {} will stay Pending", replicas.most - slots);
     let violation = report.violation(Culprit::ports(&pod.ports), FieldPath::of("spec.replicas"), message);
     violation.related(pod.port_path(None), "one pod a node").extent(Extent::Pods(replicas.most)).hint(hint);
+    violation.when(When::short_of(Some(replicas), *slots));
     violation.restates = Some("host-port-conflict");
 }
 

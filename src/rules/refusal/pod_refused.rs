@@ -47,7 +47,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 /// A quota may well be meant to hold an autoscaler back, so it is the least replicas that must fit.
 fn check_replicas(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(charge) = charges(pod).into_iter().flatten().min_by_key(|charge| charge.room()) else { return };
-    let Some(replicas) = pod.replicas().filter(|replicas| replicas.least > charge.room()) else { return };
+    let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.least > charge.room()) else { return };
     let message = format!(
         "the API server will refuse {} of {}: {}",
         replicas.least - charge.room(),
@@ -152,7 +152,10 @@ mod tests {
 
     #[rstest]
     #[case::a_limit_stands_for_the_request(counting_cpu(), pod(&resources("limits: {cpu: 1}")))]
-    #[case::a_default_fills_it_in(counting_cpu().with(&limit_range("type: Container, min: {cpu: 1}")), pod(&resources("")))]
+    #[case::a_default_fills_it_in(
+        counting_cpu().with(&limit_range("type: Container, min: {cpu: 1}")),
+        pod(&resources(""))
+    )]
     #[case::the_pod_asks_as_a_whole(counting_cpu(), pod("resources: {requests: {cpu: 1}}, containers: [{}]"))]
     #[case::a_limit_range_is_unknown(
         counting_cpu().beside(&limit_range("type: Container, default: {cpu: '${CPU}'}")),

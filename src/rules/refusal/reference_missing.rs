@@ -126,8 +126,14 @@ mod tests {
     #[rstest]
     #[case::built_in(in_cluster(), pod("priorityClassName: system-node-critical"))]
     #[case::among_the_manifests(in_cluster().beside(&claim("files", "")), pod(&mounting("files")))]
-    #[case::the_claim_has_no_namespace_yet(in_cluster().beside(&claim("files, namespace: default", "")), pod(&mounting("files")))]
-    #[case::the_pod_has_none_yet(in_cluster().beside(&claim("files", "")), pod_with("namespace: default", &mounting("files")))]
+    #[case::the_claim_has_no_namespace_yet(
+        in_cluster().beside(&claim("files, namespace: default", "")),
+        pod(&mounting("files"))
+    )]
+    #[case::the_pod_has_none_yet(
+        in_cluster().beside(&claim("files", "")),
+        pod_with("namespace: default", &mounting("files"))
+    )]
     #[case::a_template_will_make_it(database(2), pod(&mounting("data-my-db-1")))]
     #[case::the_kind_is_unknown(alone().with(&node("n1", "", "")), pod("priorityClassName: a, runtimeClassName: b"))]
     #[case::a_manifest_makes_no_kind_known(alone().beside(&claim("files", "")), pod(&mounting("other")))]

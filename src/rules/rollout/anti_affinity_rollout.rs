@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Surge;
 use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Culprit, Deadlock, Extent, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Deadlock, Extent, Needs, Reporter, Rule, Topic, When};
 use crate::facts::{Replicas, workloads};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Object, PodTerm, REQUIRED, is_revision_label, label};
@@ -75,7 +75,7 @@ fn check_daemon_set(pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporte
 
 /// Says whether it has reported anything.
 fn check_replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporter<'_>) -> bool {
-    let Some(replicas) = pod.replicas().filter(|replicas| replicas.most > 0) else { return false };
+    let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.most > 0) else { return false };
     // Anti-affinity does not bind on a node without the key.
     if !pod.usable_nodes().is_within(pod.nodes().with_key(term.key)) {
         return false;
@@ -90,7 +90,10 @@ fn check_replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>, repo
     let culprit = Culprit::Key(term.key.into());
     let violation = if slots < replicas.most {
         let (message, hint) = describe_shortage(term, replicas, domains, &taken);
-        report.violation(culprit, FieldPath::of("spec.replicas"), message).hint(hint)
+        report
+            .violation(culprit, FieldPath::of("spec.replicas"), message)
+            .hint(hint)
+            .when(When::short_of(Some(replicas), slots))
     } else if term.spans_revisions
         && let Some(deadlock) = Deadlock::of(pod, slots)
     {
@@ -316,12 +319,18 @@ mod tests {
         in_cluster().beside(&proxy("Deployment", "replicas: 3", "")),
         apart("StatefulSet", "replicas: 2", "")
     )]
-    #[case::a_sibling_that_ends(in_cluster().beside(&proxy("Job", "", GENERAL)), apart("StatefulSet", "replicas: 2", ""))]
+    #[case::a_sibling_that_ends(
+        in_cluster().beside(&proxy("Job", "", GENERAL)),
+        apart("StatefulSet", "replicas: 2", "")
+    )]
     #[case::each_revision_by_itself(
         in_cluster(),
         apart("Deployment", "replicas: 2", "matchLabelKeys: [pod-template-hash]")
     )]
-    #[case::about_another_namespace(in_cluster().under("rules: {separation-no-effect: ignore}"), apart("Deployment", "replicas: 2", "namespaces: [other]"))]
+    #[case::about_another_namespace(
+        in_cluster().under("rules: {separation-no-effect: ignore}"),
+        apart("Deployment", "replicas: 2", "namespaces: [other]")
+    )]
     #[case::a_pool_adds_a_domain(
         in_cluster().under("nodePools: [{name: p, labels: {pool: general, disk: [ssd, nvme]}}]"),
         apart("Deployment", "replicas: 2", "")

@@ -19,7 +19,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    if pod.ports.is_empty() || pod.object.replicas().is_none() {
+    if pod.ports.is_empty() || report.replicas_of(pod).is_none() {
         return;
     }
     let slots = pod.port_room().slots;

@@ -21,15 +21,15 @@ pub(super) const RULE: Rule = Rule {
 };
 
 /// The replicas of a workload whose old pods all stay until a new one is ready, and how many pods it needs at once.
-fn demand(pod: &AdmittedPod<'_>) -> Option<(i64, i64)> {
+fn demand(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> Option<(i64, i64)> {
     let rolling = pod.object.rolling()?;
-    let replicas = pod.replicas()?.most;
+    let replicas = report.replicas_of(pod)?.most;
     let at_once = rolling.room_needed(replicas)?;
     (at_once > replicas).then_some((replicas, at_once))
 }
 
 fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some((replicas, at_once)) = demand(pod) else { return };
+    let Some((replicas, at_once)) = demand(pod, report) else { return };
     let mut slots = 0_i64;
     let mut scarce = None;
     let nodes =
@@ -47,10 +47,10 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
         && let (Some(deadlock), Some(resource)) = (Deadlock::of(pod, slots), scarce)
     {
         let cause = format!(
-            "even when empty, the eligible nodes have {} for only {} of {} each",
-            quoted(resource),
+            "even when empty, the eligible nodes hold only {} requesting {} of {}",
             count(slots, "pod"),
-            pod.requests().amount(resource)
+            pod.requests().amount(resource),
+            quoted(resource)
         );
         deadlock.report(Culprit::Key(resource.into()), &cause, report).extent(Extent::Pods(replicas));
     }
@@ -63,7 +63,7 @@ fn pods_on_empty_node<'p>(pod: &'p AdmittedPod<'_>, allocatable: &Resources) -> 
 }
 
 fn check_quotas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some((replicas, at_once)) = demand(pod) else { return };
+    let Some((replicas, at_once)) = demand(pod, report) else { return };
     if !pod.facts.knows(Kind::ResourceQuota) {
         report.skip(Missing::Kind(Kind::ResourceQuota));
     }
@@ -101,8 +101,8 @@ mod tests {
     #[test]
     fn the_nodes_hold_the_replicas_and_no_more() {
         assert_snapshot!(in_cluster().report(&large("replicas: 2")), @"
-        warn[resource-rollout]: a rolling update will never finish: even when empty, the eligible nodes have
-            `cpu` for only 2 pods of 3 each, and `maxUnavailable: 25%` lets 0 of 2 replicas go first
+        warn[resource-rollout]: a rolling update will never finish: even when empty, the eligible nodes hold
+            only 2 pods requesting 3 of `cpu`, and `maxUnavailable: 25%` lets 0 of 2 replicas go first
         at spec.strategy.rollingUpdate.maxUnavailable
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
         ");
@@ -122,6 +122,8 @@ mod tests {
     fn other_pods_use_the_rest_of_the_quota() {
         let scenario = alone().with(&quota("hard: {cpu: 10}}, status: {used: {cpu: 3}"));
         scenario.only_finding(&large("replicas: 2")).assert_says("beside what other pods use");
+        // They may be its own.
+        assert_eq!(scenario.with(&large("replicas: 2")).verdicts(&large("replicas: 2")), "");
     }
 
     #[test]
@@ -135,7 +137,10 @@ mod tests {
     #[case::room_for_one_more(in_cluster(), large("replicas: 1"))]
     #[case::one_may_go_first(in_cluster(), large("replicas: 2, strategy: {rollingUpdate: {maxUnavailable: 1}}"))]
     #[case::recreated(in_cluster(), large("replicas: 2, strategy: {type: Recreate}"))]
-    #[case::a_pool_adds_a_node(in_cluster().under("nodePools: [{name: p, labels: {pool: general}}]"), large("replicas: 2"))]
+    #[case::a_pool_adds_a_node(
+        in_cluster().under("nodePools: [{name: p, labels: {pool: general}}]"),
+        large("replicas: 2")
+    )]
     #[case::a_larger_quota(alone().with(&quota("hard: {cpu: 9}")), large("replicas: 2"))]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");

@@ -7,7 +7,9 @@ use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
-use crate::text::{Str, has_variable, quoted};
+use crate::text::{Str, has_variable, listed, quoted};
+
+const MAX_LABELS_SHOWN: usize = 3;
 
 pub(super) const RULE: Rule = Rule {
     id: "separation-no-effect",
@@ -20,12 +22,17 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("separation_no_effect.md"),
 };
 
-fn check_spreads(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, 20).enumerate() {
+/// For holding one selector against the pod's labels, and naming them.
+fn steps(pod: &AdmittedPod<'_>) -> usize {
+    50 + 5 * pod.written_labels.iter().len()
+}
+
+fn check_spreads(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, steps(pod)).enumerate() {
         let problem = match (pod.spread_selector(spread), &spread.label_selector) {
             (None, None) => "has no `labelSelector`, so it counts no pod".into(),
             (None, Some(_)) => "has an empty `labelSelector`, for which the scheduler counts no pod".into(),
-            (Some(_), Some(written)) if misses_own_labels(written, pod) => {
+            (Some(_), Some(written)) if misses_own_labels(cx, written, pod) => {
                 format!("selects {}, which its own pods do not match, so they are not spread", quoted(written))
             }
             (Some(_), _) => continue,
@@ -37,29 +44,31 @@ fn check_spreads(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'
 }
 
 /// What reads a custom resource or a PodTemplate adds labels of its own, and a variable may come to anything.
-fn misses_own_labels(selector: &LabelSelector, pod: &AdmittedPod<'_>) -> bool {
+fn misses_own_labels(cx: &Context<'_>, selector: &LabelSelector, pod: &AdmittedPod<'_>) -> bool {
     let has_variables = || {
         let mut values =
             selector.tests().flat_map(|(_, test)| if let LabelTest::In(values) = test { values } else { &[] });
         values.any(|value| has_variable(value)) || pod.written_labels.iter().any(|(_, value)| has_variable(value))
     };
     !matches!(pod.object.kind(), Kind::Custom | Kind::PodTemplate)
+        && !cx.provenance.gains_labels()
         && !selector.may_match(pod.labels())
         && !has_variables()
 }
 
 fn select_own_pods(pod: &AdmittedPod<'_>) -> String {
-    match pod.written_labels {
-        labels if labels.is_empty() => "give the pod a label, and select that".into(),
-        labels => format!("to keep its own pods apart, select them by their labels: {}", quoted(labels)),
+    if pod.written_labels.is_empty() {
+        return "give the pod a label, and select that".into();
     }
+    let labels = pod.written_labels.iter().take(MAX_LABELS_SHOWN).map(|(key, value)| quoted(format!("{key}={value}")));
+    format!("to keep its own pods apart, select them by their labels, such as {}", listed(labels))
 }
 
-fn check_anti_affinity(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+fn check_anti_affinity(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let terms = pod.spec.affinity.pod_terms().into_iter().filter(|(site, _)| site.is_anti_affinity());
-    for (site, term) in pod.facts.work.each(terms, 50) {
+    for (site, term) in pod.facts.work.each(terms, steps(pod)) {
         let path = || site.path(pod.spec_path());
-        if is_about_no_pod(term, pod, report) {
+        if is_about_no_pod(cx, term, pod, report) {
             let message = match &term.label_selector {
                 Some(_) => {
                     format!("the anti-affinity to {} matches no pod, not even its own", pod.matcher(term).describe())
@@ -74,11 +83,11 @@ fn check_anti_affinity(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
     }
 }
 
-fn is_about_no_pod<'a>(term: &'a PodTerm, pod: &AdmittedPod<'a>, report: &mut Reporter<'_>) -> bool {
+fn is_about_no_pod<'a>(cx: &Context<'_>, term: &'a PodTerm, pod: &AdmittedPod<'a>, report: &mut Reporter<'_>) -> bool {
     let Some(selector) = &term.label_selector else { return true };
     let matcher = pod.matcher(term);
     // A term that is about pods with another value of a label waits for those to come.
-    let may_be_own = !misses_own_labels(selector, pod) && matcher.looks_in(pod.namespace());
+    let may_be_own = !misses_own_labels(cx, selector, pod) && matcher.looks_in(pod.namespace());
     if may_be_own || !term.mismatch_label_keys.is_empty() || pod.is_bound() {
         return false;
     }
@@ -127,7 +136,7 @@ mod tests {
         assert_snapshot!(alone().report(&spread_with("Deployment", "")), @"
         warn[separation-no-effect]: the spread over `pool` has no `labelSelector`, so it counts no pod
         at spec.template.spec.topologySpreadConstraints[0].labelSelector
-        help: to keep its own pods apart, select them by their labels: `app=app`
+        help: to keep its own pods apart, select them by their labels, such as `app=app`
         ");
     }
 
@@ -137,7 +146,7 @@ mod tests {
         warn[separation-no-effect]: the spread over `pool` selects `app=ap`, which its own pods do not
             match, so they are not spread
         at spec.template.spec.topologySpreadConstraints[0].labelSelector
-        help: to keep its own pods apart, select them by their labels: `app=app`
+        help: to keep its own pods apart, select them by their labels, such as `app=app`
         ");
     }
 
@@ -147,7 +156,7 @@ mod tests {
         warn[separation-no-effect]: the anti-affinity to `app=ap` in the namespace `shop` matches no pod,
             not even its own
         at spec.template.spec.affinity.podAntiAffinity.required…[0].labelSelector
-        help: to keep its own pods apart, select them by their labels: `app=app`
+        help: to keep its own pods apart, select them by their labels, such as `app=app`
         ");
     }
 
@@ -173,7 +182,10 @@ mod tests {
         away_from("{job-name: nightly}", "pool")
     )]
     #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), away_from("{app: db}", "pool"))]
-    #[case::a_pool_has_the_key(in_cluster().under("nodePools: [{name: p, labels: {rack: r1}}]"), away_from("{app: app}", "rack"))]
+    #[case::a_pool_has_the_key(
+        in_cluster().under("nodePools: [{name: p, labels: {rack: r1}}]"),
+        away_from("{app: app}", "rack")
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

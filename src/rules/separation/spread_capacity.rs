@@ -45,7 +45,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.spec.hard_spreads().next().is_none() {
         return;
     }
-    let Some(replicas) = pod.replicas() else { return };
+    let Some(replicas) = report.replicas_of(pod) else { return };
     let domains = SpreadDomains::of(pod);
     for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, 200).enumerate() {
         let is_own = pod.spread_selector(spread).is_some_and(|selector| selector.matches(pod.labels()));
@@ -124,6 +124,7 @@ impl OwnSpread<'_, '_> {
             report
                 .violation(culprit, self.path.clone(), message)
                 .extent(Extent::Pods(replicas.most))
+                .when(When::short_of(Some(*replicas), slots))
                 .hint(format!("{}, or `whenUnsatisfiable: ScheduleAnyway`", held_down.fix));
         } else if spans_revisions && let Some(deadlock) = Deadlock::of(pod, slots) {
             let violation = deadlock.report(culprit, &cause, report);
@@ -279,7 +280,9 @@ mod tests {
     #[case::each_revision_by_itself(in_cluster(), over_nodes("Deployment", 3, "matchLabelKeys: [pod-template-hash]"))]
     #[case::a_pool_adds_domains(in_cluster().under("nodePools: [{name: p}]"), over_nodes("StatefulSet", 4, ""))]
     #[case::a_taint_that_passes(
-        alone().with(&node("a", "", "")).with(&node("b", "", "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")),
+        alone()
+            .with(&node("a", "", ""))
+            .with(&node("b", "", "taints: [{key: node.kubernetes.io/not-ready, effect: NoSchedule}]")),
         over_nodes("StatefulSet", 4, "")
     )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {

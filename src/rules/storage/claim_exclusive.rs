@@ -3,9 +3,9 @@
 use foldhash::HashSet;
 
 use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Culprit, Deadlock, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Deadlock, Extent, Missing, Needs, Reporter, Rule, Topic, When};
 use crate::facts::{Access, Claim, ClaimState};
-use crate::index::PodRef;
+use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Link, Object, PodSpec, label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
@@ -81,7 +81,7 @@ fn only_node<'a>(pod: &AdmittedPod<'a>) -> Option<&'a str> {
 impl Exclusive<'_, '_> {
     /// Each of the checks says whether it has reported anything.
     fn check_replicas(&self, report: &mut Reporter<'_>) -> bool {
-        let (path, pods, extent) = match self.pod.replicas() {
+        let (path, pods, extent) = match report.replicas_of(self.pod) {
             Some(replicas) if replicas.most > 1 => {
                 (FieldPath::of("spec.replicas"), replicas.describe_most(), Extent::Pods(replicas.most))
             }
@@ -97,7 +97,10 @@ impl Exclusive<'_, '_> {
         };
         let violation =
             report.violation(self.culprit(), path, format!("{pods} mount {}, so {outcome}", self.describe()));
-        violation.extent(extent).hint("use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`");
+        violation
+            .extent(extent)
+            .when(When::short_of(self.pod.replicas(), 1))
+            .hint("use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`");
         if !self.pod.is_daemon_set() {
             violation.related(self.path(), "they all mount this");
         }
@@ -142,6 +145,7 @@ impl Exclusive<'_, '_> {
         let clashes = |other: &&&Object| {
             run_at_once(pod.object, other)
                 && !is_told_instead(cx, other)
+                && !self.joins_the_pods_of(other)
                 && sibling_pods(cx, other)
                     .any(|theirs| !theirs.is_idle() && self.clashes_with(theirs.spec, only_node(&theirs)))
         };
@@ -157,6 +161,16 @@ impl Exclusive<'_, '_> {
         holders.retain(|holder| self.clashes_with(holder.spec(), holder.node().map(|node| cluster.nodes.name(node))));
         let first = holders.iter().map(|holder| holder.name()).min()?;
         (pod.object.kind() != Kind::Job).then(|| format!("Pod {}/{first}", pod.namespace()))
+    }
+
+    /// Whether it is a helper pod, pinned to the node where another workload runs now.
+    fn joins_the_pods_of(&self, other: &Object) -> bool {
+        let pod = self.pod;
+        let Some(name) = pod.pinned_to().filter(|_| pod.object.kind() == Kind::Pod && !self.is_for_one_pod) else {
+            return false;
+        };
+        let nodes: NodeSet = pod.facts.pods_of(other).into_iter().filter_map(PodRef::node).collect();
+        !nodes.is_empty() && nodes.is_within(&pod.nodes().named(name))
     }
 
     /// `node` is the one that the other pod is held to, if any.
@@ -185,7 +199,7 @@ impl Exclusive<'_, '_> {
 /// A Job is mostly run before or after the others, and CronJobs take turns with each other.
 fn run_at_once(one: &Object, other: &Object) -> bool {
     let stays = |object: &Object| object.kind().has_replicas() || matches!(object.kind(), Kind::DaemonSet | Kind::Pod);
-    let comes_back = |object: &Object| stays(object) || object.kind() == Kind::CronJob;
+    let comes_back = |object: &Object| stays(object) || (object.kind() == Kind::CronJob && !object.is_suspended());
     (stays(one) && comes_back(other)) || (stays(other) && comes_back(one))
 }
 
@@ -207,7 +221,9 @@ mod tests {
     use rstest::rstest;
 
     use crate::model::REQUIRED;
-    use crate::testing::{Scenario, alone, claim, in_cluster, mounting, named, node, pod, pod_with, workload};
+    use crate::testing::{
+        Scenario, alone, claim, in_cluster, mounting, named, node, owned_by, pod, pod_with, workload,
+    };
 
     const ONCE: &str = "accessModes: [ReadWriteOnce]";
     const NO_ATTACHING: &str = "{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: disk.example.com},
@@ -287,7 +303,10 @@ mod tests {
     #[case::the_old_pod_may_go("strategy: {rollingUpdate: {maxUnavailable: 1}}", "")]
     #[case::scaled_to_zero("replicas: 0", "")]
     #[case::pinned("", "nodeSelector: {kubernetes.io/hostname: a}")]
-    #[case::held_by_affinity("", &format!("affinity: {{podAffinity: {{{REQUIRED}: [{{topologyKey: kubernetes.io/hostname}}]}}}}"))]
+    #[case::held_by_affinity(
+        "",
+        &format!("affinity: {{podAffinity: {{{REQUIRED}: [{{topologyKey: kubernetes.io/hostname}}]}}}}")
+    )]
     fn the_workload_avoids_it(#[case] spec: &str, #[case] fields: &str) {
         assert_eq!(beside_claim(ONCE).verdicts(&user("Deployment", spec, fields)), "");
     }
@@ -301,6 +320,28 @@ mod tests {
     #[case::a_cluster_of_one_node(beside_claim(ONCE).with(&node("only", "", "")))]
     fn the_claim_is_no_obstacle(#[case] scenario: Scenario) {
         assert_eq!(scenario.verdicts(&user("Deployment", "", "")), "");
+    }
+
+    #[rstest]
+    #[case::on_its_node("worker-1", "")]
+    #[case::on_another("worker-2", "warn:claim-exclusive")]
+    fn a_helper_pod_joins_a_workload(#[case] node: &str, #[case] expected: &str) {
+        let meta = format!("name: db-0, {}", owned_by("StatefulSet", "db"));
+        let running = pod_with(&meta, &format!("nodeName: worker-1, {}", mounting("files")));
+        let scenario =
+            in_cluster().with(&[claim("files", ONCE), named("db", &user("StatefulSet", "", "")), running].concat());
+        let helper = pod(&format!("nodeSelector: {{kubernetes.io/hostname: {node}}}, {}", mounting("files")));
+        assert_eq!(scenario.verdicts(&helper), expected);
+    }
+
+    #[rstest]
+    #[case::running(false, "warn:claim-exclusive")]
+    #[case::suspended(true, "")]
+    fn a_cron_job_comes_back(#[case] is_suspended: bool, #[case] expected: &str) {
+        let job = format!("jobTemplate: {{spec: {{template: {{spec: {{{}}}}}}}}}", mounting("files"));
+        let restore = workload("CronJob", &format!("suspend: {is_suspended}, {job}"), "");
+        let scenario = alone().with(&(claim("files", ONCE) + &restore));
+        assert_eq!(scenario.verdicts(&user("StatefulSet", "", "")), expected);
     }
 
     #[test]

@@ -67,7 +67,8 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
         let Some(unbound) = claim.unbound() else { continue };
         match unbound.supply(&claim.name, pod.facts) {
             Some(supply) => supplies.push((claim, supply)),
-            None => report.skip(Missing::of_kind(Kind::StorageClass, pod.facts)),
+            None if unbound.class == Lookup::Unknown => report.skip(Missing::of_kind(Kind::StorageClass, pod.facts)),
+            None => report.skip(Missing::of_kind(Kind::PersistentVolume, pod.facts)),
         }
     }
     if supplies.is_empty() {
@@ -247,7 +248,11 @@ mod tests {
     }
 
     #[rstest]
-    #[case::no_default(in_cluster().with(&storage_class("standard", "a.b", "")), database(1, "null", ""), "no default class")]
+    #[case::no_default(
+        in_cluster().with(&storage_class("standard", "a.b", "")),
+        database(1, "null", ""),
+        "no default class"
+    )]
     #[case::no_class(in_cluster(), database(1, "''", ""), "nothing makes volumes of its class")]
     #[case::topology(
         with_ssd_class(),
@@ -260,7 +265,11 @@ mod tests {
         "cannot be reached from worker-2"
     )]
     #[case::no_capacity(in_cluster().with(TRACKED), database(1, "standard", ""), "has no room for 5Gi")]
-    #[case::no_such_volume(in_cluster().with(&claim("c", "volumeName: gone")), pod(&mounting("c")), "the volume `gone`")]
+    #[case::no_such_volume(
+        in_cluster().with(&claim("c", "volumeName: gone")),
+        pod(&mounting("c")),
+        "the volume `gone`"
+    )]
     #[case::past_the_scheduler(
         in_cluster().under("rules: {node-name-set: ignore}"),
         database(1, "standard", "nodeName: worker-1"),

@@ -5,7 +5,15 @@ use crate::index::{NodeSet, PodRef};
 use crate::model::{Labels, PodTerm};
 use crate::scheduler::{AdmittedPod, PodMatcher};
 
-fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<PodMatcher<'a>> {
+/// Whom a pod must be near.
+pub(super) struct Company<'a> {
+    pub terms: Vec<PodMatcher<'a>>,
+    pub pods: Vec<PodRef<'a>>,
+    /// The first of a group of pods that want each other may go wherever the keys exist.
+    pub wants_its_own_kind: bool,
+}
+
+pub(super) fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<PodMatcher<'a>> {
     // Each term will have a set of nodes.
     let terms = pod.facts.work.each(terms, 100);
     terms.map(|term| pod.matcher(term)).collect()
@@ -13,10 +21,20 @@ fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<PodMatcher<'
 
 impl Filters<'_, '_> {
     /// The pods that a term is about, as far as they occupy a node and are not taken as gone.
-    pub fn present<'m>(&self, matcher: &'m PodMatcher<'_>) -> Vec<PodRef<'m>> {
+    pub fn present<'m>(&self, matcher: &PodMatcher<'m>) -> Vec<PodRef<'m>> {
         let mut pods = matcher.pods();
         pods.retain(|pod| pod.occupied_node().is_some() && !self.absent.contains(*pod));
         pods
+    }
+
+    /// The terms of its pod affinity, and the pods that match them all at once. The scheduler counts no others.
+    pub(super) fn company(&self) -> Company<'_> {
+        let pod = self.pod;
+        let terms = matchers(&pod.spec.affinity.pod_affinity.required, pod);
+        let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.matches(namespace, labels));
+        let mut pods = terms.first().map(|first| self.present(first)).unwrap_or_default();
+        pods.retain(|other| matches_all(other.namespace(), other.labels()));
+        Company { wants_its_own_kind: matches_all(pod.namespace(), pod.labels()), pods, terms }
     }
 
     /// The pods whose own anti-affinity keeps this one away: alike ones together, each with the term that does.
@@ -41,15 +59,12 @@ impl Filters<'_, '_> {
 /// Turns down the nodes that are not near the pods that this one wants.
 pub(super) fn affinity(filters: &Filters<'_, '_>) -> Rejections {
     let pod = filters.pod;
-    let terms = matchers(&pod.spec.affinity.pod_affinity.required, pod);
-    let Some(first) = terms.first() else { return Vec::new() };
-    // The scheduler counts only pods that match all terms at once.
-    let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.matches(namespace, labels));
-    let mut company = filters.present(first);
-    company.retain(|other| matches_all(other.namespace(), other.labels()));
-    let domains: Vec<NodeSet> = terms.iter().map(|term| term.domains_of(company.iter().copied())).collect();
-    // The first of a group of pods that want each other may go wherever the keys exist.
-    let is_first = domains.iter().all(NodeSet::is_empty) && matches_all(pod.namespace(), pod.labels());
+    if pod.spec.affinity.pod_affinity.required.is_empty() {
+        return Vec::new();
+    }
+    let Company { terms, pods, wants_its_own_kind } = filters.company();
+    let domains: Vec<NodeSet> = terms.iter().map(|term| term.domains_of(pods.iter().copied())).collect();
+    let is_first = wants_its_own_kind && domains.iter().all(NodeSet::is_empty);
     let nodes = pod.nodes();
     let mut allowed = nodes.all().clone();
     for (matcher, domains) in terms.iter().zip(&domains) {

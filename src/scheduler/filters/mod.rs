@@ -3,7 +3,9 @@
 //! A filter is worked out when a node first gets as far as it, and at most once. So a pod that fails early costs
 //! little, and so does asking again about other nodes.
 
+mod census;
 mod inter_pod;
+mod new_node;
 mod node;
 mod preemption;
 mod reason;
@@ -30,6 +32,8 @@ enum Filter {
     Fixed(fn(&Filters<'_, '_>) -> Rejections),
     /// The same, but its answer depends on other pods.
     AllNodes(fn(&Filters<'_, '_>) -> Rejections),
+    /// The same, where it depends on the pods of a node's whole domain.
+    ByDomain(fn(&Filters<'_, '_>) -> Rejections),
     /// Has to look at each node and its pods, which is costly.
     EachNode(for<'a> fn(&Filters<'_, 'a>, NodeRef<'a>) -> Vec<Reason>),
 }
@@ -47,10 +51,10 @@ const FILTERS: &[Filter] = &[
     Filter::EachNode(volumes::attach_limits),
     Filter::Fixed(volumes::binding),
     Filter::Fixed(volumes::zones),
-    Filter::AllNodes(spread::topology_spread),
-    Filter::AllNodes(inter_pod::affinity),
-    Filter::AllNodes(inter_pod::anti_affinity),
-    Filter::AllNodes(inter_pod::existing_anti_affinity),
+    Filter::ByDomain(spread::topology_spread),
+    Filter::ByDomain(inter_pod::affinity),
+    Filter::ByDomain(inter_pod::anti_affinity),
+    Filter::ByDomain(inter_pod::existing_anti_affinity),
 ];
 
 /// The filters, for one pod.
@@ -100,7 +104,7 @@ impl<'p, 'a> Filters<'p, 'a> {
     pub fn has_room(&self, node: NodeRef<'a>) -> bool {
         FILTERS.iter().all(|filter| match filter {
             Filter::EachNode(filter) => filter(self, node).is_empty(),
-            Filter::Fixed(_) | Filter::AllNodes(_) => true,
+            Filter::Fixed(_) | Filter::AllNodes(_) | Filter::ByDomain(_) => true,
         })
     }
 
@@ -119,7 +123,7 @@ impl<'p, 'a> Filters<'p, 'a> {
                 break;
             }
             match filter {
-                Filter::Fixed(filter) | Filter::AllNodes(filter) => {
+                Filter::Fixed(filter) | Filter::AllNodes(filter) | Filter::ByDomain(filter) => {
                     result.reject_all(answer.get_or_init(|| filter(self)))
                 }
                 Filter::EachNode(filter) => {

@@ -1,7 +1,8 @@
 //! Where a pod that fits nowhere would be placed all the same, once pods of lower priority have been deleted.
 
+use super::census::{Census, Tally};
 use super::{Filter, FilterResult, Filters};
-use crate::index::{NodeSet, PodRef};
+use crate::index::{NodeRef, NodeSet, PodRef};
 
 impl Filters<'_, '_> {
     /// The nodes on which a pod of this priority would fit by preempting. `result` is what `run` gave.
@@ -13,20 +14,37 @@ impl Filters<'_, '_> {
         }
         let curable = result.rejected.iter().filter(|(reason, _)| reason.is_curable()).map(|(_, nodes)| nodes);
         let hopeful = self.run_some(NodeSet::union(curable), |filter| matches!(filter, Filter::Fixed(_))).feasible;
+        if hopeful.is_empty() {
+            return hopeful;
+        }
+        let is_victim = |other: PodRef<'_>| other.spec().priority < priority && !self.absent.contains(other);
+        let census = self.census(&is_victim);
         let already_gone: Vec<PodRef<'_>> = self.absent.0.values().flatten().copied().collect();
         let mut preemptible = NodeSet::default();
         for node in self.pod.nodes().iter(&hopeful) {
-            let is_victim = |other: &PodRef<'_>| other.spec().priority < priority && !self.absent.contains(*other);
             // Victims come from this one node, so a clash with a pod elsewhere in its zone stays.
-            let mut gone: Vec<PodRef<'_>> = node.pods(&self.pod.facts.cluster.pods).filter(is_victim).collect();
-            if gone.is_empty() {
+            let mut gone: Vec<PodRef<'_>> =
+                node.pods(&self.pod.facts.cluster.pods).filter(|other| is_victim(*other)).collect();
+            if gone.is_empty() || !census.allows_without_victims(node) {
                 continue;
             }
             gone.extend(&already_gone);
             let without_victims = Filters::without(self.pod, self.claims, &gone);
-            let left = without_victims.run_some(NodeSet::only(node.id), |filter| !matches!(filter, Filter::Fixed(_)));
+            let is_left_to_try = |filter: &Filter| matches!(filter, Filter::AllNodes(_) | Filter::EachNode(_));
+            let left = without_victims.run_some(NodeSet::only(node.id), is_left_to_try);
             preemptible = preemptible.or(&left.feasible);
         }
         preemptible
+    }
+}
+
+impl Census<'_> {
+    fn allows_without_victims(&self, node: NodeRef<'_>) -> bool {
+        let is_first = self.wants_its_own_kind && self.wanted.iter().all(|pods| pods.total == pods.victims_on(node));
+        let has_company = |pods: &Tally<'_>| pods.left_near(node).is_some_and(|left| left > 0 || is_first);
+        // A domain that becomes the emptiest has no skew at all, so the old minimum will do.
+        self.wanted.iter().all(has_company)
+            && self.avoided.iter().all(|pods| pods.left_near(node).is_none_or(|left| left == 0))
+            && self.spreads.iter().all(|skew| skew.pods.left_near(node).is_some_and(|left| left <= skew.most))
     }
 }

@@ -89,6 +89,11 @@ pub fn berth(folder: impl AsRef<Path>, args: &str) -> Run {
     berth_with(folder, args, "")
 }
 
+/// Runs a command in the repository, against the example cluster.
+pub fn in_cluster(args: &str, input: &str) -> Run {
+    berth_with(ROOT, &format!("{args} --cluster examples/cluster.yaml"), input)
+}
+
 /// The lines of a running command's output, which can be waited for with a timeout.
 pub fn lines_of(output: impl Read + Send + 'static) -> Receiver<String> {
     let (sender, lines) = channel();

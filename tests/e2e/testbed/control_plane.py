@@ -27,8 +27,9 @@ USERS = {
 COMPONENTS = ("kube-scheduler", "kube-controller-manager")
 CONTROLLERS = (
     "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,disruption,namespace,garbagecollector,"
-    "persistentvolume-binder,clusterrole-aggregation"
+    "persistentvolume-binder,clusterrole-aggregation,attachdetach,resourcequota"
 )
+ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 
 
 def free_port() -> int:
@@ -224,11 +225,39 @@ class ControlPlane:
         while not self.stopping.wait(0.15):
             # Some tests take the API server down.
             with contextlib.suppress(*CONNECTION_ERRORS):
+                attach_volumes(api)
                 tend_bound_pods(api)
 
 
+def attach_volumes(api: Client) -> None:
+    """Does what the attach controller asks of a CSI driver."""
+    status, attachments = api.call("GET", ATTACHMENTS)
+    for attachment in attachments["items"] if status == 200 else []:
+        if not attachment["status"]["attached"]:
+            api.call("PATCH", f"{ATTACHMENTS}/{attachment['metadata']['name']}/status", {"status": {"attached": True}})
+
+
+def has_its_disks(api: Client, pod: Json) -> bool:
+    """Whether every CSI volume of a pod is attached to its node."""
+    for volume in pod["spec"].get("volumes", []):
+        if "persistentVolumeClaim" not in volume:
+            continue
+        claims = f"/api/v1/namespaces/{pod['metadata']['namespace']}/persistentvolumeclaims"
+        _, claim = api.call("GET", f"{claims}/{volume['persistentVolumeClaim']['claimName']}")
+        name = claim.get("spec", {}).get("volumeName")
+        _, stored = api.call("GET", f"/api/v1/persistentvolumes/{name}")
+        if "csi" not in stored.get("spec", {}):
+            continue
+        _, attachments = api.call("GET", ATTACHMENTS)
+        places = [item["spec"] for item in attachments.get("items", []) if item["status"]["attached"]]
+        nodes = [place["nodeName"] for place in places if place["source"]["persistentVolumeName"] == name]
+        if pod["spec"]["nodeName"] not in nodes:
+            return False
+    return True
+
+
 def tend_bound_pods(api: Client) -> None:
-    """Reports bound pods as ready, and lets terminating ones go."""
+    """Reports bound pods as ready once they have their disks, and lets terminating ones go."""
     status, bound = api.call("GET", "/api/v1/pods?fieldSelector=spec.nodeName!%3D")
     if status != 200:
         return
@@ -237,6 +266,6 @@ def tend_bound_pods(api: Client) -> None:
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         if metadata.get("deletionGracePeriodSeconds"):
             api.call("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
-        elif pod["status"]["phase"] == "Pending":
+        elif pod["status"]["phase"] == "Pending" and has_its_disks(api, pod):
             ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
             api.call("PATCH", f"{path}/status", {"status": ready})
