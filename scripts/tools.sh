@@ -33,6 +33,13 @@ need_control_plane() {
   [[ $(kubectl version --client 2>/dev/null) == *"Client Version: v1.34."* ]] || install_packages kubernetes-client=1.34.3
 }
 
+# The oldest Kubernetes that Berth supports gets a prefix of its own. Run the suite on it with KUBE_BIN=$oldest_kube_bin.
+oldest_kube_bin=$tools-oldest/bin
+need_oldest_control_plane() {
+  local tools=$tools-oldest
+  [ -x "$oldest_kube_bin/kube-apiserver" ] || install_packages kubernetes-server=1.30.3
+}
+
 # mypy is compiled for one version of Python, often not the newest, so it gets a prefix and a Python of its own.
 need_mypy() {
   local tools=$tools-mypy

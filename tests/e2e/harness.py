@@ -200,6 +200,8 @@ class Case(unittest.TestCase):
             return None
 
         message = eventually(scheduler_message, "an unschedulable pod")
+        # Earlier versions name the taint.
+        message = re.sub(r"untolerated taint \{.*?\}", "untolerated taint(s)", message)
         first_sentence, _, _ = message.partition(". ")
         return first_sentence.rstrip(".") + "."
 

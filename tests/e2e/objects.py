@@ -38,6 +38,9 @@ def workload(kind, name, spec=None, **fields):
         selector = {"matchLabels": labels}
     template = {"metadata": {"labels": labels}, "spec": pod_spec(**fields)}
     spec = {"selector": selector, "template": template, **(spec or {})}
+    if kind == "StatefulSet":
+        # The oldest Kubernetes that Berth supports requires it.
+        spec["serviceName"] = name
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 

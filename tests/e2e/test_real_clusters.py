@@ -103,6 +103,25 @@ class Preemption(Case):
         self.assertEqual(names_of(self.pods()) - names_of([placed]), {"on-a", "on-c"})
 
 
+class EarlierRole(Case):
+    def test_a_kind_that_the_role_lacks_is_unknown_and_holds_nothing_back(self):
+        self.add_nodes("a")
+        urgent = workload("Deployment", "urgent", priorityClassName="gone")
+        self.assert_warned(self.kubectl("apply", "--dry-run=server", "-f", "-", stdin=urgent), "reference-missing")
+
+        self.addCleanup(self.restart_berth)
+        path = "/apis/rbac.authorization.k8s.io/v1/clusterroles/berth"
+        rules = [rule for rule in self.api.must("GET", path)["rules"] if rule["apiGroups"] != ["scheduling.k8s.io"]]
+        self.api.must("PATCH", path, {"rules": rules})
+        self.installation.stop()
+        replica = self.installation.spawn(port=self.installation.port)
+        replica.wait_ready()
+
+        self.assertEqual(replica.metric('berth_cache_known{kind="PriorityClass"}'), 0)
+        self.assert_silent(self.apply(urgent))
+        self.assert_denied(self.apply(pod("ssh", host_port=22)), "host-port-forbidden")
+
+
 class Pending(Case):
     def test_explain_and_audit_find_the_pod_that_the_scheduler_cannot_place(self):
         self.add_nodes("a")
