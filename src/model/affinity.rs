@@ -71,8 +71,8 @@ records! {
         pub when_unsatisfiable: Str,
         pub label_selector: Option<LabelSelector>,
         pub min_domains: Option<i64>,
-        pub node_affinity_policy: Str,
-        pub node_taints_policy: Str,
+        pub node_affinity_policy: Option<Str>,
+        pub node_taints_policy: Option<Str>,
         pub match_label_keys: Vec<Str>,
     }
 }
@@ -111,12 +111,12 @@ impl Spread {
 
     /// Whether only the nodes that the pod selects count as domains, which is the default.
     pub fn honors_node_affinity(&self) -> bool {
-        self.node_affinity_policy != "Ignore"
+        self.node_affinity_policy.as_deref() != Some("Ignore")
     }
 
     /// Whether only the nodes whose taints the pod tolerates count as domains, which is not the default.
     pub fn honors_taints(&self) -> bool {
-        self.node_taints_policy == "Honor"
+        self.node_taints_policy.as_deref() == Some("Honor")
     }
 }
 

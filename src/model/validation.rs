@@ -67,6 +67,7 @@ pub enum Flaw {
     SpreadLacks(&'static str),
     MinDomainsOfSoftSpread,
     LabelKeysWithoutSelector,
+    KeySelectedTwice(Str),
     RepeatedSpread(Str),
     MatchField(Expression),
     KeylessToleration(Toleration),
@@ -95,6 +96,7 @@ impl fmt::Display for Flaw {
             Self::SpreadLacks(field) => write!(out, "a spread constraint has no `{field}`"),
             Self::MinDomainsOfSoftSpread => write!(out, "`minDomains` needs `whenUnsatisfiable: DoNotSchedule`"),
             Self::LabelKeysWithoutSelector => write!(out, "`matchLabelKeys` needs a `labelSelector`"),
+            Self::KeySelectedTwice(key) => write!(out, "{} is in both `matchLabelKeys` and `matchLabels`", quoted(key)),
             Self::RepeatedSpread(key) => {
                 write!(out, "two spread constraints over {} have the same `whenUnsatisfiable`", quoted(key))
             }
@@ -146,7 +148,7 @@ impl Flaw {
             Self::SpreadLacks(_) => "each needs `maxSkew`, `topologyKey` and `whenUnsatisfiable`".into(),
             Self::MinDomainsOfSoftSpread => "remove `minDomains`, or make the constraint hard".into(),
             Self::LabelKeysWithoutSelector => "add one that matches the pod's own labels".into(),
-            Self::RepeatedSpread(_) => "keep one of them".into(),
+            Self::RepeatedSpread(_) | Self::KeySelectedTwice(_) => "keep one of them".into(),
             Self::MatchField(_) => {
                 "it takes only `metadata.name`, with In or NotIn and one node name; labels go in `matchExpressions`"
                     .into()
@@ -252,11 +254,15 @@ impl Faults<'_> {
         for (field, policy) in
             [("nodeAffinityPolicy", &spread.node_affinity_policy), ("nodeTaintsPolicy", &spread.node_taints_policy)]
         {
-            if !policy.is_empty() {
+            if let Some(policy) = policy {
                 add(field, check_one_of("a node inclusion policy", policy, &["Honor", "Ignore"]));
             }
         }
-        if !spread.match_label_keys.is_empty() && spread.label_selector.is_none() {
+        if let Some(selector) = &spread.label_selector {
+            // The API server copies these keys into a Pod's `matchExpressions`, so those prove nothing.
+            let twice = spread.match_label_keys.iter().find(|key| selector.match_labels.contains(key));
+            add("matchLabelKeys", twice.map_or(Ok(()), |key| Err(Flaw::KeySelectedTwice(key.clone()))));
+        } else if !spread.match_label_keys.is_empty() {
             add("matchLabelKeys", Err(Flaw::LabelKeysWithoutSelector));
         }
         add("matchLabelKeys", spread.match_label_keys.iter().try_for_each(check_key));

@@ -124,6 +124,8 @@ mod tests {
     #[case::soft_minimum("DoNotSchedule", "ScheduleAnyway, minDomains: 2", "minDomains", "needs `whenUnsatisfiable")]
     #[case::no_domains("pool", "pool, minDomains: 0", "minDomains", "has `minDomains: 0`")]
     #[case::policy("pool", "pool, nodeTaintsPolicy: honour", "nodeTaintsPolicy", "did you mean `Honor`?")]
+    #[case::empty_policy("pool", "pool, nodeAffinityPolicy: ''", "nodeAffinityPolicy", "inclusion policy")]
+    #[case::key_twice("pool", "pool, matchLabelKeys: [app]", "matchLabelKeys", "`app` is in both")]
     #[case::keys_alone(
         "labelSelector: {matchLabels: {app: app}}",
         "matchLabelKeys: [a]",
