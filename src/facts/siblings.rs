@@ -44,10 +44,7 @@ enum Variants<'a> {
 }
 
 #[derive(Default)]
-struct ByLabel<'a> {
-    lists: HashMap<LabelKey<'a>, Vec<Identity<'a>>>,
-    filed: HashSet<(LabelKey<'a>, Identity<'a>)>,
-}
+struct ByLabel<'a>(HashMap<LabelKey<'a>, Vec<Identity<'a>>>);
 
 impl<'a> Siblings<'a> {
     /// Takes each object with its file.
@@ -59,16 +56,20 @@ impl<'a> Siblings<'a> {
             namesakes.entry(object.identity()).or_default().push((file, object));
             siblings.add(file, object);
         }
-        for (identity, found) in namesakes {
-            if let Some((_, first)) = found.first() {
-                siblings.variants.insert(identity, Variants::new(first, &found));
+        let mut budgets = Vec::new();
+        for first in objects() {
+            let identity = first.identity();
+            let Some(found) = namesakes.remove(&identity) else { continue };
+            siblings.variants.insert(identity, Variants::new(first, &found));
+            siblings.pods_by_label.file(identity, found.iter().flat_map(|(_, object)| label_keys(object)).collect());
+            if first.kind() == Kind::PodDisruptionBudget {
+                budgets.push((identity, found));
             }
         }
-        for object in objects() {
-            if let Some(budget) = object.as_budget() {
-                let key = siblings.rarest_key(&object.meta.namespace, budget.spec.selector.as_ref());
-                siblings.budgets_by_label.file(key, object);
-            }
+        for (identity @ (_, namespace, _), found) in budgets {
+            let variants = found.iter().filter_map(|(_, object)| object.as_budget());
+            let keys = variants.map(|budget| siblings.rarest_key(namespace, budget.spec.selector.as_ref())).collect();
+            siblings.budgets_by_label.file(identity, keys);
         }
         siblings
     }
@@ -79,9 +80,6 @@ impl<'a> Siblings<'a> {
         self.neighbours.insert((neighbourhood(namespace, file), object.identity()));
         for link in object.links() {
             self.links.entry((neighbourhood(link.namespace(), file), link)).or_default().insert(object.identity());
-        }
-        for key in label_keys(object) {
-            self.pods_by_label.file(key, object);
         }
     }
 
@@ -210,14 +208,16 @@ impl<'a> Variants<'a> {
 }
 
 impl<'a> ByLabel<'a> {
-    fn file(&mut self, key: LabelKey<'a>, object: &'a Object) {
-        if self.filed.insert((key, object.identity())) {
-            self.lists.entry(key).or_default().push(object.identity());
+    /// `keys` are those of all its variants.
+    fn file(&mut self, identity: Identity<'a>, keys: BTreeSet<LabelKey<'a>>) {
+        for key in keys {
+            // Most labels belong to one object.
+            self.0.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(identity);
         }
     }
 
     fn get<'k>(&'k self, key: LabelKey<'k>) -> &'k [Identity<'k>] {
-        let lists: &HashMap<LabelKey<'k>, Vec<Identity<'k>>> = &self.lists;
+        let lists: &HashMap<LabelKey<'k>, Vec<Identity<'k>>> = &self.0;
         lists.get(&key).map_or(&[], Vec::as_slice)
     }
 }

@@ -237,9 +237,13 @@ impl Nodes {
     /// The values of a label on a set of nodes. It stops once there are more than `plenty`.
     pub fn values_on(&self, key: &str, set: &NodeSet, plenty: i64, work: Work<'_>) -> HashSet<&str> {
         let mut values = HashSet::default();
-        for value in work.each(self.iter(set), 25).filter_map(|node| node.label(key)) {
-            if values.insert(value) && values.len() as i64 > plenty {
-                break;
+        let mut left = set.clone().and(self.with_key(key));
+        while values.len() as i64 <= plenty && work.pay(25 + 2 * self.set_steps()) {
+            let Some(node) = self.iter(&left).next() else { break };
+            left.remove(node.id);
+            if let Some(value) = node.label(key) {
+                values.insert(value);
+                left = left.without(self.with_label(key, value));
             }
         }
         values
