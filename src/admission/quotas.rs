@@ -36,7 +36,7 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
         }
         for (resource, hard) in quota.spec.hard.amounts() {
             if let Some(each) = usage(resource, pod.requests(), &limits) {
-                let used = quota.status.used.get(resource).copied().filter(|_| knows_own_share);
+                let used = if knows_own_share { quota.status.used.get(resource).copied() } else { None };
                 charges.push(Charge { quota: object, resource, hard, used, each });
             }
         }

@@ -22,7 +22,7 @@ pub use pools::Pool;
 pub use replicas::Replicas;
 pub use siblings::Siblings;
 pub use supply::{Supply, Unbound};
-pub use volume::{VolumeRef, bound_volumes, reaching};
+pub use volume::{VOLUME_STEPS, VolumeRef, bound_volumes, reaching};
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef};
 use crate::model::{Body, Kind, Link, Object, Taint, is_extended_resource};

@@ -7,7 +7,7 @@ use crate::model::{Body, Expression, Object, PersistentVolumeSpec, label};
 use crate::work::Work;
 
 /// For finding the nodes that can reach a volume.
-pub(super) const VOLUME_STEPS: usize = 200;
+pub const VOLUME_STEPS: usize = 200;
 
 /// A PersistentVolume among the facts.
 #[derive(Clone, Copy)]

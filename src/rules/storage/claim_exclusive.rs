@@ -166,9 +166,10 @@ impl Exclusive<'_, '_> {
     /// Whether it is a helper pod, pinned to the node where another workload runs now.
     fn joins_the_pods_of(&self, other: &Object) -> bool {
         let pod = self.pod;
-        let Some(name) = pod.pinned_to().filter(|_| pod.object.kind() == Kind::Pod && !self.is_for_one_pod) else {
+        if self.is_for_one_pod || pod.object.kind() != Kind::Pod {
             return false;
-        };
+        }
+        let Some(name) = pod.pinned_to() else { return false };
         let nodes: NodeSet = pod.facts.pods_of(other).into_iter().filter_map(PodRef::node).collect();
         !nodes.is_empty() && nodes.is_within(&pod.nodes().named(name))
     }

@@ -4,7 +4,7 @@ use std::slice;
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
-use crate::facts::{Claim, ClaimState, Lookup, Supply, reaching, replica_claims};
+use crate::facts::{Claim, ClaimState, Lookup, Supply, VOLUME_STEPS, reaching, replica_claims};
 use crate::index::NodeSet;
 use crate::model::Kind;
 use crate::policy::Action;
@@ -177,7 +177,7 @@ fn check_count<'c, 'a: 'c>(
     if supply.provisioned_for(pod.facts).overlaps(usable) || pod.gets_its_volumes_on_a_new_node(slice::from_ref(last)) {
         return;
     }
-    let volumes = pod.facts.work.each(&supply.volumes, 200);
+    let volumes = pod.facts.work.each(&supply.volumes, VOLUME_STEPS);
     let free = volumes.filter(|volume| volume.nodes(pod.nodes()).overlaps(usable)).count();
     let Some(first_without) = waiting.get(free) else { return };
     let message = format!(
