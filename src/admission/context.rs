@@ -3,9 +3,9 @@
 use std::cell::OnceCell;
 
 use crate::constraints::Origin;
-use crate::facts::{Facts, Pool};
+use crate::facts::Facts;
 use crate::index::{NodeId, NodeSet, PodRef};
-use crate::model::{Dropped, Labels, Namespace, Object, SelectorAnnotation, Toleration};
+use crate::model::{Dropped, Labels, Namespace, Object, Pool, SelectorAnnotation, Toleration};
 use crate::policy::{EffectivePolicy, Policy};
 use crate::scheduler::Stage;
 use crate::syntax::FieldPath;
@@ -159,8 +159,10 @@ impl<'a> Context<'a> {
     /// Whether every node is a control-plane node and no pool can add another, so that pods have nowhere else to go.
     pub fn has_only_control_plane(&self) -> bool {
         let Some(nodes) = self.facts.known_nodes() else { return false };
-        let adds_a_worker = |pool: &Pool| pool.headroom(nodes) > 0 && !self.policy().control_plane.marks_pool(pool);
-        nodes.all().is_within(self.control_plane_nodes()) && !self.facts.pools.iter().any(adds_a_worker)
+        let adds_a_worker = |pool: &Pool| {
+            !pool.is_unknown() && self.facts.can_grow(pool) && !self.policy().control_plane.marks_pool(pool)
+        };
+        nodes.all().is_within(self.control_plane_nodes()) && !self.facts.pools().iter().any(|pool| adds_a_worker(pool))
     }
 
     /// Berth never mutates these pods, so the cluster default does not reach them.

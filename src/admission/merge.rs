@@ -9,6 +9,7 @@ use crate::constraints::{Constraints, Origin, Requirement, selector_requirements
 use crate::facts::Facts;
 use crate::model::{
     HostPort, Kind, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, ResourceRequirements, RuntimeClass, Toleration,
+    UNREACHABLE,
 };
 use crate::scheduler::{AdmittedPod, Memo, Stage, TolerationOrigin};
 
@@ -23,7 +24,7 @@ static EMPTY_SPEC: LazyLock<PodSpec> = LazyLock::new(PodSpec::default);
 /// on the host's network.
 static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
     Toleration::of_any_value("node.kubernetes.io/not-ready", NO_EXECUTE),
-    Toleration::of_any_value("node.kubernetes.io/unreachable", NO_EXECUTE),
+    Toleration::of_any_value(UNREACHABLE, NO_EXECUTE),
     Toleration::of_any_value("node.kubernetes.io/disk-pressure", NO_SCHEDULE),
     Toleration::of_any_value("node.kubernetes.io/memory-pressure", NO_SCHEDULE),
     Toleration::of_any_value("node.kubernetes.io/pid-pressure", NO_SCHEDULE),

@@ -4,3 +4,8 @@ pub mod audit;
 pub mod drain;
 pub mod explain;
 mod owners;
+mod refusal;
+mod simulation;
+pub mod what_if;
+
+pub use owners::Headcount;

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+
 use crate::index::{Cluster, PodRef};
 use crate::model::{Kind, Owner, Reference};
 
@@ -17,8 +19,25 @@ pub fn by_owner(cluster: &Cluster, is_wanted: impl Fn(PodRef<'_>) -> bool) -> BT
     pods_by_owner
 }
 
+/// How many pods each workload has running.
+pub struct Headcount(HashMap<Reference, usize>);
+
+impl Headcount {
+    pub fn of(cluster: &Cluster) -> Self {
+        let mut counts = HashMap::default();
+        for pod in cluster.pods.iter().filter(|pod| pod.is_running()) {
+            *counts.entry(answerable(pod, cluster)).or_default() += 1;
+        }
+        Self(counts)
+    }
+
+    pub fn running(&self, workload: &Reference) -> usize {
+        self.0.get(workload).copied().unwrap_or(0)
+    }
+}
+
 /// The topmost controller of a pod that can be named, or the pod itself.
-fn answerable(pod: PodRef<'_>, cluster: &Cluster) -> Reference {
+pub(super) fn answerable(pod: PodRef<'_>, cluster: &Cluster) -> Reference {
     let namespace = pod.namespace();
     let reference = |api_version: &str, kind: &str, name: &str| Reference {
         api_version: api_version.into(),

@@ -4,7 +4,7 @@ use crate::admission::{Context, Resident};
 use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
 use crate::facts::Facts;
 use crate::index::{NodeSet, Nodes};
-use crate::model::{LabelTest, label};
+use crate::model::{Kind, LabelTest, NODE_POOL_LABEL, label};
 use crate::text::{Str, count, is_typo_of, listed, nearest, quoted};
 
 /// Only so many terms are searched for the nearest miss.
@@ -103,6 +103,13 @@ fn describe_unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) ->
     };
     let instead = closest.map(|value| format!("; {} `{key}={value}`", have(nodes.with_label(key, value).len())));
     format!("no node has {}{source}{}", quoted(requirement), instead.unwrap_or_default())
+}
+
+/// A remark for facts that have nodes of Karpenter's, but no pool.
+pub fn unseen_pools(facts: Facts<'_>) -> Option<&'static str> {
+    let runs_karpenter = !facts.cluster.nodes.with_key(NODE_POOL_LABEL).is_empty();
+    let is_unseen = runs_karpenter && !facts.knows(Kind::NodePool) && facts.written_pools().is_empty();
+    is_unseen.then_some("Karpenter may add a node, but its NodePools are not among the facts")
 }
 
 /// "2 pods run on m1 and m2 today (web-1 and web-2)", for those of an audited object that are on `nodes`.

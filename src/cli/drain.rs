@@ -7,14 +7,17 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Plain, Shared};
+use super::nodes;
 use super::output::{Output, ProgressLine, complain};
-use crate::analysis::drain::{DrainOptions, PodOutcome, plan};
+use crate::analysis::Headcount;
+use crate::analysis::drain::{DrainOptions, NodePlan, plan};
 use crate::engine::RunContext;
-use crate::index::{Cluster, Nodes};
+use crate::facts::Facts;
+use crate::index::Cluster;
 use crate::model::LabelSelector;
-use crate::report::drain::{CAVEAT, NodePlan, nothing_matched, write_nodes, write_pods};
+use crate::report::drain::{CAVEAT, nothing_matched, write_nodes, write_pods};
 use crate::report::write_json;
-use crate::text::{Str, printable, quoted};
+use crate::text::{Str, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,7 +30,7 @@ pub struct Args {
     /// Drain only the pods that match this label selector
     #[arg(long, value_name = "SELECTOR")]
     pod_selector: Option<String>,
-    /// Drain each node alone, all of them by default, and print one line for each
+    /// Drain each node alone, all of them by default, and sum up the problems by workload
     #[arg(long)]
     each: bool,
     /// Leave the pods of DaemonSets in place
@@ -42,11 +45,28 @@ pub struct Args {
     /// Accept leaving behind the node-local data of claims
     #[arg(long)]
     delete_local_data: bool,
+    /// What makes the exit code 1
+    #[arg(long, value_name = "WHAT", default_value = "blocked")]
+    fail_on: FailOn,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Plain,
     #[command(flatten)]
     shared: Shared,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum FailOn {
+    /// A pod that holds the drain up
+    Blocked,
+    /// That, or a pod whose replacement has nowhere to run
+    Stranded,
+}
+
+impl FailOn {
+    fn exit(self, is_blocked: bool, strands: bool) -> Exit {
+        Exit::of(is_blocked || (strands && self == Self::Stranded), false)
+    }
 }
 
 /// kubectl's switches also take `=true` and `=false`, and scripts written for it use both forms.
@@ -77,7 +97,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let mut session = args.shared.require_cluster()?.load()?;
     let context = RunContext::new(&session.policy, &session.user, session.now);
     let cluster = &mut *session.cluster;
-    let nodes = chosen_nodes(args, &node_selector, &cluster.nodes)?;
+    let nodes = chosen_nodes(args, &node_selector, context.facts(cluster))?;
     let options = DrainOptions {
         pod_selector,
         ignore_daemonsets: args.ignore_daemonsets,
@@ -97,30 +117,27 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         }
     }
     if args.each {
-        return each(cluster, &nodes, &options, context, args.output, out);
+        return each(cluster, &nodes, &options, context, args, out);
     }
-    let pods = plan(cluster, &nodes, &options, context);
+    let mut progress = ProgressLine::new();
+    let mut show = |done: usize, all: usize| progress.show(format_args!("placing pod {done} of {all}"));
+    let plan = plan(cluster, &nodes, &options, context, &mut show);
+    drop(progress);
     match args.output {
-        Plain::Text => write_pods(&pods, nodes.len() > 1, session.now, out)?,
-        Plain::Json => write_json(&json!({"pods": pods, "note": CAVEAT}), out)?,
+        Plain::Text => write_pods(&plan, nodes.len() > 1, session.now, out)?,
+        Plain::Json => write_json(&json!({"pods": plan.pods, "preempted": plan.preempted, "note": CAVEAT}), out)?,
     }
-    Ok(Exit::of(pods.iter().any(|pod| pod.outcome == PodOutcome::Blocked), false))
+    Ok(args.fail_on.exit(plan.is_blocked(), plan.stranded().next().is_some()))
 }
 
-fn chosen_nodes(args: &Args, selector: &LabelSelector, nodes: &Nodes) -> anyhow::Result<Vec<Str>> {
-    if !nodes.are_known() {
-        bail!("the cluster has no nodes");
+fn chosen_nodes(args: &Args, selector: &LabelSelector, facts: Facts<'_>) -> anyhow::Result<Vec<Str>> {
+    if args.nodes.is_empty() {
+        return nodes::matching(selector, "--selector", args.selector.as_deref().unwrap_or_default(), facts);
     }
+    let known = nodes::known(facts)?;
     let mut chosen: Vec<Str> = args.nodes.iter().map(|name| without_kind(name).into()).collect();
-    if chosen.is_empty() {
-        let matching = nodes.iter(nodes.all()).filter(|node| selector.matches(&node.object.meta.labels));
-        chosen.extend(matching.map(|node| Str::from(node.name())));
-    }
-    if let Some(unknown) = chosen.iter().find(|name| nodes.find(name).is_none()) {
-        bail!(nodes.describe_unknown(unknown));
-    }
-    if chosen.is_empty() {
-        bail!("no node matches --selector {}", quoted(args.selector.as_deref().unwrap_or_default()));
+    if let Some(unknown) = chosen.iter().find(|name| known.find(name).is_none()) {
+        bail!(known.describe_unknown(unknown));
     }
     chosen.sort();
     chosen.dedup();
@@ -142,22 +159,25 @@ fn each(
     nodes: &[Str],
     options: &DrainOptions,
     context: RunContext<'_>,
-    format: Plain,
+    args: &Args,
     out: &mut Output,
 ) -> anyhow::Result<Exit> {
     let mut progress = ProgressLine::new();
+    let headcount = Headcount::of(cluster);
     let mut plans = Vec::new();
     for (index, node) in nodes.iter().enumerate() {
         progress.show(format_args!("planning node {index} of {}", nodes.len()));
-        plans.push(NodePlan::new(node.clone(), plan(cluster, std::slice::from_ref(node), options, context)));
+        let plan = plan(cluster, std::slice::from_ref(node), options, context, &mut |_, _| {});
+        plans.push(NodePlan::new(node.clone(), plan, &headcount));
     }
     drop(progress);
-    match format {
+    match args.output {
         Plain::Text => write_nodes(&plans, out)?,
         Plain::Json => {
             let troubled = plans.iter().flat_map(|node| &node.troubled).map(|pod| json!(pod)).collect::<Value>();
             write_json(&json!({"nodes": plans, "pods": troubled, "note": CAVEAT}), out)?;
         }
     }
-    Ok(Exit::of(plans.iter().any(|node| node.blocked), false))
+    let strands = plans.iter().any(|node| node.stranded + node.pinned > 0);
+    Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), strands))
 }

@@ -5,12 +5,14 @@ mod audit;
 mod drain;
 mod explain;
 mod mutate;
+mod nodes;
 mod output;
 mod policy;
 mod rules;
 mod serve;
 mod snapshot;
 mod validate;
+mod what_if;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -42,6 +44,8 @@ enum Command {
     Audit(audit::Args),
     /// Play a drain through; never evicts and never cordons
     Drain(drain::Args),
+    /// Say what losing, tainting or relabelling nodes would do to each workload; changes nothing
+    WhatIf(what_if::Args),
     /// Write the cluster facts that Berth uses, without env, args or other secrets
     Snapshot(snapshot::Args),
     /// Lint, show, test and compare policies
@@ -97,6 +101,7 @@ fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
         Command::Explain(args) => explain::run(&args, out),
         Command::Audit(args) => audit::run(&args, out),
         Command::Drain(args) => drain::run(&args, out),
+        Command::WhatIf(args) => what_if::run(&args, out),
         Command::Snapshot(args) => snapshot::run(&args, out),
         Command::Policy(command) => policy::run(&command, out),
         Command::Rules(args) => rules::run(&args, out),

@@ -1,11 +1,14 @@
 //! All that a pod demands of a node's labels, in one form, and what can be proven about it without any node.
 
+mod label_space;
 pub mod redundancy;
 pub mod solver;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
+
+pub use label_space::LabelSpace;
 
 use crate::model::{LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, label};
 use crate::syntax::FieldPath;
@@ -141,6 +144,11 @@ impl TermId {
 }
 
 impl<'a> Requirement<'a> {
+    /// One that no pod has written.
+    pub fn given(key: &'a str, test: LabelTest<'a>) -> Self {
+        Self { key, test, origin: Origin::Given }
+    }
+
     /// Where it is written, below the pod spec at `spec`; `None` if it comes from elsewhere.
     pub fn path(&self, spec: FieldPath) -> Option<FieldPath> {
         match self.origin {

@@ -188,6 +188,9 @@ fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut
                 Needs::Scheduler if !pod.spec.uses_default_scheduler() => report.skip(Missing::Scheduler),
                 Needs::Nothing | Needs::WholeObject | Needs::Scheduler => check(cx, pod, report),
             }
+            if pod.has_counted_on_unknown_pool() {
+                report.skip(Missing::Pool);
+            }
         }
         Check::Binding(check) => {
             if let Focus::Binding(binding) = focus {

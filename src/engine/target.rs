@@ -62,6 +62,7 @@ impl<'a> Target<'a> {
             | Body::Quota(_)
             | Body::PriorityClass(_)
             | Body::DeviceClass(_)
+            | Body::Pool(_)
             | Body::Unread => Self::Other(object),
         }
     }

@@ -28,7 +28,7 @@ impl<'a> Claim<'a> {
             return Access::OnePod;
         }
         let by_source = match (self.volume(), self.unbound()) {
-            (Some(volume), _) => of_volume(volume, facts),
+            (Some(volume), _) => volume.access(facts),
             (None, Some(unbound)) => of_future_volume(unbound, &self.name, facts),
             (None, None) => of_class_name(spec.storage_class_name.as_deref().unwrap_or_default(), facts),
         };
@@ -40,21 +40,24 @@ impl<'a> Claim<'a> {
     }
 }
 
-fn of_volume(volume: VolumeRef<'_>, facts: Facts<'_>) -> Access {
-    if volume.spec.local.is_some() || volume.is_on_one_node() {
-        return Access::OnNode;
-    }
-    match &volume.spec.csi {
-        Some(source) => of_driver(&source.driver, facts),
-        None if volume.spec.host_path.is_some() || volume.spec.is_file_share() => Access::Free,
-        None => Access::Attached,
+impl VolumeRef<'_> {
+    /// What its source demands, whatever its access modes.
+    pub fn access(self, facts: Facts<'_>) -> Access {
+        if self.spec.local.is_some() || self.is_on_one_node() {
+            return Access::OnNode;
+        }
+        match &self.spec.csi {
+            Some(source) => of_driver(&source.driver, facts),
+            None if self.spec.host_path.is_some() || self.spec.is_file_share() => Access::Free,
+            None => Access::Attached,
+        }
     }
 }
 
 fn of_future_volume<'a>(claim: Unbound<'a>, name: &str, facts: Facts<'a>) -> Access {
     let free = claim.free_volumes(name, facts).unwrap_or_default();
     match (free.first(), claim.class) {
-        (Some(volume), _) => of_volume(*volume, facts),
+        (Some(volume), _) => volume.access(facts),
         (None, Lookup::Found(class)) if class.provisions() => of_driver(&class.provisioner, facts),
         (None, Lookup::Unknown) => of_class_name(claim.class_name, facts),
         // Somebody will have to make a volume, and there is no telling of what kind.

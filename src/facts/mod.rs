@@ -18,14 +18,14 @@ use std::path::Path;
 pub use access::Access;
 pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
 pub use passing_taints::PassingTaints;
-pub use pools::Pool;
+pub use pools::PoolSource;
 pub use replicas::Replicas;
 pub use siblings::Siblings;
 pub use supply::{Supply, Unbound};
 pub use volume::{VOLUME_STEPS, VolumeRef, bound_volumes, reaching};
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef};
-use crate::model::{Body, Kind, Link, Object, Taint, is_extended_resource};
+use crate::model::{Body, Kind, Link, Object, Pool, Taint, is_extended_resource};
 use crate::text::has_variable;
 use crate::work::Work;
 
@@ -54,8 +54,7 @@ impl<T> Lookup<T> {
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
     pub cluster: &'a Cluster,
-    /// What autoscalers can add to the cluster.
-    pub pools: &'a [Pool],
+    pub pool_source: PoolSource<'a>,
     pub passing_taints: &'a PassingTaints,
     /// The other manifests of the run, and the file of the one being judged.
     pub siblings: Option<(&'a Siblings<'a>, &'a Path)>,
@@ -68,7 +67,8 @@ pub struct Facts<'a> {
 impl<'a> Facts<'a> {
     /// A cluster and what a policy says of it, and nothing else.
     pub fn new(cluster: &'a Cluster, pools: &'a [Pool], passing_taints: &'a PassingTaints) -> Self {
-        Self { cluster, pools, passing_taints, siblings: None, fetched: &[], work: Work::UNLIMITED }
+        let pool_source = PoolSource::Policy(pools);
+        Self { cluster, pool_source, passing_taints, siblings: None, fetched: &[], work: Work::UNLIMITED }
     }
 
     /// Whether a taint keeps pods off for good.

@@ -1,60 +1,150 @@
-//! Node pools: the nodes that an autoscaler could create, though none may exist now.
+//! Gathers the pools from the policy, the cluster and the manifests, and says how far each can still grow.
 
-use std::collections::BTreeSet;
+use std::borrow::Cow;
+use std::cmp::Reverse;
 
-use crate::constraints::solver::Conjunction;
-use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
-use crate::index::Nodes;
-use crate::model::{LabelTest, Resources, SortedMap, Taint, label};
-use crate::text::Str;
+use super::{COPY_STEPS, Facts};
+use crate::constraints::Requirement;
+use crate::index::{NodeSet, Nodes};
+use crate::model::{Growth, Link, Maker, NODE_POOL_LABEL, NODES, Object, Pool, Quantity, Resources, label};
 use crate::work::Work;
 
-/// Stands for the name of a node that does not exist yet, which no selector can know.
-static NEW_NODE: [Str; 1] = [Str::const_new("(new node)")];
+/// For finding one pool.
+const POOL_STEPS: usize = 25;
 
-/// A kind of node that an autoscaler can add.
-#[derive(Clone, Debug)]
-pub struct Pool {
-    pub name: String,
-    /// A node of the pool has one of the values of each key.
-    pub labels: SortedMap<Vec<Str>>,
-    pub taints: Vec<Taint>,
-    /// A resource that is not listed is taken to suffice.
-    pub allocatable: Resources,
-    pub max_nodes: Option<u32>,
+/// Where the pools come from.
+#[derive(Clone, Copy)]
+pub enum PoolSource<'a> {
+    /// These are the policy's, to which the cluster and the manifests add.
+    Policy(&'a [Pool]),
+    /// A simulation has gathered them all, and keeps them up to date.
+    Simulation(&'a [Pool]),
 }
 
-impl Pool {
-    /// What is known of one label on the pool's nodes.
-    pub fn label(&self, key: &str) -> LabelTest<'_> {
-        match (self.labels.get(key).or_else(|| self.labels.get(label::current(key))), label::current(key)) {
-            (Some(values), _) => LabelTest::In(values),
-            (None, NODE_NAME | label::HOSTNAME) => LabelTest::In(&NEW_NODE),
-            (None, label::OS | label::ARCH | label::ZONE) => LabelTest::Exists,
-            (None, _) => LabelTest::DoesNotExist,
+impl<'a> Facts<'a> {
+    /// Every pool as it is written, without what its nodes tell of it. Those that cannot be read come last.
+    pub fn written_pools(self) -> Vec<Cow<'a, Pool>> {
+        let declared = match self.pool_source {
+            PoolSource::Policy(declared) => declared,
+            PoolSource::Simulation(all) => return all.iter().map(Cow::Borrowed).collect(),
+        };
+        let mut pools = self.pools_among_manifests();
+        for object in self.work.each(self.cluster.linked(&Link::Pools), POOL_STEPS) {
+            if !self.is_rewritten(object) {
+                pools.push(object.as_pool().map_or_else(|| unknown(&object.meta.name), Cow::Borrowed));
+            }
+        }
+        // A policy's pool describes its namesake at second hand, so it counts only until that can be read.
+        for pool in self.work.each(declared, pools.len()).collect::<Vec<_>>() {
+            pools.retain(|other| other.name != pool.name || !other.is_unknown());
+            if !pools.iter().any(|other| other.name == pool.name && other.maker != Maker::Policy) {
+                pools.push(Cow::Borrowed(pool));
+            }
+        }
+        pools.sort_by_key(|pool| (pool.is_unknown(), Reverse(pool.weight)));
+        pools
+    }
+
+    /// Every pool.
+    pub fn pools(self) -> Vec<Cow<'a, Pool>> {
+        let mut pools = self.written_pools();
+        if let PoolSource::Policy(_) = self.pool_source {
+            for pool in pools.iter_mut().filter(|pool| pool.maker == Maker::Machines) {
+                self.copy_a_node_into(pool);
+            }
+        }
+        pools
+    }
+
+    fn pools_among_manifests(self) -> Vec<Cow<'a, Pool>> {
+        let Some((siblings, file)) = self.siblings else { return Vec::new() };
+        let mut pools = Vec::new();
+        for ((kind, namespace, name), object) in siblings.each_linked(&Link::Pools, file) {
+            let stored = self.stored(kind, namespace, name).and_then(Object::as_pool);
+            pools.push(match object.and_then(Object::as_pool) {
+                Some(pool) => Cow::Owned(once_applied(pool, stored)),
+                None => unknown(name),
+            });
+        }
+        pools
+    }
+
+    /// Where a set of machines has a node, the autoscaler takes the next to be like it.
+    fn copy_a_node_into(self, pool: &mut Cow<'_, Pool>) {
+        let nodes = &self.cluster.nodes;
+        let Some(node) = nodes.first(&members(pool, nodes, self.work), 1).pop() else { return };
+        let labels = &node.object.meta.labels;
+        self.work.charge(10 * COPY_STEPS * (pool.size() + labels.iter().len()));
+        let pool = pool.to_mut();
+        for (key, value) in labels.iter().filter(|(key, _)| *key != label::HOSTNAME) {
+            if !pool.labels.contains(label::canonical(key)) {
+                pool.set_label(key, Some(value));
+            }
+        }
+        for taint in node.node.spec.taints.iter().filter(|taint| self.is_lasting(taint)) {
+            taint.clone().add_to(&mut pool.taints);
+        }
+        if !node.node.allocatable.is_empty() {
+            pool.allocatable = node.node.allocatable.clone();
         }
     }
 
-    /// Whether the labels of a new node could meet the constraints.
-    pub fn could_match(&self, constraints: &Constraints<'_>, work: Work<'_>) -> bool {
-        let keys: BTreeSet<&str> = work.each(constraints.hard_requirements(), 10).map(|wanted| wanted.key).collect();
-        let labels: Vec<Requirement<'_>> = keys.into_iter().map(|key| self.as_requirement(key)).collect();
-        let common = Conjunction::new(constraints.common().chain(&labels), work);
-        constraints.alternatives().any(|term| common.admits(term))
+    /// The nodes that a pool has today, as far as they can be told from others.
+    pub fn members_of(self, pool: &Pool) -> NodeSet {
+        members(pool, &self.cluster.nodes, self.work)
     }
 
-    fn as_requirement<'a>(&'a self, key: &'a str) -> Requirement<'a> {
-        Requirement { key, test: self.label(key), origin: Origin::Given }
+    /// What is left of each of a pool's limits.
+    pub fn room_in(self, pool: &Pool) -> Resources {
+        let left = |(resource, limit): (&str, Quantity)| {
+            let used = match pool.used.get(resource) {
+                None if resource == NODES => Quantity::whole(self.members_of(pool).len() as i64),
+                stated => stated.copied().unwrap_or_default(),
+            };
+            (resource.into(), Quantity(limit.0.saturating_sub(used.0).max(0)))
+        };
+        pool.limits.amounts().map(left).collect()
     }
 
-    /// How many more nodes the pool may get.
-    pub fn headroom(&self, nodes: &Nodes) -> i64 {
-        let Some(most) = self.max_nodes else { return i64::MAX };
-        // Without labels there is no telling its nodes from others.
-        if self.labels.is_empty() {
-            return most.into();
+    /// Whether a pool would add a node for any pod at all.
+    pub fn can_grow(self, pool: &Pool) -> bool {
+        let room = self.room_in(pool);
+        pool.growth == Growth::OnDemand
+            && [NODES, "cpu", "memory"].iter().all(|all| room.get(all) != Some(&Quantity(0)))
+    }
+}
+
+fn unknown<'a>(name: &str) -> Cow<'a, Pool> {
+    Cow::Owned(Pool::new(name, Maker::Unknown))
+}
+
+/// A manifest says nothing of what is used. One that raises a fixed number of nodes adds the difference.
+fn once_applied(written: &Pool, stored: Option<&Pool>) -> Pool {
+    let mut pool = written.clone();
+    if let Some(stored) = stored {
+        pool.used = stored.used.clone();
+    }
+    if let Growth::Fixed(wanted) = written.growth {
+        let today = if let Some(Growth::Fixed(today)) = stored.map(|stored| stored.growth) { today } else { 0 };
+        if wanted > today {
+            pool.growth = Growth::OnDemand;
+            let more = Quantity::whole(wanted.saturating_sub(today));
+            pool.limits.insert(NODES, Quantity(pool.used.amount(NODES).0.saturating_add(more.0)));
         }
-        let labels: Vec<Requirement<'_>> = self.labels.iter().map(|(key, _)| self.as_requirement(key)).collect();
-        (i64::from(most) - nodes.matching(&labels, Work::UNLIMITED).len() as i64).max(0)
+    }
+    pool
+}
+
+fn members(pool: &Pool, nodes: &Nodes, work: Work<'_>) -> NodeSet {
+    match pool.maker {
+        Maker::Karpenter(_) => nodes.with_label(NODE_POOL_LABEL, &pool.name).clone(),
+        Maker::Machines => nodes.of_machine_pool(&pool.name),
+        Maker::Unknown => NodeSet::default(),
+        Maker::Policy => {
+            let listed = pool.labels.iter().flat_map(|(_, expressions)| expressions);
+            let labels: Vec<_> = listed.map(|label| Requirement::given(&label.key, label.test())).collect();
+            // Without a label that it gives, there is no telling its nodes from others.
+            if labels.iter().any(Requirement::needs_label) { nodes.matching(&labels, work) } else { NodeSet::default() }
+        }
     }
 }

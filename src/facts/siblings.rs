@@ -134,16 +134,21 @@ impl<'a> Siblings<'a> {
 
     /// The neighbours that a link leads to; `None` if there is no telling which variant of one counts.
     pub fn linked(&self, link: &Link, file: &Path) -> Option<Vec<&'a Object>> {
-        let links: &HashMap<(Neighbourhood<'_>, Link), BTreeSet<Identity<'a>>> = &self.links;
         let mut objects = Vec::new();
-        for identity in links.get(&(neighbourhood(link.namespace(), file), link.clone())).into_iter().flatten() {
-            let object = self.nearest(*identity, file)?;
+        for (_, object) in self.each_linked(link, file) {
             // The link may be another variant's.
-            if object.links().contains(link) {
-                objects.push(object);
+            if object?.links().contains(link) {
+                objects.push(object?);
             }
         }
         Some(objects)
+    }
+
+    /// The neighbours of which any variant has a link, each with the variant that counts, if there is one.
+    pub fn each_linked(&self, link: &Link, file: &Path) -> Vec<(Identity<'a>, Option<&'a Object>)> {
+        let links: &HashMap<(Neighbourhood<'_>, Link), BTreeSet<Identity<'a>>> = &self.links;
+        let found = links.get(&(neighbourhood(link.namespace(), file), link.clone())).into_iter().flatten();
+        found.map(|identity| (*identity, self.nearest(*identity, file))).collect()
     }
 
     /// The workloads and pods that a selector may match.

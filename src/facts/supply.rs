@@ -2,7 +2,7 @@
 
 use super::volume::VOLUME_STEPS;
 use super::{Facts, Lookup, VolumeRef};
-use crate::constraints::{Origin, Requirement, Term};
+use crate::constraints::{Requirement, Term};
 use crate::index::NodeSet;
 use crate::model::{Annotations, Body, ClaimSpec, CsiDriver, Kind, LabelTest, Link, Object, StorageClass};
 
@@ -137,11 +137,8 @@ impl<'a> Supply<'a> {
         let mut terms = Vec::new();
         for term in written.iter().filter(|term| !term.match_label_expressions.is_empty()) {
             let expressions = term.match_label_expressions.iter();
-            let requirements = expressions.map(|expression| Requirement {
-                key: &expression.key,
-                test: LabelTest::In(&expression.values),
-                origin: Origin::Given,
-            });
+            let requirements =
+                expressions.map(|expression| Requirement::given(&expression.key, LabelTest::In(&expression.values)));
             terms.push(requirements.collect());
         }
         Some(terms)
@@ -173,9 +170,7 @@ impl<'a> Supply<'a> {
                 && capacity.holds(size)
                 && let Some(topology) = &capacity.node_topology
             {
-                terms.push(
-                    topology.tests().map(|(key, test)| Requirement { key, test, origin: Origin::Given }).collect(),
-                );
+                terms.push(topology.tests().map(|(key, test)| Requirement::given(key, test)).collect());
             }
         }
         Some(facts.cluster.nodes.matching_any(&terms, facts.work))

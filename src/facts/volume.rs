@@ -1,7 +1,7 @@
 //! A persistent volume, and the nodes that can reach it.
 
 use super::{Claim, Facts};
-use crate::constraints::{Origin, Requirement, Term};
+use crate::constraints::{Requirement, Term};
 use crate::index::{NodeSet, Nodes};
 use crate::model::{Body, Expression, Object, PersistentVolumeSpec, label};
 use crate::work::Work;
@@ -29,8 +29,7 @@ impl<'a> VolumeRef<'a> {
 
     /// The ORed terms of its node affinity. The scheduler tests only labels here, so `matchFields` is left out.
     pub fn terms(self) -> Option<Vec<Term<'a>>> {
-        let requirement =
-            |written: &'a Expression| Requirement { key: &written.key, test: written.test(), origin: Origin::Given };
+        let requirement = |written: &'a Expression| Requirement::given(&written.key, written.test());
         let terms = self.spec.node_affinity.required.as_ref()?.terms.iter().filter(|term| !term.is_empty());
         Some(terms.map(|term| term.match_expressions.iter().map(requirement).collect()).collect())
     }

@@ -48,22 +48,30 @@ impl Cluster {
             kind if !kind.is_cluster_fact() => return,
             _ => {}
         }
-        let is_managed = object.is_managed();
-        if let Body::Workload(workload) = &mut object.body {
-            // Old ReplicaSets and Jobs outnumber everything else, and only their owner is judged.
-            if is_managed {
-                workload.spec.template = None;
-            }
-            if let Some(template) = &mut workload.spec.template {
-                template.spec.slim();
-            }
-        }
+        self.slim_template(&mut object);
         self.remove_other(&object.type_meta, &object.meta.namespace, &object.meta.name);
         for link in object.links() {
             self.links.insert((link, key_of(&object)));
         }
         let (type_name, namespace, name) = key_of(&object);
         self.objects.entry(type_name).or_default().entry(namespace).or_default().insert(name, Box::new(object));
+    }
+
+    /// Old ReplicaSets and Jobs outnumber everything else, and only their owner is judged, so most lose their template.
+    fn slim_template(&self, object: &mut Object) {
+        let is_managed = object.is_managed();
+        let Body::Workload(workload) = &mut object.body else { return };
+        let Some(mut template) = workload.spec.template.take() else { return };
+        template.spec.slim();
+        if !is_managed {
+            workload.spec.template = Some(template);
+            return;
+        }
+        let owner = object.meta.controller().and_then(|owner| self.owner(&object.meta.namespace, owner));
+        let is_the_owners = owner.is_some_and(|owner| owner.pods().any(|pod| *pod.spec == template.spec));
+        if !is_the_owners && !workload.is_finished && workload.spec.replicas != Some(0) {
+            workload.revision = Some(template);
+        }
     }
 
     /// Does nothing if there is no such object.
@@ -135,6 +143,12 @@ impl Cluster {
     pub fn of_kind<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
         let by_name = self.objects.get(kind.name()).and_then(|of_type| of_type.get(namespace));
         by_name.into_iter().flat_map(BTreeMap::values).map(|object| &**object)
+    }
+
+    /// Like `of_kind`, in every namespace.
+    pub fn all_of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
+        let by_namespace = self.objects.get(kind.name()).into_iter().flat_map(BTreeMap::values);
+        by_namespace.flat_map(BTreeMap::values).map(|object| &**object)
     }
 
     /// Every object but pods and nodes, in a stable order.

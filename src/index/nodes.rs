@@ -26,6 +26,8 @@ pub struct Nodes {
     sizes: ValueIndex<Quantity>,
     /// Only the taints that keep pods off.
     taints: BTreeMap<Taint, NodeSet>,
+    /// By the name of their MachineSet or MachineDeployment.
+    machine_pools: BTreeMap<Str, NodeSet>,
 }
 
 /// Pods can name a node before it is seen and after it is gone, so a slot outlives its Node.
@@ -157,6 +159,11 @@ impl Nodes {
     /// The nodes with a taint that keeps pods off and that `counts`.
     pub fn tainted(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
         NodeSet::union(self.taints.iter().filter(|(taint, _)| counts(taint)).map(|(_, nodes)| nodes))
+    }
+
+    /// The nodes that a MachineSet or a MachineDeployment has made.
+    pub fn of_machine_pool(&self, name: &str) -> NodeSet {
+        self.machine_pools.get(name).cloned().unwrap_or_default()
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
@@ -293,6 +300,9 @@ impl Nodes {
         for taint in node.spec.taints.iter().filter(|taint| taint.repels()) {
             self.taints.entry(taint.clone()).or_default().insert(id);
         }
+        if let Some(pool) = object.meta.annotations.machine_pool() {
+            self.machine_pools.entry(pool.into()).or_default().insert(id);
+        }
         slot.object = Some(Box::new(object));
     }
 
@@ -317,6 +327,9 @@ impl Nodes {
         }
         for taint in &node.spec.taints {
             remove_from(&mut self.taints, taint, id);
+        }
+        if let Some(pool) = object.meta.annotations.machine_pool() {
+            remove_from(&mut self.machine_pools, &Str::from(pool), id);
         }
     }
 

@@ -65,8 +65,17 @@ struct Traits {
     labels: Labels,
     /// The apiVersion and kind of the controller.
     owner_type: Option<(Str, Str)>,
-    is_mirror: bool,
+    /// `None` for most pods.
+    marks: Option<Box<Marks>>,
     shape: ShapeId,
+}
+
+/// The annotations that bear on evicting a pod.
+#[derive(Clone, Default, PartialEq, Hash)]
+struct Marks {
+    is_mirror: bool,
+    do_not_disrupt: Option<Str>,
+    safe_to_evict: Option<Str>,
 }
 
 /// A key under which a group is found.
@@ -137,12 +146,21 @@ impl<'a> PodRef<'a> {
         if self.is_finished() { None } else { self.node() }
     }
 
+    pub fn phase(self) -> Phase {
+        self.record.phase
+    }
+
     pub fn is_finished(self) -> bool {
         self.record.phase.is_finished()
     }
 
     pub fn is_terminating(self) -> bool {
         self.record.deleted != 0
+    }
+
+    /// Whether it has a node, and has neither ended nor been deleted.
+    pub fn is_running(self) -> bool {
+        self.occupied_node().is_some() && !self.is_terminating()
     }
 
     /// Whether it still needs a node.
@@ -167,13 +185,16 @@ impl<'a> PodRef<'a> {
 
     /// The pod as an object, with all that the index has kept of it.
     pub fn to_object(self, nodes: &Nodes) -> Object {
+        let marks = self.group.traits.marks.as_deref().cloned().unwrap_or_default();
         let meta = Meta {
             name: self.name().into(),
             generate_name: Str::default(),
             namespace: self.namespace().into(),
             labels: self.labels().clone(),
             annotations: Annotations {
-                mirror: self.group.traits.is_mirror.then(Str::default),
+                mirror: marks.is_mirror.then(Str::default),
+                do_not_disrupt: marks.do_not_disrupt,
+                safe_to_evict: marks.safe_to_evict,
                 ..Annotations::default()
             },
             owner_references: self.owner().into_iter().collect(),
@@ -242,6 +263,11 @@ impl Pods {
         groups.map(|group| group.members.iter().filter_map(|id| self.get(*id)))
     }
 
+    /// A pod of this priority, or less, can preempt none of them.
+    pub fn lowest_priority(&self) -> i64 {
+        self.shapes.iter().map(|shape| shape.spec.priority).min().unwrap_or(0)
+    }
+
     /// The namespaces that have pods.
     pub fn namespaces(&self) -> BTreeSet<&str> {
         self.groups.iter().map(|(_, group)| group.traits.namespace.as_str()).collect()
@@ -270,9 +296,10 @@ impl Pods {
             None => (None, Str::default()),
         };
         let shape = self.shapes.acquire(spec);
-        let is_mirror = meta.annotations.mirror.is_some();
-        let group =
-            self.group_for(Traits { namespace: meta.namespace, labels: meta.labels, owner_type, is_mirror, shape });
+        let Annotations { mirror, do_not_disrupt, safe_to_evict, .. } = meta.annotations;
+        let marks = Marks { is_mirror: mirror.is_some(), do_not_disrupt, safe_to_evict };
+        let marks = (marks != Marks::default()).then(|| Box::new(marks));
+        let group = self.group_for(Traits { namespace: meta.namespace, labels: meta.labels, owner_type, marks, shape });
         let members = &mut self.groups.get_mut(group as usize)?.members;
         let id = self.records.insert(Record {
             name: meta.name.as_str().into(),

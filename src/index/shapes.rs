@@ -33,6 +33,10 @@ impl Shapes {
         self.shapes.get(id).map(Box::as_ref)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Shape> {
+        self.shapes.iter().map(|(_, shape)| &**shape)
+    }
+
     /// The shape of this spec, which has one user more.
     pub fn acquire(&mut self, spec: PodSpec) -> ShapeId {
         let hash = self.hasher.hash_one(&spec);

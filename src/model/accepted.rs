@@ -22,6 +22,8 @@ impl JsonObject<'_> {
         if self.type_meta.kind != Kind::Custom {
             match self.read(json) {
                 Ok(object) => return Ok(Accepted { object, mistyped: Vec::new() }),
+                // A pool without some of its values would offer nodes that it does not make, or the reverse.
+                Err(error) if self.type_meta.kind.is_pool() => return Err(error.to_string()),
                 Err(error) if !self.type_meta.kind.is_extension() => return Err(error.to_string()),
                 Err(_) => {}
             }

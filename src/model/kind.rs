@@ -36,6 +36,9 @@ pub enum Kind {
     ResourceQuota,
     PriorityClass,
     DeviceClass,
+    NodePool,
+    MachineSet,
+    MachineDeployment,
     Eviction,
     Binding,
     Scale,
@@ -90,6 +93,11 @@ impl Kind {
     pub fn is_background(self) -> bool {
         self.is_dispensable()
             || matches!(self, Self::RuntimeClass | Self::PersistentVolume | Self::PersistentVolumeClaim)
+    }
+
+    /// Whether its objects describe nodes that an autoscaler can add.
+    pub fn is_pool(self) -> bool {
+        matches!(self, Self::NodePool | Self::MachineSet | Self::MachineDeployment)
     }
 
     /// "StorageClasses".

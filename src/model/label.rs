@@ -5,6 +5,8 @@ pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const WORKER_ROLE: &str = "node-role.kubernetes.io/worker";
 pub const MASTER_ROLE: &str = "node-role.kubernetes.io/master";
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 pub const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
@@ -14,7 +16,7 @@ pub fn successor(key: &str) -> Option<&'static str> {
     match key {
         "beta.kubernetes.io/os" => Some(OS),
         "beta.kubernetes.io/arch" => Some(ARCH),
-        "beta.kubernetes.io/instance-type" => Some("node.kubernetes.io/instance-type"),
+        "beta.kubernetes.io/instance-type" => Some(INSTANCE_TYPE),
         "failure-domain.beta.kubernetes.io/zone" => Some(ZONE),
         "failure-domain.beta.kubernetes.io/region" => Some(REGION),
         _ => None,
@@ -34,6 +36,12 @@ pub fn without_prefix(key: &str) -> &str {
 /// The key under today's name.
 pub fn current(key: &str) -> &str {
     successor(key).unwrap_or(key)
+}
+
+/// The key that stands for all that have one value on a node. Storage drivers repeat the zone under keys of their own,
+/// such as `topology.ebs.csi.aws.com/zone`.
+pub fn canonical(key: &str) -> &str {
+    if key.starts_with("topology.") && key.ends_with("/zone") { ZONE } else { current(key) }
 }
 
 /// For a hint.

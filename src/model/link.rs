@@ -41,6 +41,8 @@ pub enum Link {
     Capacities {
         class: Str,
     },
+    /// Every pool, readable or not.
+    Pools,
     /// The objects of which only the name is known. The namespace is empty where it makes no difference.
     Unreadable {
         kind: Kind,
@@ -72,7 +74,7 @@ impl Link {
             Self::Scales { .. } => &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject],
             Self::FreeVolumes { .. } | Self::ReservedFor { .. } => &[Kind::PersistentVolume],
             Self::Capacities { .. } => &[Kind::CsiStorageCapacity],
-            Self::Mounts { .. } | Self::Unreadable { .. } => &[],
+            Self::Mounts { .. } | Self::Pools | Self::Unreadable { .. } => &[],
         }
     }
 }
@@ -95,6 +97,7 @@ impl Object {
                 name: autoscaler.scale_target_ref.name.clone(),
             },
             Body::StorageCapacity(capacity) => Link::Capacities { class: capacity.storage_class_name.clone() },
+            _ if self.kind().is_pool() => Link::Pools,
             Body::Unread if self.kind() == Kind::CsiStorageCapacity => {
                 Link::Unreadable { kind: self.kind(), namespace: Str::default() }
             }

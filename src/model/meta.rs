@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Kind, Labels, api_group};
+use super::{Kind, Labels, api_group, label};
 use crate::text::Str;
 
 records! {
@@ -67,6 +67,20 @@ pub struct Annotations {
     #[serde(rename = "volume.kubernetes.io/selected-node")]
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub selected_node: Option<Str>,
+    /// Of a node: the namespace and name of its Machine.
+    #[serde(rename = "machine.openshift.io/machine")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub openshift_machine: Option<Str>,
+    /// Of a node: the MachineSet that its MachineDeployment made.
+    #[serde(rename = "cluster.x-k8s.io/owner-name")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub machine_owner: Option<Str>,
+    #[serde(rename = "karpenter.sh/do-not-disrupt")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub do_not_disrupt: Option<Str>,
+    #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub safe_to_evict: Option<Str>,
 }
 
 fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Str>, D::Error> {
@@ -74,6 +88,12 @@ fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Str>, D::Error>
 }
 
 impl Annotations {
+    /// The MachineSet or MachineDeployment of a node. Both name what they make after themselves, with a random ending.
+    pub fn machine_pool(&self) -> Option<&str> {
+        let made = self.openshift_machine.as_deref().or(self.machine_owner.as_deref())?;
+        Some(label::without_prefix(made).rsplit_once('-')?.0)
+    }
+
     /// Whether they make a StorageClass the default.
     pub fn mark_default_class(&self) -> bool {
         [&self.default_class, &self.beta_default_class].iter().any(|value| value.as_deref() == Some("true"))

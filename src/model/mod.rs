@@ -27,17 +27,20 @@ mod controller_labels;
 mod dropped;
 pub mod fields;
 mod int_or_percent;
+mod karpenter;
 mod kind;
 mod kind_table;
 pub mod label;
 mod limits;
 mod link;
 mod list;
+mod machines;
 mod meta;
 mod namespace;
 mod node;
 mod object;
 mod pod;
+mod pool;
 mod port;
 mod provisioning;
 mod quantity;
@@ -63,6 +66,7 @@ pub use classes::{DeviceClass, PriorityClass, RuntimeClass, built_in_priority};
 pub use controller_labels::{is_controller_label, is_revision_label};
 pub use dropped::{Dropped, RepeatedKey};
 pub use int_or_percent::IntOrPercent;
+pub use karpenter::{NODE_POOL_LABEL, is_restricted_label};
 pub use kind::{Kind, WorkloadKind, api_group};
 pub use kind_table::ApiResource;
 pub use limits::{Limit, LimitRange, Quota};
@@ -75,9 +79,10 @@ pub use namespace::{
     DEFAULT_TOLERATIONS, Namespace, OPENSHIFT_SELECTOR, SelectorAnnotation, TOLERATIONS_WHITELIST, parse_selector,
     parse_tolerations,
 };
-pub use node::Node;
+pub use node::{Node, NodeSpec};
 pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
 pub use pod::{Container, Phase, PodSpec, PodStatus, ResourceRequirements, Unscheduled};
+pub use pool::{Growth, Maker, NODES, Pool, PoolRequirement};
 pub use port::{DeclaredPort, HostPort};
 pub use provisioning::{CsiDriver, CsiNode, StorageCapacity, StorageClass};
 pub use quantity::{NumberOrText, Quantity, Resources};
@@ -87,7 +92,8 @@ pub use selector::{Expression, LabelSelector, LabelTest};
 pub use sorted_map::{Labels, SortedMap};
 pub use storage::{ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
 pub use stray::{Slip, StrayKey};
-pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration};
+pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE};
+pub use volume::Volume;
 pub use workload::{Rolling, Site};
 
 fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(

@@ -5,10 +5,12 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::karpenter::NodePool;
+use super::machines::Machines;
 use super::workload::{Rolling, Site, Workload};
 use super::{
     Autoscaler, Budget, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, Kind, Labels, LimitRange, Meta, Namespace,
-    Node, PersistentVolume, PersistentVolumeClaim, PodSpec, PodStatus, PriorityClass, Quota, RuntimeClass,
+    Node, PersistentVolume, PersistentVolumeClaim, PodSpec, PodStatus, Pool, PriorityClass, Quota, RuntimeClass,
     StorageCapacity, StorageClass, api_group,
 };
 use crate::text::Str;
@@ -49,6 +51,7 @@ pub enum Body {
     Quota(Box<Quota>),
     PriorityClass(PriorityClass),
     DeviceClass(DeviceClass),
+    Pool(Box<PoolObject>),
     Eviction {
         dry_run: bool,
     },
@@ -69,6 +72,21 @@ pub enum Body {
 pub struct Pod {
     pub spec: PodSpec,
     pub status: PodStatus,
+}
+
+/// An object that describes a pool.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PoolObject {
+    pub pool: Pool,
+    /// What the pool was worked out from, for snapshots.
+    pub(super) written: WrittenPool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub(super) enum WrittenPool {
+    Karpenter(Box<NodePool>),
+    Machines(Box<Machines>),
 }
 
 /// A pod, or the pod that a template describes.
@@ -217,6 +235,10 @@ impl Object {
 
     pub fn as_priority_class(&self) -> Option<&PriorityClass> {
         if let Body::PriorityClass(class) = &self.body { Some(class) } else { None }
+    }
+
+    pub fn as_pool(&self) -> Option<&Pool> {
+        if let Body::Pool(object) = &self.body { Some(&object.pool) } else { None }
     }
 
     pub fn as_budget(&self) -> Option<&Budget> {

@@ -18,6 +18,11 @@ pub type Resources = SortedMap<Quantity>;
 impl Quantity {
     pub const ONE: Self = Self(1000);
 
+    /// So many nodes, pods or cores.
+    pub const fn whole(number: i64) -> Self {
+        Self(number.saturating_mul(Self::ONE.0))
+    }
+
     /// Reads Kubernetes' notation, such as `500m`, `2Gi` or `1e3`.
     pub fn parse(text: &str) -> Option<Self> {
         let text = text.trim();

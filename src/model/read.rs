@@ -6,7 +6,10 @@ use serde_json::value::RawValue;
 
 use super::budget::BudgetStatus;
 use super::classes::{RuntimeOverhead, RuntimeScheduling};
+use super::karpenter::NodePool;
+use super::machines::{Machines, MachinesMeta};
 use super::node::{NodeSpec, NodeStatus};
+use super::object::{PoolObject, WrittenPool};
 use super::provisioning::TopologyTerm;
 use super::workload::{JobStatus, Template, Workload, WorkloadSpec};
 use super::{
@@ -131,6 +134,8 @@ fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
         Kind::ResourceQuota => standard(source, |spec, status| Body::Quota(Box::new(Quota { spec, status })))?,
         Kind::PriorityClass => flat(source, priority_class)?,
         Kind::DeviceClass => standard(source, |spec, IgnoredAny| Body::DeviceClass(spec))?,
+        Kind::NodePool => node_pool(source)?,
+        Kind::MachineSet | Kind::MachineDeployment => machines(source, type_meta.kind)?,
         Kind::Eviction => flat(source, |flat| Body::Eviction { dry_run: !flat.delete_options.dry_run.is_empty() })?,
         Kind::Binding => flat(source, |flat| Body::Binding { node: flat.target.name })?,
         Kind::Scale => standard(source, |spec, IgnoredAny| scale(spec))?,
@@ -164,6 +169,20 @@ fn namespace<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
     metadata.labels.insert(label::NAMESPACE_NAME, metadata.name.clone());
     let body = Body::Namespace(Namespace::new(&metadata.annotations));
     Ok((metadata, body))
+}
+
+fn node_pool<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
+    let Standard { metadata, spec, status } = source.read()?;
+    let written = NodePool { spec, status };
+    let object = PoolObject { pool: written.to_pool(&metadata), written: WrittenPool::Karpenter(Box::new(written)) };
+    Ok((metadata, Body::Pool(Box::new(object))))
+}
+
+fn machines<S: Source>(source: S, kind: Kind) -> Result<(Meta, Body), S::Error> {
+    let written: Machines = source.read()?;
+    let MachinesMeta { name, namespace, .. } = written.metadata.clone();
+    let object = PoolObject { pool: written.to_pool(kind), written: WrittenPool::Machines(Box::new(written)) };
+    Ok((Meta { name, namespace, ..Meta::default() }, Body::Pool(Box::new(object))))
 }
 
 fn runtime_class(fields: wire::Flat) -> Body {
@@ -203,7 +222,7 @@ fn workload(spec: WorkloadSpec) -> Body {
 }
 
 fn job(spec: WorkloadSpec, status: JobStatus) -> Body {
-    Body::Workload(Box::new(Workload { spec, other_templates: Vec::new(), is_finished: status.is_finished() }))
+    Body::Workload(Box::new(Workload { spec, is_finished: status.is_finished(), ..Workload::default() }))
 }
 
 fn pod_template(fields: wire::Flat) -> Body {

@@ -77,6 +77,20 @@ impl Expression {
         Self { key: key.into(), operator: operator.into(), values }
     }
 
+    /// The expression whose `test` this is.
+    pub fn of(key: &str, test: LabelTest<'_>) -> Self {
+        let (operator, values) = match test {
+            LabelTest::In(values) => ("In", values.to_vec()),
+            LabelTest::NotIn(values) => ("NotIn", values.to_vec()),
+            LabelTest::Exists => ("Exists", Vec::new()),
+            LabelTest::DoesNotExist => ("DoesNotExist", Vec::new()),
+            LabelTest::Gt(bound) => ("Gt", vec![bound.to_string().into()]),
+            LabelTest::Lt(bound) => ("Lt", vec![bound.to_string().into()]),
+            LabelTest::Invalid => ("", Vec::new()),
+        };
+        Self::new(key, operator, values)
+    }
+
     /// Whether it may stand in `matchFields`.
     pub fn is_valid_field(&self) -> bool {
         self.key == "metadata.name" && matches!(self.test(), LabelTest::In([_]) | LabelTest::NotIn([_]))

@@ -1,8 +1,10 @@
 //! Taints and tolerations.
 
 use std::fmt;
+use std::str::FromStr;
 
-use crate::text::Str;
+use super::label;
+use crate::text::{Str, quoted, unknown_name};
 
 pub const NO_SCHEDULE: &str = "NoSchedule";
 pub const NO_EXECUTE: &str = "NoExecute";
@@ -15,6 +17,9 @@ pub static CORDON: Taint = Taint {
     value: Str::const_new(""),
     effect: Str::const_new(NO_SCHEDULE),
 };
+
+/// What the node lifecycle controller puts on a node that no longer answers, with both effects that keep pods off.
+pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
 
 records! {
     #[derive(PartialOrd, Ord)]
@@ -37,6 +42,12 @@ impl Taint {
     /// `PreferNoSchedule` never keeps a pod off.
     pub fn repels(&self) -> bool {
         self.effect == NO_SCHEDULE || self.effect == NO_EXECUTE
+    }
+
+    /// Puts it among a node's taints, in place of any with its key and effect.
+    pub fn add_to(self, taints: &mut Vec<Self>) {
+        taints.retain(|other| (&other.key, &other.effect) != (&self.key, &self.effect));
+        taints.push(self);
     }
 }
 
@@ -105,6 +116,23 @@ impl Toleration {
             || (self.reaches(&other.key, &other.effect)
                 && seconds(self) >= seconds(other)
                 && (self.takes_any_value() || same_values))
+    }
+}
+
+/// `key=value:Effect` or `key:Effect`.
+impl FromStr for Taint {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (pair, effect) = text.split_once(':').ok_or("write a taint as KEY=VALUE:EFFECT or KEY:EFFECT")?;
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        if !label::is_key(key) || !label::is_value(value) {
+            return Err(format!("{} is not the key, or the key and value, of a taint", quoted(pair)));
+        }
+        if !EFFECTS.contains(&effect) {
+            return Err(unknown_name("effect", effect, EFFECTS));
+        }
+        Ok(Self { key: key.into(), value: value.into(), effect: effect.into() })
     }
 }
 

@@ -43,6 +43,10 @@ records! {
 }
 
 impl Volume {
+    pub fn of_claim(name: Str, claim_name: Str) -> Self {
+        Self { name, persistent_volume_claim: Some(ClaimSource { claim_name }), ..Self::default() }
+    }
+
     /// Whether it bears on placement or eviction, unlike a ConfigMap or a token.
     pub fn holds_data(&self) -> bool {
         self.has_claim() || self.host_path.is_some() || self.empty_dir.is_some() || self.inline_disk().is_some()

@@ -16,6 +16,7 @@ records! {
         pub job_template: Option<Box<JobTemplate>>,
         pub volume_claim_templates: Vec<ClaimTemplate>,
         pub ordinals: Ordinals,
+        pub pod_management_policy: Str,
         /// Of a Job or a CronJob.
         pub suspend: bool,
     }
@@ -63,6 +64,8 @@ records! {
     }
 
     pub struct RollingLimits {
+        /// Of a StatefulSet: the ordinal from which pods get the new template.
+        pub partition: i64,
         pub max_surge: Option<IntOrPercent>,
         pub max_unavailable: Option<IntOrPercent>,
     }
@@ -74,6 +77,9 @@ pub struct Workload {
     pub spec: WorkloadSpec,
     /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
     pub other_templates: Vec<(FieldPath, Template)>,
+    /// In the index, the template of a managed workload that still makes pods, where it is not its owner's. No rule
+    /// judges it, but it is what replaces a pod in the middle of an update.
+    pub revision: Option<Box<Template>>,
     /// It is a Job that has ended, and makes no more pods.
     pub is_finished: bool,
 }
@@ -150,7 +156,8 @@ impl Strategy {
         if canary.traffic_routing.is_some() && !canary.dynamic_stable_scale {
             return Some(side_by_side("spec.strategy.canary.trafficRouting"));
         }
-        let limits = RollingLimits { max_surge: canary.max_surge, max_unavailable: canary.max_unavailable };
+        let limits =
+            RollingLimits { partition: 0, max_surge: canary.max_surge, max_unavailable: canary.max_unavailable };
         let quarter = IntOrPercent::Percent(25);
         Some(limits.or_defaults(quarter, quarter, "spec.strategy.canary"))
     }
@@ -164,6 +171,12 @@ impl Workload {
         let of_job = of_job.map(|template| template.at(Site::Fixed("spec.jobTemplate.spec.template")));
         let others = self.other_templates.iter().map(|(path, template)| template.at(Site::At(path)));
         direct.into_iter().chain(of_job).chain(others)
+    }
+
+    /// What its controller makes the next pod from, where it has just one template.
+    pub fn next_pod(&self) -> Option<PodSource<'_>> {
+        let revision = self.revision.as_deref().map(|template| template.at(Site::Fixed("spec.template")));
+        revision.or_else(|| self.pods().next())
     }
 
     /// The specs of `pods`, in the same order.

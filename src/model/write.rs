@@ -22,6 +22,7 @@ impl Object {
             Body::PersistentVolume(volume) => return with_fields(json, json!(volume)),
             Body::PersistentVolumeClaim(claim) => return with_fields(json, json!(claim)),
             Body::Quota(quota) => return with_fields(json, json!(quota)),
+            Body::Pool(pool) => return with_fields(json, json!(pool.written)),
             Body::Autoscaler(spec) => vec![("spec", json!(spec))],
             Body::CsiDriver(spec) => vec![("spec", json!(spec))],
             Body::CsiNode(spec) => vec![("spec", json!(spec))],
@@ -32,7 +33,8 @@ impl Object {
                     set_unless_empty(&mut json, path, json!(template));
                 }
                 let status = if workload.is_finished { JobStatus::finished() } else { JobStatus::default() };
-                vec![("spec", json!(workload.spec)), ("status", json!(status))]
+                let revision = workload.revision.iter().map(|template| ("spec.template", json!(template)));
+                [("spec", json!(workload.spec)), ("status", json!(status))].into_iter().chain(revision).collect()
             }
             // All of it is in the metadata.
             Body::Namespace(_) | Body::Unread => Vec::new(),

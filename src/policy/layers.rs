@@ -3,8 +3,8 @@
 use super::refusals::{check_spec, override_path, refuse_duplicates};
 use super::schema::{Layer, PolicyFile, PoolSpec};
 use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, SourceLocation, Spec};
-use crate::facts::{PassingTaints, Pool};
-use crate::model::{NO_SCHEDULE, StatedType, Taint};
+use crate::facts::PassingTaints;
+use crate::model::{Expression, Maker, NO_SCHEDULE, NODES, Pool, Quantity, StatedType, Taint};
 use crate::scheduler::ControlPlane;
 use crate::syntax::{Position, SyntaxError, Tree, documents, read_strict};
 use crate::text::Str;
@@ -85,11 +85,15 @@ fn pool(written: &PoolSpec) -> Pool {
         value: marker.value.unwrap_or_default(),
         effect: marker.effect.unwrap_or(Str::const_new(NO_SCHEDULE)),
     });
-    Pool {
-        name: written.name.clone(),
-        labels: written.labels.iter().map(|(key, values)| (key.into(), values.values())).collect(),
+    let mut pool = Pool {
         taints: taints.collect(),
         allocatable: written.allocatable.iter().map(|(resource, amount)| (resource.into(), *amount)).collect(),
-        max_nodes: written.max_nodes,
+        limits: written.max_nodes.iter().map(|most| (NODES.into(), Quantity::whole((*most).into()))).collect(),
+        ..Pool::new(&written.name, Maker::Policy)
+    };
+    for (key, values) in &written.labels {
+        pool.require(Expression::new(key, "In", values.values()));
     }
+    pool.require_all(&written.requirements);
+    pool
 }

@@ -17,8 +17,8 @@ pub use port_range::PortRange;
 pub use schema::{Action, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 
-use crate::facts::{PassingTaints, Pool};
-use crate::model::{Labels, WorkloadKind};
+use crate::facts::PassingTaints;
+use crate::model::{Labels, Pool, WorkloadKind};
 use crate::scheduler::ControlPlane;
 use crate::syntax::Position;
 

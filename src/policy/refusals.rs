@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Action, Spec, Vocabulary};
-use crate::model::{Kind, WorkloadKind, label};
+use crate::model::{Kind, PoolRequirement, WorkloadKind, label};
 use crate::syntax::{FieldPath, SyntaxError, Tree, Value};
 use crate::text::{quoted, unknown_name};
 
@@ -43,6 +43,9 @@ pub(super) fn check_spec(spec: &Spec, tree: &Tree, vocabulary: &Vocabulary) -> R
         }
         check_match(override_path(index).field("match"), tree)?;
     }
+    for (index, pool) in spec.node_pools.iter().flatten().enumerate() {
+        check_requirements(&FieldPath::of("spec.nodePools").index(index).field("requirements"), &pool.requirements)?;
+    }
     for (index, kind) in spec.workload_kinds.iter().flatten().enumerate() {
         check_workload_kind(FieldPath::of("spec.workloadKinds").index(index), kind)?;
     }
@@ -78,6 +81,18 @@ fn check_match(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
         },
     };
     invalid(empty.clone(), format!("`{empty}` has no value"))
+}
+
+fn check_requirements(path: &FieldPath, requirements: &[PoolRequirement]) -> Result<(), Invalid> {
+    for (index, requirement) in requirements.iter().enumerate() {
+        if !label::is_key(&requirement.key) {
+            return invalid(path.clone().index(index), format!("{} is not a label key", quoted(&requirement.key)));
+        }
+        if let Err(cause) = requirement.expression() {
+            return invalid(path.clone().index(index), cause);
+        }
+    }
+    Ok(())
 }
 
 fn check_workload_kind(path: FieldPath, kind: &WorkloadKind) -> Result<(), Invalid> {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::PortRange;
 use super::values::{OneOrMany, Parsed, Pattern, Selector, TaintKey, TaintMarker};
-use crate::model::{Labels, Quantity, WorkloadKind};
+use crate::model::{Labels, PoolRequirement, Quantity, WorkloadKind};
 use crate::scheduler::Marker;
 
 /// What happens to a finding.
@@ -233,9 +233,12 @@ pub struct PoolSpec {
     /// One value, or a list of the values that its nodes may have. OS, architecture and zone are free unless listed.
     #[serde(default)]
     pub labels: BTreeMap<String, OneOrMany>,
+    /// What else holds of its nodes' labels, written as in a Karpenter NodePool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requirements: Vec<PoolRequirement>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<TaintMarker>,
-    /// The size of one node. A resource that is not listed is taken to suffice.
+    /// The size of one node. An extended resource that is not listed is then absent; any other is taken to suffice.
     #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub allocatable: BTreeMap<String, Quantity>,
     /// No limit if left out.

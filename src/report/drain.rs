@@ -1,58 +1,35 @@
 //! The output of `berth drain`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
-use serde::Serialize;
 
-use super::write_table;
-use crate::analysis::drain::{PodOutcome, PodPlan};
+use super::{write_table, write_wrapped};
+use crate::analysis::drain::{Harm, NodePlan, Plan, PodOutcome, PodPlan, Problem};
 use crate::text::{Str, count, listed};
 
 /// Ends every plan.
 pub const CAVEAT: &str =
     "The placement is one possible outcome: the scheduler may choose other nodes. Nothing was changed.";
 
-/// A row of `--each` names so many of its node's troubled pods.
-const NAMED_PODS: usize = 2;
-
-/// One node of `--each`.
-#[derive(Serialize)]
-pub struct NodePlan {
-    pub name: Str,
-    pub blocked: bool,
-    pub evicts: usize,
-    /// Its pods that are blocked, or have nowhere to go.
-    #[serde(skip)]
-    pub troubled: Vec<PodPlan>,
-}
-
-impl NodePlan {
-    /// Sums up the plans of one node's pods.
-    pub fn new(name: Str, mut pods: Vec<PodPlan>) -> Self {
-        let blocked = count_with(&pods, PodOutcome::Blocked) > 0;
-        let evicts = count_with(&pods, PodOutcome::Evict);
-        pods.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded);
-        pods.sort_by_key(|pod| pod.outcome != PodOutcome::Blocked);
-        pods.shrink_to_fit();
-        Self { name, blocked, evicts, troubled: pods }
-    }
-}
-
 fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
     pods.iter().filter(|pod| pod.outcome == outcome).count()
 }
 
 /// One row for each pod, and one more for each further reason. `shows_node` is for a drain of several nodes.
-pub fn write_pods(pods: &[PodPlan], shows_node: bool, now: Timestamp, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn Write) -> io::Result<()> {
+    let Plan { pods, preempted } = plan;
     let mut rows = vec![["NAMESPACE", "NAME", "AGE", "OUTCOME", "GOES TO", "REASONS"].map(String::from)];
-    for pod in pods {
+    for pod in pods.iter().chain(preempted) {
         let age = pod.created.map_or("<unknown>".into(), |created| age(now.as_second() - created.as_second()));
+        let shows_node = shows_node || pod.outcome == PodOutcome::Preempted;
         let outcome = if shows_node { format!("{} on {}", pod.outcome, pod.node) } else { pod.outcome.to_string() };
-        let first_reason = pod.reasons.first().cloned().unwrap_or_default();
+        let mut reasons = pod.reasons.iter().cloned().chain(pod.notes.iter().map(|note| format!("note: {note}")));
+        let first_reason = reasons.next().unwrap_or_default();
         rows.push([pod.namespace.to_string(), pod.name.to_string(), age, outcome, destination(pod), first_reason]);
-        for reason in pod.reasons.iter().skip(1) {
-            rows.push(["", "", "", "", "", reason].map(String::from));
+        for reason in reasons {
+            rows.push(["", "", "", "", "", &reason].map(String::from));
         }
     }
     write_table("", &rows, out)?;
@@ -60,7 +37,8 @@ pub fn write_pods(pods: &[PodPlan], shows_node: bool, now: Timestamp, out: &mut 
     let pending = if stranded > 0 { format!(" ({stranded} with nowhere to go)") } else { String::new() };
     let [evict, skip, blocked] =
         [PodOutcome::Evict, PodOutcome::Skip, PodOutcome::Blocked].map(|outcome| count_with(pods, outcome));
-    writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked.\n{CAVEAT}")
+    let victims = if preempted.is_empty() { String::new() } else { format!(", {} preempted", preempted.len()) };
+    writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked{victims}.\n{CAVEAT}")
 }
 
 fn destination(pod: &PodPlan) -> String {
@@ -68,32 +46,56 @@ fn destination(pod: &PodPlan) -> String {
         return "nowhere".into();
     }
     match (&pod.placed_on, pod.destinations.len()) {
-        (_, 0) => "-".into(),
+        _ if pod.pool.is_some() => "a new node".into(),
+        (Some(node), 0) => node.to_string(),
+        (None, 0) => "-".into(),
         (Some(node), fitting @ 2..) => format!("{node} (or {} more)", fitting - 1),
         (None, fitting @ 3..) => count(fitting, "node"),
         _ => pod.destinations.join(" or "),
     }
 }
 
-/// One row for each node of `--each`.
+/// One row for each node of `--each`, and then each problem once, with the nodes that have it.
 pub fn write_nodes(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
-    let mut rows = vec![["NODE", "RESULT", "EVICTS", "BLOCKED OR STRANDED PODS"].map(String::from)];
+    let mut rows = vec![["NODE", "RESULT", "EVICTS", "STRANDED", "PINNED"].map(String::from)];
+    let mut problems: BTreeMap<&Problem, Vec<&Str>> = BTreeMap::new();
     for node in nodes {
-        let describe = |pod: &PodPlan| format!("{}/{}: {}", pod.namespace, pod.name, pod.reasons.join(", "));
-        let mut trouble: Vec<String> = node.troubled.iter().take(NAMED_PODS).map(describe).collect();
-        if node.troubled.len() > NAMED_PODS {
-            trouble.push(count(node.troubled.len() - NAMED_PODS, "more pod"));
-        }
         let result = if node.blocked { "blocked" } else { "drains" };
-        rows.push([node.name.to_string(), result.into(), node.evicts.to_string(), trouble.join("; ")]);
+        let [evicts, stranded, pinned] = [node.evicts, node.stranded, node.pinned].map(|pods| pods.to_string());
+        rows.push([node.name.to_string(), result.into(), evicts, stranded, pinned]);
+        for problem in &node.problems {
+            problems.entry(problem).or_default().push(&node.name);
+        }
     }
     write_table("", &rows, out)?;
+    let mut section = None;
+    for (Problem { harm, workload, reason }, nodes) in problems {
+        if section.replace(harm) != Some(harm) {
+            writeln!(out, "\n{}", heading(*harm))?;
+        }
+        let hosts = match nodes.as_slice() {
+            [first, _, _, _, ..] => format!("{first} and {} more", nodes.len() - 1),
+            few => listed(few),
+        };
+        write_wrapped("  ", &format!("{workload}, on {hosts}: {reason}"), out)?;
+    }
     let blocked = nodes.iter().filter(|node| node.blocked).count();
-    writeln!(
-        out,
-        "\n{blocked} of {} blocked, each drained alone from the cluster as it is now.\n{CAVEAT}",
+    let summary = format!(
+        "{blocked} of {} blocked, each drained alone from the cluster as it is now.",
         count(nodes.len(), "node")
-    )
+    );
+    writeln!(out, "\n{summary}")?;
+    write_wrapped("", CAVEAT, out)
+}
+
+fn heading(harm: Harm) -> &'static str {
+    match harm {
+        Harm::Blocked => "Blocks the drain:",
+        Harm::Down => "Would go down:",
+        Harm::Degraded => "Would lose pods:",
+        Harm::Pinned => "Pinned by design, and back when the node is:",
+        Harm::Note => "Notes:",
+    }
 }
 
 /// For a drain that lists nothing.

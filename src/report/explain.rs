@@ -8,7 +8,7 @@ use super::{Row, text, write_table};
 use crate::analysis::explain::{Constraint, Explanation, PendingPod, Stored};
 use crate::index::{NodeRef, Nodes};
 use crate::model::{Reference, Unscheduled};
-use crate::text::{count, listed, printable, quoted};
+use crate::text::{Str, count, listed, printable, quoted};
 
 const MAX_CONSTRAINTS: usize = 40;
 
@@ -51,7 +51,9 @@ impl Explained {
             "feasibleNodes": nodes.names(&explanation.result.feasible),
             "schedulerMessage": explanation.scheduler_message,
             "preemptibleNodes": nodes.names(&explanation.preemptible),
-            "pools": explanation.pools,
+            "pools": explanation.pools.offering,
+            "unknownPools": explanation.pools.unknown,
+            "poolObstacle": explanation.pools.obstacle,
             "caveats": explanation.caveats,
             "notes": explanation.notes.iter().chain(&explanation.caveats).collect::<Vec<_>>(),
             "findings": self.rows,
@@ -123,7 +125,7 @@ fn describe_pending(pod: &PendingPod) -> String {
     format!("{lead}{nominated}. Its own condition is {reason}: {message}")
 }
 
-/// How a pod that fits nowhere may get a node all the same.
+/// How a pod that fits nowhere may get a node all the same, or why no pool helps.
 fn ways_out(explanation: &Explanation, nodes: &Nodes) -> Vec<String> {
     let Explanation { preemptible, pools, result, .. } = explanation;
     let mut ways = Vec::new();
@@ -131,9 +133,16 @@ fn ways_out(explanation: &Explanation, nodes: &Nodes) -> Vec<String> {
         let choice = if preemptible.len() > 1 { "one of " } else { "" };
         ways.push(format!("It can preempt pods of lower priority on {choice}{}.", nodes.describe(preemptible)));
     }
-    if !pools.is_empty() && result.feasible.is_empty() {
-        ways.push(format!("An autoscaler could add a node from the pool {}.", listed(pools.iter().map(quoted))));
+    if !result.feasible.is_empty() {
+        return ways;
     }
+    let names = |pools: &[Str]| listed(pools.iter().map(quoted));
+    if !pools.offering.is_empty() {
+        ways.push(format!("An autoscaler may add a node from the pool {}.", names(&pools.offering)));
+    } else if !pools.unknown.is_empty() {
+        ways.push(format!("Whether a node is added is not known: the pool {} cannot be read.", names(&pools.unknown)));
+    }
+    ways.extend(pools.obstacle.iter().map(|obstacle| format!("{obstacle}.")));
     ways
 }
 

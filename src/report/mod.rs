@@ -10,6 +10,7 @@ pub mod rules;
 mod sarif;
 mod table;
 pub mod text;
+pub mod what_if;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -17,7 +18,7 @@ use std::path::Path;
 pub use row::Row;
 use serde::Serialize;
 use serde_json::json;
-pub use table::write_table;
+pub use table::{write_table, write_wrapped};
 
 use crate::analysis::audit::Audit;
 use crate::check::{Missing, Skipped};

@@ -46,10 +46,15 @@ impl<'a> Run<'a> {
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
         let mut siblings = Vec::new();
         for file in files {
-            for Manifest { object, .. } in file.manifests.iter().filter(|manifest| !manifest.kustomized.is_patch) {
+            for Manifest { object, kustomized, .. } in &file.manifests {
+                let (kind, namespace, name) = object.identity();
                 // Applying a Node does not make one.
-                if object.kind().is_cluster_fact() && object.kind() != Kind::Node {
+                let is_a_fact = kind.is_cluster_fact() && kind != Kind::Node;
+                if is_a_fact && !kustomized.is_patch {
                     siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
+                } else if kind.is_pool() {
+                    // What a patch makes of a pool is not known, and the pool without it proves nothing.
+                    siblings.push((file.path.as_path(), Cow::Owned(Object::named(kind, namespace, name))));
                 }
             }
         }

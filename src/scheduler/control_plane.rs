@@ -5,9 +5,8 @@ use std::cell::OnceCell;
 use super::AdmittedPod;
 use crate::constraints::solver::Conjunction;
 use crate::constraints::{NODE_NAME, Requirement};
-use crate::facts::Pool;
 use crate::index::{NodeSet, Nodes};
-use crate::model::{NO_EXECUTE, NO_SCHEDULE, Taint, Toleration, label};
+use crate::model::{NO_EXECUTE, NO_SCHEDULE, Pool, Taint, Toleration, label};
 use crate::text::Str;
 
 /// A label or taint, by its key and, if it matters, its value. Distributions disagree on values, so it mostly does not.
@@ -73,7 +72,7 @@ impl ControlPlane {
     /// Whether the nodes that a pool adds have one of its labels or taints.
     pub fn marks_pool(&self, pool: &Pool) -> bool {
         let is_on_pool = |label: &Marker| {
-            pool.labels.get(&label.key).is_some_and(|values| values.iter().all(|value| label.has_value(value)))
+            pool.values(&label.key).is_some_and(|values| values.iter().all(|value| label.has_value(value)))
         };
         self.labels.iter().any(is_on_pool)
             || pool.taints.iter().any(|taint| self.taints.iter().any(|marker| marker.marks(taint)))

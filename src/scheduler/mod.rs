@@ -16,6 +16,6 @@ pub use control_plane::{ControlPlane, ControlPlaneRequest, Marker, fits_only};
 pub use node_sets::selected_by;
 pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;
-pub use pools::PoolOffer;
+pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer};
 pub use ports::PortRoom;
 pub use spread::{SpreadCounts, SpreadDomains};

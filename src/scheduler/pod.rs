@@ -1,17 +1,19 @@
 //! A pod as the scheduler will see it. `admission` makes one; everything else reads it.
 
-use std::cell::OnceCell;
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell};
 use std::fmt;
 
 use foldhash::HashMap;
 
 use super::PortRoom;
 use super::node_sets::NodeSets;
+use super::pools::Daemon;
 use crate::constraints::{Constraints, Requirement};
 use crate::facts::{Claim, Facts, Replicas};
 use crate::index::{NodeSet, Nodes};
 use crate::model::{
-    HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Quantity, ResourceRequirements, Resources, Site, Taint,
+    HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Pool, Quantity, ResourceRequirements, Resources, Site, Taint,
     Toleration, is_extended_resource,
 };
 use crate::syntax::FieldPath;
@@ -80,6 +82,9 @@ pub struct Memo<'a> {
     pub(super) all_claims: OnceCell<Vec<Claim<'a>>>,
     pub(super) usable: OnceCell<NodeSet>,
     pub(super) port_room: OnceCell<PortRoom>,
+    pub(super) pools: OnceCell<Vec<Cow<'a, Pool>>>,
+    pub(super) daemons: OnceCell<Vec<Daemon<'a>>>,
+    pub(super) counted_on_unknown_pool: Cell<bool>,
 }
 
 impl<'a> AdmittedPod<'a> {

@@ -1,55 +1,40 @@
 //! What kubectl, and Berth, say of a pod before any eviction is tried.
 
-use super::{DrainOptions, Evictee, EvictionState, PodOutcome, PodPlan};
+use super::{DrainOptions, PodOutcome, PodPlan};
 use crate::admission::Provenance;
 use crate::engine::{RunContext, judge, with_admitted_pods};
+use crate::facts::Facts;
 use crate::index::Cluster;
-use crate::model::{Body, Kind, Meta, Object, Owner, Pod};
+use crate::model::{Body, Kind, Meta, Object, Pod};
 use crate::policy::Action;
 use crate::text::{listed, quoted};
 
-/// Starts a pod's plan with all that can be said before any other pod has moved.
-pub(super) fn classify(object: Object, cluster: &Cluster, options: &DrainOptions, context: RunContext<'_>) -> Evictee {
-    let mut plan = PodPlan {
-        namespace: object.meta.namespace.clone(),
-        name: object.meta.name.clone(),
-        node: object.as_pod().map(|pod| pod.spec.node_name.clone()).unwrap_or_default(),
-        outcome: PodOutcome::Evict,
-        reasons: Vec::new(),
-        destinations: Vec::new(),
-        placed_on: None,
-        stranded: false,
-        created: object.meta.creation_timestamp,
-    };
-    let is_evictable =
-        object.as_pod().is_some_and(|pod| kubectl_checks(&object.meta, pod, cluster, options, &mut plan));
-    if !is_evictable {
-        return Evictee { pod: object, plan, is_replaced: false, state: EvictionState::Done };
+/// Adds to a pod's plan all that can be said before any pod has moved. False if it is never evicted.
+pub(super) fn run(
+    object: &Object,
+    facts: Facts<'_>,
+    options: &DrainOptions,
+    context: RunContext<'_>,
+    plan: &mut PodPlan,
+) -> bool {
+    let Some(pod) = object.as_pod() else { return false };
+    if !kubectl_checks(&object.meta, pod, facts.cluster, options, plan) {
+        return false;
     }
-    let is_finished = object.as_pod().is_some_and(|pod| pod.status.is_finished());
-    let is_terminating = object.meta.deletion_timestamp.is_some();
-    if is_finished {
+    if pod.status.is_finished() {
         plan.reasons.push("it has finished".into());
-    } else if is_terminating {
+    } else if object.meta.deletion_timestamp.is_some() {
         plan.reasons.push("it is terminating already".into());
     } else {
-        data_checks(&object, cluster, options, context, &mut plan);
+        data_checks(object, facts, options, context, plan);
     }
-    let is_replaced = match object.meta.controller().map(Owner::known_kind) {
-        None | Some(Kind::DaemonSet) => false,
-        // A terminating pod has been replaced already, except in a StatefulSet, which waits for the name.
-        Some(kind) => !is_finished && (!is_terminating || kind == Kind::StatefulSet),
-    };
-    Evictee { pod: object, plan, is_replaced, state: EvictionState::Waiting }
+    true
 }
 
 impl PodPlan {
     /// Notes a risk, which blocks the drain unless the user has accepted it with `flag`.
     fn needs(&mut self, flag: &str, is_given: bool, risk: String) {
-        if !is_given {
-            self.outcome = PodOutcome::Blocked;
-        }
-        self.reasons.push(if is_given { risk } else { format!("{risk} (use {flag})") });
+        if is_given { self.reasons.push(risk) } else { self.block(format!("{risk} (use {flag})")) }
     }
 }
 
@@ -94,20 +79,14 @@ fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &DrainOpti
 }
 
 /// Berth's own: the data behind claims, and what its webhook would say to the eviction.
-fn data_checks(
-    object: &Object,
-    cluster: &Cluster,
-    options: &DrainOptions,
-    context: RunContext<'_>,
-    plan: &mut PodPlan,
-) {
+fn data_checks(object: &Object, facts: Facts<'_>, options: &DrainOptions, context: RunContext<'_>, plan: &mut PodPlan) {
     let has_claims =
         object.pods().any(|pod| pod.spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some()));
     if !has_claims {
         return;
     }
-    let Some(node) = cluster.nodes.find(&plan.node) else { return };
-    let facts = context.facts(cluster);
+    let nodes = &facts.cluster.nodes;
+    let Some(node) = nodes.find(&plan.node) else { return };
     with_admitted_pods(&context.request(object, Provenance::STORED), facts, |pod| {
         for (claim, folder) in pod.data_left_behind(node.id) {
             let kind =
@@ -119,7 +98,7 @@ fn data_checks(
             );
             plan.needs("--delete-local-data", options.delete_local_data, risk);
         }
-        for claim in pod.claims().iter().filter(|claim| claim.is_tied_to(node.id, &cluster.nodes)) {
+        for claim in pod.claims().iter().filter(|claim| claim.is_tied_to(node.id, nodes)) {
             plan.reasons.push(format!("claim {} ties it to this node", quoted(&claim.name)));
         }
     });
@@ -129,7 +108,6 @@ fn data_checks(
     };
     let verdict = judge(&context.request(&eviction, Provenance::DRAFT), facts);
     if let Some(denial) = verdict.findings.iter().find(|finding| finding.action == Action::Deny) {
-        plan.outcome = PodOutcome::Blocked;
-        plan.reasons.push(format!("Berth's webhook refuses the eviction under this policy [{}]", denial.rule.id));
+        plan.block(format!("Berth's webhook refuses the eviction under this policy [{}]", denial.rule.id));
     }
 }

@@ -1,22 +1,19 @@
-//! Plays a drain through: kubectl's checks, the eviction API's budgets, and the scheduler for each replacement.
-//!
-//! The simulation edits the index itself and puts it back afterwards, so replacements use up ports, resources and
-//! domains through the same code as real pods do.
+//! Plays a drain through: kubectl's checks on each pod, and then the simulation for those that pass.
 
-mod budgets;
 mod checks;
-mod replacement;
+mod each;
+mod notes;
 #[cfg(test)]
 mod tests;
 
+pub use each::{Harm, NodePlan, Problem};
 use serde::Serialize;
 
-use self::budgets::{Budgets, Permit};
-use self::replacement::Placer;
+use super::simulation::{Departure, Fate, Host, Mover, Placement, Progress, Simulation, Trouble};
 use crate::engine::RunContext;
 use crate::index::Cluster;
-use crate::model::{Body, LabelSelector, Object};
-use crate::text::Str;
+use crate::model::{CORDON, LabelSelector, Object, Reference};
+use crate::text::{Str, listed, quoted};
 
 /// kubectl's flags, and Berth's own.
 #[derive(Default)]
@@ -38,6 +35,16 @@ pub enum PodOutcome {
     Evict,
     Skip,
     Blocked,
+    /// It is on another node, and a replacement takes its place.
+    Preempted,
+}
+
+/// What a drain does.
+#[derive(Debug, Default, Serialize)]
+pub struct Plan {
+    /// Those on the drained nodes, in name order.
+    pub pods: Vec<PodPlan>,
+    pub preempted: Vec<PodPlan>,
 }
 
 /// What becomes of one pod, and why.
@@ -47,109 +54,166 @@ pub struct PodPlan {
     pub namespace: Str,
     pub name: Str,
     pub node: Str,
+    pub workload: Reference,
     pub outcome: PodOutcome,
     pub reasons: Vec<String>,
+    /// What would stall an autoscaler's drain, though not kubectl's.
+    pub notes: Vec<String>,
     /// The nodes that could take its replacement when its turn came.
     pub destinations: Vec<Str>,
     /// The one of them that the simulation chose.
     pub placed_on: Option<Str>,
+    /// The pool that adds a node for it instead.
+    pub pool: Option<Str>,
     /// It is replaced, but the replacement has nowhere to run.
     pub stranded: bool,
+    /// It is stranded because it is meant to run on this one node.
+    pub pinned: bool,
     #[serde(skip)]
     pub created: Option<jiff::Timestamp>,
+    /// Those of the reasons that block it.
+    #[serde(skip)]
+    blockers: Vec<String>,
+    #[serde(skip)]
+    trouble: Option<Trouble>,
+    /// Its replacement has a node only if this is true.
+    #[serde(skip)]
+    doubt: Option<String>,
+    /// It has a priority below zero, and so is there to be preempted.
+    #[serde(skip)]
+    is_placeholder: bool,
 }
 
-/// A pod on its way through the simulation.
-struct Evictee {
-    pod: Object,
-    plan: PodPlan,
-    is_replaced: bool,
-    state: EvictionState,
-}
+impl Plan {
+    pub fn is_blocked(&self) -> bool {
+        self.pods.iter().any(|pod| pod.outcome == PodOutcome::Blocked)
+    }
 
-#[derive(Clone, Copy, PartialEq)]
-enum EvictionState {
-    Waiting,
-    /// Its replacement has found no node yet.
-    Evicted,
-    Done,
+    /// The pods that go and do not come back, but for placeholders that are preempted.
+    pub fn stranded(&self) -> impl Iterator<Item = &PodPlan> {
+        let evicted = self.pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict);
+        evicted.chain(self.preempted.iter().filter(|pod| !pod.is_placeholder)).filter(|pod| pod.stranded)
+    }
 }
 
 /// Plans the drain of these nodes together. The cluster is as it was afterwards.
 pub fn plan(
     cluster: &mut Cluster,
-    node_names: &[Str],
+    nodes: &[Str],
     options: &DrainOptions,
     context: RunContext<'_>,
-) -> Vec<PodPlan> {
-    let nodes: Vec<Object> =
-        node_names.iter().filter_map(|name| Some(cluster.nodes.find(name)?.object.clone())).collect();
-    for mut cordoned in nodes.iter().cloned() {
-        if let Body::Node(node) = &mut cordoned.body {
-            node.spec.unschedulable = true;
+    progress: Progress<'_>,
+) -> Plan {
+    let mut simulation = Simulation::new(cluster, context);
+    simulation.lists_destinations = options.lists_destinations;
+    for name in nodes {
+        simulation.cluster.edit_node(name, |_, spec| {
+            spec.unschedulable = true;
+            CORDON.clone().add_to(&mut spec.taints);
+        });
+    }
+    let mut plan = Plan::default();
+    for pod in simulation.pods_on(nodes).into_iter().filter(|pod| options.pod_selector.matches(&pod.meta.labels)) {
+        let mut of_pod = PodPlan::new(&pod, simulation.workload_of(&pod), PodOutcome::Evict);
+        if checks::run(&pod, simulation.facts(), options, context, &mut of_pod) {
+            of_pod.notes = notes::on(&pod);
+            let is_blocked = of_pod.outcome == PodOutcome::Blocked;
+            simulation.displace(pod, if is_blocked { Departure::Supposed } else { Departure::Evicted });
         }
-        cluster.apply(cordoned);
+        plan.pods.push(of_pod);
     }
-    let on_nodes =
-        node_names.iter().filter_map(|name| cluster.nodes.find(name)).flat_map(|node| node.pods(&cluster.pods));
-    let selected = on_nodes.filter(|pod| options.pod_selector.matches(pod.labels()));
-    let mut pods: Vec<Evictee> =
-        selected.map(|pod| checks::classify(pod.to_object(&cluster.nodes), cluster, options, context)).collect();
-    pods.sort_by(|left, right| (&left.plan.namespace, &left.plan.name).cmp(&(&right.plan.namespace, &right.plan.name)));
-
-    let mut budgets = Budgets::over(pods.iter().map(|evictee| &evictee.pod), cluster);
-    let mut placer = Placer::new(options, context);
-    // One pod's leaving can make room for another's replacement, so go round until nothing moves.
-    let mut has_moved = true;
-    while has_moved {
-        has_moved = false;
-        for evictee in &mut pods {
-            has_moved |= advance(evictee, cluster, &mut budgets, &mut placer);
+    for mover in simulation.run(progress) {
+        let (_, namespace, name) = mover.pod.identity();
+        let found = plan.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)));
+        match found.ok().and_then(|at| plan.pods.get_mut(at)) {
+            Some(of_pod) => of_pod.complete(mover),
+            None => {
+                let mut of_pod = PodPlan::new(&mover.pod, mover.workload.clone(), PodOutcome::Preempted);
+                of_pod.complete(mover);
+                plan.preempted.push(of_pod);
+            }
         }
     }
-    for evictee in pods.iter_mut().filter(|evictee| evictee.state != EvictionState::Done) {
-        settle(evictee, cluster, &budgets, &placer);
-    }
-
-    for node in nodes {
-        cluster.apply(node);
-    }
-    let mut plans = Vec::new();
-    for Evictee { pod, plan, .. } in pods {
-        cluster.apply(pod);
-        plans.push(plan);
-    }
-    plans
+    plan
 }
 
-/// Takes a pod as far as it can go now, and says whether that changed anything.
-fn advance(evictee: &mut Evictee, cluster: &mut Cluster, budgets: &mut Budgets, placer: &mut Placer<'_>) -> bool {
-    let Evictee { pod, plan, is_replaced, state } = evictee;
-    let before = *state;
-    if *state == EvictionState::Waiting && plan.outcome == PodOutcome::Evict {
-        let Permit::Granted(wait) = budgets.ask(pod) else { return false };
-        plan.reasons.extend(wait);
-        budgets.spend(pod);
-        cluster.remove(&pod.type_meta, &pod.meta.namespace, &pod.meta.name);
-        *state = if *is_replaced { EvictionState::Evicted } else { EvictionState::Done };
+impl PodPlan {
+    fn new(pod: &Object, workload: Reference, outcome: PodOutcome) -> Self {
+        Self {
+            namespace: pod.meta.namespace.clone(),
+            name: pod.meta.name.clone(),
+            node: pod.as_pod().map(|pod| pod.spec.node_name.clone()).unwrap_or_default(),
+            workload,
+            outcome,
+            reasons: Vec::new(),
+            notes: Vec::new(),
+            destinations: Vec::new(),
+            placed_on: None,
+            pool: None,
+            stranded: false,
+            pinned: false,
+            created: pod.meta.creation_timestamp,
+            blockers: Vec::new(),
+            trouble: None,
+            doubt: None,
+            is_placeholder: pod.as_pod().is_some_and(|pod| pod.spec.priority < 0),
+        }
     }
-    if *state == EvictionState::Evicted && placer.place(pod, plan, cluster) {
-        budgets.restore(pod);
-        *state = EvictionState::Done;
-    }
-    *state != before
-}
 
-/// Says why a pod got no further.
-fn settle(evictee: &mut Evictee, cluster: &Cluster, budgets: &Budgets, placer: &Placer<'_>) {
-    let Evictee { pod, plan, is_replaced, state } = evictee;
-    if *state == EvictionState::Waiting
-        && let Permit::Refused(reason) = budgets.ask(pod)
-    {
-        plan.outcome = PodOutcome::Blocked;
-        plan.reasons.push(reason);
+    fn block(&mut self, reason: String) {
+        self.outcome = PodOutcome::Blocked;
+        self.blockers.push(reason.clone());
+        self.reasons.push(reason);
     }
-    if *is_replaced {
-        placer.describe(pod, plan, cluster);
+
+    /// Adds what the simulation found.
+    fn complete(&mut self, mover: Mover) {
+        if let Departure::Preempted { by } = &mover.departure {
+            self.reasons.push(format!("the replacement of {by} takes its place"));
+        }
+        if let Some(reason) = mover.held_back {
+            self.block(reason);
+        }
+        self.reasons.extend(mover.budget_remarks);
+        match mover.fate {
+            Fate::None => {}
+            Fate::Placed(placement) => self.place(placement),
+            Fate::Stranded(trouble) => self.strand(trouble),
+        }
+    }
+
+    fn place(&mut self, placement: Placement) {
+        let Placement { host, destinations, victims } = placement;
+        self.destinations = destinations;
+        // A pod that is blocked stays, so its replacement only could go somewhere.
+        let is_moved = self.outcome != PodOutcome::Blocked;
+        match host {
+            Host::Node { name, is_cordoned } => {
+                if is_cordoned {
+                    self.reasons.push(format!("its replacement can only go to {name}, although that node is cordoned"));
+                }
+                if !victims.is_empty() {
+                    self.reasons.push(format!("its replacement preempts {} on {name}", listed(victims)));
+                }
+                self.placed_on = is_moved.then_some(name);
+            }
+            Host::NewNode { pool, doubt } => {
+                self.reasons.push(format!("its replacement needs a new node from the pool {}", quoted(&pool)));
+                self.reasons.extend(doubt.iter().map(|doubt| format!("it gets one only {doubt}")));
+                self.doubt = doubt;
+                self.pool = is_moved.then_some(pool);
+            }
+        }
+    }
+
+    fn strand(&mut self, trouble: Trouble) {
+        self.stranded = true;
+        self.pinned = trouble.is_pinned;
+        self.reasons.push(match &trouble.scheduler_message {
+            Some(message) => format!("its replacement has nowhere to go: {message}"),
+            None => format!("it is not replaced: {}", trouble.cause.describe(1, 1)),
+        });
+        self.reasons.extend(trouble.pools.clone());
+        self.trouble = Some(trouble);
     }
 }

@@ -20,7 +20,7 @@ fn replica(name: &str, node: &str, fields: &str, ready: &str) -> String {
 
 /// A StatefulSet with a ready pod on each of the two nodes.
 fn two(fields: &str) -> String {
-    workload("StatefulSet", "replicas: 2", "")
+    workload("StatefulSet", "replicas: 2", fields)
         + &replica("app-0", "worker-1", fields, "True")
         + &replica("app-1", "worker-2", fields, "True")
 }
@@ -39,7 +39,7 @@ fn drain(objects: &str, policy: &str) -> Vec<PodPlan> {
     let options =
         DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
     let before = snapshot(&cluster);
-    let plans = plan(&mut cluster, &["worker-1".into(), "worker-2".into()], &options, context);
+    let plans = plan(&mut cluster, &["worker-1".into(), "worker-2".into()], &options, context, &mut |_, _| {}).pods;
     assert_eq!(snapshot(&cluster), before, "the plan must leave the cluster as it was");
     plans
 }

@@ -4,7 +4,7 @@ mod causes;
 mod claim_caveats;
 mod constraints;
 mod notes;
-mod refusal;
+mod pools;
 mod stored;
 #[cfg(test)]
 mod tests;
@@ -12,10 +12,12 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use constraints::Constraint;
+pub use pools::PoolAnswers;
 use serde::Serialize;
 pub use stored::{Stored, explain_pending, explain_stored};
 
 use self::causes::Cause;
+use super::refusal;
 use crate::admission::Priority;
 use crate::engine::{Request, with_admitted_pods};
 use crate::facts::{Claim, Facts, Replicas, replica_claims};
@@ -41,8 +43,7 @@ pub struct Explanation {
     pub causes: BTreeMap<Reason, Vec<Cause>>,
     /// Where it would fit by preempting, if it fits nowhere.
     pub preemptible: NodeSet,
-    /// The names of the pools that could add a node for it.
-    pub pools: Vec<String>,
+    pub pools: PoolAnswers,
     /// What may keep it off the nodes that it fits.
     pub caveats: Vec<String>,
     pub notes: Vec<String>,
@@ -69,11 +70,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             causes.insert(reason.clone(), causes::of(reason, rejected, &filters));
         }
         let priority = Priority::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none());
-        let is_tried = refusal.is_none() && result.refusal.is_none();
-        let mut pools = pod.growing_pools();
-        pools.retain(|offer| {
-            is_tried && pod.gets_its_volumes_in(offer.pool, &claims) && filters.other_pods_allow(offer.pool)
-        });
+        let pools = if refusal.is_some() { PoolAnswers::default() } else { PoolAnswers::of(&filters) };
         Explanation {
             field: pod.spec_path().to_string(),
             pending: pending(pod),
@@ -83,7 +80,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             preemptible: priority
                 .map(|priority| filters.preemptible_nodes(priority.value, &result))
                 .unwrap_or_default(),
-            pools: pools.iter().map(|offer| offer.pool.name.clone()).collect(),
+            pools,
             caveats: notes::caveats(pod, &claims, &gone),
             notes: notes::on(pod),
             refusal,

@@ -1,25 +1,26 @@
 //! A pod without an eligible node stays Pending. The hint says what comes closest.
 
 use crate::admission::Context;
-use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss};
+use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss, unseen_pools};
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::constraints::Requirement;
 use crate::index::NodeSet;
-use crate::model::{Taint, Toleration};
+use crate::model::{Kind, NODE_POOL_LABEL, Taint, Toleration};
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::filters::Filters;
-use crate::scheduler::{AdmittedPod, selected_by};
+use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle, selected_by};
 use crate::syntax::FieldPath;
-use crate::text::quoted;
+use crate::text::{Str, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "no-matching-node",
-    summary: "no node or declared pool could take the pod, even if it were empty",
+    summary: "no node or pool could take the pod, even if it were empty",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
     follows: BROKEN_CONSTRAINTS,
-    checks: &[Check::Pod(Needs::Scheduler, check)],
+    checks: &[Check::Pod(Needs::Scheduler, check), Check::Pod(Needs::Nothing, check_pools_alone)],
     page: include_str!("no_matching_node.md"),
 };
 
@@ -36,12 +37,37 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             format!("no node can take this pod: {}", verdict.unwrap_or_default())
         }
     };
-    let Obstacle { path, description } = obstacle(cx, pod);
+    let Obstacle { path, description } = with_nearest_pool(obstacle(cx, pod), pod);
     let violation = report.violation(demands(pod), path, message).hint(description);
     let is_too_large = !sets.placeable.is_empty();
     if is_too_large {
         violation.extent(Extent::Requests(pod.requests().clone()));
     }
+}
+
+/// Without any node, the pools decide for a pod that can only run on theirs.
+fn check_pools_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let is_left_to_them = !pod.nodes().are_known() && pod.spec.uses_default_scheduler() && !cx.provenance.is_patch();
+    if !is_left_to_them || pod.is_bound() || !runs_only_on_known_pools(pod) {
+        return;
+    }
+    // At a limit a pool has nodes, which are not known here.
+    let miss = pod
+        .nearest_pool()
+        .filter(|miss| !matches!(miss.obstacle, PoolObstacle::Limit(_) | PoolObstacle::NotAutoscaled));
+    if let Some(Obstacle { path, description }) = miss.and_then(|miss| of_pool(&miss, pod)) {
+        report.violation(demands(pod), path, "no pool can add a node for this pod").hint(description);
+    }
+}
+
+fn runs_only_on_known_pools(pod: &AdmittedPod<'_>) -> bool {
+    let is_known = |name: &Str| pod.pools().iter().any(|pool| pool.name == *name);
+    let names_them = |wanted: &Requirement<'_>| {
+        let names = wanted.wanted_values();
+        wanted.key == NODE_POOL_LABEL && !names.is_empty() && pod.facts.work.each(names, 10).all(is_known)
+    };
+    // A cluster that is scaled to zero lists its nodes, and has none.
+    pod.facts.knows(Kind::Node) || pod.constraints.always(names_them)
 }
 
 /// That is `node-name-bypass`.
@@ -64,6 +90,41 @@ fn demands(pod: &AdmittedPod<'_>) -> Vec<Culprit> {
 struct Obstacle {
     path: FieldPath,
     description: String,
+}
+
+/// Adds what stands in the way of a new node. Where only a pool has the pod's labels, that is all there is to say.
+fn with_nearest_pool(of_nodes: Obstacle, pod: &AdmittedPod<'_>) -> Obstacle {
+    let Some(miss) = pod.nearest_pool() else {
+        let unseen = unseen_pools(pod.facts).map(|remark| format!("; {remark}"));
+        return Obstacle { description: of_nodes.description + &unseen.unwrap_or_default(), ..of_nodes };
+    };
+    let Some(of_pool) = of_pool(&miss, pod) else { return of_nodes };
+    if pod.node_sets().selected.is_empty() && !matches!(miss.obstacle, PoolObstacle::Label { .. }) {
+        return of_pool;
+    }
+    Obstacle { description: format!("{}; {}", of_nodes.description, of_pool.description), ..of_nodes }
+}
+
+fn of_pool(miss: &PoolMiss<'_>, pod: &AdmittedPod<'_>) -> Option<Obstacle> {
+    let path = match &miss.obstacle {
+        PoolObstacle::Label { wanted, .. } | PoolObstacle::Ignored(wanted) => pod.requirement_path(wanted),
+        PoolObstacle::TopologyKey(key) => topology_path(pod, key),
+        PoolObstacle::Volume(_) => pod.path("volumes"),
+        PoolObstacle::Size { .. } => resources_path(pod),
+        PoolObstacle::Port { port, .. } => pod.port_path(Some(*port)),
+        PoolObstacle::Taint(_) => pod.path("tolerations"),
+        _ => pod.constraints.hard_requirements().next().map_or(pod.spec_path(), |first| pod.requirement_path(first)),
+    };
+    Some(Obstacle { path, description: miss.describe()? })
+}
+
+fn resources_path(pod: &AdmittedPod<'_>) -> FieldPath {
+    pod.path("containers").index(0).field("resources")
+}
+
+fn topology_path(pod: &AdmittedPod<'_>, key: &str) -> FieldPath {
+    let is_spread = pod.spec.hard_spreads().any(|spread| spread.topology_key == key);
+    pod.path(if is_spread { "topologySpreadConstraints" } else { "affinity" })
 }
 
 /// Follows the node sets down to the first that is empty.
@@ -156,13 +217,12 @@ fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     if !unselected.is_empty() {
         description += &format!("; its selector or affinity rules out {}, with enough", nodes.describe(&unselected));
     }
-    Some(Obstacle { path: pod.path("containers").index(0).field("resources"), description })
+    Some(Obstacle { path: resources_path(pod), description })
 }
 
 fn topology_key_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     let key = pod.topology_keys().find(|key| !within_reach(pod).is_within(pod.nodes().with_key(key)))?;
-    let is_spread = pod.spec.hard_spreads().any(|spread| spread.topology_key == key);
-    let path = pod.path(if is_spread { "topologySpreadConstraints" } else { "affinity" });
+    let path = topology_path(pod, key);
     Some(Obstacle { path, description: format!("no node that it may use has the topology key {}", quoted(key)) })
 }
 

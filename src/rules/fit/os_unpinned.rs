@@ -24,11 +24,10 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let declared = pod.spec.os.name.as_str();
-    let is_mixed = pod.nodes().label_values(label::OS).nth(1).is_some() || !pod.facts.pools.is_empty();
     // A pod that lists several systems has an image for each.
     let has_chosen =
         || pod.constraints.always(|wanted| label::current(wanted.key) == label::OS && wanted.needs_label());
-    if declared.is_empty() && (!is_mixed || has_chosen()) {
+    if declared.is_empty() && (has_chosen() || !is_mixed(pod)) {
         return;
     }
     // A RuntimeClass is a usual way to select the system.
@@ -59,12 +58,20 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     report.violation(culprits, path, problem).hint(format!("add `{}: {own}` to its `nodeSelector`", label::OS));
 }
 
+/// Whether the nodes and the pools name more than one system between them.
+fn is_mixed(pod: &AdmittedPod<'_>) -> bool {
+    let pools = pod.facts.written_pools();
+    let of_pools = pools.iter().filter_map(|pool| pool.values(label::OS)).flatten();
+    let mut systems = pod.nodes().label_values(label::OS).map(|(system, _)| system).chain(of_pools);
+    systems.next().is_some_and(|first| systems.any(|other| other != first))
+}
+
 /// For each system, some nodes or a pool of it that the pod may use.
-fn places_by_system<'a>(pod: &AdmittedPod<'a>) -> BTreeMap<&'a str, String> {
+fn places_by_system<'p>(pod: &'p AdmittedPod<'_>) -> BTreeMap<&'p str, String> {
     let nodes = pod.nodes();
     let mut places = BTreeMap::new();
     for offer in pod.pool_offers() {
-        if let Some([system]) = offer.pool.labels.get(label::OS).map(Vec::as_slice) {
+        if let Some([system]) = offer.pool.values(label::OS).as_deref() {
             places.insert(system.as_str(), format!("the pool {}", quoted(&offer.pool.name)));
         }
     }

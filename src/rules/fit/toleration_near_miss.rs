@@ -56,7 +56,8 @@ fn is_meant_for_a_lasting_taint(toleration: &Toleration, facts: Facts<'_>) -> bo
 
 fn matches_any_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {
     let on_nodes = facts.cluster.nodes.taints().map(|(taint, _)| taint);
-    let in_pools = facts.pools.iter().flat_map(|pool| &pool.taints);
+    let pools = facts.written_pools();
+    let in_pools = pools.iter().flat_map(|pool| &pool.taints);
     facts.work.each(on_nodes.chain(in_pools), 2).any(|taint| toleration.tolerates(taint))
 }
 

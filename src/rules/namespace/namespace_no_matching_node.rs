@@ -4,14 +4,14 @@ use super::annotation_path;
 use crate::admission::Context;
 use crate::check::diagnosis::nearest_miss;
 use crate::check::{Check, Culprit, Missing, Reporter, Rule, Topic};
-use crate::constraints::{Constraints, Origin, selector_requirements};
-use crate::model::{Namespace, SelectorAnnotation};
+use crate::constraints::{Constraints, LabelSpace, Origin, selector_requirements};
+use crate::model::{Growth, Namespace, SelectorAnnotation};
 use crate::policy::Action;
 use crate::text::{count, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "namespace-no-matching-node",
-    summary: "a namespace's selector matches no node and no declared pool",
+    summary: "a namespace's selector matches no node and no pool",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -26,8 +26,12 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let own = selector_requirements(labels, Origin::Annotation(key)).collect();
     let constraints = Constraints { own, ..Constraints::default() };
     let Some(miss) = nearest_miss(&constraints, cx.facts) else { return };
-    if cx.facts.pools.iter().any(|pool| pool.could_match(&constraints, cx.facts.work)) {
-        return;
+    let pools = cx.facts.pools();
+    let mut growing = pools.iter().filter(|pool| pool.growth == Growth::OnDemand);
+    match growing.find(|pool| LabelSpace::of(pool).could_match(&constraints, cx.facts.work)) {
+        Some(pool) if pool.is_unknown() => return report.skip(Missing::Pool),
+        Some(_) => return,
+        None => {}
     }
     let message = format!("`{key}` ({}) matches none of the {}", quoted(labels), count(nodes.all().len(), "node"));
     report.violation(Culprit::Selector(labels.clone()), annotation_path(key), message).hint(miss.description);

@@ -207,7 +207,7 @@ fn domains_needed(theirs: &AdmittedPod<'_>, key: &str, ours: &NodeSet) -> i64 {
         return nodes.values_on(key, &covered, i64::MAX, work).len() as i64;
     }
     let Some(replicas) = theirs.replicas() else { return 0 };
-    if usable.is_empty() || !usable.is_within(nodes.with_key(key)) || !theirs.growing_pools().is_empty() {
+    if usable.is_empty() || !usable.is_within(nodes.with_key(key)) || theirs.can_get_a_new_node() {
         return 0;
     }
     let repels_itself = |term: &PodTerm| {

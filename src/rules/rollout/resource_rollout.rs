@@ -1,5 +1,7 @@
 //! An update that lets no replica go first needs room for one pod more.
 
+use std::borrow::Cow;
+
 use crate::admission::Context;
 use crate::admission::quotas::charges;
 use crate::check::{Check, Culprit, Deadlock, Extent, Missing, Needs, Reporter, Rule, Topic};
@@ -32,11 +34,11 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
     let Some((replicas, at_once)) = demand(pod, report) else { return };
     let mut slots = 0_i64;
     let mut scarce = None;
-    let nodes =
-        pod.facts.work.each(pod.nodes().iter(&pod.node_sets().eligible), 25).map(|node| (&node.node.allocatable, 1));
-    let pools = pod.growing_pools().into_iter().map(|offer| (&offer.pool.allocatable, offer.headroom));
+    let eligible = pod.facts.work.each(pod.nodes().iter(&pod.node_sets().eligible), 25);
+    let nodes = eligible.map(|node| (Cow::Borrowed(&node.node.allocatable), 1));
+    let pools = pod.growing_pools().map(|offer| (Cow::Owned(offer.free()), offer.headroom));
     for (allocatable, how_many) in nodes.chain(pools) {
-        let Some((each, resource)) = pods_on_empty_node(pod, allocatable) else { return };
+        let Some((each, resource)) = pods_on_empty_node(pod, &allocatable) else { return };
         slots = slots.saturating_add(each.saturating_mul(how_many));
         scarce = Some(resource);
         if slots >= at_once {

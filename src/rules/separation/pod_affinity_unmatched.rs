@@ -53,7 +53,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 fn company(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> Company {
     let key = matcher.term.topology_key.as_str();
     let usable = pod.usable_nodes();
-    let can_grow = !pod.growing_pools().is_empty();
+    let can_grow = pod.can_get_a_new_node();
     // With no node at all, another rule has more to say.
     if usable.is_empty() && !can_grow {
         return Company::WithinReach;

@@ -101,7 +101,7 @@ fn is_about_no_pod<'a>(cx: &Context<'_>, term: &'a PodTerm, pod: &AdmittedPod<'a
 fn check_topology_key(key: &Str, path: &dyn Fn() -> FieldPath, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(nodes) = pod.facts.known_nodes() else { return report.skip(Missing::Nodes) };
     let eligible = &pod.node_sets().eligible;
-    let has_key_in_a_pool = || pod.pool_offers().any(|offer| offer.pool.label(key) != LabelTest::DoesNotExist);
+    let has_key_in_a_pool = || pod.pool_offers().any(|offer| offer.allows(key, LabelTest::Exists));
     if eligible.is_empty() || eligible.overlaps(nodes.with_key(key)) || has_key_in_a_pool() {
         return;
     }

@@ -1,11 +1,13 @@
 //! The skew is measured from the emptiest domain. If that must stay empty, each other one takes only `maxSkew` pods.
 
+use std::slice;
+
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Deadlock, Extent, Needs, Reporter, Rule, Topic, When};
 use crate::facts::Replicas;
 use crate::facts::budgets::{budgets_over, covered_by};
 use crate::index::NodeSet;
-use crate::model::{Spread, is_revision_label};
+use crate::model::{LabelTest, Spread, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
 use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains};
@@ -76,9 +78,10 @@ impl OwnSpread<'_, '_> {
         let key = spread.topology_key.as_str();
         let mut closed = counted.clone().without(&nodes.domains_of(key, pod.usable_nodes().iter(), work));
         for offer in pod.growing_pools() {
-            for value in offer.pool.labels.get(key).into_iter().flatten() {
-                closed = closed.without(nodes.with_label(key, value));
-            }
+            let domains = work.each(nodes.label_values(key), 20).filter(|(_, members)| members.overlaps(&closed));
+            let reached = domains.filter(|(domain, _)| offer.allows(key, LabelTest::In(slice::from_ref(domain))));
+            let reached = NodeSet::union(reached.map(|(_, members)| members));
+            closed = closed.without(&reached);
         }
         if let Some(least) = spread.min_domains {
             let domains = self.open.saturating_add(nodes.values_on(key, &closed, least, work).len() as i64);
@@ -137,7 +140,7 @@ impl OwnSpread<'_, '_> {
     fn check_drain(&self, report: &mut Reporter<'_>) {
         let Self { pod, replicas, spread, open, .. } = self;
         // A pool would add a node: a domain of its own, or a second one in the same domain.
-        if spread.honors_taints() || *open < 2 || !pod.growing_pools().is_empty() {
+        if spread.honors_taints() || *open < 2 || pod.can_get_a_new_node() {
             return;
         }
         let budgets = budgets_over(pod.object, pod.facts);

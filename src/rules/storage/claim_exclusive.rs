@@ -75,7 +75,7 @@ fn only_node<'a>(pod: &AdmittedPod<'a>) -> Option<&'a str> {
     let Some(nodes) = pod.facts.known_nodes() else { return pod.pinned_to() };
     let usable = pod.usable_nodes();
     let first = usable.iter().next()?;
-    (usable.len() == 1 && pod.growing_pools().is_empty()).then(|| nodes.name(first))
+    (usable.len() == 1 && !pod.can_get_a_new_node()).then(|| nodes.name(first))
 }
 
 impl Exclusive<'_, '_> {

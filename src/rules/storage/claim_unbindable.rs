@@ -76,8 +76,7 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     }
     let nodes = reaching(claims, pod.node_sets().eligible.clone(), pod.facts);
     let is_left_without_a_node = |claims: &[Claim<'a>]| {
-        Unbindable::of(claims, pod.facts).taken_from(nodes.clone()).is_empty()
-            && !pod.gets_its_volumes_on_a_new_node(claims)
+        Unbindable::of(claims, pod.facts).taken_from(nodes.clone()).is_empty() && !pod.can_get_a_new_node_for(claims)
     };
     // Its bound volumes are then what leaves it no node.
     if nodes.is_empty() && !pod.node_sets().eligible.is_empty() {
@@ -174,7 +173,7 @@ fn check_count<'c, 'a: 'c>(
     let [.., _, last] = waiting.as_slice() else { return };
     let Some(supply) = last.unbound().and_then(|unbound| unbound.supply(&last.name, pod.facts)) else { return };
     let usable = pod.usable_nodes();
-    if supply.provisioned_for(pod.facts).overlaps(usable) || pod.gets_its_volumes_on_a_new_node(slice::from_ref(last)) {
+    if supply.provisioned_for(pod.facts).overlaps(usable) || pod.can_get_a_new_node_for(slice::from_ref(last)) {
         return;
     }
     let volumes = pod.facts.work.each(&supply.volumes, VOLUME_STEPS);

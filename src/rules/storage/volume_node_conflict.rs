@@ -38,7 +38,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let Some((first, _)) = culprits.first() else { continue };
         let pinned: Vec<Claim<'_>> =
             culprits.iter().filter(|(_, volume)| volume.terms().is_some()).map(|(claim, _)| (*claim).clone()).collect();
-        if !pinned.is_empty() && pod.gets_its_volumes_on_a_new_node(&pinned) {
+        if !pinned.is_empty() && pod.can_get_a_new_node_for(&pinned) {
             continue;
         }
         let nodes = pod.nodes();

@@ -48,6 +48,11 @@ impl<'a> Tally<'a> {
         tally
     }
 
+    /// The domains that have any.
+    pub fn domains(&self) -> impl Iterator<Item = &'a str> {
+        self.by_domain.keys().copied()
+    }
+
     pub fn in_domain(&self, domain: &str) -> i64 {
         self.by_domain.get(domain).copied().unwrap_or(0)
     }

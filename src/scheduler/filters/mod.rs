@@ -94,10 +94,15 @@ impl<'p, 'a> Filters<'p, 'a> {
 
     /// The nodes that pass the cheap filters. Those of them that have room are feasible.
     pub fn candidates(&self) -> NodeSet {
-        if self.refusal().is_some() {
-            return NodeSet::default();
+        self.run_cheap().feasible
+    }
+
+    /// Like `run`, as if every node had room.
+    pub fn run_cheap(&self) -> FilterResult {
+        match self.refusal() {
+            Some(why) => FilterResult::refused(why),
+            None => self.run_some(self.pod.nodes().all().clone(), |filter| !matches!(filter, Filter::EachNode(_))),
         }
-        self.run_some(self.pod.nodes().all().clone(), |filter| !matches!(filter, Filter::EachNode(_))).feasible
     }
 
     /// Whether a node passes the costly filters, which `candidates` leaves out.
@@ -202,6 +207,10 @@ impl<'a> Absent<'a> {
 
     fn nodes(&self) -> impl Iterator<Item = NodeId> {
         self.0.keys().copied()
+    }
+
+    fn all(&self) -> impl Iterator<Item = PodRef<'a>> {
+        self.0.values().flatten().copied()
     }
 
     fn on(&self, node: NodeId) -> &[PodRef<'a>] {

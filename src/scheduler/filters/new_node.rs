@@ -1,22 +1,37 @@
-//! Whether the pods that run already would let a pod onto a node that a pool has yet to add.
+//! What the pods that run already demand of a node that a pool has yet to add.
 
 use super::Filters;
 use super::census::Tally;
-use crate::facts::Pool;
-use crate::model::LabelTest;
+use crate::model::Expression;
+use crate::scheduler::Neighbours;
+use crate::text::Str;
 
 impl Filters<'_, '_> {
-    /// Where a pool does not say which values of a label its nodes have, they may have any.
-    pub fn other_pods_allow(&self, pool: &Pool) -> bool {
-        let has_a_domain = |pods: &Tally<'_>, will_do: &dyn Fn(i64) -> bool| match pool.label(pods.key) {
-            LabelTest::In(domains) => domains.iter().any(|domain| will_do(pods.in_domain(domain))),
-            _ => will_do(0) || will_do(pods.total),
-        };
+    /// `None` if the pod would be turned down on any node whatever.
+    pub fn neighbours(&self) -> Option<Neighbours<'_>> {
+        if self.refusal().is_some() || !self.claim_holders().is_empty() {
+            return None;
+        }
         let census = self.census(&|_| false);
-        let is_first = census.wants_its_own_kind && census.wanted.iter().all(|pods| pods.total == 0);
-        self.claim_holders().is_empty()
-            && (is_first || census.wanted.iter().all(|pods| has_a_domain(pods, &|count| count > 0)))
-            && census.avoided.iter().all(|pods| has_a_domain(pods, &|count| count == 0))
-            && census.spreads.iter().all(|skew| has_a_domain(&skew.pods, &|count| count <= skew.most))
+        let mut avoided = Vec::new();
+        let crowds = census.avoided.iter().map(|pods| (pods, 0));
+        for (pods, most) in crowds.chain(census.spreads.iter().map(|skew| (&skew.pods, skew.most))) {
+            let full = domains_above(pods, most);
+            if !full.is_empty() {
+                avoided.push(Expression::new(pods.key, "NotIn", full));
+            }
+        }
+        let mut wanted = Vec::new();
+        if !census.wants_its_own_kind || census.wanted.iter().any(|pods| pods.total > 0) {
+            wanted.extend(census.wanted.iter().map(|pods| Expression::new(pods.key, "In", domains_above(pods, 0))));
+        }
+        Some(Neighbours { avoided, wanted, company: self.company().terms })
     }
+}
+
+/// The domains that have more than so many pods, in order.
+fn domains_above(pods: &Tally<'_>, most: i64) -> Vec<Str> {
+    let mut domains: Vec<Str> = pods.domains().filter(|domain| pods.in_domain(domain) > most).map(Str::from).collect();
+    domains.sort();
+    domains
 }

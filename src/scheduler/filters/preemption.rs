@@ -4,7 +4,7 @@ use super::census::{Census, Tally};
 use super::{Filter, FilterResult, Filters};
 use crate::index::{NodeRef, NodeSet, PodRef};
 
-impl Filters<'_, '_> {
+impl<'a> Filters<'_, 'a> {
     /// The nodes on which a pod of this priority would fit by preempting. `result` is what `run` gave.
     ///
     /// The scheduler picks one of them, and on a large cluster it looks at a random part only.
@@ -19,7 +19,6 @@ impl Filters<'_, '_> {
         }
         let is_victim = |other: PodRef<'_>| other.spec().priority < priority && !self.absent.contains(other);
         let census = self.census(&is_victim);
-        let already_gone: Vec<PodRef<'_>> = self.absent.0.values().flatten().copied().collect();
         let mut preemptible = NodeSet::default();
         for node in self.pod.nodes().iter(&hopeful) {
             // Victims come from this one node, so a clash with a pod elsewhere in its zone stays.
@@ -28,13 +27,31 @@ impl Filters<'_, '_> {
             if gone.is_empty() || !census.allows_without_victims(node) {
                 continue;
             }
-            gone.extend(&already_gone);
+            gone.extend(self.absent.all());
             let without_victims = Filters::without(self.pod, self.claims, &gone);
             let is_left_to_try = |filter: &Filter| matches!(filter, Filter::AllNodes(_) | Filter::EachNode(_));
             let left = without_victims.run_some(NodeSet::only(node.id), is_left_to_try);
             preemptible = preemptible.or(&left.feasible);
         }
         preemptible
+    }
+
+    /// The pods that it preempts on one of its `preemptible_nodes`.
+    ///
+    /// Like the scheduler, it takes all of lower priority off the node and puts back those that it can, highest first.
+    pub fn victims_on(&self, node: NodeRef<'a>, priority: i64) -> Vec<PodRef<'a>> {
+        let on_node = node.pods(&self.pod.facts.cluster.pods).filter(|other| !other.is_finished());
+        let mut undecided: Vec<PodRef<'a>> =
+            on_node.filter(|other| other.spec().priority < priority && !self.absent.contains(*other)).collect();
+        undecided.sort_by_key(|other| (other.spec().priority, other.namespace(), other.name()));
+        let mut victims = Vec::new();
+        while let Some(highest) = undecided.pop() {
+            let gone: Vec<PodRef<'_>> = undecided.iter().chain(&victims).copied().chain(self.absent.all()).collect();
+            if Filters::without(self.pod, self.claims, &gone).run_on(NodeSet::only(node.id)).feasible.is_empty() {
+                victims.push(highest);
+            }
+        }
+        victims
     }
 }
 

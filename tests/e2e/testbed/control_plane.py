@@ -87,6 +87,10 @@ class Client:
 class ControlPlane:
     """Without `components` there is only etcd and the API server, so objects stay as they were written."""
 
+    controllers = CONTROLLERS
+    api_flags: tuple[str, ...] = ()
+    controller_flags: tuple[str, ...] = ()
+
     def __init__(self, folder: Path, components: bool = True) -> None:
         self.folder = folder
         self.has_components = components
@@ -97,6 +101,8 @@ class ControlPlane:
         self.kubeconfig = self.write_kubeconfig("admin", self.tokens["admin"])
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.stopping = threading.Event()
+        # Their kubelets do nothing.
+        self.dead_nodes: frozenset[str] = frozenset()
 
     def __enter__(self) -> "ControlPlane":
         try:
@@ -156,14 +162,17 @@ class ControlPlane:
             f"--service-account-signing-key-file={self.folder}/sa.key",
             # No kubelet would ever lift the not-ready taint.
             "--disable-admission-plugins=TaintNodesByCondition,ServiceAccount",
+            *self.api_flags,
         )
         eventually(lambda: Client(self).status("GET", "/readyz") == 200, "the API server", seconds=90)
 
     def start_components(self) -> None:
+        self.start_scheduler()
+        flags = ("--use-service-account-credentials", f"--controllers={self.controllers}", *self.controller_flags)
+        self.start_component("kube-controller-manager", *flags)
+
+    def start_scheduler(self) -> None:
         self.start_component("kube-scheduler")
-        self.start_component(
-            "kube-controller-manager", "--use-service-account-credentials", f"--controllers={CONTROLLERS}"
-        )
 
     def start_component(self, name: str, *flags: str) -> None:
         kubeconfig = self.write_kubeconfig(name, self.tokens[f"system:{name}"])
@@ -226,7 +235,7 @@ class ControlPlane:
             # Some tests take the API server down.
             with contextlib.suppress(*CONNECTION_ERRORS):
                 attach_volumes(api)
-                tend_bound_pods(api)
+                tend_bound_pods(api, self.dead_nodes)
 
 
 def attach_volumes(api: Client) -> None:
@@ -256,12 +265,14 @@ def has_its_disks(api: Client, pod: Json) -> bool:
     return True
 
 
-def tend_bound_pods(api: Client) -> None:
+def tend_bound_pods(api: Client, dead_nodes: frozenset[str]) -> None:
     """Reports bound pods as ready once they have their disks, and lets terminating ones go."""
     status, bound = api.call("GET", "/api/v1/pods?fieldSelector=spec.nodeName!%3D")
     if status != 200:
         return
     for pod in bound["items"]:
+        if pod["spec"]["nodeName"] in dead_nodes:
+            continue
         metadata = pod["metadata"]
         path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         if metadata.get("deletionGracePeriodSeconds"):

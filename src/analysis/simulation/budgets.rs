@@ -2,15 +2,14 @@
 
 use foldhash::HashMap;
 
+use super::{Name, name_of};
 use crate::facts::budgets::BudgetState;
 use crate::index::Cluster;
 use crate::model::{Budget, Kind, Object, Phase};
 use crate::text::{Str, count, listed, quoted};
 
-/// A namespace and a name.
-type Name = (Str, Str);
-
 /// The budgets over the pods of one drain.
+#[derive(Default)]
 pub(super) struct Budgets {
     accounts: HashMap<Name, Account>,
     /// The names of the budgets over each pod.
@@ -32,10 +31,6 @@ pub(super) enum Permit {
     Refused(String),
 }
 
-fn name_of(object: &Object) -> Name {
-    (object.meta.namespace.clone(), object.meta.name.clone())
-}
-
 fn is_healthy(object: &Object) -> bool {
     object.as_pod().is_some_and(|pod| pod.status.is_ready())
 }
@@ -55,19 +50,19 @@ impl Account {
 }
 
 impl Budgets {
-    pub fn over<'a>(pods: impl Iterator<Item = &'a Object>, cluster: &Cluster) -> Self {
-        let mut budgets = Self { accounts: HashMap::default(), covering: HashMap::default() };
-        for pod in pods.filter(|pod| is_guarded(pod)) {
-            let namespace = &pod.meta.namespace;
-            for object in cluster.of_kind(Kind::PodDisruptionBudget, namespace) {
-                let Some(budget) = object.as_budget().filter(|budget| budget.spec.covers(&pod.meta.labels)) else {
-                    continue;
-                };
-                budgets.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
-                budgets.accounts.entry(name_of(object)).or_insert_with(|| Account::open(namespace, budget, cluster));
-            }
+    /// Finds the budgets over a pod, which must still be in the cluster.
+    pub fn cover(&mut self, pod: &Object, cluster: &Cluster) {
+        if !is_guarded(pod) {
+            return;
         }
-        budgets
+        let namespace = &pod.meta.namespace;
+        for object in cluster.of_kind(Kind::PodDisruptionBudget, namespace) {
+            let Some(budget) = object.as_budget().filter(|budget| budget.spec.covers(&pod.meta.labels)) else {
+                continue;
+            };
+            self.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
+            self.accounts.entry(name_of(object)).or_insert_with(|| Account::open(namespace, budget, cluster));
+        }
     }
 
     /// Whether the pod may be evicted now. Asking changes nothing.
@@ -103,6 +98,13 @@ impl Budgets {
             (true, _) => "is used up by pods whose replacements have nowhere to run".into(),
         };
         Permit::Refused(format!("will hang for ever: the budget {name} {cause}"))
+    }
+
+    /// The budget over a pod, if it allows no eviction any more and has granted more than it allows at a time.
+    pub fn used_up_last_by(&self, pod: &Object) -> Option<&Str> {
+        let name = self.covering.get(&name_of(pod))?.first()?;
+        let account = self.accounts.get(&(pod.meta.namespace.clone(), name.clone()))?;
+        (account.granted > account.allowance && !account.state.allows_disruption()).then_some(name)
     }
 
     /// Counts the pod as evicted.

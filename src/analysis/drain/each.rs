@@ -1,0 +1,99 @@
+//! Sums up the drain of one node, workload by workload, for `drain --each`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::{Plan, PodOutcome, PodPlan};
+use crate::analysis::Headcount;
+use crate::model::Reference;
+use crate::text::Str;
+
+/// One node of `--each`.
+#[derive(Serialize)]
+pub struct NodePlan {
+    pub name: Str,
+    pub blocked: bool,
+    pub evicts: usize,
+    /// How many pods do not come back, the pinned ones aside.
+    pub stranded: usize,
+    pub pinned: usize,
+    pub problems: BTreeSet<Problem>,
+    /// Its pods that are blocked, or have nowhere to go.
+    #[serde(skip)]
+    pub troubled: Vec<PodPlan>,
+}
+
+/// Something that the drain of a node means for one workload.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Problem {
+    pub harm: Harm,
+    pub workload: Reference,
+    pub reason: String,
+}
+
+/// The sorts of problem, the worst first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Harm {
+    /// It holds the drain up.
+    Blocked,
+    /// It is left without a pod.
+    Down,
+    Degraded,
+    /// Its pod is meant for this node, and comes back with it.
+    Pinned,
+    Note,
+}
+
+impl NodePlan {
+    pub fn new(name: Str, plan: Plan, headcount: &Headcount) -> Self {
+        let mut problems = BTreeSet::new();
+        for pod in &plan.pods {
+            let mut add =
+                |harm: Harm, reason: String| problems.insert(Problem { harm, workload: pod.workload.clone(), reason });
+            for blocker in &pod.blockers {
+                add(Harm::Blocked, blocker.clone());
+            }
+            for note in
+                pod.notes.iter().cloned().chain(pod.doubt.iter().map(|doubt| format!("it is replaced only {doubt}")))
+            {
+                add(Harm::Note, note);
+            }
+        }
+        let mut stranded: BTreeMap<&Reference, Vec<&PodPlan>> = BTreeMap::new();
+        for pod in plan.stranded() {
+            stranded.entry(&pod.workload).or_default().push(pod);
+        }
+        for (workload, pods) in stranded {
+            let running = headcount.running(workload);
+            problems
+                .extend(pods.iter().filter_map(|pod| of_stranded(pod, running.saturating_sub(pods.len()), running)));
+        }
+
+        let pinned = plan.stranded().filter(|pod| pod.pinned).count();
+        let stranded = plan.stranded().count() - pinned;
+        let blocked = plan.is_blocked();
+        let evicts = plan.pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict).count();
+        let mut troubled = plan.pods;
+        troubled.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded);
+        troubled.sort_by_key(|pod| pod.outcome != PodOutcome::Blocked);
+        troubled.shrink_to_fit();
+        Self { name, blocked, evicts, stranded, pinned, problems, troubled }
+    }
+}
+
+fn of_stranded(pod: &PodPlan, left: usize, running: usize) -> Option<Problem> {
+    let trouble = pod.trouble.as_ref()?;
+    let tally = format!("{left} of {running} left");
+    let cause = trouble.cause.describe(1, running);
+    let pools = trouble.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
+    let preempted = if pod.outcome == PodOutcome::Preempted { "it is preempted, and " } else { "" };
+    let (harm, reason) = match left {
+        // Without the node's name, the rows of all its nodes become one.
+        _ if pod.pinned => (Harm::Pinned, tally),
+        0 => (Harm::Down, format!("{tally}, {preempted}{cause}{pools}")),
+        _ => (Harm::Degraded, format!("{tally}, {preempted}{cause}{pools}")),
+    };
+    Some(Problem { harm, workload: pod.workload.clone(), reason })
+}

@@ -1,0 +1,32 @@
+//! The annotations that stall an autoscaler's own drain. kubectl reads none of them.
+
+use jiff::SignedDuration;
+
+use crate::model::Object;
+
+/// What a pod's annotations mean for an upgrade that an autoscaler carries out.
+pub(super) fn on(pod: &Object) -> Vec<String> {
+    let is_finished = pod.as_pod().is_some_and(|pod| pod.status.is_finished());
+    if is_finished || pod.meta.deletion_timestamp.is_some() {
+        return Vec::new();
+    }
+    let annotations = &pod.meta.annotations;
+    let mut notes = Vec::new();
+    match annotations.do_not_disrupt.as_deref() {
+        Some("true") => notes.push("`karpenter.sh/do-not-disrupt` stalls Karpenter's drain, not kubectl's".into()),
+        Some(time) if is_go_duration(time) => notes.push(format!(
+            "`karpenter.sh/do-not-disrupt` stalls Karpenter's drain, not kubectl's, until the pod has run for {time}"
+        )),
+        _ => {}
+    }
+    if let Some(value @ ("false" | "on-completion")) = annotations.safe_to_evict.as_deref() {
+        notes.push(format!("`safe-to-evict: {value}` stalls the cluster autoscaler's drain, not kubectl's"));
+    }
+    notes
+}
+
+/// Such as `1h30m`. Go knows no days, and no spaces or words.
+fn is_go_duration(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_digit() || ".hmsun".contains(c))
+        && text.parse::<SignedDuration>().is_ok_and(|duration| duration.is_positive())
+}

@@ -1,0 +1,119 @@
+//! Plays the autoscalers: which nodes the pools add, and what that leaves of their limits.
+
+use foldhash::HashMap;
+
+use super::new_node::NewNode;
+use crate::facts::Facts;
+use crate::index::NodeSet;
+use crate::model::{NODES, Pool, Quantity, Resources};
+use crate::text::Str;
+
+/// The pools of one simulation.
+pub struct Autoscaler {
+    /// A change to some of a pool's nodes splits it into several of these.
+    pools: Vec<Pool>,
+    /// For each of `pools`, the one that it began as. Those of one origin share their limits.
+    origins: Vec<usize>,
+    added: HashMap<Str, Added>,
+}
+
+/// A node that a pool has added.
+pub(super) struct Added {
+    pub pool: Str,
+    /// Why even "may" says more than is known.
+    pub doubt: Option<String>,
+    position: usize,
+    /// What the pool's limits have been charged for it, and no pod on it uses yet.
+    spare: Resources,
+}
+
+impl Autoscaler {
+    pub(super) fn new(facts: Facts<'_>) -> Self {
+        let mut pools: Vec<Pool> = facts.pools().into_iter().map(std::borrow::Cow::into_owned).collect();
+        // Counted once, since the labels that tell a pool's nodes may be about to change.
+        for pool in pools.iter_mut().filter(|pool| !pool.used.contains(NODES)) {
+            pool.used.insert(NODES, Quantity::whole(facts.members_of(pool).len() as i64));
+        }
+        Self { origins: (0..pools.len()).collect(), pools, added: HashMap::default() }
+    }
+
+    pub(super) fn pools(&self) -> &[Pool] {
+        &self.pools
+    }
+
+    /// Replaces each pool by the kinds of node that it has from now on.
+    pub fn split(&mut self, variants_of: impl Fn(&Pool) -> Vec<Pool>) {
+        let pools = std::mem::take(&mut self.pools);
+        for (pool, origin) in pools.iter().zip(std::mem::take(&mut self.origins)) {
+            self.pools.extend(variants_of(pool));
+            self.origins.resize(self.pools.len(), origin);
+        }
+    }
+
+    /// Dead machines are deleted, so they no longer count against a limit.
+    pub(super) fn forget(&mut self, dead: &NodeSet, facts: Facts<'_>) {
+        for pool in &mut self.pools {
+            for node in facts.cluster.nodes.iter(&facts.members_of(pool).and(dead)) {
+                let freed = node.node.allocatable.amounts().chain([(NODES, Quantity::ONE)]);
+                pool.used.combine(freed, |used, freed| used.saturating_sub(freed).max(0));
+            }
+        }
+    }
+
+    /// `None` for a node that the cluster really has.
+    pub(super) fn added(&self, node: &str) -> Option<&Added> {
+        self.added.get(node)
+    }
+
+    /// A name that no real node can have.
+    pub(super) fn next_name(&self, pool: &Pool) -> Str {
+        compact_str::format_compact!("({} {})", pool.name, self.added.len() + 1)
+    }
+
+    pub(super) fn add(&mut self, new: &NewNode) {
+        let Some(pool) = self.pools.get(new.position) else { return };
+        let added = Added {
+            pool: pool.name.clone(),
+            doubt: new.doubt.clone(),
+            position: new.position,
+            spare: new.footprint.clone(),
+        };
+        self.added.insert(new.node.meta.name.clone(), added);
+        self.use_up(new.position, &new.footprint);
+    }
+
+    /// Whether a node could be large enough for these requests too, without its pool going past a limit.
+    pub(super) fn can_afford(&self, node: &str, requests: &Resources) -> bool {
+        let Some(added) = self.added.get(node) else { return true };
+        let Some(pool) = self.pools.get(added.position) else { return true };
+        added.beyond_spare(requests).amounts().all(|(resource, more)| {
+            let total = pool.used.amount(resource).0.saturating_add(more.0);
+            more.0 == 0 || pool.limits.get(resource).is_none_or(|limit| total <= limit.0)
+        })
+    }
+
+    /// Counts a pod on a node, if a pool has added that.
+    pub(super) fn charge(&mut self, node: &str, requests: &Resources) {
+        let Some(added) = self.added.get_mut(node) else { return };
+        let more = added.beyond_spare(requests);
+        added.spare.combine(requests.amounts(), |spare, wanted| spare.saturating_sub(wanted).max(0));
+        let position = added.position;
+        self.use_up(position, &more);
+    }
+
+    fn use_up(&mut self, position: usize, amounts: &Resources) {
+        let origin = self.origins.get(position);
+        for (pool, _) in self.pools.iter_mut().zip(&self.origins).filter(|(_, other)| Some(*other) == origin) {
+            pool.used.combine(amounts.amounts(), i64::saturating_add);
+        }
+    }
+}
+
+impl Added {
+    fn beyond_spare(&self, requests: &Resources) -> Resources {
+        let beyond = |(resource, wanted): (&str, Quantity)| {
+            (resource.into(), Quantity(wanted.0.saturating_sub(self.spare.amount(resource).0).max(0)))
+        };
+        requests.amounts().map(beyond).collect()
+    }
+}

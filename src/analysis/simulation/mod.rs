@@ -1,0 +1,221 @@
+//! What becomes of pods that lose their node. `drain` and `what-if` are both this, with different beginnings.
+//!
+//! It plays the eviction API, the controllers, admission, the scheduler and the autoscalers. It edits the index itself
+//! and puts it back afterwards, so successors use up ports, resources and domains through the same code as real pods.
+
+mod autoscaler;
+mod budgets;
+mod new_node;
+mod placement;
+mod rounds;
+mod sandbox;
+mod successor;
+mod trouble;
+
+use std::cell::OnceCell;
+
+use foldhash::HashMap;
+pub use rounds::Progress;
+pub use successor::is_replaced;
+pub use trouble::{Cause, Trouble};
+
+use self::autoscaler::Autoscaler;
+use self::budgets::Budgets;
+use self::sandbox::Sandbox;
+use super::owners::answerable;
+use super::refusal;
+use crate::admission::Provenance;
+use crate::engine::RunContext;
+use crate::facts::{Facts, PoolSource};
+use crate::index::{Cluster, NodeSet};
+use crate::model::{NO_EXECUTE, NO_SCHEDULE, Object, Reference, Taint, UNREACHABLE};
+use crate::scheduler::AdmittedPod;
+use crate::text::Str;
+
+/// A namespace and a name.
+type Name = (Str, Str);
+
+fn name_of(object: &Object) -> Name {
+    (object.meta.namespace.clone(), object.meta.name.clone())
+}
+
+/// One course of events on a cluster, which is as it was once this is dropped.
+pub struct Simulation<'a> {
+    pub cluster: Sandbox<'a>,
+    pub autoscaler: Autoscaler,
+    /// Whether to name every node that could take a successor, not only the one chosen.
+    pub lists_destinations: bool,
+    context: RunContext<'a>,
+    budgets: Budgets,
+    dead: NodeSet,
+    movers: Vec<Mover>,
+    positions: HashMap<Name, usize>,
+    lowest_priority: OnceCell<i64>,
+}
+
+/// How a pod leaves its node.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Departure {
+    /// Through the eviction API, once its budget allows.
+    Evicted,
+    /// At once.
+    Deleted,
+    /// The same, for the successor of the pod of this name.
+    Preempted { by: String },
+    /// It does not leave. Its fate says what would happen if it did.
+    Supposed,
+}
+
+/// A pod that leaves its node, and what becomes of it.
+pub struct Mover {
+    /// As it was.
+    pub pod: Object,
+    pub workload: Reference,
+    pub departure: Departure,
+    pub fate: Fate,
+    /// Why its budget does not let it go. It is then still on its node, and its fate is supposed.
+    pub held_back: Option<String>,
+    /// What else its budget means for it.
+    pub budget_remarks: Vec<String>,
+    /// Before admission; `None` if nothing replaces it.
+    successor: Option<Object>,
+    is_gone: bool,
+}
+
+/// What becomes of a pod's successor.
+#[derive(Debug)]
+pub enum Fate {
+    /// It has none, or it has yet to be decided.
+    None,
+    Placed(Placement),
+    Stranded(Trouble),
+}
+
+/// Where a successor runs.
+#[derive(Debug)]
+pub struct Placement {
+    pub host: Host,
+    /// The cluster's own nodes that fitted when its turn came, if the simulation lists them.
+    pub destinations: Vec<Str>,
+    /// The pods that it preempts, each as `namespace/name`.
+    pub victims: Vec<String>,
+}
+
+/// A node.
+#[derive(Debug)]
+pub enum Host {
+    Node {
+        name: Str,
+        is_cordoned: bool,
+    },
+    /// `doubt` is what must be true beyond the facts, as a clause that starts with "if".
+    NewNode {
+        pool: Str,
+        doubt: Option<String>,
+    },
+}
+
+impl<'a> Simulation<'a> {
+    pub fn new(cluster: &'a mut Cluster, context: RunContext<'a>) -> Self {
+        Self {
+            autoscaler: Autoscaler::new(context.facts(cluster)),
+            cluster: Sandbox::new(cluster),
+            lists_destinations: false,
+            context,
+            budgets: Budgets::default(),
+            dead: NodeSet::default(),
+            movers: Vec::new(),
+            positions: HashMap::default(),
+            lowest_priority: OnceCell::new(),
+        }
+    }
+
+    /// The cluster and the pools, as they are by now.
+    pub fn facts(&self) -> Facts<'_> {
+        Facts { pool_source: PoolSource::Simulation(self.autoscaler.pools()), ..self.context.facts(&self.cluster) }
+    }
+
+    /// Copies of the pods that are bound to these nodes, in name order.
+    pub fn pods_on(&self, nodes: &[Str]) -> Vec<Object> {
+        let cluster = &*self.cluster;
+        let bound = nodes.iter().filter_map(|name| cluster.nodes.find(name)).flat_map(|node| node.pods(&cluster.pods));
+        let mut pods: Vec<Object> = bound.map(|pod| pod.to_object(&cluster.nodes)).collect();
+        pods.sort_by(|left, right| left.identity().cmp(&right.identity()));
+        pods
+    }
+
+    /// The nodes stop answering. Their Node objects stay, so they still count as domains.
+    pub fn kill(&mut self, nodes: &[Str]) {
+        self.dead = nodes.iter().filter_map(|name| Some(self.cluster.nodes.find(name)?.id)).collect();
+        self.autoscaler.forget(&self.dead, self.context.facts(&self.cluster));
+        for name in nodes {
+            self.cluster.edit_node(name, |_, spec| {
+                for effect in [NO_SCHEDULE, NO_EXECUTE] {
+                    Taint { key: UNREACHABLE.into(), value: Str::default(), effect: effect.into() }
+                        .add_to(&mut spec.taints);
+                }
+            });
+        }
+    }
+
+    /// The topmost controller of a pod that is in the cluster.
+    pub fn workload_of(&self, pod: &Object) -> Reference {
+        let stored = self.cluster.pods.find(&pod.meta.namespace, &pod.meta.name);
+        stored.map_or_else(|| pod.reference(), |stored| answerable(stored, &self.cluster))
+    }
+
+    /// Calls `look` on the pod that its controller would make in place of one that is in the cluster.
+    pub fn with_successor<T>(&self, pod: &Object, look: impl FnMut(&AdmittedPod<'_>) -> T) -> Option<T> {
+        let draft = successor::draft(pod, &self.workload_of(pod), self.facts());
+        successor::admitted(&draft, self.context, self.facts(), look)
+    }
+
+    /// Has a pod of the cluster leave its node, once `run` is called.
+    pub fn displace(&mut self, pod: Object, departure: Departure) {
+        if matches!(departure, Departure::Evicted | Departure::Preempted { .. }) {
+            self.budgets.cover(&pod, &self.cluster);
+        }
+        let mut mover = self.mover(pod, departure);
+        if is_replaced(&mover.pod) {
+            let draft = successor::draft(&mover.pod, &mover.workload, self.facts());
+            match self.refusal_of(&draft) {
+                Some(trouble) => mover.fate = Fate::Stranded(trouble),
+                None => mover.successor = Some(draft),
+            }
+        }
+        self.add(mover);
+    }
+
+    /// A pod of the cluster stops working, but stays, and so is not replaced.
+    pub fn strand(&mut self, pod: Object, trouble: Trouble) {
+        let mover = Mover { fate: Fate::Stranded(trouble), is_gone: true, ..self.mover(pod, Departure::Deleted) };
+        self.add(mover);
+    }
+
+    fn mover(&self, pod: Object, departure: Departure) -> Mover {
+        Mover {
+            workload: self.workload_of(&pod),
+            pod,
+            departure,
+            fate: Fate::None,
+            held_back: None,
+            budget_remarks: Vec::new(),
+            successor: None,
+            is_gone: false,
+        }
+    }
+
+    fn add(&mut self, mover: Mover) {
+        self.positions.insert(name_of(&mover.pod), self.movers.len());
+        self.movers.push(mover);
+    }
+
+    /// Asked while the old pod is there, since what that frees of a quota is read from it.
+    fn refusal_of(&self, draft: &Object) -> Option<Trouble> {
+        let old = self.cluster.pods.find(&draft.meta.namespace, &draft.meta.name);
+        let ask = |pod: &AdmittedPod<'_>| refusal::of(pod, old.as_slice(), Provenance::STORED);
+        let refusal = successor::admitted(draft, self.context, self.facts(), ask)??;
+        let cause = format!("the API server refuses a new pod: {refusal}");
+        Some(Trouble::new(cause, "correct that first, since any restart would meet it"))
+    }
+}

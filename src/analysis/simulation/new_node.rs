@@ -1,0 +1,103 @@
+//! Makes a node of a pool's offer, so that later pods meet it in the index like any other.
+
+use std::collections::BTreeSet;
+
+use compact_str::format_compact;
+
+use crate::constraints::LabelSpace;
+use crate::index::Nodes;
+use crate::model::{Body, Kind, Labels, Node, NodeSpec, Object, Owner, Pod, PodSpec, Quantity, Resources, label};
+use crate::scheduler::{AdmittedPod, PoolOffer};
+use crate::text::{Str, quoted};
+use crate::work::Work;
+
+/// Every node has some of each. Where a pool does not say how much, it suffices.
+const BASIC_RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
+/// A kubelet or a cloud gives them to every node, though no pod asks.
+const USUAL_LABELS: [&str; 3] = [label::OS, label::ARCH, label::ZONE];
+
+/// A node that a pool adds for a pod.
+pub(super) struct NewNode {
+    pub node: Object,
+    /// Those of its DaemonSets, each with its requests.
+    pub pods: Vec<(Object, Resources)>,
+    /// That of its pool, among the autoscaler's.
+    pub position: usize,
+    pub footprint: Resources,
+    /// What must be true beyond the facts, as a clause that starts with "if".
+    pub doubt: Option<String>,
+}
+
+impl NewNode {
+    pub fn of(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, name: &str, position: usize) -> Self {
+        let mut allocatable = offer.size.clone();
+        for resource in BASIC_RESOURCES.into_iter().chain(pod.node_requests().map(|(resource, _)| resource)) {
+            if !allocatable.contains(resource) {
+                allocatable.insert(resource, Quantity(i64::MAX));
+            }
+        }
+        let taints = offer.pool.taints.iter().filter(|taint| pod.facts.is_lasting(taint)).cloned().collect();
+        let mut node = Object::named(Kind::Node, "", name);
+        node.body = Body::Node(Node { spec: NodeSpec { unschedulable: false, taints }, allocatable });
+
+        // Of the ways to meet the pod's demands, one that invents no value is best.
+        let choices = offer.spaces.iter().map(|space| choose_labels(space, pod.nodes(), name));
+        let (labels, invented) = choices.min_by_key(|(_, invented)| invented.is_some()).unwrap_or_default();
+        node.meta.labels = labels;
+        let pool = quoted(&offer.pool.name);
+        let doubt = match invented {
+            _ if offer.pool.is_unknown() => Some(format!("if the pool {pool}, which cannot be read, adds such a node")),
+            Some(key) => Some(format!("if the pool {pool} can use a {} that no node has today", quoted(key))),
+            None => None,
+        };
+        let pods = offer.daemons.iter().map(|daemon| (pod_of(daemon.object, name), daemon.requests.clone())).collect();
+        Self { node, pods, position, footprint: offer.footprint.clone(), doubt }
+    }
+}
+
+/// Also gives a key for which none of the values that nodes have today would do, and the pool lists no other.
+fn choose_labels<'a>(space: &LabelSpace<'a>, nodes: &Nodes, name: &str) -> (Labels, Option<&'a str>) {
+    let mut labels = Labels::new();
+    let mut invented = None;
+    for key in space.keys().chain(USUAL_LABELS).collect::<BTreeSet<&str>>() {
+        let tests = space.tests(key);
+        let passes = |value: Option<&str>| tests.iter().all(|test| test.passes(value));
+        let is_in_use = !nodes.with_key(key).is_empty();
+        if key == label::HOSTNAME || (passes(None) && !(is_in_use && USUAL_LABELS.contains(&key))) {
+            continue;
+        }
+        let in_use = nodes.label_values(key).filter(|(value, _)| passes(Some(value)));
+        let commonest = in_use.max_by_key(|(_, members)| members.len()).map(|(value, _)| value);
+        let listed = || space.values(key, Work::UNLIMITED)?.first().copied();
+        let made_up = match space.range(key, Work::UNLIMITED) {
+            (Some(number), _) | (None, Some(number)) => format_compact!("{number}"),
+            (None, None) => Str::from(name),
+        };
+        if let Some(value) = commonest.or_else(listed) {
+            labels.insert(key, value.clone());
+        } else if passes(Some(&made_up)) {
+            labels.insert(key, made_up);
+            invented = invented.or(is_in_use.then_some(key));
+        }
+    }
+    labels.insert(label::HOSTNAME, name.into());
+    for alias in nodes.label_keys() {
+        if let Some(value) = labels.get(label::canonical(alias)).cloned() {
+            labels.insert(alias, value);
+        }
+    }
+    (labels, invented)
+}
+
+fn pod_of(daemon_set: &Object, node: &str) -> Object {
+    let Object { type_meta, meta, .. } = daemon_set;
+    let mut pod = Object::named(Kind::Pod, &meta.namespace, &format!("{}-{node}", meta.name));
+    let (api_version, kind) = (type_meta.api_version.clone(), type_meta.kind_name.clone());
+    pod.meta.owner_references.push(Owner { api_version, kind, name: meta.name.clone(), controller: true });
+    if let Some(template) = daemon_set.pods().next() {
+        pod.meta.labels = template.labels.clone();
+        let spec = PodSpec { node_name: node.into(), ..template.spec.clone() };
+        pod.body = Body::Pod(Box::new(Pod { spec, ..Pod::default() }));
+    }
+    pod
+}

@@ -1,0 +1,74 @@
+//! Edits of the index that are undone afterwards.
+
+use std::ops::Deref;
+
+use crate::index::Cluster;
+use crate::model::{Body, Labels, NodeSpec, Object, TypeMeta};
+use crate::text::Str;
+
+/// A cluster that is as it was once this is dropped.
+pub struct Sandbox<'a> {
+    cluster: &'a mut Cluster,
+    undo: Vec<Undo>,
+}
+
+enum Undo {
+    Apply(Box<Object>),
+    Remove { type_meta: TypeMeta, namespace: Str, name: Str },
+}
+
+impl<'a> Sandbox<'a> {
+    pub fn new(cluster: &'a mut Cluster) -> Self {
+        Self { cluster, undo: Vec::new() }
+    }
+
+    pub fn apply(&mut self, object: Object) {
+        self.remember(&object);
+        self.cluster.apply(object);
+    }
+
+    pub fn remove(&mut self, object: &Object) {
+        self.remember(object);
+        self.cluster.remove(&object.type_meta, &object.meta.namespace, &object.meta.name);
+    }
+
+    /// Does nothing if there is no such node.
+    pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Labels, &mut NodeSpec)) {
+        let Some(mut object) = self.nodes.find(name).map(|node| node.object.clone()) else { return };
+        if let Body::Node(node) = &mut object.body {
+            edit(&mut object.meta.labels, &mut node.spec);
+        }
+        self.apply(object);
+    }
+
+    fn remember(&mut self, object: &Object) {
+        let Object { type_meta, meta, .. } = object;
+        self.undo.push(match self.cluster.copy_of(type_meta, &meta.namespace, &meta.name) {
+            Some(before) => Undo::Apply(Box::new(before)),
+            None => Undo::Remove {
+                type_meta: type_meta.clone(),
+                namespace: meta.namespace.clone(),
+                name: meta.name.clone(),
+            },
+        });
+    }
+}
+
+impl Deref for Sandbox<'_> {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        self.cluster
+    }
+}
+
+impl Drop for Sandbox<'_> {
+    fn drop(&mut self) {
+        while let Some(step) = self.undo.pop() {
+            match step {
+                Undo::Apply(object) => self.cluster.apply(*object),
+                Undo::Remove { type_meta, namespace, name } => self.cluster.remove(&type_meta, &namespace, &name),
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The pod that a controller makes in place of one that is gone.
+
+use compact_str::format_compact;
+
+use crate::admission::{Priority, Provenance};
+use crate::engine::{RunContext, with_admitted_pods};
+use crate::facts::{Facts, Lookup};
+use crate::model::{Body, Kind, Object, Owner, Pod, PodSource, PodSpec, Reference, User, Volume};
+use crate::scheduler::AdmittedPod;
+use crate::text::Str;
+
+/// Who makes it, so that the overrides for its workload reach it.
+static CONTROLLER: User = User { username: Str::const_new("system:kube-controller-manager"), groups: Vec::new() };
+
+/// The successor of `old`, before admission. It keeps the name and the status of `old`.
+///
+/// Where the template is not known, or an operator builds its pods in code, it is a copy.
+pub(super) fn draft(old: &Object, workload: &Reference, facts: Facts<'_>) -> Object {
+    let mut successor = old.clone();
+    successor.meta.deletion_timestamp = None;
+    let Body::Pod(pod) = &mut successor.body else { return successor };
+    let Some((maker, template)) = template_of(old, workload, facts) else {
+        pod.spec.node_name = Str::default();
+        return successor;
+    };
+    let old_spec = std::mem::replace(&mut pod.spec, template.spec.clone());
+    for (key, value) in template.labels.iter() {
+        successor.meta.labels.insert(key, value.clone());
+    }
+    for claim in maker.claim_templates().iter().map(|claim| &claim.metadata.name) {
+        pod.spec.volumes.retain(|volume| volume.name != *claim);
+        pod.spec.volumes.push(Volume::of_claim(claim.clone(), format_compact!("{claim}-{}", old.meta.name)));
+    }
+    add_unforeseen(&old_spec, &mut pod.spec, &old.meta.namespace, facts);
+    successor
+}
+
+fn template_of<'a>(old: &'a Object, workload: &Reference, facts: Facts<'a>) -> Option<(&'a Object, PodSource<'a>)> {
+    let namespace = &old.meta.namespace;
+    // Facts without ReplicaSets may still have the Deployment.
+    let topmost = facts.cluster.get(&workload.kind, namespace, &workload.name);
+    let owners = facts.cluster.owners(namespace, old.meta.controller()).chain(topmost);
+    let mut built_in = owners.take_while(|owner| owner.kind() != Kind::Custom);
+    let (maker, template) = built_in.find_map(|owner| Some((owner, owner.as_workload()?.next_pod()?)))?;
+    let partition = maker.as_workload()?.spec.update_strategy.as_ref().map_or(0, |own| own.rolling_update.partition);
+    let keeps_its_revision = maker.kind() == Kind::StatefulSet && ordinal(old).is_some_and(|own| own < partition);
+    (!keeps_its_revision).then_some((maker, template))
+}
+
+/// What admission gave the old pod and will give again, where the facts do not let Berth work it out.
+fn add_unforeseen(old: &PodSpec, new: &mut PodSpec, namespace: &str, facts: Facts<'_>) {
+    for (before, containers) in
+        [(&old.init_containers, &mut new.init_containers), (&old.containers, &mut new.containers)]
+    {
+        for old in before {
+            match containers.iter_mut().find(|container| container.name == old.name) {
+                // Another webhook has injected it.
+                None => containers.push(old.clone()),
+                Some(new) if new.resources.is_empty() && !facts.knows(Kind::LimitRange) => {
+                    new.resources = old.resources.clone();
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    let class = new.runtime_class_name.as_str();
+    let is_class_unknown = !class.is_empty() && facts.find(Kind::RuntimeClass, "", class) == Lookup::Unknown;
+    if is_class_unknown || facts.namespace(namespace).is_none() {
+        let pairs = old.node_selector.iter().chain(new.node_selector.iter());
+        new.node_selector = pairs.map(|(key, value)| (key.clone(), value.clone())).collect();
+        new.tolerations.extend(old.tolerations.iter().cloned());
+        new.overhead = old.overhead.clone();
+    }
+    let is_same_class = new.priority_class_name.is_empty() || new.priority_class_name == old.priority_class_name;
+    if is_same_class && !facts.knows(Kind::PriorityClass) {
+        new.priority = old.priority;
+        new.preemption_policy = old.preemption_policy.clone();
+    }
+}
+
+/// Calls `look` on a draft as the scheduler will see it.
+pub(super) fn admitted<T>(
+    draft: &Object,
+    context: RunContext<'_>,
+    facts: Facts<'_>,
+    look: impl FnMut(&AdmittedPod<'_>) -> T,
+) -> Option<T> {
+    let context = RunContext { user: &CONTROLLER, ..context };
+    with_admitted_pods(&context.request(draft, Provenance::DRAFT), facts, look).pop()
+}
+
+/// The pod as the index will hold it on a node, with what admission adds to its requests and its priority.
+pub(super) fn stored(pod: &AdmittedPod<'_>, node: &str) -> Object {
+    let mut object = pod.object.clone();
+    if let Body::Pod(stored) = &mut object.body {
+        let Pod { spec, .. } = &mut **stored;
+        spec.node_name = node.into();
+        spec.overhead = pod.overhead.clone();
+        spec.priority = Priority::of(pod).map_or(spec.priority, |priority| priority.value);
+        for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
+            let requests = container.requests(&pod.defaults).map(|(resource, amount)| (resource.into(), amount));
+            container.resources.requests = requests.collect();
+        }
+    }
+    object
+}
+
+/// Whether its controller would make a pod in its place, on whichever node.
+pub fn is_replaced(pod: &Object) -> bool {
+    let is_finished = pod.as_pod().is_some_and(|pod| pod.status.is_finished());
+    match pod.meta.controller().map(Owner::known_kind) {
+        None | Some(Kind::DaemonSet | Kind::Node) => false,
+        // A terminating pod has been replaced already, except in a StatefulSet, which waits for the name.
+        Some(kind) => !is_finished && (pod.meta.deletion_timestamp.is_none() || kind == Kind::StatefulSet),
+    }
+}
+
+fn ordinal(pod: &Object) -> Option<i64> {
+    pod.meta.name.rsplit_once('-')?.1.parse().ok()
+}
+
+/// The names of the pods that must be ready before the successor of this one is made.
+pub(super) fn predecessors(pod: &Object, facts: Facts<'_>) -> impl Iterator<Item = Str> + use<> {
+    let owner = pod.meta.controller().filter(|owner| owner.known_kind() == Kind::StatefulSet);
+    let set = owner.and_then(|owner| facts.cluster.owner(&pod.meta.namespace, owner));
+    let ordered = set.and_then(Object::as_workload).filter(|set| set.spec.pod_management_policy != "Parallel");
+    let ordinals = ordered.zip(ordinal(pod)).map_or(0..0, |(set, own)| set.spec.ordinals.start..own);
+    let name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
+    // No set has more pods than the cluster, whatever the number in a name.
+    ordinals.take(facts.cluster.pods.len() + 1).map(move |ordinal| format_compact!("{name}-{ordinal}"))
+}

@@ -1,0 +1,198 @@
+//! Why a pod has no successor that runs, and what would change that.
+
+use std::slice;
+
+use crate::check::diagnosis::{nearest_miss, unseen_pools};
+use crate::facts::{Access, Claim, reaching};
+use crate::index::NodeSet;
+use crate::model::{PodTerm, Toleration, label};
+use crate::scheduler::PoolObstacle;
+use crate::scheduler::filters::{Filters, Reason};
+use crate::text::{listed, quoted};
+
+/// What keeps a pod from being replaced.
+#[derive(Clone, Debug, Default)]
+pub struct Trouble {
+    pub cause: Cause,
+    pub remedy: String,
+    /// The scheduler's own words, if the successor gets as far as the scheduler.
+    pub scheduler_message: Option<String>,
+    /// Why no pool helps.
+    pub pools: Option<String>,
+    /// It is meant to run on its one node.
+    pub is_pinned: bool,
+}
+
+/// The heart of the trouble.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    /// Such as "in eu-west-1a". Those of several pods are told as one.
+    Disk {
+        place: String,
+    },
+    Other(String),
+}
+
+impl Default for Cause {
+    fn default() -> Self {
+        Self::Other(String::new())
+    }
+}
+
+impl Cause {
+    /// For so many of a workload's `running` pods.
+    pub fn describe(&self, pods: usize, running: usize) -> String {
+        match (self, pods) {
+            (Self::Other(cause), _) => cause.clone(),
+            (Self::Disk { place }, 1) if running <= 1 => format!("its disk is {place}"),
+            (Self::Disk { place }, 1) => format!("one disk is {place}"),
+            (Self::Disk { place }, 2) if running == 2 => format!("both disks are {place}"),
+            (Self::Disk { place }, _) if running == pods => format!("all {pods} disks are {place}"),
+            (Self::Disk { place }, _) => format!("{pods} disks are {place}"),
+        }
+    }
+}
+
+impl Trouble {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { cause: Cause::Other(cause.into()), remedy: remedy.into(), ..Self::default() }
+    }
+
+    /// For a pod that no node takes. `out` are the nodes that are dead or cordoned.
+    pub(super) fn of_unplaced(filters: &Filters<'_, '_>, out: &NodeSet) -> Self {
+        let pod = filters.pod;
+        let of_disk = filters.claims.iter().find_map(|claim| of_disk(claim, filters, out));
+        let trouble = of_disk.or_else(|| of_pinning(filters)).unwrap_or_else(|| of_filters(filters, out));
+        let pools = if trouble.is_pinned { None } else { of_pools(filters, &trouble.cause) };
+        Self { scheduler_message: filters.run().message(pod.nodes()), pools, ..trouble }
+    }
+}
+
+fn of_pools(filters: &Filters<'_, '_>, cause: &Cause) -> Option<String> {
+    if filters.pod.pools().is_empty() {
+        return unseen_pools(filters.pod.facts).map(String::from);
+    }
+    let neighbours = filters.neighbours()?;
+    let miss = filters.pod.offer_or_miss(filters.claims, &neighbours).err()??;
+    match (cause, &miss.obstacle) {
+        // Without the claim's name, it is the same for every replica.
+        (Cause::Disk { place }, PoolObstacle::Volume(_)) => Some(format!("no pool adds a node for it {place}")),
+        _ => miss.describe(),
+    }
+}
+
+fn of_disk(claim: &Claim<'_>, filters: &Filters<'_, '_>, out: &NodeSet) -> Option<Trouble> {
+    let (facts, nodes) = (filters.pod.facts, filters.pod.nodes());
+    let volume = claim.volume()?;
+    let reach = reaching(slice::from_ref(claim), nodes.all().clone(), facts);
+    if reach.is_empty() || !reach.is_within(out) || (volume.is_unpinned() && reach.len() == nodes.all().len()) {
+        return None;
+    }
+    let is_pinned = volume.access(facts) == Access::OnNode;
+    let mut zones: Vec<&str> = nodes.values_on(label::ZONE, &reach, i64::MAX, facts.work).into_iter().collect();
+    zones.sort_unstable();
+    let (place, remedy) = if is_pinned || zones.is_empty() {
+        (format!("on {}", nodes.describe(&reach)), "keep a replica of the data on another node, or use network storage")
+    } else if reach.is_within(nodes.cordoned()) {
+        (format!("in {}", listed(zones)), "add a node in that zone first")
+    } else {
+        (format!("in {}", listed(zones)), "keep a replica of the data in another zone, or use a regional disk")
+    };
+    Some(Trouble { cause: Cause::Disk { place }, remedy: remedy.into(), is_pinned, ..Trouble::default() })
+}
+
+fn of_pinning(filters: &Filters<'_, '_>) -> Option<Trouble> {
+    let node = filters.pod.pinned_to()?;
+    let trouble = Trouble::new(format!("it may only run on {node}"), "select nodes by a label that several have");
+    Some(Trouble { is_pinned: true, ..trouble })
+}
+
+/// The last filter that any node gets as far as is the nearest miss.
+fn of_filters(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
+    let pod = filters.pod;
+    let result = filters.run_cheap();
+    if let Some(refusal) = result.refusal {
+        return Trouble::new(refusal, "`berth explain` has the details");
+    }
+    let candidates = result.feasible.without(out);
+    let rejected = if candidates.is_empty() { result.rejected } else { filters.run_on(candidates.clone()).rejected };
+    let keys = |terms: &[PodTerm]| listed(terms.iter().map(|term| quoted(&term.topology_key)));
+    match rejected.keys().next_back() {
+        Some(Reason::Insufficient(resource)) => Trouble::new(
+            format!("no node that it may use has {} of {} free", pod.requests().amount(resource), quoted(resource)),
+            "add a node, or lower its requests",
+        ),
+        Some(Reason::Ports) => {
+            Trouble::new(format!("no node that it may use has its {} free", pod.describe_ports()), "add a node")
+        }
+        Some(Reason::DiskInUse | Reason::AttachLimit) => {
+            Trouble::new("no node that it may use can attach its disks", "add a node")
+        }
+        Some(Reason::ClaimInUse) => {
+            Trouble::new("another pod holds its ReadWriteOncePod claim", "give each pod a claim of its own")
+        }
+        Some(Reason::VolumeAffinity | Reason::VolumeZone | Reason::NoVolume | Reason::NoStorage) => Trouble::new(
+            "no node that it may use can reach its volumes, or get them",
+            "let it use a node where its volumes are",
+        ),
+        Some(Reason::SpreadLabel) => Trouble::new(
+            format!("no node that it may use has its topology keys, {}", listed(pod.topology_keys().map(quoted))),
+            "label the nodes, or spread over another key",
+        ),
+        Some(Reason::Spread) => of_spread(filters, out),
+        Some(Reason::PodAffinity) => {
+            let terms = &pod.spec.affinity.pod_affinity.required;
+            let company = listed(terms.iter().map(|term| pod.matcher(term).describe()));
+            let cause = format!("it must share a {} with {company}, and no node left does", keys(terms));
+            Trouble::new(cause, "run such a pod elsewhere too, or make the pod affinity preferred")
+        }
+        Some(Reason::PodAntiAffinity) => Trouble::new(
+            format!("every {} left has a pod that it avoids", keys(&pod.spec.affinity.pod_anti_affinity.required)),
+            "add one more, or make the anti-affinity preferred",
+        ),
+        Some(Reason::ExistingAntiAffinity) => Trouble::new(
+            "other pods' anti-affinity keeps it off every node left",
+            "add a node away from them, or make their anti-affinity preferred",
+        ),
+        None if !candidates.is_empty() => Trouble::new("the nodes that pools have added are full", "raise a limit"),
+        _ => of_labels_or_taints(filters, out),
+    }
+}
+
+fn of_spread(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
+    let mut spreads = filters.spreads().into_iter();
+    let tight = spreads.find(|(spread, _, counts)| counts.too_crowded(spread.max_skew()).next().is_some());
+    let Some((spread, counted, _)) = tight else { return of_labels_or_taints(filters, out) };
+    let over = format!("its spread over {}", quoted(&spread.topology_key));
+    let or_soft = "or set `whenUnsatisfiable: ScheduleAnyway`";
+    let closed = counted.and(&filters.pod.repelling_nodes(|_| true));
+    if !closed.is_empty() {
+        let cause = format!("{over} still counts {}, where it cannot go", filters.pod.nodes().describe(&closed));
+        Trouble::new(cause, format!("set `nodeTaintsPolicy: Honor`, {or_soft}"))
+    } else if let Some(least) = spread.min_domains.filter(|least| *least > 1) {
+        Trouble::new(format!("{over} wants {least} domains"), format!("lower `minDomains`, {or_soft}"))
+    } else {
+        Trouble::new(format!("{over} has no room left"), format!("raise `maxSkew`, {or_soft}"))
+    }
+}
+
+fn of_labels_or_taints(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
+    let pod = filters.pod;
+    let nodes = pod.nodes();
+    if let Some(miss) = nearest_miss(&pod.constraints, pod.facts) {
+        return Trouble::new(miss.description, format!("label a node, or stop asking for {}", quoted(miss.culprit)));
+    }
+    let left = pod.node_sets().selected.clone().without(out);
+    let mut taints = pod.taints_in_the_way();
+    taints.retain(|(_, tainted)| tainted.overlaps(&left));
+    let wanted = listed(pod.constraints.hard_requirements().map(quoted));
+    match taints.as_slice() {
+        // A pod that selects nothing is not meant for the nodes that were set aside before.
+        [(taint, tainted), ..] if !wanted.is_empty() || !pod.node_sets().selected.overlaps(out) => Trouble::new(
+            format!("the taint {} keeps it off {}", quoted(taint), nodes.describe(&left.and(tainted))),
+            format!("tolerate {}", quoted(Toleration::of(taint))),
+        ),
+        _ if wanted.is_empty() => Trouble::new("no node without a taint is left", "add a node"),
+        _ => Trouble::new(format!("no node that is left has {wanted}"), "add such a node, or let it use others"),
+    }
+}

@@ -1,0 +1,131 @@
+//! What can happen to nodes, and what that makes of the nodes that pools have yet to add.
+
+use std::str::FromStr;
+
+use crate::constraints::LabelSpace;
+use crate::model::{Expression, Growth, LabelSelector, LabelTest, Labels, Pool, Taint, label};
+use crate::text::{Str, quoted};
+use crate::work::Work;
+
+/// What happens to the chosen nodes.
+pub enum Change {
+    /// They die, and no pool adds another like them.
+    Lose,
+    Edit(Edit),
+}
+
+/// New taints and labels.
+pub struct Edit {
+    pub taints: Vec<Taint>,
+    pub labels: Vec<LabelChange>,
+}
+
+/// A label that is set, or without a value, removed.
+#[derive(Clone, Debug)]
+pub struct LabelChange {
+    pub key: Str,
+    pub value: Option<Str>,
+}
+
+/// `KEY=VALUE` or `KEY-`, as for `kubectl label`.
+impl FromStr for LabelChange {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (key, value) = match (text.split_once('='), text.strip_suffix('-')) {
+            (Some((key, value)), _) => (key, Some(value)),
+            (None, Some(key)) => (key, None),
+            (None, None) => return Err("write KEY=VALUE to set a label, or KEY- to remove one".into()),
+        };
+        if !label::is_key(key) {
+            return Err(format!("{} is not a label key", quoted(key)));
+        }
+        if let Some(value) = value.filter(|value| !label::is_value(value)) {
+            return Err(format!("{} is not a label value", quoted(value)));
+        }
+        Ok(Self { key: key.into(), value: value.map(Str::from) })
+    }
+}
+
+impl Edit {
+    pub(super) fn apply(&self, labels: &mut Labels, taints: &mut Vec<Taint>) {
+        for LabelChange { key, value } in &self.labels {
+            labels.remove(key);
+            if let Some(value) = value {
+                labels.insert(key, value.clone());
+            }
+        }
+        for taint in &self.taints {
+            taint.clone().add_to(taints);
+        }
+    }
+
+    fn apply_to_pool(&self, mut pool: Pool) -> Pool {
+        for LabelChange { key, value } in &self.labels {
+            pool.set_label(key, value.as_deref());
+        }
+        for taint in &self.taints {
+            taint.clone().add_to(&mut pool.taints);
+        }
+        pool
+    }
+}
+
+impl Change {
+    /// The kinds of node that a pool adds once this has happened to all that match the selector.
+    pub(super) fn variants_of(&self, pool: &Pool, selector: &LabelSelector) -> Vec<Pool> {
+        let mut variants = Vec::new();
+        // Each requirement splits off the nodes that fail it, and leaves those that have met all so far.
+        let mut matching = Some(pool.clone());
+        for (key, test) in selector.tests() {
+            let Some(so_far) = matching else { break };
+            variants.extend(opposites(key, test).into_iter().filter_map(|opposite| narrowed(&so_far, opposite)));
+            matching = narrowed(&so_far, Expression::of(key, test));
+        }
+        match (self, matching) {
+            (_, None) => return vec![pool.clone()],
+            (Self::Edit(edit), Some(matching)) => variants.push(edit.apply_to_pool(matching)),
+            (Self::Lose, Some(matching)) if variants.is_empty() => {
+                variants.push(Pool { growth: Growth::Stopped("adds only nodes like those that are lost"), ..matching });
+            }
+            (Self::Lose, Some(_)) => {}
+        }
+        variants
+    }
+}
+
+/// A label fails a test if it passes any of these.
+fn opposites(key: &str, test: LabelTest<'_>) -> Vec<Expression> {
+    let tests = match test {
+        LabelTest::In(values) => vec![LabelTest::NotIn(values)],
+        LabelTest::NotIn(values) => vec![LabelTest::In(values)],
+        LabelTest::Exists => vec![LabelTest::DoesNotExist],
+        LabelTest::DoesNotExist => vec![LabelTest::Exists],
+        LabelTest::Gt(bound) => vec![LabelTest::Lt(bound.saturating_add(1)), LabelTest::DoesNotExist],
+        LabelTest::Lt(bound) => vec![LabelTest::Gt(bound.saturating_sub(1)), LabelTest::DoesNotExist],
+        LabelTest::Invalid => vec![LabelTest::Exists, LabelTest::DoesNotExist],
+    };
+    tests.into_iter().map(|test| Expression::of(key, test)).collect()
+}
+
+/// The nodes of a pool that meet an expression; `None` if there are none.
+fn narrowed(pool: &Pool, expression: Expression) -> Option<Pool> {
+    let space = LabelSpace::of(pool);
+    let (key, test) = (label::canonical(&expression.key), expression.test());
+    if !space.allows(key, test, Work::UNLIMITED) {
+        return None;
+    }
+    let mut narrowed = pool.clone();
+    if space.implies(key, test, Work::UNLIMITED) {
+        return Some(narrowed);
+    }
+    let all = match space.values(key, Work::UNLIMITED) {
+        Some(values) => {
+            let left = values.into_iter().filter(|value| test.passes(Some(value)));
+            vec![Expression::new(key, "In", left.cloned().collect())]
+        }
+        None => space.tests(key).into_iter().chain([test]).map(|test| Expression::of(key, test)).collect(),
+    };
+    narrowed.labels.insert(key, all);
+    Some(narrowed)
+}

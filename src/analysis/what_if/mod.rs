@@ -1,0 +1,197 @@
+//! What a change to some nodes does to each workload. The simulation does the work; this starts it and sums it up.
+
+mod change;
+mod impact;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub use change::{Change, Edit, LabelChange};
+pub use impact::{Impact, Outcome, Remark};
+use serde::Serialize;
+
+use super::Headcount;
+use super::simulation::{Departure, Mover, Progress, Simulation, Trouble};
+use crate::engine::RunContext;
+use crate::index::{Cluster, NodeSet};
+use crate::model::{Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE};
+use crate::text::{Str, quoted};
+
+/// Something that happens to some nodes.
+pub struct Event<'a> {
+    /// As the user would write the selector.
+    pub name: String,
+    /// It also tells which of the pools' future nodes are meant.
+    pub selector: LabelSelector,
+    pub nodes: Vec<Str>,
+    pub change: &'a Change,
+}
+
+/// What follows from one event.
+#[derive(Serialize)]
+pub struct Scenario {
+    pub name: String,
+    pub nodes: Vec<Str>,
+    /// Only those that are affected, the worst first.
+    pub workloads: Vec<Impact>,
+    pub notes: Vec<String>,
+}
+
+/// The pods of one workload that an event moves.
+#[derive(Default)]
+struct Moved {
+    lost: Vec<Mover>,
+    /// They keep running, and were restarted only to see whether they could be.
+    restarted: Vec<Mover>,
+}
+
+/// Plays an event through. The cluster is as it was afterwards.
+pub fn play(
+    event: Event<'_>,
+    cluster: &mut Cluster,
+    headcount: &Headcount,
+    context: RunContext<'_>,
+    progress: Progress<'_>,
+) -> Scenario {
+    let notes = lost_control_plane(&event, cluster, context).into_iter().collect();
+    let mut simulation = Simulation::new(cluster, context);
+    let mut pods = simulation.pods_on(&event.nodes);
+    pods.retain(is_at_stake);
+    let unsettled = match event.change {
+        Change::Lose => {
+            lose(&event, pods, &mut simulation);
+            Vec::new()
+        }
+        Change::Edit(edit) => edit_nodes(&event, edit, pods, &mut simulation),
+    };
+    let mut moved: BTreeMap<Reference, Moved> = BTreeMap::new();
+    for mover in simulation.run(progress) {
+        moved.entry(mover.workload.clone()).or_default().lost.push(mover);
+    }
+    for mover in restart(unsettled, &mut simulation, progress) {
+        moved.entry(mover.workload.clone()).or_default().restarted.push(mover);
+    }
+    let sum_up = |(workload, moved): (Reference, Moved)| {
+        Impact::of(headcount.running(&workload), workload, &moved, event.change)
+    };
+    let mut workloads: Vec<Impact> = moved.into_iter().filter_map(sum_up).collect();
+    workloads.sort_by(|left, right| left.rank().cmp(&right.rank()));
+    Scenario { name: event.name, nodes: event.nodes, workloads, notes }
+}
+
+/// Whether it serves now, and is not its kubelet's own.
+fn is_at_stake(pod: &Object) -> bool {
+    let is_finished = pod.as_pod().is_some_and(|pod| pod.status.is_finished());
+    !is_finished && pod.meta.deletion_timestamp.is_none() && pod.meta.annotations.mirror.is_none()
+}
+
+fn is_daemon(pod: &Object) -> bool {
+    pod.meta.controller().map(Owner::known_kind) == Some(Kind::DaemonSet)
+}
+
+/// Whether a NoExecute taint never evicts a pod. Only the first toleration that matches counts.
+fn outlasts(pod: &Object, taint: &Taint) -> bool {
+    let mut tolerations = pod.pods().flat_map(|pod| &pod.spec.tolerations);
+    tolerations.find(|toleration| toleration.tolerates(taint)).is_some_and(|first| first.toleration_seconds.is_none())
+}
+
+fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {
+    simulation.kill(&event.nodes);
+    simulation.autoscaler.split(|pool| event.change.variants_of(pool, &event.selector));
+    let unreachable = Taint { key: UNREACHABLE.into(), value: Str::default(), effect: NO_EXECUTE.into() };
+    for pod in pods.into_iter().filter(|pod| !is_daemon(pod)) {
+        if outlasts(&pod, &unreachable) {
+            let cause = format!("it tolerates `{UNREACHABLE}` for ever, so it stays on its dead node");
+            simulation.strand(pod, Trouble::new(cause, "give that toleration `tolerationSeconds`, or narrow it"));
+        } else {
+            simulation.displace(pod, Departure::Deleted);
+        }
+    }
+}
+
+/// Gives the pods that keep running on a node that would no longer take them.
+fn edit_nodes(event: &Event<'_>, edit: &Edit, pods: Vec<Object>, simulation: &mut Simulation<'_>) -> Vec<Object> {
+    // What was amiss before is not the change's doing.
+    let before: Vec<Welcome> = pods.iter().map(|pod| welcome(pod, &[], simulation)).collect();
+    for name in &event.nodes {
+        simulation.cluster.edit_node(name, |labels, spec| edit.apply(labels, &mut spec.taints));
+    }
+    simulation.autoscaler.split(|pool| event.change.variants_of(pool, &event.selector));
+    let mut unsettled = Vec::new();
+    for (pod, before) in pods.into_iter().zip(before) {
+        let evicting = edit.taints.iter().find(|taint| taint.effect == NO_EXECUTE && !outlasts(&pod, taint));
+        let now = welcome(&pod, &edit.taints, simulation);
+        let is_turned_away = before == Welcome::Yes && now != Welcome::Yes;
+        match evicting {
+            Some(taint) if is_daemon(&pod) => simulation.strand(pod, untolerated(taint)),
+            Some(_) => simulation.displace(pod, Departure::Deleted),
+            None if is_turned_away && now == Welcome::NotSelected && is_daemon(&pod) => {
+                let cause = "its DaemonSet no longer selects those nodes, and deletes its pods there";
+                simulation.strand(pod, Trouble::new(cause, "change its selector first"));
+            }
+            None if is_turned_away && pod.meta.controller().is_some() => unsettled.push(pod),
+            None => {}
+        }
+    }
+    unsettled
+}
+
+fn untolerated(taint: &Taint) -> Trouble {
+    let cause = format!("its DaemonSet does not tolerate {}", quoted(taint));
+    Trouble::new(cause, format!("tolerate {}", quoted(Toleration::of(taint))))
+}
+
+/// Whether a pod's node would take its successor, whatever else runs there.
+#[derive(Clone, Copy, PartialEq)]
+enum Welcome {
+    Yes,
+    NotSelected,
+    /// For a taint, a topology key or a volume.
+    Unusable,
+}
+
+/// `added` are taints that count even if they are of a sort that passes.
+fn welcome(pod: &Object, added: &[Taint], simulation: &Simulation<'_>) -> Welcome {
+    let node = pod.as_pod().map(|pod| simulation.cluster.nodes.named(&pod.spec.node_name)).unwrap_or_default();
+    let answer = simulation.with_successor(pod, |successor| {
+        let is_repelled = added.iter().any(|taint| taint.repels() && !successor.tolerates(taint));
+        if !node.is_within(&successor.node_sets().selected) {
+            Welcome::NotSelected
+        } else if is_repelled || !node.is_within(successor.usable_nodes()) {
+            Welcome::Unusable
+        } else {
+            Welcome::Yes
+        }
+    });
+    answer.unwrap_or(Welcome::Yes)
+}
+
+/// All together, since sooner or later each of them is restarted, and they then share what room there is.
+fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progress<'_>) -> Vec<Mover> {
+    for pod in pods {
+        if is_daemon(&pod) {
+            let cause = "its DaemonSet would make no new pod on those nodes";
+            simulation.strand(pod, Trouble::new(cause, "let it tolerate the taint, or leave their labels as they are"));
+        } else {
+            simulation.displace(pod, Departure::Deleted);
+        }
+    }
+    let mut movers = simulation.run(progress);
+    movers.retain(|mover| mover.departure == Departure::Deleted);
+    movers
+}
+
+/// The simulation takes the control plane to go on working.
+fn lost_control_plane(event: &Event<'_>, cluster: &Cluster, context: RunContext<'_>) -> Option<String> {
+    let members = context.policy.control_plane.nodes(&cluster.nodes);
+    let chosen: NodeSet = event.nodes.iter().filter_map(|name| Some(cluster.nodes.find(name)?.id)).collect();
+    let lost = chosen.and(&members).len();
+    let loses_quorum = matches!(event.change, Change::Lose) && lost > 0 && 2 * lost >= members.len();
+    loses_quorum.then(|| {
+        format!(
+            "this takes {lost} of {} control-plane nodes; if etcd runs on them, no pod is replaced at all",
+            members.len()
+        )
+    })
+}

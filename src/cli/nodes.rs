@@ -1,0 +1,47 @@
+//! Finds the nodes that a flag names, or says what comes nearest.
+
+use anyhow::{Context, bail};
+
+use crate::check::diagnosis::nearest_miss;
+use crate::constraints::{Constraints, Requirement};
+use crate::facts::Facts;
+use crate::index::Nodes;
+use crate::model::{LabelSelector, label};
+use crate::text::{Str, nearest, quoted};
+
+pub fn known(facts: Facts<'_>) -> anyhow::Result<&Nodes> {
+    facts.known_nodes().context("the cluster has no nodes")
+}
+
+/// The names of the nodes that match, in order. `written` is the value of `flag`.
+pub fn matching(selector: &LabelSelector, flag: &str, written: &str, facts: Facts<'_>) -> anyhow::Result<Vec<Str>> {
+    let nodes = known(facts)?;
+    let own: Vec<Requirement<'_>> = selector.tests().map(|(key, test)| Requirement::given(key, test)).collect();
+    let found = nodes.matching(&own, facts.work);
+    let Some(miss) = nearest_miss(&Constraints { own, ..Constraints::default() }, facts) else {
+        return Ok(nodes.names(&found).into_iter().map(Str::from).collect());
+    };
+    let key = miss.culprit.key;
+    let nearest = if nodes.with_key(key).is_empty() { describe_unknown_label(key, nodes) } else { miss.description };
+    bail!("no node matches {flag} {}: {nearest}", quoted(written))
+}
+
+/// Fails unless some node has the label.
+pub fn require_label(key: &str, flag: &str, facts: Facts<'_>) -> anyhow::Result<()> {
+    let nodes = known(facts)?;
+    if nodes.with_key(key).is_empty() {
+        bail!("{flag}: {}", describe_unknown_label(key, nodes));
+    }
+    Ok(())
+}
+
+fn describe_unknown_label(key: &str, nodes: &Nodes) -> String {
+    // `zone` is far from `topology.kubernetes.io/zone` by its letters, and is meant for it all the same.
+    let longer = nodes
+        .label_keys()
+        .filter(|other| other.ends_with(key))
+        .min_by_key(|other| (label::canonical(other) != *other, other.len()));
+    let meant = longer.or_else(|| nearest(key, nodes.label_keys()));
+    let suggestion = meant.map(|meant| format!("; the nearest is {}", quoted(meant)));
+    format!("no node has the label {}{}", quoted(key), suggestion.unwrap_or_default())
+}

@@ -1,0 +1,104 @@
+//! `berth what-if`
+
+use anyhow::{Context, anyhow};
+use serde_json::json;
+
+use super::args::{Plain, Shared};
+use super::output::{Output, ProgressLine};
+use super::{Exit, nodes};
+use crate::analysis::Headcount;
+use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Outcome, play};
+use crate::engine::RunContext;
+use crate::facts::Facts;
+use crate::model::{Expression, LabelSelector, Taint};
+use crate::report::drain::CAVEAT;
+use crate::report::what_if::write_scenarios;
+use crate::report::write_json;
+use crate::text::Str;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("change").multiple(true).required(true))]
+pub struct Args {
+    /// The nodes that change, by label
+    #[arg(long, value_name = "SELECTOR", required_unless_present = "lose_each")]
+    nodes: Option<String>,
+    /// They die: no budget helps, and no pool adds a node that matches
+    #[arg(long, group = "change", conflicts_with_all = ["taint", "label"])]
+    lose: bool,
+    /// They get this taint, as do pools' future nodes that match (repeatable)
+    #[arg(long, group = "change", value_name = "KEY[=VALUE]:EFFECT")]
+    taint: Vec<Taint>,
+    /// They get this label, or with KEY- lose it, as do pools' future nodes that match (repeatable)
+    #[arg(long, group = "change", value_name = "KEY=VALUE|KEY-")]
+    label: Vec<LabelChange>,
+    /// Lose the nodes with each value of this label in turn, such as topology.kubernetes.io/zone
+    #[arg(long, group = "change", value_name = "KEY", conflicts_with_all = ["nodes", "lose", "taint", "label"])]
+    lose_each: Option<String>,
+    /// The format of the report
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Plain,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
+    let written = args.nodes.as_deref().unwrap_or_default();
+    let selector = written.parse::<LabelSelector>().map_err(|cause| anyhow!(cause)).context("invalid --nodes")?;
+    let (change, happening) = if args.lose || args.lose_each.is_some() {
+        (Change::Lose, "lost")
+    } else {
+        (Change::Edit(Edit { taints: args.taint.clone(), labels: args.label.clone() }), "changed")
+    };
+    let mut session = args.shared.require_cluster()?.load()?;
+    let context = RunContext::new(&session.policy, &session.user, session.now);
+    let cluster = &mut *session.cluster;
+    let facts = context.facts(cluster);
+    for removed in args.label.iter().filter(|label| label.value.is_none()) {
+        nodes::require_label(&removed.key, "--label", facts)?;
+    }
+    let events = match &args.lose_each {
+        Some(key) => one_for_each_value(key, &change, facts)?,
+        None => {
+            let nodes = nodes::matching(&selector, "--nodes", written, facts)?;
+            vec![Event { name: written.into(), selector, nodes, change: &change }]
+        }
+    };
+
+    let headcount = Headcount::of(cluster);
+    let mut progress = ProgressLine::new();
+    let mut scenarios = Vec::new();
+    let total = events.len();
+    for (index, event) in events.into_iter().enumerate() {
+        let stage = format!("scenario {} of {total}", index + 1);
+        progress.show(&stage);
+        let mut show = |done: usize, all: usize| progress.show(format_args!("{stage}: placing pod {done} of {all}"));
+        let mut scenario = play(event, cluster, &headcount, context, &mut show);
+        if let Some(namespace) = &args.shared.namespace {
+            scenario.workloads.retain(|impact| impact.object.namespace == namespace);
+        }
+        scenarios.push(scenario);
+    }
+    drop(progress);
+    match args.output {
+        Plain::Text => write_scenarios(&scenarios, happening, out)?,
+        Plain::Json => write_json(&json!({"scenarios": scenarios, "note": CAVEAT}), out)?,
+    }
+    let mut workloads = scenarios.iter().flat_map(|scenario| &scenario.workloads);
+    Ok(Exit::of(workloads.any(|impact| impact.outcome != Outcome::Recovers), false))
+}
+
+fn one_for_each_value<'c>(key: &str, change: &'c Change, facts: Facts<'_>) -> anyhow::Result<Vec<Event<'c>>> {
+    nodes::require_label(key, "--lose-each", facts)?;
+    let nodes = &facts.cluster.nodes;
+    let mut events = Vec::new();
+    for (value, members) in nodes.label_values(key) {
+        let match_expressions = vec![Expression::new(key, "In", vec![value.clone()])];
+        events.push(Event {
+            name: format!("{key}={value}"),
+            selector: LabelSelector { match_expressions, ..LabelSelector::default() },
+            nodes: nodes.names(members).into_iter().map(Str::from).collect(),
+            change,
+        });
+    }
+    Ok(events)
+}

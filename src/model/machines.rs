@@ -1,0 +1,127 @@
+//! OpenShift's MachineSet and Cluster API's MachineDeployment, as the cluster autoscaler reads them.
+
+use jiff::Timestamp;
+
+use super::pool::{Growth, Maker, NODES, Pool};
+use super::{Kind, Labels, Quantity, Taint, label};
+use crate::text::Str;
+
+const MEBIBYTE: i64 = 1 << 20;
+const DEFAULT_MAX_PODS: i64 = 110;
+const NVIDIA_GPU: &str = "nvidia.com/gpu";
+
+records! {
+    /// The union of both kinds. Their annotations are many and of use to no other kind, so the metadata is their own.
+    pub struct Machines {
+        pub metadata: MachinesMeta,
+        pub spec: MachinesSpec,
+    }
+
+    pub struct MachinesMeta {
+        pub name: Str,
+        pub namespace: Str,
+        pub annotations: Box<ScalingAnnotations>,
+        pub deletion_timestamp: Option<Timestamp>,
+    }
+
+    pub struct ScalingAnnotations {
+        #[serde(rename = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size")]
+        pub max_size: Option<Quantity>,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/cpu")]
+        pub cpu: Option<Quantity>,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/memory")]
+        pub memory: Option<Quantity>,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/ephemeral-disk")]
+        pub disk: Option<Quantity>,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/maxPods")]
+        pub max_pods: Option<Quantity>,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/gpu-count")]
+        pub gpus: Option<Quantity>,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/gpu-type")]
+        pub gpu_type: Str,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/labels")]
+        pub labels: Str,
+        #[serde(rename = "capacity.cluster-autoscaler.kubernetes.io/taints")]
+        pub taints: Str,
+        #[serde(rename = "machine.openshift.io/cluster-api-autoscaler-node-group-max-size")]
+        pub openshift_max_size: Option<Quantity>,
+        #[serde(rename = "machine.openshift.io/vCPU")]
+        pub openshift_cpu: Option<Quantity>,
+        #[serde(rename = "machine.openshift.io/memoryMb")]
+        pub openshift_mebibytes: Option<Quantity>,
+        #[serde(rename = "machine.openshift.io/maxPods")]
+        pub openshift_max_pods: Option<Quantity>,
+        #[serde(rename = "machine.openshift.io/GPU")]
+        pub openshift_gpus: Option<Quantity>,
+    }
+
+    pub struct MachinesSpec {
+        pub replicas: Option<i64>,
+        pub template: MachineTemplate,
+    }
+
+    pub struct MachineTemplate {
+        pub spec: MachineSpec,
+    }
+
+    pub struct MachineSpec {
+        pub metadata: NodeMeta,
+        pub taints: Vec<Taint>,
+    }
+
+    pub struct NodeMeta {
+        pub labels: Labels,
+    }
+}
+
+impl Machines {
+    pub(super) fn to_pool(&self, kind: Kind) -> Pool {
+        let annotations = &self.metadata.annotations;
+        let template = &self.spec.template.spec;
+        let replicas = self.spec.replicas.unwrap_or(0);
+        let mut pool = Pool::new(&self.metadata.name, Maker::Machines);
+        annotations.add_size_to(&mut pool);
+        // What the autoscaler assumes from zero. Without a size, the controller has yet to write the annotations.
+        if replicas == 0 && !pool.allocatable.is_empty() {
+            pool.set_label(label::OS, Some("linux"));
+            pool.set_label(label::ARCH, Some("amd64"));
+        }
+        if kind == Kind::MachineSet {
+            pool.set_labels(&template.metadata.labels);
+        }
+        for (key, value) in annotations.labels.split(',').filter_map(|pair| pair.split_once('=')) {
+            pool.set_label(key, Some(value));
+        }
+        pool.taints = template.taints.clone();
+        // The autoscaler passes over an entry that is no taint.
+        for taint in annotations.taints.split(',').flat_map(str::parse::<Taint>) {
+            taint.add_to(&mut pool.taints);
+        }
+        pool.used.insert(NODES, Quantity::whole(replicas));
+        match annotations.openshift_max_size.or(annotations.max_size) {
+            _ if self.metadata.deletion_timestamp.is_some() => pool.growth = Growth::Stopped("is being deleted"),
+            Some(most) if most.0 > 0 => pool.limits.insert(NODES, most),
+            _ => pool.growth = Growth::Fixed(replicas),
+        }
+        pool
+    }
+}
+
+impl ScalingAnnotations {
+    /// Without both, the autoscaler takes the size from a node or from another object.
+    fn add_size_to(&self, pool: &mut Pool) {
+        let in_bytes = |mebibytes: Quantity| Quantity(mebibytes.0.saturating_mul(MEBIBYTE));
+        let Some(cpu) = self.cpu.or(self.openshift_cpu) else { return };
+        let Some(memory) = self.memory.or(self.openshift_mebibytes.map(in_bytes)) else { return };
+        let size = &mut pool.allocatable;
+        size.insert("cpu", cpu);
+        size.insert("memory", memory);
+        size.insert("pods", self.max_pods.or(self.openshift_max_pods).unwrap_or(Quantity::whole(DEFAULT_MAX_PODS)));
+        if let Some(disk) = self.disk {
+            size.insert("ephemeral-storage", disk);
+        }
+        if let Some(gpus) = self.gpus.or(self.openshift_gpus) {
+            size.insert(if self.gpu_type.is_empty() { NVIDIA_GPU } else { &self.gpu_type }, gpus);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Node pools: the nodes that an autoscaler could create, though none may exist now.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::karpenter::Provider;
+use super::{Expression, LabelTest, Labels, Resources, SortedMap, Taint, label};
+use crate::text::{Str, has_variable, quoted};
+
+/// The resource under which a pool's nodes are counted, as in Karpenter's `limits`.
+pub const NODES: &str = "nodes";
+
+/// A kind of node that an autoscaler can add. A policy, a NodePool and a set of machines all come down to this.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pool {
+    pub name: Str,
+    pub maker: Maker,
+    /// What holds of each label that it lists, by the label's canonical key.
+    pub labels: SortedMap<Vec<Expression>>,
+    /// Karpenter's `minValues`, by key.
+    pub min_values: SortedMap<usize>,
+    pub taints: Vec<Taint>,
+    /// Of one node. If it lists anything, no other extended resource is there; any other resource suffices.
+    pub allocatable: Resources,
+    /// For all its nodes together.
+    pub limits: Resources,
+    /// How much of `limits` is taken, as far as the pool itself says.
+    pub used: Resources,
+    pub growth: Growth,
+    /// Pools with more are asked first.
+    pub weight: i64,
+}
+
+/// Where a pool comes from, which decides what holds of the labels that it does not list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Maker {
+    Policy,
+    Karpenter(Provider),
+    /// A MachineSet or a MachineDeployment.
+    Machines,
+    /// It cannot be read, so nothing is ruled out.
+    Unknown,
+}
+
+/// Whether a pool adds nodes for pods that wait.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Growth {
+    OnDemand,
+    /// It keeps this many nodes.
+    Fixed(i64),
+    /// It adds none. The text says why, after the pool's name.
+    Stopped(&'static str),
+}
+
+/// A requirement on the labels of a pool's nodes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PoolRequirement {
+    pub key: String,
+    pub operator: PoolOperator,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub values: Option<Vec<String>>,
+    /// How many values a pod must leave to choose from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub min_values: Option<u32>,
+}
+
+/// The operators of a node selector, and the two that Karpenter adds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+pub enum PoolOperator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+    Gte,
+    Lte,
+}
+
+impl PoolRequirement {
+    /// The same in the operators of a pod.
+    pub fn expression(&self) -> Result<Expression, String> {
+        let values: Vec<Str> = self.values.iter().flatten().map(Str::from).collect();
+        let bound = || match values.as_slice() {
+            [bound] if let Ok(bound) = bound.parse::<i64>() => Ok(bound),
+            _ => Err(format!("the bound on {} needs one integer in `values`", quoted(&self.key))),
+        };
+        let test = match self.operator {
+            _ if values.iter().any(|value| has_variable(value)) => LabelTest::Exists,
+            PoolOperator::In if values.is_empty() => {
+                return Err(format!("`In` on {} needs `values`", quoted(&self.key)));
+            }
+            PoolOperator::In => LabelTest::In(&values),
+            PoolOperator::NotIn if !values.is_empty() => LabelTest::NotIn(&values),
+            PoolOperator::NotIn | PoolOperator::Exists => LabelTest::Exists,
+            PoolOperator::DoesNotExist => LabelTest::DoesNotExist,
+            PoolOperator::Gt => LabelTest::Gt(bound()?),
+            PoolOperator::Gte => LabelTest::Gt(bound()?.saturating_sub(1)),
+            PoolOperator::Lt => LabelTest::Lt(bound()?),
+            PoolOperator::Lte => LabelTest::Lt(bound()?.saturating_add(1)),
+        };
+        Ok(Expression::of(&self.key, test))
+    }
+}
+
+impl Pool {
+    /// A pool that lists nothing, and has no limit.
+    pub fn new(name: &str, maker: Maker) -> Self {
+        Self {
+            name: name.into(),
+            maker,
+            labels: SortedMap::new(),
+            min_values: SortedMap::new(),
+            taints: Vec::new(),
+            allocatable: Resources::new(),
+            limits: Resources::new(),
+            used: Resources::new(),
+            growth: Growth::OnDemand,
+            weight: 0,
+        }
+    }
+
+    /// Adds to what holds of a label.
+    pub fn require(&mut self, expression: Expression) {
+        let key = label::canonical(&expression.key).to_owned();
+        let mut all = self.labels.remove(&key).unwrap_or_default();
+        all.push(expression);
+        self.labels.insert(&key, all);
+    }
+
+    /// Adds written requirements. One that is not valid was refused when it was read.
+    pub fn require_all<'r>(&mut self, requirements: impl IntoIterator<Item = &'r PoolRequirement>) {
+        for requirement in requirements {
+            let Ok(expression) = requirement.expression() else { continue };
+            if let Some(least) = requirement.min_values {
+                self.min_values.insert(label::canonical(&expression.key), least as usize);
+            }
+            self.require(expression);
+        }
+    }
+
+    /// Gives all its nodes a label, or takes it from them, whatever held of it before.
+    pub fn set_label(&mut self, key: &str, value: Option<&str>) {
+        let expression = match value {
+            Some(value) if has_variable(value) => Expression::new(key, "Exists", Vec::new()),
+            Some(value) => Expression::new(key, "In", vec![value.into()]),
+            None => Expression::new(key, "DoesNotExist", Vec::new()),
+        };
+        self.labels.insert(label::canonical(key), vec![expression]);
+    }
+
+    pub fn set_labels(&mut self, labels: &Labels) {
+        for (key, value) in labels.iter() {
+            self.set_label(key, Some(value));
+        }
+    }
+
+    /// What holds of the label with this canonical key. Nothing, where it is left to the instance types.
+    pub fn tests(&self, key: &str) -> impl Iterator<Item = LabelTest<'_>> + Clone + use<'_> {
+        let listed = self.labels.get(key);
+        let otherwise = if listed.is_some() { None } else { self.unlisted(key) };
+        listed.into_iter().flatten().map(Expression::test).chain(otherwise)
+    }
+
+    /// The values that a label may have, where the pool lists them.
+    pub fn values(&self, key: &str) -> Option<Vec<&Str>> {
+        let listed = self.labels.get(label::canonical(key))?;
+        let values = &listed.iter().find(|expression| expression.operator == "In")?.values;
+        Some(values.iter().filter(|value| listed.iter().all(|other| other.test().passes(Some(value)))).collect())
+    }
+
+    fn unlisted(&self, key: &str) -> Option<LabelTest<'static>> {
+        let has_nodes = self.used.amount(NODES).0 > 0;
+        match (self.maker, key) {
+            (Maker::Policy, label::OS | label::ARCH | label::ZONE) => Some(LabelTest::Exists),
+            (Maker::Karpenter(provider), _) if provider.knows(key) => None,
+            (Maker::Machines, label::OS | label::ARCH) => Some(LabelTest::Exists),
+            // The autoscaler then copies a node, which the cloud and the kubelet have labelled.
+            (Maker::Machines, label::ZONE | label::REGION | label::INSTANCE_TYPE | label::WORKER_ROLE) if has_nodes => {
+                None
+            }
+            (Maker::Unknown, _) => None,
+            _ => Some(LabelTest::DoesNotExist),
+        }
+    }
+
+    pub fn is_unknown(&self) -> bool {
+        self.maker == Maker::Unknown
+    }
+
+    /// How many expressions and values it has, which is what it costs to copy it.
+    pub fn size(&self) -> usize {
+        let expressions = self.labels.iter().map(|(_, listed)| super::selector::size_of_all(listed));
+        expressions.sum::<usize>() + self.taints.len()
+    }
+}

@@ -1,0 +1,222 @@
+//! Takes a node that one pool could add through the filters, for one pod.
+
+use std::collections::BTreeSet;
+
+use super::daemons::Daemon;
+use super::{PoolObstacle, karpenter, volumes};
+use crate::constraints::{LabelSpace, NODE_NAME, Requirement, Term};
+use crate::facts::Claim;
+use crate::model::{Expression, Growth, LabelTest, NODES, Pool, Quantity, Resources, is_extended_resource, label};
+use crate::scheduler::{AdmittedPod, PodMatcher};
+use crate::text::Str;
+use crate::work::Work;
+
+/// With more ways than this to meet the demands so far, a demand narrows nothing. That can only turn "no" into "may".
+const MAX_SPACES: usize = 16;
+/// For asking one pool, beyond what each demand pays.
+const OFFER_STEPS: usize = 100;
+
+/// What the pods that run already demand of a new node.
+pub struct Neighbours<'a> {
+    /// The domains that it must stay out of.
+    pub avoided: Vec<Expression>,
+    /// The domains that have the pods which it must be near.
+    pub wanted: Vec<Expression>,
+    /// The terms that ask for those, which a DaemonSet's pod on the new node may meet instead.
+    pub company: Vec<PodMatcher<'a>>,
+}
+
+impl Neighbours<'_> {
+    pub(super) const NONE: Self = Self { avoided: Vec::new(), wanted: Vec::new(), company: Vec::new() };
+}
+
+/// A node that a pool could add, and that would take a pod.
+pub struct PoolOffer<'p> {
+    pub pool: &'p Pool,
+    /// The labels that it may have: those of any one of these. Never empty.
+    pub spaces: Vec<LabelSpace<'p>>,
+    /// The most that it may have of each resource. One that is not listed suffices.
+    pub size: Resources,
+    /// The least that it takes from its pool's limits.
+    pub footprint: Resources,
+    /// Those that are sure to get a pod on it.
+    pub daemons: Vec<&'p Daemon<'p>>,
+    /// How many more such nodes the pool may add; 0 if it is at a limit.
+    pub headroom: i64,
+    /// The limit that decides `headroom`.
+    tightest: &'p str,
+    work: Work<'p>,
+}
+
+impl<'p> PoolOffer<'p> {
+    /// The filters stand in the order of how near a pool has come that fails them.
+    pub(super) fn of<'a: 'p>(
+        pool: &'p Pool,
+        pod: &'p AdmittedPod<'a>,
+        claims: &'p [Claim<'a>],
+        neighbours: &'p Neighbours<'_>,
+    ) -> Result<Self, PoolObstacle<'p>> {
+        let work = pod.facts.work;
+        if pod.node_name.is_some() || !work.pay(OFFER_STEPS) {
+            return Err(PoolObstacle::NamesANode);
+        }
+        let mut offer = Self {
+            pool,
+            spaces: vec![LabelSpace::of(pool)],
+            size: pool.allocatable.clone(),
+            footprint: Resources::new(),
+            daemons: Vec::new(),
+            headroom: i64::MAX,
+            tightest: NODES,
+            work,
+        };
+        offer.match_labels(pod)?;
+        karpenter::check_pod(pod, &offer)?;
+        for key in work.each(pod.topology_keys(), 10) {
+            offer
+                .narrow(&[[Requirement::given(key, LabelTest::Exists)]])
+                .map_err(|_| PoolObstacle::TopologyKey(key))?;
+        }
+        for claim in work.each(claims, 50) {
+            let places: Vec<Term<'p>> = volumes::places(claim, pod.facts);
+            offer.narrow(&places).map_err(|_| PoolObstacle::Volume(&claim.name))?;
+        }
+        offer.daemons = pod.daemons().iter().filter(|daemon| daemon.runs_on(&offer, pod.facts)).collect();
+        karpenter::bound_size(&mut offer, work);
+        offer.check_size(pod)?;
+        offer.check_ports(pod)?;
+        let mut taints = work.each(&pool.taints, 10);
+        if let Some(taint) = taints.find(|taint| pod.facts.is_lasting(taint) && !pod.tolerates(taint)) {
+            return Err(PoolObstacle::Taint(taint));
+        }
+        offer.heed(neighbours)?;
+        offer.count_headroom(pod);
+        if pool.is_unknown() {
+            pod.memo.counted_on_unknown_pool.set(true);
+        }
+        Ok(offer)
+    }
+
+    /// Whether the pool could add the node now.
+    pub fn has_room(&self) -> bool {
+        self.headroom > 0
+    }
+
+    pub(super) fn if_it_grows(self) -> Result<Self, PoolObstacle<'p>> {
+        match self.pool.growth {
+            Growth::Stopped(why) => Err(PoolObstacle::Stopped(why)),
+            Growth::Fixed(_) => Err(PoolObstacle::NotAutoscaled),
+            Growth::OnDemand if !self.has_room() => Err(PoolObstacle::Limit(self.tightest)),
+            Growth::OnDemand => Ok(self),
+        }
+    }
+
+    /// The values that the node may have for a label; `None` if they are not listed, or each node has its own.
+    pub fn domains(&self, key: &str) -> Option<BTreeSet<&'p Str>> {
+        if key == label::HOSTNAME && !self.pool.labels.contains(key) {
+            return None;
+        }
+        let mut domains = BTreeSet::new();
+        for space in &self.spaces {
+            domains.extend(space.values(key, self.work)?);
+        }
+        Some(domains)
+    }
+
+    /// Whether the node may have a label that passes a test.
+    pub fn allows(&self, key: &str, test: LabelTest<'_>) -> bool {
+        self.spaces.iter().any(|space| space.allows(key, test, self.work))
+    }
+
+    /// The size of the node, less what its DaemonSets take.
+    pub fn free(&self) -> Resources {
+        let left = |(resource, size): (&str, Quantity)| {
+            (resource.into(), Quantity(size.0.saturating_sub(self.taken_by_daemons(resource).0).max(0)))
+        };
+        self.size.amounts().map(left).collect()
+    }
+
+    fn taken_by_daemons(&self, resource: &str) -> Quantity {
+        Quantity(self.daemons.iter().map(|daemon| daemon.requests.amount(resource).0).fold(0, i64::saturating_add))
+    }
+
+    /// Keeps the labels that meet any of the terms. If there are none, it gives a requirement of the first term.
+    fn narrow(&mut self, terms: &[impl AsRef<[Requirement<'p>]>]) -> Result<(), Option<Requirement<'p>>> {
+        let mut narrowed = Vec::new();
+        let mut first_clash = None;
+        for term in terms.iter().map(AsRef::as_ref) {
+            for space in &self.spaces {
+                match space.clash(term, self.work) {
+                    Some(clash) => first_clash = first_clash.or(Some(clash)),
+                    None if term.is_empty() || narrowed.len() == MAX_SPACES => return Ok(()),
+                    None => narrowed.push(space.narrowed(term, self.work)),
+                }
+            }
+        }
+        if narrowed.is_empty() {
+            return Err(first_clash);
+        }
+        self.spaces = narrowed;
+        Ok(())
+    }
+
+    fn match_labels<'a: 'p>(&mut self, pod: &'p AdmittedPod<'a>) -> Result<(), PoolObstacle<'p>> {
+        let common: Term<'p> = pod.constraints.common().copied().collect();
+        let terms: Vec<&[Requirement<'p>]> = pod.constraints.alternatives().collect();
+        let Err(clash) = self.narrow(&[common]).and_then(|()| self.narrow(&terms)) else { return Ok(()) };
+        let Some(wanted) = clash.filter(|wanted| !matches!(wanted.key, NODE_NAME | label::HOSTNAME)) else {
+            return Err(PoolObstacle::NamesANode);
+        };
+        let space = LabelSpace::of(self.pool);
+        let is_met = |other: &&Requirement<'_>| space.allows(other.key, other.test, self.work);
+        let met = pod.constraints.hard_requirements().filter(is_met).count();
+        Err(PoolObstacle::Label { wanted, met, is_listed: self.pool.labels.contains(label::canonical(wanted.key)) })
+    }
+
+    fn check_size(&self, pod: &'p AdmittedPod<'_>) -> Result<(), PoolObstacle<'p>> {
+        for (resource, wanted) in self.work.each(pod.node_requests(), 5 + self.daemons.len()) {
+            let lacks_it = !self.pool.allocatable.is_empty() && is_extended_resource(resource);
+            let Some(size) = self.size.get(resource).copied().or(lacks_it.then_some(Quantity(0))) else { continue };
+            let daemons = self.taken_by_daemons(resource);
+            if wanted.0 > size.0.saturating_sub(daemons.0) {
+                return Err(PoolObstacle::Size { resource, wanted, size, daemons });
+            }
+        }
+        Ok(())
+    }
+
+    fn check_ports(&self, pod: &'p AdmittedPod<'_>) -> Result<(), PoolObstacle<'p>> {
+        for daemon in &self.daemons {
+            for held in self.work.each(daemon.spec.held_ports(), pod.ports.len()) {
+                if let Some(port) = pod.ports.iter().find(|port| port.clashes(held)) {
+                    return Err(PoolObstacle::Port { port: *port, holder: daemon.object });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn heed(&mut self, neighbours: &'p Neighbours<'_>) -> Result<(), PoolObstacle<'p>> {
+        let is_company = |daemon: &&Daemon<'_>| neighbours.company.iter().all(|to| to.may_match_pods_of(daemon.object));
+        let brings_its_company = !neighbours.company.is_empty() && self.daemons.iter().any(is_company);
+        let wanted = if brings_its_company { &[] } else { neighbours.wanted.as_slice() };
+        for domains in wanted.iter().chain(&neighbours.avoided) {
+            let requirement = Requirement::given(&domains.key, domains.test());
+            self.narrow(&[[requirement]]).map_err(|_| PoolObstacle::OtherPods(&domains.key))?;
+        }
+        Ok(())
+    }
+
+    fn count_headroom(&mut self, pod: &AdmittedPod<'_>) {
+        self.footprint.insert(NODES, Quantity::ONE);
+        let room = pod.facts.room_in(self.pool);
+        for (resource, _) in self.pool.limits.amounts() {
+            let needed = pod.requests().amount(resource).0.saturating_add(self.taken_by_daemons(resource).0);
+            let each = needed.max(self.footprint.amount(resource).0);
+            if each > 0 && room.amount(resource).0 / each < self.headroom {
+                self.headroom = room.amount(resource).0 / each;
+                self.tightest = resource;
+            }
+        }
+    }
+}
