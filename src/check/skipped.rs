@@ -33,7 +33,7 @@ impl fmt::Display for Missing {
             Self::Pods => "the cluster's pods are not known",
             Self::Kind(kind) => return write!(out, "{} are not known", kind.plural_name()),
             Self::Unreadable => "an object that it needs cannot be read",
-            Self::Pool => "a node pool cannot be read",
+            Self::Pool => "a node pool is unreadable, patched or written twice",
             Self::Volume => "a claim is not known or not bound",
             Self::Workload => "the budget's workload is not known",
             Self::Scheduler => "another scheduler places the pod",

@@ -164,3 +164,45 @@ pub fn limit_range(fields: &str) -> String {
 pub fn quota(spec: &str) -> String {
     object(Kind::ResourceQuota, "name: share", &format!("spec: {{{spec}}}"))
 }
+
+/// A Karpenter NodePool on AWS, with these fields in its template's spec and in its own.
+pub fn node_pool(name: &str, template: &str, spec: &str) -> String {
+    let class = "nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}";
+    let fields = format!("spec: {{template: {{spec: {{{class}, {template}}}}}, {spec}}}");
+    object(Kind::NodePool, &format!("name: {name}"), &fields)
+}
+
+/// A claim, bound to a disk that only the nodes of one zone can attach.
+pub fn zonal_disk(name: &str, zone: &str) -> String {
+    let term = format!("{{matchExpressions: [{}]}}", expression("topology.kubernetes.io/zone", "In", zone));
+    let spec = format!(
+        "spec: {{csi: {{driver: disk.example.com, volumeHandle: {name}}}, claimRef: {{namespace: shop, name: {name}}},
+            nodeAffinity: {{required: {{nodeSelectorTerms: [{term}]}}}}}}"
+    );
+    object(Kind::PersistentVolume, &format!("name: {name}"), &spec) + &claim(name, &format!("volumeName: {name}"))
+}
+
+/// The StatefulSet `name`, with fields of its own spec and of its pods', and with a ready pod on each of these nodes.
+///
+/// Its pods have the label `app=NAME`. If it has claim templates, they mount `data-NAME-0` and so on.
+pub fn running_set(name: &str, fields: &str, pod: &str, nodes: &[&str]) -> String {
+    let labels = format!("labels: {{app: {name}}}");
+    let template = format!("template: {{metadata: {{{labels}}}, spec: {{{pod}}}}}");
+    let spec = format!("spec: {{replicas: {}, selector: {{}}, {template}, {fields}}}", nodes.len());
+    let mut objects = object(Kind::StatefulSet, &format!("name: {name}"), &spec);
+    for (ordinal, node) in nodes.iter().enumerate() {
+        let meta = format!("name: {name}-{ordinal}, {labels}, {}", owned_by("StatefulSet", name));
+        let mut spec = format!("nodeName: {node}, ");
+        if fields.contains("volumeClaimTemplates") {
+            spec += &(mounting(&format!("data-{name}-{ordinal}")) + ", ");
+        }
+        objects += &ready_pod(&meta, &(spec + pod));
+    }
+    objects
+}
+
+/// Like `pod_with`, for one that runs and is ready.
+pub fn ready_pod(meta: &str, fields: &str) -> String {
+    let status = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
+    object(Kind::Pod, meta, &format!("spec: {{{fields}}}, {status}"))
+}

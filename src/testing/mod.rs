@@ -5,7 +5,8 @@ mod scenario;
 
 pub use manifests::{
     BLANKET, GENERAL, KATA_CLASS, MASTER, ON_MASTER, UPLOADS, anti_affinity, autoscaler, binding, budget, claim,
-    eviction, expression, limit_range, mounting, named, namespace, node, owned_by, pod, pod_with, ports, preferred,
-    quota, raw_terms, resources, scale, sized_node, spread, storage_class, terms, workload,
+    eviction, expression, limit_range, mounting, named, namespace, node, node_pool, owned_by, pod, pod_with, ports,
+    preferred, quota, raw_terms, ready_pod, resources, running_set, scale, sized_node, spread, storage_class, terms,
+    workload, zonal_disk,
 };
-pub use scenario::{Scenario, alone, cluster_with, in_cluster, policy_of};
+pub use scenario::{Scenario, alone, cluster_with, in_cluster, leaves_as_it_was, policy_of};

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::admission::Provenance;
 use crate::analysis::audit::audit;
 use crate::check::{EXAMPLE_CLUSTER, Place, Violation};
+use crate::cluster::{SnapshotFormat, write_snapshot};
 use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -54,6 +55,21 @@ pub fn cluster_with(objects: &str) -> Cluster {
         cluster.apply(manifest.object);
     }
     cluster
+}
+
+/// Calls `simulate` on the index of these objects, which it must leave as it was.
+pub fn leaves_as_it_was<T>(objects: &str, policy: &str, simulate: impl FnOnce(&mut Cluster, RunContext<'_>) -> T) -> T {
+    let snapshot = |cluster: &Cluster| {
+        let mut bytes = Vec::new();
+        write_snapshot(cluster, SnapshotFormat::Json, &mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    };
+    let mut cluster = cluster_with(objects);
+    let before = snapshot(&cluster);
+    let context = RunContext { policy: &policy_of(policy), user: &User::default(), today: TODAY };
+    let result = simulate(&mut cluster, context);
+    assert_eq!(snapshot(&cluster), before);
+    result
 }
 
 fn read(text: &str, policy: &Policy) -> ManifestFile {

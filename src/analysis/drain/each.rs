@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Plan, PodOutcome, PodPlan};
 use crate::analysis::Headcount;
+use crate::analysis::simulation::Cause;
 use crate::model::Reference;
 use crate::text::Str;
 
@@ -33,7 +34,7 @@ pub struct Problem {
 }
 
 /// The sorts of problem, the worst first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Harm {
     /// It holds the drain up.
@@ -55,10 +56,11 @@ impl NodePlan {
             for blocker in &pod.blockers {
                 add(Harm::Blocked, blocker.clone());
             }
-            for note in
-                pod.notes.iter().cloned().chain(pod.doubt.iter().map(|doubt| format!("it is replaced only {doubt}")))
-            {
-                add(Harm::Note, note);
+            for note in &pod.notes {
+                add(Harm::Note, note.clone());
+            }
+            if let Some(doubt) = &pod.doubt {
+                add(Harm::Note, format!("it is replaced only {doubt}"));
             }
         }
         let mut stranded: BTreeMap<&Reference, Vec<&PodPlan>> = BTreeMap::new();
@@ -66,9 +68,7 @@ impl NodePlan {
             stranded.entry(&pod.workload).or_default().push(pod);
         }
         for (workload, pods) in stranded {
-            let running = headcount.running(workload);
-            problems
-                .extend(pods.iter().filter_map(|pod| of_stranded(pod, running.saturating_sub(pods.len()), running)));
+            problems.extend(of_stranded(&pods, headcount.running(workload)));
         }
 
         let pinned = plan.stranded().filter(|pod| pod.pinned).count();
@@ -83,17 +83,28 @@ impl NodePlan {
     }
 }
 
-fn of_stranded(pod: &PodPlan, left: usize, running: usize) -> Option<Problem> {
-    let trouble = pod.trouble.as_ref()?;
+/// One problem for each cause, among the stranded pods of one workload.
+fn of_stranded(pods: &[&PodPlan], running: usize) -> Vec<Problem> {
+    let left = running.saturating_sub(pods.len());
     let tally = format!("{left} of {running} left");
-    let cause = trouble.cause.describe(1, running);
-    let pools = trouble.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
-    let preempted = if pod.outcome == PodOutcome::Preempted { "it is preempted, and " } else { "" };
-    let (harm, reason) = match left {
-        // Without the node's name, the rows of all its nodes become one.
-        _ if pod.pinned => (Harm::Pinned, tally),
-        0 => (Harm::Down, format!("{tally}, {preempted}{cause}{pools}")),
-        _ => (Harm::Degraded, format!("{tally}, {preempted}{cause}{pools}")),
+    let mut alike: BTreeMap<&Cause, Vec<&PodPlan>> = BTreeMap::new();
+    for pod in pods {
+        if let Some(trouble) = &pod.trouble {
+            alike.entry(&trouble.cause).or_default().push(pod);
+        }
+    }
+    let describe = |(cause, pods): (&Cause, Vec<&PodPlan>)| {
+        let pod = pods.first()?;
+        let cause = cause.describe(pods.len(), running);
+        let pools = pod.trouble.as_ref()?.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
+        let preempted = if pod.outcome == PodOutcome::Preempted { "it is preempted, and " } else { "" };
+        let (harm, reason) = match left {
+            // Without the node's name, the rows of all its nodes become one.
+            _ if pod.pinned => (Harm::Pinned, tally.clone()),
+            0 => (Harm::Down, format!("{tally}, {preempted}{cause}{pools}")),
+            _ => (Harm::Degraded, format!("{tally}, {preempted}{cause}{pools}")),
+        };
+        Some(Problem { harm, workload: pod.workload.clone(), reason })
     };
-    Some(Problem { harm, workload: pod.workload.clone(), reason })
+    alike.into_iter().filter_map(describe).collect()
 }

@@ -1,47 +1,41 @@
 //! Drains of the two general workers of the example cluster, which leave edge-1 for the replacements.
 
 use insta::assert_snapshot;
-use jiff::Timestamp;
 use rstest::rstest;
 
-use super::{DrainOptions, PodOutcome, PodPlan, plan};
+use super::{DrainOptions, Harm, NodePlan, Plan, PodOutcome, PodPlan, plan};
+use crate::analysis::Headcount;
 use crate::check::EXAMPLE_CLUSTER;
-use crate::cluster::{SnapshotFormat, write_snapshot};
-use crate::engine::RunContext;
-use crate::index::Cluster;
-use crate::model::User;
-use crate::testing::{GENERAL, anti_affinity, budget, cluster_with, owned_by, pod_with, policy_of, ports, workload};
+use crate::model::OPENSHIFT_SELECTOR;
 
-fn replica(name: &str, node: &str, fields: &str, ready: &str) -> String {
-    let meta = ["name: ", name, ", labels: {app: app}, ", &owned_by("StatefulSet", "app")].concat();
-    let status = ["status: {phase: Running, conditions: [{type: Ready, status: '", ready, "'}]}"].concat();
-    pod_with(&meta, &format!("nodeName: {node}, {fields}")).replace("kind: Pod,", &format!("kind: Pod, {status},"))
+use crate::testing::{
+    GENERAL, anti_affinity, budget, cluster_with, leaves_as_it_was, limit_range, namespace, owned_by, pod_with, ports,
+    ready_pod, resources, running_set, spread, workload,
+};
+
+const ON_A_POOL: &str = "nodeSelector: {pool: spare}";
+
+/// A ready pod of the StatefulSet `app`.
+fn replica(name: &str, node: &str, fields: &str) -> String {
+    let meta = format!("name: {name}, labels: {{app: app}}, {}", owned_by("StatefulSet", "app"));
+    ready_pod(&meta, &format!("nodeName: {node}, {fields}"))
 }
 
 /// A StatefulSet with a ready pod on each of the two nodes.
 fn two(fields: &str) -> String {
-    workload("StatefulSet", "replicas: 2", fields)
-        + &replica("app-0", "worker-1", fields, "True")
-        + &replica("app-1", "worker-2", fields, "True")
+    running_set("app", "", fields, &["worker-1", "worker-2"])
 }
 
-fn snapshot(cluster: &Cluster) -> String {
-    let mut bytes = Vec::new();
-    write_snapshot(cluster, SnapshotFormat::Json, &mut bytes).unwrap();
-    String::from_utf8(bytes).unwrap()
+fn whole_plan(objects: &str, policy: &str) -> Plan {
+    let options =
+        DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
+    leaves_as_it_was(&format!("{EXAMPLE_CLUSTER}{objects}"), policy, |cluster, context| {
+        plan(cluster, &["worker-1".into(), "worker-2".into()], &options, context, &mut |_, _| {})
+    })
 }
 
 fn drain(objects: &str, policy: &str) -> Vec<PodPlan> {
-    let mut cluster = cluster_with(&format!("{EXAMPLE_CLUSTER}{objects}"));
-    let policy = policy_of(policy);
-    let user = User::default();
-    let context = RunContext::new(&policy, &user, Timestamp::UNIX_EPOCH);
-    let options =
-        DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
-    let before = snapshot(&cluster);
-    let plans = plan(&mut cluster, &["worker-1".into(), "worker-2".into()], &options, context, &mut |_, _| {}).pods;
-    assert_eq!(snapshot(&cluster), before, "the plan must leave the cluster as it was");
-    plans
+    whole_plan(objects, policy).pods
 }
 
 /// Like "evict [edge-1] reason; reason".
@@ -64,12 +58,122 @@ fn the_first_replacement_uses_up(#[case] fields: &str, #[case] reason: &str) {
     assert!(second.contains(reason), "{second}");
 }
 
-#[test]
-fn a_pool_adds_nodes_up_to_its_limit() {
-    let plans =
-        drain(&two("nodeSelector: {pool: spare}"), "nodePools: [{name: p, labels: {pool: spare}, maxNodes: 1}]");
+#[rstest]
+#[case::one_node_holds_both("cpu: 2", 1, [true, true])]
+#[case::until_it_is_full("cpu: 3", 1, [true, false])]
+#[case::then_another("cpu: 3", 2, [true, true])]
+#[case::too_large_for_any("cpu: 5", 2, [false, false])]
+fn a_pool_adds_nodes_up_to_its_limit(#[case] requests: &str, #[case] most: u32, #[case] placed: [bool; 2]) {
+    let fields = format!("{ON_A_POOL}, {}", resources(&format!("requests: {{{requests}}}")));
+    let pool = format!("nodePools: [{{name: p, labels: {{pool: spare}}, allocatable: {{cpu: 4}}, maxNodes: {most}}}]");
+    let plans = drain(&two(&fields), &pool);
+    assert_eq!([0, 1].map(|at| plans[at].pool.as_deref() == Some("p")), placed);
+    assert_eq!([0, 1].map(|at| !plans[at].stranded), placed);
+}
+
+#[rstest]
+#[case::a_port(&ports(&[80]))]
+#[case::a_host(&anti_affinity("labelSelector: {matchLabels: {app: app}}, topologyKey: kubernetes.io/hostname"))]
+#[case::a_spread(&spread("topologyKey: kubernetes.io/hostname, minDomains: 2"))]
+fn a_new_node_passes_the_filters_of_a_real_one(#[case] fields: &str) {
+    let pool = "nodePools: [{name: p, labels: {pool: spare}, maxNodes: 1}]";
+    let plans = drain(&two(&format!("{ON_A_POOL}, {fields}")), pool);
     assert_eq!(line(&plans[0]), "evict [] its replacement needs a new node from the pool `p`");
-    assert!(plans[1].stranded);
+    assert!(line(&plans[1]).ends_with("the nearest pool, `p`, is at its limit of nodes, which is 1"), "{plans:?}");
+}
+
+#[rstest]
+#[case::its_template_has_changed(workload("StatefulSet", "", GENERAL), "", true)]
+#[case::for_the_better(workload("StatefulSet", "", ""), GENERAL, false)]
+#[case::but_not_below_the_partition(
+    workload("StatefulSet", "updateStrategy: {rollingUpdate: {partition: 1}}", GENERAL),
+    "",
+    false
+)]
+#[case::its_namespace_has_gained_a_selector(
+    workload("StatefulSet", "", "") + &namespace(&[(OPENSHIFT_SELECTOR, "pool=general")]),
+    "",
+    true
+)]
+#[case::or_default_requests(
+    workload("StatefulSet", "", &resources("")) + &limit_range("type: Container, defaultRequest: {memory: 12Gi}"),
+    "",
+    true
+)]
+#[case::its_class_is_gone(workload("StatefulSet", "", "priorityClassName: gone"), "", true)]
+#[case::without_a_template_it_is_a_copy(String::new(), GENERAL, true)]
+fn a_replacement_is_made_and_admitted_anew(#[case] objects: String, #[case] old: &str, #[case] is_stranded: bool) {
+    let plans = drain(&(objects + &replica("app-0", "worker-1", old)), "");
+    assert_eq!(plans[0].stranded, is_stranded, "{plans:?}");
+}
+
+#[test]
+fn a_sidecar_that_a_webhook_injects_takes_room_again() {
+    let injected = "containers: [{name: app}, {name: proxy, resources: {requests: {memory: 12Gi}}}]";
+    let set = workload("StatefulSet", "", "containers: [{name: app}]");
+    assert!(line(&drain(&(set + &replica("app-0", "worker-1", injected)), "")[0]).contains("1 Insufficient memory"));
+}
+
+#[test]
+fn a_pod_that_tolerates_the_cordon_comes_back() {
+    let plans = drain(&two("nodeSelector: {disk: ssd}, tolerations: [{key: node.kubernetes.io/unschedulable}]"), "");
+    assert!(line(&plans[0]).ends_with("can only go to worker-1, although that node is cordoned"), "{plans:?}");
+}
+
+#[rstest]
+#[case::ordered("", "evict [] it is not replaced: its StatefulSet makes no later pod until app-0 is ready")]
+#[case::parallel("podManagementPolicy: Parallel", "evict [edge-1] ")]
+fn a_stateful_set_whose_first_pod_is_not_ready(#[case] fields: &str, #[case] expected: &str) {
+    let unready = replica("app-0", "edge-1", "").replace("'True'", "'False'");
+    let plans = drain(&(workload("StatefulSet", fields, "") + &unready + &replica("app-1", "worker-1", "")), "");
+    assert_eq!(line(&plans[0]), expected);
+}
+
+/// The plan for a pod that needs all of edge-1, where another already runs.
+fn competing(fields: &str, victim: &str) -> Plan {
+    let large = resources("requests: {cpu: 4}");
+    let urgent = running_set("app", "", &format!("priorityClassName: high, {large}, {fields}"), &["worker-1"]);
+    whole_plan(&(urgent + &running_set("batch", "", &format!("{large}, {victim}"), &["edge-1"])), "")
+}
+
+#[test]
+fn a_replacement_preempts_and_its_victim_is_followed() {
+    let plan = competing("", "");
+    assert_eq!(line(&plan.pods[0]), "evict [] its replacement preempts shop/batch-0 on edge-1");
+    assert!(line(&plan.preempted[0]).starts_with("preempted [] the replacement of shop/app-0 takes its place"));
+    assert_eq!(plan.stranded().map(|pod| &pod.name).collect::<Vec<_>>(), ["batch-0"]);
+}
+
+#[rstest]
+#[case::it_never_preempts("preemptionPolicy: Never", "", &["app-0"])]
+#[case::the_other_ranks_as_high("", "priority: 1000", &["app-0"])]
+#[case::a_placeholder_is_there_for_that("", "priority: -1", &[])]
+fn who_is_stranded_when(#[case] fields: &str, #[case] victim: &str, #[case] expected: &[&str]) {
+    assert_eq!(competing(fields, victim).stranded().map(|pod| &pod.name).collect::<Vec<_>>(), expected);
+}
+
+#[rstest]
+#[case("karpenter.sh/do-not-disrupt: 'true'", 1)]
+#[case("karpenter.sh/do-not-disrupt: 1h30m", 1)]
+#[case("karpenter.sh/do-not-disrupt: 'True'", 0)]
+#[case("karpenter.sh/do-not-disrupt: 1d", 0)]
+#[case("cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'", 1)]
+#[case("cluster-autoscaler.kubernetes.io/safe-to-evict: 'true'", 0)]
+fn what_stalls_an_autoscaler_is_only_a_note(#[case] annotation: &str, #[case] notes: usize) {
+    let pod = replica("app-0", "worker-1", "").replace("labels:", &format!("annotations: {{{annotation}}}, labels:"));
+    let plans = drain(&pod, "");
+    assert_eq!((plans[0].outcome, plans[0].notes.len()), (PodOutcome::Evict, notes));
+}
+
+#[rstest]
+#[case::by_name("nodeSelector: {kubernetes.io/hostname: worker-1}", &["worker-1"], Harm::Pinned)]
+#[case::by_a_label_that_one_node_happens_to_have("nodeSelector: {disk: ssd}", &["worker-1"], Harm::Down)]
+#[case::with_a_pod_elsewhere(&ports(&[80]), &["edge-1", "worker-1"], Harm::Degraded)]
+fn each_tells_pinned_pods_from_lost_ones(#[case] fields: &str, #[case] nodes: &[&str], #[case] expected: Harm) {
+    let objects = running_set("app", "", fields, nodes);
+    let headcount = Headcount::of(&cluster_with(&objects));
+    let node = NodePlan::new("worker-1".into(), whole_plan(&objects, ""), &headcount);
+    assert_eq!(node.problems.iter().map(|problem| problem.harm).collect::<Vec<_>>(), [expected]);
 }
 
 #[test]
@@ -101,7 +205,7 @@ fn a_pod_under_two_budgets_is_never_evicted() {
 #[case::by_default("minAvailable: 0", PodOutcome::Blocked)]
 #[case::always_allowed("minAvailable: 1, unhealthyPodEvictionPolicy: AlwaysAllow", PodOutcome::Evict)]
 fn an_unready_pod_follows_the_eviction_api(#[case] limit: &str, #[case] expected: PodOutcome) {
-    let plans = drain(&(replica("app-0", "worker-1", "", "False") + &budget("b", limit)), "");
+    let plans = drain(&(replica("app-0", "worker-1", "").replace("'True'", "'False'") + &budget("b", limit)), "");
     assert_eq!(plans[0].outcome, expected);
 }
 

@@ -61,26 +61,51 @@ impl Trouble {
     /// For a pod that no node takes. `out` are the nodes that are dead or cordoned.
     pub(super) fn of_unplaced(filters: &Filters<'_, '_>, out: &NodeSet) -> Self {
         let pod = filters.pod;
+        let reach = reaching(filters.claims, pod.nodes().all().clone(), pod.facts);
+        let is_confined = !reach.is_empty() && reach.len() < pod.nodes().all().len();
+        let place = is_confined.then(|| describe_place(&reach, filters));
         let of_disk = filters.claims.iter().find_map(|claim| of_disk(claim, filters, out));
-        let trouble = of_disk.or_else(|| of_pinning(filters)).unwrap_or_else(|| of_filters(filters, out));
-        let pools = if trouble.is_pinned { None } else { of_pools(filters, &trouble.cause) };
+        let trouble = of_disk.or_else(|| of_pinning(filters)).unwrap_or_else(|| match &place {
+            // What keeps it off the nodes that its disk rules out is beside the point.
+            Some(place) => of_filters(filters, &reach, out).with_disk(place),
+            None => of_filters(filters, pod.nodes().all(), out),
+        });
+        let pools = if trouble.is_pinned { None } else { of_pools(filters, place.as_deref()) };
         Self { scheduler_message: filters.run().message(pod.nodes()), pools, ..trouble }
+    }
+
+    fn with_disk(self, place: &str) -> Self {
+        Self { cause: Cause::Other(format!("its disk is {place}, where {}", self.cause.describe(1, 1))), ..self }
     }
 }
 
-fn of_pools(filters: &Filters<'_, '_>, cause: &Cause) -> Option<String> {
+/// `place` is where its disks are, if they confine it.
+fn of_pools(filters: &Filters<'_, '_>, place: Option<&str>) -> Option<String> {
     if filters.pod.pools().is_empty() {
         return unseen_pools(filters.pod.facts).map(String::from);
     }
     let neighbours = filters.neighbours()?;
     let miss = filters.pod.offer_or_miss(filters.claims, &neighbours).err()??;
-    match (cause, &miss.obstacle) {
+    match (place, &miss.obstacle) {
         // Without the claim's name, it is the same for every replica.
-        (Cause::Disk { place }, PoolObstacle::Volume(_)) => Some(format!("no pool adds a node for it {place}")),
+        (Some(place), PoolObstacle::Volume(_)) => Some(format!("no pool adds a node for it {place}")),
         _ => miss.describe(),
     }
 }
 
+/// "in eu-west-1a" for all the nodes of some zones, or else "on worker-1".
+fn describe_place(reach: &NodeSet, filters: &Filters<'_, '_>) -> String {
+    let nodes = filters.pod.nodes();
+    let mut zones: Vec<&str> =
+        nodes.values_on(label::ZONE, reach, i64::MAX, filters.pod.facts.work).into_iter().collect();
+    zones.sort_unstable();
+    if zones.is_empty() || !zones.iter().all(|zone| nodes.with_label(label::ZONE, zone).is_within(reach)) {
+        return format!("on {}", nodes.describe(reach));
+    }
+    format!("in {}", listed(zones))
+}
+
+/// For a disk that only nodes of `out` can reach.
 fn of_disk(claim: &Claim<'_>, filters: &Filters<'_, '_>, out: &NodeSet) -> Option<Trouble> {
     let (facts, nodes) = (filters.pod.facts, filters.pod.nodes());
     let volume = claim.volume()?;
@@ -89,14 +114,12 @@ fn of_disk(claim: &Claim<'_>, filters: &Filters<'_, '_>, out: &NodeSet) -> Optio
         return None;
     }
     let is_pinned = volume.access(facts) == Access::OnNode;
-    let mut zones: Vec<&str> = nodes.values_on(label::ZONE, &reach, i64::MAX, facts.work).into_iter().collect();
-    zones.sort_unstable();
-    let (place, remedy) = if is_pinned || zones.is_empty() {
+    let (place, remedy) = if is_pinned || !reach.overlaps(nodes.with_key(label::ZONE)) {
         (format!("on {}", nodes.describe(&reach)), "keep a replica of the data on another node, or use network storage")
     } else if reach.is_within(nodes.cordoned()) {
-        (format!("in {}", listed(zones)), "add a node in that zone first")
+        (describe_place(&reach, filters), "add a node in that zone first")
     } else {
-        (format!("in {}", listed(zones)), "keep a replica of the data in another zone, or use a regional disk")
+        (describe_place(&reach, filters), "keep a replica of the data in another zone, or use a regional disk")
     };
     Some(Trouble { cause: Cause::Disk { place }, remedy: remedy.into(), is_pinned, ..Trouble::default() })
 }
@@ -107,8 +130,8 @@ fn of_pinning(filters: &Filters<'_, '_>) -> Option<Trouble> {
     Some(Trouble { is_pinned: true, ..trouble })
 }
 
-/// The last filter that any node gets as far as is the nearest miss.
-fn of_filters(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
+/// The last filter that any node of `among` gets as far as is the nearest miss.
+fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trouble {
     let pod = filters.pod;
     let result = filters.run_cheap();
     if let Some(refusal) = result.refusal {
@@ -117,7 +140,7 @@ fn of_filters(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
     let candidates = result.feasible.without(out);
     let rejected = if candidates.is_empty() { result.rejected } else { filters.run_on(candidates.clone()).rejected };
     let keys = |terms: &[PodTerm]| listed(terms.iter().map(|term| quoted(&term.topology_key)));
-    match rejected.keys().next_back() {
+    match rejected.iter().rfind(|(_, nodes)| nodes.overlaps(among)).map(|(reason, _)| reason) {
         Some(Reason::Insufficient(resource)) => Trouble::new(
             format!("no node that it may use has {} of {} free", pod.requests().amount(resource), quoted(resource)),
             "add a node, or lower its requests",
@@ -139,7 +162,7 @@ fn of_filters(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
             format!("no node that it may use has its topology keys, {}", listed(pod.topology_keys().map(quoted))),
             "label the nodes, or spread over another key",
         ),
-        Some(Reason::Spread) => of_spread(filters, out),
+        Some(Reason::Spread) => of_spread(filters).unwrap_or_else(|| of_labels_or_taints(filters, among, out)),
         Some(Reason::PodAffinity) => {
             let terms = &pod.spec.affinity.pod_affinity.required;
             let company = listed(terms.iter().map(|term| pod.matcher(term).describe()));
@@ -155,34 +178,35 @@ fn of_filters(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
             "add a node away from them, or make their anti-affinity preferred",
         ),
         None if !candidates.is_empty() => Trouble::new("the nodes that pools have added are full", "raise a limit"),
-        _ => of_labels_or_taints(filters, out),
+        _ => of_labels_or_taints(filters, among, out),
     }
 }
 
-fn of_spread(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
+fn of_spread(filters: &Filters<'_, '_>) -> Option<Trouble> {
     let mut spreads = filters.spreads().into_iter();
     let tight = spreads.find(|(spread, _, counts)| counts.too_crowded(spread.max_skew()).next().is_some());
-    let Some((spread, counted, _)) = tight else { return of_labels_or_taints(filters, out) };
+    let (spread, counted, _) = tight?;
     let over = format!("its spread over {}", quoted(&spread.topology_key));
     let or_soft = "or set `whenUnsatisfiable: ScheduleAnyway`";
     let closed = counted.and(&filters.pod.repelling_nodes(|_| true));
-    if !closed.is_empty() {
+    let trouble = if !closed.is_empty() {
         let cause = format!("{over} still counts {}, where it cannot go", filters.pod.nodes().describe(&closed));
         Trouble::new(cause, format!("set `nodeTaintsPolicy: Honor`, {or_soft}"))
     } else if let Some(least) = spread.min_domains.filter(|least| *least > 1) {
         Trouble::new(format!("{over} wants {least} domains"), format!("lower `minDomains`, {or_soft}"))
     } else {
         Trouble::new(format!("{over} has no room left"), format!("raise `maxSkew`, {or_soft}"))
-    }
+    };
+    Some(trouble)
 }
 
-fn of_labels_or_taints(filters: &Filters<'_, '_>, out: &NodeSet) -> Trouble {
+fn of_labels_or_taints(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trouble {
     let pod = filters.pod;
     let nodes = pod.nodes();
     if let Some(miss) = nearest_miss(&pod.constraints, pod.facts) {
         return Trouble::new(miss.description, format!("label a node, or stop asking for {}", quoted(miss.culprit)));
     }
-    let left = pod.node_sets().selected.clone().without(out);
+    let left = pod.node_sets().selected.clone().and(among).without(out);
     let mut taints = pod.taints_in_the_way();
     taints.retain(|(_, tainted)| tainted.overlaps(&left));
     let wanted = listed(pod.constraints.hard_requirements().map(quoted));
