@@ -13,7 +13,6 @@ mod limit_ranges;
 mod merge;
 pub mod mutations;
 mod patch;
-mod priority;
 pub mod quotas;
 mod references;
 mod refusal;
@@ -22,7 +21,6 @@ use std::borrow::Cow;
 
 pub use context::{Context, Kustomized, Provenance, Resident, Role};
 pub use patch::{Mutated, patch};
-pub use priority::Priority;
 pub use references::{ClassReference, class_references};
 pub use refusal::{Refusal, resource_refusals};
 

@@ -1,9 +1,9 @@
 //! What a pod costs under the ResourceQuotas of its namespace.
 
-use super::Priority;
 use crate::index::PodRef;
 use crate::model::{Body, Expression, Kind, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources};
 use crate::scheduler::AdmittedPod;
+use crate::scheduler::Priority;
 use crate::text::quoted;
 
 /// What one pod takes of one amount of a quota.

@@ -8,4 +8,4 @@ mod refusal;
 mod simulation;
 pub mod what_if;
 
-pub use owners::Headcount;
+pub use owners::{Headcount, Strength};

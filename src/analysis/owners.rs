@@ -20,19 +20,39 @@ pub fn by_owner(cluster: &Cluster, is_wanted: impl Fn(PodRef<'_>) -> bool) -> BT
 }
 
 /// How many pods each workload has running.
-pub struct Headcount(HashMap<Reference, usize>);
+pub struct Headcount(HashMap<Reference, Strength>);
+
+/// The running pods of one workload.
+#[derive(Clone, Copy, Default)]
+pub struct Strength {
+    pub running: usize,
+    ready: usize,
+}
 
 impl Headcount {
     pub fn of(cluster: &Cluster) -> Self {
-        let mut counts = HashMap::default();
+        let mut counts: HashMap<Reference, Strength> = HashMap::default();
         for pod in cluster.pods.iter().filter(|pod| pod.is_running()) {
-            *counts.entry(answerable(pod, cluster)).or_default() += 1;
+            let strength = counts.entry(answerable(pod, cluster)).or_default();
+            strength.running += 1;
+            strength.ready += usize::from(pod.is_ready());
         }
         Self(counts)
     }
 
-    pub fn running(&self, workload: &Reference) -> usize {
-        self.0.get(workload).copied().unwrap_or(0)
+    pub fn strength(&self, workload: &Reference) -> Strength {
+        self.0.get(workload).copied().unwrap_or_default()
+    }
+}
+
+impl Strength {
+    /// How many pods serve once some are gone, each given by whether it was ready.
+    pub fn left_without(self, gone: impl Iterator<Item = bool>) -> usize {
+        // If none is ready, readiness tells none from another: a file may simply give no status.
+        if self.ready == 0 {
+            return self.running.saturating_sub(gone.count());
+        }
+        self.ready.saturating_sub(gone.filter(|was_ready| *was_ready).count())
     }
 }
 

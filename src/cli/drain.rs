@@ -10,7 +10,7 @@ use super::args::{Plain, Shared};
 use super::nodes;
 use super::output::{Output, ProgressLine, complain};
 use crate::analysis::Headcount;
-use crate::analysis::drain::{DrainOptions, NodePlan, plan};
+use crate::analysis::drain::{DrainOptions, NodePlan, Plan, plan};
 use crate::engine::RunContext;
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -125,7 +125,10 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     drop(progress);
     match args.output {
         Plain::Text => write_pods(&plan, nodes.len() > 1, session.now, out)?,
-        Plain::Json => write_json(&json!({"pods": plan.pods, "preempted": plan.preempted, "note": CAVEAT}), out)?,
+        Plain::Json => {
+            let Plan { pods, preempted, node_notes } = &plan;
+            write_json(&json!({"pods": pods, "preempted": preempted, "nodeNotes": node_notes, "note": CAVEAT}), out)?;
+        }
     }
     Ok(args.fail_on.exit(plan.is_blocked(), plan.stranded().next().is_some()))
 }

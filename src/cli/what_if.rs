@@ -1,26 +1,31 @@
 //! `berth what-if`
 
-use anyhow::{Context, anyhow};
+use std::collections::BTreeSet;
+
+use anyhow::{Context, anyhow, bail};
+use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use super::args::{Plain, Shared};
-use super::output::{Output, ProgressLine};
+use super::output::{Output, ProgressLine, complain};
 use super::{Exit, nodes};
 use crate::analysis::Headcount;
 use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Outcome, play};
 use crate::engine::RunContext;
 use crate::facts::Facts;
-use crate::model::{Expression, LabelSelector, Taint};
+use crate::index::Cluster;
+use crate::model::{Expression, Kind, LabelSelector, Taint};
 use crate::report::drain::CAVEAT;
 use crate::report::what_if::write_scenarios;
 use crate::report::write_json;
-use crate::text::Str;
+use crate::text::{Str, unknown_name};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").multiple(true).required(true))]
 pub struct Args {
     /// The nodes that change, by label
     #[arg(long, value_name = "SELECTOR", required_unless_present = "lose_each")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     nodes: Option<String>,
     /// They die: no budget helps, and no pool adds a node that matches
     #[arg(long, group = "change", conflicts_with_all = ["taint", "label"])]
@@ -63,6 +68,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             vec![Event { name: written.into(), selector, nodes, change: &change }]
         }
     };
+    require_pods(cluster, args.shared.namespace.as_deref())?;
 
     let headcount = Headcount::of(cluster);
     let mut progress = ProgressLine::new();
@@ -85,6 +91,20 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     }
     let mut workloads = scenarios.iter().flat_map(|scenario| &scenario.workloads);
     Ok(Exit::of(workloads.any(|impact| impact.outcome != Outcome::Recovers), false))
+}
+
+/// "No workload is affected" must not come of a mistyped namespace, or of facts that leave the pods out.
+fn require_pods(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<()> {
+    if cluster.pods.iter().next().is_none() {
+        complain("note", "the facts hold no pods, and only workloads with running pods are followed");
+    }
+    let Some(name) = namespace else { return Ok(()) };
+    let mut known: BTreeSet<&str> = cluster.names(Kind::Namespace.name()).map(|(_, name)| name).collect();
+    known.extend(cluster.pods.iter().map(|pod| pod.namespace()));
+    if !known.contains(name) {
+        bail!(unknown_name("namespace", name, known));
+    }
+    Ok(())
 }
 
 fn one_for_each_value<'c>(key: &str, change: &'c Change, facts: Facts<'_>) -> anyhow::Result<Vec<Event<'c>>> {

@@ -34,6 +34,8 @@ impl<'a> Facts<'a> {
                 pools.push(object.as_pool().map_or_else(|| unknown(&object.meta.name), Cow::Borrowed));
             }
         }
+        // A management cluster has the pools of many.
+        pools.retain(|pool| pool.cluster.is_empty() || !self.cluster.nodes.are_of_another_cluster_than(&pool.cluster));
         // A policy's pool describes its namesake at second hand, so it counts only until that can be read.
         for pool in self.work.each(declared, pools.len()).collect::<Vec<_>>() {
             pools.retain(|other| other.name != pool.name || !other.is_unknown());

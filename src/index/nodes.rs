@@ -28,6 +28,8 @@ pub struct Nodes {
     taints: BTreeMap<Taint, NodeSet>,
     /// By the name of their MachineSet or MachineDeployment.
     machine_pools: BTreeMap<Str, NodeSet>,
+    /// By the name that Cluster API has for their cluster.
+    clusters: BTreeMap<Str, NodeSet>,
 }
 
 /// Pods can name a node before it is seen and after it is gone, so a slot outlives its Node.
@@ -164,6 +166,11 @@ impl Nodes {
     /// The nodes that a MachineSet or a MachineDeployment has made.
     pub fn of_machine_pool(&self, name: &str) -> NodeSet {
         self.machine_pools.get(name).cloned().unwrap_or_default()
+    }
+
+    /// Whether Cluster API knows these nodes, and under another cluster's name than this.
+    pub fn are_of_another_cluster_than(&self, name: &str) -> bool {
+        !self.clusters.is_empty() && !self.clusters.contains_key(name)
     }
 
     pub fn label_keys(&self) -> impl Iterator<Item = &str> {
@@ -303,6 +310,9 @@ impl Nodes {
         if let Some(pool) = object.meta.annotations.machine_pool() {
             self.machine_pools.entry(pool.into()).or_default().insert(id);
         }
+        if let Some(cluster) = &object.meta.annotations.cluster_name {
+            self.clusters.entry(cluster.clone()).or_default().insert(id);
+        }
         slot.object = Some(Box::new(object));
     }
 
@@ -330,6 +340,9 @@ impl Nodes {
         }
         if let Some(pool) = object.meta.annotations.machine_pool() {
             remove_from(&mut self.machine_pools, &Str::from(pool), id);
+        }
+        if let Some(cluster) = &object.meta.annotations.cluster_name {
+            remove_from(&mut self.clusters, cluster, id);
         }
     }
 

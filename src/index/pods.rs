@@ -196,7 +196,8 @@ impl<'a> PodRef<'a> {
                 do_not_disrupt: marks.do_not_disrupt,
                 safe_to_evict: marks.safe_to_evict,
                 ..Annotations::default()
-            },
+            }
+            .into(),
             owner_references: self.owner().into_iter().collect(),
             creation_timestamp: unpack_time(self.record.created),
             deletion_timestamp: unpack_time(self.record.deleted),
@@ -296,7 +297,7 @@ impl Pods {
             None => (None, Str::default()),
         };
         let shape = self.shapes.acquire(spec);
-        let Annotations { mirror, do_not_disrupt, safe_to_evict, .. } = meta.annotations;
+        let Annotations { mirror, do_not_disrupt, safe_to_evict, .. } = meta.annotations.into();
         let marks = Marks { is_mirror: mirror.is_some(), do_not_disrupt, safe_to_evict };
         let marks = (marks != Marks::default()).then(|| Box::new(marks));
         let group = self.group_for(Traits { namespace: meta.namespace, labels: meta.labels, owner_type, marks, shape });

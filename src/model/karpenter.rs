@@ -8,7 +8,9 @@ use crate::text::Str;
 
 /// On every node that Karpenter makes, with the name of its pool.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
-const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub(super) const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub(super) static CAPACITY_TYPES: [Str; 3] =
+    [Str::const_new("on-demand"), Str::const_new("spot"), Str::const_new("reserved")];
 const CORE_LABELS: [&str; 7] = [
     CAPACITY_TYPE,
     label::ZONE,

@@ -56,6 +56,7 @@ records! {
     }
 
     pub struct MachinesSpec {
+        pub cluster_name: Str,
         pub replicas: Option<i64>,
         pub template: MachineTemplate,
     }
@@ -80,6 +81,7 @@ impl Machines {
         let template = &self.spec.template.spec;
         let replicas = self.spec.replicas.unwrap_or(0);
         let mut pool = Pool::new(&self.metadata.name, Maker::Machines);
+        pool.cluster = self.spec.cluster_name.clone();
         annotations.add_size_to(&mut pool);
         // What the autoscaler assumes from zero. Without a size, the controller has yet to write the annotations.
         if replicas == 0 && !pool.allocatable.is_empty() {

@@ -1,5 +1,8 @@
 //! Object metadata, and who is asking.
 
+use std::ops::Deref;
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -13,7 +16,7 @@ records! {
         pub generate_name: Str,
         pub namespace: Str,
         pub labels: Labels,
-        pub annotations: Annotations,
+        pub annotations: BoxedAnnotations,
         pub owner_references: Vec<Owner>,
         pub creation_timestamp: Option<Timestamp>,
         pub deletion_timestamp: Option<Timestamp>,
@@ -75,12 +78,43 @@ pub struct Annotations {
     #[serde(rename = "cluster.x-k8s.io/owner-name")]
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub machine_owner: Option<Str>,
+    /// Of a node: its cluster, among those of a management cluster.
+    #[serde(rename = "cluster.x-k8s.io/cluster-name")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub cluster_name: Option<Str>,
     #[serde(rename = "karpenter.sh/do-not-disrupt")]
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub do_not_disrupt: Option<Str>,
     #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub safe_to_evict: Option<Str>,
+}
+
+/// Most objects have none of them, and then this takes a word.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(from = "Annotations", into = "Annotations")]
+pub struct BoxedAnnotations(Option<Box<Annotations>>);
+
+static NO_ANNOTATIONS: LazyLock<Annotations> = LazyLock::new(Annotations::default);
+
+impl Deref for BoxedAnnotations {
+    type Target = Annotations;
+
+    fn deref(&self) -> &Annotations {
+        self.0.as_deref().unwrap_or(&NO_ANNOTATIONS)
+    }
+}
+
+impl From<Annotations> for BoxedAnnotations {
+    fn from(annotations: Annotations) -> Self {
+        Self((annotations != *NO_ANNOTATIONS).then(|| Box::new(annotations)))
+    }
+}
+
+impl From<BoxedAnnotations> for Annotations {
+    fn from(boxed: BoxedAnnotations) -> Self {
+        boxed.0.map(|annotations| *annotations).unwrap_or_default()
+    }
 }
 
 fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Str>, D::Error> {

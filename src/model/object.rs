@@ -209,6 +209,10 @@ impl Object {
         self.meta.controller().is_some_and(|owner| owner.known_kind().is_workload())
     }
 
+    pub fn is_ready_pod(&self) -> bool {
+        self.as_pod().is_some_and(|pod| pod.status.is_ready())
+    }
+
     pub fn as_pod(&self) -> Option<&Pod> {
         if let Body::Pod(pod) = &self.body { Some(pod) } else { None }
     }

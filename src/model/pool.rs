@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::karpenter::Provider;
+use super::karpenter::{CAPACITY_TYPE, CAPACITY_TYPES, Provider};
 use super::{Expression, LabelTest, Labels, Resources, SortedMap, Taint, label};
 use crate::text::{Str, has_variable, quoted};
 
@@ -29,6 +29,8 @@ pub struct Pool {
     pub growth: Growth,
     /// Pools with more are asked first.
     pub weight: i64,
+    /// The cluster that its nodes join; empty if it does not say.
+    pub cluster: Str,
 }
 
 /// Where a pool comes from, which decides what holds of the labels that it does not list.
@@ -118,6 +120,7 @@ impl Pool {
             used: Resources::new(),
             growth: Growth::OnDemand,
             weight: 0,
+            cluster: Str::default(),
         }
     }
 
@@ -174,6 +177,7 @@ impl Pool {
         let has_nodes = self.used.amount(NODES).0 > 0;
         match (self.maker, key) {
             (Maker::Policy, label::OS | label::ARCH | label::ZONE) => Some(LabelTest::Exists),
+            (Maker::Karpenter(_), CAPACITY_TYPE) => Some(LabelTest::In(&CAPACITY_TYPES)),
             (Maker::Karpenter(provider), _) if provider.knows(key) => None,
             (Maker::Machines, label::OS | label::ARCH) => Some(LabelTest::Exists),
             // The autoscaler then copies a node, which the cloud and the kubelet have labelled.

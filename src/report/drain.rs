@@ -6,7 +6,8 @@ use std::io::{self, Write};
 use jiff::Timestamp;
 
 use super::{write_table, write_wrapped};
-use crate::analysis::drain::{Harm, NodePlan, Plan, PodOutcome, PodPlan, Problem};
+use crate::analysis::drain::{Harm, NodeNote, NodePlan, Plan, PodOutcome, PodPlan, Problem};
+use crate::model::Kind;
 use crate::text::{Str, count, listed};
 
 /// Ends every plan.
@@ -19,7 +20,7 @@ fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
 
 /// One row for each pod, and one more for each further reason. `shows_node` is for a drain of several nodes.
 pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn Write) -> io::Result<()> {
-    let Plan { pods, preempted } = plan;
+    let Plan { pods, preempted, node_notes } = plan;
     let mut rows = vec![["NAMESPACE", "NAME", "AGE", "OUTCOME", "GOES TO", "REASONS"].map(String::from)];
     for pod in pods.iter().chain(preempted) {
         let age = pod.created.map_or("<unknown>".into(), |created| age(now.as_second() - created.as_second()));
@@ -33,6 +34,9 @@ pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn W
         }
     }
     write_table("", &rows, out)?;
+    for NodeNote { node, note } in node_notes {
+        write_wrapped("", &format!("note: {node}: {note}"), out)?;
+    }
     let stranded = pods.iter().filter(|pod| pod.stranded && pod.outcome == PodOutcome::Evict).count();
     let pending = if stranded > 0 { format!(" ({stranded} with nowhere to go)") } else { String::new() };
     let [evict, skip, blocked] =
@@ -74,10 +78,11 @@ pub fn write_nodes(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
             writeln!(out, "\n{}", heading(*harm))?;
         }
         let hosts = match nodes.as_slice() {
-            [first, _, _, _, ..] => format!("{first} and {} more", nodes.len() - 1),
-            few => listed(few),
+            _ if workload.kind == Kind::Node.name() => String::new(),
+            [first, _, _, _, ..] => format!(", on {first} and {} more", nodes.len() - 1),
+            few => format!(", on {}", listed(few)),
         };
-        write_wrapped("  ", &format!("{workload}, on {hosts}: {reason}"), out)?;
+        write_wrapped("  ", &format!("{workload}{hosts}: {reason}"), out)?;
     }
     let blocked = nodes.iter().filter(|node| node.blocked).count();
     let summary = format!(

@@ -8,6 +8,7 @@ mod pod;
 mod pod_terms;
 mod pools;
 mod ports;
+mod priority;
 mod spread;
 mod volumes;
 
@@ -18,4 +19,5 @@ pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;
 pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer};
 pub use ports::PortRoom;
+pub use priority::Priority;
 pub use spread::{SpreadCounts, SpreadDomains};

@@ -18,7 +18,7 @@ use super::{AdmittedPod, Unbindable};
 use crate::constraints::Constraints;
 use crate::facts::{Facts, reaching};
 use crate::index::NodeSet;
-use crate::model::{CORDON, Taint};
+use crate::model::{CORDON, NO_EXECUTE, Taint};
 
 /// For asking whether a taint lasts, and whether a few tolerations cover it.
 const TAINT_STEPS: usize = 8;
@@ -71,6 +71,16 @@ impl<'a> AdmittedPod<'a> {
             return NodeSet::default();
         }
         self.nodes().tainted(|taint| counts(taint) && !self.tolerates(taint))
+    }
+
+    /// The nodes with a lasting taint that it tolerates only for a time. The scheduler picks them, to no avail.
+    pub fn evicting_nodes(&self) -> NodeSet {
+        let runs_out = |taint: &Taint| {
+            // Only the first toleration that matches counts.
+            let first = self.tolerations().find(|(toleration, _)| toleration.tolerates(taint));
+            first.is_some_and(|(toleration, _)| toleration.toleration_seconds.is_some())
+        };
+        self.nodes().tainted(|taint| taint.effect == NO_EXECUTE && self.facts.is_lasting(taint) && runs_out(taint))
     }
 
     /// The lasting taints that keep it off nodes that it selects, each with all its nodes.

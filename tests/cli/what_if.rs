@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::support::{ROOT, Run, assert_contains, berth, read};
+use crate::support::{ROOT, Run, assert_contains, berth, in_cluster, read};
 
 fn in_zones(args: &str) -> Run {
     berth(ROOT, &format!("{args} --cluster examples/zones.yaml"))
@@ -35,13 +35,18 @@ fn each_value_of_a_label_is_a_scenario() {
 #[rstest]
 #[case::nothing_is_affected("what-if --nodes kubernetes.io/hostname=node-a --label rack=1", 0)]
 #[case::a_restart_would_fail("what-if --nodes kubernetes.io/hostname=node-a --taint a:NoSchedule", 1)]
-#[case::another_namespace("what-if --nodes kubernetes.io/hostname=node-a --lose -n other", 0)]
 #[case::a_drain_that_strands("drain node-a", 0)]
 #[case::if_that_counts("drain node-a --fail-on stranded", 1)]
 #[case::one_that_does_not("drain node-b --fail-on stranded", 0)]
 #[case::any_of_each("drain --each --fail-on stranded", 1)]
 fn the_exit_code(#[case] args: &str, #[case] code: i32) {
     assert_eq!(in_zones(args).code, code);
+}
+
+#[test]
+fn a_namespace_narrows_the_report() {
+    let lose = |namespace: &str| in_cluster(&format!("what-if --nodes pool=edge --lose -n {namespace}"), "").code;
+    assert_eq!([lose("ingress"), lose("shop")], [1, 0]);
 }
 
 #[rstest]
@@ -52,6 +57,8 @@ fn the_exit_code(#[case] args: &str, #[case] code: i32) {
 #[case::a_label_without_a_value("--nodes kubernetes.io/hostname --label rack", "write KEY=VALUE")]
 #[case::an_effect("--nodes kubernetes.io/hostname --taint a=b:Never", "unknown effect `Never`")]
 #[case::a_selector("--nodes a=b=c --lose", "invalid --nodes")]
+#[case::a_namespace("--lose-each kubernetes.io/hostname -n shpo", "did you mean `shop`")]
+#[case::an_empty_selector("--nodes= --lose", "a value is required")]
 #[case::no_change("--nodes kubernetes.io/hostname", "--lose")]
 #[case::two_changes("--nodes kubernetes.io/hostname --lose --label a=b", "cannot be used with")]
 fn bad_input_is_refused(#[case] args: &str, #[case] words: &str) {

@@ -71,7 +71,7 @@ fn change_namespace(object: &mut Cow<'_, Object>, change: impl Fn(&Annotations) 
     let Some(annotations) = change(&object.meta.annotations) else { return false };
     let object = object.to_mut();
     object.body = Body::Namespace(Namespace::new(&annotations));
-    object.meta.annotations = annotations;
+    object.meta.annotations = annotations.into();
     true
 }
 

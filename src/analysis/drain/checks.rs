@@ -3,7 +3,7 @@
 use super::{DrainOptions, PodOutcome, PodPlan};
 use crate::admission::Provenance;
 use crate::engine::{RunContext, judge, with_admitted_pods};
-use crate::facts::Facts;
+use crate::facts::{Access, Facts};
 use crate::index::Cluster;
 use crate::model::{Body, Kind, Meta, Object, Pod};
 use crate::policy::Action;
@@ -99,7 +99,9 @@ fn data_checks(object: &Object, facts: Facts<'_>, options: &DrainOptions, contex
             plan.needs("--delete-local-data", options.delete_local_data, risk);
         }
         for claim in pod.claims().iter().filter(|claim| claim.is_tied_to(node.id, nodes)) {
-            plan.reasons.push(format!("claim {} ties it to this node", quoted(&claim.name)));
+            let is_on_the_node = claim.volume().is_some_and(|volume| volume.access(facts) == Access::OnNode);
+            let bond = if is_on_the_node { "ties it to this node" } else { "can be reached from no other node today" };
+            plan.reasons.push(format!("claim {} {bond}", quoted(&claim.name)));
         }
     });
     let eviction = Object {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{Plan, PodOutcome, PodPlan};
-use crate::analysis::Headcount;
+use super::{NodeNote, Plan, PodOutcome, PodPlan};
 use crate::analysis::simulation::Cause;
+use crate::analysis::{Headcount, Strength};
 use crate::model::Reference;
 use crate::text::Str;
 
@@ -63,12 +63,15 @@ impl NodePlan {
                 add(Harm::Note, format!("it is replaced only {doubt}"));
             }
         }
+        for NodeNote { node, note } in &plan.node_notes {
+            problems.insert(Problem { harm: Harm::Note, workload: node.clone(), reason: note.clone() });
+        }
         let mut stranded: BTreeMap<&Reference, Vec<&PodPlan>> = BTreeMap::new();
         for pod in plan.stranded() {
             stranded.entry(&pod.workload).or_default().push(pod);
         }
         for (workload, pods) in stranded {
-            problems.extend(of_stranded(&pods, headcount.running(workload)));
+            problems.extend(of_stranded(&pods, headcount.strength(workload)));
         }
 
         let pinned = plan.stranded().filter(|pod| pod.pinned).count();
@@ -84,8 +87,9 @@ impl NodePlan {
 }
 
 /// One problem for each cause, among the stranded pods of one workload.
-fn of_stranded(pods: &[&PodPlan], running: usize) -> Vec<Problem> {
-    let left = running.saturating_sub(pods.len());
+fn of_stranded(pods: &[&PodPlan], strength: Strength) -> Vec<Problem> {
+    let running = strength.running;
+    let left = strength.left_without(pods.iter().map(|pod| pod.is_ready));
     let tally = format!("{left} of {running} left");
     let mut alike: BTreeMap<&Cause, Vec<&PodPlan>> = BTreeMap::new();
     for pod in pods {

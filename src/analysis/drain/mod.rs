@@ -40,11 +40,19 @@ pub enum PodOutcome {
 }
 
 /// What a drain does.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Plan {
     /// Those on the drained nodes, in name order.
     pub pods: Vec<PodPlan>,
     pub preempted: Vec<PodPlan>,
+    pub node_notes: Vec<NodeNote>,
+}
+
+/// What keeps an autoscaler from draining a node at all.
+#[derive(Debug, Serialize)]
+pub struct NodeNote {
+    pub node: Reference,
+    pub note: String,
 }
 
 /// What becomes of one pod, and why.
@@ -79,9 +87,10 @@ pub struct PodPlan {
     /// Its replacement has a node only if this is true.
     #[serde(skip)]
     doubt: Option<String>,
-    /// It has a priority below zero, and so is there to be preempted.
     #[serde(skip)]
-    is_placeholder: bool,
+    is_spent_placeholder: bool,
+    #[serde(skip)]
+    is_ready: bool,
 }
 
 impl Plan {
@@ -92,7 +101,7 @@ impl Plan {
     /// The pods that go and do not come back, but for placeholders that are preempted.
     pub fn stranded(&self) -> impl Iterator<Item = &PodPlan> {
         let evicted = self.pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict);
-        evicted.chain(self.preempted.iter().filter(|pod| !pod.is_placeholder)).filter(|pod| pod.stranded)
+        evicted.chain(self.preempted.iter().filter(|pod| !pod.is_spent_placeholder)).filter(|pod| pod.stranded)
     }
 }
 
@@ -112,11 +121,13 @@ pub fn plan(
             CORDON.clone().add_to(&mut spec.taints);
         });
     }
-    let mut plan = Plan::default();
+    let drained = nodes.iter().filter_map(|name| simulation.cluster.nodes.find(name));
+    let mut plan =
+        Plan { node_notes: drained.filter_map(|node| notes::on_node(node.object)).collect(), ..Plan::default() };
     for pod in simulation.pods_on(nodes).into_iter().filter(|pod| options.pod_selector.matches(&pod.meta.labels)) {
         let mut of_pod = PodPlan::new(&pod, simulation.workload_of(&pod), PodOutcome::Evict);
         if checks::run(&pod, simulation.facts(), options, context, &mut of_pod) {
-            of_pod.notes = notes::on(&pod);
+            of_pod.notes = notes::on_pod(&pod);
             let is_blocked = of_pod.outcome == PodOutcome::Blocked;
             simulation.displace(pod, if is_blocked { Departure::Supposed } else { Departure::Evicted });
         }
@@ -156,7 +167,8 @@ impl PodPlan {
             blockers: Vec::new(),
             trouble: None,
             doubt: None,
-            is_placeholder: pod.as_pod().is_some_and(|pod| pod.spec.priority < 0),
+            is_spent_placeholder: false,
+            is_ready: pod.is_ready_pod(),
         }
     }
 
@@ -168,6 +180,7 @@ impl PodPlan {
 
     /// Adds what the simulation found.
     fn complete(&mut self, mover: Mover) {
+        self.is_spent_placeholder = mover.is_spent_placeholder();
         if let Departure::Preempted { by } = &mover.departure {
             self.reasons.push(format!("the replacement of {by} takes its place"));
         }
@@ -199,8 +212,8 @@ impl PodPlan {
             }
             Host::NewNode { pool, doubt } => {
                 self.reasons.push(format!("its replacement needs a new node from the pool {}", quoted(&pool)));
-                self.reasons.extend(doubt.iter().map(|doubt| format!("it gets one only {doubt}")));
-                self.doubt = doubt;
+                self.doubt = doubt.map(|doubt| doubt.condition);
+                self.reasons.extend(self.doubt.iter().map(|doubt| format!("it gets one only {doubt}")));
                 self.pool = is_moved.then_some(pool);
             }
         }

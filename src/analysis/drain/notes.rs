@@ -2,10 +2,11 @@
 
 use jiff::SignedDuration;
 
+use super::NodeNote;
 use crate::model::Object;
 
 /// What a pod's annotations mean for an upgrade that an autoscaler carries out.
-pub(super) fn on(pod: &Object) -> Vec<String> {
+pub(super) fn on_pod(pod: &Object) -> Vec<String> {
     let is_finished = pod.as_pod().is_some_and(|pod| pod.status.is_finished());
     if is_finished || pod.meta.deletion_timestamp.is_some() {
         return Vec::new();
@@ -23,6 +24,12 @@ pub(super) fn on(pod: &Object) -> Vec<String> {
         notes.push(format!("`safe-to-evict: {value}` stalls the cluster autoscaler's drain, not kubectl's"));
     }
     notes
+}
+
+pub(super) fn on_node(node: &Object) -> Option<NodeNote> {
+    let note = "`karpenter.sh/do-not-disrupt` keeps Karpenter from replacing it, not kubectl from draining it";
+    let is_marked = node.meta.annotations.do_not_disrupt.as_deref() == Some("true");
+    is_marked.then(|| NodeNote { node: node.reference(), note: note.into() })
 }
 
 /// Such as `1h30m`. Go knows no days, and no spaces or words.

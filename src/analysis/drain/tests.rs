@@ -9,8 +9,8 @@ use crate::check::EXAMPLE_CLUSTER;
 use crate::model::OPENSHIFT_SELECTOR;
 
 use crate::testing::{
-    GENERAL, anti_affinity, budget, cluster_with, leaves_as_it_was, limit_range, namespace, owned_by, pod_with, ports,
-    ready_pod, resources, running_set, spread, workload,
+    GENERAL, anti_affinity, budget, cluster_with, leaves_as_it_was, limit_range, namespace, node, owned_by, pod_with,
+    ports, ready_pod, resources, running_set, spread, workload,
 };
 
 const ON_A_POOL: &str = "nodeSelector: {pool: spare}";
@@ -163,6 +163,13 @@ fn what_stalls_an_autoscaler_is_only_a_note(#[case] annotation: &str, #[case] no
     let pod = replica("app-0", "worker-1", "").replace("labels:", &format!("annotations: {{{annotation}}}, labels:"));
     let plans = drain(&pod, "");
     assert_eq!((plans[0].outcome, plans[0].notes.len()), (PodOutcome::Evict, notes));
+}
+
+#[test]
+fn a_node_that_karpenter_leaves_alone_is_noted() {
+    let marked =
+        node("worker-1", "", "").replace("labels:", "annotations: {karpenter.sh/do-not-disrupt: 'true'}, labels:");
+    assert_eq!(whole_plan(&marked, "").node_notes.iter().map(|note| &note.node.name).collect::<Vec<_>>(), ["worker-1"]);
 }
 
 #[rstest]

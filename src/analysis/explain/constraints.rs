@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::admission::Priority;
 use crate::facts::Claim;
 use crate::model::NO_DEFAULTS;
+use crate::scheduler::Priority;
 use crate::scheduler::{AdmittedPod, TolerationOrigin};
 use crate::text::{listed, quoted};
 

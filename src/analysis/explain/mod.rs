@@ -18,11 +18,11 @@ pub use stored::{Stored, explain_pending, explain_stored};
 
 use self::causes::Cause;
 use super::refusal;
-use crate::admission::Priority;
 use crate::engine::{Request, with_admitted_pods};
 use crate::facts::{Claim, Facts, Replicas, replica_claims};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Unscheduled};
+use crate::scheduler::Priority;
 use crate::scheduler::filters::{FilterResult, Filters, Reason};
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::Str;

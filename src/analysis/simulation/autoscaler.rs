@@ -2,9 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::new_node::NewNode;
+use super::new_node::{Doubt, NewNode};
 use crate::facts::Facts;
-use crate::index::NodeSet;
 use crate::model::{NODES, Pool, Quantity, Resources};
 use crate::text::Str;
 
@@ -20,8 +19,7 @@ pub struct Autoscaler {
 /// A node that a pool has added.
 pub(super) struct Added {
     pub pool: Str,
-    /// Why even "may" says more than is known.
-    pub doubt: Option<String>,
+    pub doubt: Option<Doubt>,
     position: usize,
     /// What the pool's limits have been charged for it, and no pod on it uses yet.
     spare: Resources,
@@ -47,16 +45,6 @@ impl Autoscaler {
         for (pool, origin) in pools.iter().zip(std::mem::take(&mut self.origins)) {
             self.pools.extend(variants_of(pool));
             self.origins.resize(self.pools.len(), origin);
-        }
-    }
-
-    /// Dead machines are deleted, so they no longer count against a limit.
-    pub(super) fn forget(&mut self, dead: &NodeSet, facts: Facts<'_>) {
-        for pool in &mut self.pools {
-            for node in facts.cluster.nodes.iter(&facts.members_of(pool).and(dead)) {
-                let freed = node.node.allocatable.amounts().chain([(NODES, Quantity::ONE)]);
-                pool.used.combine(freed, |used, freed| used.saturating_sub(freed).max(0));
-            }
         }
     }
 

@@ -31,10 +31,6 @@ pub(super) enum Permit {
     Refused(String),
 }
 
-fn is_healthy(object: &Object) -> bool {
-    object.as_pod().is_some_and(|pod| pod.status.is_ready())
-}
-
 /// The API asks no budget about a pod that is pending, finished or terminating.
 fn is_guarded(object: &Object) -> bool {
     object.meta.deletion_timestamp.is_none()
@@ -82,7 +78,7 @@ impl Budgets {
         };
         let BudgetState { healthy, desired, is_countable, .. } = account.state;
         let name = quoted(name);
-        if !is_healthy(pod) && (account.always_allows_unready || (desired > 0 && healthy >= desired)) {
+        if !pod.is_ready_pod() && (account.always_allows_unready || (desired > 0 && healthy >= desired)) {
             return Permit::Granted(None);
         }
         if account.state.allows_disruption() {
@@ -123,7 +119,7 @@ impl Budgets {
     }
 
     fn account_of(&mut self, pod: &Object) -> Option<&mut Account> {
-        if !is_healthy(pod) {
+        if !pod.is_ready_pod() {
             return None;
         }
         let name = self.covering.get(&name_of(pod))?.first()?;

@@ -15,6 +15,7 @@ mod trouble;
 use std::cell::OnceCell;
 
 use foldhash::HashMap;
+pub use new_node::Doubt;
 pub use rounds::Progress;
 pub use successor::is_replaced;
 pub use trouble::{Cause, Trouble};
@@ -82,6 +83,17 @@ pub struct Mover {
     is_gone: bool,
 }
 
+impl Mover {
+    /// Whether it has a priority below zero and has been preempted, which is what such a pod is for.
+    pub fn is_spent_placeholder(&self) -> bool {
+        matches!(self.departure, Departure::Preempted { .. }) && self.priority() < 0
+    }
+
+    fn priority(&self) -> i64 {
+        self.pod.as_pod().map_or(0, |pod| pod.spec.priority)
+    }
+}
+
 /// What becomes of a pod's successor.
 #[derive(Debug)]
 pub enum Fate {
@@ -104,15 +116,8 @@ pub struct Placement {
 /// A node.
 #[derive(Debug)]
 pub enum Host {
-    Node {
-        name: Str,
-        is_cordoned: bool,
-    },
-    /// `doubt` is what must be true beyond the facts, as a clause that starts with "if".
-    NewNode {
-        pool: Str,
-        doubt: Option<String>,
-    },
+    Node { name: Str, is_cordoned: bool },
+    NewNode { pool: Str, doubt: Option<Doubt> },
 }
 
 impl<'a> Simulation<'a> {
@@ -144,10 +149,9 @@ impl<'a> Simulation<'a> {
         pods
     }
 
-    /// The nodes stop answering. Their Node objects stay, so they still count as domains.
+    /// The nodes stop answering. Their Node objects stay, so they still count as domains, and against limits.
     pub fn kill(&mut self, nodes: &[Str]) {
         self.dead = nodes.iter().filter_map(|name| Some(self.cluster.nodes.find(name)?.id)).collect();
-        self.autoscaler.forget(&self.dead, self.context.facts(&self.cluster));
         for name in nodes {
             self.cluster.edit_node(name, |_, spec| {
                 for effect in [NO_SCHEDULE, NO_EXECUTE] {

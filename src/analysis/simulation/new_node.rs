@@ -5,8 +5,10 @@ use std::collections::BTreeSet;
 use compact_str::format_compact;
 
 use crate::constraints::LabelSpace;
-use crate::index::Nodes;
-use crate::model::{Body, Kind, Labels, Node, NodeSpec, Object, Owner, Pod, PodSpec, Quantity, Resources, label};
+use crate::index::{NodeSet, Nodes};
+use crate::model::{
+    Body, Kind, Labels, Node, NodeSpec, Object, Owner, Pod, PodSpec, Quantity, Resources, is_extended_resource, label,
+};
 use crate::scheduler::{AdmittedPod, PoolOffer};
 use crate::text::{Str, quoted};
 use crate::work::Work;
@@ -24,12 +26,20 @@ pub(super) struct NewNode {
     /// That of its pool, among the autoscaler's.
     pub position: usize,
     pub footprint: Resources,
-    /// What must be true beyond the facts, as a clause that starts with "if".
-    pub doubt: Option<String>,
+    pub doubt: Option<Doubt>,
+}
+
+/// What must be true of a pool, beyond the facts, for it to add a node.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    /// A clause that starts with "if".
+    pub condition: String,
+    pub remedy: &'static str,
 }
 
 impl NewNode {
-    pub fn of(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, name: &str, position: usize) -> Self {
+    /// `members` are the nodes that the pool really has.
+    pub fn of(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, name: &str, position: usize) -> Self {
         let mut allocatable = offer.size.clone();
         for resource in BASIC_RESOURCES.into_iter().chain(pod.node_requests().map(|(resource, _)| resource)) {
             if !allocatable.contains(resource) {
@@ -41,22 +51,42 @@ impl NewNode {
         node.body = Body::Node(Node { spec: NodeSpec { unschedulable: false, taints }, allocatable });
 
         // Of the ways to meet the pod's demands, one that invents no value is best.
-        let choices = offer.spaces.iter().map(|space| choose_labels(space, pod.nodes(), name));
+        let choices = offer.spaces.iter().map(|space| choose_labels(space, pod.nodes(), members, name));
         let (labels, invented) = choices.min_by_key(|(_, invented)| invented.is_some()).unwrap_or_default();
         node.meta.labels = labels;
-        let pool = quoted(&offer.pool.name);
-        let doubt = match invented {
-            _ if offer.pool.is_unknown() => Some(format!("if the pool {pool}, which cannot be read, adds such a node")),
-            Some(key) => Some(format!("if the pool {pool} can use a {} that no node has today", quoted(key))),
-            None => None,
-        };
+        let doubt = doubt(offer, pod, members, invented);
         let pods = offer.daemons.iter().map(|daemon| (pod_of(daemon.object, name), daemon.requests.clone())).collect();
         Self { node, pods, position, footprint: offer.footprint.clone(), doubt }
     }
 }
 
+/// `invented` is the key of a label whose value nothing vouches for.
+fn doubt(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, invented: Option<&str>) -> Option<Doubt> {
+    let doubt = |what: String, remedy: &'static str| {
+        Some(Doubt { condition: format!("if the pool {} {what}", quoted(&offer.pool.name)), remedy })
+    };
+    if offer.pool.is_unknown() {
+        return doubt("adds such a node".into(), "repair the pool, which cannot be read");
+    }
+    if let Some(key) = invented {
+        return doubt(format!("can use a {} that no node has today", quoted(key)), "have the pool list its values");
+    }
+    let is_unproven = |resource: &&str| {
+        is_extended_resource(resource)
+            && !offer.size.contains(resource)
+            && pod.nodes().largest(resource, members).is_none_or(|most| most.0 == 0)
+    };
+    let resource = pod.node_requests().map(|(resource, _)| resource).find(is_unproven)?;
+    doubt(format!("has an instance type with {}", quoted(resource)), "check that by hand")
+}
+
 /// Also gives a key for which none of the values that nodes have today would do, and the pool lists no other.
-fn choose_labels<'a>(space: &LabelSpace<'a>, nodes: &Nodes, name: &str) -> (Labels, Option<&'a str>) {
+fn choose_labels<'a>(
+    space: &LabelSpace<'a>,
+    nodes: &Nodes,
+    members: &NodeSet,
+    name: &str,
+) -> (Labels, Option<&'a str>) {
     let mut labels = Labels::new();
     let mut invented = None;
     for key in space.keys().chain(USUAL_LABELS).collect::<BTreeSet<&str>>() {
@@ -67,7 +97,8 @@ fn choose_labels<'a>(space: &LabelSpace<'a>, nodes: &Nodes, name: &str) -> (Labe
             continue;
         }
         let in_use = nodes.label_values(key).filter(|(value, _)| passes(Some(value)));
-        let commonest = in_use.max_by_key(|(_, members)| members.len()).map(|(value, _)| value);
+        let commonest =
+            in_use.max_by_key(|(_, with_it)| (with_it.overlaps(members), with_it.len())).map(|(value, _)| value);
         let listed = || space.values(key, Work::UNLIMITED)?.first().copied();
         let made_up = match space.range(key, Work::UNLIMITED) {
             (Some(number), _) | (None, Some(number)) => format_compact!("{number}"),

@@ -1,10 +1,10 @@
 //! Plays the scheduler for one pod: a node with room, or else preemption, or else a new node from a pool.
 
-use super::new_node::NewNode;
+use super::new_node::{Doubt, NewNode};
 use super::{Name, Simulation};
-use crate::admission::Priority;
 use crate::index::{NodeSet, PodRef};
-use crate::model::{NO_EXECUTE, label};
+use crate::model::{NO_EXECUTE, Pool, label};
+use crate::scheduler::Priority;
 use crate::scheduler::filters::Filters;
 use crate::text::{Str, quoted};
 
@@ -39,7 +39,7 @@ impl Simulation<'_> {
             }
             None => filters.candidates(),
         };
-        let candidates = candidates.without(&self.dead);
+        let candidates = candidates.without(&self.dead).without(&pod.evicting_nodes());
         let sample = if self.lists_destinations { usize::MAX } else { SAMPLE };
         let affordable = nodes.iter(&candidates).filter(|node| self.autoscaler.can_afford(node.name(), pod.requests()));
         let fitting: NodeSet =
@@ -87,10 +87,11 @@ impl Simulation<'_> {
         for (position, answer) in pod.ask_pools(filters.claims, &neighbours).enumerate() {
             let Ok(offer) = answer else { continue };
             let node = self.autoscaler.next_name(offer.pool);
-            let mut new = NewNode::of(&offer, pod, &node, position);
-            if !new.node.meta.labels.contains(label::ZONE) && self.dead.overlaps(pod.nodes().with_key(label::ZONE)) {
-                let pool = quoted(&offer.pool.name);
-                new.doubt.get_or_insert(format!("if the pool {pool}, which names no zone, is in one that is left"));
+            let members = pod.facts.members_of(offer.pool);
+            let members = members.iter().filter(|id| self.autoscaler.added(pod.nodes().name(*id)).is_none()).collect();
+            let mut new = NewNode::of(&offer, pod, &members, &node, position);
+            if new.doubt.is_none() {
+                new.doubt = self.doubt_of_zone(offer.pool, &members, &new);
             }
             let is_doubtful = new.doubt.is_some();
             let choice = Choice { node, new_node: Some(new), ..Choice::default() };
@@ -100,5 +101,17 @@ impl Simulation<'_> {
             doubtful.get_or_insert(choice);
         }
         doubtful
+    }
+
+    /// After a loss, it matters whether a pool that lists no zones has any but those of the dead nodes.
+    fn doubt_of_zone(&self, pool: &Pool, members: &NodeSet, new: &NewNode) -> Option<Doubt> {
+        let nodes = &self.cluster.nodes;
+        let zone = new.node.meta.labels.get(label::ZONE);
+        let is_there_today = zone.is_some_and(|zone| members.overlaps(nodes.with_label(label::ZONE, zone)));
+        if is_there_today || pool.values(label::ZONE).is_some() || !self.dead.overlaps(nodes.with_key(label::ZONE)) {
+            return None;
+        }
+        let condition = format!("if the pool {} can use a zone that is left", quoted(&pool.name));
+        Some(Doubt { condition, remedy: "have the pool list its zones" })
     }
 }

@@ -18,8 +18,8 @@ impl Mover {
         self.successor.is_some() && matches!(self.fate, Fate::None)
     }
 
-    fn priority(&self) -> i64 {
-        self.pod.as_pod().map_or(0, |pod| pod.spec.priority)
+    fn has_claims(&self) -> bool {
+        self.pod.pods().any(|pod| pod.spec.claim_names().next().is_some())
     }
 }
 
@@ -28,7 +28,7 @@ impl Simulation<'_> {
     ///
     /// The cluster stays as this leaves it, so another run can follow.
     pub fn run(&mut self, progress: Progress<'_>) -> Vec<Mover> {
-        // All that may go do so at once, as under kubectl. A successor that runs can then free a budget, or a successor.
+        // All that may go do so at once, as under kubectl. A successor that runs can then unblock others.
         let mut has_moved = true;
         while has_moved {
             has_moved = false;
@@ -65,11 +65,15 @@ impl Simulation<'_> {
         true
     }
 
-    /// The successors that need a node, by priority. Among equals, a StatefulSet's stand in the order of their numbers.
+    /// The successors that need a node, by priority, and a StatefulSet's in the order of their numbers.
+    ///
+    /// Those with claims come first, since an autoscaler sees all together and picks the zone that they need.
     fn queue(&self) -> Vec<usize> {
         let mut waiting: Vec<(usize, &Mover)> = self.movers.iter().enumerate().collect();
         waiting.retain(|(_, mover)| mover.is_gone && mover.awaits_a_node());
-        waiting.sort_by_key(|(_, mover)| (Reverse(mover.priority()), &mover.workload, mover.pod.meta.name.len()));
+        waiting.sort_by_key(|(_, mover)| {
+            (Reverse(mover.priority()), !mover.has_claims(), &mover.workload, mover.pod.meta.name.len())
+        });
         waiting.into_iter().map(|(position, _)| position).collect()
     }
 

@@ -2,11 +2,11 @@
 
 use compact_str::format_compact;
 
-use crate::admission::{Priority, Provenance};
+use crate::admission::Provenance;
 use crate::engine::{RunContext, with_admitted_pods};
 use crate::facts::{Facts, Lookup};
 use crate::model::{Body, Kind, Object, Owner, Pod, PodSource, PodSpec, Reference, User, Volume};
-use crate::scheduler::AdmittedPod;
+use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
 
 /// Who makes it, so that the overrides for its workload reach it.

@@ -138,6 +138,10 @@ fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trou
         return Trouble::new(refusal, "`berth explain` has the details");
     }
     let candidates = result.feasible.without(out);
+    if !candidates.is_empty() && candidates.is_within(&pod.evicting_nodes()) {
+        let cause = format!("it can only use {}, which evicts it again and again", pod.nodes().describe(&candidates));
+        return Trouble::new(cause, "tolerate the taint without `tolerationSeconds`, or let it use other nodes");
+    }
     let rejected = if candidates.is_empty() { result.rejected } else { filters.run_on(candidates.clone()).rejected };
     let keys = |terms: &[PodTerm]| listed(terms.iter().map(|term| quoted(&term.topology_key)));
     match rejected.iter().rfind(|(_, nodes)| nodes.overlaps(among)).map(|(reason, _)| reason) {
@@ -216,6 +220,7 @@ fn of_labels_or_taints(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet
             format!("the taint {} keeps it off {}", quoted(taint), nodes.describe(&left.and(tainted))),
             format!("tolerate {}", quoted(Toleration::of(taint))),
         ),
+        _ if wanted.is_empty() && left.is_empty() => Trouble::new("no node is left", "add a node"),
         _ if wanted.is_empty() => Trouble::new("no node without a taint is left", "add a node"),
         _ => Trouble::new(format!("no node that is left has {wanted}"), "add such a node, or let it use others"),
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Serialize, Serializer};
 
 use super::{Change, Moved};
+use crate::analysis::Strength;
 use crate::analysis::simulation::{Cause, Departure, Fate, Host, Mover, Trouble};
 use crate::model::{Kind, Owner, Reference};
 use crate::text::{listed, quoted};
@@ -58,10 +59,11 @@ impl Remark {
 
 impl Impact {
     /// `None` if nothing happens to it after all.
-    pub(super) fn of(running: usize, object: Reference, moved: &Moved, change: &Change) -> Option<Self> {
+    pub(super) fn of(strength: Strength, object: Reference, moved: &Moved, change: &Change) -> Option<Self> {
         let is_placed = |mover: &&Mover| matches!(mover.fate, Fate::Placed(_));
         let replaced = moved.lost.iter().filter(is_placed).count();
-        let surviving = running.saturating_sub(moved.lost.len());
+        let running = strength.running;
+        let surviving = strength.left_without(moved.lost.iter().map(|mover| mover.pod.is_ready_pod()));
         let mut stranded: Vec<&Mover> = moved.lost.iter().filter(|mover| !is_placed(mover)).collect();
         let mut outcome = if surviving + replaced == 0 { Outcome::Down } else { Outcome::Degraded };
         if stranded.is_empty() {
@@ -73,13 +75,13 @@ impl Impact {
         }
         let mut reasons = of_stranded(&stranded, running);
         let conditions: BTreeSet<(Urgency, Remark)> =
-            moved.lost.iter().flat_map(|mover| conditions(mover, change)).collect();
+            moved.lost.iter().chain(stranded.iter().copied()).flat_map(|mover| conditions(mover, change)).collect();
         let uncertain = conditions.iter().any(|(urgency, _)| *urgency == Urgency::Doubt);
         if surviving == 0 && replaced > 0 {
-            let remedy = if running > 1 {
-                "spread its pods over more nodes and zones"
-            } else {
-                "run a second replica elsewhere"
+            let remedy = match running {
+                _ if object.kind.ends_with("Job") => "let it resume its work from a checkpoint",
+                0 | 1 => "run a second replica elsewhere",
+                _ => "spread its pods over more nodes and zones",
             };
             reasons.push(Remark::new("none runs until a replacement has started", remedy));
         }
@@ -133,11 +135,7 @@ fn conditions(mover: &Mover, change: &Change) -> Vec<(Urgency, Remark)> {
     let Fate::Placed(placement) = &mover.fate else { return remarks };
     match &placement.host {
         Host::NewNode { doubt: Some(doubt), .. } => {
-            add(
-                Urgency::Doubt,
-                format!("it is replaced only {doubt}"),
-                "have the pool list its zones, or check it by hand",
-            );
+            add(Urgency::Doubt, format!("it is replaced only {}", doubt.condition), doubt.remedy);
         }
         Host::NewNode { pool, .. } => {
             add(

@@ -5,7 +5,7 @@ mod impact;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use change::{Change, Edit, LabelChange};
 pub use impact::{Impact, Outcome, Remark};
@@ -14,8 +14,10 @@ use serde::Serialize;
 use super::Headcount;
 use super::simulation::{Departure, Mover, Progress, Simulation, Trouble};
 use crate::engine::RunContext;
-use crate::index::{Cluster, NodeSet};
-use crate::model::{Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE};
+use crate::index::{Cluster, NodeSet, Nodes};
+use crate::model::{
+    Expression, Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE, label,
+};
 use crate::text::{Str, quoted};
 
 /// Something that happens to some nodes.
@@ -42,7 +44,7 @@ pub struct Scenario {
 #[derive(Default)]
 struct Moved {
     lost: Vec<Mover>,
-    /// They keep running, and were restarted only to see whether they could be.
+    /// They keep running, and were restarted, or preempted by a restart, only to see what would follow.
     restarted: Vec<Mover>,
 }
 
@@ -66,14 +68,15 @@ pub fn play(
         Change::Edit(edit) => edit_nodes(&event, edit, pods, &mut simulation),
     };
     let mut moved: BTreeMap<Reference, Moved> = BTreeMap::new();
-    for mover in simulation.run(progress) {
+    let is_of_interest = |mover: &Mover| !mover.is_spent_placeholder();
+    for mover in simulation.run(progress).into_iter().filter(is_of_interest) {
         moved.entry(mover.workload.clone()).or_default().lost.push(mover);
     }
-    for mover in restart(unsettled, &mut simulation, progress) {
+    for mover in restart(unsettled, &mut simulation, progress).into_iter().filter(is_of_interest) {
         moved.entry(mover.workload.clone()).or_default().restarted.push(mover);
     }
     let sum_up = |(workload, moved): (Reference, Moved)| {
-        Impact::of(headcount.running(&workload), workload, &moved, event.change)
+        Impact::of(headcount.strength(&workload), workload, &moved, event.change)
     };
     let mut workloads: Vec<Impact> = moved.into_iter().filter_map(sum_up).collect();
     workloads.sort_by(|left, right| left.rank().cmp(&right.rank()));
@@ -99,6 +102,9 @@ fn outlasts(pod: &Object, taint: &Taint) -> bool {
 fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {
     simulation.kill(&event.nodes);
     simulation.autoscaler.split(|pool| event.change.variants_of(pool, &event.selector));
+    if let Some(zones) = lost_zones(event, &simulation.cluster.nodes) {
+        simulation.autoscaler.split(|pool| event.change.variants_of(pool, &zones));
+    }
     let unreachable = Taint { key: UNREACHABLE.into(), value: Str::default(), effect: NO_EXECUTE.into() };
     for pod in pods.into_iter().filter(|pod| !is_daemon(pod)) {
         if outlasts(&pod, &unreachable) {
@@ -108,6 +114,17 @@ fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {
             simulation.displace(pod, Departure::Deleted);
         }
     }
+}
+
+/// The zones of the lost nodes, if they were chosen by another label of their place, which a pool may not list.
+fn lost_zones(event: &Event<'_>, nodes: &Nodes) -> Option<LabelSelector> {
+    let is_a_place = |key: &str| label::canonical(key) == label::REGION || key.ends_with("/zone-id");
+    if !event.selector.tests().all(|(key, _)| is_a_place(key)) {
+        return None;
+    }
+    let zones: BTreeSet<&str> = event.nodes.iter().filter_map(|name| nodes.find(name)?.label(label::ZONE)).collect();
+    let in_them = Expression::new(label::ZONE, "In", zones.into_iter().map(Str::from).collect());
+    (!in_them.values.is_empty()).then(|| LabelSelector { match_expressions: vec![in_them], ..LabelSelector::default() })
 }
 
 /// Gives the pods that keep running on a node that would no longer take them.
@@ -177,9 +194,7 @@ fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progres
             simulation.displace(pod, Departure::Deleted);
         }
     }
-    let mut movers = simulation.run(progress);
-    movers.retain(|mover| mover.departure == Departure::Deleted);
-    movers
+    simulation.run(progress)
 }
 
 /// The simulation takes the control plane to go on working.

@@ -18,12 +18,12 @@ const PARALLEL: &str = "podManagementPolicy: Parallel";
 const FOR_A_WHILE: &str = "tolerations: [{key: team, effect: NoExecute, tolerationSeconds: 9}]";
 const ON_SSD: &str = "nodeSelector: {disk: ssd}";
 
+fn node_in(zone: &str, disk: &str) -> String {
+    sized_node(zone, "", "cpu: 4, pods: 110").replace("labels: {", &format!("labels: {{{ZONE}: {zone}, disk: {disk}, "))
+}
+
 fn nodes() -> String {
-    let node = |zone: &str, disk: &str| {
-        let labels = format!("labels: {{{ZONE}: {zone}, disk: {disk}, ");
-        sized_node(zone, "", "cpu: 4, pods: 110").replace("labels: {", &labels)
-    };
-    node("a", "ssd") + &node("b", "hdd") + &node("c", "hdd") + &namespace(&[])
+    node_in("a", "ssd") + &node_in("b", "hdd") + &node_in("c", "hdd") + &namespace(&[])
 }
 
 fn happen(change: &Change, selector: &str, objects: &str) -> Scenario {
@@ -156,9 +156,62 @@ fn a_workload_on_a_surviving_node_suffers_when_it_is_preempted() {
 #[case::in_another_zone(pool_in("a, b", ""), "app recovers 2+1-0")]
 #[case::in_the_lost_zone(pool_in("a", ""), "app degraded 2+0-1")]
 #[case::at_its_limit(pool_in("b", "limits: {cpu: 2}"), "app degraded 2+0-1")]
-#[case::in_any_zone(node_pool("p", "", ""), "app recovers 2+1-0")]
+#[case::in_zones_unknown(node_pool("p", "", ""), "app recovers? 2+1-0")]
 fn a_pool_replaces_what_no_node_has_room_for(#[case] pool: String, #[case] expected: &str) {
     assert_eq!(outcomes(&lose_a(&(running_set("app", "", &cores(3), &["a", "b", "c"]) + &pool))), expected);
+}
+
+/// Node a or b once more, with further labels.
+fn relabelled(zone: &str, labels: &str) -> String {
+    node_in(zone, "hdd").replace("labels: {", &format!("labels: {{{labels}, "))
+}
+
+#[rstest]
+#[case::a_living_node_shows_a_zone("b", "", "app recovers 2+1-0")]
+#[case::a_dead_one_does_not("a", "", "app recovers? 2+1-0")]
+#[case::and_still_counts_against_the_limit("a", "limits: {nodes: 1}", "app degraded 2+0-1")]
+fn a_pool_that_has_a_node(#[case] zone: &str, #[case] spec: &str, #[case] expected: &str) {
+    let pool = node_pool("p", "", spec) + &relabelled(zone, "karpenter.sh/nodepool: p");
+    assert_eq!(outcomes(&lose_a(&(running_set("app", "", &cores(3), &["a", "b", "c"]) + &pool))), expected);
+}
+
+#[test]
+fn a_zone_is_lost_under_any_name() {
+    let objects = database() + &pool_in("a, b", "") + &relabelled("a", "topology.k8s.aws/zone-id: az1");
+    assert_eq!(outcomes(&happen(&Change::Lose, "topology.k8s.aws/zone-id=az1", &objects).workloads), "db down 0+0-2");
+}
+
+#[test]
+fn nothing_shows_that_a_pool_has_gpus() {
+    let objects = running_set("app", "", &resources("limits: {nvidia.com/gpu: 1}"), &["a"]) + &pool_in("b", "");
+    let impacts = lose_a(&objects);
+    assert_eq!(outcomes(&impacts), "app recovers? 0+1-0");
+    assert!(reasons(&impacts[0]).contains("has an instance type with `nvidia.com/gpu`"));
+}
+
+#[test]
+fn a_new_node_goes_where_a_disk_needs_it() {
+    let with_disk = running_set("db", WITH_DISKS, ON_SSD, &["a"]) + &zonal_disk("data-db-0", "a");
+    let pool = node_pool("p", "requirements: [{key: disk, operator: Exists}]", "limits: {nodes: 1}");
+    let objects = running_set("api", "", ON_SSD, &["a"]) + &with_disk + &pool;
+    let impacts = happen(&Change::Lose, "kubernetes.io/hostname=a", &objects).workloads;
+    assert_eq!(impacts.iter().map(|impact| impact.replaced).collect::<Vec<_>>(), [1, 1]);
+}
+
+#[test]
+fn a_pod_that_is_not_ready_is_no_survivor() {
+    let unready = ready_pod(&format!("name: app-1, {}", owned_by("StatefulSet", "app")), "nodeName: b");
+    let objects = running_set("app", "", ON_SSD, &["a", "b"]) + &unready.replace("'True'", "'False'");
+    assert_eq!(outcomes(&lose_a(&objects)), "app down 0+0-1");
+}
+
+#[rstest]
+#[case::a_workload("", "batch cannot-restart 2+0-1")]
+#[case::a_placeholder("priority: -1", "")]
+fn a_restart_that_would_preempt(#[case] priority: &str, #[case] expected: &str) {
+    let urgent = running_set("urgent", "", &format!("priority: 9, {}", cores(4)), &["a"]);
+    let batch = running_set("batch", PARALLEL, &format!("{}, {priority}", cores(4)), &["b", "c"]);
+    assert_eq!(outcomes(&edit_a("team:NoSchedule", &(urgent + &batch))), expected);
 }
 
 #[rstest]
@@ -175,6 +228,7 @@ fn one_pod_a_zone_needs_a_pool_with_another_zone(#[case] pool: String, #[case] e
 #[case::and_leaves_no_node("team=x:NoExecute", ON_SSD, "app down 0+0-1")]
 #[case::a_taint_that_is_tolerated("team=x:NoExecute", "tolerations: [{key: team, value: x}]", "")]
 #[case::for_a_while("team:NoExecute", FOR_A_WHILE, "app recovers 0+1-0")]
+#[case::and_with_no_other_node("team:NoExecute", &[ON_SSD, FOR_A_WHILE].join(","), "app down 0+0-1")]
 #[case::a_taint_that_only_repels("team=x:NoSchedule", ON_SSD, "app cannot-restart 1+0-1")]
 #[case::a_pod_that_can_go_elsewhere("team=x:NoSchedule", "", "")]
 #[case::a_soft_taint("team=x:PreferNoSchedule", ON_SSD, "")]

@@ -6,7 +6,7 @@ use crate::index::PodRef;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
-use crate::text::{count, is_or_are};
+use crate::text::{count, is_or_are, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "pod-pending",
@@ -75,7 +75,10 @@ fn scheduler_message(cx: &Context<'_>, pod: PodRef<'_>) -> Option<String> {
     let nodes = &cx.facts.cluster.nodes;
     let object = pod.to_object(nodes);
     let pod = stored_pod(cx, &object)?;
-    Filters::new(&pod, pod.all_claims()).run().message(nodes)
+    let message = Filters::new(&pod, pod.all_claims()).run().message(nodes)?;
+    let pool =
+        pod.growing_pools().next().map(|offer| format!(" The pool {} may add a node.", quoted(&offer.pool.name)));
+    Some(message + &pool.unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use super::{PoolObstacle, PoolOffer};
 use crate::constraints::{LabelSpace, NODE_NAME};
-use crate::model::{Maker, Quantity, is_restricted_label, label};
+use crate::model::{LabelTest, Maker, Quantity, is_restricted_label, label};
 use crate::scheduler::AdmittedPod;
 use crate::work::Work;
 
@@ -57,6 +57,19 @@ pub(super) fn bound_size(offer: &mut PoolOffer<'_>, work: Work<'_>) {
             && !offer.size.contains(resource)
         {
             offer.size.insert(resource, amount(most));
+        }
+    }
+}
+
+/// A pool that rules out the labels which describe a GPU has none.
+pub(super) fn rule_out_gpus(offer: &mut PoolOffer<'_>, work: Work<'_>) {
+    let describes_a_gpu = |key: &&str| key.contains("/instance-gpu-") || key.contains("/sku-gpu-");
+    let has_none = |space: &LabelSpace<'_>| {
+        space.keys().filter(describes_a_gpu).any(|key| !space.allows(key, LabelTest::Exists, work))
+    };
+    if offer.spaces.iter().all(has_none) {
+        for resource in ["nvidia.com/gpu", "amd.com/gpu"] {
+            offer.size.insert(resource, Quantity(0));
         }
     }
 }

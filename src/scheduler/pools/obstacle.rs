@@ -1,7 +1,7 @@
 //! Why a pool would add no node for a pod, in words.
 
 use crate::constraints::Requirement;
-use crate::model::{HostPort, NODES, Object, Pool, Quantity, Taint, Toleration, label};
+use crate::model::{HostPort, LabelTest, NODES, Object, Pool, Quantity, Taint, Toleration, label};
 use crate::text::{is_typo_of, listed, nearest, quoted};
 
 /// A pool that would add no node for a pod.
@@ -22,6 +22,8 @@ pub enum PoolObstacle<'p> {
     },
     /// Karpenter passes over the pod for this requirement.
     Ignored(Requirement<'p>),
+    /// The cluster autoscaler passes over the pod for its low priority.
+    Expendable,
     TooFewValues {
         key: &'p str,
         least: usize,
@@ -54,7 +56,7 @@ impl PoolObstacle<'_> {
         match self {
             Self::NamesANode => (0, 0, false),
             Self::Label { met, is_listed, .. } => (1, *met as i64, *is_listed),
-            Self::Ignored(_) | Self::TooFewValues { .. } => (2, 0, false),
+            Self::Ignored(_) | Self::Expendable | Self::TooFewValues { .. } => (2, 0, false),
             Self::TopologyKey(_) => (3, 0, false),
             Self::Volume(_) => (4, 0, false),
             Self::Size { size, .. } => (5, size.0, false),
@@ -76,6 +78,7 @@ impl PoolMiss<'_> {
             PoolObstacle::Ignored(named) => {
                 format!("is Karpenter's, which passes over every pod that names {}", quoted(named.key))
             }
+            PoolObstacle::Expendable => "does not grow for a pod whose priority is below -10".into(),
             PoolObstacle::TooFewValues { key, least } => {
                 format!("wants a choice of {least} values of {} (`minValues`), and the pod leaves fewer", quoted(key))
             }
@@ -108,7 +111,7 @@ impl PoolMiss<'_> {
             let given = expressions.iter().map(|expression| quoted(Requirement::given(key, expression.test())));
             return format!("has {}, not {}", listed(given), quoted(wanted));
         }
-        if !wanted.needs_label() || self.pool.tests(key).all(|test| test.passes(Some(""))) {
+        if !wanted.needs_label() || self.pool.tests(key).all(|test| test != LabelTest::DoesNotExist) {
             return format!("cannot meet {}", quoted(wanted));
         }
         let is_similar = |other: &&str| is_typo_of(key, other) || label::without_prefix(other).contains(key);

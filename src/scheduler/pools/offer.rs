@@ -6,13 +6,17 @@ use super::daemons::Daemon;
 use super::{PoolObstacle, karpenter, volumes};
 use crate::constraints::{LabelSpace, NODE_NAME, Requirement, Term};
 use crate::facts::Claim;
-use crate::model::{Expression, Growth, LabelTest, NODES, Pool, Quantity, Resources, is_extended_resource, label};
-use crate::scheduler::{AdmittedPod, PodMatcher};
+use crate::model::{
+    Expression, Growth, LabelTest, Maker, NODES, Pool, Quantity, Resources, is_extended_resource, label,
+};
+use crate::scheduler::{AdmittedPod, PodMatcher, Priority};
 use crate::text::Str;
 use crate::work::Work;
 
 /// With more ways than this to meet the demands so far, a demand narrows nothing. That can only turn "no" into "may".
 const MAX_SPACES: usize = 16;
+/// The cluster autoscaler's default.
+const LOWEST_SERVED_PRIORITY: i64 = -10;
 /// For asking one pool, beyond what each demand pays.
 const OFFER_STEPS: usize = 100;
 
@@ -72,6 +76,9 @@ impl<'p> PoolOffer<'p> {
         };
         offer.match_labels(pod)?;
         karpenter::check_pod(pod, &offer)?;
+        if pool.maker == Maker::Machines && Priority::of(pod).is_some_and(|own| own.value < LOWEST_SERVED_PRIORITY) {
+            return Err(PoolObstacle::Expendable);
+        }
         for key in work.each(pod.topology_keys(), 10) {
             offer
                 .narrow(&[[Requirement::given(key, LabelTest::Exists)]])
@@ -83,6 +90,7 @@ impl<'p> PoolOffer<'p> {
         }
         offer.daemons = pod.daemons().iter().filter(|daemon| daemon.runs_on(&offer, pod.facts)).collect();
         karpenter::bound_size(&mut offer, work);
+        karpenter::rule_out_gpus(&mut offer, work);
         offer.check_size(pod)?;
         offer.check_ports(pod)?;
         let mut taints = work.each(&pool.taints, 10);

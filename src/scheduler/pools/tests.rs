@@ -99,6 +99,10 @@ fn requirements_on_one_key_all_hold() {
     &terms(&[&expression("kubernetes.io/hostname", "NotIn", "spare")]),
     "is Karpenter's, which passes over every pod that names `kubernetes.io/hostname`"
 )]
+#[case::a_capacity_type(
+    "nodeSelector: {karpenter.sh/capacity-type: ondemand}",
+    "cannot meet `karpenter.sh/capacity-type=ondemand`"
+)]
 #[case::a_host_by_name("nodeSelector: {kubernetes.io/hostname: other}", "")]
 #[case::a_topology_key(&spread("topologyKey: rack"), "does not give its nodes the topology key `rack`")]
 #[case::a_disk_in_its_zone(&mounting("near"), "p")]
@@ -148,6 +152,21 @@ fn the_status_of_a_node_pool(#[case] status: &str, #[case] expected: &str) {
     let with_status = format!("status: {{{status}}}, metadata:");
     let pool = node_pool("p", "", "limits: {cpu: 10}").replacen("metadata:", &with_status, 1);
     assert_answers(&with(&pool), &pod(""), expected);
+}
+
+#[rstest]
+#[case("DoesNotExist", "has no `nvidia.com/gpu`")]
+#[case("Gt 0", "p")]
+fn a_pool_may_rule_out_gpus(#[case] count: &str, #[case] expected: &str) {
+    let scenario = requiring(&requirement("karpenter.k8s.aws/instance-gpu-count", count));
+    assert_answers(&scenario, &pod(&resources("limits: {nvidia.com/gpu: 1}")), expected);
+}
+
+#[test]
+fn the_zone_of_a_disk_stands_for_its_region() {
+    let in_region = format!("matchExpressions: [{}, ", expression("topology.kubernetes.io/region", "In", "r"));
+    let scenario = with(&zonal_disk("data", "a").replace("matchExpressions: [", &in_region));
+    assert_answers(&scenario.under("nodePools: [{name: p}]"), &pod(&mounting("data")), "p");
 }
 
 #[test]
@@ -208,8 +227,15 @@ const GPU_MACHINES: &str = "{apiVersion: machine.openshift.io/v1beta1, kind: Mac
 #[rstest]
 #[case::its_label("nodeSelector: {role: gpu}", "p")]
 #[case::its_gpu(&resources("limits: {nvidia.com/gpu: 1}"), "p")]
-#[case::its_memory(&resources("requests: {memory: 2Gi}"), "has nodes with at most 1Gi of `memory`, and the pod asks for 2Gi")]
-#[case::no_zone_at_zero(&spread("topologyKey: topology.kubernetes.io/zone"), "does not give its nodes the topology key `topology.kubernetes.io/zone`")]
+#[case::its_memory(
+    &resources("requests: {memory: 2Gi}"),
+    "has nodes with at most 1Gi of `memory`, and the pod asks for 2Gi"
+)]
+#[case::no_zone_at_zero(
+    &spread("topologyKey: topology.kubernetes.io/zone"),
+    "does not give its nodes the topology key `topology.kubernetes.io/zone`"
+)]
+#[case::an_expendable_pod("priority: -11", "does not grow for a pod whose priority is below -10")]
 fn a_machine_set_at_zero(#[case] fields: &str, #[case] expected: &str) {
     assert_answers(&with(GPU_MACHINES), &pod(fields), expected);
 }
@@ -240,6 +266,18 @@ fn a_machine_deployment_is_read_from_its_annotations() {
     );
     assert_answers(&scenario, &pod("nodeSelector: {b: '2'}, tolerations: [{key: batch, operator: Exists}]"), "p");
     assert!(answer(&scenario, &pod("nodeSelector: {b: '2'}")).contains("has the taint `batch=yes:NoSchedule`"));
+}
+
+#[rstest]
+#[case::its_own("live", "p")]
+#[case::another("test", "")]
+fn a_machine_deployment_serves_one_cluster(#[case] cluster: &str, #[case] expected: &str) {
+    let named = format!("annotations: {{cluster.x-k8s.io/cluster-name: {cluster}}}, labels:");
+    let scenario = with(&node("member", "", "").replace("labels:", &named)).with(
+        "{apiVersion: cluster.x-k8s.io/v1beta1, kind: MachineDeployment, spec: {clusterName: live},
+          metadata: {name: p, annotations: {cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: '3'}}}",
+    );
+    assert_answers(&scenario, &pod(""), expected);
 }
 
 #[test]

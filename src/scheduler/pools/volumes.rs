@@ -39,6 +39,10 @@ fn places_of<'a>(volume: VolumeRef<'a>, facts: Facts<'a>) -> Vec<Term<'a>> {
                 term.push(Requirement::given(key, LabelTest::In(slice::from_ref(zone))));
             }
         }
+        // A zone lies in one region, so a pool need not list that too.
+        if term.iter().any(|wanted| label::canonical(wanted.key) == label::ZONE) {
+            term.retain(|wanted| label::canonical(wanted.key) != label::REGION);
+        }
     }
     terms
 }

@@ -1,7 +1,7 @@
 //! A pod's priority, as the Priority plugin settles it.
 
+use super::{AdmittedPod, Stage};
 use crate::model::{Kind, Link, Object, built_in_priority};
-use crate::scheduler::{AdmittedPod, Stage};
 
 /// What decides whether a pod may preempt others.
 #[derive(Clone, Copy, Debug)]
