@@ -57,6 +57,7 @@ spec:
     namespace-selector: true
     namespace-tolerations: true
     remove-empty-selector: false
+    node-groups: false
     avoid-control-plane: false
     rewrite-deprecated-labels: false
   overrides:
@@ -69,6 +70,8 @@ spec:
         control-plane-requested: ignore
         control-plane-tolerated: ignore
         control-plane-reachable: ignore
+        node-group-forbidden: ignore
+        node-group-required: ignore
         cordon-tolerated: ignore
         node-name-set: ignore
         node-name-bypass: ignore

@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=policy.schema.json
 # For provisioners that make each local volume with a helper pod, which they put on the volume's node by name.
-# It is needed where that may be a tainted or a control-plane node, and under strict.yaml.
+# It is needed where that may be a tainted node, a control-plane node or one of a node group, and under strict.yaml.
 apiVersion: berth/v1
 kind: Policy
 metadata:
@@ -16,6 +16,8 @@ spec:
         control-plane-requested: audit
         control-plane-tolerated: audit
         control-plane-reachable: audit
+        node-group-forbidden: audit
+        node-group-required: audit
         node-name-set: audit
         node-name-bypass: audit
     - reason: So does OpenEBS's Local PV provisioner.

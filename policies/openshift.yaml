@@ -30,8 +30,11 @@ spec:
         control-plane-requested: ignore
         control-plane-tolerated: ignore
         control-plane-reachable: ignore
+        node-group-forbidden: ignore
+        node-group-required: ignore
         cordon-tolerated: ignore
         node-name-set: ignore
         node-name-bypass: ignore
         host-network-used: ignore
         host-port-forbidden: ignore
+        label-deprecated: ignore # the platform still selects `node-role.kubernetes.io/master`, and labels its nodes so

@@ -14,6 +14,8 @@ spec:
     control-plane-requested: deny
     control-plane-tolerated: deny
     control-plane-reachable: deny
+    node-group-forbidden: deny
+    node-group-required: deny
     cordon-tolerated: deny
     node-name-set: deny
     node-name-bypass: deny

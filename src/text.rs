@@ -11,6 +11,8 @@ const MAX_QUOTED_CHARS: usize = 320;
 const MAX_LISTED: usize = 5;
 /// Of more candidates, `nearest` compares those that start and end most like the name.
 const MAX_COMPARED: usize = 64;
+/// Long names that share a prefix, as rule ids and node names do, are not close for that alone.
+const MAX_SLIPS: usize = 4;
 
 /// Whether a character could move the cursor, end a line or reorder text where it is shown.
 pub fn is_disruptive(c: char) -> bool {
@@ -133,8 +135,12 @@ fn common_length<'a>(left: impl Iterator<Item = &'a u8>, right: impl Iterator<It
 
 /// The candidate that is closest to `name`; the first in order among equals.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    most_alike(name, candidates).into_iter().min_by_key(|candidate| (distance(name, candidate), *candidate))
+}
+
+/// The distance to each of thousands of node names would take a tenth of a second.
+fn most_alike<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let mut candidates: Vec<&str> = candidates.into_iter().collect();
-    // The distance to each of thousands of node names would take a tenth of a second.
     if candidates.len() > MAX_COMPARED {
         let name = name.as_bytes();
         candidates.sort_by_cached_key(|candidate| {
@@ -144,15 +150,37 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         });
         candidates.truncate(MAX_COMPARED);
     }
-    candidates.into_iter().min_by_key(|candidate| (distance(name, candidate), *candidate))
+    candidates
+}
+
+/// Whether `written` may be meant for `other`: at most a third of it is amiss, or one holds the other.
+fn is_close(written: &str, other: &str) -> bool {
+    let (shorter, longer) = if written.len() < other.len() { (written, other) } else { (other, written) };
+    let is_a_part = shorter.len() >= 3 && 3 * shorter.len() > longer.len();
+    distance(written, other) <= (longer.len() / 3).clamp(1, MAX_SLIPS)
+        || (is_a_part && longer.to_lowercase().contains(&shorter.to_lowercase()))
+}
+
+/// The nearest candidate among those that are close. Any other would only mislead.
+pub fn probably_meant<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    nearest(name, most_alike(name, candidates).into_iter().filter(|candidate| is_close(name, candidate)))
+}
+
+/// "; did you mean `y`?", or nothing.
+pub fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    probably_meant(name, candidates).map(|meant| format!("; did you mean {}?", quoted(meant))).unwrap_or_default()
 }
 
 /// "unknown rule `x`; did you mean `y`?"
 pub fn unknown_name<'a>(what: &str, name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
-    match nearest(name, candidates) {
-        Some(best) => format!("unknown {what} {}; did you mean `{best}`?", quoted(name)),
-        None => format!("unknown {what} {}", quoted(name)),
-    }
+    format!("unknown {what} {}{}", quoted(name), did_you_mean(name, candidates))
+}
+
+/// Like `unknown_name`, where the valid names are few enough to list.
+pub fn unknown_choice(what: &str, name: &str, valid: &[&str]) -> String {
+    let unknown = unknown_name(what, name, valid.iter().copied());
+    let stop = if unknown.ends_with('?') { "" } else { "." };
+    format!("{unknown}{stop} Valid here: {}", valid.join(", "))
 }
 
 #[cfg(test)]
@@ -176,6 +204,16 @@ mod tests {
         let names: Vec<String> = (0..5000).map(|number| format!("ip-10-{number}.eu-west-1.internal")).collect();
         let meant = nearest("ip-10-4321.eu-west-1.intrenal", names.iter().map(String::as_str));
         assert_eq!(meant, Some("ip-10-4321.eu-west-1.internal"));
+    }
+
+    #[rstest::rstest]
+    #[case::a_slip("no-matching-nodes", Some("no-matching-node"))]
+    #[case::a_longer_form("warning", Some("warn"))]
+    #[case::a_part("ports", Some("hostPorts"))]
+    #[case::another_word("block", None)]
+    #[case::only_the_same_start("no-privileged-pod", None)]
+    fn only_what_is_close_was_probably_meant(#[case] written: &str, #[case] meant: Option<&str>) {
+        assert_eq!(probably_meant(written, ["warn", "deny", "hostPorts", "no-matching-node"]), meant);
     }
 
     #[test]

@@ -5,10 +5,11 @@ use std::cell::OnceCell;
 use crate::constraints::Origin;
 use crate::facts::Facts;
 use crate::index::{NodeId, NodeSet, PodRef};
-use crate::model::{Dropped, Labels, Namespace, Object, Pool, SelectorAnnotation, Toleration};
-use crate::policy::{EffectivePolicy, Policy};
+use crate::model::{Dropped, Labels, Namespace, Object, Pool, SelectorAnnotation, Toleration, User};
+use crate::policy::{EffectivePolicy, Policy, Subject};
 use crate::scheduler::Stage;
 use crate::syntax::FieldPath;
+use crate::work::Work;
 
 /// How an object reached Berth, with what came along.
 #[derive(Clone, Copy)]
@@ -123,7 +124,13 @@ pub struct Context<'a> {
     pub stage: Stage,
     /// Whether a merge that Berth does not make is taken to be made by an admission plugin.
     pub assumes_plugins: bool,
+    /// Whether Berth's mutations are taken to be made, although a trial run holds them back.
+    pub assumes_enforcement: bool,
     pub role: Role,
+    /// Who asks.
+    pub user: &'a User,
+    /// What else stands for the object when a policy's `match` is held against it.
+    pub aliases: &'a [&'a Object],
     pub effective: &'a EffectivePolicy<'a>,
     pub facts: Facts<'a>,
     /// Filled by `control_plane_nodes`.
@@ -151,16 +158,24 @@ impl<'a> Context<'a> {
         self.effective.policy
     }
 
+    /// What a policy's `match` is held against.
+    pub fn subject(&self) -> Subject<'a> {
+        let Self { object, aliases, namespace, user, role, facts, .. } = *self;
+        Subject { object, aliases, namespace, user, is_mirror: role.is_mirror_pod, work: facts.work }
+    }
+
     /// Empty if no nodes are known.
     pub fn control_plane_nodes(&self) -> &NodeSet {
-        self.control_plane.get_or_init(|| self.policy().control_plane.nodes(&self.facts.cluster.nodes))
+        self.control_plane.get_or_init(|| self.policy().control_plane.nodes(&self.facts.cluster.nodes, Work::UNLIMITED))
     }
 
     /// Whether every node is a control-plane node and no pool can add another, so that pods have nowhere else to go.
     pub fn has_only_control_plane(&self) -> bool {
         let Some(nodes) = self.facts.known_nodes() else { return false };
         let adds_a_worker = |pool: &Pool| {
-            !pool.is_unknown() && self.facts.can_grow(pool) && !self.policy().control_plane.marks_pool(pool)
+            !pool.is_unknown()
+                && self.facts.can_grow(pool)
+                && !self.policy().control_plane.has_all_of(pool, self.facts.work)
         };
         nodes.all().is_within(self.control_plane_nodes()) && !self.facts.pools().iter().any(|pool| adds_a_worker(pool))
     }
@@ -168,6 +183,14 @@ impl<'a> Context<'a> {
     /// Berth never mutates these pods, so the cluster default does not reach them.
     pub fn is_system_pod(&self) -> bool {
         self.role.is_mirror_pod || self.object.meta.namespace == "kube-system"
+    }
+
+    /// Whether the cluster default might yet be merged into a pod without our knowing.
+    pub fn may_get_default_selector(&self) -> bool {
+        self.stage == Stage::Written
+            && self.namespace.is_none()
+            && self.policy().default_selector().is_some()
+            && !self.is_system_pod()
     }
 
     /// What the namespace adds to its pods; nothing if it is unknown.

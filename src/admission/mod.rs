@@ -37,7 +37,7 @@ pub struct Admitted<'a> {
 /// Takes the context's object through what is left of its admission.
 pub fn admit<'a>(cx: &'a Context<'a>) -> Admitted<'a> {
     let mut object = Cow::Borrowed(cx.object);
-    if cx.stage == Stage::Written && !cx.policy().holds_back_mutations() {
+    if cx.stage == Stage::Written && (cx.assumes_enforcement || !cx.policy().holds_back_mutations()) {
         // A merge only writes down what the second step records with its origin.
         for mutation in mutations::switched_on(cx).filter(|mutation| !mutation.is_merge()) {
             mutation.apply(cx, &mut object);

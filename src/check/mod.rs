@@ -3,12 +3,14 @@
 mod deadlock;
 pub mod diagnosis;
 mod offence;
+mod opening;
 mod page;
 mod skipped;
 mod violation;
 
 pub use deadlock::Deadlock;
 pub use offence::{Culprit, Extent};
+pub use opening::{Opening, OpeningCause};
 #[cfg(any(test, feature = "internals"))]
 pub use page::EXAMPLE_CLUSTER;
 pub use page::Page;

@@ -1,9 +1,11 @@
 //! What a violation consists in, as a value. It tells a new violation from an old one, whatever the wording.
 
+use std::fmt;
+
 use crate::constraints::Requirement;
 use crate::model::validation::Flaw;
 use crate::model::{HostPort, LabelTest, Labels, Resources, Taint, Toleration};
-use crate::syntax::FieldPath;
+use crate::syntax::{FieldPath, Step};
 use crate::text::Str;
 use crate::work::Work;
 
@@ -37,6 +39,11 @@ pub enum Culprit {
         demand: Demand,
     },
     Selector(Labels),
+    /// An update of a namespace's selector.
+    SelectorChange {
+        before: Labels,
+        now: Labels,
+    },
     Port {
         number: i64,
         protocol: Str,
@@ -101,10 +108,10 @@ impl Culprit {
         Self::Address { number: port.number, protocol: port.protocol.into(), ip: port.ip.into() }
     }
 
-    /// A culprit that includes this one, so that going from it to this one is nothing new.
-    pub fn wider(&self) -> Option<Self> {
-        let Self::Address { number, protocol, .. } = self else { return None };
-        Some(Self::Address { number: *number, protocol: protocol.clone(), ip: Str::default() })
+    /// Whether it passes a test, or a culprit does that includes it, as all addresses include one.
+    pub fn is_or_is_within(&self, test: impl Fn(&Self) -> bool) -> bool {
+        let Self::Address { number, protocol, .. } = self else { return test(self) };
+        test(self) || test(&Self::Address { number: *number, protocol: protocol.clone(), ip: Str::default() })
     }
 
     /// Ports that offend as one, since a pod needs them all on one node.
@@ -138,6 +145,56 @@ impl Culprit {
         };
         demands.into_iter().map(|demand| Self::Label { key: requirement.key.into(), demand }).collect()
     }
+}
+
+/// As an override's `accept` spells it. Users keep these texts in their policies, so they must not change.
+impl fmt::Display for Culprit {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object => out.write_str("(as a whole)"),
+            Self::Unknown => out.write_str("(unknown)"),
+            Self::Key(text) | Self::Name(text) | Self::Text(text) => out.write_str(text),
+            Self::Field(path) => match path.steps().last() {
+                Some(Step::Entry(key)) => write!(out, "{path}[{key}]"),
+                _ => write!(out, "{path}"),
+            },
+            Self::Label { key, demand } => match demand {
+                Demand::Is(value) => write!(out, "{key}={value}"),
+                Demand::IsNot(value) => write!(out, "{key}!={value}"),
+                Demand::Exists => write!(out, "{key} exists"),
+                Demand::DoesNotExist => write!(out, "{key} does not exist"),
+                Demand::Above(bound) => write!(out, "{key}>{bound}"),
+                Demand::Below(bound) => write!(out, "{key}<{bound}"),
+                Demand::Invalid => write!(out, "{key} (invalid)"),
+            },
+            Self::Selector(labels) => write!(out, "selector {labels}"),
+            Self::SelectorChange { before, now } if now.is_empty() => write!(out, "from {before} to no selector"),
+            Self::SelectorChange { before, now } => write!(out, "from {before} to {now}"),
+            Self::Port { number, protocol } => write!(out, "{number}/{protocol}"),
+            Self::Address { number, protocol, ip } if ip.is_empty() => {
+                write!(out, "{number}/{protocol} on any address")
+            }
+            Self::Address { number, protocol, ip } => write!(out, "{number}/{protocol} on {ip}"),
+            Self::Taint(taint) => write!(out, "taint {taint}"),
+            Self::Toleration(toleration) => write!(out, "toleration {}", spell(toleration)),
+            Self::Flaw(flaw) => write!(out, "{flaw}"),
+            Self::Together(parts) => {
+                out.write_str(&parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(" with "))
+            }
+        }
+    }
+}
+
+/// Like a taint, with `*` for any key or value. `Equal` is the default, so it makes no difference here.
+fn spell(toleration: &Toleration) -> String {
+    let Toleration { key, operator, value, effect, .. } = toleration;
+    let pair = match operator.as_str() {
+        "Exists" if key.is_empty() => "*".into(),
+        "Exists" => format!("{key}=*"),
+        "" | "Equal" => format!("{key}={value}"),
+        _ => format!("{key} {operator} {value}"),
+    };
+    if effect.is_empty() { pair } else { format!("{pair}:{effect}") }
 }
 
 impl From<Culprit> for Offence {

@@ -3,7 +3,7 @@
 use super::offence::{Culprit, Extent, Offence};
 use super::skipped::Missing;
 use crate::facts::Replicas;
-use crate::policy::{Action, PortRange};
+use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::{FieldPath, Span};
 use crate::work::{REVIEW_STEPS, Work};
@@ -22,8 +22,6 @@ pub struct Violation {
     pub places: Vec<Place>,
     /// The strongest action that it may get, whatever the policy says.
     pub ceiling: Action,
-    /// The host port that an override would have to allow, which is narrower than lifting the rule.
-    pub port_to_allow: Option<PortRange>,
     /// The rule that gives the same cause. Both findings count, but text shows them as one.
     pub restates: Option<&'static str>,
     pub when: When,
@@ -99,7 +97,6 @@ impl<'a> Reporter<'a> {
             hint: String::new(),
             places: vec![Place::culprit(path)],
             ceiling: Action::Deny,
-            port_to_allow: None,
             restates: None,
             when: When::Always,
         })
@@ -130,7 +127,6 @@ impl Violation {
             hint: "use fewer terms, values, tolerations, ports or volumes".into(),
             places: vec![Place::culprit(FieldPath::of("spec"))],
             ceiling: Action::Deny,
-            port_to_allow: None,
             restates: None,
             when: When::Always,
         }

@@ -17,7 +17,7 @@ use crate::model::{ApiResource, Kind, Object, TypeMeta};
 use crate::report::explain::Explained;
 use crate::report::write_json;
 use crate::run::Run;
-use crate::text::{nearest, quoted, unknown_name};
+use crate::text::{did_you_mean, quoted, unknown_name};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -145,14 +145,14 @@ fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
     Ok(object)
 }
 
-/// Points to a namesake in another namespace, or else to the nearest name in this one.
+/// Points to a namesake in another namespace, or else to a similar name in this one.
 fn advice_on_missing(kind: Kind, name: &str, session: &Session) -> String {
     let known = || session.cluster.names(kind.name());
     if let Some((namespace, _)) = known().filter(|(_, other)| *other == name).min() {
         return format!("; try `-n {namespace}`");
     }
     let neighbours = known().filter(|(namespace, _)| *namespace == session.namespace).map(|(_, name)| name);
-    nearest(name, neighbours).map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default()
+    did_you_mean(name, neighbours)
 }
 
 fn explain_files(run: &Run<'_>, files: &[ManifestFile]) -> Vec<Explained> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, bail};
 
 use crate::check::diagnosis::nearest_miss;
-use crate::constraints::{Constraints, Requirement};
+use crate::constraints::{Constraints, Requirement, requirements_of};
 use crate::facts::Facts;
 use crate::index::Nodes;
 use crate::model::{LabelSelector, label};
@@ -16,7 +16,7 @@ pub fn known(facts: Facts<'_>) -> anyhow::Result<&Nodes> {
 /// The names of the nodes that match, in order. `written` is the value of `flag`.
 pub fn matching(selector: &LabelSelector, flag: &str, written: &str, facts: Facts<'_>) -> anyhow::Result<Vec<Str>> {
     let nodes = known(facts)?;
-    let own: Vec<Requirement<'_>> = selector.tests().map(|(key, test)| Requirement::given(key, test)).collect();
+    let own: Vec<Requirement<'_>> = requirements_of(selector).collect();
     let found = nodes.matching(&own, facts.work);
     let Some(miss) = nearest_miss(&Constraints { own, ..Constraints::default() }, facts) else {
         return Ok(nodes.names(&found).into_iter().map(Str::from).collect());

@@ -10,7 +10,7 @@ use std::fmt;
 
 pub use label_space::LabelSpace;
 
-use crate::model::{LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, label};
+use crate::model::{LabelSelector, LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, label};
 use crate::syntax::FieldPath;
 use crate::text::{Str, clip};
 
@@ -108,12 +108,18 @@ impl<'a> Constraints<'a> {
     }
 }
 
+/// The requirements of a selector that no pod has written.
+pub fn requirements_of(selector: &LabelSelector) -> impl Iterator<Item = Requirement<'_>> + Clone {
+    selector.tests().map(|(key, test)| Requirement::given(key, test))
+}
+
 /// The requirements of a nodeSelector.
 pub fn selector_requirements(labels: &Labels, origin: Origin) -> impl Iterator<Item = Requirement<'_>> + Clone {
     labels.iter().map(move |(key, value)| Requirement { key, test: LabelTest::In(std::slice::from_ref(value)), origin })
 }
 
-fn term_requirements(written: &NodeTerm, id: TermId) -> Term<'_> {
+/// The requirements of a term of node affinity.
+pub fn term_requirements(written: &NodeTerm, id: TermId) -> Term<'_> {
     let expressions = written.match_expressions.iter().enumerate().map(|(at, expression)| Requirement {
         key: &expression.key,
         test: expression.test(),
@@ -162,6 +168,24 @@ impl<'a> Requirement<'a> {
     /// Whether only nodes that have the label can meet it.
     pub fn needs_label(&self) -> bool {
         matches!(self.test, LabelTest::In(_) | LabelTest::Exists | LabelTest::Gt(_) | LabelTest::Lt(_))
+    }
+
+    /// A node that meets any of these fails it.
+    pub fn opposites(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let (opposite, or_absent) = match self.test {
+            LabelTest::In(values) => (LabelTest::NotIn(values), false),
+            LabelTest::NotIn(values) => (LabelTest::In(values), false),
+            LabelTest::Exists => (LabelTest::DoesNotExist, false),
+            LabelTest::DoesNotExist => (LabelTest::Exists, false),
+            LabelTest::Gt(bound) => (LabelTest::Lt(bound.saturating_add(1)), true),
+            LabelTest::Lt(bound) => (LabelTest::Gt(bound.saturating_sub(1)), true),
+            LabelTest::Invalid => (LabelTest::Exists, true),
+        };
+        let key = self.key;
+        [opposite]
+            .into_iter()
+            .chain(or_absent.then_some(LabelTest::DoesNotExist))
+            .map(move |test| Self::given(key, test))
     }
 
     /// Whether only one node can meet it.

@@ -4,7 +4,7 @@
 //! each is tried against the requirements that they share, at a cost in proportion to its own size.
 
 use super::{Constraints, Requirement};
-use crate::model::LabelTest;
+use crate::model::{LabelSelector, LabelTest};
 use crate::work::Work;
 
 const MAX_LABEL_LENGTH: usize = 63;
@@ -76,6 +76,36 @@ pub fn may_overlap(left: &Constraints<'_>, right: &Constraints<'_>, work: Work<'
     }
     let common = Conjunction::new(left.common().chain(right.common()), work);
     left.alternatives().any(|ours| right.alternatives().any(|theirs| common.admits(ours.iter().chain(theirs))))
+}
+
+/// Whether a node that meets `demands`, which do not clash, can match a selector too.
+pub fn may_meet(demands: &[Requirement<'_>], selector: &LabelSelector, work: Work<'_>) -> bool {
+    selector.tests().all(|(key, _)| {
+        let own = selector.tests().filter(|(other, _)| *other == key).map(|(_, test)| (test, true));
+        solves_on(key, demands, own, work)
+    })
+}
+
+/// Whether every node that meets `demands`, which do not clash, meets `other` too.
+pub fn implies<'r, 'a: 'r>(
+    demands: impl IntoIterator<Item = &'r Requirement<'a>>,
+    other: &Requirement<'r>,
+    work: Work<'_>,
+) -> bool {
+    !solves_on(other.key, demands, [(other.test, false)].into_iter(), work)
+}
+
+/// Whether one label can meet the demands on it, and give each of `more` its answer.
+fn solves_on<'r, 'a: 'r, 'm: 'r>(
+    key: &str,
+    demands: impl IntoIterator<Item = &'r Requirement<'a>>,
+    more: impl Iterator<Item = (LabelTest<'m>, bool)>,
+    work: Work<'_>,
+) -> bool {
+    let on_key = work.each(demands, 1).filter(|demand| demand.key == key);
+    let on_key = on_key.map(|demand| -> (LabelTest<'r>, bool) { (demand.test, true) });
+    let tests = on_key.chain(more.map(|test| -> (LabelTest<'r>, bool) { test }));
+    has_solution(tests.take_while(|(test, _)| work.pay(test.size() * VALUE_STEPS)))
 }
 
 fn sorted_by_key<'r, 'a>(

@@ -12,6 +12,7 @@ use crate::facts::Facts;
 use crate::model::{Kind, Object};
 use crate::policy::{Action, EffectivePolicy, Subject};
 use crate::scheduler::Stage;
+use crate::work::Work;
 
 /// Everything that has to be worked out before a rule or a mutation can run.
 pub struct Case<'a> {
@@ -22,6 +23,8 @@ pub struct Case<'a> {
     /// See [`Trust`].
     pub(super) inherits_verdict: bool,
     role: Role,
+    /// An Eviction or a Binding itself, and the owners that are believed. A `match` may hold for any of them.
+    aliases: Vec<&'a Object>,
     /// The name of the pod of an Eviction or a Binding, if that is all that is known of it.
     unknown_pod: Option<Object>,
     namespace: Option<&'a Object>,
@@ -36,25 +39,26 @@ impl<'a> Case<'a> {
         let Trust { inherits_verdict, owner, role } = Trust::of(request, &target);
         let namespace = if object.kind() == Kind::Namespace { Some(object) } else { facts.namespace(object.scope()) };
 
-        // An override reaches the request if it matches any of these.
-        let mut aliases: Vec<&Object> = target.object().into_iter().collect();
+        let mut aliases = Vec::new();
         let mut unknown_pod = None;
         if let Target::Eviction { pod, .. } | Target::Binding { pod, .. } = &target {
             aliases.push(object);
             if pod.is_none() {
-                aliases.push(unknown_pod.insert(Object::named(Kind::Pod, &object.meta.namespace, &object.meta.name)));
+                unknown_pod = Some(Object::named(Kind::Pod, &object.meta.namespace, &object.meta.name));
             }
         }
         aliases.extend(facts.cluster.owners(&object.meta.namespace, owner));
         let subject = Subject {
-            namespace: object.scope(),
-            namespace_labels: namespace.map(|namespace| &namespace.meta.labels),
-            aliases,
+            object: target.object().or(unknown_pod.as_ref()).unwrap_or(object),
+            aliases: &aliases,
+            namespace,
             user,
             is_mirror: role.is_mirror_pod,
+            // The answer is kept for every pass, so it must not be cut short.
+            work: Work::UNLIMITED,
         };
         let effective = policy.effective_for(&subject, today);
-        Self { request, effective, target, inherits_verdict, role, unknown_pod, namespace, facts }
+        Self { request, effective, target, inherits_verdict, role, aliases, unknown_pod, namespace, facts }
     }
 
     /// What rules and mutations get to see.
@@ -66,7 +70,10 @@ impl<'a> Case<'a> {
             provenance: self.request.provenance,
             stage: self.target.stage(self.request),
             assumes_plugins: false,
+            assumes_enforcement: false,
             role: self.role,
+            user: self.request.context.user,
+            aliases: &self.aliases,
             effective: &self.effective,
             facts: self.facts,
             control_plane: OnceCell::new(),
@@ -112,6 +119,16 @@ impl<'a> Case<'a> {
         };
         self.facts.work.start_pass();
         runner::pass(&Context { object, old: None, provenance, ..self.context() }, &target, selection).findings
+    }
+
+    /// What some rules would find in a trial run, had the mutations been made.
+    pub(super) fn enforced_findings(&self, selection: Selection<'_>) -> Vec<Finding> {
+        self.facts.work.start_pass();
+        let mut cx = Context { assumes_enforcement: true, ..self.context() };
+        if cx.stage == Stage::AtWebhook {
+            cx.stage = Stage::Written;
+        }
+        runner::pass(&cx, &self.target, selection).findings
     }
 
     /// What some rules find in the pod that a controller's pod was admitted as: with all that its namespace adds, and

@@ -1,45 +1,41 @@
 //! Settles what follows from each violation: the caps on its action, whether it is new, and whether it is a follow-on.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::suggested_override::SuggestedOverride;
 use super::{Case, Finding, Verdict, excuse};
-use crate::check::{Place, Rule, Topic, When};
+use crate::check::{Place, Topic, When};
 use crate::policy::Action;
 use crate::syntax::FieldPath;
 
 /// Takes the findings as the runner leaves them, and leaves those that are reported.
+///
+/// `maxAction` is applied last, so that a trial run can tell what would be denied without it.
 pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
     if verdict.findings.is_empty() {
         return;
     }
     for finding in &mut verdict.findings {
-        finding.action = finding.action.min(case.effective.policy.max_action()).min(finding.violation.ceiling);
+        finding.action = finding.action.min(finding.violation.ceiling);
     }
+    excuse::accepted(case, &mut verdict.findings);
+    excuse::mended(case, &mut verdict.findings);
     if case.inherits_verdict {
         excuse::inherited(case, verdict);
     }
     let findings = &mut verdict.findings;
     excuse::old(case, findings);
-    let denying = denying_rules(findings);
+    suggest_overrides(case, findings);
     drop_follow_ons(findings);
     findings.retain(|finding| finding.action != Action::Ignore);
+    let max_action = case.effective.policy.max_action();
     for finding in findings {
         if let Some(field) = case.target.only_field() {
             finding.violation.places = vec![Place::culprit(FieldPath::of(field))];
         }
-        if finding.action == Action::Deny && !finding.violation.is_unfinished() {
-            suggest_override(case, finding, &denying);
-        }
+        finding.would_deny = finding.action == Action::Deny && max_action < Action::Deny;
+        finding.action = finding.action.min(max_action);
     }
-}
-
-fn denying_rules(findings: &[Finding]) -> Vec<&'static Rule> {
-    let denials = findings.iter().filter(|finding| finding.action == Action::Deny);
-    let mut denying: Vec<&Rule> = denials.map(|finding| finding.rule).collect();
-    denying.sort_by_key(|rule| rule.id);
-    denying.dedup_by_key(|rule| rule.id);
-    denying
 }
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
@@ -72,14 +68,32 @@ fn drop_follow_ons(findings: &mut Vec<Finding>) {
     });
 }
 
-fn suggest_override(case: &Case<'_>, finding: &mut Finding, denying: &[&'static Rule]) {
-    let mut suggested = SuggestedOverride::allowing(finding, &case.context());
-    // A follow-on that denies would take the place of its cause once that is lifted.
-    for follow_on in denying.iter().filter(|rule| rule.follows.contains(&finding.rule.id)) {
-        suggested.rules.insert(follow_on.id);
+fn is_a_denial(finding: &Finding) -> bool {
+    finding.action == Action::Deny && !finding.violation.is_unfinished()
+}
+
+fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
+    let cx = case.context();
+    let mut suggestions = Vec::new();
+    let mut heard: HashSet<&str> = HashSet::default();
+    for finding in findings.iter().filter(|finding| is_a_denial(finding)) {
+        let mut suggested = SuggestedOverride::for_object(cx.object, case.request.context.today);
+        suggested.accept(finding);
+        // A follow-on that denies would take the place of its cause once that is accepted.
+        if heard.insert(finding.rule.id) {
+            let follows = |other: &&Finding| is_a_denial(other) && other.rule.follows.contains(&finding.rule.id);
+            for follow_on in findings.iter().filter(follows) {
+                suggested.accept(follow_on);
+            }
+        }
+        suggestions.push(suggested);
     }
-    if finding.rule.topic == Topic::Permission {
-        finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {suggested}");
+    // Whoever is told to ask someone cannot change the policy.
+    let shows_them = cx.policy().contact().is_none() || !cx.provenance.may_be_read_by_tenant();
+    for (finding, suggested) in findings.iter_mut().filter(|finding| is_a_denial(finding)).zip(suggestions) {
+        if shows_them && finding.rule.topic == Topic::Permission {
+            finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {suggested}");
+        }
+        finding.suggested_override = Some(suggested);
     }
-    finding.suggested_override = Some(suggested);
 }

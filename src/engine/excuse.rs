@@ -1,4 +1,5 @@
-//! The two excuses for a violation: it is not new, or it was judged when a person wrote it.
+//! The excuses for a violation: an override accepts it, a mutation would mend it, it was judged when a person wrote
+//! it, or it is not new.
 
 use foldhash::{HashMap, HashSet};
 
@@ -6,6 +7,37 @@ use super::target::Target;
 use super::{Case, Finding, Verdict};
 use crate::check::{Culprit, Topic};
 use crate::policy::Action;
+
+/// A violation is only audited if overrides accept each of its values.
+pub(super) fn accepted(case: &Case<'_>, findings: &mut [Finding]) {
+    let mut by_rule: HashMap<&str, HashSet<&str>> = HashMap::default();
+    for finding in findings.iter_mut().filter(|finding| !finding.violation.is_unfinished()) {
+        let rule = finding.rule.id;
+        let accepted = by_rule.entry(rule).or_insert_with(|| case.effective.accepted(rule).collect());
+        let is_accepted = |culprit: &Culprit| accepted.contains(culprit.to_string().as_str());
+        if !accepted.is_empty() && finding.violation.offence.culprits.iter().all(|own| own.is_or_is_within(is_accepted))
+        {
+            finding.action = finding.action.min(Action::Audit);
+        }
+    }
+}
+
+/// A trial run holds the mutations back. What they would prevent would not be denied.
+pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
+    let denying = rules_of(findings, |finding| finding.action == Action::Deny);
+    if denying.is_empty() || !case.effective.policy.holds_back_mutations() {
+        return;
+    }
+    let enforced_findings = case.enforced_findings(&|rule| denying.contains(rule.id));
+    if case.facts.work.is_spent() {
+        return;
+    }
+    let enforced = Offences::of(&enforced_findings);
+    for finding in findings.iter_mut().filter(|finding| finding.action == Action::Deny && !enforced.cover(finding)) {
+        finding.action = Action::Warn;
+        finding.violation.message += " (a mutation that `maxAction` holds back would prevent this)";
+    }
+}
 
 /// What a trusted controller does is only audited. But a pod that it makes is permitted no more than was judged.
 pub(super) fn inherited(case: &Case<'_>, verdict: &mut Verdict) {
@@ -15,7 +47,7 @@ pub(super) fn inherited(case: &Case<'_>, verdict: &mut Verdict) {
     let doubted = rules_of(&verdict.findings, is_in_doubt);
     let mut judged_findings = Vec::new();
     if !doubted.is_empty() {
-        verdict.rests_on_inheritance = true;
+        verdict.rests_on_inheritance = case.effective.policy.max_action() == Action::Deny;
         judged_findings = case.inherited_findings(&|rule| doubted.contains(rule.id));
     }
     let judged = Offences::of(&judged_findings);
@@ -87,6 +119,6 @@ impl<'a> Offences<'a> {
         let offence = &finding.violation.offence;
         let size = offence.extent.size();
         let was_as_bad = |culprit: &Culprit| self.0.get(&(finding.rule.id, culprit)).is_some_and(|old| *old >= size);
-        offence.culprits.iter().all(|culprit| was_as_bad(culprit) || culprit.wider().as_ref().is_some_and(was_as_bad))
+        offence.culprits.iter().all(|culprit| culprit.is_or_is_within(was_as_bad))
     }
 }

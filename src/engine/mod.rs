@@ -25,7 +25,7 @@ pub use trust::grounds;
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
 use crate::admission::mutations::MUTATIONS;
-use crate::admission::{Mutated, Provenance, admit};
+use crate::admission::{Context, Mutated, Provenance, admit};
 use crate::check::{Rule, Skipped, Violation};
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -61,7 +61,9 @@ pub struct Finding {
     pub violation: Violation,
     /// Which of the object's pod templates it is about.
     pub pod: Option<usize>,
-    /// For a denial, what would allow it.
+    /// Only `maxAction` keeps it from being a denial.
+    pub would_deny: bool,
+    /// For a denial, or what would be one, the override that allows it.
     pub suggested_override: Option<SuggestedOverride>,
 }
 
@@ -73,6 +75,12 @@ pub struct Verdict {
     pub skipped: Skipped,
     /// It depends on what a pod inherits, so it is only as good as the facts about its [`grounds`] are fresh.
     pub rests_on_inheritance: bool,
+}
+
+impl Finding {
+    fn new(rule: &'static Rule, action: Action, violation: Violation, pod: Option<usize>) -> Self {
+        Self { rule, action, violation, pod, would_deny: false, suggested_override: None }
+    }
 }
 
 impl<'a> RunContext<'a> {
@@ -141,9 +149,19 @@ pub fn with_admitted_pods<T>(
     facts: Facts<'_>,
     mut look: impl FnMut(&AdmittedPod<'_>) -> T,
 ) -> Vec<T> {
+    with_pods_in_context(request, facts, |_, pod| look(pod))
+}
+
+/// Like `with_admitted_pods`, for a look that needs the policy too.
+pub fn with_pods_in_context<T>(
+    request: &Request<'_>,
+    facts: Facts<'_>,
+    mut look: impl FnMut(&Context<'_>, &AdmittedPod<'_>) -> T,
+) -> Vec<T> {
     let case = Case::new(request, facts);
     if !matches!(case.target, Target::Pod(_) | Target::Template(_)) {
         return Vec::new();
     }
-    admit(&case.context()).pods().map(|pod| look(&pod)).collect()
+    let cx = case.context();
+    admit(&cx).pods().map(|pod| look(&cx, &pod)).collect()
 }

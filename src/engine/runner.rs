@@ -71,8 +71,7 @@ fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
     verdict.skipped.merge(&again.skipped);
     let unfinished = again.skipped.for_lack_of(Missing::Work);
     if let Some(rule) = rules::all().find(|rule| unfinished.first() == Some(&rule.id)) {
-        let violation = Violation::unfinished();
-        verdict.findings.push(Finding { rule, action: Action::Deny, violation, pod: None, suggested_override: None });
+        verdict.findings.push(Finding::new(rule, Action::Deny, Violation::unfinished(), None));
     }
 }
 
@@ -152,8 +151,7 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
             verdict.skipped.add(rule.id, if lacks_a_cluster { Missing::Nodes } else { missing });
         }
         for violation in report.take_violations() {
-            let action = rule.action_in(cx);
-            verdict.findings.push(Finding { rule, action, violation, pod, suggested_override: None });
+            verdict.findings.push(Finding::new(rule, rule.action_in(cx), violation, pod));
         }
     }
 }

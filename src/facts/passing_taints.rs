@@ -41,7 +41,7 @@ const KEYS: &[&str] = &[
 pub struct PassingTaints {
     /// Keys, of which a `*` at the end stands for any text.
     pub added: Vec<Str>,
-    /// The keys of the control plane's taints, which last whatever they are called.
+    /// The keys of the taints that make a node one of a group, which last whatever they are called.
     pub lasting: Vec<Str>,
 }
 

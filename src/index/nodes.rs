@@ -10,7 +10,7 @@ use super::pods::PodId;
 use super::{NodeId, NodeSet, PodRef, Pods};
 use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
-use crate::text::{Str, listed, nearest, quoted};
+use crate::text::{Str, did_you_mean, listed, quoted};
 use crate::work::Work;
 
 /// All nodes of a cluster.
@@ -143,10 +143,7 @@ impl Nodes {
 
     /// "there is no node `x`; did you mean `y`?"
     pub fn describe_unknown(&self, name: &str) -> String {
-        match nearest(name, self.iter(&self.all).map(NodeRef::name)) {
-            Some(meant) => format!("there is no node {}; did you mean `{meant}`?", quoted(name)),
-            None => format!("there is no node {}", quoted(name)),
-        }
+        format!("there is no node {}{}", quoted(name), did_you_mean(name, self.iter(&self.all).map(NodeRef::name)))
     }
 
     pub fn cordoned(&self) -> &NodeSet {

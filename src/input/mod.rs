@@ -11,6 +11,7 @@ pub use policy::{PolicyTexts, load_policy};
 use serde::Serialize;
 pub use walk::{Excludes, FoundFile, find_files};
 
+use crate::policy::SourceLocation;
 use crate::syntax::{SyntaxError, decode};
 
 /// The most that a manifest or policy file may hold. The largest real manifests have under 4 MB.
@@ -36,6 +37,11 @@ impl FileError {
     /// For a place in the file.
     pub fn at(path: &Path, error: SyntaxError) -> Self {
         Self { line: Some(error.at.line), column: Some(error.at.column), ..Self::new(path, error.message) }
+    }
+
+    /// For a part of a policy.
+    pub fn in_policy(location: &SourceLocation, message: String) -> Self {
+        Self { file: location.file.clone(), line: Some(location.at.line), column: Some(location.at.column), message }
     }
 
     /// `file:line:column`, as far as known.

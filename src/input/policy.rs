@@ -57,7 +57,7 @@ impl PolicyTexts {
                 return Err(FileError::new(path, "holds no `kind: Policy`"));
             }
         }
-        Ok(layers.finish())
+        layers.finish().map_err(|(location, problem)| FileError::in_policy(&location, problem))
     }
 }
 

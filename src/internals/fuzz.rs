@@ -39,7 +39,7 @@ static POLICY: LazyLock<Option<Policy>> = LazyLock::new(|| compile(EVERYTHING_ON
 fn compile(text: &str) -> Option<Policy> {
     let mut layers = Layers::new(vocabulary()).ok()?;
     layers.add("policy.yaml", text, false).ok()?;
-    Some(layers.finish())
+    layers.finish().ok()
 }
 
 /// The body of a request to the webhook.

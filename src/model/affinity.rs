@@ -78,6 +78,11 @@ records! {
 }
 
 impl NodeTerm {
+    /// How many expressions and values it has.
+    pub fn size(&self) -> usize {
+        size_of_all(&self.match_expressions) + size_of_all(&self.match_fields)
+    }
+
     /// An empty term matches no node.
     pub fn is_empty(&self) -> bool {
         self.match_expressions.is_empty() && self.match_fields.is_empty()
@@ -151,7 +156,7 @@ impl Affinity {
         let required = required.iter().flat_map(|required| &required.terms);
         let mut size = 0;
         for term in required.chain(preferred.iter().map(|term| &term.preference)) {
-            size += 1 + size_of_all(&term.match_expressions) + size_of_all(&term.match_fields);
+            size += 1 + term.size();
         }
         size + self.pod_terms().iter().map(|(_, term)| term.size()).sum::<usize>()
     }

@@ -44,6 +44,12 @@ pub fn canonical(key: &str) -> &str {
     if key.starts_with("topology.") && key.ends_with("/zone") { ZONE } else { current(key) }
 }
 
+/// Whether a label is one that clouds derive from a node's instance type, such as its family or its number of GPUs.
+pub fn describes_instance_type(key: &str) -> bool {
+    let name = without_prefix(key);
+    name.starts_with("instance-") || name.starts_with("sku-")
+}
+
 /// For a hint.
 pub const KEY_SYNTAX: &str = "a label key is an optional lower-case DNS prefix and `/`, then 1-63 letters, digits, \
     `-`, `_` or `.`, starting and ending with a letter or digit";

@@ -166,6 +166,15 @@ impl Pool {
         listed.into_iter().flatten().map(Expression::test).chain(otherwise)
     }
 
+    /// Whether one look shows that none of its nodes passes a test. If not, it takes the solver to tell.
+    pub fn rules_out(&self, key: &str, test: LabelTest<'_>) -> bool {
+        self.tests(label::canonical(key)).any(|own| match own {
+            LabelTest::DoesNotExist => key != label::HOSTNAME && !test.passes(None),
+            LabelTest::In(values) => !values.iter().any(|value| test.passes(Some(value))),
+            _ => false,
+        })
+    }
+
     /// The values that a label may have, where the pool lists them.
     pub fn values(&self, key: &str) -> Option<Vec<&Str>> {
         let listed = self.labels.get(label::canonical(key))?;

@@ -122,7 +122,7 @@ impl LabelSelector {
     }
 
     /// What it asks of each label.
-    pub fn tests(&self) -> impl Iterator<Item = (&str, LabelTest<'_>)> {
+    pub fn tests(&self) -> impl Iterator<Item = (&str, LabelTest<'_>)> + Clone {
         let pairs = self.match_labels.iter().map(|(key, value)| (key.as_str(), LabelTest::In(slice::from_ref(value))));
         pairs.chain(self.match_expressions.iter().map(|expression| (expression.key.as_str(), expression.test())))
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::label;
-use crate::text::{Str, quoted, unknown_name};
+use crate::text::{Str, quoted, unknown_choice};
 
 pub const NO_SCHEDULE: &str = "NoSchedule";
 pub const NO_EXECUTE: &str = "NoExecute";
@@ -130,7 +130,7 @@ impl FromStr for Taint {
             return Err(format!("{} is not the key, or the key and value, of a taint", quoted(pair)));
         }
         if !EFFECTS.contains(&effect) {
-            return Err(unknown_name("effect", effect, EFFECTS));
+            return Err(unknown_choice("effect", effect, &EFFECTS));
         }
         Ok(Self { key: key.into(), value: value.into(), effect: effect.into() })
     }

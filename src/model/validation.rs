@@ -12,7 +12,7 @@ use super::{
     Toleration,
 };
 use crate::syntax::FieldPath;
-use crate::text::{Str, nearest, quoted};
+use crate::text::{Str, probably_meant, quoted};
 use crate::work::Work;
 
 /// For keeping a fault with its path.
@@ -136,10 +136,10 @@ impl Flaw {
             Self::LabelValue(_) => VALUE_SYNTAX.into(),
             Self::NoTopologyKey => "name a node label, such as `kubernetes.io/hostname`".into(),
             Self::Weight(_) => "set `weight` to 1-100".into(),
-            Self::NotOneOf { written, valid, .. } => {
-                let meant = nearest(written, valid.iter().copied()).unwrap_or_default();
-                format!("did you mean `{meant}`? It must be one of {}", valid.join(", "))
-            }
+            Self::NotOneOf { written, valid, .. } => match probably_meant(written, valid.iter().copied()) {
+                Some(meant) => format!("did you mean `{meant}`? It must be one of {}", valid.join(", ")),
+                None => format!("it must be one of {}", valid.join(", ")),
+            },
             Self::NoValues { .. } => "list the values, or use Exists or DoesNotExist".into(),
             Self::NeedlessValues { .. } => "remove `values`, or use In or NotIn".into(),
             Self::NotOneBound { .. } => "give one whole number, in quotes".into(),

@@ -1,24 +1,10 @@
 //! The policy as it applies to one object: which overrides match, and what they decide.
 
-use std::iter;
-
 use jiff::civil::Date;
 
-use super::schema::{Evictions, HostPorts, Match};
-use super::values::{Parsed, Pattern};
-use super::{Action, Override, Policy, PortRange, SourceLocation};
-use crate::model::{Labels, Object, Taint, User, label};
-
-/// What an override is matched against.
-pub struct Subject<'a> {
-    pub namespace: &'a str,
-    /// `None` if the namespace is not known.
-    pub namespace_labels: Option<&'a Labels>,
-    /// The object, and the objects that it stands for, such as the pod of an Eviction.
-    pub aliases: Vec<&'a Object>,
-    pub user: &'a User,
-    pub is_mirror: bool,
-}
+use super::schema::{Evictions, HostPorts};
+use super::{Action, Override, Policy, PortRange, SourceLocation, Subject};
+use crate::model::Taint;
 
 /// A policy, and those of its overrides that match one object.
 pub struct EffectivePolicy<'a> {
@@ -30,7 +16,8 @@ pub struct EffectivePolicy<'a> {
 impl Policy {
     /// Overrides that have expired by `today` do not match.
     pub fn effective_for(&self, subject: &Subject<'_>, today: Date) -> EffectivePolicy<'_> {
-        let applies = |entry: &Override| !entry.has_expired(today) && entry.matching.matches(subject);
+        let applies =
+            |entry: &Override| !entry.has_expired(today) && entry.matching.holds_for_object(subject) == Some(true);
         EffectivePolicy { policy: self, matched: self.overrides().filter(|(entry, _)| applies(entry)).collect() }
     }
 }
@@ -39,47 +26,6 @@ impl Override {
     fn has_expired(&self, today: Date) -> bool {
         self.expires.as_ref().is_some_and(|last_day| last_day.value < today)
     }
-}
-
-impl Match {
-    fn matches(&self, subject: &Subject<'_>) -> bool {
-        allows(&self.namespaces, subject.namespace)
-            && self.mirror_pods.is_none_or(|wanted| wanted == subject.is_mirror)
-            && self.matches_user(subject.user)
-            && subject.aliases.iter().any(|object| self.matches_object(object))
-            && self.matches_namespace_labels(subject)
-    }
-
-    /// Without a requester, as for files, not even `*` matches.
-    fn matches_user(&self, user: &User) -> bool {
-        let is_user = self.users.is_none() || (!user.username.is_empty() && allows(&self.users, &user.username));
-        let is_in_group = self.groups.is_none() || user.groups.iter().any(|group| allows(&self.groups, group));
-        is_user && is_in_group
-    }
-
-    fn matches_object(&self, object: &Object) -> bool {
-        let mut labels = iter::once(&object.meta.labels).chain(object.pods().map(|pod| pod.labels));
-        allows(&self.kinds, &object.type_meta.kind_name)
-            && allows(&self.names, object.meta.display_name())
-            && self.label_selector.as_ref().is_none_or(|selector| labels.any(|labels| selector.get().matches(labels)))
-    }
-
-    fn matches_namespace_labels(&self, subject: &Subject<'_>) -> bool {
-        let Some(selector) = self.namespace_selector.as_ref().map(|selector| selector.get()) else { return true };
-        if let Some(labels) = subject.namespace_labels {
-            return selector.matches(labels);
-        }
-        // Of an unknown namespace only the name label is known.
-        let label_keys = selector.match_labels.iter().map(|(key, _)| key);
-        let mut keys = label_keys.chain(selector.match_expressions.iter().map(|expression| &expression.key));
-        keys.all(|key| key == label::NAMESPACE_NAME)
-            && selector.matches(&Labels::of_unknown_namespace(subject.namespace))
-    }
-}
-
-/// Whether a list of patterns is left out, or has one that matches.
-fn allows(patterns: &Option<Vec<Parsed<Pattern>>>, name: &str) -> bool {
-    patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.value.matches(name)))
 }
 
 impl<'a> EffectivePolicy<'a> {
@@ -96,6 +42,11 @@ impl<'a> EffectivePolicy<'a> {
     /// Whether an override, and not only the policy at large, permits what the rule is about.
     pub fn is_lifted_by_override(&self, rule: &str) -> bool {
         self.override_of(rule).is_some_and(|(action, ..)| action.permits())
+    }
+
+    /// The offending values of a rule that any matching override accepts.
+    pub fn accepted(&self, rule: &str) -> impl Iterator<Item = &'a str> {
+        self.matched.iter().filter_map(move |(entry, _)| entry.accept.get(rule)).flatten().map(String::as_str)
     }
 
     /// Whether any rule is set to `ignore` anywhere, even if that is overridden.

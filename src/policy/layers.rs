@@ -1,13 +1,16 @@
 //! Lays policy files over the built-in default.
 
-use super::refusals::{check_spec, override_path, refuse_duplicates};
-use super::schema::{Layer, PolicyFile, PoolSpec};
-use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, Policy, SourceLocation, Spec};
+use std::collections::BTreeMap;
+
+use super::groups::GroupOrigins;
+use super::misplaced_keys::read_placed;
+use super::refusals::{check_members, check_spec, group_path, override_path, refuse_duplicates};
+use super::schema::{ControlPlaneSpec, GroupSpec, Layer, Match, PolicyFile, PoolSpec, json_schema};
+use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, GroupPolicy, Policy, SourceLocation, Spec};
 use crate::facts::PassingTaints;
-use crate::model::{Expression, Maker, NO_SCHEDULE, NODES, Pool, Quantity, StatedType, Taint};
-use crate::scheduler::ControlPlane;
-use crate::syntax::{Position, SyntaxError, Tree, documents, read_strict};
-use crate::text::Str;
+use crate::model::{Expression, Maker, NODES, Pool, Quantity, StatedType};
+use crate::scheduler::NodeGroup;
+use crate::syntax::{FieldPath, Position, SyntaxError, Tree, documents};
 
 /// The ids that a policy may name.
 #[derive(Clone, Debug)]
@@ -21,12 +24,15 @@ pub struct Layers {
     vocabulary: Vocabulary,
     spec: Spec,
     origins: Vec<SourceLocation>,
+    /// By the group's name.
+    group_origins: BTreeMap<Option<String>, GroupOrigins>,
 }
 
 impl Layers {
     /// Starts with the built-in default.
     pub fn new(vocabulary: Vocabulary) -> Result<Self, SyntaxError> {
-        let mut layers = Self { vocabulary, spec: Spec::default(), origins: Vec::new() };
+        let mut layers =
+            Self { vocabulary, spec: Spec::default(), origins: Vec::new(), group_origins: BTreeMap::new() };
         layers.add(DEFAULT_POLICY_NAME, DEFAULT_POLICY, false)?;
         Ok(layers)
     }
@@ -53,40 +59,68 @@ impl Layers {
 
     fn add_tree(&mut self, file: &str, tree: &Tree) -> Result<(), SyntaxError> {
         refuse_duplicates(tree)?;
-        let PolicyFile { spec, .. } = read_strict(tree)?;
+        let PolicyFile { spec, .. } = read_placed(tree, || json_schema(&self.vocabulary))?;
         check_spec(&spec, tree, &self.vocabulary).map_err(|refusal| refusal.in_file(tree))?;
-        for index in 0..spec.overrides.len() {
-            self.origins.push(SourceLocation { file: file.into(), at: tree.locate(&override_path(index)).start });
+        let locate = |path: FieldPath| SourceLocation { file: file.into(), at: tree.locate(&path).start };
+        self.origins.extend((0..spec.overrides.len()).map(|index| locate(override_path(index))));
+        for (index, group) in spec.node_groups.iter().enumerate() {
+            self.note_origins(group, group_path(index), &locate);
         }
         self.spec.overlay(spec);
         Ok(())
     }
 
-    /// The policy that the layers make together.
-    pub fn finish(self) -> Policy {
-        let written = &self.spec.control_plane;
-        let control_plane = ControlPlane {
-            labels: written.labels.iter().flatten().map(|label| label.value.clone()).collect(),
-            taints: written.taints.iter().flatten().map(|taint| taint.marker().clone()).collect(),
-            schedulable: written.schedulable.unwrap_or(false),
+    fn note_origins(&mut self, group: &GroupSpec, path: FieldPath, locate: &dyn Fn(FieldPath) -> SourceLocation) {
+        let first = GroupOrigins { members: locate(path.clone()), allow: Vec::new(), require: Vec::new() };
+        let origins = self.group_origins.entry(group.name.clone()).or_insert(first);
+        let each = |field: &str, entries: &[Match]| {
+            (0..entries.len()).map(|index| locate(path.clone().field(field).index(index))).collect()
         };
+        if group.selector.is_some() || group.taints.is_some() {
+            origins.members = locate(path.clone());
+        }
+        if let Some(entries) = &group.allow {
+            origins.allow = each("allow", entries);
+        }
+        if let Some(entries) = &group.require {
+            origins.require = each("require", entries);
+        }
+    }
+
+    /// The policy that the layers make together, or what is wrong with it and where.
+    pub fn finish(mut self) -> Result<Policy, (SourceLocation, String)> {
+        let mut groups = Vec::new();
+        for written in &self.spec.node_groups {
+            let Some(origins) = self.group_origins.remove(&written.name) else { continue };
+            let group = GroupPolicy::new(written, origins);
+            // One layer may say who is allowed, and a later one which nodes are meant.
+            check_members(&group.nodes).map_err(|problem| (group.origins.members.clone(), problem))?;
+            groups.push(group);
+        }
+        let control_plane = control_plane(&self.spec.control_plane);
         let pools = self.spec.node_pools.iter().flatten().map(pool).collect();
+        let all_groups = groups.iter().map(|group| &group.nodes).chain([&control_plane]);
+        let marking = all_groups.filter(|group| group.is_marked_by_taints).flat_map(|group| &group.taints);
         let passing_taints = PassingTaints {
             added: self.spec.passing_taints.iter().flatten().map(|key| key.value.0.clone()).collect(),
-            lasting: control_plane.taints.iter().map(|marker| marker.key.clone()).collect(),
+            lasting: marking.map(|marker| marker.key.clone()).collect(),
         };
-        Policy { spec: self.spec, control_plane, pools, passing_taints, origins: self.origins }
+        Ok(Policy { spec: self.spec, control_plane, groups, pools, passing_taints, origins: self.origins })
+    }
+}
+
+fn control_plane(written: &ControlPlaneSpec) -> NodeGroup {
+    NodeGroup {
+        name: "control-plane".into(),
+        selectors: written.labels.iter().flatten().map(|label| label.value.to_selector()).collect(),
+        taints: written.taints.iter().flatten().map(|taint| taint.marker().clone()).collect(),
+        is_marked_by_taints: true,
     }
 }
 
 fn pool(written: &PoolSpec) -> Pool {
-    let taints = written.taints.iter().map(|taint| taint.marker().clone()).map(|marker| Taint {
-        key: marker.key,
-        value: marker.value.unwrap_or_default(),
-        effect: marker.effect.unwrap_or(Str::const_new(NO_SCHEDULE)),
-    });
     let mut pool = Pool {
-        taints: taints.collect(),
+        taints: written.taints.iter().map(|taint| taint.marker().to_taint()).collect(),
         allocatable: written.allocatable.iter().map(|(resource, amount)| (resource.into(), *amount)).collect(),
         limits: written.max_nodes.iter().map(|most| (NODES.into(), Quantity::whole((*most).into()))).collect(),
         ..Pool::new(&written.name, Maker::Policy)

@@ -26,15 +26,17 @@ impl Policy {
                 }
             }
             let loosened = self.loosened_by(entry, &default_action);
-            if !loosened.is_empty() && is_open_to_tenants(&entry.matching) {
+            if !loosened.is_empty() && entry.matching.is_open_to_tenants() {
                 warn(format!(
                     "loosens {} and matches only on what a tenant chooses (kinds, names, labels); \
                      add `namespaces`, `users` or `groups`",
                     listed(loosened.iter().map(quoted))
                 ));
             }
-            let Override { host_ports, evictions, rules, mutations, .. } = entry;
-            if host_ports.is_unset() && evictions.is_unset() && rules.is_unset() && mutations.is_unset() {
+            let Override { accept, host_ports, evictions, rules, mutations, .. } = entry;
+            let sets_nothing =
+                host_ports.is_unset() && evictions.is_unset() && rules.is_unset() && mutations.is_unset();
+            if sets_nothing && accept.values().all(Vec::is_empty) {
                 warn("changes nothing".into());
             }
         }
@@ -43,7 +45,7 @@ impl Policy {
 
     /// The rules, mutations and keys for which an override is milder than the policy at large.
     fn loosened_by<'a>(&self, entry: &'a Override, default_action: impl Fn(&str) -> Action) -> Vec<&'a str> {
-        let mut loosened = Vec::new();
+        let mut loosened: Vec<&str> = entry.accept.keys().map(String::as_str).collect();
         for (id, action) in &entry.rules {
             if *action < self.spec.rules.get(id).copied().unwrap_or_else(|| default_action(id)) {
                 loosened.push(id.as_str());
@@ -68,11 +70,14 @@ fn exceeds(ranges: &Option<Vec<PortRange>>, bounds: &Option<Vec<PortRange>>) -> 
     ranges.iter().any(|range| !bounds.iter().any(|bound| bound.covers(*range)))
 }
 
-fn is_open_to_tenants(matching: &Match) -> bool {
-    let is_any = |patterns: &Option<Vec<Parsed<Pattern>>>| {
-        patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.text == "*"))
-    };
-    [&matching.namespaces, &matching.users, &matching.groups].into_iter().all(is_any)
-        && matching.namespace_selector.as_ref().is_none_or(|selector| selector.get().is_empty())
-        && matching.mirror_pods != Some(true)
+impl Match {
+    /// Whether anyone can make an object that matches.
+    pub(super) fn is_open_to_tenants(&self) -> bool {
+        let is_any = |patterns: &Option<Vec<Parsed<Pattern>>>| {
+            patterns.as_ref().is_none_or(|patterns| patterns.iter().any(|pattern| pattern.text == "*"))
+        };
+        [&self.namespaces, &self.users, &self.groups].into_iter().all(is_any)
+            && self.namespace_selector.as_ref().is_none_or(|selector| selector.get().is_empty())
+            && self.mirror_pods != Some(true)
+    }
 }

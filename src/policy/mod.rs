@@ -1,8 +1,12 @@
 //! Policy: the file format, how layers combine, and what applies to one object.
 
 mod effective;
+mod group_lint;
+mod groups;
 mod layers;
 mod lint;
+mod matching;
+mod misplaced_keys;
 mod port_range;
 mod refusals;
 mod schema;
@@ -11,15 +15,17 @@ mod test_file;
 mod tests;
 mod values;
 
-pub use effective::{EffectivePolicy, Subject};
+pub use effective::EffectivePolicy;
+pub use groups::{Applicant, GroupPolicy};
 pub use layers::{Layers, Vocabulary};
+pub use matching::Subject;
 pub use port_range::PortRange;
 pub use schema::{Action, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 
 use crate::facts::PassingTaints;
 use crate::model::{Labels, Pool, WorkloadKind};
-use crate::scheduler::ControlPlane;
+use crate::scheduler::NodeGroup;
 use crate::syntax::Position;
 
 /// The first layer of every policy.
@@ -32,7 +38,9 @@ pub const DEFAULT_POLICY_NAME: &str = "built-in default";
 pub struct Policy {
     /// As it would be written in one file.
     pub spec: Spec,
-    pub control_plane: ControlPlane,
+    /// The built-in group. Rules of its own say who may land there.
+    pub control_plane: NodeGroup,
+    pub groups: Vec<GroupPolicy>,
     pub pools: Vec<Pool>,
     pub passing_taints: PassingTaints,
     /// Where each of `spec.overrides` is written.
@@ -55,6 +63,16 @@ impl Policy {
     /// Whether this is a trial run, in which mutations are only reported.
     pub fn holds_back_mutations(&self) -> bool {
         self.max_action() != Action::Deny
+    }
+
+    /// What ends a denial at admission, in place of an override that its reader could not apply.
+    pub fn contact(&self) -> Option<&str> {
+        self.spec.contact.as_deref().map(str::trim).filter(|contact| !contact.is_empty())
+    }
+
+    /// Whether the control plane is taken to have no taint, where no nodes are known.
+    pub fn assumes_schedulable_control_plane(&self) -> bool {
+        self.spec.control_plane.schedulable == Some(true)
     }
 
     /// `None` if there is none, or it is empty.

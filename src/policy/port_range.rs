@@ -30,16 +30,7 @@ impl PortRange {
             None => (text, None),
         };
         let (first, last) = ports.split_once('-').unwrap_or((ports, ports));
-        Self::new(first.trim().parse().ok()?, last.trim().parse().ok()?, protocol)
-    }
-
-    /// The range of just this port; `None` for one that no policy can name.
-    pub fn of(port: HostPort<'_>) -> Option<Self> {
-        let number = port.number.try_into().ok()?;
-        Self::new(number, number, Some(known_protocol(port.protocol)?))
-    }
-
-    fn new(first: u16, last: u16, protocol: Option<&'static str>) -> Option<Self> {
+        let (first, last) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
         (0 < first && first <= last).then_some(Self { first, last, protocol })
     }
 
@@ -53,13 +44,6 @@ impl PortRange {
         self.first <= other.first
             && other.last <= self.last
             && (self.protocol.is_none() || self.protocol == other.protocol)
-    }
-
-    /// What remains of the range without the port numbers of `other`.
-    pub fn without(self, other: Self) -> Vec<Self> {
-        let below = (self.first < other.first).then(|| Self { last: self.last.min(other.first - 1), ..self });
-        let above = (self.last > other.last).then(|| Self { first: self.first.max(other.last + 1), ..self });
-        below.into_iter().chain(above).collect()
     }
 }
 

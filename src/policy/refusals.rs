@@ -1,9 +1,12 @@
 //! What makes a policy file invalid, beyond the types of its values.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::schema::GroupSpec;
 use super::{Action, Spec, Vocabulary};
-use crate::model::{Kind, PoolRequirement, WorkloadKind, label};
+use crate::constraints::requirements_of;
+use crate::model::{Kind, LabelSelector, PoolRequirement, WorkloadKind, label};
+use crate::scheduler::NodeGroup;
 use crate::syntax::{FieldPath, SyntaxError, Tree, Value};
 use crate::text::{quoted, unknown_name};
 
@@ -28,11 +31,18 @@ pub(super) fn override_path(index: usize) -> FieldPath {
     FieldPath::of("spec.overrides").index(index)
 }
 
+pub(super) fn group_path(index: usize) -> FieldPath {
+    FieldPath::of("spec.nodeGroups").index(index)
+}
+
 /// `spec` was read from `tree`.
 pub(super) fn check_spec(spec: &Spec, tree: &Tree, vocabulary: &Vocabulary) -> Result<(), Invalid> {
     check_ids(FieldPath::of("spec"), &spec.rules, &spec.mutations, vocabulary)?;
     for (index, entry) in spec.overrides.iter().enumerate() {
         check_ids(override_path(index), &entry.rules, &entry.mutations, vocabulary)?;
+        for id in entry.accept.keys() {
+            check_id("rule", id, &vocabulary.rules, || override_path(index).field("accept").entry(id))?;
+        }
     }
     if spec.max_action == Some(Action::Ignore) {
         return invalid(FieldPath::of("spec.maxAction"), "`maxAction` must be deny, warn or audit");
@@ -41,7 +51,14 @@ pub(super) fn check_spec(spec: &Spec, tree: &Tree, vocabulary: &Vocabulary) -> R
         if entry.reason.trim().is_empty() {
             return invalid(override_path(index).field("reason"), "an override needs a reason");
         }
-        check_match(override_path(index).field("match"), tree)?;
+        refuse_empty_keys(override_path(index).field("match"), tree)?;
+    }
+    let mut names = BTreeSet::new();
+    for (index, group) in spec.node_groups.iter().enumerate() {
+        check_group(group_path(index), group, tree)?;
+        if let Some(name) = group.name.as_ref().filter(|name| !names.insert(*name)) {
+            return invalid(group_path(index).field("name"), format!("there are two groups called {}", quoted(name)));
+        }
     }
     for (index, pool) in spec.node_pools.iter().flatten().enumerate() {
         check_requirements(&FieldPath::of("spec.nodePools").index(index).field("requirements"), &pool.requirements)?;
@@ -58,6 +75,12 @@ fn check_ids(
     mutations: &BTreeMap<String, bool>,
     vocabulary: &Vocabulary,
 ) -> Result<(), Invalid> {
+    if let Some(id) = rules.keys().find(|id| vocabulary.mutations.contains(&id.as_str())) {
+        return invalid(path.field("rules").entry(id), format!("`{id}` is a mutation; it belongs under `mutations`"));
+    }
+    if let Some(id) = mutations.keys().find(|id| vocabulary.rules.contains(&id.as_str())) {
+        return invalid(path.field("mutations").entry(id), format!("`{id}` is a rule; it belongs under `rules`"));
+    }
     for id in rules.keys() {
         check_id("rule", id, &vocabulary.rules, || path.clone().field("rules").entry(id))?;
     }
@@ -71,8 +94,8 @@ pub(super) fn check_id(what: &str, id: &str, known: &[&str], path: impl Fn() -> 
     if known.contains(&id) { Ok(()) } else { invalid(path(), unknown_name(what, id, known.iter().copied())) }
 }
 
-/// A key whose children slipped out from under it would otherwise widen the override in silence.
-fn check_match(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
+/// A key whose children slipped out from under it would otherwise widen an override or a group in silence.
+fn refuse_empty_keys(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
     let empty = match tree.at(&path).and_then(Tree::as_map) {
         None => path,
         Some(keys) => match keys.entries().iter().find(|entry| entry.node.is_null()) {
@@ -81,6 +104,57 @@ fn check_match(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
         },
     };
     invalid(empty.clone(), format!("`{empty}` has no value"))
+}
+
+fn check_group(path: FieldPath, group: &GroupSpec, tree: &Tree) -> Result<(), Invalid> {
+    refuse_empty_keys(path.clone(), tree)?;
+    match &group.name {
+        None => return invalid(path, "the key `name` is missing"),
+        Some(name) if name.is_empty() || !label::is_value(name) => {
+            let syntax = "use up to 63 letters, digits, `-`, `_` or `.`";
+            return invalid(path.field("name"), format!("{} is no name for a group; {syntax}", quoted(name)));
+        }
+        Some(_) => {}
+    }
+    if let Some(selector) = &group.selector {
+        check_node_selector(path.clone().field("selector"), selector.get())?;
+    }
+    for (field, entries) in [("allow", &group.allow), ("forbid", &group.forbid), ("require", &group.require)] {
+        for index in 0..entries.as_ref().map_or(0, Vec::len) {
+            refuse_empty_keys(path.clone().field(field).index(index), tree)?;
+        }
+    }
+    Ok(())
+}
+
+/// The mutation writes it into pods, all of which the API server would refuse for one bad label.
+fn check_node_selector(path: FieldPath, selector: &LabelSelector) -> Result<(), Invalid> {
+    if selector.is_empty() {
+        return invalid(path, "the selector is empty; name a label, or leave it out and give `taints`");
+    }
+    if let Some(own) = requirements_of(selector).find(|own| !label::is_key(own.key)) {
+        return invalid(path, format!("{} is not a label key", quoted(own.key)));
+    }
+    let listed = selector.match_expressions.iter().flat_map(|expression| &expression.values);
+    match selector.match_labels.iter().map(|(_, value)| value).chain(listed).find(|value| !label::is_value(value)) {
+        Some(value) => invalid(path, format!("{} is not a label value", quoted(value))),
+        None => Ok(()),
+    }
+}
+
+/// For a group as all layers leave it.
+pub(super) fn check_members(group: &NodeGroup) -> Result<(), String> {
+    let name = quoted(&group.name);
+    if !group.selectors.is_empty() {
+        return Ok(());
+    }
+    if group.taints.is_empty() {
+        return Err(format!("the node group {name} has neither a `selector` nor `taints`, in any layer"));
+    }
+    match group.taints.iter().find(|marker| !marker.to_taint().repels()) {
+        Some(marker) => Err(format!("`{marker}` keeps no pod off, so the node group {name} needs a `selector`")),
+        None => Ok(()),
+    }
 }
 
 fn check_requirements(path: &FieldPath, requirements: &[PoolRequirement]) -> Result<(), Invalid> {

@@ -75,8 +75,8 @@ pub struct Metadata {
 /// Declares structs whose every key is optional, so that a layer changes only what it names.
 macro_rules! optional {
     ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* })*) => {$(
-        $(#[$meta])*
         #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+        $(#[$meta])*
         #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
         pub struct $name {$(
             $(#[$field_meta])*
@@ -135,13 +135,33 @@ impl Layer for Vec<Override> {
     }
 }
 
+/// Groups are merged by their names.
+impl Layer for Vec<GroupSpec> {
+    fn is_unset(&self) -> bool {
+        self.is_empty()
+    }
+
+    fn overlay(&mut self, above: Self) {
+        for group in above {
+            match self.iter_mut().find(|below| below.name == group.name) {
+                Some(below) => below.overlay(group),
+                None => self.push(group),
+            }
+        }
+    }
+}
+
 optional! {
     pub struct Spec {
         /// `warn` or `audit` caps every rule and holds back mutations, for a trial run.
         pub max_action: Option<Action>,
+        /// Whom to ask. It ends each denial at admission, in place of the override that would allow the object.
+        pub contact: Option<String>,
         /// The node selector of namespaces that have no selector annotation: `key=value` pairs, joined by commas.
         pub default_node_selector: Option<Parsed<Labels>>,
         pub control_plane: ControlPlaneSpec,
+        /// Sets of nodes, with who may land there and who must. Layers merge them by name.
+        pub node_groups: Vec<GroupSpec>,
         /// What an autoscaler can create, even from zero.
         pub node_pools: Option<Vec<PoolSpec>>,
         /// The keys of taints that pass by themselves, beyond the well-known ones. A key may end in `*`.
@@ -170,6 +190,22 @@ optional! {
         pub labels: Option<Vec<Parsed<Marker>>>,
         /// Taints, as `key`, `key:Effect` or `key=value:Effect`.
         pub taints: Option<Vec<TaintMarker>>,
+    }
+
+    /// A set of nodes, with who may land there and who must.
+    #[schemars(extend("required" = ["name"]))]
+    pub struct GroupSpec {
+        pub name: Option<String>,
+        /// The labels of its nodes. Without it, the group is the nodes that have any of its taints.
+        pub selector: Option<Selector>,
+        /// Assumed where no member is known. The mutation `node-groups` lets the pods under `require` tolerate them.
+        pub taints: Option<Vec<TaintMarker>>,
+        /// Only these may land on it. If it is left out, anyone may.
+        pub allow: Option<Vec<Match>>,
+        /// These may not land on it, even if they are allowed.
+        pub forbid: Option<Vec<Match>>,
+        /// These may land nowhere else.
+        pub require: Option<Vec<Match>>,
     }
 
     /// Which host ports pods may take.
@@ -203,6 +239,10 @@ optional! {
         pub groups: Option<Vec<Parsed<Pattern>>>,
         /// Whether the object is a mirror pod, sent by its own node.
         pub mirror_pods: Option<bool>,
+        /// Names or patterns of resources, of which the pod asks for any.
+        pub requests: Option<Vec<Parsed<Pattern>>>,
+        /// Whether the pod mounts a PersistentVolumeClaim, also one from a template.
+        pub has_claims: Option<bool>,
     }
 }
 
@@ -216,6 +256,9 @@ pub struct Override {
     pub expires: Option<Parsed<Date>>,
     #[serde(rename = "match")]
     pub matching: Match,
+    /// The offending values that are only audited, by rule id, as a denial spells them. These add up in any order.
+    #[serde(default, skip_serializing_if = "Layer::is_unset")]
+    pub accept: BTreeMap<String, Vec<String>>,
     #[serde(default, skip_serializing_if = "Layer::is_unset")]
     pub host_ports: HostPorts,
     #[serde(default, skip_serializing_if = "Layer::is_unset")]
@@ -257,6 +300,9 @@ pub fn json_schema(vocabulary: &super::Vocabulary) -> serde_json::Value {
     let definitions = &mut schema["definitions"];
     definitions["Rules"] = keyed(&vocabulary.rules, json!({"$ref": "#/definitions/Action"}));
     definitions["Mutations"] = keyed(&vocabulary.mutations, json!({"type": "boolean"}));
+    definitions["Accept"] = keyed(&vocabulary.rules, json!({"type": "array", "items": {"type": "string"}}));
+    let accept = &mut definitions["Override"]["properties"]["accept"];
+    *accept = json!({"description": accept["description"], "$ref": "#/definitions/Accept"});
     for holder in ["Spec", "Override"] {
         definitions[holder]["properties"]["rules"] = json!({"$ref": "#/definitions/Rules"});
         definitions[holder]["properties"]["mutations"] = json!({"$ref": "#/definitions/Mutations"});

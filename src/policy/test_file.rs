@@ -3,23 +3,25 @@
 use std::path::PathBuf;
 
 use jiff::civil::Date;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::misplaced_keys::read_placed;
 use super::refusals::{Invalid, check_id, invalid, refuse_duplicates};
 use super::schema::{ApiVersion, Metadata};
 use super::values::Parsed;
 use super::{Action, Vocabulary};
-use crate::syntax::{FieldPath, SyntaxError, Tree, read_strict};
+use crate::syntax::{FieldPath, SyntaxError, Tree};
 use crate::text::Str;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 enum TestKind {
     PolicyTest,
 }
 
 /// One `kind: PolicyTest` document.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestFile {
     #[serde(rename = "apiVersion")]
@@ -32,7 +34,7 @@ pub struct TestFile {
 }
 
 /// Paths are relative to the file.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TestSpec {
     pub policies: Vec<PathBuf>,
@@ -41,13 +43,14 @@ pub struct TestSpec {
 }
 
 /// Objects, and the findings that they should get.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct TestCase {
     pub name: String,
     pub manifest: Option<PathBuf>,
     /// Read from the tree, as any manifest is.
     #[serde(rename = "object")]
+    #[schemars(with = "serde_json::Value")]
     _object: IgnoredAny,
     #[serde(rename = "as")]
     pub requester: Requester,
@@ -57,15 +60,17 @@ pub struct TestCase {
     pub expect: Expect,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requester {
+    #[schemars(with = "String")]
     pub user: Str,
+    #[schemars(with = "Vec<String>")]
     pub groups: Vec<Str>,
 }
 
 /// Rule ids. Each list that is given must match exactly.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expect {
     deny: Option<Vec<String>>,
@@ -94,7 +99,7 @@ impl TestFile {
             return Ok(None);
         }
         refuse_duplicates(tree)?;
-        let test: Self = read_strict(tree)?;
+        let test: Self = read_placed(tree, || schemars::schema_for!(Self).to_value())?;
         test.check(vocabulary).map_err(|invalid| invalid.in_file(tree))?;
         Ok(Some(test))
     }

@@ -14,7 +14,7 @@ fn layered(specs: &[&str]) -> Result<Policy, SyntaxError> {
     for spec in specs {
         layers.add("test.yaml", &format!("apiVersion: berth/v1\nkind: Policy\nspec:\n  {spec}\n"), false)?;
     }
-    Ok(layers.finish())
+    layers.finish().map_err(|(location, problem)| SyntaxError::new(location.at, problem))
 }
 
 #[test]

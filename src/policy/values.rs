@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::{EFFECTS, Expression, LabelSelector, LabelTest, Labels, Quantity, label, parse_selector};
 use crate::scheduler::Marker;
-use crate::text::{Str, quoted, unknown_name};
+use crate::text::{Str, quoted, unknown_choice};
 
 /// A value that a policy writes as a string.
 pub trait FromText: Sized {
@@ -58,6 +58,8 @@ impl FromText for Date {
 #[derive(Clone, Debug)]
 pub enum Pattern {
     Exact(Str),
+    /// The commonest pattern, such as `payments-*`.
+    Prefix(Str),
     Glob(globset::GlobMatcher),
 }
 
@@ -65,6 +67,7 @@ impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(exact) => exact == name,
+            Self::Prefix(prefix) => name.starts_with(prefix.as_str()),
             Self::Glob(glob) => glob.is_match(name),
         }
     }
@@ -77,6 +80,10 @@ impl FromText for Pattern {
         }
         if !text.contains(['*', '?', '[', '{']) {
             return Ok(Self::Exact(text.into()));
+        }
+        if let Some(prefix) = text.strip_suffix('*').filter(|prefix| !prefix.contains(['*', '?', '[', '{', '}', '\\']))
+        {
+            return Ok(Self::Prefix(prefix.into()));
         }
         let glob = globset::Glob::new(text).map_err(|error| error.to_string())?;
         // `compile_matcher` panics on a pattern that is too complex, which building a set reports instead.
@@ -111,7 +118,7 @@ fn valid_marker(marker: Marker) -> Result<Marker, String> {
     match (&marker.value, &marker.effect) {
         _ if !label::is_key(&marker.key) => Err(format!("{} is not a label key", quoted(&marker.key))),
         (Some(value), _) if !label::is_value(value) => Err(format!("{} is not a label value", quoted(value))),
-        (_, Some(effect)) if !EFFECTS.contains(&effect.as_str()) => Err(unknown_name("effect", effect, EFFECTS)),
+        (_, Some(effect)) if !EFFECTS.contains(&effect.as_str()) => Err(unknown_choice("effect", effect, &EFFECTS)),
         _ => Ok(marker),
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 
 use super::{Row, text, write_table};
-use crate::analysis::explain::{Constraint, Explanation, PendingPod, Stored};
+use crate::analysis::explain::{Constraint, Explanation, PendingPod, ReachedGroup, Stored};
 use crate::index::{NodeRef, Nodes};
 use crate::model::{Reference, Unscheduled};
 use crate::text::{Str, count, listed, printable, quoted};
@@ -54,6 +54,7 @@ impl Explained {
             "pools": explanation.pools.offering,
             "unknownPools": explanation.pools.unknown,
             "poolObstacle": explanation.pools.obstacle,
+            "nodeGroups": explanation.groups,
             "caveats": explanation.caveats,
             "notes": explanation.notes.iter().chain(&explanation.caveats).collect::<Vec<_>>(),
             "findings": self.rows,
@@ -85,6 +86,7 @@ impl Explained {
         for note in explanation.notes.iter().chain(caveats) {
             writeln!(out, "note: {}", printable(note))?;
         }
+        write_groups(&explanation.groups, out)?;
         for finding in text::render_shown(&self.rows, colour) {
             writeln!(out, "\n{finding}")?;
         }
@@ -155,6 +157,29 @@ fn node_json(node: NodeRef<'_>, explanation: &Explanation) -> Value {
         causes.values().flatten().filter(|cause| cause.nodes.contains(node.id) && !cause.description.is_empty());
     let causes: Vec<&str> = applying.map(|cause| cause.description.as_str()).collect();
     json!({"name": node.name(), "feasible": result.feasible.contains(node.id), "reasons": reasons, "causes": causes})
+}
+
+fn write_groups(groups: &[ReachedGroup], out: &mut dyn Write) -> io::Result<()> {
+    if groups.is_empty() {
+        return Ok(());
+    }
+    let mut rows = vec![["NODE GROUP", "CAN REACH", "POLICY"].map(String::from)];
+    for ReachedGroup { name, allowed, required, certain, nodes, pool } in groups {
+        let place = match (nodes, pool) {
+            (0, Some(pool)) => format!("the pool {}", quoted(pool)),
+            (0, None) => "its nodes, none known".into(),
+            (nodes, _) => count(*nodes, "node"),
+        };
+        let standing = match allowed {
+            Some(false) => "not allowed",
+            _ if *required => "required",
+            Some(true) => "allowed",
+            None => "",
+        };
+        rows.push([name.to_string(), if *certain { place } else { format!("perhaps {place}") }, standing.into()]);
+    }
+    writeln!(out)?;
+    write_table("", &rows, out)
 }
 
 fn write_constraints(constraints: &[Constraint], out: &mut dyn Write) -> io::Result<()> {

@@ -14,6 +14,8 @@ use crate::policy::Action;
 pub struct Row {
     pub rule: &'static str,
     pub action: Action,
+    /// Only `maxAction` keeps it from being a denial.
+    would_deny: bool,
     pub message: String,
     pub hint: String,
     pub object: Reference,
@@ -29,14 +31,15 @@ pub struct Row {
 
 impl Row {
     pub fn new(finding: Finding, object: Reference, location: Option<Location>) -> Self {
-        let Finding { rule, action, violation, pod, .. } = finding;
+        let Finding { rule, action, violation, pod, would_deny, .. } = finding;
         Self {
             rule: rule.id,
             action,
             object,
             pod,
             field: violation.field(),
-            message: violation.message,
+            would_deny,
+            message: if would_deny { violation.message + " (would be denied)" } else { violation.message },
             hint: violation.hint,
             culprits: violation.offence.culprits,
             restates: violation.restates,
@@ -82,6 +85,9 @@ impl Serialize for Row {
             "line": at.map(|at| at.span.start.line),
             "column": at.map(|at| at.span.start.column),
         });
+        if self.would_deny {
+            row["wouldDeny"] = json!(true);
+        }
         if let Some(template) = self.template() {
             row["template"] = json!(template);
         }

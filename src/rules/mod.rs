@@ -7,6 +7,7 @@ mod bypass;
 mod control_plane;
 mod fields;
 mod fit;
+mod groups;
 mod namespace;
 mod pending;
 mod ports;
@@ -27,6 +28,7 @@ static FAMILIES: &[&[Rule]] = &[
     refusal::RULES,
     fit::RULES,
     control_plane::RULES,
+    groups::RULES,
     bypass::RULES,
     ports::RULES,
     rollout::RULES,

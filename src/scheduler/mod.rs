@@ -1,8 +1,8 @@
 //! Where an admitted pod can land: the node sets that rules reason with, kube-scheduler's filters, and the pools.
 
 mod binding;
-mod control_plane;
 pub mod filters;
+mod groups;
 mod node_sets;
 mod pod;
 mod pod_terms;
@@ -13,7 +13,7 @@ mod spread;
 mod volumes;
 
 pub use binding::Unbindable;
-pub use control_plane::{ControlPlane, ControlPlaneRequest, Marker, fits_only};
+pub use groups::{Ground, GroupRequest, Landing, Marker, NodeGroup, Proof, Reach, fits_only};
 pub use node_sets::selected_by;
 pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;

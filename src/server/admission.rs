@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::body::{Lease, Refusal, unavailable};
 use super::record::{log, log_findings, log_mutations};
-use super::response::Response;
+use super::response::{Response, trial_prefix};
 use super::review::Review;
 use super::{State, live_read};
 use crate::admission::{Mutated, Provenance};
@@ -206,6 +206,9 @@ impl Task {
             log(review, object, "rules skipped for lack of work", &skipped.join(","), "");
             response.say_skipped(&skipped);
         }
+        if let Some(contact) = self.policy.contact() {
+            response.refer_to(contact, verdict.findings.iter().any(|finding| finding.would_deny));
+        }
         answer(&response, outcome)
     }
 
@@ -217,12 +220,21 @@ impl Task {
     /// What is not judged, or not given its namespace's selector, could be anything. So it passes only in a trial run,
     /// or where it is there already.
     fn answer_past_limit(&self, object: &Object, cause: &str) -> serde_json::Result<Answer> {
-        let is_denied = self.policy.max_action() == Action::Deny && !self.review.keeps_its_spec;
+        let is_new = !self.review.keeps_its_spec;
+        let is_denied = is_new && self.policy.max_action() == Action::Deny;
+        let would_deny = is_new && !is_denied;
         let (verdict, outcome) =
             if is_denied { ("denied", ReviewOutcome::Denied) } else { ("warned", ReviewOutcome::Allowed) };
         self.state.metrics.limited();
-        log(&self.review, object, verdict, "", cause);
-        answer(&Response::past_limit(&self.review.uid, cause, is_denied), outcome)
+        if would_deny && self.endpoint == Endpoint::Validate {
+            self.state.metrics.would_deny("limit", self.review.is_dry_run);
+        }
+        log(&self.review, object, verdict, "", &format!("{}{cause}", trial_prefix(would_deny)));
+        let mut response = Response::past_limit(&self.review.uid, cause, is_denied, would_deny);
+        if let Some(contact) = self.policy.contact() {
+            response.refer_to(contact, would_deny);
+        }
+        answer(&response, outcome)
     }
 }
 

@@ -25,6 +25,7 @@ pub(super) struct Metrics {
     requests: Vec<Vec<Counter>>,
     durations: Vec<Histogram>,
     decisions: Family<MetricLabels<3>, Counter>,
+    would_deny: Family<MetricLabels<2>, Counter>,
     mutations: Family<MetricLabels<3>, Counter>,
     limited: Counter,
     reloads: Family<MetricLabels<2>, Counter>,
@@ -67,6 +68,7 @@ impl Metrics {
             requests: routes().map(requests_of).collect(),
             durations: routes().map(|route| durations.get_or_create_owned(&[("route", route)])).collect(),
             decisions: add(&mut registry, "decisions", "Findings, by rule and action"),
+            would_deny: add(&mut registry, "would_deny", "Findings that only maxAction kept from being denials"),
             mutations: add(&mut registry, "mutations", "Mutations that were applied or held back"),
             limited: add(&mut registry, "limited_reviews", "Reviews that reached a limit of work or size"),
             reloads: add(&mut registry, "reloads", "Changes of the policy or the certificate, by result"),
@@ -106,7 +108,14 @@ impl Metrics {
         for finding in findings {
             let labels = [("rule", finding.rule.id), ("action", finding.action.name()), ("dry_run", flag(is_dry_run))];
             self.decisions.get_or_create(&labels).inc();
+            if finding.would_deny {
+                self.would_deny(finding.rule.id, is_dry_run);
+            }
         }
+    }
+
+    pub fn would_deny(&self, rule: &'static str, is_dry_run: bool) {
+        self.would_deny.get_or_create(&[("rule", rule), ("dry_run", flag(is_dry_run))]).inc();
     }
 
     pub fn mutated(&self, mutated: &Mutated, is_dry_run: bool) {

@@ -1,6 +1,7 @@
 //! Logs what was decided about a review.
 
 use super::admission::ReviewOutcome;
+use super::response::trial_prefix;
 use super::review::Review;
 use crate::admission::Mutated;
 use crate::engine::Finding;
@@ -29,9 +30,11 @@ pub(super) fn log_findings(review: &Review, object: &Object, findings: &[Finding
     rules.sort_unstable();
     rules.dedup();
     let describe = |finding: &Finding| {
-        format!("{}[{}] {}", finding.action.name(), finding.rule.id, clip(&finding.violation.message, 400))
+        let trial = trial_prefix(finding.would_deny);
+        format!("{}[{}] {trial}{}", finding.action.name(), finding.rule.id, clip(&finding.violation.message, 400))
     };
-    let details: Vec<String> = findings.iter().take(MAX_LOGGED_FINDINGS).map(describe).collect();
+    let (pressing, others): (Vec<&Finding>, Vec<&Finding>) = findings.iter().partition(|finding| finding.would_deny);
+    let details: Vec<String> = pressing.into_iter().chain(others).take(MAX_LOGGED_FINDINGS).map(describe).collect();
     log(review, object, verdict, &rules.join(","), &details.join("; "));
     outcome
 }

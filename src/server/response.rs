@@ -19,6 +19,7 @@ const WARNING_BUDGET: usize = 3_500;
 /// Kept back from each rule's share, for the line that counts the rest.
 const ROOM_FOR_COUNT: usize = 64;
 const MAX_FINDING_CHARS: usize = 1_200;
+const MAX_CONTACT_CHARS: usize = 400;
 /// Further denials are listed without their hints.
 const MAX_HINTS: usize = 20;
 /// Further denials are only counted.
@@ -49,12 +50,18 @@ struct Status {
     message: String,
 }
 
+/// What a trial run puts first, where no limit on length can cut it off.
+pub(super) fn trial_prefix(would_deny: bool) -> &'static str {
+    if would_deny { "would be denied: " } else { "" }
+}
+
 /// One line that starts with the rule's id. A warning with a control character would be dropped whole.
 fn line(finding: &Finding, with_hint: bool) -> String {
     let violation = &finding.violation;
     let field = violation.field();
     let hint = if with_hint { format!(" Help: {}", violation.hint) } else { String::new() };
-    let text = format!("[{}] {field}: {}.{hint}", finding.rule.id, violation.message.trim_end_matches('.'));
+    let trial = trial_prefix(finding.would_deny);
+    let text = format!("[{}] {trial}{field}: {}.{hint}", finding.rule.id, violation.message.trim_end_matches('.'));
     clip(&printable(&text), MAX_FINDING_CHARS).into_owned()
 }
 
@@ -72,7 +79,9 @@ impl<'a> Response<'a> {
         let status = (!denials.is_empty()).then(|| Status { code, reason, message: denials.join("\n") });
         let mut audit_annotations = BTreeMap::new();
         for finding in findings {
-            let note = || format!("{}: {}", finding.action.name(), clip(&printable(&finding.violation.message), 400));
+            let trial = trial_prefix(finding.would_deny);
+            let note =
+                || format!("{}: {trial}{}", finding.action.name(), clip(&printable(&finding.violation.message), 400));
             audit_annotations.entry(finding.rule.id).or_insert_with(note);
         }
         Self {
@@ -85,6 +94,16 @@ impl<'a> Response<'a> {
         }
     }
 
+    /// Ends a denial with whom to ask, and in a trial run the warnings about what `would_deny` it.
+    pub fn refer_to(&mut self, contact: &str, would_deny: bool) {
+        let contact = clip(&printable(contact), MAX_CONTACT_CHARS).into_owned();
+        match &mut self.status {
+            Some(status) => status.message += &format!("\n{contact}"),
+            None if would_deny && !self.warnings.is_empty() => self.warnings.push(contact),
+            None => {}
+        }
+    }
+
     /// Adds that these rules could not be run to their end.
     pub fn say_skipped(&mut self, rules: &[&str]) {
         let named = listed(rules);
@@ -93,8 +112,9 @@ impl<'a> Response<'a> {
     }
 
     /// The answer of either route about an object that cannot be judged at all.
-    pub fn past_limit(uid: &'a str, cause: &str, is_denied: bool) -> Self {
-        let message = format!("[limit] the object cannot be judged: {}.", clip(&printable(cause), 400));
+    pub fn past_limit(uid: &'a str, cause: &str, is_denied: bool, would_deny: bool) -> Self {
+        let trial = trial_prefix(would_deny);
+        let message = format!("[limit] {trial}the object cannot be judged: {}.", clip(&printable(cause), 400));
         let mut response = Self { uid, allowed: !is_denied, ..Self::default() };
         response.audit_annotations.insert("limit", message.clone());
         if is_denied {
@@ -155,7 +175,11 @@ fn warnings(findings: &[&Finding]) -> Vec<String> {
     if findings.is_empty() {
         return lines;
     }
-    let of_rule = |rule: &Rule| findings.iter().copied().filter(|finding| finding.rule.id == rule.id).collect();
+    let of_rule = |rule: &Rule| {
+        let mut own: Vec<&Finding> = findings.iter().copied().filter(|finding| finding.rule.id == rule.id).collect();
+        own.sort_by_key(|finding| !finding.would_deny);
+        own
+    };
     let mut by_rule: Vec<Vec<&Finding>> = rules::all().map(of_rule).collect();
     by_rule.retain(|findings| !findings.is_empty());
     let share = WARNING_BUDGET / by_rule.len().max(1);

@@ -7,7 +7,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 
 use super::{Entry, FieldPath, Position, Scalar, Span, Step, SyntaxError, Tree, Value};
-use crate::text::{Str, unknown_name};
+use crate::text::{Str, is_one_slip_from, quoted, unknown_choice};
 
 /// A value of the wrong type. Nothing is coerced: the API server refuses `true` where it wants a string.
 #[derive(Clone, Debug)]
@@ -66,8 +66,23 @@ impl Mismatch {
 
 /// Fails at the first value of the wrong type.
 pub fn read_strict<T: DeserializeOwned>(node: &Tree) -> Result<T, SyntaxError> {
+    read_strict_with(node, |_| None)
+}
+
+/// Like `read_strict`. `home_of` says where else in the document a key would be right, if it would anywhere.
+pub fn read_strict_with<T: DeserializeOwned>(
+    node: &Tree,
+    home_of: impl Fn(&str) -> Option<String>,
+) -> Result<T, SyntaxError> {
     let root = FieldPath::default();
-    T::deserialize(Reader { node, trail: &Trail::Root(&root), mismatches: None }).map_err(|error| error.at(node))
+    T::deserialize(Reader { node, trail: &Trail::Root(&root), mismatches: None }).map_err(|mut error| {
+        if let Some(key) = &error.stray_key
+            && let Some(home) = home_of(key)
+        {
+            error.message = format!("the key {} stands at the wrong level; {home}", quoted(key));
+        }
+        error.at(node)
+    })
 }
 
 /// Notes each value of the wrong type and goes on with an empty one. `path` is where `node` stands.
@@ -87,6 +102,8 @@ pub fn read_lenient<T: DeserializeOwned>(
 struct Error {
     message: String,
     position: Option<Position>,
+    /// An unknown key that is more than a slip away from those that may stand there.
+    stray_key: Option<Str>,
 }
 
 impl Error {
@@ -102,16 +119,16 @@ impl Error {
 
 impl de::Error for Error {
     fn custom<T: Display>(message: T) -> Self {
-        Self { message: message.to_string(), position: None }
+        Self { message: message.to_string(), position: None, stray_key: None }
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
-        Self::custom(unknown_name("key", field, expected.iter().copied()))
+        let is_a_slip = expected.iter().any(|valid| is_one_slip_from(field, valid));
+        Self { stray_key: (!is_a_slip).then(|| field.into()), ..Self::custom(unknown_choice("key", field, expected)) }
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
-        let nearest = unknown_name("value", variant, expected.iter().copied());
-        Self::custom(format!("{nearest} Valid here: {}", expected.join(", ")))
+        Self::custom(unknown_choice("value", variant, expected))
     }
 
     fn missing_field(field: &'static str) -> Self {

@@ -13,7 +13,7 @@ mod yaml;
 use std::borrow::Cow;
 use std::fmt;
 
-pub use de::{Expected, Mismatch, read_lenient, read_strict};
+pub use de::{Expected, Mismatch, read_lenient, read_strict, read_strict_with};
 pub use documents::{Document, documents};
 pub use json::parse_json;
 pub use path::{FieldPath, Step};
@@ -70,8 +70,22 @@ fn to_block_yaml(value: &impl serde::Serialize) -> std::io::Result<Option<String
     Ok((!has_separator && !has_raw_character).then_some(yaml))
 }
 
-/// Writes YAML on one line, for a hint.
-pub fn write_flow_yaml(value: &serde_json::Value, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+/// Displays as YAML on one line, for a hint.
+pub struct FlowYaml(pub serde_json::Value);
+
+impl FlowYaml {
+    pub fn of(value: &impl serde::Serialize) -> Self {
+        Self(serde_json::to_value(value).unwrap_or_default())
+    }
+}
+
+impl fmt::Display for FlowYaml {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_flow_yaml(&self.0, out)
+    }
+}
+
+fn write_flow_yaml(value: &serde_json::Value, out: &mut fmt::Formatter<'_>) -> fmt::Result {
     let write_text = |text: &str, out: &mut fmt::Formatter<'_>| {
         let is_word = text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | '/'))

@@ -44,7 +44,7 @@ pub fn in_cluster() -> Scenario {
 pub fn policy_of(spec: &str) -> Policy {
     let mut layers = Layers::new(vocabulary()).unwrap();
     layers.add("test.yaml", &format!("{{apiVersion: berth/v1, kind: Policy, spec: {{{spec}}}}}"), false).unwrap();
-    layers.finish()
+    layers.finish().unwrap()
 }
 
 /// The index of these objects.

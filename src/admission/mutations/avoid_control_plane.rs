@@ -1,11 +1,12 @@
 //! Keeps a new pod off the control plane by node affinity, which also holds where the control plane has no taint.
 
+use super::steering::Steering;
 use super::{Change, Mutation};
 use crate::admission::context::Context;
 use crate::admission::merge::merged;
-use crate::model::{Expression, NodeSelector, NodeTerm, PodSource, PodSpec};
+use crate::model::{PodSource, PodSpec};
 use crate::policy::{Action, EffectivePolicy};
-use crate::scheduler::{AdmittedPod, Marker, fits_only};
+use crate::scheduler::{AdmittedPod, fits_only};
 
 pub(super) const MUTATION: Mutation = Mutation {
     id: "avoid-control-plane",
@@ -18,34 +19,19 @@ const PERMISSION: &str = "control-plane-requested";
 /// Lifting these for all only quietens them, so it takes an override to allow the control plane.
 const PERMISSIONS_BY_OVERRIDE: [&str; 2] = ["control-plane-tolerated", "control-plane-reachable"];
 
-fn change(cx: &Context<'_>, pod: PodSource<'_>) -> Option<PodSpec> {
-    let avoiding: Vec<Expression> = cx.policy().control_plane.labels.iter().map(avoid).collect();
-    if avoiding.is_empty() || cx.role.is_daemon || !pod.spec.node_name.is_empty() {
+fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
+    if cx.role.is_daemon || !source.spec.node_name.is_empty() || is_allowed_there(cx.effective) {
         return None;
     }
-    if is_allowed_there(cx.effective) || needs_control_plane(cx, &merged(cx, pod)) {
+    let pod = merged(cx, source);
+    if needs_control_plane(cx, &pod) {
         return None;
     }
-    let mut spec = pod.spec.clone();
-    let required = &mut spec.affinity.node_affinity.required;
-    let Some(NodeSelector { terms }) = required else {
-        *required = Some(NodeSelector { terms: vec![NodeTerm { match_expressions: avoiding, ..NodeTerm::default() }] });
-        return Some(spec);
-    };
-    // An empty term matches no node, and would match most if anything were added to it.
-    for term in cx.facts.work.each(terms.iter_mut().filter(|term| !term.is_empty()), 20 * avoiding.len()) {
-        let mut missing = avoiding.clone();
-        missing.retain(|wanted| !term.match_expressions.contains(wanted));
-        term.match_expressions.extend(missing);
+    let mut steering = Steering::of(&pod);
+    for selector in &cx.policy().control_plane.selectors {
+        steering.keep_off(selector);
     }
-    (spec != *pod.spec).then_some(spec)
-}
-
-fn avoid(label: &Marker) -> Expression {
-    match &label.value {
-        Some(value) => Expression::new(&label.key, "NotIn", vec![value.clone()]),
-        None => Expression::new(&label.key, "DoesNotExist", Vec::new()),
-    }
+    (steering.spec != *source.spec).then_some(steering.spec)
 }
 
 fn is_allowed_there(effective: &EffectivePolicy<'_>) -> bool {

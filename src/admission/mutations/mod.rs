@@ -3,8 +3,10 @@
 mod avoid_control_plane;
 mod namespace_selector;
 pub(super) mod namespace_tolerations;
+pub mod node_groups;
 mod remove_empty_selector;
 mod rewrite_deprecated_labels;
+mod steering;
 #[cfg(test)]
 mod tests;
 
@@ -14,12 +16,13 @@ use super::context::Context;
 use crate::model::{Annotations, Body, Kind, Namespace, Object, PodSource, PodSpec};
 use crate::scheduler::Stage;
 
-/// In the order in which they run. `avoid-control-plane` comes last, as it must see all other constraints.
+/// In the order in which they run. Those that steer a pod come last, as they must see all other constraints.
 pub static MUTATIONS: &[Mutation] = &[
     remove_empty_selector::MUTATION,
     rewrite_deprecated_labels::MUTATION,
     namespace_selector::MUTATION,
     namespace_tolerations::MUTATION,
+    node_groups::MUTATION,
     avoid_control_plane::MUTATION,
 ];
 

@@ -3,6 +3,7 @@
 mod causes;
 mod claim_caveats;
 mod constraints;
+mod groups;
 mod notes;
 mod pools;
 mod stored;
@@ -12,13 +13,14 @@ mod tests;
 use std::collections::BTreeMap;
 
 pub use constraints::Constraint;
+pub use groups::ReachedGroup;
 pub use pools::PoolAnswers;
 use serde::Serialize;
 pub use stored::{Stored, explain_pending, explain_stored};
 
 use self::causes::Cause;
 use super::refusal;
-use crate::engine::{Request, with_admitted_pods};
+use crate::engine::{Request, with_pods_in_context};
 use crate::facts::{Claim, Facts, Replicas, replica_claims};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Unscheduled};
@@ -44,6 +46,7 @@ pub struct Explanation {
     /// Where it would fit by preempting, if it fits nowhere.
     pub preemptible: NodeSet,
     pub pools: PoolAnswers,
+    pub groups: Vec<ReachedGroup>,
     /// What may keep it off the nodes that it fits.
     pub caveats: Vec<String>,
     pub notes: Vec<String>,
@@ -60,7 +63,7 @@ pub struct PendingPod {
 /// Explains the next pod of each template of the request's object, or the pod that it is.
 pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
     let gone = replaced_pods(request, facts);
-    with_admitted_pods(request, facts, |pod| {
+    with_pods_in_context(request, facts, |cx, pod| {
         let claims = claims_to_explain(pod, &gone);
         let filters = Filters::without(pod, &claims, &gone);
         let refusal = refusal::of(pod, &gone, request.provenance);
@@ -81,6 +84,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
                 .map(|priority| filters.preemptible_nodes(priority.value, &result))
                 .unwrap_or_default(),
             pools,
+            groups: groups::reached_by(cx, pod),
             caveats: notes::caveats(pod, &claims, &gone),
             notes: notes::on(pod),
             refusal,

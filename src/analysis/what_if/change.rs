@@ -2,8 +2,8 @@
 
 use std::str::FromStr;
 
-use crate::constraints::LabelSpace;
-use crate::model::{Expression, Growth, LabelSelector, LabelTest, Labels, Pool, Taint, label};
+use crate::constraints::{LabelSpace, Requirement};
+use crate::model::{Expression, Growth, LabelSelector, Labels, Pool, Taint, label};
 use crate::text::{Str, quoted};
 use crate::work::Work;
 
@@ -79,7 +79,8 @@ impl Change {
         let mut matching = Some(pool.clone());
         for (key, test) in selector.tests() {
             let Some(so_far) = matching else { break };
-            variants.extend(opposites(key, test).into_iter().filter_map(|opposite| narrowed(&so_far, opposite)));
+            let opposites = Requirement::given(key, test).opposites();
+            variants.extend(opposites.filter_map(|opposite| narrowed(&so_far, Expression::of(key, opposite.test))));
             matching = narrowed(&so_far, Expression::of(key, test));
         }
         match (self, matching) {
@@ -92,20 +93,6 @@ impl Change {
         }
         variants
     }
-}
-
-/// A label fails a test if it passes any of these.
-fn opposites(key: &str, test: LabelTest<'_>) -> Vec<Expression> {
-    let tests = match test {
-        LabelTest::In(values) => vec![LabelTest::NotIn(values)],
-        LabelTest::NotIn(values) => vec![LabelTest::In(values)],
-        LabelTest::Exists => vec![LabelTest::DoesNotExist],
-        LabelTest::DoesNotExist => vec![LabelTest::Exists],
-        LabelTest::Gt(bound) => vec![LabelTest::Lt(bound.saturating_add(1)), LabelTest::DoesNotExist],
-        LabelTest::Lt(bound) => vec![LabelTest::Gt(bound.saturating_sub(1)), LabelTest::DoesNotExist],
-        LabelTest::Invalid => vec![LabelTest::Exists, LabelTest::DoesNotExist],
-    };
-    tests.into_iter().map(|test| Expression::of(key, test)).collect()
 }
 
 /// The nodes of a pool that meet an expression; `None` if there are none.

@@ -19,6 +19,7 @@ use crate::model::{
     Expression, Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE, label,
 };
 use crate::text::{Str, quoted};
+use crate::work::Work;
 
 /// Something that happens to some nodes.
 pub struct Event<'a> {
@@ -199,7 +200,7 @@ fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progres
 
 /// The simulation takes the control plane to go on working.
 fn lost_control_plane(event: &Event<'_>, cluster: &Cluster, context: RunContext<'_>) -> Option<String> {
-    let members = context.policy.control_plane.nodes(&cluster.nodes);
+    let members = context.policy.control_plane.nodes(&cluster.nodes, Work::UNLIMITED);
     let chosen: NodeSet = event.nodes.iter().filter_map(|name| Some(cluster.nodes.find(name)?.id)).collect();
     let lost = chosen.and(&members).len();
     let loses_quorum = matches!(event.change, Change::Lose) && lost > 0 && 2 * lost >= members.len();

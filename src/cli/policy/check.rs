@@ -4,48 +4,45 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::bail;
-use jiff::Timestamp;
-use jiff::civil::Date;
 use serde_json::json;
 
 use crate::cli::Exit;
-use crate::cli::args::{FailOn, Plain, parse_time};
-use crate::cli::output::Output;
-use crate::engine::utc_date;
+use crate::cli::args::{FailOn, Plain, Session, Shared};
+use crate::cli::output::{Output, complain};
 use crate::input::{FileError, load_policy};
-use crate::policy::{Action, Policy, SourceLocation};
+use crate::policy::Action;
 use crate::report::write_json;
 use crate::text::{count, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Policy files or folders, layered in this order
+    /// Policy files or folders, layered in this order over those of --policy
     #[arg(value_name = "PATH", required_unless_present = "policy")]
     paths: Vec<PathBuf>,
-    /// Layers beneath those (repeatable)
-    #[arg(long, value_name = "PATH")]
-    policy: Vec<PathBuf>,
-    /// The date by which overrides expire [default: today, UTC]
-    #[arg(long, value_name = "DATE", value_parser = parse_time)]
-    now: Option<Timestamp>,
     /// `warn` makes the exit code 1 if there are warnings
     #[arg(long, value_name = "ACTION", default_value = "deny")]
     fail_on: FailOn,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Plain,
+    #[command(flatten)]
+    shared: Shared,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let today = utc_date(args.now.unwrap_or_else(Timestamp::now));
-    let warnings = match load_policy(&[args.policy.as_slice(), &args.paths].concat()) {
-        Ok(policy) => warnings(&policy, today),
+    let policy = match load_policy(&[args.shared.policy.as_slice(), &args.paths].concat()) {
+        Ok(policy) => policy,
         Err(error) if args.output == Plain::Json => {
             write_json(&json!({"errors": [error], "warnings": []}), out)?;
             return Ok(Exit::Unusable);
         }
         Err(error) => bail!("invalid policy: {error}"),
     };
+    let session = args.shared.load_with(policy, &[])?;
+    let warnings = warnings(&session);
+    if !session.policy.groups.is_empty() && !session.cluster.nodes.are_known() {
+        complain("note", "no nodes are known, so the node groups' members are not checked; pass --cluster or --live");
+    }
     match args.output {
         Plain::Json => write_json(&json!({"errors": [], "warnings": warnings}), out)?,
         Plain::Text if warnings.is_empty() => writeln!(out, "The policy is valid.")?,
@@ -59,11 +56,10 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     Ok(Exit::of(!warnings.is_empty() && args.fail_on.action() == Action::Warn, false))
 }
 
-fn warnings(policy: &Policy, today: Date) -> Vec<FileError> {
+fn warnings(session: &Session) -> Vec<FileError> {
+    let context = session.context();
     let default_action = |id: &str| crate::rules::find(id).map_or(Action::Ignore, |rule| rule.default);
-    let mut warnings = Vec::new();
-    for (SourceLocation { file, at }, message) in policy.lint(today, default_action) {
-        warnings.push(FileError { file: file.clone(), line: Some(at.line), column: Some(at.column), message });
-    }
-    warnings
+    let mut warnings = session.policy.lint_groups(context.facts(&session.cluster));
+    warnings.extend(session.policy.lint(context.today, default_action));
+    warnings.into_iter().map(|(location, message)| FileError::in_policy(location, message)).collect()
 }

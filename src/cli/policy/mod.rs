@@ -14,7 +14,7 @@ use crate::report::write_json;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Check policy files, and warn about expiring or risky overrides
+    /// Check policy files, and warn about overrides and node groups that look wrong
     Check(check::Args),
     /// Print the merged policy, or which overrides decide for some objects
     Show(show::Args),

@@ -1,7 +1,10 @@
 //! The engine's own decisions: what is new, whom to trust, which override applies and what is a follow-on.
 
+mod adoption;
+mod groups;
 mod inheritance;
 mod limits;
+mod random_groups;
 
 use rstest::rstest;
 
@@ -171,19 +174,6 @@ fn a_follow_on_of_a_permission(#[case] rules: &str, #[case] expected: &str) {
 #[case::heard_if_its_cause_is_ignored("{affinity-unsatisfiable: ignore}", "warn:no-matching-node")]
 fn a_follow_on_of_a_mistake(#[case] rules: &str, #[case] expected: &str) {
     assert_eq!(in_cluster().under(&format!("rules: {rules}")).verdicts(&clashing("b")), expected);
-}
-
-#[rstest]
-#[case::a_port(ports(&[10249]), "")]
-#[case::a_rule_and_its_follow_on(format!("{ON_MASTER}, {BLANKET}"), "audit:control-plane-requested")]
-fn the_override_in_a_hint_allows_exactly_that(#[case] fields: String, #[case] left: &str) {
-    let strict = "hostPorts: {allow: [8080]}, rules: {control-plane-tolerated: deny}";
-    let hint = alone().under(strict).findings(&pod(&fields)).remove(0).violation.hint;
-    let (_, suggested) = hint.split_once("overrides: ").unwrap();
-    let allowed = alone().under(&format!("{strict}, overrides: [{suggested}]"));
-    assert_eq!(allowed.verdicts(&pod(&fields)), left);
-    assert_eq!(allowed.verdicts(&pod(&ports(&[10250]))), "deny:host-port-forbidden");
-    assert!(allowed.verdicts(&pod_with("name: other", &fields)).starts_with("deny:"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Where the control plane has no taint, any pod without a selector may land on it.
 
-use super::{is_steered, may_get_default_selector, running_there};
+use super::{is_steered, running_there};
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::index::{NodeId, NodeSet};
@@ -32,7 +32,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let empty = cx.namespace.and_then(Object::as_namespace).and_then(Namespace::empty_selector);
     let state = match way(cx, pod) {
         None => return,
-        Some(Way::Open(_)) if may_get_default_selector(cx) => return report.skip(Missing::Namespace),
+        Some(Way::Open(_)) if cx.may_get_default_selector() => return report.skip(Missing::Namespace),
         Some(Way::Open(nodes)) => {
             let names = if nodes.is_empty() { String::new() } else { format!(" ({})", pod.nodes().describe(&nodes)) };
             format!("the control plane{names} is schedulable and nothing keeps the pod off it")
@@ -55,7 +55,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 fn way(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Option<Way> {
     if cx.facts.known_nodes().is_none() {
-        let is_open = cx.policy().control_plane.schedulable && !is_steered(pod) && !pod.is_bound();
+        let is_open = cx.policy().assumes_schedulable_control_plane() && !is_steered(pod) && !pod.is_bound();
         return is_open.then(|| Way::Open(NodeSet::default()));
     }
     let members = cx.control_plane_nodes();

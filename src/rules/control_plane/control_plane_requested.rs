@@ -4,7 +4,7 @@ use super::running_there;
 use crate::admission::Context;
 use crate::check::{Binding, Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
 use crate::policy::Action;
-use crate::scheduler::{AdmittedPod, ControlPlaneRequest, fits_only};
+use crate::scheduler::{AdmittedPod, GroupRequest, fits_only};
 use crate::syntax::FieldPath;
 use crate::text::quoted;
 
@@ -33,11 +33,11 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let is_effective = !requests.is_empty() && can_land_there(cx, pod);
     for request in cx.facts.work.each(requests, 1) {
         let violation = match request {
-            ControlPlaneRequest::Names(node) => {
+            GroupRequest::Names(node) => {
                 let message = format!("{}{}", describe_naming(node), running_there(cx));
                 report.violation(Culprit::Name(node.into()), pod.path("nodeName"), message)
             }
-            ControlPlaneRequest::Selects(wanted) => {
+            GroupRequest::Selects(wanted) => {
                 let message =
                     format!("the pod selects the control plane with {}{}", wanted.with_origin(), running_there(cx));
                 report.violation(Culprit::parts_of(wanted, cx.facts.work), pod.requirement_path(wanted), message)

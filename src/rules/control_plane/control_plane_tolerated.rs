@@ -1,6 +1,6 @@
 //! A toleration can open the control plane to a pod that never asked for it.
 
-use super::{is_steered, may_get_default_selector, running_there};
+use super::{is_steered, running_there};
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::policy::Action;
@@ -34,7 +34,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let taints = cx.facts.lasting_taints_on(&open);
     for (toleration, origin) in cx.facts.work.each(tolerations, 10 + taints.len()) {
         let Some(taint) = cx.policy().control_plane.taint_opened_among(&taints, toleration) else { continue };
-        if may_get_default_selector(cx) {
+        if cx.may_get_default_selector() {
             return report.skip(Missing::Namespace);
         }
         let nodes = if are_nodes_known { pod.nodes().describe(&open) } else { "those nodes".into() };

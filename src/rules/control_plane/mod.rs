@@ -10,7 +10,6 @@ use crate::check::diagnosis::describe_residents;
 use crate::constraints::Requirement;
 use crate::model::label;
 use crate::scheduler::AdmittedPod;
-use crate::scheduler::Stage;
 
 pub(super) const RULES: &[Rule] =
     &[control_plane_requested::RULE, control_plane_tolerated::RULE, control_plane_reachable::RULE];
@@ -24,12 +23,4 @@ fn running_there(cx: &Context<'_>) -> String {
 fn is_steered(pod: &AdmittedPod<'_>) -> bool {
     let steers = |requirement: &Requirement<'_>| !matches!(label::current(requirement.key), label::OS | label::ARCH);
     pod.node_name.is_some() || pod.constraints.always(steers)
-}
-
-/// Whether the cluster default might yet be merged into the pod without our knowing.
-fn may_get_default_selector(cx: &Context<'_>) -> bool {
-    cx.stage == Stage::Written
-        && cx.namespace.is_none()
-        && cx.policy().default_selector().is_some()
-        && !cx.is_system_pod()
 }

@@ -2,10 +2,10 @@
 
 use super::annotation_path;
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Missing, Opening, Reporter, Rule, Topic};
 use crate::constraints::{Origin, Requirement, selector_requirements};
 use crate::index::NodeSet;
-use crate::model::{DEFAULT_TOLERATIONS, Labels, Namespace, Object, SelectorAnnotation, Taint};
+use crate::model::{DEFAULT_TOLERATIONS, Namespace, SelectorAnnotation, Taint};
 use crate::policy::Action;
 use crate::text::quoted;
 
@@ -28,7 +28,9 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
         return;
     }
     let selector: Vec<Requirement<'_>> = selector_requirements(labels, Origin::Annotation(key)).collect();
-    if let Some(pair) = selector.iter().find(|pair| cx.policy().control_plane.is_selected_by(pair)) {
+    let selects =
+        |pair: &&Requirement<'_>| cx.policy().control_plane.is_selected_by(pair, selector.iter(), cx.facts.work);
+    if let Some(pair) = selector.iter().find(selects) {
         let message = format!("`{key}` sends every pod to the control plane with `{pair}`");
         report.violation(Culprit::parts_of(pair, cx.facts.work), annotation_path(key), message).hint(HINT);
         return;
@@ -43,8 +45,8 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
         return;
     }
     let Some(default) = cx.policy().default_selector() else { return };
-    let opened =
-        matching.and(&cx.facts.untainted(members)).without(&selected(cx, Some((default, Origin::ClusterDefault))));
+    let by_default: Vec<Requirement<'_>> = selector_requirements(default, Origin::ClusterDefault).collect();
+    let opened = matching.and(&cx.facts.untainted(members)).without(&nodes.matching(&by_default, cx.facts.work));
     if !opened.is_empty() {
         let message = format!(
             "`{key}` ({}) lets pods onto the control plane ({}), which the cluster default {} keeps out",
@@ -56,12 +58,6 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
             .violation(Culprit::Selector(labels.clone()), annotation_path(key), message)
             .hint(format!("the annotation replaces the default, so add {} to it", quoted(default)));
     }
-}
-
-/// The nodes that a namespace's selector leaves its pods.
-fn selected(cx: &Context<'_>, selector: Option<(&Labels, Origin)>) -> NodeSet {
-    let pairs = selector.into_iter().flat_map(|(labels, origin)| selector_requirements(labels, origin));
-    cx.facts.cluster.nodes.matching(&pairs.collect::<Vec<_>>(), cx.facts.work)
 }
 
 /// Whether the policy denies pods that could land there with a toleration. The verdict on a workload then rests on all
@@ -84,25 +80,13 @@ fn guarded_nodes(cx: &Context<'_>) -> NodeSet {
     guarded
 }
 
-/// The namespace's workloads are not looked at: one may be on its way in, through another replica, at this moment.
 fn check_change(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
-    let Some(old) = cx.old.and_then(Object::as_namespace) else { return };
-    let Some(before @ (labels, _)) = cx.selector_of(old) else { return };
-    if cx.has_only_control_plane() {
-        return;
-    }
-    let newly_selected = selected(cx, cx.selector_of(namespace)).without(&selected(cx, Some(before)));
-    let opened = newly_selected.and(&guarded_nodes(cx));
-    let Some(annotation) = namespace.selector().or(old.selector()) else { return };
-    if !opened.is_empty() {
-        let message = format!(
-            "{} keeps the namespace's pods off the control plane ({}), and its workloads were admitted on that ground",
-            quoted(labels),
-            cx.facts.cluster.nodes.describe(&opened)
-        );
-        // Unlike the selector, the change is nothing that the old object could have been guilty of.
+    let Some(opening) = Opening::by_selector(cx, namespace) else { return };
+    let opened = guarded_nodes(cx).and(&opening.nodes);
+    if !opened.is_empty() && !cx.has_only_control_plane() {
+        let message = opening.describe(&format!("the control plane ({})", cx.facts.cluster.nodes.describe(&opened)));
         report
-            .violation(Culprit::Object, annotation_path(annotation.key), message)
+            .violation(opening.culprit(), opening.path(), message)
             .hint("keep a selector that matches only worker nodes");
     }
 }

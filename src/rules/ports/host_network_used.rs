@@ -20,7 +20,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.spec.host_network {
         let message = "`hostNetwork` lets the pod bind any port of the node, declared or not";
         report
-            .violation(Culprit::Object, pod.path("hostNetwork"), message)
+            .violation(Culprit::Key("hostNetwork".into()), pod.path("hostNetwork"), message)
             .hint("use the pod network, with a Service or a `hostPort`");
     }
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::model::HostPort;
-use crate::policy::{Action, EffectivePolicy, PortRange};
+use crate::policy::{Action, EffectivePolicy};
 use crate::scheduler::AdmittedPod;
 use crate::text::{listed, quoted};
 
@@ -26,10 +26,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let Some((why, hint)) = objection(port, cx.effective) else { continue };
         let through = if pod.spec.host_network { " (through `hostNetwork`)" } else { "" };
         let message = format!("host port {port}{through} of container {} {why}", quoted(&declared.container.name));
-        let violation =
-            report.violation(exposure(port, pod.spec.host_network), declared.path(pod.spec_path()), message);
-        violation.hint(hint);
-        violation.port_to_allow = PortRange::of(port);
+        report.violation(exposure(port, pod.spec.host_network), declared.path(pod.spec_path()), message).hint(hint);
     }
 }
 

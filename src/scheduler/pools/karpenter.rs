@@ -33,8 +33,7 @@ pub(super) fn check_pod<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'p>) -> 
 /// At most how many values of a label the instance types have that the pod leaves; `None` if there is no telling.
 fn values_left(space: &LabelSpace<'_>, key: &str, work: Work<'_>) -> Option<usize> {
     // Karpenter counts all the zones and capacity types that such a type is offered in, whichever the pod asks for.
-    let name = label::without_prefix(key);
-    if key != label::ARCH && !name.starts_with("instance-") && !name.starts_with("sku-") {
+    if key != label::ARCH && !label::describes_instance_type(key) {
         return None;
     }
     let narrowed = [key, label::INSTANCE_TYPE].into_iter().filter(|key| space.is_narrowed_on(key));

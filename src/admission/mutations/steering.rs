@@ -1,0 +1,107 @@
+//! Narrows a pod's selector and node affinity, so that it stays on some nodes or off them.
+
+use crate::constraints::solver::{implies, may_meet};
+use crate::constraints::{Requirement, TermId, requirements_of, term_requirements};
+use crate::model::{Expression, LabelSelector, LabelTest, NodeSelector, NodeTerm, PodSpec};
+use crate::scheduler::AdmittedPod;
+use crate::work::Work;
+
+/// A node can miss a selector by any of its labels, and each way takes a term. With so many, only the first is kept.
+const MAX_TERMS: usize = 16;
+/// For reading or copying one expression of a term.
+const EXPRESSION_STEPS: usize = 6;
+
+/// A copy of a pod's spec that is being narrowed.
+pub(super) struct Steering<'p> {
+    pub spec: PodSpec,
+    /// What holds whichever term matches, also from the namespace and the RuntimeClass.
+    common: Vec<Requirement<'p>>,
+    work: Work<'p>,
+}
+
+impl<'p> Steering<'p> {
+    pub fn of<'a: 'p>(pod: &AdmittedPod<'a>) -> Self {
+        Self { spec: pod.spec.clone(), common: pod.constraints.common().copied().collect(), work: pod.facts.work }
+    }
+
+    /// Lets the pod use only nodes that match, unless it rules all of them out. Says whether it now does.
+    pub fn keep_on(&mut self, selector: &'p LabelSelector) -> bool {
+        let has_a_way = |term: &NodeTerm| may_meet(&self.demands(term), selector, self.work);
+        let is_possible = match self.spec.required_terms() {
+            None => has_a_way(&NodeTerm::default()),
+            Some(terms) => terms.iter().filter(|term| !term.is_empty()).any(has_a_way),
+        };
+        if !is_possible {
+            return false;
+        }
+        for own in requirements_of(selector) {
+            match own.test {
+                _ if implies(&self.common, &own, self.work) => {}
+                LabelTest::In([value]) => {
+                    self.spec.node_selector.insert(own.key, value.clone());
+                    self.common.push(own);
+                }
+                _ => self.rewrite_terms(|steering, term, _| {
+                    let is_met = implies(&steering.demands(&term), &own, steering.work);
+                    vec![if is_met { term } else { with(term, &own) }]
+                }),
+            }
+        }
+        true
+    }
+
+    /// Keeps the pod off the nodes that match. A term that leaves it no others stays as it is.
+    pub fn keep_off(&mut self, selector: &LabelSelector) {
+        self.rewrite_terms(|steering, term, spare_terms| {
+            let demands = steering.demands(&term);
+            if !may_meet(&demands, selector, steering.work) {
+                return vec![term];
+            }
+            let failable = requirements_of(selector).filter(|own| !implies(&demands, own, steering.work));
+            let ways = failable.flat_map(|own| own.opposites()).take(1 + spare_terms);
+            let narrowed: Vec<NodeTerm> = ways.map(|opposite| with(term.clone(), &opposite)).collect();
+            if narrowed.is_empty() { vec![term] } else { narrowed }
+        });
+    }
+
+    fn demands<'t>(&'t self, term: &'t NodeTerm) -> Vec<Requirement<'t>> {
+        self.work.charge(EXPRESSION_STEPS * (4 + self.common.len() + term.size()));
+        [self.common.as_slice(), &term_requirements(term, TermId::Required(0))].concat()
+    }
+
+    /// Replaces each required term by one or more. `rewrite` is told how many more there is room for.
+    fn rewrite_terms(&mut self, rewrite: impl Fn(&Self, NodeTerm, usize) -> Vec<NodeTerm>) {
+        let written = self.spec.affinity.node_affinity.required.take();
+        let is_written = written.is_some();
+        let before = written.map_or_else(|| vec![NodeTerm::default()], |required| required.terms);
+        let mut spare_terms = MAX_TERMS.saturating_sub(before.len());
+        let mut terms = Vec::new();
+        for term in before {
+            // An empty term matches no node, and would match most if anything were added to it.
+            if (is_written && term.is_empty()) || self.work.is_spent() {
+                terms.push(term);
+                continue;
+            }
+            let replacements = rewrite(self, term, spare_terms);
+            spare_terms = (spare_terms + 1).saturating_sub(replacements.len());
+            terms.extend(replacements);
+        }
+        if is_written || terms != [NodeTerm::default()] {
+            self.spec.affinity.node_affinity.required = Some(NodeSelector { terms });
+        }
+    }
+}
+
+/// Groups mostly differ in the value of one label, so their `NotIn`s share an expression.
+fn with(mut term: NodeTerm, requirement: &Requirement<'_>) -> NodeTerm {
+    let added = Expression::of(requirement.key, requirement.test);
+    let is_alike = |other: &&mut Expression| other.key == added.key && matches!(other.test(), LabelTest::NotIn(_));
+    match (term.match_expressions.iter_mut().find(is_alike), requirement.test) {
+        (Some(alike), LabelTest::NotIn(values)) => {
+            let new: Vec<_> = values.iter().filter(|value| !alike.values.contains(value)).cloned().collect();
+            alike.values.extend(new);
+        }
+        _ => term.match_expressions.push(added),
+    }
+    term
+}

@@ -1,0 +1,135 @@
+//! What an update of a Namespace opens to its pods.
+//!
+//! Their workloads were judged with what the namespace was, and are not judged again. They are not looked at here
+//! either: one may be on its way in, through another replica, at this moment.
+
+use std::borrow::Cow;
+use std::slice;
+
+use super::Culprit;
+use crate::admission::Context;
+use crate::constraints::{Constraints, Requirement, selector_requirements};
+use crate::facts::Facts;
+use crate::index::NodeSet;
+use crate::model::{DEFAULT_TOLERATIONS, LabelTest, Labels, Namespace, Object, Pool, Taint, Toleration};
+use crate::scheduler::{Landing, NodeGroup, Proof, selected_by};
+use crate::syntax::FieldPath;
+use crate::text::quoted;
+
+/// One change that lets a namespace's pods onto nodes which were closed to them.
+pub struct Opening<'a> {
+    pub cause: OpeningCause<'a>,
+    /// The known nodes that it opens.
+    pub nodes: NodeSet,
+    /// What the labels of any node that it opens meet.
+    constraints: Constraints<'a>,
+    pools: Vec<Cow<'a, Pool>>,
+    annotation: &'static str,
+    facts: Facts<'a>,
+}
+
+/// What has changed.
+pub enum OpeningCause<'a> {
+    /// `now` is `None` if no selector is left.
+    Selector { before: &'a Labels, now: Option<&'a Labels> },
+    /// A default toleration is new.
+    Toleration(&'a Toleration),
+}
+
+impl<'a> Opening<'a> {
+    /// None unless the context's request is an update.
+    pub fn all(cx: &Context<'a>, namespace: &'a Namespace) -> Vec<Self> {
+        let Some(old) = cx.old.and_then(Object::as_namespace) else { return Vec::new() };
+        let work = cx.facts.work;
+        let is_new = |new: &&Toleration| !work.each(&old.default_tolerations, 2).any(|old| old.covers(new));
+        let added = work.each(&namespace.default_tolerations, 2).filter(is_new);
+        let by_tolerations = work.each(added, 200).map(|toleration| Self::by_toleration(cx, namespace, toleration));
+        Self::by_selector(cx, namespace).into_iter().chain(by_tolerations).collect()
+    }
+
+    /// `None` unless it is an update, after which the selector asks less than it did.
+    pub fn by_selector(cx: &Context<'a>, namespace: &'a Namespace) -> Option<Self> {
+        let old = cx.old.and_then(Object::as_namespace)?;
+        let (before, _) = cx.selector_of(old)?;
+        let now = cx.selector_of(namespace).map(|(labels, _)| labels);
+        let dropped = before.iter().filter(|(key, value)| now.and_then(|now| now.get(key)) != Some(value));
+        let required: Vec<_> = dropped
+            .map(|(key, value)| vec![Requirement::given(key, LabelTest::NotIn(slice::from_ref(value)))])
+            .collect();
+        if required.is_empty() {
+            return None;
+        }
+        let constraints = Constraints { required, ..imposed_by(cx, namespace) };
+        Some(Self {
+            cause: OpeningCause::Selector { before, now },
+            nodes: selected_by(&constraints, cx.facts),
+            constraints,
+            pools: cx.facts.pools(),
+            annotation: namespace.selector().or(old.selector())?.key,
+            facts: cx.facts,
+        })
+    }
+
+    fn by_toleration(cx: &Context<'a>, namespace: &'a Namespace, toleration: &'a Toleration) -> Self {
+        let facts = cx.facts;
+        let is_opened = |taint: &Taint| toleration.tolerates(taint) && facts.is_lasting(taint);
+        let constraints = imposed_by(cx, namespace);
+        let mut pools = facts.pools();
+        pools.retain(|pool| pool.taints.iter().any(is_opened));
+        facts.work.charge(facts.cluster.nodes.taints().len() * facts.cluster.nodes.set_steps());
+        Self {
+            cause: OpeningCause::Toleration(toleration),
+            nodes: selected_by(&constraints, facts).and(&facts.cluster.nodes.tainted(is_opened)),
+            constraints,
+            pools,
+            annotation: DEFAULT_TOLERATIONS,
+            facts,
+        }
+    }
+
+    /// Where it lets a pod land that tolerates every other taint.
+    pub fn landing(&self) -> Landing<'_> {
+        Landing::new(&self.constraints, self.nodes.clone(), self.pools.iter().map(|pool| &**pool), self.facts)
+    }
+
+    /// Whether it bears on the taints that a group is taken to have.
+    pub fn gets_past_taints_of(&self, group: &NodeGroup) -> Option<Proof> {
+        let OpeningCause::Toleration(toleration) = self.cause else { return Some(Proof::Certain) };
+        let mut guards = group.taints.iter().filter(|marker| marker.is_lasting(self.facts));
+        guards.any(|marker| marker.is_covered_by(toleration)).then_some(Proof::Certain)
+    }
+
+    /// The change itself, which is nothing that the old object could have been guilty of.
+    pub fn culprit(&self) -> Culprit {
+        match self.cause {
+            OpeningCause::Selector { before, now } => {
+                Culprit::SelectorChange { before: before.clone(), now: now.cloned().unwrap_or_default() }
+            }
+            OpeningCause::Toleration(toleration) => Culprit::toleration(toleration),
+        }
+    }
+
+    pub fn path(&self) -> FieldPath {
+        FieldPath::of("metadata.annotations").entry(self.annotation)
+    }
+
+    /// `place` completes "keeps the namespace's pods off ...".
+    pub fn describe(&self, place: &str) -> String {
+        match self.cause {
+            OpeningCause::Selector { before, .. } => format!(
+                "{} keeps the namespace's pods off {place}, and its workloads were admitted on that ground",
+                quoted(before)
+            ),
+            OpeningCause::Toleration(toleration) => format!(
+                "the default toleration {} opens {place} to workloads that were admitted without it",
+                quoted(toleration)
+            ),
+        }
+    }
+}
+
+fn imposed_by<'a>(cx: &Context<'a>, namespace: &'a Namespace) -> Constraints<'a> {
+    let selector = cx.selector_of(namespace).into_iter();
+    let pairs = selector.flat_map(|(labels, origin)| selector_requirements(labels, origin));
+    Constraints { imposed: cx.facts.work.each(pairs, 2).collect(), ..Constraints::default() }
+}

@@ -1,0 +1,181 @@
+//! What is valid in a node group, but probably not what its author wants.
+
+use super::schema::Match;
+use super::values::{Parsed, Pattern, Selector};
+use super::{GroupPolicy, Policy, SourceLocation};
+use crate::check::diagnosis::nearest_miss;
+use crate::constraints::solver::{implies, may_meet};
+use crate::constraints::{Constraints, Requirement, requirements_of};
+use crate::facts::Facts;
+use crate::model::LabelSelector;
+use crate::scheduler::NodeGroup;
+use crate::text::{listed, quoted};
+use crate::work::Work;
+
+type Patterns = Option<Vec<Parsed<Pattern>>>;
+
+impl Policy {
+    /// Warnings, each with the part of a group that it is about.
+    pub fn lint_groups(&self, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
+        let mut warnings = Vec::new();
+        for group in &self.groups {
+            let name = quoted(&group.nodes.name);
+            if let Some(miss) = describe_lack_of_members(&group.nodes, facts) {
+                let warning = format!("the node group {name} matches no known node or pool{miss}");
+                warnings.push((&group.origins.members, warning));
+            }
+            for (entry, at) in group.allow.iter().flatten().zip(&group.origins.allow) {
+                // Whoever requests a device pays for it out of a quota, which is the point of such an entry.
+                if entry.is_open_to_tenants() && entry.requests.is_none() {
+                    let warning = format!(
+                        "this `allow` of the node group {name} rests only on what a tenant chooses (kinds, names, \
+                         labels, claims); add `namespaces`, `users` or `groups`"
+                    );
+                    warnings.push((at, warning));
+                }
+            }
+            for (entry, at) in group.require.iter().zip(&group.origins.require) {
+                for conflict in self.groups.iter().filter_map(|other| describe_conflict(group, entry, other, facts)) {
+                    let warning =
+                        format!("the node group {name} requires pods that {conflict}, so they can land nowhere");
+                    warnings.push((at, warning));
+                }
+            }
+        }
+        warnings
+    }
+}
+
+/// `None` if it has a member, or no nodes are known.
+fn describe_lack_of_members(group: &NodeGroup, facts: Facts<'_>) -> Option<String> {
+    if facts.known_nodes().is_none() || group.is_known(facts) {
+        return None;
+    }
+    let Some(selector) = group.selectors.first() else {
+        return Some(format!(": none has the taint {}", listed(group.taints.iter().map(quoted))));
+    };
+    let constraints = Constraints { own: requirements_of(selector).collect(), ..Constraints::default() };
+    Some(nearest_miss(&constraints, facts).map(|miss| format!(": {}", miss.description)).unwrap_or_default())
+}
+
+/// What `other` does to some of the pods that `group` requires with `entry`.
+fn describe_conflict(group: &GroupPolicy, entry: &Match, other: &GroupPolicy, facts: Facts<'_>) -> Option<String> {
+    let is_itself = group.nodes.name == other.nodes.name;
+    let name = quoted(&other.nodes.name);
+    let verb = if other.forbid.iter().any(|forbidden| forbidden.may_overlap(entry)) {
+        Some("forbids")
+    } else if other.allow.as_ref().is_some_and(|allowed| !entry.is_covered_by(allowed)) {
+        Some("does not allow")
+    } else {
+        None
+    };
+    match verb {
+        Some(verb) if is_itself => return Some(format!("it {verb}")),
+        Some(verb) if lies_within(&group.nodes, &other.nodes, facts) => {
+            return Some(format!("{name} {verb}, which has all its nodes"));
+        }
+        _ => {}
+    }
+    // Each pair is reported once.
+    let is_rival = other.nodes.name < group.nodes.name && other.require.iter().any(|theirs| theirs.may_overlap(entry));
+    (is_rival && are_apart(&group.nodes, &other.nodes, facts))
+        .then(|| format!("{name} requires too, which has none of its nodes"))
+}
+
+fn lies_within(inner: &NodeGroup, outer: &NodeGroup, facts: Facts<'_>) -> bool {
+    let by_selectors = inner.selectors.first().zip(outer.selectors.first());
+    if by_selectors.is_some_and(|(inner, outer)| is_narrower(inner, outer)) {
+        return true;
+    }
+    let (nodes, work) = (&facts.cluster.nodes, facts.work);
+    let pools = facts.pools();
+    inner.is_known(facts)
+        && inner.nodes(nodes, work).is_within(&outer.nodes(nodes, work))
+        && pools.iter().filter(|pool| inner.has_some_of(pool, work)).all(|pool| outer.has_all_of(pool, work))
+}
+
+fn are_apart(left: &NodeGroup, right: &NodeGroup, facts: Facts<'_>) -> bool {
+    let by_selectors = left.selectors.first().zip(right.selectors.first());
+    if by_selectors.is_some_and(|(left, right)| !can_both_match(left, right)) {
+        return true;
+    }
+    let (nodes, work) = (&facts.cluster.nodes, facts.work);
+    left.is_known(facts)
+        && right.is_known(facts)
+        && !left.nodes(nodes, work).overlaps(&right.nodes(nodes, work))
+        && !facts.pools().iter().any(|pool| left.has_some_of(pool, work) && right.has_some_of(pool, work))
+}
+
+fn is_narrower(narrow: &LabelSelector, wide: &LabelSelector) -> bool {
+    let demands: Vec<Requirement<'_>> = requirements_of(narrow).collect();
+    requirements_of(wide).all(|wanted| implies(&demands, &wanted, Work::UNLIMITED))
+}
+
+fn can_both_match(left: &LabelSelector, right: &LabelSelector) -> bool {
+    may_meet(&requirements_of(left).collect::<Vec<_>>(), right, Work::UNLIMITED)
+}
+
+impl Match {
+    fn patterns(&self) -> [&Patterns; 6] {
+        [&self.namespaces, &self.kinds, &self.names, &self.users, &self.groups, &self.requests]
+    }
+
+    fn selectors(&self) -> [Option<&LabelSelector>; 2] {
+        [&self.namespace_selector, &self.label_selector].map(|selector| selector.as_ref().map(Selector::get))
+    }
+
+    fn flags(&self) -> [Option<bool>; 2] {
+        [self.mirror_pods, self.has_claims]
+    }
+
+    /// Whether one pod can match both. Namespaces by name and by label are taken for different ones.
+    fn may_overlap(&self, other: &Self) -> bool {
+        let share_a_name = |(left, right): (&Patterns, &Patterns)| match (left, right) {
+            (Some(left), Some(right)) => {
+                left.iter().any(|left| right.iter().any(|right| takes_in(left, right) || takes_in(right, left)))
+            }
+            _ => true,
+        };
+        let by_name_and_by_label = |named: &Self, labelled: &Self| {
+            (named.namespaces.is_some() && named.namespace_selector.is_none())
+                && (labelled.namespaces.is_none() && labelled.namespace_selector.is_some())
+        };
+        let selectors = self.selectors().into_iter().zip(other.selectors());
+        let flags = self.flags().into_iter().zip(other.flags());
+        self.patterns().into_iter().zip(other.patterns()).all(share_a_name)
+            && selectors.filter_map(|(left, right)| left.zip(right)).all(|(left, right)| can_both_match(left, right))
+            && flags.filter_map(|(left, right)| left.zip(right)).all(|(left, right)| left == right)
+            && !by_name_and_by_label(self, other)
+            && !by_name_and_by_label(other, self)
+    }
+
+    /// Whether every pod that matches it matches one of `entries`, which may share its namespaces among them.
+    fn is_covered_by(&self, entries: &[Self]) -> bool {
+        let is_covered = |part: &Self| entries.iter().any(|entry| entry.covers(part));
+        match &self.namespaces {
+            Some(all) => {
+                all.iter().all(|one| is_covered(&Self { namespaces: Some(vec![one.clone()]), ..self.clone() }))
+            }
+            None => is_covered(self),
+        }
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        let has_all_names = |(wide, narrow): (&Patterns, &Patterns)| match (wide, narrow) {
+            (None, _) => true,
+            (Some(wide), None) => wide.iter().any(|wide| wide.text == "*"),
+            (Some(wide), Some(narrow)) => narrow.iter().all(|narrow| wide.iter().any(|wide| takes_in(wide, narrow))),
+        };
+        let has_all_labels = |(wide, narrow): (Option<&LabelSelector>, Option<&LabelSelector>)| {
+            wide.is_none_or(|wide| is_narrower(narrow.unwrap_or(&LabelSelector::default()), wide))
+        };
+        self.patterns().into_iter().zip(other.patterns()).all(has_all_names)
+            && self.selectors().into_iter().zip(other.selectors()).all(has_all_labels)
+            && self.flags().into_iter().zip(other.flags()).all(|(wide, narrow)| wide.is_none() || wide == narrow)
+    }
+}
+
+/// Exact for names and prefixes, and a fair guess for other patterns.
+fn takes_in(wide: &Parsed<Pattern>, narrow: &Parsed<Pattern>) -> bool {
+    wide.text == narrow.text || wide.value.matches(&narrow.text)
+}

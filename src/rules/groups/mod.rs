@@ -1,0 +1,133 @@
+//! Rules that hold pods to a policy's `nodeGroups`.
+
+mod node_group_forbidden;
+mod node_group_required;
+
+use crate::admission::Context;
+use crate::admission::mutations::node_groups;
+use crate::check::{Culprit, Extent, Missing, Opening, OpeningCause, Reporter, Rule, Violation};
+use crate::constraints::{Origin, Requirement, TermId};
+use crate::index::Nodes;
+use crate::model::{Expression, LabelSelector};
+use crate::policy::{Applicant, GroupPolicy};
+use crate::scheduler::{AdmittedPod, Ground, Landing, NodeGroup, Proof, Reach};
+use crate::syntax::FlowYaml;
+use crate::text::{listed, quoted};
+
+pub(super) const RULES: &[Rule] = &[node_group_forbidden::RULE, node_group_required::RULE];
+
+/// The groups for which `applies` says yes. Where it cannot tell, the rule counts as skipped.
+fn groups_where<'a>(
+    cx: &Context<'a>,
+    applicant: &Applicant<'_>,
+    applies: impl Fn(&GroupPolicy, &Applicant<'_>) -> Option<bool>,
+    report: &mut Reporter<'_>,
+) -> Vec<&'a GroupPolicy> {
+    let mut groups = Vec::new();
+    for group in &cx.policy().groups {
+        match (applies(group, applicant), applicant) {
+            (Some(false), _) => {}
+            // A namespace answers for any pod that it may have.
+            (Some(true), _) | (None, Applicant::Namespace(_)) => groups.push(group),
+            (None, Applicant::Pod(_, None)) => report.skip(Missing::Pod),
+            (None, Applicant::Pod(_, Some(_))) => report.skip(Missing::Namespace),
+        }
+    }
+    groups
+}
+
+/// Where a scheduler may put the pod; `None` if none will be asked.
+///
+/// In an audit a bound pod speaks for the next one that its controller makes, unless that will be steered.
+fn landing_of<'p>(cx: &Context<'_>, pod: &'p AdmittedPod<'_>, report: &mut Reporter<'_>) -> Option<Landing<'p>> {
+    let speaks_for_the_next = cx.provenance.is_stored()
+        && pod.object.meta.controller().is_some()
+        && !cx.effective.mutates(node_groups::MUTATION.id);
+    if pod.node_name.is_some() || (pod.is_bound() && !speaks_for_the_next) {
+        return None;
+    }
+    if pod.pools().iter().any(|pool| pool.is_unknown()) {
+        report.skip(Missing::Pool);
+    }
+    Some(Landing::of(pod))
+}
+
+/// The required terms by which the pod gets somewhere, unless all of them do.
+fn leaking_terms(landing: &Landing<'_>, leaks: impl Fn(&Landing<'_>) -> bool) -> Vec<TermId> {
+    let mut leaking = Vec::new();
+    let mut is_any_tight = false;
+    for (term, by_itself) in landing.by_term() {
+        match term.first().and_then(term_of) {
+            Some(id) if leaks(&by_itself) => leaking.push(id),
+            _ => is_any_tight = true,
+        }
+    }
+    if is_any_tight { leaking } else { Vec::new() }
+}
+
+fn term_of(requirement: &Requirement<'_>) -> Option<TermId> {
+    match requirement.origin {
+        Origin::Expression(term, _) | Origin::Field(term, _) => Some(term),
+        _ => None,
+    }
+}
+
+/// A group, with what else is to blame, if anything is.
+fn culprits(group: &NodeGroup, others: impl IntoIterator<Item = Culprit>) -> Vec<Culprit> {
+    let name = Culprit::Name(group.name.clone());
+    let together = others.into_iter().map(|other| Culprit::Together(vec![name.clone(), other]));
+    [name.clone()].into_iter().chain(together).collect()
+}
+
+/// What is not proven at most warns, and proving it later is new.
+fn weigh(violation: &mut Violation, proof: Proof) {
+    match proof {
+        Proof::Certain => violation.extent(Extent::Effective),
+        Proof::Open => violation.never_deny(),
+    };
+}
+
+/// "a and b", "the nodes of the pool `x`", or else `described`.
+fn describe_ground(ground: &Ground<'_>, described: &str, nodes: &Nodes) -> String {
+    match ground {
+        Ground::Nodes(set) => nodes.describe(set),
+        Ground::Pool(pool) => format!("nodes of the pool {}", quoted(&pool.name)),
+        Ground::Description => described.into(),
+    }
+}
+
+/// Ends a message whose proof is open.
+fn describe_doubt(reach: &Reach<'_>) -> &'static str {
+    match (reach.proof, &reach.ground) {
+        (Proof::Certain, _) => "",
+        (Proof::Open, Ground::Pool(_)) => ", as far as can be told without the pool's instance types",
+        (Proof::Open, _) => ", as far as can be told without knowing those nodes",
+    }
+}
+
+/// "add `{...}` to required term 2". With no `terms`, every one needs it.
+fn advise_adding(requirements: &[Requirement<'_>], terms: &[TermId], pod: &AdmittedPod<'_>) -> String {
+    let as_yaml = |wanted: &Requirement<'_>| quoted(FlowYaml::of(&Expression::of(wanted.key, wanted.test)));
+    let place = match (terms, pod.constraints.required.len()) {
+        ([], 0) => "a required node affinity".into(),
+        ([], 1) => "its required node affinity".into(),
+        ([], _) => "every required term".into(),
+        (terms, _) => listed(terms),
+    };
+    format!("add {} to {place}", listed(requirements.iter().map(as_yaml)))
+}
+
+/// The one selector that a policy gives a group; `None` if it is known by its taints.
+fn selector_of(group: &NodeGroup) -> Option<&LabelSelector> {
+    group.selectors.first()
+}
+
+/// `place` completes "keeps the namespace's pods off ...".
+fn report_opening(opening: &Opening<'_>, group: &NodeGroup, place: &str, proof: Proof, report: &mut Reporter<'_>) {
+    let hint = match opening.cause {
+        OpeningCause::Selector { .. } => "keep a selector that rules those nodes out",
+        OpeningCause::Toleration(_) => "give the toleration only to the workloads that need it",
+    };
+    let culprit = Culprit::Together(vec![Culprit::Name(group.name.clone()), opening.culprit()]);
+    weigh(report.violation(culprit, opening.path(), opening.describe(place)).hint(hint), proof);
+}

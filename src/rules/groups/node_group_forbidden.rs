@@ -1,0 +1,195 @@
+//! A pod can get onto a node group that it is not allowed on.
+
+mod route;
+
+use self::route::Route;
+use super::{culprits, describe_ground, groups_where, landing_of, report_opening, weigh};
+use crate::admission::Context;
+use crate::check::diagnosis::describe_residents;
+use crate::check::{Binding, Check, Culprit, Missing, Needs, Opening, Reporter, Rule, Topic};
+use crate::model::Namespace;
+use crate::policy::{Action, Applicant, GroupPolicy};
+use crate::scheduler::{AdmittedPod, Ground};
+use crate::syntax::FieldPath;
+use crate::text::quoted;
+
+pub(super) const RULE: Rule = Rule {
+    id: "node-group-forbidden",
+    summary: "a pod could land on a node group that it is not allowed on",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Pod(Needs::WholeObject, check), Check::Binding(check_binding), Check::Namespace(check_namespace)],
+    page: include_str!("node_group_forbidden.md"),
+};
+
+fn bars(group: &GroupPolicy, applicant: &Applicant<'_>) -> Option<bool> {
+    group.allows(applicant).map(|is_allowed| !is_allowed)
+}
+
+/// How each message starts.
+fn describe_bar(group: &GroupPolicy, applicant: &Applicant<'_>) -> String {
+    format!("{} is not allowed on the node group {}", group.describe_barred(applicant), quoted(&group.nodes.name))
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let applicant = Applicant::Pod(cx.subject(), Some(pod.spec));
+    let barring = groups_where(cx, &applicant, bars, report);
+    if barring.is_empty() {
+        return;
+    }
+    let landing = landing_of(cx, pod, report);
+    for policy in barring {
+        let group = &policy.nodes;
+        let members = group.nodes(pod.nodes(), cx.facts.work);
+        let residents = describe_residents(cx, &members);
+        let route = match (&landing, pod.node_name) {
+            (Some(landing), _) => Route::onto(group, &members, landing, pod),
+            (None, Some(node)) => Route::by_name(node, group, &members, pod),
+            (None, None) => None,
+        };
+        match (route, residents) {
+            (Some(route), _) if !route.is_asked_for && cx.may_get_default_selector() => report.skip(Missing::Namespace),
+            (Some(route), residents) => {
+                let residents = residents.map(|pods| format!("; {pods}")).unwrap_or_default();
+                let message = format!("{}, but {}{residents}", describe_bar(policy, &applicant), route.description);
+                let violation = report.violation(culprits(group, route.culprits), route.path, message);
+                for (path, label) in route.further_places {
+                    violation.also(path, label);
+                }
+                weigh(violation.hint(route.remedy), route.proof);
+            }
+            (None, Some(pods)) => {
+                let message = format!("{}, but {pods}", describe_bar(policy, &applicant));
+                report.violation(culprits(group, []), pod.spec_path(), message).hint("replace those pods");
+            }
+            (None, None) if pod.node_name.is_some() && cx.facts.known_nodes().is_none() => report.skip(Missing::Nodes),
+            (None, None) => {}
+        }
+    }
+}
+
+fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter<'_>) {
+    let applicant = Applicant::Pod(cx.subject(), binding.pod.map(|pod| pod.spec));
+    let barring = groups_where(cx, &applicant, bars, report);
+    if barring.is_empty() || binding.is_ordinary_scheduling() {
+        return;
+    }
+    let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
+    let node = nodes.named(binding.node);
+    for policy in barring.into_iter().filter(|policy| policy.nodes.nodes(nodes, cx.facts.work).overlaps(&node)) {
+        let message =
+            format!("{}, but a Binding puts it on {}", describe_bar(policy, &applicant), quoted(binding.node));
+        report
+            .violation(
+                culprits(&policy.nodes, [Culprit::Name(binding.node.into())]),
+                FieldPath::of("target.name"),
+                message,
+            )
+            .hint("leave the choice of node to the scheduler");
+    }
+}
+
+fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
+    let barring = groups_where(cx, &Applicant::Namespace(cx.object), bars, report);
+    if barring.is_empty() {
+        return;
+    }
+    let nodes = &cx.facts.cluster.nodes;
+    for opening in Opening::all(cx, namespace) {
+        let landing = opening.landing();
+        for group in barring.iter().map(|policy| &policy.nodes) {
+            let members = group.nodes(nodes, cx.facts.work);
+            let Some(reach) = landing.inside(group, &members, || opening.gets_past_taints_of(group)) else { continue };
+            let mut place = format!("the node group {}", quoted(&group.name));
+            if !matches!(reach.ground, Ground::Description) {
+                place += &format!(" ({})", describe_ground(&reach.ground, "", nodes));
+            }
+            report_opening(&opening, group, &place, reach.proof, report);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use crate::model::{DEFAULT_TOLERATIONS, SCHEDULER_SELECTOR};
+    use crate::testing::{
+        BLANKET, GENERAL, GPU_TOLERATION, GROUPS, Scenario, TEAM_SELECTOR, TEAM_TOLERATION, UPLOADS, binding,
+        expression, groups_alone, in_groups, namespace, node_pool, pod, terms,
+    };
+
+    const CAPACITY: &str = "karpenter.sh/capacity-type";
+
+    /// With a contact, hints end without the override.
+    fn brief(scenario: Scenario) -> Scenario {
+        scenario.under(&format!("{GROUPS}, contact: ask")).at_webhook()
+    }
+
+    #[test]
+    fn by_its_selector() {
+        assert_snapshot!(in_groups().report(&pod(&format!("{TEAM_SELECTOR}, {TEAM_TOLERATION}"))), @"");
+    }
+
+    #[test]
+    fn by_a_blanket_toleration() {
+        assert_snapshot!(brief(in_groups()).report(&pod(BLANKET)), @"");
+    }
+
+    #[test]
+    fn because_nothing_keeps_it_off() {
+        assert_snapshot!(brief(in_groups()).report(&pod(UPLOADS)), @"");
+    }
+
+    #[test]
+    fn by_a_second_term() {
+        let either = terms(&[&expression(CAPACITY, "In", "on-demand"), &expression("pool", "In", "general")]);
+        assert_snapshot!(brief(in_groups()).report(&pod(&format!("{UPLOADS}, {either}"))), @"");
+    }
+
+    #[test]
+    fn by_one_value_of_a_list() {
+        let both = terms(&[&format!("{{key: {CAPACITY}, operator: In, values: [spot, on-demand]}}")]);
+        assert_snapshot!(brief(in_groups()).report(&pod(&format!("{UPLOADS}, {both}"))), @"");
+    }
+
+    #[test]
+    fn by_a_label_that_only_the_group_has() {
+        let manifest = pod(&format!("nodeSelector: {{model: a100}}, {GPU_TOLERATION}"));
+        assert_snapshot!(brief(in_groups()).report(&manifest), @"");
+    }
+
+    #[test]
+    fn by_its_name_or_a_binding() {
+        let scenario = brief(in_groups()).with(&pod(GPU_TOLERATION));
+        let named = scenario.report(&pod(&format!("nodeName: gpu-1, {GPU_TOLERATION}")));
+        assert_snapshot!(format!("{named}\n{}", scenario.report(&binding("shop", "gpu-1"))), @"");
+    }
+
+    #[test]
+    fn through_a_pool() {
+        let requirements = format!("requirements: [{{key: {CAPACITY}, operator: In, values: [spot, on-demand]}}]");
+        let scenario = brief(groups_alone()).with(&node_pool("default", &requirements, ""));
+        assert_snapshot!(scenario.report(&pod(UPLOADS)), @"");
+    }
+
+    #[test]
+    fn with_no_member_known_other_labels_leave_it_open() {
+        assert_snapshot!(groups_alone().report(&pod(&format!("{GENERAL}, {UPLOADS}"))), @"");
+    }
+
+    #[test]
+    fn an_audit_finds_pods_that_are_there_already() {
+        let scenario = in_groups().with(&pod("nodeName: gpu-1"));
+        assert_snapshot!(scenario.audit_report("app"), @"");
+    }
+
+    #[test]
+    fn a_namespace_opens_up() {
+        let scenario = brief(in_groups()).updating(&namespace(&[(SCHEDULER_SELECTOR, "pool=general")]));
+        let tolerating = namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"key": "team", "operator": "Exists"}]'"#)]);
+        assert_snapshot!(scenario.report(&tolerating), @"");
+    }
+}

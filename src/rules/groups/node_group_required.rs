@@ -1,0 +1,219 @@
+//! A pod that belongs in a node group can get out of it.
+
+use super::{
+    advise_adding, culprits, describe_doubt, describe_ground, groups_where, landing_of, leaking_terms, report_opening,
+    selector_of, weigh,
+};
+use crate::admission::Context;
+use crate::check::diagnosis::describe_residents;
+use crate::check::{Binding, Check, Culprit, Missing, Needs, Opening, OpeningCause, Reporter, Rule, Topic};
+use crate::constraints::solver::may_meet;
+use crate::constraints::{Requirement, TermId, requirements_of};
+use crate::index::NodeSet;
+use crate::model::{LabelTest, Labels, Namespace};
+use crate::policy::{Action, Applicant, GroupPolicy};
+use crate::scheduler::{AdmittedPod, Ground, Landing, NodeGroup, Proof, Reach};
+use crate::syntax::{FieldPath, FlowYaml};
+use crate::text::{listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "node-group-required",
+    summary: "a pod could land outside a node group that requires it",
+    topic: Topic::Permission,
+    default: Action::Deny,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Pod(Needs::WholeObject, check), Check::Binding(check_binding), Check::Namespace(check_namespace)],
+    page: include_str!("node_group_required.md"),
+};
+
+/// How each message starts.
+fn describe_duty(group: &NodeGroup) -> String {
+    format!("the pod must stay in the node group {}", quoted(&group.name))
+}
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let requiring = groups_where(cx, &Applicant::Pod(cx.subject(), Some(pod.spec)), GroupPolicy::requires, report);
+    if requiring.is_empty() {
+        return;
+    }
+    let landing = landing_of(cx, pod, report);
+    for group in requiring.into_iter().map(|policy| &policy.nodes) {
+        if let Some(node) = pod.node_name {
+            check_named_node(cx, group, node, "`nodeName`", pod.path("nodeName"), report);
+            continue;
+        }
+        let members = group.nodes(pod.nodes(), cx.facts.work);
+        let residents = describe_residents(cx, &pod.nodes().except(&members));
+        let way_out = landing.as_ref().and_then(|landing| Some((landing, landing.outside(group, &members)?)));
+        match (way_out, residents) {
+            (Some(_), _) if cx.may_get_default_selector() => report.skip(Missing::Namespace),
+            (Some((landing, reach)), residents) => {
+                let (path, route, hint) = describe_way_out(group, &members, landing, &reach, pod);
+                let residents = residents.map(|pods| format!("; {pods}")).unwrap_or_default();
+                let message = format!("{}, but {route}{}{residents}", describe_duty(group), describe_doubt(&reach));
+                weigh(report.violation(culprits(group, []), path, message).hint(hint), reach.proof);
+            }
+            (None, Some(pods)) => {
+                let message = format!("{}, but {pods}", describe_duty(group));
+                report.violation(culprits(group, []), pod.spec_path(), message).hint("replace those pods");
+            }
+            (None, None) => {}
+        }
+    }
+}
+
+/// The field to change, how the pod gets out, and what to write instead.
+fn describe_way_out(
+    group: &NodeGroup,
+    members: &NodeSet,
+    landing: &Landing<'_>,
+    reach: &Reach<'_>,
+    pod: &AdmittedPod<'_>,
+) -> (FieldPath, String, String) {
+    let place = describe_ground(&reach.ground, "other nodes", pod.nodes());
+    let terms = leaking_terms(landing, |by_term| by_term.outside(group, members).is_some());
+    let remedy = advise_selecting(group, &terms, pod) + &advise_tolerating(group, pod);
+    let rules_it_out = |wanted: &&Requirement<'_>| {
+        selector_of(group).is_some_and(|selector| !may_meet(&[**wanted], selector, pod.facts.work))
+    };
+    let mut demands = pod.constraints.hard_requirements();
+    match terms.first() {
+        Some(term) => (
+            term.path(pod.spec_path()),
+            format!("{term} lets it onto {place}"),
+            format!("remove {}, or {remedy}", listed(&terms)),
+        ),
+        None if let Some(wanted) = demands.find(rules_it_out) => (
+            pod.requirement_path(wanted),
+            format!("{} sends it to {place}", wanted.with_origin()),
+            format!("remove {}, and {remedy}", quoted(wanted)),
+        ),
+        None => (pod.spec_path(), format!("nothing keeps it off {place}"), remedy),
+    }
+}
+
+fn advise_selecting(group: &NodeGroup, terms: &[TermId], pod: &AdmittedPod<'_>) -> String {
+    let Some(selector) = selector_of(group) else { return "select a label that only the group's nodes have".into() };
+    let as_pair = |own: Requirement<'_>| match own.test {
+        LabelTest::In([value]) => Some((own.key.into(), value.clone())),
+        _ => None,
+    };
+    match requirements_of(selector).map(as_pair).collect::<Option<Labels>>() {
+        Some(pairs) => format!("add `nodeSelector: {}`", FlowYaml::of(&pairs)),
+        None => advise_adding(&requirements_of(selector).collect::<Vec<_>>(), terms, pod),
+    }
+}
+
+/// Without them the pod would be admitted, and stay Pending.
+fn advise_tolerating(group: &NodeGroup, pod: &AdmittedPod<'_>) -> String {
+    let lacking = group.taints.iter().filter(|taint| taint.is_lasting(pod.facts) && !taint.is_tolerated_by(pod));
+    let tolerations = listed(lacking.map(|taint| quoted(taint.to_toleration())));
+    if tolerations.is_empty() { tolerations } else { format!(", with the toleration {tolerations}") }
+}
+
+fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Reporter<'_>) {
+    let applicant = Applicant::Pod(cx.subject(), binding.pod.map(|pod| pod.spec));
+    for policy in groups_where(cx, &applicant, GroupPolicy::requires, report) {
+        if !binding.is_ordinary_scheduling() {
+            check_named_node(cx, &policy.nodes, binding.node, "a Binding", FieldPath::of("target.name"), report);
+        }
+    }
+}
+
+fn check_named_node(
+    cx: &Context<'_>,
+    group: &NodeGroup,
+    name: &str,
+    means: &str,
+    path: FieldPath,
+    report: &mut Reporter<'_>,
+) {
+    let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
+    let (proof, which) = match nodes.find(name) {
+        Some(node) if group.nodes(nodes, cx.facts.work).contains(node.id) => return,
+        Some(_) => (Proof::Certain, "is outside it"),
+        None => (Proof::Open, "is not known"),
+    };
+    let message = format!("{}, but {means} puts it on {}, which {which}", describe_duty(group), quoted(name));
+    let violation = report.violation(culprits(group, [Culprit::Name(name.into())]), path, message);
+    weigh(violation.hint("leave the choice of node to the scheduler"), proof);
+}
+
+fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
+    let requiring = groups_where(cx, &Applicant::Namespace(cx.object), GroupPolicy::requires, report);
+    if requiring.is_empty() {
+        return;
+    }
+    let nodes = &cx.facts.cluster.nodes;
+    for opening in Opening::all(cx, namespace) {
+        let landing = opening.landing();
+        for group in requiring.iter().map(|policy| &policy.nodes) {
+            let Some(reach) = landing.outside(group, &group.nodes(nodes, cx.facts.work)) else { continue };
+            // Where no nodes are known, no verdict rests on their taints.
+            if matches!((&reach.ground, &opening.cause), (Ground::Description, OpeningCause::Toleration(_))) {
+                continue;
+            }
+            let outside = describe_ground(&reach.ground, "nodes", nodes);
+            let place = format!("{outside} outside the node group {}", quoted(&group.name));
+            report_opening(&opening, group, &place, reach.proof, report);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use crate::model::SCHEDULER_SELECTOR;
+    use crate::testing::{
+        GENERAL, GROUPS, Scenario, TEAM_SELECTOR, TEAM_TOLERATION, binding, expression, groups_alone, in_groups,
+        namespace, of_payments, pod, terms,
+    };
+
+    /// With a contact, hints end without the override.
+    fn brief() -> Scenario {
+        in_groups().under(&format!("{GROUPS}, contact: ask")).at_webhook()
+    }
+
+    #[test]
+    fn a_plain_pod() {
+        assert_snapshot!(in_groups().report(&of_payments(&pod(""))), @"");
+    }
+
+    #[test]
+    fn by_a_second_term() {
+        let either = terms(&[&expression("team", "In", "payments"), &expression("pool", "In", "general")]);
+        assert_snapshot!(brief().report(&of_payments(&pod(&format!("{either}, {TEAM_TOLERATION}")))), @"");
+    }
+
+    #[test]
+    fn by_selecting_another_team() {
+        let scenario = groups_alone().under(&format!("{GROUPS}, contact: ask")).at_webhook();
+        assert_snapshot!(scenario.report(&of_payments(&pod("nodeSelector: {team: search}"))), @"");
+    }
+
+    #[test]
+    fn with_no_node_known_other_labels_leave_it_open() {
+        assert_snapshot!(groups_alone().report(&of_payments(&pod(&format!("{GENERAL}, {TEAM_TOLERATION}")))), @"");
+    }
+
+    #[test]
+    fn by_a_binding() {
+        let scenario = brief().with(&of_payments(&pod(TEAM_SELECTOR)));
+        assert_snapshot!(scenario.report(&binding("payments", "general-1")), @"");
+    }
+
+    #[test]
+    fn an_audit_finds_pods_that_are_outside_already() {
+        let scenario = in_groups().with(&of_payments(&pod("nodeName: general-1")));
+        assert_snapshot!(scenario.audit_report("app"), @"");
+    }
+
+    #[test]
+    fn a_namespace_lets_its_pods_out() {
+        let selecting = |annotations| namespace(annotations).replace("name: shop", "name: payments");
+        let scenario = brief().updating(&selecting(&[(SCHEDULER_SELECTOR, "pool=pay")]));
+        assert_snapshot!(scenario.report(&selecting(&[(SCHEDULER_SELECTOR, "karpenter.sh/capacity-type=spot")])), @"");
+    }
+}

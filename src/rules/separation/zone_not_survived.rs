@@ -1,0 +1,172 @@
+//! Replicas outlive the loss of a zone only if something puts them into several.
+
+use std::collections::BTreeSet;
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::constraints::Requirement;
+use crate::model::{LabelSelector, label};
+use crate::policy::Action;
+use crate::rules::NO_NODE;
+use crate::scheduler::AdmittedPod;
+use crate::syntax::FlowYaml;
+use crate::text::{count, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "zone-not-survived",
+    summary: "nothing spreads a workload's replicas over zones, or it may use only one",
+    topic: Topic::Prediction,
+    default: Action::Ignore,
+    for_daemonsets: None,
+    follows: NO_NODE,
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("zone_not_survived.md"),
+};
+
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.most >= 2) else { return };
+    let today = only_zone_today(cx);
+    let running = today.map(|zone| format!("; all its pods run in {} today", quoted(zone))).unwrap_or_default();
+    if let Some(zone) = only_usable_zone(pod) {
+        let named = pod.constraints.hard_requirements().find(|wanted| is_zone(wanted.key));
+        let path = named.map_or_else(|| pod.spec_path(), |wanted| pod.requirement_path(wanted));
+        let message = format!("its {} can run only in `{}={zone}`", replicas.describe_most(), label::ZONE);
+        report
+            .violation(Culprit::label(label::ZONE, zone), path, message)
+            .hint("let it use nodes, and volumes, in a second zone");
+    } else if !is_spread_over_zones(cx, pod) {
+        let message = format!("nothing spreads its {} over `{}`{running}", replicas.describe_most(), label::ZONE);
+        report.violation(Culprit::Key(label::ZONE.into()), pod.spec_path(), message).hint(advise_spreading(pod));
+    } else if let Some(zone) = today {
+        let pods = count(cx.provenance.residents().len(), "pod");
+        let message = format!("its {pods} all run in `{}={zone}` today, although it asks for a spread", label::ZONE);
+        report
+            .violation(Culprit::Object, pod.spec_path(), message)
+            .hint("restart it while another zone has room, or make the spread hard");
+    }
+}
+
+fn is_zone(key: &str) -> bool {
+    label::canonical(key) == label::ZONE
+}
+
+/// Whether a spread or an anti-affinity, hard or soft, tells its own pods apart by their zones.
+fn is_spread_over_zones(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
+    let work = cx.facts.work;
+    let selects_itself = |selector: &LabelSelector| cx.provenance.gains_labels() || selector.may_match(pod.labels());
+    let spreads = work.each(&pod.spec.topology_spread_constraints, 2).filter(|spread| is_zone(&spread.topology_key));
+    let avoiding = work.each(pod.spec.affinity.pod_terms(), 2).filter(|(site, _)| site.is_anti_affinity());
+    let matchers = avoiding.filter(|(_, term)| is_zone(&term.topology_key)).map(|(_, term)| pod.matcher(term));
+    let of_terms = matchers.filter(|matcher| matcher.looks_in(pod.namespace())).filter_map(|matcher| matcher.selector);
+    spreads.filter_map(|spread| pod.spread_selector(spread)).chain(of_terms).any(|selector| selects_itself(&selector))
+}
+
+/// The one zone that its selectors name, or that its nodes and pools are in.
+fn only_usable_zone<'p>(pod: &'p AdmittedPod<'_>) -> Option<&'p str> {
+    let names_one = |wanted: &Requirement<'_>| is_zone(wanted.key) && wanted.wanted_values().len() == 1;
+    let mut zones: BTreeSet<&str> = BTreeSet::new();
+    if pod.constraints.always(names_one) {
+        let naming = pod.constraints.hard_requirements().filter(|wanted| names_one(wanted));
+        zones.extend(naming.flat_map(Requirement::wanted_values).map(|zone| zone.as_str()));
+    } else if let Some(nodes) = pod.facts.known_nodes() {
+        // A node without the label may be anywhere.
+        if !pod.usable_nodes().is_within(nodes.with_key(label::ZONE)) {
+            return None;
+        }
+        zones.extend(nodes.values_on(label::ZONE, pod.usable_nodes(), 1, pod.facts.work));
+        for offer in pod.growing_pools() {
+            zones.extend(offer.domains(label::ZONE)?.into_iter().map(|zone| zone.as_str()));
+        }
+    }
+    if zones.len() == 1 { zones.pop_first() } else { None }
+}
+
+/// The zone in which an audit finds all of several pods.
+fn only_zone_today<'a>(cx: &Context<'a>) -> Option<&'a str> {
+    let nodes = &cx.facts.cluster.nodes;
+    let [first, others @ ..] = cx.provenance.residents() else { return None };
+    let zone = nodes.get(first.node)?.label(label::ZONE)?;
+    let in_zone = nodes.with_label(label::ZONE, zone);
+    (!others.is_empty() && others.iter().all(|other| in_zone.contains(other.node))).then_some(zone)
+}
+
+fn advise_spreading(pod: &AdmittedPod<'_>) -> String {
+    let selector = match pod.written_labels.iter().len() {
+        1..=4 => FlowYaml::of(pod.written_labels).to_string(),
+        _ => "{...}".into(),
+    };
+    format!(
+        "add `{{maxSkew: 1, topologyKey: {}, whenUnsatisfiable: ScheduleAnyway, labelSelector: {{matchLabels: \
+         {selector}}}}}` to `topologySpreadConstraints`",
+        label::ZONE
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::model::PREFERRED;
+    use crate::testing::{Scenario, alone, autoscaler, node, node_pool, running_set, spread, workload};
+
+    const ZONE: &str = "topology.kubernetes.io/zone";
+
+    fn switched_on() -> Scenario {
+        alone().under("rules: {zone-not-survived: warn}")
+    }
+
+    fn in_zones(zones: &[&str]) -> Scenario {
+        zones.iter().fold(switched_on(), |scenario, zone| scenario.with(&node(zone, &format!("{ZONE}: {zone}"), "")))
+    }
+
+    fn spread_over(key: &str) -> String {
+        spread(&format!("topologyKey: {key}")).replace("DoNotSchedule", "ScheduleAnyway")
+    }
+
+    fn three(fields: &str) -> String {
+        workload("Deployment", "replicas: 3", fields)
+    }
+
+    #[test]
+    fn with_nothing_that_spreads_it() {
+        assert_snapshot!(switched_on().report(&three("")), @"");
+    }
+
+    #[test]
+    fn spread_but_held_to_one_zone() {
+        let held = format!("{}, nodeSelector: {{{ZONE}: a}}", spread_over(ZONE));
+        assert_snapshot!(switched_on().report(&three(&held)), @"");
+    }
+
+    #[test]
+    fn an_audit_sees_where_the_pods_are() {
+        let audit =
+            |nodes| in_zones(&["a", "b"]).with(&running_set("app", "", &spread_over(ZONE), nodes)).audit_report("app");
+        assert_eq!(audit(&["a", "b"]), "");
+        assert_snapshot!(audit(&["a", "a"]), @"");
+    }
+
+    #[rstest]
+    #[case::over_hosts_only(switched_on(), three(&spread_over("kubernetes.io/hostname")))]
+    #[case::of_other_pods(switched_on(), three(&spread_over(ZONE).replace("app: app", "app: other")))]
+    #[case::its_nodes_share_a_zone(in_zones(&["a"]), three(&spread_over(ZONE)))]
+    #[case::an_autoscaler_may_add_replicas(switched_on().with(&autoscaler(1, 4)), workload("Deployment", "", ""))]
+    fn fires(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert!(scenario.verdicts(&manifest).ends_with("warn:zone-not-survived"));
+    }
+
+    #[rstest]
+    #[case::by_default(alone(), three(""))]
+    #[case::one_replica(switched_on(), workload("Deployment", "", ""))]
+    #[case::a_daemonset(switched_on(), workload("DaemonSet", "", ""))]
+    #[case::a_soft_spread(in_zones(&["a", "b"]), three(&spread_over(ZONE)))]
+    #[case::a_pool_has_more_zones(in_zones(&["a"]).with(&node_pool("p", "", "")), three(&spread_over(ZONE)))]
+    #[case::a_soft_anti_affinity(switched_on(), three(&format!(
+        "affinity: {{podAntiAffinity: {{{PREFERRED}: [{{weight: 1,
+            podAffinityTerm: {{topologyKey: {ZONE}, labelSelector: {{matchLabels: {{app: app}}}}}}}}]}}}}"
+    )))]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.verdicts(&manifest), "");
+    }
+}

@@ -1,0 +1,238 @@
+//! Whether a pod can land inside a group, or outside it.
+//!
+//! Known nodes give the answer, then pools, and last the group's own selector and taints. Sizes, cordons, passing
+//! taints, volumes and other pods can all change after admission, so none of them counts as a barrier.
+
+use super::{NodeGroup, is_ruled_out, is_settled_by};
+use crate::constraints::solver::{Conjunction, implies, may_meet};
+use crate::constraints::{Constraints, LabelSpace, Origin, Requirement, requirements_of};
+use crate::facts::Facts;
+use crate::index::NodeSet;
+use crate::model::{LabelSelector, LabelTest, Pool, label};
+use crate::scheduler::AdmittedPod;
+
+/// How sure it is that a pod can get somewhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Proof {
+    /// It depends on labels or taints that are not known.
+    Open,
+    Certain,
+}
+
+/// What shows that a pod can get somewhere.
+pub enum Ground<'p> {
+    Nodes(NodeSet),
+    Pool(&'p Pool),
+    /// No node or pool, but what the policy says of the group.
+    Description,
+}
+
+/// A place that a pod can get to.
+pub struct Reach<'p> {
+    pub ground: Ground<'p>,
+    pub proof: Proof,
+}
+
+/// Everywhere that a pod may land.
+#[derive(Clone)]
+pub struct Landing<'p> {
+    common: Vec<Requirement<'p>>,
+    /// Those that can match. A node must meet one.
+    terms: Vec<&'p [Requirement<'p>]>,
+    nodes: NodeSet,
+    /// Those whose taints let it in.
+    pools: Vec<&'p Pool>,
+    facts: Facts<'p>,
+}
+
+impl<'p> Landing<'p> {
+    /// For a pod that leaves the choice of its node to a scheduler.
+    pub fn of<'a: 'p>(pod: &'p AdmittedPod<'a>) -> Self {
+        let lets_in = |pool: &&Pool| {
+            let mut taints = pod.facts.work.each(&pool.taints, 10);
+            taints.all(|taint| pod.tolerates(taint) || !pod.facts.is_lasting(taint))
+        };
+        let pools = pod.pools().iter().map(|pool| &**pool).filter(lets_in);
+        let mut landing = Self::new(&pod.constraints, pod.node_sets().placeable.clone(), pools, pod.facts);
+        landing.common.extend(pod.topology_keys().map(|key| Requirement::given(key, LabelTest::Exists)));
+        landing
+    }
+
+    /// `nodes` meet the constraints, and neither they nor `pools` have a taint in the way.
+    pub fn new<'a: 'p>(
+        constraints: &'p Constraints<'a>,
+        nodes: NodeSet,
+        pools: impl Iterator<Item = &'p Pool>,
+        facts: Facts<'p>,
+    ) -> Self {
+        let shared = Conjunction::new(constraints.common(), facts.work);
+        Self {
+            common: constraints.common().copied().collect(),
+            terms: constraints.alternatives().filter(|term| shared.admits(*term)).collect(),
+            nodes,
+            pools: pools.filter(|pool| !pool.is_unknown()).collect(),
+            facts,
+        }
+    }
+
+    /// Each required term, with where that one lets it land.
+    pub fn by_term(&self) -> impl Iterator<Item = (&'p [Requirement<'p>], Self)> {
+        let nodes = &self.facts.cluster.nodes;
+        let steps = 2 * nodes.set_steps() + self.common.len() + self.pools.len();
+        self.facts.work.each(&self.terms, steps).map(move |term| {
+            let matching = nodes.matching(*term, self.facts.work).and(&self.nodes);
+            let (common, pools) = (self.common.clone(), self.pools.clone());
+            (*term, Self { common, terms: vec![term], nodes: matching, pools, facts: self.facts })
+        })
+    }
+
+    /// Where it can land among a group's known nodes, which are `members`, and its pools.
+    pub fn on_known(&self, group: &NodeGroup, members: &NodeSet) -> Option<Reach<'p>> {
+        if self.nodes.overlaps(members) {
+            return Some(Reach { ground: Ground::Nodes(self.nodes.clone().and(members)), proof: Proof::Certain });
+        }
+        self.surest_pool(|pool| self.inside_pool(group, pool))
+    }
+
+    /// Where it can land in a group. `past_taints` says whether it gets past those that the group is taken to have.
+    pub fn inside(
+        &self,
+        group: &NodeGroup,
+        members: &NodeSet,
+        past_taints: impl FnOnce() -> Option<Proof>,
+    ) -> Option<Reach<'p>> {
+        let known = self.on_known(group, members);
+        if !members.is_empty() || known.as_ref().is_some_and(|reach| reach.proof == Proof::Certain) {
+            return known;
+        }
+        let described = past_taints().and_then(|proof| Some(proof.min(self.inside_description(group)?)));
+        match described {
+            Some(proof) if !group.is_known(self.facts) => Some(Reach { ground: Ground::Description, proof }),
+            _ => known,
+        }
+    }
+
+    /// Where it can land outside a group.
+    pub fn outside(&self, group: &NodeGroup, members: &NodeSet) -> Option<Reach<'p>> {
+        if !self.nodes.is_within(members) {
+            return Some(Reach { ground: Ground::Nodes(self.nodes.clone().without(members)), proof: Proof::Certain });
+        }
+        let in_pool = self.surest_pool(|pool| self.outside_in_pool(group, pool));
+        if in_pool.is_some() || self.facts.known_nodes().is_some() {
+            return in_pool;
+        }
+        let proof = self.outside_description(group)?;
+        // Its other labels then lead to a pool of the group, and to no other.
+        let is_explained = proof == Proof::Open && self.on_known(group, members).is_some();
+        (!is_explained).then_some(Reach { ground: Ground::Description, proof })
+    }
+
+    /// Whether its labels alone leave a member possible, known or not.
+    pub fn may_select(&self, group: &NodeGroup) -> bool {
+        self.inside_description(group).is_some()
+    }
+
+    fn surest_pool(&self, proof_in: impl Fn(&'p Pool) -> Option<Proof>) -> Option<Reach<'p>> {
+        let mut open = None;
+        for pool in &self.pools {
+            match proof_in(pool) {
+                Some(proof @ Proof::Certain) => return Some(Reach { ground: Ground::Pool(pool), proof }),
+                Some(proof) if open.is_none() => open = Some(Reach { ground: Ground::Pool(pool), proof }),
+                _ => {}
+            }
+        }
+        open
+    }
+
+    /// The surest answer that any term gives. `proof_for` gets all that a node must meet under the term.
+    fn surest_term(&self, proof_for: impl Fn(&[Requirement<'p>]) -> Option<Proof>) -> Option<Proof> {
+        let mut surest = None;
+        for term in &self.terms {
+            if surest == Some(Proof::Certain) || !self.facts.work.pay(4 * (1 + self.common.len() + term.len())) {
+                break;
+            }
+            surest = surest.max(proof_for(&[self.common.as_slice(), term].concat()));
+        }
+        surest
+    }
+
+    fn pool_meets(&self, pool: &Pool, demands: &[Requirement<'_>], more: &[Requirement<'_>]) -> bool {
+        LabelSpace::of(pool).clash(&[demands, more].concat(), self.facts.work).is_none()
+    }
+
+    fn leaves_only(&self, demands: &[Requirement<'_>], selector: &LabelSelector) -> bool {
+        requirements_of(selector).all(|own| implies(demands, &own, self.facts.work))
+    }
+
+    fn inside_pool(&self, group: &NodeGroup, pool: &Pool) -> Option<Proof> {
+        if group.marks_taint_of(pool) {
+            return self.surest_term(|demands| self.pool_meets(pool, demands, &[]).then_some(Proof::Certain));
+        }
+        let proof_for = |selector: &LabelSelector, demands: &[Requirement<'_>]| {
+            if !self.pool_meets(pool, demands, &requirements_of(selector).collect::<Vec<_>>()) {
+                return None;
+            }
+            let is_offered = is_settled_by(selector, pool) && !needs_instance_types(demands, selector);
+            Some(if is_offered || self.leaves_only(demands, selector) { Proof::Certain } else { Proof::Open })
+        };
+        let possible = group.selectors.iter().filter(|selector| !is_ruled_out(selector, pool, self.facts.work));
+        possible.filter_map(|selector| self.surest_term(|demands| proof_for(selector, demands))).max()
+    }
+
+    fn outside_in_pool(&self, group: &NodeGroup, pool: &Pool) -> Option<Proof> {
+        if group.marks_taint_of(pool) {
+            return None;
+        }
+        self.surest_term(|demands| {
+            let can_fail = |selector: &LabelSelector| {
+                let mut opposites = requirements_of(selector).flat_map(|own| own.opposites());
+                opposites.any(|opposite| self.pool_meets(pool, demands, &[opposite]))
+            };
+            if !self.pool_meets(pool, demands, &[]) || !group.selectors.iter().all(can_fail) {
+                return None;
+            }
+            let is_open = group.selectors.iter().any(|selector| needs_instance_types(demands, selector));
+            Some(if is_open { Proof::Open } else { Proof::Certain })
+        })
+    }
+
+    fn inside_description(&self, group: &NodeGroup) -> Option<Proof> {
+        self.surest_term(|demands| {
+            if group.selectors.is_empty() {
+                return Some(proof_despite(demands, group));
+            }
+            let mut possible = group.selectors.iter().filter(|own| may_meet(demands, own, self.facts.work)).peekable();
+            possible.peek()?;
+            // Whatever else it asks, it then lands on the group or nowhere.
+            let is_confined = possible.any(|selector| self.leaves_only(demands, selector));
+            Some(if is_confined { Proof::Certain } else { proof_despite(demands, group) })
+        })
+    }
+
+    fn outside_description(&self, group: &NodeGroup) -> Option<Proof> {
+        self.surest_term(|demands| {
+            if group.selectors.iter().any(|selector| self.leaves_only(demands, selector)) {
+                return None;
+            }
+            let is_shut_out = !group.selectors.is_empty()
+                && !group.selectors.iter().any(|selector| may_meet(demands, selector, self.facts.work));
+            Some(if is_shut_out { Proof::Certain } else { proof_despite(demands, group) })
+        })
+    }
+}
+
+/// Any label of which the group says nothing may go with being a member, or with being none. Linux goes with both.
+fn proof_despite(demands: &[Requirement<'_>], group: &NodeGroup) -> Proof {
+    let is_harmless = |demand: &Requirement<'_>| {
+        demand.origin == Origin::Given
+            || (label::current(demand.key) == label::OS && demand.test.passes(Some("linux")))
+            || group.selectors.iter().flat_map(requirements_of).any(|own| own.key == demand.key)
+    };
+    if demands.iter().all(is_harmless) { Proof::Certain } else { Proof::Open }
+}
+
+/// Whether the two describe a machine by different labels, which only a list of instance types could relate.
+fn needs_instance_types(demands: &[Requirement<'_>], selector: &LabelSelector) -> bool {
+    let mut of_group = requirements_of(selector).filter(|own| label::describes_instance_type(own.key));
+    of_group.any(|own| demands.iter().any(|other| other.key != own.key && label::describes_instance_type(other.key)))
+}

@@ -1,0 +1,123 @@
+//! Sets of nodes that a policy names, and whether a pod can get onto one or out of it. The control plane is such a set.
+
+mod landing;
+mod marker;
+mod requests;
+
+pub use landing::{Ground, Landing, Proof, Reach};
+pub use marker::Marker;
+pub use requests::GroupRequest;
+
+use super::AdmittedPod;
+use crate::constraints::{LabelSpace, Requirement, requirements_of};
+use crate::facts::Facts;
+use crate::index::{NodeSet, Nodes};
+use crate::model::{LabelSelector, Pool, Taint, Toleration, label};
+use crate::text::Str;
+use crate::work::Work;
+
+/// For ruling out one pool by one label.
+const POOL_STEPS: usize = 4;
+
+/// What marks a node as a member of a group.
+#[derive(Clone, Debug, Default)]
+pub struct NodeGroup {
+    pub name: Str,
+    /// A node that meets any of them is a member.
+    pub selectors: Vec<LabelSelector>,
+    /// What its members are taken to have, where none is known.
+    pub taints: Vec<Marker>,
+    /// Whether any one of `taints` makes a node a member too.
+    pub is_marked_by_taints: bool,
+}
+
+impl NodeGroup {
+    /// Its members among these nodes.
+    pub fn nodes(&self, nodes: &Nodes, work: Work<'_>) -> NodeSet {
+        let mut members = NodeSet::default();
+        for selector in &self.selectors {
+            let narrow = |set: NodeSet, requirement: Requirement<'_>| nodes.narrow(set, &requirement, work);
+            members = requirements_of(selector).fold(nodes.all().clone(), narrow).or(&members);
+        }
+        if self.is_marked_by_taints && work.pay(nodes.taints().len()) {
+            members = members.or(&nodes.tainted(|taint| self.is_marked_by(taint)));
+        }
+        members
+    }
+
+    fn is_marked_by(&self, taint: &Taint) -> bool {
+        self.is_marked_by_taints && self.taints.iter().any(|marker| marker.marks(taint))
+    }
+
+    fn marks_taint_of(&self, pool: &Pool) -> bool {
+        pool.taints.iter().any(|taint| self.is_marked_by(taint))
+    }
+
+    /// Whether every node that a pool adds is a member.
+    pub fn has_all_of(&self, pool: &Pool, work: Work<'_>) -> bool {
+        let space = LabelSpace::of(pool);
+        let is_implied = |selector: &LabelSelector| selector.tests().all(|(key, test)| space.implies(key, test, work));
+        self.marks_taint_of(pool) || self.selectors.iter().any(is_implied)
+    }
+
+    /// Whether a pool says that it can add a member.
+    pub fn has_some_of(&self, pool: &Pool, work: Work<'_>) -> bool {
+        let is_offered = |selector: &LabelSelector| {
+            !is_ruled_out(selector, pool, work)
+                && is_settled_by(selector, pool)
+                && LabelSpace::of(pool).clash(&requirements_of(selector).collect::<Vec<_>>(), work).is_none()
+        };
+        self.marks_taint_of(pool) || self.selectors.iter().any(is_offered)
+    }
+
+    /// Whether any known node or pool belongs to it.
+    pub fn is_known(&self, facts: Facts<'_>) -> bool {
+        !self.nodes(&facts.cluster.nodes, facts.work).is_empty()
+            || facts.pools().iter().any(|pool| self.has_some_of(pool, facts.work))
+    }
+
+    /// The key of one of its taints that the toleration opens.
+    pub fn taint_opened_by(&self, toleration: &Toleration) -> Option<&str> {
+        self.taints.iter().find(|marker| marker.is_opened_by(toleration)).map(|marker| marker.key.as_str())
+    }
+
+    /// Like `taint_opened_by`, but first among `real`, which are taints that its members really have.
+    pub fn taint_opened_among<'a>(
+        &'a self,
+        real: &[(&'a Taint, &NodeSet)],
+        toleration: &Toleration,
+    ) -> Option<&'a str> {
+        let opened = real.iter().find(|(taint, _)| toleration.tolerates(taint));
+        opened.map(|(taint, _)| taint.key.as_str()).or_else(|| self.taint_opened_by(toleration))
+    }
+
+    /// Whether a pod gets past the taints that it is taken to have; `None` if it does not.
+    pub fn lets_in(&self, pod: &AdmittedPod<'_>) -> Option<Proof> {
+        let guards = || self.taints.iter().filter(|marker| marker.is_lasting(pod.facts));
+        if guards().all(|marker| marker.is_tolerated_by(pod)) {
+            return Some(Proof::Certain);
+        }
+        // A member may have just one of them.
+        (self.is_marked_by_taints && guards().any(|marker| marker.is_tolerated_by(pod))).then_some(Proof::Open)
+    }
+}
+
+/// A quick answer for most pairs of a group and a pool, which spares the solver.
+fn is_ruled_out(selector: &LabelSelector, pool: &Pool, work: Work<'_>) -> bool {
+    !work.pay(POOL_STEPS) || selector.tests().any(|(key, test)| pool.rules_out(key, test))
+}
+
+/// Whether a pool itself decides each label of a selector, and does not leave it to the instance types.
+fn is_settled_by(selector: &LabelSelector, pool: &Pool) -> bool {
+    requirements_of(selector).all(|own| !own.needs_label() || pool.labels.contains(label::canonical(own.key)))
+}
+
+/// Whether the pod suits only nodes of `members`, although there are others. Any pool that would take it counts as
+/// another place, whatever its limit.
+pub fn fits_only(members: &NodeSet, pod: &AdmittedPod<'_>) -> bool {
+    let eligible = &pod.node_sets().eligible;
+    !eligible.is_empty()
+        && eligible.is_within(members)
+        && !pod.nodes().all().is_within(members)
+        && pod.pool_offers().next().is_none()
+}
