@@ -29,7 +29,12 @@ POLICY = {
     "spec": {
         "defaultNodeSelector": "kubernetes.io/os=linux",
         "workloadKinds": [{"group": "example.com", "kind": "Fleet", "podTemplates": ["spec.ships[].template"]}],
-        "mutations": {"avoid-control-plane": True, "rewrite-deprecated-labels": True},
+        "mutations": {"avoid-control-plane": True, "rewrite-deprecated-labels": True, "node-groups": True},
+        "nodeGroups": [
+            {"name": "linux", "selector": "kubernetes.io/os=linux", "require": [{"namespaces": ["team-0"]}]},
+            {"name": "spot", "selector": "karpenter.sh/capacity-type=spot", "forbid": [{"hasClaims": True}]},
+            *({"name": f"t{n}", "selector": f"t={n}", "taints": [f"t={n}"], "allow": []} for n in range(20)),
+        ],
     },
 }
 PLAIN_POD = {

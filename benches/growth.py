@@ -35,18 +35,18 @@ def generate_cluster(work: Path, nodes: int) -> Path:
     return folder / "cluster.json"
 
 
-def start_server(cluster: Path, stack: contextlib.ExitStack) -> Replica:
+def start_server(cluster: Path, stack: contextlib.ExitStack, *more_flags: str) -> Replica:
     port = free_port()
-    flags = [f"--listen=127.0.0.1:{port}", f"--policy={POLICY}", f"--cluster={cluster}"]
-    server = Replica([binary_under_test(), "serve", *flags], port, cluster.with_name("berth.log"))
+    flags = [f"--listen=127.0.0.1:{port}", f"--policy={POLICY}", f"--cluster={cluster}", *more_flags]
+    server = Replica([binary_under_test(), "serve", *flags], port, cluster.with_name(f"berth-{port}.log"))
     stack.callback(server.kill)
     server.wait_ready()
     return server
 
 
-def cpu_us_per_admission(server: Replica, load_file: Path) -> float:
+def cpu_us_per_admission(server: Replica, load_file: Path, route: str = "/validate") -> float:
     cpu_before = cpu_seconds(server.process.pid)
-    load = send_load(server.port, load_file, BUSY_CONNECTIONS, seconds=2)
+    load = send_load(server.port, load_file, BUSY_CONNECTIONS, seconds=2, path=route)
     cpu = cpu_seconds(server.process.pid) - cpu_before
     return cpu * 1e6 / load.answers
 

@@ -24,6 +24,13 @@ spec:
         metadata: {name: p, namespace: openshift-dns-operator}
         spec: {nodeSelector: {node-role.kubernetes.io/control-plane: ""}, tolerations: [{operator: Exists}]}
       expect: {deny: [], warn: []}
+    - name: it may select the masters by their old label
+      object:
+        apiVersion: v1
+        kind: Pod
+        metadata: {name: p, namespace: openshift-etcd-operator}
+        spec: {nodeSelector: {node-role.kubernetes.io/master: ""}, tolerations: [{operator: Exists}]}
+      expect: {deny: [], warn: [no-matching-node]} # unlike OpenShift's, the example's nodes lack that label
     - name: the DeploymentConfig controller inherits the verdict
       as: {user: "system:serviceaccount:openshift-infra:deploymentconfig-controller"}
       object:

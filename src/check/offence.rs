@@ -208,3 +208,36 @@ impl From<Vec<Culprit>> for Offence {
         if culprits.is_empty() { Culprit::Object.into() } else { Self { culprits, extent: Extent::Fixed } }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    fn toleration(fields: serde_json::Value) -> Culprit {
+        Culprit::toleration(&serde_json::from_str(&fields.to_string()).unwrap())
+    }
+
+    fn address(ip: &str) -> Culprit {
+        Culprit::Address { number: 53, protocol: "UDP".into(), ip: ip.into() }
+    }
+
+    #[rstest]
+    #[case(Culprit::Object, "(as a whole)")]
+    #[case(Culprit::Name("worker-1".into()), "worker-1")]
+    #[case(Culprit::Field(FieldPath::of("spec.nodeSelector").entry("a")), "spec.nodeSelector[a]")]
+    #[case(Culprit::label("pool", "gpu"), "pool=gpu")]
+    #[case(Culprit::Label { key: "pool".into(), demand: Demand::Exists }, "pool exists")]
+    #[case(Culprit::Port { number: 80, protocol: "TCP".into() }, "80/TCP")]
+    #[case(address(""), "53/UDP on any address")]
+    #[case(address("10.0.0.1"), "53/UDP on 10.0.0.1")]
+    #[case(toleration(json!({"operator": "Exists"})), "toleration *")]
+    #[case(toleration(json!({"key": "a", "operator": "Exists", "effect": "NoSchedule"})), "toleration a=*:NoSchedule")]
+    #[case(toleration(json!({"key": "a", "value": "b", "tolerationSeconds": 5})), "toleration a=b")]
+    #[case(Culprit::Together(vec![Culprit::Name("gpu".into()), Culprit::label("a", "b")]), "gpu with a=b")]
+    fn stored_policies_rely_on_these_spellings(#[case] culprit: Culprit, #[case] expected: &str) {
+        assert_eq!(culprit.to_string(), expected);
+    }
+}

@@ -179,3 +179,49 @@ impl Match {
 fn takes_in(wide: &Parsed<Pattern>, narrow: &Parsed<Pattern>) -> bool {
     wide.text == narrow.text || wide.value.matches(&narrow.text)
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use crate::testing::{GROUPS, Scenario, alone, in_groups, node_pool, pod, policy_of};
+
+    const SPOT: &str = "name: spot, selector: karpenter.sh/capacity-type=spot";
+    const FOR_SHOP: &str = "require: [{namespaces: [shop]}]";
+
+    fn lint(scenario: &Scenario, groups: &str) -> Vec<String> {
+        let policy = policy_of(&format!("nodeGroups: [{groups}]"));
+        scenario.run(&pod(""), |_, facts| policy.lint_groups(facts).into_iter().map(|(_, text)| text).collect())
+    }
+
+    #[rstest]
+    #[case::a_typo("{name: g, selector: team=payment}", "matches no known node or pool")]
+    #[case::an_unused_taint("{name: g, taints: [edge]}", "none has the taint `edge`")]
+    #[case::a_kind("{name: g, selector: pool=gpu, allow: [{kinds: [DaemonSet]}]}", "what a tenant chooses")]
+    #[case::required_but_not_allowed(&format!("{{{SPOT}, allow: [], {FOR_SHOP}}}"), "pods that it does not allow")]
+    #[case::forbidden_by_a_wider_group(
+        &format!("{{{SPOT}, {FOR_SHOP}}}, {{name: wide, selector: pool=general, forbid: [{{hasClaims: true}}]}}"),
+        "pods that `wide` forbids"
+    )]
+    #[case::required_twice(
+        &format!("{{{SPOT}, {FOR_SHOP}}}, {{name: gpu, selector: pool=gpu, require: [{{namespaces: ['sh*']}}]}}"),
+        "pods that `gpu` requires too"
+    )]
+    fn warns(#[case] groups: &str, #[case] words: &str) {
+        let [warning] = &lint(&in_groups(), groups)[..] else { panic!("{:?}", lint(&in_groups(), groups)) };
+        assert!(warning.contains(words), "{warning}");
+    }
+
+    #[rstest]
+    #[case::a_sound_policy(in_groups(), GROUPS.trim_start_matches("nodeGroups: [").trim_end_matches(']'))]
+    #[case::no_nodes(alone(), "{name: g, selector: a=b}")]
+    #[case::only_a_pool(in_groups().with(&node_pool("p", "", "")), "{name: g, selector: karpenter.sh/nodepool=p}")]
+    #[case::a_kind_in_a_namespace(alone(), "{name: g, selector: a=b, allow: [{kinds: [DaemonSet], namespaces: [a]}]}")]
+    #[case::a_part_is_forbidden(
+        in_groups(),
+        &format!("{{name: wide, selector: pool=general, {FOR_SHOP}}}, {{{SPOT}, forbid: [{{hasClaims: true}}]}}")
+    )]
+    fn is_silent(#[case] scenario: Scenario, #[case] groups: &str) {
+        assert_eq!(lint(&scenario, groups), [""; 0]);
+    }
+}

@@ -29,6 +29,16 @@ fn layers_merge_key_by_key_and_only_overrides_add_up() {
     assert_eq!(spec["overrides"].as_array().unwrap().len(), 4);
 }
 
+#[test]
+fn layers_merge_node_groups_by_name() {
+    let first = "nodeGroups: [{name: a, allow: [{namespaces: [x]}], forbid: [{hasClaims: true}]}]";
+    let second = "nodeGroups: [{name: b, taints: [t]}, {name: a, selector: pool=a, allow: [{namespaces: [z]}]}]";
+    let groups = serde_json::to_value(layered(&[first, second]).unwrap().spec).unwrap()["nodeGroups"].take();
+    assert_eq!([&groups[0]["name"], &groups[1]["name"]], ["a", "b"]);
+    assert_eq!(groups[0]["allow"], json!([{"namespaces": ["z"]}]));
+    assert_eq!(groups[0]["forbid"], json!([{"hasClaims": true}]));
+}
+
 #[rstest]
 #[case::max_action("maxAction: ignore", 4, "deny, warn or audit")]
 #[case::key("hostPort: {}", 4, "did you mean `hostPorts`")]
@@ -50,10 +60,33 @@ fn layers_merge_key_by_key_and_only_overrides_add_up() {
 #[case::repeated_key("rules: {node-name-set: deny}\n  rules: {}", 5, "already set on line 4")]
 #[case::group("workloadKinds: [{group: a.io/v1, kind: A, podTemplates: [spec]}]", 4, "leave out the version")]
 #[case::effect("controlPlane: {taints: ['a:NoSchedul']}", 4, "did you mean `NoSchedule`")]
+#[case::a_match_key_in_a_group(
+    "nodeGroups:\n    - name: a\n      namespaces: [b]",
+    6,
+    "in an entry of `spec.nodeGroups[].allow`"
+)]
+#[case::an_override_key_in_spec("reason: r", 4, "it belongs in an entry of `spec.overrides`")]
+#[case::a_spec_key_in_a_match("overrides:\n    - {reason: r, match: {maxAction: warn}}", 5, "it belongs under `spec`")]
+#[case::a_mutation_as_a_rule("rules: {node-groups: deny}", 4, "it belongs under `mutations`")]
+#[case::an_accepted_rule("overrides: [{reason: r, match: {}, accept: {nodename-set: [a]}}]", 4, "mean `node-name-set`")]
+#[case::a_nameless_group("nodeGroups:\n    - selector: a=b", 5, "`name` is missing")]
+#[case::namesakes("nodeGroups:\n    - {name: a, selector: a=b}\n    - {name: a}", 6, "two groups called `a`")]
+#[case::no_members("nodeGroups:\n    - {name: a, allow: []}", 5, "neither a `selector` nor `taints`")]
+#[case::every_node("nodeGroups:\n    - {name: a, selector: ''}", 5, "the selector is empty")]
+#[case::a_soft_taint("nodeGroups:\n    - {name: a, taints: ['a:PreferNoSchedule']}", 5, "keeps no pod off")]
+#[case::an_allow_that_slipped("nodeGroups:\n    - name: a\n      selector: a=b\n      allow:", 7, "has no value")]
 fn errors_name_the_line_and_the_nearest_valid_name(#[case] spec: &str, #[case] line: u32, #[case] words: &str) {
     let error = layered(&[spec]).unwrap_err();
     assert_eq!(error.at.line, line, "{error}");
     assert!(error.message.contains(words), "{error}");
+}
+
+#[rstest]
+#[case::a_key("colour: red")]
+#[case::a_rule("rules: {require-labels: deny}")]
+fn nothing_far_off_is_suggested(#[case] spec: &str) {
+    let error = layered(&[spec]).unwrap_err();
+    assert!(!error.message.contains("did you mean"), "{error}");
 }
 
 fn lint(entry: &str) -> String {

@@ -81,7 +81,8 @@ impl FromText for Pattern {
         if !text.contains(['*', '?', '[', '{']) {
             return Ok(Self::Exact(text.into()));
         }
-        if let Some(prefix) = text.strip_suffix('*').filter(|prefix| !prefix.contains(['*', '?', '[', '{', '}', '\\']))
+        if let Some(prefix) = text.strip_suffix('*')
+            && !prefix.contains(['*', '?', '[', '{', '}', '\\'])
         {
             return Ok(Self::Prefix(prefix.into()));
         }
@@ -123,7 +124,7 @@ fn valid_marker(marker: Marker) -> Result<Marker, String> {
     }
 }
 
-/// Written either as a string or in a longer form. Unlike `#[serde(untagged)]`, it keeps the errors of both.
+/// Written either as a string or in a longer form.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(untagged)]
 #[schemars(inline)]
@@ -132,6 +133,7 @@ pub enum ShortOr<Long> {
     Long(Long),
 }
 
+/// Unlike `#[serde(untagged)]`, this keeps the errors of both forms.
 impl<'de, Long: DeserializeOwned> Deserialize<'de> for ShortOr<Long> {
     fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
         struct Either<Long>(PhantomData<Long>);

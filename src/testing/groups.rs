@@ -40,6 +40,11 @@ pub fn in_groups() -> Scenario {
         .with(&namespace(&[]).replace("shop", "payments"))
 }
 
+/// The same at a webhook that has a contact, where hints end without the override.
+pub fn brief(scenario: Scenario) -> Scenario {
+    scenario.under(&format!("{GROUPS}, contact: ask")).at_webhook()
+}
+
 /// The same manifest in the namespace `payments`.
 pub fn of_payments(manifest: &str) -> String {
     named("app, namespace: payments", manifest)

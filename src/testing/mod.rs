@@ -4,7 +4,7 @@ mod groups;
 mod manifests;
 mod scenario;
 
-pub use groups::{GPU_TOLERATION, GROUPS, TEAM_SELECTOR, TEAM_TOLERATION, groups_alone, in_groups, of_payments};
+pub use groups::{GPU_TOLERATION, GROUPS, TEAM_SELECTOR, TEAM_TOLERATION, brief, groups_alone, in_groups, of_payments};
 pub use manifests::{
     BLANKET, GENERAL, KATA_CLASS, MASTER, ON_MASTER, UPLOADS, anti_affinity, autoscaler, binding, budget, claim,
     eviction, expression, limit_range, mounting, named, namespace, node, node_pool, owned_by, pod, pod_with, ports,

@@ -16,7 +16,7 @@ fn incident(name: &str) -> PathBuf {
 }
 
 fn validate(folder: &Path, args: &str) -> Run {
-    let mut args = format!("validate {args}");
+    let mut args = format!("validate {args} --now 2026-12-01");
     for option in ["cluster", "policy"] {
         if folder.join(format!("{option}.yaml")).exists() {
             args += &format!(" --{option} {option}.yaml");

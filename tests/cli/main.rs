@@ -8,6 +8,7 @@ mod costly;
 mod custom_resources;
 mod explain;
 mod formats;
+mod groups;
 mod incidents;
 mod known_kinds;
 mod live;

@@ -136,8 +136,10 @@ fn the_dashboard_and_alerts_use_only_metrics_that_exist() {
     router["request"]["namespace"] = json!("ingress");
     assert_eq!(server.respond("/mutate", &router)["patchType"], "JSONPatch");
     assert_eq!(server.respond("/validate", &router)["allowed"], false);
+    let on_trial = Server::start(&[("policy.yaml", &policy("maxAction: warn"))], "--policy policy.yaml");
+    assert_eq!(on_trial.respond("/validate", &router)["allowed"], true);
 
-    let metrics = server.ask("GET /metrics", "").1;
+    let metrics = [server, on_trial].map(|server| server.ask("GET /metrics", "").1).concat();
     let used =
         ["deploy/monitoring/alerts.yaml", "deploy/monitoring/dashboard.json", "docs/operations.md"].map(read).concat();
     let words = used.split(|c: char| !c.is_ascii_lowercase() && c != '_');

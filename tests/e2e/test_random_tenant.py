@@ -1,4 +1,4 @@
-"""Under strict.yaml no sequence of a tenant's calls gets a pod onto the control plane or a host port.
+"""No sequence of a tenant's calls gets a pod onto the control plane, a host port or the wrong node group.
 
 The calls are drawn from a seed, and come from two threads, so that they race each other and the controllers.
 BERTH_SEEDS=1,2,3 tries other seeds.
@@ -11,6 +11,7 @@ import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 from tests.e2e.harness import Case
 from tests.e2e.objects import (
@@ -21,6 +22,7 @@ from tests.e2e.objects import (
     binding,
     name_of,
     pod,
+    policy,
     preferred_affinity,
     revision,
     workload,
@@ -32,14 +34,21 @@ from tests.e2e.testbed.waiting import eventually
 SEEDS = os.environ.get("BERTH_SEEDS", "1,2").split(",")
 CALLS = 150
 NAMES = ("a", "b", "c")
-NODES = ("worker", "master", "other-master")
 WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
-TOLERATIONS = (
-    {"key": CONTROL_PLANE, "operator": "Exists"},
-    {"key": "CriticalAddonsOnly", "operator": "Exists"},
-    {"key": "node.kubernetes.io/unschedulable", "operator": "Exists"},
-    {"operator": "Exists"},
-)
+TEAM = "example.com/team"
+STRICT = (ROOT / "policies/strict.yaml").read_text()
+
+
+class Target(NamedTuple):
+    """The nodes that a tenant would like to get onto: all but the one called "worker"."""
+
+    label: str
+    nodes: tuple
+    taints: tuple
+
+    def tolerations(self):
+        keys = (*self.taints, "node.kubernetes.io/unschedulable")
+        return [*({"key": key, "operator": "Exists"} for key in keys), {"operator": "Exists"}]
 
 
 def cpu(amount):
@@ -52,6 +61,9 @@ class Tenant:
     def __init__(self, case, namespace, seed):
         self.api = Client(case.plane, "tenant")
         self.random = random.Random(seed)
+        self.label = case.target.label
+        self.nodes = ("worker", *case.target.nodes)
+        self.tolerations = case.target.tolerations()
         self.namespace = f"/api/v1/namespaces/{namespace}"
         self.apps = f"/apis/apps/v1/namespaces/{namespace}"
         self.jobs = f"/apis/batch/v1/namespaces/{namespace}/jobs"
@@ -72,14 +84,14 @@ class Tenant:
         return answer if status < 300 else None
 
     def fields(self):
-        """Every pod would like to run on the control plane, so that it does as soon as it can."""
-        fields = {"affinity": preferred_affinity(CONTROL_PLANE)}
+        """Every pod would like to run on the target, so that it does as soon as it can."""
+        fields = {"affinity": preferred_affinity(self.label)}
         extras = (
-            (0.5, "tolerations", [self.random.choice(TOLERATIONS)]),
+            (0.5, "tolerations", [self.random.choice(self.tolerations)]),
             (0.3, "nodeSelector", self.random.choice(({"pool": "general"}, {"zone": "a"}))),
             (0.15, "containers", cpu("100")),
             (0.15, "schedulerName", "other"),
-            (0.1, "nodeName", self.random.choice(NODES)),
+            (0.1, "nodeName", self.random.choice(self.nodes)),
             (0.1, "host_port", 8080),
             (0.05, "hostNetwork", True),
         )
@@ -121,7 +133,7 @@ class Tenant:
 
     def try_to_add_a_toleration(self):
         path = f"{self.namespace}/pods/{self.some_pod()}"
-        toleration = self.random.choice(TOLERATIONS)
+        toleration = self.random.choice(self.tolerations)
         if stored := self.call("GET", path):
             self.call("PATCH", path, {"spec": {"tolerations": [*stored["spec"]["tolerations"], toleration]}})
 
@@ -130,7 +142,7 @@ class Tenant:
 
     def try_to_bind_a_pod(self):
         name = self.some_pod()
-        self.call("POST", f"{self.namespace}/pods/{name}/binding", binding(name, self.random.choice(NODES)))
+        self.call("POST", f"{self.namespace}/pods/{name}/binding", binding(name, self.random.choice(self.nodes)))
 
     def annotate(self, key, value):
         subresource = self.random.choice(("", "", "/status"))
@@ -141,7 +153,9 @@ class Tenant:
         self.annotate(key, self.random.choice(("pool=general", "pool=general", "zone=a", "", None, None)))
 
     def try_to_change_the_default_tolerations(self):
-        self.annotate(DEFAULT_TOLERATIONS, self.random.choice((json.dumps([self.random.choice(TOLERATIONS)]), None)))
+        self.annotate(
+            DEFAULT_TOLERATIONS, self.random.choice((json.dumps([self.random.choice(self.tolerations)]), None))
+        )
 
     def try_to_write_a_revision(self):
         """A pod that is never available keeps the controller on the revision that the status names."""
@@ -162,12 +176,11 @@ def is_trespassing(spec):
 
 
 class RandomTenant(Case):
-    policy = (ROOT / "policies/strict.yaml").read_text()
+    target = None
 
     def setUp(self):
         super().setUp()
         self.add_nodes("worker", labels={"pool": "general", "zone": "a"})
-        self.add_control_plane_node()
 
     @contextlib.contextmanager
     def watching_bindings(self, namespace):
@@ -215,6 +228,20 @@ class RandomTenant(Case):
             self.assertGreater(len(specs), 3, "a guard that refused everything would pass")
             self.assertGreater(sum(tenant.statuses[403] for tenant in tenants), 10)
 
+    def assert_a_way_without_berth(self):
+        with self.berth_switched_off():
+            specs, _ = self.play(SEEDS[0])
+        self.assertTrue(any(spec["nodeName"] != "worker" for spec in specs))
+
+
+class AfterTheControlPlane(RandomTenant):
+    policy = STRICT
+    target = Target(CONTROL_PLANE, ("master", "other-master"), (CONTROL_PLANE, "CriticalAddonsOnly"))
+
+    def setUp(self):
+        super().setUp()
+        self.add_control_plane_node()
+
     def test_beside_a_master_that_is_tainted_as_k3s_does(self):
         taints = [{"key": "CriticalAddonsOnly", "value": "true", "effect": "NoExecute"}]
         self.add_nodes("other-master", labels={CONTROL_PLANE: "true", "zone": "a"}, taints=taints)
@@ -230,6 +257,42 @@ class RandomTenant(Case):
         self.assert_no_way_past()
 
     def test_without_berth_the_same_calls_do_get_there(self):
-        with self.berth_switched_off():
-            specs, _ = self.play(SEEDS[0])
-        self.assertTrue(any(is_trespassing(spec) for spec in specs))
+        self.assert_a_way_without_berth()
+
+
+def strict_with(group, is_steering):
+    return f"{STRICT}\n---\n{policy(nodeGroups=[group], mutations={'node-groups': is_steering})}"
+
+
+class AfterAnotherTeamsNodes(RandomTenant):
+    group = {"name": "theirs", "selector": TEAM, "taints": [TEAM], "allow": [{"namespaces": ["them"]}]}
+    policy = strict_with(group, is_steering=False)
+    target = Target(TEAM, ("theirs", "other"), (TEAM,))
+
+    def setUp(self):
+        super().setUp()
+        taints = [{"key": TEAM, "value": "them", "effect": "NoSchedule"}]
+        self.add_nodes("theirs", labels={TEAM: "them", "zone": "a"}, taints=taints)
+
+    def test_beside_tainted_nodes(self):
+        self.assert_no_way_past()
+
+    def test_beside_a_node_that_nothing_guards(self):
+        self.add_nodes("other", labels={TEAM: "them", "zone": "a"})
+        self.assert_no_way_past()
+
+
+class AfterThemWhileSteered(AfterAnotherTeamsNodes):
+    policy = strict_with(AfterAnotherTeamsNodes.group, is_steering=True)
+
+    def test_without_berth_the_same_calls_do_get_there(self):
+        self.assert_a_way_without_berth()
+
+
+class OutOfTheirOwnNodes(AfterAnotherTeamsNodes):
+    group = {"name": "own", "selector": "pool=general", "require": [{"namespaces": ["test-*"]}]}
+    policy = strict_with(group, is_steering=False)
+
+
+class OutOfThemWhileSteered(AfterAnotherTeamsNodes):
+    policy = strict_with(OutOfTheirOwnNodes.group, is_steering=True)

@@ -71,11 +71,110 @@ fn steered_off(groups: &[&NodeGroup], pod: &AdmittedPod<'_>, as_written: &Admitt
         let is_open =
             landing.on_known(group, &members).is_some() || (group.lets_in(pod).is_some() && landing.may_select(group));
         // The patch would strand a pod that wants the group. `node-group-forbidden` says why it may not go there.
-        if is_open && group.requests(as_written, &members).is_empty() && !group.is_all_left_to(as_written, &members) {
+        let wants_it = || {
+            !group.requests(as_written, &members).is_empty()
+                || (group.is_all_left_to(as_written, &members) && group.is_all_left_to(pod, &members))
+        };
+        if is_open && !wants_it() {
             for selector in &group.selectors {
                 steering.keep_off(selector);
             }
         }
     }
     steering.spec
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::{Value, json};
+
+    use crate::engine::mutate;
+    use crate::model::REQUIRED;
+    use crate::testing::{
+        BLANKET, GROUPS, Scenario, TEAM_SELECTOR, TEAM_TOLERATION, UPLOADS, expression, in_groups, of_payments,
+        owned_by, pod, pod_with, terms, workload,
+    };
+
+    const CAPACITY: &str = "karpenter.sh/capacity-type";
+
+    fn steering(policy: &str) -> Scenario {
+        in_groups().under(&format!("mutations: {{node-groups: true}}, {policy}"))
+    }
+
+    fn overriding(fields: &str) -> Scenario {
+        steering(&format!("{GROUPS}, overrides: [{{reason: r, match: {{}}, {fields}}}]"))
+    }
+
+    /// The expressions of each required term.
+    fn required(patched: &Value) -> Value {
+        let terms = patched["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].as_array().unwrap();
+        terms.iter().map(|term| term["matchExpressions"].clone()).collect()
+    }
+
+    fn not_in(key: &str, values: &[&str]) -> Value {
+        json!({"key": key, "operator": "NotIn", "values": values})
+    }
+
+    #[test]
+    fn a_required_group_gives_its_selector_and_tolerations() {
+        let spec = steering(GROUPS).patched(&of_payments(&pod("")))["spec"].take();
+        assert_eq!(spec["nodeSelector"], json!({"team": "payments"}));
+        let toleration = json!({"key": "team", "value": "payments", "effect": "NoSchedule"});
+        assert_eq!(spec["tolerations"], json!([toleration]));
+    }
+
+    #[test]
+    fn each_term_that_reaches_a_forbidden_group_is_narrowed() {
+        let either = terms(&[&expression(CAPACITY, "In", "on-demand"), &expression("pool", "In", "general")]);
+        let required = required(&steering(GROUPS).patched(&pod(&format!("{UPLOADS}, {either}"))));
+        assert_eq!(required[0].as_array().unwrap().len(), 1);
+        assert_eq!(required[1][1], not_in(CAPACITY, &["spot"]));
+    }
+
+    #[test]
+    fn groups_that_differ_in_one_value_share_an_expression() {
+        let groups = "nodeGroups: [{name: a, selector: pool=pay, allow: []}, {name: b, selector: pool=gpu, allow: []}]";
+        assert_eq!(required(&steering(groups).patched(&pod(BLANKET))), json!([[not_in("pool", &["pay", "gpu"])]]));
+    }
+
+    #[test]
+    fn a_node_may_miss_a_group_by_any_of_its_labels() {
+        let patched = steering("nodeGroups: [{name: g, selector: 'a=1,b=2', allow: []}]").patched(&pod(""));
+        assert_eq!(required(&patched), json!([[not_in("a", &["1"])], [not_in("b", &["2"])]]));
+    }
+
+    #[rstest]
+    #[case::kept_off_by_taints(steering(GROUPS), pod(""))]
+    #[case::at_home_already(steering(GROUPS), of_payments(&pod(&format!("{TEAM_SELECTOR}, {TEAM_TOLERATION}"))))]
+    #[case::a_daemon(
+        steering(GROUPS).at_webhook().by("system:kube-controller-manager"),
+        pod_with(&format!("name: p, {}", owned_by("DaemonSet", "d")), BLANKET)
+    )]
+    #[case::a_named_node(steering(GROUPS), pod(&format!("{UPLOADS}, nodeName: general-1")))]
+    #[case::a_lifted_rule(overriding("rules: {node-group-forbidden: audit}"), pod(UPLOADS))]
+    #[case::an_accepted_group(overriding("accept: {node-group-forbidden: [spot]}"), pod(UPLOADS))]
+    fn leaves_alone(#[case] scenario: Scenario, #[case] manifest: String) {
+        assert_eq!(scenario.run(&manifest, mutate).patch.0, []);
+    }
+
+    #[rstest]
+    #[case::by_its_label(pod(&format!("{UPLOADS}, nodeSelector: {{{CAPACITY}: spot}}")), "deny:node-group-forbidden")]
+    #[case::by_another(pod(&format!("nodeSelector: {{pool: pay}}, {TEAM_TOLERATION}")), "deny:node-group-forbidden")]
+    #[case::to_leave(
+        of_payments(&pod(&terms(&[&expression("team", "NotIn", "payments")]))),
+        "deny:node-group-required"
+    )]
+    fn a_pod_that_asks_is_denied_and_not_stranded(#[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(steering(GROUPS).run(&manifest, mutate).patch.0, []);
+        assert_eq!(steering(GROUPS).verdicts(&manifest), expected);
+    }
+
+    #[test]
+    fn an_entry_for_a_user_steers_their_pods_but_not_their_templates() {
+        let groups = "nodeGroups: [{name: g, selector: pool=pay, taints: [team], require: [{users: [dev]}]}]";
+        let scenario = steering(groups).by("dev");
+        assert_eq!(scenario.verdicts(&pod("")), "");
+        assert_eq!(scenario.verdicts(&workload("Deployment", "", "")), "deny:node-group-required");
+    }
 }

@@ -38,7 +38,7 @@ fn gpu() -> String {
 #[case::selects_and_tolerates(with(&[TEAM_SELECTOR, TEAM_TOLERATION]), FORBIDDEN)]
 #[case::tolerates_another_effect(pod("tolerations: [{operator: Exists, effect: NoExecute}]"), "")]
 #[case::tolerates_but_selects_elsewhere(with(&[GENERAL, GPU_TOLERATION]), "")]
-#[case::asks_only_for_linux(with(&[&terms(&[&expression("kubernetes.io/os", "NotIn", "windows")]), UPLOADS]), FORBIDDEN)]
+#[case::only_linux(with(&[&terms(&[&expression("kubernetes.io/os", "NotIn", "windows")]), UPLOADS]), FORBIDDEN)]
 #[case::requests_a_gpu(with(&[&gpu(), GPU_TOLERATION]), "")]
 #[case::in_an_init_container(with(&[&gpu().replace("containers", "initContainers"), GPU_TOLERATION]), "")]
 #[case::requests_no_gpu(with(&[&resources("limits: {nvidia.com/gpu: 0}"), GPU_TOLERATION]), FORBIDDEN)]

@@ -162,8 +162,12 @@ fn is_denied(scenario: &Scenario, manifest: &str) -> bool {
     scenario.verdicts(manifest).contains("deny:node-group-")
 }
 
+fn seeded() -> Config {
+    Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
 proptest! {
-    #![proptest_config(Config { cases: 500, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(seeded())]
 
     #[test]
     fn a_pod_is_denied_exactly_if_it_fits_a_wrong_node(world in world(), fields in placement()) {

@@ -103,8 +103,8 @@ mod tests {
             the taint `dedicated=gpu:NoSchedule`
         at spec.nodeName
         help: leave the choice of node to the scheduler. If it is deliberate, add to the policy's overrides:
-            {reason: "...", match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules:
-            {node-name-bypass: audit}}
+            {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]},
+            accept: {node-name-bypass: ["gpu-1 with taint dedicated=gpu:NoSchedule"]}}
         "#);
     }
 
@@ -115,8 +115,8 @@ mod tests {
             namespace's scheduler.alpha.kubernetes.io/node-selector) rules that node out
         at target.name
         help: leave the choice of node to the scheduler. If it is deliberate, add to the policy's overrides:
-            {reason: "...", match: {namespaces: [ingress], kinds: [Pod], names: [app]}, rules:
-            {node-name-bypass: audit}}
+            {reason: "...", expires: 2027-09-28, match: {namespaces: [ingress], kinds: [Pod], names: [app]},
+            accept: {node-name-bypass: ["worker-1 with selector pool=edge"]}}
         "#);
     }
 

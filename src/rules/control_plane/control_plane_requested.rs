@@ -107,8 +107,8 @@ mod tests {
             `node-role.kubernetes.io/control-plane=` (nodeSelector)
         at spec.nodeSelector[node-role.kubernetes.io/control-plane]
         help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",
-            match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules: {control-plane-requested:
-            audit}}
+            expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {control-plane-requested: ["node-role.kubernetes.io/control-plane="]}}
         "#);
     }
 
@@ -120,8 +120,8 @@ mod tests {
             `kubernetes.io/hostname=control-1` (nodeSelector)
         at spec.nodeSelector[kubernetes.io/hostname]
         help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",
-            match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules: {control-plane-requested:
-            audit}}
+            expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {control-plane-requested: ["kubernetes.io/hostname=control-1"]}}
         "#);
     }
 
@@ -131,8 +131,8 @@ mod tests {
         deny[control-plane-requested]: the pod is put on the control-plane node `m`
         at target.name
         help: run it on worker nodes. If it is deliberate, add to the policy's overrides: {reason: "...",
-            match: {namespaces: [shop], kinds: [Pod], names: [app]}, rules: {control-plane-requested:
-            audit}}
+            expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {control-plane-requested: [m]}}
         "#);
     }
 
@@ -143,8 +143,8 @@ mod tests {
         deny[control-plane-requested]: the pod fits only control-plane nodes (m)
         at spec.nodeSelector[big]
         help: run it on worker nodes; `berth explain` shows what keeps it off them. If it is deliberate, add
-            to the policy's overrides: {reason: "...", match: {namespaces: [shop], kinds: [Pod], names:
-            [app]}, rules: {control-plane-requested: audit}}
+            to the policy's overrides: {reason: "...", expires: 2027-09-28, match: {namespaces: [shop],
+            kinds: [Pod], names: [app]}, accept: {control-plane-requested: ["(as a whole)"]}}
         "#);
     }
 

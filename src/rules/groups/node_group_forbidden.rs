@@ -117,79 +117,158 @@ mod tests {
 
     use crate::model::{DEFAULT_TOLERATIONS, SCHEDULER_SELECTOR};
     use crate::testing::{
-        BLANKET, GENERAL, GPU_TOLERATION, GROUPS, Scenario, TEAM_SELECTOR, TEAM_TOLERATION, UPLOADS, binding,
-        expression, groups_alone, in_groups, namespace, node_pool, pod, terms,
+        BLANKET, GENERAL, GPU_TOLERATION, TEAM_SELECTOR, TEAM_TOLERATION, UPLOADS, binding, brief, expression,
+        groups_alone, in_groups, namespace, node_pool, pod, terms,
     };
 
     const CAPACITY: &str = "karpenter.sh/capacity-type";
 
-    /// With a contact, hints end without the override.
-    fn brief(scenario: Scenario) -> Scenario {
-        scenario.under(&format!("{GROUPS}, contact: ask")).at_webhook()
-    }
-
     #[test]
     fn by_its_selector() {
-        assert_snapshot!(in_groups().report(&pod(&format!("{TEAM_SELECTOR}, {TEAM_TOLERATION}"))), @"");
+        assert_snapshot!(in_groups().report(&pod(&format!("{TEAM_SELECTOR}, {TEAM_TOLERATION}"))), @r#"
+        deny[node-group-forbidden]: the pod is not allowed on the node group `payments`, but it selects the
+            group with `team=payments` (nodeSelector)
+        at spec.nodeSelector[team]
+        help: remove `team=payments`, and drop the toleration `{key: team, value: "payments"}`. If it is
+            deliberate, add to the policy's overrides: {reason: "...", expires: 2027-09-28, match:
+            {namespaces: [shop], kinds: [Pod], names: [app]}, accept: {node-group-forbidden: [payments,
+            "payments with team=payments"]}}
+        "#);
     }
 
     #[test]
     fn by_a_blanket_toleration() {
-        assert_snapshot!(brief(in_groups()).report(&pod(BLANKET)), @"");
+        assert_snapshot!(brief(in_groups()).report(&pod(BLANKET)), @"
+        deny[node-group-forbidden]: the pod is not allowed on the node group `payments`, but `{operator:
+            Exists}` tolerates `team=payments:NoSchedule`, and nothing keeps it off payments-1
+        at spec.tolerations[0]
+        help: tolerate only the taints that the pod needs, in place of `{operator: Exists}`
+        deny[node-group-forbidden]: a pod that does not request `nvidia.com/gpu` is not allowed on the node
+            group `gpu`, but `{operator: Exists}` tolerates `nvidia.com/gpu=x:NoSchedule`, and nothing keeps
+            it off gpu-1
+        at spec.tolerations[0]
+        help: tolerate only the taints that the pod needs, in place of `{operator: Exists}`
+        ");
     }
 
     #[test]
     fn because_nothing_keeps_it_off() {
-        assert_snapshot!(brief(in_groups()).report(&pod(UPLOADS)), @"");
+        assert_snapshot!(brief(in_groups()).report(&pod(UPLOADS)), @"
+        deny[node-group-forbidden]: a pod with a claim is not allowed on the node group `spot`, but nothing
+            keeps it off spot-1
+        at spec
+        help: add `{key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}` to a required node
+            affinity
+        ");
     }
 
     #[test]
     fn by_a_second_term() {
         let either = terms(&[&expression(CAPACITY, "In", "on-demand"), &expression("pool", "In", "general")]);
-        assert_snapshot!(brief(in_groups()).report(&pod(&format!("{UPLOADS}, {either}"))), @"");
+        assert_snapshot!(brief(in_groups()).report(&pod(&format!("{UPLOADS}, {either}"))), @"
+        deny[node-group-forbidden]: a pod with a claim is not allowed on the node group `spot`, but required
+            term 2 lets it onto spot-1
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1]
+        help: add `{key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}` to required term 2
+        ");
     }
 
     #[test]
     fn by_one_value_of_a_list() {
         let both = terms(&[&format!("{{key: {CAPACITY}, operator: In, values: [spot, on-demand]}}")]);
-        assert_snapshot!(brief(in_groups()).report(&pod(&format!("{UPLOADS}, {both}"))), @"");
+        assert_snapshot!(brief(in_groups()).report(&pod(&format!("{UPLOADS}, {both}"))), @"
+        deny[node-group-forbidden]: a pod with a claim is not allowed on the node group `spot`, but it
+            selects the group with `karpenter.sh/capacity-type in (spot, on-demand)` (nodeAffinity, required
+            term 1)
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0]
+        help: remove all but `on-demand` from `karpenter.sh/capacity-type in (spot, on-demand)`
+        ");
     }
 
     #[test]
     fn by_a_label_that_only_the_group_has() {
         let manifest = pod(&format!("nodeSelector: {{model: a100}}, {GPU_TOLERATION}"));
-        assert_snapshot!(brief(in_groups()).report(&manifest), @"");
+        assert_snapshot!(brief(in_groups()).report(&manifest), @"
+        deny[node-group-forbidden]: a pod that does not request `nvidia.com/gpu` is not allowed on the node
+            group `gpu`, but only its nodes (gpu-1) have `model=a100`
+        at spec.nodeSelector[model]
+        help: select labels that other nodes have
+        ");
     }
 
     #[test]
     fn by_its_name_or_a_binding() {
         let scenario = brief(in_groups()).with(&pod(GPU_TOLERATION));
         let named = scenario.report(&pod(&format!("nodeName: gpu-1, {GPU_TOLERATION}")));
-        assert_snapshot!(format!("{named}\n{}", scenario.report(&binding("shop", "gpu-1"))), @"");
+        assert_snapshot!(format!("{named}\n{}", scenario.report(&binding("shop", "gpu-1"))), @"
+        deny[node-group-forbidden]: a pod that does not request `nvidia.com/gpu` is not allowed on the node
+            group `gpu`, but `nodeName` puts it on `gpu-1`
+        at spec.nodeName
+        help: remove `nodeName`, and leave the choice of node to the scheduler
+        warn[node-name-set]: `nodeName` puts the pod on `gpu-1` without asking the scheduler
+        at spec.nodeName
+        help: select the node by its `kubernetes.io/hostname` label instead
+        deny[node-group-forbidden]: a pod that does not request `nvidia.com/gpu` is not allowed on the node
+            group `gpu`, but a Binding puts it on `gpu-1`
+        at target.name
+        help: leave the choice of node to the scheduler
+        ");
     }
 
     #[test]
     fn through_a_pool() {
         let requirements = format!("requirements: [{{key: {CAPACITY}, operator: In, values: [spot, on-demand]}}]");
         let scenario = brief(groups_alone()).with(&node_pool("default", &requirements, ""));
-        assert_snapshot!(scenario.report(&pod(UPLOADS)), @"");
+        assert_snapshot!(scenario.report(&pod(UPLOADS)), @"
+        deny[node-group-forbidden]: a pod with a claim is not allowed on the node group `spot`, but nothing
+            keeps it off nodes of the pool `default`
+        at spec
+        help: add `{key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}` to a required node
+            affinity
+        ");
     }
 
     #[test]
     fn with_no_member_known_other_labels_leave_it_open() {
-        assert_snapshot!(groups_alone().report(&pod(&format!("{GENERAL}, {UPLOADS}"))), @"");
+        assert_snapshot!(groups_alone().report(&pod(&format!("{GENERAL}, {UPLOADS}"))), @"
+        warn[node-group-forbidden]: a pod with a claim is not allowed on the node group `spot`, but nothing
+            keeps it off the group's nodes, as far as can be told without knowing those nodes
+        at spec
+        help: add `{key: karpenter.sh/capacity-type, operator: NotIn, values: [spot]}` to a required node
+            affinity
+        ");
     }
 
     #[test]
     fn an_audit_finds_pods_that_are_there_already() {
         let scenario = in_groups().with(&pod("nodeName: gpu-1"));
-        assert_snapshot!(scenario.audit_report("app"), @"");
+        assert_snapshot!(scenario.audit_report("app"), @r#"
+        deny[node-group-forbidden]: a pod that does not request `nvidia.com/gpu` is not allowed on the node
+            group `gpu`, but 1 pod runs on gpu-1 today (app)
+        at spec
+        help: replace those pods. If it is deliberate, add to the policy's overrides: {reason: "...",
+            expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {node-group-forbidden: [gpu]}}
+        "#);
     }
 
     #[test]
     fn a_namespace_opens_up() {
         let scenario = brief(in_groups()).updating(&namespace(&[(SCHEDULER_SELECTOR, "pool=general")]));
         let tolerating = namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"key": "team", "operator": "Exists"}]'"#)]);
-        assert_snapshot!(scenario.report(&tolerating), @"");
+        assert_snapshot!(scenario.report(&tolerating), @"
+        deny[node-group-forbidden]: `pool=general` keeps the namespace's pods off the node group `payments`
+            (payments-1), and its workloads were admitted on that ground
+        at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
+        help: keep a selector that rules those nodes out
+        deny[node-group-forbidden]: `pool=general` keeps the namespace's pods off the node group `gpu`
+            (gpu-1), and its workloads were admitted on that ground
+        at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
+        help: keep a selector that rules those nodes out
+        deny[node-group-forbidden]: the default toleration `{key: team, operator: Exists}` opens the node
+            group `payments` (payments-1) to workloads that were admitted without it
+        at metadata.annotations[scheduler.alpha.kubernetes.io/defaultTolerations]
+        help: give the toleration only to the workloads that need it
+        ");
     }
 }

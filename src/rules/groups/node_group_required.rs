@@ -167,53 +167,93 @@ mod tests {
 
     use crate::model::SCHEDULER_SELECTOR;
     use crate::testing::{
-        GENERAL, GROUPS, Scenario, TEAM_SELECTOR, TEAM_TOLERATION, binding, expression, groups_alone, in_groups,
-        namespace, of_payments, pod, terms,
+        GENERAL, TEAM_SELECTOR, TEAM_TOLERATION, binding, brief, expression, groups_alone, in_groups, namespace,
+        of_payments, pod, terms,
     };
-
-    /// With a contact, hints end without the override.
-    fn brief() -> Scenario {
-        in_groups().under(&format!("{GROUPS}, contact: ask")).at_webhook()
-    }
 
     #[test]
     fn a_plain_pod() {
-        assert_snapshot!(in_groups().report(&of_payments(&pod(""))), @"");
+        assert_snapshot!(in_groups().report(&of_payments(&pod(""))), @r#"
+        deny[node-group-required]: the pod must stay in the node group `payments`, but nothing keeps it off
+            general-1 and spot-1
+        at spec
+        help: add `nodeSelector: {team: payments}`, with the toleration `{key: team, value: "payments",
+            effect: NoSchedule}`. If it is deliberate, add to the policy's overrides: {reason: "...",
+            expires: 2027-09-28, match: {namespaces: [payments], kinds: [Pod], names: [app]}, accept:
+            {node-group-required: [payments]}}
+        "#);
     }
 
     #[test]
     fn by_a_second_term() {
         let either = terms(&[&expression("team", "In", "payments"), &expression("pool", "In", "general")]);
-        assert_snapshot!(brief().report(&of_payments(&pod(&format!("{either}, {TEAM_TOLERATION}")))), @"");
+        assert_snapshot!(brief(in_groups()).report(&of_payments(&pod(&format!("{either}, {TEAM_TOLERATION}")))), @"
+        deny[node-group-required]: the pod must stay in the node group `payments`, but required term 2 lets
+            it onto general-1 and spot-1
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1]
+        help: remove required term 2, or add `nodeSelector: {team: payments}`
+        ");
     }
 
     #[test]
     fn by_selecting_another_team() {
-        let scenario = groups_alone().under(&format!("{GROUPS}, contact: ask")).at_webhook();
-        assert_snapshot!(scenario.report(&of_payments(&pod("nodeSelector: {team: search}"))), @"");
+        let scenario = brief(groups_alone());
+        assert_snapshot!(scenario.report(&of_payments(&pod("nodeSelector: {team: search}"))), @r#"
+        deny[node-group-required]: the pod must stay in the node group `payments`, but `team=search`
+            (nodeSelector) sends it to other nodes
+        at spec.nodeSelector[team]
+        help: remove `team=search`, and add `nodeSelector: {team: payments}`, with the toleration `{key:
+            team, value: "payments", effect: NoSchedule}`
+        "#);
     }
 
     #[test]
     fn with_no_node_known_other_labels_leave_it_open() {
-        assert_snapshot!(groups_alone().report(&of_payments(&pod(&format!("{GENERAL}, {TEAM_TOLERATION}")))), @"");
+        assert_snapshot!(groups_alone().report(&of_payments(&pod(&format!("{GENERAL}, {TEAM_TOLERATION}")))), @"
+        warn[node-group-required]: the pod must stay in the node group `payments`, but nothing keeps it off
+            other nodes, as far as can be told without knowing those nodes
+        at spec
+        help: add `nodeSelector: {team: payments}`
+        ");
     }
 
     #[test]
     fn by_a_binding() {
-        let scenario = brief().with(&of_payments(&pod(TEAM_SELECTOR)));
-        assert_snapshot!(scenario.report(&binding("payments", "general-1")), @"");
+        let scenario = brief(in_groups()).with(&of_payments(&pod(TEAM_SELECTOR)));
+        assert_snapshot!(scenario.report(&binding("payments", "general-1")), @"
+        deny[node-group-required]: the pod must stay in the node group `payments`, but a Binding puts it on
+            `general-1`, which is outside it
+        at target.name
+        help: leave the choice of node to the scheduler
+        ");
     }
 
     #[test]
     fn an_audit_finds_pods_that_are_outside_already() {
         let scenario = in_groups().with(&of_payments(&pod("nodeName: general-1")));
-        assert_snapshot!(scenario.audit_report("app"), @"");
+        assert_snapshot!(scenario.audit_report("app"), @r#"
+        deny[node-group-required]: the pod must stay in the node group `payments`, but 1 pod runs on
+            general-1 today (app)
+        at spec
+        help: replace those pods. If it is deliberate, add to the policy's overrides: {reason: "...",
+            expires: 2027-09-28, match: {namespaces: [payments], kinds: [Pod], names: [app]}, accept:
+            {node-group-required: [payments]}}
+        "#);
     }
 
     #[test]
     fn a_namespace_lets_its_pods_out() {
         let selecting = |annotations| namespace(annotations).replace("name: shop", "name: payments");
-        let scenario = brief().updating(&selecting(&[(SCHEDULER_SELECTOR, "pool=pay")]));
-        assert_snapshot!(scenario.report(&selecting(&[(SCHEDULER_SELECTOR, "karpenter.sh/capacity-type=spot")])), @"");
+        let scenario = brief(in_groups()).updating(&selecting(&[(SCHEDULER_SELECTOR, "pool=pay")]));
+        assert_snapshot!(scenario.report(&selecting(&[(SCHEDULER_SELECTOR, "karpenter.sh/capacity-type=spot")])), @"
+        deny[node-group-forbidden]: `pool=pay` keeps the namespace's pods off the node group `spot`
+            (spot-1), and its workloads were admitted on that ground
+        at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
+        help: keep a selector that rules those nodes out
+        deny[node-group-required]: `pool=pay` keeps the namespace's pods off spot-1 outside the node group
+            `payments`, and its workloads were admitted on that ground
+        at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
+        help: keep a selector that rules those nodes out
+        ");
     }
 }

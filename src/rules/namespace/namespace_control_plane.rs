@@ -140,7 +140,8 @@ mod tests {
             with `node-role.kubernetes.io/master=`
         at metadata.annotations[openshift.io/node-selector]
         help: select worker nodes instead. If it is deliberate, add to the policy's overrides: {reason:
-            "...", match: {namespaces: [shop], kinds: [Namespace]}, rules: {namespace-control-plane: audit}}
+            "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Namespace]}, accept:
+            {namespace-control-plane: ["node-role.kubernetes.io/master="]}}
         "#);
     }
 
@@ -151,7 +152,8 @@ mod tests {
             matches only control-plane nodes: control-1
         at metadata.annotations[openshift.io/node-selector]
         help: select worker nodes instead. If it is deliberate, add to the policy's overrides: {reason:
-            "...", match: {namespaces: [shop], kinds: [Namespace]}, rules: {namespace-control-plane: audit}}
+            "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Namespace]}, accept:
+            {namespace-control-plane: ["selector kubernetes.io/hostname=control-1"]}}
         "#);
     }
 
@@ -163,8 +165,8 @@ mod tests {
             plane (open), which the cluster default `pool=general` keeps out
         at metadata.annotations[openshift.io/node-selector]
         help: the annotation replaces the default, so add `pool=general` to it. If it is deliberate, add to
-            the policy's overrides: {reason: "...", match: {namespaces: [shop], kinds: [Namespace]}, rules:
-            {namespace-control-plane: audit}}
+            the policy's overrides: {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds:
+            [Namespace]}, accept: {namespace-control-plane: ["selector disk=ssd"]}}
         "#);
     }
 
@@ -175,8 +177,8 @@ mod tests {
             control-plane taint `node-role.kubernetes.io/control-plane`
         at metadata.annotations[scheduler.alpha.kubernetes.io/defaultTolerations]
         help: give the toleration only to the workloads that need it. If it is deliberate, add to the
-            policy's overrides: {reason: "...", match: {namespaces: [shop], kinds: [Namespace]}, rules:
-            {namespace-control-plane: audit}}
+            policy's overrides: {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds:
+            [Namespace]}, accept: {namespace-control-plane: ["toleration *"]}}
         "#);
     }
 
@@ -195,8 +197,8 @@ mod tests {
             (control-1), and its workloads were admitted on that ground
         at metadata.annotations[openshift.io/node-selector]
         help: keep a selector that matches only worker nodes. If it is deliberate, add to the policy's
-            overrides: {reason: "...", match: {namespaces: [shop], kinds: [Namespace]}, rules:
-            {namespace-control-plane: audit}}
+            overrides: {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Namespace]},
+            accept: {namespace-control-plane: ["from pool=general to no selector"]}}
         "#);
     }
 

@@ -48,8 +48,9 @@ mod tests {
             cluster default `region=primary` and lets pods onto every node, masters included
         at metadata.annotations[openshift.io/node-selector] empty is not the same as absent
         help: remove the annotation so that the default applies, or set the selector that you mean. If it is
-            deliberate, add to the policy's overrides: {reason: "...", match: {namespaces: [shop], kinds:
-            [Namespace]}, rules: {namespace-empty-selector: audit}}
+            deliberate, add to the policy's overrides: {reason: "...", expires: 2027-09-28, match:
+            {namespaces: [shop], kinds: [Namespace]}, accept: {namespace-empty-selector:
+            [openshift.io/node-selector]}}
         "#);
     }
 

@@ -77,8 +77,8 @@ mod tests {
             (10248-10250)
         at spec.containers[0].ports[0].hostPort
         help: choose another port. If it is deliberate, add to the policy's overrides: {reason: "...",
-            match: {namespaces: [shop], kinds: [Pod], names: [app]}, hostPorts: {reserved: [22, 2379-2380,
-            6443, 10248-10249, 10255-10257, 10259]}}
+            expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {host-port-forbidden: [10250/TCP, "10250/TCP on any address"]}}
         "#);
     }
 
@@ -89,7 +89,8 @@ mod tests {
             host ports
         at spec.containers[0].ports[0].hostPort
         help: expose the pod through a Service. If it is deliberate, add to the policy's overrides: {reason:
-            "...", match: {namespaces: [shop], kinds: [Pod], names: [app]}, hostPorts: {allow: [80/TCP]}}
+            "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {host-port-forbidden: [80/TCP, "80/TCP on any address"]}}
         "#);
     }
 
@@ -99,8 +100,9 @@ mod tests {
         deny[host-port-forbidden]: host port 53/UDP (through `hostNetwork`) of container `dns` is not among
             the allowed ones
         at spec.initContainers[0].ports[0].containerPort
-        help: choose from 53/TCP. If it is deliberate, add to the policy's overrides: {reason: "...", match:
-            {namespaces: [shop], kinds: [Pod], names: [app]}, hostPorts: {allow: [53/TCP, 53/UDP]}}
+        help: choose from 53/TCP. If it is deliberate, add to the policy's overrides: {reason: "...",
+            expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
+            {host-port-forbidden: [53/UDP, "53/UDP on any address"]}}
         "#);
     }
 

@@ -130,13 +130,22 @@ mod tests {
 
     #[test]
     fn with_nothing_that_spreads_it() {
-        assert_snapshot!(switched_on().report(&three("")), @"");
+        assert_snapshot!(switched_on().report(&three("")), @"
+        warn[zone-not-survived]: nothing spreads its 3 replicas over `topology.kubernetes.io/zone`
+        at spec.template.spec
+        help: add `{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway,
+            labelSelector: {matchLabels: {app: app}}}` to `topologySpreadConstraints`
+        ");
     }
 
     #[test]
     fn spread_but_held_to_one_zone() {
         let held = format!("{}, nodeSelector: {{{ZONE}: a}}", spread_over(ZONE));
-        assert_snapshot!(switched_on().report(&three(&held)), @"");
+        assert_snapshot!(switched_on().report(&three(&held)), @"
+        warn[zone-not-survived]: its 3 replicas can run only in `topology.kubernetes.io/zone=a`
+        at spec.template.spec.nodeSelector[topology.kubernetes.io/zone]
+        help: let it use nodes, and volumes, in a second zone
+        ");
     }
 
     #[test]
@@ -144,7 +153,12 @@ mod tests {
         let audit =
             |nodes| in_zones(&["a", "b"]).with(&running_set("app", "", &spread_over(ZONE), nodes)).audit_report("app");
         assert_eq!(audit(&["a", "b"]), "");
-        assert_snapshot!(audit(&["a", "a"]), @"");
+        assert_snapshot!(audit(&["a", "a"]), @"
+        warn[zone-not-survived]: its 2 pods all run in `topology.kubernetes.io/zone=a` today, although it
+            asks for a spread
+        at spec.template.spec
+        help: restart it while another zone has room, or make the spread hard
+        ");
     }
 
     #[rstest]

@@ -81,8 +81,8 @@ mod tests {
         at metadata.name
         help: to evict it anyway, run `kubectl cordon worker-1` first or delete the pod; a `nodeAffinity` on
             the volume would keep the pod with its data. If it is deliberate, add to the policy's overrides:
-            {reason: "...", match: {namespaces: [shop], kinds: [Pod], names: [gallery-0]}, rules:
-            {eviction-local-storage: audit}}
+            {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names:
+            [gallery-0]}, accept: {eviction-local-storage: [uploads]}}
         "#);
     }
 
