@@ -37,6 +37,8 @@ NAMES = ("a", "b", "c")
 WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")
 TEAM = "example.com/team"
 STRICT = (ROOT / "policies/strict.yaml").read_text()
+THEIRS = {"name": "theirs", "selector": TEAM, "taints": [TEAM], "allow": [{"namespaces": ["them"]}]}
+OWN = {"name": "own", "selector": "pool=general", "require": [{"namespaces": ["test-*"]}]}
 
 
 class Target(NamedTuple):
@@ -265,8 +267,7 @@ def strict_with(group, is_steering):
 
 
 class AfterAnotherTeamsNodes(RandomTenant):
-    group = {"name": "theirs", "selector": TEAM, "taints": [TEAM], "allow": [{"namespaces": ["them"]}]}
-    policy = strict_with(group, is_steering=False)
+    policy = strict_with(THEIRS, is_steering=False)
     target = Target(TEAM, ("theirs", "other"), (TEAM,))
 
     def setUp(self):
@@ -283,16 +284,15 @@ class AfterAnotherTeamsNodes(RandomTenant):
 
 
 class AfterThemWhileSteered(AfterAnotherTeamsNodes):
-    policy = strict_with(AfterAnotherTeamsNodes.group, is_steering=True)
+    policy = strict_with(THEIRS, is_steering=True)
 
     def test_without_berth_the_same_calls_do_get_there(self):
         self.assert_a_way_without_berth()
 
 
 class OutOfTheirOwnNodes(AfterAnotherTeamsNodes):
-    group = {"name": "own", "selector": "pool=general", "require": [{"namespaces": ["test-*"]}]}
-    policy = strict_with(group, is_steering=False)
+    policy = strict_with(OWN, is_steering=False)
 
 
 class OutOfThemWhileSteered(AfterAnotherTeamsNodes):
-    policy = strict_with(OutOfTheirOwnNodes.group, is_steering=True)
+    policy = strict_with(OWN, is_steering=True)
