@@ -4,6 +4,7 @@ import json
 
 from tests.e2e.harness import Case
 from tests.e2e.objects import TOLERATE_ALL, pod, policy, workload
+from tests.e2e.testbed.waiting import eventually
 
 TEAM = "example.com/team"
 CAPACITY = "example.com/capacity"
@@ -70,8 +71,8 @@ class Steering(WithGroups):
 
 
 class TrialRun(WithGroups):
-    policy = policy(nodeGroups=GROUPS, maxAction="warn")
-
     def test_kubectl_says_what_would_be_denied(self):
+        self.installation.write_policy(policy(nodeGroups=GROUPS, maxAction="warn"))
+        eventually(lambda: self.installation.probe() == 201, "the policy to be reloaded")
         result = self.assert_succeeds(self.apply(workload("Deployment", "db")))
         self.assertIn("Warning: [node-group-forbidden] would be denied: ", result.stderr)

@@ -207,6 +207,15 @@ fn a_binding_to_a_forbidden_node(#[case] user: &str, #[case] fields: &str, #[cas
 }
 
 #[rstest]
+#[case::barred("forbid: [{namespaces: [shop]}]", FORBIDDEN)]
+#[case::required("require: [{namespaces: [shop]}]", "deny:node-group-required")]
+#[case::free_to_land_anywhere("forbid: [{namespaces: [other]}]", "")]
+fn a_binding_to_a_node_that_has_not_joined(#[case] terms: &str, #[case] expected: &str) {
+    let scenario = in_groups().under(&format!("nodeGroups: [{{name: general, selector: pool=general, {terms}}}]"));
+    assert_eq!(verdicts(&scenario.with(&pod("")).by("tenant"), &binding("shop", "next-1")), expected);
+}
+
+#[rstest]
 #[case::narrower("pool=general", "pool=general,disk=ssd", "")]
 #[case::onto_spot_nodes("karpenter.sh/capacity-type=on-demand", "pool=general", FORBIDDEN)]
 #[case::off_them("pool=general", "kubernetes.io/hostname=general-1", "")]

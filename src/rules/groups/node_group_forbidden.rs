@@ -78,16 +78,17 @@ fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Repor
     }
     let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
     let node = nodes.named(binding.node);
-    for policy in barring.into_iter().filter(|policy| policy.nodes.nodes(nodes, cx.facts.work).overlaps(&node)) {
-        let message =
-            format!("{}, but a Binding puts it on {}", describe_bar(policy, &applicant), quoted(binding.node));
-        report
-            .violation(
-                culprits(&policy.nodes, [Culprit::Name(binding.node.into())]),
-                FieldPath::of("target.name"),
-                message,
-            )
-            .hint("leave the choice of node to the scheduler");
+    // A pod can be bound to a node before that joins, as a member of any group.
+    let is_known = !node.is_empty();
+    let place = format!("{}{}", quoted(binding.node), if is_known { "" } else { ", which is not known" });
+    for policy in barring {
+        if is_known && !policy.nodes.nodes(nodes, cx.facts.work).overlaps(&node) {
+            continue;
+        }
+        let message = format!("{}, but a Binding puts it on {place}", describe_bar(policy, &applicant));
+        let culprits = culprits(&policy.nodes, [Culprit::Name(binding.node.into())]);
+        let violation = report.violation(culprits, FieldPath::of("target.name"), message);
+        violation.hint("leave the choice of node to the scheduler");
     }
 }
 

@@ -40,7 +40,8 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let landing = landing_of(cx, pod, report);
     for group in requiring.into_iter().map(|policy| &policy.nodes) {
         if let Some(node) = pod.node_name {
-            check_named_node(cx, group, node, "`nodeName`", pod.path("nodeName"), report);
+            let naming = Naming { node, means: "`nodeName`", path: pod.path("nodeName"), if_unknown: Proof::Open };
+            check_named_node(cx, group, naming, report);
             continue;
         }
         let members = group.nodes(pod.nodes(), cx.facts.work);
@@ -116,24 +117,29 @@ fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Repor
     let applicant = Applicant::Pod(cx.subject(), binding.pod.map(|pod| pod.spec));
     for policy in groups_where(cx, &applicant, GroupPolicy::requires, report) {
         if !binding.is_ordinary_scheduling() {
-            check_named_node(cx, &policy.nodes, binding.node, "a Binding", FieldPath::of("target.name"), report);
+            // A pod can be bound to a node before that joins, outside the group.
+            let path = FieldPath::of("target.name");
+            let naming = Naming { node: binding.node, means: "a Binding", path, if_unknown: Proof::Certain };
+            check_named_node(cx, &policy.nodes, naming, report);
         }
     }
 }
 
-fn check_named_node(
-    cx: &Context<'_>,
-    group: &NodeGroup,
-    name: &str,
-    means: &str,
+/// A choice of node that no scheduler made.
+struct Naming<'a> {
+    node: &'a str,
+    means: &'static str,
     path: FieldPath,
-    report: &mut Reporter<'_>,
-) {
+    if_unknown: Proof,
+}
+
+fn check_named_node(cx: &Context<'_>, group: &NodeGroup, naming: Naming<'_>, report: &mut Reporter<'_>) {
+    let Naming { node: name, means, path, if_unknown } = naming;
     let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
     let (proof, which) = match nodes.find(name) {
         Some(node) if group.nodes(nodes, cx.facts.work).contains(node.id) => return,
         Some(_) => (Proof::Certain, "is outside it"),
-        None => (Proof::Open, "is not known"),
+        None => (if_unknown, "is not known"),
     };
     let message = format!("{}, but {means} puts it on {}, which {which}", describe_duty(group), quoted(name));
     let violation = report.violation(culprits(group, [Culprit::Name(name.into())]), path, message);
