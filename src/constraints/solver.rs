@@ -96,15 +96,15 @@ pub fn implies<'r, 'a: 'r>(
 }
 
 /// Whether one label can meet the demands on it, and give each of `more` its answer.
-fn solves_on<'r, 'a: 'r, 'm: 'r>(
+fn solves_on<'r, 'a: 'r>(
     key: &str,
     demands: impl IntoIterator<Item = &'r Requirement<'a>>,
-    more: impl Iterator<Item = (LabelTest<'m>, bool)>,
+    more: impl Iterator<Item = (LabelTest<'r>, bool)>,
     work: Work<'_>,
 ) -> bool {
     let on_key = work.each(demands, 1).filter(|demand| demand.key == key);
     let on_key = on_key.map(|demand| -> (LabelTest<'r>, bool) { (demand.test, true) });
-    let tests = on_key.chain(more.map(|test| -> (LabelTest<'r>, bool) { test }));
+    let tests = on_key.chain(more);
     has_solution(tests.take_while(|(test, _)| work.pay(test.size() * VALUE_STEPS)))
 }
 

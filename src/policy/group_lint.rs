@@ -24,6 +24,13 @@ impl Policy {
                 let warning = format!("the node group {name} matches no known node or pool{miss}");
                 warnings.push((&group.origins.members, warning));
             }
+            for lack in describe_lacks_of_taints(&group.nodes, facts) {
+                warnings.push((&group.origins.members, format!("the node group {name} {lack}")));
+            }
+            for (entry, at) in group.entries() {
+                let typos = entry.describe_typos(self).into_iter();
+                warnings.extend(typos.map(|typo| (at, format!("this entry of the node group {name} {typo}"))));
+            }
             for (entry, at) in group.allow.iter().flatten().zip(&group.origins.allow) {
                 // Whoever requests a device pays for it out of a quota, which is the point of such an entry.
                 if entry.is_open_to_tenants() && entry.requests.is_none() {
@@ -56,6 +63,24 @@ fn describe_lack_of_members(group: &NodeGroup, facts: Facts<'_>) -> Option<Strin
     };
     let constraints = Constraints { own: requirements_of(selector).collect(), ..Constraints::default() };
     Some(nearest_miss(&constraints, facts).map(|miss| format!(": {}", miss.description)).unwrap_or_default())
+}
+
+/// One for each of its taints that a known member lacks.
+fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> {
+    let nodes = &facts.cluster.nodes;
+    let members = group.nodes(nodes, facts.work);
+    let mut pools = facts.pools();
+    pools.retain(|pool| !pool.is_unknown() && group.has_some_of(pool, facts.work));
+    let mut lacks = Vec::new();
+    for marker in group.taints.iter().filter(|_| !group.is_marked_by_taints) {
+        let bare = members.clone().without(&nodes.tainted(|taint| marker.marks(taint)));
+        if !bare.is_empty() {
+            lacks.push(format!("lacks its taint {} on {}", quoted(marker), nodes.describe(&bare)));
+        } else if let Some(pool) = pools.iter().find(|pool| !pool.taints.iter().any(|taint| marker.marks(taint))) {
+            lacks.push(format!("lacks its taint {} in the pool {}", quoted(marker), quoted(&pool.name)));
+        }
+    }
+    lacks
 }
 
 /// What `other` does to some of the pods that `group` requires with `entry`.
@@ -197,6 +222,9 @@ mod tests {
     #[rstest]
     #[case::a_typo("{name: g, selector: team=payment}", "matches no known node or pool")]
     #[case::an_unused_taint("{name: g, taints: [edge]}", "none has the taint `edge`")]
+    #[case::a_missing_taint("{name: g, selector: team=payments, taints: [a]}", "lacks its taint `a` on payments-1")]
+    #[case::a_mistyped_kind(&format!("{{{SPOT}, forbid: [{{kinds: [Statefulset]}}]}}"), "did you mean `StatefulSet`?")]
+    #[case::two_names_in_one(&format!("{{{SPOT}, forbid: [{{namespaces: ['a,b']}}]}}"), "no namespace can have")]
     #[case::a_kind("{name: g, selector: pool=gpu, allow: [{kinds: [DaemonSet]}]}", "what a tenant chooses")]
     #[case::required_but_not_allowed(&format!("{{{SPOT}, allow: [], {FOR_SHOP}}}"), "pods that it does not allow")]
     #[case::forbidden_by_a_wider_group(

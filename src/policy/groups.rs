@@ -26,6 +26,7 @@ pub struct GroupPolicy {
 pub(super) struct GroupOrigins {
     pub members: SourceLocation,
     pub allow: Vec<SourceLocation>,
+    pub forbid: Vec<SourceLocation>,
     pub require: Vec<SourceLocation>,
 }
 
@@ -69,6 +70,13 @@ impl GroupPolicy {
             require: written.require.clone().unwrap_or_default(),
             origins,
         }
+    }
+
+    /// Those of `allow`, `forbid` and `require`, each with its place.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&Match, &SourceLocation)> {
+        let allowed = self.allow.iter().flatten().zip(&self.origins.allow);
+        let forbidden = self.forbid.iter().zip(&self.origins.forbid);
+        allowed.chain(forbidden).chain(self.require.iter().zip(&self.origins.require))
     }
 
     /// Whether the applicant may land on it; `None` if that cannot be told.

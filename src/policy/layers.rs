@@ -71,7 +71,8 @@ impl Layers {
     }
 
     fn note_origins(&mut self, group: &GroupSpec, path: FieldPath, locate: &dyn Fn(FieldPath) -> SourceLocation) {
-        let first = GroupOrigins { members: locate(path.clone()), allow: Vec::new(), require: Vec::new() };
+        let members = locate(path.clone());
+        let first = GroupOrigins { members, allow: Vec::new(), forbid: Vec::new(), require: Vec::new() };
         let origins = self.group_origins.entry(group.name.clone()).or_insert(first);
         let each = |field: &str, entries: &[Match]| {
             (0..entries.len()).map(|index| locate(path.clone().field(field).index(index))).collect()
@@ -81,6 +82,9 @@ impl Layers {
         }
         if let Some(entries) = &group.allow {
             origins.allow = each("allow", entries);
+        }
+        if let Some(entries) = &group.forbid {
+            origins.forbid = each("forbid", entries);
         }
         if let Some(entries) = &group.require {
             origins.require = each("require", entries);

@@ -1,11 +1,13 @@
 //! What is valid in a policy, but probably not what its author wants.
 
 use jiff::civil::Date;
+use strum::VariantArray;
 
 use super::schema::{Layer, Match};
 use super::values::{Parsed, Pattern};
 use super::{Action, DEFAULT_POLICY_NAME, Override, Policy, PortRange, SourceLocation};
-use crate::text::{count, listed, quoted};
+use crate::model::Kind;
+use crate::text::{count, listed, probably_meant, quoted};
 
 const EXPIRY_NOTICE_DAYS: i32 = 30;
 
@@ -24,6 +26,9 @@ impl Policy {
                 } else if days_left <= EXPIRY_NOTICE_DAYS {
                     warn(format!("expires on {last_day}, in {}", count(days_left, "day")));
                 }
+            }
+            for typo in entry.matching.describe_typos(self) {
+                warn(typo);
             }
             let loosened = self.loosened_by(entry, &default_action);
             if !loosened.is_empty() && entry.matching.is_open_to_tenants() {
@@ -71,6 +76,28 @@ fn exceeds(ranges: &Option<Vec<PortRange>>, bounds: &Option<Vec<PortRange>>) -> 
 }
 
 impl Match {
+    /// One for each kind or namespace that nothing can match.
+    pub(super) fn describe_typos(&self, policy: &Policy) -> Vec<String> {
+        let built_in = Kind::VARIANTS.iter().map(|kind| kind.name()).filter(|name| !name.is_empty());
+        let kinds: Vec<&str> = built_in.chain(policy.workload_kinds().iter().map(|own| own.kind.as_str())).collect();
+        let mut typos = Vec::new();
+        for written in self.kinds.iter().flatten() {
+            // A kind that is like no other may be declared in a layer that is not given.
+            if !kinds.iter().any(|kind| written.value.matches(kind))
+                && let Some(meant) = probably_meant(&written.text, kinds.iter().copied())
+            {
+                typos.push(format!("names the kind {}; did you mean {}?", quoted(&written.text), quoted(meant)));
+            }
+        }
+        let is_foreign = |letter: char| letter.is_uppercase() || letter.is_whitespace() || letter == ',';
+        for written in self.namespaces.iter().flatten() {
+            if !matches!(written.value, Pattern::Glob(_)) && written.text.contains(is_foreign) {
+                typos.push(format!("has {}, a name that no namespace can have", quoted(&written.text)));
+            }
+        }
+        typos
+    }
+
     /// Whether anyone can make an object that matches.
     pub(super) fn is_open_to_tenants(&self) -> bool {
         let is_any = |patterns: &Option<Vec<Parsed<Pattern>>>| {

@@ -17,7 +17,7 @@ pub use groups::{Ground, GroupRequest, Landing, Marker, NodeGroup, Proof, Reach,
 pub use node_sets::selected_by;
 pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;
-pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer};
+pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer, names_only};
 pub use ports::PortRoom;
 pub use priority::Priority;
 pub use spread::{SpreadCounts, SpreadDomains};

@@ -86,7 +86,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             pools,
             groups: groups::reached_by(cx, pod),
             caveats: notes::caveats(pod, &claims, &gone),
-            notes: notes::on(pod),
+            notes: notes::on(cx, pod),
             refusal,
             result,
         }

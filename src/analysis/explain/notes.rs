@@ -1,7 +1,7 @@
 //! Says what an explanation leaves out, so that "Fits" is never said bare about what was not judged.
 
 use super::claim_caveats;
-use crate::admission::{class_references, resource_refusals};
+use crate::admission::{Context, class_references, resource_refusals};
 use crate::facts::{Claim, Lookup};
 use crate::index::PodRef;
 use crate::model::Kind;
@@ -13,10 +13,13 @@ const GANG_LABELS: [&str; 3] =
     ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io/name", "kueue.x-k8s.io/queue-name"];
 
 /// What helps to read the answer.
-pub(super) fn on(pod: &AdmittedPod<'_>) -> Vec<String> {
+pub(super) fn on(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Vec<String> {
     let mut notes = Vec::new();
     if !pod.nodes().are_known() {
         notes.push("no nodes are known; pass --cluster or --live with some".into());
+    }
+    if !cx.object.pods().any(|written| written.spec == pod.spec) {
+        notes.push("some of its constraints come from the policy's mutations, and are not in the manifest".into());
     }
     if pod.is_bound() {
         notes.push(format!("it is on {} already; this is where it could go if it were new", pod.spec.node_name));

@@ -8,8 +8,8 @@ use super::explain;
 use crate::model::REQUIRED;
 use crate::report::explain::Explained;
 use crate::testing::{
-    GENERAL, Scenario, alone, anti_affinity, claim, in_cluster, limit_range, mounting, namespace, node, pod, pod_with,
-    ports, quota, resources, spread, workload,
+    GENERAL, GROUPS, Scenario, UPLOADS, alone, anti_affinity, claim, in_cluster, in_groups, limit_range, mounting,
+    namespace, node, pod, pod_with, ports, quota, resources, spread, workload,
 };
 
 const ON_EDGE: &str = "nodeSelector: {pool: edge}";
@@ -220,4 +220,13 @@ fn a_pool_is_named_only_if_other_pods_allow_it(#[case] fields: String, #[case] i
         .with(&claim("c", "accessModes: [ReadWriteOncePod]"))
         .with(&running("holder", "worker-1", &mounting("c")));
     assert_eq!(explained(&scenario, &pod(&fields)).0["pools"], if is_named { json!(["spare"]) } else { json!([]) });
+}
+
+#[rstest]
+#[case::steered(UPLOADS, true)]
+#[case::left_alone("", false)]
+fn says_whether_a_mutation_has_added_constraints(#[case] fields: &str, #[case] expected: bool) {
+    let scenario = in_groups().under(&format!("{GROUPS}, mutations: {{node-groups: true}}"));
+    let (_, text) = explained(&scenario, &pod(fields));
+    assert_eq!(text.contains("come from the policy's mutations"), expected, "{text}");
 }

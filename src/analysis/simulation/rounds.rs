@@ -192,9 +192,11 @@ impl Simulation<'_> {
 
     fn fate_of(&self, mover: &Mover) -> Option<Fate> {
         let out = self.dead.clone().or(self.cluster.nodes.cordoned());
+        let draft = mover.successor.as_ref()?;
+        let barred = || successor::barred_nodes(draft, self.context, self.facts());
         self.with_filters(mover, |filters| match (self.choose(filters), self.awaited_by(mover)) {
             // Its own trouble would outlast the wait.
-            (None, _) => Fate::Stranded(Trouble::of_unplaced(filters, &out)),
+            (None, _) => Fate::Stranded(Trouble::of_unplaced(filters, &out, &barred())),
             (Some(_), Some(earlier)) => Fate::Stranded(Trouble::new(
                 format!("its StatefulSet makes no later pod until {earlier} is ready"),
                 "set `podManagementPolicy: Parallel`",

@@ -3,9 +3,11 @@
 use compact_str::format_compact;
 
 use crate::admission::Provenance;
-use crate::engine::{RunContext, with_admitted_pods};
+use crate::engine::{RunContext, with_admitted_pods, with_pods_in_context};
 use crate::facts::{Facts, Lookup};
+use crate::index::NodeSet;
 use crate::model::{Body, Kind, Object, Owner, Pod, PodSource, PodSpec, Reference, User, Volume};
+use crate::policy::Applicant;
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
 
@@ -87,6 +89,20 @@ pub(super) fn admitted<T>(
 ) -> Option<T> {
     let context = RunContext { user: &CONTROLLER, ..context };
     with_admitted_pods(&context.request(draft, Provenance::DRAFT), facts, look).pop()
+}
+
+/// The nodes of the groups that a draft is not allowed on.
+pub(super) fn barred_nodes(draft: &Object, context: RunContext<'_>, facts: Facts<'_>) -> NodeSet {
+    if context.policy.groups.is_empty() {
+        return NodeSet::default();
+    }
+    let context = RunContext { user: &CONTROLLER, ..context };
+    let barred = with_pods_in_context(&context.request(draft, Provenance::DRAFT), facts, |cx, pod| {
+        let applicant = Applicant::Pod(cx.subject(), Some(pod.spec));
+        let barring = cx.policy().groups.iter().filter(|group| group.allows(&applicant) == Some(false));
+        barring.fold(NodeSet::default(), |nodes, group| nodes.or(&group.nodes.nodes(pod.nodes(), facts.work)))
+    });
+    barred.into_iter().next().unwrap_or_default()
 }
 
 /// The pod as the index will hold it on a node, with what admission adds to its requests and its priority.

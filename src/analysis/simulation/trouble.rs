@@ -58,8 +58,9 @@ impl Trouble {
         Self { cause: Cause::Other(cause.into()), remedy: remedy.into(), ..Self::default() }
     }
 
-    /// For a pod that no node takes. `out` are the nodes that are dead or cordoned.
-    pub(super) fn of_unplaced(filters: &Filters<'_, '_>, out: &NodeSet) -> Self {
+    /// For a pod that no node takes. `out` are the nodes that are dead or cordoned, and `barred` those of the
+    /// node groups that it is not allowed on.
+    pub(super) fn of_unplaced(filters: &Filters<'_, '_>, out: &NodeSet, barred: &NodeSet) -> Self {
         let pod = filters.pod;
         let reach = reaching(filters.claims, pod.nodes().all().clone(), pod.facts);
         let is_confined = !reach.is_empty() && reach.len() < pod.nodes().all().len();
@@ -67,8 +68,8 @@ impl Trouble {
         let of_disk = filters.claims.iter().find_map(|claim| of_disk(claim, filters, out));
         let trouble = of_disk.or_else(|| of_pinning(filters)).unwrap_or_else(|| match &place {
             // What keeps it off the nodes that its disk rules out is beside the point.
-            Some(place) => of_filters(filters, &reach, out).with_disk(place),
-            None => of_filters(filters, pod.nodes().all(), out),
+            Some(place) => of_filters(filters, &reach, out, barred).with_disk(place),
+            None => of_filters(filters, pod.nodes().all(), out, barred),
         });
         let pools = if trouble.is_pinned { None } else { of_pools(filters, place.as_deref()) };
         Self { scheduler_message: filters.run().message(pod.nodes()), pools, ..trouble }
@@ -131,7 +132,7 @@ fn of_pinning(filters: &Filters<'_, '_>) -> Option<Trouble> {
 }
 
 /// The last filter that any node of `among` gets as far as is the nearest miss.
-fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trouble {
+fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet, barred: &NodeSet) -> Trouble {
     let pod = filters.pod;
     let result = filters.run_cheap();
     if let Some(refusal) = result.refusal {
@@ -166,7 +167,7 @@ fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trou
             format!("no node that it may use has its topology keys, {}", listed(pod.topology_keys().map(quoted))),
             "label the nodes, or spread over another key",
         ),
-        Some(Reason::Spread) => of_spread(filters).unwrap_or_else(|| of_labels_or_taints(filters, among, out)),
+        Some(Reason::Spread) => of_spread(filters).unwrap_or_else(|| of_labels_or_taints(filters, among, out, barred)),
         Some(Reason::PodAffinity) => {
             let terms = &pod.spec.affinity.pod_affinity.required;
             let company = listed(terms.iter().map(|term| pod.matcher(term).describe()));
@@ -182,7 +183,7 @@ fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trou
             "add a node away from them, or make their anti-affinity preferred",
         ),
         None if !candidates.is_empty() => Trouble::new("the nodes that pools have added are full", "raise a limit"),
-        _ => of_labels_or_taints(filters, among, out),
+        _ => of_labels_or_taints(filters, among, out, barred),
     }
 }
 
@@ -204,13 +205,18 @@ fn of_spread(filters: &Filters<'_, '_>) -> Option<Trouble> {
     Some(trouble)
 }
 
-fn of_labels_or_taints(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet) -> Trouble {
+fn of_labels_or_taints(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet, barred: &NodeSet) -> Trouble {
     let pod = filters.pod;
     let nodes = pod.nodes();
     if let Some(miss) = nearest_miss(&pod.constraints, pod.facts) {
         return Trouble::new(miss.description, format!("label a node, or stop asking for {}", quoted(miss.culprit)));
     }
     let left = pod.node_sets().selected.clone().and(among).without(out);
+    // A toleration for such nodes would only be denied.
+    if !left.is_empty() && left.is_within(barred) {
+        return Trouble::new("only nodes of groups that it is not allowed on are left", "add a node outside them");
+    }
+    let left = left.without(barred);
     let mut taints = pod.taints_in_the_way();
     taints.retain(|(_, tainted)| tainted.overlaps(&left));
     let wanted = listed(pod.constraints.hard_requirements().map(quoted));

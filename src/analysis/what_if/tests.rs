@@ -27,7 +27,11 @@ fn nodes() -> String {
 }
 
 fn happen(change: &Change, selector: &str, objects: &str) -> Scenario {
-    leaves_as_it_was(&(nodes() + objects), "", |cluster: &mut Cluster, context| {
+    happen_under("", change, selector, objects)
+}
+
+fn happen_under(policy: &str, change: &Change, selector: &str, objects: &str) -> Scenario {
+    leaves_as_it_was(&(nodes() + objects), policy, |cluster: &mut Cluster, context| {
         let selector: LabelSelector = selector.parse().unwrap();
         let chosen = cluster.nodes.iter(cluster.nodes.all()).filter(|node| selector.matches(&node.object.meta.labels));
         let nodes = chosen.map(|node| node.name().into()).collect();
@@ -263,4 +267,15 @@ fn losing_half_of_the_control_plane_is_noted() {
     let notes = |masters: &str| happen(&Change::Lose, "kubernetes.io/hostname=m1", masters).notes;
     assert!(notes(&(master("m1") + &master("m2")))[0].starts_with("this takes 1 of 2 control-plane nodes"));
     assert!(notes(&(master("m1") + &master("m2") + &master("m3"))).is_empty());
+}
+
+#[rstest]
+#[case::open_to_it("forbid: []", "tolerate ")]
+#[case::closed_to_it("allow: []", "only nodes of groups that it is not allowed on are left")]
+fn advises_a_toleration_only_where_the_policy_permits_it(#[case] terms: &str, #[case] words: &str) {
+    let theirs = node("theirs", "disk: ssd, team: them", "taints: [{key: team, effect: NoSchedule}]");
+    let objects = theirs + &running_set("web", "", ON_SSD, &["a"]);
+    let policy = format!("nodeGroups: [{{name: theirs, selector: team=them, {terms}}}]");
+    let impacts = happen_under(&policy, &Change::Lose, &format!("{ZONE}=a"), &objects).workloads;
+    assert!(reasons(&impacts[0]).contains(words), "{}", reasons(&impacts[0]));
 }

@@ -84,7 +84,8 @@ fn pool_of(capacity: &str, more: &str) -> String {
 #[case::tainted(pool_of("spot", "taints: [{key: spot, effect: NoSchedule}]"), "", "")]
 #[case::without_the_selected_label(pool_of("spot", ""), GENERAL, "")]
 #[case::in_any_zone(pool_of("spot", ""), "nodeSelector: {topology.kubernetes.io/zone: a}", FORBIDDEN)]
-#[case::not_a_member(pool_of("on-demand", ""), "nodeSelector: {karpenter.sh/nodepool: p}", "warn:node-group-forbidden")]
+#[case::not_a_member(pool_of("on-demand", ""), "nodeSelector: {karpenter.sh/nodepool: p}", "")]
+#[case::another_pool(pool_of("on-demand", ""), "nodeSelector: {karpenter.sh/nodepool: q}", "warn:node-group-forbidden")]
 fn a_pool_is_a_known_member(#[case] pool: String, #[case] fields: &str, #[case] expected: &str) {
     assert_eq!(verdicts(&groups_alone().with(&pool), &with(&[UPLOADS, fields])), expected);
 }

@@ -3,15 +3,14 @@
 use crate::admission::Context;
 use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss, unseen_pools};
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
-use crate::constraints::Requirement;
 use crate::index::NodeSet;
-use crate::model::{Kind, NODE_POOL_LABEL, Taint, Toleration};
+use crate::model::{Kind, Taint, Toleration};
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::filters::Filters;
-use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle, selected_by};
+use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle, names_only, selected_by};
 use crate::syntax::FieldPath;
-use crate::text::{Str, quoted};
+use crate::text::quoted;
 
 pub(super) const RULE: Rule = Rule {
     id: "no-matching-node",
@@ -61,13 +60,8 @@ fn check_pools_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repor
 }
 
 fn runs_only_on_known_pools(pod: &AdmittedPod<'_>) -> bool {
-    let is_known = |name: &Str| pod.pools().iter().any(|pool| pool.name == *name);
-    let names_them = |wanted: &Requirement<'_>| {
-        let names = wanted.wanted_values();
-        wanted.key == NODE_POOL_LABEL && !names.is_empty() && pod.facts.work.each(names, 10).all(is_known)
-    };
     // A cluster that is scaled to zero lists its nodes, and has none.
-    pod.facts.knows(Kind::Node) || pod.constraints.always(names_them)
+    pod.facts.knows(Kind::Node) || pod.constraints.always(|wanted| names_only(pod.pools(), wanted, pod.facts.work))
 }
 
 /// That is `node-name-bypass`.

@@ -3,7 +3,7 @@
 mod route;
 
 use self::route::Route;
-use super::{culprits, describe_ground, groups_where, landing_of, report_opening, weigh};
+use super::{culprits, describe_ground, groups_where, landing_of, report_opening, resident_culprit, weigh};
 use crate::admission::Context;
 use crate::check::diagnosis::describe_residents;
 use crate::check::{Binding, Check, Culprit, Missing, Needs, Opening, Reporter, Rule, Topic};
@@ -52,9 +52,11 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         match (route, residents) {
             (Some(route), _) if !route.is_asked_for && cx.may_get_default_selector() => report.skip(Missing::Namespace),
             (Some(route), residents) => {
+                let mut culprits = culprits(group, route.culprits);
+                culprits.extend(residents.is_some().then(|| resident_culprit(group)));
                 let residents = residents.map(|pods| format!("; {pods}")).unwrap_or_default();
                 let message = format!("{}, but {}{residents}", describe_bar(policy, &applicant), route.description);
-                let violation = report.violation(culprits(group, route.culprits), route.path, message);
+                let violation = report.violation(culprits, route.path, message);
                 for (path, label) in route.further_places {
                     violation.also(path, label);
                 }
@@ -62,7 +64,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             }
             (None, Some(pods)) => {
                 let message = format!("{}, but {pods}", describe_bar(policy, &applicant));
-                report.violation(culprits(group, []), pod.spec_path(), message).hint("replace those pods");
+                report.violation(resident_culprit(group), pod.spec_path(), message).hint("replace those pods");
             }
             (None, None) if pod.node_name.is_some() && cx.facts.known_nodes().is_none() => report.skip(Missing::Nodes),
             (None, None) => {}
@@ -249,7 +251,7 @@ mod tests {
         at spec
         help: replace those pods. If it is deliberate, add to the policy's overrides: {reason: "...",
             expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]}, accept:
-            {node-group-forbidden: [gpu]}}
+            {node-group-forbidden: ["gpu with pods that run today"]}}
         "#);
     }
 

@@ -2,7 +2,7 @@
 
 use super::{
     advise_adding, culprits, describe_doubt, describe_ground, groups_where, landing_of, leaking_terms, report_opening,
-    selector_of, weigh,
+    resident_culprit, selector_of, weigh,
 };
 use crate::admission::Context;
 use crate::check::diagnosis::describe_residents;
@@ -51,13 +51,15 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             (Some(_), _) if cx.may_get_default_selector() => report.skip(Missing::Namespace),
             (Some((landing, reach)), residents) => {
                 let (path, route, hint) = describe_way_out(group, &members, landing, &reach, pod);
+                let mut culprits = culprits(group, []);
+                culprits.extend(residents.is_some().then(|| resident_culprit(group)));
                 let residents = residents.map(|pods| format!("; {pods}")).unwrap_or_default();
                 let message = format!("{}, but {route}{}{residents}", describe_duty(group), describe_doubt(&reach));
-                weigh(report.violation(culprits(group, []), path, message).hint(hint), reach.proof);
+                weigh(report.violation(culprits, path, message).hint(hint), reach.proof);
             }
             (None, Some(pods)) => {
                 let message = format!("{}, but {pods}", describe_duty(group));
-                report.violation(culprits(group, []), pod.spec_path(), message).hint("replace those pods");
+                report.violation(resident_culprit(group), pod.spec_path(), message).hint("replace those pods");
             }
             (None, None) => {}
         }
@@ -76,7 +78,9 @@ fn describe_way_out(
     let terms = leaking_terms(landing, |by_term| by_term.outside(group, members).is_some());
     let remedy = advise_selecting(group, &terms, pod) + &advise_tolerating(group, pod);
     let rules_it_out = |wanted: &&Requirement<'_>| {
-        selector_of(group).is_some_and(|selector| !may_meet(&[**wanted], selector, pod.facts.work))
+        let work = pod.facts.work;
+        let suits_no_member = !members.is_empty() && pod.nodes().narrow(members.clone(), wanted, work).is_empty();
+        suits_no_member || selector_of(group).is_some_and(|selector| !may_meet(&[**wanted], selector, work))
     };
     let mut demands = pod.constraints.hard_requirements();
     match terms.first() {
@@ -235,6 +239,12 @@ mod tests {
     }
 
     #[test]
+    fn by_a_label_that_no_member_has() {
+        let report = in_groups().report(&of_payments(&pod("nodeSelector: {pool: general}")));
+        assert!(report.contains("help: remove `pool=general`, and add `nodeSelector: {team: payments}`"), "{report}");
+    }
+
+    #[test]
     fn an_audit_finds_pods_that_are_outside_already() {
         let scenario = in_groups().with(&of_payments(&pod("nodeName: general-1")));
         assert_snapshot!(scenario.audit_report("app"), @r#"
@@ -243,7 +253,7 @@ mod tests {
         at spec
         help: replace those pods. If it is deliberate, add to the policy's overrides: {reason: "...",
             expires: 2027-09-28, match: {namespaces: [payments], kinds: [Pod], names: [app]}, accept:
-            {node-group-required: [payments]}}
+            {node-group-required: ["payments with pods that run today"]}}
         "#);
     }
 

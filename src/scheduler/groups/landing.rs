@@ -9,7 +9,7 @@ use crate::constraints::{Constraints, LabelSpace, Origin, Requirement, requireme
 use crate::facts::Facts;
 use crate::index::NodeSet;
 use crate::model::{LabelSelector, LabelTest, Pool, label};
-use crate::scheduler::AdmittedPod;
+use crate::scheduler::{AdmittedPod, names_only};
 
 /// How sure it is that a pod can get somewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -107,6 +107,7 @@ impl<'p> Landing<'p> {
         }
         let described = past_taints().and_then(|proof| Some(proof.min(self.inside_description(group)?)));
         match described {
+            Some(Proof::Open) if self.is_held_to_known_pools() => known,
             Some(proof) if !group.is_known(self.facts) => Some(Reach { ground: Ground::Description, proof }),
             _ => known,
         }
@@ -130,6 +131,14 @@ impl<'p> Landing<'p> {
     /// Whether its labels alone leave a member possible, known or not.
     pub fn may_select(&self, group: &NodeGroup) -> bool {
         self.inside_description(group).is_some()
+    }
+
+    /// Whether every term names pools that can speak for themselves.
+    fn is_held_to_known_pools(&self) -> bool {
+        let pools = self.facts.pools();
+        let names_them = |demand: &Requirement<'_>| names_only(&pools, demand, self.facts.work);
+        let is_held = |demands: &[Requirement<'_>]| self.facts.work.each(demands, 1).any(names_them);
+        is_held(&self.common) || self.terms.iter().all(|term| is_held(term))
     }
 
     fn surest_pool(&self, proof_in: impl Fn(&'p Pool) -> Option<Proof>) -> Option<Reach<'p>> {

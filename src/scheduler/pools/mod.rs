@@ -18,10 +18,20 @@ pub use obstacle::{PoolMiss, PoolObstacle};
 pub use offer::{Neighbours, PoolOffer};
 
 use super::AdmittedPod;
+use crate::constraints::Requirement;
 use crate::facts::Claim;
-use crate::model::{Growth, Pool};
+use crate::model::{Growth, NODE_POOL_LABEL, Pool};
+use crate::text::Str;
+use crate::work::Work;
 
 static NOBODY: Neighbours<'static> = Neighbours::NONE;
+
+/// Whether a requirement asks for NodePools by name, and only for some of `pools`.
+pub fn names_only(pools: &[Cow<'_, Pool>], wanted: &Requirement<'_>, work: Work<'_>) -> bool {
+    let is_among_them = |name: &Str| pools.iter().any(|pool| pool.name == *name);
+    let names = wanted.wanted_values();
+    wanted.key == NODE_POOL_LABEL && !names.is_empty() && work.each(names, 10).all(is_among_them)
+}
 
 impl<'a> AdmittedPod<'a> {
     /// Every pool. Those that cannot be read come last.
