@@ -166,7 +166,8 @@ impl<'a> Context<'a> {
 
     /// Empty if no nodes are known.
     pub fn control_plane_nodes(&self) -> &NodeSet {
-        self.control_plane.get_or_init(|| self.policy().control_plane.nodes(&self.facts.cluster.nodes, Work::UNLIMITED))
+        let nodes = &self.facts.cluster.nodes;
+        self.control_plane.get_or_init(|| self.policy().control_plane.nodes(nodes, Work::UNLIMITED).into_owned())
     }
 
     /// Whether every node is a control-plane node and no pool can add another, so that pods have nowhere else to go.

@@ -2,18 +2,18 @@
 
 use crate::text::Str;
 
-/// Every taint whose key has one of these before its slash.
+/// Every taint whose key starts with one of these.
 const PREFIXES: &[&str] = &[
     // Kubernetes: the conditions of a node, and the cordon.
-    "node.kubernetes.io",
-    "readiness.k8s.io",
+    "node.kubernetes.io/",
+    "readiness.k8s.io/",
     // Cloud providers.
-    "node.cloudprovider.kubernetes.io",
-    "aws-node-termination-handler",
+    "node.cloudprovider.kubernetes.io/",
+    "aws-node-termination-handler/",
     // Autoscalers.
-    "startup-taint.cluster-autoscaler.kubernetes.io",
-    "status-taint.cluster-autoscaler.kubernetes.io",
-    "ignore-taint.cluster-autoscaler.kubernetes.io",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
 ];
 
 const KEYS: &[&str] = &[
@@ -49,7 +49,7 @@ impl PassingTaints {
     /// Whether the taints of this key pass.
     pub fn has(&self, key: &str) -> bool {
         let passes = KEYS.contains(&key)
-            || key.split_once('/').is_some_and(|(prefix, _)| PREFIXES.contains(&prefix))
+            || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
             || self.added.iter().any(|pattern| matches(pattern, key));
         passes && !self.lasting.iter().any(|lasting| lasting == key)
     }

@@ -68,7 +68,7 @@ fn describe_lack_of_members(group: &NodeGroup, facts: Facts<'_>) -> Option<Strin
 /// One for each of its taints that a known member lacks.
 fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> {
     let nodes = &facts.cluster.nodes;
-    let members = group.nodes(nodes, facts.work);
+    let members = group.nodes(nodes, facts.work).into_owned();
     let mut pools = facts.pools();
     pools.retain(|pool| !pool.is_unknown() && group.has_some_of(pool, facts.work));
     let mut lacks = Vec::new();

@@ -8,11 +8,13 @@ pub use landing::{Ground, Landing, Proof, Reach};
 pub use marker::Marker;
 pub use requests::GroupRequest;
 
+use std::borrow::Cow;
+
 use super::AdmittedPod;
 use crate::constraints::{LabelSpace, Requirement, requirements_of};
 use crate::facts::Facts;
 use crate::index::{NodeSet, Nodes};
-use crate::model::{LabelSelector, Pool, Taint, Toleration, label};
+use crate::model::{LabelSelector, LabelTest, Pool, Taint, Toleration, label};
 use crate::text::Str;
 use crate::work::Work;
 
@@ -33,7 +35,13 @@ pub struct NodeGroup {
 
 impl NodeGroup {
     /// Its members among these nodes.
-    pub fn nodes(&self, nodes: &Nodes, work: Work<'_>) -> NodeSet {
+    pub fn nodes<'n>(&self, nodes: &'n Nodes, work: Work<'_>) -> Cow<'n, NodeSet> {
+        // Every review asks this of every group, and for most groups the index has the answer at hand.
+        if let Some((key, value)) = self.only_label()
+            && work.pay(2 * nodes.set_steps())
+        {
+            return Cow::Borrowed(nodes.with_label(key, value));
+        }
         let mut members = NodeSet::default();
         for selector in &self.selectors {
             let narrow = |set: NodeSet, requirement: Requirement<'_>| nodes.narrow(set, &requirement, work);
@@ -42,7 +50,17 @@ impl NodeGroup {
         if self.is_marked_by_taints && work.pay(nodes.taints().len()) {
             members = members.or(&nodes.tainted(|taint| self.is_marked_by(taint)));
         }
-        members
+        Cow::Owned(members)
+    }
+
+    /// The key and value of the label that alone decides who is a member, if there is one.
+    fn only_label(&self) -> Option<(&str, &str)> {
+        let [selector] = self.selectors.as_slice() else { return None };
+        let mut tests = selector.tests();
+        match (tests.next(), tests.next()) {
+            (Some((key, LabelTest::In([value]))), None) if !self.is_marked_by_taints => Some((key, value)),
+            _ => None,
+        }
     }
 
     fn is_marked_by(&self, taint: &Taint) -> bool {
