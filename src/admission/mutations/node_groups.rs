@@ -4,6 +4,7 @@ use super::steering::Steering;
 use super::{Change, Mutation};
 use crate::admission::context::Context;
 use crate::admission::merge::merged;
+use crate::facts::Facts;
 use crate::model::{Kind, PodSource, PodSpec, User};
 use crate::policy::{Applicant, GroupPolicy, Subject};
 use crate::scheduler::{AdmittedPod, Landing, NodeGroup};
@@ -32,10 +33,16 @@ fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
         return None;
     }
     let as_written = merged(cx, source);
-    let inside = steered_onto(&requiring, &as_written);
+    let mut steering = Steering::of(&as_written);
+    for group in requiring {
+        steer_onto(group, &mut steering, cx.facts);
+    }
     // The tolerations that it has gained may open other groups.
-    let spec = steered_off(&barring, &merged(cx, PodSource { spec: &inside, ..source }), &as_written);
-    (spec != *source.spec).then_some(spec)
+    let open = groups_to_close(barring, &merged(cx, PodSource { spec: &steering.spec, ..source }), &as_written);
+    for selector in open.iter().flat_map(|group| &group.selectors) {
+        steering.keep_off(selector);
+    }
+    (steering.spec != *source.spec).then_some(steering.spec)
 }
 
 /// The groups that pass a test, but for those from which an override frees the object.
@@ -47,25 +54,26 @@ fn groups_where<'a>(cx: &Context<'a>, rule: &str, test: impl Fn(&GroupPolicy) ->
     passing.filter(|group| !cx.effective.accepted(rule).any(|accepted| accepted == group.name)).collect()
 }
 
-fn steered_onto(groups: &[&NodeGroup], pod: &AdmittedPod<'_>) -> PodSpec {
-    let mut steering = Steering::of(pod);
-    for group in groups {
-        if group.selectors.iter().all(|selector| steering.keep_on(selector)) {
-            let lacking = group.taints.iter().filter(|marker| marker.is_lasting(pod.facts));
-            for toleration in lacking.map(|marker| marker.to_toleration()) {
-                if !pod.facts.work.each(&steering.spec.tolerations, 2).any(|own| own.covers(&toleration)) {
-                    steering.spec.tolerations.push(toleration);
-                }
-            }
+fn steer_onto<'p>(group: &'p NodeGroup, steering: &mut Steering<'p>, facts: Facts<'_>) {
+    if !group.selectors.iter().all(|selector| steering.keep_on(selector)) {
+        return;
+    }
+    let lasting = group.taints.iter().filter(|marker| marker.is_lasting(facts));
+    for toleration in lasting.map(|marker| marker.to_toleration()) {
+        if !facts.work.each(&steering.spec.tolerations, 2).any(|own| own.covers(&toleration)) {
+            steering.spec.tolerations.push(toleration);
         }
     }
-    steering.spec
 }
 
-fn steered_off(groups: &[&NodeGroup], pod: &AdmittedPod<'_>, as_written: &AdmittedPod<'_>) -> PodSpec {
+/// Those of the groups that the pod could land on, although it does not ask for them.
+fn groups_to_close<'g>(
+    groups: Vec<&'g NodeGroup>,
+    pod: &AdmittedPod<'_>,
+    as_written: &AdmittedPod<'_>,
+) -> Vec<&'g NodeGroup> {
     let landing = Landing::of(pod);
-    let mut steering = Steering::of(pod);
-    for group in groups {
+    let must_close = |group: &&NodeGroup| {
         let members = group.nodes(pod.nodes(), pod.facts.work);
         // Today's members may be out of its reach by chance, and the next one not.
         let is_open =
@@ -75,13 +83,9 @@ fn steered_off(groups: &[&NodeGroup], pod: &AdmittedPod<'_>, as_written: &Admitt
             !group.requests(as_written, &members).is_empty()
                 || (group.is_all_left_to(as_written, &members) && group.is_all_left_to(pod, &members))
         };
-        if is_open && !wants_it() {
-            for selector in &group.selectors {
-                steering.keep_off(selector);
-            }
-        }
-    }
-    steering.spec
+        is_open && !wants_it()
+    };
+    groups.into_iter().filter(must_close).collect()
 }
 
 #[cfg(test)]
