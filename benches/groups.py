@@ -65,16 +65,19 @@ def main() -> None:
         plain = start_server(cluster, stack)
         grouped = start_server(cluster, stack, f"--policy={write_policy(work / 'groups.json')}")
         Reviews(work).write_load_file(work / "all-allowed", denied=set())
-        ratios = []
+        costs: dict[str, list[float]] = {}
         for route, load_file in (("/mutate", work / "all-allowed"), ("/validate", write_load_file_for_cluster(work))):
             rounds = [
                 [cpu_us_per_admission(server, load_file, route) for server in (plain, grouped)] for _ in range(ROUNDS)
             ]
-            without, with_groups = (statistics.median(costs) for costs in zip(*rounds, strict=True))
-            ratio = with_groups / without
-            print(f"CPU for {route}: {without:.0f} us without groups, {with_groups:.0f} us with 100 ({ratio:.2f}x)")
-            ratios.append(ratio)
-        require(max(ratios) <= MAX_RATIO, f"the groups cost more than {MAX_RATIO} times the CPU")
+            costs[route] = [statistics.median(of_server) for of_server in zip(*rounds, strict=True)]
+    # The API server calls both routes to admit one pod.
+    costs["an admission"] = [sum(of_server) for of_server in zip(*costs.values(), strict=True)]
+    for name, (without, with_groups) in costs.items():
+        ratio = with_groups / without
+        print(f"CPU for {name}: {without:.0f} us without groups, {with_groups:.0f} us with 100 ({ratio:.2f}x)")
+    without, with_groups = costs["an admission"]
+    require(with_groups <= MAX_RATIO * without, f"the groups cost more than {MAX_RATIO} times the CPU")
 
 
 if __name__ == "__main__":
