@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::meta::BoxedAnnotations;
 use super::volume::HostPath;
-use super::{Annotations, LabelSelector, NodeSelector, NumberOrText, Present, Quantity};
+use super::{LabelSelector, NodeSelector, NumberOrText, Present, Quantity};
 use crate::text::{Str, has_variable};
 
 records! {
@@ -27,7 +28,7 @@ records! {
 
     pub struct ClaimMeta {
         pub name: Str,
-        pub annotations: Annotations,
+        pub annotations: BoxedAnnotations,
     }
 
     pub struct ClaimSpec {
