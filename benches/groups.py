@@ -1,4 +1,4 @@
-"""What 100 node groups add to an admission at 5,000 nodes. Exits 1 if they more than double its CPU."""
+"""What 100 node groups add to an admission at 5,000 nodes. Exits 1 if they more than double either call's CPU."""
 
 import contextlib
 import json
@@ -76,8 +76,8 @@ def main() -> None:
     for name, (without, with_groups) in costs.items():
         ratio = with_groups / without
         print(f"CPU for {name}: {without:.0f} us without groups, {with_groups:.0f} us with 100 ({ratio:.2f}x)")
-    without, with_groups = costs["an admission"]
-    require(with_groups <= MAX_RATIO * without, f"the groups cost more than {MAX_RATIO} times the CPU")
+    holds = all(with_groups <= MAX_RATIO * without for without, with_groups in costs.values())
+    require(holds, f"the groups cost more than {MAX_RATIO} times the CPU")
 
 
 if __name__ == "__main__":
