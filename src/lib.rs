@@ -17,6 +17,7 @@ pub mod internals;
 mod manifest;
 mod model;
 mod policy;
+mod render;
 mod report;
 mod rules;
 mod run;

@@ -18,7 +18,9 @@ pub enum Provenance<'a> {
     Draft {
         /// What its document says that the object does not hold.
         dropped: Option<&'a Dropped>,
-        kustomized: Kustomized,
+        portion: Portion,
+        /// Kustomize will add labels to its pods.
+        gains_labels: bool,
     },
     /// An API server asks about it.
     Review {
@@ -34,16 +36,18 @@ pub enum Provenance<'a> {
     },
 }
 
-/// What Kustomize will do with a manifest.
-#[derive(Clone, Copy)]
-pub struct Kustomized {
-    /// It is a patch, so what it lacks says nothing.
-    pub is_patch: bool,
-    pub gains_labels: bool,
-}
-
-impl Kustomized {
-    pub const NOT: Self = Self { is_patch: false, gains_labels: false };
+/// How much of an object a manifest shows. Unless that is all, what it lacks says nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Portion {
+    Whole,
+    /// A Kustomize patch.
+    Patch,
+    /// Some fields that look like a pod's, in a kind that Berth does not know.
+    Fields,
+    /// None of it, but the values that a chart makes objects from.
+    Values,
+    /// A variable stands where it bears on placement.
+    AllButVariables,
 }
 
 /// A pod that a stored object has on a node today.
@@ -55,7 +59,7 @@ pub struct Resident<'a> {
 
 impl<'a> Provenance<'a> {
     /// A whole object that comes from no document.
-    pub const DRAFT: Self = Self::Draft { dropped: None, kustomized: Kustomized::NOT };
+    pub const DRAFT: Self = Self::Draft { dropped: None, portion: Portion::Whole, gains_labels: false };
     /// A well-typed object that an API server is about to store.
     #[cfg(any(test, feature = "internals"))]
     pub const REVIEW: Self = Self::Review { is_dry_run: false, dropped: None };
@@ -76,13 +80,22 @@ impl<'a> Provenance<'a> {
         matches!(self, Self::Stored { .. })
     }
 
-    pub fn is_patch(self) -> bool {
-        matches!(self, Self::Draft { kustomized, .. } if kustomized.is_patch)
+    pub fn portion(self) -> Portion {
+        if let Self::Draft { portion, .. } = self { portion } else { Portion::Whole }
+    }
+
+    pub fn is_whole(self) -> bool {
+        self.portion() == Portion::Whole
+    }
+
+    /// Whether a request or a limit is a variable, and has been read as zero.
+    pub fn has_unknown_amounts(self) -> bool {
+        self.dropped().is_some_and(|dropped| dropped.variables.hide_amounts)
     }
 
     /// Whether its pods may have labels that are not written in it.
     pub fn gains_labels(self) -> bool {
-        matches!(self, Self::Draft { kustomized, .. } if kustomized.gains_labels)
+        matches!(self, Self::Draft { gains_labels: true, .. })
     }
 
     /// `None` if nothing was dropped, or there is no document.
@@ -197,7 +210,8 @@ impl<'a> Context<'a> {
     /// What the namespace adds to its pods; nothing if it is unknown.
     pub fn imposed(&self) -> Imposed<'a> {
         let Some(namespace) = self.namespace.and_then(Object::as_namespace) else { return Imposed::default() };
-        if self.role.is_mirror_pod {
+        // A chart or an operator may put its pods into any namespace.
+        if self.role.is_mirror_pod || self.provenance.portion() == Portion::Fields {
             return Imposed::default();
         }
         Imposed { selector: self.selector_of(namespace), tolerations: &namespace.default_tolerations }
@@ -218,7 +232,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether a value at or below `path` had the wrong type. It was read as empty, and must not be judged as such.
+    /// Whether a value at or below `path` had the wrong type or is a variable, and so must not be judged as read.
     pub fn is_garbled(&self, path: &FieldPath) -> bool {
         self.provenance.dropped().is_some_and(|dropped| dropped.is_garbled(path))
     }

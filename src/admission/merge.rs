@@ -41,6 +41,10 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
         imposed = Imposed::default();
     }
     let mut constraints = Constraints::of(spec);
+    if let Some(dropped) = cx.provenance.dropped().filter(|dropped| dropped.variables.hide_placement()) {
+        let spec_path = site.spec_path();
+        constraints.forget(|wanted| wanted.path(spec_path.clone()).is_some_and(|path| dropped.is_garbled(&path)));
+    }
     let mut from_namespace: &[Toleration] = &[];
     let mut from_class: &[Toleration] = &[];
     let mut overhead = &spec.overhead;

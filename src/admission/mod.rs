@@ -19,7 +19,7 @@ mod refusal;
 
 use std::borrow::Cow;
 
-pub use context::{Context, Kustomized, Provenance, Resident, Role};
+pub use context::{Context, Portion, Provenance, Resident, Role};
 pub use patch::{Mutated, patch};
 pub use references::{ClassReference, class_references};
 pub use refusal::{Refusal, resource_refusals};

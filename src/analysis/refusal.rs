@@ -10,14 +10,15 @@ use crate::text::quoted;
 
 /// `gone` are the pods that make way for it.
 pub(super) fn of(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provenance<'_>) -> Option<String> {
-    if pod.stage != Stage::Written || provenance.is_patch() {
+    if pod.stage != Stage::Written || !provenance.is_whole() {
         return None;
     }
+    let for_its_fields = missing_class(pod).or_else(|| invalid_field(pod, provenance));
+    if provenance.has_unknown_amounts() {
+        return for_its_fields;
+    }
     let for_its_resources = || Some(resource_refusals(pod)?.into_iter().next()?.cause);
-    missing_class(pod)
-        .or_else(|| invalid_field(pod, provenance))
-        .or_else(for_its_resources)
-        .or_else(|| used_up_quota(pod, gone))
+    for_its_fields.or_else(for_its_resources).or_else(|| used_up_quota(pod, gone))
 }
 
 fn missing_class(pod: &AdmittedPod<'_>) -> Option<String> {

@@ -70,6 +70,8 @@ pub enum Check {
 pub enum Needs {
     /// It looks for something that a pod has, so even a Kustomize patch will do.
     Nothing,
+    /// Like `Scheduler`, where a part of a pod will do.
+    Nodes,
     /// It also depends on what a pod lacks.
     WholeObject,
     /// It predicts what the default scheduler will do: that takes a whole pod that is not bound yet, and nodes.

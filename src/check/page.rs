@@ -17,6 +17,8 @@ pub struct Page {
     pub cluster: Option<&'static str>,
     /// The examples stand in that cluster, and are for `berth audit`.
     pub is_for_audit: bool,
+    /// The examples are no manifests, but values for `examples/chart`.
+    pub is_for_chart: bool,
     /// All that follows the explanation.
     pub examples: &'static str,
 }
@@ -25,6 +27,7 @@ const POLICY: &str = "Given this policy:";
 const BAD: &str = "Bad:";
 const BAD_IN_CLUSTER: &str = "Bad (with `--cluster examples/cluster.yaml`):";
 const BAD_IN_AUDIT: &str = "Bad (in `berth audit`, beside `examples/cluster.yaml`):";
+const BAD_VALUES: &str = "Bad (as values, with `berth validate examples/chart --render --values FILE`):";
 const GOOD: &str = "Good:";
 
 /// The small cluster that the documentation uses throughout.
@@ -43,6 +46,10 @@ impl Page {
                     page.bad = yaml;
                     page.is_for_audit = caption == BAD_IN_AUDIT;
                     page.cluster = Some(EXAMPLE_CLUSTER);
+                }
+                BAD_VALUES => {
+                    page.bad = yaml;
+                    page.is_for_chart = true;
                 }
                 GOOD => page.good = yaml,
                 _ => {}

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::admission::Portion;
 use crate::facts::Facts;
 use crate::model::Kind;
 
@@ -20,6 +21,9 @@ pub enum Missing {
     Workload,
     Scheduler,
     WholeObject,
+    /// The pod that a chart or an operator makes from some fields.
+    WholePod,
+    Variable,
     /// No fact, but the steps that it would have taken.
     Work,
 }
@@ -38,12 +42,24 @@ impl fmt::Display for Missing {
             Self::Workload => "the budget's workload is not known",
             Self::Scheduler => "another scheduler places the pod",
             Self::WholeObject => "a patch is only part of an object",
+            Self::WholePod => "a chart or an operator makes the rest of the pod",
+            Self::Variable => "a value is a variable",
             Self::Work => "the object takes too much work",
         })
     }
 }
 
 impl Missing {
+    /// What a rule lacks that needs the whole object.
+    pub fn beside(portion: Portion) -> Option<Self> {
+        match portion {
+            Portion::Whole => None,
+            Portion::Patch => Some(Self::WholeObject),
+            Portion::Fields | Portion::Values => Some(Self::WholePod),
+            Portion::AllButVariables => Some(Self::Variable),
+        }
+    }
+
     /// Why an object of this kind is neither found nor absent.
     pub fn of_kind(kind: Kind, facts: Facts<'_>) -> Self {
         if facts.knows(kind) { Self::Unreadable } else { Self::Kind(kind) }

@@ -105,7 +105,7 @@ impl<'a> Reporter<'a> {
     /// A pod's replicas. Where they are not known, the rule counts as skipped.
     pub fn replicas_of<'p>(&mut self, pod: &AdmittedPod<'p>) -> Option<Replicas<'p>> {
         if pod.replicas().is_none() && pod.object.replicas().is_some() {
-            self.skip(Missing::Unreadable);
+            self.skip(if pod.object.has_unknown_replicas() { Missing::Variable } else { Missing::Unreadable });
         }
         pod.replicas()
     }

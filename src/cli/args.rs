@@ -3,7 +3,8 @@
 //! A doc comment on one of the `clap::Args` structs would become a command's help text, so those have plain ones.
 
 use std::mem::ManuallyDrop;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
@@ -17,10 +18,11 @@ use super::output::{Output, ProgressLine};
 use crate::cluster::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::engine::RunContext;
 use crate::index::Cluster;
-use crate::input::{Excludes, load_policy};
+use crate::input::{Excludes, STDIN, load_policy};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::{User, WorkloadKind};
 use crate::policy::{Action, Policy};
+use crate::render::{Overrides, Piped, RenderOptions, build_and_read};
 use crate::report::{Format, Report};
 use crate::run::Run;
 use crate::text::Str;
@@ -156,6 +158,19 @@ pub struct Manifests {
     /// Judge each object as an update of its namesake in the cluster, so that only what is new is denied
     #[arg(long)]
     pub as_update: bool,
+    /// Build the charts and kustomizations with the helm and kustomize (or kubectl) on PATH, and judge their output
+    #[arg(long)]
+    render: bool,
+    /// A values file for every chart (repeatable; the last wins)
+    #[arg(long, value_name = "FILE", requires = "render")]
+    values: Vec<PathBuf>,
+    /// A value for every chart, as Helm takes it (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", requires = "render")]
+    set: Vec<String>,
+    /// Stop a build that takes longer
+    #[arg(long, value_name = "SECONDS", default_value = "30", requires = "render")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    render_timeout: u32,
 }
 
 impl Manifests {
@@ -165,7 +180,18 @@ impl Manifests {
     }
 
     pub fn read_with(&self, paths: &[PathBuf], options: &ReadOptions<'_>) -> anyhow::Result<Vec<ManifestFile>> {
-        Ok(read_files(paths, &Excludes::new(&self.exclude).context("invalid --exclude")?, options))
+        let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
+        let mut files = if self.render {
+            let overrides = Overrides::read(&self.values, &self.set).context("unusable values")?;
+            let timeout = Duration::from_secs(self.render_timeout.into());
+            build_and_read(paths, &excludes, options, &RenderOptions { overrides, timeout })
+        } else {
+            read_files(paths, &excludes, options)
+        };
+        if let Some(piped) = files.iter_mut().find(|file| file.path == Path::new(STDIN)) {
+            piped.maker = Some(Box::<Piped>::default());
+        }
+        Ok(files)
     }
 }
 

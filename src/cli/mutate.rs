@@ -12,7 +12,7 @@ use super::output::{Output, complain, complain_of_errors};
 use crate::admission::Mutated;
 use crate::engine::mutate;
 use crate::input::display_name;
-use crate::manifest::{Locator, Manifest, ManifestFile};
+use crate::manifest::{Locator, Manifest, ManifestFile, Role};
 use crate::model::TypeMeta;
 use crate::report::write_json;
 use crate::syntax::to_yaml;
@@ -54,7 +54,9 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let mut changes = Vec::new();
     for file in &files {
         let mut locator = Locator::new(file);
-        for manifest in &file.manifests {
+        // A Template is printed as it is, with the objects in it.
+        for manifest in file.manifests.iter().filter(|manifest| matches!(manifest.role, Role::Applied | Role::Template))
+        {
             let mutated = indexed.with_request(manifest, |request| mutate(request, indexed.facts(file)));
             changes.push(Change::new(file, manifest, mutated, &mut locator)?);
         }
@@ -113,7 +115,7 @@ impl<'a> Change<'a> {
         let name = display_name(&file.path);
         let tree = locator.tree(manifest).with_context(|| format!("{name} changed while it was read"))?;
         let before = with_type(tree.to_json(), &manifest.object.type_meta);
-        let written = if manifest.item.is_none() { locator.text(manifest).into() } else { String::new() };
+        let written = if manifest.path.steps().is_empty() { locator.text(manifest).into() } else { String::new() };
         let mut after = before.clone();
         json_patch::patch(&mut after, &mutated.patch)
             .with_context(|| format!("{name}: cannot patch {}", manifest.object.reference()))?;

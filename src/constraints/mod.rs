@@ -76,6 +76,18 @@ impl<'a> Constraints<'a> {
         }
     }
 
+    /// Leaves out the requirements that are not known, so that no node is ruled out that the real ones may allow.
+    pub fn forget(&mut self, is_unknown: impl Fn(&Requirement<'a>) -> bool) {
+        self.own.retain(|requirement| !is_unknown(requirement));
+        let may_match_any_node = |term: &Term<'a>| !term.is_empty() && term.iter().all(&is_unknown);
+        if self.required.iter().any(may_match_any_node) {
+            self.required.clear();
+        }
+        for term in self.required.iter_mut().chain(&mut self.preferred) {
+            term.retain(|requirement| !is_unknown(requirement));
+        }
+    }
+
     /// The same without what the namespace adds.
     pub fn without_imposed(&self) -> Self {
         Self { imposed: Vec::new(), ..self.clone() }

@@ -113,7 +113,9 @@ impl<'a> Case<'a> {
         let Some(object) = target.object() else { return Vec::new() };
         let provenance = match self.request.provenance {
             // The document is the new object's.
-            Provenance::Draft { kustomized, .. } => Provenance::Draft { dropped: None, kustomized },
+            Provenance::Draft { portion, gains_labels, .. } => {
+                Provenance::Draft { dropped: None, portion, gains_labels }
+            }
             Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, dropped: None },
             stored @ Provenance::Stored { .. } => stored,
         };

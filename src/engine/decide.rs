@@ -4,6 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::suggested_override::SuggestedOverride;
 use super::{Case, Finding, Verdict, excuse};
+use crate::admission::Portion;
 use crate::check::{Place, Topic, When};
 use crate::policy::Action;
 use crate::syntax::FieldPath;
@@ -15,8 +16,10 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
     if verdict.findings.is_empty() {
         return;
     }
+    // What a chart or an operator makes of a field is not proven.
+    let ceiling = if case.request.provenance.portion() == Portion::Fields { Action::Warn } else { Action::Deny };
     for finding in &mut verdict.findings {
-        finding.action = finding.action.min(finding.violation.ceiling);
+        finding.action = finding.action.min(finding.violation.ceiling).min(ceiling);
     }
     excuse::accepted(case, &mut verdict.findings);
     excuse::mended(case, &mut verdict.findings);

@@ -25,7 +25,7 @@ pub use trust::grounds;
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
 use crate::admission::mutations::MUTATIONS;
-use crate::admission::{Context, Mutated, Provenance, admit};
+use crate::admission::{Context, Mutated, Portion, Provenance, admit};
 use crate::check::{Rule, Skipped, Violation};
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -114,7 +114,8 @@ pub fn vocabulary() -> Vocabulary {
 
 /// Runs every rule on a request, and gives each finding its action.
 pub fn judge(request: &Request<'_>, facts: Facts<'_>) -> Verdict {
-    if !is_judged(&request.object.type_meta, request.context.policy) {
+    let needs_no_declared_kind = matches!(request.provenance.portion(), Portion::Fields | Portion::Values);
+    if !needs_no_declared_kind && !is_judged(&request.object.type_meta, request.context.policy) {
         return Verdict::default();
     }
     let case = Case::new(request, facts);
@@ -137,7 +138,7 @@ fn is_judged(type_meta: &TypeMeta, policy: &Policy) -> bool {
 pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     // Templates are left alone, so that GitOps tools see no drift.
     let is_mutable = matches!(request.object.kind(), Kind::Pod | Kind::Namespace);
-    if !is_mutable || request.provenance.is_patch() {
+    if !is_mutable || request.provenance.portion() == Portion::Patch {
         return Mutated::default();
     }
     admission::patch(&Case::new(request, facts).context())

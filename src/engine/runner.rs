@@ -162,6 +162,7 @@ fn silences_others_when_ignored(rule: &Rule) -> bool {
 }
 
 fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut Reporter<'_>) {
+    let rest_of_object = Missing::beside(cx.provenance.portion());
     match check {
         Check::Document(check) => {
             if let (Focus::Document | Focus::Namespace(_), Some(dropped)) = (focus, cx.provenance.dropped()) {
@@ -169,22 +170,28 @@ fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut
             }
         }
         Check::Namespace(check) => {
-            if let Focus::Namespace(namespace) = focus {
-                check(cx, namespace, report);
+            let Focus::Namespace(namespace) = focus else { return };
+            match rest_of_object {
+                Some(Missing::Variable) => report.skip(Missing::Variable),
+                _ => check(cx, namespace, report),
             }
         }
         Check::Budget(check) => {
             let Focus::Budget(budget) = focus else { return };
-            if cx.provenance.is_patch() { report.skip(Missing::WholeObject) } else { check(cx, budget, report) }
+            match rest_of_object {
+                Some(missing) => report.skip(missing),
+                None => check(cx, budget, report),
+            }
         }
         Check::Pod(needs, check) => {
             let Focus::Pod { pod, .. } = focus else { return };
-            match needs {
-                Needs::WholeObject | Needs::Scheduler if cx.provenance.is_patch() => report.skip(Missing::WholeObject),
-                Needs::Scheduler if pod.is_bound() => {}
-                Needs::Scheduler if cx.facts.known_nodes().is_none() => report.skip(Missing::Nodes),
-                Needs::Scheduler if !pod.spec.uses_default_scheduler() => report.skip(Missing::Scheduler),
-                Needs::Nothing | Needs::WholeObject | Needs::Scheduler => check(cx, pod, report),
+            match (needs, rest_of_object) {
+                (Needs::WholeObject | Needs::Scheduler, Some(missing)) => report.skip(missing),
+                (Needs::Nothing | Needs::WholeObject, _) => check(cx, pod, report),
+                _ if pod.is_bound() => {}
+                _ if cx.facts.known_nodes().is_none() => report.skip(Missing::Nodes),
+                _ if !pod.spec.uses_default_scheduler() => report.skip(Missing::Scheduler),
+                (Needs::Nodes | Needs::Scheduler, _) => check(cx, pod, report),
             }
             if pod.has_counted_on_unknown_pool() {
                 report.skip(Missing::Pool);

@@ -14,10 +14,13 @@ pub struct Replicas<'a> {
 }
 
 impl<'a> Replicas<'a> {
-    /// `None` for a kind that has none, and where its autoscaler may be one that cannot be read.
+    /// `None` for a kind that has none, where they are a variable, and where its autoscaler may be unreadable.
     pub fn of(object: &Object, facts: Facts<'a>) -> Option<Self> {
         let (kind, namespace, name) = object.identity();
         let default = object.replicas()?;
+        if object.has_unknown_replicas() {
+            return None;
+        }
         // Applying a manifest without the field leaves the number as it is.
         let as_stored = || facts.stored(kind, namespace, name)?.replicas();
         let written = object.as_workload()?.spec.replicas.or_else(as_stored).unwrap_or(default);

@@ -2,7 +2,8 @@
 //!
 //! A folder is often not one cluster. Objects with one kind, namespace and name are variants: a manifest sees the one
 //! that is nearest to it in the folder tree, and none if two that differ are equally near. And manifests that name no
-//! namespace all end up in `default`, so there only those of one folder are neighbours.
+//! namespace all end up in `default`, so there only those of one folder are neighbours. Overlays of one base
+//! are for different clusters, so none sees the workloads, budgets and autoscalers of another.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -32,6 +33,9 @@ pub struct Siblings<'a> {
     budgets_by_label: ByLabel<'a>,
     pub daemons: DaemonIndex<'a>,
     pub namespaces: BTreeSet<&'a str>,
+    overlays: HashSet<&'a Path>,
+    /// For an object that only overlays have, and that the others do not see, those overlays.
+    confined: HashMap<Identity<'a>, HashSet<&'a Path>>,
 }
 
 enum Variants<'a> {
@@ -47,10 +51,10 @@ enum Variants<'a> {
 struct ByLabel<'a>(HashMap<LabelKey<'a>, Vec<Identity<'a>>>);
 
 impl<'a> Siblings<'a> {
-    /// Takes each object with its file.
-    pub fn new(all: &[(&'a Path, &'a Object)]) -> Self {
+    /// Takes each object with its file, and those of the files that are built overlays.
+    pub fn new(all: &[(&'a Path, &'a Object)], overlays: HashSet<&'a Path>) -> Self {
         let objects = || all.iter().map(|(_, object)| *object);
-        let mut siblings = Self { daemons: DaemonIndex::new(objects()), ..Self::default() };
+        let mut siblings = Self { daemons: DaemonIndex::new(objects()), overlays, ..Self::default() };
         let mut namesakes: HashMap<Identity<'a>, Vec<(&Path, &Object)>> = HashMap::default();
         for (file, object) in all {
             namesakes.entry(object.identity()).or_default().push((file, object));
@@ -61,6 +65,9 @@ impl<'a> Siblings<'a> {
             let identity = first.identity();
             let Some(found) = namesakes.remove(&identity) else { continue };
             siblings.variants.insert(identity, Variants::new(first, &found));
+            if is_per_overlay(first.kind()) && found.iter().all(|(file, _)| siblings.overlays.contains(file)) {
+                siblings.confined.insert(identity, found.iter().map(|(file, _)| *file).collect());
+            }
             siblings.pods_by_label.file(identity, found.iter().flat_map(|(_, object)| label_keys(object)).collect());
             if first.kind() == Kind::PodDisruptionBudget {
                 budgets.push((identity, found));
@@ -85,12 +92,21 @@ impl<'a> Siblings<'a> {
 
     /// The variant of an object that a manifest in `file` sees.
     pub fn nearest(&self, wanted: Identity<'_>, file: &Path) -> Option<&'a Object> {
+        if self.is_hidden(wanted, file) {
+            return None;
+        }
         match self.variants_of(wanted)? {
             Variants::Agreed(object) => Some(object),
             Variants::Differing { by_folder, .. } => {
                 file.ancestors().find_map(|folder| by_folder.get(folder)).copied()?
             }
         }
+    }
+
+    /// Whether `file` is an overlay, and the object is only in others.
+    pub fn is_hidden(&self, wanted: Identity<'_>, file: &Path) -> bool {
+        let confined: &HashMap<Identity<'_>, HashSet<&Path>> = &self.confined;
+        self.overlays.contains(file) && confined.get(&wanted).is_some_and(|overlays| !overlays.contains(file))
     }
 
     /// Like `nearest`, but one of them where there is no telling.
@@ -148,6 +164,7 @@ impl<'a> Siblings<'a> {
     pub fn each_linked(&self, link: &Link, file: &Path) -> Vec<(Identity<'a>, Option<&'a Object>)> {
         let links: &HashMap<(Neighbourhood<'_>, Link), BTreeSet<Identity<'a>>> = &self.links;
         let found = links.get(&(neighbourhood(link.namespace(), file), link.clone())).into_iter().flatten();
+        let found = found.filter(|identity| !self.is_hidden(**identity, file));
         found.map(|identity| (*identity, self.nearest(*identity, file))).collect()
     }
 
@@ -188,6 +205,11 @@ impl<'a> Siblings<'a> {
         });
         keys.min_by_key(|key| self.pods_by_label.get(*key).len()).unwrap_or((namespace, None))
     }
+}
+
+fn is_per_overlay(kind: Kind) -> bool {
+    kind.is_workload()
+        || matches!(kind, Kind::Pod | Kind::PodDisruptionBudget | Kind::HorizontalPodAutoscaler | Kind::ScaledObject)
 }
 
 fn neighbourhood<'p>(namespace: &str, file: &'p Path) -> Neighbourhood<'p> {

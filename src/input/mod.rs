@@ -9,7 +9,7 @@ use std::path::Path;
 
 pub use policy::{PolicyTexts, load_policy};
 use serde::Serialize;
-pub use walk::{Excludes, FoundFile, find_files};
+pub use walk::{Excludes, FoundFile, files_nearby, find_files};
 
 use crate::policy::SourceLocation;
 use crate::syntax::{SyntaxError, decode};
@@ -18,6 +18,11 @@ use crate::syntax::{SyntaxError, decode};
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 /// The path that stands for standard input.
 pub const STDIN: &str = "-";
+const STDIN_NAME: &str = "<stdin>";
+/// The file that makes a folder a chart.
+pub const CHART_FILE: &str = "Chart.yaml";
+/// The files that make a folder a kustomization.
+pub const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Why a file cannot be used, and where in it, if that is known.
 #[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
@@ -44,6 +49,11 @@ impl FileError {
         Self { file: location.file.clone(), line: Some(location.at.line), column: Some(location.at.column), message }
     }
 
+    /// Standard input is none, and cannot be annotated.
+    pub fn is_in_a_file(&self) -> bool {
+        self.file != STDIN_NAME
+    }
+
     /// `file:line:column`, as far as known.
     pub fn place(&self) -> String {
         [self.line, self.column].iter().flatten().fold(self.file.clone(), |place, number| format!("{place}:{number}"))
@@ -59,7 +69,7 @@ impl fmt::Display for FileError {
 /// A path as messages show it.
 pub fn display_name(path: &Path) -> String {
     if path == Path::new(STDIN) {
-        "<stdin>".into()
+        STDIN_NAME.into()
     } else {
         path.strip_prefix(".").unwrap_or(path).display().to_string()
     }
@@ -85,6 +95,11 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     let mut bytes = Vec::with_capacity(size as usize + 1);
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| FileError::new(path, error))?;
     if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(decode(&bytes).into_owned()) }
+}
+
+/// Whether a file is called as a kustomization is.
+pub fn is_kustomization(path: &Path) -> bool {
+    KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
 }
 
 fn has_data_extension(path: &Path) -> bool {

@@ -8,7 +8,11 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
-use super::{FileError, has_data_extension};
+use super::{FileError, has_data_extension, is_kustomization};
+
+/// `files_nearby` may start in a home folder, so it goes only so deep and so far.
+const MAX_NEARBY_DEPTH: usize = 10;
+const MAX_NEARBY_ENTRIES: usize = 50_000;
 
 /// A file to be read.
 pub struct FoundFile {
@@ -67,7 +71,7 @@ fn walk(folder: &Path, excludes: &Excludes, errors: &mut Vec<FileError>) -> Vec<
     walker.build_parallel().run(|| {
         Box::new(|entry| {
             match entry {
-                Ok(file) if file.file_type().is_some_and(|kind| kind.is_file()) && has_data_extension(file.path()) => {
+                Ok(file) if file.file_type().is_some_and(|kind| kind.is_file()) && is_data(file.path()) => {
                     files.lock().push(file.into_path());
                 }
                 Ok(_) => {}
@@ -82,6 +86,19 @@ fn walk(folder: &Path, excludes: &Excludes, errors: &mut Vec<FileError>) -> Vec<
     failures.sort_by(|left, right| left.file.cmp(&right.file));
     errors.append(&mut failures);
     files
+}
+
+fn is_data(file: &Path) -> bool {
+    has_data_extension(file) || is_kustomization(file)
+}
+
+/// The YAML and JSON files below the current folder, as far as they are quick to find.
+pub fn files_nearby() -> Vec<PathBuf> {
+    let mut walker = WalkBuilder::new(".");
+    walker.git_global(false).max_depth(Some(MAX_NEARBY_DEPTH)).sort_by_file_name(Ord::cmp);
+    let entries = walker.build().take(MAX_NEARBY_ENTRIES).flatten();
+    let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
+    files.map(DirEntry::into_path).filter(|file| has_data_extension(file)).collect()
 }
 
 /// A loop of links, or a dead link that is not named like a manifest, hides nothing.

@@ -111,7 +111,7 @@ fn judge_text(text: &str, policy: &Policy) {
     let facts = context.facts(&CLUSTER);
     let mut locator = Locator::new(&file);
     for manifest in &file.manifests {
-        let request = context.request(&manifest.object, manifest.provenance());
+        let request = context.request(manifest.judged(), manifest.provenance());
         mutate(&request, facts);
         explain(&request, facts);
         for finding in judge(&request, facts).findings {

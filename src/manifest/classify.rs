@@ -4,7 +4,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use crate::input::FoundFile;
+use crate::input::{CHART_FILE, FoundFile};
 use crate::model::{Kind, StatedType, TypeMeta, api_group};
 use crate::syntax::{Entry, SyntaxError, Tree};
 
@@ -17,8 +17,7 @@ pub enum SkipReason {
 
 /// A chart's templates may happen to parse, but are not what will be applied.
 pub(super) fn is_chart_template(path: &Path, text: &str) -> bool {
-    let is_chart_folder =
-        |folder: &Path| folder.ends_with("templates") && folder.with_file_name("Chart.yaml").is_file();
+    let is_chart_folder = |folder: &Path| folder.ends_with("templates") && folder.with_file_name(CHART_FILE).is_file();
     text.contains("{{") && path.ancestors().any(is_chart_folder)
 }
 

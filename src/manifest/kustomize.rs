@@ -2,37 +2,46 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
-use crate::admission::Kustomized;
-use crate::input::read_text;
+use crate::input::{KUSTOMIZATION_NAMES, read_text};
 use crate::syntax::{Tree, documents};
 
-const NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// What Kustomize will do with the manifests of a file.
+#[derive(Default)]
+pub struct Kustomized<'a> {
+    /// They are patches, so what they lack says nothing.
+    pub is_patch: bool,
+    pub gains_labels: bool,
+    pub namespace: Option<&'a str>,
+}
 
 #[derive(Default)]
-pub(super) struct Kustomizations {
+pub struct Kustomizations {
     patches: HashSet<PathBuf>,
     /// The folders of those that add labels.
     labelling: HashSet<PathBuf>,
+    /// By folder, the namespace that one sets.
+    namespaces: HashMap<PathBuf, String>,
 }
 
 impl Kustomizations {
-    pub fn of(&self, file: &Path) -> Kustomized {
+    pub fn of(&self, file: &Path) -> Kustomized<'_> {
         Kustomized {
             is_patch: !self.patches.is_empty() && self.patches.contains(&normalized(file)),
             gains_labels: file.ancestors().any(|folder| self.labelling.contains(folder)),
+            namespace: file.ancestors().filter_map(|folder| self.namespaces.get(folder)).last().map(String::as_str),
         }
     }
 }
 
 /// Looks in the folders of `files` and above, since a pre-commit hook names only the files that changed.
-pub(super) fn above<'a>(files: impl Iterator<Item = &'a Path>) -> Kustomizations {
+pub fn kustomizations_above<'a>(files: impl Iterator<Item = &'a Path>) -> Kustomizations {
     let parents: HashSet<&Path> = files.filter_map(Path::parent).collect();
     let folders: HashSet<&Path> = parents.into_iter().flat_map(Path::ancestors).collect();
     let mut found = Kustomizations::default();
     for folder in folders {
-        for kustomization in NAMES.map(|name| folder.join(name)).iter().filter(|file| file.is_file()) {
+        for kustomization in KUSTOMIZATION_NAMES.map(|name| folder.join(name)).iter().filter(|file| file.is_file()) {
             // A broken kustomization is reported when it is read as a file of the run.
             let text = read_text(kustomization).unwrap_or_default();
             for (_, tree) in documents(&text).flatten() {
@@ -40,6 +49,7 @@ pub(super) fn above<'a>(files: impl Iterator<Item = &'a Path>) -> Kustomizations
                 if tree.get("labels").or(tree.get("commonLabels")).is_some() {
                     found.labelling.insert(folder.into());
                 }
+                found.namespaces.extend(tree.text_at("namespace").map(|name| (folder.into(), name.into())));
             }
         }
     }
@@ -52,7 +62,7 @@ fn patch_paths(kustomization: &Tree) -> impl Iterator<Item = &str> {
 }
 
 /// Without `.`, and without the `..` that can be resolved without looking at the disk.
-fn normalized(path: &Path) -> PathBuf {
+pub fn normalized(path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in path.components().filter(|component| *component != Component::CurDir) {
         let goes_back_up = component == Component::ParentDir && !plain.ends_with("..") && plain.pop();

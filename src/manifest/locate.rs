@@ -1,20 +1,20 @@
-//! Turns the field paths of a finding into places in its file.
+//! Turns the field paths of a finding into places in the files that people edit.
 
-use std::borrow::Cow;
+use std::path::Path;
+use std::sync::Arc;
 
-use super::{Manifest, ManifestFile};
+use super::fields::Fields;
+use super::{Made, Manifest, ManifestFile, Origin, SourceFile};
 use crate::check::Place;
-use crate::input::display_name;
-use crate::model::list_items;
+use crate::input::{STDIN, display_name};
 use crate::syntax::{Document, Span, Tree};
 
-/// Beyond this, as in minified JSON, a finding is shown without its source.
-const MAX_EXCERPT_BYTES: usize = 16 << 10;
-
-/// Where a finding stands in its file.
+/// Where a finding stands in a file.
 #[derive(Clone, Debug)]
 pub struct Location {
     pub file: String,
+    /// Standard input is none, and cannot be annotated.
+    pub is_a_file: bool,
     /// The chart template that `helm template` says the document came from.
     pub template: Option<String>,
     pub span: Span,
@@ -22,6 +22,10 @@ pub struct Location {
     pub marks: Vec<Mark>,
     /// The whole lines that hold the marks, and the number of the first.
     pub excerpt: Option<(u32, String)>,
+    /// The marks that are in other files.
+    pub elsewhere: Vec<Location>,
+    /// If a tool made the object, the same finding in its output.
+    pub rendered: Option<Box<Location>>,
 }
 
 /// A place of a finding, as a span of text.
@@ -33,68 +37,134 @@ pub struct Mark {
     pub is_culprit: bool,
 }
 
+impl Location {
+    /// The first of the marks says where it is. Without any it is the top of the file.
+    fn new(source: &SourceFile, marks: Vec<Mark>) -> Self {
+        let span = marks.first().map_or(Span::START, |mark| mark.span);
+        let lines = || marks.iter().map(|mark| mark.span.start.line);
+        let excerpt = lines().min().zip(lines().max()).and_then(|(first, last)| {
+            let only_main = || Some((span.start.line, source.lines(span.start.line, span.start.line)?));
+            source.lines(first, last).map(|lines| (first, lines)).or_else(only_main)
+        });
+        Self {
+            file: display_name(&source.path),
+            is_a_file: source.path != Path::new(STDIN),
+            template: None,
+            span,
+            excerpt: excerpt.map(|(first, lines)| (first, lines.to_owned())),
+            marks,
+            elsewhere: Vec::new(),
+            rendered: None,
+        }
+    }
+
+    /// Every mark but the main one, each with its file.
+    pub fn other_marks(&self) -> impl Iterator<Item = (&str, &Mark)> {
+        let files = [self].into_iter().chain(&self.elsewhere);
+        let all = files.flat_map(|at| at.marks.iter().map(|mark| (at.file.as_str(), mark)));
+        all.skip(self.marks.len().min(1))
+    }
+}
+
+impl Mark {
+    fn of(place: &Place, span: Span) -> Self {
+        Self { span, label: place.label.clone(), is_culprit: place.is_culprit }
+    }
+}
+
 /// Few objects have findings, so their trees are read again instead of all being kept.
 pub struct Locator<'a> {
     file: &'a ManifestFile,
-    text: Option<Cow<'a, str>>,
-    line_starts: Vec<usize>,
+    source: Option<Arc<SourceFile>>,
     /// The document that was last asked for.
     parsed: Option<(&'a Document, Tree)>,
+    /// Those of the manifest that was last asked for.
+    fields: Option<(&'a Manifest, Fields)>,
 }
 
 impl<'a> Locator<'a> {
     pub fn new(file: &'a ManifestFile) -> Self {
-        Self { file, text: None, line_starts: Vec::new(), parsed: None }
+        Self { file, source: None, parsed: None, fields: None }
     }
 
     /// The tree of a manifest as it was written.
     pub fn tree(&mut self, manifest: &'a Manifest) -> Option<&Tree> {
-        if self.text.is_none() {
-            self.text = self.file.text();
+        if self.source.is_none() {
+            self.source = self.file.source();
         }
         let document = &manifest.document;
         if self.parsed.as_ref().is_none_or(|(known, _)| *known != document) {
-            self.parsed = Some((document, document.reread(self.text.as_deref()?)?));
+            self.parsed = Some((document, document.reread(&self.source.as_ref()?.text)?));
         }
-        let (_, tree) = self.parsed.as_ref()?;
-        manifest.item.map_or(Some(tree), |index| list_items(tree)?.get(index))
+        self.parsed.as_ref()?.1.at(&manifest.path)
     }
 
     /// The text of a manifest's document, once its tree has been asked for.
     pub fn text(&self, manifest: &Manifest) -> &str {
-        manifest.document.text(self.text.as_deref().unwrap_or_default())
+        manifest.document.text(self.source.as_ref().map_or("", |source| &source.text))
     }
 
     /// `None` if the file has changed since it was read.
     pub fn locate(&mut self, manifest: &'a Manifest, places: &[Place]) -> Option<Location> {
-        let tree = self.tree(manifest)?;
-        let mark = |place: &Place| Mark {
-            span: place.span.unwrap_or_else(|| tree.locate(&place.path)),
-            label: place.label.clone(),
-            is_culprit: place.is_culprit,
-        };
-        let marks: Vec<Mark> = places.iter().map(mark).collect();
-        let span = marks.first()?.span;
-        let first_line = marks.iter().map(|mark| mark.span.start.line).min()?;
-        let last_line = marks.iter().map(|mark| mark.span.start.line).max()?;
-        let excerpt = self.lines(first_line, last_line).or_else(|| self.lines(span.start.line, span.start.line));
-        let template = helm_source(self.text(manifest));
-        Some(Location { file: display_name(&self.file.path), template, span, marks, excerpt })
-    }
-
-    fn lines(&mut self, first: u32, last: u32) -> Option<(u32, String)> {
-        let text = self.text.as_deref()?;
-        if self.line_starts.is_empty() {
-            self.line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let are_fields_known = self.fields.as_ref().is_some_and(|(known, _)| std::ptr::eq(*known, manifest));
+        let object = self.tree(manifest)?;
+        if !are_fields_known {
+            self.fields = manifest.has_fields().then(|| (manifest, Fields::find(object)));
         }
-        let start = *self.line_starts.get((first as usize).checked_sub(1)?)?;
-        let end = self.line_starts.get(last as usize).copied().unwrap_or(text.len());
-        Some((first, text.get(start..end).filter(|lines| lines.len() <= MAX_EXCERPT_BYTES)?.into()))
+        let object = self.parsed.as_ref()?.1.at(&manifest.path)?;
+        let judged = self.fields.as_ref().map_or(object, |(_, fields)| &fields.tree);
+        let template = helm_source(self.text(manifest));
+
+        let mark = |place: &Place| Mark::of(place, place.span.unwrap_or_else(|| judged.locate(&place.path)));
+        let mut location = Location::new(self.source.as_ref()?, places.iter().map(mark).collect());
+        if let Some(maker) = &self.file.maker {
+            let made = Made { template, object, judged, has_fields: manifest.has_fields() };
+            // A key that was replaced has no path of its own.
+            let places = places.iter().filter(|place| place.span.is_none());
+            let origins = places.filter_map(|place| Some((place, maker.origin(&made, &place.path)?))).collect();
+            if let Some(written) = at_origins(origins) {
+                location = Location { rendered: Some(Box::new(location)), ..written };
+            }
+        }
+        Some(Location { template: template.map(str::to_owned), ..location })
     }
 }
 
+fn at_origins(mut origins: Vec<(&Place, Origin)>) -> Option<Location> {
+    let main = origins.remove(main_origin(&origins)?);
+    origins.retain(|(_, origin)| origin.span.is_some());
+    origins.insert(0, main);
+    let mut by_file: Vec<(Arc<SourceFile>, Vec<Mark>)> = Vec::new();
+    for (place, Origin { file, span, .. }) in origins {
+        let mark = span.map(|span| Mark::of(place, span));
+        match by_file.iter_mut().find(|(known, _)| known.path == file.path) {
+            Some((_, marks)) => marks.extend(mark),
+            None => by_file.push((file, mark.into_iter().collect())),
+        }
+    }
+    let mut locations = by_file.into_iter().map(|(file, marks)| Location::new(&file, marks));
+    let main = locations.next()?;
+    Some(Location { elsewhere: locations.collect(), ..main })
+}
+
+/// Of several culprits it is the one in the topmost layer, since the layers below were fine without it. A place that
+/// only explains will do where the first is nowhere written, or lies around it.
+fn main_origin(origins: &[(&Place, Origin)]) -> Option<usize> {
+    let (first, of_first) = origins.first()?;
+    let mut ranked = Vec::new();
+    for (index, (place, origin)) in origins.iter().enumerate() {
+        let is_inside_first = index > 0 && place.path.below(&first.path).is_some();
+        if let Some(depth) = origin.depth
+            && (place.is_culprit || is_inside_first || of_first.depth.is_none())
+        {
+            ranked.push((!is_inside_first, depth, index));
+        }
+    }
+    Some(ranked.into_iter().min().map_or(0, |(.., index)| index))
+}
+
 /// The template that `helm template` names in the comments above a document.
-fn helm_source(document: &str) -> Option<String> {
+fn helm_source(document: &str) -> Option<&str> {
     let mut comments = document.lines().take_while(|line| line.is_empty() || line.starts_with('#'));
-    comments.find_map(|line| line.strip_prefix("# Source:")).map(|name| name.trim().to_owned())
+    comments.find_map(|line| line.strip_prefix("# Source:")).map(str::trim)
 }

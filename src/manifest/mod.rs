@@ -1,18 +1,29 @@
 //! Files as people keep them in a repository, turned into objects that remember where they stood. No rule runs here.
 
 mod classify;
+mod contents;
+mod fields;
 mod file;
 mod kustomize;
 mod locate;
+mod operations;
+mod origin;
+pub mod shapes;
+#[cfg(test)]
+mod tests;
 
 use std::path::PathBuf;
 
 pub use classify::SkipReason;
-pub use file::{Manifest, ManifestFile};
+pub use contents::{Manifest, Role};
+pub use file::ManifestFile;
+pub use kustomize::{kustomizations_above, normalized};
 pub use locate::{Location, Locator, Mark};
+pub use operations::{Operation, split_unescaped};
+pub use origin::{Made, Maker, Origin, SourceFile};
 use rayon::prelude::*;
 
-use crate::input::{Excludes, find_files, read_text};
+use crate::input::{Excludes, FoundFile, find_files, read_text};
 use crate::model::WorkloadKind;
 
 /// Below this, starting threads costs more than it saves.
@@ -29,13 +40,18 @@ pub struct ReadOptions<'a> {
 /// Reads files and folders. What cannot be read becomes a file with an error and no manifests.
 pub fn read_files(paths: &[PathBuf], excludes: &Excludes, options: &ReadOptions<'_>) -> Vec<ManifestFile> {
     let (found, errors) = find_files(paths, excludes);
-    let kustomizations = kustomize::above(found.iter().map(|found| found.path.as_path()));
-    let mut files = map_in_order(&found, |found| match read_text(&found.path) {
-        Ok(text) => ManifestFile::parse(found, text, kustomizations.of(&found.path), options),
-        Err(error) => ManifestFile::failed(error),
-    });
+    let mut files = read_found(&found, options);
     files.extend(errors.into_iter().map(ManifestFile::failed));
     files
+}
+
+/// Like `read_files`, for files that have been found already.
+pub fn read_found(found: &[FoundFile], options: &ReadOptions<'_>) -> Vec<ManifestFile> {
+    let kustomizations = kustomizations_above(found.iter().map(|found| found.path.as_path()));
+    map_in_order(found, |found| match read_text(&found.path) {
+        Ok(text) => ManifestFile::parse(found, text, &kustomizations.of(&found.path), options),
+        Err(error) => ManifestFile::failed(error),
+    })
 }
 
 /// Maps on all cores where that pays.

@@ -3,12 +3,9 @@
 
 use foldhash::HashSet;
 
-use super::read::count_templates;
+use super::custom::{MAX_TEMPLATES, declared_slots};
 use super::{IntOrPercent, JsonObject, Kind, Object, Quantity, object_from_tree};
 use crate::syntax::{Entry, Expected, FieldPath, Mismatch, Position, Step, Tree, Walk, parse_json, read_strict};
-
-/// Each takes a kilobyte, even if it is written as `{}`.
-const MAX_TEMPLATES: usize = 1_000;
 
 /// An object, and the values that it lacks because they have the wrong type.
 pub struct Accepted {
@@ -29,7 +26,7 @@ impl JsonObject<'_> {
             }
         }
         let (mut tree, _) = parse_json(json, Position::START).map_err(|error| error.message)?;
-        if count_templates(self.type_meta, &tree, self.custom) > MAX_TEMPLATES {
+        if declared_slots(self.type_meta, &tree, self.custom).len() > MAX_TEMPLATES {
             return Err(format!("it has more than the limit of {MAX_TEMPLATES} pod templates"));
         }
         self.read_tree(&tree, Vec::new()).or_else(|_| {

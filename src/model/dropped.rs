@@ -5,15 +5,13 @@
 
 use foldhash::HashSet;
 
+use super::fields::SELECTING_FIELDS;
 use super::stray::{StrayKey, home_of, stray_keys};
-use super::{Kind, Object};
+use super::{Kind, Object, Variables};
 use crate::syntax::{Entry, FieldPath, Mismatch, Span, Step, SyntaxError, Tree, Walk};
 use crate::text::Str;
 
-/// The fields of a pod spec in which a value of the wrong type leaves the rest of the object readable.
-const SELECTING_FIELDS: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
-
-/// Beside those and `ports`, the fields on which a permission rests.
+/// Beside the selecting fields and `ports`, the fields on which a permission rests.
 const GUARDED_FIELDS: [&str; 5] = ["nodeName", "hostNetwork", "runtimeClassName", "containers", "initContainers"];
 
 /// The parts of one document that its object does not hold.
@@ -27,7 +25,9 @@ pub struct Dropped {
     pub mistyped_annotations: Vec<(Str, Mismatch)>,
     pub repeated_keys: Vec<RepeatedKey>,
     pub stray_keys: Vec<StrayKey>,
-    /// The values of the wrong type, and everything above them.
+    pub unused_values: Vec<UnusedValue>,
+    pub variables: Variables,
+    /// The values of the wrong type, the variables, and everything above them.
     garbled: HashSet<FieldPath>,
 }
 
@@ -38,6 +38,20 @@ pub struct RepeatedKey {
     /// It leads to the one that wins.
     pub path: FieldPath,
     pub lost: Span,
+}
+
+/// A placement field among a chart's values that is in nothing that the chart renders.
+#[derive(Clone, Debug)]
+pub struct UnusedValue {
+    pub path: FieldPath,
+    /// The placement field that it is, or nearly.
+    pub field: &'static str,
+    /// A part of it that no pod has, such as one label.
+    pub lost: String,
+    /// A template names it, or a value around it.
+    pub is_named: bool,
+    /// The other values under which the chart's templates read a field of that name.
+    pub read_at: Vec<String>,
 }
 
 impl Dropped {
@@ -63,13 +77,24 @@ impl Dropped {
         Ok(Self { repeated_keys, stray_keys, ..dropped })
     }
 
+    /// For a values file.
+    pub fn of_values(unused_values: Vec<UnusedValue>) -> Self {
+        Self { unused_values, ..Self::default() }
+    }
+
+    /// Adds the variables of the same document.
+    pub(super) fn with_variables(mut self, variables: Variables) -> Self {
+        self.garbled.extend(variables.paths.iter().flat_map(FieldPath::ancestors));
+        Self { variables, ..self }
+    }
+
     /// For a custom resource that an API server has accepted. `old` are the mismatches of the object that it replaces.
     pub fn of_accepted(mismatches: Vec<Mismatch>, old: &[Mismatch]) -> Self {
         let old: HashSet<(&FieldPath, &str)> = old.iter().map(|old| (&old.path, old.found.as_str())).collect();
         let mut dropped = Self::default();
         for mismatch in mismatches {
             dropped.garbled.extend(mismatch.path.ancestors());
-            if hides_a_permission(&mismatch.path) && !old.contains(&(&mismatch.path, mismatch.found.as_str())) {
+            if hides_a_permission(mismatch.path.steps()) && !old.contains(&(&mismatch.path, mismatch.found.as_str())) {
                 dropped.mistyped_selectors.push(mismatch);
             } else {
                 dropped.mistyped_harmlessly.push(mismatch);
@@ -79,7 +104,10 @@ impl Dropped {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.garbled.is_empty() && self.repeated_keys.is_empty() && self.stray_keys.is_empty()
+        self.garbled.is_empty()
+            && self.repeated_keys.is_empty()
+            && self.stray_keys.is_empty()
+            && self.variables == Variables::default()
     }
 
     /// Whether what stands at `path` was partly unreadable, so that it must not be taken for empty.
@@ -89,12 +117,13 @@ impl Dropped {
 }
 
 /// An operator may well take `hostPort: "22"` for 22, where Berth reads no port at all.
-fn hides_a_permission(path: &FieldPath) -> bool {
-    let keys: Vec<&str> = path.steps().iter().filter_map(Step::key).collect();
+pub(super) fn hides_a_permission(path: &[Step]) -> bool {
+    let keys: Vec<&str> = path.iter().filter_map(Step::key).collect();
     keys.iter().any(|key| SELECTING_FIELDS.contains(key) || *key == "ports")
         || keys.last().is_some_and(|key| GUARDED_FIELDS.contains(key))
 }
 
+/// There a value of the wrong type leaves the rest of the object readable.
 fn is_in_selecting_field(path: &FieldPath, specs: &[FieldPath]) -> bool {
     let mut fields = specs.iter().filter_map(|spec| path.below(spec)?.first()?.key());
     fields.any(|field| SELECTING_FIELDS.contains(&field))
@@ -133,7 +162,8 @@ fn bears_on_placement(trail: &[Step], lost: &Entry) -> bool {
         || lost.node.any_entry(&|entry| is_placement_field(&entry.key))
 }
 
-fn path_of(trail: &[Step], key: &Str) -> FieldPath {
+/// The path of a key in the map that `trail` leads to.
+pub(super) fn path_of(trail: &[Step], key: &Str) -> FieldPath {
     let parent = FieldPath::from(trail.to_vec());
     match trail.last().and_then(Step::key) {
         Some("nodeSelector" | "matchLabels") => parent.entry(key),

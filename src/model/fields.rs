@@ -2,6 +2,12 @@
 
 use super::{PREFERRED, REQUIRED};
 use crate::syntax::Step;
+use crate::text::is_typo_of;
+
+/// The placement fields of a pod spec under which more is indented.
+pub const SELECTING_FIELDS: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
+/// The fields of `affinity`.
+pub const AFFINITIES: [&str; 3] = ["nodeAffinity", "podAffinity", "podAntiAffinity"];
 
 /// One map inside a pod spec, such as a toleration.
 #[derive(Clone, Copy)]
@@ -70,6 +76,16 @@ const SPREAD: &[&str] = &[
     "nodeTaintsPolicy",
 ];
 
+/// Whether a key is one that holds the terms of an affinity, or nearly.
+pub fn holds_terms(key: &str) -> bool {
+    [REQUIRED, PREFERRED, "nodeSelectorTerms"].iter().any(|name| is_typo_of(key, name))
+}
+
+/// Whether a key in `affinity` is one of its fields, a misspelled one, or one that belongs a level deeper.
+pub fn is_meant_for_affinity(key: &str) -> bool {
+    holds_terms(key) || AFFINITIES.iter().any(|name| is_typo_of(key, name))
+}
+
 impl Level {
     /// The level that `steps` lead to from the pod spec.
     pub fn at(steps: &[Step]) -> Option<Self> {
@@ -87,7 +103,7 @@ impl Level {
             ["topologySpreadConstraints", "[]"] => SPREAD,
             ["topologySpreadConstraints", "[]", "labelSelector"] => &["matchLabels", "matchExpressions"],
             ["topologySpreadConstraints", .., "matchExpressions", "[]"] => &["key", "operator", "values"],
-            ["affinity"] => &["nodeAffinity", "podAffinity", "podAntiAffinity"],
+            ["affinity"] => &AFFINITIES,
             ["affinity", "nodeAffinity" | "podAffinity" | "podAntiAffinity"] => &[REQUIRED, PREFERRED],
             ["affinity", .., "matchExpressions" | "matchFields", "[]"] => &["key", "operator", "values"],
             ["affinity", "nodeAffinity", REQUIRED] => &["nodeSelectorTerms"],

@@ -148,7 +148,33 @@ pub fn api_group(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// A custom resource that holds pod templates.
+/// Beside the core group and the few without a dot, the API groups that Kubernetes itself serves.
+const BUILT_IN_GROUPS: [&str; 17] = [
+    "admissionregistration",
+    "apiextensions",
+    "apiregistration",
+    "authentication",
+    "authorization",
+    "certificates",
+    "coordination",
+    "discovery",
+    "events",
+    "flowcontrol.apiserver",
+    "networking",
+    "node",
+    "rbac.authorization",
+    "resource",
+    "scheduling",
+    "storage",
+    "storagemigration",
+];
+
+/// Whether it takes an extension to serve an API group.
+pub fn is_custom_group(group: &str) -> bool {
+    group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
+}
+
+/// A custom resource that describes pods.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct WorkloadKind {
@@ -156,12 +182,21 @@ pub struct WorkloadKind {
     pub group: String,
     pub kind: String,
     /// Dot-separated paths to pod templates. `[]` after a name goes into every element of that list or map.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pod_templates: Vec<String>,
+    /// Like `podTemplates`, for places where fields of a pod spec, such as `nodeSelector`, stand among others.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pod_specs: Vec<String>,
 }
 
 impl WorkloadKind {
     /// Whether it declares this group and kind.
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.group == group && self.kind == kind
+    }
+
+    /// The paths of both lists.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.pod_templates.iter().chain(&self.pod_specs)
     }
 }

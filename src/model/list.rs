@@ -73,3 +73,13 @@ pub fn objects_in<'a>(document: &'a Tree, custom: &[WorkloadKind]) -> Vec<Result
     };
     items.iter().map(item).collect()
 }
+
+/// The objects that an OpenShift Template makes; none for any other kind.
+pub fn template_objects(object: &Tree) -> &[Tree] {
+    match StatedType::by(object) {
+        StatedType { api_version: Some("template.openshift.io/v1" | "v1"), kind: Some("Template") } => {
+            object.get("objects").map_or(&[], Tree::items)
+        }
+        _ => &[],
+    }
+}

@@ -134,6 +134,15 @@ impl Annotations {
     }
 }
 
+impl Annotations {
+    /// The texts with which a Namespace steers its pods.
+    pub fn steering(&self) -> impl Iterator<Item = &str> {
+        [&self.openshift_selector, &self.scheduler_selector, &self.default_tolerations, &self.tolerations_whitelist]
+            .into_iter()
+            .filter_map(Option::as_deref)
+    }
+}
+
 impl Meta {
     /// The name, or its prefix while the API server has yet to generate it.
     pub fn display_name(&self) -> &str {

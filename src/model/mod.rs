@@ -24,6 +24,7 @@ mod autoscaler;
 mod budget;
 mod classes;
 mod controller_labels;
+mod custom;
 mod dropped;
 pub mod fields;
 mod int_or_percent;
@@ -54,6 +55,7 @@ mod taint;
 #[cfg(test)]
 mod tests;
 pub mod validation;
+mod variables;
 mod volume;
 mod workload;
 mod write;
@@ -64,14 +66,15 @@ pub use autoscaler::Autoscaler;
 pub use budget::{Budget, BudgetField, BudgetSpec};
 pub use classes::{DeviceClass, PriorityClass, RuntimeClass, built_in_priority};
 pub use controller_labels::{is_controller_label, is_revision_label};
-pub use dropped::{Dropped, RepeatedKey};
+pub use custom::{MAX_TEMPLATES, read_slots};
+pub use dropped::{Dropped, RepeatedKey, UnusedValue};
 pub use int_or_percent::IntOrPercent;
 pub use karpenter::{NODE_POOL_LABEL, is_restricted_label};
-pub use kind::{Kind, WorkloadKind, api_group};
+pub use kind::{Kind, WorkloadKind, api_group, is_custom_group};
 pub use kind_table::ApiResource;
 pub use limits::{Limit, LimitRange, Quota};
 pub use link::Link;
-pub use list::{StatedType, list_items, objects_in};
+pub use list::{StatedType, list_items, objects_in, template_objects};
 pub use meta::{Annotations, Meta, Owner, User};
 #[cfg(test)]
 pub use namespace::SCHEDULER_SELECTOR;
@@ -91,10 +94,11 @@ pub use resources::{NO_DEFAULTS, is_extended_resource};
 pub use selector::{Expression, LabelSelector, LabelTest};
 pub use sorted_map::{Labels, SortedMap};
 pub use storage::{ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
-pub use stray::{Slip, StrayKey};
+pub use stray::{Slip, StrayKey, resembled};
 pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE};
+pub use variables::{IsVariable, Variables, read_draft};
 pub use volume::Volume;
-pub use workload::{Rolling, Site};
+pub use workload::{Rolling, Site, Slot};
 
 fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(
     input: D,

@@ -194,6 +194,11 @@ impl Object {
         self.as_workload()?.replicas(self.kind())
     }
 
+    /// Whether its manifest has a variable for them.
+    pub fn has_unknown_replicas(&self) -> bool {
+        self.as_workload().is_some_and(|workload| workload.has_unknown_replicas)
+    }
+
     /// The limits of its rolling update; `None` where old pods always go before new ones come.
     pub fn rolling(&self) -> Option<Rolling> {
         self.as_workload()?.rolling(self.kind())

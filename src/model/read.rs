@@ -6,18 +6,19 @@ use serde_json::value::RawValue;
 
 use super::budget::BudgetStatus;
 use super::classes::{RuntimeOverhead, RuntimeScheduling};
+use super::custom::{declared_slots, read_slots};
 use super::karpenter::NodePool;
 use super::machines::{Machines, MachinesMeta};
 use super::node::{NodeSpec, NodeStatus};
 use super::object::{PoolObject, WrittenPool};
 use super::provisioning::TopologyTerm;
-use super::workload::{JobStatus, Template, Workload, WorkloadSpec};
+use super::workload::{JobStatus, Slot, Template, Workload, WorkloadSpec};
 use super::{
     Body, Budget, BudgetSpec, Kind, LabelSelector, Meta, Namespace, Node, Object, PersistentVolume,
     PersistentVolumeClaim, Pod, PriorityClass, Quantity, Quota, RuntimeClass, StorageCapacity, StorageClass, TypeMeta,
-    WorkloadKind, api_group, label, null_as_empty,
+    WorkloadKind, label, null_as_empty,
 };
-use crate::syntax::{self, FieldPath, Mismatch, Position, SyntaxError, Value, parse_json, read_lenient};
+use crate::syntax::{self, FieldPath, Mismatch, Position, SyntaxError, parse_json, read_lenient};
 use crate::text::{Str, clip};
 
 /// The usual shape of an object. What a kind does not need is `IgnoredAny`.
@@ -228,7 +229,7 @@ fn job(spec: WorkloadSpec, status: JobStatus) -> Body {
 fn pod_template(fields: wire::Flat) -> Body {
     let mut workload = Workload::default();
     if let Some(template) = fields.template {
-        workload.other_templates.push((FieldPath::of("template"), template));
+        workload.other_templates.push((Slot::Template(FieldPath::of("template")), template));
     }
     Body::Workload(Box::new(workload))
 }
@@ -246,28 +247,9 @@ pub fn object_from_tree(
 ) -> Result<Object, SyntaxError> {
     let mut object = read(type_meta, (tree, &mut *mismatches))?;
     if object.kind() == Kind::Custom {
-        let mut workload = Workload::default();
-        for (path, node) in templates(&object.type_meta, tree, custom) {
-            let template = read_lenient(node, &path, mismatches)?;
-            workload.other_templates.push((path, template));
-        }
-        object.body = Body::Workload(Box::new(workload));
+        object.body = read_slots(declared_slots(&object.type_meta, tree, custom), mismatches)?;
     }
     Ok(object)
-}
-
-/// The pod templates of a custom kind.
-fn templates<'a>(
-    type_meta: &TypeMeta,
-    tree: &'a syntax::Tree,
-    custom: &[WorkloadKind],
-) -> Vec<(FieldPath, &'a syntax::Tree)> {
-    let kinds = custom.iter().filter(|kind| kind.is(api_group(&type_meta.api_version), &type_meta.kind_name));
-    kinds.flat_map(|kind| &kind.pod_templates).flat_map(|pattern| expand(pattern, tree)).collect()
-}
-
-pub(super) fn count_templates(type_meta: &TypeMeta, tree: &syntax::Tree, custom: &[WorkloadKind]) -> usize {
-    templates(type_meta, tree, custom).len()
 }
 
 /// Like `object_from_tree`, where a value of the wrong type is an error.
@@ -294,33 +276,6 @@ pub fn name_from_tree(type_meta: TypeMeta, tree: &syntax::Tree) -> Object {
 /// Makes an error say which object it is in.
 pub fn error_in(object: &Object, error: SyntaxError) -> SyntaxError {
     SyntaxError::new(error.at, format!("{}, in {}", error.message, clip(&object.reference().to_string(), 400)))
-}
-
-/// The nodes that a `podTemplates` pattern leads to.
-fn expand<'a>(pattern: &str, root: &'a syntax::Tree) -> Vec<(FieldPath, &'a syntax::Tree)> {
-    let mut reached = vec![(FieldPath::default(), root)];
-    for part in pattern.split('.') {
-        let name = part.trim_end_matches("[]");
-        let mut next = Vec::new();
-        let goes_into_elements = name != part;
-        for (parent_path, parent) in reached {
-            let Some(node) = parent.get(name) else { continue };
-            let path = parent_path.field(name);
-            match &node.value {
-                Value::List(items) if goes_into_elements => {
-                    next.extend(items.iter().enumerate().map(|(index, item)| (path.clone().index(index), item)));
-                }
-                Value::Map(map) if goes_into_elements => {
-                    let below = |key: &Str| path.clone().step(syntax::Step::Field(key.clone()));
-                    next.extend(map.entries().iter().map(|entry| (below(&entry.key), &entry.node)));
-                }
-                _ if node.is_null() => {}
-                _ => next.push((path, node)),
-            }
-        }
-        reached = next;
-    }
-    reached
 }
 
 /// Reads an object from JSON in one pass, without building a tree.

@@ -1,7 +1,7 @@
 //! Finds the keys of a document that were meant for placement, but that Kubernetes does not know where they stand.
 
-use super::fields::Level;
-use super::{Body, Kind, Object};
+use super::fields::{AFFINITIES, Level, SELECTING_FIELDS, is_meant_for_affinity};
+use super::{Body, Kind, Object, Slot};
 use crate::syntax::{Entry, FieldPath, Map, Step, Tree, Value, Walk};
 use crate::text::{Str, distance, is_typo_of};
 
@@ -23,8 +23,6 @@ const HOMES: [(&str, &str); 13] = [
 ];
 /// Real fields that are only a slip away from a placement field.
 const LOOKALIKES: [&str; 5] = ["hostPath", "hostPID", "hostIP", "hostIPC", "nodeSelectorTerms"];
-/// The placement fields of a pod spec under which more is indented.
-const WITH_CHILDREN: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
 /// Maps whose keys users choose. A placement field is out of place there only if it has children.
 const FREE_MAPS: [&str; 10] = [
     "labels",
@@ -72,24 +70,53 @@ pub(super) fn home_of(key: &str) -> Option<&'static str> {
 /// `specs` are the paths of the object's pod specs.
 pub(super) fn stray_keys(tree: &Tree, object: &Object, specs: &[FieldPath]) -> Vec<StrayKey> {
     let mut found = Vec::new();
-    let mut visit = |trail: &[Step], map: &Map| {
+    let visit = |trail: &[Step], map: &Map, found: &mut Vec<StrayKey>| {
         if is_not_for_placement(trail) {
             return Walk::Past;
         }
-        search_map(trail, map, specs, &mut found);
+        search_map(trail, map, specs, found);
         Walk::Deeper
     };
     match &object.body {
         // Of a custom kind only the pod templates have a schema that is known.
         Body::Workload(workload) if object.kind() == Kind::Custom => {
-            for (path, _) in &workload.other_templates {
-                tree.walk_maps(path, &mut visit);
+            for (slot, _) in &workload.other_templates {
+                match slot {
+                    Slot::Template(path) => tree.walk_maps(path, &mut |trail, map| visit(trail, map, &mut found)),
+                    Slot::Fields(spec) => search_among_others(tree, spec, &mut found),
+                }
             }
         }
-        Body::Pod(_) | Body::Workload(_) => tree.walk_maps(&FieldPath::default(), &mut visit),
+        Body::Pod(_) | Body::Workload(_) => {
+            tree.walk_maps(&FieldPath::default(), &mut |trail, map| visit(trail, map, &mut found));
+        }
         _ => {}
     }
     found
+}
+
+/// Where the other fields are an operator's or a chart's own, only the inside of a placement field is known.
+fn search_among_others(tree: &Tree, spec: &FieldPath, found: &mut Vec<StrayKey>) {
+    let mut strays = Vec::new();
+    for field in SELECTING_FIELDS {
+        tree.walk_maps(&spec.clone().field(field), &mut |trail, map| {
+            search_map(trail, map, std::slice::from_ref(spec), &mut strays);
+            let is_known = trail.get(spec.steps().len()..).and_then(Level::at).is_some();
+            if is_known { Walk::Deeper } else { Walk::Past }
+        });
+    }
+    // Some put settings of their own into `affinity`.
+    let affinity = spec.clone().field("affinity");
+    for stray in strays {
+        let is_a_setting = match stray.path.below(&affinity) {
+            Some([Step::Field(key)]) => !is_meant_for_affinity(key),
+            Some([Step::Field(key), ..]) => !AFFINITIES.contains(&key.as_str()),
+            _ => false,
+        };
+        if !is_a_setting {
+            found.push(stray);
+        }
+    }
 }
 
 fn is_not_for_placement(trail: &[Step]) -> bool {
@@ -113,7 +140,7 @@ fn search_map(trail: &[Step], map: &Map, specs: &[FieldPath], found: &mut Vec<St
     let mut empty_neighbour: Option<&Str> = None;
     for Entry { key, node, .. } in map.entries() {
         if is_field(key) {
-            let is_for_placement = watched_level.is_some() || WITH_CHILDREN.contains(&key.as_str());
+            let is_for_placement = watched_level.is_some() || SELECTING_FIELDS.contains(&key.as_str());
             empty_neighbour = (node.is_null() && is_for_placement).then_some(key);
             continue;
         }
@@ -133,7 +160,7 @@ fn search_map(trail: &[Step], map: &Map, specs: &[FieldPath], found: &mut Vec<St
 }
 
 /// The placement field that `key` is, or is a misspelling of, with its home.
-fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
+pub fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
     let alike = HOMES.into_iter().filter(|(name, _)| shares_an_end(key, name) && is_typo_of(key, name));
     let (name, home) = alike.min_by_key(|(name, _)| distance(key, name))?;
     let is_closest = LOOKALIKES.iter().all(|real| distance(key, real) > distance(key, name));

@@ -76,19 +76,29 @@ records! {
 pub struct Workload {
     pub spec: WorkloadSpec,
     /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
-    pub other_templates: Vec<(FieldPath, Template)>,
+    pub other_templates: Vec<(Slot, Template)>,
     /// In the index, the template of a managed workload that still makes pods, where it is not its owner's. No rule
     /// judges it, but it is what replaces a pod in the middle of an update.
     pub revision: Option<Box<Template>>,
     /// It is a Job that has ended, and makes no more pods.
     pub is_finished: bool,
+    /// Its manifest has a variable for `spec.replicas`.
+    pub has_unknown_replicas: bool,
+}
+
+/// Where an object describes a pod outside `spec.template`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Slot {
+    Template(FieldPath),
+    /// The fields of a pod spec stand here, among others.
+    Fields(FieldPath),
 }
 
 /// Where a template stands in its object. A path is only built when a finding needs one.
 #[derive(Clone, Copy, Debug)]
 pub enum Site<'a> {
     Fixed(&'static str),
-    At(&'a FieldPath),
+    At(&'a Slot),
 }
 
 impl Site<'_> {
@@ -96,7 +106,8 @@ impl Site<'_> {
     pub fn spec_path(self) -> FieldPath {
         match self {
             Self::Fixed(fields) => FieldPath::of(fields).field("spec"),
-            Self::At(path) => path.clone().field("spec"),
+            Self::At(Slot::Template(path)) => path.clone().field("spec"),
+            Self::At(Slot::Fields(path)) => path.clone(),
         }
     }
 }
@@ -169,7 +180,7 @@ impl Workload {
         let direct = self.spec.template.as_deref().map(|template| template.at(Site::Fixed("spec.template")));
         let of_job = self.spec.job_template.as_ref().and_then(|job| job.spec.template.as_ref());
         let of_job = of_job.map(|template| template.at(Site::Fixed("spec.jobTemplate.spec.template")));
-        let others = self.other_templates.iter().map(|(path, template)| template.at(Site::At(path)));
+        let others = self.other_templates.iter().map(|(slot, template)| template.at(Site::At(slot)));
         direct.into_iter().chain(of_job).chain(others)
     }
 

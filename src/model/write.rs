@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::workload::JobStatus;
+use super::workload::{JobStatus, Slot, Template};
 use super::{Body, Object, TypeMeta};
 use crate::syntax::{FieldPath, Step};
 
@@ -29,9 +29,7 @@ impl Object {
             Body::LimitRange(spec) => vec![("spec", json!(spec))],
             Body::DeviceClass(spec) => vec![("spec", json!(spec))],
             Body::Workload(workload) => {
-                for (path, template) in &workload.other_templates {
-                    set_unless_empty(&mut json, path, json!(template));
-                }
+                set_other_templates(&mut json, &workload.other_templates);
                 let status = if workload.is_finished { JobStatus::finished() } else { JobStatus::default() };
                 let revision = workload.revision.iter().map(|template| ("spec.template", json!(template)));
                 [("spec", json!(workload.spec)), ("status", json!(status))].into_iter().chain(revision).collect()
@@ -54,6 +52,21 @@ fn with_fields(mut object: Value, body: Value) -> Value {
         object.extend(fields);
     }
     object
+}
+
+fn set_other_templates(root: &mut Value, templates: &[(Slot, Template)]) {
+    let mut values: Vec<(&FieldPath, Value)> = Vec::new();
+    for (slot, template) in templates {
+        values.push(match slot {
+            Slot::Template(path) => (path, json!(template)),
+            Slot::Fields(path) => (path, json!(template.spec)),
+        });
+    }
+    // One may stand inside another, which would replace it if that came later.
+    values.sort_by_key(|(path, _)| path.steps().len());
+    for (path, value) in values {
+        set_unless_empty(root, path, value);
+    }
 }
 
 /// Makes the lists and maps on the way to `path` as needed.
@@ -82,5 +95,6 @@ fn child<'a>(parent: &'a mut Value, step: &Step) -> &'a mut Value {
             *parent = Value::Array(items);
             &mut parent[*index]
         }
+        Step::Inlined(_) => parent,
     }
 }

@@ -20,6 +20,7 @@ pub use groups::{Applicant, GroupPolicy};
 pub use layers::{Layers, Vocabulary};
 pub use matching::Subject;
 pub use port_range::PortRange;
+pub use refusals::refuse_duplicates;
 pub use schema::{Action, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 

@@ -179,8 +179,13 @@ fn check_workload_kind(path: FieldPath, kind: &WorkloadKind) -> Result<(), Inval
     if Kind::of(&kind.group, &kind.kind) != Kind::Other {
         return invalid(path.field("kind"), format!("{} is built in", quoted(&kind.kind)));
     }
-    if kind.pod_templates.is_empty() || !kind.pod_templates.iter().all(|pattern| is_template_path(pattern)) {
-        return invalid(path.field("podTemplates"), "expected paths such as `spec.jobs[].template`");
+    if kind.paths().next().is_none() {
+        return invalid(path.field("podTemplates"), "say where its pods are, with `podTemplates` or `podSpecs`");
+    }
+    for (field, patterns) in [("podTemplates", &kind.pod_templates), ("podSpecs", &kind.pod_specs)] {
+        if !patterns.iter().all(|pattern| is_template_path(pattern)) {
+            return invalid(path.field(field), "expected paths such as `spec.jobs[].template`");
+        }
     }
     Ok(())
 }
@@ -190,8 +195,8 @@ fn is_template_path(pattern: &str) -> bool {
     names.all(|name| !name.is_empty() && !name.contains(['[', ']']))
 }
 
-/// In a policy, a key that stands twice would drop a setting in silence.
-pub(super) fn refuse_duplicates(node: &Tree) -> Result<(), SyntaxError> {
+/// In a file of Berth's own, a key that stands twice would drop a setting in silence.
+pub fn refuse_duplicates(node: &Tree) -> Result<(), SyntaxError> {
     match &node.value {
         Value::Scalar(..) => Ok(()),
         Value::List(items) => items.iter().try_for_each(refuse_duplicates),

@@ -21,10 +21,15 @@ fn property(text: &str) -> String {
 pub(super) fn write(report: &Report, repository: &Repository, out: &mut dyn Write) -> io::Result<()> {
     for row in report.shown() {
         let level = if row.action == Action::Deny { "error" } else { "warning" };
-        let place = row.location.as_ref().map(|at| place(at, repository)).unwrap_or_default();
+        let place = row.location.as_ref().filter(|at| at.is_a_file).map(|at| place(at, repository)).unwrap_or_default();
         writeln!(out, "::{level} {place}title={}::{}", row.rule, data(&printable(&row.full_text())))?;
     }
     for error in &report.errors {
+        if !error.is_in_a_file() {
+            let line = error.line.map(|line| format!("line {line} of the input: ")).unwrap_or_default();
+            writeln!(out, "::error title=unreadable::{line}{}", data(&error.message))?;
+            continue;
+        }
         let file = property(&repository.relative(&error.file));
         let line = error.line.map(|line| format!(",line={line}")).unwrap_or_default();
         writeln!(out, "::error file={file}{line},title=unreadable::{}", data(&error.message))?;

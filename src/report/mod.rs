@@ -1,9 +1,11 @@
 //! Findings as people and tools read them. Each format has its own file, and escapes users' text in its own way.
 
+mod baseline;
 pub mod diff;
 pub mod drain;
 pub mod explain;
 mod github;
+mod gitlab;
 mod junit;
 mod row;
 pub mod rules;
@@ -12,9 +14,12 @@ mod table;
 pub mod text;
 pub mod what_if;
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::Path;
 
+pub use baseline::Baseline;
+use foldhash::HashSet;
 pub use row::Row;
 use serde::Serialize;
 use serde_json::json;
@@ -25,6 +30,10 @@ use crate::check::{Missing, Skipped};
 use crate::input::FileError;
 use crate::model::Reference;
 use crate::policy::Action;
+use crate::text::{Str, count};
+
+/// More stale entries than this are counted instead of named.
+const MAX_NAMED_ENTRIES: usize = 10;
 
 /// The formats of a report on findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -34,6 +43,7 @@ pub enum Format {
     Sarif,
     Junit,
     Github,
+    Gitlab,
 }
 
 /// All that a run has to say.
@@ -49,6 +59,20 @@ pub struct Report {
     pub other_files: usize,
     /// How many were passed over as unrendered templates.
     pub templates: usize,
+    pub unbuilt: Unbuilt,
+    /// By `apiVersion` and `kind`, how many custom resources had nothing to judge.
+    pub unjudged: BTreeMap<(Str, Str), usize>,
+    /// How many findings a baseline has taken out of `rows`.
+    pub baselined: usize,
+    /// The entries of the baseline that match no finding.
+    pub stale: Vec<baseline::Entry>,
+}
+
+/// What `--render` would have built.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Unbuilt {
+    pub charts: usize,
+    pub kustomizations: usize,
 }
 
 impl From<Audit> for Report {
@@ -75,6 +99,36 @@ impl Report {
         self.clean.extend(other.clean);
         self.other_files += other.other_files;
         self.templates += other.templates;
+        self.unbuilt.charts += other.unbuilt.charts;
+        self.unbuilt.kustomizations += other.unbuilt.kustomizations;
+        for (kind, objects) in other.unjudged {
+            *self.unjudged.entry(kind).or_default() += objects;
+        }
+    }
+
+    /// A mistake in a base shows in every overlay. It is reported once for each name that its object gets.
+    pub fn drop_repeats(&mut self) {
+        let mut seen = HashSet::default();
+        self.rows.retain(|row| {
+            let Some(at) = row.location.as_deref().filter(|at| row.build().is_some() && !at.marks.is_empty()) else {
+                return true;
+            };
+            let place = (at.file.clone(), at.span.start.line, at.span.start.column, row.field.clone());
+            seen.insert((row.rule, row.action, row.object.clone(), row.message.clone(), place))
+        });
+    }
+
+    /// What there is to say of the entries of the baseline that match no finding.
+    pub fn baseline_notes(&self) -> Vec<String> {
+        let named = self.stale.iter().take(MAX_NAMED_ENTRIES);
+        let mut notes: Vec<String> = named.map(|entry| format!("stale in the baseline: {entry}")).collect();
+        if let Some(more @ 1..) = self.stale.len().checked_sub(MAX_NAMED_ENTRIES) {
+            notes.push(format!("stale in the baseline: {}; `-o json` lists all", count(more, "more value")));
+        }
+        if !notes.is_empty() {
+            notes.push("if this run had all files and facts, --write-baseline can drop what is stale".into());
+        }
+        notes
     }
 
     fn count(&self, action: Action) -> usize {
@@ -98,27 +152,45 @@ impl Report {
             Format::Sarif => write_json(&sarif::log(self, &Repository::find()), out),
             Format::Junit => junit::write(self, fail_on, out),
             Format::Github => github::write(self, &Repository::find(), out),
+            Format::Gitlab => write_json(&gitlab::issues(self, &Repository::find()), out),
         }
     }
 
     fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
         struct Json<'a> {
             findings: &'a [Row],
             errors: &'a [FileError],
             skipped: Vec<serde_json::Value>,
             summary: serde_json::Value,
-            #[serde(rename = "skippedFiles")]
             skipped_files: serde_json::Value,
+            unbuilt: Unbuilt,
+            unjudged: Vec<serde_json::Value>,
+            stale_baseline: &'a [baseline::Entry],
         }
         let [deny, warn, audit] = [Action::Deny, Action::Warn, Action::Audit].map(|action| self.count(action));
         let skipped = self.skipped_rules().map(|(rule, missing)| json!({"rule": rule, "reason": missing.to_string()}));
+        let unjudged = self
+            .unjudged
+            .iter()
+            .map(|((version, kind), count)| json!({"apiVersion": version, "kind": kind, "count": count}));
+        let summary = json!({
+            "objects": self.objects,
+            "deny": deny,
+            "warn": warn,
+            "audit": audit,
+            "baselined": self.baselined,
+        });
         let json = Json {
             findings: &self.rows,
             errors: &self.errors,
             skipped: skipped.collect(),
-            summary: json!({"objects": self.objects, "deny": deny, "warn": warn, "audit": audit}),
+            summary,
             skipped_files: json!({"notManifests": self.other_files, "templates": self.templates}),
+            unbuilt: self.unbuilt,
+            unjudged: unjudged.collect(),
+            stale_baseline: &self.stale,
         };
         write_json(&json, out)
     }

@@ -64,10 +64,21 @@ impl Row {
         self.location.as_ref()?.template.as_deref()
     }
 
+    /// The `Chart.yaml` or the kustomization of the build that made its object.
+    pub(super) fn build(&self) -> Option<&str> {
+        let rendered = self.location.as_ref()?.rendered.as_ref()?;
+        rendered.is_a_file.then_some(&rendered.file)
+    }
+
+    /// What its object was made from, as far as that is known.
+    pub(super) fn made_from(&self) -> Option<&str> {
+        self.template().or(self.build())
+    }
+
     /// The message with its object and hint, for formats that have one text for all.
     pub(super) fn full_text(&self) -> String {
-        let template = self.template().map(|name| format!(" (from {name})")).unwrap_or_default();
-        format!("{}{template}: {}. Help: {}", self.object, self.message.trim_end_matches('.'), self.hint)
+        let source = self.made_from().map(|name| format!(" (from {name})")).unwrap_or_default();
+        format!("{}{source}: {}. Help: {}", self.object, self.message.trim_end_matches('.'), self.hint)
     }
 }
 
@@ -91,13 +102,17 @@ impl Serialize for Row {
         if let Some(template) = self.template() {
             row["template"] = json!(template);
         }
-        if let Some(at) = at.filter(|at| at.marks.len() > 1) {
-            row["related"] = at.marks.iter().skip(1).map(mark_json).collect();
+        if let Some(build) = self.build() {
+            row["build"] = json!(build);
+        }
+        let related: Vec<Value> = at.into_iter().flat_map(Location::other_marks).map(mark_json).collect();
+        if !related.is_empty() {
+            row["related"] = related.into();
         }
         row.serialize(out)
     }
 }
 
-fn mark_json(mark: &Mark) -> Value {
-    json!({"line": mark.span.start.line, "column": mark.span.start.column, "label": mark.label})
+fn mark_json((file, mark): (&str, &Mark)) -> Value {
+    json!({"file": file, "line": mark.span.start.line, "column": mark.span.start.column, "label": mark.label})
 }

@@ -38,6 +38,7 @@ pub fn rule_json(rule: &Rule) -> Value {
         "examplePolicy": page.policy,
         "exampleCluster": page.cluster,
         "auditOnly": page.is_for_audit,
+        "renderOnly": page.is_for_chart,
     })
 }
 

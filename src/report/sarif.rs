@@ -77,8 +77,8 @@ fn region(Span { start, end }: Span) -> Value {
 
 fn related_locations(at: &Location, repository: &Repository) -> Vec<Value> {
     let mut locations = Vec::new();
-    for (id, mark) in at.marks.iter().enumerate().skip(1) {
-        let mut location = physical(&at.file, Some(region(mark.span)), repository);
+    for ((file, mark), id) in at.other_marks().zip(1..) {
+        let mut location = physical(file, Some(region(mark.span)), repository);
         location["id"] = json!(id);
         location["message"] = message(&mark.label);
         locations.push(location);
@@ -87,7 +87,7 @@ fn related_locations(at: &Location, repository: &Repository) -> Vec<Value> {
 }
 
 fn result(row: &Row, repository: &Repository) -> Value {
-    let at = row.location.as_deref();
+    let at = row.location.as_deref().filter(|at| at.is_a_file);
     let mut location = at.map_or(json!({}), |at| physical(&at.file, Some(region(at.span)), repository));
     location["logicalLocations"] =
         json!([{"fullyQualifiedName": printable(&row.object.to_string()), "kind": "resource"}]);
@@ -103,6 +103,7 @@ fn result(row: &Row, repository: &Repository) -> Value {
 
 fn notification(error: &FileError, repository: &Repository) -> Value {
     let region = error.line.map(|line| json!({"startLine": line, "startColumn": error.column.unwrap_or(1)}));
-    let location = physical(&error.file, region, repository);
-    json!({"level": "error", "message": message(&error.message), "locations": [location]})
+    let locations: Value =
+        error.is_in_a_file().then(|| physical(&error.file, region, repository)).into_iter().collect();
+    json!({"level": "error", "message": message(&error.message), "locations": locations})
 }

@@ -1,16 +1,17 @@
 //! Findings as rustc would show them.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Report, Row};
+use super::{Report, Row, Unbuilt};
 use crate::check::Missing;
 use crate::manifest::{Location, Mark};
 use crate::policy::Action;
 use crate::syntax::Position;
-use crate::text::{count, is_disruptive, listed, printable};
+use crate::text::{Str, clip, count, is_disruptive, listed, printable};
 
 /// More skipped rules than this are counted instead of named.
 const MAX_NAMED_RULES: usize = 3;
@@ -36,7 +37,15 @@ fn summary(report: &Report) -> String {
     ];
     let found: Vec<String> =
         tally.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)).collect();
-    let found = if found.is_empty() { "no findings".into() } else { found.join(", ") };
+    let none = if report.baselined > 0 { "no new findings" } else { "no findings" };
+    let mut found = if found.is_empty() { none.into() } else { found.join(", ") };
+    if report.baselined > 0 {
+        found += &format!("; {} in the baseline", report.baselined);
+    }
+    let unjudged: usize = report.unjudged.values().sum();
+    if unjudged > 0 {
+        found += &format!("; {unjudged} not judged");
+    }
     let hidden = if report.count(Action::Audit) > 0 { " (`-o json` lists audit findings)" } else { "" };
     format!("{}: {found}{hidden}", count(report.objects, "object"))
 }
@@ -62,10 +71,30 @@ fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "note: skipped {} with no Kubernetes object", count(report.other_files, "file"))?;
     }
     if report.templates > 0 {
-        let templates = count(report.templates, "unrendered template");
-        writeln!(out, "note: skipped {templates}; for a chart, run `helm template CHART | berth validate -`")?;
+        writeln!(out, "note: skipped {}", count(report.templates, "unrendered template"))?;
+    }
+    for note in
+        describe_unbuilt(report.unbuilt).into_iter().chain(describe_unjudged(report)).chain(report.baseline_notes())
+    {
+        writeln!(out, "note: {}", printable(&note))?;
     }
     Ok(())
+}
+
+fn describe_unbuilt(Unbuilt { charts, kustomizations }: Unbuilt) -> Option<String> {
+    let mut kinds = vec![(charts, "chart", "`helm template`"), (kustomizations, "kustomization", "`kustomize build`")];
+    kinds.retain(|(number, ..)| *number > 0);
+    let what = listed(kinds.iter().map(|(number, noun, _)| count(*number, noun)));
+    let tools = listed(kinds.iter().map(|(.., tool)| tool));
+    (!kinds.is_empty()).then(|| format!("did not build {what}; pass --render to run {tools} and judge the output"))
+}
+
+/// The most common kinds first.
+fn describe_unjudged(report: &Report) -> Option<String> {
+    let mut kinds: Vec<(&(Str, Str), &usize)> = report.unjudged.iter().collect();
+    kinds.sort_by_key(|(_, objects)| Reverse(**objects));
+    let named = listed(kinds.iter().map(|((_, kind), objects)| format!("{} ({objects})", clip(kind, 100))));
+    (!kinds.is_empty()).then(|| format!("not judged, as no placement field was found in them: {named}"))
 }
 
 /// One line does for all the kinds that a cluster's files leave out.
@@ -94,15 +123,18 @@ fn render(row: &Row, restated: Option<&Row>, colour: bool) -> String {
     let title = level.with_name(row.action.name()).primary_title(safe(&row.message)).id(row.rule);
     let mut group = Group::with_title(title);
     if let Some(at) = &row.location {
-        let Position { line, column } = at.span.start;
-        group = match &at.excerpt {
-            Some((first_line, lines)) => group.element(snippet(at, *first_line, lines)),
-            None => group.element(Origin::path(safe(&at.file)).line(line as usize).char_column(column as usize)),
-        };
+        group = with_source(group, at, &at.file);
+        for other in &at.elsewhere {
+            group = with_source(group, other, &other.file);
+        }
+        // Where the line that a person wrote is not known, the output is the next best thing to see.
+        if let Some(rendered) = at.rendered.as_ref().filter(|_| at.excerpt.is_none()) {
+            group = with_source(group, rendered, if rendered.is_a_file { "<rendered>" } else { &rendered.file });
+        }
     }
     let mut context = format!("in {}, at {}", row.object, row.field);
-    if let Some(template) = row.template() {
-        context += &format!(", from {template}");
+    if let Some(source) = row.made_from() {
+        context += &format!(", from {source}");
     }
     group = group.element(Level::NOTE.message(safe(&context)));
     if let Some(Row { action, rule, .. }) = restated {
@@ -111,6 +143,15 @@ fn render(row: &Row, restated: Option<&Row>, colour: bool) -> String {
     let group = group.element(Level::HELP.message(safe(&row.hint)));
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&[group])
+}
+
+fn with_source<'a>(group: Group<'a>, at: &Location, name: &str) -> Group<'a> {
+    let Position { line, column } = at.span.start;
+    match &at.excerpt {
+        Some((first_line, lines)) => group.element(snippet(at, *first_line, lines).path(safe(name))),
+        None if at.marks.is_empty() => group.element(Origin::path(safe(name))),
+        None => group.element(Origin::path(safe(name)).line(line as usize).char_column(column as usize)),
+    }
 }
 
 fn safe(text: &str) -> String {
@@ -128,7 +169,7 @@ fn snippet(at: &Location, first_line: u32, lines: &str) -> Snippet<'static, Anno
         let kind = if *is_culprit { AnnotationKind::Primary } else { AnnotationKind::Context };
         annotations.push(kind.span(start..end).label((!label.is_empty()).then(|| safe(label))));
     }
-    Snippet::source(source).path(safe(&at.file)).line_start(first_line as usize).annotations(annotations)
+    Snippet::source(source).line_start(first_line as usize).annotations(annotations)
 }
 
 /// The byte offset of a position in an excerpt, and that of the end of its line.

@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 
 pub use policy_test::{CaseResult, PolicyTests, TestResults};
 
-use crate::admission::{Provenance, admit};
+use crate::admission::{Portion, Provenance, admit};
 use crate::check::Skipped;
 use crate::engine::{Case, Request, RunContext, Verdict, judge};
 use crate::facts::{Facts, Siblings};
 use crate::index::Cluster;
 use crate::input::{FileError, display_name};
-use crate::manifest::{Locator, Manifest, ManifestFile, SkipReason, map_in_order};
-use crate::model::{Kind, Object};
+use crate::manifest::{Locator, Manifest, ManifestFile, Role, SkipReason, map_in_order};
+use crate::model::{Kind, Object, TypeMeta};
+use crate::render::Recipe;
 use crate::report::{Report, Row};
 
 /// Files to be judged together.
@@ -46,11 +47,16 @@ impl<'a> Run<'a> {
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
         let mut siblings = Vec::new();
         for file in files {
-            for Manifest { object, kustomized, .. } in &file.manifests {
+            for Manifest { object, portion, .. } in &file.manifests {
                 let (kind, namespace, name) = object.identity();
                 // Applying a Node does not make one.
                 let is_a_fact = kind.is_cluster_fact() && kind != Kind::Node;
-                if is_a_fact && !kustomized.is_patch {
+                let is_known = match portion {
+                    Portion::Whole => true,
+                    Portion::AllButVariables => kind != Kind::Namespace,
+                    Portion::Patch | Portion::Fields | Portion::Values => false,
+                };
+                if is_a_fact && is_known {
                     siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
                 } else if kind.is_pool() {
                     // What a patch makes of a pool is not known, and the pool without it proves nothing.
@@ -64,7 +70,8 @@ impl<'a> Run<'a> {
     /// Indexes the manifests as facts for each other.
     pub fn indexed(&self) -> IndexedRun<'_> {
         let siblings: Vec<(&Path, &Object)> = self.siblings.iter().map(|(path, object)| (*path, &**object)).collect();
-        IndexedRun { run: self, siblings: Siblings::new(&siblings) }
+        let overlays = self.files.iter().filter(|file| file.is_overlay).map(|file| file.path.as_path()).collect();
+        IndexedRun { run: self, siblings: Siblings::new(&siblings, overlays) }
     }
 
     /// Judges every manifest. `lists_clean` also records the objects that have no finding.
@@ -74,6 +81,7 @@ impl<'a> Run<'a> {
         for of_file in map_in_order(self.files, |file| indexed.report_on(file, lists_clean)) {
             report.merge(of_file);
         }
+        report.drop_repeats();
         report
     }
 }
@@ -99,7 +107,7 @@ impl IndexedRun<'_> {
         let Run { context, cluster, as_update, .. } = *self.run;
         let Object { type_meta, meta, .. } = &manifest.object;
         let old = if as_update { cluster.copy_of(type_meta, &meta.namespace, &meta.name) } else { None };
-        work(&Request { old: old.as_ref(), ..context.request(&manifest.object, manifest.provenance()) })
+        work(&Request { old: old.as_ref(), ..context.request(manifest.judged(), manifest.provenance()) })
     }
 
     /// The findings of one manifest, each with its place in the file.
@@ -114,7 +122,13 @@ impl IndexedRun<'_> {
     }
 
     fn report_on(&self, file: &ManifestFile, lists_clean: bool) -> Report {
-        let mut report = Report { errors: file.errors.clone(), objects: file.manifests.len(), ..Report::default() };
+        let objects = file.manifests.iter().filter(|manifest| manifest.role != Role::Values).count();
+        let mut report = Report { errors: file.errors.clone(), objects, ..Report::default() };
+        match unbuilt_recipe(file) {
+            Some(Recipe::Chart) => report.unbuilt.charts = 1,
+            Some(Recipe::Kustomization) => report.unbuilt.kustomizations = 1,
+            None => {}
+        }
         match file.skip {
             Some(SkipReason::NotManifest) => report.other_files = 1,
             Some(SkipReason::Template) => report.templates = 1,
@@ -126,6 +140,10 @@ impl IndexedRun<'_> {
             if lists_clean && !rows.iter().any(Row::is_shown) {
                 report.clean.push((display_name(&file.path), manifest.object.reference()));
             }
+            if manifest.is_unjudged() {
+                let TypeMeta { api_version, kind_name, .. } = &manifest.object.type_meta;
+                *report.unjudged.entry((api_version.clone(), kind_name.clone())).or_default() += 1;
+            }
             report.rows.extend(rows);
             report.skipped.merge(&skipped);
         }
@@ -133,12 +151,17 @@ impl IndexedRun<'_> {
     }
 }
 
+/// With `--render`, such a file is not read by itself, and so is never skipped.
+fn unbuilt_recipe(file: &ManifestFile) -> Option<Recipe> {
+    if file.skip.is_some() { Recipe::of(&file.path) } else { None }
+}
+
 /// The error of a run that had nothing to judge, unless another error already says why.
 pub fn no_objects(paths: &[PathBuf], files: &[ManifestFile]) -> Option<FileError> {
     if files.iter().any(|file| !file.manifests.is_empty() || !file.errors.is_empty()) {
         return None;
     }
-    let has_templates = files.iter().any(|file| file.skip == Some(SkipReason::Template));
-    let advice = if has_templates { "; for a chart, run `helm template CHART | berth validate -`" } else { "" };
+    let has_recipes = files.iter().any(|file| unbuilt_recipe(file).is_some());
+    let advice = if has_recipes { "; pass --render to build its charts and kustomizations" } else { "" };
     Some(FileError::new(paths.first()?, format!("no Kubernetes objects found{advice}")))
 }

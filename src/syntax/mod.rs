@@ -2,6 +2,7 @@
 
 mod de;
 mod documents;
+mod embedded;
 mod json;
 mod path;
 mod scalar;

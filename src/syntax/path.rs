@@ -11,6 +11,8 @@ pub enum Step {
     Index(usize),
     /// A key that the user chose, such as a label. It locates a finding but is not part of the field's name.
     Entry(Str),
+    /// Goes nowhere. It says that the field of this name is not written, since its children stand right here.
+    Inlined(&'static str),
 }
 
 /// Displays as `spec.containers[0].ports`.
@@ -66,11 +68,11 @@ impl FieldPath {
 }
 
 impl Step {
-    /// `None` for an index.
+    /// `None` unless it goes into a map.
     pub fn key(&self) -> Option<&str> {
         match self {
             Self::Field(key) | Self::Entry(key) => Some(key),
-            Self::Index(_) => None,
+            Self::Index(_) | Self::Inlined(_) => None,
         }
     }
 }
@@ -83,13 +85,16 @@ impl From<Vec<Step>> for FieldPath {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (position, step) in self.0.iter().enumerate() {
+        let mut previous: Option<&Step> = None;
+        for step in &self.0 {
             match step {
-                Step::Field(name) if position == 0 => out.write_str(name)?,
+                Step::Field(name) if matches!(previous, Some(Step::Inlined(inlined)) if inlined == name) => {}
+                Step::Field(name) if previous.is_none() => out.write_str(name)?,
                 Step::Field(name) => write!(out, ".{name}")?,
                 Step::Index(index) => write!(out, "[{index}]")?,
-                Step::Entry(_) => {}
+                Step::Entry(_) | Step::Inlined(_) => {}
             }
+            previous = Some(step);
         }
         Ok(())
     }

@@ -36,6 +36,11 @@ pub struct Span {
     pub end: Position,
 }
 
+impl Span {
+    /// For a file as a whole.
+    pub const START: Self = Self { start: Position::START, end: Position::START };
+}
+
 /// The type of a scalar, and its value unless that is text.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
@@ -135,6 +140,10 @@ impl Map {
 }
 
 impl Entry {
+    pub fn new(key: &str, key_span: Span, node: Tree) -> Self {
+        Self { key: key.into(), key_span, node, merged: false }
+    }
+
     /// The key, and its value too where that fits on the key's line.
     pub fn highlight(&self) -> Span {
         let Span { start, end } = self.key_span;
@@ -151,6 +160,11 @@ pub enum Walk {
 }
 
 impl Tree {
+    /// A map that is put together from parts of other trees, which keep their positions.
+    pub fn of_entries(entries: Vec<Entry>, span: Span) -> Self {
+        Self { value: Value::Map(Map::new(entries)), span }
+    }
+
     /// The value under `key`, if this is a map.
     pub fn get(&self, key: &str) -> Option<&Self> {
         Some(&self.as_map()?.entry(key)?.node)
@@ -176,6 +190,24 @@ impl Tree {
 
     pub fn as_text(&self) -> Option<&str> {
         if let Value::Scalar(Scalar::Text, text) = &self.value { Some(text) } else { None }
+    }
+
+    /// A scalar of any type but null, as it was written.
+    pub fn as_written(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(scalar, text) if *scalar != Scalar::Null => Some(text),
+            _ => None,
+        }
+    }
+
+    /// Empty unless it is a map.
+    pub fn entries(&self) -> &[Entry] {
+        self.as_map().map_or(&[], Map::entries)
+    }
+
+    /// Empty unless it is a list.
+    pub fn items(&self) -> &[Self] {
+        self.as_list().unwrap_or_default()
     }
 
     pub fn is_null(&self) -> bool {
@@ -223,10 +255,12 @@ impl Tree {
         }
     }
 
-    fn child(&self, step: &Step) -> Option<(&Self, Span)> {
+    /// What one step leads to, and what to underline for it.
+    pub fn child(&self, step: &Step) -> Option<(&Self, Span)> {
         match step {
             Step::Index(index) => self.as_list()?.get(*index).map(|item| (item, item.highlight())),
             Step::Field(key) | Step::Entry(key) => self.as_map()?.entry(key).map(|e| (&e.node, e.highlight())),
+            Step::Inlined(_) => Some((self, self.highlight())),
         }
     }
 
@@ -267,6 +301,44 @@ impl Tree {
                     entry.node.retain(keep);
                 }
                 *map = Map::new(entries);
+            }
+        }
+    }
+
+    /// Calls `edit` on the value of every entry, at every depth, with the entry's key.
+    pub fn edit_values(&mut self, edit: &mut impl FnMut(&str, &mut Self)) {
+        match &mut self.value {
+            Value::Scalar(..) => {}
+            Value::List(items) => {
+                for item in items {
+                    item.edit_values(edit);
+                }
+            }
+            Value::Map(map) => {
+                for entry in &mut map.entries {
+                    edit(&entry.key, &mut entry.node);
+                    entry.node.edit_values(edit);
+                }
+            }
+        }
+    }
+
+    /// Calls `edit` on the span of every key and value.
+    pub(super) fn edit_spans(&mut self, edit: &impl Fn(Span) -> Span) {
+        self.span = edit(self.span);
+        match &mut self.value {
+            Value::Scalar(..) => {}
+            Value::List(items) => {
+                for item in items {
+                    item.edit_spans(edit);
+                }
+            }
+            Value::Map(map) => {
+                let lost = map.index.iter_mut().flat_map(|index| &mut index.lost);
+                for entry in map.entries.iter_mut().chain(lost) {
+                    entry.key_span = edit(entry.key_span);
+                    entry.node.edit_spans(edit);
+                }
             }
         }
     }

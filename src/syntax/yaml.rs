@@ -5,6 +5,7 @@ use compact_str::ToCompactString;
 use foldhash::HashMap;
 use granit_parser::{ErrorKind, Event, Marker, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
 
+use super::embedded::verbatim_span;
 use super::{Entry, MAX_DEPTH, Map, Position, Scalar, Span, SyntaxError, Tree, Value, scalar};
 use crate::text::Str;
 
@@ -77,7 +78,7 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
                 Err(SyntaxError::too_deep(self.position(error.marker())))
             }
             Some(Err(error)) => Err(SyntaxError::new(self.position(error.marker()), error.info())),
-            None => Ok((Event::stream_end(), Span { start: Position::START, end: Position::START })),
+            None => Ok((Event::stream_end(), Span::START)),
         }
     }
 
@@ -101,7 +102,12 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         }
         let anchor = event.anchor_id();
         let node = match event {
-            Event::Scalar { value, style, tag, .. } => Tree { value: typed(&value, style, tag.as_deref()), span },
+            Event::Scalar { value, style, tag, .. } => {
+                // The parser lets a block end at whatever comes next.
+                let is_literal = matches!(style, ScalarStyle::Literal { .. });
+                let span = if is_literal { verbatim_span(span.start, &value) } else { span };
+                Tree { value: typed(&value, style, tag.as_deref()), span }
+            }
             // Only the document's own map hands the sink on, and only the list right below it uses it.
             Event::SequenceStart { style, .. } if depth == 1 => self.list(span, style, depth, items)?,
             Event::SequenceStart { style, .. } => self.list(span, style, depth, None)?,

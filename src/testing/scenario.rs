@@ -9,8 +9,8 @@ use crate::cluster::{SnapshotFormat, write_snapshot};
 use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
 use crate::facts::Facts;
 use crate::index::Cluster;
-use crate::manifest::{ManifestFile, ReadOptions};
-use crate::model::{Body, Kind, User};
+use crate::manifest::{Manifest, ManifestFile, ReadOptions};
+use crate::model::{Body, Kind, Object, UnusedValue, User};
 use crate::policy::{Layers, Policy};
 use crate::run::Run;
 use crate::syntax::{FieldPath, Step, documents};
@@ -126,7 +126,7 @@ impl Scenario {
         let manifest = &files[0].manifests[0];
         let old = self.old.as_ref().map(|old| read(old, &policy).manifests.remove(0).object);
         let request =
-            Request { context, object: &manifest.object, old: old.as_ref(), provenance: manifest.provenance() };
+            Request { context, object: manifest.judged(), old: old.as_ref(), provenance: manifest.provenance() };
         if self.is_review {
             return work(&Request { provenance: Provenance::REVIEW, ..request }, context.facts(&cluster));
         }
@@ -159,6 +159,16 @@ impl Scenario {
         let findings = self.findings(manifest);
         assert!(!findings.is_empty(), "expected a finding for {manifest}");
         describe(&findings)
+    }
+
+    /// Like `report`, for a value that a chart has no use for.
+    pub fn values_report(&self, unused: UnusedValue) -> String {
+        let (document, _) = documents("a: b").next().unwrap().unwrap();
+        let values = Manifest::of_values(Object::named(Kind::Custom, "shop", "chart"), document, vec![unused]);
+        let policy = policy_of(&self.policy);
+        let context = RunContext { policy: &policy, user: &User::default(), today: TODAY };
+        let request = context.request(&values.object, values.provenance());
+        describe(&judge(&request, context.facts(&cluster_with(&self.cluster))).findings)
     }
 
     /// Like `report`, for what an audit of the cluster finds in the objects of this name. It may be empty.

@@ -12,8 +12,11 @@ const FILES_ONLY: [&str; 4] = ["selector-invalid", "misplaced-field", "duplicate
 const MUTATING: &str = "defaultNodeSelector: pool=general, \
     mutations: {avoid-control-plane: true, remove-empty-selector: true, rewrite-deprecated-labels: true}";
 
+/// Those whose examples are manifests. `tests/e2e/test_render.py` runs the ones that need Helm.
 fn rules() -> Vec<Value> {
-    items(&berth(ROOT, "rules -o json").json()["rules"]).to_vec()
+    let mut rules = items(&berth(ROOT, "rules -o json").json()["rules"]).to_vec();
+    rules.retain(|rule| rule["renderOnly"] == false);
+    rules
 }
 
 #[test]

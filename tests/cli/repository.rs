@@ -92,12 +92,17 @@ fn kustomize_patches_raise_no_false_alarm_but_keep_their_real_ones() {
         ("kustomization.yaml", "patches:\n  - path: ./patches/namespace.yaml\n"),
         ("patches/namespace.yaml", &namespace("null")),
         ("patches/remove.yaml", &patch("nodeSelector: {beta.kubernetes.io/os: null, $patch: replace}")),
-        ("patches/tolerate.yaml", &patch("tolerations: [{operator: Exists}], nodeSelector: {only: half}")),
+        ("patches/tolerate.yaml", &patch("tolerations: [{operator: Exists}], nodeSelector: {pool: gpu}")),
+        ("patches/tainted.yaml", &patch("nodeSelector: {pool: gpu}")),
+        ("patches/typo.yaml", &patch("nodeSelector: {pol: gpu}")),
         ("patches/operations.yaml", "- {op: remove, path: /spec/template/spec/nodeSelector}\n"),
         ("patches/wrong.yaml", &patch("nodeSelector: {edge: yes}")),
         ("cluster", &example("cluster.yaml")),
     ]);
-    assert_eq!(berth(&files, "validate patches --cluster cluster -o json").findings(), "deny:selector-invalid");
+    assert_eq!(
+        berth(&files, "validate patches --cluster cluster -o json").findings(),
+        "warn:no-matching-node deny:selector-invalid"
+    );
 }
 
 #[rstest]

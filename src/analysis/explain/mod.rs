@@ -85,7 +85,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
                 .unwrap_or_default(),
             pools,
             groups: groups::reached_by(cx, pod),
-            caveats: notes::caveats(pod, &claims, &gone),
+            caveats: notes::caveats(cx, pod, &claims, &gone),
             notes: notes::on(cx, pod),
             refusal,
             result,

@@ -1,7 +1,7 @@
 //! Says what an explanation leaves out, so that "Fits" is never said bare about what was not judged.
 
 use super::claim_caveats;
-use crate::admission::{Context, class_references, resource_refusals};
+use crate::admission::{Context, Portion, class_references, resource_refusals};
 use crate::facts::{Claim, Lookup};
 use crate::index::PodRef;
 use crate::model::Kind;
@@ -31,8 +31,16 @@ pub(super) fn on(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Vec<String> {
 }
 
 /// What may keep the pod from running on a node that passes every filter. `gone` are the pods that make way for it.
-pub(super) fn caveats<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], gone: &[PodRef<'_>]) -> Vec<String> {
+pub(super) fn caveats<'a>(
+    cx: &Context<'_>,
+    pod: &AdmittedPod<'a>,
+    claims: &[Claim<'a>],
+    gone: &[PodRef<'_>],
+) -> Vec<String> {
     let mut caveats = unmodelled(pod);
+    if cx.provenance.portion() == Portion::AllButVariables || cx.provenance.has_unknown_amounts() {
+        caveats.push("what its variables stand for is not known".into());
+    }
     if pod.stage == Stage::Written {
         caveats.extend(unknown_to_admission(pod));
     }

@@ -26,7 +26,7 @@ pub struct Args {
     /// Manifests to judge; without any, everything in the cluster is judged
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// `markdown` is for a pull-request comment; sarif, junit and github list the added findings
+    /// `markdown` is for a pull-request comment; sarif, junit, github and gitlab list the added findings
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: OutputFormat,
     /// The mildest action of an added finding that makes the exit code 1
@@ -46,6 +46,7 @@ enum OutputFormat {
     Sarif,
     Junit,
     Github,
+    Gitlab,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
@@ -79,6 +80,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         OutputFormat::Sarif => added().write(Format::Sarif, fail_on, false, out)?,
         OutputFormat::Junit => added().write(Format::Junit, fail_on, false, out)?,
         OutputFormat::Github => added().write(Format::Github, fail_on, false, out)?,
+        OutputFormat::Gitlab => added().write(Format::Gitlab, fail_on, false, out)?,
     }
     Ok(Exit::of(has_failed, complain_of_errors(&args.paths, &files)))
 }

@@ -1,6 +1,6 @@
 //! Words what `model::validation` finds, and the values of the wrong type.
 
-use crate::admission::Context;
+use crate::admission::{Context, Portion};
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic, Violation};
 use crate::model::Dropped;
 use crate::model::validation::{Fault, faults, pair_hint};
@@ -49,7 +49,8 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     for Fault { path, flaw } in work.each(faults(pod.spec, cx.provenance.is_accepted(), work), 1) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
-        let is_left_to_the_base = cx.provenance.is_patch() && flaw.is_omission();
+        let is_left_to_the_base =
+            matches!(cx.provenance.portion(), Portion::Patch | Portion::Fields) && flaw.is_omission();
         if !cx.is_garbled(&path) && !is_left_to_the_base {
             report.violation(Culprit::Flaw(flaw.clone()), path, flaw.to_string()).hint(flaw.fix());
         }

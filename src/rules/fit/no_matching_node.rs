@@ -1,15 +1,16 @@
 //! A pod without an eligible node stays Pending. The hint says what comes closest.
 
+mod obstacle;
+
+use self::obstacle::{Obstacle, cause_behind, obstacle, of_pool, with_nearest_pool};
 use crate::admission::Context;
-use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss, unseen_pools};
+use crate::check::diagnosis::nearest_miss;
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
-use crate::index::NodeSet;
-use crate::model::{Kind, Taint, Toleration};
+use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::filters::Filters;
-use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle, names_only, selected_by};
-use crate::syntax::FieldPath;
+use crate::scheduler::{AdmittedPod, PoolObstacle, names_only, selected_by};
 use crate::text::quoted;
 
 pub(super) const RULE: Rule = Rule {
@@ -19,7 +20,11 @@ pub(super) const RULE: Rule = Rule {
     default: Action::Warn,
     for_daemonsets: None,
     follows: BROKEN_CONSTRAINTS,
-    checks: &[Check::Pod(Needs::Scheduler, check), Check::Pod(Needs::Nothing, check_pools_alone)],
+    checks: &[
+        Check::Pod(Needs::Scheduler, check),
+        Check::Pod(Needs::Nodes, check_labels_alone),
+        Check::Pod(Needs::Nothing, check_pools_alone),
+    ],
     page: include_str!("no_matching_node.md"),
 };
 
@@ -37,23 +42,43 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         }
     };
     let Obstacle { path, description } = with_nearest_pool(obstacle(cx, pod), pod);
+    let cause = cause_behind(&path, pod);
     let violation = report.violation(demands(pod), path, message).hint(description);
     let is_too_large = !sets.placeable.is_empty();
     if is_too_large {
         violation.extent(Extent::Requests(pod.requests().clone()));
     }
+    if let Some((path, label)) = cause {
+        violation.related(path, label);
+    }
+}
+
+/// Of a part of a pod only the labels count: the rest may tolerate any taint, but cannot select more nodes.
+fn check_labels_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    if cx.provenance.is_whole() || !selected_by(&pod.constraints, pod.facts).is_empty() {
+        return;
+    }
+    let has_a_pool = pod.pool_offers().next().is_some() || pod.nearest_pool().is_some_and(|miss| miss.has_the_labels());
+    if has_a_pool {
+        return;
+    }
+    let Some(miss) = nearest_miss(&pod.constraints, pod.facts) else { return };
+    let of_nodes = Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description };
+    let Obstacle { path, description } = with_nearest_pool(of_nodes, pod);
+    report.violation(demands(pod), path, "no node has the labels that the pod asks for").hint(description);
 }
 
 /// Without any node, the pools decide for a pod that can only run on theirs.
 fn check_pools_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let is_left_to_them = !pod.nodes().are_known() && pod.spec.uses_default_scheduler() && !cx.provenance.is_patch();
+    let is_left_to_them = !pod.nodes().are_known() && pod.spec.uses_default_scheduler();
     if !is_left_to_them || pod.is_bound() || !runs_only_on_known_pools(pod) {
         return;
     }
     // At a limit a pool has nodes, which are not known here.
     let miss = pod
         .nearest_pool()
-        .filter(|miss| !matches!(miss.obstacle, PoolObstacle::Limit(_) | PoolObstacle::NotAutoscaled));
+        .filter(|miss| !matches!(miss.obstacle, PoolObstacle::Limit(_) | PoolObstacle::NotAutoscaled))
+        .filter(|miss| cx.provenance.is_whole() || !miss.has_the_labels());
     if let Some(Obstacle { path, description }) = miss.and_then(|miss| of_pool(&miss, pod)) {
         report.violation(demands(pod), path, "no pool can add a node for this pod").hint(description);
     }
@@ -78,146 +103,6 @@ fn demands(pod: &AdmittedPod<'_>) -> Vec<Culprit> {
     demands.extend(work.each(pod.topology_keys(), 40).map(|key| Culprit::Key(key.into())));
     demands.extend(pod.node_name.map(|name| Culprit::Name(name.into())));
     demands
-}
-
-/// What is in the way, and the field to look at.
-struct Obstacle {
-    path: FieldPath,
-    description: String,
-}
-
-/// Adds what stands in the way of a new node. Where only a pool has the pod's labels, that is all there is to say.
-fn with_nearest_pool(of_nodes: Obstacle, pod: &AdmittedPod<'_>) -> Obstacle {
-    let Some(miss) = pod.nearest_pool() else {
-        let unseen = unseen_pools(pod.facts).map(|remark| format!("; {remark}"));
-        return Obstacle { description: of_nodes.description + &unseen.unwrap_or_default(), ..of_nodes };
-    };
-    let Some(of_pool) = of_pool(&miss, pod) else { return of_nodes };
-    if pod.node_sets().selected.is_empty() && !matches!(miss.obstacle, PoolObstacle::Label { .. }) {
-        return of_pool;
-    }
-    Obstacle { description: format!("{}; {}", of_nodes.description, of_pool.description), ..of_nodes }
-}
-
-fn of_pool(miss: &PoolMiss<'_>, pod: &AdmittedPod<'_>) -> Option<Obstacle> {
-    let path = match &miss.obstacle {
-        PoolObstacle::Label { wanted, .. } | PoolObstacle::Ignored(wanted) => pod.requirement_path(wanted),
-        PoolObstacle::TopologyKey(key) => topology_path(pod, key),
-        PoolObstacle::Volume(_) => pod.path("volumes"),
-        PoolObstacle::Size { .. } => resources_path(pod),
-        PoolObstacle::Port { port, .. } => pod.port_path(Some(*port)),
-        PoolObstacle::Taint(_) => pod.path("tolerations"),
-        _ => pod.constraints.hard_requirements().next().map_or(pod.spec_path(), |first| pod.requirement_path(first)),
-    };
-    Some(Obstacle { path, description: miss.describe()? })
-}
-
-fn resources_path(pod: &AdmittedPod<'_>) -> FieldPath {
-    pod.path("containers").index(0).field("resources")
-}
-
-fn topology_path(pod: &AdmittedPod<'_>, key: &str) -> FieldPath {
-    let is_spread = pod.spec.hard_spreads().any(|spread| spread.topology_key == key);
-    pod.path(if is_spread { "topologySpreadConstraints" } else { "affinity" })
-}
-
-/// Follows the node sets down to the first that is empty.
-fn obstacle(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Obstacle {
-    let sets = pod.node_sets();
-    if sets.selected.is_empty() {
-        return labels_in_the_way(pod);
-    }
-    // A taint is the obstacle only on a node that would do otherwise, and the control plane only if there is no other.
-    let mut suitable = sets.selected.clone().without(&pod.too_small_nodes());
-    if !sets.selected.is_within(cx.control_plane_nodes()) {
-        suitable = suitable.without(cx.control_plane_nodes());
-    }
-    for key in pod.facts.work.each(pod.topology_keys(), pod.nodes().set_steps()) {
-        suitable = suitable.and(pod.nodes().with_key(key));
-    }
-    if let Some(taint) = taint_in_the_way(cx, pod, &suitable) {
-        return taint;
-    }
-    let of_any_node = size_in_the_way(pod).or_else(|| topology_key_in_the_way(pod));
-    of_any_node.unwrap_or_else(|| Obstacle {
-        path: pod.path("containers"),
-        description: "no single node has enough of all the resources that it asks for".into(),
-    })
-}
-
-fn labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
-    let nodes = pod.nodes();
-    if let Some(name) = pod.node_name {
-        let description = match nodes.find(name) {
-            Some(_) => {
-                "the node does not match the pod's own selector or affinity, so its kubelet will refuse the pod".into()
-            }
-            None => {
-                pod.facts.work.charge(SUGGESTION_STEPS);
-                nodes.describe_unknown(name)
-            }
-        };
-        return Obstacle { path: pod.path("nodeName"), description };
-    }
-    match nearest_miss(&pod.constraints, pod.facts) {
-        Some(miss) => Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description },
-        None => Obstacle {
-            path: pod.path("affinity"),
-            description: "no term of the required node affinity can match".into(),
-        },
-    }
-}
-
-/// The lasting taint that keeps the pod off the most nodes of `suitable`.
-fn taint_in_the_way(cx: &Context<'_>, pod: &AdmittedPod<'_>, suitable: &NodeSet) -> Option<Obstacle> {
-    let in_the_way = pod.taints_in_the_way().into_iter().map(|(taint, nodes)| (taint, nodes.clone().and(suitable)));
-    let (taint, tainted) = in_the_way.filter(|(_, nodes)| !nodes.is_empty()).max_by_key(|(_, nodes)| nodes.len())?;
-    let mut description = format!(
-        "the taint `{taint}` keeps the pod off {}; to run there, tolerate `{}`",
-        pod.nodes().describe(&tainted),
-        Toleration::of(taint)
-    );
-    if pod.is_daemon_set() && is_tolerated_too_late(cx, pod, taint) {
-        description += " in the template, since the DaemonSet controller sees no toleration that the API server adds";
-    }
-    Some(Obstacle { path: pod.path("tolerations"), description })
-}
-
-fn is_tolerated_too_late(cx: &Context<'_>, pod: &AdmittedPod<'_>, taint: &Taint) -> bool {
-    pod.is_named_after_a_resource(taint)
-        || cx.imposed().tolerations.iter().any(|toleration| toleration.tolerates(taint))
-}
-
-/// The nodes that an obstacle other than a taint is described for.
-fn within_reach<'p>(pod: &'p AdmittedPod<'_>) -> &'p NodeSet {
-    let sets = pod.node_sets();
-    if sets.permitted.is_empty() { &sets.selected } else { &sets.permitted }
-}
-
-fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
-    let nodes = pod.nodes();
-    let within_reach = within_reach(pod);
-    let mut too_small = pod
-        .node_requests()
-        .map(|(resource, wanted)| (resource, wanted, nodes.smaller_than(resource, wanted, pod.facts.work)));
-    let (resource, wanted, too_small) = too_small.find(|(.., too_small)| within_reach.is_within(too_small))?;
-    let most = nodes.largest(resource, within_reach).map_or("none".into(), |most| format!("at most {most}"));
-    let mut description =
-        format!("it asks for {wanted} of {}, and the nodes that it may use have {most}", quoted(resource));
-    if pod.defaults.requests.contains(resource) {
-        description += "; a LimitRange fills in what its containers leave out";
-    }
-    let unselected = nodes.except(&too_small).without(&pod.node_sets().selected);
-    if !unselected.is_empty() {
-        description += &format!("; its selector or affinity rules out {}, with enough", nodes.describe(&unselected));
-    }
-    Some(Obstacle { path: resources_path(pod), description })
-}
-
-fn topology_key_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
-    let key = pod.topology_keys().find(|key| !within_reach(pod).is_within(pod.nodes().with_key(key)))?;
-    let path = topology_path(pod, key);
-    Some(Obstacle { path, description: format!("no node that it may use has the topology key {}", quoted(key)) })
 }
 
 #[cfg(test)]

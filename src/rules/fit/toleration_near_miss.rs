@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::facts::Facts;
 use crate::model::{PREFER_NO_SCHEDULE, Toleration, label};
 use crate::policy::Action;
@@ -18,14 +18,17 @@ pub(super) const RULE: Rule = Rule {
     default: Action::Warn,
     for_daemonsets: None,
     follows: BROKEN_CONSTRAINTS,
-    checks: &[Check::Pod(Needs::Scheduler, check)],
+    checks: &[Check::Pod(Needs::Nodes, check)],
     page: include_str!("toleration_near_miss.md"),
 };
 
 /// Distributions and versions have these names for one taint.
 const ROLES: [&str; 3] = [label::MASTER_ROLE, label::CONTROL_PLANE_ROLE, "node-role.kubernetes.io/controlplane"];
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    if !cx.provenance.is_whole() && cx.is_garbled(&pod.path("tolerations")) {
+        return report.skip(Missing::Variable);
+    }
     let in_the_way = OnceCell::new();
     let work = pod.facts.work;
     for (toleration, origin) in work.each(pod.tolerations(), 10) {

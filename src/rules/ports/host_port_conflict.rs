@@ -95,13 +95,14 @@ fn describe_holder(cx: &Context<'_>, holder: &Holder<'_>) -> String {
 }
 
 fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some((siblings, _)) = cx.facts.siblings else { return };
+    let Some((siblings, file)) = cx.facts.siblings else { return };
     if !pod.is_daemon_set() {
         return;
     }
     for port in pod.ports.iter().copied() {
         let clashes = |other: &Object| {
-            other.identity() != pod.object.identity() && holds(other, port) && may_share_a_node(cx, pod, other)
+            let is_beside_it = other.identity() != pod.object.identity() && !siblings.is_hidden(other.identity(), file);
+            is_beside_it && holds(other, port) && may_share_a_node(cx, pod, other)
         };
         if let Some(other) = siblings.daemons.find(port, &pod.constraints, clashes) {
             let message = format!("{} also takes host port {port}, and their nodes may overlap", other.reference());

@@ -20,10 +20,13 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("pod_refused.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // Any other pod has been let in.
     if pod.stage != Stage::Written {
         return;
+    }
+    if cx.provenance.has_unknown_amounts() {
+        return report.skip(Missing::Variable);
     }
     for kind in [Kind::LimitRange, Kind::ResourceQuota] {
         if !pod.facts.knows(kind) {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::constraints::redundancy::{covered_terms, exclude_nothing};
 use crate::constraints::solver::Conjunction;
 use crate::constraints::{Requirement, TermId};
@@ -25,9 +25,13 @@ pub(super) const RULE: Rule = Rule {
 
 const HINT: &str = "terms are alternatives; to require all of them, put their expressions in one term";
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.constraints.required.len() < 2 {
         return;
+    }
+    // Without its variables, a term matches more than it will.
+    if !cx.provenance.is_whole() && cx.is_garbled(&pod.path("affinity.nodeAffinity")) {
+        return report.skip(Missing::Variable);
     }
     // Terms that can never match are another rule's.
     let work = pod.facts.work;

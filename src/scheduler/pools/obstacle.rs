@@ -70,6 +70,11 @@ impl PoolObstacle<'_> {
 }
 
 impl PoolMiss<'_> {
+    /// Whether the pool's nodes can have the labels that the pod asks for.
+    pub fn has_the_labels(&self) -> bool {
+        !matches!(self.obstacle, PoolObstacle::NamesANode | PoolObstacle::Label { .. })
+    }
+
     /// "the nearest pool, `batch`, is not ready"; `None` where no pool could ever help.
     pub fn describe(&self) -> Option<String> {
         let what = match &self.obstacle {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::shape::Shape;
-use crate::model::{Accepted, JsonObject, Kind, api_group};
+use crate::model::{Accepted, JsonObject, Kind, WorkloadKind, api_group};
 
 /// Of one object. With these, no review takes more than 250 ms or 64 MiB.
 const MAX_VALUES: usize = 100_000;
@@ -53,7 +53,7 @@ pub(super) fn have_equal_pods(reader: JsonObject<'_>, new: &str, old: &str) -> b
     let JsonObject { type_meta, custom } = reader;
     let declared = custom.iter().filter(|kind| kind.is(api_group(&type_meta.api_version), &type_meta.kind_name));
     let are_pods_in_spec = (type_meta.kind == Kind::Pod || type_meta.kind.is_workload())
-        && declared.flat_map(|kind| &kind.pod_templates).all(|path| path.starts_with("spec."));
+        && declared.flat_map(WorkloadKind::paths).all(|path| path == "spec" || path.starts_with("spec."));
     let spec_of = |json| serde_json::from_str::<WithSpec<'_>>(json).ok().map(|object| object.spec.get());
     are_pods_in_spec && spec_of(new).is_some_and(|spec| spec_of(old) == Some(spec))
 }

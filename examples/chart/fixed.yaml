@@ -1,0 +1,5 @@
+server:
+  nodeSelector:
+    disk: ssd
+  workerAffinity:
+    enabled: false

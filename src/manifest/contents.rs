@@ -1,0 +1,241 @@
+//! Turns the documents of a text into manifests.
+
+use super::fields::Fields;
+use super::kustomize::Kustomized;
+use super::{ReadOptions, classify};
+use crate::admission::{Portion, Provenance};
+use crate::model::{
+    Body, Dropped, IsVariable, Kind, Object, TypeMeta, UnusedValue, api_group, error_in, is_custom_group, list_items,
+    name_from_tree, object_from_tree, objects_in, read_draft, template_objects,
+};
+use crate::syntax::{Document, Entry, FieldPath, SyntaxError, Tree, documents};
+use crate::text::has_variable;
+
+/// Where a HelmRelease, a Flux Kustomization and an Argo CD Application say which namespace they install into.
+const TARGET_NAMESPACES: [&str; 3] =
+    ["spec.targetNamespace", "spec.destination.namespace", "spec.template.spec.destination.namespace"];
+
+/// An object, and where it stands in its file.
+pub struct Manifest {
+    pub object: Object,
+    /// For a kind that Berth does not know, the pods that its placement fields describe.
+    fields: Option<Box<Object>>,
+    /// `None` if nothing was.
+    dropped: Option<Box<Dropped>>,
+    pub portion: Portion,
+    gains_labels: bool,
+    pub role: Role,
+    pub document: Document,
+    /// The way from the top of the document to the object.
+    pub path: FieldPath,
+}
+
+/// What a manifest is to the cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Applied,
+    /// An OpenShift Template, which is applied only as the objects in it.
+    Template,
+    InTemplate,
+    /// No object, but the values of a chart.
+    Values,
+}
+
+impl Manifest {
+    /// For the values that a chart has no use for. `chart` gives only its name and namespace.
+    pub fn of_values(chart: Object, document: Document, unused: Vec<UnusedValue>) -> Self {
+        Self {
+            object: Object { body: Body::Workload(Box::default()), ..chart },
+            fields: None,
+            dropped: Some(Box::new(Dropped::of_values(unused))),
+            portion: Portion::Values,
+            gains_labels: false,
+            role: Role::Values,
+            document,
+            path: FieldPath::default(),
+        }
+    }
+
+    /// What the rules get to see of it.
+    pub fn judged(&self) -> &Object {
+        self.fields.as_deref().unwrap_or(&self.object)
+    }
+
+    /// Whether the paths of its findings lead through [`Fields`], and not through the object as it was written.
+    pub(super) fn has_fields(&self) -> bool {
+        self.fields.is_some()
+    }
+
+    /// Whether it is a custom resource in which no rule has anything to look at.
+    pub fn is_unjudged(&self) -> bool {
+        matches!(self.object.kind(), Kind::Other | Kind::Custom)
+            && matches!(self.role, Role::Applied | Role::InTemplate)
+            && is_custom_group(api_group(&self.object.type_meta.api_version))
+            && self.judged().pods().next().is_none()
+    }
+
+    /// For the request that judges it.
+    pub fn provenance(&self) -> Provenance<'_> {
+        Provenance::Draft { dropped: self.dropped.as_deref(), portion: self.portion, gains_labels: self.gains_labels }
+    }
+}
+
+/// The documents of a text, sorted by what became of them.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub manifests: Vec<Manifest>,
+    /// In the order of the text.
+    pub errors: Vec<SyntaxError>,
+    /// A document is no YAML.
+    pub is_unparsed: bool,
+    /// Documents that are no Kubernetes objects. That is a mistake only beside some that are.
+    strangers: Vec<SyntaxError>,
+}
+
+/// What the objects of one document have in common.
+struct Setting<'a> {
+    document: &'a Document,
+    is_patch: bool,
+    /// `None` if its text has no variable.
+    is_variable: Option<IsVariable>,
+    kustomized: &'a Kustomized<'a>,
+    options: &'a ReadOptions<'a>,
+}
+
+impl Contents {
+    pub fn of(text: &str, kustomized: &Kustomized<'_>, options: &ReadOptions<'_>) -> Self {
+        let mut contents = Self::default();
+        for document in documents(text) {
+            match document {
+                Ok((document, tree)) => {
+                    let is_patch = kustomized.is_patch || classify::is_patch(&tree);
+                    let is_variable = has_variable(document.text(text)).then_some::<IsVariable>(has_variable);
+                    contents.add(tree, &Setting { document: &document, is_patch, is_variable, kustomized, options });
+                }
+                Err(error) => {
+                    contents.is_unparsed = true;
+                    contents.errors.push(error);
+                }
+            }
+        }
+        if !contents.manifests.is_empty() {
+            contents.errors.append(&mut contents.strangers);
+        }
+        contents.errors.sort_by_key(|error| error.at);
+        contents.manifests.shrink_to_fit();
+        contents
+    }
+
+    fn add(&mut self, mut tree: Tree, setting: &Setting<'_>) {
+        if setting.is_patch {
+            // In a patch a null deletes, and keys that start with `$` are directives.
+            tree.retain(&|entry| !entry.node.is_null() && (!entry.key.starts_with('$') || has_variable(&entry.key)));
+        }
+        let is_list = list_items(&tree).is_some();
+        for (index, found) in objects_in(&tree, setting.options.custom).into_iter().enumerate() {
+            let path = if is_list { FieldPath::of("items").index(index) } else { FieldPath::default() };
+            match found {
+                Ok((type_meta, _)) if classify::is_tool_input(&type_meta) => {}
+                Ok((type_meta, node)) if template_objects(node).is_empty() => {
+                    self.add_object(type_meta, node, Role::Applied, path, setting);
+                }
+                Ok((type_meta, node)) => self.add_template(type_meta, node, path, setting),
+                Err(error) if classify::is_meant_as_manifest(&tree) => self.errors.push(error),
+                Err(error) => self.strangers.push(error),
+            }
+        }
+    }
+
+    fn add_template(&mut self, type_meta: TypeMeta, template: &Tree, path: FieldPath, setting: &Setting<'_>) {
+        self.add_object(type_meta, template, Role::Template, path.clone(), setting);
+        for (index, object) in template_objects(template).iter().enumerate() {
+            let is_list = list_items(object).is_some();
+            for (item, found) in objects_in(object, setting.options.custom).into_iter().enumerate() {
+                let path = path.clone().field("objects").index(index);
+                let path = if is_list { path.field("items").index(item) } else { path };
+                match found {
+                    Ok((type_meta, node)) => self.add_object(type_meta, node, Role::InTemplate, path, setting),
+                    Err(error) => self.errors.push(error),
+                }
+            }
+        }
+    }
+
+    fn add_object(&mut self, type_meta: TypeMeta, node: &Tree, role: Role, path: FieldPath, setting: &Setting<'_>) {
+        let mut fields = None;
+        let (object, dropped) = if type_meta.kind == Kind::Other {
+            let object = name_from_tree(type_meta, node);
+            let found = if role == Role::Template { None } else { self.read_fields(&object, node, setting) };
+            let (found, dropped) = found.unzip();
+            fields = found.map(Box::new);
+            (object, dropped.unwrap_or_default())
+        } else {
+            let Some(read) = self.read(type_meta, node, setting) else { return };
+            read
+        };
+        let portion = if fields.is_some() {
+            Portion::Fields
+        } else if setting.is_patch {
+            Portion::Patch
+        } else if dropped.variables.hide_placement() {
+            Portion::AllButVariables
+        } else {
+            Portion::Whole
+        };
+        self.manifests.push(Manifest {
+            object,
+            fields,
+            dropped: (!dropped.is_empty()).then(|| Box::new(dropped)),
+            portion,
+            gains_labels: setting.kustomized.gains_labels,
+            role,
+            document: setting.document.clone(),
+            path,
+        });
+    }
+
+    fn read_fields(&mut self, owner: &Object, node: &Tree, setting: &Setting<'_>) -> Option<(Object, Dropped)> {
+        if !Fields::may_be_in(&owner.type_meta) {
+            return None;
+        }
+        let (mut object, dropped) = match Fields::find(node).to_object(&owner.type_meta, node) {
+            Ok(found) => found?,
+            Err(error) => {
+                self.errors.push(error_in(owner, error));
+                return None;
+            }
+        };
+        // The overrides that count are those of the namespace where the pods will run.
+        let target = TARGET_NAMESPACES.iter().find_map(|path| node.at(&FieldPath::of(path))?.as_text());
+        if let Some(target) = target {
+            object.meta.namespace = target.into();
+        }
+        object.default_to_namespace(setting.kustomized.namespace.unwrap_or(setting.options.namespace));
+        Some((object, dropped))
+    }
+
+    /// Notes the error of an object that cannot be read. If others may depend on it, its name is kept.
+    fn read(&mut self, type_meta: TypeMeta, node: &Tree, setting: &Setting<'_>) -> Option<(Object, Dropped)> {
+        let ReadOptions { namespace, custom } = setting.options;
+        let is_kept = type_meta.kind.is_background();
+        // A fact with a hole would mislead, so it is unknown as a whole.
+        let is_variable = if is_kept { None } else { setting.is_variable };
+        let read = read_draft(node, is_variable, |tree, mismatches| {
+            let mut object = object_from_tree(type_meta.clone(), tree, custom, mismatches)?;
+            object.default_to_namespace(namespace);
+            Ok(object)
+        });
+        let error = match read {
+            Ok(read) => return Some(read),
+            Err(error) => error,
+        };
+        let mut named = name_from_tree(type_meta, node);
+        named.default_to_namespace(namespace);
+        let is_at_a_variable =
+            |entry: &Entry| entry.node.span.start == error.at && entry.node.as_text().is_some_and(has_variable);
+        if !is_kept || !node.any_entry(&is_at_a_variable) {
+            self.errors.push(error_in(&named, error));
+        }
+        is_kept.then(|| (named, Dropped::default()))
+    }
+}

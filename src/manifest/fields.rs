@@ -1,0 +1,222 @@
+//! Finds the placement fields in a kind that Berth does not know: a HelmRelease's values, an operator's resource.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use foldhash::HashSet;
+
+use super::operations::Operation;
+use super::shapes::{has_placeholder, has_shape_of, is_part_of_affinity, is_switched_off};
+use crate::model::fields::{AFFINITIES, SELECTING_FIELDS};
+use crate::model::{
+    Dropped, Kind, MAX_TEMPLATES, Object, Slot, TypeMeta, api_group, is_custom_group, object_from_tree, read_draft,
+    read_slots,
+};
+use crate::syntax::{Entry, FieldPath, Step, SyntaxError, Tree, Value};
+use crate::text::clip;
+
+/// The API groups whose objects hold patterns and schemas, or place workloads on clusters and not on nodes.
+const FOREIGN_GROUPS: [&str; 7] = [
+    "kyverno.io",
+    "gatekeeper.sh",
+    "kubewarden.io",
+    "jspolicy.com",
+    "open-cluster-management.io",
+    "karmada.io",
+    "apiextensions.crossplane.io",
+];
+/// What stands under these keys describes or reports pods, and places none.
+const FOREIGN_KEYS: [&str; 7] = ["status", "metadata", "schema", "openAPIV3Schema", "pattern", "anyPattern", "deny"];
+/// Strings inside strings are read to this depth, since each level is parsed once more.
+const MAX_NESTED_TEXTS: usize = 3;
+const MAX_KEY_CHARS: usize = 100;
+
+/// The placement fields of one object, each group of them in the form of a pod spec.
+pub struct Fields {
+    /// The keys are the paths of the groups, as reports show them. The positions are those of the file.
+    pub tree: Tree,
+    /// The groups that have `nodeAffinity` and the like right beside their other fields.
+    inlined: HashSet<String>,
+}
+
+impl Fields {
+    /// Whether an object of a kind that Berth does not know may have any.
+    pub fn may_be_in(type_meta: &TypeMeta) -> bool {
+        let group = api_group(&type_meta.api_version);
+        let is_within =
+            |domain: &&str| group.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        is_custom_group(group) && !FOREIGN_GROUPS.iter().any(is_within)
+    }
+
+    pub fn find(object: &Tree) -> Self {
+        let mut search = Search::default();
+        search.visit(object);
+        Self { tree: Tree::of_entries(search.groups, object.span), inlined: search.inlined }
+    }
+
+    /// An object with a pod for each group; `None` if there is no group.
+    pub fn to_object(&self, type_meta: &TypeMeta, written: &Tree) -> Result<Option<(Object, Dropped)>, SyntaxError> {
+        match self.tree.entries().len() {
+            0 => return Ok(None),
+            1..=MAX_TEMPLATES => {}
+            _ => {
+                let cause = format!("it has placement fields in more than the limit of {MAX_TEMPLATES} places");
+                return Err(SyntaxError::new(written.span.start, cause));
+            }
+        }
+        let Object { meta, .. } = object_from_tree(type_meta.clone(), written, &[], &mut Vec::new())?;
+        let type_meta = TypeMeta { kind: Kind::Custom, ..type_meta.clone() };
+        let read = read_draft(&self.tree, Some(has_placeholder), |tree, mismatches| {
+            let slots = tree.entries().iter().map(|group| (self.slot_of(group), &group.node)).collect();
+            Ok(Object { type_meta, meta, body: read_slots(slots, mismatches)? })
+        });
+        read.map(Some)
+    }
+
+    fn slot_of(&self, group: &Entry) -> Slot {
+        let path = FieldPath::from(vec![Step::Field(group.key.clone())]);
+        Slot::Fields(if self.inlined.contains(group.key.as_str()) {
+            path.step(Step::Inlined("affinity"))
+        } else {
+            path
+        })
+    }
+}
+
+#[derive(Default)]
+struct Search {
+    groups: Vec<Entry>,
+    seen: HashSet<String>,
+    inlined: HashSet<String>,
+    /// The path of what is being visited.
+    place: String,
+    nested_texts: usize,
+}
+
+impl Search {
+    fn visit(&mut self, node: &Tree) {
+        if self.groups.len() > MAX_TEMPLATES || is_switched_off(node) {
+            return;
+        }
+        if let Some(operation) = operation_in(node) {
+            return self.visit(&operation.into_tree());
+        }
+        let length = self.place.len();
+        for (index, item) in node.items().iter().enumerate() {
+            let _ = write!(self.place, "[{index}]");
+            self.visit(item);
+            self.place.truncate(length);
+        }
+        let taken = self.take_group(node);
+        for Entry { key, node, .. } in node.entries() {
+            if FOREIGN_KEYS.contains(&key.as_str()) || taken.contains(&key.as_str()) {
+                continue;
+            }
+            let dot = if length == 0 { "" } else { "." };
+            let _ = write!(self.place, "{dot}{}", clip(key, MAX_KEY_CHARS));
+            self.visit(node);
+            if holds_yaml(key) {
+                self.visit_texts(node);
+            }
+            self.place.truncate(length);
+        }
+    }
+
+    /// For a string, or a list of them.
+    fn visit_texts(&mut self, node: &Tree) {
+        if self.nested_texts == MAX_NESTED_TEXTS {
+            return;
+        }
+        self.nested_texts += 1;
+        let length = self.place.len();
+        for (index, item) in node.items().iter().enumerate() {
+            let _ = write!(self.place, "[{index}]");
+            self.visit_text(item);
+            self.place.truncate(length);
+        }
+        self.visit_text(node);
+        self.nested_texts -= 1;
+    }
+
+    fn visit_text(&mut self, text: &Tree) {
+        if let Some(tree) = text.embedded() {
+            self.visit(&tree);
+        }
+    }
+
+    /// Makes a group of a map's placement fields, and gives their names.
+    fn take_group(&mut self, node: &Tree) -> Vec<&'static str> {
+        let mut entries = fields_among(node, &SELECTING_FIELDS);
+        let mut taken: Vec<&'static str> = SELECTING_FIELDS.into();
+        taken.retain(|name| entries.iter().any(|entry| entry.key == name));
+        let affinities = if taken.contains(&"affinity") { Vec::new() } else { fields_among(node, &AFFINITIES) };
+        if (entries.is_empty() && affinities.is_empty()) || !self.seen.insert(self.place.clone()) {
+            return taken;
+        }
+        if let Some(span) = affinities.first().map(|first| first.key_span) {
+            entries.push(Entry::new("affinity", span, Tree::of_entries(affinities, span)));
+            self.inlined.insert(self.place.clone());
+        }
+        entries.extend(fields_among(node, &["schedulerName"]));
+        let span = entries.first().map_or(node.span, |first| first.key_span);
+        self.groups.push(Entry::new(&self.place, span, Tree::of_entries(entries, node.span)));
+        taken
+    }
+}
+
+/// The entries of a map that have one of these names and its shape, after those that they replaced.
+fn fields_among(node: &Tree, names: &[&str]) -> Vec<Entry> {
+    let Some(map) = node.as_map() else { return Vec::new() };
+    let mut fields: Vec<Entry> = Vec::new();
+    for name in names {
+        let Some(field) = map.entry(name).and_then(as_field) else { continue };
+        fields.extend(map.lost().iter().filter(|lost| lost.key == name).filter_map(as_field));
+        fields.push(field);
+    }
+    fields
+}
+
+/// An entry as a pod would have it, if it has the shape that goes with its name.
+fn as_field(Entry { key, key_span, node, .. }: &Entry) -> Option<Entry> {
+    // Some charts take the field as a string, to run it through `tpl`.
+    let value = node.embedded().map_or(Cow::Borrowed(node), Cow::Owned);
+    // CloudNativePG keeps all its placement fields in `affinity`, which is then a group of its own.
+    let is_a_group = key == "affinity" && ["nodeSelector", "tolerations"].iter().any(|name| value.get(name).is_some());
+    if is_a_group || !has_shape_of(key, &value) {
+        return None;
+    }
+    let mut value = value.into_owned();
+    // In values and patches, a null deletes.
+    value.retain(&|entry| !entry.node.is_null() && entry.key != "$patch");
+    if key == "affinity" {
+        let parts = value.entries().iter().filter(|entry| is_part_of_affinity(entry)).cloned().collect();
+        value = Tree::of_entries(parts, value.span);
+    }
+    Some(Entry::new(key, *key_span, value))
+}
+
+/// The keys under which Argo CD, Flux, k3s and Fleet keep values and patches as text.
+fn holds_yaml(key: &str) -> bool {
+    key.starts_with("values") || key.ends_with("Values") || key.starts_with("patch")
+}
+
+/// A JSON patch or an Argo CD parameter, unless it changes a piece that says nothing by itself.
+fn operation_in(node: &Tree) -> Option<Operation> {
+    let parameter = || {
+        let name = node.get("name")?;
+        let text = name.as_text().filter(|name| name.contains("nodeSelector."))?;
+        let value = node.get("value").filter(|value| matches!(value.value, Value::Scalar(..)))?;
+        Operation::of_setting(text, value.clone(), name.span)
+    };
+    let mut operation = Operation::of_json_patch(node).or_else(parameter)?;
+    let keys: Vec<Option<&str>> = operation.steps.iter().map(Step::key).collect();
+    let field = keys.iter().position(|key| key.is_some_and(|key| SELECTING_FIELDS.contains(&key)));
+    let is_whole = match field.and_then(|field| keys.get(field..)) {
+        None | Some([Some("tolerations" | "topologySpreadConstraints"), None]) => true,
+        Some(below) => below.iter().all(Option::is_some),
+    };
+    if !is_whole {
+        operation.steps.clear();
+    }
+    Some(operation)
+}

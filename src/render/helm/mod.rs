@@ -1,0 +1,101 @@
+//! Builds a chart, and keeps what it takes to trace the output.
+
+mod files;
+mod origin;
+mod template;
+#[cfg(test)]
+mod tests;
+mod unused;
+mod values;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+pub use template::line_in_template;
+pub use unused::unused_values;
+pub use values::Overrides;
+
+use self::files::ChartFiles;
+use self::unused::Unused;
+use self::values::Values;
+use super::tool::{self, Failure};
+use super::{RenderOptions, folder_argument};
+use crate::input::CHART_FILE;
+use crate::manifest::{ManifestFile, ReadOptions, SourceFile};
+
+/// The folders of a chart that only Helm reads.
+const OWN_FOLDERS: [&str; 4] = ["templates", "charts", "crds", "files"];
+const VALUES_FILE: &str = "values.yaml";
+
+/// A chart, by its `Chart.yaml`.
+pub struct Chart(Arc<SourceFile>);
+
+/// What has come of a chart.
+pub struct Build {
+    pub output: ManifestFile,
+    chart_name: String,
+    unused: Vec<Unused>,
+}
+
+/// All that went into a build.
+struct Inputs {
+    chart: Chart,
+    files: ChartFiles,
+    values: Values,
+}
+
+impl Chart {
+    /// The tool reports a file that cannot be read.
+    pub fn at(file: &Path) -> Self {
+        Self(SourceFile::read(file).unwrap_or_else(|_| SourceFile::unread(file)))
+    }
+
+    fn text_at(&self, key: &str) -> Option<&str> {
+        self.0.trees().first()?.text_at(key)
+    }
+
+    pub fn name(&self) -> &str {
+        self.text_at("name").unwrap_or_default()
+    }
+
+    /// Helm refuses to render a library.
+    pub fn is_installable(&self) -> bool {
+        self.text_at("type") != Some("library")
+    }
+
+    pub fn build(self, options: &ReadOptions<'_>, render: &RenderOptions) -> Result<Build, Failure> {
+        let folder = folder_argument(&self.0.path);
+        let mut args: Vec<OsString> = vec!["template".into(), folder.into()];
+        args.push(format!("--namespace={}", options.namespace).into());
+        args.extend(render.overrides.arguments());
+        let text = tool::run("helm", &args, &self.0.path, render.timeout)?;
+        Ok(self.with_output(text, options, &render.overrides))
+    }
+
+    fn with_output(self, text: String, options: &ReadOptions<'_>, overrides: &Overrides) -> Build {
+        let files = ChartFiles::read(&self.0.path);
+        let values = Values::new(overrides, &files);
+        let unused = unused::find(&values, &files, &text);
+        let mut output = ManifestFile::from_build(&self.0.path, text, None, options);
+        let chart_name = self.name().to_owned();
+        output.maker = Some(Box::new(Inputs { chart: self, files, values }));
+        Build { output, chart_name, unused }
+    }
+}
+
+/// Whether a file is in one of the own folders of a chart, as a subchart is.
+pub fn is_part_of_a_chart(file: &Path) -> bool {
+    file.ancestors().any(|folder| is_own_folder(folder) && folder.with_file_name(CHART_FILE).is_file())
+}
+
+/// Whether Helm reads a file when it builds the charts in these folders.
+pub fn is_input(file: &Path, charts: &HashSet<PathBuf>) -> bool {
+    let is_own = |path: &Path| is_own_folder(path) || path.ends_with(CHART_FILE) || path.ends_with(VALUES_FILE);
+    file.ancestors().any(|path| is_own(path) && path.parent().is_some_and(|chart| charts.contains(chart)))
+}
+
+fn is_own_folder(folder: &Path) -> bool {
+    OWN_FOLDERS.iter().any(|name| folder.ends_with(name))
+}

@@ -1,0 +1,172 @@
+//! Traces a value of a rendered object to the values file that has it, or else to the template.
+//!
+//! No template is run here. A value counts if it equals what was rendered. Where chance could explain that, or where
+//! several do, the template must also name it. If that does not settle it, the finding stays with the template.
+
+use std::path::Path;
+
+use super::Inputs;
+use super::files::{Input, Part};
+use super::template::{Reference, has_word, label_key, line_in_template, writes_key};
+use crate::manifest::{Made, Maker, Origin};
+use crate::render::same::is_same;
+use crate::syntax::{FieldPath, Step, Tree, Value};
+
+/// Words that nearly every toleration or expression has, so that they point nowhere.
+const COMMON_KEYS: [&str; 2] = ["operator", "effect"];
+/// With more, a value is no expression or toleration, and no one of them stands for it.
+const MAX_SCALARS: usize = 4;
+
+impl Maker for Inputs {
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+        let Some((part, template)) = made.template.and_then(|source| self.files.template(source)) else {
+            return Some(Origin::in_file(self.chart.0.clone()));
+        };
+        let search = made.judged.at(path).map(|rendered| Search { inputs: self, part, template, made, path, rendered });
+        let written = search.and_then(|search| self.values.written(&search.run()?));
+        if let Some(written) = written
+            && let Some(file) = written.source.file()
+        {
+            return Some(Origin { file: file.clone(), span: Some(written.span), depth: Some(written.depth) });
+        }
+        let span = if template.is_packed { None } else { line_in_template(&template.file, made, path) };
+        Some(Origin { span, ..Origin::in_file(template.file.clone()) })
+    }
+}
+
+/// The search for one rendered value among a chart's values.
+struct Search<'a> {
+    inputs: &'a Inputs,
+    part: &'a Part,
+    template: &'a Input,
+    made: &'a Made<'a>,
+    path: &'a FieldPath,
+    rendered: &'a Tree,
+}
+
+impl Search<'_> {
+    /// The path of the value.
+    fn run(&self) -> Option<FieldPath> {
+        let label_key = label_key(self.made, self.path);
+        let is_hard_coded = label_key.is_some_and(|key| self.helpers_and_template().any(|text| has_word(text, key)));
+        let is_scalar = matches!(self.rendered.value, Value::Scalar(..));
+
+        let own_key = self.path.steps().last().and_then(Step::key);
+        let is_copy = |steps: &[Step], value: &Tree| {
+            is_same(value, self.rendered) && (!is_scalar || steps.last().and_then(Step::key) == own_key)
+        };
+        let copies = self.values_where(is_copy);
+        let may_be_chance = is_hard_coded || (is_scalar && label_key.is_none());
+        if let Some(copy) = self.settle(self.most_alike(copies.clone()), may_be_chance) {
+            return Some(copy);
+        }
+        let keys = self.values_where(|_, value| label_key.is_some() && value.as_text() == label_key);
+        if copies.is_empty()
+            && let Some(key) = self.settle(keys, is_hard_coded)
+        {
+            return Some(key);
+        }
+        self.filled_in_value()
+    }
+
+    fn helpers_and_template(&self) -> impl Iterator<Item = &str> {
+        let is_helper = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"_"));
+        let helpers = self.part.templates.iter().filter(move |(path, _)| is_helper(path)).map(|(_, input)| input);
+        helpers.chain([self.template]).map(|input| input.file.text.as_str())
+    }
+
+    /// Among those that the template's chart can see.
+    fn values_where(&self, test: impl Fn(&[Step], &Tree) -> bool) -> Vec<FieldPath> {
+        let is_visible = |steps: &[Step]| {
+            steps.first().and_then(Step::key) == Some("global")
+                || self.part.scope.iter().enumerate().all(|(at, key)| steps.get(at).and_then(Step::key) == Some(key))
+        };
+        let mut found = Vec::new();
+        self.inputs.values.walk(&mut |steps, value| {
+            if test(steps, value) && is_visible(steps) {
+                found.push(FieldPath::from(steps.to_vec()));
+            }
+        });
+        found
+    }
+
+    /// Those of which most of the surroundings were copied too, such as the whole list around a toleration.
+    fn most_alike(&self, copies: Vec<FieldPath>) -> Vec<FieldPath> {
+        let rendered: Vec<FieldPath> = self.path.ancestors().collect();
+        best(copies, |copy| {
+            let written: Vec<FieldPath> = copy.ancestors().collect();
+            let pairs = written.iter().rev().zip(rendered.iter().rev());
+            let pairs =
+                pairs.map_while(|(left, right)| self.inputs.values.merged.at(left).zip(self.made.judged.at(right)));
+            pairs.take_while(|(left, right)| is_same(left, right)).count()
+        })
+    }
+
+    /// The one candidate, or the one that the template names most closely.
+    fn settle(&self, candidates: Vec<FieldPath>, may_be_chance: bool) -> Option<FieldPath> {
+        if candidates.len() == 1 && !may_be_chance {
+            return only(candidates);
+        }
+        let named = self.named_in(&self.template.file.text, candidates.clone());
+        if !named.is_empty() {
+            return only(named);
+        }
+        let helpers: String = self.helpers_and_template().collect();
+        only(self.named_in(&helpers, candidates))
+    }
+
+    fn named_in(&self, text: &str, mut candidates: Vec<FieldPath>) -> Vec<FieldPath> {
+        let references: Vec<Reference<'_>> = Reference::all_in(text, &self.part.scope).collect();
+        let closeness = |candidate: &FieldPath| {
+            references.iter().filter(|reference| reference.touches(candidate.steps())).map(Reference::depth).max()
+        };
+        candidates.retain(|candidate| closeness(candidate).is_some());
+        best(candidates, closeness)
+    }
+
+    /// A lone value that the template puts behind a key of its own, as in `replicas: {{ .Values.count }}`.
+    fn filled_in_value(&self) -> Option<FieldPath> {
+        let mut scalars: Vec<(&str, &Tree)> = Vec::new();
+        collect_scalars(self.path.steps().iter().rev().find_map(Step::key)?, self.rendered, &mut scalars);
+        if scalars.len() > MAX_SCALARS {
+            return None;
+        }
+        let lines: Vec<&str> = self.template.file.text.lines().collect();
+        let mut found = Vec::new();
+        for (key, scalar) in scalars {
+            let mut text = String::new();
+            for (index, line) in lines.iter().enumerate().filter(|(_, line)| writes_key(line, key)) {
+                let goes_on = line.trim_end().ends_with(':');
+                text += if goes_on { lines.get(index + 1).unwrap_or(line) } else { line };
+                text.push('\n');
+            }
+            found.extend(self.named_in(&text, self.values_where(|_, value| is_same(value, scalar))));
+        }
+        only(found)
+    }
+}
+
+/// Each scalar at or below a value, with the key that it stands under.
+fn collect_scalars<'t>(key: &'t str, value: &'t Tree, scalars: &mut Vec<(&'t str, &'t Tree)>) {
+    if value.as_written().is_some() && !COMMON_KEYS.contains(&key) {
+        scalars.push((key, value));
+    }
+    for item in value.items() {
+        collect_scalars(key, item, scalars);
+    }
+    for entry in value.entries() {
+        collect_scalars(&entry.key, &entry.node, scalars);
+    }
+}
+
+/// Those with the highest score.
+fn best<S: Ord>(mut candidates: Vec<FieldPath>, score: impl Fn(&FieldPath) -> S) -> Vec<FieldPath> {
+    let highest = candidates.iter().map(&score).max();
+    candidates.retain(|candidate| Some(score(candidate)) == highest);
+    candidates
+}
+
+fn only(mut candidates: Vec<FieldPath>) -> Option<FieldPath> {
+    let last = candidates.pop()?;
+    candidates.is_empty().then_some(last)
+}

@@ -1,0 +1,82 @@
+//! What the text of a template shows without being run: the values that it names, and the line of a field.
+
+use crate::manifest::{Made, SourceFile};
+use crate::syntax::{FieldPath, Position, Span, Step};
+
+/// A value that a template names, such as `.Values.server.nodeSelector`, by its keys from the top of all values.
+pub struct Reference<'a>(Vec<&'a str>);
+
+impl<'a> Reference<'a> {
+    /// Those in a text of the chart whose values stand at `scope`. All of `.Values` is none, as it says nothing.
+    pub fn all_in(text: &'a str, scope: &'a [String]) -> impl Iterator<Item = Self> {
+        text.split(".Values.").skip(1).filter_map(move |after| {
+            let name = after.split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '_')).next()?;
+            let keys: Vec<&str> = name.split('.').filter(|key| !key.is_empty()).collect();
+            let scope = if *keys.first()? == "global" { &[] } else { scope };
+            Some(Self(scope.iter().map(String::as_str).chain(keys).collect()))
+        })
+    }
+
+    /// Whether it names the value at these steps, one around it, or one inside it.
+    pub fn touches(&self, steps: &[Step]) -> bool {
+        self.0.iter().zip(steps).all(|(key, step)| step.key().is_none_or(|other| other == *key))
+    }
+
+    /// How many keys it has. The more, the more it says.
+    pub fn depth(&self) -> usize {
+        self.0.len()
+    }
+
+    /// "server.nodeSelector", if it leads to or through a field of this name.
+    pub fn up_to(&self, field: &str) -> Option<String> {
+        let position = self.0.iter().position(|key| *key == field)?;
+        Some(self.0.get(..=position)?.join("."))
+    }
+}
+
+/// The key of the label or taint that a finding points at.
+pub fn label_key<'a>(made: &Made<'a>, path: &'a FieldPath) -> Option<&'a str> {
+    match path.steps().last()? {
+        Step::Entry(key) => Some(key),
+        _ => made.judged.at(path)?.text_at("key"),
+    }
+}
+
+/// Whether a line writes a key, and not a longer one that ends like it.
+pub fn writes_key(line: &str, key: &str) -> bool {
+    words_at(line, key).any(|after| after.trim_start_matches(['"', '\'']).starts_with(':'))
+}
+
+/// Whether a text has a word, and not only a longer one that holds it.
+pub fn has_word(text: &str, word: &str) -> bool {
+    words_at(text, word).next().is_some()
+}
+
+/// What follows each place at which a word stands by itself.
+fn words_at<'t>(text: &'t str, word: &str) -> impl Iterator<Item = &'t str> {
+    let is_in_word = |c: char| c.is_alphanumeric() || matches!(c, '.' | '/' | '-' | '_');
+    text.match_indices(word).filter_map(move |(at, word)| {
+        let (before, after) = (text.get(..at)?, text.get(at + word.len()..)?);
+        (!word.is_empty() && !before.ends_with(is_in_word) && !after.starts_with(is_in_word)).then_some(after)
+    })
+}
+
+/// The line that writes a field, or the nearest field around it, if only one line can.
+pub fn line_in_template(template: &SourceFile, made: &Made<'_>, path: &FieldPath) -> Option<Span> {
+    if let Some(line) = label_key(made, path).and_then(|key| only_line(template, |line| has_word(line, key))) {
+        return Some(line);
+    }
+    let keys = path.steps().iter().rev().filter_map(Step::key);
+    keys.take_while(|key| *key != "spec").find_map(|key| only_line(template, |line| writes_key(line, key)))
+}
+
+fn only_line(template: &SourceFile, test: impl Fn(&str) -> bool) -> Option<Span> {
+    let is_it = |(line, _): &(&str, u32)| !line.trim_start().starts_with('#') && test(line);
+    let mut lines = template.text.lines().zip(1..).filter(is_it);
+    let (line, number) = lines.next()?;
+    if lines.next().is_some() {
+        return None;
+    }
+    let at = |text: &str| Position { line: number, column: 1 }.after(text);
+    Some(Span { start: at(line.strip_suffix(line.trim_start())?), end: at(line.trim_end()) })
+}

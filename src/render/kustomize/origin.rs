@@ -1,0 +1,173 @@
+//! Traces a value of a built object to the patch or the base that has it.
+//!
+//! Nothing is applied here. An input counts only if it is meant for the object and has the very value of the output.
+
+use std::sync::Arc;
+
+use super::Root;
+use super::layer::{Layer, LayerId};
+use crate::manifest::{Made, Maker, Origin, SourceFile};
+use crate::model::{list_items, template_objects};
+use crate::render::same::find_same;
+use crate::syntax::{FieldPath, Step, Tree};
+
+/// Kustomize refuses circles, so this only guards the stack.
+const MAX_DEPTH: usize = 100;
+
+/// What an object is called at some stage.
+#[derive(Clone, Copy)]
+struct Name<'a> {
+    kind: &'a str,
+    name: &'a str,
+    namespace: Option<&'a str>,
+}
+
+/// The way of an object from its base to the output.
+struct Lineage<'a> {
+    /// The layers that it went through, the last first.
+    layers: Vec<&'a Layer>,
+    /// The names that it had on the way.
+    names: Vec<&'a str>,
+    base: Option<(&'a Arc<SourceFile>, &'a Tree)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Applies {
+    No,
+    /// Its target has a pattern or a selector.
+    Maybe,
+    Yes,
+}
+
+impl<'a> Name<'a> {
+    fn of(object: &'a Tree) -> Option<Self> {
+        let metadata = object.get("metadata")?;
+        Some(Self {
+            kind: object.text_at("kind")?,
+            name: metadata.text_at("name")?,
+            namespace: metadata.text_at("namespace"),
+        })
+    }
+}
+
+impl Maker for Root {
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+        let traced = Name::of(made.object).and_then(|name| self.trace(name, made, path));
+        Some(traced.unwrap_or_else(|| Origin::in_file(self.layers[self.id].file.clone())))
+    }
+}
+
+impl Root {
+    fn trace(&self, name: Name<'_>, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+        let lineage = self.lineage(name);
+        let mut inputs: Vec<(Applies, &Arc<SourceFile>, &Tree)> = Vec::new();
+        for patch in lineage.layers.iter().flat_map(|layer| layer.patches().iter().rev()) {
+            inputs.push((applies(&patch.target, name, &lineage.names), &patch.file, &patch.tree));
+        }
+        inputs.retain(|(applies, ..)| *applies != Applies::No);
+        inputs.extend(lineage.base.map(|(file, tree)| (Applies::Yes, file, tree)));
+
+        let mut holders = inputs.into_iter().enumerate().filter_map(|(depth, (applies, file, tree))| {
+            let span = find_same(&made.counterpart(tree), made.judged, path.steps())?;
+            Some((applies, Origin { file: file.clone(), span: Some(span), depth: Some(depth) }))
+        });
+        if let Some((applies, origin)) = holders.next() {
+            return (applies == Applies::Yes || holders.next().is_none()).then_some(origin);
+        }
+        // What an object lacks, or is as a whole, is best mended in its base.
+        let is_no_value = made.judged.at(path).is_none() || path.steps().last().and_then(Step::key) == Some("spec");
+        let (file, base) = lineage.base.filter(|_| is_no_value)?;
+        Some(Origin { file: file.clone(), span: Some(made.counterpart(base).locate(path)), depth: None })
+    }
+
+    /// Without a base unless exactly one fits.
+    fn lineage<'a>(&'a self, name: Name<'a>) -> Lineage<'a> {
+        let mut found = self.lineages(self.id, name, 0);
+        if found.len() > 1 {
+            found.retain(|lineage| lineage.namespace() == name.namespace);
+        }
+        match found.pop() {
+            Some(only) if found.is_empty() => only,
+            _ => Lineage { layers: self.with_components(self.id, 0), names: vec![name.name], base: None },
+        }
+    }
+
+    /// The ways in which a layer may have made an object of this name.
+    fn lineages<'a>(&'a self, id: LayerId, mut name: Name<'a>, depth: usize) -> Vec<Lineage<'a>> {
+        let layers = self.with_components(id, depth);
+        let mut names = vec![name.name];
+        for layer in layers.iter().filter(|_| name.kind != "Namespace") {
+            let text = |key: &str| layer.text_at(key).unwrap_or_default();
+            name.name = name.name.strip_prefix(text("namePrefix")).unwrap_or(name.name);
+            name.name = name.name.strip_suffix(text("nameSuffix")).unwrap_or(name.name);
+            names.push(name.name);
+        }
+        let mut found = Vec::new();
+        for file in layers.iter().flat_map(|layer| layer.resources()) {
+            let is_it =
+                |object: &&Tree| Name::of(object).is_some_and(|it| (it.kind, it.name) == (name.kind, name.name));
+            for object in objects_of(file).filter(is_it) {
+                found.push(Lineage { layers: layers.clone(), names: names.clone(), base: Some((file, object)) });
+            }
+        }
+        for base in layers.iter().flat_map(|layer| &layer.bases) {
+            for inner in self.lineages(*base, name, depth + 1) {
+                let layers = [layers.as_slice(), &inner.layers].concat();
+                found.push(Lineage { layers, names: [names.as_slice(), &inner.names].concat(), base: inner.base });
+            }
+        }
+        found
+    }
+
+    /// A layer and its components, the last to be applied first.
+    fn with_components(&self, id: LayerId, depth: usize) -> Vec<&Layer> {
+        if depth > MAX_DEPTH {
+            return Vec::new();
+        }
+        let layer = &self.layers[id];
+        let components = layer.components.iter().rev().flat_map(|id| self.with_components(*id, depth + 1));
+        [layer].into_iter().chain(components).collect()
+    }
+}
+
+impl Lineage<'_> {
+    /// The one that the object ends up in.
+    fn namespace(&self) -> Option<&str> {
+        let of_base = || Name::of(self.base?.1)?.namespace;
+        self.layers.iter().find_map(|layer| layer.text_at("namespace")).or_else(of_base)
+    }
+}
+
+fn objects_of(file: &SourceFile) -> impl Iterator<Item = &Tree> {
+    let objects = file.trees().iter().flat_map(|tree| list_items(tree).unwrap_or(std::slice::from_ref(tree)));
+    objects.flat_map(|object| [object].into_iter().chain(template_objects(object)))
+}
+
+/// The object of a file that a built one came from, whatever prefix and suffix it has got since.
+pub fn written_object<'f>(file: &'f SourceFile, made: &Tree) -> Option<&'f Tree> {
+    let made = Name::of(made)?;
+    let mut alike: Vec<(usize, &Tree)> = Vec::new();
+    for object in objects_of(file) {
+        if let Some(written) = Name::of(object).filter(|it| it.kind == made.kind && made.name.contains(it.name)) {
+            alike.push((written.name.len(), object));
+        }
+    }
+    alike.sort_by_key(|(length, _)| *length);
+    let (length, nearest) = alike.pop()?;
+    alike.last().is_none_or(|(other, _)| *other < length).then_some(nearest)
+}
+
+/// Whether a patch is for an object that has had these names.
+fn applies(target: &Tree, object: Name<'_>, names: &[&str]) -> Applies {
+    let by_text = |key: &str, values: &[&str]| match target.text_at(key) {
+        None | Some("" | ".*") => Applies::Yes,
+        Some(text) if values.contains(&text) => Applies::Yes,
+        Some(text) if text.contains(['*', '+', '?', '|', '(', '[', '^', '$', '\\']) => Applies::Maybe,
+        Some(_) => Applies::No,
+    };
+    // A later layer may have changed the namespace and the labels.
+    let by_namespace = by_text("namespace", object.namespace.as_slice()).max(Applies::Maybe);
+    let has_selector = target.get("labelSelector").or(target.get("annotationSelector")).is_some();
+    let by_selector = if has_selector { Applies::Maybe } else { Applies::Yes };
+    by_text("kind", &[object.kind]).min(by_text("name", names)).min(by_namespace).min(by_selector)
+}

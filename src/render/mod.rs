@@ -1,0 +1,135 @@
+//! Builds charts and kustomizations with the user's own tools, and traces what they print back to what a person wrote.
+
+mod helm;
+mod kustomize;
+mod piped;
+mod same;
+mod tool;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use foldhash::HashSet;
+pub use helm::Overrides;
+pub use piped::Piped;
+use rayon::prelude::*;
+
+use self::helm::Chart;
+use self::kustomize::Kustomizations;
+use self::tool::Failure;
+use crate::input::{CHART_FILE, Excludes, FileError, FoundFile, find_files, is_kustomization};
+use crate::manifest::{ManifestFile, ReadOptions, kustomizations_above, read_found};
+
+/// What building takes beside the files.
+pub struct RenderOptions {
+    /// For every chart.
+    pub overrides: Overrides,
+    /// For one build.
+    pub timeout: Duration,
+}
+
+/// A file that says how to build something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Recipe {
+    Chart,
+    Kustomization,
+}
+
+impl Recipe {
+    /// By the name and place of a file. What is inside a chart is built only with that chart.
+    pub fn of(file: &Path) -> Option<Self> {
+        if file.ends_with(CHART_FILE) {
+            (!helm::is_part_of_a_chart(file)).then_some(Self::Chart)
+        } else {
+            (is_kustomization(file) && !helm::is_part_of_a_chart(file)).then_some(Self::Kustomization)
+        }
+    }
+}
+
+/// Like `manifest::read_files`, but charts and kustomizations are built, and their inputs are not read by themselves.
+pub fn build_and_read(
+    paths: &[PathBuf],
+    excludes: &Excludes,
+    options: &ReadOptions<'_>,
+    render: &RenderOptions,
+) -> Vec<ManifestFile> {
+    let (mut found, mut errors) = find_files(paths, excludes);
+    let recipes = |wanted: Recipe| -> Vec<&Path> {
+        found.iter().map(|found| found.path.as_path()).filter(|file| Recipe::of(file) == Some(wanted)).collect()
+    };
+    let chart_files = recipes(Recipe::Chart);
+    let kustomizations = Kustomizations::load(&recipes(Recipe::Kustomization));
+    if let Some(path) = paths.first().filter(|_| chart_files.is_empty() && !render.overrides.is_empty()) {
+        errors.push(FileError::new(path, "--values and --set are for charts, and no chart was found"));
+    }
+    let (charts, overlays) = rayon::join(
+        || build_charts(&chart_files, options, render),
+        || build_kustomizations(&kustomizations, options, render),
+    );
+
+    let mut inputs: HashSet<PathBuf> = overlays.inputs;
+    inputs.extend(render.overrides.files.iter().filter_map(|file| file.path.canonicalize().ok()));
+    let chart_folders: HashSet<PathBuf> =
+        chart_files.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
+    found.retain(|FoundFile { path, .. }| {
+        let is_input =
+            helm::is_input(path, &chart_folders) || path.canonicalize().is_ok_and(|path| inputs.contains(&path));
+        !is_input && !kustomizations.has(path)
+    });
+
+    let mut files = read_found(&found, options);
+    let mut missing_tools: Vec<&str> = Vec::new();
+    for result in charts.into_iter().chain(overlays.results) {
+        match result {
+            Ok(file) => files.push(file),
+            Err(Failure { missing_tool: Some(tool), .. }) if missing_tools.contains(&tool) => {}
+            Err(Failure { error, missing_tool }) => {
+                missing_tools.extend(missing_tool);
+                errors.push(error);
+            }
+        }
+    }
+    // Overlays that share a remote or broken base share its error.
+    let mut heard: HashSet<String> = HashSet::default();
+    errors.retain(|error| heard.insert(error.to_string()));
+    files.extend(errors.into_iter().map(ManifestFile::failed));
+    files
+}
+
+/// The output of each chart, then the values that none has a use for.
+fn build_charts(
+    files: &[&Path],
+    options: &ReadOptions<'_>,
+    render: &RenderOptions,
+) -> Vec<Result<ManifestFile, Failure>> {
+    let charts: Vec<Chart> = files.iter().map(|file| Chart::at(file)).filter(Chart::is_installable).collect();
+    let builds: Vec<_> = charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render)).collect();
+    let unused = helm::unused_values(&builds, &render.overrides, options.namespace);
+    let outputs = builds.into_iter().map(|build| Ok(build?.output));
+    outputs.chain(unused.into_iter().map(Ok)).collect()
+}
+
+struct BuiltOverlays {
+    results: Vec<Result<ManifestFile, Failure>>,
+    /// The real paths of what went into the builds that worked. The inputs of the others are judged as they are.
+    inputs: HashSet<PathBuf>,
+}
+
+fn build_kustomizations(all: &Kustomizations, options: &ReadOptions<'_>, render: &RenderOptions) -> BuiltOverlays {
+    let roots = all.roots();
+    let above = kustomizations_above(roots.iter().map(|root| root.file()));
+    let build = |root: &kustomize::Root| root.build(above.of(root.file()).namespace, options, render.timeout);
+    let results: Vec<_> = roots.par_iter().with_max_len(1).map(build).collect();
+    let mut inputs = HashSet::default();
+    for (root, result) in roots.iter().zip(&results) {
+        if result.is_ok() {
+            inputs.extend(root.inputs().filter_map(|input| input.canonicalize().ok()));
+        }
+    }
+    BuiltOverlays { results, inputs }
+}
+
+/// The folder of a file, in a form that no tool takes for a flag, a repository or a URL.
+fn folder_argument(file: &Path) -> PathBuf {
+    Path::new(".").join(file.parent().unwrap_or(file))
+}

@@ -1,0 +1,115 @@
+//! Runs one build, with no shell and no network, and within the limits of time and size.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+use crate::input::{FileError, MAX_FILE_BYTES};
+use crate::syntax::decode;
+use crate::text::clip;
+
+/// Of a tool's complaints, this much is kept and this much is shown.
+const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
+const MAX_MESSAGE_CHARS: usize = 2_000;
+/// Neither tool has a switch against fetching, but both heed a proxy, and nothing listens on port 0.
+const DEAD_PROXY: &str = "http://127.0.0.1:0";
+const POLL: Duration = Duration::from_micros(200);
+
+/// Why a build gave nothing.
+pub struct Failure {
+    pub error: FileError,
+    /// Set if it is the same for every build of that tool.
+    pub missing_tool: Option<&'static str>,
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        Self { error, missing_tool: None }
+    }
+}
+
+/// What `program` prints for the `Chart.yaml` or kustomization at `recipe`.
+pub fn run(program: &'static str, args: &[OsString], recipe: &Path, timeout: Duration) -> Result<String, Failure> {
+    let mut command = Command::new(program);
+    command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.env("GIT_ALLOW_PROTOCOL", "none").env_remove("NO_PROXY").env_remove("no_proxy");
+    command.envs(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, DEAD_PROXY)));
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let error = FileError::new(recipe, format!("--render needs `{program}`, which is not on PATH"));
+            return Err(Failure { error, missing_tool: Some(program) });
+        }
+        Err(error) => return Err(FileError::new(recipe, format!("cannot run `{program}`: {error}")).into()),
+    };
+    let output = output_of(&mut child, timeout);
+    // Both fail only if it has ended already.
+    let _ = child.kill();
+    let _ = child.wait();
+    output.map_err(|cause| FileError::new(recipe, format!("`{program}` {cause}")).into())
+}
+
+/// The error completes a sentence that starts with the program.
+fn output_of(child: &mut Child, timeout: Duration) -> Result<String, String> {
+    let started = Instant::now();
+    let left = || timeout.saturating_sub(started.elapsed());
+    let too_slow = || format!("was stopped at the limit of {} s; --render-timeout sets it", timeout.as_secs());
+    let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
+        return Err("has no output".into());
+    };
+    let output = in_background(|| head_of(stdout, MAX_FILE_BYTES + 1));
+    let complaints = in_background(|| keep_head_of(stderr));
+
+    let output = output.recv_timeout(left()).map_err(|_| too_slow())?;
+    let output = output.map_err(|error| format!("cannot be read: {error}"))?;
+    if output.len() as u64 > MAX_FILE_BYTES {
+        return Err(format!("was stopped at the limit of {} MiB of output", MAX_FILE_BYTES >> 20));
+    }
+    let status = loop {
+        match child.try_wait().map_err(|error| format!("cannot be waited for: {error}"))? {
+            Some(status) => break status,
+            None if left().is_zero() => return Err(too_slow()),
+            None => std::thread::sleep(POLL),
+        }
+    };
+    if status.success() {
+        return Ok(decode(&output).into_owned());
+    }
+    let complaints = complaints.recv_timeout(left()).ok().and_then(Result::ok).unwrap_or_default();
+    Err(describe_failure(status, &decode(&complaints)))
+}
+
+/// The thread is not joined, since a child of the tool may hold the pipe open for ever.
+fn in_background(read: impl FnOnce() -> io::Result<Vec<u8>> + Send + 'static) -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = channel();
+    std::thread::spawn(move || sender.send(read()));
+    receiver
+}
+
+fn head_of(pipe: impl Read, limit: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Reads on past the limit, so that a talkative tool is not held up.
+fn keep_head_of(mut pipe: impl Read) -> io::Result<Vec<u8>> {
+    let head = head_of(&mut pipe, MAX_COMPLAINT_BYTES)?;
+    io::copy(&mut pipe, &mut io::sink())?;
+    Ok(head)
+}
+
+/// Both tools print their warnings first, and start the cause with `Error:` or `error:`.
+fn describe_failure(status: ExitStatus, complaints: &str) -> String {
+    let lines = || complaints.lines().map(str::trim).filter(|line| !line.is_empty());
+    let first_error = lines().position(|line| line.starts_with("Error:") || line.starts_with("error:"));
+    let cause = lines().skip(first_error.unwrap_or(0)).collect::<Vec<&str>>().join(" ");
+    if cause.is_empty() {
+        format!("failed with {status}")
+    } else {
+        format!("failed: {}", clip(&cause, MAX_MESSAGE_CHARS))
+    }
+}

@@ -1,0 +1,156 @@
+//! The findings that a repository has agreed to live with, so that only new ones count.
+//!
+//! Users keep the file, so its format and the spelling of its values must not change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Report, Row};
+use crate::model::api_group;
+use crate::policy::refuse_duplicates;
+use crate::syntax::{FieldPath, Position, SyntaxError, documents, read_strict};
+use crate::text::{printable_json, quoted};
+
+const API_VERSION: &str = "berth/v1";
+const KIND: &str = "Baseline";
+
+/// How often each entry may be found.
+pub struct Baseline(BTreeMap<Entry, u32>);
+
+/// One offending value of one object. It has no file or line, so it holds when they change.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    object: Identity,
+    rule: String,
+    /// As an override's `accept` spells it.
+    value: String,
+    /// In the file only, where the object has the value more than once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u32>,
+}
+
+/// Without a version, so that an entry outlives a move to a newer API.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Identity {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    namespace: String,
+    kind: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    group: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    #[serde(rename = "apiVersion")]
+    _api_version: String,
+    #[serde(rename = "kind")]
+    _kind: String,
+    findings: Option<Vec<Entry>>,
+}
+
+impl Entry {
+    /// One for each distinct value that a finding blames.
+    pub(super) fn all_of(row: &Row) -> Vec<Self> {
+        let object = Identity {
+            namespace: row.object.namespace.to_string(),
+            kind: row.object.kind.to_string(),
+            group: api_group(&row.object.api_version).into(),
+            name: row.object.name.to_string(),
+        };
+        let values: BTreeSet<String> = row.culprits.iter().map(ToString::to_string).collect();
+        values
+            .into_iter()
+            .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, count: None })
+            .collect()
+    }
+
+    fn counted(self, count: u32) -> Self {
+        Self { count: (count > 1).then_some(count), ..self }
+    }
+}
+
+/// "host-port-forbidden of Deployment shop/web, for `22/TCP`".
+impl fmt::Display for Entry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Identity { namespace, kind, name, .. } = &self.object;
+        let slash = if namespace.is_empty() { "" } else { "/" };
+        write!(out, "{} of {kind} {namespace}{slash}{name}, for {}", self.rule, quoted(&self.value))
+    }
+}
+
+impl Baseline {
+    /// The one that covers just these findings.
+    pub fn of(rows: &[Row]) -> Self {
+        let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
+        for entry in rows.iter().flat_map(Entry::all_of) {
+            *counts.entry(entry).or_default() += 1;
+        }
+        Self(counts)
+    }
+
+    /// Anything but a whole baseline is an error, an empty file too.
+    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
+        let mut documents = documents(text);
+        let empty = || SyntaxError::new(Position::START, "the file is empty; write it with --write-baseline");
+        let (_, tree) = documents.next().ok_or_else(empty)??;
+        if let Some(second) = documents.next() {
+            return Err(SyntaxError::new(second?.1.span.start, "a baseline is one document, and this is a second"));
+        }
+        let at = |key: &str| tree.locate(&FieldPath::of(key)).start;
+        for (key, expected) in [("kind", KIND), ("apiVersion", API_VERSION)] {
+            if tree.text_at(key) != Some(expected) {
+                return Err(SyntaxError::new(at(key), format!("expected `\"{key}\": \"{expected}\"`")));
+            }
+        }
+        refuse_duplicates(&tree)?;
+        let File { findings, .. } = read_strict(&tree)?;
+        let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
+        for mut entry in findings.ok_or_else(|| SyntaxError::new(at("findings"), "`findings` must be a list"))? {
+            let more = entry.count.take().unwrap_or(1);
+            let count = counts.entry(entry).or_default();
+            *count = count.saturating_add(more);
+        }
+        Ok(Self(counts))
+    }
+
+    /// Whether a file of this text is empty, or is or was a baseline.
+    pub fn may_replace(text: &str) -> bool {
+        text.trim().is_empty() || (text.contains(API_VERSION) && text.contains(KIND))
+    }
+
+    /// JSON, sorted and with one entry a line, so that a change is easy to review.
+    pub fn to_text(&self) -> String {
+        let line = |(entry, count): (&Entry, &u32)| format!("\n    {}", json!(entry.clone().counted(*count)));
+        let entries = self.0.iter().map(line).collect::<Vec<String>>().join(",");
+        let head = format!("{{\n  \"apiVersion\": \"{API_VERSION}\",\n  \"kind\": \"{KIND}\",");
+        format!("{head}\n  \"findings\": [{}\n  ]\n}}\n", printable_json(&entries))
+    }
+
+    /// Takes the findings that it covers out of a report, and notes the entries that cover none.
+    pub fn apply(mut self, report: &mut Report) {
+        let before = report.rows.len();
+        let mut seen: BTreeSet<Entry> = BTreeSet::new();
+        report.rows.retain(|row| {
+            let entries = Entry::all_of(row);
+            if !entries.iter().all(|entry| self.0.get(entry) > Some(&0)) {
+                // A finding that has grown is new, but its old values are still there.
+                seen.extend(entries);
+                return true;
+            }
+            for entry in entries {
+                self.0.entry(entry).and_modify(|count| *count -= 1);
+            }
+            false
+        });
+        report.baselined = before - report.rows.len();
+        let stale = self.0.into_iter().filter(|(entry, left)| *left > 0 && !seen.contains(entry));
+        report.stale = stale.map(|(entry, left)| entry.counted(left)).collect();
+    }
+}

@@ -1,0 +1,61 @@
+//! Words the values that `render::helm` finds in no rendered pod.
+
+use crate::check::{Check, Culprit, Reporter, Rule, Topic};
+use crate::model::{Dropped, UnusedValue};
+use crate::policy::Action;
+use crate::text::{listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "chart-value-unused",
+    summary: "a placement field in a values file reaches no rendered pod",
+    topic: Topic::Mistake,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Document(check)],
+    page: include_str!("chart_value_unused.md"),
+};
+
+fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
+    for UnusedValue { path, field, lost, is_named, read_at } in &dropped.unused_values {
+        let message = format!("the value {} is not used: no rendered pod has {}", quoted(path), quoted(lost));
+        let elsewhere = listed(read_at.iter().map(quoted));
+        let hint = match (is_named, read_at.is_empty()) {
+            (false, false) => format!("the chart reads {elsewhere}; move it there"),
+            (false, true) => format!("the chart seems to take no `{field}`; add it to a template, or patch the output"),
+            (true, false) => format!("the chart may read it only under other settings; it also reads {elsewhere}"),
+            (true, true) => "the chart may read it only under other settings; see what its templates test".into(),
+        };
+        report.violation(Culprit::Field(path.clone()), path.clone(), message).hint(hint);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+
+    use super::*;
+    use crate::syntax::FieldPath;
+    use crate::testing::alone;
+
+    fn selector_at_the_top() -> UnusedValue {
+        let read_at = vec!["agent.nodeSelector".into(), "server.nodeSelector".into()];
+        let path = FieldPath::of("nodeSelector");
+        UnusedValue { path, field: "nodeSelector", lost: "disk=ssd".into(), is_named: false, read_at }
+    }
+
+    #[test]
+    fn says_where_the_chart_reads_one() {
+        assert_snapshot!(alone().values_report(selector_at_the_top()), @"
+        warn[chart-value-unused]: the value `nodeSelector` is not used: no rendered pod has `disk=ssd`
+        at nodeSelector
+        help: the chart reads `agent.nodeSelector` and `server.nodeSelector`; move it there
+        ");
+    }
+
+    #[test]
+    fn a_policy_can_deny_it() {
+        let report = alone().under("rules: {chart-value-unused: deny}").values_report(selector_at_the_top());
+        assert!(report.starts_with("deny[chart-value-unused]"), "{report}");
+    }
+}
