@@ -7,7 +7,7 @@ use super::fields::Fields;
 use super::{Made, Manifest, ManifestFile, Origin, SourceFile};
 use crate::check::Place;
 use crate::input::{STDIN, display_name};
-use crate::syntax::{Document, Span, Tree};
+use crate::syntax::{Document, FieldPath, Span, Step, Tree};
 
 /// Where a finding stands in a file.
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub struct Location {
     /// The chart template that `helm template` says the document came from.
     pub template: Option<String>,
     pub span: Span,
+    /// The span holds the offending value, and not only a template or an object that leads to it.
+    pub is_exact: bool,
     /// The main culprit first.
     pub marks: Vec<Mark>,
     /// The whole lines that hold the marks, and the number of the first.
@@ -51,6 +53,7 @@ impl Location {
             is_a_file: source.path != Path::new(STDIN),
             template: None,
             span,
+            is_exact: true,
             excerpt: excerpt.map(|(first, lines)| (first, lines.to_owned())),
             marks,
             elsewhere: Vec::new(),
@@ -121,8 +124,8 @@ impl<'a> Locator<'a> {
             let made = Made { template, object, judged, has_fields: manifest.has_fields() };
             // A key that was replaced has no path of its own.
             let places = places.iter().filter(|place| place.span.is_none());
-            let origins = places.filter_map(|place| Some((place, maker.origin(&made, &place.path)?))).collect();
-            if let Some(written) = at_origins(origins) {
+            let origin = |place: &Place| maker.origin(&made, &traceable(&place.path, judged));
+            if let Some(written) = at_origins(places.filter_map(|place| Some((place, origin(place)?))).collect()) {
                 location = Location { rendered: Some(Box::new(location)), ..written };
             }
         }
@@ -130,8 +133,16 @@ impl<'a> Locator<'a> {
     }
 }
 
+/// For a field that is left to its default, the one around it, such as a `strategy` without limits. A whole spec is no
+/// value that anyone has chosen.
+fn traceable(path: &FieldPath, object: &Tree) -> FieldPath {
+    let written = path.ancestors().take_while(|around| object.at(around).is_some()).last();
+    written.filter(|around| around.steps().last().and_then(Step::key) != Some("spec")).unwrap_or_else(|| path.clone())
+}
+
 fn at_origins(mut origins: Vec<(&Place, Origin)>) -> Option<Location> {
     let main = origins.remove(main_origin(&origins)?);
+    let is_exact = main.1.depth.is_some();
     origins.retain(|(_, origin)| origin.span.is_some());
     origins.insert(0, main);
     let mut by_file: Vec<(Arc<SourceFile>, Vec<Mark>)> = Vec::new();
@@ -144,7 +155,7 @@ fn at_origins(mut origins: Vec<(&Place, Origin)>) -> Option<Location> {
     }
     let mut locations = by_file.into_iter().map(|(file, marks)| Location::new(&file, marks));
     let main = locations.next()?;
-    Some(Location { elsewhere: locations.collect(), ..main })
+    Some(Location { elsewhere: locations.collect(), is_exact, ..main })
 }
 
 /// Of several culprits it is the one in the topmost layer, since the layers below were fine without it. A place that

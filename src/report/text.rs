@@ -128,7 +128,7 @@ fn render(row: &Row, restated: Option<&Row>, colour: bool) -> String {
             group = with_source(group, other, &other.file);
         }
         // Where the line that a person wrote is not known, the output is the next best thing to see.
-        if let Some(rendered) = at.rendered.as_ref().filter(|_| at.excerpt.is_none()) {
+        if let Some(rendered) = at.rendered.as_ref().filter(|_| !at.is_exact) {
             group = with_source(group, rendered, if rendered.is_a_file { "<rendered>" } else { &rendered.file });
         }
     }

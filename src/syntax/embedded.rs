@@ -11,7 +11,12 @@ impl Tree {
     ///
     /// Escapes and folded lines leave no telling where something stood, so there it all gets the span of the string.
     pub fn embedded(&self) -> Option<Self> {
-        let text = self.as_text()?.trim_matches('\n');
+        self.embedded_as(self.as_text()?)
+    }
+
+    /// Like `embedded`, for a copy of the string in which some characters have been replaced by others.
+    pub fn embedded_as(&self, text: &str) -> Option<Self> {
+        let text = text.trim_matches('\n');
         let mut tree = parse_yaml(text, 1, &mut (COPIES_PER_BYTE * text.len())).ok()??;
         if tree.as_map().is_none() && tree.as_list().is_none() {
             return None;

@@ -24,6 +24,7 @@ use super::tool::{self, Failure};
 use super::{RenderOptions, folder_argument};
 use crate::input::CHART_FILE;
 use crate::manifest::{ManifestFile, ReadOptions, SourceFile};
+use crate::syntax::Span;
 
 /// The folders of a chart that only Helm reads.
 const OWN_FOLDERS: [&str; 4] = ["templates", "charts", "crds", "files"];
@@ -58,6 +59,13 @@ impl Chart {
 
     pub fn name(&self) -> &str {
         self.text_at("name").unwrap_or_default()
+    }
+
+    /// Where it names the subchart whose values stand under `key`.
+    fn dependency(&self, key: &str) -> Option<Span> {
+        let dependencies = self.0.trees().first()?.get("dependencies")?.items().iter();
+        let mut names = dependencies.filter_map(|dependency| dependency.get("alias").or(dependency.get("name")));
+        names.find(|name| name.as_text() == Some(key)).map(|name| name.span)
     }
 
     /// Helm refuses to render a library.

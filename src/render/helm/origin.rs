@@ -29,8 +29,11 @@ impl Maker for Inputs {
         {
             return Some(Origin { file: file.clone(), span: Some(written.span), depth: Some(written.depth) });
         }
-        let span = if template.is_packed { None } else { line_in_template(&template.file, made, path) };
-        Some(Origin { span, ..Origin::in_file(template.file.clone()) })
+        if template.is_packed {
+            let span = part.scope.first().and_then(|key| self.chart.dependency(key));
+            return Some(Origin { span, ..Origin::in_file(self.chart.0.clone()) });
+        }
+        Some(Origin { span: line_in_template(&template.file, made, path), ..Origin::in_file(template.file.clone()) })
     }
 }
 

@@ -34,6 +34,19 @@ impl<'a> Reference<'a> {
     }
 }
 
+/// A text with spaces in place of each `{{ action }}`, so that all else stays where it is.
+pub fn without_actions(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut rest = text;
+    while let Some((before, from_action)) = rest.find("{{").map(|start| rest.split_at(start)) {
+        let Some((action, after)) = from_action.find("}}").map(|end| from_action.split_at(end + 2)) else { break };
+        plain += before;
+        plain.extend(action.chars().map(|c| if c == '\n' { c } else { ' ' }));
+        rest = after;
+    }
+    plain + rest
+}
+
 /// The key of the label or taint that a finding points at.
 pub fn label_key<'a>(made: &Made<'a>, path: &'a FieldPath) -> Option<&'a str> {
     match path.steps().last()? {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::files::ChartFiles;
+use super::template::without_actions;
 use crate::input::{FileError, STDIN};
 use crate::manifest::{Operation, SourceFile, split_unescaped};
 use crate::model::fields::SELECTING_FIELDS;
@@ -164,9 +165,11 @@ fn walk_from<'v>(value: &'v Tree, trail: &mut Vec<Step>, visit: &mut impl FnMut(
 fn layers_of(file: &SourceFile, scope: &[String], source: &Source) -> Vec<Layer> {
     let mut layers = Vec::new();
     for mut tree in file.trees().iter().rev().cloned() {
-        // Some charts take placement fields as strings.
+        // Some charts take placement fields as strings, to run them through `tpl`.
         tree.edit_values(&mut |key, value| {
-            if let Some(parsed) = SELECTING_FIELDS.contains(&key).then(|| value.embedded()).flatten() {
+            if SELECTING_FIELDS.contains(&key)
+                && let Some(parsed) = value.as_text().and_then(|text| value.embedded_as(&without_actions(text)))
+            {
                 *value = parsed;
             }
         });
