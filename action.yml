@@ -13,6 +13,21 @@ inputs:
   exclude:
     description: Patterns to leave out, one a line.
     default: ""
+  namespace:
+    description: The namespace of manifests and charts that name none.
+    default: ""
+  render:
+    description: true to build charts and kustomizations, with the helm and kustomize or kubectl on PATH.
+    default: "false"
+  values:
+    description: Values files for the charts, one a line. It needs render.
+    default: ""
+  set:
+    description: KEY=VALUE for the charts, one a line. It needs render.
+    default: ""
+  baseline:
+    description: A file from `berth validate --write-baseline`, whose findings are left out.
+    default: ""
   fail-on:
     description: deny or warn.
     default: deny
@@ -24,7 +39,7 @@ runs:
   steps:
     - name: Install Berth unless it is on PATH
       shell: bash
-      run: command -v berth || cargo install --locked --path "$GITHUB_ACTION_PATH"
+      run: bash "$GITHUB_ACTION_PATH/scripts/action-install.sh"
     - name: Validate
       shell: bash
       # Inputs go through the environment, so that the shell never reads them as code.
@@ -33,6 +48,11 @@ runs:
         POLICY: ${{ inputs.policy }}
         CLUSTER: ${{ inputs.cluster }}
         EXCLUDE: ${{ inputs.exclude }}
+        NAMESPACE: ${{ inputs.namespace }}
+        RENDER: ${{ inputs.render }}
+        VALUES: ${{ inputs.values }}
+        SET: ${{ inputs.set }}
+        BASELINE: ${{ inputs.baseline }}
         FAIL_ON: ${{ inputs.fail-on }}
         SARIF: ${{ inputs.sarif }}
       run: bash "$GITHUB_ACTION_PATH/scripts/action.sh"

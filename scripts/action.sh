@@ -8,11 +8,26 @@ add() {
     [ -z "$line" ] || args+=("$1$line")
   done <<<"$2"
 }
+case ${RENDER:-false} in
+  true) args+=(--render) ;;
+  false) ;;
+  *) echo "::error::The input 'render' must be true or false." && exit 2 ;;
+esac
+add --values= "${VALUES:-}"
+add --set= "${SET:-}"
+add --namespace= "${NAMESPACE:-}"
+add --baseline= "${BASELINE:-}"
 add --policy= "${POLICY:-}"
 add --cluster= "${CLUSTER:-}"
 add --exclude= "${EXCLUDE:-}"
 args+=(--)
 add "" "${PATHS:-.}"
-# The run below gives the exit code.
-[ -z "${SARIF:-}" ] || berth validate -o sarif "${args[@]}" >"$SARIF" || true
-berth validate -o github "${args[@]}"
+
+# The report quotes the repository's files, and no line of those may be taken for a workflow command.
+token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+echo "::stop-commands::$token"
+berth validate "${args[@]}" || true
+[ -z "${SARIF:-}" ] || berth validate -o sarif "${args[@]}" >"$SARIF" 2>/dev/null || true
+echo "::$token::"
+# This run gives the exit code. What it would say on standard error has been said above.
+berth validate -o github "${args[@]}" 2>/dev/null

@@ -1,1 +1,172 @@
+//! What is judged in objects that show only a part of a pod, or have variables in it.
 
+use insta::assert_snapshot;
+use rstest::rstest;
+
+use crate::model::OPENSHIFT_SELECTOR;
+use crate::testing::{
+    ON_MASTER, alone, budget, expression, in_cluster, limit_range, namespace, pod, resources, spread, terms, workload,
+};
+
+const WRONG_OS: &str = "nodeSelector: {kubernetes.io/os: Linux}";
+
+fn custom(group: &str, spec: &str) -> String {
+    format!("{{apiVersion: {group}/v1, kind: Thing, metadata: {{name: a, namespace: shop}}, spec: {{{spec}}}}}")
+}
+
+fn release(values: &str) -> String {
+    custom("helm.toolkit.fluxcd.io", &format!("values: {{{values}}}"))
+}
+
+fn json_patch(path: &str, value: &str) -> String {
+    custom(
+        "kustomize.toolkit.fluxcd.io",
+        &format!("patches: [{{patch: '[{{op: add, path: {path}, value: {value}}}]'}}]"),
+    )
+}
+
+#[rstest]
+#[case::in_values(release(&format!("web: {{{WRONG_OS}}}")), "label-value-suspect", "spec.values.web.nodeSelector")]
+#[case::in_a_list(
+    custom("a.io", &format!("sets: [{{}}, {{pod: {{{WRONG_OS}}}}}]")),
+    "label-value-suspect",
+    "spec.sets[1].pod.nodeSelector"
+)]
+#[case::in_text(
+    custom("argoproj.io", &format!("helm: {{values: '{WRONG_OS}'}}")),
+    "label-value-suspect",
+    "spec.helm.values.nodeSelector"
+)]
+#[case::as_text(release("nodeSelector: 'kubernetes.io/os: Linux'"), "label-value-suspect", "spec.values.nodeSelector")]
+#[case::in_a_parameter(
+    custom("argoproj.io", r"parameters: [{name: 'web.nodeSelector.kubernetes\.io/os', value: Linux}]"),
+    "label-value-suspect",
+    "spec.parameters[0].web.nodeSelector"
+)]
+#[case::in_a_json_patch(
+    json_patch("/spec/tolerations/-", "{key: a, effect: Never}"),
+    "selector-invalid",
+    "spec.patches[0].patch[0].spec.tolerations[0]"
+)]
+#[case::unquoted(release("nodeSelector: {gpu: true}"), "selector-invalid", "spec.values.nodeSelector")]
+#[case::twice(release("nodeSelector: {a: b}, nodeSelector: {c: d}"), "duplicate-key", "spec.values.nodeSelector")]
+#[case::misspelled_inside(
+    release("tolerations: [{key: a, efect: NoSchedule}]"),
+    "misplaced-field",
+    "spec.values.tolerations[0].efect"
+)]
+#[case::the_control_plane(release(ON_MASTER), "control-plane-requested", "spec.values.nodeSelector")]
+fn a_field_is_found_by_its_shape_and_at_most_warns(#[case] manifest: String, #[case] rule: &str, #[case] field: &str) {
+    let finding = alone().only_finding(&manifest);
+    assert_eq!(finding.verdict, format!("warn:{rule}"));
+    assert!(finding.field.starts_with(field), "{}", finding.field);
+}
+
+#[test]
+fn fields_may_stand_together_in_affinity() {
+    let terms = "nodeSelectorTerms: [{matchExpressions: [{key: disk, operator: In, values: [hdd]}]}]";
+    let affinity = format!(
+        "affinity: {{topologyKey: zone, nodeSelector: {{disk: ssd}},
+         nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{{terms}}}}}}}"
+    );
+    assert_snapshot!(alone().report(&custom("postgresql.cnpg.io", &affinity)), @"
+    warn[affinity-unsatisfiable]: no node can ever match: `disk=ssd` (nodeSelector) and `disk=hdd`
+        (nodeAffinity, required term 1) contradict each other
+    at spec.affinity.nodeSelector[disk] requires `disk=ssd`
+    at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0] requires
+        `disk=hdd`
+    help: a node has one value for `disk`; if either will do, list both in a single `In` expression
+    ");
+}
+
+#[rstest]
+#[case::a_label("nodeSelector: {pol: gpu}".into(), "no node has `pol`; 4 nodes have `pool`")]
+#[case::a_topology_key(spread("topologyKey: rack,"), "topology key `rack`")]
+fn fields_are_held_against_the_labels_of_nodes(#[case] values: String, #[case] words: &str) {
+    let finding = in_cluster().only_finding(&release(&values));
+    assert_eq!(finding.verdict, "warn:no-matching-node");
+    finding.assert_says(words);
+}
+
+#[rstest]
+#[case::the_chart_may_tolerate_the_taint(release("nodeSelector: {pool: gpu}"))]
+#[case::a_pool_has_the_label(release("nodeSelector: {pool: new}"))]
+#[case::a_label_selector(custom("a.io", "nodeSelector: {matchLabels: {a: b}}"))]
+#[case::another_language(custom("a.io", "nodeSelector: 'has(a) && b == 1'"))]
+#[case::empty(release("nodeSelector: [], tolerations: {}, affinity: {}"))]
+#[case::a_preset(release("podAntiAffinity: soft, nodeAffinity: {key: a, value: true}"))]
+#[case::settings_beside_terms(release(&terms(&[&expression("pool", "In", "edge")]).replacen('{', "{mode: x, ", 1)))]
+#[case::deleted(release("nodeSelector: {kubernetes.io/arch: null}"))]
+#[case::switched_off(release("windows: {enabled: false, pod: {nodeSelector: {kubernetes.io/os: windows}}}"))]
+#[case::a_template_action(release("nodeSelector: {pool: '{{ .Values.pool }}', a: $(params.a)}"))]
+#[case::filled_in_by_the_chart(release("topologySpreadConstraints: [{topologyKey: pool}]"))]
+#[case::another_scheduler(release("schedulerName: volcano, nodeSelector: {a: b}"))]
+#[case::a_piece_of_a_toleration(json_patch("/spec/tolerations/0/effect", "NoSchedule"))]
+#[case::a_status(custom("a.io", &format!("a: {{status: {{{WRONG_OS}}}}}")))]
+#[case::another_engine(custom("policies.kyverno.io", WRONG_OS))]
+#[case::a_built_in_kind(custom("resource.k8s.io", "tolerations: [{key: a, effect: None}]"))]
+#[case::bound_for_kube_system(custom("a.io", &format!("targetNamespace: kube-system, values: {{{ON_MASTER}}}")))]
+fn what_only_looks_wrong_is_left_alone(#[case] manifest: String) {
+    assert_eq!(in_cluster().under("nodePools: [{name: p, labels: {pool: new}, taints: [t]}]").verdicts(&manifest), "");
+}
+
+#[test]
+fn a_release_may_install_into_another_namespace_than_its_own() {
+    let scenario = in_cluster().with(&namespace(&[(OPENSHIFT_SELECTOR, "pool=general")]));
+    assert_eq!(scenario.verdicts(&release("nodeSelector: {pool: edge}")), "");
+}
+
+#[rstest]
+#[case::denied(ON_MASTER, "deny:control-plane-requested")]
+#[case::inside_a_field("tolerations: [{key: a, efect: NoSchedule}]", "deny:misplaced-field")]
+#[case::the_operators_own("priority: high, pooler: {nodeSelector: {a: b}}, affinity: {enableAntiAffinity: true}", "")]
+fn declared_pod_specs_are_judged_as_pods(#[case] fields: &str, #[case] expected: &str) {
+    let scenario = alone().under("workloadKinds: [{group: a.io, kind: Thing, podSpecs: [spec]}]");
+    assert_eq!(scenario.verdicts(&custom("a.io", fields)), expected);
+}
+
+#[rstest]
+#[case::a_label_value("nodeSelector: {pool: '${POOL}'}".into())]
+#[case::a_label_key("nodeSelector: {'${KEY}': a}".into())]
+#[case::unquoted_in_flow_style("nodeSelector: {pool: ${POOL:=general}}".into())]
+#[case::beside_a_term(format!("nodeSelector: {{pool: '${{POOL}}'}}, {}", terms(&[&expression("pool", "In", "edge")])))]
+#[case::in_one_of_two_terms(terms(&[&expression("pool", "In", "${POOL}"), &expression("pool", "In", "gone")]))]
+#[case::a_whole_field("affinity: '${AFFINITY}'".into())]
+#[case::a_toleration("nodeSelector: {pool: gpu}, tolerations: [{key: dedicated, value: '${POOL}'}]".into())]
+#[case::a_topology_key(spread("topologyKey: '${KEY}',"))]
+#[case::a_port("containers: [{ports: [{containerPort: '${{PORT}}', hostPort: '${{PORT}}'}]}]".into())]
+#[case::a_device(format!("nodeSelector: {{pool: gpu}}, {}", resources("limits: {example.com/gpu: '${GPUS}'}")))]
+#[case::a_limit(resources("requests: {memory: 1Gi}, limits: {memory: '${MEMORY}'}"))]
+fn a_variable_is_unknown(#[case] fields: String) {
+    let scenario = in_cluster().with(&limit_range("type: Container, min: {memory: 1Mi}"));
+    assert_eq!(scenario.verdicts(&workload("Deployment", "", &fields)), "");
+}
+
+#[rstest]
+#[case::another_label("", "nodeSelector: {pool: '${POOL}', pol: edge}".into(), "warn:no-matching-node")]
+#[case::another_field("", format!("{ON_MASTER}, affinity: '${{AFFINITY}}'"), "deny:control-plane-requested")]
+#[case::replicas("replicas: '${N}'", "nodeSelector: {pool: gpu}".into(), "warn:no-matching-node")]
+#[case::a_request("", resources("requests: {cpu: '${CPU}', memory: 1Ti}"), "warn:no-matching-node")]
+fn a_variable_hides_no_mistake_beside_it(#[case] spec: &str, #[case] fields: String, #[case] expected: &str) {
+    assert_eq!(in_cluster().verdicts(&workload("Deployment", spec, &fields)), expected);
+}
+
+#[rstest]
+#[case::known("1", "warn:budget-blocks-drain")]
+#[case::unknown("'${N}'", "")]
+fn unknown_replicas_are_not_one(#[case] replicas: &str, #[case] expected: &str) {
+    let deployment = workload("Deployment", &format!("replicas: {replicas}"), "");
+    assert_eq!(alone().beside(&deployment).verdicts(&budget("b", "minAvailable: 1")), expected);
+}
+
+#[test]
+fn a_namespace_with_a_variable_for_its_selector_is_unknown() {
+    let namespace = namespace(&[(OPENSHIFT_SELECTOR, "'pool=${POOL}'")]);
+    assert_eq!(alone().verdicts(&namespace), "");
+    assert_eq!(alone().beside(&namespace).verdicts(&pod("nodeSelector: {pool: edge}")), "");
+}
+
+#[test]
+fn an_api_server_fills_in_no_variable() {
+    assert_eq!(alone().at_webhook().verdicts(&pod("nodeSelector: {pool: '${POOL}'}")), "deny:selector-invalid");
+}

@@ -131,5 +131,5 @@ fn build_kustomizations(all: &Kustomizations, options: &ReadOptions<'_>, render:
 
 /// The folder of a file, in a form that no tool takes for a flag, a repository or a URL.
 fn folder_argument(file: &Path) -> PathBuf {
-    Path::new(".").join(file.parent().unwrap_or(file))
+    Path::new(".").join(file.parent().unwrap_or(file)).components().collect()
 }

@@ -9,6 +9,7 @@ mod scalar;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod variables;
 mod yaml;
 
 use std::borrow::Cow;

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use granit_parser::{ErrorKind, Event, Marker, ParseResult, Parser, ScalarStyle, StructureStyle, Tag};
 
 use super::embedded::verbatim_span;
-use super::{Entry, MAX_DEPTH, Map, Position, Scalar, Span, SyntaxError, Tree, Value, scalar};
-use crate::text::Str;
+use super::{Entry, MAX_DEPTH, Map, Position, Scalar, Span, SyntaxError, Tree, Value, scalar, variables};
+use crate::text::{Str, has_variable};
 
 /// How many values the anchors and aliases of one file may copy. Every 64 bytes of text count as one more.
 pub(super) const MAX_COPIED_VALUES: usize = 1_000_000;
@@ -22,7 +22,21 @@ pub enum Piece {
 
 /// Reads the first document of `text`, which starts at `first_line` of its file.
 pub(super) fn parse_yaml(text: &str, first_line: u32, copy_budget: &mut usize) -> Result<Option<Tree>, SyntaxError> {
-    let mut builder = Builder::new(Parser::new_from_str(text), first_line, *copy_budget);
+    let error = match parse_as(text, false, first_line, copy_budget) {
+        Err(error) if has_variable(text) => error,
+        result => return result,
+    };
+    // `[${ZONE}]` is only YAML once a tool such as envsubst has been over it.
+    parse_as(&variables::masked(text), true, first_line, copy_budget).or(Err(error))
+}
+
+fn parse_as(
+    text: &str,
+    is_masked: bool,
+    first_line: u32,
+    copy_budget: &mut usize,
+) -> Result<Option<Tree>, SyntaxError> {
+    let mut builder = Builder { is_masked, ..Builder::new(Parser::new_from_str(text), first_line, *copy_budget) };
     let document = builder.document(None);
     *copy_budget = builder.copy_budget;
     // kubectl ignores what follows `...`. Anything else after the document would be lost in silence.
@@ -55,11 +69,19 @@ struct Builder<I> {
     lines_before: u32,
     anchors: HashMap<usize, Tree>,
     copy_budget: usize,
+    /// The braces of the text's variables have been replaced.
+    is_masked: bool,
 }
 
 impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
     fn new(events: I, first_line: u32, copy_budget: usize) -> Self {
-        Self { events, lines_before: first_line.saturating_sub(1), anchors: HashMap::default(), copy_budget }
+        Self {
+            events,
+            lines_before: first_line.saturating_sub(1),
+            anchors: HashMap::default(),
+            copy_budget,
+            is_masked: false,
+        }
     }
 
     fn position(&self, marker: &Marker) -> Position {
@@ -106,6 +128,7 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
                 // The parser lets a block end at whatever comes next.
                 let is_literal = matches!(style, ScalarStyle::Literal { .. });
                 let span = if is_literal { verbatim_span(span.start, &value) } else { span };
+                let value = if self.is_masked { variables::unmasked(&value).into() } else { value };
                 Tree { value: typed(&value, style, tag.as_deref()), span }
             }
             // Only the document's own map hands the sink on, and only the list right below it uses it.

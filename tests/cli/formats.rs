@@ -90,3 +90,18 @@ fn a_closed_pipe_is_not_a_crash() {
     assert_eq!(String::from_utf8(output.stderr).unwrap(), "");
     assert_eq!(output.status.code(), Some(1));
 }
+
+#[test]
+fn gitlab_gets_distinct_fingerprints_that_outlive_a_moved_line() {
+    let twice = format!("{0}---\n{0}", example("web.yaml"));
+    let report = |text: &str| {
+        let files = folder(&[(".git/HEAD", ""), ("k8s/web.yaml", text), ("k8s/broken.yaml", "a: 1\n b: 2")]);
+        berth(files.path().join("k8s"), "validate . -o gitlab").json()
+    };
+    let (before, after) = (report(&twice), report(&format!("# moved\n{twice}")));
+    assert_eq!(before[0]["location"], json!({"path": "k8s/web.yaml", "lines": {"begin": 10}}));
+    assert_eq!((&before[0]["check_name"], &before[0]["severity"]), (&json!("affinity-unsatisfiable"), &json!("major")));
+    assert_eq!(before[2]["location"], json!({"path": "k8s/broken.yaml", "lines": {"begin": 2}}));
+    assert_ne!(before[0]["fingerprint"], before[1]["fingerprint"]);
+    assert_eq!(before[0]["fingerprint"], after[0]["fingerprint"]);
+}

@@ -1,6 +1,8 @@
 //! Tests of the built binary, as a user runs it. They need no cluster.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "the helpers of a test fail by panicking too")]
 
+mod action;
+mod baseline;
 mod catalogue;
 mod commands;
 mod connecting;
@@ -13,6 +15,7 @@ mod incidents;
 mod known_kinds;
 mod live;
 mod pools;
+mod render;
 mod repository;
 mod reviews;
 mod support;

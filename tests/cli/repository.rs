@@ -265,3 +265,51 @@ fn what_is_written_has_no_raw_control_or_bidirectional_character(
     let read_back = berth(folder(&[("b.yaml", &written)]), "snapshot --cluster b.yaml");
     assert_eq!(read_back.json(), berth(&files, "snapshot --cluster a.json").json());
 }
+
+const APPLICATION: &str = "\
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata: {name: web}
+spec:
+  source:
+    helm:
+      values: |
+        replicas: 2
+
+        nodeSelector:
+          kubernetes.io/arch: x86_64
+";
+
+#[test]
+fn a_finding_in_values_as_text_has_its_own_line() {
+    let finding = berth_with(".", "validate - -o json", APPLICATION).json()["findings"][0].take();
+    assert_eq!((&finding["line"], &finding["column"]), (&json!(11), &json!(11)));
+    assert_eq!(finding["object"]["kind"], "Application");
+}
+
+#[test]
+fn custom_resources_without_placement_fields_are_counted_as_not_judged() {
+    let empty = APPLICATION.replace("nodeSelector", "labels");
+    let input = [APPLICATION, &empty, &empty, "{apiVersion: networking.k8s.io/v1, kind: Ingress}"].join("---\n");
+    let expected = json!([{"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "count": 2}]);
+    assert_eq!(berth_with(".", "validate - -o json", &input).json()["unjudged"], expected);
+    let text = berth_with(".", "validate -", &input).out;
+    assert_contains(&text, "4 objects: 1 warning; 2 not judged");
+    assert_contains(&text, "Application (2)");
+}
+
+#[test]
+fn placement_fields_in_too_many_places_are_refused() {
+    let groups = vec![json!({"nodeSelector": {"a": "b"}}); 1_001];
+    let run = berth_with(".", "validate -", &json!({"apiVersion": "a.io/v1", "kind": "A", "spec": groups}).to_string());
+    assert_contains(&run.out, "limit of 1000 places");
+    assert_eq!(run.code, 2);
+}
+
+#[test]
+fn the_objects_of_a_template_are_judged_but_not_printed_apart() {
+    let template = format!("apiVersion: template.openshift.io/v1\nkind: Template\nobjects:\n- {ON_SSH}\n");
+    let run = berth_with(".", "validate - -o json", &template);
+    assert_eq!((run.findings().as_str(), &run.json()["findings"][0]["line"]), ("deny:host-port-forbidden", &json!(4)));
+    assert_eq!(berth_with(".", "mutate -", &template).out, format!("---\n{template}"));
+}

@@ -3,8 +3,6 @@
 mod files;
 mod origin;
 mod template;
-#[cfg(test)]
-mod tests;
 mod unused;
 mod values;
 

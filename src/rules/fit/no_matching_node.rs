@@ -2,9 +2,8 @@
 
 mod obstacle;
 
-use self::obstacle::{Obstacle, cause_behind, obstacle, of_pool, with_nearest_pool};
+use self::obstacle::{Obstacle, cause_behind, label_in_the_way, obstacle, of_pool, with_nearest_pool};
 use crate::admission::Context;
-use crate::check::diagnosis::nearest_miss;
 use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
 use crate::model::Kind;
 use crate::policy::Action;
@@ -55,16 +54,16 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 /// Of a part of a pod only the labels count: the rest may tolerate any taint, but cannot select more nodes.
 fn check_labels_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    if cx.provenance.is_whole() || !selected_by(&pod.constraints, pod.facts).is_empty() {
+    if cx.provenance.is_whole() {
         return;
     }
+    let Some(of_nodes) = label_in_the_way(pod) else { return };
     let has_a_pool = pod.pool_offers().next().is_some() || pod.nearest_pool().is_some_and(|miss| miss.has_the_labels());
     if has_a_pool {
         return;
     }
-    let Some(miss) = nearest_miss(&pod.constraints, pod.facts) else { return };
-    let of_nodes = Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description };
     let Obstacle { path, description } = with_nearest_pool(of_nodes, pod);
+    let path = cause_behind(&path, pod).map_or(path, |(cause, _)| cause);
     report.violation(demands(pod), path, "no node has the labels that the pod asks for").hint(description);
 }
 
@@ -206,6 +205,18 @@ mod tests {
             spec: {extendedResourceName: example.com/gpu}}";
         assert_eq!(in_cluster().verdicts(&with_a_gpu("Job")), "warn:no-matching-node");
         assert_eq!(in_cluster().with(class).verdicts(&with_a_gpu("Job")), "");
+    }
+
+    #[rstest]
+    #[case::a_selector_for_tainted_nodes("nodeSelector: {kubernetes.io/os: linux, pool: gpu}", "nodeSelector[pool]")]
+    #[case::the_largest_request(
+        "containers: [{resources: {requests: {memory: 1Gi}}}, {resources: {limits: {memory: 20Gi}}}]",
+        "containers[1].resources.limits[memory]"
+    )]
+    #[case::a_topology_key(OVER_RACKS, "topologySpreadConstraints[0].topologyKey")]
+    fn also_points_at_the_value_behind_the_obstacle(#[case] fields: &str, #[case] field: &str) {
+        let report = in_cluster().report(&pod(fields));
+        assert!(report.contains(&format!("\nat spec.{field} ")), "{report}");
     }
 
     #[test]

@@ -72,7 +72,12 @@ impl PoolObstacle<'_> {
 impl PoolMiss<'_> {
     /// Whether the pool's nodes can have the labels that the pod asks for.
     pub fn has_the_labels(&self) -> bool {
-        !matches!(self.obstacle, PoolObstacle::NamesANode | PoolObstacle::Label { .. })
+        match self.obstacle {
+            PoolObstacle::NamesANode | PoolObstacle::Label { .. } => false,
+            // A variable may come to any key.
+            PoolObstacle::TopologyKey(key) => !label::is_key(key),
+            _ => true,
+        }
     }
 
     /// "the nearest pool, `batch`, is not ready"; `None` where no pool could ever help.

@@ -4,8 +4,8 @@ use crate::admission::Context;
 use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss, unseen_pools};
 use crate::constraints::Requirement;
 use crate::index::NodeSet;
-use crate::model::{Quantity, ResourceRequirements, Taint, Toleration};
-use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle};
+use crate::model::{Quantity, ResourceRequirements, Spread, Taint, Toleration, label};
+use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle, selected_by};
 use crate::syntax::FieldPath;
 use crate::text::quoted;
 
@@ -57,7 +57,7 @@ fn topology_path(pod: &AdmittedPod<'_>, key: &str) -> FieldPath {
 pub(super) fn obstacle(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Obstacle {
     let sets = pod.node_sets();
     if sets.selected.is_empty() {
-        return labels_in_the_way(pod);
+        return name_or_labels_in_the_way(pod);
     }
     // A taint is the obstacle only on a node that would do otherwise, and the control plane only if there is no other.
     let mut suitable = sets.selected.clone().without(&pod.too_small_nodes());
@@ -77,7 +77,19 @@ pub(super) fn obstacle(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Obstacle {
     })
 }
 
-fn labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
+/// Like `obstacle`, if nothing counted but the labels of nodes.
+pub(super) fn label_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
+    let selected = selected_by(&pod.constraints, pod.facts);
+    if selected.is_empty() {
+        let miss = nearest_miss(&pod.constraints, pod.facts)?;
+        return Some(Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description });
+    }
+    // What is no label key is a variable, or another rule's.
+    let mut keys = pod.topology_keys().filter(|key| label::is_key(key));
+    Some(missing_topology_key(pod, keys.find(|key| !selected.overlaps(pod.nodes().with_key(key)))?))
+}
+
+fn name_or_labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
     let nodes = pod.nodes();
     if let Some(name) = pod.node_name {
         let description = match nodes.find(name) {
@@ -152,8 +164,12 @@ fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
 
 fn topology_key_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     let key = pod.topology_keys().find(|key| !within_reach(pod).is_within(pod.nodes().with_key(key)))?;
-    let path = topology_path(pod, key);
-    Some(Obstacle { path, description: format!("no node that it may use has the topology key {}", quoted(key)) })
+    Some(missing_topology_key(pod, key))
+}
+
+fn missing_topology_key(pod: &AdmittedPod<'_>, key: &str) -> Obstacle {
+    let description = format!("no node that it may use has the topology key {}", quoted(key));
+    Obstacle { path: topology_path(pod, key), description }
 }
 
 /// For an obstacle at a field that is missing or holds much else, the one value that leads to it.
@@ -162,6 +178,11 @@ pub(super) fn cause_behind(obstacle: &FieldPath, pod: &AdmittedPod<'_>) -> Optio
         let matching_nodes = |wanted: &&Requirement<'_>| pod.nodes().matching([*wanted], pod.facts.work).len();
         let narrowest = pod.constraints.hard_requirements().take(MAX_COMPARED).min_by_key(matching_nodes)?;
         return Some((narrowest.path(pod.spec_path())?, "this selects the tainted nodes"));
+    }
+    if *obstacle == pod.path("topologySpreadConstraints") {
+        let is_on_no_node = |spread: &Spread| spread.is_hard() && pod.nodes().with_key(&spread.topology_key).is_empty();
+        let index = pod.spec.topology_spread_constraints.iter().position(is_on_no_node)?;
+        return Some((obstacle.clone().index(index).field("topologyKey"), "no node has this label"));
     }
     if *obstacle != resources_path(pod) {
         return None;

@@ -1,0 +1,179 @@
+//! How `--render` runs its tools, with a script in their place. `tests/e2e/test_render.py` runs the real ones.
+
+use std::path::Path;
+
+use rstest::rstest;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::support::{
+    ROOT, Run, assert_contains, berth, berth_with, command, example, folder, items, policy, run, text,
+};
+
+const CHART: &str = "apiVersion: v2\nname: shop\n";
+const PRINT_A_CONFLICT: &str = concat!("cat '", env!("CARGO_MANIFEST_DIR"), "/examples/web.yaml'");
+const CONFLICT: &str = "deny:affinity-unsatisfiable";
+
+/// Runs a command with only these programs on PATH.
+fn with_tools(files: &TempDir, tools: &[&str], args: &str) -> Run {
+    let bin = folder(&[]);
+    for tool in tools {
+        let script = Path::new(ROOT).join("tests/cli/support/fake-tool.sh");
+        std::os::unix::fs::symlink(script, bin.path().join(tool)).unwrap();
+    }
+    run(command(files, args).env("PATH", bin.path()).env("REAL_PATH", std::env::var_os("PATH").unwrap()), "")
+}
+
+fn calls(files: &TempDir) -> String {
+    std::fs::read_to_string(files.path().join("calls")).unwrap_or_default().trim().replace('\n', " | ")
+}
+
+fn errors(run: &Run) -> Vec<String> {
+    let describe = |error: &Value| format!("{}: {}", text(&error["file"]), text(&error["message"]));
+    items(&run.json()["errors"]).iter().map(describe).collect()
+}
+
+#[test]
+fn without_the_flag_nothing_is_run_and_the_summary_says_so() {
+    let router = example("router.yaml");
+    let files = folder(&[
+        ("chart/Chart.yaml", CHART),
+        ("chart/charts/sub/Chart.yaml", CHART),
+        ("app/Kustomization", "resources: [router.yaml]"),
+        ("app/router.yaml", &router),
+    ]);
+    let run = with_tools(&files, &["helm", "kustomize"], "validate .");
+    assert_contains(&run.out, "did not build 1 chart and 1 kustomization; pass --render");
+    assert_eq!(calls(&files), "");
+    assert_eq!(berth(&files, "validate . -o json").json()["unbuilt"], json!({"charts": 1, "kustomizations": 1}));
+}
+
+#[test]
+fn names_reach_a_tool_as_arguments_that_it_cannot_take_for_anything_else() {
+    let files = folder(&[("--debug;$(id)/Chart.yaml", CHART), ("--debug;$(id)/build", ""), ("a,b.yaml", "{}")]);
+    with_tools(&files, &["helm"], "validate . --render -n shop --values a,b.yaml --set a=b");
+    let expected = r#"helm | template | ./--debug;$(id) | --namespace=shop | --values | "./a,b.yaml" | --set=a=b"#;
+    assert_eq!(calls(&files), expected);
+}
+
+#[rstest]
+#[case::with_its_own_message(
+    "echo 'a warning' >&2; echo 'Error: no such \x1b[31mkey' >&2; exit 1",
+    "failed: Error: no such"
+)]
+#[case::in_silence("exit 3", "failed with exit status: 3")]
+#[case::too_slow("exec sleep 600", "was stopped at the limit of 5 s")]
+#[case::too_large("exec cat /dev/zero", "was stopped at the limit of 64 MiB")]
+#[case::no_yaml("echo 'a: ['", "of what it renders")]
+fn a_build_that_fails_is_an_error_and_hides_no_other(#[case] script: &str, #[case] words: &str) {
+    let files =
+        folder(&[("a/Chart.yaml", CHART), ("a/build", script), ("b/Chart.yaml", CHART), ("b/build", PRINT_A_CONFLICT)]);
+    let run = with_tools(&files, &["helm"], "validate . --render --render-timeout 5 -o json");
+    assert_eq!((run.code, run.findings().as_str()), (2, CONFLICT));
+    let [error] = errors(&run).try_into().unwrap();
+    assert!(error.starts_with("a/Chart.yaml: "), "{error}");
+    assert_contains(&error, words);
+    assert!(!run.out.contains('\x1b'));
+}
+
+#[test]
+fn a_missing_tool_is_said_once_and_plain_inputs_are_still_judged() {
+    let web = example("web.yaml");
+    let files = folder(&[
+        ("a/Chart.yaml", CHART),
+        ("b/Chart.yaml", CHART),
+        ("c/kustomization.yaml", "resources: [web.yaml]"),
+        ("c/web.yaml", &web),
+    ]);
+    let run = with_tools(&files, &[], "validate . --render -o json");
+    let expected = [
+        "a/Chart.yaml: --render needs `helm`, which is not on PATH",
+        "c/kustomization.yaml: --render needs `kustomize`, which is not on PATH, and neither is `kubectl`",
+    ];
+    assert_eq!(errors(&run), expected);
+    assert_eq!((run.code, run.findings().as_str()), (2, CONFLICT));
+}
+
+#[test]
+fn only_what_stands_by_itself_is_built_and_no_input_is_judged_twice() {
+    let web = example("web.yaml");
+    let files = folder(&[
+        ("base/kustomization.yaml", "resources: [web.yaml]"),
+        ("base/web.yaml", &web),
+        ("prod/kustomization.yaml", "resources: [../base]"),
+        ("prod/build", PRINT_A_CONFLICT),
+        ("extra/kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component"),
+        ("flux/kustomization.yaml", "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization"),
+        ("common/Chart.yaml", "name: common\ntype: library"),
+        ("common/charts/sub/Chart.yaml", CHART),
+    ]);
+    let run = with_tools(&files, &["helm", "kubectl"], "validate . --render -o json");
+    assert_eq!(calls(&files), "kubectl | kustomize | ./prod");
+    assert_eq!(run.findings(), CONFLICT);
+    assert_eq!(run.json()["findings"][0]["file"], "base/web.yaml");
+    assert_eq!(run.json()["unbuilt"], json!({"charts": 0, "kustomizations": 0}));
+}
+
+#[rstest]
+fn a_remote_base_is_not_fetched(
+    #[values("https://example.com/app.yaml", "github.com/a/b//c?ref=v1", "git@example.com:a/b")] remote: &str,
+) {
+    let base = format!("resources:\n  - {remote}");
+    let files = folder(&[("base/kustomization.yaml", &base), ("prod/kustomization.yaml", "resources: [../base]")]);
+    let run = with_tools(&files, &["kustomize"], "validate . --render");
+    assert_contains(&run.out, &format!("base/kustomization.yaml:2:5: `{remote}` is remote"));
+    assert_eq!((run.code, calls(&files).as_str()), (2, ""));
+}
+
+#[rstest]
+fn every_command_that_reads_manifests_can_build_them(
+    #[values("mutate", "explain", "policy show", "policy diff old.yaml new.yaml")] command: &str,
+) {
+    let old = policy("rules: {affinity-unsatisfiable: ignore}");
+    let new = policy("");
+    let files =
+        folder(&[("a/Chart.yaml", CHART), ("a/build", PRINT_A_CONFLICT), ("old.yaml", &old), ("new.yaml", &new)]);
+    assert_contains(&with_tools(&files, &["helm"], &format!("{command} a --render -o json")).out, r#""name": "web""#);
+}
+
+#[rstest]
+#[case::without_render("a --values list.yaml", "--render")]
+#[case::missing("a --render --values gone.yaml", "gone.yaml")]
+#[case::no_map("a --render --values list.yaml", "list.yaml:1:1: values must be a map")]
+#[case::without_a_chart("list.yaml --render --set a=b", "no chart was found")]
+fn values_that_cannot_be_used_are_refused(#[case] args: &str, #[case] words: &str) {
+    let files = folder(&[("a/Chart.yaml", CHART), ("a/build", PRINT_A_CONFLICT), ("list.yaml", "- a")]);
+    let run = with_tools(&files, &["helm"], &format!("validate {args}"));
+    assert_eq!(run.code, 2);
+    assert_contains(&(run.out + &run.err), words);
+}
+
+fn from_helm() -> String {
+    format!("---\n# Source: shop/templates/web.yaml\n{}", example("web.yaml"))
+}
+
+fn from_kustomize() -> String {
+    let origin = r#"annotations: {config.kubernetes.io/origin: "path: ../base/web.yaml\n"}, name: prod-web"#;
+    example("web.yaml").replacen("name: web", origin, 1)
+}
+
+#[rstest]
+#[case::a_chart_in_another_folder(from_helm(), "deploy/app/templates/web.yaml,line=2,")]
+#[case::a_chart_that_is_not_here(from_helm().replace("shop/t", "other/t"), "other/templates/web.yaml,line=1,")]
+#[case::a_base(from_kustomize(), "k8s/base/web.yaml,line=10,")]
+fn piped_input_is_traced_by_its_marks(#[case] input: String, #[case] place: &str) {
+    let web = example("web.yaml");
+    let files = folder(&[
+        ("deploy/app/Chart.yaml", CHART),
+        ("deploy/app/templates/web.yaml", "spec:\n  nodeSelector: {{ toYaml .Values.nodes }}\n"),
+        ("k8s/base/web.yaml", &web),
+    ]);
+    assert_contains(&berth_with(&files, "validate - -o github", &input).out, &format!("::error file={place}"));
+}
+
+#[rstest]
+fn standard_input_is_never_a_file_to_annotate(#[values("github", "sarif", "gitlab")] format: &str) {
+    let run = berth_with(".", &format!("validate - -o {format}"), &(example("web.yaml") + "---\na: ["));
+    assert_contains(&run.out, "contradict each other");
+    assert!(!run.out.contains("stdin"), "{}", run.out);
+}
