@@ -4,7 +4,6 @@
 
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
@@ -22,7 +21,7 @@ use crate::input::{Excludes, STDIN, load_policy};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::{User, WorkloadKind};
 use crate::policy::{Action, Policy};
-use crate::render::{Overrides, Piped, RenderOptions, build_and_read};
+use crate::render::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
 use crate::report::{Format, Report};
 use crate::run::Run;
 use crate::text::Str;
@@ -168,7 +167,7 @@ pub struct Manifests {
     #[arg(long, value_name = "KEY=VALUE", requires = "render")]
     set: Vec<String>,
     /// Stop a build that takes longer
-    #[arg(long, value_name = "SECONDS", default_value = "30", requires = "render")]
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS, requires = "render")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     render_timeout: u32,
 }
@@ -183,8 +182,7 @@ impl Manifests {
         let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
         let mut files = if self.render {
             let overrides = Overrides::read(&self.values, &self.set).context("unusable values")?;
-            let timeout = Duration::from_secs(self.render_timeout.into());
-            build_and_read(paths, &excludes, options, &RenderOptions { overrides, timeout })
+            build_and_read(paths, &excludes, options, &RenderOptions::new(overrides, self.render_timeout))
         } else {
             read_files(paths, &excludes, options)
         };

@@ -20,12 +20,21 @@ use self::tool::Failure;
 use crate::input::{CHART_FILE, Excludes, FileError, FoundFile, find_files, is_kustomization};
 use crate::manifest::{ManifestFile, ReadOptions, kustomizations_above, read_found};
 
+/// The largest public charts take a few seconds.
+pub const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
+
 /// What building takes beside the files.
 pub struct RenderOptions {
     /// For every chart.
-    pub overrides: Overrides,
+    overrides: Overrides,
     /// For one build.
-    pub timeout: Duration,
+    timeout: Duration,
+}
+
+impl RenderOptions {
+    pub fn new(overrides: Overrides, timeout_seconds: u32) -> Self {
+        Self { overrides, timeout: Duration::from_secs(timeout_seconds.into()) }
+    }
 }
 
 /// A file that says how to build something.

@@ -13,6 +13,7 @@ use crate::input::{Excludes, FileError, display_name, find_files, load_policy, r
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::User;
 use crate::policy::{Expect, Policy, TestCase, TestFile};
+use crate::render::{RenderOptions, build_and_read};
 use crate::report::Row;
 use crate::syntax::{Tree, documents};
 
@@ -20,6 +21,8 @@ use crate::syntax::{Tree, documents};
 pub struct PolicyTests<'a> {
     /// The policy layers beneath each test's own.
     pub layers: &'a [PathBuf],
+    /// Set if charts and kustomizations are to be built.
+    pub render: Option<RenderOptions>,
     /// For cases that set no date.
     pub now: Timestamp,
 }
@@ -108,7 +111,11 @@ impl PolicyTests<'_> {
         let Fixture { folder, policy, cluster } = fixture;
         let options =
             ReadOptions { namespace: case.namespace.as_deref().unwrap_or("default"), custom: policy.workload_kinds() };
-        let mut files = read_files(&beside(folder, case.manifest.as_slice()), &Excludes::default(), &options);
+        let paths = beside(folder, case.manifest.as_slice());
+        let mut files = match &self.render {
+            Some(render) => build_and_read(&paths, &Excludes::default(), &options, render),
+            None => read_files(&paths, &Excludes::default(), &options),
+        };
         if let Some(inline) = written.and_then(|case| case.get("object")).filter(|object| !object.is_null()) {
             files.push(ManifestFile::from_text(Path::new("object"), inline.to_json().to_string(), &options));
         }

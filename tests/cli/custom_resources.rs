@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::api_server::{ApiServer, Verb, failure, page};
 use crate::support::server::{Server, review, update_review};
-use crate::support::{assert_contains, berth, folder, policy, text, wait_until};
+use crate::support::{assert_contains, berth, berth_with, folder, policy, text, wait_until};
 
 const ROLLOUTS: &str = "/apis/argoproj.io/v1alpha1/rollouts";
 const FLEETS: &str = "/apis/example.com/v1/fleets";
@@ -142,4 +142,22 @@ fn a_custom_kind_that_the_role_does_not_cover_is_done_without() {
     let server = live(&api, FLEET_KIND);
     assert_contains(text(&server.logged("doing without a custom kind")["error"]), "cannot list fleets");
     assert_eq!(server.metric(r#"berth_cache_staleness_seconds{kind="Custom"}"#), 0);
+}
+
+#[test]
+fn pod_specs_are_judged_at_the_webhook_and_outlive_a_snapshot() {
+    let kind = policy("workloadKinds: [{group: example.com, kind: Fleet, podSpecs: [spec.pooler, spec]}]");
+    let mut fleet = resource("Fleet", &json!({}));
+    fleet["spec"] = json!({
+        "priority": "high",
+        "nodeSelector": {"node-role.kubernetes.io/control-plane": ""},
+        "pooler": {"nodeSelector": {"kubernetes.io/os": "Linux"}},
+    });
+    let server = Server::start(&[("policy.yaml", &kind)], "--policy policy.yaml");
+    assert_eq!(server.verdicts(&review(&fleet)), "deny:control-plane-requested warn:label-value-suspect");
+
+    let files = folder(&[("policy.yaml", &kind), ("fleet.json", &fleet.to_string())]);
+    let snapshot = berth(&files, "snapshot --cluster fleet.json --policy policy.yaml").out;
+    let audit = berth_with(&files, "audit --cluster - --policy policy.yaml -o json", &snapshot);
+    assert_eq!(audit.findings(), "warn:label-value-suspect deny:control-plane-requested");
 }

@@ -136,6 +136,14 @@ fn every_command_that_reads_manifests_can_build_them(
     assert_contains(&with_tools(&files, &["helm"], &format!("{command} a --render -o json")).out, r#""name": "web""#);
 }
 
+#[test]
+fn a_policy_test_can_build_its_manifest() {
+    let test = "{apiVersion: berth/v1, kind: PolicyTest, metadata: {name: t},
+        spec: {cases: [{name: c, manifest: a, expect: {deny: [affinity-unsatisfiable]}}]}}";
+    let files = folder(&[("a/Chart.yaml", CHART), ("a/build", PRINT_A_CONFLICT), ("test.yaml", test)]);
+    assert_contains(&with_tools(&files, &["helm"], "policy test test.yaml --render").out, "1 passed, 0 failed");
+}
+
 #[rstest]
 #[case::without_render("a --values list.yaml", "--render")]
 #[case::missing("a --render --values gone.yaml", "gone.yaml")]

@@ -10,6 +10,7 @@ use crate::cli::Exit;
 use crate::cli::args::{Plain, parse_time};
 use crate::cli::output::{Output, complain};
 use crate::input::Excludes;
+use crate::render::{DEFAULT_TIMEOUT_SECONDS, Overrides, RenderOptions};
 use crate::report::write_json;
 use crate::run::{CaseResult, PolicyTests, TestResults};
 use crate::text::printable;
@@ -28,13 +29,17 @@ pub struct Args {
     /// Leave out the files and folders that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
+    /// Build the charts and kustomizations that a case's `manifest` names, each chart with its own values
+    #[arg(long)]
+    render: bool,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Plain,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let tests = PolicyTests { layers: &args.policy, now: args.now.unwrap_or_else(Timestamp::now) };
+    let render = args.render.then(|| RenderOptions::new(Overrides::default(), DEFAULT_TIMEOUT_SECONDS));
+    let tests = PolicyTests { layers: &args.policy, render, now: args.now.unwrap_or_else(Timestamp::now) };
     let TestResults { cases, errors } = tests.run(&args.paths, &Excludes::new(&args.exclude)?);
     let passed = cases.iter().filter(|case| case.passed).count();
     let failed = cases.len() - passed;
