@@ -15,6 +15,8 @@ const VIOLATION_STEPS: usize = 1_500;
 #[derive(Clone, Debug)]
 pub struct Violation {
     pub offence: Offence,
+    /// What stands at the field, where the culprit is only its path. A baseline records both.
+    pub value: Option<String>,
     /// For people only. No decision reads it.
     pub message: String,
     pub hint: String,
@@ -93,6 +95,7 @@ impl<'a> Reporter<'a> {
         }
         self.violations.push_mut(Violation {
             offence: offence.into(),
+            value: None,
             message: message.into(),
             hint: String::new(),
             places: vec![Place::culprit(path)],
@@ -123,6 +126,7 @@ impl Violation {
     pub fn unfinished() -> Self {
         Self {
             offence: Culprit::Unknown.into(),
+            value: None,
             message: format!("the object is too complex to judge within the limit of {REVIEW_STEPS} steps"),
             hint: "use fewer terms, values, tolerations, ports or volumes".into(),
             places: vec![Place::culprit(FieldPath::of("spec"))],
@@ -144,6 +148,12 @@ impl Violation {
     /// Says how to fix it.
     pub fn hint(&mut self, hint: impl Into<String>) -> &mut Self {
         self.hint = hint.into();
+        self
+    }
+
+    /// Says what stands at a field that is the culprit.
+    pub fn holds(&mut self, value: impl Into<String>) -> &mut Self {
+        self.value = Some(value.into());
         self
     }
 

@@ -3,11 +3,12 @@
 use foldhash::{HashMap, HashSet};
 
 use super::suggested_override::SuggestedOverride;
-use super::{Case, Finding, Verdict, excuse};
+use super::{Case, Finding, Request, Verdict, excuse};
 use crate::admission::Portion;
 use crate::check::{Place, Topic, When};
 use crate::policy::Action;
 use crate::syntax::FieldPath;
+use crate::text::has_variable;
 
 /// Takes the findings as the runner leaves them, and leaves those that are reported.
 ///
@@ -16,10 +17,9 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
     if verdict.findings.is_empty() {
         return;
     }
-    // What a chart or an operator makes of a field is not proven.
-    let ceiling = if case.request.provenance.portion() == Portion::Fields { Action::Warn } else { Action::Deny };
     for finding in &mut verdict.findings {
-        finding.action = finding.action.min(finding.violation.ceiling).min(ceiling);
+        let ceiling = if is_proven(case, finding) { finding.violation.ceiling } else { Action::Warn };
+        finding.action = finding.action.min(ceiling);
     }
     excuse::accepted(case, &mut verdict.findings);
     excuse::mended(case, &mut verdict.findings);
@@ -39,6 +39,13 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
         finding.would_deny = finding.action == Action::Deny && max_action < Action::Deny;
         finding.action = finding.action.min(max_action);
     }
+}
+
+/// A chart or an operator may make anything of a field, and a variable may come to a namespace with an override.
+fn is_proven(case: &Case<'_>, finding: &Finding) -> bool {
+    let Request { object, provenance, .. } = case.request;
+    let may_be_permitted = finding.rule.topic == Topic::Permission && has_variable(&object.meta.namespace);
+    provenance.is_accepted() || (provenance.portion() != Portion::Fields && !may_be_permitted)
 }
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.

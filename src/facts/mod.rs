@@ -116,7 +116,9 @@ impl<'a> Facts<'a> {
         match self.get(kind, namespace, name) {
             Some(Object { body: Body::Unread, .. }) => Lookup::Unknown,
             Some(object) => Lookup::Found(object),
-            None if self.knows(kind) && !is_a_manifest() && !has_variable(name) => Lookup::Absent,
+            None if self.knows(kind) && !is_a_manifest() && !has_variable(name) && !has_variable(namespace) => {
+                Lookup::Absent
+            }
             None => Lookup::Unknown,
         }
     }

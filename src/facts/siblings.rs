@@ -3,7 +3,7 @@
 //! A folder is often not one cluster. Objects with one kind, namespace and name are variants: a manifest sees the one
 //! that is nearest to it in the folder tree, and none if two that differ are equally near. And manifests that name no
 //! namespace all end up in `default`, so there only those of one folder are neighbours. Overlays of one base
-//! are for different clusters, so none sees the workloads, budgets and autoscalers of another.
+//! are for different clusters, so none sees the objects of another.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,6 +12,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::daemon_index::DaemonIndex;
 use crate::model::{BudgetSpec, Identity, Kind, LabelSelector, LabelTest, Link, Object, is_controller_label};
+use crate::text::has_variable;
 
 /// The namespace of the manifests that name none, unless a run says otherwise.
 const UNSTATED: &str = "default";
@@ -33,6 +34,10 @@ pub struct Siblings<'a> {
     budgets_by_label: ByLabel<'a>,
     pub daemons: DaemonIndex<'a>,
     pub namespaces: BTreeSet<&'a str>,
+    /// The kinds of which a manifest has a variable in its name or namespace, and so may be any object.
+    unnamed_kinds: HashSet<Kind>,
+    /// A variable stands in the labels or the namespace of some pod, so any selector may come to match it.
+    pub has_unknown_labels: bool,
     overlays: HashSet<&'a Path>,
     /// For an object that only overlays have, and that the others do not see, those overlays.
     confined: HashMap<Identity<'a>, HashSet<&'a Path>>,
@@ -65,7 +70,8 @@ impl<'a> Siblings<'a> {
             let identity = first.identity();
             let Some(found) = namesakes.remove(&identity) else { continue };
             siblings.variants.insert(identity, Variants::new(first, &found));
-            if is_per_overlay(first.kind()) && found.iter().all(|(file, _)| siblings.overlays.contains(file)) {
+            // A pool mostly excuses a pod, and may well be in an overlay of another base for the same cluster.
+            if !first.kind().is_pool() && found.iter().all(|(file, _)| siblings.overlays.contains(file)) {
                 siblings.confined.insert(identity, found.iter().map(|(file, _)| *file).collect());
             }
             siblings.pods_by_label.file(identity, found.iter().flat_map(|(_, object)| label_keys(object)).collect());
@@ -84,6 +90,13 @@ impl<'a> Siblings<'a> {
     fn add(&mut self, file: &'a Path, object: &'a Object) {
         let namespace = object.meta.namespace.as_str();
         self.namespaces.insert(namespace);
+        if has_variable(namespace) || has_variable(&object.meta.name) {
+            self.unnamed_kinds.insert(object.kind());
+        }
+        for pod in object.pods() {
+            self.has_unknown_labels |=
+                has_variable(namespace) || pod.labels.iter().any(|(_, value)| has_variable(value));
+        }
         self.neighbours.insert((neighbourhood(namespace, file), object.identity()));
         for link in object.links() {
             self.links.entry((neighbourhood(link.namespace(), file), link)).or_default().insert(object.identity());
@@ -126,10 +139,11 @@ impl<'a> Siblings<'a> {
         self.variants.contains_key(&wanted)
     }
 
-    /// Like `contains`, where a tool such as Kustomize may yet put what is in `default` into another namespace.
+    /// Like `contains`, where a tool such as Kustomize may yet fill in a name, or move what is in `default`.
     pub fn may_contain(&self, wanted: Identity<'_>) -> bool {
         let (kind, namespace, name) = wanted;
         self.contains(wanted)
+            || self.unnamed_kinds.contains(&kind)
             || self.contains((kind, UNSTATED, name))
             || (namespace == UNSTATED && self.namespaces.iter().any(|other| self.contains((kind, other, name))))
     }
@@ -205,11 +219,6 @@ impl<'a> Siblings<'a> {
         });
         keys.min_by_key(|key| self.pods_by_label.get(*key).len()).unwrap_or((namespace, None))
     }
-}
-
-fn is_per_overlay(kind: Kind) -> bool {
-    kind.is_workload()
-        || matches!(kind, Kind::Pod | Kind::PodDisruptionBudget | Kind::HorizontalPodAutoscaler | Kind::ScaledObject)
 }
 
 fn neighbourhood<'p>(namespace: &str, file: &'p Path) -> Neighbourhood<'p> {

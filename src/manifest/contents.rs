@@ -5,7 +5,7 @@ use super::kustomize::Kustomized;
 use super::{ReadOptions, classify};
 use crate::admission::{Portion, Provenance};
 use crate::model::{
-    Body, Dropped, IsVariable, Kind, Object, TypeMeta, UnusedValue, api_group, error_in, is_custom_group, list_items,
+    Body, Dropped, IsVariable, Kind, Meta, Object, TypeMeta, api_group, error_in, is_custom_group, list_items,
     name_from_tree, object_from_tree, objects_in, read_draft, template_objects,
 };
 use crate::syntax::{Document, Entry, FieldPath, SyntaxError, Tree, documents};
@@ -42,12 +42,12 @@ pub enum Role {
 }
 
 impl Manifest {
-    /// For the values that a chart has no use for. `chart` gives only its name and namespace.
-    pub fn of_values(chart: Object, document: Document, unused: Vec<UnusedValue>) -> Self {
+    /// For what is lost of a chart's values. `chart` gives only its name and namespace.
+    pub fn of_values(chart: Object, document: Document, dropped: Dropped) -> Self {
         Self {
             object: Object { body: Body::Workload(Box::default()), ..chart },
             fields: None,
-            dropped: Some(Box::new(Dropped::of_values(unused))),
+            dropped: Some(Box::new(dropped)),
             portion: Portion::Values,
             gains_labels: false,
             role: Role::Values,
@@ -226,6 +226,10 @@ impl Contents {
             Ok(object)
         });
         let error = match read {
+            Ok((mut object, dropped)) if is_kept && setting.is_variable.is_some() && has_a_hole(&object) => {
+                object.body = Body::Unread;
+                return Some((object, dropped));
+            }
             Ok(read) => return Some(read),
             Err(error) => error,
         };
@@ -238,4 +242,13 @@ impl Contents {
         }
         is_kept.then(|| (named, Dropped::default()))
     }
+}
+
+/// Whether a variable stands in a fact that would take it for a label or a name. Pools and claims know better.
+fn has_a_hole(fact: &Object) -> bool {
+    if fact.kind().is_pool() || matches!(fact.body, Body::PersistentVolumeClaim(_) | Body::Autoscaler(_)) {
+        return false;
+    }
+    let without_name = Object { meta: Meta::default(), ..fact.clone() };
+    has_variable(&without_name.to_json().to_string())
 }

@@ -12,8 +12,8 @@ use crate::model::{
     Dropped, Kind, MAX_TEMPLATES, Object, Slot, TypeMeta, api_group, is_custom_group, object_from_tree, read_draft,
     read_slots,
 };
-use crate::syntax::{Entry, FieldPath, Step, SyntaxError, Tree, Value};
-use crate::text::clip;
+use crate::syntax::{Entry, FieldPath, Scalar, Step, SyntaxError, Tree, Value};
+use crate::text::{Str, clip};
 
 /// The API groups whose objects hold patterns and schemas, or place workloads on clusters and not on nodes.
 const FOREIGN_GROUPS: [&str; 7] = [
@@ -45,7 +45,9 @@ impl Fields {
         let group = api_group(&type_meta.api_version);
         let is_within =
             |domain: &&str| group.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
-        is_custom_group(group) && !FOREIGN_GROUPS.iter().any(is_within)
+        // Flux takes values from a ConfigMap's `values.yaml`.
+        let is_a_config_map = group.is_empty() && type_meta.kind_name == "ConfigMap";
+        is_a_config_map || (is_custom_group(group) && !FOREIGN_GROUPS.iter().any(is_within))
     }
 
     pub fn find(object: &Tree) -> Self {
@@ -91,6 +93,8 @@ struct Search {
     /// The path of what is being visited.
     place: String,
     nested_texts: usize,
+    /// The labels that Argo CD's parameters set, whatever the values beside them say.
+    overridden: HashSet<Str>,
 }
 
 impl Search {
@@ -99,7 +103,10 @@ impl Search {
             return;
         }
         if let Some(operation) = operation_in(node) {
-            return self.visit(&operation.into_tree());
+            let overridden = std::mem::take(&mut self.overridden);
+            self.visit(&operation.into_tree());
+            self.overridden = overridden;
+            return;
         }
         let length = self.place.len();
         for (index, item) in node.items().iter().enumerate() {
@@ -108,8 +115,14 @@ impl Search {
             self.place.truncate(length);
         }
         let taken = self.take_group(node);
+        let parameters = node.get("parameters").map_or(&[][..], Tree::items).iter().filter_map(parameter_in);
+        let labels: HashSet<Str> = parameters.filter_map(|set| Some(set.steps.last()?.key()?.into())).collect();
+        let outer = (!labels.is_empty()).then(|| std::mem::replace(&mut self.overridden, labels));
+        // Argo CD ignores `values` where there is a `valuesObject`.
+        let is_ignored =
+            |key: &str| FOREIGN_KEYS.contains(&key) || (key == "values" && node.get("valuesObject").is_some());
         for Entry { key, node, .. } in node.entries() {
-            if FOREIGN_KEYS.contains(&key.as_str()) || taken.contains(&key.as_str()) {
+            if is_ignored(key) || taken.contains(&key.as_str()) {
                 continue;
             }
             let dot = if length == 0 { "" } else { "." };
@@ -119,6 +132,9 @@ impl Search {
                 self.visit_texts(node);
             }
             self.place.truncate(length);
+        }
+        if let Some(outer) = outer {
+            self.overridden = outer;
         }
     }
 
@@ -147,6 +163,9 @@ impl Search {
     /// Makes a group of a map's placement fields, and gives their names.
     fn take_group(&mut self, node: &Tree) -> Vec<&'static str> {
         let mut entries = fields_among(node, &SELECTING_FIELDS);
+        for selector in entries.iter_mut().filter(|entry| entry.key == "nodeSelector") {
+            selector.node.retain(&|label| !self.overridden.contains(&label.key));
+        }
         let mut taken: Vec<&'static str> = SELECTING_FIELDS.into();
         taken.retain(|name| entries.iter().any(|entry| entry.key == name));
         let affinities = if taken.contains(&"affinity") { Vec::new() } else { fields_among(node, &AFFINITIES) };
@@ -200,15 +219,20 @@ fn holds_yaml(key: &str) -> bool {
     key.starts_with("values") || key.ends_with("Values") || key.starts_with("patch")
 }
 
+/// An Argo CD parameter that sets one label of a `nodeSelector`, or deletes it.
+fn parameter_in(node: &Tree) -> Option<Operation> {
+    let name = node.get("name")?;
+    let text = name.as_text().filter(|name| name.contains("nodeSelector."))?;
+    let mut value = node.get("value").filter(|value| value.as_written().is_some())?.clone();
+    if value.as_text() == Some("null") {
+        value.value = Value::Scalar(Scalar::Null, "null".into());
+    }
+    Operation::of_setting(text, value, name.span)
+}
+
 /// A JSON patch or an Argo CD parameter, unless it changes a piece that says nothing by itself.
 fn operation_in(node: &Tree) -> Option<Operation> {
-    let parameter = || {
-        let name = node.get("name")?;
-        let text = name.as_text().filter(|name| name.contains("nodeSelector."))?;
-        let value = node.get("value").filter(|value| matches!(value.value, Value::Scalar(..)))?;
-        Operation::of_setting(text, value.clone(), name.span)
-    };
-    let mut operation = Operation::of_json_patch(node).or_else(parameter)?;
+    let mut operation = Operation::of_json_patch(node).or_else(|| parameter_in(node))?;
     let keys: Vec<Option<&str>> = operation.steps.iter().map(Step::key).collect();
     let field = keys.iter().position(|key| key.is_some_and(|key| SELECTING_FIELDS.contains(&key)));
     let is_whole = match field.and_then(|field| keys.get(field..)) {

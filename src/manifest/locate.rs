@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::fields::Fields;
+use super::origin::Counterparts;
 use super::{Made, Manifest, ManifestFile, Origin, SourceFile};
 use crate::check::Place;
 use crate::input::{STDIN, display_name};
@@ -83,11 +84,12 @@ pub struct Locator<'a> {
     parsed: Option<(&'a Document, Tree)>,
     /// Those of the manifest that was last asked for.
     fields: Option<(&'a Manifest, Fields)>,
+    counterparts: Counterparts,
 }
 
 impl<'a> Locator<'a> {
     pub fn new(file: &'a ManifestFile) -> Self {
-        Self { file, source: None, parsed: None, fields: None }
+        Self { file, source: None, parsed: None, fields: None, counterparts: Counterparts::default() }
     }
 
     /// The tree of a manifest as it was written.
@@ -121,7 +123,8 @@ impl<'a> Locator<'a> {
         let mark = |place: &Place| Mark::of(place, place.span.unwrap_or_else(|| judged.locate(&place.path)));
         let mut location = Location::new(self.source.as_ref()?, places.iter().map(mark).collect());
         if let Some(maker) = &self.file.maker {
-            let made = Made { template, object, judged, has_fields: manifest.has_fields() };
+            let counterparts = manifest.has_fields().then_some(&self.counterparts);
+            let made = Made { template, object, judged, counterparts };
             // A key that was replaced has no path of its own.
             let places = places.iter().filter(|place| place.span.is_none());
             let origin = |place: &Place| maker.origin(&made, &traceable(&place.path, judged));

@@ -1,8 +1,11 @@
 //! Where a value in a tool's output was written by a person.
 
-use std::borrow::Cow;
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::fields::Fields;
 use crate::input::{FileError, read_text};
@@ -32,8 +35,13 @@ pub struct Made<'a> {
     pub object: &'a Tree,
     /// What the paths of its findings lead through.
     pub judged: &'a Tree,
-    pub(super) has_fields: bool,
+    /// `None` unless `judged` holds the object's placement fields.
+    pub(super) counterparts: Option<&'a Counterparts>,
 }
+
+/// The placement fields of an object's bases and patches, by the address of each, since every finding needs them.
+#[derive(Default)]
+pub(super) struct Counterparts(RefCell<HashMap<*const Tree, Rc<Tree>>>);
 
 /// A place in one of the inputs.
 pub struct Origin {
@@ -75,9 +83,11 @@ impl SourceFile {
 }
 
 impl Made<'_> {
-    /// A base or a patch of the object, in the form that `judged` has.
-    pub fn counterpart<'t>(&self, input: &'t Tree) -> Cow<'t, Tree> {
-        if self.has_fields { Cow::Owned(Fields::find(input).tree) } else { Cow::Borrowed(input) }
+    /// Calls `look` with a base or a patch of the object, in the form that `judged` has. The maker must keep `input`.
+    pub fn with_counterpart<T>(&self, input: &Tree, look: impl FnOnce(&Tree) -> T) -> T {
+        let Some(Counterparts(known)) = self.counterparts else { return look(input) };
+        let fields = known.borrow_mut().entry(input).or_insert_with(|| Rc::new(Fields::find(input).tree)).clone();
+        look(&fields)
     }
 }
 

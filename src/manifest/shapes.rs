@@ -2,7 +2,6 @@
 
 use crate::model::fields::{AFFINITIES, holds_terms, is_meant_for_affinity};
 use crate::syntax::{Entry, Scalar, Tree, Value};
-use crate::text::has_variable;
 
 /// With one of these, a `nodeSelector` is a label selector, or a chart's own way to build one.
 const NO_LABELS: [&str; 6] = ["matchLabels", "matchExpressions", "nodeSelectorTerms", "enabled", "key", "operator"];
@@ -39,7 +38,7 @@ pub fn is_switched_off(values: &Tree) -> bool {
     values.get("enabled").is_some_and(|enabled| matches!(enabled.value, Value::Scalar(Scalar::Bool(false), _)))
 }
 
-/// Charts run `tpl` over values, and workflow engines fill in `{{ }}` or `$( )`.
+/// Charts run `tpl` over values, workflow engines fill in `$( )`, and Argo CD and its plugins `$NAME` and `<path:…>`.
 pub fn has_placeholder(text: &str) -> bool {
-    has_variable(text) || text.contains("{{") || text.contains("$(")
+    text.contains('$') || text.contains("{{") || (text.contains('<') && text.contains('>'))
 }

@@ -5,10 +5,13 @@ use rstest::rstest;
 
 use crate::model::OPENSHIFT_SELECTOR;
 use crate::testing::{
-    ON_MASTER, alone, budget, expression, in_cluster, limit_range, namespace, pod, resources, spread, terms, workload,
+    KATA_CLASS, ON_MASTER, alone, budget, claim, expression, in_cluster, limit_range, mounting, namespace, pod,
+    pod_with, resources, spread, terms, workload,
 };
 
 const WRONG_OS: &str = "nodeSelector: {kubernetes.io/os: Linux}";
+const NEAR_DB: &str = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
+    {topologyKey: pool, labelSelector: {matchLabels: {app: db}}}]}}";
 
 fn custom(group: &str, spec: &str) -> String {
     format!("{{apiVersion: {group}/v1, kind: Thing, metadata: {{name: a, namespace: shop}}, spec: {{{spec}}}}}")
@@ -169,4 +172,45 @@ fn a_namespace_with_a_variable_for_its_selector_is_unknown() {
 #[test]
 fn an_api_server_fills_in_no_variable() {
     assert_eq!(alone().at_webhook().verdicts(&pod("nodeSelector: {pool: '${POOL}'}")), "deny:selector-invalid");
+}
+
+#[rstest]
+#[case::overridden("valuesObject: {nodeSelector: {pool: gone}}, parameters: [{name: nodeSelector.pool, value: edge}]")]
+#[case::deleted("parameters: [{name: nodeSelector.gpu, value: 'null'}]")]
+#[case::ignored("values: 'nodeSelector: {pool: gone}', valuesObject: {a: b}")]
+#[case::filled_in("valuesObject: {nodeSelector: {pool: $ARGOCD_ENV_POOL, disk: '<path:a#b>'}}")]
+fn what_argo_cd_replaces_is_not_judged(#[case] helm: &str) {
+    assert_eq!(in_cluster().verdicts(&custom("argoproj.io", &format!("source: {{helm: {{{helm}}}}}"))), "");
+}
+
+#[rstest]
+#[case::values("values.yaml", "warn:label-value-suspect")]
+#[case::anything_else("sample.yaml", "")]
+fn a_config_map_may_hold_the_values_of_a_release(#[case] key: &str, #[case] expected: &str) {
+    assert_eq!(
+        alone().verdicts(&format!("{{apiVersion: v1, kind: ConfigMap, data: {{{key}: '{WRONG_OS}'}}}}")),
+        expected
+    );
+}
+
+#[rstest]
+#[case::a_name(claim("'${X}'", ""), mounting("data"))]
+#[case::a_label(KATA_CLASS.replace("kata: ", "'${X}': "), "runtimeClassName: kata".into())]
+#[case::the_labels_of_a_pod(pod_with("name: db, labels: {app: '${X}'}", ""), NEAR_DB.into())]
+fn a_variable_in_another_manifest_is_unknown_too(#[case] other: String, #[case] fields: String) {
+    assert_ne!(in_cluster().beside(&other.replace("${X}", "x")).verdicts(&pod(&fields)), "");
+    assert_eq!(in_cluster().beside(&other).verdicts(&pod(&fields)), "");
+}
+
+#[test]
+fn a_namespace_that_is_a_variable_may_be_one_with_an_override() {
+    let manifest = pod_with("name: p, namespace: '${NS}'", &format!("{ON_MASTER}, {}", mounting("data")));
+    assert_eq!(alone().verdicts(&manifest), "warn:control-plane-requested");
+    assert!(!in_cluster().verdicts(&manifest).contains("reference-missing"));
+}
+
+#[test]
+fn the_pods_of_a_declared_pod_spec_may_want_each_other() {
+    let scenario = in_cluster().under("workloadKinds: [{group: a.io, kind: Thing, podSpecs: [spec]}]");
+    assert_eq!(scenario.verdicts(&custom("a.io", NEAR_DB)), "");
 }

@@ -48,8 +48,10 @@ pub struct UnusedValue {
     pub field: &'static str,
     /// A part of it that no pod has, such as one label.
     pub lost: String,
-    /// A template names it, or a value around it.
-    pub is_named: bool,
+    /// A template may read it, under some setting.
+    pub may_be_read: bool,
+    /// It is from `--set`, and so in no file.
+    pub is_a_setting: bool,
     /// The other values under which the chart's templates read a field of that name.
     pub read_at: Vec<String>,
 }
@@ -59,7 +61,7 @@ impl Dropped {
     /// the API server refuses the object all the same.
     pub fn find(tree: &Tree, object: &Object, mismatches: &[Mismatch]) -> Result<Self, SyntaxError> {
         let specs: Vec<FieldPath> = object.pods().map(|pod| pod.site.spec_path()).collect();
-        let repeated_keys = if specs.is_empty() { Vec::new() } else { repeated_keys(tree) };
+        let repeated_keys = if specs.is_empty() { Vec::new() } else { repeated_keys(tree, bears_on_placement) };
         let stray_keys = stray_keys(tree, object, &specs);
         let mut dropped = Self::default();
         let odd_keys: HashSet<&FieldPath> =
@@ -77,9 +79,13 @@ impl Dropped {
         Ok(Self { repeated_keys, stray_keys, ..dropped })
     }
 
-    /// For a values file.
-    pub fn of_values(unused_values: Vec<UnusedValue>) -> Self {
-        Self { unused_values, ..Self::default() }
+    /// For a values file. There an empty field is a place to fill in, so replacing it loses nothing.
+    pub fn of_values(tree: &Tree, unused_values: Vec<UnusedValue>) -> Self {
+        let is_filled_in = |entry: &Entry| home_of(&entry.key).is_some() && !is_blank(&entry.node);
+        let matters = |trail: &[Step], lost: &Entry| {
+            is_in_placement_field(trail) || is_filled_in(lost) || lost.node.any_entry(&is_filled_in)
+        };
+        Self { unused_values, repeated_keys: repeated_keys(tree, matters), ..Self::default() }
     }
 
     /// Adds the variables of the same document.
@@ -107,6 +113,7 @@ impl Dropped {
         self.garbled.is_empty()
             && self.repeated_keys.is_empty()
             && self.stray_keys.is_empty()
+            && self.unused_values.is_empty()
             && self.variables == Variables::default()
     }
 
@@ -137,11 +144,11 @@ fn namespace_annotation(path: &FieldPath, object: &Object) -> Option<Str> {
     }
 }
 
-fn repeated_keys(tree: &Tree) -> Vec<RepeatedKey> {
+fn repeated_keys(tree: &Tree, matters: impl Fn(&[Step], &Entry) -> bool) -> Vec<RepeatedKey> {
     let mut found = Vec::new();
     tree.walk_maps(&FieldPath::default(), &mut |trail, map| {
         for lost in map.lost() {
-            if bears_on_placement(trail, lost) && map.replacement_of(lost).is_some() {
+            if matters(trail, lost) && map.replacement_of(lost).is_some() {
                 found.push(RepeatedKey {
                     key: lost.key.clone(),
                     path: path_of(trail, &lost.key),
@@ -157,9 +164,17 @@ fn repeated_keys(tree: &Tree) -> Vec<RepeatedKey> {
 /// A `spec` or `containers` that stands twice takes the placement fields inside the first with it.
 fn bears_on_placement(trail: &[Step], lost: &Entry) -> bool {
     let is_placement_field = |key: &str| home_of(key).is_some();
-    trail.iter().filter_map(Step::key).any(is_placement_field)
+    is_in_placement_field(trail)
         || is_placement_field(&lost.key)
         || lost.node.any_entry(&|entry| is_placement_field(&entry.key))
+}
+
+fn is_in_placement_field(trail: &[Step]) -> bool {
+    trail.iter().filter_map(Step::key).any(|key| home_of(key).is_some())
+}
+
+fn is_blank(value: &Tree) -> bool {
+    value.entries().is_empty() && value.items().is_empty() && matches!(value.as_written(), None | Some("" | "false"))
 }
 
 /// The path of a key in the map that `trail` leads to.

@@ -75,6 +75,7 @@ pub enum Flaw {
     SecondsWithoutNoExecute(Toleration),
 }
 
+/// Overrides and baselines store these texts, so they must not change.
 impl fmt::Display for Flaw {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

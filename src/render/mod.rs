@@ -81,8 +81,9 @@ pub fn build_and_read(
     let chart_folders: HashSet<PathBuf> =
         chart_files.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
     found.retain(|FoundFile { path, .. }| {
-        let is_input =
-            helm::is_input(path, &chart_folders) || path.canonicalize().is_ok_and(|path| inputs.contains(&path));
+        let is_input = helm::is_input(path, &chart_folders)
+            || charts.iter().flatten().any(|output| helm::has_printed(output, path))
+            || path.canonicalize().is_ok_and(|path| inputs.contains(&path));
         !is_input && !kustomizations.has(path)
     });
 
@@ -111,9 +112,11 @@ fn build_charts(
     options: &ReadOptions<'_>,
     render: &RenderOptions,
 ) -> Vec<Result<ManifestFile, Failure>> {
-    let charts: Vec<Chart> = files.iter().map(|file| Chart::at(file)).filter(Chart::is_installable).collect();
+    let mut seen: HashSet<Option<PathBuf>> = HashSet::default();
+    let distinct = files.iter().filter(|file| seen.insert(file.canonicalize().ok()));
+    let charts: Vec<Chart> = distinct.map(|file| Chart::at(file)).filter(Chart::is_installable).collect();
     let builds: Vec<_> = charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render)).collect();
-    let unused = helm::unused_values(&builds, &render.overrides, options.namespace);
+    let unused = helm::lost_values(&builds, &render.overrides, options.namespace);
     let outputs = builds.into_iter().map(|build| Ok(build?.output));
     outputs.chain(unused.into_iter().map(Ok)).collect()
 }

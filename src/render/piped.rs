@@ -32,7 +32,7 @@ impl Maker for Piped {
         if let Some(base) = base_of(made) {
             let file = self.file(&base, || self.find_base(&base));
             let written = written_object(&file, made.object);
-            let exact = written.and_then(|base| find_same(&made.counterpart(base), made.judged, path.steps()));
+            let exact = written.and_then(|base| find_same(base, made, path));
             let span = exact.or_else(|| Some(written?.locate(&FieldPath::of("metadata.name"))));
             return Some(Origin { file, span, depth: exact.map(|_| 0) });
         }

@@ -1,6 +1,11 @@
 //! Recognises in a tool's input a value of its output.
 
-use crate::syntax::{Entry, Scalar, Span, Step, Tree, Value};
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+
+use crate::manifest::Made;
+use crate::syntax::{Entry, FieldPath, Scalar, Span, Step, Tree, Value};
 
 /// The keys by which Kubernetes merges the elements of a list.
 const MERGE_KEYS: [&str; 3] = ["containerPort", "topologyKey", "name"];
@@ -26,13 +31,30 @@ fn settings(map: &Tree) -> impl Iterator<Item = &Entry> {
     map.entries().iter().filter(|entry| !entry.node.is_null() && entry.key != "$patch")
 }
 
-/// Where a base or a patch has the value that `steps` lead to in the object that was made from it.
-pub fn find_same(input: &Tree, made: &Tree, steps: &[Step]) -> Option<Span> {
+/// Equal for values that `is_same`, and seldom for others.
+pub fn fingerprint(value: &Tree) -> u64 {
+    let hash = |text: &str| FixedState::default().hash_one(text);
+    match &value.value {
+        Value::Scalar(Scalar::Text, text) => hash(text),
+        Value::Scalar(..) => hash(&value.to_json().to_string()),
+        Value::List(items) => items.iter().map(fingerprint).fold(1, u64::wrapping_add),
+        Value::Map(_) => {
+            settings(value).map(|entry| hash(&entry.key) ^ fingerprint(&entry.node)).fold(2, u64::wrapping_add)
+        }
+    }
+}
+
+/// Where a base or a patch has the value that `path` leads to in the object that was made from it.
+pub fn find_same(input: &Tree, made: &Made<'_>, path: &FieldPath) -> Option<Span> {
+    made.with_counterpart(input, |input| find_below(input, made.judged, path.steps()))
+}
+
+fn find_below(input: &Tree, made: &Tree, steps: &[Step]) -> Option<Span> {
     let (step, rest) = steps.split_first()?;
     let (wanted, _) = made.child(step)?;
     let look_into = |step: &Step| {
         let (child, span) = input.child(step)?;
-        if rest.is_empty() { is_same(child, wanted).then_some(span) } else { find_same(child, wanted, rest) }
+        if rest.is_empty() { is_same(child, wanted).then_some(span) } else { find_below(child, wanted, rest) }
     };
     let Step::Index(index) = step else { return look_into(step) };
     // Merging moves the elements of a list.

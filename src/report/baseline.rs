@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Report, Row};
+use crate::check::Culprit;
 use crate::model::api_group;
 use crate::policy::refuse_duplicates;
-use crate::syntax::{FieldPath, Position, SyntaxError, documents, read_strict};
+use crate::syntax::{FieldPath, Position, Step, SyntaxError, documents, read_strict};
 use crate::text::{printable_json, quoted};
 
 const API_VERSION: &str = "berth/v1";
@@ -26,7 +27,6 @@ pub struct Baseline(BTreeMap<Entry, u32>);
 pub struct Entry {
     object: Identity,
     rule: String,
-    /// As an override's `accept` spells it.
     value: String,
     /// In the file only, where the object has the value more than once.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +64,8 @@ impl Entry {
             group: api_group(&row.object.api_version).into(),
             name: row.object.name.to_string(),
         };
-        let values: BTreeSet<String> = row.culprits.iter().map(ToString::to_string).collect();
+        let values: BTreeSet<String> =
+            row.culprits.iter().map(|culprit| spell(culprit, row.value.as_deref())).collect();
         values
             .into_iter()
             .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, count: None })
@@ -73,6 +74,17 @@ impl Entry {
 
     fn counted(self, count: u32) -> Self {
         Self { count: (count > 1).then_some(count), ..self }
+    }
+}
+
+/// A path loses its indexes, which change when an element is put before it, and gains the value that it leads to.
+fn spell(culprit: &Culprit, value: Option<&str>) -> String {
+    let Culprit::Field(path) = culprit else { return culprit.to_string() };
+    let steps = path.steps().iter().filter(|step| !matches!(step, Step::Index(_)));
+    let field = Culprit::Field(steps.cloned().collect::<Vec<Step>>().into());
+    match value {
+        None | Some("") => field.to_string(),
+        Some(value) => format!("{field}: {value}"),
     }
 }
 
@@ -122,7 +134,7 @@ impl Baseline {
 
     /// Whether a file of this text is empty, or is or was a baseline.
     pub fn may_replace(text: &str) -> bool {
-        text.trim().is_empty() || (text.contains(API_VERSION) && text.contains(KIND))
+        text.trim().is_empty() || text.contains(&format!(r#""kind": "{KIND}""#)) || Self::parse(text).is_ok()
     }
 
     /// JSON, sorted and with one entry a line, so that a change is easy to review.

@@ -24,6 +24,8 @@ pub struct Row {
     pub field: String,
     /// What tells findings of one rule apart.
     pub culprits: Vec<Culprit>,
+    /// What stands at the field, where that is the culprit.
+    pub(super) value: Option<String>,
     restates: Option<&'static str>,
     /// `None` for an object of the cluster.
     pub location: Option<Box<Location>>,
@@ -42,6 +44,7 @@ impl Row {
             message: if would_deny { violation.message + " (would be denied)" } else { violation.message },
             hint: violation.hint,
             culprits: violation.offence.culprits,
+            value: violation.value,
             restates: violation.restates,
             location: location.map(Box::new),
         }

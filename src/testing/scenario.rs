@@ -10,7 +10,7 @@ use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
 use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::manifest::{Manifest, ManifestFile, ReadOptions};
-use crate::model::{Body, Kind, Object, UnusedValue, User};
+use crate::model::{Body, Dropped, Kind, Object, UnusedValue, User};
 use crate::policy::{Layers, Policy};
 use crate::run::Run;
 use crate::syntax::{FieldPath, Step, documents};
@@ -163,8 +163,9 @@ impl Scenario {
 
     /// Like `report`, for a value that a chart has no use for.
     pub fn values_report(&self, unused: UnusedValue) -> String {
-        let (document, _) = documents("a: b").next().unwrap().unwrap();
-        let values = Manifest::of_values(Object::named(Kind::Custom, "shop", "chart"), document, vec![unused]);
+        let (document, tree) = documents("a: b").next().unwrap().unwrap();
+        let dropped = Dropped::of_values(&tree, vec![unused]);
+        let values = Manifest::of_values(Object::named(Kind::Custom, "shop", "chart"), document, dropped);
         let policy = policy_of(&self.policy);
         let context = RunContext { policy: &policy, user: &User::default(), today: TODAY };
         let request = context.request(&values.object, values.provenance());

@@ -51,6 +51,17 @@ fn what_is_new_fails(#[case] pod: String, #[case] web: String, #[case] expected:
     assert_eq!((run.code, run.findings().as_str()), (1, expected));
 }
 
+#[rstest]
+#[case::moved_down("{key: b}, {key: a, value: yes}", 0)]
+#[case::replaced("{key: a, value: 5}", 1)]
+fn a_mistyped_value_is_known_by_itself_and_not_by_its_position(#[case] tolerations: &str, #[case] code: i32) {
+    let pod = |tolerations: &str| format!("{{apiVersion: v1, kind: Pod, spec: {{tolerations: [{tolerations}]}}}}");
+    let files = folder(&[]);
+    berth_with(&files, "validate - --write-baseline b", &pod("{key: a, value: yes}"));
+    assert_contains(&read(&files, "b"), r#""value":"spec.tolerations.value: yes""#);
+    assert_eq!(berth_with(&files, "validate - --baseline b", &pod(tolerations)).code, code);
+}
+
 #[test]
 fn stale_entries_are_reported_and_do_not_fail() {
     let manifests = [pod(0), example("web.yaml")];
@@ -80,7 +91,7 @@ fn a_broken_baseline_is_never_an_empty_one(#[case] baseline: String, #[case] wor
 #[case::after_an_error("validate . --write-baseline baseline.json")]
 #[case::over_a_manifest("validate --write-baseline web.yaml pod.yaml")]
 fn writing_loses_nothing(#[case] args: &str) {
-    let web = example("web.yaml");
+    let web = format!("# Baseline for berth/v1\n{}", example("web.yaml"));
     let files =
         folder(&[("baseline.json", STORED), ("web.yaml", &web), ("pod.yaml", &pod(1)), ("broken.yaml", "a: [")]);
     assert_eq!(berth(&files, args).code, 2);

@@ -52,7 +52,7 @@ fn without_the_flag_nothing_is_run_and_the_summary_says_so() {
 fn names_reach_a_tool_as_arguments_that_it_cannot_take_for_anything_else() {
     let files = folder(&[("--debug;$(id)/Chart.yaml", CHART), ("--debug;$(id)/build", ""), ("a,b.yaml", "{}")]);
     with_tools(&files, &["helm"], "validate . --render -n shop --values a,b.yaml --set a=b");
-    let expected = r#"helm | template | ./--debug;$(id) | --namespace=shop | --values | "./a,b.yaml" | --set=a=b"#;
+    let expected = r#"helm | template | ./--debug;$(id) | --namespace=shop | --name-template=shop | --values | "./a,b.yaml" | --set=a=b"#;
     assert_eq!(calls(&files), expected);
 }
 
@@ -173,7 +173,7 @@ fn piped_input_is_traced_by_its_marks(#[case] input: String, #[case] place: &str
     let web = example("web.yaml");
     let files = folder(&[
         ("deploy/app/Chart.yaml", CHART),
-        ("deploy/app/templates/web.yaml", "spec:\n  nodeSelector: {{ toYaml .Values.nodes }}\n"),
+        ("deploy/app/templates/web.yaml", "kind: Deployment\n  nodeSelector: {{ toYaml .Values.nodes }}\n"),
         ("k8s/base/web.yaml", &web),
     ]);
     assert_contains(&berth_with(&files, "validate - -o github", &input).out, &format!("::error file={place}"));

@@ -126,6 +126,50 @@ class Charts(RenderCase):
         templates = {"web.yaml": deployment("web", port="hostPort: {{ .Values.port }}")}
         self.assert_finds(["host-port-forbidden"], chart("app", templates, "retries: 22\nport: 22 # here"))
 
+    def test_a_value_that_only_looks_like_the_key_is_not_blamed(self):
+        fields = "nodeSelector: {kubernetes.io/os: {{ .Values.os }}}\nhostname: {{ .Values.groupBy }}"
+        values = "groupBy: kubernetes.io/os\nos: Linux # here"
+        self.assert_finds([SUSPECT], chart("app", {"web.yaml": deployment("web", fields)}, values))
+
+    def test_a_template_with_two_candidates_gets_no_line(self):
+        templates = {
+            "all.yaml": "# here\n"
+            + deployment("a", "nodeSelector: {a: b}")
+            + "---\n"
+            + deployment("b", '{{ include "os" . }}'),
+            "_os.tpl": f'{{{{ define "os" }}}}{WRONG_OS}{{{{ end }}}}',
+        }
+        self.assert_finds([SUSPECT], chart("app", templates))
+
+    def test_a_default_that_no_template_picks_is_unused(self):
+        template = "{{ with .Values.web }}\n" + deployment("web", "hostname: {{ .name }}") + "{{ end }}"
+        self.assert_finds(
+            [UNUSED], chart("app", {"web.yaml": template}, "web:\n  name: a\n  nodeSelector: {a: b} # here")
+        )
+
+    def test_a_default_for_another_mode_is_not(self):
+        fields = 'nodeSelector: {{ index .Values "the-web" "nodeSelector" | toJson }}'
+        template = "{{ if .Values.isLarge }}\n" + deployment("web", fields) + "{{ end }}"
+        templates = {"web.yaml": template, "db.yaml": deployment("db")}
+        self.assert_finds([], chart("app", templates, "the-web: {nodeSelector: {a: b}}"))
+
+    def test_an_unused_value_from_set_is_reported_on_the_chart(self):
+        self.write(two_components())
+        (finding,) = self.validate(".", "--set=nodeSelector.a=b")["findings"]
+        self.assertEqual((finding["rule"], finding["file"]), (UNUSED, "app/Chart.yaml"))
+
+    def test_a_value_that_stands_twice_unless_the_first_is_empty(self):
+        values = (
+            "web:\n  nodeSelector: {a: b}\n  tolerations: []\n  nodeSelector: {c: d} # here\n  tolerations: [{key: a}]"
+        )
+        self.assert_finds(["duplicate-key"], two_components() | {"a.yaml": values}, "--values=a.yaml")
+
+    def test_each_of_a_charts_files_is_judged_once(self):
+        files = chart("app", {"a.yaml": '{{ .Files.Get "files/a.yaml" }}'})
+        self.write(files | {f"app/files/{name}.yaml": deployment(name, WRONG_OS) for name in "ab"})
+        findings = self.validate(".", self.folder / "app/Chart.yaml")["findings"]
+        self.assertEqual(sorted(finding["object"]["name"] for finding in findings), ["a", "b"])
+
     def test_a_value_from_set_leaves_the_template(self):
         templates = {"web.yaml": deployment("web", "nodeSelector: {{ toJson .Values.nodeSelector }} # here")}
         files = chart("app", templates, WRONG_OS)
@@ -191,6 +235,18 @@ class Overlays(RenderCase):
     def test_an_inline_json_patch_that_appends(self):
         added = inline(operation("tolerations/-", "{key: b, effect: Never} # here"), "target: {name: shop-web}")
         self.assert_finds(["selector-invalid"], overlay(f"patches:\n{added}", "tolerations: [{key: a}]"))
+
+    def test_a_json_patch_of_one_key(self):
+        change = "- op: add\n  path: /spec/template/spec/tolerations/0/effect # here\n  value: Never"
+        files = overlay(f"patches:\n{inline(change, 'target: {name: shop-web}')}", "tolerations: [{key: a}]")
+        self.assert_finds(["selector-invalid"], files)
+
+    def test_the_namespace_of_one_overlay_does_not_bind_another(self):
+        namespace = "apiVersion: v1\nkind: Namespace\n"
+        namespace += "metadata: {name: shop, annotations: {openshift.io/node-selector: pool=test}}"
+        files = overlay(f"patches:\n{inline(patch('web', 'nodeSelector: {pool: prod}'))}")
+        files |= {"test/kustomization.yaml": "resources: [../base, namespace.yaml]", "test/namespace.yaml": namespace}
+        self.assert_finds([], files)
 
     def test_a_component(self):
         changes = "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\npatches:\n"

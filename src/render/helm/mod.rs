@@ -2,7 +2,10 @@
 
 mod files;
 mod origin;
+mod reach;
+mod readers;
 mod template;
+mod template_line;
 mod unused;
 mod values;
 
@@ -11,8 +14,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashSet;
-pub use template::line_in_template;
-pub use unused::unused_values;
+pub use template_line::line_in_template;
+pub use unused::lost_values;
 pub use values::Overrides;
 
 use self::files::ChartFiles;
@@ -20,13 +23,15 @@ use self::unused::Unused;
 use self::values::Values;
 use super::tool::{self, Failure};
 use super::{RenderOptions, folder_argument};
-use crate::input::CHART_FILE;
+use crate::input::{CHART_FILE, read_text};
 use crate::manifest::{ManifestFile, ReadOptions, SourceFile};
+use crate::model::label;
 use crate::syntax::Span;
 
 /// The folders of a chart that only Helm reads.
-const OWN_FOLDERS: [&str; 4] = ["templates", "charts", "crds", "files"];
+const OWN_FOLDERS: [&str; 3] = ["templates", "charts", "crds"];
 const VALUES_FILE: &str = "values.yaml";
+const MAX_RELEASE_NAME: usize = 53;
 
 /// A chart, by its `Chart.yaml`.
 pub struct Chart(Arc<SourceFile>);
@@ -35,11 +40,13 @@ pub struct Chart(Arc<SourceFile>);
 pub struct Build {
     pub output: ManifestFile,
     chart_name: String,
+    /// Its `Chart.yaml` and its `values.yaml`.
+    own_files: Vec<Arc<SourceFile>>,
     unused: Vec<Unused>,
 }
 
 /// All that went into a build.
-struct Inputs {
+pub struct Inputs {
     chart: Chart,
     files: ChartFiles,
     values: Values,
@@ -75,6 +82,10 @@ impl Chart {
         let folder = folder_argument(&self.0.path);
         let mut args: Vec<OsString> = vec!["template".into(), folder.into()];
         args.push(format!("--namespace={}", options.namespace).into());
+        // Under one name, the objects and labels of all charts would be taken for each other's.
+        if label::is_dns_subdomain(self.name()) && self.name().len() <= MAX_RELEASE_NAME {
+            args.push(format!("--name-template={}", self.name()).into());
+        }
         args.extend(render.overrides.arguments());
         let text = tool::run("helm", &args, &self.0.path, render.timeout)?;
         Ok(self.with_output(text, options, &render.overrides))
@@ -82,13 +93,23 @@ impl Chart {
 
     fn with_output(self, text: String, options: &ReadOptions<'_>, overrides: &Overrides) -> Build {
         let files = ChartFiles::read(&self.0.path);
-        let values = Values::new(overrides, &files);
-        let unused = unused::find(&values, &files, &text);
-        let mut output = ManifestFile::from_build(&self.0.path, text, None, options);
+        let values_file = files.0.first().and_then(|chart| chart.values.as_ref()).map(|input| input.file.clone());
+        let own_files = [self.0.clone()].into_iter().chain(values_file).collect();
         let chart_name = self.name().to_owned();
-        output.maker = Some(Box::new(Inputs { chart: self, files, values }));
-        Build { output, chart_name, unused }
+        let inputs = Inputs { chart: self, values: Values::new(overrides, &files), files };
+        let unused = unused::find(&inputs, &text);
+        let mut output = ManifestFile::from_build(&inputs.chart.0.path, text, None, options);
+        output.maker = Some(Box::new(inputs));
+        Build { output, chart_name, own_files, unused }
     }
+}
+
+/// Whether a chart has printed a file of its `files` folder as it is.
+pub fn has_printed(output: &ManifestFile, file: &Path) -> bool {
+    let is_in = |output: Arc<SourceFile>| {
+        read_text(file).is_ok_and(|text| output.text.contains(text.trim_start_matches("---").trim()))
+    };
+    file.starts_with(output.path.with_file_name("files")) && output.source().is_some_and(is_in)
 }
 
 /// Whether a file is in one of the own folders of a chart, as a subchart is.

@@ -7,15 +7,19 @@ use std::path::Path;
 
 use super::Inputs;
 use super::files::{Input, Part};
-use super::template::{Reference, has_word, label_key, line_in_template, writes_key};
+use super::reach::is_placing;
+use super::template::{Reference, has_word, label_key, writes_key};
+use super::template_line::line_in_template;
 use crate::manifest::{Made, Maker, Origin};
 use crate::render::same::is_same;
-use crate::syntax::{FieldPath, Step, Tree, Value};
+use crate::syntax::{FieldPath, Scalar, Span, Step, Tree, Value};
 
 /// Words that nearly every toleration or expression has, so that they point nowhere.
 const COMMON_KEYS: [&str; 2] = ["operator", "effect"];
 /// With more, a value is no expression or toleration, and no one of them stands for it.
 const MAX_SCALARS: usize = 4;
+/// Large charts have some hundred values that are `1`.
+const MAX_CANDIDATES: usize = 500;
 
 impl Maker for Inputs {
     fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
@@ -55,21 +59,25 @@ impl Search<'_> {
         let is_scalar = matches!(self.rendered.value, Value::Scalar(..));
 
         let own_key = self.path.steps().last().and_then(Step::key);
-        let is_copy = |steps: &[Step], value: &Tree| {
-            is_same(value, self.rendered) && (!is_scalar || steps.last().and_then(Step::key) == own_key)
-        };
-        let copies = self.values_where(is_copy);
-        let may_be_chance = is_hard_coded || (is_scalar && label_key.is_none());
-        if let Some(copy) = self.settle(self.most_alike(copies.clone()), may_be_chance) {
-            return Some(copy);
-        }
-        let keys = self.values_where(|_, value| label_key.is_some() && value.as_text() == label_key);
-        if copies.is_empty()
-            && let Some(key) = self.settle(keys, is_hard_coded)
+        let mut copies = self.values_like(self.rendered)?;
+        copies.retain(|copy| !is_scalar || copy.steps().last().and_then(Step::key) == own_key);
+        let copies = self.most_alike(copies);
+        let is_telling = |copy: &FieldPath| !is_scalar || copy.steps().iter().filter_map(Step::key).any(is_placing);
+        if let [copy] = copies.as_slice()
+            && is_telling(copy)
+            && !is_hard_coded
         {
-            return Some(key);
+            return Some(copy.clone());
         }
-        self.filled_in_value()
+        self.only_named(copies).or_else(|| self.filled_in_value()).or_else(|| self.key_apart(label_key?))
+    }
+
+    /// A value that gives the key of a label, where the template puts the label together.
+    fn key_apart(&self, key: &str) -> Option<FieldPath> {
+        if writes_key(&self.template.file.text, key) {
+            return None;
+        }
+        self.only_named(self.values_like(&Tree { value: Value::Scalar(Scalar::Text, key.into()), span: Span::START })?)
     }
 
     fn helpers_and_template(&self) -> impl Iterator<Item = &str> {
@@ -78,19 +86,15 @@ impl Search<'_> {
         helpers.chain([self.template]).map(|input| input.file.text.as_str())
     }
 
-    /// Among those that the template's chart can see.
-    fn values_where(&self, test: impl Fn(&[Step], &Tree) -> bool) -> Vec<FieldPath> {
+    /// Among those that the template's chart can see. `None` if there are too many to tell apart.
+    fn values_like(&self, wanted: &Tree) -> Option<Vec<FieldPath>> {
         let is_visible = |steps: &[Step]| {
             steps.first().and_then(Step::key) == Some("global")
                 || self.part.scope.iter().enumerate().all(|(at, key)| steps.get(at).and_then(Step::key) == Some(key))
         };
-        let mut found = Vec::new();
-        self.inputs.values.walk(&mut |steps, value| {
-            if test(steps, value) && is_visible(steps) {
-                found.push(FieldPath::from(steps.to_vec()));
-            }
-        });
-        found
+        let alike = self.inputs.values.like(wanted).take(MAX_CANDIDATES + 1).collect::<Vec<&FieldPath>>();
+        let visible = alike.iter().copied().filter(|path| is_visible(path.steps()));
+        (alike.len() <= MAX_CANDIDATES).then(|| visible.cloned().collect())
     }
 
     /// Those of which most of the surroundings were copied too, such as the whole list around a toleration.
@@ -105,11 +109,8 @@ impl Search<'_> {
         })
     }
 
-    /// The one candidate, or the one that the template names most closely.
-    fn settle(&self, candidates: Vec<FieldPath>, may_be_chance: bool) -> Option<FieldPath> {
-        if candidates.len() == 1 && !may_be_chance {
-            return only(candidates);
-        }
+    /// The candidate that the template names most closely, or else its helpers.
+    fn only_named(&self, candidates: Vec<FieldPath>) -> Option<FieldPath> {
         let named = self.named_in(&self.template.file.text, candidates.clone());
         if !named.is_empty() {
             return only(named);
@@ -143,7 +144,7 @@ impl Search<'_> {
                 text += if goes_on { lines.get(index + 1).unwrap_or(line) } else { line };
                 text.push('\n');
             }
-            found.extend(self.named_in(&text, self.values_where(|_, value| is_same(value, scalar))));
+            found.extend(self.named_in(&text, self.values_like(scalar)?));
         }
         only(found)
     }

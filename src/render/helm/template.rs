@@ -1,7 +1,7 @@
-//! What the text of a template shows without being run: the values that it names, and the line of a field.
+//! What the text of a template shows without being run: the values that it names, and the words that it has.
 
-use crate::manifest::{Made, SourceFile};
-use crate::syntax::{FieldPath, Position, Span, Step};
+use crate::manifest::Made;
+use crate::syntax::{FieldPath, Step};
 
 /// A value that a template names, such as `.Values.server.nodeSelector`, by its keys from the top of all values.
 pub struct Reference<'a>(Vec<&'a str>);
@@ -72,24 +72,4 @@ fn words_at<'t>(text: &'t str, word: &str) -> impl Iterator<Item = &'t str> {
         let (before, after) = (text.get(..at)?, text.get(at + word.len()..)?);
         (!word.is_empty() && !before.ends_with(is_in_word) && !after.starts_with(is_in_word)).then_some(after)
     })
-}
-
-/// The line that writes a field, or the nearest field around it, if only one line can.
-pub fn line_in_template(template: &SourceFile, made: &Made<'_>, path: &FieldPath) -> Option<Span> {
-    if let Some(line) = label_key(made, path).and_then(|key| only_line(template, |line| has_word(line, key))) {
-        return Some(line);
-    }
-    let keys = path.steps().iter().rev().filter_map(Step::key);
-    keys.take_while(|key| *key != "spec").find_map(|key| only_line(template, |line| writes_key(line, key)))
-}
-
-fn only_line(template: &SourceFile, test: impl Fn(&str) -> bool) -> Option<Span> {
-    let is_it = |(line, _): &(&str, u32)| !line.trim_start().starts_with('#') && test(line);
-    let mut lines = template.text.lines().zip(1..).filter(is_it);
-    let (line, number) = lines.next()?;
-    if lines.next().is_some() {
-        return None;
-    }
-    let at = |text: &str| Position { line: number, column: 1 }.after(text);
-    Some(Span { start: at(line.strip_suffix(line.trim_start())?), end: at(line.trim_end()) })
 }

@@ -2,13 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::files::ChartFiles;
 use super::template::without_actions;
 use crate::input::{FileError, STDIN};
 use crate::manifest::{Operation, SourceFile, split_unescaped};
 use crate::model::fields::SELECTING_FIELDS;
+use crate::render::same::{fingerprint, is_same};
 use crate::syntax::{Entry, FieldPath, Scalar, Span, Step, SyntaxError, Tree, Value, documents};
 
 /// What the user lays over the values of every chart.
@@ -25,6 +28,8 @@ pub struct Values {
     pub merged: Tree,
     /// The one that wins first.
     layers: Vec<Layer>,
+    /// The merged values, for when there is a finding to trace.
+    by_fingerprint: OnceLock<HashMap<u64, Vec<FieldPath>>>,
 }
 
 struct Layer {
@@ -39,8 +44,9 @@ pub enum Source {
     User(Arc<SourceFile>),
     Chart(Arc<SourceFile>),
     Subchart(Arc<SourceFile>),
-    /// `--set`, or a packed subchart.
-    NoFile,
+    PackedSubchart,
+    /// `--set`.
+    Setting,
 }
 
 /// Where a value is written.
@@ -97,7 +103,7 @@ impl Values {
     pub fn new(overrides: &Overrides, files: &ChartFiles) -> Self {
         let mut layers: Vec<Layer> = Vec::new();
         for setting in overrides.settings.iter().flat_map(|text| split_unescaped(text, ',')).rev() {
-            layers.extend(tree_of_setting(setting).map(|tree| Layer { tree, source: Source::NoFile }));
+            layers.extend(tree_of_setting(setting).map(|tree| Layer { tree, source: Source::Setting }));
         }
         for file in overrides.files.iter().rev() {
             layers.extend(layers_of(file, &[], &Source::User(file.clone())));
@@ -105,20 +111,35 @@ impl Values {
         for part in &files.0 {
             let Some(input) = &part.values else { continue };
             let source = match (input.is_packed, part.scope.is_empty()) {
-                (true, _) => Source::NoFile,
+                (true, _) => Source::PackedSubchart,
                 (false, true) => Source::Chart(input.file.clone()),
                 (false, false) => Source::Subchart(input.file.clone()),
             };
             layers.extend(layers_of(&input.file, &part.scope, &source));
         }
         let trees: Vec<&Tree> = layers.iter().map(|layer| &layer.tree).collect();
-        Self { merged: merged(&trees).unwrap_or(Tree::of_entries(Vec::new(), Span::START)), layers }
+        Self {
+            merged: merged(&trees).unwrap_or(Tree::of_entries(Vec::new(), Span::START)),
+            layers,
+            by_fingerprint: OnceLock::new(),
+        }
     }
 
     /// The topmost layer that has a value.
     pub fn written(&self, path: &FieldPath) -> Option<Written> {
         let (depth, layer) = self.layers.iter().enumerate().find(|(_, layer)| layer.tree.at(path).is_some())?;
         Some(Written { source: layer.source.clone(), span: layer.tree.locate(path), depth })
+    }
+
+    /// The paths of the merged values that equal this one.
+    pub fn like<'v>(&'v self, wanted: &'v Tree) -> impl Iterator<Item = &'v FieldPath> {
+        let index = self.by_fingerprint.get_or_init(|| {
+            let mut index: HashMap<u64, Vec<FieldPath>> = HashMap::default();
+            self.walk(&mut |steps, value| index.entry(fingerprint(value)).or_default().push(steps.to_vec().into()));
+            index
+        });
+        let paths = index.get(&fingerprint(wanted)).into_iter().flatten();
+        paths.filter(|path| self.merged.at(path).is_some_and(|value| is_same(value, wanted)))
     }
 
     /// Visits every merged value, with its path.
@@ -129,7 +150,7 @@ impl Values {
     /// The paths at which the charts' own values have a field of this name, which is how they document it.
     pub fn defaults_named(&self, name: &str) -> Vec<String> {
         let mut paths = Vec::new();
-        for layer in self.layers.iter().filter(|layer| !matches!(layer.source, Source::User(_))) {
+        for layer in self.layers.iter().filter(|layer| !matches!(layer.source, Source::User(_) | Source::Setting)) {
             walk_from(&layer.tree, &mut Vec::new(), &mut |steps, value| {
                 let is_a_placeholder = value.entries().is_empty() && value.items().is_empty();
                 if is_a_placeholder && steps.last().and_then(Step::key) == Some(name) {
@@ -145,7 +166,7 @@ impl Source {
     pub fn file(&self) -> Option<&Arc<SourceFile>> {
         match self {
             Self::User(file) | Self::Chart(file) | Self::Subchart(file) => Some(file),
-            Self::NoFile => None,
+            Self::PackedSubchart | Self::Setting => None,
         }
     }
 }

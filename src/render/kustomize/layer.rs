@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use crate::input::{FileError, KUSTOMIZATION_NAMES};
 use crate::manifest::{Operation, SourceFile, normalized};
 use crate::model::api_group;
-use crate::syntax::{Entry, SyntaxError, Tree};
+use crate::syntax::{Entry, FieldPath, SyntaxError, Tree};
 use crate::text::quoted;
 
 /// The lists of patches, in the order in which Kustomize applies them.
@@ -48,6 +48,8 @@ pub struct Patch {
     pub file: Arc<SourceFile>,
     /// As a part of an object.
     pub tree: Tree,
+    /// The `path` of a JSON patch.
+    pub pointer: Option<FieldPath>,
     /// What it says of the objects that it is for, in the form of a patch's `target`.
     pub target: Tree,
 }
@@ -153,11 +155,19 @@ impl Layer {
         let mut patches = Vec::new();
         for document in documents {
             let target = entry.get("target").cloned().unwrap_or_else(|| own_target(&document));
-            let trees: Vec<Tree> = match document.as_list() {
-                Some(list) => list.iter().filter_map(Operation::of_json_patch).map(Operation::into_tree).collect(),
-                None => vec![document],
+            let patch = |tree: Tree, pointer: Option<FieldPath>| Patch {
+                file: file.clone(),
+                tree,
+                pointer,
+                target: target.clone(),
             };
-            patches.extend(trees.into_iter().map(|tree| Patch { file: file.clone(), tree, target: target.clone() }));
+            for operation in document.items().iter().filter_map(Operation::of_json_patch) {
+                let pointer = operation.steps.clone().into();
+                patches.push(patch(operation.into_tree(), Some(pointer)));
+            }
+            if document.as_map().is_some() {
+                patches.push(patch(document, None));
+            }
         }
         patches
     }
@@ -165,7 +175,7 @@ impl Layer {
     fn patch_of_replicas(&self, entry: &Tree) -> Option<Patch> {
         let count = entry.as_map()?.entry("count")?;
         let tree = Operation::of_setting("spec.replicas", count.node.clone(), count.key_span)?.into_tree();
-        Some(Patch { file: self.file.clone(), tree, target: entry.clone() })
+        Some(Patch { file: self.file.clone(), tree, pointer: None, target: entry.clone() })
     }
 }
 

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::Root;
-use super::layer::{Layer, LayerId};
+use super::layer::{Layer, LayerId, Patch};
 use crate::manifest::{Made, Maker, Origin, SourceFile};
 use crate::model::{list_items, template_objects};
 use crate::render::same::find_same;
@@ -13,6 +13,8 @@ use crate::syntax::{FieldPath, Step, Tree};
 
 /// Kustomize refuses circles, so this only guards the stack.
 const MAX_DEPTH: usize = 100;
+/// As far as from an expression to one of its values. A change deeper inside is not about the value as a whole.
+const MAX_STEPS_INSIDE: usize = 2;
 
 /// What an object is called at some stage.
 #[derive(Clone, Copy)]
@@ -68,16 +70,23 @@ impl Root {
         inputs.extend(lineage.base.map(|(file, tree)| (Applies::Yes, file, tree)));
 
         let mut holders = inputs.into_iter().enumerate().filter_map(|(depth, (applies, file, tree))| {
-            let span = find_same(&made.counterpart(tree), made.judged, path.steps())?;
+            let span = find_same(tree, made, path)?;
             Some((applies, Origin { file: file.clone(), span: Some(span), depth: Some(depth) }))
         });
         if let Some((applies, origin)) = holders.next() {
             return (applies == Applies::Yes || holders.next().is_none()).then_some(origin);
         }
-        // What an object lacks, or is as a whole, is best mended in its base.
         let is_no_value = made.judged.at(path).is_none() || path.steps().last().and_then(Step::key) == Some("spec");
+        if !is_no_value && let Some(patch) = last_change_inside(&lineage, name, made, path) {
+            return Some(Origin { file: patch.file.clone(), span: Some(patch.tree.span), depth: Some(0) });
+        }
+        // What an object lacks, or is as a whole, is best mended in its base.
         let (file, base) = lineage.base.filter(|_| is_no_value)?;
-        Some(Origin { file: file.clone(), span: Some(made.counterpart(base).locate(path)), depth: None })
+        Some(Origin {
+            file: file.clone(),
+            span: Some(made.with_counterpart(base, |base| base.locate(path))),
+            depth: None,
+        })
     }
 
     /// Without a base unless exactly one fits.
@@ -136,6 +145,25 @@ impl Lineage<'_> {
         let of_base = || Name::of(self.base?.1)?.namespace;
         self.layers.iter().find_map(|layer| layer.text_at("namespace")).or_else(of_base)
     }
+}
+
+/// The JSON patch that has changed a part of a value, such as the effect of a toleration, so that no input has it whole.
+fn last_change_inside<'a>(
+    lineage: &Lineage<'a>,
+    name: Name<'_>,
+    made: &Made<'_>,
+    path: &FieldPath,
+) -> Option<&'a Patch> {
+    let mut patches = lineage.layers.iter().flat_map(|layer| layer.patches().iter().rev());
+    patches.find(|patch| {
+        let is_inside = |pointer: &&FieldPath| pointer.below(path).is_some_and(|rest| rest.len() <= MAX_STEPS_INSIDE);
+        applies(&patch.target, name, &lineage.names) == Applies::Yes
+            && patch
+                .pointer
+                .as_ref()
+                .filter(is_inside)
+                .is_some_and(|pointer| find_same(&patch.tree, made, pointer).is_some())
+    })
 }
 
 fn objects_of(file: &SourceFile) -> impl Iterator<Item = &Tree> {

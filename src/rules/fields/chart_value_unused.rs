@@ -17,16 +17,17 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
-    for UnusedValue { path, field, lost, is_named, read_at } in &dropped.unused_values {
-        let message = format!("the value {} is not used: no rendered pod has {}", quoted(path), quoted(lost));
+    for UnusedValue { path, field, lost, may_be_read, is_a_setting, read_at } in &dropped.unused_values {
+        let source = if *is_a_setting { " from --set" } else { "" };
+        let message = format!("the value {}{source} is not used: no rendered pod has {}", quoted(path), quoted(lost));
         let elsewhere = listed(read_at.iter().map(quoted));
-        let hint = match (is_named, read_at.is_empty()) {
+        let hint = match (may_be_read, read_at.is_empty()) {
             (false, false) => format!("the chart reads {elsewhere}; move it there"),
             (false, true) => format!("the chart seems to take no `{field}`; add it to a template, or patch the output"),
             (true, false) => format!("the chart may read it only under other settings; it also reads {elsewhere}"),
             (true, true) => "the chart may read it only under other settings; see what its templates test".into(),
         };
-        report.violation(Culprit::Field(path.clone()), path.clone(), message).hint(hint);
+        report.violation(Culprit::Field(path.clone()), path.clone(), message).hint(hint).holds(lost);
     }
 }
 
@@ -41,7 +42,14 @@ mod tests {
     fn selector_at_the_top() -> UnusedValue {
         let read_at = vec!["agent.nodeSelector".into(), "server.nodeSelector".into()];
         let path = FieldPath::of("nodeSelector");
-        UnusedValue { path, field: "nodeSelector", lost: "disk=ssd".into(), is_named: false, read_at }
+        UnusedValue {
+            path,
+            field: "nodeSelector",
+            lost: "disk=ssd".into(),
+            may_be_read: false,
+            is_a_setting: false,
+            read_at,
+        }
     }
 
     #[test]

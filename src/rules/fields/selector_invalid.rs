@@ -41,7 +41,9 @@ fn report_mismatch<'r>(mismatch: &Mismatch, report: &'r mut Reporter<'_>) -> &'r
         (Expected::Integer | Expected::Boolean, _) => "remove the quotes".into(),
         (Expected::Quantity, _) => "write a number, with a suffix such as m, M or Mi".into(),
     };
-    report.violation(Culprit::Field(mismatch.path.clone()), mismatch.path.clone(), mismatch.message()).hint(hint)
+    let Mismatch { path, written, .. } = mismatch;
+    let violation = report.violation(Culprit::Field(path.clone()), path.clone(), mismatch.message());
+    violation.hint(hint).holds(written.as_deref().unwrap_or_default())
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {

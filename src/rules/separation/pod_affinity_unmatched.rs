@@ -2,7 +2,7 @@
 
 use crate::admission::{Context, sibling_pods};
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
-use crate::model::{Object, REQUIRED, label};
+use crate::model::{Object, REQUIRED, Site, Slot, label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::{AdmittedPod, PodMatcher};
@@ -36,8 +36,12 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if !pod.facts.knows_pods(pod.namespace()) {
             return report.skip(Missing::Pods);
         }
+        let has_unknown_labels = pod.facts.siblings.is_some_and(|(siblings, _)| siblings.has_unknown_labels);
         let (problem, hint) = match company(cx, pod, &matcher) {
             Company::WithinReach => continue,
+            _ if has_unknown_labels => return report.skip(Missing::Variable),
+            // No labels stand beside such fields, so the pod may be the first of a group.
+            _ if matches!(pod.site, Site::At(Slot::Fields(_))) => return report.skip(Missing::WholePod),
             Company::Elsewhere => (
                 format!("none can be in a domain of {} that it may use", quoted(&term.topology_key)),
                 "let both use the same nodes, or make the affinity preferred".into(),

@@ -1,0 +1,68 @@
+//! Finds the line of a template that writes a field, by its indentation. Where several may, there is none.
+
+use super::template::{has_word, label_key, writes_key};
+use crate::manifest::{Made, SourceFile};
+use crate::syntax::{FieldPath, Position, Span, Step};
+
+/// A line and its number.
+type Line<'a> = (&'a str, u32);
+
+/// The line of the field, or of the nearest field around it.
+pub fn line_in_template(template: &SourceFile, made: &Made<'_>, path: &FieldPath) -> Option<Span> {
+    let lines: Vec<Line<'_>> = template.text.lines().zip(1..).filter(|(line, _)| !is_comment(line)).collect();
+    let mut block = document_of(&lines, made.object.text_at("kind")?)?;
+    let fields: Vec<&str> =
+        path.steps().iter().filter(|step| !matches!(step, Step::Entry(_))).filter_map(Step::key).collect();
+    let below_spec = fields.rsplit(|field| *field == "spec").next()?;
+    let mut nearest: Option<Line<'_>> = None;
+    for field in below_spec {
+        match positions(block, |line| writes_key(line, field)).as_slice() {
+            [] => return nearest.map(span_of),
+            [only] => {
+                block = indented_under(block.get(*only..)?);
+                nearest = block.first().copied();
+            }
+            // Each branch of a condition may write it.
+            [first, ..] => block = block.get(*first..)?,
+        }
+    }
+    if let Some(key) = label_key(made, path).filter(|_| nearest.is_some())
+        && let [only] = positions(block, |line| has_word(line, key)).as_slice()
+    {
+        nearest = block.get(*only).copied();
+    }
+    nearest.map(span_of)
+}
+
+fn is_comment(line: &str) -> bool {
+    line.trim_start().starts_with('#')
+}
+
+/// The one document that can make an object of this kind.
+fn document_of<'a, 'l>(lines: &'a [Line<'l>], kind: &str) -> Option<&'a [Line<'l>]> {
+    let may_make_it = |(line, _): &Line<'_>| line.starts_with("kind:") && (has_word(line, kind) || line.contains("{{"));
+    let mut documents = lines.split(|(line, _)| line.starts_with("---")).filter(|lines| lines.iter().any(may_make_it));
+    let only = documents.next()?;
+    documents.next().is_none().then_some(only)
+}
+
+fn positions(lines: &[Line<'_>], test: impl Fn(&str) -> bool) -> Vec<usize> {
+    lines.iter().enumerate().filter(|(_, (line, _))| test(line)).map(|(position, _)| position).collect()
+}
+
+/// The first line, and those that belong to its value.
+fn indented_under<'a, 'l>(lines: &'a [Line<'l>]) -> &'a [Line<'l>] {
+    // The dash of a list may stand as far left as the key above it.
+    let indent = |line: &str| line.len() - line.trim_start_matches([' ', '-']).len();
+    let Some(((first, _), rest)) = lines.split_first() else { return lines };
+    let is_inside =
+        |line: &str| indent(line) > indent(first) || line.trim().is_empty() || line.trim_start().starts_with("{{");
+    let inside = rest.iter().take_while(|(line, _)| is_inside(line)).count();
+    lines.get(..=inside).unwrap_or(lines)
+}
+
+fn span_of((line, number): Line<'_>) -> Span {
+    let indentation = line.strip_suffix(line.trim_start()).unwrap_or_default();
+    let after = |text: &str| Position { line: number, column: 1 }.after(text);
+    Span { start: after(indentation), end: after(line.trim_end()) }
+}
