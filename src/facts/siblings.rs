@@ -2,8 +2,8 @@
 //!
 //! A folder is often not one cluster. Objects with one kind, namespace and name are variants: a manifest sees the one
 //! that is nearest to it in the folder tree, and none if two that differ are equally near. And manifests that name no
-//! namespace all end up in `default`, so there only those of one folder are neighbours. Overlays of one base
-//! are for different clusters, so none sees the objects of another.
+//! namespace all end up in `default`, so there only those of one folder are neighbours. Charts, and overlays of
+//! one base, may each be for another cluster: they stand apart, and none sees the objects of another.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -38,8 +38,8 @@ pub struct Siblings<'a> {
     unnamed_kinds: HashSet<Kind>,
     /// A variable stands in the labels or the namespace of some pod, so any selector may come to match it.
     pub has_unknown_labels: bool,
-    overlays: HashSet<&'a Path>,
-    /// For an object that only overlays have, and that the others do not see, those overlays.
+    apart: HashSet<&'a Path>,
+    /// For an object that is only in files that stand apart, those files.
     confined: HashMap<Identity<'a>, HashSet<&'a Path>>,
 }
 
@@ -56,10 +56,10 @@ enum Variants<'a> {
 struct ByLabel<'a>(HashMap<LabelKey<'a>, Vec<Identity<'a>>>);
 
 impl<'a> Siblings<'a> {
-    /// Takes each object with its file, and those of the files that are built overlays.
-    pub fn new(all: &[(&'a Path, &'a Object)], overlays: HashSet<&'a Path>) -> Self {
+    /// Takes each object with its file, and those of the files that stand apart.
+    pub fn new(all: &[(&'a Path, &'a Object)], apart: HashSet<&'a Path>) -> Self {
         let objects = || all.iter().map(|(_, object)| *object);
-        let mut siblings = Self { daemons: DaemonIndex::new(objects()), overlays, ..Self::default() };
+        let mut siblings = Self { daemons: DaemonIndex::new(objects()), apart, ..Self::default() };
         let mut namesakes: HashMap<Identity<'a>, Vec<(&Path, &Object)>> = HashMap::default();
         for (file, object) in all {
             namesakes.entry(object.identity()).or_default().push((file, object));
@@ -70,8 +70,8 @@ impl<'a> Siblings<'a> {
             let identity = first.identity();
             let Some(found) = namesakes.remove(&identity) else { continue };
             siblings.variants.insert(identity, Variants::new(first, &found));
-            // A pool mostly excuses a pod, and may well be in an overlay of another base for the same cluster.
-            if !first.kind().is_pool() && found.iter().all(|(file, _)| siblings.overlays.contains(file)) {
+            // A pool mostly excuses a pod, and may well be in another build for the same cluster.
+            if !first.kind().is_pool() && found.iter().all(|(file, _)| siblings.apart.contains(file)) {
                 siblings.confined.insert(identity, found.iter().map(|(file, _)| *file).collect());
             }
             siblings.pods_by_label.file(identity, found.iter().flat_map(|(_, object)| label_keys(object)).collect());
@@ -116,10 +116,10 @@ impl<'a> Siblings<'a> {
         }
     }
 
-    /// Whether `file` is an overlay, and the object is only in others.
+    /// Whether `file` stands apart, and the object is only in others that do.
     pub fn is_hidden(&self, wanted: Identity<'_>, file: &Path) -> bool {
         let confined: &HashMap<Identity<'_>, HashSet<&Path>> = &self.confined;
-        self.overlays.contains(file) && confined.get(&wanted).is_some_and(|overlays| !overlays.contains(file))
+        self.apart.contains(file) && confined.get(&wanted).is_some_and(|files| !files.contains(file))
     }
 
     /// Like `nearest`, but one of them where there is no telling.

@@ -21,8 +21,8 @@ pub struct ManifestFile {
     pub skip: Option<SkipReason>,
     /// Set if a tool made the text.
     pub maker: Option<Box<dyn Maker>>,
-    /// It is built from a base that another build has too, so the two are for different clusters or stages.
-    pub is_overlay: bool,
+    /// It may be for another cluster than others that stand apart: it is a chart, or one of several overlays of a base.
+    pub stands_apart: bool,
 }
 
 /// Most files of a folder have no finding, so their text is read again instead of being kept.
@@ -60,7 +60,7 @@ impl ManifestFile {
             errors: Vec::new(),
             skip: None,
             maker: None,
-            is_overlay: false,
+            stands_apart: false,
         }
     }
 
@@ -93,7 +93,7 @@ impl ManifestFile {
         } else {
             Text::OnDisk { hash: hash(&text) }
         };
-        Self { path: path.clone(), text, manifests, errors, skip: None, maker: None, is_overlay: false }
+        Self { path: path.clone(), text, manifests, errors, skip: None, maker: None, stands_apart: false }
     }
 
     /// `None` if the file has changed since it was read.

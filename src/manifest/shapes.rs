@@ -40,5 +40,6 @@ pub fn is_switched_off(values: &Tree) -> bool {
 
 /// Charts run `tpl` over values, workflow engines fill in `$( )`, and Argo CD and its plugins `$NAME` and `<path:…>`.
 pub fn has_placeholder(text: &str) -> bool {
-    text.contains('$') || text.contains("{{") || (text.contains('<') && text.contains('>'))
+    let is_encrypted_by_sops = text.starts_with("ENC[");
+    is_encrypted_by_sops || text.contains('$') || text.contains("{{") || (text.contains('<') && text.contains('>'))
 }

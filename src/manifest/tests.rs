@@ -101,7 +101,7 @@ fn fields_are_held_against_the_labels_of_nodes(#[case] values: String, #[case] w
 #[case::settings_beside_terms(release(&terms(&[&expression("pool", "In", "edge")]).replacen('{', "{mode: x, ", 1)))]
 #[case::deleted(release("nodeSelector: {kubernetes.io/arch: null}"))]
 #[case::switched_off(release("windows: {enabled: false, pod: {nodeSelector: {kubernetes.io/os: windows}}}"))]
-#[case::a_template_action(release("nodeSelector: {pool: '{{ .Values.pool }}', a: $(params.a)}"))]
+#[case::a_template_action(release("nodeSelector: {pool: '{{ .Values.pool }}', a: $(params.a), b: 'ENC[a]'}"))]
 #[case::filled_in_by_the_chart(release("topologySpreadConstraints: [{topologyKey: pool}]"))]
 #[case::another_scheduler(release("schedulerName: volcano, nodeSelector: {a: b}"))]
 #[case::a_piece_of_a_toleration(json_patch("/spec/tolerations/0/effect", "NoSchedule"))]

@@ -70,8 +70,8 @@ impl<'a> Run<'a> {
     /// Indexes the manifests as facts for each other.
     pub fn indexed(&self) -> IndexedRun<'_> {
         let siblings: Vec<(&Path, &Object)> = self.siblings.iter().map(|(path, object)| (*path, &**object)).collect();
-        let overlays = self.files.iter().filter(|file| file.is_overlay).map(|file| file.path.as_path()).collect();
-        IndexedRun { run: self, siblings: Siblings::new(&siblings, overlays) }
+        let apart = self.files.iter().filter(|file| file.stands_apart).map(|file| file.path.as_path()).collect();
+        IndexedRun { run: self, siblings: Siblings::new(&siblings, apart) }
     }
 
     /// Judges every manifest. `lists_clean` also records the objects that have no finding.

@@ -194,6 +194,10 @@ class Charts(RenderCase):
         files = two_components() | chart("operator", {"config.yaml": config}) | {"a.yaml": values}
         self.assert_finds([], files, "--values=a.yaml")
 
+    def test_two_charts_are_no_rivals(self):
+        templates = {"agent.yaml": deployment("{{ .Release.Name }}", kind="DaemonSet", port="hostPort: 9100")}
+        self.assert_finds([], chart("a", templates) | chart("b", templates))
+
     def test_a_chart_that_fails_hides_no_other(self):
         self.write(
             chart("a", {"a.yaml": '{{ fail "no password" }}'}) | chart("b", {"b.yaml": deployment("b", WRONG_OS)})

@@ -20,6 +20,8 @@ const COMMON_KEYS: [&str; 2] = ["operator", "effect"];
 const MAX_SCALARS: usize = 4;
 /// Large charts have some hundred values that are `1`.
 const MAX_CANDIDATES: usize = 500;
+/// More equal fields than this come from a loop, in which no template names any one of them.
+const MAX_COPIES: usize = 32;
 
 impl Maker for Inputs {
     fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
@@ -61,6 +63,9 @@ impl Search<'_> {
         let own_key = self.path.steps().last().and_then(Step::key);
         let mut copies = self.values_like(self.rendered)?;
         copies.retain(|copy| !is_scalar || copy.steps().last().and_then(Step::key) == own_key);
+        if copies.len() > MAX_COPIES {
+            return None;
+        }
         let copies = self.most_alike(copies);
         let is_telling = |copy: &FieldPath| !is_scalar || copy.steps().iter().filter_map(Step::key).any(is_placing);
         if let [copy] = copies.as_slice()

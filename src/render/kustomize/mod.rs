@@ -32,7 +32,7 @@ pub struct Root {
     id: LayerId,
     /// Itself, and all that it includes.
     members: Vec<LayerId>,
-    is_overlay: bool,
+    stands_apart: bool,
 }
 
 impl Kustomizations {
@@ -75,11 +75,11 @@ impl Kustomizations {
             for member in &members {
                 *uses.entry(*member).or_default() += 1;
             }
-            roots.push(Root { layers: self.layers.clone(), id, members, is_overlay: false });
+            roots.push(Root { layers: self.layers.clone(), id, members, stands_apart: false });
         }
         let is_shared_base = |id: &LayerId| !self.layers[*id].is_component() && uses.get(id) > Some(&1);
         for root in &mut roots {
-            root.is_overlay = root.members.iter().any(is_shared_base);
+            root.stands_apart = root.members.iter().any(is_shared_base);
         }
         roots
     }
@@ -134,7 +134,7 @@ impl Root {
         }
         let mut file = ManifestFile::from_build(self.file(), self.run_tool(timeout)?, namespace, options);
         file.maker = Some(Box::new(self.clone()));
-        file.is_overlay = self.is_overlay;
+        file.stands_apart = self.stands_apart;
         Ok(file)
     }
 
