@@ -1,7 +1,7 @@
 //! Finds the placement fields in a kind that Berth does not know: a HelmRelease's values, an operator's resource.
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::fmt::{self, Write};
 
 use foldhash::HashSet;
 
@@ -27,8 +27,8 @@ const FOREIGN_GROUPS: [&str; 7] = [
 ];
 /// What stands under these keys describes or reports pods, and places none.
 const FOREIGN_KEYS: [&str; 7] = ["status", "metadata", "schema", "openAPIV3Schema", "pattern", "anyPattern", "deny"];
-/// Strings inside strings are read to this depth, since each level is parsed once more.
-const MAX_NESTED_TEXTS: usize = 3;
+/// Strings and patches inside each other are read to this depth, since each level is parsed or copied once more.
+const MAX_UNFOLDED: usize = 3;
 const MAX_KEY_CHARS: usize = 100;
 
 /// The placement fields of one object, each group of them in the form of a pod spec.
@@ -77,11 +77,8 @@ impl Fields {
 
     fn slot_of(&self, group: &Entry) -> Slot {
         let path = FieldPath::from(vec![Step::Field(group.key.clone())]);
-        Slot::Fields(if self.inlined.contains(group.key.as_str()) {
-            path.step(Step::Inlined("affinity"))
-        } else {
-            path
-        })
+        let is_inlined = self.inlined.contains(group.key.as_str());
+        Slot::Fields(if is_inlined { path.step(Step::Inlined("affinity")) } else { path })
     }
 }
 
@@ -92,7 +89,8 @@ struct Search {
     inlined: HashSet<String>,
     /// The path of what is being visited.
     place: String,
-    nested_texts: usize,
+    /// How many strings and operations lie around it.
+    unfolded: usize,
     /// The labels that Argo CD's parameters set, whatever the values beside them say.
     overridden: HashSet<Str>,
 }
@@ -103,61 +101,68 @@ impl Search {
             return;
         }
         if let Some(operation) = operation_in(node) {
+            // A parameter does not override itself.
             let overridden = std::mem::take(&mut self.overridden);
-            self.visit(&operation.into_tree());
+            self.visit_unfolded(|| Some(operation.into_tree()));
             self.overridden = overridden;
             return;
         }
-        let length = self.place.len();
         for (index, item) in node.items().iter().enumerate() {
-            let _ = write!(self.place, "[{index}]");
-            self.visit(item);
-            self.place.truncate(length);
+            self.below(format_args!("[{index}]"), |search| search.visit(item));
         }
-        let taken = self.take_group(node);
         let parameters = node.get("parameters").map_or(&[][..], Tree::items).iter().filter_map(parameter_in);
         let labels: HashSet<Str> = parameters.filter_map(|set| Some(set.steps.last()?.key()?.into())).collect();
-        let outer = (!labels.is_empty()).then(|| std::mem::replace(&mut self.overridden, labels));
-        // Argo CD ignores `values` where there is a `valuesObject`.
-        let is_ignored =
-            |key: &str| FOREIGN_KEYS.contains(&key) || (key == "values" && node.get("valuesObject").is_some());
-        for Entry { key, node, .. } in node.entries() {
-            if is_ignored(key) || taken.contains(&key.as_str()) {
+        if labels.is_empty() {
+            return self.visit_entries(node);
+        }
+        let outer = std::mem::replace(&mut self.overridden, labels);
+        self.visit_entries(node);
+        self.overridden = outer;
+    }
+
+    fn visit_entries(&mut self, map: &Tree) {
+        let taken = self.take_group(map);
+        let dot = if self.place.is_empty() { "" } else { "." };
+        for Entry { key, node, .. } in map.entries() {
+            // So it is in Argo CD.
+            let is_replaced = key == "values" && map.get("valuesObject").is_some();
+            if is_replaced || FOREIGN_KEYS.contains(&key.as_str()) || taken.contains(&key.as_str()) {
                 continue;
             }
-            let dot = if length == 0 { "" } else { "." };
-            let _ = write!(self.place, "{dot}{}", clip(key, MAX_KEY_CHARS));
-            self.visit(node);
-            if holds_yaml(key) {
-                self.visit_texts(node);
-            }
-            self.place.truncate(length);
-        }
-        if let Some(outer) = outer {
-            self.overridden = outer;
+            self.below(format_args!("{dot}{}", clip(key, MAX_KEY_CHARS)), |search| {
+                search.visit(node);
+                if holds_yaml(key) {
+                    search.visit_texts(node);
+                }
+            });
         }
     }
 
     /// For a string, or a list of them.
     fn visit_texts(&mut self, node: &Tree) {
-        if self.nested_texts == MAX_NESTED_TEXTS {
-            return;
-        }
-        self.nested_texts += 1;
-        let length = self.place.len();
         for (index, item) in node.items().iter().enumerate() {
-            let _ = write!(self.place, "[{index}]");
-            self.visit_text(item);
-            self.place.truncate(length);
+            self.below(format_args!("[{index}]"), |search| search.visit_unfolded(|| item.embedded()));
         }
-        self.visit_text(node);
-        self.nested_texts -= 1;
+        self.visit_unfolded(|| node.embedded());
     }
 
-    fn visit_text(&mut self, text: &Tree) {
-        if let Some(tree) = text.embedded() {
+    /// For the tree that a string or an operation stands for.
+    fn visit_unfolded(&mut self, unfold: impl FnOnce() -> Option<Tree>) {
+        if self.unfolded < MAX_UNFOLDED
+            && let Some(tree) = unfold()
+        {
+            self.unfolded += 1;
             self.visit(&tree);
+            self.unfolded -= 1;
         }
+    }
+
+    fn below(&mut self, step: fmt::Arguments<'_>, visit: impl FnOnce(&mut Self)) {
+        let length = self.place.len();
+        // Writing to a string cannot fail.
+        let _ = self.place.write_fmt(step);
+        visit(self);
+        self.place.truncate(length);
     }
 
     /// Makes a group of a map's placement fields, and gives their names.

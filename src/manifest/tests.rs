@@ -214,3 +214,11 @@ fn the_pods_of_a_declared_pod_spec_may_want_each_other() {
     let scenario = in_cluster().under("workloadKinds: [{group: a.io, kind: Thing, podSpecs: [spec]}]");
     assert_eq!(scenario.verdicts(&custom("a.io", NEAR_DB)), "");
 }
+
+#[test]
+fn patches_inside_patches_are_read_only_so_deep() {
+    let inside = |inner: String, _| format!("{{op: add, path: {}, value: {inner}}}", "/a".repeat(40));
+    let nested = |depth: usize| release(&format!("a: {}", (0..depth).fold(format!("{{{WRONG_OS}}}"), inside)));
+    assert_eq!(alone().verdicts(&nested(3)), "warn:label-value-suspect");
+    assert_eq!(alone().verdicts(&nested(150)), "");
+}

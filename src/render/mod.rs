@@ -63,11 +63,15 @@ pub fn build_and_read(
     render: &RenderOptions,
 ) -> Vec<ManifestFile> {
     let (mut found, mut errors) = find_files(paths, excludes);
-    let recipes = |wanted: Recipe| -> Vec<&Path> {
-        found.iter().map(|found| found.path.as_path()).filter(|file| Recipe::of(file) == Some(wanted)).collect()
-    };
-    let chart_files = recipes(Recipe::Chart);
-    let kustomizations = Kustomizations::load(&recipes(Recipe::Kustomization));
+    let all = || found.iter().map(|found| found.path.as_path());
+    let mut chart_files: Vec<&Path> = all().filter(|file| file.ends_with(CHART_FILE)).collect();
+    let chart_folders: HashSet<PathBuf> =
+        chart_files.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
+    // A subchart is built by itself only if its parent is not under the paths.
+    chart_files.retain(|file| !file.parent().is_some_and(|folder| helm::is_input(folder, &chart_folders)));
+    let kustomization_files: Vec<&Path> =
+        all().filter(|file| Recipe::of(file) == Some(Recipe::Kustomization)).collect();
+    let kustomizations = Kustomizations::load(&kustomization_files);
     if let Some(path) = paths.first().filter(|_| chart_files.is_empty() && !render.overrides.is_empty()) {
         errors.push(FileError::new(path, "--values and --set are for charts, and no chart was found"));
     }
@@ -78,8 +82,6 @@ pub fn build_and_read(
 
     let mut inputs: HashSet<PathBuf> = overlays.inputs;
     inputs.extend(render.overrides.files.iter().filter_map(|file| file.path.canonicalize().ok()));
-    let chart_folders: HashSet<PathBuf> =
-        chart_files.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
     found.retain(|FoundFile { path, .. }| {
         let is_input = helm::is_input(path, &chart_folders)
             || charts.iter().flatten().any(|output| helm::has_printed(output, path))
@@ -88,8 +90,18 @@ pub fn build_and_read(
     });
 
     let mut files = read_found(&found, options);
+    files.extend(with_errors(charts.into_iter().chain(overlays.results), errors));
+    files
+}
+
+/// The outputs, and then a file for each error. One that several builds share is given once.
+fn with_errors(
+    results: impl Iterator<Item = Result<ManifestFile, Failure>>,
+    mut errors: Vec<FileError>,
+) -> Vec<ManifestFile> {
+    let mut files = Vec::new();
     let mut missing_tools: Vec<&str> = Vec::new();
-    for result in charts.into_iter().chain(overlays.results) {
+    for result in results {
         match result {
             Ok(file) => files.push(file),
             Err(Failure { missing_tool: Some(tool), .. }) if missing_tools.contains(&tool) => {}
@@ -99,14 +111,13 @@ pub fn build_and_read(
             }
         }
     }
-    // Overlays that share a remote or broken base share its error.
     let mut heard: HashSet<String> = HashSet::default();
     errors.retain(|error| heard.insert(error.to_string()));
     files.extend(errors.into_iter().map(ManifestFile::failed));
     files
 }
 
-/// The output of each chart, then the values that none has a use for.
+/// The output of each chart, then the values files of which something is lost.
 fn build_charts(
     files: &[&Path],
     options: &ReadOptions<'_>,
@@ -115,10 +126,11 @@ fn build_charts(
     let mut seen: HashSet<Option<PathBuf>> = HashSet::default();
     let distinct = files.iter().filter(|file| seen.insert(file.canonicalize().ok()));
     let charts: Vec<Chart> = distinct.map(|file| Chart::at(file)).filter(Chart::is_installable).collect();
-    let builds: Vec<_> = charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render)).collect();
-    let unused = helm::lost_values(&builds, &render.overrides, options.namespace);
+    let builds: Vec<Result<helm::Build, Failure>> =
+        charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render)).collect();
+    let lost = helm::lost_values(&builds, &render.overrides, options.namespace);
     let outputs = builds.into_iter().map(|build| Ok(build?.output));
-    outputs.chain(unused.into_iter().map(Ok)).collect()
+    outputs.chain(lost.into_iter().map(Ok)).collect()
 }
 
 struct BuiltOverlays {
@@ -131,7 +143,7 @@ fn build_kustomizations(all: &Kustomizations, options: &ReadOptions<'_>, render:
     let roots = all.roots();
     let above = kustomizations_above(roots.iter().map(|root| root.file()));
     let build = |root: &kustomize::Root| root.build(above.of(root.file()).namespace, options, render.timeout);
-    let results: Vec<_> = roots.par_iter().with_max_len(1).map(build).collect();
+    let results: Vec<Result<ManifestFile, Failure>> = roots.par_iter().with_max_len(1).map(build).collect();
     let mut inputs = HashSet::default();
     for (root, result) in roots.iter().zip(&results) {
         if result.is_ok() {

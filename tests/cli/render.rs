@@ -52,8 +52,8 @@ fn without_the_flag_nothing_is_run_and_the_summary_says_so() {
 fn names_reach_a_tool_as_arguments_that_it_cannot_take_for_anything_else() {
     let files = folder(&[("--debug;$(id)/Chart.yaml", CHART), ("--debug;$(id)/build", ""), ("a,b.yaml", "{}")]);
     with_tools(&files, &["helm"], "validate . --render -n shop --values a,b.yaml --set a=b");
-    let expected = r#"helm | template | ./--debug;$(id) | --namespace=shop | --name-template=shop | --values | "./a,b.yaml" | --set=a=b"#;
-    assert_eq!(calls(&files), expected);
+    let flags = r#"--namespace=shop | --name-template=shop | --values | "./a,b.yaml" | --set=a=b"#;
+    assert_eq!(calls(&files), format!("helm | template | ./--debug;$(id) | {flags}"));
 }
 
 #[rstest]
@@ -112,6 +112,12 @@ fn only_what_stands_by_itself_is_built_and_no_input_is_judged_twice() {
     assert_eq!(run.findings(), CONFLICT);
     assert_eq!(run.json()["findings"][0]["file"], "base/web.yaml");
     assert_eq!(run.json()["unbuilt"], json!({"charts": 0, "kustomizations": 0}));
+}
+
+#[test]
+fn a_subchart_that_is_named_is_built() {
+    let files = folder(&[("Chart.yaml", CHART), ("charts/a/Chart.yaml", CHART), ("charts/a/build", PRINT_A_CONFLICT)]);
+    assert_eq!(with_tools(&files, &["helm"], "validate charts/a --render -o json").findings(), CONFLICT);
 }
 
 #[rstest]

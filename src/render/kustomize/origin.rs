@@ -147,7 +147,7 @@ impl Lineage<'_> {
     }
 }
 
-/// The JSON patch that has changed a part of a value, such as the effect of a toleration, so that no input has it whole.
+/// The JSON patch that has changed a part of a value, such as a toleration's effect, so that no input has it whole.
 fn last_change_inside<'a>(
     lineage: &Lineage<'a>,
     name: Name<'_>,
