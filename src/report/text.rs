@@ -71,11 +71,12 @@ fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "note: skipped {} with no Kubernetes object", count(report.other_files, "file"))?;
     }
     if report.templates > 0 {
-        writeln!(out, "note: skipped {}", count(report.templates, "unrendered template"))?;
+        // Where the chart itself was among the files, the next note says what to do.
+        let advice = if report.unbuilt.charts == 0 { "; for a chart, pass its folder with --render" } else { "" };
+        writeln!(out, "note: skipped {}{advice}", count(report.templates, "unrendered template"))?;
     }
-    for note in
-        describe_unbuilt(report.unbuilt).into_iter().chain(describe_unjudged(report)).chain(report.baseline_notes())
-    {
+    let left_out = [describe_unbuilt(report.unbuilt), describe_unjudged(report)];
+    for note in left_out.into_iter().flatten().chain(report.baseline_notes()) {
         writeln!(out, "note: {}", printable(&note))?;
     }
     Ok(())

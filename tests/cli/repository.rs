@@ -58,6 +58,7 @@ fn what_is_not_a_manifest_is_skipped_and_counted() {
     let chart = berth(&files, "validate chart");
     assert_contains(&chart.out, "helm template");
     assert_eq!(chart.code, 2);
+    assert_contains(&berth(&files, "validate chart/templates").out, "pass its folder with --render");
     assert_eq!(berth(&files, "validate chart --allow-empty").code, 0);
 }
 
