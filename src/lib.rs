@@ -7,6 +7,7 @@ mod check;
 mod cli;
 mod cluster;
 mod constraints;
+mod doctor;
 mod engine;
 mod facts;
 mod index;

@@ -2,6 +2,7 @@
 
 mod args;
 mod audit;
+mod doctor;
 mod drain;
 mod explain;
 mod mutate;
@@ -55,6 +56,8 @@ enum Command {
     Rules(rules::Args),
     /// Run the admission webhook
     Serve(serve::Args),
+    /// Tell whether the API server reaches the webhook, and if not, why; changes nothing
+    Doctor(doctor::Args),
     /// Print shell completions
     Completions { shell: clap_complete::Shell },
 }
@@ -106,6 +109,7 @@ fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
         Command::Policy(command) => policy::run(&command, out),
         Command::Rules(args) => rules::run(&args, out),
         Command::Serve(args) => serve::run(&args, matches.subcommand_matches("serve").unwrap_or(matches), out),
+        Command::Doctor(args) => doctor::run(&args, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "berth", &mut script);

@@ -5,11 +5,11 @@ use std::io;
 use std::time::Duration;
 
 use futures_util::{AsyncBufRead, TryStreamExt};
-use http::header::RETRY_AFTER;
+use http::header::{RETRY_AFTER, WARNING};
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use kube::Client;
-use kube::api::{GetParams, ListParams, WatchParams};
+use kube::api::{GetParams, ListParams, PostParams, WatchParams};
 use kube::client::Body;
 use kube::core::{Request, Status};
 use serde::Deserialize;
@@ -144,6 +144,13 @@ impl Wanted {
     }
 }
 
+/// What the API server answered to a dry run.
+pub struct DryRun {
+    pub warnings: Vec<String>,
+    /// `None` if the object would have been stored.
+    pub refusal: Option<String>,
+}
+
 /// A connection to an API server.
 #[derive(Clone)]
 pub struct Api {
@@ -233,6 +240,33 @@ impl Api {
             Err(error) if error.code == Some(404) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// Whatever is at a path, or `None` if nothing is. `what` names it in an error.
+    pub async fn read<T: DeserializeOwned>(&self, what: &str, path: &str) -> Result<Option<T>, ApiError> {
+        match self.get_json(&self.step("get", what), path).await {
+            Ok(found) => Ok(Some(found)),
+            Err(error) if error.code == Some(404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Takes a pod through admission, and stores nothing.
+    pub async fn dry_run_pod(&self, namespace: &str, pod: &serde_json::Value) -> Result<DryRun, ApiError> {
+        let step = self.step("send", "a dry run");
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let request =
+            Request::new(format!("/api/v1/namespaces/{namespace}/pods")).create(&params, pod.to_string().into());
+        let request = request.map_err(|error| ApiError::new(&step, &error))?;
+        let answer = in_time(&step, self.client.send(request.map(Body::from))).await?;
+        // Each reads `299 - "TEXT"`.
+        let headers = answer.headers().get_all(WARNING).into_iter();
+        let texts = headers.filter_map(|header| std::str::from_utf8(header.as_bytes()).ok()?.split('"').nth(1));
+        let warnings = texts.map(String::from).collect();
+        if answer.status().is_success() {
+            return Ok(DryRun { warnings, refusal: None });
+        }
+        Ok(DryRun { warnings, refusal: Some(refusal(&step, answer).await.cause().into()) })
     }
 
     async fn get_json<T: DeserializeOwned>(&self, step: &str, path: &str) -> Result<T, ApiError> {

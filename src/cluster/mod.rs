@@ -12,9 +12,10 @@ mod snapshot;
 mod tests;
 mod watch;
 
-pub use api::Api;
+pub use api::{Api, DryRun};
 pub use cache::{Cache, Summary};
 pub use connect::{Connection, Purpose};
+pub use error::ApiError;
 pub use load::load;
 pub use snapshot::{SnapshotFormat, read_snapshots, write_snapshot};
 pub use watch::follow;

@@ -8,6 +8,7 @@ use futures_util::future::join;
 use jiff::Timestamp;
 
 use super::body::{Lease, Refusal, unavailable};
+use super::probe::receipt;
 use super::record::{log, log_findings, log_mutations};
 use super::response::{Response, trial_prefix};
 use super::review::Review;
@@ -28,7 +29,7 @@ const QUICK_STEPS: i64 = 50_000;
 /// The two routes that take reviews.
 #[derive(Clone, Copy, PartialEq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum Endpoint {
+pub enum Endpoint {
     Validate,
     Mutate,
 }
@@ -36,7 +37,7 @@ pub(super) enum Endpoint {
 /// What became of a review.
 #[derive(Clone, Copy, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
-pub(super) enum ReviewOutcome {
+pub enum ReviewOutcome {
     Allowed,
     Denied,
     Patched,
@@ -157,7 +158,7 @@ impl Task {
 
     fn attempt(self: Box<Self>, work: Work<'_>) -> Attempt {
         let Some(object) = &self.review.object else {
-            return Attempt::Answered(answer(&Response::allowing(&self.review.uid), ReviewOutcome::Allowed));
+            return Attempt::Answered(self.reply(Response::allowing(&self.review.uid), ReviewOutcome::Allowed));
         };
         if let Some(cause) = &self.review.past_limit {
             return Attempt::Answered(self.answer_past_limit(object, cause));
@@ -209,12 +210,12 @@ impl Task {
         if let Some(contact) = self.policy.contact() {
             response.refer_to(contact, verdict.findings.iter().any(|finding| finding.would_deny));
         }
-        answer(&response, outcome)
+        self.reply(response, outcome)
     }
 
     fn answer_mutated(&self, object: &Object, mutated: &Mutated) -> serde_json::Result<Answer> {
         self.state.metrics.mutated(mutated, self.review.is_dry_run);
-        answer(&Response::mutated(&self.review.uid, mutated)?, log_mutations(&self.review, object, mutated))
+        self.reply(Response::mutated(&self.review.uid, mutated)?, log_mutations(&self.review, object, mutated))
     }
 
     /// What is not judged, or not given its namespace's selector, could be anything. So it passes only in a trial run,
@@ -234,10 +235,13 @@ impl Task {
         if let Some(contact) = self.policy.contact() {
             response.refer_to(contact, would_deny);
         }
-        answer(&response, outcome)
+        self.reply(response, outcome)
     }
-}
 
-fn answer(response: &Response<'_>, outcome: ReviewOutcome) -> serde_json::Result<Answer> {
-    Ok(Answer { json: response.to_json()?, outcome })
+    fn reply(&self, mut response: Response<'_>, outcome: ReviewOutcome) -> serde_json::Result<Answer> {
+        if self.review.is_probe() {
+            response.remark(receipt(self.endpoint, outcome));
+        }
+        Ok(Answer { json: response.to_json()?, outcome })
+    }
 }

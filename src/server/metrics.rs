@@ -138,6 +138,10 @@ impl Metrics {
         self.reload_ok.get_or_create(&[("source", source)]).set(is_ok.into());
     }
 
+    pub fn is_reload_ok(&self, source: &'static str) -> bool {
+        self.reload_ok.get_or_create(&[("source", source)]).get() == 1
+    }
+
     /// Brings the gauges up to date, and gives the text of `/metrics`.
     pub fn encode(&self, state: &State) -> String {
         for kind in Kind::stored().map(|(kind, _)| kind).chain([Kind::Custom]) {

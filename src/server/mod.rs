@@ -8,6 +8,7 @@ mod listener;
 mod live_read;
 mod logging;
 mod metrics;
+mod probe;
 mod record;
 mod reload;
 mod response;
@@ -22,9 +23,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use actix_web::{App, HttpServer, rt, web};
+pub use admission::{Endpoint, ReviewOutcome};
 use anyhow::Context;
 use arc_swap::ArcSwap;
+pub use probe::{PROBE_NAME, ReplicaStatus, receipt, start_of_receipt};
 pub use settings::Settings;
+pub use tls::crypto_provider;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::body::BodyLimits;

@@ -104,6 +104,11 @@ impl<'a> Response<'a> {
         }
     }
 
+    /// Adds a warning that is about no finding.
+    pub fn remark(&mut self, text: String) {
+        self.warnings.push(text);
+    }
+
     /// Adds that these rules could not be run to their end.
     pub fn say_skipped(&mut self, rules: &[&str]) {
         let named = listed(rules);

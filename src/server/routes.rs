@@ -13,6 +13,7 @@ use super::State;
 use super::admission::{Answer, Endpoint, ReviewOutcome, Task};
 use super::body::{Refusal, unavailable};
 use super::listener::Spare;
+use super::probe::ReplicaStatus;
 use super::review::read_review;
 use super::tls::TrustedClient;
 use crate::text::{clip, printable};
@@ -27,6 +28,7 @@ pub(super) fn configure(app: &mut ServiceConfig) {
     }
     app.service(web::resource("/healthz").get(alive));
     app.service(web::resource("/readyz").get(ready));
+    app.service(web::resource("/status").get(status));
     app.service(web::resource("/metrics").get(metrics));
 }
 
@@ -58,6 +60,10 @@ async fn ready(request: HttpRequest, state: Data<State>) -> HttpResponse {
         None => plain(StatusCode::OK, "ok"),
     };
     send(response, &request, &state)
+}
+
+async fn status(request: HttpRequest, state: Data<State>) -> HttpResponse {
+    send(HttpResponse::Ok().json(ReplicaStatus::of(&state)), &request, &state)
 }
 
 async fn metrics(request: HttpRequest, state: Data<State>) -> HttpResponse {

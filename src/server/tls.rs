@@ -52,7 +52,7 @@ impl KeyPairText {
 pub(super) struct TrustedClient;
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is what kube and rcgen are built with")]
-pub(super) fn provider() -> CryptoProvider {
+pub fn crypto_provider() -> CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
@@ -63,7 +63,8 @@ impl Loaded {
         let leaf = chain.first().context("no certificate")?;
         let expires = parse_x509_certificate(leaf).context("invalid certificate")?.1.validity().not_after.timestamp();
         let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("invalid private key")?;
-        let key = CertifiedKey::from_der(chain, key, &provider()).context("the key does not fit the certificate")?;
+        let key =
+            CertifiedKey::from_der(chain, key, &crypto_provider()).context("the key does not fit the certificate")?;
         Ok(Self { key: Arc::new(key), expires, is_placeholder: false })
     }
 }
@@ -103,6 +104,11 @@ impl Certificate {
         self.0.load().expires
     }
 
+    /// As DER, the leaf first.
+    pub fn chain(&self) -> Vec<Vec<u8>> {
+        self.0.load().key.cert.iter().map(|certificate| certificate.to_vec()).collect()
+    }
+
     pub fn is_placeholder(&self) -> bool {
         self.0.load().is_placeholder
     }
@@ -115,13 +121,14 @@ impl ResolvesServerCert for Certificate {
 }
 
 pub(super) fn server_config(settings: &Settings, certificate: Arc<Certificate>) -> anyhow::Result<ServerConfig> {
-    let builder = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
+    let builder =
+        ServerConfig::builder_with_provider(crypto_provider().into()).with_safe_default_protocol_versions()?;
     let builder = match &settings.client_ca {
         Some(path) => {
             let roots = client_roots(path).with_context(|| format!("cannot use {}", path.display()))?;
             // Probes and scrapes have no certificate, so it is the review routes that insist on one.
-            let verifier =
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider().into()).allow_unauthenticated();
+            let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider().into())
+                .allow_unauthenticated();
             builder.with_client_cert_verifier(verifier.build()?)
         }
         None => builder.with_no_client_auth(),

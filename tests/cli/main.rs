@@ -8,6 +8,7 @@ mod commands;
 mod connecting;
 mod costly;
 mod custom_resources;
+mod doctor;
 mod explain;
 mod formats;
 mod groups;

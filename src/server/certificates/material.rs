@@ -182,7 +182,8 @@ mod tests {
         for ca in CertificateDer::pem_slice_iter(bundle.bundle.as_bytes()) {
             roots.add(ca.unwrap()).unwrap();
         }
-        let verifier = WebPkiServerVerifier::builder_with_provider(roots.into(), crate::server::tls::provider().into());
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(roots.into(), crate::server::crypto_provider().into());
         let leaf = CertificateDer::from_pem_slice(served.certificate.as_bytes()).unwrap();
         let (name, now) =
             ("berth.berth-system.svc".try_into().unwrap(), UnixTime::since_unix_epoch(Duration::from_secs(now as u64)));

@@ -4,13 +4,13 @@
 //! exists.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::wait_until;
+use super::{items, wait_until};
 
 /// A status code and a body.
 pub type Reply = (u16, Value);
@@ -20,9 +20,10 @@ pub enum Verb {
     /// Of one object, or of a page of a list.
     Get,
     Watch,
+    Create,
 }
 
-/// The query parameters of one request, and its `authorization`.
+/// The query parameters of one request, its `authorization` and its `body`.
 pub type Query = BTreeMap<String, String>;
 
 pub struct ApiServer {
@@ -46,6 +47,12 @@ pub fn page(items: &[Value], resource_version: &str, next: &str) -> Reply {
 pub fn failure(code: u16) -> Reply {
     let message = format!("scripted failure {code}");
     (code, json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": message}))
+}
+
+/// A reply with Warning headers.
+pub fn with_warnings((code, mut body): Reply, warnings: &[&str]) -> Reply {
+    body["warnings"] = json!(warnings);
+    (code, body)
 }
 
 /// A 429 that asks for a pause.
@@ -140,13 +147,18 @@ pub fn kubeconfig_for(address: SocketAddr) -> String {
 
 /// Answers one request. The end of each body is the end of its connection.
 fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
-    let head: Vec<String> =
-        BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let mut reader = BufReader::new(&stream);
+    let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let Some(target) = head.first().and_then(|line| line.split(' ').nth(1)) else { return Ok(()) };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let pairs = query.split('&').filter_map(|pair| pair.split_once('='));
     let mut query: Query = pairs.map(|(key, value)| (key.into(), value.into())).collect();
-    let verb = if query.contains_key("watch") { Verb::Watch } else { Verb::Get };
+    let mut verb = if query.contains_key("watch") { Verb::Watch } else { Verb::Get };
+    if head[0].starts_with("POST") {
+        verb = Verb::Create;
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")).unwrap();
+        query.insert("body".into(), std::io::read_to_string(reader.take(length.parse().unwrap()))?);
+    }
     let is_list = query.contains_key("limit");
 
     let authorization = head.iter().find_map(|line| line.strip_prefix("authorization: "));
@@ -157,7 +169,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     let (code, body) = match state.scripts.get_mut(&(verb, path.into())).and_then(VecDeque::pop_front) {
         Some(reply) => reply,
         None if verb == Verb::Watch => {
-            write_head(&mut stream, 200)?;
+            write_head(&mut stream, 200, &[])?;
             state.open_watches.insert(path.into(), stream);
             return Ok(());
         }
@@ -173,10 +185,14 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
             "HTTP/1.1 {code} Scripted\r\nRetry-After: {seconds}\r\nConnection: close\r\n\r\nToo many."
         );
     }
-    write_head(&mut stream, code)?;
+    write_head(&mut stream, code, items(&body["warnings"]))?;
     stream.write_all(body.to_string().as_bytes())
 }
 
-fn write_head(stream: &mut TcpStream, code: u16) -> std::io::Result<()> {
-    write!(stream, "HTTP/1.1 {code} Scripted\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n")
+fn write_head(stream: &mut TcpStream, code: u16, warnings: &[Value]) -> std::io::Result<()> {
+    write!(stream, "HTTP/1.1 {code} Scripted\r\n")?;
+    for warning in warnings {
+        write!(stream, "Warning: 299 - {warning}\r\n")?;
+    }
+    write!(stream, "Content-Type: application/json\r\nConnection: close\r\n\r\n")
 }

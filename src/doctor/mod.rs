@@ -1,0 +1,84 @@
+//! Finds out whether the API server reaches Berth, and if not, why.
+//!
+//! A test pod, sent as a dry run, answers the first question (`probe`). An API server that fails open keeps its error
+//! to itself, so the second is answered by looking at each link: the `webhook` configuration, the Service and its
+//! `replicas`, and the `certificate`. Only `observe` does I/O.
+
+mod calls;
+mod certificate;
+mod observe;
+mod probe;
+mod replicas;
+mod webhook;
+
+use serde::Serialize;
+
+pub use self::observe::{Observed, Target, observe};
+
+/// How a check went.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Status {
+    Ok,
+    /// Worth knowing, but no call is lost by it.
+    Warning,
+    /// It could not be made.
+    Unknown,
+    Failed,
+}
+
+/// One line of the diagnosis.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Check {
+    pub subject: String,
+    pub status: Status,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Check {
+    fn new(subject: impl Into<String>, status: Status, message: impl Into<String>) -> Self {
+        Self { subject: subject.into(), status, message: message.into(), hint: None }
+    }
+
+    fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Diagnosis {
+    /// Whether each installed webhook answered for the test pod; `None` if that could not be told.
+    pub reached: Option<bool>,
+    pub checks: Vec<Check>,
+}
+
+impl Diagnosis {
+    /// With `expects_denial`, it is a failure if the test pod is admitted.
+    pub fn of(observed: &Observed, expects_denial: bool) -> Self {
+        let mut checks = calls::checks(observed);
+        let reached = calls::is_reached(&checks);
+        checks.extend(calls::denial_check(observed, expects_denial));
+
+        let mut links: Vec<Check> = Vec::new();
+        for webhook in observed.webhooks() {
+            links.extend(webhook.scope_check(&observed.namespace));
+        }
+        if let Some(backend) = &observed.backend {
+            links.extend(backend.checks());
+            links.extend(observed.webhooks().filter_map(|webhook| certificate::check(webhook, backend, observed.now)));
+        }
+        let is_explained = links.iter().any(|check| check.status == Status::Failed);
+        if !is_explained {
+            links.extend(calls::remaining_cause(observed));
+        }
+        checks.extend(links);
+        Self { reached, checks }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.checks.iter().any(|check| check.status == Status::Failed)
+    }
+}

@@ -1,0 +1,119 @@
+//! The test pod, and what the API server's answer says about each webhook.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::webhook::Webhook;
+use crate::cluster::DryRun;
+use crate::model::LabelTest;
+use crate::server::{Endpoint, PROBE_NAME, ReviewOutcome, receipt, start_of_receipt};
+
+/// What the test pod breaks. It needs no facts, and Kubernetes and Pod Security admission accept it.
+pub(super) const BROKEN_RULE: &str = "affinity-unsatisfiable";
+const NODE_LABEL: &str = "berth-doctor";
+
+/// A pod that no node can ever match.
+pub(super) fn test_pod(labels: &BTreeMap<String, String>) -> Value {
+    let contradiction = json!({"matchExpressions": [{"key": NODE_LABEL, "operator": "DoesNotExist"}]});
+    json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": PROBE_NAME, "labels": labels},
+        "spec": {
+            "nodeSelector": {NODE_LABEL: "probe"},
+            "affinity": {
+                "nodeAffinity": {
+                    "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [contradiction]},
+                },
+            },
+            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [{
+                "name": "probe",
+                "image": "probe.invalid/never-pulled",
+                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+            }],
+        },
+    })
+}
+
+/// The labels that a pod needs for these webhooks to be asked about it.
+pub(super) fn labels_for<'a>(webhooks: impl Iterator<Item = &'a Webhook>) -> BTreeMap<String, String> {
+    let mut labels = BTreeMap::new();
+    for (key, test) in webhooks.flat_map(|webhook| webhook.object_selector.tests()) {
+        match test {
+            LabelTest::In([value, ..]) => {
+                labels.insert(key.into(), value.to_string());
+            }
+            LabelTest::Exists => {
+                labels.entry(key.into()).or_insert_with(|| "true".into());
+            }
+            _ => {}
+        }
+    }
+    labels
+}
+
+/// What became of the call of one webhook.
+#[derive(Debug, PartialEq)]
+pub(super) enum Call<'a> {
+    Answered,
+    /// The API server went on without an answer.
+    Missed,
+    /// The API server refused the pod for lack of an answer, in these words.
+    Failed(&'a str),
+    /// Something else refused the pod, in these words, perhaps before the webhook's turn.
+    Forestalled(&'a str),
+    /// Berth answers, but is too old to give a receipt for a pod that it leaves as it is.
+    Unconfirmed,
+}
+
+/// The API server's answer to the test pod.
+pub(super) struct Answer(pub DryRun);
+
+impl Answer {
+    pub fn call_of(&self, endpoint: Endpoint, webhook: Option<&Webhook>) -> Call<'_> {
+        if self.has_receipt(endpoint) {
+            return Call::Answered;
+        }
+        // The mutating webhooks all come before the validating ones.
+        if self.has_receipt(Endpoint::Validate) {
+            return Call::Missed;
+        }
+        if self.is_refused_for_the_rule() || self.warns_of_the_rule() {
+            return if endpoint == Endpoint::Validate { Call::Answered } else { Call::Unconfirmed };
+        }
+        let Some(refusal) = &self.0.refusal else { return Call::Missed };
+        if webhook.is_some_and(|webhook| refusal.contains(&format!("failed calling webhook \"{}\"", webhook.name))) {
+            Call::Failed(refusal)
+        } else {
+            Call::Forestalled(refusal)
+        }
+    }
+
+    /// Of several webhooks that deny, the API server quotes only one.
+    pub fn is_denied_by_berth(&self) -> bool {
+        let denial = receipt(Endpoint::Validate, ReviewOutcome::Denied);
+        self.is_refused_for_the_rule() || (self.0.refusal.is_some() && self.0.warnings.contains(&denial))
+    }
+
+    pub fn is_from_a_trial_run(&self) -> bool {
+        self.has_warning(&format!("[{BROKEN_RULE}] would be denied"))
+    }
+
+    fn has_receipt(&self, endpoint: Endpoint) -> bool {
+        self.has_warning(&start_of_receipt(endpoint))
+    }
+
+    fn is_refused_for_the_rule(&self) -> bool {
+        self.0.refusal.as_ref().is_some_and(|refusal| refusal.contains(&format!("[{BROKEN_RULE}]")))
+    }
+
+    fn warns_of_the_rule(&self) -> bool {
+        self.has_warning(&format!("[{BROKEN_RULE}]"))
+    }
+
+    fn has_warning(&self, start: &str) -> bool {
+        self.0.warnings.iter().any(|warning| warning.starts_with(start))
+    }
+}
