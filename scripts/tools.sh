@@ -58,3 +58,20 @@ need_promtool() {
   ! apt-cache show promtool 2>/dev/null | grep -q '^Package' || package=promtool
   (cd "$prefix" && apt-get download -qq "$package" && dpkg-deb --extract ./"$package"_*.deb . && rm ./*.deb)
 }
+
+# BERTH names the binary to test; without it one is built.
+need_berth() {
+  if [ -z "${BERTH:-}" ]; then
+    cargo build --locked
+    BERTH=${CARGO_TARGET_DIR:-target}/debug/berth
+  fi
+  BERTH=$(realpath "$BERTH")
+  export BERTH
+}
+
+# run_python_tests FOLDER [unittest arguments]
+# Only the standard library is needed. -S leaves out installed packages, one of which could be called `tests`.
+run_python_tests() {
+  python3 -B -S -W ignore::ResourceWarning -m unittest discover --top-level-directory . --start-directory "$1" \
+    --verbose "${@:2}"
+}

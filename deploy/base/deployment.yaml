@@ -23,6 +23,10 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
+      # A replica on a lost node is replaced after 30 s, and not after Kubernetes' 5 minutes.
+      tolerations:
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+        - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
       # Not required, so that a cluster with one node left can still run both replicas.
       topologySpreadConstraints:
         - maxSkew: 1
@@ -43,7 +47,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: berth
-          image: berth:0.1.0
+          image: berth:0.2.0
           args:
             - serve
             - --listen=:8443

@@ -12,5 +12,4 @@ data:
     kind: Policy
     metadata:
       name: cluster
-    spec:
-      maxAction: deny
+    spec: {}

@@ -1,35 +1,53 @@
+# README.md describes each value.
+
 image:
   repository: berth
-  # Defaults to the chart's appVersion.
   tag: ""
+  digest: ""
+  pullPolicy: ""
   pullSecrets: []
 
-# With autoscaling, the fewest.
 replicas: 2
 autoscaling:
   enabled: false
   maxReplicas: 6
   cpuPercent: 80
 
-# The `spec` of the cluster's policy; see docs/policy.md.
-policy:
-  maxAction: deny
-# Whole policy files beneath it, in name order: --set-file policyLayers.strict=policies/strict.yaml
+# The `spec` of a policy. It lies over the layers, so whatever it says, they cannot change.
+policy: {}
+# Whole policy files, in name order: --set-file policyLayers.strict=policies/strict.yaml
 policyLayers: {}
 
 # Ignore admits what Berth cannot judge; Fail refuses it.
 failurePolicy: Ignore
 timeoutSeconds: 3
-# Left out of both webhooks, besides kube-system and Berth's own.
 exemptNamespaces: []
-# Further rules of the validating webhook, for the policy's workloadKinds. Berth may also list and watch what they name.
 extraRules: []
+webhooks:
+  mutating: true
+  namespaceSelector: {}
+  objectSelector: {}
+  annotations: {}
 
 certificates:
   # berth, cert-manager or openshift
   source: berth
-# A ConfigMap whose ca.crt signs the API server's client certificate. If set, no one else can send reviews.
 clientCAConfigMap: ""
+
+port: 8443
+hostNetwork: false
+networkPolicy:
+  enabled: false
+  ingressFrom: []
+  egress: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+  interval: ""
+prometheusRule:
+  enabled: false
+  labels: {}
 
 # docs/performance.md says how the memory request was chosen.
 resources:
@@ -41,7 +59,20 @@ resources:
 
 nodeSelector:
   kubernetes.io/os: linux
-tolerations: []
+# A replica on a lost node is replaced after 30 s, and not after Kubernetes' 5 minutes.
+tolerations:
+  - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+  - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}
+affinity: {}
+# If empty, the replicas prefer different nodes and zones.
+topologySpreadConstraints: []
 priorityClassName: ""
-# Further flags of `berth serve`.
+
+commonLabels: {}
+commonAnnotations: {}
+podLabels: {}
+podAnnotations: {}
 extraArgs: []
+
+tests:
+  namespace: default

@@ -1,4 +1,4 @@
-# Prometheus alert rules. For the Prometheus operator, paste them as the `spec` of a PrometheusRule.
+# Prometheus alert rules. The chart's `prometheusRule.enabled` installs them for the Prometheus operator.
 groups:
   - name: berth
     rules:

@@ -112,6 +112,23 @@ fn a_generated_file_is_fresh(#[case] path: &str, #[case] args: &str) {
     assert!(read(path) == berth(ROOT, args).out, "stale: run `cargo run -- {args} > {path}`");
 }
 
+/// A packaged chart can read only its own files.
+#[rstest]
+#[case::schema("policies/policy.schema.json", "policy.schema.json")]
+#[case::alerts("deploy/monitoring/alerts.yaml", "alerts.yaml")]
+fn the_charts_copy_is_fresh(#[case] original: &str, #[case] name: &str) {
+    let copy = format!("deploy/chart/files/{name}");
+    assert!(read(original) == read(&copy), "stale: run `cp {original} {copy}`");
+}
+
+#[test]
+fn the_chart_and_the_base_name_this_version() {
+    let version = env!("CARGO_PKG_VERSION");
+    assert_contains(&read("deploy/chart/Chart.yaml"), &format!("version: {version}\nappVersion: {version}\n"));
+    assert_contains(&read("deploy/base/deployment.yaml"), &format!("image: berth:{version}\n"));
+    assert_contains(&read("docs/install.md"), &format!("$IMAGE:{version}"));
+}
+
 #[test]
 fn the_readme_shows_real_output() {
     let run = berth(ROOT, "validate examples/web.yaml");

@@ -1,17 +1,13 @@
 """The kustomize base, its overlays and the chart."""
 
-import json
-import subprocess
-import tempfile
 import unittest
-from pathlib import Path
 
 from tests.e2e.harness import run_berth, shared_installation, shared_plane
-from tests.e2e.objects import name_of
-from tests.e2e.testbed.installation import ROOT, kustomized, objects_of
+from tests.e2e.test_chart import STRICT_POLICY, by_kind_and_name, render_chart
+from tests.e2e.testbed.installation import kustomized, objects_of
 
-STRICT_POLICY = ROOT / "policies/strict.yaml"
 SERVICE_ACCOUNT = "system:serviceaccount:berth-system:berth"
+HELMS_LABELS = ("helm.sh/chart", *(f"app.kubernetes.io/{name}" for name in ("instance", "version", "managed-by")))
 # Each folder of deploy/, and the flags with which the chart gives the same.
 VARIANTS = {
     "base": [],
@@ -22,13 +18,13 @@ VARIANTS = {
 }
 
 
-def render_chart(*flags):
-    command = ["helm", "template", "berth", ROOT / "deploy/chart", *flags]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def by_kind_and_name(objects):
-    return {(item["kind"], name_of(item)): item for item in objects}
+def without_helms_labels(objects):
+    for item in objects:
+        for label in HELMS_LABELS:
+            del item["metadata"]["labels"][label]
+            if item["kind"] == "Deployment":
+                del item["spec"]["template"]["metadata"]["labels"][label]
+    return objects
 
 
 class Install(unittest.TestCase):
@@ -45,7 +41,7 @@ class Install(unittest.TestCase):
             with self.subTest(folder):
                 rendered = render_chart(*flags)
                 self.assertEqual(render_chart(*flags), rendered)
-                from_chart = by_kind_and_name(objects_of(self.plane, rendered))
+                from_chart = by_kind_and_name(without_helms_labels(objects_of(self.plane, rendered)))
                 from_kustomize = by_kind_and_name(kustomized(self.plane, folder))
                 self.assertEqual(from_chart, from_kustomize)
 
@@ -55,23 +51,6 @@ class Install(unittest.TestCase):
                 rendered = render_chart(*flags)
                 validated = run_berth("validate", "-", "--fail-on", "warn", "--policy", STRICT_POLICY, stdin=rendered)
                 self.assertEqual(validated.returncode, 0, validated.stdout)
-
-    def test_the_charts_policy_layers_load(self):
-        rendered = render_chart(f"--set-file=policyLayers.strict={STRICT_POLICY}", "--set=policy.maxAction=warn")
-        objects = by_kind_and_name(objects_of(self.plane, rendered))
-        layers = objects["ConfigMap", "berth-policy"]["data"]
-        with tempfile.TemporaryDirectory() as folder:
-            for name, text in layers.items():
-                Path(folder, name).write_text(text)
-            shown = run_berth("policy", "show", "--policy", folder)
-        self.assertEqual(shown.returncode, 0, shown.stderr)
-        self.assertRegex(shown.stdout, r"(?s)maxAction: warn.*host-network-used: deny")
-
-    def test_extra_rules_let_berth_watch_their_kinds_but_never_secrets(self):
-        rules = [{"apiGroups": [group], "resources": ["*"]} for group in ("example.com", "", "*")]
-        objects = by_kind_and_name(objects_of(self.plane, render_chart(f"--set-json=extraRules={json.dumps(rules)}")))
-        granted = [rule for rule in objects["ClusterRole", "berth"]["rules"] if rule["resources"] == ["*"]]
-        self.assertEqual(granted, [{"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["list", "watch"]}])
 
     def test_the_service_account_can_do_no_more_than_it_needs(self):
         forbidden = (

@@ -1,14 +1,90 @@
+{{/*
+`helm upgrade --reuse-values` leaves out the defaults of values that an earlier chart did not have. So each value that
+came after 0.1.0 is read in a way that does without it: `(.Values.a).b`, or `default`.
+*/}}
+
 {{/* The webhooks leave this namespace out, so it must never be `default`, where tenants' pods land too. */}}
 {{- define "berth.namespace" -}}
 {{- if eq .Release.Namespace "default" }}berth-system{{ else }}{{ .Release.Namespace }}{{ end }}
 {{- end }}
 
-{{- define "berth.caInjection" -}}
-{{- if eq .Values.certificates.source "cert-manager" -}}
+{{- define "berth.port" -}}
+{{- .Values.port | default 8443 }}
+{{- end }}
+
+{{- define "berth.testNamespace" -}}
+{{- (.Values.tests).namespace | default "default" }}
+{{- end }}
+
+{{/* "true", or nothing. */}}
+{{- define "berth.mutates" -}}
+{{- if dig "mutating" true (.Values.webhooks | default dict) }}true{{ end }}
+{{- end }}
+
+{{/* The `image` and `imagePullPolicy` of a container. */}}
+{{- define "berth.image" -}}
+{{- with .Values.image -}}
+{{- if .digest -}}
+image: {{ printf "%s@%s" .repository .digest | quote }}
+{{- else -}}
+image: {{ printf "%s:%v" .repository (.tag | default $.Chart.AppVersion) | quote }}
+{{- end }}
+{{- with .pullPolicy }}
+imagePullPolicy: {{ . }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What the pods of the Deployment and of the test have in common. Both pass the restricted profile. */}}
+{{- define "berth.podFields" -}}
+enableServiceLinks: false
+nodeSelector: {{ toJson .Values.nodeSelector }}
+{{- with .Values.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+# No user is named, so that OpenShift can assign one.
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- end }}
+
+{{- define "berth.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{/* Merges a list of maps, of which the last wins. `--set` makes numbers and booleans, but metadata takes only text. */}}
+{{- define "berth.mergedText" -}}
+{{- $merged := dict }}
+{{- range . }}
+{{- range $key, $value := . }}
+{{- $_ := set $merged $key (kindIs "string" $value | ternary $value (toJson $value)) }}
+{{- end }}
+{{- end }}
+{{- with $merged }}{{ toYaml . }}{{ end }}
+{{- end }}
+
+{{/* The labels and annotations of an object. It takes a dict of `root`, and of any `labels` and `annotations` more. */}}
+{{- define "berth.metadata" -}}
+{{- $root := .root }}
+{{- $standard := dict
+  "app.kubernetes.io/name" "berth"
+  "app.kubernetes.io/instance" $root.Release.Name
+  "app.kubernetes.io/version" $root.Chart.AppVersion
+  "app.kubernetes.io/managed-by" $root.Release.Service
+  "helm.sh/chart" (printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_.")
+-}}
+labels:
+  {{- include "berth.mergedText" (list $standard $root.Values.commonLabels .labels) | nindent 2 }}
+{{- with include "berth.mergedText" (list $root.Values.commonAnnotations .annotations) }}
 annotations:
-  cert-manager.io/inject-ca-from: {{ include "berth.namespace" . }}/berth
-{{- else if eq .Values.certificates.source "openshift" -}}
-annotations:
-  service.beta.openshift.io/inject-cabundle: "true"
+  {{- . | nindent 2 }}
 {{- end }}
 {{- end }}

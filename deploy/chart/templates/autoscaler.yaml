@@ -4,8 +4,7 @@ kind: HorizontalPodAutoscaler
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: berth}
   minReplicas: {{ .Values.replicas }}

@@ -3,8 +3,7 @@ kind: PodDisruptionBudget
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

@@ -4,8 +4,7 @@ kind: Issuer
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   selfSigned: {}
 ---
@@ -15,8 +14,7 @@ kind: Certificate
 metadata:
   name: berth-ca
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   isCA: true
   commonName: berth-ca
@@ -30,8 +28,7 @@ kind: Issuer
 metadata:
   name: berth-ca
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   ca: {secretName: berth-ca}
 ---
@@ -40,8 +37,7 @@ kind: Certificate
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   dnsNames: [berth.{{ include "berth.namespace" . }}.svc]
   secretName: berth-serving

@@ -1,62 +1,62 @@
+{{- if and .Values.hostNetwork (eq (include "berth.port" .) "10250") }}
+{{- fail "with hostNetwork, port cannot be 10250, which is the kubelet's" }}
+{{- end }}
+{{- $selector := dict "matchLabels" (dict "app.kubernetes.io/name" "berth") }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
     rollingUpdate:
+      {{- if .Values.hostNetwork }}
+      # A new replica may find no node on which the port is free until an old one has gone.
+      maxSurge: 0
+      maxUnavailable: 1
+      {{- else }}
       maxSurge: 1
       maxUnavailable: 0
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: berth
+      {{- end }}
+  selector: {{ toJson $selector }}
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: berth
+      {{- $metadata := dict "root" . "labels" .Values.podLabels "annotations" .Values.podAnnotations }}
+      {{- include "berth.metadata" $metadata | nindent 6 }}
     spec:
       serviceAccountName: berth
-      enableServiceLinks: false
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      {{- with .Values.tolerations }}
-      tolerations: {{ toJson . }}
+      {{- include "berth.podFields" . | nindent 6 }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
       {{- end }}
       {{- with .Values.priorityClassName }}
       priorityClassName: {{ quote . }}
       {{- end }}
-      {{- with .Values.image.pullSecrets }}
-      imagePullSecrets: {{ toJson . }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
       {{- end }}
-      # Not required, so that a cluster with one node left can still run both replicas.
       topologySpreadConstraints:
+        {{- range .Values.topologySpreadConstraints }}
+        - {{ toJson (hasKey . "labelSelector" | ternary . (merge (dict "labelSelector" $selector) .)) }}
+        {{- else }}
+        # Not required, so that a cluster with one node left can still run both replicas.
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
+          topologyKey: {{ . }}
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: berth
-        - maxSkew: 1
-          topologyKey: topology.kubernetes.io/zone
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: berth
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+          labelSelector: {{ toJson $selector }}
+        {{- end }}
+        {{- end }}
       containers:
         - name: berth
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          {{- include "berth.image" . | nindent 10 }}
           args:
             - serve
-            - --listen=:8443
+            - --listen=:{{ include "berth.port" . }}
             - --live
             - --policy=/etc/berth/policy
             - --namespace={{ include "berth.namespace" . }}
@@ -74,7 +74,7 @@ spec:
             {{- end }}
           ports:
             - name: https
-              containerPort: 8443
+              containerPort: {{ include "berth.port" . }}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2
@@ -84,11 +84,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{ toJson .Values.resources }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- include "berth.containerSecurity" . | nindent 10 }}
           volumeMounts:
             - {name: policy, mountPath: /etc/berth/policy, readOnly: true}
             {{- if not (eq .Values.certificates.source "berth") }}

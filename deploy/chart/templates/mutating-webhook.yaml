@@ -1,28 +1,13 @@
+{{- if include "berth.mutates" . }}
 # No caBundle here: Berth sets it, so that this file never changes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: berth
-  labels:
-    app.kubernetes.io/name: berth
-  {{- include "berth.caInjection" . | nindent 2 }}
+  {{- include "berth.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: mutate.berth.berth-system.svc
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: {{ .Values.failurePolicy }}
-    timeoutSeconds: {{ .Values.timeoutSeconds }}
-    clientConfig:
-      service:
-        name: berth
-        namespace: {{ include "berth.namespace" . }}
-        path: /mutate
-        port: 443
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ concat (list "kube-system" (include "berth.namespace" .)) .Values.exemptNamespaces | toJson }}
+    {{- include "berth.webhookFields" (dict "root" . "path" "/mutate") | nindent 4 }}
     reinvocationPolicy: IfNeeded
     rules:
       - apiGroups: [""]
@@ -37,3 +22,4 @@ webhooks:
           - namespaces
           - namespaces/status
           - namespaces/finalize
+{{- end }}

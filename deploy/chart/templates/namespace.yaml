@@ -3,7 +3,6 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
-    pod-security.kubernetes.io/enforce: restricted
+  {{- $profile := .Values.hostNetwork | default false | ternary "privileged" "restricted" }}
+  {{- include "berth.metadata" (dict "root" . "labels" (dict "pod-security.kubernetes.io/enforce" $profile)) | nindent 2 }}
 {{- end }}

@@ -1,11 +1,11 @@
+{{- include "berth.checkPolicies" . }}
 # Every .yaml key is a policy layer, in name order. Berth reloads them without a restart.
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: berth-policy
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 data:
   {{- range $name, $text := .Values.policyLayers }}
   layer-{{ $name }}.yaml: {{ toJson $text }}
@@ -15,5 +15,4 @@ data:
     kind: Policy
     metadata:
       name: cluster
-    spec:
-      {{- toYaml .Values.policy | nindent 6 }}
+    {{- toYaml (dict "spec" (.Values.policy | default dict)) | nindent 4 }}

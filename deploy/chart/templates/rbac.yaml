@@ -3,8 +3,7 @@ kind: ServiceAccount
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 ---
 # `get` is for an object that the cache has not seen yet: a new namespace, class or claim, or the target of an Eviction
 # or a Scale.
@@ -12,8 +11,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: berth
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 rules:
   - apiGroups: [""]
     resources: [namespaces, pods, replicationcontrollers, persistentvolumeclaims]
@@ -79,8 +77,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: berth
-  labels:
-    app.kubernetes.io/name: berth
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole

@@ -3,12 +3,11 @@ kind: Service
 metadata:
   name: berth
   namespace: {{ include "berth.namespace" . }}
-  labels:
-    app.kubernetes.io/name: berth
+  {{- $annotations := dict }}
   {{- if eq .Values.certificates.source "openshift" }}
-  annotations:
-    service.beta.openshift.io/serving-cert-secret-name: berth-serving
+  {{- $annotations = dict "service.beta.openshift.io/serving-cert-secret-name" "berth-serving" }}
   {{- end }}
+  {{- include "berth.metadata" (dict "root" . "annotations" $annotations) | nindent 2 }}
 spec:
   selector:
     app.kubernetes.io/name: berth

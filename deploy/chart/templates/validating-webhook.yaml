@@ -3,26 +3,10 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
   name: berth
-  labels:
-    app.kubernetes.io/name: berth
-  {{- include "berth.caInjection" . | nindent 2 }}
+  {{- include "berth.webhookMetadata" . | nindent 2 }}
 webhooks:
   - name: validate.berth.berth-system.svc
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: {{ .Values.failurePolicy }}
-    timeoutSeconds: {{ .Values.timeoutSeconds }}
-    clientConfig:
-      service:
-        name: berth
-        namespace: {{ include "berth.namespace" . }}
-        path: /validate
-        port: 443
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ concat (list "kube-system" (include "berth.namespace" .)) .Values.exemptNamespaces | toJson }}
+    {{- include "berth.webhookFields" (dict "root" . "path" "/validate") | nindent 4 }}
     matchConditions:
       - name: not-the-schedulers-binding
         expression: >-

@@ -1,0 +1,110 @@
+{{/* The policies in the order in which Berth lays them, as JSON: `policies`, each with its `source` and `document`. */}}
+{{- define "berth.policies" -}}
+{{- $layerOfFile := dict }}
+{{- range $name, $_ := .Values.policyLayers }}
+{{- $_ := set $layerOfFile (printf "%s.yaml" $name) $name }}
+{{- end }}
+{{- $policies := list }}
+{{- range $_, $name := $layerOfFile }}
+{{- $source := printf "policyLayers.%s" $name }}
+{{- $countBefore := len $policies }}
+{{- range regexSplit `(?m)^(---|\.\.\.|%.*)(\s|$)` (get $.Values.policyLayers $name) -1 }}
+{{- $document := fromYaml . }}
+{{- if $document.Error }}
+{{- fail (printf "%s is not a policy file (pass it with --set-file): %s" $source $document.Error) }}
+{{- end }}
+{{- /* Berth passes over tests, and over the Kubernetes objects that they use. */}}
+{{- $kind := $document.kind | default "Policy" | toString }}
+{{- $isBerths := or (eq $kind "Policy") (hasPrefix "berth" ($document.apiVersion | default "berth" | toString)) }}
+{{- if and $document $isBerths (ne $kind "PolicyTest") }}
+{{- $policies = append $policies (dict "source" $source "document" $document) }}
+{{- end }}
+{{- end }}
+{{- if eq (len $policies) $countBefore }}
+{{- fail (printf "%s holds no policy" $source) }}
+{{- end }}
+{{- end }}
+{{- $own := dict "apiVersion" "berth/v1" "kind" "Policy" "spec" (.Values.policy | default dict) }}
+{{- toJson (dict "policies" (append $policies (dict "source" "policy" "document" $own))) }}
+{{- end }}
+
+{{/* What the policies together say at a path in their `spec`. It takes a dict of `root`, `path` and `default`. */}}
+{{- define "berth.policySetting" -}}
+{{- $setting := .default }}
+{{- range (include "berth.policies" .root | fromJson).policies }}
+{{- $found := .document.spec }}
+{{- range $.path }}
+{{- $found = get ($found | default dict) . }}
+{{- end }}
+{{- if or $found (kindIs "bool" $found) }}
+{{- $setting = $found }}
+{{- end }}
+{{- end }}
+{{- $setting }}
+{{- end }}
+
+{{- define "berth.maxAction" -}}
+{{- include "berth.policySetting" (dict "root" . "path" (list "maxAction") "default" "deny") }}
+{{- end }}
+
+{{/* Fails the render for a policy that Berth would refuse, as far as names go, or that could not take effect. */}}
+{{- define "berth.checkPolicies" -}}
+{{- $schema := .Files.Get "files/policy.schema.json" | fromJson }}
+{{- range (include "berth.policies" . | fromJson).policies }}
+{{- $start := dict "value" .document "schema" $schema "path" (printf "%s: " .source) }}
+{{- if eq .source "policy" }}
+{{- $start = dict "value" .document.spec "schema" $schema.definitions.Spec "path" "policy." }}
+{{- end }}
+{{- include "berth.checkNames" (set $start "definitions" $schema.definitions) }}
+{{- end }}
+{{- if not (include "berth.mutates" .) }}
+{{- range $id, $_ := $schema.definitions.Mutations.properties }}
+{{- if eq (include "berth.policySetting" (dict "root" $ "path" (list "mutations" $id) "default" false)) "true" }}
+{{- fail (printf "the policy switches on the mutation %s, but webhooks.mutating is false" $id) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/*
+Holds the keys and the fixed words in a `value` against a JSON `schema`. Helm can do that only for values, and a layer
+is text. It also takes the schema's `definitions`, and the value's `path`, which ends in a separator.
+*/}}
+{{- define "berth.checkNames" -}}
+{{- $value := .value }}
+{{- $schema := .schema }}
+{{- $parts := concat ($schema.allOf | default list) ($schema.anyOf | default list) }}
+{{- with get $schema "$ref" }}
+{{- $parts = append $parts (get $.definitions (base .)) }}
+{{- end }}
+{{- range $parts }}
+{{- include "berth.checkNames" (dict "value" $value "schema" . "definitions" $.definitions "path" $.path) }}
+{{- end }}
+
+{{- if and $schema.enum (not (kindIs "invalid" $value)) (not (has $value $schema.enum)) }}
+{{- fail (printf "%s is %s, but must be one of: %s" (trimSuffix "." .path) (toJson $value) (join ", " $schema.enum)) }}
+{{- end }}
+
+{{- if and $schema.items (kindIs "slice" $value) }}
+{{- range $index, $item := $value }}
+{{- $path := printf "%s[%d]." (trimSuffix "." $.path) $index }}
+{{- include "berth.checkNames" (dict "value" $item "schema" $schema.items "definitions" $.definitions "path" $path) }}
+{{- end }}
+{{- end }}
+
+{{- if and $schema.properties (kindIs "map" $value) }}
+{{- range $key, $field := $value }}
+{{- if hasKey $schema.properties $key }}
+{{- $inner := dict "value" $field "schema" (get $schema.properties $key) "path" (printf "%s%s." $.path $key) }}
+{{- include "berth.checkNames" (set $inner "definitions" $.definitions) }}
+{{- else if kindIs "bool" $schema.additionalProperties }}
+{{- fail (printf "%s%s is not a key that Berth knows" $.path $key) }}
+{{- end }}
+{{- end }}
+{{- range $schema.required }}
+{{- if not (hasKey $value .) }}
+{{- fail (printf "%s%s is missing" $.path .) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

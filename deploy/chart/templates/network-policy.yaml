@@ -1,0 +1,35 @@
+{{- if (.Values.networkPolicy).enabled }}
+{{- if .Values.hostNetwork }}
+{{- fail "a NetworkPolicy does not apply to pods with hostNetwork; switch one of the two off" }}
+{{- end }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: berth
+  namespace: {{ include "berth.namespace" . }}
+  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  policyTypes: [Ingress, Egress]
+  ingress:
+    - ports:
+        - {protocol: TCP, port: {{ include "berth.port" . }} }
+      {{- with .Values.networkPolicy.ingressFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+  egress:
+    {{- range .Values.networkPolicy.egress }}
+    - {{ toJson . }}
+    {{- else }}
+    # The API server, and DNS, since some clusters give pods its name and not its address. OpenShift's is on 5353.
+    - ports:
+        - {protocol: TCP, port: 443}
+        - {protocol: TCP, port: 6443}
+        - {protocol: UDP, port: 53}
+        - {protocol: TCP, port: 53}
+        - {protocol: UDP, port: 5353}
+        - {protocol: TCP, port: 5353}
+    {{- end }}
+{{- end }}
