@@ -1,0 +1,1 @@
+"""Berth in pods, on a cluster with kubelets. `tests/cluster/run` runs it."""

@@ -1,0 +1,228 @@
+"""One installation that fails closed, and what happens to it and to the pods that it guards."""
+
+import json
+import time
+
+from tests.cluster.harness import FAIL_CLOSED, Case, busybox, needs_containers, report, try_out
+from tests.cluster.testbed import cluster, machines
+from tests.cluster.testbed.cluster import NAMESPACE, get, must, run
+from tests.cluster.testbed.stream import Outcome, flowing
+from tests.e2e.objects import HOSTNAME, name_of, pod, workload
+from tests.e2e.testbed.waiting import eventually
+
+GUARDED = "guarded"
+UNGUARDED = "unguarded"
+VALUES = (FAIL_CLOSED, f"--set=exemptNamespaces={{{UNGUARDED}}}", "--set=policy.evictions.guardDrains=true")
+
+
+def setUpModule():
+    Case.setUpClass()
+    with flowing() as admissions:
+        cluster.install(*VALUES)
+        admissions.wait_until_steady()
+    lost = admissions.ending_in(Outcome.LOST)
+    seconds = lost[-1].ended - lost[0].ended if lost else 0
+    report("a first install that fails closed at once", f"refuses for {seconds:.0f} s; {admissions.tally()}")
+    assert not admissions.ending_in(Outcome.WRONG)
+
+
+def tearDownModule():
+    cluster.remove_berth()
+
+
+def busiest_replica(admissions):
+    """The API server keeps its connections, so the other may get no call at all, and losing it proves nothing."""
+    allowed = 'berth_requests_total{route="mutate",outcome="allowed"}'
+    before = [(replica, cluster.metric(replica, allowed)) for replica in cluster.wait_for_two_replicas()]
+    admissions.wait_until_steady()
+    calls = [(cluster.metric(replica, allowed) - count, replica) for replica, count in before]
+    most, replica = max(calls, key=lambda pair: pair[0])
+    assert most > 0
+    return replica
+
+
+def drain(node, *flags):
+    return run("kubectl", "drain", node, "--ignore-daemonsets", "--delete-emptydir-data", *flags)
+
+
+def pods_of(namespace, app):
+    return get("pods", "--namespace", namespace, f"--selector=app={app}")["items"]
+
+
+def running_pod(namespace, app):
+    (found,) = eventually(lambda: list(filter(cluster.is_ready, pods_of(namespace, app))), f"{app} to run", seconds=90)
+    return found
+
+
+def run_in(running, *command):
+    return must("kubectl", "exec", "--namespace", running["metadata"]["namespace"], name_of(running), "--", *command)
+
+
+class Changes(Case):
+    def test_a_policy_change_arrives_through_the_config_map(self):
+        before = cluster.wait_for_two_replicas()
+        by_name = pod("named", nodeName=cluster.workers()[0])
+        self.assertEqual(try_out(by_name).returncode, 0)
+        reloads = 'berth_reloads_total{source="policy",result="success"}'
+
+        with flowing() as admissions:
+            start = time.monotonic()
+            cluster.upgrade("--set=policy.rules.node-name-set=deny")
+            eventually(lambda: all(cluster.metric(replica, reloads) for replica in before), "reloads", seconds=150)
+            self.assert_all_right(admissions, f"policy change, in force after {time.monotonic() - start:.0f} s")
+        denied = try_out(by_name)
+        self.assertNotEqual(denied.returncode, 0)
+        self.assertIn("[node-name-set]", denied.stderr)
+        self.assertEqual(containers_of(cluster.replicas()), containers_of(before))
+
+    def test_a_replicas_node_is_drained(self):
+        with flowing() as admissions:
+            node = busiest_replica(admissions)["spec"]["nodeName"]
+            self.addCleanup(must, "kubectl", "uncordon", node)
+            drained = drain(node, "--timeout=120s")
+            self.assertEqual(drained.returncode, 0, drained.stderr)
+            self.assertNotIn(node, [replica["spec"]["nodeName"] for replica in cluster.wait_for_two_replicas()])
+            self.assert_all_right(admissions, "drain of a replica's node")
+
+
+def containers_of(replicas):
+    return {replica["status"]["containerStatuses"][0]["containerID"] for replica in replicas}
+
+
+class Incidents(Case):
+    """Each happens in a namespace that Berth leaves out, and is caught in another."""
+
+    def setUp(self):
+        self.add_namespace(GUARDED)
+        self.add_namespace(UNGUARDED)
+
+    def test_two_routers_and_one_host_port(self):
+        node = cluster.workers()[0]
+
+        def router(name):
+            script = f"mkdir /www && echo {name} > /www/index.html && httpd -f -p 8080 -h /www"
+            fields = busybox(script, ports=[{"containerPort": 8080, "hostPort": 80}])
+            strategy = {"strategy": {"type": "Recreate"}}
+            return workload("Deployment", name, strategy, nodeSelector={HOSTNAME: node}, **fields)
+
+        self.assertEqual(self.assert_created(GUARDED, router("first")), "")
+        address = running_pod(GUARDED, "first")["status"]["hostIP"]
+        elsewhere = {HOSTNAME: cluster.workers()[1]}
+        self.assert_created(UNGUARDED, workload("Deployment", "client", nodeSelector=elsewhere, **busybox("sleep 999")))
+        url = f"http://[{address}]/" if ":" in address else f"http://{address}/"
+        self.assertEqual(run_in(running_pod(UNGUARDED, "client"), "wget", "-qO-", url), "first\n")
+
+        self.assertEqual(self.assert_created(UNGUARDED, router("second")), "")
+        eventually(lambda: "didn't have free ports" in json.dumps(pods_of(UNGUARDED, "second")), "it to be Pending")
+        warned = try_out(router("second"), GUARDED).stderr
+        self.assertRegex(warned, r"\[host-port-conflict\].*first-")
+
+    def start_database(self, namespace):
+        """Its claim leads to a folder on whichever node it runs on. Gives its pod, once that has written there."""
+        name = f"data-{namespace}-{int(time.time())}"
+        size = {"storage": "1Gi"}
+        common = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
+        volume_spec = {"capacity": size, "hostPath": {"path": f"/var/{name}", "type": "DirectoryOrCreate"}, **common}
+        claim_spec = {"volumeName": name, "resources": {"requests": size}, **common}
+        for kind, spec in (("PersistentVolume", volume_spec), ("PersistentVolumeClaim", claim_spec)):
+            self.assert_created(namespace, {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
+        self.addCleanup(must, "kubectl", "delete", "persistentvolume", name, "--wait=false")
+
+        fields = busybox("sleep 999", volumeMounts=[{"name": "data", "mountPath": "/data"}])
+        volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+        self.assert_created(namespace, workload("Deployment", "database", volumes=volumes, **fields))
+        database = running_pod(namespace, "database")
+        run_in(database, "touch", "/data/orders")
+        return database
+
+    def drain_database(self, database, timeout):
+        node = database["spec"]["nodeName"]
+        self.addCleanup(must, "kubectl", "uncordon", node)
+        drained = drain(node, "--pod-selector=app=database", f"--timeout={timeout}")
+        return drained, running_pod(database["metadata"]["namespace"], "database")
+
+    def test_without_the_guard_a_drain_leaves_the_data_behind(self):
+        database = self.start_database(UNGUARDED)
+        drained, successor = self.drain_database(database, timeout="60s")
+        self.assertEqual(drained.returncode, 0, drained.stderr)
+        self.assertNotEqual(successor["spec"]["nodeName"], database["spec"]["nodeName"])
+        self.assertEqual(run_in(successor, "ls", "/data"), "")
+
+    def test_with_the_guard_the_pod_stays_with_its_data(self):
+        database = self.start_database(GUARDED)
+        drained, survivor = self.drain_database(database, timeout="3s")
+        self.assertNotEqual(drained.returncode, 0)
+        self.assertIn("[eviction-local-storage]", drained.stderr)
+        self.assertEqual(name_of(survivor), name_of(database))
+        self.assertEqual(run_in(survivor, "ls", "/data"), "orders\n")
+
+
+@needs_containers
+class Outages(Case):
+    """Calls are lost until Kubernetes notices, but none may be answered wrongly or slip through."""
+
+    def setUp(self):
+        self.addCleanup(cluster.wait_for_two_replicas)
+        self.addCleanup(must, "kubectl", "wait", "--for=condition=Ready", "nodes", "--all", "--timeout=120s")
+
+    def wait_until_withdrawn(self, victim):
+        def is_withdrawn():
+            slices = get("endpointslices", "--namespace", NAMESPACE)["items"]
+            serving = [found for part in slices for found in part["endpoints"] if found["conditions"]["ready"]]
+            return name_of(victim) not in [found["targetRef"]["name"] for found in serving]
+
+        eventually(is_withdrawn, "the Service to leave the replica out", seconds=120)
+
+    def assert_recovered(self, admissions, start, event):
+        admissions.wait_until_steady()
+        self.assert_none(admissions, Outcome.WRONG, Outcome.UNJUDGED)
+        report(event, f"last lost call after {admissions.seconds_to_last_fault(start):.0f} s; {admissions.tally()}")
+
+    def test_a_replicas_node_is_killed(self):
+        with flowing() as admissions:
+            victim = busiest_replica(admissions)
+            start = time.monotonic()
+            with machines.powered_off(victim["spec"]["nodeName"]):
+                self.wait_until_withdrawn(victim)
+                report("node killed", f"its replica leaves the Service after {time.monotonic() - start:.0f} s")
+                eventually(lambda: len(cluster.ready_replicas()) == 2, "a replacement", seconds=120)
+                report("node killed", f"two ready replicas after {time.monotonic() - start:.0f} s")
+                self.assert_recovered(admissions, start, "node killed")
+
+    def test_a_replicas_node_is_cut_off_and_comes_back(self):
+        with flowing() as admissions:
+            victim = busiest_replica(admissions)
+            start = time.monotonic()
+            with machines.cut_off(victim["spec"]["nodeName"]):
+                self.wait_until_withdrawn(victim)
+                self.add_namespace("made-meanwhile")
+                self.assert_recovered(admissions, start, "node cut off")
+
+            healed = time.monotonic()
+            cluster.wait_for_two_replicas()
+            count = len(get("namespaces")["items"])
+            for replica in cluster.replicas():
+                eventually(lambda replica=replica: cached_namespaces(replica) == count, "its cache", seconds=150)
+            report("node back", f"two ready replicas with current caches after {time.monotonic() - healed:.0f} s")
+            self.assert_none(admissions, Outcome.WRONG, Outcome.UNJUDGED)
+
+    def test_the_whole_cluster_starts_cold(self):
+        self.add_namespace(GUARDED)
+        self.assert_created(GUARDED, workload("Deployment", "web", **busybox("sleep 999")))
+        web = running_pod(GUARDED, "web")
+        before = containers_of(cluster.wait_for_two_replicas())
+
+        with flowing() as admissions:
+            with machines.powered_off(*cluster.node_names()):
+                start = time.monotonic()
+            eventually(lambda: run("kubectl", "get", "--raw=/readyz").returncode == 0, "the API server", seconds=120)
+            report("cold start", f"the API server is ready after {time.monotonic() - start:.0f} s")
+            # Its replacement needs Berth, which needs nothing that it guards.
+            must("kubectl", "delete", "pod", name_of(web), "--namespace", GUARDED, "--wait=false")
+            self.assert_recovered(admissions, start, "cold start")
+        self.assertTrue(containers_of(cluster.wait_for_two_replicas()).isdisjoint(before))
+        self.assertNotEqual(name_of(running_pod(GUARDED, "web")), name_of(web))
+
+
+def cached_namespaces(replica):
+    return cluster.metric(replica, 'berth_cache_objects{kind="Namespace"}')
