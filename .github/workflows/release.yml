@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, static binaries, the chart and one-file manifests.
+# A tag such as v0.2.0 publishes the image, binaries, the chart and one-file manifests; docs/install.md lists them.
 # It needs the repository variable IMAGE (registry and name) and the secrets REGISTRY_USER and REGISTRY_TOKEN.
 name: release
 on:
@@ -9,7 +9,10 @@ permissions:
 env:
   IMAGE: ${{ vars.IMAGE }}
 jobs:
-  image:
+  ci:
+    uses: ./.github/workflows/ci.yml
+  linux:
+    needs: ci
     strategy:
       matrix:
         include:
@@ -20,13 +23,15 @@ jobs:
       ARCH: ${{ matrix.arch }}
     steps:
       - uses: actions/checkout@v4
-      - name: Build, and check the version against the tag
+        with: {persist-credentials: false}
+      - name: Build the image, and take the binary from it
         run: |
-          version=${GITHUB_REF_NAME#v}
-          docker build --tag "$IMAGE:$version-$ARCH" .
-          test "$(docker run --rm "$IMAGE:$version-$ARCH" --version)" = "berth $version"
-          grep -qx "appVersion: $version" deploy/chart/Chart.yaml
-          docker cp "$(docker create "$IMAGE:$version-$ARCH"):/berth" "berth-linux-$ARCH"
+          tag=$IMAGE:${GITHUB_REF_NAME#v}-$ARCH
+          docker build --tag "$tag" --label "org.opencontainers.image.version=${GITHUB_REF_NAME#v}" \
+            --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" \
+            --label "org.opencontainers.image.revision=$GITHUB_SHA" .
+          test "$(docker run --rm "$tag" --version)" = "berth ${GITHUB_REF_NAME#v}"
+          docker cp "$(docker create "$tag"):/berth" "berth-linux-$ARCH"
       - name: Push
         env:
           USER_NAME: ${{ secrets.REGISTRY_USER }}
@@ -38,25 +43,74 @@ jobs:
         with:
           name: berth-linux-${{ matrix.arch }}
           path: berth-linux-${{ matrix.arch }}
-  publish:
-    needs: image
-    runs-on: ubuntu-24.04
-    permissions:
-      contents: write
+  macos:
+    needs: ci
+    strategy:
+      matrix:
+        include:
+          - {arch: amd64, runner: macos-15-intel}
+          - {arch: arm64, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
+    env:
+      ARCH: ${{ matrix.arch }}
     steps:
       - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - name: Build, and see that it finds the README's mistake
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          cargo +1.95 build --release --locked
+          cp target/release/berth "berth-darwin-$ARCH"
+          "./berth-darwin-$ARCH" validate examples/web.yaml > report.txt || test $? = 1
+          grep affinity-unsatisfiable report.txt
+      - uses: actions/upload-artifact@v4
+        with:
+          name: berth-darwin-${{ matrix.arch }}
+          path: berth-darwin-${{ matrix.arch }}
+  publish:
+    needs: [linux, macos]
+    runs-on: ubuntu-24.04
+    permissions:
+      attestations: write
+      contents: write
+      id-token: write
+    steps:
+      - uses: actions/checkout@v4
+        with: {persist-credentials: false}
+      - uses: mamba-org/setup-micromamba@v2
       - uses: actions/download-artifact@v4
         with: {path: dist, merge-multiple: true}
-      - env:
+      - name: Join the images of both architectures
+        id: image
+        env:
           USER_NAME: ${{ secrets.REGISTRY_USER }}
           TOKEN: ${{ secrets.REGISTRY_TOKEN }}
-          GH_TOKEN: ${{ github.token }}
         run: |
-          version=${GITHUB_REF_NAME#v}
+          tag=$IMAGE:${GITHUB_REF_NAME#v}
           docker login "${IMAGE%%/*}" --username "$USER_NAME" --password-stdin <<<"$TOKEN"
-          docker buildx imagetools create --tag "$IMAGE:$version" "$IMAGE:$version-amd64" "$IMAGE:$version-arm64"
-          sed -i "s|repository: berth|repository: $IMAGE|" deploy/chart/values.yaml
-          helm package deploy/chart --destination dist
-          kubectl kustomize deploy/base | sed "s|image: berth:.*|image: $IMAGE:$version|" > dist/berth.yaml
-          (cd dist && sha256sum -- * > ../SHA256SUMS)
-          gh release create "$GITHUB_REF_NAME" dist/* SHA256SUMS --generate-notes
+          docker buildx imagetools create --tag "$tag" "$tag-amd64" "$tag-arm64"
+          digest=$(docker buildx imagetools inspect "$tag" --format '{{json .Manifest}}' | jq --raw-output .digest)
+          echo "digest=$digest" >> "$GITHUB_OUTPUT"
+      - run: scripts/package.sh dist "$IMAGE" "$DIGEST"
+        env:
+          DIGEST: ${{ steps.image.outputs.digest }}
+      - name: Provenance of the files
+        uses: actions/attest-build-provenance@v3
+        with:
+          subject-checksums: dist/SHA256SUMS
+      - name: Provenance of the image
+        uses: actions/attest-build-provenance@v3
+        with:
+          subject-name: ${{ vars.IMAGE }}
+          subject-digest: ${{ steps.image.outputs.digest }}
+          push-to-registry: true
+      - name: The image's SBOM
+        uses: actions/attest-sbom@v3
+        with:
+          subject-name: ${{ vars.IMAGE }}
+          subject-digest: ${{ steps.image.outputs.digest }}
+          sbom-path: dist/berth.spdx.json
+          push-to-registry: true
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
+        env:
+          GH_TOKEN: ${{ github.token }}
