@@ -7,7 +7,7 @@ import unittest
 from pathlib import Path
 
 from tests.cluster.harness import FAIL_CLOSED, Case, busybox, doctor, report, try_out, wait_until_reached
-from tests.cluster.testbed import cluster
+from tests.cluster.testbed import cluster, machines
 from tests.cluster.testbed.cluster import NAMESPACE, REPLICAS, get, must
 from tests.cluster.testbed.page import Reader, blocks_under
 from tests.cluster.testbed.stream import Outcome, flowing
@@ -102,6 +102,8 @@ class InstallPage(Case):
 
     @unittest.skipUnless("RELEASED_CHART" in os.environ, "NOT RUN: this clone lacks the released commit")
     def test_an_upgrade_from_the_release_keeps_its_secret_and_policy_and_loses_nothing(self):
+        if ":" in machines.address_of(cluster.workers()[0]):
+            self.skipTest("NOT RUN: the release listens on IPv4 alone, so it never gets ready here")
         layer = f"--set-file=policyLayers.ports={self.policy_file}"
         cluster.install(FAIL_CLOSED, layer, chart=os.environ["RELEASED_CHART"])
         wait_until_reached()
