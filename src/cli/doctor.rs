@@ -63,6 +63,7 @@ fn write_text(diagnosis: &Diagnosis, out: &mut dyn Write) -> io::Result<()> {
     let conclusion = match diagnosis.reached {
         Some(true) if diagnosis.has_failed() => "The API server reached Berth, but a check failed.",
         Some(true) => "The API server reaches Berth.",
+        Some(false) if diagnosis.is_partly_reached => "Only one of the two webhooks reaches Berth.",
         Some(false) => "The API server does not reach Berth.",
         None => "Whether the API server reaches Berth could not be told.",
     };

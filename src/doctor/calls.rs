@@ -9,10 +9,7 @@ use crate::text::{listed, quoted};
 
 /// One check for each webhook.
 pub(super) fn checks(observed: &Observed) -> Vec<Check> {
-    vec![
-        check(observed, Endpoint::Validate, &observed.validating),
-        check(observed, Endpoint::Mutate, &observed.mutating),
-    ]
+    observed.installed().into_iter().map(|(endpoint, installed)| check(observed, endpoint, installed)).collect()
 }
 
 /// What those checks come to. The validating webhook is the one that must be known to work.
@@ -20,13 +17,18 @@ pub(super) fn is_reached(checks: &[Check]) -> Option<bool> {
     if checks.iter().any(|check| check.status == Status::Failed) {
         return Some(false);
     }
-    checks.first().is_some_and(|validating| validating.status == Status::Ok).then_some(true)
+    let validating = checks.first()?;
+    if validating.status == Status::Ok { Some(true) } else { None }
 }
 
 fn check(observed: &Observed, endpoint: Endpoint, installed: &Installed) -> Check {
     let check = |status: Status, message: String| Check::new(subject_of(endpoint), status, message);
     let pod = format!("a test pod in {}", quoted(&observed.namespace.name));
     let name = quoted(&observed.configuration_name);
+    if let Some(cause) = installed.webhook().and_then(|webhook| exemption(observed, webhook)) {
+        let check = check(Status::Unknown, format!("was not asked: {cause}"));
+        return check.hint("name a namespace that it covers with --namespace");
+    }
     match (observed.answer.call_of(endpoint, installed.webhook()), installed) {
         (Call::Answered, _) => check(Status::Ok, format!("answered for {pod}")),
         (_, Installed::No) if endpoint == Endpoint::Mutate => {
@@ -64,36 +66,35 @@ pub(super) fn denial_check(observed: &Observed, expects_denial: bool) -> Option<
 
 /// For a call that was lost although no link was seen to be broken.
 pub(super) fn remaining_cause(observed: &Observed) -> Option<Check> {
-    let webhook = missed_webhook(observed)?;
-    let suspect = |message: String, hint: &str| Some(Check::new("cause", Status::Unknown, message).hint(hint));
-    let mut statuses = observed.backend.iter().flat_map(|backend| backend.statuses()).peekable();
-    if statuses.peek().is_none() {
-        return suspect("no replica could be asked".into(), "look for \"failing open\" in the API server's log");
+    let call_of = |(endpoint, webhook): (Endpoint, &Webhook)| observed.answer.call_of(endpoint, Some(webhook));
+    let (_, lost) =
+        observed.webhooks().find(|found| call_of(*found) == Call::Missed && exemption(observed, found.1).is_none())?;
+
+    let mut suspects: Vec<String> = Vec::new();
+    if !lost.match_conditions.is_empty() {
+        let names = listed(lost.match_conditions.iter().map(|condition| quoted(&condition.name)));
+        suspects.push(format!("a match condition ({names}) is false or fails"));
     }
-    if statuses.any(|(_, status)| status.needs_client_certificate) {
-        return suspect(
-            "Berth asks for a client certificate, and the API server may have none that it trusts".into(),
-            "give it one in its --admission-control-config-file, or unset the chart's `clientCAConfigMap`",
-        );
+    // Both webhooks take the same way.
+    if !observed.webhooks().any(|found| call_of(found) == Call::Answered) {
+        suspects.push(suspect_on_the_way(observed).into());
     }
-    let mut suspects = vec!["the Service's address does not lead to them from the API server's host".to_string()];
-    if !webhook.match_conditions.is_empty() {
-        let names = listed(webhook.match_conditions.iter().map(|condition| quoted(&condition.name)));
-        suspects.push(format!("a match condition ({names}) skips the call"));
-    }
-    suspect(
-        format!("the replicas are in order, so either Berth answers too late, or {}", suspects.join(", or ")),
-        "look for \"failing open\" in the API server's log, and see that kube-proxy runs on its host",
-    )
+    suspects.push("Berth answers too late, or with an error".into());
+    let check = Check::new("cause", Status::Unknown, format!("perhaps {}", suspects.join("; or ")));
+    Some(check.hint("look for \"failing open\" in the API server's log, and for \"cannot answer\" in Berth's"))
 }
 
-fn missed_webhook(observed: &Observed) -> Option<&Webhook> {
-    for (endpoint, installed) in [(Endpoint::Validate, &observed.validating), (Endpoint::Mutate, &observed.mutating)] {
-        if let Some(webhook) = installed.webhook()
-            && observed.answer.call_of(endpoint, Some(webhook)) == Call::Missed
-        {
-            return Some(webhook);
-        }
+fn suspect_on_the_way(observed: &Observed) -> &'static str {
+    let statuses: Vec<_> = observed.backend.iter().flat_map(|backend| backend.statuses()).collect();
+    if statuses.is_empty() {
+        "the network or the certificate is at fault, since no replica could be asked"
+    } else if statuses.iter().any(|(_, status)| status.needs_client_certificate) {
+        "the API server lacks the client certificate that Berth asks for"
+    } else {
+        "the Service's address leads nowhere on the API server's host, for lack of kube-proxy"
     }
-    None
+}
+
+fn exemption(observed: &Observed, webhook: &Webhook) -> Option<String> {
+    webhook.exemption(&observed.namespace, &observed.pod_labels)
 }

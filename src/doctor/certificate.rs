@@ -12,17 +12,18 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, Error, RootCertStore};
 
 use super::replicas::Backend;
-use super::webhook::Webhook;
+use super::webhook::{Webhook, subject_of};
 use super::{Check, Status};
-use crate::server::crypto_provider;
+use crate::server::{Endpoint, crypto_provider};
 
 const HINT: &str = "Berth, cert-manager or OpenShift sets the caBundle, whichever makes the certificate. \
     See its log, and that no GitOps sync overwrites the field";
 
 /// `None` if there is a bundle, but no certificate to hold against it.
-pub(super) fn check(webhook: &Webhook, backend: &Backend, now: Timestamp) -> Option<Check> {
-    let check =
-        |status: Status, message: String| Check::new(format!("caBundle of the {}", webhook.subject), status, message);
+pub(super) fn check(endpoint: Endpoint, webhook: &Webhook, backend: &Backend, now: Timestamp) -> Option<Check> {
+    let check = |status: Status, message: String| {
+        Check::new(format!("caBundle of the {}", subject_of(endpoint)), status, message)
+    };
     let Some(ByteString(bundle)) = &webhook.client_config.ca_bundle else {
         return Some(check(Status::Failed, "is empty".into()).hint(HINT));
     };

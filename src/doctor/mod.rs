@@ -52,6 +52,9 @@ impl Check {
 pub struct Diagnosis {
     /// Whether each installed webhook answered for the test pod; `None` if that could not be told.
     pub reached: Option<bool>,
+    /// Whether at least one did.
+    #[serde(skip)]
+    pub is_partly_reached: bool,
     pub checks: Vec<Check>,
 }
 
@@ -60,22 +63,23 @@ impl Diagnosis {
     pub fn of(observed: &Observed, expects_denial: bool) -> Self {
         let mut checks = calls::checks(observed);
         let reached = calls::is_reached(&checks);
+        let is_partly_reached = checks.iter().any(|check| check.status == Status::Ok);
         checks.extend(calls::denial_check(observed, expects_denial));
 
         let mut links: Vec<Check> = Vec::new();
-        for webhook in observed.webhooks() {
-            links.extend(webhook.scope_check(&observed.namespace));
-        }
+        links.extend(observed.webhooks().filter_map(|(endpoint, webhook)| webhook.configuration_check(endpoint)));
         if let Some(backend) = &observed.backend {
             links.extend(backend.checks());
-            links.extend(observed.webhooks().filter_map(|webhook| certificate::check(webhook, backend, observed.now)));
+            for (endpoint, webhook) in observed.webhooks() {
+                links.extend(certificate::check(endpoint, webhook, backend, observed.now));
+            }
         }
         let is_explained = links.iter().any(|check| check.status == Status::Failed);
         if !is_explained {
             links.extend(calls::remaining_cause(observed));
         }
         checks.extend(links);
-        Self { reached, checks }
+        Self { reached, is_partly_reached, checks }
     }
 
     pub fn has_failed(&self) -> bool {

@@ -37,6 +37,7 @@ pub struct Observed {
     pub(super) validating: Installed,
     pub(super) mutating: Installed,
     pub(super) namespace: Namespace,
+    pub(super) pod_labels: Labels,
     pub(super) answer: Answer,
     /// `None` if the webhooks name no Service.
     pub(super) backend: Option<Backend>,
@@ -63,8 +64,12 @@ impl Installed {
 }
 
 impl Observed {
-    pub(super) fn webhooks(&self) -> impl Iterator<Item = &Webhook> {
-        self.validating.webhook().into_iter().chain(self.mutating.webhook())
+    pub(super) fn installed(&self) -> [(Endpoint, &Installed); 2] {
+        [(Endpoint::Validate, &self.validating), (Endpoint::Mutate, &self.mutating)]
+    }
+
+    pub(super) fn webhooks(&self) -> impl Iterator<Item = (Endpoint, &Webhook)> {
+        self.installed().into_iter().filter_map(|(endpoint, installed)| Some((endpoint, installed.webhook()?)))
     }
 }
 
@@ -86,8 +91,8 @@ pub async fn observe(api: &Api, target: &Target<'_>) -> anyhow::Result<Observed>
     let mutating = read_webhook(api, Endpoint::Mutate, target.configuration).await;
     let webhooks = || validating.webhook().into_iter().chain(mutating.webhook());
 
-    let pod = test_pod(&labels_for(webhooks()));
-    let answer = Answer(api.dry_run_pod(target.namespace, &pod).await?);
+    let pod_labels = labels_for(webhooks());
+    let answer = Answer(api.dry_run_pod(target.namespace, &test_pod(&pod_labels)).await?);
     let backend = match webhooks().find_map(Webhook::service) {
         Some(reference) => Some(read_backend(api, reference).await),
         None => None,
@@ -97,6 +102,7 @@ pub async fn observe(api: &Api, target: &Target<'_>) -> anyhow::Result<Observed>
         validating,
         mutating,
         namespace: Namespace { name: target.namespace.into(), labels },
+        pod_labels,
         answer,
         backend,
         now: Timestamp::now(),
@@ -110,7 +116,7 @@ async fn read_webhook(api: &Api, endpoint: Endpoint, name: &str) -> Installed {
     };
     let path = format!("/apis/admissionregistration.k8s.io/v1/{plural}/{name}");
     match api.read::<Configuration>("the configuration", &path).await {
-        Ok(found) => match found.and_then(|configuration| configuration.into_webhook(endpoint)) {
+        Ok(found) => match found.and_then(Configuration::into_webhook) {
             Some(webhook) => Installed::Yes(Box::new(webhook)),
             None => Installed::No,
         },

@@ -6,15 +6,16 @@ use serde_json::{Value, json};
 
 use super::webhook::Webhook;
 use crate::cluster::DryRun;
-use crate::model::LabelTest;
+use crate::model::{LabelTest, Labels};
 use crate::server::{Endpoint, PROBE_NAME, ReviewOutcome, receipt, start_of_receipt};
+use crate::text::Str;
 
 /// What the test pod breaks. It needs no facts, and Kubernetes and Pod Security admission accept it.
 pub(super) const BROKEN_RULE: &str = "affinity-unsatisfiable";
 const NODE_LABEL: &str = "berth-doctor";
 
 /// A pod that no node can ever match.
-pub(super) fn test_pod(labels: &BTreeMap<String, String>) -> Value {
+pub(super) fn test_pod(labels: &Labels) -> Value {
     let contradiction = json!({"matchExpressions": [{"key": NODE_LABEL, "operator": "DoesNotExist"}]});
     json!({
         "apiVersion": "v1",
@@ -38,20 +39,22 @@ pub(super) fn test_pod(labels: &BTreeMap<String, String>) -> Value {
 }
 
 /// The labels that a pod needs for these webhooks to be asked about it.
-pub(super) fn labels_for<'a>(webhooks: impl Iterator<Item = &'a Webhook>) -> BTreeMap<String, String> {
-    let mut labels = BTreeMap::new();
-    for (key, test) in webhooks.flat_map(|webhook| webhook.object_selector.tests()) {
-        match test {
-            LabelTest::In([value, ..]) => {
-                labels.insert(key.into(), value.to_string());
-            }
-            LabelTest::Exists => {
-                labels.entry(key.into()).or_insert_with(|| "true".into());
-            }
-            _ => {}
+pub(super) fn labels_for<'a>(webhooks: impl Iterator<Item = &'a Webhook>) -> Labels {
+    let tests: Vec<(&str, LabelTest<'_>)> = webhooks.flat_map(|webhook| webhook.object_selector.tests()).collect();
+    let passes_all =
+        |key: &str, value: &str| tests.iter().all(|(other, test)| *other != key || test.passes(Some(value)));
+    let mut labels: BTreeMap<Str, Str> = BTreeMap::new();
+    for (key, test) in &tests {
+        let candidates = match test {
+            LabelTest::In(values) => values.to_vec(),
+            LabelTest::Exists => vec!["true".into()],
+            _ => continue,
+        };
+        if let Some(value) = candidates.into_iter().find(|value| passes_all(key, value)) {
+            labels.insert((*key).into(), value);
         }
     }
-    labels
+    labels.into_iter().collect()
 }
 
 /// What became of the call of one webhook.

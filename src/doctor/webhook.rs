@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::observe::Namespace;
 use super::{Check, Status};
-use crate::model::LabelSelector;
+use crate::model::{LabelSelector, Labels};
 use crate::server::Endpoint;
 use crate::text::quoted;
 
@@ -21,8 +21,6 @@ pub(super) struct Configuration {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Webhook {
-    #[serde(skip)]
-    pub subject: &'static str,
     pub name: String,
     pub client_config: WebhookClientConfig,
     pub object_selector: LabelSelector,
@@ -41,9 +39,8 @@ pub(super) fn subject_of(endpoint: Endpoint) -> &'static str {
 
 impl Configuration {
     /// The webhook that is asked about new pods, or else any.
-    pub fn into_webhook(self, endpoint: Endpoint) -> Option<Webhook> {
-        let found = self.webhooks.into_iter().min_by_key(|webhook| !webhook.covers_new_pods())?;
-        Some(Webhook { subject: subject_of(endpoint), ..found })
+    pub fn into_webhook(self) -> Option<Webhook> {
+        self.webhooks.into_iter().min_by_key(|webhook| !webhook.covers_new_pods())
     }
 }
 
@@ -52,19 +49,29 @@ impl Webhook {
         self.client_config.service.as_ref()
     }
 
-    /// Says so if the test pod is none of this webhook's business.
-    pub fn scope_check(&self, namespace: &Namespace) -> Option<Check> {
-        let failed = |message: String| Check::new(format!("scope of the {}", self.subject), Status::Failed, message);
-        if !self.covers_new_pods() {
-            let check = failed("none of its rules covers the creation of pods".into());
-            return Some(check.hint("apply Berth's manifests or chart again"));
+    /// Why its selectors keep the API server from asking about the test pod, if they do.
+    pub fn exemption(&self, namespace: &Namespace, pod_labels: &Labels) -> Option<String> {
+        if namespace.labels.as_ref().is_some_and(|labels| !self.namespace_selector.matches(labels)) {
+            let selector = quoted(&self.namespace_selector);
+            return Some(format!("its namespaceSelector {selector} leaves out {}", quoted(&namespace.name)));
         }
-        if self.namespace_selector.matches(namespace.labels.as_ref()?) {
-            return None;
+        if !self.object_selector.matches(pod_labels) {
+            return Some(format!("its objectSelector {} leaves out the test pod", quoted(&self.object_selector)));
         }
-        let selector = quoted(&self.namespace_selector);
-        let check = failed(format!("its namespaceSelector {selector} leaves out {}", quoted(&namespace.name)));
-        Some(check.hint("if that is meant, name another namespace with --namespace"))
+        None
+    }
+
+    /// Says so if it is not configured to send new pods to this route.
+    pub fn configuration_check(&self, endpoint: Endpoint) -> Option<Check> {
+        let route = format!("/{}", <&str>::from(endpoint));
+        let path = self.service().map(|service| service.path.as_deref().unwrap_or("/"));
+        let fault = match path {
+            _ if !self.covers_new_pods() => "none of its rules covers the creation of pods".into(),
+            Some(path) if path != route => format!("its path is {}, and not `{route}`", quoted(path)),
+            _ => return None,
+        };
+        let check = Check::new(format!("configuration of the {}", subject_of(endpoint)), Status::Failed, fault);
+        Some(check.hint("apply Berth's manifests or chart again"))
     }
 
     fn covers_new_pods(&self) -> bool {

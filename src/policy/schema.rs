@@ -303,6 +303,8 @@ pub fn json_schema(vocabulary: &super::Vocabulary) -> serde_json::Value {
     definitions["Accept"] = keyed(&vocabulary.rules, json!({"type": "array", "items": {"type": "string"}}));
     let accept = &mut definitions["Override"]["properties"]["accept"];
     *accept = json!({"description": accept["description"], "$ref": "#/definitions/Accept"});
+    let cap = &mut definitions["Spec"]["properties"]["maxAction"];
+    *cap = json!({"description": cap["description"], "enum": ["audit", "warn", "deny", null]});
     for holder in ["Spec", "Override"] {
         definitions[holder]["properties"]["rules"] = json!({"$ref": "#/definitions/Rules"});
         definitions[holder]["properties"]["mutations"] = json!({"$ref": "#/definitions/Mutations"});

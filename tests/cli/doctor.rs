@@ -46,10 +46,11 @@ fn certificate_for(host: &str) -> (String, Value) {
 }
 
 fn configuration(name: &str, bundle: &str) -> Reply {
-    let exempt = json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system"]});
+    let exempt = json!({"key": "judged", "operator": "NotIn", "values": ["never"]});
+    let service = json!({"namespace": "berth-system", "name": "berth", "port": 443, "path": format!("/{name}")});
     let webhook = json!({
         "name": name,
-        "clientConfig": {"service": {"namespace": "berth-system", "name": "berth", "port": 443}, "caBundle": bundle},
+        "clientConfig": {"service": service, "caBundle": bundle},
         "namespaceSelector": {"matchExpressions": [exempt]},
         "rules": [{"apiGroups": [""], "resources": ["pods"], "operations": ["CREATE"]}],
     });
@@ -162,9 +163,9 @@ fn a_firewall() {
     |cluster: &mut Cluster| cluster.webhook()["rules"][0]["resources"] = json!(["pods/eviction"]),
     "none of its rules covers the creation of pods"
 )]
-#[case::an_exempt_namespace(
-    |cluster: &mut Cluster| cluster.webhook()["namespaceSelector"] = json!({"matchLabels": {"team": "b"}}),
-    "its namespaceSelector `team=b` leaves out `default`"
+#[case::another_path(
+    |cluster: &mut Cluster| cluster.webhook()["clientConfig"]["service"]["path"] = json!("/mutate"),
+    "its path is `/mutate`, and not `/validate`"
 )]
 #[case::no_service(|cluster: &mut Cluster| cluster.service = failure(404), "berth-system/berth: does not exist")]
 #[case::another_port(|cluster: &mut Cluster| cluster.service.1["spec"]["ports"][0]["port"] = json!(80), "no port 443")]
@@ -197,19 +198,15 @@ fn a_firewall() {
 )]
 #[case::a_client_certificate(
     |cluster: &mut Cluster| cluster.status.1["needsClientCertificate"] = json!(true),
-    "Berth asks for a client certificate"
+    "lacks the client certificate"
 )]
 #[case::a_match_condition(
     |cluster: &mut Cluster| cluster.webhook()["matchConditions"] = json!([{"name": "never", "expression": "false"}]),
-    "a match condition (`never`) skips the call"
+    "a match condition (`never`) is false or fails"
 )]
 #[case::failing_closed(
     |cluster: &mut Cluster| cluster.dry_run = refusal("failed calling webhook \"mutate\": no route to host"),
     "was refused: failed calling webhook \"mutate\": no route to host"
-)]
-#[case::only_the_mutating_one(
-    |cluster: &mut Cluster| cluster.dry_run = with_warnings(refusal(DENIAL), &["[probe] /validate: denied"]),
-    "failed  mutating webhook: gave no answer"
 )]
 fn a_lost_call_is_explained(#[case] damage: fn(&mut Cluster), #[case] cause: &str) {
     let mut cluster = Cluster::unreached();
@@ -253,6 +250,24 @@ fn these_lose_no_call(#[case] change: fn(&mut Cluster), #[case] remark: &str) {
 }
 
 #[test]
+fn an_exempt_namespace_says_nothing_against_berth() {
+    let mut cluster = Cluster::unreached();
+    cluster.namespace.1["metadata"]["labels"] = json!({"judged": "never"});
+    let run = cluster.doctor("");
+    assert_eq!(run.code, 2);
+    assert_contains(&run.out, "unknown validating webhook: was not asked: its namespaceSelector");
+    assert!(!run.out.contains("failed") && !run.out.contains("cause"), "{}", run.out);
+}
+
+#[test]
+fn the_way_is_not_blamed_if_the_other_webhook_took_it() {
+    let run = Cluster { dry_run: with_warnings(admitted(), &[MUTATE_RECEIPT]), ..Cluster::healthy() }.doctor("");
+    assert_eq!(run.code, 1);
+    assert_contains(&run.out, "cause: perhaps Berth answers too late");
+    assert_contains(&run.out, "Only one of the two webhooks reaches Berth.");
+}
+
+#[test]
 fn a_replica_that_cannot_be_reached_fails_although_another_answered() {
     let run = Cluster { status: failure(503), ..Cluster::healthy() }.doctor("-o json");
     assert_eq!((run.code, &run.json()["reached"]), (1, &json!(true)));
@@ -288,9 +303,14 @@ fn a_bad_namespace_is_an_error(#[case] namespace: &str, #[case] error: &str) {
 #[test]
 fn the_test_pod_gets_the_labels_that_the_webhooks_select() {
     let mut cluster = Cluster::healthy();
-    let expressions = json!([{"key": "b", "operator": "Exists"}, {"key": "c", "operator": "DoesNotExist"}]);
+    let expressions = json!([
+        {"key": "b", "operator": "Exists"},
+        {"key": "c", "operator": "DoesNotExist"},
+        {"key": "d", "operator": "In", "values": ["x", "y"]},
+        {"key": "d", "operator": "NotIn", "values": ["x"]},
+    ]);
     cluster.webhook()["objectSelector"] = json!({"matchLabels": {"a": "1"}, "matchExpressions": expressions});
-    assert_eq!(test_pod(cluster)["metadata"]["labels"], json!({"a": "1", "b": "true"}));
+    assert_eq!(test_pod(cluster)["metadata"]["labels"], json!({"a": "1", "b": "true", "d": "y"}));
 }
 
 #[test]

@@ -74,7 +74,7 @@ class Reach(Case):
         self.assert_silently_useless("ErrImageNeverPull")
 
     def test_without_the_mutating_webhook_and_for_labelled_pods_only(self):
-        self.change("--set=webhooks.mutating=false", "--set=webhooks.objectSelector.matchLabels.judged=true")
+        self.change("--set=webhooks.mutating=false", "--set-string=webhooks.objectSelector.matchLabels.judged=true")
         wait_for_diagnosis(0, "so no pod is patched", "ok verdict")
         eventually(lambda: try_out(CONTRADICTION).returncode == 0, "a pod without the label to pass")
         must("helm", "test", "berth", "--namespace", NAMESPACE)

@@ -14,6 +14,7 @@ from tests.e2e.testbed.installation import ROOT, objects_of
 
 CHART = ROOT / "deploy/chart"
 STRICT_POLICY = ROOT / "policies/strict.yaml"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 DIGEST = "sha256:" + "ab" * 32
 WEBHOOK_KINDS = ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
 # Every value that adds an object or a field, but for those that exclude others.
@@ -23,7 +24,7 @@ EVERYTHING = {
     "port": 10250,
     "webhooks": {
         "namespaceSelector": {
-            "matchLabels": {"judged": True},
+            "matchLabels": {"judged": "true"},
             "matchExpressions": [{"key": "a", "operator": "Exists"}],
         },
         "objectSelector": {"matchExpressions": [{"key": "b", "operator": "DoesNotExist"}]},
@@ -83,7 +84,7 @@ def policy_in_force(*flags, **options):
 def value_names(schema, prefix=""):
     """As the README lists them. Kubernetes' own structures count as one value."""
     for name, part in schema["properties"].items():
-        if "properties" in part and name != "resources":
+        if "properties" in part and name not in ("affinity", "resources"):
             yield from value_names(part, f"{prefix}{name}.")
         elif name not in ("global", "enabled") or prefix:
             yield prefix + name
@@ -131,7 +132,12 @@ class Values(unittest.TestCase):
         self.assertEqual(spec["topologySpreadConstraints"], [EVERYTHING["topologySpreadConstraints"][0] | own_pods])
         (ingress,) = objects["NetworkPolicy", "berth"]["spec"]["ingress"]
         peers = EVERYTHING["networkPolicy"]["ingressFrom"]
-        self.assertEqual(ingress, {"ports": [{"protocol": "TCP", "port": 10250}], "from": peers})
+        self.assertEqual(
+            ingress, {"ports": [{"protocol": "TCP", "port": port} for port in ("https", 10250)], "from": peers}
+        )
+
+    def test_a_tag_that_is_a_number_stays_as_it_is(self):
+        self.assertIn('image: "berth:20250101"', render_chart(values={"image": {"tag": 20250101}}))
 
     def test_a_selector_never_brings_the_exempt_namespaces_back(self):
         objects = rendered_objects(values=EVERYTHING)
@@ -195,12 +201,19 @@ class Values(unittest.TestCase):
             ({"resources": {"limits": {"memroy": "1Gi"}}}, "memroy"),
             ({"tolerations": [{"efect": "NoSchedule"}]}, "efect"),
             ({"affinity": {"nodeAfinity": {}}}, "nodeAfinity"),
+            ({"affinity": {"podAntiAffinity": {REQUIRED: [{"labelSelecter": {}}]}}}, "labelSelecter"),
+            ({"autoscaling": {"enabled": True}, "replicas": 8}, "maxReplicas"),
             ({"webhooks": {"objectSelector": {"judged": "true"}}}, "judged"),
             ({"podLabels": {"app.kubernetes.io/name": "other"}}, "app.kubernetes.io"),
             ({"port": 443}, "port"),
             ({"hostNetwork": True, "port": 10250}, "the kubelet's"),
             ({"hostNetwork": True, "networkPolicy": {"enabled": True}}, "does not apply"),
             ({"policy": {"maxAction": "wran"}}, 'policy.maxAction is "wran"'),
+            ({"policy": {"maxAction": "ignore"}}, "must be one of: audit, warn, deny"),
+            ({"policy": {"rules": "deny"}}, "policy.rules must be of the type object"),
+            ({"policy": {"overrides": override}}, "policy.overrides must be of the type array"),
+            ({"policy": {"mutations": {"node-groups": "ture"}}}, "must be one of: true, false"),
+            (layer(policy(rules={"node-name-set": None})), "spec.rules.node-name-set is null"),
             ({"policy": {"maxActoin": "warn"}}, "policy.maxActoin is not a key"),
             ({"policy": {"rules": {"node-name": "deny"}}}, "policy.rules.node-name is not a key"),
             ({"policy": {"mutations": {"node-groups": True}}, "webhooks": {"mutating": False}}, "mutation node-groups"),
@@ -226,6 +239,16 @@ class Policy(unittest.TestCase):
         shown = policy_in_force(f"--set-file=policyLayers.strict={STRICT_POLICY}", values=values)
         self.assertRegex(shown, r"(?s)maxAction: deny.*host-network-used: deny")
         self.assertIn("--expect-denial", helm_template(values=values).stdout)
+
+    def test_the_test_expects_no_denial_that_an_override_may_lift(self):
+        override = {"reason": "x", "match": {"namespaces": ["default"]}, "rules": {"affinity-unsatisfiable": "warn"}}
+        rendered = helm_template(values={"policyLayers": {"a": policy(overrides=[override])}}).stdout
+        self.assertIn("- doctor", rendered)
+        self.assertNotIn("--expect-denial", rendered)
+
+    def test_the_defaults_can_be_restated_without_the_mutating_webhook(self):
+        values = {"policyLayers": {"a": run_berth("policy", "show").stdout}, "webhooks": {"mutating": False}}
+        self.assertNotIn(("MutatingWebhookConfiguration", "berth"), rendered_objects(values=values))
 
     def test_the_chart_takes_the_layers_in_berths_order(self):
         """As files, `a-b.yaml` comes before `a.yaml`."""

@@ -27,7 +27,7 @@ came after 0.1.0 is read in a way that does without it: `(.Values.a).b`, or `def
 {{- if .digest -}}
 image: {{ printf "%s@%s" .repository .digest | quote }}
 {{- else -}}
-image: {{ printf "%s:%v" .repository (.tag | default $.Chart.AppVersion) | quote }}
+image: {{ printf "%s:%s" .repository (include "berth.text" (.tag | default $.Chart.AppVersion)) | quote }}
 {{- end }}
 {{- with .pullPolicy }}
 imagePullPolicy: {{ . }}
@@ -60,12 +60,17 @@ securityContext:
     drop: [ALL]
 {{- end }}
 
+{{/* A string, number or boolean as it was written. Go would print 20250101 as 2.0250101e+07. */}}
+{{- define "berth.text" -}}
+{{- kindIs "string" . | ternary . (toJson .) }}
+{{- end }}
+
 {{/* Merges a list of maps, of which the last wins. `--set` makes numbers and booleans, but metadata takes only text. */}}
 {{- define "berth.mergedText" -}}
 {{- $merged := dict }}
 {{- range . }}
 {{- range $key, $value := . }}
-{{- $_ := set $merged $key (kindIs "string" $value | ternary $value (toJson $value)) }}
+{{- $_ := set $merged $key (include "berth.text" $value) }}
 {{- end }}
 {{- end }}
 {{- with $merged }}{{ toYaml . }}{{ end }}

@@ -34,7 +34,7 @@
 {{- range (include "berth.policies" .root | fromJson).policies }}
 {{- $found := .document.spec }}
 {{- range $.path }}
-{{- $found = get ($found | default dict) . }}
+{{- $found = get (kindIs "map" $found | ternary $found dict) . }}
 {{- end }}
 {{- if or $found (kindIs "bool" $found) }}
 {{- $setting = $found }}
@@ -47,7 +47,21 @@
 {{- include "berth.policySetting" (dict "root" . "path" (list "maxAction") "default" "deny") }}
 {{- end }}
 
-{{/* Fails the render for a policy that Berth would refuse, as far as names go, or that could not take effect. */}}
+{{/* "true" if the pod of `berth doctor` is sure to be denied. Any override of its rule might be the one for that pod. */}}
+{{- define "berth.deniesTheTestPod" -}}
+{{- include "berth.checkPolicies" . }}
+{{- $rule := "affinity-unsatisfiable" }}
+{{- $actions := list (include "berth.maxAction" .) }}
+{{- $actions = append $actions (include "berth.policySetting" (dict "root" . "path" (list "rules" $rule) "default" "deny")) }}
+{{- range (include "berth.policies" . | fromJson).policies }}
+{{- range (.document.spec).overrides }}
+{{- $actions = append $actions (get (.rules | default dict) $rule | default "deny") }}
+{{- end }}
+{{- end }}
+{{- if not (without $actions "deny") }}true{{ end }}
+{{- end }}
+
+{{/* Fails the render for a policy of the wrong form, or one that could not take effect. */}}
 {{- define "berth.checkPolicies" -}}
 {{- $schema := .Files.Get "files/policy.schema.json" | fromJson }}
 {{- range (include "berth.policies" . | fromJson).policies }}
@@ -55,10 +69,11 @@
 {{- if eq .source "policy" }}
 {{- $start = dict "value" .document.spec "schema" $schema.definitions.Spec "path" "policy." }}
 {{- end }}
-{{- include "berth.checkNames" (set $start "definitions" $schema.definitions) }}
+{{- include "berth.checkForm" (set $start "definitions" $schema.definitions) }}
 {{- end }}
 {{- if not (include "berth.mutates" .) }}
-{{- range $id, $_ := $schema.definitions.Mutations.properties }}
+{{- /* The two that merge a namespace's annotations are on by default, and another plugin may do their work. */}}
+{{- range $id, $_ := omit $schema.definitions.Mutations.properties "namespace-selector" "namespace-tolerations" }}
 {{- if eq (include "berth.policySetting" (dict "root" $ "path" (list "mutations" $id) "default" false)) "true" }}
 {{- fail (printf "the policy switches on the mutation %s, but webhooks.mutating is false" $id) }}
 {{- end }}
@@ -67,10 +82,11 @@
 {{- end }}
 
 {{/*
-Holds the keys and the fixed words in a `value` against a JSON `schema`. Helm can do that only for values, and a layer
-is text. It also takes the schema's `definitions`, and the value's `path`, which ends in a separator.
+Holds the shape, the keys and the fixed words of a `value` against a JSON `schema`. Helm can do that only for values,
+and a layer is text. It also takes the schema's `definitions`, and the value's `path`, which ends in a separator. With
+`isChoice`, the schema is one of several, and the value may have another's shape.
 */}}
-{{- define "berth.checkNames" -}}
+{{- define "berth.checkForm" -}}
 {{- $value := .value }}
 {{- $schema := .schema }}
 {{- $parts := concat ($schema.allOf | default list) ($schema.anyOf | default list) }}
@@ -78,17 +94,31 @@ is text. It also takes the schema's `definitions`, and the value's `path`, which
 {{- $parts = append $parts (get $.definitions (base .)) }}
 {{- end }}
 {{- range $parts }}
-{{- include "berth.checkNames" (dict "value" $value "schema" . "definitions" $.definitions "path" $.path) }}
+{{- $part := dict "value" $value "schema" . "path" $.path "isChoice" (or $.isChoice $schema.anyOf) }}
+{{- include "berth.checkForm" (set $part "definitions" $.definitions) }}
 {{- end }}
 
-{{- if and $schema.enum (not (kindIs "invalid" $value)) (not (has $value $schema.enum)) }}
-{{- fail (printf "%s is %s, but must be one of: %s" (trimSuffix "." .path) (toJson $value) (join ", " $schema.enum)) }}
+{{- $types := kindIs "string" $schema.type | ternary (list $schema.type) ($schema.type | default list) }}
+{{- $choices := $schema.enum }}
+{{- if has "boolean" $types }}
+{{- $choices = has "null" $types | ternary (list true false nil) (list true false) }}
+{{- end }}
+{{- if and $choices (not (has $value $choices)) }}
+{{- fail (printf "%s is %s, but must be one of: %s" (trimSuffix "." .path) (toJson $value) (join ", " $choices)) }}
+{{- end }}
+
+{{- if and $types (not .isChoice) (not (kindIs "invalid" $value)) }}
+{{- $agreesOnMap := eq (kindIs "map" $value) (has "object" $types) }}
+{{- $agreesOnList := eq (kindIs "slice" $value) (has "array" $types) }}
+{{- if not (and $agreesOnMap $agreesOnList) }}
+{{- fail (printf "%s must be of the type %s" (trimSuffix "." .path) (first $types)) }}
+{{- end }}
 {{- end }}
 
 {{- if and $schema.items (kindIs "slice" $value) }}
 {{- range $index, $item := $value }}
 {{- $path := printf "%s[%d]." (trimSuffix "." $.path) $index }}
-{{- include "berth.checkNames" (dict "value" $item "schema" $schema.items "definitions" $.definitions "path" $path) }}
+{{- include "berth.checkForm" (dict "value" $item "schema" $schema.items "definitions" $.definitions "path" $path) }}
 {{- end }}
 {{- end }}
 
@@ -96,7 +126,7 @@ is text. It also takes the schema's `definitions`, and the value's `path`, which
 {{- range $key, $field := $value }}
 {{- if hasKey $schema.properties $key }}
 {{- $inner := dict "value" $field "schema" (get $schema.properties $key) "path" (printf "%s%s." $.path $key) }}
-{{- include "berth.checkNames" (set $inner "definitions" $.definitions) }}
+{{- include "berth.checkForm" (set $inner "definitions" $.definitions) }}
 {{- else if kindIs "bool" $schema.additionalProperties }}
 {{- fail (printf "%s%s is not a key that Berth knows" $.path $key) }}
 {{- end }}

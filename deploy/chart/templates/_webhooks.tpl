@@ -26,24 +26,16 @@ clientConfig:
 # Whatever else is selected, Berth must never stand in the way of its own pods or of kube-system's.
 namespaceSelector:
   {{- with (($values.webhooks).namespaceSelector).matchLabels }}
-  matchLabels:
-    {{- include "berth.mergedText" (list .) | nindent 4 }}
+  matchLabels: {{ toJson . }}
   {{- end }}
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
-      values: {{ concat (list "kube-system" $namespace) ($values.exemptNamespaces | default list) | toStrings | toJson }}
+      values: {{ concat (list "kube-system" $namespace) ($values.exemptNamespaces | default list) | toJson }}
     {{- range (($values.webhooks).namespaceSelector).matchExpressions }}
     - {{ toJson . }}
     {{- end }}
 {{- with ($values.webhooks).objectSelector }}
-objectSelector:
-  {{- with .matchLabels }}
-  matchLabels:
-    {{- include "berth.mergedText" (list .) | nindent 4 }}
-  {{- end }}
-  {{- with .matchExpressions }}
-  matchExpressions: {{ toJson . }}
-  {{- end }}
+objectSelector: {{ toJson . }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,7 @@
 {{- if .Values.autoscaling.enabled }}
+{{- if gt (int .Values.replicas) (int .Values.autoscaling.maxReplicas) }}
+{{- fail "replicas is the autoscaler's minimum, and cannot be above autoscaling.maxReplicas" }}
+{{- end }}
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:

@@ -15,6 +15,8 @@ spec:
   policyTypes: [Ingress, Egress]
   ingress:
     - ports:
+        # The name still fits the old replicas while `port` changes. Not every network plugin resolves names.
+        - {protocol: TCP, port: https}
         - {protocol: TCP, port: {{ include "berth.port" . }} }
       {{- with .Values.networkPolicy.ingressFrom }}
       from: {{ toJson . }}

@@ -11,6 +11,15 @@ node_privileges=(
   --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined
 )
 
+# Only one run at a time can have it, so whoever has made it owns all that has the label.
+claim_network() {
+  if ! docker network create --label "$label" --internal --subnet "$docker_range" "$cluster" >/dev/null; then
+    echo "If an earlier run has left its cluster, and none is using it, remove it:" >&2
+    echo "  bash -c '. tests/cluster/rig/cluster.sh && remove_cluster'" >&2
+    return 1
+  fi
+}
+
 # start_cluster KUBECONFIG
 start_cluster() {
   local kubeconfig=$1 program index
@@ -20,7 +29,6 @@ start_cluster() {
     common+=(--volume "$(realpath "$(command -v "$program")"):/usr/local/bin/$program:ro")
   done
 
-  docker network create --label "$label" --internal --subnet "$docker_range" "$cluster" >/dev/null
   docker volume create --label "$label" "$cluster" >/dev/null
   docker run --rm --network=none "${common[@]}" "$node_image" /rig/credentials.sh
   for index in "${!node_roles[@]}"; do
@@ -77,15 +85,6 @@ remove_cluster() {
   docker ps --all --quiet --filter "label=$label" | xargs --no-run-if-empty docker rm --force --volumes >/dev/null
   docker volume ls --quiet --filter "label=$label" | xargs --no-run-if-empty docker volume rm >/dev/null
   docker network ls --quiet --filter "label=$label" | xargs --no-run-if-empty docker network rm >/dev/null
-}
-
-# Another run's cluster is not this one's to remove.
-require_no_cluster() {
-  if [ -n "$(docker network ls --quiet --filter "label=$label")" ]; then
-    echo "A test cluster is there already. If no run is using it, remove it:" >&2
-    echo "  bash -c '. tests/cluster/rig/cluster.sh && remove_cluster'" >&2
-    return 1
-  fi
 }
 
 # Those that a kubelet, kube-proxy or a network plugin would change.

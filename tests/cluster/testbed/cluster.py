@@ -110,8 +110,10 @@ def enforce_profile(profile: str) -> None:
 
 def remove_berth() -> None:
     """Whatever a test has left of it, however it was installed."""
-    cluster_wide = "validatingwebhookconfiguration,mutatingwebhookconfiguration,clusterrolebinding,clusterrole"
-    must("kubectl", "delete", cluster_wide, "--selector=app.kubernetes.io/name in (berth, berth-test)")
+    webhooks = "validatingwebhookconfiguration,mutatingwebhookconfiguration"
+    selector = "--selector=app.kubernetes.io/name in (berth, berth-test)"
+    for kinds in (webhooks, "clusterrolebinding,clusterrole,rolebinding,role"):
+        must("kubectl", "delete", kinds, "--all-namespaces", selector)
     must("kubectl", "delete", "namespace", NAMESPACE, "--ignore-not-found")
 
 

@@ -6,7 +6,6 @@
   "helm.sh/hook-delete-policy" "before-hook-creation"
   "helm.sh/hook-output-log-policy" "hook-succeeded,hook-failed"
 }}
-{{- $rule := dict "root" . "path" (list "rules" "affinity-unsatisfiable") "default" "deny" }}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -24,7 +23,7 @@ spec:
       args:
         - doctor
         - --namespace={{ include "berth.testNamespace" . }}
-        {{- if and (eq (include "berth.maxAction" .) "deny") (eq (include "berth.policySetting" $rule) "deny") }}
+        {{- if include "berth.deniesTheTestPod" . }}
         - --expect-denial
         {{- end }}
       resources:

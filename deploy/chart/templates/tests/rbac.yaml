@@ -1,5 +1,5 @@
 {{- /*
-All of this exists only while the test runs. It is named like the pod, since `helm test --logs` asks for a pod of each
+Helm removes all of this when the test ends. It is named like the pod, since `helm test --logs` asks for a pod of each
 hook's name, and fails if there is none.
 */}}
 {{- if eq (include "berth.testNamespace" .) (include "berth.namespace" .) }}
