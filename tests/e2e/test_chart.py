@@ -256,6 +256,10 @@ class Policy(unittest.TestCase):
         self.assertIn("maxAction: warn", policy_in_force(values=values))
         self.assertNotIn("--expect-denial", helm_template(values=values).stdout)
 
+    def test_a_layer_with_only_tests_is_passed_over(self):
+        tests = f"--set-file=policyLayers.tests={ROOT / 'examples/policy-test.yaml'}"
+        self.assertEqual(policy_in_force(tests), policy_in_force())
+
     def test_every_shipped_policy_passes_as_a_layer_however_it_is_saved(self):
         examples = [ROOT / "examples/policy.yaml", ROOT / "examples/groups.yaml"]
         files = [file for file in (ROOT / "policies").glob("*.yaml") if "\nkind: Policy\n" in file.read_text()]

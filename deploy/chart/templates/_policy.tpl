@@ -7,12 +7,13 @@
 {{- $policies := list }}
 {{- range $_, $name := $layerOfFile }}
 {{- $source := printf "policyLayers.%s" $name }}
-{{- $countBefore := len $policies }}
+{{- $isEmpty := true }}
 {{- range regexSplit `(?m)^(---|\.\.\.|%.*)(\s|$)` (get $.Values.policyLayers $name) -1 }}
 {{- $document := fromYaml . }}
 {{- if $document.Error }}
 {{- fail (printf "%s is not a policy file (pass it with --set-file): %s" $source $document.Error) }}
 {{- end }}
+{{- $isEmpty = and $isEmpty (empty $document) }}
 {{- /* Berth passes over tests, and over the Kubernetes objects that they use. */}}
 {{- $kind := $document.kind | default "Policy" | toString }}
 {{- $isBerths := or (eq $kind "Policy") (hasPrefix "berth" ($document.apiVersion | default "berth" | toString)) }}
@@ -20,7 +21,7 @@
 {{- $policies = append $policies (dict "source" $source "document" $document) }}
 {{- end }}
 {{- end }}
-{{- if eq (len $policies) $countBefore }}
+{{- if $isEmpty }}
 {{- fail (printf "%s holds no policy" $source) }}
 {{- end }}
 {{- end }}
