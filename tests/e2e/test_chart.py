@@ -100,7 +100,8 @@ class Values(unittest.TestCase):
     def test_the_api_server_takes_every_field(self):
         rendered = helm_template("--namespace=kube-public", values=EVERYTHING)
         self.assertEqual(rendered.returncode, 0, rendered.stderr)
-        flags = ("--dry-run=server", "--validate=strict", "--server-side", "--force-conflicts")
+        # Under its own name, kubectl would warn about objects that another test has applied.
+        flags = ("--dry-run=server", "--validate=strict", "--server-side", "--force-conflicts", "--field-manager=helm")
         applied = shared_plane().kubectl("apply", *flags, "-f", "-", stdin=rendered.stdout)
         self.assertEqual((applied.returncode, applied.stderr), (0, ""))
 
