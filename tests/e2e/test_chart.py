@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tests.e2e.harness import run_berth, shared_plane
 from tests.e2e.objects import name_of, policy
+from tests.e2e.testbed.control_plane import ControlPlane
 from tests.e2e.testbed.installation import ROOT, objects_of
 
 CHART = ROOT / "deploy/chart"
@@ -100,9 +101,9 @@ class Values(unittest.TestCase):
     def test_the_api_server_takes_every_field(self):
         rendered = helm_template("--namespace=kube-public", values=EVERYTHING)
         self.assertEqual(rendered.returncode, 0, rendered.stderr)
-        # Under its own name, kubectl would warn about objects that another test has applied.
-        flags = ("--dry-run=server", "--validate=strict", "--server-side", "--force-conflicts", "--field-manager=helm")
-        applied = shared_plane().kubectl("apply", *flags, "-f", "-", stdin=rendered.stdout)
+        # The shared cluster may have these objects already, and a Berth that would patch the test's pod.
+        with tempfile.TemporaryDirectory() as folder, ControlPlane(Path(folder)) as plane:
+            applied = plane.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", stdin=rendered.stdout)
         self.assertEqual((applied.returncode, applied.stderr), (0, ""))
 
     def test_labels_and_annotations_are_text_and_reach_every_object(self):
