@@ -21,7 +21,7 @@ def setUpModule():
         cluster.install(*VALUES)
         admissions.wait_until_steady()
     lost = admissions.ending_in(Outcome.LOST)
-    seconds = lost[-1].ended - lost[0].ended if lost else 0
+    seconds = lost[-1].ended - lost[0].started if lost else 0
     report("a first install that fails closed at once", f"refuses for {seconds:.0f} s; {admissions.tally()}")
     assert not admissions.ending_in(Outcome.WRONG)
 

@@ -33,6 +33,7 @@ class Outcome(enum.Enum):
 
 @dataclass
 class Admission:
+    started: float
     ended: float
     outcome: Outcome
     detail: str
@@ -64,12 +65,13 @@ class Stream:
     def send_until_stopped(self) -> None:
         is_good = True
         while not self.stopping.wait(PAUSE_SECONDS):
+            started = time.monotonic()
             try:
                 status, answer = self.send(pod_with({} if is_good else {"kubernetes.io/os": "windows"}))
                 outcome, detail = outcome_of(is_good, status, answer), answer.get("message", "")
             except (*CONNECTION_ERRORS, json.JSONDecodeError) as error:
                 outcome, detail = Outcome.LOST, repr(error)
-            self.admissions.append(Admission(time.monotonic(), outcome, detail))
+            self.admissions.append(Admission(started, time.monotonic(), outcome, detail))
             is_good = not is_good
 
     def send(self, pod: Json) -> tuple[int, Json]:
