@@ -100,7 +100,7 @@ fn require_pods(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<()
     }
     let Some(name) = namespace else { return Ok(()) };
     let mut known: BTreeSet<&str> = cluster.names(Kind::Namespace.name()).map(|(_, name)| name).collect();
-    known.extend(cluster.pods.iter().map(|pod| pod.namespace()));
+    known.extend(cluster.pods.namespaces());
     if !known.contains(name) {
         bail!(unknown_name("namespace", name, known));
     }

@@ -68,6 +68,16 @@ impl Cache {
         work(&self.read())
     }
 
+    /// Frees what reviews have unpacked, if that is much. If the cache is busy, it is left to the next review or change.
+    pub fn repack(&self) {
+        if self.read().needs_repacking()
+            && let Some(_turn) = self.turn.try_lock()
+            && let Some(mut cluster) = self.cluster.try_write_for(WRITING_TIME)
+        {
+            cluster.repack();
+        }
+    }
+
     /// Makes a change for each item. It waits for the lock on a thread of its own, so that the caller's thread goes on.
     pub(super) async fn write<T: Send + 'static>(
         self: &Arc<Self>,
@@ -87,6 +97,7 @@ impl Cache {
                         break;
                     }
                 }
+                cluster.repack();
                 RwLockWriteGuard::unlock_fair(cluster);
             }
         };

@@ -65,6 +65,7 @@ impl Loaded {
         }
         if let Some(object) = item.object {
             self.cluster.apply(object);
+            self.cluster.repack();
         }
     }
 }

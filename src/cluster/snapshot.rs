@@ -201,6 +201,7 @@ impl Loader<'_> {
         object.default_to_namespace("default");
         self.loaded.cluster.coverage.infer(object.kind());
         self.loaded.cluster.apply(object);
+        self.loaded.cluster.repack();
         self.facts += 1;
         (self.progress)(self.facts);
         Ok(())

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::{Facts, Replicas, workloads};
 use crate::index::{Cluster, PodRef};
-use crate::model::{Budget, BudgetSpec, Kind, LabelSelector, Object};
+use crate::model::{Budget, BudgetSpec, Kind, LabelSelector, Labels, Object};
 use crate::work::Work;
 
 /// The workloads, and the pods that have no controller, that a budget covers.
@@ -36,15 +36,14 @@ pub fn bare_pods(namespace: &str, budget: &BudgetSpec, facts: Facts<'_>) -> Vec<
 
 /// The budgets whose selector equals that of `budget`, itself included.
 pub fn budgets_like<'a>(namespace: &str, budget: &BudgetSpec, facts: Facts<'a>) -> Vec<&'a Object> {
-    if budget.selector.is_none() {
-        return Vec::new();
-    }
+    let Some(selector) = &budget.selector else { return Vec::new() };
     let mut budgets = match facts.siblings {
         Some((siblings, file)) => siblings.budgets_like(namespace, budget, file),
         None => Vec::new(),
     };
-    budgets.extend(stored_budgets(namespace, facts));
     budgets.retain(|other| other.as_budget().is_some_and(|other| other.spec.selector == budget.selector));
+    let stored = facts.cluster.budgets_with(namespace, selector, facts.work);
+    budgets.extend(stored.into_iter().filter(|other| !facts.is_rewritten(other)));
     budgets
 }
 
@@ -54,17 +53,20 @@ pub fn budgets_over<'a>(object: &Object, facts: Facts<'a>) -> Vec<&'a Object> {
         Some((siblings, file)) => siblings.budgets_near(object, file),
         None => Vec::new(),
     };
-    budgets.extend(stored_budgets(&object.meta.namespace, facts));
     budgets.retain(|budget| budget.as_budget().is_some_and(|budget| covers(&budget.spec, object, facts)));
+    let mut stored: Vec<&Object> =
+        object.pods().flat_map(|pod| stored_budgets_over(&object.meta.namespace, pod.labels, facts)).collect();
+    stored.sort_by_key(|budget| &budget.meta.name);
+    stored.dedup_by_key(|budget| &budget.meta.name);
+    budgets.extend(stored);
     budgets
 }
 
-/// The cluster's budgets that no manifest replaces.
-pub fn stored_budgets<'a>(namespace: &str, facts: Facts<'a>) -> impl Iterator<Item = &'a Object> + use<'a> {
-    let steps = |budget: &Object| budget.as_budget()?.spec.selector.as_ref().map(LabelSelector::size);
-    let budgets = facts.cluster.of_kind(Kind::PodDisruptionBudget, namespace);
-    let paid = budgets.take_while(move |budget| facts.work.pay(10 + steps(budget).unwrap_or(0)));
-    paid.filter(move |budget| !facts.is_rewritten(budget))
+/// The cluster's budgets that cover a pod with these labels, and that no manifest replaces.
+pub fn stored_budgets_over<'a>(namespace: &str, labels: &Labels, facts: Facts<'a>) -> Vec<&'a Object> {
+    let mut budgets = facts.cluster.budgets_over(namespace, labels, facts.work);
+    budgets.retain(|budget| !facts.is_rewritten(budget));
+    budgets
 }
 
 /// The fewest pods that a workload or a bare pod has; `None` where that depends on nodes or on work to be done.
@@ -110,7 +112,7 @@ fn scale(pods: &[PodRef<'_>], budget: &Budget, cluster: &Cluster) -> Option<i64>
             return None;
         }
         // A ReplicaSet gives way to its Deployment, and to no other owner.
-        let mut owners = cluster.owners(pod.namespace(), Some(&owner));
+        let mut owners = cluster.owners(pod.namespace(), Some(owner));
         let nearest = owners.next();
         let scaled = owners.next().filter(|above| above.kind() == Kind::Deployment).or(nearest);
         match scaled.and_then(|scaled| Some((scaled.identity(), scaled.replicas()?))) {

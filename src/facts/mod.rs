@@ -32,9 +32,6 @@ use crate::work::Work;
 /// For copying one element of a pod spec. No stored object has so many that a review could not pay for it.
 pub const COPY_STEPS: usize = 4;
 
-/// For following a link, and for each object that it leads to.
-const LINK_STEPS: usize = 25;
-
 /// The answer to whether an object exists.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lookup<T> {
@@ -125,7 +122,7 @@ impl<'a> Facts<'a> {
 
     /// The names of the known objects of a kind in a namespace, which is empty for a cluster-wide kind.
     pub fn names(self, kind: Kind, namespace: &str) -> Vec<&'a str> {
-        let stored = self.work.each(self.cluster.of_kind(kind, namespace), 20).map(|object| object.meta.name.as_str());
+        let stored = self.work.each(self.cluster.names_in(kind, namespace), 20);
         let manifests = self.siblings.into_iter().flat_map(|(siblings, file)| siblings.names(kind, namespace, file));
         stored.chain(manifests).collect()
     }
@@ -151,12 +148,11 @@ impl<'a> Facts<'a> {
     }
 
     fn follow(self, link: &Link) -> Option<Vec<&'a Object>> {
-        self.work.charge(LINK_STEPS);
         let mut objects = match self.siblings {
             Some((siblings, file)) => siblings.linked(link, file)?,
             None => Vec::new(),
         };
-        let stored = self.work.each(self.cluster.linked(link), LINK_STEPS);
+        let stored = self.cluster.linked(link, self.work).into_iter();
         objects.extend(stored.filter(|object| !self.is_rewritten(object)));
         Some(objects)
     }
@@ -181,12 +177,12 @@ impl<'a> Facts<'a> {
     /// The cluster's pods that an object is, or that were made for it, but for those that have finished.
     pub fn pods_of(self, object: &'a Object) -> Vec<PodRef<'a>> {
         let (kind, namespace, name) = object.identity();
-        let pods = &self.cluster.pods;
         if kind == Kind::Pod {
-            return pods.find(namespace, name).into_iter().collect();
+            return self.cluster.pods.find(namespace, name).into_iter().collect();
         }
-        let neighbours = self.work.each(pods.in_namespace(namespace, self.work), 40);
-        neighbours.filter(|pod| !pod.is_finished() && self.cluster.belongs_to(*pod, object)).collect()
+        let mut pods = self.cluster.pods_of(object, self.work);
+        pods.retain(|pod| !pod.is_finished());
+        pods
     }
 
     /// A pod of the cluster. The index keeps no whole pods, so this is mostly a copy.

@@ -29,7 +29,7 @@ impl<'a> Facts<'a> {
             PoolSource::Simulation(all) => return all.iter().map(Cow::Borrowed).collect(),
         };
         let mut pools = self.pools_among_manifests();
-        for object in self.work.each(self.cluster.linked(&Link::Pools), POOL_STEPS) {
+        for object in self.work.each(self.cluster.linked(&Link::Pools, self.work), POOL_STEPS) {
             if !self.is_rewritten(object) {
                 pools.push(object.as_pool().map_or_else(|| unknown(&object.meta.name), Cow::Borrowed));
             }

@@ -7,13 +7,13 @@ use crate::model::{LabelSelector, Object};
 /// match are left out.
 pub fn known<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
     let manifests = facts.siblings.map(|(siblings, file)| siblings.near_selector(namespace, selector, file));
-    with_stored(manifests.unwrap_or_default(), namespace, facts)
+    with_stored(manifests.unwrap_or_default(), namespace, selector, facts)
 }
 
 /// Like `known`, with the manifests that may well be for another cluster. They can excuse, but never accuse.
 pub fn possible<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
     let manifests = facts.siblings.map(|(siblings, file)| siblings.any_near_selector(namespace, selector, file));
-    with_stored(manifests.unwrap_or_default(), namespace, facts)
+    with_stored(manifests.unwrap_or_default(), namespace, selector, facts)
 }
 
 /// Like `known`, with only those manifests that are surely deployed together with the one being judged.
@@ -25,8 +25,13 @@ pub fn neighbours<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts
     objects
 }
 
-fn with_stored<'a>(mut objects: Vec<&'a Object>, namespace: &'a str, facts: Facts<'a>) -> Vec<&'a Object> {
-    let stored = facts.work.each(facts.cluster.workloads(namespace), 10);
+fn with_stored<'a>(
+    mut objects: Vec<&'a Object>,
+    namespace: &str,
+    selector: &LabelSelector,
+    facts: Facts<'a>,
+) -> Vec<&'a Object> {
+    let stored = facts.cluster.workloads_near(namespace, selector, facts.work).into_iter();
     objects.extend(stored.filter(|object| !facts.is_rewritten(object)));
     objects.retain(|object| !object.is_managed());
     objects

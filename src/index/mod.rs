@@ -3,26 +3,25 @@
 mod coverage;
 mod node_set;
 mod nodes;
+mod objects;
+mod pod_ref;
 mod pods;
 mod ports;
-mod shapes;
+mod shelf;
+mod tags;
 #[cfg(test)]
 mod tests;
-
-use std::collections::{BTreeMap, BTreeSet};
 
 pub use coverage::Coverage;
 pub use node_set::{NodeId, NodeSet};
 pub use nodes::{NodeRef, Nodes};
-pub use pods::{PodRef, Pods};
+pub use pod_ref::PodRef;
+pub use pods::Pods;
 pub use ports::Ports;
 
-use crate::model::{Body, Kind, Link, Object, Owner, TypeMeta};
-use crate::text::Str;
-
-type ByName = BTreeMap<Str, Box<Object>>;
-/// An object's type name, namespace and name.
-type Key = (Str, Str, Str);
+use self::objects::Objects;
+use crate::model::{Body, Kind, Object, Owner, TypeMeta};
+use crate::work::Work;
 
 /// How far up a chain of controllers is followed, since ownerReferences can form a circle.
 const MAX_OWNERS: usize = 4;
@@ -34,9 +33,7 @@ pub struct Cluster {
     pub pods: Pods,
     pub ports: Ports,
     pub coverage: Coverage,
-    /// Everything else, by type, namespace and name.
-    objects: BTreeMap<Str, BTreeMap<Str, ByName>>,
-    links: BTreeSet<(Link, Key)>,
+    objects: Objects,
 }
 
 impl Cluster {
@@ -49,12 +46,7 @@ impl Cluster {
             _ => {}
         }
         self.slim_template(&mut object);
-        self.remove_other(&object.type_meta, &object.meta.namespace, &object.meta.name);
-        for link in object.links() {
-            self.links.insert((link, key_of(&object)));
-        }
-        let (type_name, namespace, name) = key_of(&object);
-        self.objects.entry(type_name).or_default().entry(namespace).or_default().insert(name, Box::new(object));
+        self.objects.apply(object);
     }
 
     /// Old ReplicaSets and Jobs outnumber everything else, and only their owner is judged, so most lose their template.
@@ -67,9 +59,12 @@ impl Cluster {
             workload.spec.template = Some(template);
             return;
         }
+        if workload.is_finished || workload.spec.replicas == Some(0) {
+            return;
+        }
         let owner = object.meta.controller().and_then(|owner| self.owner(&object.meta.namespace, owner));
         let is_the_owners = owner.is_some_and(|owner| owner.pods().any(|pod| *pod.spec == template.spec));
-        if !is_the_owners && !workload.is_finished && workload.spec.replicas != Some(0) {
+        if !is_the_owners {
             workload.revision = Some(template);
         }
     }
@@ -79,20 +74,20 @@ impl Cluster {
         match type_meta.kind {
             Kind::Node => self.nodes.remove(name),
             Kind::Pod => self.remove_pod(namespace, name),
-            _ => self.remove_other(type_meta, namespace, name),
+            _ => self.objects.remove(&type_meta.type_name(), namespace, name),
         }
     }
 
-    fn remove_other(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
-        let Some(of_type) = self.objects.get_mut(&*type_meta.type_name()) else { return };
-        let Some(by_name) = of_type.get_mut(namespace) else { return };
-        let Some(object) = by_name.remove(name) else { return };
-        if by_name.is_empty() {
-            of_type.remove(namespace);
-        }
-        for link in object.links() {
-            self.links.remove(&(link, key_of(&object)));
-        }
+    /// Frees the memory that reading and writing have taken. Whoever keeps a cluster for long calls it now and then.
+    pub fn repack(&mut self) {
+        self.objects.shelf.repack();
+        self.pods.groups.repack();
+        self.pods.shapes.repack();
+    }
+
+    /// Whether `repack` would free anything.
+    pub fn needs_repacking(&self) -> bool {
+        self.objects.shelf.needs_repacking() || self.pods.groups.needs_repacking() || self.pods.shapes.needs_repacking()
     }
 
     fn apply_pod(&mut self, pod: Object) {
@@ -111,18 +106,6 @@ impl Cluster {
         self.pods.remove(pod.id);
     }
 
-    /// An object of a kind other than Pod and Node.
-    pub fn get(&self, type_name: &str, namespace: &str, name: &str) -> Option<&Object> {
-        self.objects.get(type_name)?.get(namespace)?.get(name).map(|object| &**object)
-    }
-
-    /// The objects that a link leads to, but for pods, in name order.
-    pub fn linked<'a>(&'a self, link: &Link) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let first = (link.clone(), Key::default());
-        let entries = self.links.range(&first..).take_while(move |(other, _)| *other == first.0);
-        entries.filter_map(|(_, (type_name, namespace, name))| self.get(type_name, namespace, name))
-    }
-
     /// A copy of a stored object of any kind.
     pub fn copy_of(&self, type_meta: &TypeMeta, namespace: &str, name: &str) -> Option<Object> {
         match type_meta.kind {
@@ -132,40 +115,12 @@ impl Cluster {
         }
     }
 
-    /// The workloads of one namespace, those that others manage too.
-    pub fn workloads<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a Object> {
-        let of_each_type = self.objects.values().filter_map(move |of_type| of_type.get(namespace));
-        let holds_workloads = |by_name: &&ByName| by_name.values().next().is_some_and(|any| any.kind().is_workload());
-        of_each_type.filter(holds_workloads).flat_map(BTreeMap::values).map(|object| &**object)
-    }
-
-    /// The objects of one namespace and of a built-in kind other than Pod and Node.
-    pub fn of_kind<'a>(&'a self, kind: Kind, namespace: &str) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let by_name = self.objects.get(kind.name()).and_then(|of_type| of_type.get(namespace));
-        by_name.into_iter().flat_map(BTreeMap::values).map(|object| &**object)
-    }
-
-    /// Like `of_kind`, in every namespace.
-    pub fn all_of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
-        let by_namespace = self.objects.get(kind.name()).into_iter().flat_map(BTreeMap::values);
-        by_namespace.flat_map(BTreeMap::values).map(|object| &**object)
-    }
-
-    /// Every object but pods and nodes, in a stable order.
-    pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.objects.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values).map(|object| &**object)
-    }
-
     /// The namespace and name of every stored object of a type.
     pub fn names(&self, type_name: &str) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
         match Kind::of("", type_name) {
             Kind::Pod => Box::new(self.pods.iter().map(|pod| (pod.namespace(), pod.name()))),
             Kind::Node => Box::new(self.nodes.iter(self.nodes.all()).map(|node| ("", node.name()))),
-            _ => {
-                let objects =
-                    self.objects.get(type_name).into_iter().flat_map(BTreeMap::values).flat_map(BTreeMap::values);
-                Box::new(objects.map(|object| (&*object.meta.namespace, &*object.meta.name)))
-            }
+            _ => Box::new(self.objects.names(type_name)),
         }
     }
 
@@ -174,7 +129,7 @@ impl Cluster {
         match Kind::of("", type_name) {
             Kind::Pod => self.pods.len(),
             Kind::Node => self.nodes.all().len(),
-            _ => self.objects.get(type_name).map_or(0, |of_type| of_type.values().map(BTreeMap::len).sum()),
+            _ => self.objects.count(type_name),
         }
     }
 
@@ -205,18 +160,27 @@ impl Cluster {
         }
         let is_object = |owner: &Owner| owner.name == name && owner.kind == object.type_meta.kind_name;
         let Some(owner) = pod.owner() else { return false };
-        if is_object(&owner) {
+        if is_object(owner) {
             return true;
         }
-        if self.owner(namespace, &owner).is_some() {
-            return self.owners(namespace, Some(&owner)).filter_map(|above| above.meta.controller()).any(is_object);
+        if self.owner(namespace, owner).is_some() {
+            return self.owners(namespace, Some(owner)).filter_map(|above| above.meta.controller()).any(is_object);
         }
         // Without the ReplicaSet among the facts, its name still tells whose it is.
-        object.kind().intermediary() == Some(owner.known_kind())
-            && owner.name.rsplit_once('-').is_some_and(|(parent, _)| parent == name)
+        object.kind().intermediary() == Some(owner.known_kind()) && owner.name_stem() == Some(name)
     }
-}
 
-fn key_of(object: &Object) -> Key {
-    (object.type_meta.type_name().into(), object.meta.namespace.clone(), object.meta.name.clone())
+    /// The pods that were made for a workload, finished ones too.
+    pub fn pods_of(&self, workload: &Object, work: Work<'_>) -> Vec<PodRef<'_>> {
+        let namespace = workload.meta.namespace.as_str();
+        let mut generation = vec![workload.meta.name.as_str()];
+        let mut controllers = generation.clone();
+        for _ in 0..MAX_OWNERS {
+            let owned = self.owned_by(namespace, &generation, work);
+            generation = owned.into_iter().map(|object| object.meta.name.as_str()).collect();
+            controllers.extend(&generation);
+        }
+        let candidates = work.each(self.pods.owned_by(namespace, &controllers, work), 40);
+        candidates.filter(|pod| self.belongs_to(*pod, workload)).collect()
+    }
 }

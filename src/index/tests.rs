@@ -7,7 +7,9 @@ use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::{Cluster, NodeSet};
-use crate::model::{Body, HostPort, JsonObject, Kind, LabelSelector, NO_DEFAULTS, Object, Pod, Quantity, TypeMeta};
+use crate::model::{
+    Body, HostPort, JsonObject, Kind, LabelSelector, Labels, NO_DEFAULTS, Object, Pod, Quantity, TypeMeta,
+};
 use crate::work::Work;
 
 #[derive(Clone, Debug)]
@@ -38,14 +40,39 @@ fn any_pod() -> impl Strategy<Value = Object> {
     let state = (select(vec!["", "n0", "n1", "n2"]), prop_oneof![2 => Just("Running"), 1 => Just("Failed")]);
     (identity, demands, state).prop_map(|((number, namespace, app), (port, cpu), (node, phase))| {
         let metadata = json!({"name": format!("p{number}"), "namespace": namespace, "labels": {"app": app}});
+        let term = json!({"labelSelector": {"matchLabels": {"app": app}}});
+        let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
         let container = json!({"ports": [{"hostPort": port}], "resources": {"requests": {"cpu": cpu}}});
-        let spec = json!({"nodeName": node, "containers": [container]});
+        let spec = json!({"nodeName": node, "containers": [container], "affinity": affinity});
         object(Kind::Pod, json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
     })
 }
 
+fn selectors() -> Vec<LabelSelector> {
+    ["", "app=web", "app=web,tier=front", "app in (web, db)", "app!=db", "app=db,job-name=j"]
+        .map(|text| text.parse().unwrap())
+        .into()
+}
+
+fn any_budget() -> impl Strategy<Value = Object> {
+    (0..4, select(vec!["a", "b"]), select(selectors())).prop_map(|(number, namespace, selector)| {
+        let metadata = json!({"name": format!("b{number}"), "namespace": namespace});
+        object(Kind::PodDisruptionBudget, json!({"metadata": metadata, "spec": {"selector": selector}}))
+    })
+}
+
+fn any_workload() -> impl Strategy<Value = Object> {
+    let identity = (select(vec![Kind::Deployment, Kind::Job]), select(vec!["j", "k"]), select(vec!["a", "b"]));
+    (identity, select(vec!["web", "db"]), select(vec!["front", "back"])).prop_map(
+        |((kind, name, namespace), app, tier)| {
+            let template = json!({"metadata": {"labels": {"app": app, "tier": tier}}});
+            object(kind, json!({"metadata": {"name": name, "namespace": namespace}, "spec": {"template": template}}))
+        },
+    )
+}
+
 fn any_change() -> impl Strategy<Value = Change> {
-    let any_object = || prop_oneof![1 => any_node(), 3 => any_pod()];
+    let any_object = || prop_oneof![1 => any_node(), 3 => any_pod(), 1 => any_budget(), 1 => any_workload()];
     prop_oneof![2 => any_object().prop_map(Change::Apply), 1 => any_object().prop_map(Change::Remove)]
 }
 
@@ -84,10 +111,38 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         }
     }
     assert_eq!(nodes.names(nodes.all()), known);
+}
 
-    let web: LabelSelector = "app=web".parse().unwrap();
-    let matching = pods.iter().filter(|(object, _)| object.meta.namespace == "a" && web.matches(&object.meta.labels));
-    assert_eq!(cluster.pods.matching("a", &web, Work::UNLIMITED).count(), matching.count());
+/// Checks all that is found by labels and selectors.
+fn assert_searches_hold(cluster: &Cluster, objects: &[&Object]) {
+    let work = Work::UNLIMITED;
+    let those = |is_wanted: &dyn Fn(&Object) -> bool| -> Vec<&Object> {
+        objects.iter().copied().filter(|object| object.meta.namespace == "a" && is_wanted(object)).collect()
+    };
+    for selector in selectors() {
+        let pods = those(&|object| object.kind() == Kind::Pod && selector.matches(&object.meta.labels));
+        assert_eq!(cluster.pods.matching("a", &selector, work).count(), pods.len());
+
+        let may_match =
+            |object: &Object| object.pods().any(|pod| selector.may_match(&object.next_pod_labels(pod.labels)));
+        let mut near = cluster.workloads_near("a", &selector, work);
+        near.retain(|object| may_match(object));
+        assert_eq!(near, those(&|object| object.kind().is_workload() && may_match(object)));
+
+        let is_alike =
+            |object: &Object| object.as_budget().is_some_and(|it| it.spec.selector.as_ref() == Some(&selector));
+        assert_eq!(cluster.budgets_with("a", &selector, work), those(&is_alike));
+    }
+    let labels = Labels::from_iter([("app".into(), "web".into()), ("tier".into(), "front".into())]);
+    let covers = |object: &Object| object.as_budget().is_some_and(|budget| budget.spec.covers(&labels));
+    assert_eq!(cluster.budgets_over("a", &labels, work), those(&covers));
+
+    let is_web = |labels: &Labels| labels.get("app").is_some_and(|app| app == "web");
+    let repelling = cluster.pods.repelling("a", &labels, work).flatten();
+    assert_eq!(
+        repelling.filter(|pod| pod.namespace() == "a" && is_web(pod.labels())).count(),
+        those(&|object| is_web(&object.meta.labels)).len()
+    );
 }
 
 fn remove(cluster: &mut Cluster, object: &Object) {
@@ -114,13 +169,15 @@ proptest! {
                     plain.remove(&object.reference());
                 }
             }
-            assert_index_holds(&cluster, &plain.values().collect::<Vec<_>>());
+            let objects: Vec<&Object> = plain.values().collect();
+            assert_index_holds(&cluster, &objects);
+            assert_searches_hold(&cluster, &objects);
         }
         for object in plain.values() {
             remove(&mut cluster, object);
         }
         assert!(cluster.ports.is_empty());
         assert_eq!(cluster.nodes.label_keys().count(), 0);
-        assert_eq!(cluster.pods.footprint(), [0; 5]);
+        assert!(cluster.pods.is_empty() && cluster.objects.is_empty());
     }
 }

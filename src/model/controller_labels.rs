@@ -4,7 +4,7 @@ use super::{Kind, LabelSelector, Labels, Object};
 use crate::text::Str;
 
 /// Stands for a value that the controller has yet to choose. No real label can have it.
-const UNCHOSEN: &str = "(next)";
+pub const UNCHOSEN: &str = "(next)";
 
 /// They have another value for each revision of a template.
 const REVISION_LABELS: [&str; 4] =

@@ -21,7 +21,7 @@ const CORE_LABELS: [&str; 7] = [
     "node.kubernetes.io/windows-build",
 ];
 
-records! {
+whole_records! {
     /// What a NodePool holds beside its metadata.
     pub struct NodePool {
         pub spec: NodePoolSpec,

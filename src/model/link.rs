@@ -4,7 +4,7 @@ use super::{Body, Kind, Object, PersistentVolume};
 use crate::text::Str;
 
 /// A question that some objects are the answer to.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Link {
     DefaultStorageClass,
     DefaultPriorityClass,
@@ -105,6 +105,12 @@ impl Object {
             _ => return Vec::new(),
         };
         vec![link]
+    }
+
+    /// Whether `links` has this one. It makes no list, since a template may name thousands of claims.
+    pub fn has_link(&self, link: &Link) -> bool {
+        let Link::Mounts { namespace, claim } = link else { return self.links().contains(link) };
+        self.meta.namespace == namespace && self.pods().flat_map(|pod| pod.spec.claim_names()).any(|name| name == claim)
     }
 
     fn mount_links(&self) -> Vec<Link> {

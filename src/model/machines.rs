@@ -10,7 +10,7 @@ const MEBIBYTE: i64 = 1 << 20;
 const DEFAULT_MAX_PODS: i64 = 110;
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
 
-records! {
+whole_records! {
     /// The union of both kinds. Their annotations are many and of use to no other kind, so the metadata is their own.
     pub struct Machines {
         pub metadata: MachinesMeta,

@@ -93,7 +93,7 @@ pub struct Annotations {
 /// Most objects have none of them, and then this takes a word.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(from = "Annotations", into = "Annotations")]
-pub struct BoxedAnnotations(Option<Box<Annotations>>);
+pub struct BoxedAnnotations(pub(super) Option<Box<Annotations>>);
 
 static NO_ANNOTATIONS: LazyLock<Annotations> = LazyLock::new(Annotations::default);
 
@@ -159,5 +159,11 @@ impl Owner {
     /// Its kind among the built-in ones; `Other` for a policy's `workloadKinds` too.
     pub fn known_kind(&self) -> Kind {
         Kind::of(api_group(&self.api_version), &self.kind)
+    }
+
+    /// Of a kind that another workload makes, such as a ReplicaSet: its name without the ending that it was given.
+    pub fn name_stem(&self) -> Option<&str> {
+        let is_made = matches!(self.known_kind(), Kind::ReplicaSet | Kind::ReplicationController | Kind::Job);
+        self.name.rsplit_once('-').filter(|_| is_made).map(|(stem, _)| stem)
     }
 }

@@ -5,7 +5,7 @@
 
 /// Declares structs that read like Go's do: unknown fields are skipped, and an absent or null field is empty.
 /// Empty fields are left out when writing.
-macro_rules! records {
+macro_rules! whole_records {
     ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* })*) => {$(
         $(#[$meta])*
         #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
@@ -15,6 +15,14 @@ macro_rules! records {
             #[serde(deserialize_with = "crate::model::null_as_empty", skip_serializing_if = "crate::model::is_empty")]
             pub $field: $type,
         )*}
+    )*};
+}
+
+/// Like `whole_records`, for structs that can also be packed.
+macro_rules! records {
+    ($($(#[$meta:meta])* pub struct $name:ident { $($(#[$field_meta:meta])* pub $field:ident: $type:ty,)* })*) => {$(
+        whole_records! { $(#[$meta])* pub struct $name { $($(#[$field_meta])* pub $field: $type,)* } }
+        crate::model::pack_fields!($name { $($field),* });
     )*};
 }
 
@@ -40,6 +48,7 @@ mod meta;
 mod namespace;
 mod node;
 mod object;
+mod pack;
 mod pod;
 mod pool;
 mod port;
@@ -65,7 +74,7 @@ pub use affinity::{NodeSelector, NodeTerm, PREFERRED, PodTerm, REQUIRED, Spread}
 pub use autoscaler::Autoscaler;
 pub use budget::{Budget, BudgetField, BudgetSpec};
 pub use classes::{DeviceClass, PriorityClass, RuntimeClass, built_in_priority};
-pub use controller_labels::{is_controller_label, is_revision_label};
+pub use controller_labels::{UNCHOSEN, is_controller_label, is_revision_label};
 pub use custom::{MAX_TEMPLATES, read_slots};
 pub use dropped::{Dropped, RepeatedKey, UnusedValue};
 pub use int_or_percent::IntOrPercent;
@@ -75,7 +84,7 @@ pub use kind_table::ApiResource;
 pub use limits::{Limit, LimitRange, Quota};
 pub use link::Link;
 pub use list::{StatedType, list_items, objects_in, template_objects};
-pub use meta::{Annotations, Meta, Owner, User};
+pub use meta::{Annotations, BoxedAnnotations, Meta, Owner, User};
 #[cfg(test)]
 pub use namespace::SCHEDULER_SELECTOR;
 pub use namespace::{
@@ -84,6 +93,8 @@ pub use namespace::{
 };
 pub use node::{Node, NodeSpec};
 pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
+pub(crate) use pack::pack_fields;
+pub use pack::{FieldReader, FieldWriter, Pack};
 pub use pod::{Container, Phase, PodSpec, PodStatus, ResourceRequirements, Unscheduled};
 pub use pool::{Growth, Maker, NODES, Pool, PoolRequirement};
 pub use port::{DeclaredPort, HostPort};

@@ -78,8 +78,8 @@ impl<'a> PodMatcher<'a> {
         if self.term.namespace_selector.is_some() {
             if cluster.count(Kind::Namespace.name()) > 0 {
                 namespaces.extend(work.each(cluster.names(Kind::Namespace.name()), 10).map(|(_, name)| name));
-            } else if work.pay(10 * cluster.pods.len()) {
-                namespaces.extend(cluster.pods.namespaces());
+            } else {
+                namespaces.extend(work.each(cluster.pods.namespaces(), 10));
             }
             namespaces.extend(siblings.iter().flat_map(|(siblings, _)| &siblings.namespaces));
         }

@@ -193,7 +193,10 @@ impl Task {
                 Endpoint::Mutate => Decision::Mutated(mutate(&request, facts)),
             }
         };
-        if self.is_costly() { self.state.cache.read_at_length(decide) } else { decide(&self.state.cache.read()) }
+        let cache = &self.state.cache;
+        let decision = if self.is_costly() { cache.read_at_length(decide) } else { decide(&cache.read()) };
+        cache.repack();
+        decision
     }
 
     fn answer_judged(&self, object: &Object, verdict: &Verdict) -> serde_json::Result<Answer> {

@@ -5,8 +5,9 @@ use foldhash::HashMap;
 use super::{Name, name_of};
 use crate::facts::budgets::BudgetState;
 use crate::index::Cluster;
-use crate::model::{Budget, Kind, Object, Phase};
+use crate::model::{Budget, Object, Phase};
 use crate::text::{Str, count, listed, quoted};
+use crate::work::Work;
 
 /// The budgets over the pods of one drain.
 #[derive(Default)]
@@ -52,10 +53,8 @@ impl Budgets {
             return;
         }
         let namespace = &pod.meta.namespace;
-        for object in cluster.of_kind(Kind::PodDisruptionBudget, namespace) {
-            let Some(budget) = object.as_budget().filter(|budget| budget.spec.covers(&pod.meta.labels)) else {
-                continue;
-            };
+        for object in cluster.budgets_over(namespace, &pod.meta.labels, Work::UNLIMITED) {
+            let Some(budget) = object.as_budget() else { continue };
             self.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
             self.accounts.entry(name_of(object)).or_insert_with(|| Account::open(namespace, budget, cluster));
         }

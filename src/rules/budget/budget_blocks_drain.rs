@@ -2,7 +2,7 @@
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
-use crate::facts::budgets::{bare_pods, budgets_like, budgets_over, covered_by, stored_budgets, wanted_replicas};
+use crate::facts::budgets::{bare_pods, budgets_like, budgets_over, covered_by, stored_budgets_over, wanted_replicas};
 use crate::facts::{Facts, Replicas};
 use crate::model::{Budget, BudgetField, BudgetSpec, IntOrPercent, Kind, Meta, Object};
 use crate::policy::Action;
@@ -154,10 +154,10 @@ fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
     if cx.provenance.is_stored() || pod.object.is_managed() || !(lacks_scale || pod.object.kind().has_replicas()) {
         return;
     }
-    for stored in stored_budgets(pod.namespace(), cx.facts) {
+    for stored in stored_budgets_over(pod.namespace(), pod.written_labels, cx.facts) {
         let Some(Budget { spec: budget, .. }) = stored.as_budget() else { continue };
         let Some((field, limit)) = budget.limit() else { continue };
-        if Block::by_itself(budget).is_some() || !budget.covers(pod.written_labels) || pod.is_idle() {
+        if Block::by_itself(budget).is_some() || pod.is_idle() {
             continue;
         }
         if !lacks_scale && report.replicas_of(pod).is_none() {

@@ -88,7 +88,7 @@ fn advice(cx: &Context<'_>, matcher: &PodMatcher<'_>) -> String {
         && !cx.provenance.may_be_read_by_tenant()
     {
         let has_a_match = |namespace: &&str| pods.matching(namespace, selector, cx.facts.work).next().is_some();
-        elsewhere.extend(pods.namespaces().into_iter().filter(has_a_match));
+        elsewhere.extend(pods.namespaces().filter(has_a_match));
     }
     if elsewhere.is_empty() {
         return "correct the `labelSelector`, name the other pod's namespace in `namespaces`, or deploy that pod"

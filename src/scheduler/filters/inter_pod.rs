@@ -42,7 +42,7 @@ impl Filters<'_, '_> {
         let pod = self.pod;
         let work = pod.facts.work;
         let mut repelling = Vec::new();
-        for alike in work.each(pod.facts.cluster.pods.repelling(pod.labels()), 25) {
+        for alike in pod.facts.cluster.pods.repelling(pod.namespace(), pod.labels(), work) {
             let Some(other) = alike.clone().next() else { continue };
             for term in work.each(&other.spec().affinity.pod_anti_affinity.required, 1) {
                 let matcher = PodMatcher::new(term, other.namespace(), other.labels(), pod.facts);

@@ -1,0 +1,223 @@
+//! One pod of the index, and the three parts in which it is kept.
+
+use jiff::Timestamp;
+
+use super::pods::PodId;
+use super::shelf::{Entry, Place};
+use super::{NodeId, Nodes, Pods};
+use crate::model::{
+    Annotations, Body, BoxedAnnotations, Kind, Labels, Meta, NO_DEFAULTS, Object, Owner, Pack, Phase, Pod, PodSpec,
+    PodStatus, Resources, TypeMeta, Unscheduled, pack_fields,
+};
+use crate::text::Str;
+
+/// What one pod shares with no other.
+pub(super) struct Record {
+    /// Its namespace and its name, with nothing between them.
+    pub full_name: Box<str>,
+    pub name_start: u32,
+    /// Seconds since 1970; 0 if not set.
+    pub created: u32,
+    pub deleted: u32,
+    pub node: Option<u32>,
+    pub group: Place,
+    pub shape: Place,
+    pub phase: Phase,
+    pub is_ready: bool,
+}
+
+/// What the pods of one controller and revision have in common.
+pub(super) struct Group {
+    pub namespace: Str,
+    pub labels: Labels,
+    pub owner: Option<Owner>,
+    /// Only those that bear on evicting a pod.
+    annotations: BoxedAnnotations,
+    pub shape: Place,
+}
+
+pack_fields!(Group { namespace, labels, owner, annotations, shape });
+
+/// A spec, with what the scheduler reserves for it.
+pub(super) struct Shape {
+    pub spec: PodSpec,
+    requests: Resources,
+    /// See [`PodSpec::size`].
+    size: usize,
+}
+
+/// One pod of the index.
+#[derive(Clone, Copy)]
+pub struct PodRef<'a> {
+    pub(super) id: PodId,
+    record: &'a Record,
+    group: &'a Entry<Group>,
+    shape: &'a Entry<Shape>,
+    pods: &'a Pods,
+}
+
+impl Record {
+    /// Its namespace and its name.
+    pub fn names(&self) -> (&str, &str) {
+        self.full_name.split_at_checked(self.name_start as usize).unwrap_or_default()
+    }
+}
+
+impl Group {
+    pub fn of(meta: Meta, shape: Place) -> Self {
+        let Annotations { mirror, do_not_disrupt, safe_to_evict, .. } = meta.annotations.into();
+        // The value of `mirror` is a hash of the pod, which says nothing.
+        let mirror = mirror.map(|_| Str::default());
+        let annotations = Annotations { mirror, do_not_disrupt, safe_to_evict, ..Annotations::default() }.into();
+        let owner = meta.owner_references.into_iter().find(|owner| owner.controller);
+        Self { namespace: meta.namespace, labels: meta.labels, owner, annotations, shape }
+    }
+}
+
+impl Shape {
+    pub fn of(spec: PodSpec) -> Self {
+        Self { requests: spec.requests(&NO_DEFAULTS, &spec.overhead), size: spec.size(), spec }
+    }
+}
+
+impl Pack for Shape {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.spec.pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        Self::of(PodSpec::unpack(input))
+    }
+}
+
+impl<'a> PodRef<'a> {
+    pub(super) fn new(id: PodId, record: &'a Record, pods: &'a Pods) -> Option<Self> {
+        Some(Self {
+            id,
+            record,
+            group: pods.groups.entry(record.group)?,
+            shape: pods.shapes.entry(record.shape)?,
+            pods,
+        })
+    }
+
+    fn group(self) -> &'a Group {
+        self.pods.groups.open(self.group)
+    }
+
+    fn shape(self) -> &'a Shape {
+        self.pods.shapes.open(self.shape)
+    }
+
+    /// What it may cost to get at its labels and its spec.
+    pub fn reading_steps(self) -> usize {
+        self.group.steps() + self.shape.steps()
+    }
+
+    /// Whether both are the same pod.
+    pub fn is(self, other: PodRef<'_>) -> bool {
+        self.id == other.id
+    }
+
+    /// Whether both have equal specs, `nodeName` aside.
+    pub fn has_spec_of(self, other: PodRef<'_>) -> bool {
+        self.record.shape == other.record.shape
+    }
+
+    pub fn name(self) -> &'a str {
+        self.record.names().1
+    }
+
+    pub fn namespace(self) -> &'a str {
+        self.record.names().0
+    }
+
+    pub fn labels(self) -> &'a Labels {
+        &self.group().labels
+    }
+
+    /// Without `nodeName`.
+    pub fn spec(self) -> &'a PodSpec {
+        &self.shape().spec
+    }
+
+    pub fn requests(self) -> &'a Resources {
+        &self.shape().requests
+    }
+
+    /// How many list elements and labels it has.
+    pub fn size(self) -> usize {
+        self.shape().size + self.labels().iter().len()
+    }
+
+    /// The node that it is bound to.
+    pub fn node(self) -> Option<NodeId> {
+        self.record.node.map(|id| id as NodeId)
+    }
+
+    /// The node whose ports and resources it holds. A terminating pod still does; a finished one does not.
+    pub fn occupied_node(self) -> Option<NodeId> {
+        if self.is_finished() { None } else { self.node() }
+    }
+
+    pub fn phase(self) -> Phase {
+        self.record.phase
+    }
+
+    pub fn is_finished(self) -> bool {
+        self.record.phase.is_finished()
+    }
+
+    pub fn is_terminating(self) -> bool {
+        self.record.deleted != 0
+    }
+
+    /// Whether it has a node, and has neither ended nor been deleted.
+    pub fn is_running(self) -> bool {
+        self.occupied_node().is_some() && !self.is_terminating()
+    }
+
+    /// Whether it still needs a node.
+    pub fn is_waiting(self) -> bool {
+        self.node().is_none() && !self.is_finished() && !self.is_terminating()
+    }
+
+    /// What the scheduler has said of it, if it has no node.
+    pub fn unscheduled(self) -> Option<&'a Unscheduled> {
+        self.pods.unscheduled.get(&self.id)
+    }
+
+    pub fn is_ready(self) -> bool {
+        self.record.is_ready
+    }
+
+    /// Its controller.
+    pub fn owner(self) -> Option<&'a Owner> {
+        self.group().owner.as_ref()
+    }
+
+    /// The pod as an object, with all that the index has kept of it.
+    pub fn to_object(self, nodes: &Nodes) -> Object {
+        let meta = Meta {
+            name: self.name().into(),
+            generate_name: Str::default(),
+            namespace: self.namespace().into(),
+            labels: self.labels().clone(),
+            annotations: self.group().annotations.clone(),
+            owner_references: self.owner().cloned().into_iter().collect(),
+            creation_timestamp: unpack_time(self.record.created),
+            deletion_timestamp: unpack_time(self.record.deleted),
+        };
+        let status = PodStatus::new(self.record.phase, self.is_ready(), self.unscheduled().cloned());
+        let spec = PodSpec { node_name: self.node().map_or("", |id| nodes.name(id)).into(), ..self.spec().clone() };
+        Object { type_meta: TypeMeta::of(Kind::Pod), meta, body: Body::Pod(Box::new(Pod { spec, status })) }
+    }
+}
+
+pub(super) fn pack_time(time: Option<Timestamp>) -> u32 {
+    time.map_or(0, |time| time.as_second().clamp(1, u32::MAX.into()) as u32)
+}
+
+fn unpack_time(seconds: u32) -> Option<Timestamp> {
+    if seconds == 0 { None } else { Timestamp::from_second(seconds.into()).ok() }
+}

@@ -1,0 +1,211 @@
+//! Keeps values packed, equal ones once, and unpacks one when it is read.
+//!
+//! A review reads a few dozen of a cluster's several hundred thousand objects. Reading needs no more than a shared
+//! reference, so what was unpacked stays so until whoever may write calls `repack`.
+
+use std::hash::BuildHasher;
+use std::sync::OnceLock;
+
+use foldhash::quality::RandomState;
+use hashbrown::HashTable;
+use parking_lot::Mutex;
+use slab::Slab;
+
+use crate::model::Pack;
+
+/// A value's place on its shelf. It may be given to another once this one is gone.
+pub(super) type Place = u32;
+
+/// So many values may stay unpacked, so that those which are read all the time seldom need unpacking.
+const MAX_UNPACKED: usize = 1_024;
+/// A value of more bytes stays unpacked, so that no single read is costly.
+const MAX_PACKED_BYTES: usize = 4_096;
+/// For looking at an entry, which is seldom in the processor's cache.
+pub(super) const VISIT_STEPS: usize = 25;
+
+pub(super) struct Shelf<T> {
+    entries: Slab<Entry<T>>,
+    by_bytes: HashTable<Place>,
+    /// The values that `repack` drops.
+    unpacked: Mutex<Vec<Place>>,
+    hasher: RandomState,
+    /// Where a value is packed before its size is known.
+    scratch: Vec<u8>,
+}
+
+pub(super) struct Entry<T> {
+    /// Empty for a value that cannot be packed.
+    bytes: Box<[u8]>,
+    value: OnceLock<Box<T>>,
+    place: Place,
+    users: u32,
+}
+
+impl<T> Entry<T> {
+    /// What it may cost to read it. It does not depend on whether it is unpacked now, so that no verdict does.
+    pub fn steps(&self) -> usize {
+        VISIT_STEPS + if self.stays_unpacked() { 0 } else { self.bytes.len() / 2 }
+    }
+
+    pub fn has_one_user(&self) -> bool {
+        self.users == 1
+    }
+
+    fn stays_unpacked(&self) -> bool {
+        self.bytes.is_empty() || self.bytes.len() > MAX_PACKED_BYTES
+    }
+}
+
+impl<T> Default for Shelf<T> {
+    fn default() -> Self {
+        Self {
+            entries: Slab::new(),
+            by_bytes: HashTable::new(),
+            unpacked: Mutex::default(),
+            hasher: RandomState::default(),
+            scratch: Vec::new(),
+        }
+    }
+}
+
+impl<T: Pack> Shelf<T> {
+    pub fn entry(&self, place: Place) -> Option<&Entry<T>> {
+        self.entries.get(place as usize)
+    }
+
+    /// The value of one of its entries.
+    pub fn open<'a>(&self, entry: &'a Entry<T>) -> &'a T {
+        self.fill(entry, || T::unpack(&mut &*entry.bytes))
+    }
+
+    pub fn get(&self, place: Place) -> Option<&T> {
+        self.entry(place).map(|entry| self.open(entry))
+    }
+
+    fn fill<'a>(&self, entry: &'a Entry<T>, value: impl FnOnce() -> T) -> &'a T {
+        entry.value.get_or_init(|| {
+            if !entry.stays_unpacked() {
+                self.unpacked.lock().push(entry.place);
+            }
+            Box::new(value())
+        })
+    }
+
+    /// The place of this value, which has one user more.
+    pub fn acquire(&mut self, value: T) -> Place {
+        self.scratch.clear();
+        value.pack(&mut self.scratch);
+        let hash = self.hasher.hash_one(self.scratch.as_slice());
+        let is_equal = |place: &Place| self.entry(*place).is_some_and(|entry| *entry.bytes == *self.scratch);
+        let place = self.by_bytes.find(hash, is_equal).copied().unwrap_or_else(|| {
+            let place = self.add(self.scratch.as_slice().into());
+            let bytes = |place: &Place| self.entries.get(*place as usize).map_or(&[][..], |entry| &entry.bytes);
+            self.by_bytes.insert_unique(hash, place, |place| self.hasher.hash_one(bytes(place)));
+            place
+        });
+        self.take_up(place, value)
+    }
+
+    /// Like `acquire`, for a value that cannot be packed. It is shared with no other.
+    pub fn acquire_whole(&mut self, value: T) -> Place {
+        let place = self.add(Box::default());
+        self.take_up(place, value)
+    }
+
+    fn add(&mut self, bytes: Box<[u8]>) -> Place {
+        let place = self.entries.vacant_key() as Place;
+        self.entries.insert(Entry { bytes, value: OnceLock::new(), place, users: 0 });
+        place
+    }
+
+    /// The value is kept unpacked for now, since it is about to be read.
+    fn take_up(&mut self, place: Place, value: T) -> Place {
+        if let Some(entry) = self.entries.get_mut(place as usize) {
+            entry.users += 1;
+        }
+        if let Some(entry) = self.entry(place) {
+            self.fill(entry, || value);
+        }
+        place
+    }
+
+    /// Counts one user less, and forgets the value with its last.
+    pub fn release(&mut self, place: Place) {
+        let Some(entry) = self.entries.get_mut(place as usize) else { return };
+        entry.users -= 1;
+        if entry.users == 0 {
+            remove_entry(&mut self.by_bytes, self.hasher.hash_one(&*entry.bytes), place);
+            self.entries.remove(place as usize);
+        }
+    }
+
+    pub fn needs_repacking(&self) -> bool {
+        self.unpacked.lock().len() > MAX_UNPACKED
+    }
+
+    /// Drops the unpacked values, if there are many.
+    pub fn repack(&mut self) {
+        if self.unpacked.get_mut().len() <= MAX_UNPACKED {
+            return;
+        }
+        for place in self.unpacked.get_mut().drain(..) {
+            // By now the place may be another value's.
+            if let Some(entry) = self.entries.get_mut(place as usize).filter(|entry| !entry.stays_unpacked()) {
+                entry.value.take();
+            }
+        }
+    }
+
+    #[cfg(test)]
+    pub fn len(&self) -> usize {
+        self.entries.len().max(self.by_bytes.len())
+    }
+}
+
+pub(super) fn remove_entry(table: &mut HashTable<u32>, hash: u64, id: u32) {
+    if let Ok(entry) = table.find_entry(hash, |other| *other == id) {
+        entry.remove();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{MAX_PACKED_BYTES, MAX_UNPACKED, Place, Shelf};
+    use crate::text::Str;
+
+    fn unpacked(shelf: &Shelf<Str>) -> usize {
+        shelf.entries.iter().filter(|(_, entry)| entry.value.get().is_some()).count()
+    }
+
+    #[test]
+    fn equal_values_share_a_place_until_the_last_is_released() {
+        let mut shelf = Shelf::default();
+        let place = shelf.acquire(Str::from("web"));
+        assert_eq!(shelf.acquire("web".into()), place);
+        assert_ne!(shelf.acquire("db".into()), place);
+        shelf.release(place);
+        assert_eq!(shelf.get(place).unwrap(), "web");
+        shelf.release(place);
+        assert_eq!(shelf.get(place), None);
+    }
+
+    #[test]
+    fn repacking_loses_no_value_and_leaves_only_the_large_and_the_whole_unpacked() {
+        let mut shelf = Shelf::default();
+        let gone = shelf.acquire(Str::from("gone"));
+        shelf.release(gone);
+        let whole = shelf.acquire_whole("whole".into());
+        assert_eq!(whole, gone);
+        shelf.acquire("x".repeat(MAX_PACKED_BYTES).into());
+        let places: Vec<Place> = (0..=MAX_UNPACKED).map(|number| shelf.acquire(number.to_string().into())).collect();
+        assert!(shelf.needs_repacking());
+
+        shelf.repack();
+        assert_eq!(unpacked(&shelf), 2);
+        assert_eq!(shelf.get(whole).unwrap(), "whole");
+        for (number, place) in places.into_iter().enumerate() {
+            assert_eq!(*shelf.get(place).unwrap(), number.to_string());
+        }
+        assert!(shelf.needs_repacking());
+    }
+}

@@ -1,0 +1,272 @@
+//! The form in which the index keeps what it is not reading: a tenth of the size, and quick to undo.
+//!
+//! It never leaves the process, so it has no version. serde cannot make it: the serde form of these types is that of
+//! Kubernetes, which spells out every field's name and each quantity as text.
+//!
+//! Two values pack to the same bytes only if they are equal. What is empty packs as the one byte 0, and a struct leaves
+//! out such fields.
+
+mod object;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use jiff::Timestamp;
+
+use super::{IntOrPercent, Quantity, SortedMap};
+use crate::text::Str;
+
+/// A value that can be written as a few bytes.
+pub trait Pack {
+    fn pack(&self, out: &mut Vec<u8>);
+
+    /// Reads what `pack` wrote, and moves `input` past it. No bytes at all read as the empty value.
+    fn unpack(input: &mut &[u8]) -> Self;
+}
+
+/// Implements [`Pack`] for a struct, given all its fields: a bit for each that is not empty, and then those.
+macro_rules! pack_fields {
+    ($name:ident { $($field:ident),* $(,)? }) => {
+        impl $crate::model::Pack for $name {
+            fn pack(&self, out: &mut Vec<u8>) {
+                $crate::model::FieldWriter::new(out)$(.field(&self.$field))*.finish();
+            }
+
+            fn unpack(input: &mut &[u8]) -> Self {
+                let _fields = &mut $crate::model::FieldReader::new(input);
+                Self { $($field: _fields.field()),* }
+            }
+        }
+    };
+}
+pub(crate) use pack_fields;
+
+/// Packs the fields of one struct, of which there may be 64.
+pub struct FieldWriter<'a> {
+    out: &'a mut Vec<u8>,
+    start: usize,
+    present: u64,
+    next_bit: u64,
+}
+
+impl<'a> FieldWriter<'a> {
+    pub fn new(out: &'a mut Vec<u8>) -> Self {
+        Self { start: out.len(), out, present: 0, next_bit: 1 }
+    }
+
+    pub fn field(mut self, value: &impl Pack) -> Self {
+        let start = self.out.len();
+        value.pack(self.out);
+        if self.out[start..] == [0] {
+            self.out.pop();
+        } else {
+            self.present |= self.next_bit;
+        }
+        self.next_bit <<= 1;
+        self
+    }
+
+    /// The bits are known last, but needed first.
+    pub fn finish(self) {
+        let end = self.out.len();
+        self.present.pack(self.out);
+        let added = self.out.len() - end;
+        self.out[self.start..].rotate_right(added);
+    }
+}
+
+/// Unpacks the fields of one struct, in the order in which they were packed.
+pub struct FieldReader<'a, 'b> {
+    input: &'a mut &'b [u8],
+    present: u64,
+}
+
+impl<'a, 'b> FieldReader<'a, 'b> {
+    pub fn new(input: &'a mut &'b [u8]) -> Self {
+        Self { present: u64::unpack(input), input }
+    }
+
+    pub fn field<T: Pack>(&mut self) -> T {
+        let is_present = self.present & 1 == 1;
+        self.present >>= 1;
+        if is_present { T::unpack(self.input) } else { T::unpack(&mut &[][..]) }
+    }
+}
+
+/// Seven bits to a byte, the lowest first. The eighth says that more follow.
+impl Pack for u64 {
+    fn pack(&self, out: &mut Vec<u8>) {
+        let mut rest = *self;
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = input.split_off_first().copied().unwrap_or(0);
+            number |= Self::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                break;
+            }
+        }
+        number
+    }
+}
+
+impl Pack for u32 {
+    fn pack(&self, out: &mut Vec<u8>) {
+        u64::from(*self).pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        u64::unpack(input) as Self
+    }
+}
+
+impl Pack for usize {
+    fn pack(&self, out: &mut Vec<u8>) {
+        (*self as u64).pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        u64::unpack(input) as Self
+    }
+}
+
+/// A negative number takes ten bytes, and hardly any field has one.
+impl Pack for i64 {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.cast_unsigned().pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        u64::unpack(input).cast_signed()
+    }
+}
+
+impl Pack for bool {
+    fn pack(&self, out: &mut Vec<u8>) {
+        out.push(u8::from(*self));
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        u64::unpack(input) != 0
+    }
+}
+
+/// An odd number stands for a common word. An even one is twice the length of the text that follows.
+impl Pack for Str {
+    fn pack(&self, out: &mut Vec<u8>) {
+        if self.is_empty() {
+            out.push(0);
+        } else if let Some(number) = words::number_of(self) {
+            (2 * number + 1).pack(out);
+        } else {
+            (2 * self.len()).pack(out);
+            out.extend_from_slice(self.as_bytes());
+        }
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        let head = usize::unpack(input);
+        if head % 2 == 1 {
+            return Self::const_new(words::word(head / 2));
+        }
+        input.split_off(..head / 2).and_then(|text| Self::from_utf8(text).ok()).unwrap_or_default()
+    }
+}
+
+impl<T: Pack> Pack for Option<T> {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.is_some().pack(out);
+        if let Some(value) = self {
+            value.pack(out);
+        }
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        bool::unpack(input).then(|| T::unpack(input))
+    }
+}
+
+impl<T: Pack> Pack for Box<T> {
+    fn pack(&self, out: &mut Vec<u8>) {
+        T::pack(self, out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        Self::new(T::unpack(input))
+    }
+}
+
+impl<T: Pack> Pack for Vec<T> {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.len().pack(out);
+        for item in self {
+            item.pack(out);
+        }
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        (0..usize::unpack(input)).map(|_| T::unpack(input)).collect()
+    }
+}
+
+impl<V: Pack> Pack for SortedMap<V> {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.iter().len().pack(out);
+        for (key, value) in self.iter() {
+            key.pack(out);
+            value.pack(out);
+        }
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        (0..usize::unpack(input)).map(|_| (Str::unpack(input), V::unpack(input))).collect()
+    }
+}
+
+impl Pack for Quantity {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.0.pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        Self(i64::unpack(input))
+    }
+}
+
+impl Pack for IntOrPercent {
+    fn pack(&self, out: &mut Vec<u8>) {
+        let (variant, number) = match *self {
+            Self::Count(count) => (1_u64, count),
+            Self::Percent(percent) => (2, percent),
+            Self::Invalid => (3, 0),
+        };
+        variant.pack(out);
+        number.pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        match (u64::unpack(input), i64::unpack(input)) {
+            (1, count) => Self::Count(count),
+            (2, percent) => Self::Percent(percent),
+            _ => Self::Invalid,
+        }
+    }
+}
+
+impl Pack for Timestamp {
+    fn pack(&self, out: &mut Vec<u8>) {
+        FieldWriter::new(out).field(&self.as_second()).field(&i64::from(self.subsec_nanosecond())).finish();
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        let mut fields = FieldReader::new(input);
+        Self::new(fields.field(), fields.field::<i64>() as i32).unwrap_or_default()
+    }
+}

@@ -1,0 +1,120 @@
+//! Packs the kinds of which a cluster has many.
+
+use super::{FieldReader, FieldWriter, Pack, pack_fields};
+use crate::model::meta::BoxedAnnotations;
+use crate::model::storage::Size;
+use crate::model::workload::Workload;
+use crate::model::{Annotations, Body, Budget, Kind, Meta, Object, TypeMeta};
+use crate::text::Str;
+
+impl Object {
+    /// Whether it comes back whole from being packed. Of any other object, only the metadata does.
+    pub fn can_be_packed(&self) -> bool {
+        match &self.body {
+            Body::Workload(workload) => self.kind() != Kind::Custom && workload.other_templates.is_empty(),
+            Body::Budget(_)
+            | Body::PersistentVolume(_)
+            | Body::PersistentVolumeClaim(_)
+            | Body::Autoscaler(_)
+            | Body::CsiNode(_)
+            | Body::StorageCapacity(_) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Pack for Object {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.type_meta.api_version.pack(out);
+        self.type_meta.kind_name.pack(out);
+        self.meta.pack(out);
+        match &self.body {
+            Body::Workload(workload) => pack_variant(1, workload, out),
+            Body::Budget(budget) => pack_variant(2, budget, out),
+            Body::PersistentVolume(volume) => pack_variant(3, volume, out),
+            Body::PersistentVolumeClaim(claim) => pack_variant(4, claim, out),
+            Body::Autoscaler(autoscaler) => pack_variant(5, autoscaler, out),
+            Body::CsiNode(node) => pack_variant(6, node, out),
+            Body::StorageCapacity(capacity) => pack_variant(7, capacity, out),
+            _ => out.push(0),
+        }
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        let type_meta = TypeMeta::new(&Str::unpack(input), &Str::unpack(input), &[]);
+        let meta = Meta::unpack(input);
+        let body = match u64::unpack(input) {
+            1 => Body::Workload(Pack::unpack(input)),
+            2 => Body::Budget(Pack::unpack(input)),
+            3 => Body::PersistentVolume(Pack::unpack(input)),
+            4 => Body::PersistentVolumeClaim(Pack::unpack(input)),
+            5 => Body::Autoscaler(Pack::unpack(input)),
+            6 => Body::CsiNode(Pack::unpack(input)),
+            7 => Body::StorageCapacity(Pack::unpack(input)),
+            _ => Body::Unread,
+        };
+        Self { type_meta, meta, body }
+    }
+}
+
+fn pack_variant(number: u64, fields: &impl Pack, out: &mut Vec<u8>) {
+    number.pack(out);
+    fields.pack(out);
+}
+
+impl Pack for Workload {
+    fn pack(&self, out: &mut Vec<u8>) {
+        let Self { spec, other_templates: _, revision, is_finished, has_unknown_replicas } = self;
+        FieldWriter::new(out).field(spec).field(revision).field(is_finished).field(has_unknown_replicas).finish();
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        let mut fields = FieldReader::new(input);
+        Self {
+            spec: fields.field(),
+            other_templates: Vec::new(),
+            revision: fields.field(),
+            is_finished: fields.field(),
+            has_unknown_replicas: fields.field(),
+        }
+    }
+}
+
+pack_fields!(Budget { spec, status });
+
+pack_fields!(Annotations {
+    openshift_selector,
+    scheduler_selector,
+    default_tolerations,
+    tolerations_whitelist,
+    mirror,
+    default_class,
+    beta_default_class,
+    storage_class,
+    selected_node,
+    openshift_machine,
+    machine_owner,
+    cluster_name,
+    do_not_disrupt,
+    safe_to_evict,
+});
+
+impl Pack for BoxedAnnotations {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.0.pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        Self(Pack::unpack(input))
+    }
+}
+
+impl Pack for Size {
+    fn pack(&self, out: &mut Vec<u8>) {
+        self.0.pack(out);
+    }
+
+    fn unpack(input: &mut &[u8]) -> Self {
+        Self(Pack::unpack(input))
+    }
+}
