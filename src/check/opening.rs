@@ -9,7 +9,7 @@ use std::slice;
 use super::Culprit;
 use crate::admission::Context;
 use crate::constraints::{Constraints, Requirement, selector_requirements};
-use crate::facts::Facts;
+use crate::facts::{Facts, TAINT_STEPS};
 use crate::index::NodeSet;
 use crate::model::{DEFAULT_TOLERATIONS, LabelTest, Labels, Namespace, Object, Pool, Taint, Toleration};
 use crate::scheduler::{Landing, NodeGroup, Proof, selected_by};
@@ -76,10 +76,12 @@ impl<'a> Opening<'a> {
         let constraints = imposed_by(cx, namespace);
         let mut pools = facts.pools();
         pools.retain(|pool| pool.taints.iter().any(is_opened));
-        facts.work.charge(facts.cluster.nodes.taints().len() * facts.cluster.nodes.set_steps());
+        let nodes = &facts.cluster.nodes;
+        let named = facts.work.each(nodes.taints().with_key(&toleration.key), TAINT_STEPS + nodes.set_steps());
+        let opened = NodeSet::union(named.filter(|(taint, _)| is_opened(taint)).map(|(_, nodes)| nodes));
         Self {
             cause: OpeningCause::Toleration(toleration),
-            nodes: selected_by(&constraints, facts).and(&facts.cluster.nodes.tainted(is_opened)),
+            nodes: selected_by(&constraints, facts).and(&opened),
             constraints,
             pools,
             annotation: DEFAULT_TOLERATIONS,

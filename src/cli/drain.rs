@@ -3,20 +3,18 @@
 use std::io::Write;
 
 use anyhow::{Context, anyhow, bail};
-use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Plain, Shared};
 use super::nodes;
 use super::output::{Output, ProgressLine, complain};
 use crate::analysis::Headcount;
-use crate::analysis::drain::{DrainOptions, NodePlan, Plan, plan};
+use crate::analysis::drain::{DrainOptions, NodePlan, plan};
 use crate::engine::RunContext;
 use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::model::LabelSelector;
-use crate::report::drain::{CAVEAT, nothing_matched, write_nodes, write_pods};
-use crate::report::write_json;
+use crate::report::drain::{nothing_matched, write_nodes, write_nodes_as_json, write_pods, write_pods_as_json};
 use crate::text::{Str, printable};
 
 #[derive(clap::Args)]
@@ -125,10 +123,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     drop(progress);
     match args.output {
         Plain::Text => write_pods(&plan, nodes.len() > 1, session.now, out)?,
-        Plain::Json => {
-            let Plan { pods, preempted, node_notes } = &plan;
-            write_json(&json!({"pods": pods, "preempted": preempted, "nodeNotes": node_notes, "note": CAVEAT}), out)?;
-        }
+        Plain::Json => write_pods_as_json(&plan, out)?,
     }
     Ok(args.fail_on.exit(plan.is_blocked(), plan.stranded().next().is_some()))
 }
@@ -176,10 +171,7 @@ fn each(
     drop(progress);
     match args.output {
         Plain::Text => write_nodes(&plans, out)?,
-        Plain::Json => {
-            let troubled = plans.iter().flat_map(|node| &node.troubled).map(|pod| json!(pod)).collect::<Value>();
-            write_json(&json!({"nodes": plans, "pods": troubled, "note": CAVEAT}), out)?;
-        }
+        Plain::Json => write_nodes_as_json(&plans, out)?,
     }
     let strands = plans.iter().any(|node| node.stranded + node.pinned > 0);
     Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), strands))

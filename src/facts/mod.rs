@@ -24,13 +24,16 @@ pub use siblings::Siblings;
 pub use supply::{Supply, Unbound};
 pub use volume::{VOLUME_STEPS, VolumeRef, bound_volumes, reaching};
 
-use crate::index::{Cluster, NodeSet, Nodes, PodRef};
+use crate::index::{Cluster, NodeSet, Nodes, PodRef, Tainted};
 use crate::model::{Body, Kind, Link, Object, Pool, Taint, is_extended_resource};
 use crate::text::has_variable;
 use crate::work::Work;
 
 /// For copying one element of a pod spec. No stored object has so many that a review could not pay for it.
 pub const COPY_STEPS: usize = 4;
+
+/// For asking whether a taint lasts, and whether a few tolerations cover it.
+pub const TAINT_STEPS: usize = 8;
 
 /// The answer to whether an object exists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,14 +77,23 @@ impl<'a> Facts<'a> {
     }
 
     /// The lasting taints that any node of `among` has, each with all its nodes.
-    pub fn lasting_taints_on(self, among: &NodeSet) -> Vec<(&'a Taint, &'a NodeSet)> {
-        let taints = self.work.each(self.cluster.nodes.taints(), 5);
-        taints.filter(|(taint, nodes)| nodes.overlaps(among) && self.is_lasting(taint)).collect()
+    pub fn lasting_taints_on(self, among: &NodeSet) -> Vec<Tainted<'a>> {
+        let mut taints = self.cluster.nodes.taints_on(among, self.work);
+        taints.retain(|(taint, _)| self.is_lasting(taint));
+        taints
     }
 
     /// The nodes of `among` that have no lasting taint.
     pub fn untainted(self, among: &NodeSet) -> NodeSet {
-        among.clone().without(&NodeSet::union(self.lasting_taints_on(among).into_iter().map(|(_, nodes)| nodes)))
+        let passing = self.passing_taints.among(self.cluster.nodes.taints());
+        among.clone().without(&self.tainted_but_for(passing))
+    }
+
+    /// The nodes that have any taint but these.
+    pub fn tainted_but_for(self, excepted: impl Iterator<Item = Tainted<'a>>) -> NodeSet {
+        let nodes = &self.cluster.nodes;
+        let steps = TAINT_STEPS + 2 * nodes.set_steps() * nodes.taints().most_on_a_node();
+        nodes.taints().nodes_with_others_than(self.work.each(excepted, steps))
     }
 
     /// `None` if they are not known.

@@ -1,5 +1,6 @@
 //! The taints that go away by themselves, or with their node. No rule counts them as keeping a pod off a node.
 
+use crate::index::{Tainted, Taints};
 use crate::text::Str;
 
 /// Every taint whose key starts with one of these.
@@ -52,6 +53,13 @@ impl PassingTaints {
             || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
             || self.added.iter().any(|pattern| matches(pattern, key));
         passes && !self.lasting.iter().any(|lasting| lasting == key)
+    }
+
+    /// Those of a cluster's taints that pass, some perhaps twice.
+    pub fn among<'a>(&self, taints: &'a Taints) -> impl Iterator<Item = Tainted<'a>> {
+        let added = self.added.iter().map(|pattern| pattern.strip_suffix('*').unwrap_or(pattern));
+        let starts = PREFIXES.iter().chain(KEYS).copied().chain(added);
+        starts.flat_map(|start| taints.with_prefix(start)).filter(|(taint, _)| self.has(&taint.key))
     }
 }
 

@@ -7,8 +7,10 @@ mod objects;
 mod pod_ref;
 mod pods;
 mod ports;
+mod room;
 mod shelf;
 mod tags;
+mod taints;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +20,7 @@ pub use nodes::{NodeRef, Nodes};
 pub use pod_ref::PodRef;
 pub use pods::Pods;
 pub use ports::Ports;
+pub use taints::{Tainted, Taints};
 
 use self::objects::Objects;
 use crate::model::{Body, Kind, Object, Owner, TypeMeta};
@@ -42,6 +45,10 @@ impl Cluster {
         match object.kind() {
             Kind::Node => return self.nodes.apply(object),
             Kind::Pod => return self.apply_pod(object),
+            Kind::CsiNode => {
+                let limit = if let Body::CsiNode(node) = &object.body { node.lowest_limit() } else { None };
+                self.nodes.set_attach_limit(&object.meta.name, limit);
+            }
             kind if !kind.is_cluster_fact() => return,
             _ => {}
         }
@@ -71,6 +78,9 @@ impl Cluster {
 
     /// Does nothing if there is no such object.
     pub fn remove(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
+        if type_meta.kind == Kind::CsiNode {
+            self.nodes.set_attach_limit(name, None);
+        }
         match type_meta.kind {
             Kind::Node => self.nodes.remove(name),
             Kind::Pod => self.remove_pod(namespace, name),

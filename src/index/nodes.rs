@@ -1,13 +1,14 @@
 //! Nodes, indexed by label, taint and size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
 use super::node_set::{ValueIndex, remove_from};
 use super::pods::PodId;
-use super::{NodeId, NodeSet, PodRef, Pods};
+use super::room::{Magnitudes, Room};
+use super::{NodeId, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
 use crate::text::{Str, did_you_mean, listed, quoted};
@@ -21,11 +22,13 @@ pub struct Nodes {
     all: NodeSet,
     cordoned: NodeSet,
     /// The nodes whose allocatable resources are known.
-    sized: NodeSet,
+    pub(super) sized: NodeSet,
     labels: ValueIndex<Str>,
     sizes: ValueIndex<Quantity>,
-    /// Only the taints that keep pods off.
-    taints: BTreeMap<Taint, NodeSet>,
+    pub(super) room: Room,
+    /// The lowest limit of any driver, by the name of the CSINode, which may come before its Node.
+    attach_limits: HashMap<Str, i64>,
+    taints: Taints,
     /// By the name of their MachineSet or MachineDeployment.
     machine_pools: BTreeMap<Str, NodeSet>,
     /// By the name that Cluster API has for their cluster.
@@ -150,14 +153,20 @@ impl Nodes {
         &self.cordoned
     }
 
-    /// Each taint that keeps pods off, with its nodes.
-    pub fn taints(&self) -> impl ExactSizeIterator<Item = (&Taint, &NodeSet)> + Clone {
-        self.taints.iter()
+    /// Only those that keep pods off.
+    pub fn taints(&self) -> &Taints {
+        &self.taints
     }
 
-    /// The nodes with a taint that keeps pods off and that `counts`.
-    pub fn tainted(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
-        NodeSet::union(self.taints.iter().filter(|(taint, _)| counts(taint)).map(|(_, nodes)| nodes))
+    /// The taints that keep pods off any node of `among`, in order.
+    pub fn taints_on(&self, among: &NodeSet, work: Work<'_>) -> Vec<Tainted<'_>> {
+        let tainted = self.taints.nodes_with_others_than([]).and(among);
+        if tainted.len() >= self.taints.iter().len() {
+            return work.each(self.taints.iter(), 5).filter(|(_, nodes)| nodes.overlaps(among)).collect();
+        }
+        let own = self.iter(&tainted).flat_map(|node| &node.node.spec.taints);
+        let distinct: BTreeSet<&Taint> = work.each(own, 25).collect();
+        distinct.into_iter().filter_map(|taint| self.taints.get(taint)).collect()
     }
 
     /// The nodes that a MachineSet or a MachineDeployment has made.
@@ -301,9 +310,7 @@ impl Nodes {
         for (resource, size) in node.allocatable.iter() {
             self.sizes.insert(resource, size, id);
         }
-        for taint in node.spec.taints.iter().filter(|taint| taint.repels()) {
-            self.taints.entry(taint.clone()).or_default().insert(id);
-        }
+        self.taints.insert(id, &node.spec.taints);
         if let Some(pool) = object.meta.annotations.machine_pool() {
             self.machine_pools.entry(pool.into()).or_default().insert(id);
         }
@@ -311,11 +318,28 @@ impl Nodes {
             self.clusters.entry(cluster.clone()).or_default().insert(id);
         }
         slot.object = Some(Box::new(object));
+        self.refile_room(id);
+    }
+
+    pub(super) fn set_attach_limit(&mut self, name: &str, limit: Option<i64>) {
+        match limit {
+            Some(limit) => self.attach_limits.insert(name.into(), limit),
+            None => self.attach_limits.remove(name),
+        };
+        if let Some(id) = self.by_name.get(name) {
+            self.refile_room(*id);
+        }
+    }
+
+    fn refile_room(&mut self, id: NodeId) {
+        let now = self.get(id).map(|node| Magnitudes::of(node, self.attach_limits.get(node.name()).copied()));
+        self.room.refile(id, now.unwrap_or_default());
     }
 
     pub(super) fn remove(&mut self, name: &str) {
         if let Some(id) = self.by_name.get(name).copied() {
             self.unindex(id);
+            self.refile_room(id);
             self.free_if_unused(id);
         }
     }
@@ -332,9 +356,7 @@ impl Nodes {
         for (resource, size) in node.allocatable.iter() {
             self.sizes.remove(resource, size, id);
         }
-        for taint in &node.spec.taints {
-            remove_from(&mut self.taints, taint, id);
-        }
+        self.taints.remove(id, &node.spec.taints);
         if let Some(pool) = object.meta.annotations.machine_pool() {
             remove_from(&mut self.machine_pools, &Str::from(pool), id);
         }
@@ -351,10 +373,12 @@ impl Nodes {
     }
 
     pub(super) fn attach(&mut self, pod: PodRef<'_>) {
-        let Some(slot) = pod.node().and_then(|id| self.slots.get_mut(id)) else { return };
+        let Some(id) = pod.node() else { return };
+        let Some(slot) = self.slots.get_mut(id) else { return };
         slot.pods.push(pod.id);
         slot.claims += claim_count(pod);
         slot.reserve(pod);
+        self.refile_room(id);
     }
 
     pub(super) fn detach(&mut self, pod: PodRef<'_>, pods: &Pods) {
@@ -371,6 +395,7 @@ impl Nodes {
                 slot.reserve(other);
             }
         }
+        self.refile_room(id);
         self.free_if_unused(id);
     }
 }

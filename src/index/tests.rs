@@ -88,7 +88,7 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         let indexed = nodes.find(name).unwrap();
         let has = |set: &NodeSet| set.contains(indexed.id);
         assert_eq!(has(nodes.cordoned()), node.spec.unschedulable);
-        assert_eq!(has(&nodes.tainted(|_| true)), !node.spec.taints.is_empty());
+        assert_eq!(has(&nodes.taints().nodes_with_others_than([])), !node.spec.taints.is_empty());
         assert_eq!(has(nodes.with_label("zone", "a")), object.meta.labels.get("zone").unwrap() == "a");
         assert_eq!(
             has(&nodes.smaller_than("cpu", Quantity(2000), Work::UNLIMITED)),
@@ -102,6 +102,9 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
             .map(|spec| spec.requests(&NO_DEFAULTS, &spec.overhead).amount("cpu").0)
             .fold(0, i64::saturating_add);
         assert_eq!(indexed.free("cpu").0, node.allocatable.amount("cpu").0 - requested);
+        for wanted in [1, 900, 1000, 1900, 2000].map(Quantity) {
+            assert_eq!(has(&nodes.short_of("cpu", wanted, nodes.all(), Work::UNLIMITED)), indexed.free("cpu") < wanted);
+        }
         for number in [80, 81] {
             let port = HostPort { number, protocol: "TCP", ip: "" };
             assert_eq!(

@@ -108,7 +108,7 @@ pub use storage::{ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeCl
 pub use stray::{Slip, StrayKey, resembled};
 pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE};
 pub use variables::{IsVariable, Variables, read_draft};
-pub use volume::Volume;
+pub use volume::{InlineDisk, Volume};
 pub use workload::{Rolling, Site, Slot};
 
 fn null_as_empty<'de, D: serde::Deserializer<'de>, T: serde::Deserialize<'de> + Default>(

@@ -69,6 +69,10 @@ impl CsiNode {
     pub fn limit(&self, driver: &str) -> Option<i64> {
         self.drivers.iter().find(|known| known.name == driver)?.allocatable.count
     }
+
+    pub fn lowest_limit(&self) -> Option<i64> {
+        self.drivers.iter().filter_map(|driver| driver.allocatable.count).min()
+    }
 }
 
 impl StorageCapacity {

@@ -80,6 +80,10 @@ impl Toleration {
         self.operator == "Exists"
     }
 
+    pub fn tolerates_everything(&self) -> bool {
+        self.takes_any_value() && self.key.is_empty() && self.effect.is_empty()
+    }
+
     /// Whether its operator is `Equal`, which is the default.
     pub fn takes_one_value(&self) -> bool {
         matches!(self.operator.as_str(), "" | "Equal")

@@ -73,7 +73,7 @@ fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> 
     pools.retain(|pool| !pool.is_unknown() && group.has_some_of(pool, facts.work));
     let mut lacks = Vec::new();
     for marker in group.taints.iter().filter(|_| !group.is_marked_by_taints) {
-        let bare = members.clone().without(&nodes.tainted(|taint| marker.marks(taint)));
+        let bare = members.clone().without(&marker.tainted_nodes(nodes, Work::UNLIMITED));
         if !bare.is_empty() {
             lacks.push(format!("lacks its taint {} on {}", quoted(marker), nodes.describe(&bare)));
         } else if let Some(pool) = pools.iter().find(|pool| !pool.taints.iter().any(|taint| marker.marks(taint))) {

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
+use serde::Serialize;
 
-use super::{write_table, write_wrapped};
+use super::{write_json, write_table, write_wrapped};
 use crate::analysis::drain::{Harm, NodeNote, NodePlan, Plan, PodOutcome, PodPlan, Problem};
 use crate::model::Kind;
 use crate::text::{Str, count, listed};
@@ -13,6 +14,32 @@ use crate::text::{Str, count, listed};
 /// Ends every plan.
 pub const CAVEAT: &str =
     "The placement is one possible outcome: the scheduler may choose other nodes. Nothing was changed.";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct PodsJson<'a> {
+    pods: &'a [PodPlan],
+    preempted: &'a [PodPlan],
+    node_notes: &'a [NodeNote],
+    note: &'a str,
+}
+
+#[derive(Serialize)]
+struct NodesJson<'a> {
+    nodes: &'a [NodePlan],
+    pods: Vec<&'a PodPlan>,
+    note: &'a str,
+}
+
+pub fn write_pods_as_json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
+    let Plan { pods, preempted, node_notes } = plan;
+    write_json(&PodsJson { pods, preempted, node_notes, note: CAVEAT }, out)
+}
+
+pub fn write_nodes_as_json(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
+    let pods = nodes.iter().flat_map(|node| &node.troubled).collect();
+    write_json(&NodesJson { nodes, pods, note: CAVEAT }, out)
+}
 
 fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
     pods.iter().filter(|pod| pod.outcome == outcome).count()
@@ -55,7 +82,7 @@ fn destination(pod: &PodPlan) -> String {
         (None, 0) => "-".into(),
         (Some(node), fitting @ 2..) => format!("{node} (or {} more)", fitting - 1),
         (None, fitting @ 3..) => count(fitting, "node"),
-        _ => pod.destinations.join(" or "),
+        _ => pod.destinations.names().collect::<Vec<_>>().join(" or "),
     }
 }
 

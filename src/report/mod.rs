@@ -198,8 +198,22 @@ impl Report {
 
 /// Writes indented JSON that is safe for a terminal.
 pub fn write_json(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
-    let json = serde_json::to_string_pretty(value)?;
-    writeln!(out, "{}", crate::text::printable_json(&json))
+    serde_json::to_writer_pretty(PrintableJson(out), value)?;
+    writeln!(out)
+}
+
+/// Escapes JSON on its way out, since a report can be larger than the memory. serde_json writes whole characters.
+struct PrintableJson<'a>(&'a mut dyn Write);
+
+impl Write for PrintableJson<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write_all(crate::text::printable_json(&String::from_utf8_lossy(bytes)).as_bytes())?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 /// Code hosts want paths from the top of the repository, wherever the command ran.

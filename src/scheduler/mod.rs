@@ -14,7 +14,7 @@ mod volumes;
 
 pub use binding::Unbindable;
 pub use groups::{Ground, GroupRequest, Landing, Marker, NodeGroup, Proof, Reach, fits_only};
-pub use node_sets::selected_by;
+pub use node_sets::{Heeding, selected_by};
 pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;
 pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer, names_only};

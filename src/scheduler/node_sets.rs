@@ -7,21 +7,32 @@
 //! | placeable | have its topology keys | [`NodeSets`] |
 //! | eligible | are large enough when empty | [`NodeSets`] |
 //! | usable | can reach its volumes, or get them | [`AdmittedPod::usable_nodes`] |
-//! | candidates | have no cordon or passing taint, its ports free, and the right pods nearby | `Filters::candidates` |
+//! | candidates | have no cordon or passing taint, its ports free, and the right pods nearby | `Filters` |
 //! | feasible | have enough resources left: the scheduler could pick them now | `Filters::run` |
 //!
 //! Down to `usable` it does not matter what runs on a node, so those sets are what rules reason with. Pods are
 //! resized, so a rule about where a pod must never land stops at `placeable`. `nodeName` skips the scheduler, so for
 //! such a pod the sets heed no taint or topology key.
 
+use std::collections::BTreeSet;
+
 use super::{AdmittedPod, Unbindable};
 use crate::constraints::Constraints;
-use crate::facts::{Facts, reaching};
-use crate::index::NodeSet;
+use crate::facts::{Facts, TAINT_STEPS, reaching};
+use crate::index::{NodeSet, Tainted};
 use crate::model::{CORDON, NO_EXECUTE, Taint};
 
-/// For asking whether a taint lasts, and whether a few tolerations cover it.
-const TAINT_STEPS: usize = 8;
+/// For looking up the taints of one key.
+const KEY_STEPS: usize = 15;
+
+/// Which taints a question is about.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Heeding {
+    All,
+    Lasting,
+    /// Those that also turn away a pod with `nodeName`.
+    NoExecute,
+}
 
 /// The sets that depend only on the pod and on the nodes themselves. The module's table defines them.
 #[derive(Debug)]
@@ -41,7 +52,7 @@ impl NodeSets {
             let eligible = selected.clone().without(&pod.too_small_nodes());
             return Self { permitted: selected.clone(), placeable: selected.clone(), selected, eligible };
         }
-        let permitted = selected.clone().without(&pod.repelling_nodes(|taint| pod.facts.is_lasting(taint)));
+        let permitted = selected.clone().without(&pod.repelling_nodes(Heeding::Lasting));
         let mut placeable = permitted.clone();
         for key in pod.facts.work.each(pod.topology_keys(), nodes.set_steps()) {
             placeable = placeable.and(nodes.with_key(key));
@@ -65,12 +76,28 @@ impl<'a> AdmittedPod<'a> {
         })
     }
 
-    /// The nodes with a taint that `counts` and that the pod does not tolerate.
-    pub fn repelling_nodes(&self, counts: impl Fn(&Taint) -> bool) -> NodeSet {
-        if !self.facts.work.pay(self.nodes().taints().len() * (TAINT_STEPS + self.nodes().set_steps())) {
-            return NodeSet::default();
+    /// The nodes with a taint that is heeded and that the pod does not tolerate.
+    pub fn repelling_nodes(&self, heeding: Heeding) -> NodeSet {
+        let (facts, taints) = (self.facts, self.nodes().taints());
+        let mut keys: BTreeSet<&str> = BTreeSet::new();
+        for (toleration, _) in facts.work.each(self.tolerations(), KEY_STEPS) {
+            if toleration.tolerates_everything() {
+                return NodeSet::default();
+            }
+            keys.insert(&toleration.key);
         }
-        self.nodes().tainted(|taint| counts(taint) && !self.tolerates(taint))
+        if self.tolerates_its_resources {
+            keys.extend(facts.work.each(self.requests().amounts(), KEY_STEPS).map(|(resource, _)| resource));
+        }
+        let named = facts.work.each(keys.into_iter().flat_map(|key| taints.with_key(key)), TAINT_STEPS);
+        let tolerated = named.filter(|(taint, _)| self.tolerates(taint));
+        match heeding {
+            Heeding::All => facts.tainted_but_for(tolerated),
+            Heeding::Lasting => facts.tainted_but_for(tolerated.chain(facts.passing_taints.among(taints))),
+            Heeding::NoExecute => {
+                facts.tainted_but_for(tolerated.chain(taints.iter().filter(|(taint, _)| taint.effect != NO_EXECUTE)))
+            }
+        }
     }
 
     /// The nodes with a lasting taint that it tolerates only for a time. The scheduler picks them, to no avail.
@@ -80,11 +107,14 @@ impl<'a> AdmittedPod<'a> {
             let first = self.tolerations().find(|(toleration, _)| toleration.tolerates(taint));
             first.is_some_and(|(toleration, _)| toleration.toleration_seconds.is_some())
         };
-        self.nodes().tainted(|taint| taint.effect == NO_EXECUTE && self.facts.is_lasting(taint) && runs_out(taint))
+        let limited = self.tolerations().filter(|(toleration, _)| toleration.toleration_seconds.is_some());
+        let named = limited.flat_map(|(toleration, _)| self.nodes().taints().with_key(&toleration.key));
+        let evicts = |taint: &Taint| taint.effect == NO_EXECUTE && self.facts.is_lasting(taint) && runs_out(taint);
+        NodeSet::union(named.filter(|(taint, _)| evicts(taint)).map(|(_, nodes)| nodes))
     }
 
     /// The lasting taints that keep it off nodes that it selects, each with all its nodes.
-    pub fn taints_in_the_way(&self) -> Vec<(&'a Taint, &'a NodeSet)> {
+    pub fn taints_in_the_way(&self) -> Vec<Tainted<'a>> {
         let mut taints = self.facts.lasting_taints_on(&self.node_sets().selected);
         taints.retain(|(taint, _)| !self.tolerates(taint));
         taints

@@ -4,9 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::pod_terms::with_label_keys;
-use super::{AdmittedPod, selected_by};
+use super::{AdmittedPod, Heeding, selected_by};
 use crate::index::{NodeSet, PodRef};
-use crate::model::{LabelSelector, Spread, Taint};
+use crate::model::{LabelSelector, Spread};
 
 /// What decides, for all of a pod's hard constraints, which nodes count as domains.
 pub struct SpreadDomains {
@@ -35,14 +35,14 @@ impl SpreadDomains {
         Self { labelled, selected: selected_by(&pod.constraints, pod.facts) }
     }
 
-    /// The nodes that a constraint counts. Under `nodeTaintsPolicy: Honor` it heeds the taints that `is_heeded` names.
-    pub fn counted(&self, pod: &AdmittedPod<'_>, spread: &Spread, is_heeded: impl Fn(&Taint) -> bool) -> NodeSet {
+    /// The nodes that a constraint counts. Under `nodeTaintsPolicy: Honor` it heeds some taints.
+    pub fn counted(&self, pod: &AdmittedPod<'_>, spread: &Spread, heeding: Heeding) -> NodeSet {
         let mut counted = self.labelled.clone();
         if spread.honors_node_affinity() {
             counted = counted.and(&self.selected);
         }
         if spread.honors_taints() {
-            counted = counted.without(&pod.repelling_nodes(is_heeded));
+            counted = counted.without(&pod.repelling_nodes(heeding));
         }
         counted
     }

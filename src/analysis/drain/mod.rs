@@ -1,14 +1,17 @@
 //! Plays a drain through: kubectl's checks on each pod, and then the simulation for those that pass.
 
 mod checks;
+mod destinations;
 mod each;
 mod notes;
 #[cfg(test)]
 mod tests;
 
+pub use destinations::Destinations;
 pub use each::{Harm, NodePlan, Problem};
 use serde::Serialize;
 
+use self::destinations::NodeNames;
 use super::simulation::{Departure, Fate, Host, Mover, Placement, Progress, Simulation, Trouble};
 use crate::engine::RunContext;
 use crate::index::Cluster;
@@ -68,7 +71,7 @@ pub struct PodPlan {
     /// What would stall an autoscaler's drain, though not kubectl's.
     pub notes: Vec<String>,
     /// The nodes that could take its replacement when its turn came.
-    pub destinations: Vec<Str>,
+    pub destinations: Destinations,
     /// The one of them that the simulation chose.
     pub placed_on: Option<Str>,
     /// The pool that adds a node for it instead.
@@ -113,8 +116,8 @@ pub fn plan(
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Plan {
+    let names = if options.lists_destinations { NodeNames::of(&cluster.nodes) } else { NodeNames::default() };
     let mut simulation = Simulation::new(cluster, context);
-    simulation.lists_destinations = options.lists_destinations;
     for name in nodes {
         simulation.cluster.edit_node(name, |_, spec| {
             spec.unschedulable = true;
@@ -137,10 +140,10 @@ pub fn plan(
         let (_, namespace, name) = mover.pod.identity();
         let found = plan.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)));
         match found.ok().and_then(|at| plan.pods.get_mut(at)) {
-            Some(of_pod) => of_pod.complete(mover),
+            Some(of_pod) => of_pod.complete(mover, &names),
             None => {
                 let mut of_pod = PodPlan::new(&mover.pod, mover.workload.clone(), PodOutcome::Preempted);
-                of_pod.complete(mover);
+                of_pod.complete(mover, &names);
                 plan.preempted.push(of_pod);
             }
         }
@@ -158,7 +161,7 @@ impl PodPlan {
             outcome,
             reasons: Vec::new(),
             notes: Vec::new(),
-            destinations: Vec::new(),
+            destinations: Destinations::default(),
             placed_on: None,
             pool: None,
             stranded: false,
@@ -179,7 +182,7 @@ impl PodPlan {
     }
 
     /// Adds what the simulation found.
-    fn complete(&mut self, mover: Mover) {
+    fn complete(&mut self, mover: Mover, names: &NodeNames) {
         self.is_spent_placeholder = mover.is_spent_placeholder();
         if let Departure::Preempted { by } = &mover.departure {
             self.reasons.push(format!("the replacement of {by} takes its place"));
@@ -190,14 +193,14 @@ impl PodPlan {
         self.reasons.extend(mover.budget_remarks);
         match mover.fate {
             Fate::None => {}
-            Fate::Placed(placement) => self.place(placement),
+            Fate::Placed(placement) => self.place(placement, names),
             Fate::Stranded(trouble) => self.strand(trouble),
         }
     }
 
-    fn place(&mut self, placement: Placement) {
+    fn place(&mut self, placement: Placement, names: &NodeNames) {
         let Placement { host, destinations, victims } = placement;
-        self.destinations = destinations;
+        self.destinations = names.of_set(destinations);
         // A pod that is blocked stays, so its replacement only could go somewhere.
         let is_moved = self.outcome != PodOutcome::Blocked;
         match host {

@@ -44,7 +44,7 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_
     let mut add = |description: String, nodes: NodeSet| causes.push(Cause { description, nodes });
     match reason {
         Reason::Taint => {
-            for (taint, tainted) in nodes.taints().filter(|(taint, _)| !pod.tolerates(taint)) {
+            for (taint, tainted) in nodes.taints().iter().filter(|(taint, _)| !pod.tolerates(taint)) {
                 add(taint.to_string(), tainted.clone());
             }
         }

@@ -38,8 +38,11 @@ pub(super) fn of(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<Constraint>
         let field = if pod.spec.host_network { "hostNetwork" } else { "hostPort" };
         add(format!("host ports {}", listed(&pod.ports)), &field);
     }
-    for (taint, _) in
-        pod.nodes().taints().filter(|(taint, _)| pod.tolerates_its_resources && pod.is_named_after_a_resource(taint))
+    for (taint, _) in pod
+        .nodes()
+        .taints()
+        .iter()
+        .filter(|(taint, _)| pod.tolerates_its_resources && pod.is_named_after_a_resource(taint))
     {
         add(format!("tolerates {taint}"), &"added by the API server for that resource");
     }

@@ -81,7 +81,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             scheduler_message: if refusal.is_some() { None } else { result.message(pod.nodes()) },
             causes,
             preemptible: priority
-                .map(|priority| filters.preemptible_nodes(priority.value, &result))
+                .map(|priority| filters.preemptible_nodes(priority.value, &result).map(|node| node.id).collect())
                 .unwrap_or_default(),
             pools,
             groups: groups::reached_by(cx, pod),
@@ -131,7 +131,7 @@ fn claims_to_explain<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Vec<Clai
             continue;
         }
         let claims = [pod.all_claims(), &own].concat();
-        if Filters::without(pod, &claims, gone).candidates().is_empty() {
+        if Filters::without(pod, &claims, gone).run_with_room_everywhere().feasible.is_empty() {
             return claims;
         }
         first.get_or_insert(claims);

@@ -12,7 +12,7 @@ mod sandbox;
 mod successor;
 mod trouble;
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 
 use foldhash::HashMap;
 pub use new_node::Doubt;
@@ -28,7 +28,7 @@ use super::refusal;
 use crate::admission::Provenance;
 use crate::engine::RunContext;
 use crate::facts::{Facts, PoolSource};
-use crate::index::{Cluster, NodeSet};
+use crate::index::{Cluster, NodeId, NodeSet};
 use crate::model::{NO_EXECUTE, NO_SCHEDULE, Object, Reference, Taint, UNREACHABLE};
 use crate::scheduler::AdmittedPod;
 use crate::text::Str;
@@ -44,14 +44,15 @@ fn name_of(object: &Object) -> Name {
 pub struct Simulation<'a> {
     pub cluster: Sandbox<'a>,
     pub autoscaler: Autoscaler,
-    /// Whether to name every node that could take a successor, not only the one chosen.
-    pub lists_destinations: bool,
     context: RunContext<'a>,
     budgets: Budgets,
     dead: NodeSet,
+    /// The nodes that pools have added.
+    added: NodeSet,
     movers: Vec<Mover>,
     positions: HashMap<Name, usize>,
-    lowest_priority: OnceCell<i64>,
+    /// Where the last sample of nodes ended, so that successors spread over the cluster.
+    sample_start: Cell<NodeId>,
 }
 
 /// How a pod leaves its node.
@@ -107,8 +108,8 @@ pub enum Fate {
 #[derive(Debug)]
 pub struct Placement {
     pub host: Host,
-    /// The cluster's own nodes that fitted when its turn came, if the simulation lists them.
-    pub destinations: Vec<Str>,
+    /// The cluster's own nodes that fitted when its turn came.
+    pub destinations: NodeSet,
     /// The pods that it preempts, each as `namespace/name`.
     pub victims: Vec<String>,
 }
@@ -125,13 +126,13 @@ impl<'a> Simulation<'a> {
         Self {
             autoscaler: Autoscaler::new(context.facts(cluster)),
             cluster: Sandbox::new(cluster),
-            lists_destinations: false,
             context,
             budgets: Budgets::default(),
             dead: NodeSet::default(),
+            added: NodeSet::default(),
             movers: Vec::new(),
             positions: HashMap::default(),
-            lowest_priority: OnceCell::new(),
+            sample_start: Cell::new(0),
         }
     }
 

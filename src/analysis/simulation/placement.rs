@@ -1,15 +1,17 @@
 //! Plays the scheduler for one pod: a node with room, or else preemption, or else a new node from a pool.
 
+use std::cmp::Reverse;
+
 use super::new_node::{Doubt, NewNode};
 use super::{Name, Simulation};
-use crate::index::{NodeSet, PodRef};
-use crate::model::{NO_EXECUTE, Pool, label};
-use crate::scheduler::Priority;
+use crate::index::{NodeRef, NodeSet, PodRef};
+use crate::model::{Pool, label};
 use crate::scheduler::filters::Filters;
+use crate::scheduler::{Heeding, Priority};
 use crate::text::{Str, quoted};
 
 /// The emptiest of this many fitting nodes is chosen. The real scheduler, too, scores only a sample.
-const SAMPLE: usize = 50;
+const SAMPLE: usize = 100;
 /// Victims are worked out on so many nodes.
 const PREEMPTION_SAMPLE: usize = 10;
 
@@ -17,8 +19,8 @@ const PREEMPTION_SAMPLE: usize = 10;
 #[derive(Default)]
 pub(super) struct Choice {
     pub node: Str,
-    /// The cluster's own nodes that fit, if the simulation lists them.
-    pub destinations: Vec<Str>,
+    /// The cluster's own nodes that fit.
+    pub destinations: NodeSet,
     pub victims: Vec<Name>,
     /// `node`, if it has yet to be added.
     pub new_node: Option<NewNode>,
@@ -32,44 +34,41 @@ impl Simulation<'_> {
     fn node_with_room(&self, filters: &Filters<'_, '_>) -> Option<Choice> {
         let pod = filters.pod;
         let nodes = pod.nodes();
-        let candidates = match pod.node_name {
+        let fitting = match pod.node_name {
             // `nodeName` in the template brings the pod back past the cordon.
             Some(_) => {
-                pod.node_sets().selected.clone().without(&pod.repelling_nodes(|taint| taint.effect == NO_EXECUTE))
+                filters.with_room(pod.node_sets().selected.clone().without(&pod.repelling_nodes(Heeding::NoExecute)))
             }
-            None => filters.candidates(),
+            None => filters.run().feasible,
         };
-        let candidates = candidates.without(&self.dead).without(&pod.evicting_nodes());
-        let sample = if self.lists_destinations { usize::MAX } else { SAMPLE };
-        let affordable = nodes.iter(&candidates).filter(|node| self.autoscaler.can_afford(node.name(), pod.requests()));
-        let fitting: NodeSet =
-            affordable.filter(|node| filters.has_room(*node)).map(|node| node.id).take(sample).collect();
-        let is_added = |name: &str| self.autoscaler.added(name).is_some();
-        let emptiest = nodes.iter(&fitting).min_by_key(|node| {
-            (
-                node.node.spec.unschedulable,
-                is_added(node.name()),
-                -node.free("cpu").0,
-                -node.free("pods").0,
-                node.name(),
-            )
-        })?;
-        let mut choice = Choice { node: emptiest.name().into(), ..Choice::default() };
-        if self.lists_destinations {
-            choice.destinations =
-                nodes.names(&fitting).into_iter().filter(|name| !is_added(name)).map(Str::from).collect();
+        let fitting = fitting.without(&self.dead).without(&pod.evicting_nodes());
+        let destinations = fitting.clone().without(&self.added);
+        let mut best = destinations.clone().without(nodes.cordoned());
+        if best.is_empty() {
+            let added = fitting.and(&self.added);
+            let affordable = nodes.iter(&added).filter(|node| self.autoscaler.can_afford(node.name(), pod.requests()));
+            best = affordable.map(|node| node.id).take(SAMPLE).collect();
         }
-        Some(choice)
+        if best.is_empty() {
+            best.clone_from(&destinations);
+        }
+        let sample = best.sample(self.sample_start.get(), SAMPLE);
+        self.sample_start.set(sample.last()? + 1);
+        let emptiness = |node: &NodeRef<'_>| (node.free("cpu"), node.free("pods"));
+        let sample = sample.into_iter().filter_map(|node| nodes.get(node));
+        let emptiest = sample.max_by_key(|node| (emptiness(node), Reverse(node.name())))?;
+        Some(Choice { node: emptiest.name().into(), destinations, ..Choice::default() })
     }
 
     fn node_by_preempting(&self, filters: &Filters<'_, '_>) -> Option<Choice> {
         let pod = filters.pod;
         let priority = Priority::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none())?.value;
-        if priority <= *self.lowest_priority.get_or_init(|| self.cluster.pods.lowest_priority()) {
+        if priority <= self.cluster.pods.lowest_priority() {
             return None;
         }
-        let preemptible = filters.preemptible_nodes(priority, &filters.run()).without(&self.dead);
-        let real = pod.nodes().iter(&preemptible).filter(|node| self.autoscaler.added(node.name()).is_none());
+        let result = filters.run();
+        let is_real = |node: &NodeRef<'_>| !self.dead.contains(node.id) && !self.added.contains(node.id);
+        let real = filters.preemptible_nodes(priority, &result).filter(is_real);
         let options = real.take(PREEMPTION_SAMPLE).map(|node| (node.name(), filters.victims_on(node, priority)));
         let highest = |victims: &[PodRef<'_>]| victims.iter().map(|victim| victim.spec().priority).max();
         let (node, victims) = options.min_by_key(|(node, victims)| (highest(victims), victims.len(), *node))?;
@@ -87,8 +86,7 @@ impl Simulation<'_> {
         for (position, answer) in pod.ask_pools(filters.claims, &neighbours).enumerate() {
             let Ok(offer) = answer else { continue };
             let node = self.autoscaler.next_name(offer.pool);
-            let members = pod.facts.members_of(offer.pool);
-            let members = members.iter().filter(|id| self.autoscaler.added(pod.nodes().name(*id)).is_none()).collect();
+            let members = pod.facts.members_of(offer.pool).without(&self.added);
             let mut new = NewNode::of(&offer, pod, &members, &node, position);
             if new.doubt.is_none() {
                 new.doubt = self.doubt_of_zone(offer.pool, &members, &new);

@@ -100,6 +100,7 @@ impl Simulation<'_> {
         if let Some(new) = choice.new_node.take() {
             self.autoscaler.add(&new);
             self.cluster.apply(new.node);
+            self.added = self.cluster.nodes.named(&choice.node).or(&self.added);
             for (daemon, requests) in new.pods {
                 self.autoscaler.charge(&choice.node, &requests);
                 self.cluster.apply(daemon);

@@ -6,8 +6,8 @@ use crate::check::diagnosis::{nearest_miss, unseen_pools};
 use crate::facts::{Access, Claim, reaching};
 use crate::index::NodeSet;
 use crate::model::{PodTerm, Toleration, label};
-use crate::scheduler::PoolObstacle;
 use crate::scheduler::filters::{Filters, Reason};
+use crate::scheduler::{Heeding, PoolObstacle};
 use crate::text::{listed, quoted};
 
 /// What keeps a pod from being replaced.
@@ -134,7 +134,7 @@ fn of_pinning(filters: &Filters<'_, '_>) -> Option<Trouble> {
 /// The last filter that any node of `among` gets as far as is the nearest miss.
 fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet, barred: &NodeSet) -> Trouble {
     let pod = filters.pod;
-    let result = filters.run_cheap();
+    let result = filters.run_with_room_everywhere();
     if let Some(refusal) = result.refusal {
         return Trouble::new(refusal, "`berth explain` has the details");
     }
@@ -193,7 +193,7 @@ fn of_spread(filters: &Filters<'_, '_>) -> Option<Trouble> {
     let (spread, counted, _) = tight?;
     let over = format!("its spread over {}", quoted(&spread.topology_key));
     let or_soft = "or set `whenUnsatisfiable: ScheduleAnyway`";
-    let closed = counted.and(&filters.pod.repelling_nodes(|_| true));
+    let closed = counted.and(&filters.pod.repelling_nodes(Heeding::All));
     let trouble = if !closed.is_empty() {
         let cause = format!("{over} still counts {}, where it cannot go", filters.pod.nodes().describe(&closed));
         Trouble::new(cause, format!("set `nodeTaintsPolicy: Honor`, {or_soft}"))

@@ -6,7 +6,7 @@ use crate::constraints::solver::Conjunction;
 use crate::constraints::{Constraints, Requirement};
 use crate::model::LabelTest;
 use crate::policy::Action;
-use crate::scheduler::{AdmittedPod, selected_by};
+use crate::scheduler::{AdmittedPod, Heeding, selected_by};
 use crate::text::{count, quoted};
 use crate::work::Work;
 
@@ -37,7 +37,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let mut which = String::from("nodes");
     if let Some(nodes) = cx.facts.known_nodes() {
-        let picked = selected_by(&template, cx.facts).without(&pod.repelling_nodes(|taint| cx.facts.is_lasting(taint)));
+        let picked = selected_by(&template, cx.facts).without(&pod.repelling_nodes(Heeding::Lasting));
         let stranded = picked.without(&nodes.matching(&missing, cx.facts.work));
         if stranded.is_empty() {
             return;

@@ -58,7 +58,7 @@ fn is_meant_for_a_lasting_taint(toleration: &Toleration, facts: Facts<'_>) -> bo
 }
 
 fn matches_any_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {
-    let on_nodes = facts.cluster.nodes.taints().map(|(taint, _)| taint);
+    let on_nodes = facts.cluster.nodes.taints().with_key(&toleration.key).map(|(taint, _)| taint);
     let pools = facts.written_pools();
     let in_pools = pools.iter().flat_map(|pool| &pool.taints);
     facts.work.each(on_nodes.chain(in_pools), 2).any(|taint| toleration.tolerates(taint))

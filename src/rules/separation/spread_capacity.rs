@@ -10,7 +10,7 @@ use crate::index::NodeSet;
 use crate::model::{LabelTest, Spread, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
-use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains};
+use crate::scheduler::{AdmittedPod, Heeding, SpreadCounts, SpreadDomains};
 use crate::syntax::FieldPath;
 use crate::text::{count, quoted};
 
@@ -60,7 +60,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if open == 0 || open >= plenty {
             continue;
         }
-        let counted = domains.counted(pod, spread, |taint| pod.facts.is_lasting(taint));
+        let counted = domains.counted(pod, spread, Heeding::Lasting);
         let path = pod.path("topologySpreadConstraints").index(index);
         let own = OwnSpread { pod, replicas, spread, path, counted, open };
         match own.held_down() {

@@ -17,12 +17,12 @@ mod volumes;
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 pub use reason::Reason;
 
 use super::AdmittedPod;
 use crate::facts::Claim;
-use crate::index::{NodeId, NodeRef, NodeSet, Nodes, PodRef};
+use crate::index::{NodeId, NodeSet, Nodes, PodRef};
 
 /// Sets of nodes that are turned down. A node that is in several gets all their reasons.
 type Rejections = Vec<(Reason, NodeSet)>;
@@ -34,8 +34,8 @@ enum Filter {
     AllNodes(fn(&Filters<'_, '_>) -> Rejections),
     /// The same, where it depends on the pods of a node's whole domain.
     ByDomain(fn(&Filters<'_, '_>) -> Rejections),
-    /// Has to look at each node and its pods, which is costly.
-    EachNode(for<'a> fn(&Filters<'_, 'a>, NodeRef<'a>) -> Vec<Reason>),
+    /// Asks what a node has left. That may take a look at its pods, so it answers only for the nodes that it is given.
+    Room(fn(&Filters<'_, '_>, &NodeSet) -> Rejections),
 }
 
 const FILTERS: &[Filter] = &[
@@ -45,10 +45,10 @@ const FILTERS: &[Filter] = &[
     Filter::Fixed(node::taints),
     Filter::Fixed(node::node_affinity),
     Filter::AllNodes(node::ports),
-    Filter::EachNode(node::resources),
-    Filter::EachNode(volumes::inline_disks),
+    Filter::Room(node::resources),
+    Filter::Room(volumes::inline_disks),
     Filter::AllNodes(volumes::claims_in_use),
-    Filter::EachNode(volumes::attach_limits),
+    Filter::Room(volumes::attach_limits),
     Filter::Fixed(volumes::binding),
     Filter::Fixed(volumes::zones),
     Filter::ByDomain(spread::topology_spread),
@@ -64,7 +64,6 @@ pub struct Filters<'p, 'a> {
     absent: Absent<'p>,
     /// What each filter that answers for all nodes has answered, once asked.
     answers: [OnceCell<Rejections>; FILTERS.len()],
-    attachments: OnceCell<HashSet<volumes::Attachment<'a>>>,
 }
 
 impl<'p, 'a> Filters<'p, 'a> {
@@ -76,7 +75,7 @@ impl<'p, 'a> Filters<'p, 'a> {
     /// Like `new`, as if these pods were gone.
     pub fn without(pod: &'p AdmittedPod<'a>, claims: &'p [Claim<'a>], gone: &[PodRef<'p>]) -> Self {
         let answers = [const { OnceCell::new() }; FILTERS.len()];
-        Self { pod, claims, absent: Absent::new(gone), answers, attachments: OnceCell::new() }
+        Self { pod, claims, absent: Absent::new(gone), answers }
     }
 
     /// The scheduler's answer for the whole cluster.
@@ -92,25 +91,17 @@ impl<'p, 'a> Filters<'p, 'a> {
         }
     }
 
-    /// The nodes that pass the cheap filters. Those of them that have room are feasible.
-    pub fn candidates(&self) -> NodeSet {
-        self.run_cheap().feasible
-    }
-
     /// Like `run`, as if every node had room.
-    pub fn run_cheap(&self) -> FilterResult {
+    pub fn run_with_room_everywhere(&self) -> FilterResult {
         match self.refusal() {
             Some(why) => FilterResult::refused(why),
-            None => self.run_some(self.pod.nodes().all().clone(), |filter| !matches!(filter, Filter::EachNode(_))),
+            None => self.run_some(self.pod.nodes().all().clone(), |filter| !matches!(filter, Filter::Room(_))),
         }
     }
 
-    /// Whether a node passes the costly filters, which `candidates` leaves out.
-    pub fn has_room(&self, node: NodeRef<'a>) -> bool {
-        FILTERS.iter().all(|filter| match filter {
-            Filter::EachNode(filter) => filter(self, node).is_empty(),
-            Filter::Fixed(_) | Filter::AllNodes(_) | Filter::ByDomain(_) => true,
-        })
+    /// Those of these nodes that have enough left for it, whatever else speaks against them.
+    pub fn with_room(&self, nodes: NodeSet) -> NodeSet {
+        self.run_some(nodes, |filter| matches!(filter, Filter::Room(_))).feasible
     }
 
     /// Why the scheduler tries no node at all.
@@ -131,13 +122,7 @@ impl<'p, 'a> Filters<'p, 'a> {
                 Filter::Fixed(filter) | Filter::AllNodes(filter) | Filter::ByDomain(filter) => {
                     result.reject_all(answer.get_or_init(|| filter(self)))
                 }
-                Filter::EachNode(filter) => {
-                    for node in self.pod.nodes().iter(&result.feasible.clone()) {
-                        for reason in filter(self, node) {
-                            result.reject(reason, node.id);
-                        }
-                    }
-                }
+                Filter::Room(filter) => result.reject_all(&filter(self, &result.feasible)),
             }
         }
         result
@@ -158,11 +143,6 @@ impl FilterResult {
     /// For a pod that is refused before any node is tried.
     fn refused(why: String) -> Self {
         Self { refusal: Some(why), ..Self::default() }
-    }
-
-    fn reject(&mut self, reason: Reason, node: NodeId) {
-        self.feasible.remove(node);
-        self.rejected.entry(reason).or_default().insert(node);
     }
 
     fn reject_all(&mut self, rejections: &Rejections) {

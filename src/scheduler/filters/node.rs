@@ -2,9 +2,9 @@
 
 use super::{Filters, Reason, Rejections};
 use crate::constraints::NODE_NAME;
-use crate::index::{NodeRef, NodeSet};
+use crate::index::NodeSet;
 use crate::model::LabelTest;
-use crate::scheduler::{AdmittedPod, selected_by};
+use crate::scheduler::{AdmittedPod, Heeding, selected_by};
 
 /// If every required term names its node through `matchFields`, the scheduler looks at no other.
 pub(super) fn shortlist<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<&'a str>> {
@@ -43,7 +43,7 @@ pub(super) fn node_name(filters: &Filters<'_, '_>) -> Rejections {
 }
 
 pub(super) fn taints(filters: &Filters<'_, '_>) -> Rejections {
-    vec![(Reason::Taint, filters.pod.repelling_nodes(|_| true))]
+    vec![(Reason::Taint, filters.pod.repelling_nodes(Heeding::All))]
 }
 
 pub(super) fn node_affinity(filters: &Filters<'_, '_>) -> Rejections {
@@ -68,20 +68,18 @@ pub(super) fn ports(filters: &Filters<'_, '_>) -> Rejections {
 }
 
 /// One reason for each resource of which the node has too little left. A node of unknown size has enough.
-pub(super) fn resources(filters: &Filters<'_, '_>, node: NodeRef<'_>) -> Vec<Reason> {
-    let mut reasons = Vec::new();
-    if node.node.allocatable.is_empty() {
-        return reasons;
-    }
-    let gone = filters.absent.on(node.id);
-    for (resource, wanted) in filters.pod.facts.work.each(filters.pod.node_requests(), 40) {
-        let mut free = node.free(resource).0;
-        for pod in gone {
-            free = free.saturating_add(pod.requests().amount(resource).0);
+pub(super) fn resources(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
+    let (nodes, work) = (filters.pod.nodes(), filters.pod.facts.work);
+    let mut rejections = Vec::new();
+    for (resource, wanted) in work.each(filters.pod.node_requests(), 40) {
+        let mut short = nodes.short_of(resource, wanted, among, work);
+        for node in filters.absent.nodes().filter_map(|node| nodes.get(node)) {
+            let freed = filters.absent.on(node.id).iter().map(|pod| pod.requests().amount(resource).0);
+            if freed.fold(node.free(resource).0, i64::saturating_add) >= wanted.0 {
+                short.remove(node.id);
+            }
         }
-        if wanted.0 > free {
-            reasons.push(Reason::Insufficient(resource.into()));
-        }
+        rejections.push((Reason::Insufficient(resource.into()), short));
     }
-    reasons
+    rejections
 }

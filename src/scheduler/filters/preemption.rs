@@ -1,5 +1,7 @@
 //! Where a pod that fits nowhere would be placed all the same, once pods of lower priority have been deleted.
 
+use std::cell::LazyCell;
+
 use super::census::{Census, Tally};
 use super::{Filter, FilterResult, Filters};
 use crate::index::{NodeRef, NodeSet, PodRef};
@@ -8,32 +10,25 @@ impl<'a> Filters<'_, 'a> {
     /// The nodes on which a pod of this priority would fit by preempting. `result` is what `run` gave.
     ///
     /// The scheduler picks one of them, and on a large cluster it looks at a random part only.
-    pub fn preemptible_nodes(&self, priority: i64, result: &FilterResult) -> NodeSet {
-        if !result.feasible.is_empty() {
-            return NodeSet::default();
-        }
-        let curable = result.rejected.iter().filter(|(reason, _)| reason.is_curable()).map(|(_, nodes)| nodes);
-        let hopeful = self.run_some(NodeSet::union(curable), |filter| matches!(filter, Filter::Fixed(_))).feasible;
-        if hopeful.is_empty() {
-            return hopeful;
-        }
-        let is_victim = |other: PodRef<'_>| other.spec().priority < priority && !self.absent.contains(other);
-        let census = self.census(&is_victim);
-        let mut preemptible = NodeSet::default();
-        for node in self.pod.nodes().iter(&hopeful) {
+    pub fn preemptible_nodes(&self, priority: i64, result: &FilterResult) -> impl Iterator<Item = NodeRef<'a>> {
+        let curable = result.rejected.iter().filter(|(reason, _)| result.feasible.is_empty() && reason.is_curable());
+        let curable = NodeSet::union(curable.map(|(_, nodes)| nodes));
+        let hopeful = self.run_some(curable, |filter| matches!(filter, Filter::Fixed(_))).feasible;
+        let is_victim = move |other: PodRef<'_>| other.spec().priority < priority && !self.absent.contains(other);
+        let census = LazyCell::new(move || self.census(&is_victim));
+        let hopeful: Vec<NodeRef<'a>> = self.pod.nodes().iter(&hopeful).collect();
+        hopeful.into_iter().filter(move |node| {
             // Victims come from this one node, so a clash with a pod elsewhere in its zone stays.
             let mut gone: Vec<PodRef<'_>> =
                 node.pods(&self.pod.facts.cluster.pods).filter(|other| is_victim(*other)).collect();
-            if gone.is_empty() || !census.allows_without_victims(node) {
-                continue;
+            if gone.is_empty() || !census.allows_without_victims(*node) {
+                return false;
             }
             gone.extend(self.absent.all());
             let without_victims = Filters::without(self.pod, self.claims, &gone);
-            let is_left_to_try = |filter: &Filter| matches!(filter, Filter::AllNodes(_) | Filter::EachNode(_));
-            let left = without_victims.run_some(NodeSet::only(node.id), is_left_to_try);
-            preemptible = preemptible.or(&left.feasible);
-        }
-        preemptible
+            let is_left_to_try = |filter: &Filter| matches!(filter, Filter::AllNodes(_) | Filter::Room(_));
+            !without_victims.run_some(NodeSet::only(node.id), is_left_to_try).feasible.is_empty()
+        })
     }
 
     /// The pods that it preempts on one of its `preemptible_nodes`.

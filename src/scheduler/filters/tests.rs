@@ -34,12 +34,6 @@ fn a_single_node_gets_the_answer_that_it_gets_among_all(#[case] fields: &str) {
             let is_feasible = all.feasible.contains(node.id);
             assert_eq!(reasons_for(node.id, &single), reasons_for(node.id, &all), "{}", node.name());
             assert_eq!(single.feasible.contains(node.id), is_feasible, "{}", node.name());
-            assert_eq!(
-                filters.candidates().contains(node.id) && filters.has_room(node),
-                is_feasible,
-                "{}",
-                node.name()
-            );
         }
     });
 }

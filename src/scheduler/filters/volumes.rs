@@ -5,13 +5,13 @@ use foldhash::HashSet;
 use super::{Filters, Reason, Rejections};
 use crate::facts::{Claim, ClaimState, Facts, bound_volumes, stored_claims};
 use crate::index::{NodeRef, NodeSet, PodRef};
-use crate::model::{Body, CsiNode, Kind};
+use crate::model::{Body, CsiNode, InlineDisk, Kind};
 use crate::scheduler::Unbindable;
 use crate::text::Str;
 
 /// A volume that takes up one of a node's attachments.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Attachment<'a> {
+struct Attachment<'a> {
     driver: &'a str,
     /// The volume's handle, or the namespace and name of a claim that has no volume yet.
     id: (&'a str, Str),
@@ -77,21 +77,26 @@ impl<'a> Filters<'_, 'a> {
 
     fn pods_on(&self, node: NodeRef<'a>) -> impl Iterator<Item = PodRef<'a>> {
         let Facts { cluster, work, .. } = self.pod.facts;
-        let pods = node.pods(&cluster.pods).take_while(move |pod| work.pay(25 + pod.spec().volumes.len()));
+        let pods =
+            node.pods(&cluster.pods).take_while(move |pod| work.pay(pod.reading_steps() + pod.spec().volumes.len()));
         pods.filter(|pod| !pod.is_finished() && !self.absent.contains(*pod))
     }
 }
 
-pub(super) fn inline_disks<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>) -> Vec<Reason> {
+pub(super) fn inline_disks(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
     let work = filters.pod.facts.work;
+    let mut refused = NodeSet::default();
     for ours in work.each(&filters.pod.spec.volumes, 1).filter_map(|volume| volume.inline_disk()) {
-        let volumes = filters.pods_on(node).flat_map(|pod| &pod.spec().volumes);
-        let mut theirs = volumes.filter_map(|volume| volume.inline_disk());
-        if theirs.any(|theirs| work.pay(10 + ours.monitors.len() * theirs.monitors.len()) && ours.clashes(theirs)) {
-            return vec![Reason::DiskInUse];
+        let clashes =
+            |theirs: &InlineDisk| work.pay(10 + ours.monitors.len() * theirs.monitors.len()) && ours.clashes(theirs);
+        for node in work.each(filters.pod.nodes().iter(among), 1) {
+            let volumes = filters.pods_on(node).flat_map(|pod| &pod.spec().volumes);
+            if volumes.filter_map(|volume| volume.inline_disk()).any(clashes) {
+                refused.insert(node.id);
+            }
         }
     }
-    Vec::new()
+    vec![(Reason::DiskInUse, refused)]
 }
 
 pub(super) fn claims_in_use(filters: &Filters<'_, '_>) -> Rejections {
@@ -101,17 +106,25 @@ pub(super) fn claims_in_use(filters: &Filters<'_, '_>) -> Rejections {
     vec![(Reason::ClaimInUse, filters.pod.nodes().all().clone())]
 }
 
-pub(super) fn attach_limits<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>) -> Vec<Reason> {
-    let facts = filters.pod.facts;
-    let wanted = filters.attachments.get_or_init(|| filters.claims.iter().filter_map(Attachment::of).collect());
-    if wanted.is_empty() || !facts.work.pay(40 + 5 * wanted.len()) {
+pub(super) fn attach_limits(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
+    let wanted: HashSet<Attachment<'_>> = filters.claims.iter().filter_map(Attachment::of).collect();
+    if wanted.is_empty() {
         return Vec::new();
     }
-    let Some(limits) = csi_node(node, facts) else { return Vec::new() };
+    let nodes = filters.pod.nodes();
     // Nearly every node is far from its limit, which spares following the claims of its pods.
+    let near = nodes.near_attach_limit(wanted.len(), among);
+    let paid = filters.pod.facts.work.each(nodes.iter(&near), 40 + 5 * wanted.len());
+    let full = paid.filter(|node| exceeds_attach_limit(filters, *node, &wanted));
+    vec![(Reason::AttachLimit, full.map(|node| node.id).collect())]
+}
+
+fn exceeds_attach_limit<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>, wanted: &HashSet<Attachment<'a>>) -> bool {
+    let facts = filters.pod.facts;
+    let Some(limits) = csi_node(node, facts) else { return false };
     let at_most = (node.claim_count() + wanted.len()) as i64;
     if wanted.iter().filter_map(|volume| limits.limit(volume.driver)).all(|limit| at_most <= limit) {
-        return Vec::new();
+        return false;
     }
     let claims = filters.pods_on(node).flat_map(|pod| stored_claims(pod, facts));
     let attached: HashSet<Attachment<'_>> = claims.filter_map(|claim| Attachment::of(&claim)).collect();
@@ -120,8 +133,7 @@ pub(super) fn attach_limits<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>) ->
         limits.limit(driver).is_some_and(|limit| total > limit)
     };
     let new_drivers: HashSet<&str> = wanted.difference(&attached).map(|volume| volume.driver).collect();
-    let mut new_drivers = facts.work.each(new_drivers, 5 * (attached.len() + wanted.len()));
-    if new_drivers.any(is_exceeded) { vec![Reason::AttachLimit] } else { Vec::new() }
+    facts.work.each(new_drivers, 5 * (attached.len() + wanted.len())).any(is_exceeded)
 }
 
 fn csi_node<'a>(node: NodeRef<'_>, facts: Facts<'a>) -> Option<&'a CsiNode> {

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use crate::facts::Facts;
+use crate::index::{NodeSet, Nodes};
 use crate::model::{Expression, LabelSelector, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration};
 use crate::scheduler::AdmittedPod;
 use crate::text::Str;
+use crate::work::Work;
 
 /// A label or taint, by its key and, if it matters, its value. Distributions disagree on values, so it mostly does not.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +54,12 @@ impl Marker {
     /// Whether it stands for this taint, whatever the effect.
     pub fn marks(&self, taint: &Taint) -> bool {
         self.key == taint.key && self.has_value(&taint.value)
+    }
+
+    /// The nodes that have a taint which it stands for, and which keeps pods off.
+    pub fn tainted_nodes(&self, nodes: &Nodes, work: Work<'_>) -> NodeSet {
+        let named = work.each(nodes.taints().with_key(&self.key), nodes.set_steps());
+        NodeSet::union(named.filter(|(taint, _)| self.marks(taint)).map(|(_, nodes)| nodes))
     }
 
     /// Whether such a taint keeps pods off for good.

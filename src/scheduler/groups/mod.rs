@@ -47,8 +47,9 @@ impl NodeGroup {
             let narrow = |set: NodeSet, requirement: Requirement<'_>| nodes.narrow(set, &requirement, work);
             members = requirements_of(selector).fold(nodes.all().clone(), narrow).or(&members);
         }
-        if self.is_marked_by_taints && work.pay(nodes.taints().len()) {
-            members = members.or(&nodes.tainted(|taint| self.is_marked_by(taint)));
+        if self.is_marked_by_taints {
+            members =
+                self.taints.iter().fold(members, |members, marker| members.or(&marker.tainted_nodes(nodes, work)));
         }
         Cow::Owned(members)
     }

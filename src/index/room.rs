@@ -1,0 +1,79 @@
+//! What each node has left, so that finding those with room for a pod takes no look at most of them.
+
+use super::node_set::ValueIndex;
+use super::{NodeId, NodeRef, NodeSet, Nodes};
+use crate::model::{Quantity, SortedMap};
+use crate::text::Str;
+use crate::work::Work;
+
+/// How many more volumes a node can surely attach is filed like a resource, under a name that none can have.
+static ATTACHMENTS: Str = Str::const_new("(attachments)");
+
+/// For looking up what one node has left.
+const NODE_STEPS: usize = 15;
+
+/// The number of bits of an amount. It is coarse, so that there are few sets, and a pod seldom moves its node to another.
+type Magnitude = u32;
+
+fn magnitude(amount: i64) -> Magnitude {
+    amount.checked_ilog2().map_or(0, |log| log + 1)
+}
+
+#[derive(Default)]
+pub(super) struct Room {
+    nodes: ValueIndex<Magnitude>,
+    /// Where each node is filed now.
+    filed: Vec<Magnitudes>,
+}
+
+#[derive(Default, PartialEq)]
+pub(super) struct Magnitudes(SortedMap<Magnitude>);
+
+impl Magnitudes {
+    pub fn of(node: NodeRef<'_>, attach_limit: Option<i64>) -> Self {
+        let resources = node.node.allocatable.iter().map(|(resource, _)| (resource, node.free(resource).0));
+        let attachments = attach_limit.map(|limit| (&ATTACHMENTS, limit.saturating_sub(node.claim_count() as i64)));
+        Self(attachments.into_iter().chain(resources).map(|(name, free)| (name.clone(), magnitude(free))).collect())
+    }
+}
+
+impl Room {
+    pub fn refile(&mut self, node: NodeId, now: Magnitudes) {
+        if self.filed.len() <= node {
+            self.filed.resize_with(node + 1, Magnitudes::default);
+        }
+        let Some(filed) = self.filed.get_mut(node).filter(|filed| **filed != now) else { return };
+        for (name, magnitude) in filed.0.iter().filter(|(name, before)| now.0.get(name) != Some(before)) {
+            self.nodes.remove(name, magnitude, node);
+        }
+        for (name, magnitude) in now.0.iter() {
+            self.nodes.insert(name, magnitude, node);
+        }
+        *filed = now;
+    }
+
+    /// The nodes that have more left than `amount` by a magnitude.
+    fn with_plenty(&self, name: &str, amount: i64) -> NodeSet {
+        let larger = self.nodes.values(name).rev().take_while(|(free, _)| **free > magnitude(amount));
+        NodeSet::union(larger.map(|(_, nodes)| nodes))
+    }
+}
+
+impl Nodes {
+    /// The nodes of `among` that have less than `amount` left, which is above zero. One of unknown size has enough.
+    pub fn short_of(&self, resource: &str, amount: Quantity, among: &NodeSet, work: Work<'_>) -> NodeSet {
+        work.charge(16 * self.set_steps());
+        let mut short = among.clone().and(&self.sized).without(&self.room.with_plenty(resource, amount.0));
+        let close = short.clone().and(self.room.nodes.with_value(resource, &magnitude(amount.0)));
+        for node in work.each(self.iter(&close), NODE_STEPS).filter(|node| node.free(resource) >= amount) {
+            short.remove(node.id);
+        }
+        short
+    }
+
+    /// The nodes of `among` on which so many more volumes might be more than one of their drivers allows.
+    pub fn near_attach_limit(&self, volumes: usize, among: &NodeSet) -> NodeSet {
+        let limited = among.clone().and(self.room.nodes.with_key(&ATTACHMENTS));
+        limited.without(&self.room.with_plenty(&ATTACHMENTS, volumes as i64))
+    }
+}

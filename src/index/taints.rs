@@ -1,0 +1,135 @@
+//! The taints that keep pods off nodes. A cluster may have one for each team, so no question walks over them all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::node_set::remove_from;
+use super::{NodeId, NodeSet};
+use crate::model::Taint;
+
+/// A taint, with all its nodes.
+pub type Tainted<'a> = (&'a Taint, &'a NodeSet);
+
+#[derive(Default)]
+pub struct Taints {
+    nodes: BTreeMap<Taint, NodeSet>,
+    counts: Counts,
+}
+
+/// How many taints each node has: the set at position `n` is of those with more than `n`.
+#[derive(Default)]
+struct Counts(Vec<NodeSet>);
+
+impl Taints {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Tainted<'_>> + Clone {
+        self.nodes.iter()
+    }
+
+    /// Those whose key starts with `prefix`.
+    pub fn with_prefix<'a, 'p>(&'a self, prefix: &'p str) -> impl Iterator<Item = Tainted<'a>> + use<'a, 'p> {
+        let first = Taint { key: prefix.into(), ..Taint::default() };
+        self.nodes.range(first..).take_while(move |(taint, _)| taint.key.starts_with(prefix))
+    }
+
+    /// Those that have this key. As in a toleration, an empty one stands for any.
+    pub fn with_key<'a, 'k>(&'a self, key: &'k str) -> impl Iterator<Item = Tainted<'a>> + use<'a, 'k> {
+        self.with_prefix(key).take_while(move |(taint, _)| key.is_empty() || taint.key == key)
+    }
+
+    pub fn get(&self, taint: &Taint) -> Option<Tainted<'_>> {
+        self.nodes.get_key_value(taint)
+    }
+
+    /// The nodes that have any taint but these. A node has another if it has more in all than of these.
+    pub fn nodes_with_others_than<'a>(&self, excepted: impl IntoIterator<Item = Tainted<'a>>) -> NodeSet {
+        let distinct: BTreeMap<&Taint, &NodeSet> = excepted.into_iter().collect();
+        let mut of_excepted = Counts::default();
+        for nodes in distinct.into_values() {
+            of_excepted.add(nodes);
+        }
+        let mut tainted = self.counts.0.get(of_excepted.0.len()).cloned().unwrap_or_default();
+        for (in_all, of_excepted) in self.counts.0.iter().zip(&of_excepted.0) {
+            tainted = tainted.or(&in_all.clone().without(of_excepted));
+        }
+        tainted
+    }
+
+    /// The most taints that a node has.
+    pub fn most_on_a_node(&self) -> usize {
+        self.counts.0.len()
+    }
+
+    pub(super) fn insert(&mut self, node: NodeId, taints: &[Taint]) {
+        let distinct: BTreeSet<&Taint> = taints.iter().filter(|taint| taint.repels()).collect();
+        if self.counts.0.len() < distinct.len() {
+            self.counts.0.resize_with(distinct.len(), NodeSet::default);
+        }
+        for (taint, with_more) in distinct.into_iter().zip(&mut self.counts.0) {
+            self.nodes.entry(taint.clone()).or_default().insert(node);
+            with_more.insert(node);
+        }
+    }
+
+    pub(super) fn remove(&mut self, node: NodeId, taints: &[Taint]) {
+        for (position, taint) in taints.iter().enumerate() {
+            remove_from(&mut self.nodes, taint, node);
+            if let Some(with_more) = self.counts.0.get_mut(position) {
+                with_more.remove(node);
+            }
+        }
+        while self.counts.0.pop_if(|nodes| nodes.is_empty()).is_some() {}
+    }
+}
+
+impl Counts {
+    /// Counts one more for each of these nodes.
+    fn add(&mut self, nodes: &NodeSet) {
+        let mut carried = nodes.clone();
+        for with_more in &mut self.0 {
+            let were_in = carried.clone().and(with_more);
+            *with_more = carried.or(with_more);
+            if were_in.is_empty() {
+                return;
+            }
+            carried = were_in;
+        }
+        self.0.push(carried);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::proptest;
+    use proptest::sample::select;
+
+    use super::Taints;
+    use crate::model::Taint;
+
+    fn choices() -> Vec<Taint> {
+        ["a:NoSchedule", "a:NoExecute", "a=1:NoSchedule", "ab:NoSchedule", "b:PreferNoSchedule"]
+            .map(|text| text.parse().unwrap())
+            .into()
+    }
+
+    proptest! {
+        #[test]
+        fn counting_gives_the_answer_of_looking_at_each_node(
+            nodes in vec(vec(select(choices()), 0..6), 1..8),
+            key in select(vec!["", "a", "ab", "c"]),
+            effect in select(vec!["NoSchedule", "NoExecute"]),
+        ) {
+            let mut taints = Taints::default();
+            for (node, own) in nodes.iter().enumerate() {
+                taints.insert(node, own);
+            }
+            taints.remove(0, &nodes[0]);
+
+            let is_excepted = |taint: &Taint| (!key.is_empty() && taint.key == key) || taint.effect == effect;
+            let by_key = taints.with_key(key).filter(|_| !key.is_empty());
+            let by_effect = taints.with_key("").filter(|(taint, _)| taint.effect == effect);
+            let found: Vec<usize> = taints.nodes_with_others_than(by_key.chain(by_effect)).iter().collect();
+            let has_another = |node: &usize| nodes[*node].iter().any(|taint| taint.repels() && !is_excepted(taint));
+            assert_eq!(found, (1..nodes.len()).filter(has_another).collect::<Vec<_>>());
+        }
+    }
+}
