@@ -35,7 +35,7 @@ PODS = 20_000
 CREATIONS = 600
 MAX_CHANGES = 200_000
 # Each contender, and the status with which it answers a pod on port 22.
-STATUS_ON_PORT_22 = {"none": 201, "berth": 403, "opa": 403, "cel": 422}
+STATUS_ON_PORT_22 = {"none": 201, "berth": 403, "berth-validating": 403, "opa": 403, "cel": 422}
 CONTENDERS = list(STATUS_ON_PORT_22)
 POD_CREATIONS = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]
 # What CEL can say of the benchmark's rules. It cannot solve affinity or see the cluster.
@@ -53,8 +53,8 @@ def pods_path(namespace: str) -> str:
     return f"/api/v1/namespaces/{namespace}/pods"
 
 
-def only_namespace(name: str) -> Json:
-    return {"matchLabels": {"kubernetes.io/metadata.name": name}}
+def only_namespace(*names: str) -> Json:
+    return {"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(names)}]}
 
 
 def new_pod_like(model: Json, name: str, namespace: str) -> Json:
@@ -69,10 +69,11 @@ def new_pod_like(model: Json, name: str, namespace: str) -> Json:
 
 def register_berth(api: Client, installation: Installation) -> None:
     installation.start(policy=POLICY.read_text())
-    for kind in ("validating", "mutating"):
+    for kind, namespaces in {"validating": ["berth", "berth-validating"], "mutating": ["berth"]}.items():
         path = f"{WEBHOOKS}/{kind}webhookconfigurations/berth"
         configuration = api.must("GET", path)
-        configuration["webhooks"][0]["namespaceSelector"] = only_namespace("berth")
+        for webhook in configuration["webhooks"]:
+            webhook["namespaceSelector"] = only_namespace(*namespaces)
         api.must("PUT", path, configuration)
 
 

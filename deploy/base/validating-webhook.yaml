@@ -22,11 +22,6 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: [kube-system, berth-system]
-    matchConditions:
-      - name: not-the-schedulers-binding
-        expression: >-
-          request.kind.kind != 'Binding' || !(request.userInfo.username in
-          ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -44,8 +39,6 @@ webhooks:
         operations: [CREATE]
         resources:
           - pods/eviction
-          - pods/binding
-          - bindings
       - apiGroups: [apps]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
@@ -80,3 +73,31 @@ webhooks:
         resources:
           - rollouts
           - rollouts/scale
+  # Apart from the rest, since a match condition makes the API server convert each object that its webhook covers.
+  - name: bindings.berth.berth-system.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        path: /validate
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, berth-system]
+    matchConditions:
+      - name: not-the-schedulers-binding
+        expression: >-
+          !(request.userInfo.username in ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods/binding
+          - bindings

@@ -7,11 +7,6 @@ metadata:
 webhooks:
   - name: validate.berth.berth-system.svc
     {{- include "berth.webhookFields" (dict "root" . "path" "/validate") | nindent 4 }}
-    matchConditions:
-      - name: not-the-schedulers-binding
-        expression: >-
-          request.kind.kind != 'Binding' || !(request.userInfo.username in
-          ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
     rules:
       - apiGroups: [""]
         apiVersions: [v1]
@@ -29,8 +24,6 @@ webhooks:
         operations: [CREATE]
         resources:
           - pods/eviction
-          - pods/binding
-          - bindings
       - apiGroups: [apps]
         apiVersions: [v1]
         operations: [CREATE, UPDATE]
@@ -68,3 +61,17 @@ webhooks:
       {{- range .Values.extraRules }}
       - {{ toJson . }}
       {{- end }}
+  # Apart from the rest, since a match condition makes the API server convert each object that its webhook covers.
+  - name: bindings.berth.berth-system.svc
+    {{- include "berth.webhookFields" (dict "root" . "path" "/validate") | nindent 4 }}
+    matchConditions:
+      - name: not-the-schedulers-binding
+        expression: >-
+          !(request.userInfo.username in ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods/binding
+          - bindings
