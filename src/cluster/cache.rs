@@ -93,11 +93,11 @@ impl Cache {
                 let until = Instant::now() + WRITING_TIME;
                 for item in items.by_ref() {
                     change(&mut cluster, item);
+                    cluster.repack();
                     if Instant::now() >= until {
                         break;
                     }
                 }
-                cluster.repack();
                 RwLockWriteGuard::unlock_fair(cluster);
             }
         };

@@ -95,7 +95,7 @@ impl Cluster {
         self.pods.shapes.repack();
     }
 
-    /// Whether `repack` would free anything.
+    /// Whether `repack` would free much.
     pub fn needs_repacking(&self) -> bool {
         self.objects.shelf.needs_repacking() || self.pods.groups.needs_repacking() || self.pods.shapes.needs_repacking()
     }

@@ -30,10 +30,8 @@ pub struct Pods {
     pub(super) shapes: Shelf<Shape>,
     /// Each pod under its group.
     members: BTreeSet<(Place, PodId)>,
-    /// Groups under their labels, claims and owner.
+    /// Groups under their labels, claims and owner, and the selectors of their required anti-affinity.
     tags: Tags,
-    /// Groups under the selectors of their required anti-affinity. Every review looks here, so it is kept small.
-    anti_affinity: Tags,
     /// How many groups there are of each.
     priorities: BTreeMap<i64, usize>,
     namespaces: BTreeMap<Str, usize>,
@@ -92,8 +90,8 @@ impl Pods {
         labels: &Labels,
         work: Work<'a>,
     ) -> impl Iterator<Item = impl Iterator<Item = PodRef<'a>> + Clone + use<'a>> + use<'a> {
-        let mut groups = self.anti_affinity.selecting(namespace, labels, work);
-        groups.extend(self.anti_affinity.selecting(ANY_NAMESPACE, labels, work));
+        let mut groups = self.tags.selecting(namespace, labels, work);
+        groups.extend(self.tags.selecting(ANY_NAMESPACE, labels, work));
         groups.sort_unstable();
         groups.dedup();
         let can_pay = move |pod: PodRef<'_>| work.pay(pod.reading_steps());
@@ -193,15 +191,15 @@ impl Pods {
         for term in &spec.affinity.pod_anti_affinity.required {
             let Some(selector) = &term.label_selector else { continue };
             let is_local = term.namespaces.is_empty() && term.namespace_selector.is_none();
-            self.anti_affinity.file_selector(filing, if is_local { namespace } else { ANY_NAMESPACE }, selector, place);
+            self.tags.file_selector(filing, if is_local { namespace } else { ANY_NAMESPACE }, selector, place);
         }
     }
 
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         let counts = [self.records.len(), self.by_name.len(), self.groups.len(), self.shapes.len(), self.members.len()];
-        let tags = [self.tags.len(), self.anti_affinity.len(), self.priorities.len(), self.namespaces.len()];
-        counts == [0; 5] && tags == [0; 4]
+        let tags = [self.tags.len(), self.priorities.len(), self.namespaces.len()];
+        counts == [0; 5] && tags == [0; 3]
     }
 }
 

@@ -16,7 +16,7 @@ use crate::model::Pack;
 /// A value's place on its shelf. It may be given to another once this one is gone.
 pub(super) type Place = u32;
 
-/// So many values may stay unpacked, so that those which are read all the time seldom need unpacking.
+/// With no more unpacked than this, repacking is not worth holding up the readers.
 const MAX_UNPACKED: usize = 1_024;
 /// A value of more bytes stays unpacked, so that no single read is costly.
 const MAX_PACKED_BYTES: usize = 4_096;
@@ -143,11 +143,8 @@ impl<T: Pack> Shelf<T> {
         self.unpacked.lock().len() > MAX_UNPACKED
     }
 
-    /// Drops the unpacked values, if there are many.
+    /// Drops the unpacked values.
     pub fn repack(&mut self) {
-        if self.unpacked.get_mut().len() <= MAX_UNPACKED {
-            return;
-        }
         for place in self.unpacked.get_mut().drain(..) {
             // By now the place may be another value's.
             if let Some(entry) = self.entries.get_mut(place as usize).filter(|entry| !entry.stays_unpacked()) {

@@ -2,9 +2,11 @@
 //!
 //! Only a short hash of each tag is kept. So every answer is a list of candidates, which its reader must check.
 
-use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
 use std::hash::BuildHasher;
+use std::slice;
 
+use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
 use super::shelf::Place;
@@ -14,10 +16,8 @@ use crate::work::Work;
 /// Of a selector's requirements, so many are tried as a way in, and none with more values than that.
 const MAX_ANCHORS: usize = 8;
 const MAX_ANCHOR_VALUES: usize = 32;
-/// When a selector is filed, tags that have more than so many count as equally crowded.
-const CROWD: usize = 64;
 
-const SEARCH_STEPS: usize = 25;
+const SEARCH_STEPS: usize = 15;
 const PLACE_STEPS: usize = 2;
 
 type Label<'a> = (&'a str, &'a str);
@@ -37,7 +37,10 @@ pub(super) enum Tag<'a> {
 
 #[derive(Default)]
 pub(super) struct Tags {
-    filed: BTreeSet<(u32, Place)>,
+    /// The tags that one place has, which most are.
+    single: HashMap<u32, Place>,
+    /// The others, each with its places in order.
+    shared: HashMap<u32, Vec<Place>>,
     hasher: RandomState,
 }
 
@@ -50,11 +53,34 @@ pub(super) enum Filing {
 
 impl Tags {
     pub fn file(&mut self, filing: Filing, tag: Tag<'_>, place: Place) {
-        let key = (self.hash(tag), place);
         match filing {
-            Filing::Add => self.filed.insert(key),
-            Filing::Remove => self.filed.remove(&key),
-        };
+            Filing::Add => self.add(self.hash(tag), place),
+            Filing::Remove => self.remove(self.hash(tag), place),
+        }
+    }
+
+    fn add(&mut self, hash: u32, place: Place) {
+        if let Some(places) = self.shared.get_mut(&hash) {
+            if let Err(at) = places.binary_search(&place) {
+                places.insert(at, place);
+            }
+        } else if let Some(other) = self.single.insert(hash, place).filter(|other| *other != place) {
+            self.single.remove(&hash);
+            self.shared.insert(hash, vec![place.min(other), place.max(other)]);
+        }
+    }
+
+    fn remove(&mut self, hash: u32, place: Place) {
+        if self.single.get(&hash) == Some(&place) {
+            self.single.remove(&hash);
+        } else if let Entry::Occupied(mut places) = self.shared.entry(hash)
+            && let Ok(at) = places.get().binary_search(&place)
+        {
+            places.get_mut().remove(at);
+            if places.get().is_empty() {
+                places.remove();
+            }
+        }
     }
 
     /// For `matching` to find.
@@ -69,7 +95,7 @@ impl Tags {
     pub fn file_selector(&mut self, filing: Filing, namespace: &str, selector: &LabelSelector, place: Place) {
         let choices = anchors(selector, |label| Tag::Selects(namespace, label));
         let tags = match filing {
-            Filing::Add => self.rarest(&choices, CROWD, Work::UNLIMITED).to_vec(),
+            Filing::Add => self.rarest(choices, Work::UNLIMITED),
             Filing::Remove => choices.concat(),
         };
         for tag in tags {
@@ -79,7 +105,7 @@ impl Tags {
 
     /// What has any of these tags, each once.
     pub fn find<'t>(&self, tags: impl IntoIterator<Item = Tag<'t>>, work: Work<'_>) -> Vec<Place> {
-        let found = work.each(tags, SEARCH_STEPS).flat_map(|tag| self.with(tag));
+        let found = work.each(tags, SEARCH_STEPS).flat_map(|tag| self.with(tag)).copied();
         let mut places: Vec<Place> = work.each(found, PLACE_STEPS).collect();
         places.sort_unstable();
         places.dedup();
@@ -89,7 +115,7 @@ impl Tags {
     /// What has labels that a selector may match.
     pub fn matching(&self, namespace: &str, selector: &LabelSelector, work: Work<'_>) -> Vec<Place> {
         let choices = anchors(selector, |label| Tag::Has(namespace, label));
-        self.find(self.rarest(&choices, usize::MAX, work).iter().copied(), work)
+        self.find(self.rarest(choices, work), work)
     }
 
     /// What has a selector that may match these labels.
@@ -102,26 +128,16 @@ impl Tags {
         self.find(anchors(selector, |label| Tag::Selects(namespace, label)).concat(), work)
     }
 
-    /// The choice under whose tags the least is filed, or the first if all have more than `enough`. They are counted
-    /// side by side, so that a crowded one costs no more than the rarest.
-    fn rarest<'c, 't>(&self, choices: &'c [Vec<Tag<'t>>], enough: usize, work: Work<'_>) -> &'c [Tag<'t>] {
-        if choices.len() > 1 {
-            let walk = |tags: &'c Vec<Tag<'t>>| work.each(tags, SEARCH_STEPS).flat_map(|tag| self.with(*tag));
-            let mut walks: Vec<_> = choices.iter().map(|tags| (tags, walk(tags))).collect();
-            for _ in work.each(0..enough, PLACE_STEPS * choices.len()) {
-                for (tags, walk) in &mut walks {
-                    if walk.next().is_none() {
-                        return tags;
-                    }
-                }
-            }
-        }
-        choices.first().map_or(&[], Vec::as_slice)
+    /// The first of the choices under whose tags the least is filed.
+    fn rarest<'t>(&self, choices: Vec<Vec<Tag<'t>>>, work: Work<'_>) -> Vec<Tag<'t>> {
+        let count = |tags: &Vec<Tag<'t>>| work.each(tags, SEARCH_STEPS).map(|tag| self.with(*tag).len()).sum::<usize>();
+        choices.into_iter().min_by_key(count).unwrap_or_default()
     }
 
-    fn with<'a>(&'a self, tag: Tag<'_>) -> impl Iterator<Item = Place> + use<'a> {
+    fn with(&self, tag: Tag<'_>) -> &[Place] {
         let hash = self.hash(tag);
-        self.filed.range((hash, 0)..).take_while(move |(other, _)| *other == hash).map(|(_, place)| *place)
+        let shared = self.shared.get(&hash).map(Vec::as_slice);
+        shared.or_else(|| self.single.get(&hash).map(slice::from_ref)).unwrap_or_default()
     }
 
     fn hash(&self, tag: Tag<'_>) -> u32 {
@@ -130,7 +146,7 @@ impl Tags {
 
     #[cfg(test)]
     pub fn len(&self) -> usize {
-        self.filed.len()
+        self.single.len() + self.shared.len()
     }
 }
 
