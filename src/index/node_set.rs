@@ -49,13 +49,6 @@ impl NodeSet {
         self.0.ones()
     }
 
-    /// At most `count` of them, from `start` on, and then from the first.
-    pub fn sample(&self, start: NodeId, count: usize) -> Vec<NodeId> {
-        let mut later = self.clone();
-        later.0.remove_range(..start.min(self.0.len()));
-        later.iter().chain(self.iter().take_while(|node| *node < start)).take(count).collect()
-    }
-
     pub fn overlaps(&self, other: &Self) -> bool {
         !self.0.is_disjoint(&other.0)
     }

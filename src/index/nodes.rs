@@ -7,7 +7,7 @@ use slab::Slab;
 
 use super::node_set::{ValueIndex, remove_from};
 use super::pods::PodId;
-use super::room::{Magnitudes, Room};
+use super::room::{Leftover, Room};
 use super::{NodeId, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
@@ -332,7 +332,7 @@ impl Nodes {
     }
 
     fn refile_room(&mut self, id: NodeId) {
-        let now = self.get(id).map(|node| Magnitudes::of(node, self.attach_limits.get(node.name()).copied()));
+        let now = self.get(id).map(|node| Leftover::of(node, self.attach_limits.get(node.name()).copied()));
         self.room.refile(id, now.unwrap_or_default());
     }
 

@@ -12,6 +12,9 @@ static ATTACHMENTS: Str = Str::const_new("(attachments)");
 /// For looking up what one node has left.
 const NODE_STEPS: usize = 15;
 
+/// Of equally empty nodes, so many are told apart by their names.
+const MAX_TIED: usize = 32;
+
 /// The number of bits of an amount. It is coarse, so that there are few sets, and a pod seldom moves its node to another.
 type Magnitude = u32;
 
@@ -23,30 +26,42 @@ fn magnitude(amount: i64) -> Magnitude {
 pub(super) struct Room {
     nodes: ValueIndex<Magnitude>,
     /// Where each node is filed now.
-    filed: Vec<Magnitudes>,
+    filed: Vec<SortedMap<Magnitude>>,
+    /// Each node's free CPU and pods, side by side, so that all can be compared at once.
+    emptiness: Vec<(Quantity, Quantity)>,
 }
 
-#[derive(Default, PartialEq)]
-pub(super) struct Magnitudes(SortedMap<Magnitude>);
+/// What one node has left. It is empty for a node that is gone.
+#[derive(Default)]
+pub(super) struct Leftover {
+    magnitudes: SortedMap<Magnitude>,
+    emptiness: (Quantity, Quantity),
+}
 
-impl Magnitudes {
+impl Leftover {
     pub fn of(node: NodeRef<'_>, attach_limit: Option<i64>) -> Self {
         let resources = node.node.allocatable.iter().map(|(resource, _)| (resource, node.free(resource).0));
         let attachments = attach_limit.map(|limit| (&ATTACHMENTS, limit.saturating_sub(node.claim_count() as i64)));
-        Self(attachments.into_iter().chain(resources).map(|(name, free)| (name.clone(), magnitude(free))).collect())
+        let magnitudes = attachments.into_iter().chain(resources).map(|(name, free)| (name.clone(), magnitude(free)));
+        Self { magnitudes: magnitudes.collect(), emptiness: (node.free("cpu"), node.free("pods")) }
     }
 }
 
 impl Room {
-    pub fn refile(&mut self, node: NodeId, now: Magnitudes) {
+    pub fn refile(&mut self, node: NodeId, left: Leftover) {
         if self.filed.len() <= node {
-            self.filed.resize_with(node + 1, Magnitudes::default);
+            self.filed.resize_with(node + 1, SortedMap::new);
+            self.emptiness.resize_with(node + 1, Default::default);
         }
+        if let Some(emptiness) = self.emptiness.get_mut(node) {
+            *emptiness = left.emptiness;
+        }
+        let now = left.magnitudes;
         let Some(filed) = self.filed.get_mut(node).filter(|filed| **filed != now) else { return };
-        for (name, magnitude) in filed.0.iter().filter(|(name, before)| now.0.get(name) != Some(before)) {
+        for (name, magnitude) in filed.iter().filter(|(name, before)| now.get(name) != Some(before)) {
             self.nodes.remove(name, magnitude, node);
         }
-        for (name, magnitude) in now.0.iter() {
+        for (name, magnitude) in now.iter() {
             self.nodes.insert(name, magnitude, node);
         }
         *filed = now;
@@ -69,6 +84,23 @@ impl Nodes {
             short.remove(node.id);
         }
         short
+    }
+
+    /// The node of `among` that has the most CPU left, or else the most room for pods.
+    pub fn emptiest(&self, among: &NodeSet) -> Option<NodeRef<'_>> {
+        let mut most = None;
+        let mut tied = Vec::new();
+        for node in among.iter() {
+            let emptiness = self.room.emptiness.get(node);
+            if emptiness > most {
+                most = emptiness;
+                tied.clear();
+            }
+            if emptiness == most && tied.len() < MAX_TIED {
+                tied.push(node);
+            }
+        }
+        self.get(tied.into_iter().min_by_key(|node| self.name(*node))?)
     }
 
     /// The nodes of `among` on which so many more volumes might be more than one of their drivers allows.

@@ -12,8 +12,6 @@ mod sandbox;
 mod successor;
 mod trouble;
 
-use std::cell::Cell;
-
 use foldhash::HashMap;
 pub use new_node::Doubt;
 pub use rounds::Progress;
@@ -28,7 +26,7 @@ use super::refusal;
 use crate::admission::Provenance;
 use crate::engine::RunContext;
 use crate::facts::{Facts, PoolSource};
-use crate::index::{Cluster, NodeId, NodeSet};
+use crate::index::{Cluster, NodeSet};
 use crate::model::{NO_EXECUTE, NO_SCHEDULE, Object, Reference, Taint, UNREACHABLE};
 use crate::scheduler::AdmittedPod;
 use crate::text::Str;
@@ -51,8 +49,6 @@ pub struct Simulation<'a> {
     added: NodeSet,
     movers: Vec<Mover>,
     positions: HashMap<Name, usize>,
-    /// Where the last sample of nodes ended, so that successors spread over the cluster.
-    sample_start: Cell<NodeId>,
 }
 
 /// How a pod leaves its node.
@@ -132,7 +128,6 @@ impl<'a> Simulation<'a> {
             added: NodeSet::default(),
             movers: Vec::new(),
             positions: HashMap::default(),
-            sample_start: Cell::new(0),
         }
     }
 

@@ -1,7 +1,5 @@
 //! Plays the scheduler for one pod: a node with room, or else preemption, or else a new node from a pool.
 
-use std::cmp::Reverse;
-
 use super::new_node::{Doubt, NewNode};
 use super::{Name, Simulation};
 use crate::index::{NodeRef, NodeSet, PodRef};
@@ -10,8 +8,8 @@ use crate::scheduler::filters::Filters;
 use crate::scheduler::{Heeding, Priority};
 use crate::text::{Str, quoted};
 
-/// The emptiest of this many fitting nodes is chosen. The real scheduler, too, scores only a sample.
-const SAMPLE: usize = 100;
+/// Of the nodes that pools have added, so many are considered.
+const ADDED_SAMPLE: usize = 50;
 /// Victims are worked out on so many nodes.
 const PREEMPTION_SAMPLE: usize = 10;
 
@@ -47,16 +45,10 @@ impl Simulation<'_> {
         if best.is_empty() {
             let added = fitting.and(&self.added);
             let affordable = nodes.iter(&added).filter(|node| self.autoscaler.can_afford(node.name(), pod.requests()));
-            best = affordable.map(|node| node.id).take(SAMPLE).collect();
+            best = affordable.map(|node| node.id).take(ADDED_SAMPLE).collect();
         }
-        if best.is_empty() {
-            best.clone_from(&destinations);
-        }
-        let sample = best.sample(self.sample_start.get(), SAMPLE);
-        self.sample_start.set(sample.last()? + 1);
-        let emptiness = |node: &NodeRef<'_>| (node.free("cpu"), node.free("pods"));
-        let sample = sample.into_iter().filter_map(|node| nodes.get(node));
-        let emptiest = sample.max_by_key(|node| (emptiness(node), Reverse(node.name())))?;
+        // A cordoned node is the last resort.
+        let emptiest = nodes.emptiest(&best).or_else(|| nodes.emptiest(&destinations))?;
         Some(Choice { node: emptiest.name().into(), destinations, ..Choice::default() })
     }
 

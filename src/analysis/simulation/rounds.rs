@@ -71,7 +71,7 @@ impl Simulation<'_> {
     fn queue(&self) -> Vec<usize> {
         let mut waiting: Vec<(usize, &Mover)> = self.movers.iter().enumerate().collect();
         waiting.retain(|(_, mover)| mover.is_gone && mover.awaits_a_node());
-        waiting.sort_by_key(|(_, mover)| {
+        waiting.sort_by_cached_key(|(_, mover)| {
             (Reverse(mover.priority()), !mover.has_claims(), &mover.workload, mover.pod.meta.name.len())
         });
         waiting.into_iter().map(|(position, _)| position).collect()
