@@ -33,7 +33,9 @@ struct Cli {
 
 const EXIT_CODES: &str = "Exit codes: 0 passed; 1 findings at or above --fail-on; 2 bad usage or unreadable input.";
 
+// Only the arguments of the chosen command are built, which shortens every start.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Judge manifests as the webhook would
     Validate(validate::Args),

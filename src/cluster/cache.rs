@@ -228,6 +228,7 @@ mod tests {
     use super::Cache;
     use crate::index::Cluster;
     use crate::model::{Kind, Object};
+    use crate::testing::{claim, cluster_with};
 
     #[tokio::test]
     async fn a_costly_review_holds_up_neither_a_quick_one_nor_the_thread_of_the_watches() {
@@ -244,5 +245,18 @@ mod tests {
         release.send(()).unwrap();
         write.await;
         assert_eq!(cache.read().count("Namespace"), 1);
+    }
+
+    #[test]
+    fn what_reviews_unpacked_is_freed_once_none_is_reading() {
+        let claims: String = (0..2_000).map(|number| claim(&format!("data-{number}"), "")).collect();
+        let cache = Cache::fixed(cluster_with(&claims));
+
+        let review = cache.read();
+        cache.repack();
+        assert!(review.needs_repacking());
+        drop(review);
+        cache.repack();
+        assert!(!cache.read().needs_repacking());
     }
 }

@@ -1,12 +1,13 @@
 //! Holds the index, under any order of changes, against a plain list of the same objects.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use proptest::prelude::{Just, Strategy, any, prop_oneof, proptest};
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::{Cluster, NodeSet};
+use super::{Cluster, NodeRef, NodeSet};
 use crate::model::{
     Body, HostPort, JsonObject, Kind, LabelSelector, Labels, NO_DEFAULTS, Object, Pod, Quantity, TypeMeta,
 };
@@ -16,6 +17,7 @@ use crate::work::Work;
 enum Change {
     Apply(Object),
     Remove(Object),
+    Repack,
 }
 
 fn object(kind: Kind, json: Value) -> Object {
@@ -33,6 +35,13 @@ fn any_node() -> impl Strategy<Value = Object> {
     )
 }
 
+fn any_csi_node() -> impl Strategy<Value = Object> {
+    (0..4, select(vec![None, Some(1), Some(2), Some(40)])).prop_map(|(number, count)| {
+        let drivers = json!([{"name": "disks", "allocatable": {"count": count}}]);
+        object(Kind::CsiNode, json!({"metadata": {"name": format!("n{number}")}, "spec": {"drivers": drivers}}))
+    })
+}
+
 /// Few names, so that pods replace each other. `1e30` makes a node's sum saturate.
 fn any_pod() -> impl Strategy<Value = Object> {
     let identity = (0..8, select(vec!["a", "b"]), select(vec!["web", "db"]));
@@ -43,7 +52,8 @@ fn any_pod() -> impl Strategy<Value = Object> {
         let term = json!({"labelSelector": {"matchLabels": {"app": app}}});
         let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
         let container = json!({"ports": [{"hostPort": port}], "resources": {"requests": {"cpu": cpu}}});
-        let spec = json!({"nodeName": node, "containers": [container], "affinity": affinity});
+        let volumes = vec![json!({"persistentVolumeClaim": {"claimName": "data"}}); usize::from(app == "db")];
+        let spec = json!({"nodeName": node, "containers": [container], "affinity": affinity, "volumes": volumes});
         object(Kind::Pod, json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
     })
 }
@@ -72,8 +82,13 @@ fn any_workload() -> impl Strategy<Value = Object> {
 }
 
 fn any_change() -> impl Strategy<Value = Change> {
-    let any_object = || prop_oneof![1 => any_node(), 3 => any_pod(), 1 => any_budget(), 1 => any_workload()];
-    prop_oneof![2 => any_object().prop_map(Change::Apply), 1 => any_object().prop_map(Change::Remove)]
+    let any_object =
+        || prop_oneof![1 => any_node(), 1 => any_csi_node(), 3 => any_pod(), 1 => any_budget(), 1 => any_workload()];
+    prop_oneof![
+        4 => any_object().prop_map(Change::Apply),
+        2 => any_object().prop_map(Change::Remove),
+        1 => Just(Change::Repack),
+    ]
 }
 
 /// Checks all that the filters ask of the index.
@@ -105,6 +120,15 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         for wanted in [1, 900, 1000, 1900, 2000].map(Quantity) {
             assert_eq!(has(&nodes.short_of("cpu", wanted, nodes.all(), Work::UNLIMITED)), indexed.free("cpu") < wanted);
         }
+        let limit = objects.iter().find_map(|other| match &other.body {
+            Body::CsiNode(limits) if other.meta.name == name => limits.limit("disks"),
+            _ => None,
+        });
+        let is_near = has(&nodes.near_attach_limit(1, nodes.all()));
+        match limit {
+            None | Some(40) => assert!(!is_near),
+            Some(limit) => assert!(is_near || (bound.iter().flat_map(|pod| &pod.spec.volumes).count() as i64) < limit),
+        }
         for number in [80, 81] {
             let port = HostPort { number, protocol: "TCP", ip: "" };
             assert_eq!(
@@ -114,6 +138,9 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         }
     }
     assert_eq!(nodes.names(nodes.all()), known);
+    let emptiest =
+        nodes.iter(nodes.all()).min_by_key(|node| (Reverse((node.free("cpu"), node.free("pods"))), node.name()));
+    assert_eq!(nodes.emptiest(nodes.all()).map(NodeRef::name), emptiest.map(NodeRef::name));
 }
 
 /// Checks all that is found by labels and selectors.
@@ -171,6 +198,7 @@ proptest! {
                     remove(&mut cluster, &object);
                     plain.remove(&object.reference());
                 }
+                Change::Repack => cluster.repack(),
             }
             let objects: Vec<&Object> = plain.values().collect();
             assert_index_holds(&cluster, &objects);
