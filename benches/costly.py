@@ -12,7 +12,15 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from benches.measure import HERE, cpu_seconds, current_memory_mib, peak_memory_mib, require, send_load
+from benches.measure import (
+    HERE,
+    cpu_seconds,
+    current_memory_mib,
+    generate_realistic,
+    peak_memory_mib,
+    require,
+    send_load,
+)
 from tests.e2e.testbed.control_plane import free_port
 from tests.e2e.testbed.replica import Replica, binary_under_test
 
@@ -179,7 +187,7 @@ def measure(reviews: list[Path], policies: list[str], cluster: str, work: Path) 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cluster", type=Path, required=True, help="a snapshot; docs/performance.md says of what")
+    parser.add_argument("--cluster", type=Path, help="a snapshot (default: the realistic 5,000 nodes)")
     parser.add_argument("--mixed", type=int, default=150, help="how many objects mix ingredients by chance")
     parser.add_argument("--reviews", type=Path, help="a folder that keeps the generated reviews for the next run")
     parser.add_argument("--strict", action="store_true", help="under strict.yaml, where more rules must finish")
@@ -190,7 +198,8 @@ def main() -> None:
         policy = work / "policy.json"
         policy.write_text(json.dumps(POLICY))
         policies = [f"--policy={HERE.parent / 'policies/strict.yaml'}"] * args.strict + [f"--policy={policy}"]
-        holds = measure(reviews, policies, f"--cluster={args.cluster}", work)
+        cluster = args.cluster or generate_realistic(work, 5000)
+        holds = measure(reviews, policies, f"--cluster={cluster}", work)
     require(holds, f"missed a target: {MAX_CPU_MS} ms, {MAX_MIB} MiB or {MAX_P99_RATIO} times the p99")
 
 

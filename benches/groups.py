@@ -7,8 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benches.generate import NODES_PER_RACK, POOL, TEAMS, Json, compact
-from benches.growth import cpu_us_per_admission, generate_cluster, start_server
-from benches.measure import Reviews, require, write_load_file_for_cluster
+from benches.measure import Reviews, cpu_us_per_admission, generate, require, start_server, write_load_file_for_cluster
 
 NODES = 5000
 TEAM = "example.com/team"
@@ -61,9 +60,10 @@ def write_policy(path: Path) -> Path:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         work = Path(folder)
-        cluster = give_racks_to_teams(generate_cluster(work, NODES))
-        plain = start_server(cluster, stack)
-        grouped = start_server(cluster, stack, f"--policy={write_policy(work / 'groups.json')}")
+        generate("cluster", work, "--nodes", NODES, "--pods", 30 * NODES)
+        cluster = give_racks_to_teams(work / "cluster.json")
+        plain = start_server(cluster, work, stack)
+        grouped = start_server(cluster, work, stack, f"--policy={write_policy(work / 'groups.json')}")
         Reviews(work).write_load_file(work / "all-allowed", denied=set())
         costs: dict[str, list[float]] = {}
         for route, load_file in (("/mutate", work / "all-allowed"), ("/validate", write_load_file_for_cluster(work))):

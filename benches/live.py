@@ -1,25 +1,24 @@
-"""Berth behind a real API server: the time that it adds to a pod's creation, and its cache at 1,000 nodes."""
+"""Berth behind a real API server: the time that it adds to a pod's creation, and its cache of the realistic cluster."""
 
 import argparse
 import base64
 import contextlib
 import copy
-import json
 import statistics
 import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from benches import generate, realistic_cluster
 from benches.measure import (
     HERE,
     POLICY,
     Command,
     current_memory_mib,
-    generate,
     make_certificate,
     peak_memory_mib,
     send_load,
@@ -30,8 +29,6 @@ from tests.e2e.testbed.installation import WEBHOOKS, Installation
 from tests.e2e.testbed.replica import Replica
 from tests.e2e.testbed.waiting import eventually
 
-NODES = 1000
-PODS = 20_000
 CREATIONS = 600
 MAX_CHANGES = 200_000
 # Each contender, and the status with which it answers a pod on port 22.
@@ -140,10 +137,8 @@ def time_creations_ms(api: Client, model: Json) -> dict[str, list[float]]:
     return times
 
 
-def measure_creations(plane: ControlPlane, installation: Installation, bound_pod: Json) -> None:
+def measure_creations(plane: ControlPlane, installation: Installation, model: Json) -> None:
     """Each contender guards a namespace of its own. No webhook is left afterwards."""
-    model = copy.deepcopy(bound_pod)
-    del model["spec"]["nodeName"]
     api = Client(plane)
     for name in CONTENDERS:
         api.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
@@ -164,25 +159,28 @@ def measure_creations(plane: ControlPlane, installation: Installation, bound_pod
         api.must("DELETE", f"{WEBHOOKS}/{kind}webhookconfigurations")
 
 
-def populate(plane: ControlPlane, items: list[Json]) -> None:
+def path_of_kind(item: Json) -> str:
+    kind, version, metadata = item["kind"].lower(), item["apiVersion"], item["metadata"]
+    root = "/api/v1" if version == "v1" else f"/apis/{version}"
+    scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+    return f"{root}{scope}/{kind}{'es' if kind.endswith('s') else 's'}"
+
+
+def populate(plane: ControlPlane, items: Sequence[Json]) -> None:
     per_thread = threading.local()
 
     def connect() -> None:
         per_thread.api = Client(plane)
 
     def create(item: Json) -> None:
-        metadata = item["metadata"]
         # The API server has made these namespaces itself.
-        if metadata["name"] in ("default", "kube-system"):
-            return
-        scope = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
-        per_thread.api.must("POST", f"/api/v1{scope}/{item['kind'].lower()}s", item)
+        if item["metadata"]["name"] not in ("default", "kube-system"):
+            per_thread.api.must("POST", path_of_kind(item), item)
 
     with ThreadPoolExecutor(4, initializer=connect) as pool:
-        for kind in ("Namespace", "Node", "Pod"):
-            of_kind = [item for item in items if item["kind"] == kind]
-            # Reading the results waits for this kind, and raises what went wrong.
-            list(pool.map(create, of_kind))
+        # Reading the results waits for them, and raises what went wrong.
+        list(pool.map(create, [item for item in items if item["kind"] == "Namespace"]))
+        list(pool.map(create, [item for item in items if item["kind"] != "Namespace"]))
 
 
 class Churn:
@@ -264,6 +262,7 @@ def soak(plane: ControlPlane, berth: Replica, load_file: Path, model: Json, minu
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benches/run live", description=__doc__)
     parser.add_argument("--soak-seconds", type=int, default=0, help="then keep up load and churn, and print memory")
+    parser.add_argument("--nodes", type=int, default=500, help="default %(default)s; 0 only times creations")
     args = parser.parse_args()
     with contextlib.ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -271,14 +270,15 @@ def main() -> None:
         installation = Installation(plane)
         stack.callback(installation.stop)
 
-        generate("cluster", work, "--nodes", NODES, "--pods", PODS)
-        items = json.loads((work / "cluster.json").read_text())["items"]
-        load_file = write_load_file_for_cluster(work)
-        # The list ends with ordinary pods.
-        model_pod = items[-1]
-        pod_to_delete = items[-2]
-
+        model_pod = generate.pod("app", "default", {})
         measure_creations(plane, installation, model_pod)
+        if args.nodes == 0:
+            return
+        items = list(realistic_cluster.objects(args.nodes))
+        load_file = write_load_file_for_cluster(work)
+        # The list ends with a pod.
+        pod_to_delete = items[-1]
+        model_pod["spec"]["nodeName"] = pod_to_delete["spec"]["nodeName"]
         populate(plane, items)
         berth = measure_start(installation)
         measure_latency(plane, berth, load_file, model_pod)

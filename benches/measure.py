@@ -1,5 +1,6 @@
 """What all benchmarks share: generated inputs, load from wrk, and a process's CPU time and memory."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -11,6 +12,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+
+from tests.e2e.testbed.control_plane import free_port
+from tests.e2e.testbed.replica import Replica, binary_under_test
 
 HERE = Path(__file__).resolve().parent
 POLICY = HERE / "berth-policy.yaml"
@@ -43,6 +47,14 @@ def medians(rounds: Sequence[Figures]) -> Figures:
 def generate(*args: object) -> None:
     """Runs generate.py in a process of its own, whose memory is given back before anything is measured."""
     subprocess.run([sys.executable, HERE / "generate.py", *map(str, args)], check=True)
+
+
+def generate_realistic(work: Path, nodes: int, namespaces: int | None = None) -> Path:
+    """Like `generate`, for realistic_cluster.py."""
+    path = work / f"realistic-{nodes}-{namespaces}.json"
+    flags = [f"--nodes={nodes}", *([f"--namespaces={namespaces}"] if namespaces else [])]
+    subprocess.run([sys.executable, "-BSm", "benches.realistic_cluster", path, *flags], cwd=HERE.parent, check=True)
+    return path
 
 
 class Expectation(NamedTuple):
@@ -123,6 +135,24 @@ def send_load(port: int, load_file: Path, connections: int, seconds: int, path: 
     result = json.loads(output.splitlines()[-1])
     require(result["good"] and not result["bad"], f"wrong answers under load: {result}")
     return Load(answers=result["good"], seconds=result["seconds"], p50_us=result["p50"], p99_us=result["p99"])
+
+
+def start_server(cluster: Path | None, work: Path, stack: contextlib.ExitStack, *more_flags: str) -> Replica:
+    port = free_port()
+    flags = [f"--listen=127.0.0.1:{port}", f"--policy={POLICY}", *more_flags]
+    if cluster:
+        flags.append(f"--cluster={cluster}")
+    server = Replica([binary_under_test(), "serve", *flags], port, work / f"berth-{port}.log")
+    stack.callback(server.kill)
+    server.wait_ready()
+    return server
+
+
+def cpu_us_per_admission(server: Replica, load_file: Path, route: str = "/validate") -> float:
+    cpu_before = cpu_seconds(server.process.pid)
+    load = send_load(server.port, load_file, BUSY_CONNECTIONS, seconds=2, path=route)
+    cpu = cpu_seconds(server.process.pid) - cpu_before
+    return cpu * 1e6 / load.answers
 
 
 def make_certificate(certificate: Path, key: Path, common_name: str, alternative_name: str) -> None:

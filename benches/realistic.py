@@ -1,0 +1,133 @@
+"""The webhook and every command on the realistic cluster, and how their cost grows. Exits 1 if a target is missed."""
+
+import contextlib
+import json
+import statistics
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benches.generate import ZONE, ZONES
+from benches.measure import (
+    Command,
+    Figures,
+    Reviews,
+    cpu_us_per_admission,
+    generate,
+    generate_realistic,
+    peak_memory_mib,
+    require,
+    start_server,
+)
+from benches.offline import seconds_to_run
+from tests.e2e.testbed.replica import binary_under_test
+
+RUNS = 3
+MAX_SERVER_MIB = 150
+MAX_PLAIN_POD_RATIO = 1.5
+MAX_COMMAND_MIB = 1024
+MAX_GROWTH = 15
+MAX_TIMES_LOADING = {"audit": 3, "drain --each": 10, "drain of a zone": 10, "what-if over the zones": 20}
+
+
+class Table:
+    """Prints the median of some runs with their range, and remembers the targets that were missed."""
+
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+
+    def row(self, name: str, samples: Sequence[float], most: float | None = None) -> None:
+        median = statistics.median(samples)
+        target = "" if most is None else f"  target {most}"
+        if most is not None and median > most:
+            self.missed.append(name)
+            target += ", MISSED"
+        print(f"{name:<72}{median:8.1f}  ({min(samples):.1f} to {max(samples):.1f}){target}", flush=True)
+
+
+def commands(cluster: Path, manifests: Path) -> dict[str, Command]:
+    with open(cluster) as lines:
+        next(lines)
+        node = json.loads(next(lines).rstrip(",\n"))["metadata"]["name"]
+    arguments: dict[str, Command] = {
+        # No command only loads, but a drain that selects no pod comes close.
+        "loading": ["drain", node, "--pod-selector=none"],
+        "validate": ["validate", manifests],
+        "explain": ["explain", "deployment/web-0", "--namespace=team-00"],
+        "snapshot": ["snapshot"],
+        "audit": ["audit"],
+        "drain --each": ["drain", "--each", "--ignore-daemonsets"],
+        "drain of a zone": ["drain", f"--selector={ZONE}={ZONES[0]}", "--ignore-daemonsets"],
+        "what-if over the zones": ["what-if", f"--lose-each={ZONE}"],
+    }
+    return {name: [binary_under_test(), *own, "--cluster", cluster] for name, own in arguments.items()}
+
+
+def cost_of(command: Command, work: Path) -> Figures:
+    seconds = seconds_to_run(["time", "-q", "-f", "%M", "-o", work / "rss", *command])
+    return {"seconds": seconds, "mib": int((work / "rss").read_text()) / 1024}
+
+
+def run_commands(clusters: Sequence[Path], work: Path) -> list[dict[str, list[Figures]]]:
+    """For each cluster, the runs of each command. The clusters take turns, so that a slow minute meets them all."""
+    each = [commands(cluster, work / "manifests") for cluster in clusters]
+    costs: list[dict[str, list[Figures]]] = [{name: [] for name in own} for own in each]
+    for name in list(each[0]) * RUNS:
+        for own, own_costs in zip(each, costs, strict=True):
+            own_costs[name].append(cost_of(own[name], work))
+    return costs
+
+
+def ratios(runs: list[Figures], against: list[Figures]) -> list[float]:
+    return [run["seconds"] / other["seconds"] for run, other in zip(runs, against, strict=True)]
+
+
+def measure_commands(table: Table, small: Path, large: Path, work: Path) -> None:
+    few, many = run_commands([small, large], work)
+    for name, runs in many.items():
+        table.row(f"{name}: seconds", [run["seconds"] for run in runs])
+        table.row(f"{name}: times the loading", ratios(runs, many["loading"]), MAX_TIMES_LOADING.get(name))
+        table.row(f"{name}: MiB", [run["mib"] for run in runs], MAX_COMMAND_MIB)
+        table.row(f"{name}: growth from 500 nodes", ratios(runs, few[name]), MAX_GROWTH)
+
+
+def measure_one_namespace(table: Table, work: Path) -> None:
+    few, many = run_commands([generate_realistic(work, nodes, namespaces=1) for nodes in (200, 2000)], work)
+    for name, runs in many.items():
+        table.row(f"{name}: growth from 200 to 2,000 nodes in one namespace", ratios(runs, few[name]), MAX_GROWTH)
+
+
+def measure_webhook(table: Table, small: Path, large: Path, work: Path) -> None:
+    reviews = Reviews(work)
+    reviews.bodies = {uid: body for uid, body in reviews.bodies.items() if reviews.expected[uid].case == "plain"}
+    reviews.write_load_file(work / "plain", denied=set())
+    runs = []
+    for _ in range(RUNS):
+        with contextlib.ExitStack() as stack:
+            bare, of_small, of_large = [start_server(cluster, work, stack) for cluster in (None, small, large)]
+            rounds = [
+                cpu_us_per_admission(of_large, work / "plain") / cpu_us_per_admission(bare, work / "plain")
+                for _ in range(RUNS)
+            ]
+            memory = [peak_memory_mib(server.process.pid) for server in (of_small, of_large)]
+            runs.append((statistics.median(rounds), *memory))
+    ratio, small_mib, large_mib = zip(*runs, strict=True)
+    table.row("serve: MiB at 500 nodes", small_mib)
+    table.row("serve: MiB", large_mib, MAX_SERVER_MIB)
+    table.row("serve: CPU for a plain pod, against no cluster", ratio, MAX_PLAIN_POD_RATIO)
+
+
+def main() -> None:
+    table = Table()
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        generate("manifests", work, "--count", 200)
+        small, large = [generate_realistic(work, nodes) for nodes in (500, 5000)]
+        measure_webhook(table, small, large, work)
+        measure_commands(table, small, large, work)
+        measure_one_namespace(table, work)
+    require(not table.missed, f"missed: {'; '.join(table.missed)}")
+
+
+if __name__ == "__main__":
+    main()
