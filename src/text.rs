@@ -19,6 +19,11 @@ pub fn is_disruptive(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
+/// The same, in text that may have lines and tabs.
+pub fn disrupts_a_document(c: char) -> bool {
+    is_disruptive(c) && !matches!(c, '\n' | '\t')
+}
+
 /// Makes text safe for a terminal, a header or an XML document by spelling out disruptive characters.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_disruptive) {

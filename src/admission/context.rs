@@ -171,6 +171,11 @@ impl<'a> Context<'a> {
         self.effective.policy
     }
 
+    /// Whether a finding must leave out the name of this pod, since it may go to a tenant of another namespace.
+    pub fn hides(&self, pod: PodRef<'_>) -> bool {
+        self.provenance.may_be_read_by_tenant() && pod.namespace() != self.object.meta.namespace
+    }
+
     /// What a policy's `match` is held against.
     pub fn subject(&self) -> Subject<'a> {
         let Self { object, aliases, namespace, user, role, facts, .. } = *self;

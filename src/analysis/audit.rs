@@ -28,10 +28,10 @@ pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>
         audit.add(object.scope(), object.reference(), judge_stored(object, &pods, cluster, context));
     }
     // What is left has no template among the facts, so its pods speak for it: one of each shape.
-    for (owner, mut pods) in pods_by_owner {
+    for (owner, pods) in pods_by_owner {
         let names = name_patterns(&owner, &pods);
-        while let Some(first) = pods.first().copied() {
-            let alike: Vec<PodRef<'_>> = pods.extract_if(.., |pod| pod.has_spec_of(first)).collect();
+        for alike in PodRef::by_spec(pods) {
+            let Some(first) = alike.first() else { continue };
             let mut verdict = judge_stored(&first.to_object(&cluster.nodes), &alike, cluster, context);
             for suggested in verdict.findings.iter_mut().filter_map(|finding| finding.suggested_override.as_mut()) {
                 suggested.names.clone_from(&names);

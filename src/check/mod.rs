@@ -55,7 +55,7 @@ pub enum Topic {
 /// One function of a rule, by what it looks at.
 #[derive(Clone, Copy)]
 pub enum Check {
-    /// What a document says that never reaches a webhook.
+    /// What a document says that its object does not hold.
     Document(fn(&Dropped, &mut Reporter<'_>)),
     Namespace(fn(&Context<'_>, &Namespace, &mut Reporter<'_>)),
     Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter<'_>)),

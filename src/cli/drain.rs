@@ -8,8 +8,7 @@ use super::Exit;
 use super::args::{Plain, Shared};
 use super::nodes;
 use super::output::{Output, ProgressLine, complain};
-use crate::analysis::Headcount;
-use crate::analysis::drain::{DrainOptions, NodePlan, plan};
+use crate::analysis::drain::{DrainOptions, plan, plan_each};
 use crate::engine::RunContext;
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -102,7 +101,6 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         delete_emptydir_data: args.delete_emptydir_data,
         delete_local_data: args.delete_local_data,
         force: args.force,
-        lists_destinations: !args.each,
     };
     if !has_any_pod(cluster, &nodes, &options.pod_selector) {
         let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
@@ -161,13 +159,8 @@ fn each(
     out: &mut Output,
 ) -> anyhow::Result<Exit> {
     let mut progress = ProgressLine::new();
-    let headcount = Headcount::of(cluster);
-    let mut plans = Vec::new();
-    for (index, node) in nodes.iter().enumerate() {
-        progress.show(format_args!("planning node {index} of {}", nodes.len()));
-        let plan = plan(cluster, std::slice::from_ref(node), options, context, &mut |_, _| {});
-        plans.push(NodePlan::new(node.clone(), plan, &headcount));
-    }
+    let mut show = |done: usize, all: usize| progress.show(format_args!("planning node {done} of {all}"));
+    let plans = plan_each(cluster, nodes, options, context, &mut show);
     drop(progress);
     match args.output {
         Plain::Text => write_nodes(&plans, out)?,

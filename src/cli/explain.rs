@@ -11,7 +11,7 @@ use super::args::{Manifests, Plain, Session, Shared};
 use super::output::{Output, complain_of_errors};
 use crate::analysis::explain::{explain, explain_pending, explain_stored};
 use crate::index::Nodes;
-use crate::input::STDIN;
+use crate::input::{STDIN, has_data_extension};
 use crate::manifest::{Locator, ManifestFile};
 use crate::model::{ApiResource, Kind, Object, TypeMeta};
 use crate::report::explain::Explained;
@@ -126,8 +126,7 @@ fn kind_called(word: &str) -> Option<Kind> {
 
 /// `None` for what looks like a file.
 fn object_name(word: &str) -> Option<&str> {
-    let has_extension = [".yaml", ".yml", ".json"].iter().any(|ending| word.ends_with(ending));
-    (!word.contains('/') && word != STDIN && !has_extension).then_some(word)
+    (!word.contains('/') && word != STDIN && !has_data_extension(Path::new(word))).then_some(word)
 }
 
 fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {

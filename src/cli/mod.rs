@@ -65,7 +65,7 @@ enum Command {
 }
 
 /// The process's exit code.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
     Passed = 0,
     Failed = 1,

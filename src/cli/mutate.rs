@@ -16,7 +16,7 @@ use crate::manifest::{Locator, Manifest, ManifestFile, Role};
 use crate::model::TypeMeta;
 use crate::report::write_json;
 use crate::syntax::to_yaml;
-use crate::text::{is_disruptive, printable};
+use crate::text::{disrupts_a_document, printable};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -129,9 +129,7 @@ impl<'a> Change<'a> {
     /// An unchanged document keeps its comments and layout, where its text can stand as it is.
     fn yaml(&self) -> anyhow::Result<String> {
         let text = &self.written;
-        let is_plain = text.ends_with('\n')
-            && !text.ends_with("\n\n")
-            && !text.chars().any(|c| is_disruptive(c) && !matches!(c, '\n' | '\t'));
+        let is_plain = text.ends_with('\n') && !text.ends_with("\n\n") && !text.chars().any(disrupts_a_document);
         Ok(if self.mutated.patch.is_empty() && is_plain { text.into() } else { to_yaml(&self.after)? })
     }
 

@@ -223,7 +223,7 @@ impl Api {
         Ok(body.into_data_stream().map_err(io::Error::other).into_async_read())
     }
 
-    /// `None` if there is no such object, or it cannot be read.
+    /// `None` if there is no such object, or nothing of it can be read.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
         // The names come from a request, and go into a URL.
         if !label::is_dns_subdomain(name) || !(namespace.is_empty() || label::is_dns_subdomain(namespace)) {
@@ -237,7 +237,7 @@ impl Api {
                 let read = tokio::task::spawn_blocking(move || collection.read(&String::from_utf8_lossy(&body)).object);
                 read.await.map_err(|error| ApiError::new(step, &error))
             }
-            Err(error) if error.code == Some(404) => Ok(None),
+            Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -246,7 +246,7 @@ impl Api {
     pub async fn read<T: DeserializeOwned>(&self, what: &str, path: &str) -> Result<Option<T>, ApiError> {
         match self.get_json(&self.step("get", what), path).await {
             Ok(found) => Ok(Some(found)),
-            Err(error) if error.code == Some(404) => Ok(None),
+            Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
     }

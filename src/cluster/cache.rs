@@ -70,11 +70,15 @@ impl Cache {
 
     /// Frees what reviews have unpacked, if that is much. If the cache is busy, it is left to the next review or change.
     pub fn repack(&self) {
-        if self.read().needs_repacking()
-            && let Some(_turn) = self.turn.try_lock()
+        if !self.read().needs_repacking() {
+            return;
+        }
+        let Some(_turn) = self.turn.try_lock() else { return };
+        while self.read().needs_repacking()
             && let Some(mut cluster) = self.cluster.try_write_for(WRITING_TIME)
         {
             cluster.repack();
+            RwLockWriteGuard::unlock_fair(cluster);
         }
     }
 
@@ -249,7 +253,7 @@ mod tests {
 
     #[test]
     fn what_reviews_unpacked_is_freed_once_none_is_reading() {
-        let claims: String = (0..2_000).map(|number| claim(&format!("data-{number}"), "")).collect();
+        let claims: String = (0..4_000).map(|number| claim(&format!("data-{number}"), "")).collect();
         let cache = Cache::fixed(cluster_with(&claims));
 
         let review = cache.read();

@@ -54,6 +54,10 @@ impl ApiError {
         self.code == Some(403)
     }
 
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
     /// Whether a list or a watch has to start over. After any other failure it can go on from where it was.
     pub(super) fn has_lost_its_place(&self) -> bool {
         // So says a server that is behind the one that was asked before, or has been restored from a backup.

@@ -176,7 +176,7 @@ impl<'a> Follower<'a> {
     /// never meant to be is not stale.
     fn is_withheld(&self, error: &ApiError) -> bool {
         match self.wanted.type_meta.kind {
-            Kind::Custom => error.code == Some(403),
+            Kind::Custom => error.is_forbidden(),
             kind => kind.is_dispensable() && matches!(error.code, Some(403 | 404)),
         }
     }

@@ -57,7 +57,7 @@ pub(super) fn run(case: &Case<'_>) -> Verdict {
 fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
     let cx = case.context();
     let mut due = verdict.skipped.for_lack_of(Missing::Work);
-    due.retain(|id| rules::all().any(|rule| rule.id == *id && case.could_be_denied_by(rule, &cx)));
+    due.retain(|id| rules::find(id).is_some_and(|rule| case.could_be_denied_by(rule, &cx)));
     if due.is_empty() {
         return;
     }
@@ -70,7 +70,7 @@ fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
     }
     verdict.skipped.merge(&again.skipped);
     let unfinished = again.skipped.for_lack_of(Missing::Work);
-    if let Some(rule) = rules::all().find(|rule| unfinished.first() == Some(&rule.id)) {
+    if let Some(rule) = unfinished.first().and_then(|id| rules::find(id)) {
         verdict.findings.push(Finding::new(rule, Action::Deny, Violation::unfinished(), None));
     }
 }
@@ -121,8 +121,7 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
 
 /// Evicting any other pod takes nothing away.
 fn is_running(object: &Object) -> bool {
-    let is_on_a_node = object.as_pod().is_some_and(|pod| !pod.status.is_finished() && !pod.spec.node_name.is_empty());
-    is_on_a_node && object.meta.deletion_timestamp.is_none()
+    !object.is_ending() && object.as_pod().is_some_and(|pod| !pod.spec.node_name.is_empty())
 }
 
 fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, verdict: &mut Verdict) {

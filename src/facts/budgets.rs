@@ -77,7 +77,6 @@ pub fn wanted_replicas(object: &Object, facts: Facts<'_>) -> Option<i64> {
 /// A budget's state, worked out as the disruption controller does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BudgetState {
-    pub expected: i64,
     pub healthy: i64,
     pub desired: i64,
     /// False if the controller cannot tell how many pods there should be, and so allows no disruption.
@@ -93,7 +92,7 @@ impl BudgetState {
         let expected = if budget.spec.needs_scale() { scale(&pods, budget, cluster) } else { Some(pods.len() as i64) };
         let desired = expected.and_then(|expected| budget.spec.desired_healthy(expected));
         let is_countable = desired.is_some() && expected.is_some_and(|expected| expected > 0);
-        Self { expected: expected.unwrap_or(0), healthy, desired: desired.unwrap_or(0), is_countable }
+        Self { healthy, desired: desired.unwrap_or(0), is_countable }
     }
 
     /// Whether one more healthy pod may go.

@@ -92,8 +92,7 @@ impl<'a> Facts<'a> {
     /// The nodes that have any taint but these.
     pub fn tainted_but_for(self, excepted: impl Iterator<Item = Tainted<'a>>) -> NodeSet {
         let nodes = &self.cluster.nodes;
-        let steps = TAINT_STEPS + 2 * nodes.set_steps() * nodes.taints().most_on_a_node();
-        nodes.taints().nodes_with_others_than(self.work.each(excepted, steps))
+        nodes.taints().nodes_with_others_than(self.work.each(excepted, TAINT_STEPS + 2 * nodes.set_steps()))
     }
 
     /// `None` if they are not known.

@@ -167,7 +167,7 @@ impl<'a> Siblings<'a> {
         let mut objects = Vec::new();
         for (_, object) in self.each_linked(link, file) {
             // The link may be another variant's.
-            if object?.links().contains(link) {
+            if object?.has_link(link) {
                 objects.push(object?);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::volume::VOLUME_STEPS;
 use super::{Facts, Lookup, VolumeRef};
-use crate::constraints::{Requirement, Term};
+use crate::constraints::{Requirement, Term, requirements_of};
 use crate::index::NodeSet;
 use crate::model::{Annotations, Body, ClaimSpec, CsiDriver, Kind, LabelTest, Link, Object, StorageClass};
 
@@ -170,7 +170,7 @@ impl<'a> Supply<'a> {
                 && capacity.holds(size)
                 && let Some(topology) = &capacity.node_topology
             {
-                terms.push(topology.tests().map(|(key, test)| Requirement::given(key, test)).collect());
+                terms.push(requirements_of(topology).collect());
             }
         }
         Some(facts.cluster.nodes.matching_any(&terms, facts.work))

@@ -7,6 +7,7 @@ mod objects;
 mod pod_ref;
 mod pods;
 mod ports;
+mod priorities;
 mod room;
 mod shelf;
 mod tags;
@@ -88,7 +89,7 @@ impl Cluster {
         }
     }
 
-    /// Frees the memory that reading and writing have taken. Whoever keeps a cluster for long calls it now and then.
+    /// Frees memory that reading and writing have taken, for a moment at most. Whoever keeps a cluster calls it often.
     pub fn repack(&mut self) {
         self.objects.shelf.repack();
         self.pods.groups.repack();

@@ -7,6 +7,7 @@ use slab::Slab;
 
 use super::node_set::{ValueIndex, remove_from};
 use super::pods::PodId;
+use super::priorities::Priorities;
 use super::room::{Leftover, Room};
 use super::{NodeId, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
@@ -29,6 +30,7 @@ pub struct Nodes {
     /// The lowest limit of any driver, by the name of the CSINode, which may come before its Node.
     attach_limits: HashMap<Str, i64>,
     taints: Taints,
+    pub priorities: Priorities,
     /// By the name of their MachineSet or MachineDeployment.
     machine_pools: BTreeMap<Str, NodeSet>,
     /// By the name that Cluster API has for their cluster.
@@ -105,6 +107,11 @@ impl Nodes {
         self.find(name).map(|node| NodeSet::only(node.id)).unwrap_or_default()
     }
 
+    /// The nodes that have any of these names.
+    pub fn all_named(&self, names: &[Str]) -> NodeSet {
+        names.iter().filter_map(|name| Some(self.find(name)?.id)).collect()
+    }
+
     /// Every node that is not in `set`.
     pub fn except(&self, set: &NodeSet) -> NodeSet {
         self.all.clone().without(set)
@@ -125,6 +132,11 @@ impl Nodes {
         let mut names: Vec<&str> = set.iter().map(|id| self.name(id)).collect();
         names.sort_unstable();
         names
+    }
+
+    /// All of them, in name order.
+    pub fn in_order(&self) -> impl Iterator<Item = NodeRef<'_>> {
+        self.by_name.values().filter_map(|id| self.get(*id))
     }
 
     /// The first `count` in name order.
@@ -209,7 +221,7 @@ impl Nodes {
             return NodeSet::default();
         }
         let with_any = |values: &[Str]| match key {
-            NODE_NAME => values.iter().filter_map(|name| Some(self.find(name)?.id)).collect(),
+            NODE_NAME => self.all_named(values),
             _ => NodeSet::union(values.iter().map(|value| self.with_label(key, value))),
         };
         match requirement.test {
@@ -378,6 +390,7 @@ impl Nodes {
         slot.pods.push(pod.id);
         slot.claims += claim_count(pod);
         slot.reserve(pod);
+        self.priorities.add(id, pod.spec().priority);
         self.refile_room(id);
     }
 
@@ -395,6 +408,7 @@ impl Nodes {
                 slot.reserve(other);
             }
         }
+        self.priorities.remove(id, pod.spec().priority);
         self.refile_room(id);
         self.free_if_unused(id);
     }

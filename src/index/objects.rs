@@ -24,7 +24,7 @@ impl Objects {
         let of_type = self.places.entry(object.type_meta.type_name().into()).or_default();
         let by_name = of_type.entry(object.meta.namespace.clone()).or_default();
         let name = object.meta.name.clone();
-        let place = if object.can_be_packed() { self.shelf.acquire(object) } else { self.shelf.acquire_whole(object) };
+        let place = if object.is_kept_packed() { self.shelf.acquire(object) } else { self.shelf.acquire_whole(object) };
         match by_name.insert(name, place) {
             // Most updates change nothing that is kept.
             Some(old) if old == place => return self.shelf.release(old),

@@ -1,5 +1,8 @@
 //! One pod of the index, and the three parts in which it is kept.
 
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
 use jiff::Timestamp;
 
 use super::pods::PodId;
@@ -122,6 +125,15 @@ impl<'a> PodRef<'a> {
     /// Whether both have equal specs, `nodeName` aside.
     pub fn has_spec_of(self, other: PodRef<'_>) -> bool {
         self.record.shape == other.record.shape
+    }
+
+    /// Those with equal specs together, and otherwise in the order given.
+    pub fn by_spec(pods: Vec<Self>) -> Vec<Vec<Self>> {
+        let mut alike: HashMap<Place, (usize, Vec<Self>)> = HashMap::default();
+        for (position, pod) in pods.into_iter().enumerate() {
+            alike.entry(pod.record.shape).or_insert((position, Vec::new())).1.push(pod);
+        }
+        alike.into_values().collect::<BTreeMap<usize, Vec<Self>>>().into_values().collect()
     }
 
     pub fn name(self) -> &'a str {

@@ -12,7 +12,7 @@ use super::Nodes;
 use super::pod_ref::{Group, PodRef, Record, Shape, pack_time};
 use super::shelf::{Place, Shelf, VISIT_STEPS, remove_entry};
 use super::tags::{Filing, Tag, Tags};
-use crate::model::{Body, Kind, LabelSelector, Labels, Object, Pod, Unscheduled};
+use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Object, Pod, Unscheduled, Volume};
 use crate::text::Str;
 use crate::work::Work;
 
@@ -30,10 +30,9 @@ pub struct Pods {
     pub(super) shapes: Shelf<Shape>,
     /// Each pod under its group.
     members: BTreeSet<(Place, PodId)>,
-    /// Groups under their labels, claims and owner, and the selectors of their required anti-affinity.
+    /// Groups under their labels, claims, disks and owner, and the selectors of their required anti-affinity.
     tags: Tags,
-    /// How many groups there are of each.
-    priorities: BTreeMap<i64, usize>,
+    /// How many groups there are in each.
     namespaces: BTreeMap<Str, usize>,
     /// Few pods have one, so it is no part of a record.
     pub(super) unscheduled: HashMap<PodId, Unscheduled>,
@@ -77,6 +76,13 @@ impl Pods {
         paid.filter(|pod| pod.spec().claim_names().any(|name| name == claim)).collect()
     }
 
+    /// The pods of any namespace that name this disk, finished ones too. A few others may be among them.
+    pub fn naming(&self, disk: &InlineDisk, work: Work<'_>) -> Vec<PodRef<'_>> {
+        let groups = self.tags.find([Tag::Disk(disk.identity())], work);
+        let pods = groups.into_iter().flat_map(|group| self.members(group));
+        pods.take_while(|pod| work.pay(pod.reading_steps())).collect()
+    }
+
     /// The pods whose controller has one of these names, or is named after one. A few others may be among them.
     pub(super) fn owned_by(&self, namespace: &str, names: &[&str], work: Work<'_>) -> Vec<PodRef<'_>> {
         let groups = self.tags.find(names.iter().map(|name| Tag::OwnedBy(namespace, name)), work);
@@ -96,11 +102,6 @@ impl Pods {
         groups.dedup();
         let can_pay = move |pod: PodRef<'_>| work.pay(pod.reading_steps());
         groups.into_iter().map(|group| self.members(group)).take_while(move |pods| pods.clone().take(1).all(can_pay))
-    }
-
-    /// A pod of this priority, or less, can preempt none of them.
-    pub fn lowest_priority(&self) -> i64 {
-        self.priorities.keys().next().copied().unwrap_or(0)
     }
 
     /// The namespaces that have pods, in name order.
@@ -179,11 +180,20 @@ impl Pods {
         let Some(entry) = self.groups.entry(place).filter(|entry| entry.has_one_user()) else { return };
         let Group { namespace, labels, owner, shape, .. } = self.groups.open(entry);
         let Some(Shape { spec, .. }) = self.shapes.get(*shape) else { return };
-        tally(&mut self.priorities, &spec.priority, filing);
-        tally(&mut self.namespaces, namespace, filing);
+        let groups = self.namespaces.entry(namespace.clone()).or_default();
+        match filing {
+            Filing::Add => *groups += 1,
+            Filing::Remove if *groups > 1 => *groups -= 1,
+            Filing::Remove => {
+                self.namespaces.remove(namespace);
+            }
+        }
         self.tags.file_labels(filing, namespace, labels, place);
         for claim in spec.claim_names() {
             self.tags.file(filing, Tag::Mounts(namespace, claim), place);
+        }
+        for disk in spec.volumes.iter().filter_map(Volume::inline_disk) {
+            self.tags.file(filing, Tag::Disk(disk.identity()), place);
         }
         for name in owner.iter().flat_map(|owner| [Some(owner.name.as_str()), owner.name_stem()]).flatten() {
             self.tags.file(filing, Tag::OwnedBy(namespace, name), place);
@@ -198,18 +208,6 @@ impl Pods {
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         let counts = [self.records.len(), self.by_name.len(), self.groups.len(), self.shapes.len(), self.members.len()];
-        let tags = [self.tags.len(), self.priorities.len(), self.namespaces.len()];
-        counts == [0; 5] && tags == [0; 3]
-    }
-}
-
-fn tally<K: Ord + Clone>(counts: &mut BTreeMap<K, usize>, key: &K, filing: Filing) {
-    let count = counts.entry(key.clone()).or_default();
-    match filing {
-        Filing::Add => *count += 1,
-        Filing::Remove if *count > 1 => *count -= 1,
-        Filing::Remove => {
-            counts.remove(key);
-        }
+        counts == [0; 5] && self.tags.len() == 0 && self.namespaces.is_empty()
     }
 }

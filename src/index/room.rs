@@ -12,9 +12,6 @@ static ATTACHMENTS: Str = Str::const_new("(attachments)");
 /// For looking up what one node has left.
 const NODE_STEPS: usize = 15;
 
-/// Of equally empty nodes, so many are told apart by their names.
-const MAX_TIED: usize = 32;
-
 /// The number of bits of an amount. It is coarse, so that there are few sets, and a pod seldom moves its node to another.
 type Magnitude = u32;
 
@@ -86,7 +83,7 @@ impl Nodes {
         short
     }
 
-    /// The node of `among` that has the most CPU left, or else the most room for pods.
+    /// The node of `among` that has the most CPU left, or else the most room for pods, or else the first name.
     pub fn emptiest(&self, among: &NodeSet) -> Option<NodeRef<'_>> {
         let mut most = None;
         let mut tied = Vec::new();
@@ -96,11 +93,11 @@ impl Nodes {
                 most = emptiness;
                 tied.clear();
             }
-            if emptiness == most && tied.len() < MAX_TIED {
+            if emptiness == most {
                 tied.push(node);
             }
         }
-        self.get(tied.into_iter().min_by_key(|node| self.name(*node))?)
+        self.first(&tied.into_iter().collect(), 1).pop()
     }
 
     /// The nodes of `among` on which so many more volumes might be more than one of their drivers allows.

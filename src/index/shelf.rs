@@ -1,6 +1,6 @@
 //! Keeps values packed, equal ones once, and unpacks one when it is read.
 //!
-//! A review reads a few dozen of a cluster's several hundred thousand objects. Reading needs no more than a shared
+//! Most reviews read a few dozen of a cluster's several hundred thousand objects. Reading needs no more than a shared
 //! reference, so what was unpacked stays so until whoever may write calls `repack`.
 
 use std::hash::BuildHasher;
@@ -18,6 +18,8 @@ pub(super) type Place = u32;
 
 /// With no more unpacked than this, repacking is not worth holding up the readers.
 const MAX_UNPACKED: usize = 1_024;
+/// One call of `repack` drops so many, which takes about a millisecond.
+const REPACKED_AT_ONCE: usize = 2 * MAX_UNPACKED;
 /// A value of more bytes stays unpacked, so that no single read is costly.
 const MAX_PACKED_BYTES: usize = 4_096;
 /// For looking at an entry, which is seldom in the processor's cache.
@@ -143,9 +145,10 @@ impl<T: Pack> Shelf<T> {
         self.unpacked.lock().len() > MAX_UNPACKED
     }
 
-    /// Drops the unpacked values.
+    /// Drops the unpacked values, or the latest of very many.
     pub fn repack(&mut self) {
-        for place in self.unpacked.get_mut().drain(..) {
+        let unpacked = self.unpacked.get_mut();
+        for place in unpacked.drain(unpacked.len().saturating_sub(REPACKED_AT_ONCE)..) {
             // By now the place may be another value's.
             if let Some(entry) = self.entries.get_mut(place as usize).filter(|entry| !entry.stays_unpacked()) {
                 entry.value.take();

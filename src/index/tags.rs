@@ -22,7 +22,7 @@ const PLACE_STEPS: usize = 2;
 
 type Label<'a> = (&'a str, &'a str);
 
-/// Something to be found by. The first field is a namespace.
+/// Something to be found by. A first field that is text is a namespace.
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Tag<'a> {
     /// It is a pod with this label, or makes such pods. `None` stands for any pod.
@@ -32,6 +32,7 @@ pub(super) enum Tag<'a> {
     Mounts(&'a str, &'a str),
     /// Its controller, of whatever kind, has this name.
     OwnedBy(&'a str, &'a str),
+    Disk([&'a str; 5]),
     Link(&'a Link),
 }
 

@@ -1,4 +1,4 @@
-//! The taints that keep pods off nodes. A cluster may have one for each team, so no question walks over them all.
+//! The taints that keep pods off nodes. A cluster may have one for each team, so a toleration finds its own by key.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,11 +51,6 @@ impl Taints {
             tainted = tainted.or(&in_all.clone().without(of_excepted));
         }
         tainted
-    }
-
-    /// The most taints that a node has.
-    pub fn most_on_a_node(&self) -> usize {
-        self.counts.0.len()
     }
 
     pub(super) fn insert(&mut self, node: NodeId, taints: &[Taint]) {

@@ -53,7 +53,13 @@ fn any_pod() -> impl Strategy<Value = Object> {
         let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
         let container = json!({"ports": [{"hostPort": port}], "resources": {"requests": {"cpu": cpu}}});
         let volumes = vec![json!({"persistentVolumeClaim": {"claimName": "data"}}); usize::from(app == "db")];
-        let spec = json!({"nodeName": node, "containers": [container], "affinity": affinity, "volumes": volumes});
+        let spec = json!({
+            "nodeName": node,
+            "containers": [container],
+            "affinity": affinity,
+            "volumes": volumes,
+            "priority": port,
+        });
         object(Kind::Pod, json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
     })
 }
@@ -129,6 +135,12 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
             None | Some(40) => assert!(!is_near),
             Some(limit) => assert!(is_near || (bound.iter().flat_map(|pod| &pod.spec.volumes).count() as i64) < limit),
         }
+        for priority in [0, 80, 81] {
+            assert_eq!(
+                has(&nodes.priorities.nodes_below(priority)),
+                bound.iter().any(|pod| pod.spec.priority < priority)
+            );
+        }
         for number in [80, 81] {
             let port = HostPort { number, protocol: "TCP", ip: "" };
             assert_eq!(
@@ -177,6 +189,15 @@ fn assert_searches_hold(cluster: &Cluster, objects: &[&Object]) {
 
 fn remove(cluster: &mut Cluster, object: &Object) {
     cluster.remove(&object.type_meta, &object.meta.namespace, &object.meta.name);
+}
+
+#[test]
+fn of_many_equal_nodes_the_emptiest_is_the_first_by_name_whichever_came_first() {
+    let mut cluster = Cluster::default();
+    for number in (100..200).rev() {
+        cluster.apply(object(Kind::Node, json!({"metadata": {"name": format!("n{number}")}})));
+    }
+    assert_eq!(cluster.nodes.emptiest(cluster.nodes.all()).unwrap().name(), "n100");
 }
 
 proptest! {

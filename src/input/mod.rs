@@ -102,6 +102,6 @@ pub fn is_kustomization(path: &Path) -> bool {
     KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
 }
 
-fn has_data_extension(path: &Path) -> bool {
+pub fn has_data_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
 }

@@ -1,5 +1,7 @@
 //! The syntax of labels, and the node labels that Kubernetes itself defines.
 
+use crate::text::quoted;
+
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
@@ -67,6 +69,16 @@ pub fn is_key(key: &str) -> bool {
 pub fn is_value(value: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
     value.is_empty() || (value.len() <= 63 && value.bytes().all(allowed) && has_alphanumeric_ends(value))
+}
+
+/// Says so if it is no label key.
+pub fn check_key(key: &str) -> Result<(), String> {
+    if is_key(key) { Ok(()) } else { Err(format!("{} is not a label key", quoted(key))) }
+}
+
+/// Says so if it is no label value.
+pub fn check_value(value: &str) -> Result<(), String> {
+    if is_value(value) { Ok(()) } else { Err(format!("{} is not a label value", quoted(value))) }
 }
 
 pub fn is_dns_subdomain(name: &str) -> bool {

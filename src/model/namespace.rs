@@ -80,13 +80,9 @@ fn pair(text: &str, is_space: fn(char) -> bool) -> Result<(Str, Str), String> {
         _ => return Err(format!("{} is not a `key=value` pair", quoted(text))),
     };
     let key = key.trim_matches(is_space);
-    if !label::is_key(key) {
-        return Err(format!("{} is not a label key", quoted(key)));
-    }
+    label::check_key(key)?;
     let value = value.trim_matches(is_space);
-    if !label::is_value(value) {
-        return Err(format!("{} is not a label value", quoted(value)));
-    }
+    label::check_value(value)?;
     Ok((key.into(), value.into()))
 }
 

@@ -214,6 +214,11 @@ impl Object {
         self.meta.controller().is_some_and(|owner| owner.known_kind().is_workload())
     }
 
+    /// Whether it has been deleted, or is a pod that has finished.
+    pub fn is_ending(&self) -> bool {
+        self.meta.deletion_timestamp.is_some() || self.as_pod().is_some_and(|pod| pod.status.is_finished())
+    }
+
     pub fn is_ready_pod(&self) -> bool {
         self.as_pod().is_some_and(|pod| pod.status.is_ready())
     }

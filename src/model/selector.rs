@@ -179,11 +179,9 @@ fn requirement(text: &str) -> Result<Expression, String> {
         Some(key) => Expression::new(key.trim(), "DoesNotExist", Vec::new()),
         None => comparison(text)?,
     };
-    if !label::is_key(&expression.key) {
-        return Err(format!("{} is not a label key", quoted(&expression.key)));
-    }
-    if let Some(value) = expression.values.iter().find(|value| !label::is_value(value)) {
-        return Err(format!("{} is not a label value", quoted(value)));
+    label::check_key(&expression.key)?;
+    for value in &expression.values {
+        label::check_value(value)?;
     }
     if expression.test() == LabelTest::Invalid {
         return Err("< and > compare with an integer".into());

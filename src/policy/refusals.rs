@@ -132,14 +132,12 @@ fn check_node_selector(path: FieldPath, selector: &LabelSelector) -> Result<(), 
     if selector.is_empty() {
         return invalid(path, "the selector is empty; name a label, or leave it out and give `taints`");
     }
-    if let Some(own) = requirements_of(selector).find(|own| !label::is_key(own.key)) {
-        return invalid(path, format!("{} is not a label key", quoted(own.key)));
+    if let Err(cause) = requirements_of(selector).try_for_each(|own| label::check_key(own.key)) {
+        return invalid(path, cause);
     }
     let listed = selector.match_expressions.iter().flat_map(|expression| &expression.values);
-    match selector.match_labels.iter().map(|(_, value)| value).chain(listed).find(|value| !label::is_value(value)) {
-        Some(value) => invalid(path, format!("{} is not a label value", quoted(value))),
-        None => Ok(()),
-    }
+    let mut values = selector.match_labels.iter().map(|(_, value)| value).chain(listed);
+    values.try_for_each(|value| label::check_value(value)).or_else(|cause| invalid(path, cause))
 }
 
 /// For a group as all layers leave it.
@@ -159,10 +157,7 @@ pub(super) fn check_members(group: &NodeGroup) -> Result<(), String> {
 
 fn check_requirements(path: &FieldPath, requirements: &[PoolRequirement]) -> Result<(), Invalid> {
     for (index, requirement) in requirements.iter().enumerate() {
-        if !label::is_key(&requirement.key) {
-            return invalid(path.clone().index(index), format!("{} is not a label key", quoted(&requirement.key)));
-        }
-        if let Err(cause) = requirement.expression() {
+        if let Err(cause) = label::check_key(&requirement.key).and_then(|()| requirement.expression()) {
             return invalid(path.clone().index(index), cause);
         }
     }

@@ -116,10 +116,10 @@ impl FromText for Marker {
 }
 
 fn valid_marker(marker: Marker) -> Result<Marker, String> {
-    match (&marker.value, &marker.effect) {
-        _ if !label::is_key(&marker.key) => Err(format!("{} is not a label key", quoted(&marker.key))),
-        (Some(value), _) if !label::is_value(value) => Err(format!("{} is not a label value", quoted(value))),
-        (_, Some(effect)) if !EFFECTS.contains(&effect.as_str()) => Err(unknown_choice("effect", effect, &EFFECTS)),
+    label::check_key(&marker.key)?;
+    label::check_value(marker.value.as_deref().unwrap_or_default())?;
+    match &marker.effect {
+        Some(effect) if !EFFECTS.contains(&effect.as_str()) => Err(unknown_choice("effect", effect, &EFFECTS)),
         _ => Ok(marker),
     }
 }

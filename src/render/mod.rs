@@ -157,3 +157,10 @@ fn build_kustomizations(all: &Kustomizations, options: &ReadOptions<'_>, render:
 fn folder_argument(file: &Path) -> PathBuf {
     Path::new(".").join(file.parent().unwrap_or(file)).components().collect()
 }
+
+/// `None` if there are several, or none.
+fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
+    let mut items = items.into_iter();
+    let first = items.next()?;
+    items.next().is_none().then_some(first)
+}

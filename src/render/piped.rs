@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::helm::{Chart, line_in_template};
 use super::kustomize::written_object;
+use super::only;
 use super::same::find_same;
 use crate::input::{CHART_FILE, files_nearby};
 use crate::manifest::{Made, Maker, Origin, SourceFile, normalized};
@@ -87,9 +88,4 @@ fn base_of(made: &Made<'_>) -> Option<String> {
     }
     let path = origin.text_at("path").or(origin.text_at("configuredIn"))?;
     (!path.contains("://")).then(|| path.to_owned())
-}
-
-fn only(mut paths: impl Iterator<Item = PathBuf>) -> Option<PathBuf> {
-    let first = paths.next()?;
-    paths.next().is_none().then_some(first)
 }

@@ -78,9 +78,9 @@ fn destination(pod: &PodPlan) -> String {
     }
     match (&pod.placed_on, pod.destinations.len()) {
         _ if pod.pool.is_some() => "a new node".into(),
-        (Some(node), 0) => node.to_string(),
+        (Some(node), 0 | 1) => node.to_string(),
         (None, 0) => "-".into(),
-        (Some(node), fitting @ 2..) => format!("{node} (or {} more)", fitting - 1),
+        (Some(node), fitting) => format!("{node} (or {} more)", fitting - 1),
         (None, fitting @ 3..) => count(fitting, "node"),
         _ => pod.destinations.names().collect::<Vec<_>>().join(" or "),
     }

@@ -41,7 +41,7 @@ impl Explained {
 
     pub fn to_json(&self, nodes: &Nodes) -> Value {
         let explanation = &self.explanation;
-        let each_node = nodes.names(nodes.all()).into_iter().filter_map(|name| nodes.find(name));
+        let each_node = nodes.in_order();
         json!({
             "object": self.object,
             "field": explanation.field,

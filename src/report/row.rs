@@ -50,7 +50,7 @@ impl Row {
         }
     }
 
-    /// Audit findings appear in JSON only.
+    /// Audit findings appear only in JSON and in `policy diff`.
     pub fn is_shown(&self) -> bool {
         self.action >= Action::Warn
     }

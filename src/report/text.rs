@@ -11,7 +11,7 @@ use crate::check::Missing;
 use crate::manifest::{Location, Mark};
 use crate::policy::Action;
 use crate::syntax::Position;
-use crate::text::{Str, clip, count, is_disruptive, listed, printable};
+use crate::text::{Str, clip, count, disrupts_a_document, listed, printable};
 
 /// More skipped rules than this are counted instead of named.
 const MAX_NAMED_RULES: usize = 3;
@@ -161,7 +161,7 @@ fn safe(text: &str) -> String {
 
 fn snippet(at: &Location, first_line: u32, lines: &str) -> Snippet<'static, Annotation<'static>> {
     // One character for another, so that the columns still hold.
-    let harmless = |c: char| if is_disruptive(c) && !matches!(c, '\n' | '\t') { '\u{fffd}' } else { c };
+    let harmless = |c: char| if disrupts_a_document(c) { '\u{fffd}' } else { c };
     let source: String = lines.chars().map(harmless).collect();
     let mut annotations = Vec::new();
     for Mark { span, label, is_culprit } in &at.marks {

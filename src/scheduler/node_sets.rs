@@ -7,8 +7,7 @@
 //! | placeable | have its topology keys | [`NodeSets`] |
 //! | eligible | are large enough when empty | [`NodeSets`] |
 //! | usable | can reach its volumes, or get them | [`AdmittedPod::usable_nodes`] |
-//! | candidates | have no cordon or passing taint, its ports free, and the right pods nearby | `Filters` |
-//! | feasible | have enough resources left: the scheduler could pick them now | `Filters::run` |
+//! | feasible | the scheduler could pick now, given cordons, passing taints and other pods | `Filters::run` |
 //!
 //! Down to `usable` it does not matter what runs on a node, so those sets are what rules reason with. Pods are
 //! resized, so a rule about where a pod must never land stops at `placeable`. `nodeName` skips the scheduler, so for

@@ -9,7 +9,7 @@ pub struct Priority<'a> {
     /// Empty if it has none.
     pub class: &'a str,
     pub value: i64,
-    pub may_preempt: bool,
+    may_preempt: bool,
 }
 
 impl<'a> Priority<'a> {
@@ -34,6 +34,11 @@ impl<'a> Priority<'a> {
         let defaults = pod.facts.linked(&Link::DefaultPriorityClass)?.into_iter();
         let lowest = defaults.filter_map(|class| written.in_class(class)).min_by_key(|priority| priority.value);
         Some(lowest.unwrap_or(written))
+    }
+
+    /// The value with which it preempts; `None` if it does not.
+    pub fn for_preempting(pod: &AdmittedPod<'a>) -> Option<i64> {
+        Self::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none()).map(|priority| priority.value)
     }
 
     fn in_class(self, object: &'a Object) -> Option<Self> {

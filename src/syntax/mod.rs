@@ -22,7 +22,7 @@ pub use path::{FieldPath, Step};
 pub use tree::{Entry, Map, Position, Scalar, Span, Tree, Value, Walk};
 pub use yaml::{Piece, stream_yaml};
 
-use crate::text::{is_disruptive, printable_json};
+use crate::text::{disrupts_a_document, printable_json};
 
 /// Deeper documents are refused. The deepest CRD schemas in use are about 60 levels deep.
 pub const MAX_DEPTH: usize = 200;
@@ -68,7 +68,7 @@ fn to_block_yaml(value: &impl serde::Serialize) -> std::io::Result<Option<String
     let yaml = serde_saphyr::to_string(value).map_err(std::io::Error::other)?;
     // kubectl takes any line that starts with `---` for a separator, even a key.
     let has_separator = yaml.lines().any(|line| line.starts_with("---"));
-    let has_raw_character = yaml.chars().any(|c| is_disruptive(c) && !matches!(c, '\n' | '\t'));
+    let has_raw_character = yaml.chars().any(disrupts_a_document);
     Ok((!has_separator && !has_raw_character).then_some(yaml))
 }
 

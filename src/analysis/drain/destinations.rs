@@ -20,7 +20,7 @@ pub struct Destinations {
 
 impl NodeNames {
     pub fn of(nodes: &Nodes) -> Self {
-        Self(nodes.first(nodes.all(), usize::MAX).into_iter().map(|node| (node.id, node.name().into())).collect())
+        Self(nodes.in_order().map(|node| (node.id, node.name().into())).collect())
     }
 
     /// Without any names, there are no destinations.

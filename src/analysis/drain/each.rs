@@ -1,12 +1,14 @@
-//! Sums up the drain of one node, workload by workload, for `drain --each`.
+//! `drain --each`: drains each node alone, and sums that up workload by workload.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{NodeNote, Plan, PodOutcome, PodPlan};
-use crate::analysis::simulation::Cause;
+use super::{DrainOptions, NodeNames, NodeNote, Plan, PodOutcome, PodPlan, play};
+use crate::analysis::simulation::{BudgetStates, Cause, Progress, Simulation};
 use crate::analysis::{Headcount, Strength};
+use crate::engine::RunContext;
+use crate::index::Cluster;
 use crate::model::Reference;
 use crate::text::Str;
 
@@ -47,8 +49,28 @@ pub enum Harm {
     Note,
 }
 
+/// Plans the drain of each of these nodes, from the cluster as it is. `progress` hears of nodes, not of pods.
+pub fn plan_each(
+    cluster: &mut Cluster,
+    nodes: &[Str],
+    options: &DrainOptions,
+    context: RunContext<'_>,
+    progress: Progress<'_>,
+) -> Vec<NodePlan> {
+    let headcount = Headcount::of(cluster);
+    let budgets = BudgetStates::of(cluster);
+    let mut plans = Vec::new();
+    for node in nodes {
+        progress(plans.len(), nodes.len());
+        let simulation = Simulation::with_budgets(cluster, &budgets, context);
+        let plan = play(simulation, std::slice::from_ref(node), options, &NodeNames::default(), &mut |_, _| {});
+        plans.push(NodePlan::new(node.clone(), plan, &headcount));
+    }
+    plans
+}
+
 impl NodePlan {
-    pub fn new(name: Str, plan: Plan, headcount: &Headcount) -> Self {
+    pub(super) fn new(name: Str, plan: Plan, headcount: &Headcount) -> Self {
         let mut problems = BTreeSet::new();
         for pod in &plan.pods {
             let mut add =

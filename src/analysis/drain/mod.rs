@@ -8,7 +8,7 @@ mod notes;
 mod tests;
 
 pub use destinations::Destinations;
-pub use each::{Harm, NodePlan, Problem};
+pub use each::{Harm, NodePlan, Problem, plan_each};
 use serde::Serialize;
 
 use self::destinations::NodeNames;
@@ -26,8 +26,6 @@ pub struct DrainOptions {
     pub delete_emptydir_data: bool,
     pub delete_local_data: bool,
     pub force: bool,
-    /// List every node that could take a replacement, not only the one chosen.
-    pub lists_destinations: bool,
 }
 
 /// What a drain does with a pod.
@@ -116,8 +114,19 @@ pub fn plan(
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Plan {
-    let names = if options.lists_destinations { NodeNames::of(&cluster.nodes) } else { NodeNames::default() };
-    let mut simulation = Simulation::new(cluster, context);
+    let names = NodeNames::of(&cluster.nodes);
+    play(Simulation::new(cluster, context), nodes, options, &names, progress)
+}
+
+/// `names` are those that the plan may give as destinations.
+fn play(
+    mut simulation: Simulation<'_>,
+    nodes: &[Str],
+    options: &DrainOptions,
+    names: &NodeNames,
+    progress: Progress<'_>,
+) -> Plan {
+    let context = simulation.context;
     for name in nodes {
         simulation.cluster.edit_node(name, |_, spec| {
             spec.unschedulable = true;
@@ -140,10 +149,10 @@ pub fn plan(
         let (_, namespace, name) = mover.pod.identity();
         let found = plan.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)));
         match found.ok().and_then(|at| plan.pods.get_mut(at)) {
-            Some(of_pod) => of_pod.complete(mover, &names),
+            Some(of_pod) => of_pod.complete(mover, names),
             None => {
                 let mut of_pod = PodPlan::new(&mover.pod, mover.workload.clone(), PodOutcome::Preempted);
-                of_pod.complete(mover, &names);
+                of_pod.complete(mover, names);
                 plan.preempted.push(of_pod);
             }
         }

@@ -7,8 +7,7 @@ use crate::model::Object;
 
 /// What a pod's annotations mean for an upgrade that an autoscaler carries out.
 pub(super) fn on_pod(pod: &Object) -> Vec<String> {
-    let is_finished = pod.as_pod().is_some_and(|pod| pod.status.is_finished());
-    if is_finished || pod.meta.deletion_timestamp.is_some() {
+    if pod.is_ending() {
         return Vec::new();
     }
     let annotations = &pod.meta.annotations;

@@ -27,8 +27,7 @@ fn two(fields: &str) -> String {
 }
 
 fn whole_plan(objects: &str, policy: &str) -> Plan {
-    let options =
-        DrainOptions { pod_selector: "app=app".parse().unwrap(), lists_destinations: true, ..DrainOptions::default() };
+    let options = DrainOptions { pod_selector: "app=app".parse().unwrap(), ..DrainOptions::default() };
     leaves_as_it_was(&format!("{EXAMPLE_CLUSTER}{objects}"), policy, |cluster, context| {
         plan(cluster, &["worker-1".into(), "worker-2".into()], &options, context, &mut |_, _| {})
     })

@@ -72,7 +72,6 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
         for (reason, rejected) in &result.rejected {
             causes.insert(reason.clone(), causes::of(reason, rejected, &filters));
         }
-        let priority = Priority::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none());
         let pools = if refusal.is_some() { PoolAnswers::default() } else { PoolAnswers::of(&filters) };
         Explanation {
             field: pod.spec_path().to_string(),
@@ -80,8 +79,8 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             constraints: constraints::of(pod, &claims),
             scheduler_message: if refusal.is_some() { None } else { result.message(pod.nodes()) },
             causes,
-            preemptible: priority
-                .map(|priority| filters.preemptible_nodes(priority.value, &result).map(|node| node.id).collect())
+            preemptible: Priority::for_preempting(pod)
+                .map(|priority| filters.preemptible_nodes(priority, &result).map(|node| node.id).collect())
                 .unwrap_or_default(),
             pools,
             groups: groups::reached_by(cx, pod),

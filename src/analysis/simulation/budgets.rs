@@ -5,17 +5,22 @@ use foldhash::HashMap;
 use super::{Name, name_of};
 use crate::facts::budgets::BudgetState;
 use crate::index::Cluster;
-use crate::model::{Budget, Object, Phase};
+use crate::model::{Budget, Kind, Object, Phase};
 use crate::text::{Str, count, listed, quoted};
 use crate::work::Work;
 
 /// The budgets over the pods of one drain.
 #[derive(Default)]
-pub(super) struct Budgets {
+pub(super) struct Budgets<'a> {
+    /// Without them, each budget is counted when one of its pods is first covered.
+    pub opening_states: Option<&'a BudgetStates>,
     accounts: HashMap<Name, Account>,
     /// The names of the budgets over each pod.
     covering: HashMap<Name, Vec<Str>>,
 }
+
+/// The state of every budget of a cluster, which spares many drains counting the same pods.
+pub struct BudgetStates(HashMap<Name, BudgetState>);
 
 struct Account {
     state: BudgetState,
@@ -34,19 +39,25 @@ pub(super) enum Permit {
 
 /// The API asks no budget about a pod that is pending, finished or terminating.
 fn is_guarded(object: &Object) -> bool {
-    object.meta.deletion_timestamp.is_none()
-        && object.as_pod().is_some_and(|pod| pod.status.phase() != Phase::Pending && !pod.status.is_finished())
+    !object.is_ending() && object.as_pod().is_some_and(|pod| pod.status.phase() != Phase::Pending)
+}
+
+impl BudgetStates {
+    pub fn of(cluster: &Cluster) -> Self {
+        let state = |object: &Object| Some(BudgetState::of(&object.meta.namespace, object.as_budget()?, cluster));
+        let budgets = cluster.all_of_kind(Kind::PodDisruptionBudget);
+        Self(budgets.filter_map(|object| Some((name_of(object), state(object)?))).collect())
+    }
 }
 
 impl Account {
-    fn open(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
-        let state = BudgetState::of(namespace, budget, cluster);
+    fn open(budget: &Budget, state: BudgetState) -> Self {
         let always_allows_unready = budget.spec.always_allows_unready();
         Self { state, always_allows_unready, allowance: state.healthy - state.desired, granted: 0 }
     }
 }
 
-impl Budgets {
+impl Budgets<'_> {
     /// Finds the budgets over a pod, which must still be in the cluster.
     pub fn cover(&mut self, pod: &Object, cluster: &Cluster) {
         if !is_guarded(pod) {
@@ -56,7 +67,10 @@ impl Budgets {
         for object in cluster.budgets_over(namespace, &pod.meta.labels, Work::UNLIMITED) {
             let Some(budget) = object.as_budget() else { continue };
             self.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
-            self.accounts.entry(name_of(object)).or_insert_with(|| Account::open(namespace, budget, cluster));
+            self.accounts.entry(name_of(object)).or_insert_with_key(|name| {
+                let counted = self.opening_states.and_then(|states| states.0.get(name).copied());
+                Account::open(budget, counted.unwrap_or_else(|| BudgetState::of(namespace, budget, cluster)))
+            });
         }
     }
 

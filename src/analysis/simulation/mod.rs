@@ -12,14 +12,15 @@ mod sandbox;
 mod successor;
 mod trouble;
 
+pub use budgets::BudgetStates;
 use foldhash::HashMap;
-pub use new_node::Doubt;
 pub use rounds::Progress;
 pub use successor::is_replaced;
 pub use trouble::{Cause, Trouble};
 
 use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
+use self::new_node::Doubt;
 use self::sandbox::Sandbox;
 use super::owners::answerable;
 use super::refusal;
@@ -42,8 +43,8 @@ fn name_of(object: &Object) -> Name {
 pub struct Simulation<'a> {
     pub cluster: Sandbox<'a>,
     pub autoscaler: Autoscaler,
-    context: RunContext<'a>,
-    budgets: Budgets,
+    pub context: RunContext<'a>,
+    budgets: Budgets<'a>,
     dead: NodeSet,
     /// The nodes that pools have added.
     added: NodeSet,
@@ -131,6 +132,13 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// Like `new`, where the budgets of this very cluster have been counted already.
+    pub fn with_budgets(cluster: &'a mut Cluster, states: &'a BudgetStates, context: RunContext<'a>) -> Self {
+        let mut simulation = Self::new(cluster, context);
+        simulation.budgets.opening_states = Some(states);
+        simulation
+    }
+
     /// The cluster and the pools, as they are by now.
     pub fn facts(&self) -> Facts<'_> {
         Facts { pool_source: PoolSource::Simulation(self.autoscaler.pools()), ..self.context.facts(&self.cluster) }
@@ -147,7 +155,7 @@ impl<'a> Simulation<'a> {
 
     /// The nodes stop answering. Their Node objects stay, so they still count as domains, and against limits.
     pub fn kill(&mut self, nodes: &[Str]) {
-        self.dead = nodes.iter().filter_map(|name| Some(self.cluster.nodes.find(name)?.id)).collect();
+        self.dead = self.cluster.nodes.all_named(nodes);
         for name in nodes {
             self.cluster.edit_node(name, |_, spec| {
                 for effect in [NO_SCHEDULE, NO_EXECUTE] {

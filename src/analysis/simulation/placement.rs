@@ -53,11 +53,7 @@ impl Simulation<'_> {
     }
 
     fn node_by_preempting(&self, filters: &Filters<'_, '_>) -> Option<Choice> {
-        let pod = filters.pod;
-        let priority = Priority::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none())?.value;
-        if priority <= self.cluster.pods.lowest_priority() {
-            return None;
-        }
+        let priority = Priority::for_preempting(filters.pod)?;
         let result = filters.run();
         let is_real = |node: &NodeRef<'_>| !self.dead.contains(node.id) && !self.added.contains(node.id);
         let real = filters.preemptible_nodes(priority, &result).filter(is_real);

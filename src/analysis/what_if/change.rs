@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use crate::constraints::{LabelSpace, Requirement};
 use crate::model::{Expression, Growth, LabelSelector, Labels, Pool, Taint, label};
-use crate::text::{Str, quoted};
+use crate::text::Str;
 use crate::work::Work;
 
 /// What happens to the chosen nodes.
@@ -37,12 +37,8 @@ impl FromStr for LabelChange {
             (None, Some(key)) => (key, None),
             (None, None) => return Err("write KEY=VALUE to set a label, or KEY- to remove one".into()),
         };
-        if !label::is_key(key) {
-            return Err(format!("{} is not a label key", quoted(key)));
-        }
-        if let Some(value) = value.filter(|value| !label::is_value(value)) {
-            return Err(format!("{} is not a label value", quoted(value)));
-        }
+        label::check_key(key)?;
+        label::check_value(value.unwrap_or_default())?;
         Ok(Self { key: key.into(), value: value.map(Str::from) })
     }
 }

@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::Headcount;
 use super::simulation::{Departure, Mover, Progress, Simulation, Trouble};
 use crate::engine::RunContext;
-use crate::index::{Cluster, NodeSet, Nodes};
+use crate::index::{Cluster, Nodes};
 use crate::model::{
     Expression, Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE, label,
 };
@@ -86,8 +86,7 @@ pub fn play(
 
 /// Whether it serves now, and is not its kubelet's own.
 fn is_at_stake(pod: &Object) -> bool {
-    let is_finished = pod.as_pod().is_some_and(|pod| pod.status.is_finished());
-    !is_finished && pod.meta.deletion_timestamp.is_none() && pod.meta.annotations.mirror.is_none()
+    !pod.is_ending() && pod.meta.annotations.mirror.is_none()
 }
 
 fn is_daemon(pod: &Object) -> bool {
@@ -201,8 +200,7 @@ fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progres
 /// The simulation takes the control plane to go on working.
 fn lost_control_plane(event: &Event<'_>, cluster: &Cluster, context: RunContext<'_>) -> Option<String> {
     let members = context.policy.control_plane.nodes(&cluster.nodes, Work::UNLIMITED);
-    let chosen: NodeSet = event.nodes.iter().filter_map(|name| Some(cluster.nodes.find(name)?.id)).collect();
-    let lost = chosen.and(&members).len();
+    let lost = cluster.nodes.all_named(&event.nodes).and(&members).len();
     let loses_quorum = matches!(event.change, Change::Lose) && lost > 0 && 2 * lost >= members.len();
     loses_quorum.then(|| {
         format!(

@@ -27,6 +27,8 @@ pub trait Pack {
 /// Implements [`Pack`] for a struct, given all its fields: a bit for each that is not empty, and then those.
 macro_rules! pack_fields {
     ($name:ident { $($field:ident),* $(,)? }) => {
+        const _: () = assert!(<[&str]>::len(&[$(stringify!($field)),*]) <= 64);
+
         impl $crate::model::Pack for $name {
             fn pack(&self, out: &mut Vec<u8>) {
                 $crate::model::FieldWriter::new(out)$(.field(&self.$field))*.finish();

@@ -8,16 +8,14 @@ use crate::model::{Annotations, Body, Budget, Kind, Meta, Object, TypeMeta};
 use crate::text::Str;
 
 impl Object {
-    /// Whether it comes back whole from being packed. Of any other object, only the metadata does.
-    pub fn can_be_packed(&self) -> bool {
+    /// Whether the index keeps it packed. Of any other object, only the metadata would come back.
+    ///
+    /// One claim reads all the free volumes and capacities of its class, so unpacking those would cost too much.
+    pub fn is_kept_packed(&self) -> bool {
         match &self.body {
             Body::Workload(workload) => self.kind() != Kind::Custom && workload.other_templates.is_empty(),
-            Body::Budget(_)
-            | Body::PersistentVolume(_)
-            | Body::PersistentVolumeClaim(_)
-            | Body::Autoscaler(_)
-            | Body::CsiNode(_)
-            | Body::StorageCapacity(_) => true,
+            Body::PersistentVolume(volume) => volume.spec.claim_ref.is_some(),
+            Body::Budget(_) | Body::PersistentVolumeClaim(_) | Body::Autoscaler(_) | Body::CsiNode(_) => true,
             _ => false,
         }
     }
@@ -35,7 +33,6 @@ impl Pack for Object {
             Body::PersistentVolumeClaim(claim) => pack_variant(4, claim, out),
             Body::Autoscaler(autoscaler) => pack_variant(5, autoscaler, out),
             Body::CsiNode(node) => pack_variant(6, node, out),
-            Body::StorageCapacity(capacity) => pack_variant(7, capacity, out),
             _ => out.push(0),
         }
     }
@@ -50,7 +47,6 @@ impl Pack for Object {
             4 => Body::PersistentVolumeClaim(Pack::unpack(input)),
             5 => Body::Autoscaler(Pack::unpack(input)),
             6 => Body::CsiNode(Pack::unpack(input)),
-            7 => Body::StorageCapacity(Pack::unpack(input)),
             _ => Body::Unread,
         };
         Self { type_meta, meta, body }

@@ -18,7 +18,6 @@ const WORDS: &[&str] = &[
     "ReplicaSet",
     "StatefulSet",
     "CSINode",
-    "CSIStorageCapacity",
     "HorizontalPodAutoscaler",
     "PersistentVolume",
     "PersistentVolumeClaim",

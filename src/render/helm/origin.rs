@@ -11,6 +11,7 @@ use super::reach::is_placing;
 use super::template::{Reference, has_word, label_key, writes_key};
 use super::template_line::line_in_template;
 use crate::manifest::{Made, Maker, Origin};
+use crate::render::only;
 use crate::render::same::is_same;
 use crate::syntax::{FieldPath, Scalar, Span, Step, Tree, Value};
 
@@ -173,9 +174,4 @@ fn best<S: Ord>(mut candidates: Vec<FieldPath>, score: impl Fn(&FieldPath) -> S)
     let highest = candidates.iter().map(&score).max();
     candidates.retain(|candidate| Some(score(candidate)) == highest);
     candidates
-}
-
-fn only(mut candidates: Vec<FieldPath>) -> Option<FieldPath> {
-    let last = candidates.pop()?;
-    candidates.is_empty().then_some(last)
 }

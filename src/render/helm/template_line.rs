@@ -2,6 +2,7 @@
 
 use super::template::{has_word, label_key, writes_key};
 use crate::manifest::{Made, SourceFile};
+use crate::render::only;
 use crate::syntax::{FieldPath, Position, Span, Step};
 
 /// A line and its number.
@@ -41,9 +42,7 @@ fn is_comment(line: &str) -> bool {
 /// The one document that can make an object of this kind.
 fn document_of<'a, 'l>(lines: &'a [Line<'l>], kind: &str) -> Option<&'a [Line<'l>]> {
     let may_make_it = |(line, _): &Line<'_>| line.starts_with("kind:") && (has_word(line, kind) || line.contains("{{"));
-    let mut documents = lines.split(|(line, _)| line.starts_with("---")).filter(|lines| lines.iter().any(may_make_it));
-    let only = documents.next()?;
-    documents.next().is_none().then_some(only)
+    only(lines.split(|(line, _)| line.starts_with("---")).filter(|lines| lines.iter().any(may_make_it)))
 }
 
 fn positions(lines: &[Line<'_>], test: impl Fn(&str) -> bool) -> Vec<usize> {

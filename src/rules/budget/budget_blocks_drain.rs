@@ -163,6 +163,10 @@ fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
         if !lacks_scale && report.replicas_of(pod).is_none() {
             return;
         }
+        // It always has a pod to spare, and the budget's other workloads may be thousands.
+        if !lacks_scale && budget.max_unavailable.is_some() {
+            continue;
+        }
         let mut covered = covered_by(pod.namespace(), budget, cx.facts);
         covered.retain(|other| other.identity() != pod.object.identity());
         covered.insert(0, pod.object);

@@ -85,7 +85,7 @@ fn describe_share(room: &PortRoom) -> String {
 
 fn describe_holder(cx: &Context<'_>, holder: &Holder<'_>) -> String {
     let Holder { node, pod, port } = holder;
-    let who = if cx.provenance.may_be_read_by_tenant() && pod.namespace() != cx.object.meta.namespace {
+    let who = if cx.hides(*pod) {
         "a pod of another namespace".into()
     } else {
         format!("{}/{}", pod.namespace(), pod.name())

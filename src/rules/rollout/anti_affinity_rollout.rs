@@ -144,7 +144,7 @@ impl Taken {
         others.retain(|other| pod.facts.work.pay(60) && other.node().is_some() && is_lasting_stranger(*other, pod));
         let occupied = term.matcher.domains_of(others.iter().copied()).and(pod.usable_nodes());
         let name = |other: &PodRef<'_>| {
-            if cx.provenance.may_be_read_by_tenant() && other.namespace() != pod.namespace() {
+            if cx.hides(*other) {
                 return "a pod of another namespace".into();
             }
             format!("Pod {}/{}", other.namespace(), other.name())
@@ -193,7 +193,7 @@ fn is_lasting_stranger(other: PodRef<'_>, pod: &AdmittedPod<'_>) -> bool {
     !other.is_terminating()
         && !looks_alike
         && !cluster.belongs_to(other, pod.object)
-        && owner.as_ref().is_none_or(|owner| owner.known_kind() != Kind::Job)
+        && owner.is_none_or(|owner| owner.known_kind() != Kind::Job)
         && !cluster.owners(other.namespace(), owner).any(|owner| pod.facts.is_rewritten(owner))
 }
 

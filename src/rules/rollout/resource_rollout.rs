@@ -74,7 +74,7 @@ fn check_quotas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_
     for charge in charges {
         let mut cause = charge.describe();
         let mut slots = Some(charge.room()).filter(is_too_few);
-        // Finding the workload's own pods takes a walk over the namespace, which is spared where there is room anyway.
+        // Its own pods are looked up only where there is too little room.
         if slots.is_none() && charge.room_without(&[]).is_some_and(|room| room < at_once) {
             slots = charge.room_without(&pod.facts.pods_of(pod.object)).filter(is_too_few);
             cause += ", beside what other pods use";

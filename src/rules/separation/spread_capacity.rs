@@ -90,6 +90,9 @@ impl OwnSpread<'_, '_> {
                 return Some(HeldDown { cause, fix: "lower `minDomains`" });
             }
         }
+        if closed.is_empty() {
+            return None;
+        }
         // Pods that are there already, from before the domain closed, hold its count up.
         for domain in SpreadCounts::of(pod, spread, &closed, |_| false).pods_in.keys() {
             closed = closed.without(nodes.with_label(key, domain));

@@ -211,9 +211,7 @@ fn is_told_instead(cx: &Context<'_>, other: &Object) -> bool {
 }
 
 fn is_staying(pod: PodRef<'_>) -> bool {
-    pod.occupied_node().is_some()
-        && !pod.is_terminating()
-        && pod.owner().is_none_or(|owner| owner.known_kind() != Kind::Job)
+    pod.is_running() && pod.owner().is_none_or(|owner| owner.known_kind() != Kind::Job)
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ const FILTERS: &[Filter] = &[
     Filter::Fixed(node::node_affinity),
     Filter::AllNodes(node::ports),
     Filter::Room(node::resources),
-    Filter::Room(volumes::inline_disks),
+    Filter::AllNodes(volumes::inline_disks),
     Filter::AllNodes(volumes::claims_in_use),
     Filter::Room(volumes::attach_limits),
     Filter::Fixed(volumes::binding),

@@ -1,4 +1,4 @@
-//! The filters that look at one node at a time: its name, labels, taints, ports and resources.
+//! The filters for a node itself: its name, labels, taints, ports and resources.
 
 use super::{Filters, Reason, Rejections};
 use crate::constraints::NODE_NAME;

@@ -13,7 +13,8 @@ impl<'a> Filters<'_, 'a> {
     pub fn preemptible_nodes(&self, priority: i64, result: &FilterResult) -> impl Iterator<Item = NodeRef<'a>> {
         let curable = result.rejected.iter().filter(|(reason, _)| result.feasible.is_empty() && reason.is_curable());
         let curable = NodeSet::union(curable.map(|(_, nodes)| nodes));
-        let hopeful = self.run_some(curable, |filter| matches!(filter, Filter::Fixed(_))).feasible;
+        let with_victims = curable.and(&self.pod.nodes().priorities.nodes_below(priority));
+        let hopeful = self.run_some(with_victims, |filter| matches!(filter, Filter::Fixed(_))).feasible;
         let is_victim = move |other: PodRef<'_>| other.spec().priority < priority && !self.absent.contains(other);
         let census = LazyCell::new(move || self.census(&is_victim));
         let hopeful: Vec<NodeRef<'a>> = self.pod.nodes().iter(&hopeful).collect();

@@ -5,7 +5,7 @@ use foldhash::HashSet;
 use super::{Filters, Reason, Rejections};
 use crate::facts::{Claim, ClaimState, Facts, bound_volumes, stored_claims};
 use crate::index::{NodeRef, NodeSet, PodRef};
-use crate::model::{Body, CsiNode, InlineDisk, Kind};
+use crate::model::{Body, CsiNode, InlineDisk, Kind, Volume};
 use crate::scheduler::Unbindable;
 use crate::text::Str;
 
@@ -83,16 +83,18 @@ impl<'a> Filters<'_, 'a> {
     }
 }
 
-pub(super) fn inline_disks(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
-    let work = filters.pod.facts.work;
+pub(super) fn inline_disks(filters: &Filters<'_, '_>) -> Rejections {
+    let Facts { cluster, work, .. } = filters.pod.facts;
     let mut refused = NodeSet::default();
-    for ours in work.each(&filters.pod.spec.volumes, 1).filter_map(|volume| volume.inline_disk()) {
+    for ours in work.each(&filters.pod.spec.volumes, 1).filter_map(Volume::inline_disk) {
         let clashes =
             |theirs: &InlineDisk| work.pay(10 + ours.monitors.len() * theirs.monitors.len()) && ours.clashes(theirs);
-        for node in work.each(filters.pod.nodes().iter(among), 1) {
-            let volumes = filters.pods_on(node).flat_map(|pod| &pod.spec().volumes);
-            if volumes.filter_map(|volume| volume.inline_disk()).any(clashes) {
-                refused.insert(node.id);
+        for other in cluster.pods.naming(ours, work) {
+            if let Some(node) = other.occupied_node()
+                && !filters.absent.contains(other)
+                && work.each(&other.spec().volumes, 1).filter_map(Volume::inline_disk).any(clashes)
+            {
+                refused.insert(node);
             }
         }
     }
