@@ -69,13 +69,13 @@ pub(super) fn answerable(pod: PodRef<'_>, cluster: &Cluster) -> Reference {
     let Some(owner) = pod.owner().filter(|owner| owner.known_kind() != Kind::Node) else {
         return reference("v1", Kind::Pod.name(), pod.name());
     };
-    if let Some(top) = cluster.owners(namespace, Some(owner)).last() {
+    if let Some(top) = cluster.owners(namespace, Some(&owner)).last() {
         return match top.meta.controller() {
             Some(above) if top.is_managed() => reference(&above.api_version, &above.kind, &above.name),
             _ => top.reference(),
         };
     }
-    match deployment_behind(owner, pod, cluster) {
+    match deployment_behind(&owner, pod, cluster) {
         Some(name) => reference(&owner.api_version, Kind::Deployment.name(), name),
         None => reference(&owner.api_version, &owner.kind, &owner.name),
     }

@@ -111,7 +111,7 @@ fn scale(pods: &[PodRef<'_>], budget: &Budget, cluster: &Cluster) -> Option<i64>
             return None;
         }
         // A ReplicaSet gives way to its Deployment, and to no other owner.
-        let mut owners = cluster.owners(pod.namespace(), Some(owner));
+        let mut owners = cluster.owners(pod.namespace(), Some(&owner));
         let nearest = owners.next();
         let scaled = owners.next().filter(|above| above.kind() == Kind::Deployment).or(nearest);
         match scaled.and_then(|scaled| Some((scaled.identity(), scaled.replicas()?))) {

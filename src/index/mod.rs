@@ -1,5 +1,6 @@
 //! What is known of a cluster, in memory. Watches and snapshots fill it through the same two calls.
 
+mod controllers;
 mod coverage;
 mod node_set;
 mod nodes;
@@ -44,7 +45,7 @@ impl Cluster {
     /// Adds an object or replaces its namesake. Kinds that are no facts are dropped.
     pub fn apply(&mut self, mut object: Object) {
         match object.kind() {
-            Kind::Node => return self.nodes.apply(object),
+            Kind::Node => return self.nodes.apply(&object),
             Kind::Pod => return self.apply_pod(object),
             Kind::CsiNode => {
                 let limit = if let Body::CsiNode(node) = &object.body { node.lowest_limit() } else { None };
@@ -171,14 +172,15 @@ impl Cluster {
         }
         let is_object = |owner: &Owner| owner.name == name && owner.kind == object.type_meta.kind_name;
         let Some(owner) = pod.owner() else { return false };
-        if is_object(owner) {
+        if is_object(&owner) {
             return true;
         }
-        if self.owner(namespace, owner).is_some() {
-            return self.owners(namespace, Some(owner)).filter_map(|above| above.meta.controller()).any(is_object);
+        if self.owner(namespace, &owner).is_some() {
+            return self.owners(namespace, Some(&owner)).filter_map(|above| above.meta.controller()).any(is_object);
         }
         // Without the ReplicaSet among the facts, its name still tells whose it is.
-        object.kind().intermediary() == Some(owner.known_kind()) && owner.name_stem() == Some(name)
+        object.kind().intermediary() == Some(owner.known_kind())
+            && owner.name.rsplit_once('-').is_some_and(|(stem, _)| stem == name)
     }
 
     /// The pods that were made for a workload, finished ones too.
@@ -191,7 +193,7 @@ impl Cluster {
             generation = owned.into_iter().map(|object| object.meta.name.as_str()).collect();
             controllers.extend(&generation);
         }
-        let candidates = work.each(self.pods.owned_by(namespace, &controllers, work), 40);
+        let candidates = work.each(self.pods.made_for(workload, &controllers, work), 40);
         candidates.filter(|pod| self.belongs_to(*pod, workload)).collect()
     }
 }

@@ -301,10 +301,10 @@ impl Nodes {
         id
     }
 
-    pub(super) fn apply(&mut self, object: Object) {
+    pub(super) fn apply(&mut self, object: &Object) {
         let id = self.slot_for(&object.meta.name);
         // Most updates are heartbeats, which change nothing that is kept.
-        if self.get(id).is_some_and(|known| *known.object == object) {
+        if self.get(id).is_some_and(|known| known.object == object) {
             return;
         }
         self.unindex(id);
@@ -329,7 +329,8 @@ impl Nodes {
         if let Some(cluster) = &object.meta.annotations.cluster_name {
             self.clusters.entry(cluster.clone()).or_default().insert(id);
         }
-        slot.object = Some(Box::new(object));
+        // Unlike what was read, a copy has no room to spare in its lists.
+        slot.object = Some(Box::new(object.clone()));
         self.refile_room(id);
     }
 

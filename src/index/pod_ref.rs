@@ -19,6 +19,8 @@ pub(super) struct Record {
     /// Its namespace and its name, with nothing between them.
     pub full_name: Box<str>,
     pub name_start: u32,
+    /// See [`owner_length`].
+    pub owner_length: u16,
     /// Seconds since 1970; 0 if not set.
     pub created: u32,
     pub deleted: u32,
@@ -29,11 +31,12 @@ pub(super) struct Record {
     pub is_ready: bool,
 }
 
-/// What the pods of one controller and revision have in common.
+/// What pods with equal labels and specs have in common.
 pub(super) struct Group {
     pub namespace: Str,
     pub labels: Labels,
-    pub owner: Option<Owner>,
+    /// Without its name, where that starts the pod's own.
+    owner: Option<Owner>,
     /// Only those that bear on evicting a pod.
     annotations: BoxedAnnotations,
     pub shape: Place,
@@ -67,12 +70,15 @@ impl Record {
 }
 
 impl Group {
-    pub fn of(meta: Meta, shape: Place) -> Self {
+    pub fn of(meta: Meta, owner_length: u16, shape: Place) -> Self {
         let Annotations { mirror, do_not_disrupt, safe_to_evict, .. } = meta.annotations.into();
         // The value of `mirror` is a hash of the pod, which says nothing.
         let mirror = mirror.map(|_| Str::default());
         let annotations = Annotations { mirror, do_not_disrupt, safe_to_evict, ..Annotations::default() }.into();
-        let owner = meta.owner_references.into_iter().find(|owner| owner.controller);
+        let mut owner = meta.owner_references.into_iter().find(|owner| owner.controller);
+        if let Some(owner) = owner.as_mut().filter(|_| owner_length > 0) {
+            owner.name = Str::default();
+        }
         Self { namespace: meta.namespace, labels: meta.labels, owner, annotations, shape }
     }
 }
@@ -204,8 +210,10 @@ impl<'a> PodRef<'a> {
     }
 
     /// Its controller.
-    pub fn owner(self) -> Option<&'a Owner> {
-        self.group().owner.as_ref()
+    pub fn owner(self) -> Option<Owner> {
+        let mut owner = self.group().owner.clone()?;
+        owner.name.push_str(self.name().get(..self.record.owner_length.into())?);
+        Some(owner)
     }
 
     /// The pod as an object, with all that the index has kept of it.
@@ -216,7 +224,7 @@ impl<'a> PodRef<'a> {
             namespace: self.namespace().into(),
             labels: self.labels().clone(),
             annotations: self.group().annotations.clone(),
-            owner_references: self.owner().cloned().into_iter().collect(),
+            owner_references: self.owner().into_iter().collect(),
             creation_timestamp: unpack_time(self.record.created),
             deletion_timestamp: unpack_time(self.record.deleted),
         };
@@ -224,6 +232,12 @@ impl<'a> PodRef<'a> {
         let spec = PodSpec { node_name: self.node().map_or("", |id| nodes.name(id)).into(), ..self.spec().clone() };
         Object { type_meta: TypeMeta::of(Kind::Pod), meta, body: Body::Pod(Box::new(Pod { spec, status })) }
     }
+}
+
+/// How much of a pod's name is its controller's, which then need not be kept twice; 0 if it starts otherwise.
+pub(super) fn owner_length(meta: &Meta) -> u16 {
+    let owner = meta.controller().filter(|owner| meta.name.starts_with(owner.name.as_str()));
+    owner.and_then(|owner| owner.name.len().try_into().ok()).unwrap_or(0)
 }
 
 pub(super) fn pack_time(time: Option<Timestamp>) -> u32 {

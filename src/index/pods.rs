@@ -9,10 +9,11 @@ use hashbrown::HashTable;
 use slab::Slab;
 
 use super::Nodes;
-use super::pod_ref::{Group, PodRef, Record, Shape, pack_time};
+use super::controllers::Controllers;
+use super::pod_ref::{Group, PodRef, Record, Shape, owner_length, pack_time};
 use super::shelf::{Place, Shelf, VISIT_STEPS, remove_entry};
 use super::tags::{Filing, Tag, Tags};
-use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Object, Pod, Unscheduled, Volume};
+use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Meta, Object, Pod, Unscheduled, Volume};
 use crate::text::Str;
 use crate::work::Work;
 
@@ -30,8 +31,9 @@ pub struct Pods {
     pub(super) shapes: Shelf<Shape>,
     /// Each pod under its group.
     members: BTreeSet<(Place, PodId)>,
-    /// Groups under their labels, claims, disks and owner, and the selectors of their required anti-affinity.
+    /// Groups under their labels, claims and disks, and the selectors of their required anti-affinity.
     tags: Tags,
+    controllers: Controllers,
     /// How many groups there are in each.
     namespaces: BTreeMap<Str, usize>,
     /// Few pods have one, so it is no part of a record.
@@ -83,10 +85,12 @@ impl Pods {
         pods.take_while(|pod| work.pay(pod.reading_steps())).collect()
     }
 
-    /// The pods whose controller has one of these names, or is named after one. A few others may be among them.
-    pub(super) fn owned_by(&self, namespace: &str, names: &[&str], work: Work<'_>) -> Vec<PodRef<'_>> {
-        let groups = self.tags.find(names.iter().map(|name| Tag::OwnedBy(namespace, name)), work);
-        self.checked(groups, namespace, work, |_| true).collect()
+    /// The pods whose controller has one of these names, or is named after the workload, and perhaps a few others.
+    pub(super) fn made_for(&self, workload: &Object, controllers: &[&str], work: Work<'_>) -> Vec<PodRef<'_>> {
+        let Meta { namespace, name, .. } = &workload.meta;
+        let named = work.each(controllers, VISIT_STEPS).flat_map(|name| self.controllers.named(namespace, name));
+        let ids: BTreeSet<PodId> = work.each(named.chain(self.controllers.named_after(namespace, name)), 5).collect();
+        ids.into_iter().filter_map(|id| self.get(id)).take_while(|pod| work.pay(pod.reading_steps())).collect()
     }
 
     /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.
@@ -142,22 +146,25 @@ impl Pods {
             spec.affinity.node_affinity.required = None;
         }
         let shape = self.shapes.acquire(Shape::of(spec));
+        let owner_length = owner_length(&meta);
         let record = Record {
             full_name: [meta.namespace.as_str(), &meta.name].concat().into(),
             name_start: meta.namespace.len() as u32,
+            owner_length,
             created: pack_time(meta.creation_timestamp),
             deleted: pack_time(meta.deletion_timestamp),
             node,
             phase: status.phase(),
             is_ready: status.is_ready(),
             shape,
-            group: self.groups.acquire(Group::of(meta, shape)),
+            group: self.groups.acquire(Group::of(meta, owner_length, shape)),
         };
         let (group, hash) = (record.group, self.hasher.hash_one(record.names()));
         let id = self.records.insert(record) as PodId;
         let rehash = |id: &PodId| self.records.get(*id as usize).map_or(0, |pod| self.hasher.hash_one(pod.names()));
         self.by_name.insert_unique(hash, id, rehash);
         self.members.insert((group, id));
+        self.file_under_controller(Filing::Add, id);
         self.file_if_alone(Filing::Add, group);
         if let (None, Some(unscheduled)) = (node, status.unscheduled()) {
             self.unscheduled.insert(id, unscheduled);
@@ -166,6 +173,7 @@ impl Pods {
     }
 
     pub(super) fn remove(&mut self, id: PodId) {
+        self.file_under_controller(Filing::Remove, id);
         let Some(record) = self.records.try_remove(id as usize) else { return };
         remove_entry(&mut self.by_name, self.hasher.hash_one(record.names()), id);
         self.unscheduled.remove(&id);
@@ -175,10 +183,18 @@ impl Pods {
         self.shapes.release(record.shape);
     }
 
+    fn file_under_controller(&mut self, filing: Filing, id: PodId) {
+        if let Some(owner) = self.get(id).and_then(PodRef::owner)
+            && let Some(record) = self.records.get(id as usize)
+        {
+            self.controllers.file(filing, record.names().0, &owner.name, id);
+        }
+    }
+
     /// A group is filed with its first pod, and taken out with its last.
     fn file_if_alone(&mut self, filing: Filing, place: Place) {
         let Some(entry) = self.groups.entry(place).filter(|entry| entry.has_one_user()) else { return };
-        let Group { namespace, labels, owner, shape, .. } = self.groups.open(entry);
+        let Group { namespace, labels, shape, .. } = self.groups.open(entry);
         let Some(Shape { spec, .. }) = self.shapes.get(*shape) else { return };
         let groups = self.namespaces.entry(namespace.clone()).or_default();
         match filing {
@@ -195,9 +211,6 @@ impl Pods {
         for disk in spec.volumes.iter().filter_map(Volume::inline_disk) {
             self.tags.file(filing, Tag::Disk(disk.identity()), place);
         }
-        for name in owner.iter().flat_map(|owner| [Some(owner.name.as_str()), owner.name_stem()]).flatten() {
-            self.tags.file(filing, Tag::OwnedBy(namespace, name), place);
-        }
         for term in &spec.affinity.pod_anti_affinity.required {
             let Some(selector) = &term.label_selector else { continue };
             let is_local = term.namespaces.is_empty() && term.namespace_selector.is_none();
@@ -208,6 +221,6 @@ impl Pods {
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         let counts = [self.records.len(), self.by_name.len(), self.groups.len(), self.shapes.len(), self.members.len()];
-        counts == [0; 5] && self.tags.len() == 0 && self.namespaces.is_empty()
+        counts == [0; 5] && self.tags.len() + self.controllers.len() == 0 && self.namespaces.is_empty()
     }
 }

@@ -47,21 +47,30 @@ fn any_pod() -> impl Strategy<Value = Object> {
     let identity = (0..8, select(vec!["a", "b"]), select(vec!["web", "db"]));
     let demands = (select(vec![0, 80, 81]), select(vec!["100m", "1", "1e30"]));
     let state = (select(vec!["", "n0", "n1", "n2"]), prop_oneof![2 => Just("Running"), 1 => Just("Failed")]);
-    (identity, demands, state).prop_map(|((number, namespace, app), (port, cpu), (node, phase))| {
-        let metadata = json!({"name": format!("p{number}"), "namespace": namespace, "labels": {"app": app}});
-        let term = json!({"labelSelector": {"matchLabels": {"app": app}}});
-        let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
-        let container = json!({"ports": [{"hostPort": port}], "resources": {"requests": {"cpu": cpu}}});
-        let volumes = vec![json!({"persistentVolumeClaim": {"claimName": "data"}}); usize::from(app == "db")];
-        let spec = json!({
-            "nodeName": node,
-            "containers": [container],
-            "affinity": affinity,
-            "volumes": volumes,
-            "priority": port,
-        });
-        object(Kind::Pod, json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
-    })
+    let owner = select(vec![("Job", "j"), ("Job", "k"), ("ReplicaSet", "j-1"), ("ReplicaSet", "k-1")]);
+    (identity, demands, state, owner).prop_map(
+        |((number, namespace, app), (port, cpu), (node, phase), (kind, name))| {
+            let api_version = if kind == "Job" { "batch/v1" } else { "apps/v1" };
+            let metadata = json!({
+                "name": format!("j-1-{number}"),
+                "namespace": namespace,
+                "labels": {"app": app},
+                "ownerReferences": [{"apiVersion": api_version, "kind": kind, "name": name, "controller": true}],
+            });
+            let term = json!({"labelSelector": {"matchLabels": {"app": app}}});
+            let affinity = json!({"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}});
+            let container = json!({"ports": [{"hostPort": port}], "resources": {"requests": {"cpu": cpu}}});
+            let volumes = vec![json!({"persistentVolumeClaim": {"claimName": "data"}}); usize::from(app == "db")];
+            let spec = json!({
+                "nodeName": node,
+                "containers": [container],
+                "affinity": affinity,
+                "volumes": volumes,
+                "priority": port,
+            });
+            object(Kind::Pod, json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}}))
+        },
+    )
 }
 
 fn selectors() -> Vec<LabelSelector> {
@@ -174,6 +183,11 @@ fn assert_searches_hold(cluster: &Cluster, objects: &[&Object]) {
         let is_alike =
             |object: &Object| object.as_budget().is_some_and(|it| it.spec.selector.as_ref() == Some(&selector));
         assert_eq!(cluster.budgets_with("a", &selector, work), those(&is_alike));
+    }
+    for (kind, name, controller) in [(Kind::Job, "j", "j"), (Kind::Job, "k", "k"), (Kind::Deployment, "j", "j-1")] {
+        let made = cluster.pods_of(&Object::named(kind, "a", name), work);
+        assert!(made.iter().all(|pod| pod.owner().unwrap().name == controller));
+        assert_eq!(made.len(), those(&|object| object.meta.controller().is_some_and(|it| it.name == controller)).len());
     }
     let labels = Labels::from_iter([("app".into(), "web".into()), ("tier".into(), "front".into())]);
     let covers = |object: &Object| object.as_budget().is_some_and(|budget| budget.spec.covers(&labels));

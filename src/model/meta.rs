@@ -160,10 +160,4 @@ impl Owner {
     pub fn known_kind(&self) -> Kind {
         Kind::of(api_group(&self.api_version), &self.kind)
     }
-
-    /// Of a kind that another workload makes, such as a ReplicaSet: its name without the ending that it was given.
-    pub fn name_stem(&self) -> Option<&str> {
-        let is_made = matches!(self.known_kind(), Kind::ReplicaSet | Kind::ReplicationController | Kind::Job);
-        self.name.rsplit_once('-').filter(|_| is_made).map(|(stem, _)| stem)
-    }
 }

@@ -193,8 +193,8 @@ fn is_lasting_stranger(other: PodRef<'_>, pod: &AdmittedPod<'_>) -> bool {
     !other.is_terminating()
         && !looks_alike
         && !cluster.belongs_to(other, pod.object)
-        && owner.is_none_or(|owner| owner.known_kind() != Kind::Job)
-        && !cluster.owners(other.namespace(), owner).any(|owner| pod.facts.is_rewritten(owner))
+        && owner.as_ref().is_none_or(|owner| owner.known_kind() != Kind::Job)
+        && !cluster.owners(other.namespace(), owner.as_ref()).any(|owner| pod.facts.is_rewritten(owner))
 }
 
 /// How many domains of `ours` another workload's pods take, even if they keep to other domains as far as they can.
