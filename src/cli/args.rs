@@ -51,7 +51,7 @@ pub struct Shared {
     /// The kubeconfig context to use; implies --live
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// The namespace of manifests that name none; for a report on a cluster, the only one to report on
+    /// The namespace of manifests that name none; for `audit`, `what-if` and `--pending`, the only one to report on
     #[arg(short, long)]
     pub namespace: Option<String>,
     /// Judge as if this user had sent the request

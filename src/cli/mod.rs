@@ -31,7 +31,8 @@ struct Cli {
     command: Command,
 }
 
-const EXIT_CODES: &str = "Exit codes: 0 passed; 1 findings at or above --fail-on; 2 bad usage or unreadable input.";
+const EXIT_CODES: &str =
+    "Exit codes: 0 passed; 1 findings at or above --fail-on, or a failed check; 2 bad usage or unreadable input.";
 
 // Only the arguments of the chosen command are built, which shortens every start.
 #[derive(Subcommand)]
