@@ -69,7 +69,7 @@ spec:
           resources:
             requests:
               cpu: 100m
-              memory: 128Mi
+              memory: 160Mi
             limits:
               memory: 512Mi
           securityContext:

@@ -49,11 +49,11 @@ prometheusRule:
   enabled: false
   labels: {}
 
-# docs/performance.md says how the memory request was chosen.
+# docs/performance.md says how to size the memory.
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    memory: 160Mi
   limits:
     memory: 512Mi
 

@@ -186,9 +186,12 @@ class Values(unittest.TestCase):
             shutil.copy(ROOT / "tests/e2e/stored/values-0.1.0.yaml", chart / "values.yaml")
             reused = helm_template(chart=chart)
         self.assertEqual(reused.stderr, "")
-        self.assertEqual(
-            reused.stdout, helm_template(values={"policy": {"maxAction": "deny"}, "tolerations": []}).stdout
-        )
+        old_defaults = {
+            "policy": {"maxAction": "deny"},
+            "tolerations": [],
+            "resources": {"requests": {"memory": "128Mi"}},
+        }
+        self.assertEqual(reused.stdout, helm_template(values=old_defaults).stdout)
 
     def test_a_mistake_fails_the_render_and_is_named(self):
         def layer(text):
