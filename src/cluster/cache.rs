@@ -68,7 +68,7 @@ impl Cache {
         work(&self.read())
     }
 
-    /// Frees what reviews have unpacked, if that is much. If the cache is busy, it is left to the next review or change.
+    /// Frees what reviews have unpacked, if that is much. A busy cache leaves it to the next review or change.
     pub fn repack(&self) {
         if !self.read().needs_repacking() {
             return;

@@ -12,7 +12,7 @@ static ATTACHMENTS: Str = Str::const_new("(attachments)");
 /// For looking up what one node has left.
 const NODE_STEPS: usize = 15;
 
-/// The number of bits of an amount. It is coarse, so that there are few sets, and a pod seldom moves its node to another.
+/// The number of bits of an amount. It is coarse, so there are few sets, and a pod seldom moves its node to another.
 type Magnitude = u32;
 
 fn magnitude(amount: i64) -> Magnitude {
