@@ -72,8 +72,7 @@ impl<'a> Unbound<'a> {
             return None;
         }
         let volumes = if self.selected_node.is_some() { Vec::new() } else { self.free_volumes(name, facts)? };
-        // A snapshot of an earlier release does not say which volumes are free, nor how large.
-        let is_described = volumes.iter().all(|volume| volume.spec.capacity.storage.0.is_some());
+        let is_described = volumes.iter().all(|volume| volume.spec.is_described());
         is_described.then_some(Supply { claim: self, volumes, provisioner })
     }
 

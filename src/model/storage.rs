@@ -125,6 +125,11 @@ impl PersistentVolume {
 }
 
 impl PersistentVolumeSpec {
+    /// A snapshot of an earlier release does not say which volumes are free, nor how large.
+    pub fn is_described(&self) -> bool {
+        self.capacity.storage.0.is_some()
+    }
+
     /// The folder on a node's own disk that holds the data.
     pub fn node_path(&self) -> Option<&str> {
         self.host_path.as_ref().or(self.local.as_ref()).map(|source| source.path.as_str())
