@@ -261,9 +261,8 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
         header.into_iter().filter_map(|(key, value)| Some((key, printable_json(&value?.to_string()).to_string())));
     let mut pods: Vec<_> = cluster.pods.iter().collect();
     pods.sort_unstable_by_key(|pod| (pod.namespace(), pod.name()));
-    let nodes = cluster.nodes.in_order();
-    let stored =
-        nodes.map(|node| node.object).chain(cluster.objects().filter(|object| !is_unread(object))).map(Object::to_json);
+    let nodes = cluster.nodes.in_order().map(|node| node.to_object().to_json());
+    let stored = nodes.chain(cluster.objects().filter(|object| !is_unread(object)).map(Object::to_json));
     let items = stored.chain(pods.into_iter().map(|pod| pod.to_object(&cluster.nodes).to_json()));
     match format {
         SnapshotFormat::Json => {

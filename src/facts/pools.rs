@@ -75,10 +75,9 @@ impl<'a> Facts<'a> {
     fn copy_a_node_into(self, pool: &mut Cow<'_, Pool>) {
         let nodes = &self.cluster.nodes;
         let Some(node) = nodes.first(&members(pool, nodes, self.work), 1).pop() else { return };
-        let labels = &node.object.meta.labels;
-        self.work.charge(10 * COPY_STEPS * (pool.size() + labels.iter().len()));
+        self.work.charge(10 * COPY_STEPS * (pool.size() + node.labels().len()));
         let pool = pool.to_mut();
-        for (key, value) in labels.iter().filter(|(key, _)| *key != label::HOSTNAME) {
+        for (key, value) in node.labels().filter(|(key, _)| *key != label::HOSTNAME) {
             if !pool.labels.contains(label::canonical(key)) {
                 pool.set_label(key, Some(value));
             }

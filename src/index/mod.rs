@@ -2,6 +2,8 @@
 
 mod controllers;
 mod coverage;
+mod node_labels;
+mod node_ref;
 mod node_set;
 mod nodes;
 mod objects;
@@ -17,8 +19,9 @@ mod taints;
 mod tests;
 
 pub use coverage::Coverage;
+pub use node_ref::NodeRef;
 pub use node_set::{NodeId, NodeSet};
-pub use nodes::{NodeRef, Nodes};
+pub use nodes::Nodes;
 pub use pod_ref::PodRef;
 pub use pods::Pods;
 pub use ports::Ports;
@@ -45,7 +48,7 @@ impl Cluster {
     /// Adds an object or replaces its namesake. Kinds that are no facts are dropped.
     pub fn apply(&mut self, mut object: Object) {
         match object.kind() {
-            Kind::Node => return self.nodes.apply(&object),
+            Kind::Node => return self.nodes.apply(object),
             Kind::Pod => return self.apply_pod(object),
             Kind::CsiNode => {
                 let limit = if let Body::CsiNode(node) = &object.body { node.lowest_limit() } else { None };
@@ -122,7 +125,7 @@ impl Cluster {
     pub fn copy_of(&self, type_meta: &TypeMeta, namespace: &str, name: &str) -> Option<Object> {
         match type_meta.kind {
             Kind::Pod => self.pods.find(namespace, name).map(|pod| pod.to_object(&self.nodes)),
-            Kind::Node => self.nodes.find(name).map(|node| node.object.clone()),
+            Kind::Node => self.nodes.find(name).map(NodeRef::to_object),
             _ => self.get(&type_meta.type_name(), namespace, name).cloned(),
         }
     }

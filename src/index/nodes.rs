@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 use slab::Slab;
 
+use super::node_labels::LabelStock;
+use super::node_ref::Slot;
 use super::node_set::{ValueIndex, remove_from};
-use super::pods::PodId;
 use super::priorities::Priorities;
 use super::room::{Leftover, Room};
-use super::{NodeId, NodeSet, PodRef, Pods, Tainted, Taints};
+use super::{NodeId, NodeRef, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
-use crate::model::{Body, LabelTest, Node, Object, Quantity, Resources, Taint};
+use crate::model::{Body, LabelTest, Object, Quantity, Resources, Taint};
 use crate::text::{Str, did_you_mean, listed, quoted};
 use crate::work::Work;
 
@@ -25,6 +26,7 @@ pub struct Nodes {
     /// The nodes whose allocatable resources are known.
     pub(super) sized: NodeSet,
     labels: ValueIndex<Str>,
+    label_stock: LabelStock,
     sizes: ValueIndex<Quantity>,
     pub(super) room: Room,
     /// The lowest limit of any driver, by the name of the CSINode, which may come before its Node.
@@ -35,50 +37,6 @@ pub struct Nodes {
     machine_pools: BTreeMap<Str, NodeSet>,
     /// By the name that Cluster API has for their cluster.
     clusters: BTreeMap<Str, NodeSet>,
-}
-
-/// Pods can name a node before it is seen and after it is gone, so a slot outlives its Node.
-#[derive(Default)]
-struct Slot {
-    name: Str,
-    object: Option<Box<Object>>,
-    pods: Vec<PodId>,
-    requested: Resources,
-    claims: usize,
-}
-
-/// One node, with what runs on it.
-#[derive(Clone, Copy)]
-pub struct NodeRef<'a> {
-    pub id: NodeId,
-    pub object: &'a Object,
-    pub node: &'a Node,
-    slot: &'a Slot,
-}
-
-impl<'a> NodeRef<'a> {
-    pub fn name(self) -> &'a str {
-        &self.slot.name
-    }
-
-    pub fn label(self, key: &str) -> Option<&'a str> {
-        self.object.meta.labels.get(key).map(Str::as_str)
-    }
-
-    /// The pods bound to it, finished ones too.
-    pub fn pods(self, pods: &'a Pods) -> impl Iterator<Item = PodRef<'a>> {
-        self.slot.pods.iter().filter_map(|id| pods.get(*id))
-    }
-
-    /// How many claims its pods mount, which is at least how many volumes it has attached.
-    pub fn claim_count(self) -> usize {
-        self.slot.claims
-    }
-
-    /// What its pods leave of a resource; negative if they ask for more than it has.
-    pub fn free(self, resource: &str) -> Quantity {
-        Quantity(self.node.allocatable.amount(resource).0.saturating_sub(self.slot.requested.amount(resource).0))
-    }
 }
 
 impl Nodes {
@@ -92,9 +50,7 @@ impl Nodes {
     }
 
     pub fn get(&self, id: NodeId) -> Option<NodeRef<'_>> {
-        let slot = self.slots.get(id)?;
-        let object = slot.object.as_deref()?;
-        if let Body::Node(node) = &object.body { Some(NodeRef { id, object, node, slot }) } else { None }
+        NodeRef::new(id, self.slots.get(id)?)
     }
 
     /// The node of this name.
@@ -301,10 +257,11 @@ impl Nodes {
         id
     }
 
-    pub(super) fn apply(&mut self, object: &Object) {
+    pub(super) fn apply(&mut self, mut object: Object) {
         let id = self.slot_for(&object.meta.name);
+        let labels = std::mem::take(&mut object.meta.labels);
         // Most updates are heartbeats, which change nothing that is kept.
-        if self.get(id).is_some_and(|known| known.object == object) {
+        if self.get(id).is_some_and(|known| known.is_same_as(&object, &labels)) {
             return;
         }
         self.unindex(id);
@@ -316,7 +273,7 @@ impl Nodes {
         if !node.allocatable.is_empty() {
             self.sized.insert(id);
         }
-        for (key, value) in object.meta.labels.iter() {
+        for (key, value) in labels.iter() {
             self.labels.insert(key, value, id);
         }
         for (resource, size) in node.allocatable.iter() {
@@ -329,6 +286,7 @@ impl Nodes {
         if let Some(cluster) = &object.meta.annotations.cluster_name {
             self.clusters.entry(cluster.clone()).or_default().insert(id);
         }
+        slot.labels = self.label_stock.acquire(&labels);
         // Unlike what was read, a copy has no room to spare in its lists.
         slot.object = Some(Box::new(object.clone()));
         self.refile_room(id);
@@ -358,14 +316,17 @@ impl Nodes {
     }
 
     fn unindex(&mut self, id: NodeId) {
-        let Some(object) = self.slots.get_mut(id).and_then(|slot| slot.object.take()) else { return };
+        let Some(slot) = self.slots.get_mut(id) else { return };
+        let Some(object) = slot.object.take() else { return };
+        let labels = std::mem::take(&mut slot.labels);
         let Body::Node(node) = &object.body else { return };
         self.all.remove(id);
         self.cordoned.remove(id);
         self.sized.remove(id);
-        for (key, value) in object.meta.labels.iter() {
+        for (key, value) in labels.iter() {
             self.labels.remove(key, value, id);
         }
+        self.label_stock.release(labels);
         for (resource, size) in node.allocatable.iter() {
             self.sizes.remove(resource, size, id);
         }
@@ -417,16 +378,4 @@ impl Nodes {
 
 fn claim_count(pod: PodRef<'_>) -> usize {
     pod.spec().volumes.iter().filter(|volume| volume.has_claim()).count()
-}
-
-impl Slot {
-    fn reserve(&mut self, pod: PodRef<'_>) {
-        self.count(pod, i64::saturating_add);
-    }
-
-    fn count(&mut self, pod: PodRef<'_>, combine: fn(i64, i64) -> i64) {
-        if pod.occupied_node().is_some() {
-            self.requested.combine(pod.requests().amounts(), combine);
-        }
-    }
 }

@@ -116,6 +116,7 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         let name = object.meta.name.as_str();
         known.push(name);
         let indexed = nodes.find(name).unwrap();
+        assert_eq!(indexed.to_object(), **object);
         let has = |set: &NodeSet| set.contains(indexed.id);
         assert_eq!(has(nodes.cordoned()), node.spec.unschedulable);
         assert_eq!(has(&nodes.taints().nodes_with_others_than([])), !node.spec.taints.is_empty());

@@ -134,8 +134,8 @@ fn play(
         });
     }
     let drained = nodes.iter().filter_map(|name| simulation.cluster.nodes.find(name));
-    let mut plan =
-        Plan { node_notes: drained.filter_map(|node| notes::on_node(node.object)).collect(), ..Plan::default() };
+    let node_notes = drained.filter_map(|node| notes::on_node(&node.to_object())).collect();
+    let mut plan = Plan { node_notes, ..Plan::default() };
     for pod in simulation.pods_on(nodes).into_iter().filter(|pod| options.pod_selector.matches(&pod.meta.labels)) {
         let mut of_pod = PodPlan::new(&pod, simulation.workload_of(&pod), PodOutcome::Evict);
         if checks::run(&pod, simulation.facts(), options, context, &mut of_pod) {

@@ -34,7 +34,7 @@ impl<'a> Sandbox<'a> {
 
     /// Does nothing if there is no such node.
     pub fn edit_node(&mut self, name: &str, edit: impl FnOnce(&mut Labels, &mut NodeSpec)) {
-        let Some(mut object) = self.nodes.find(name).map(|node| node.object.clone()) else { return };
+        let Some(mut object) = self.nodes.find(name).map(|node| node.to_object()) else { return };
         if let Body::Node(node) = &mut object.body {
             edit(&mut object.meta.labels, &mut node.spec);
         }

@@ -33,7 +33,8 @@ fn happen(change: &Change, selector: &str, objects: &str) -> Scenario {
 fn happen_under(policy: &str, change: &Change, selector: &str, objects: &str) -> Scenario {
     leaves_as_it_was(&(nodes() + objects), policy, |cluster: &mut Cluster, context| {
         let selector: LabelSelector = selector.parse().unwrap();
-        let chosen = cluster.nodes.iter(cluster.nodes.all()).filter(|node| selector.matches(&node.object.meta.labels));
+        let nodes = cluster.nodes.iter(cluster.nodes.all());
+        let chosen = nodes.filter(|node| selector.matches(&node.to_object().meta.labels));
         let nodes = chosen.map(|node| node.name().into()).collect();
         let headcount = Headcount::of(cluster);
         play(Event { name: String::new(), selector, nodes, change }, cluster, &headcount, context, &mut |_, _| {})

@@ -50,7 +50,7 @@ fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &
         return;
     }
     if let Some((selector, origin)) = cx.imposed().selector
-        && !node.object.meta.labels.includes(selector)
+        && selector.iter().any(|(key, value)| node.label(key) != Some(value))
     {
         let obstacle = format!("{} ({origin}) rules that node out", quoted(selector));
         report_bypass(node, Culprit::Selector(selector.clone()), &obstacle, path.clone(), report);
