@@ -275,8 +275,13 @@ impl Api {
     }
 
     async fn fetch(&self, step: &str, request: Built<impl Error + 'static>) -> Result<Vec<u8>, ApiError> {
-        let body = self.send(step, request).await?;
-        Ok(in_time(step, body.collect_bytes()).await?.into())
+        let chunks = self.send(step, request).await?.into_data_stream();
+        // `collect_bytes` would hold a page twice: as its chunks, and joined.
+        let body = chunks.try_fold(Vec::new(), async |mut body, chunk| {
+            body.extend_from_slice(&chunk);
+            Ok(body)
+        });
+        in_time(step, body).await
     }
 
     /// The body of a successful answer. kube's own calls would drop the `Retry-After` of a refusal.

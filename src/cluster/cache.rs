@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::{FairMutex, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::oneshot;
 
 use crate::index::Cluster;
 use crate::model::{Kind, TypeMeta};
@@ -14,12 +16,13 @@ use crate::model::{Kind, TypeMeta};
 const WRITING_TIME: Duration = Duration::from_millis(2);
 
 /// Reviews read it, and watches write it.
-#[derive(Default)]
 pub struct Cache {
     /// A writer holds it for a moment at a time, and a reader for one review.
     cluster: RwLock<Cluster>,
     /// Writers wait for a costly review here. If they waited at the lock above, quick readers could end up behind them.
     turn: FairMutex<()>,
+    /// One thread makes every change, since the allocator gives what is freed only to the thread that first had it.
+    writer: ThreadPool,
     is_synced: AtomicBool,
     /// By type name. Empty for a cache that never changes.
     health: Mutex<BTreeMap<String, Health>>,
@@ -52,9 +55,22 @@ pub struct Summary {
 }
 
 impl Cache {
+    /// A cache for watches to fill.
+    pub fn empty() -> anyhow::Result<Self> {
+        // Without a handler a panic would end the process.
+        let writer = ThreadPoolBuilder::new().num_threads(1).thread_name(|_| "writing".into()).panic_handler(drop);
+        Ok(Self {
+            cluster: RwLock::default(),
+            turn: FairMutex::default(),
+            writer: writer.build()?,
+            is_synced: false.into(),
+            health: Mutex::default(),
+        })
+    }
+
     /// A cache that never changes.
-    pub fn fixed(cluster: Cluster) -> Self {
-        Self { cluster: cluster.into(), is_synced: true.into(), ..Self::default() }
+    pub fn fixed(cluster: Cluster) -> anyhow::Result<Self> {
+        Ok(Self { cluster: cluster.into(), is_synced: true.into(), ..Self::empty()? })
     }
 
     /// For a moment's work. It waits for a writer at most, and never for a costly review.
@@ -82,14 +98,15 @@ impl Cache {
         }
     }
 
-    /// Makes a change for each item. It waits for the lock on a thread of its own, so that the caller's thread goes on.
+    /// Makes a change for each item. It waits for the lock on the writer's thread, so that the caller's thread goes on.
     pub(super) async fn write<T: Send + 'static>(
         self: &Arc<Self>,
         items: Vec<T>,
         change: impl Fn(&mut Cluster, T) + Send + 'static,
     ) {
         let cache = self.clone();
-        let write_all = move || {
+        let (done, is_done) = oneshot::channel();
+        self.writer.spawn(move || {
             let mut items = items.into_iter().peekable();
             while items.peek().is_some() {
                 let _turn = cache.turn.lock();
@@ -104,9 +121,10 @@ impl Cache {
                 }
                 RwLockWriteGuard::unlock_fair(cluster);
             }
-        };
-        if let Err(error) = tokio::task::spawn_blocking(write_all).await {
-            tracing::error!(%error, "cannot update the cache");
+            let _ = done.send(());
+        });
+        if is_done.await.is_err() {
+            tracing::error!("cannot update the cache");
         }
     }
 
@@ -236,7 +254,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_costly_review_holds_up_neither_a_quick_one_nor_the_thread_of_the_watches() {
-        let cache = Arc::new(Cache::default());
+        let cache = Arc::new(Cache::empty().unwrap());
         let (started, has_started) = channel();
         let (release, is_released) = channel::<()>();
         let reader = cache.clone();
@@ -254,7 +272,7 @@ mod tests {
     #[test]
     fn what_reviews_unpacked_is_freed_once_none_is_reading() {
         let claims: String = (0..4_000).map(|number| claim(&format!("data-{number}"), "")).collect();
-        let cache = Cache::fixed(cluster_with(&claims));
+        let cache = Cache::fixed(cluster_with(&claims)).unwrap();
 
         let review = cache.read();
         cache.repack();

@@ -87,14 +87,14 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
     let key_pair = KeyPairText::read(settings).transpose()?;
     let certificate = Arc::new(Certificate::initial(settings, key_pair.as_ref())?);
     let cache = if settings.live {
-        Cache::default()
+        Cache::empty()?
     } else {
         let loaded = read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {});
         let Loaded { cluster, warnings, .. } = loaded.context("unusable snapshot")?;
         for warning in warnings {
             tracing::warn!(warning, "an object of the snapshot cannot be read");
         }
-        Cache::fixed(cluster)
+        Cache::fixed(cluster)?
     };
     rt::System::new().block_on(async {
         let connection = Connection { kubeconfig: settings.kubeconfig.clone(), context: settings.context.clone() };
