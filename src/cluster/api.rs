@@ -22,6 +22,9 @@ use crate::model::{Accepted, JsonObject, Kind, Object, TypeMeta, WorkloadKind, a
 use crate::text::Str;
 
 const PAGE_SIZE: u32 = 500;
+/// glibc takes a buffer this large straight from the kernel, so only what is filled counts, and only until it is
+/// dropped. Smaller ones would stay in the heap as holes after each list.
+const PAGE_ROOM: usize = 32 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(65);
 /// The server ends each watch after this long, so one that stays silent for longer has lost its connection.
@@ -206,7 +209,12 @@ impl Api {
         if !token.is_empty() {
             params = params.continue_token(token);
         }
-        let body = self.fetch(&step, collection.request("").list(&params)).await?;
+        let chunks = self.send(&step, collection.request("").list(&params)).await?.into_data_stream();
+        let joined = chunks.try_fold(Vec::with_capacity(PAGE_ROOM), async |mut body, chunk| {
+            body.extend_from_slice(&chunk);
+            Ok(body)
+        });
+        let body = in_time(&step, joined).await?;
         let List { metadata, items } = serde_json::from_slice(&body).map_err(|error| ApiError::new(step, &error))?;
         Ok(Page { items: items.iter().flatten().map(|item| collection.read(item.get())).collect(), metadata })
     }
@@ -275,13 +283,8 @@ impl Api {
     }
 
     async fn fetch(&self, step: &str, request: Built<impl Error + 'static>) -> Result<Vec<u8>, ApiError> {
-        let chunks = self.send(step, request).await?.into_data_stream();
-        // `collect_bytes` would hold a page twice: as its chunks, and joined.
-        let body = chunks.try_fold(Vec::new(), async |mut body, chunk| {
-            body.extend_from_slice(&chunk);
-            Ok(body)
-        });
-        in_time(step, body).await
+        let body = self.send(step, request).await?;
+        Ok(in_time(step, body.collect_bytes()).await?.into())
     }
 
     /// The body of a successful answer. kube's own calls would drop the `Retry-After` of a refusal.
