@@ -57,8 +57,9 @@ spec:
     namespace-selector: true
     namespace-tolerations: true
     remove-empty-selector: false
+    pin-local-data: true
     node-groups: false
-    avoid-control-plane: false
+    avoid-control-plane: true
     rewrite-deprecated-labels: false
   overrides:
     - reason: The cluster's own components go wherever they are needed.

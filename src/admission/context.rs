@@ -6,9 +6,10 @@ use crate::constraints::Origin;
 use crate::facts::Facts;
 use crate::index::{NodeId, NodeSet, PodRef};
 use crate::model::{Dropped, Labels, Namespace, Object, Pool, SelectorAnnotation, Toleration, User};
-use crate::policy::{EffectivePolicy, Policy, Subject};
+use crate::policy::{Action, EffectivePolicy, Policy, Subject};
 use crate::scheduler::Stage;
 use crate::syntax::FieldPath;
+use crate::text::Str;
 use crate::work::Work;
 
 /// How an object reached Berth, with what came along.
@@ -73,6 +74,10 @@ impl<'a> Provenance<'a> {
 
     /// Whether the findings may go to a tenant, who must not learn of other namespaces.
     pub fn may_be_read_by_tenant(self) -> bool {
+        self.is_review()
+    }
+
+    pub fn is_review(self) -> bool {
         matches!(self, Self::Review { .. })
     }
 
@@ -123,9 +128,28 @@ pub struct Role {
     pub is_mirror_pod: bool,
     /// It is a DaemonSet, or one of its pods.
     pub is_daemon: bool,
+    /// A trusted controller is carrying out what was judged when a person wrote it.
+    pub inherits_verdict: bool,
+}
+
+/// What is assumed about an object's admission.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum View<'a> {
+    /// Nothing: it goes as the policy and the facts say.
+    Today,
+    /// Berth's mutations are made, although a trial run holds them back.
+    Enforced,
+    /// What a template's pods may inherit. Nothing counts that a tenant could add later to let them onto more nodes:
+    /// no LimitRange applies, and they are steered as far as the template alone allows.
+    Inherited,
+    /// The pod is steered, whatever the policy's `mutations` say, since these rules would deny it otherwise.
+    Confined(&'a [&'static str]),
+    /// The pod can use only this node, on which it runs.
+    OnNode(&'a Str),
 }
 
 /// An object in its surroundings.
+#[derive(Clone)]
 pub struct Context<'a> {
     /// As it was written. For an Eviction or a Binding the pod, and for a Scale the workload.
     pub object: &'a Object,
@@ -135,10 +159,7 @@ pub struct Context<'a> {
     pub namespace: Option<&'a Object>,
     pub provenance: Provenance<'a>,
     pub stage: Stage,
-    /// Whether a merge that Berth does not make is taken to be made by an admission plugin.
-    pub assumes_plugins: bool,
-    /// Whether Berth's mutations are taken to be made, although a trial run holds them back.
-    pub assumes_enforcement: bool,
+    pub view: View<'a>,
     pub role: Role,
     /// Who asks.
     pub user: &'a User,
@@ -186,6 +207,34 @@ impl<'a> Context<'a> {
     pub fn control_plane_nodes(&self) -> &NodeSet {
         let nodes = &self.facts.cluster.nodes;
         self.control_plane.get_or_init(|| self.policy().control_plane.nodes(nodes, Work::UNLIMITED).into_owned())
+    }
+
+    /// Whether the policy denies pods that could get onto the control plane with a toleration.
+    pub fn denies_tolerating_control_plane(&self) -> bool {
+        self.effective.action("control-plane-tolerated") == Some(Action::Deny)
+    }
+
+    fn denies_reaching_control_plane(&self) -> bool {
+        self.effective.action("control-plane-reachable") == Some(Action::Deny)
+    }
+
+    /// Whether the policy denies pods that could land on the control plane without asking for it.
+    pub fn guards_control_plane(&self) -> bool {
+        self.denies_tolerating_control_plane() || self.denies_reaching_control_plane()
+    }
+
+    /// The control-plane nodes that the policy lets no pod reach.
+    pub fn guarded_control_plane_nodes(&self) -> NodeSet {
+        let members = self.control_plane_nodes();
+        let untainted = self.facts.untainted(members);
+        let mut guarded = NodeSet::default();
+        if self.denies_tolerating_control_plane() {
+            guarded = members.clone().without(&untainted);
+        }
+        if self.denies_reaching_control_plane() {
+            guarded = guarded.or(&untainted);
+        }
+        guarded
     }
 
     /// Whether every node is a control-plane node and no pool can add another, so that pods have nowhere else to go.

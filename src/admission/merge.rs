@@ -1,15 +1,16 @@
 //! What the namespace, the RuntimeClass, the LimitRanges and Kubernetes itself add to a pod.
 
+use std::slice;
 use std::sync::LazyLock;
 
-use super::context::{Context, Imposed};
+use super::context::{Context, Imposed, View};
 use super::limit_ranges;
 use super::mutations::namespace_tolerations;
-use crate::constraints::{Constraints, Origin, Requirement, selector_requirements};
+use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement, selector_requirements};
 use crate::facts::Facts;
 use crate::model::{
-    HostPort, Kind, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, ResourceRequirements, RuntimeClass, Toleration,
-    UNREACHABLE,
+    HostPort, Kind, LabelTest, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, ResourceRequirements, RuntimeClass,
+    Toleration, UNREACHABLE,
 };
 use crate::scheduler::{AdmittedPod, Memo, Stage, TolerationOrigin};
 
@@ -40,7 +41,11 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
         spec = &EMPTY_SPEC;
         imposed = Imposed::default();
     }
+    let is_accepted = cx.provenance.is_accepted();
     let mut constraints = Constraints::of(spec);
+    if is_accepted {
+        constraints.forget_new_features(spec);
+    }
     if let Some(dropped) = cx.provenance.dropped().filter(|dropped| dropped.variables.hide_placement()) {
         let spec_path = site.spec_path();
         constraints.forget(|wanted| wanted.path(spec_path.clone()).is_some_and(|path| dropped.is_garbled(&path)));
@@ -53,10 +58,15 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     if let Some((selector, origin)) = imposed.selector {
         add_namespace_selector(cx, spec, selector_requirements(selector, origin), &mut constraints);
     }
+    if let View::OnNode(node) = cx.view {
+        constraints.own.push(Requirement::given(NODE_NAME, LabelTest::In(slice::from_ref(node))));
+    }
     // A Pod that an API server sends is judged as it is: whatever was to be merged into it has been, or never will be.
     if cx.stage == Stage::Written {
-        defaults = limit_ranges::defaults(&cx.object.meta.namespace, spec, cx.facts);
-        if cx.assumes_plugins || cx.effective.mutates(namespace_tolerations::MUTATION.id) {
+        if cx.view != View::Inherited {
+            defaults = limit_ranges::defaults(&cx.object.meta.namespace, spec, cx.facts);
+        }
+        if cx.effective.mutates(namespace_tolerations::MUTATION.id) {
             from_namespace = imposed.tolerations;
         }
         if let Some(class) = runtime_class(spec, cx.facts) {
@@ -85,6 +95,7 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
         written_labels: labels,
         spec,
         constraints,
+        is_accepted,
         added_tolerations: [
             (from_namespace, TolerationOrigin::Namespace),
             (from_class, TolerationOrigin::RuntimeClass),

@@ -1,7 +1,8 @@
 //! What admission makes of an object. This is the only place that simulates it.
 //!
 //! [`admit`] takes two steps:
-//! 1. Berth's own mutations, where they are still to come, rewrite the object (`mutations`).
+//! 1. Berth's own mutations, where they are still to come and can be counted on, rewrite the object
+//!    (`mutations`).
 //! 2. The namespace, the RuntimeClass, LimitRanges and Kubernetes itself add constraints, tolerations and requests
 //!    (`merge`). These are kept beside the spec, so that a finding can say where one came from.
 //!
@@ -19,11 +20,12 @@ mod refusal;
 
 use std::borrow::Cow;
 
-pub use context::{Context, Portion, Provenance, Resident, Role};
+pub use context::{Context, Portion, Provenance, Resident, Role, View};
 pub use patch::{Mutated, patch};
 pub use references::{ClassReference, class_references};
 pub use refusal::{Refusal, resource_refusals};
 
+use self::mutations::MUTATIONS;
 use crate::model::Object;
 use crate::scheduler::{AdmittedPod, Stage};
 
@@ -37,9 +39,8 @@ pub struct Admitted<'a> {
 /// Takes the context's object through what is left of its admission.
 pub fn admit<'a>(cx: &'a Context<'a>) -> Admitted<'a> {
     let mut object = Cow::Borrowed(cx.object);
-    if cx.stage == Stage::Written && (cx.assumes_enforcement || !cx.policy().holds_back_mutations()) {
-        // A merge only writes down what the second step records with its origin.
-        for mutation in mutations::switched_on(cx).filter(|mutation| !mutation.is_merge()) {
+    if cx.stage == Stage::Written && (cx.view != View::Today || !cx.policy().holds_back_mutations()) {
+        for mutation in MUTATIONS.iter().filter(|mutation| mutation.is_counted_on(cx)) {
             mutation.apply(cx, &mut object);
         }
     }

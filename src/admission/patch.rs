@@ -6,8 +6,8 @@ use json_patch::Patch;
 use serde_json::json;
 
 use super::context::Context;
-use super::mutations;
-use crate::model::{Object, PodSpec};
+use super::mutations::{MUTATIONS, pin_local_data};
+use crate::model::{Namespace, Object, PodSpec};
 use crate::work::Work;
 
 /// For writing one element of a spec as JSON, and comparing it.
@@ -24,24 +24,40 @@ pub struct Mutated {
     pub is_held_back: bool,
     /// The work ran out, so it is not known what they would change.
     pub is_unfinished: bool,
+    pub warnings: Vec<String>,
+    /// It is a pod that will not carry its namespace's selector, even with the patch.
+    pub lacks_namespace_selector: bool,
+    /// See [`crate::engine::Verdict`].
+    pub rests_on_inheritance: bool,
 }
 
-/// The patch for the context's object, which is a Pod or a Namespace.
-pub fn patch(cx: &Context<'_>) -> Mutated {
+/// The patch for the context's object, which is a Pod or a Namespace, and the object as the mutations leave it.
+pub fn patch<'a>(cx: &Context<'a>) -> (Mutated, Cow<'a, Object>) {
     let mut mutated = Mutated { is_held_back: cx.policy().holds_back_mutations(), ..Mutated::default() };
     let mut object = Cow::Borrowed(cx.object);
-    for mutation in mutations::switched_on(cx) {
+    for mutation in MUTATIONS.iter().filter(|mutation| mutation.is_made(cx)) {
         if mutation.apply(cx, &mut object) {
             mutated.ids.push(mutation.id);
         }
     }
-    if !mutated.ids.is_empty() && !mutated.is_held_back {
-        mutated.patch = difference(cx.object, &object, cx.facts.work);
+    if !mutated.is_held_back {
+        if !mutated.ids.is_empty() {
+            mutated.patch = difference(cx.object, &object, cx.facts.work);
+        }
+        mutated.warnings = pin_local_data::warnings(cx);
+        mutated.lacks_namespace_selector = object.as_pod().is_some_and(|pod| lacks_namespace_selector(cx, &pod.spec));
     }
     if cx.facts.work.is_spent() {
-        return Mutated { is_unfinished: true, is_held_back: mutated.is_held_back, ..Mutated::default() };
+        mutated = Mutated { is_unfinished: true, is_held_back: mutated.is_held_back, ..Mutated::default() };
     }
-    mutated
+    (mutated, object)
+}
+
+/// An annotation that does not parse imposes nothing, but another reader may make something of it.
+fn lacks_namespace_selector(cx: &Context<'_>, spec: &PodSpec) -> bool {
+    let annotation = cx.namespace.and_then(Object::as_namespace).and_then(Namespace::selector);
+    let is_invalid = annotation.is_some_and(|annotation| annotation.parsed.is_err());
+    is_invalid || cx.imposed().selector.is_some_and(|(selector, _)| !spec.node_selector.includes(selector))
 }
 
 fn difference(before: &Object, after: &Object, work: Work<'_>) -> Patch {

@@ -4,7 +4,7 @@ use crate::admission::quotas::charges;
 use crate::admission::{ClassReference, Provenance, class_references, resource_refusals};
 use crate::facts::Lookup;
 use crate::index::PodRef;
-use crate::model::validation::{Fault, faults};
+use crate::model::validation::Fault;
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::quoted;
 
@@ -31,7 +31,7 @@ fn invalid_field(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<St
     if let Some(mismatch) = provenance.dropped().and_then(|dropped| dropped.mistyped_selectors.first()) {
         return Some(mismatch.message());
     }
-    let faults = faults(pod.spec, provenance.is_accepted(), pod.facts.work);
+    let faults = pod.faults();
     Some(faults.into_iter().find(Fault::is_refused)?.flaw.to_string())
 }
 

@@ -3,8 +3,8 @@
 use crate::admission::{Context, Resident};
 use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
 use crate::facts::Facts;
-use crate::index::{NodeSet, Nodes};
-use crate::model::{Kind, LabelTest, NODE_POOL_LABEL, label};
+use crate::index::{NodeSet, Tainted};
+use crate::model::{Kind, LabelTest, NODE_POOL_LABEL, Toleration, label};
 use crate::text::{Str, count, is_typo_of, listed, nearest, quoted};
 
 /// Only so many terms are searched for the nearest miss.
@@ -43,10 +43,10 @@ pub fn nearest_miss<'a>(constraints: &Constraints<'a>, facts: Facts<'_>) -> Opti
     };
     let description = if nodes.matching([&culprit], facts.work).is_empty() {
         facts.work.charge(SUGGESTION_STEPS);
-        describe_unmet(&culprit, &source, nodes)
+        describe_unmet(&culprit, &source, facts)
     } else {
         let met = listed(met.iter().map(quoted));
-        format!("{} {met} ({}), but not {}{source}", have(left.len()), nodes.describe(&left), quoted(culprit))
+        format!("{} {met}{}, but not {}{source}", have(left.len()), facts.names_in_brackets(&left), quoted(culprit))
     };
     Some(Miss { culprit, description })
 }
@@ -78,11 +78,12 @@ fn have(nodes: usize) -> String {
 }
 
 /// Describes a requirement that no node meets, with the closest thing that nodes do have.
-fn describe_unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) -> String {
+fn describe_unmet(requirement: &Requirement<'_>, source: &str, facts: Facts<'_>) -> String {
+    let nodes = &facts.cluster.nodes;
     let key = requirement.key;
     let wanted = requirement.wanted_values().first().map_or("", Str::as_str);
     if key == NODE_NAME {
-        return nodes.describe_unknown(wanted);
+        return facts.describe_unknown_node(wanted);
     }
     if nodes.with_key(key).is_empty() {
         let is_similar = |other: &&str| {
@@ -91,6 +92,8 @@ fn describe_unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) ->
                 || label::without_prefix(key) == label::without_prefix(other)
         };
         let similar = nearest(key, nodes.label_keys().filter(is_similar));
+        let similar =
+            similar.filter(|other| label::replacement(key) == Some(*other) || facts.shows_near_miss(key, other));
         let instead = similar.map(|other| format!("; {} `{other}`", have(nodes.with_key(other).len())));
         return format!("no node has {}{source}{}", quoted(key), instead.unwrap_or_default());
     }
@@ -101,6 +104,7 @@ fn describe_unmet(requirement: &Requirement<'_>, source: &str, nodes: &Nodes) ->
         }
         _ => nearest(wanted, values),
     };
+    let closest = closest.filter(|value| facts.shows_near_miss(wanted, value));
     let instead = closest.map(|value| format!("; {} `{key}={value}`", have(nodes.with_label(key, value).len())));
     format!("no node has {}{source}{}", quoted(requirement), instead.unwrap_or_default())
 }
@@ -120,7 +124,19 @@ pub fn describe_residents(cx: &Context<'_>, nodes: &NodeSet) -> Option<String> {
         return None;
     }
     let verb = if there.len() == 1 { "runs" } else { "run" };
-    let hosts = cx.facts.cluster.nodes.describe(&there.iter().map(|pod| pod.node).collect());
+    let hosts = cx.facts.describe_nodes(&there.iter().map(|pod| pod.node).collect());
     let names = listed(there.iter().map(|pod| pod.name));
     Some(format!("{} {verb} on {hosts} today ({names})", count(there.len(), "pod")))
+}
+
+/// "the control-plane taint `key`", if a toleration opens one: of `real`, which its nodes have, or else of the policy's.
+pub fn describe_opened_taint(cx: &Context<'_>, real: &[Tainted<'_>], toleration: &Toleration) -> Option<String> {
+    let control_plane = &cx.policy().control_plane;
+    let opened = real.iter().find(|(taint, _)| toleration.tolerates(taint));
+    let key = opened.map(|(taint, _)| taint.key.as_str()).or_else(|| control_plane.taint_opened_by(toleration))?;
+    let is_known_to_reader = key == toleration.key || control_plane.taints.iter().any(|marker| marker.key == key);
+    if is_known_to_reader || cx.facts.shows_cluster() {
+        return Some(format!("the control-plane taint `{key}`"));
+    }
+    Some("a taint of the control plane".into())
 }

@@ -114,6 +114,14 @@ impl Culprit {
         test(self) || test(&Self::Address { number: *number, protocol: protocol.clone(), ip: Str::default() })
     }
 
+    /// Whether it spells out a node's taint.
+    pub fn has_taint(&self) -> bool {
+        match self {
+            Self::Together(parts) => parts.iter().any(Self::has_taint),
+            _ => matches!(self, Self::Taint(_)),
+        }
+    }
+
     /// Ports that offend as one, since a pod needs them all on one node.
     pub fn ports(ports: &[HostPort<'_>]) -> Self {
         Self::Together(ports.iter().copied().map(Self::port).collect())

@@ -1,12 +1,13 @@
 //! What an update of a Namespace opens to its pods.
 //!
 //! Their workloads were judged with what the namespace was, and are not judged again. They are not looked at here
-//! either: one may be on its way in, through another replica, at this moment.
+//! either: one may be on its way in, through another replica, at this moment. `engine::opening` does so for an
+//! administrator.
 
 use std::borrow::Cow;
 use std::slice;
 
-use super::Culprit;
+use super::{Culprit, Reporter, Violation};
 use crate::admission::Context;
 use crate::constraints::{Constraints, Requirement, selector_requirements};
 use crate::facts::{Facts, TAINT_STEPS};
@@ -111,22 +112,22 @@ impl<'a> Opening<'a> {
         }
     }
 
-    pub fn path(&self) -> FieldPath {
-        FieldPath::of("metadata.annotations").entry(self.annotation)
-    }
-
-    /// `place` completes "keeps the namespace's pods off ...".
-    pub fn describe(&self, place: &str) -> String {
-        match self.cause {
-            OpeningCause::Selector { before, .. } => format!(
-                "{} keeps the namespace's pods off {place}, and its workloads were admitted on that ground",
-                quoted(before)
+    /// `place` is what it opens.
+    pub fn report<'r>(&self, culprit: Culprit, place: &str, report: &'r mut Reporter<'_>) -> &'r mut Violation {
+        let (message, hint) = match self.cause {
+            OpeningCause::Selector { before, .. } => (
+                format!("this change opens {place} to the namespace's pods, which {} keeps off", quoted(before)),
+                "keep a selector that rules those nodes out",
             ),
-            OpeningCause::Toleration(toleration) => format!(
-                "the default toleration {} opens {place} to workloads that were admitted without it",
-                quoted(toleration)
+            OpeningCause::Toleration(toleration) => (
+                format!("the default toleration {} opens {place} to the namespace's pods", quoted(toleration)),
+                "give the toleration only to the workloads that need it",
             ),
-        }
+        };
+        let violation =
+            report.violation(culprit, FieldPath::of("metadata.annotations").entry(self.annotation), message);
+        violation.opens_namespace = true;
+        violation.hint(hint)
     }
 }
 

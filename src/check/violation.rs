@@ -27,6 +27,8 @@ pub struct Violation {
     /// The rule that gives the same cause. Both findings count, but text shows them as one.
     pub restates: Option<&'static str>,
     pub when: When,
+    /// It is about what a change of a Namespace could let its workloads do, whether or not any would.
+    pub opens_namespace: bool,
 }
 
 /// When a violation does its harm. What happens only later is no cause of what is wrong now.
@@ -102,6 +104,7 @@ impl<'a> Reporter<'a> {
             ceiling: Action::Deny,
             restates: None,
             when: When::Always,
+            opens_namespace: false,
         })
     }
 
@@ -133,6 +136,7 @@ impl Violation {
             ceiling: Action::Deny,
             restates: None,
             when: When::Always,
+            opens_namespace: false,
         }
     }
 

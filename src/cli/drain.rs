@@ -133,7 +133,7 @@ fn chosen_nodes(args: &Args, selector: &LabelSelector, facts: Facts<'_>) -> anyh
     let known = nodes::known(facts)?;
     let mut chosen: Vec<Str> = args.nodes.iter().map(|name| without_kind(name).into()).collect();
     if let Some(unknown) = chosen.iter().find(|name| known.find(name).is_none()) {
-        bail!(known.describe_unknown(unknown));
+        bail!(known.describe_unknown(unknown, |_| true));
     }
     chosen.sort();
     chosen.dedup();

@@ -82,6 +82,17 @@ pub(super) struct WithMetadata {
     pub metadata: Metadata,
 }
 
+/// Apart from [`Metadata`], which every event of a watch is read for.
+#[derive(Deserialize)]
+struct WithUid {
+    metadata: Uid,
+}
+
+#[derive(Deserialize)]
+struct Uid {
+    uid: String,
+}
+
 #[derive(Deserialize)]
 struct List<'a> {
     metadata: Metadata,
@@ -233,6 +244,25 @@ impl Api {
 
     /// `None` if there is no such object, or nothing of it can be read.
     pub async fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Option<Object>, ApiError> {
+        self.get_as(kind, namespace, name, |collection, json| collection.read(json).object).await
+    }
+
+    /// A pod, with the uid that tells it from its namesakes.
+    pub async fn get_pod(&self, namespace: &str, name: &str) -> Result<Option<(Object, String)>, ApiError> {
+        let read = |collection: &Collection, json: &str| {
+            let WithUid { metadata } = serde_json::from_str(json).ok()?;
+            Some((collection.read(json).object?, metadata.uid))
+        };
+        self.get_as(Kind::Pod, namespace, name, read).await
+    }
+
+    async fn get_as<T: Send + 'static>(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+        read: fn(&Collection, &str) -> Option<T>,
+    ) -> Result<Option<T>, ApiError> {
         // The names come from a request, and go into a URL.
         if !label::is_dns_subdomain(name) || !(namespace.is_empty() || label::is_dns_subdomain(namespace)) {
             return Ok(None);
@@ -242,12 +272,30 @@ impl Api {
         match self.fetch(&step, collection.request(namespace).get(name, &GetParams::default())).await {
             Ok(body) => {
                 // The object may be large, and the caller's thread has other reviews to answer.
-                let read = tokio::task::spawn_blocking(move || collection.read(&String::from_utf8_lossy(&body)).object);
+                let read = tokio::task::spawn_blocking(move || read(&collection, &String::from_utf8_lossy(&body)));
                 read.await.map_err(|error| ApiError::new(step, &error))
             }
             Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// The objects of a built-in kind in one namespace, as far as they can be read.
+    pub async fn list_in(&self, kind: Kind, namespace: &str) -> Result<Vec<Object>, ApiError> {
+        let Some(collection) = Collection::of(kind) else { return Ok(Vec::new()) };
+        if !label::is_dns_subdomain(namespace) {
+            return Ok(Vec::new());
+        }
+        let step = self.step("list", &collection.plural);
+        let body = self.fetch(&step, collection.request(namespace).list(&ListParams::default())).await?;
+        let read = move || {
+            let List { items, .. } = serde_json::from_slice(&body)?;
+            serde_json::Result::Ok(
+                items.iter().flatten().filter_map(|item| collection.read(item.get()).object).collect(),
+            )
+        };
+        let read = tokio::task::spawn_blocking(read).await.map_err(|error| ApiError::new(&step, &error))?;
+        read.map_err(|error| ApiError::new(step, &error))
     }
 
     /// Whatever is at a path, or `None` if nothing is. `what` names it in an error.

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use crate::index::Cluster;
 use crate::model::{Kind, TypeMeta};
+use crate::text::Str;
 
 /// After so long a writer lets the readers in. After each object, it would wait for a costly review each time.
 const WRITING_TIME: Duration = Duration::from_millis(2);
@@ -125,6 +126,13 @@ impl Cache {
         });
         if is_done.await.is_err() {
             tracing::error!("cannot update the cache");
+        }
+    }
+
+    /// Replaces the record of where hostPath volumes have their data.
+    pub async fn set_pins(self: &Arc<Self>, pins: BTreeMap<Str, Str>) {
+        if self.read().pins.as_ref() != Some(&pins) {
+            self.write(vec![pins], |cluster, pins| cluster.pins = Some(pins)).await;
         }
     }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
 use foldhash::quality::RandomState;
-use futures_util::future::{join, join_all, join3};
+use futures_util::future::{join, join_all, join4};
 use futures_util::{AsyncBufReadExt, StreamExt};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -47,7 +47,13 @@ pub async fn follow(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<Work
         sleep(PATIENCE).await;
         cache.stop_waiting_for_the_inessential();
     };
-    join3(follow_custom(cache, api, custom), built_in, patience).await;
+    let ageing = async {
+        loop {
+            sleep(Duration::from_secs(60)).await;
+            cache.write(vec![()], |cluster, ()| cluster.departed.age()).await;
+        }
+    };
+    join4(follow_custom(cache, api, custom), built_in, patience, ageing).await;
 }
 
 async fn follow_custom(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<WorkloadKind>) {
@@ -245,7 +251,7 @@ impl<'a> Follower<'a> {
         let type_meta = collection.type_meta.clone();
         let change = move |cluster: &mut Cluster, item: Item| match item.object {
             Some(object) => cluster.apply(object),
-            None => cluster.remove(&type_meta, &item.namespace, &item.name),
+            None => cluster.note_deletion(&type_meta, &item.namespace, &item.name),
         };
         self.cache.write(items, change).await;
     }
@@ -278,5 +284,5 @@ async fn sweep(cache: &Arc<Cache>, type_meta: &TypeMeta, keep: impl Fn(&str, &st
         }
     }
     let type_meta = type_meta.clone();
-    cache.write(gone, move |cluster, (namespace, name)| cluster.remove(&type_meta, &namespace, &name)).await;
+    cache.write(gone, move |cluster, (namespace, name)| cluster.note_deletion(&type_meta, &namespace, &name)).await;
 }

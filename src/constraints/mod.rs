@@ -10,7 +10,7 @@ use std::fmt;
 
 pub use label_space::LabelSpace;
 
-use crate::model::{LabelSelector, LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, label};
+use crate::model::{Expression, LabelSelector, LabelTest, Labels, NodeTerm, PREFERRED, PodSpec, REQUIRED, label};
 use crate::syntax::FieldPath;
 use crate::text::{Str, clip};
 
@@ -88,6 +88,18 @@ impl<'a> Constraints<'a> {
         }
     }
 
+    /// Leaves out what an API server has accepted in `spec` and Berth cannot read. It may match any node.
+    pub fn forget_new_features(&mut self, spec: &PodSpec) {
+        let required = spec.required_terms().unwrap_or_default();
+        if required.iter().any(NodeTerm::is_unknown) {
+            self.required.clear();
+        }
+        let preferred = spec.affinity.node_affinity.preferred.iter().map(|term| &term.preference);
+        for (term, written) in self.required.iter_mut().zip(required).chain(self.preferred.iter_mut().zip(preferred)) {
+            term.retain(|requirement| requirement.is_understood_in(written));
+        }
+    }
+
     /// The same without what the namespace adds.
     pub fn without_imposed(&self) -> Self {
         Self { imposed: Vec::new(), ..self.clone() }
@@ -151,6 +163,13 @@ pub fn is_valid_term(term: &[Requirement<'_>]) -> bool {
 }
 
 impl TermId {
+    pub fn written_in(self, spec: &PodSpec) -> Option<&NodeTerm> {
+        match self {
+            Self::Required(at) => spec.required_terms()?.get(at),
+            Self::Preferred(at) => spec.affinity.node_affinity.preferred.get(at).map(|term| &term.preference),
+        }
+    }
+
     /// Where it is written, below the pod spec at `spec`.
     pub fn path(self, spec: FieldPath) -> FieldPath {
         let affinity = spec.field("affinity.nodeAffinity");
@@ -174,6 +193,15 @@ impl<'a> Requirement<'a> {
             Origin::Expression(term, at) => Some(term.path(spec).field("matchExpressions").index(at)),
             Origin::Field(term, at) => Some(term.path(spec).field("matchFields").index(at)),
             _ => None,
+        }
+    }
+
+    /// Whether Berth knows what it means, given the term that it stands in.
+    pub fn is_understood_in(&self, term: &NodeTerm) -> bool {
+        match self.origin {
+            Origin::Expression(_, at) => term.match_expressions.get(at).is_some_and(Expression::has_known_operator),
+            Origin::Field(..) => self.test != LabelTest::Invalid,
+            _ => true,
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::webhook::Webhook;
 use crate::cluster::DryRun;
 use crate::model::{LabelTest, Labels};
-use crate::server::{Endpoint, PROBE_NAME, ReviewOutcome, receipt, start_of_receipt};
+use crate::server::{Endpoint, LACKS_SELECTOR_LABEL, PROBE_NAME, ReviewOutcome, receipt, start_of_receipt};
 use crate::text::Str;
 
 /// What the test pod breaks. It needs no facts, and Kubernetes and Pod Security admission accept it.
@@ -16,6 +16,9 @@ const NODE_LABEL: &str = "berth-doctor";
 
 /// A pod that no node can ever match.
 pub(super) fn test_pod(labels: &Labels) -> Value {
+    // The selector guard would refuse it where `/mutate` is not reached, and hide that.
+    let mut labels = labels.clone();
+    labels.insert(LACKS_SELECTOR_LABEL, "true".into());
     let contradiction = json!({"matchExpressions": [{"key": NODE_LABEL, "operator": "DoesNotExist"}]});
     json!({
         "apiVersion": "v1",

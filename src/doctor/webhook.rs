@@ -63,11 +63,18 @@ impl Webhook {
 
     /// Says so if it is not configured to send new pods to this route.
     pub fn configuration_check(&self, endpoint: Endpoint) -> Option<Check> {
-        let route = format!("/{}", <&str>::from(endpoint));
+        let route = endpoint.plain_path();
         let path = self.service().map(|service| service.path.as_deref().unwrap_or("/"));
         let fault = match path {
             _ if !self.covers_new_pods() => "none of its rules covers the creation of pods".into(),
-            Some(path) if path != route => format!("its path is {}, and not `{route}`", quoted(path)),
+            Some("/") => {
+                let subject = format!("configuration of the {}", subject_of(endpoint));
+                let check = Check::new(subject, Status::Failed, "it has no path: no replica has set one yet");
+                return Some(check.hint("see that a replica runs with `--manage-webhooks`, and read its log"));
+            }
+            Some(path) if path != route && !endpoint.has_secret_path(path) => {
+                format!("its path is {}, and not `{route}`", quoted(path))
+            }
             _ => return None,
         };
         let check = Check::new(format!("configuration of the {}", subject_of(endpoint)), Status::Failed, fault);

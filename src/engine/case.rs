@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 
 use super::runner::Selection;
 use super::target::Target;
-use super::trust::{Trust, revising_owner};
+use super::trust::Trust;
 use super::{Finding, Request, RunContext, runner};
-use crate::admission::{Context, Provenance, Role};
+use crate::admission::{Context, Provenance, Role, View};
 use crate::check::{Rule, Topic};
 use crate::facts::Facts;
 use crate::model::{Kind, Object};
@@ -20,9 +20,7 @@ pub struct Case<'a> {
     /// The policy as it applies to the target.
     pub effective: EffectivePolicy<'a>,
     pub(super) target: Target<'a>,
-    /// See [`Trust`].
-    pub(super) inherits_verdict: bool,
-    role: Role,
+    pub(super) role: Role,
     /// An Eviction or a Binding itself, and the owners that are believed. A `match` may hold for any of them.
     aliases: Vec<&'a Object>,
     /// The name of the pod of an Eviction or a Binding, if that is all that is known of it.
@@ -36,7 +34,7 @@ impl<'a> Case<'a> {
         let RunContext { policy, user, today } = request.context;
         let object = request.object;
         let target = Target::of(object, request.provenance, facts);
-        let Trust { inherits_verdict, owner, role } = Trust::of(request, &target);
+        let Trust { owner, role } = Trust::of(request, &target);
         let namespace = if object.kind() == Kind::Namespace { Some(object) } else { facts.namespace(object.scope()) };
 
         let mut aliases = Vec::new();
@@ -58,7 +56,7 @@ impl<'a> Case<'a> {
             work: Work::UNLIMITED,
         };
         let effective = policy.effective_for(&subject, today);
-        Self { request, effective, target, inherits_verdict, role, aliases, unknown_pod, namespace, facts }
+        Self { request, effective, target, role, aliases, unknown_pod, namespace, facts }
     }
 
     /// What rules and mutations get to see.
@@ -69,8 +67,7 @@ impl<'a> Case<'a> {
             namespace: self.namespace,
             provenance: self.request.provenance,
             stage: self.target.stage(self.request),
-            assumes_plugins: false,
-            assumes_enforcement: false,
+            view: View::Today,
             role: self.role,
             user: self.request.context.user,
             aliases: &self.aliases,
@@ -82,19 +79,22 @@ impl<'a> Case<'a> {
 
     /// A DaemonSet is judged on its template: its pods are pinned by name, to control-plane nodes too.
     pub(super) fn is_made_by_daemon_set(&self) -> bool {
-        matches!(self.target, Target::Pod(_)) && self.role.is_daemon && self.inherits_verdict
+        matches!(self.target, Target::Pod(_)) && self.role.is_daemon && self.role.inherits_verdict
     }
 
     /// Whether a controller is making a pod. It is the last moment to ask whether the inherited verdict still holds.
     pub(super) fn is_new_pod_of_a_controller(&self) -> bool {
-        self.inherits_verdict
-            && matches!(self.target, Target::Pod(_))
-            && self.target.stage(self.request) != Stage::Stored
+        self.role.inherits_verdict && self.is_new_pod()
+    }
+
+    pub(super) fn is_new_pod(&self) -> bool {
+        matches!(self.target, Target::Pod(_)) && self.target.stage(self.request) != Stage::Stored
     }
 
     /// Whether a finding of this rule could end in a denial.
     pub(super) fn could_be_denied_by(&self, rule: &Rule, cx: &Context<'_>) -> bool {
-        let is_open = !self.inherits_verdict || (rule.topic == Topic::Permission && self.is_new_pod_of_a_controller());
+        let is_open =
+            !self.role.inherits_verdict || (rule.topic == Topic::Permission && self.is_new_pod_of_a_controller());
         is_open && cx.policy().max_action() == Action::Deny && rule.action_in(cx) == Action::Deny
     }
 
@@ -107,7 +107,7 @@ impl<'a> Case<'a> {
     }
 
     /// What some rules find in the object that an update replaces, in today's surroundings.
-    pub(super) fn old_findings(&self, selection: Selection<'_>) -> Vec<Finding> {
+    pub(super) fn old_findings(&self, view: View<'_>, selection: Selection<'_>) -> Vec<Finding> {
         let Some(old) = self.request.old else { return Vec::new() };
         let target = Target::of(old, self.request.provenance, self.facts);
         let Some(object) = target.object() else { return Vec::new() };
@@ -120,31 +120,16 @@ impl<'a> Case<'a> {
             stored @ Provenance::Stored { .. } => stored,
         };
         self.facts.work.start_pass();
-        runner::pass(&Context { object, old: None, provenance, ..self.context() }, &target, selection).findings
+        runner::pass(&Context { object, old: None, provenance, view, ..self.context() }, &target, selection).findings
     }
 
-    /// What some rules would find in a trial run, had the mutations been made.
-    pub(super) fn enforced_findings(&self, selection: Selection<'_>) -> Vec<Finding> {
+    /// What some rules find in the object before any of its admission, under an assumption.
+    pub(super) fn findings_as_written(&self, view: View<'_>, selection: Selection<'_>) -> Vec<Finding> {
         self.facts.work.start_pass();
-        let mut cx = Context { assumes_enforcement: true, ..self.context() };
+        let mut cx = Context { view, ..self.context() };
         if cx.stage == Stage::AtWebhook {
             cx.stage = Stage::Written;
         }
         runner::pass(&cx, &self.target, selection).findings
-    }
-
-    /// What some rules find in the pod that a controller's pod was admitted as: with all that its namespace adds, and
-    /// for a StatefulSet from its template.
-    pub(super) fn inherited_findings(&self, selection: Selection<'_>) -> Vec<Finding> {
-        let pod = self.request.object;
-        let owner = revising_owner(pod).and_then(|(kind, namespace, name)| self.facts.get(kind, namespace, name));
-        let object = owner.unwrap_or(pod);
-        self.facts.work.start_pass();
-        let mut cx = Context { object, assumes_plugins: true, ..self.context() };
-        // Without the namespace there is no telling what was missed, and rules would be skipped rather than say so.
-        if cx.namespace.is_some() {
-            cx.stage = Stage::Written;
-        }
-        runner::pass(&cx, &Target::Template(object), selection).findings
     }
 }

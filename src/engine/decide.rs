@@ -3,9 +3,10 @@
 use foldhash::{HashMap, HashSet};
 
 use super::suggested_override::SuggestedOverride;
-use super::{Case, Finding, Request, Verdict, excuse};
+use super::{Case, Finding, Request, Verdict, excuse, inheritance, opening};
 use crate::admission::Portion;
-use crate::check::{Place, Topic, When};
+use crate::check::{Culprit, Place, Topic, When};
+use crate::facts::Right;
 use crate::policy::Action;
 use crate::syntax::FieldPath;
 use crate::text::has_variable;
@@ -14,20 +15,14 @@ use crate::text::has_variable;
 ///
 /// `maxAction` is applied last, so that a trial run can tell what would be denied without it.
 pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
-    if verdict.findings.is_empty() {
-        return;
-    }
-    for finding in &mut verdict.findings {
-        let ceiling = if is_proven(case, finding) { finding.violation.ceiling } else { Action::Warn };
-        finding.action = finding.action.min(ceiling);
-    }
-    excuse::accepted(case, &mut verdict.findings);
-    excuse::mended(case, &mut verdict.findings);
-    if case.inherits_verdict {
-        excuse::inherited(case, verdict);
+    if !verdict.findings.is_empty() {
+        excuse_all(case, verdict);
     }
     let findings = &mut verdict.findings;
-    excuse::old(case, findings);
+    inheritance::judge_what_pods_inherit(case, findings);
+    if findings.is_empty() {
+        return;
+    }
     suggest_overrides(case, findings);
     drop_follow_ons(findings);
     findings.retain(|finding| finding.action != Action::Ignore);
@@ -38,6 +33,27 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
         }
         finding.would_deny = finding.action == Action::Deny && max_action < Action::Deny;
         finding.action = finding.action.min(max_action);
+    }
+}
+
+/// Lowers the action of each finding that has an excuse.
+pub(super) fn excuse_all(case: &Case<'_>, verdict: &mut Verdict) {
+    cap(case, &mut verdict.findings);
+    excuse::accepted(case, &mut verdict.findings);
+    excuse::mended(case, &mut verdict.findings);
+    if case.role.inherits_verdict {
+        inheritance::excuse_controller(case, verdict);
+    }
+    inheritance::excuse_operator(case, &mut verdict.findings);
+    excuse::old(case, &mut verdict.findings);
+    opening::excuse_administrator(case, &mut verdict.findings);
+}
+
+/// What is not proven at most warns.
+pub(super) fn cap(case: &Case<'_>, findings: &mut [Finding]) {
+    for finding in findings {
+        let ceiling = if is_proven(case, finding) { finding.violation.ceiling } else { Action::Warn };
+        finding.action = finding.action.min(ceiling);
     }
 }
 
@@ -98,10 +114,17 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
         }
         suggestions.push(suggested);
     }
-    // Whoever is told to ask someone cannot change the policy.
-    let shows_them = cx.policy().contact().is_none() || !cx.provenance.may_be_read_by_tenant();
+    // Whoever is told to ask someone cannot change the policy, unless they are an administrator.
+    let is_referred = || {
+        cx.policy().contact().is_some()
+            && cx.provenance.may_be_read_by_tenant()
+            && !cx.facts.reader.has(Right::PatchNodes)
+    };
+    let spells_a_taint =
+        findings.iter().any(|finding| finding.violation.offence.culprits.iter().any(Culprit::has_taint));
+    let shows_them = || !is_referred() && (!spells_a_taint || cx.facts.shows_cluster());
     for (finding, suggested) in findings.iter_mut().filter(|finding| is_a_denial(finding)).zip(suggestions) {
-        if shows_them && finding.rule.topic == Topic::Permission {
+        if finding.rule.topic == Topic::Permission && shows_them() {
             finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {suggested}");
         }
         finding.suggested_override = Some(suggested);

@@ -1,10 +1,11 @@
-//! The excuses for a violation: an override accepts it, a mutation would mend it, it was judged when a person wrote
-//! it, or it is not new.
+//! The excuses for a violation: an override accepts it, a mutation would mend it, or it is not new. What a pod
+//! inherits is in `inheritance`.
 
 use foldhash::{HashMap, HashSet};
 
 use super::target::Target;
-use super::{Case, Finding, Verdict};
+use super::{Case, Finding};
+use crate::admission::View;
 use crate::check::{Culprit, Topic};
 use crate::policy::Action;
 
@@ -28,7 +29,7 @@ pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     if denying.is_empty() || !case.effective.policy.holds_back_mutations() {
         return;
     }
-    let enforced_findings = case.enforced_findings(&|rule| denying.contains(rule.id));
+    let enforced_findings = case.findings_as_written(View::Enforced, &|rule| denying.contains(rule.id));
     if case.facts.work.is_spent() {
         return;
     }
@@ -36,31 +37,6 @@ pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     for finding in findings.iter_mut().filter(|finding| finding.action == Action::Deny && !enforced.cover(finding)) {
         finding.action = Action::Warn;
         finding.violation.message += " (a mutation that `maxAction` holds back would prevent this)";
-    }
-}
-
-/// What a trusted controller does is only audited. But a pod that it makes is permitted no more than was judged.
-pub(super) fn inherited(case: &Case<'_>, verdict: &mut Verdict) {
-    let is_in_doubt = |finding: &Finding| {
-        finding.action == Action::Deny && finding.rule.topic == Topic::Permission && case.is_new_pod_of_a_controller()
-    };
-    let doubted = rules_of(&verdict.findings, is_in_doubt);
-    let mut judged_findings = Vec::new();
-    if !doubted.is_empty() {
-        verdict.rests_on_inheritance = case.effective.policy.max_action() == Action::Deny;
-        judged_findings = case.inherited_findings(&|rule| doubted.contains(rule.id));
-    }
-    let judged = Offences::of(&judged_findings);
-    for finding in &mut verdict.findings {
-        if !is_in_doubt(finding) || judged.cover(finding) {
-            finding.action = finding.action.min(Action::Audit);
-        } else if !finding.violation.is_unfinished() {
-            finding.violation.message += " (its workload was not admitted with this)";
-        }
-    }
-    // There is one on every node, and none says more than the DaemonSet did.
-    if case.is_made_by_daemon_set() {
-        verdict.findings.retain(|finding| finding.action == Action::Deny);
     }
 }
 
@@ -72,7 +48,7 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
     if mattering.is_empty() {
         return;
     }
-    let old_findings = case.old_findings(&|rule| mattering.contains(rule.id));
+    let old_findings = case.old_findings(View::Today, &|rule| mattering.contains(rule.id));
     let old = Offences::of(&old_findings);
     // An object that was let in before there was a limit must be able to lose its finalizer.
     let ran_out = case.facts.work.is_spent() || findings.iter().any(|finding| finding.violation.is_unfinished());
@@ -89,7 +65,7 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
 }
 
 /// The ids of the rules that have a finding which passes `test`.
-fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) -> HashSet<&'static str> {
+pub(super) fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) -> HashSet<&'static str> {
     findings.iter().filter(|finding| test(finding)).map(|finding| finding.rule.id).collect()
 }
 
@@ -99,10 +75,10 @@ fn is_a_shortage(finding: &Finding) -> bool {
 }
 
 /// For each rule and culprit of an earlier object, the greatest extent that it had.
-struct Offences<'a>(HashMap<(&'static str, &'a Culprit), i64>);
+pub(super) struct Offences<'a>(HashMap<(&'static str, &'a Culprit), i64>);
 
 impl<'a> Offences<'a> {
-    fn of(findings: &'a [Finding]) -> Self {
+    pub fn of(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
         let mut greatest: HashMap<(&str, &Culprit), i64> = HashMap::default();
         for Finding { rule, violation, .. } in findings {
             let size = violation.offence.extent.size();
@@ -115,7 +91,7 @@ impl<'a> Offences<'a> {
     }
 
     /// Whether each culprit of a finding broke its rule before, and at least as badly.
-    fn cover(&self, finding: &Finding) -> bool {
+    pub fn cover(&self, finding: &Finding) -> bool {
         let offence = &finding.violation.offence;
         let size = offence.extent.size();
         let was_as_bad = |culprit: &Culprit| self.0.get(&(finding.rule.id, culprit)).is_some_and(|old| *old >= size);

@@ -3,11 +3,14 @@
 //!
 //! A request becomes a [`Case`]: its `target` says what is being judged, and `trust` who answers for it. The `runner`
 //! has the target admitted and runs the rules on it, and `decide` settles what follows from each violation, unless
-//! there is an `excuse` for it.
+//! there is an `excuse` for it, or it is a matter of `inheritance`.
 
 mod case;
 mod decide;
 mod excuse;
+mod inheritance;
+mod opening;
+mod predecessors;
 mod runner;
 mod suggested_override;
 mod target;
@@ -16,16 +19,17 @@ mod tests;
 mod trust;
 
 pub use case::Case;
+pub use inheritance::grounds;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 pub use target::{absent_references, missing_facts};
-pub use trust::grounds;
+pub use trust::is_from_trusted_controller;
 
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
 use crate::admission::mutations::MUTATIONS;
-use crate::admission::{Context, Mutated, Portion, Provenance, admit};
+use crate::admission::{Context, Mutated, Portion, Provenance, View, admit};
 use crate::check::{Rule, Skipped, Violation};
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -141,7 +145,21 @@ pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     if !is_mutable || request.provenance.portion() == Portion::Patch {
         return Mutated::default();
     }
-    admission::patch(&Case::new(request, facts).context())
+    let case = Case::new(request, facts);
+    let (mut mutated, object) = admission::patch(&case.context());
+    let is_a_controllers = case.is_new_pod() && request.object.meta.controller().is_some();
+    if !is_a_controllers || !request.provenance.is_review() || mutated.is_held_back || mutated.is_unfinished {
+        return mutated;
+    }
+    // A denial would stop a running workload, where keeping its pod off the guarded nodes does as well.
+    let verdict = inheritance::judge_for_steering(&case, &object);
+    let denying = verdict.findings.iter().filter(|finding| finding.action == Action::Deny);
+    let denying: Vec<&str> = denying.map(|finding| finding.rule.id).collect();
+    if !denying.is_empty() {
+        facts.work.start_pass();
+        (mutated, _) = admission::patch(&Context { view: View::Confined(&denying), ..case.context() });
+    }
+    Mutated { rests_on_inheritance: verdict.rests_on_inheritance, ..mutated }
 }
 
 /// Calls `look` on each pod of the request's own object, as the scheduler will see it.

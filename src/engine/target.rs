@@ -48,7 +48,7 @@ impl<'a> Target<'a> {
                 let is_dry_run = *dry_run || matches!(provenance, Provenance::Review { is_dry_run: true, .. });
                 Self::Eviction { pod: facts.pod(namespace, name), is_dry_run }
             }
-            Body::Binding { node } => Self::Binding { pod: facts.pod(namespace, name), node },
+            Body::Binding { node, .. } => Self::Binding { pod: facts.pod(namespace, name), node },
             Body::Node(_)
             | Body::RuntimeClass(_)
             | Body::PersistentVolume(_)
@@ -128,7 +128,7 @@ pub fn missing_facts<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identit
         missing.push((Kind::Namespace, "", namespace.as_str()));
     }
     match request.object.body {
-        Body::Eviction { .. } | Body::Binding { .. } if facts.cluster.pods.find(namespace, name).is_none() => {
+        Body::Eviction { .. } if facts.cluster.pods.find(namespace, name).is_none() => {
             missing.push((Kind::Pod, namespace, name));
         }
         Body::Scale { of, .. } if of.is_cluster_fact() && facts.get(of, namespace, name).is_none() => {

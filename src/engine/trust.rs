@@ -6,13 +6,11 @@
 use super::Request;
 use super::target::Target;
 use crate::admission::Role;
-use crate::model::{Identity, Kind, Object, Owner, api_group};
+use crate::model::{Kind, Object, Owner, api_group};
 use crate::policy::Policy;
 
 /// What is believed about a request's target.
 pub(super) struct Trust<'a> {
-    /// A trusted controller is carrying out what was judged when a person wrote it, so that is not denied again.
-    pub inherits_verdict: bool,
     /// The workload that owns the target. An override for it reaches the target too.
     pub owner: Option<&'a Owner>,
     pub role: Role,
@@ -40,30 +38,17 @@ impl<'a> Trust<'a> {
         });
         let is_daemon = object.is_some_and(|object| object.kind() == Kind::DaemonSet)
             || owner.is_some_and(|owner| owner.known_kind() == Kind::DaemonSet);
-        Self { inherits_verdict, owner, role: Role { is_mirror_pod, is_daemon } }
+        Self { owner, role: Role { is_mirror_pod, is_daemon, inherits_verdict } }
     }
 }
 
 /// Whether the requester is one of the policy's `trustedControllers`.
-pub(super) fn is_from_trusted_controller(request: &Request<'_>) -> bool {
+pub fn is_from_trusted_controller(request: &Request<'_>) -> bool {
     request.context.policy.trusts(&request.context.user.username)
 }
 
-/// The owner of a pod, if its controller also makes pods from ControllerRevisions, which anyone may have written.
-pub(super) fn revising_owner(pod: &Object) -> Option<Identity<'_>> {
-    let owner = pod.meta.controller().filter(|owner| owner.known_kind() == Kind::StatefulSet)?;
-    Some((Kind::StatefulSet, &pod.meta.namespace, &owner.name))
-}
-
-/// The objects that decide what a controller's pod inherits.
-pub fn grounds(pod: &Object) -> Vec<Identity<'_>> {
-    let mut grounds = vec![(Kind::Namespace, "", pod.meta.namespace.as_str())];
-    grounds.extend(revising_owner(pod));
-    grounds
-}
-
 /// The object's controller, or else its first owner, if that is of a kind whose templates Berth judges.
-fn judged_owner<'a>(object: &'a Object, policy: &Policy) -> Option<&'a Owner> {
+pub(super) fn judged_owner<'a>(object: &'a Object, policy: &Policy) -> Option<&'a Owner> {
     let owner = object.meta.controller().or(object.meta.owner_references.first())?;
     let kind = Kind::among(api_group(&owner.api_version), &owner.kind, policy.workload_kinds());
     kind.is_workload().then_some(owner)

@@ -5,7 +5,9 @@ pub mod budgets;
 mod claims;
 mod daemon_index;
 mod passing_taints;
+mod pins;
 mod pools;
+mod reader;
 mod replicas;
 mod siblings;
 mod supply;
@@ -18,7 +20,9 @@ use std::path::Path;
 pub use access::Access;
 pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
 pub use passing_taints::PassingTaints;
+pub use pins::{SHARED_MOUNT, all_pins, pinned_node};
 pub use pools::PoolSource;
+pub use reader::{Reader, Right, Rights};
 pub use replicas::Replicas;
 pub use siblings::Siblings;
 pub use supply::{Supply, Unbound};
@@ -60,6 +64,8 @@ pub struct Facts<'a> {
     pub siblings: Option<(&'a Siblings<'a>, &'a Path)>,
     /// Objects that were read from the API server just now. They win over the cache.
     pub fetched: &'a [Object],
+    /// Who gets the findings, and so how much of the facts they may show.
+    pub reader: Reader<'a>,
     /// Pays for what is worked out from them.
     pub work: Work<'a>,
 }
@@ -68,7 +74,8 @@ impl<'a> Facts<'a> {
     /// A cluster and what a policy says of it, and nothing else.
     pub fn new(cluster: &'a Cluster, pools: &'a [Pool], passing_taints: &'a PassingTaints) -> Self {
         let pool_source = PoolSource::Policy(pools);
-        Self { cluster, pool_source, passing_taints, siblings: None, fetched: &[], work: Work::UNLIMITED }
+        let reader = Reader::OF_A_COMMAND;
+        Self { cluster, pool_source, passing_taints, siblings: None, fetched: &[], reader, work: Work::UNLIMITED }
     }
 
     /// Whether a taint keeps pods off for good.

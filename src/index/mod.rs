@@ -2,6 +2,7 @@
 
 mod controllers;
 mod coverage;
+mod departed;
 mod node_labels;
 mod node_ref;
 mod node_set;
@@ -18,6 +19,8 @@ mod taints;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 pub use coverage::Coverage;
 pub use node_ref::NodeRef;
 pub use node_set::{NodeId, NodeSet};
@@ -27,8 +30,10 @@ pub use pods::Pods;
 pub use ports::Ports;
 pub use taints::{Tainted, Taints};
 
+use self::departed::Departed;
 use self::objects::Objects;
 use crate::model::{Body, Kind, Object, Owner, TypeMeta};
+use crate::text::Str;
 use crate::work::Work;
 
 /// How far up a chain of controllers is followed, since ownerReferences can form a circle.
@@ -41,6 +46,9 @@ pub struct Cluster {
     pub pods: Pods,
     pub ports: Ports,
     pub coverage: Coverage,
+    pub departed: Departed,
+    /// The webhook's record of where each hostPath volume has its data. No command has it.
+    pub pins: Option<BTreeMap<Str, Str>>,
     objects: Objects,
 }
 
@@ -91,6 +99,16 @@ impl Cluster {
             Kind::Pod => self.remove_pod(namespace, name),
             _ => self.objects.remove(&type_meta.type_name(), namespace, name),
         }
+    }
+
+    /// Like `remove`, for what was really deleted. A pod is remembered for a while.
+    pub fn note_deletion(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
+        if type_meta.kind == Kind::Pod
+            && let Some(pod) = self.pods.find(namespace, name)
+        {
+            self.departed.add(&pod.to_object(&self.nodes));
+        }
+        self.remove(type_meta, namespace, name);
     }
 
     /// Frees memory that reading and writing have taken, for a moment at most. Whoever keeps a cluster calls it often.
@@ -184,6 +202,13 @@ impl Cluster {
         // Without the ReplicaSet among the facts, its name still tells whose it is.
         object.kind().intermediary() == Some(owner.known_kind())
             && owner.name.rsplit_once('-').is_some_and(|(stem, _)| stem == name)
+    }
+
+    /// The pods that have this controller, whatever its kind.
+    pub fn pods_controlled_by(&self, namespace: &str, owner: &Owner, work: Work<'_>) -> Vec<PodRef<'_>> {
+        let mut pods = self.pods.under_controller(namespace, &owner.name, work);
+        pods.retain(|pod| pod.namespace() == namespace && pod.owner().is_some_and(|other| other.is(owner)));
+        pods
     }
 
     /// The pods that were made for a workload, finished ones too.

@@ -13,7 +13,7 @@ use super::room::{Leftover, Room};
 use super::{NodeId, NodeRef, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Object, Quantity, Resources, Taint};
-use crate::text::{Str, did_you_mean, listed, quoted};
+use crate::text::{Str, did_you_mean, listed, probably_meant, quoted};
 use crate::work::Work;
 
 /// All nodes of a cluster.
@@ -104,17 +104,18 @@ impl Nodes {
         self.by_name.values().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
     }
 
-    /// "a, b, c and 12 more".
-    pub fn describe(&self, set: &NodeSet) -> String {
+    /// "a, b, c and 12 more". A finding gets it through `Facts::describe_nodes`, which knows who may see it.
+    pub fn list_names(&self, set: &NodeSet) -> String {
         let first = self.first(set, 3);
         let names = first.iter().map(|node| node.name().to_owned());
         let more = set.len().saturating_sub(first.len());
         listed(names.chain((more > 0).then(|| format!("{more} more"))))
     }
 
-    /// "there is no node `x`; did you mean `y`?"
-    pub fn describe_unknown(&self, name: &str) -> String {
-        format!("there is no node {}{}", quoted(name), did_you_mean(name, self.iter(&self.all).map(NodeRef::name)))
+    /// "there is no node `x`; did you mean `y`?", if `y` may be shown.
+    pub fn describe_unknown(&self, name: &str, may_show: impl Fn(&str) -> bool) -> String {
+        let meant = probably_meant(name, self.iter(&self.all).map(NodeRef::name)).filter(|meant| may_show(meant));
+        format!("there is no node {}{}", quoted(name), did_you_mean(name, meant))
     }
 
     pub fn cordoned(&self) -> &NodeSet {

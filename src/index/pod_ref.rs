@@ -178,6 +178,10 @@ impl<'a> PodRef<'a> {
         if self.is_finished() { None } else { self.node() }
     }
 
+    pub fn created(self) -> Option<Timestamp> {
+        unpack_time(self.record.created)
+    }
+
     pub fn phase(self) -> Phase {
         self.record.phase
     }
@@ -225,7 +229,7 @@ impl<'a> PodRef<'a> {
             labels: self.labels().clone(),
             annotations: self.group().annotations.clone(),
             owner_references: self.owner().into_iter().collect(),
-            creation_timestamp: unpack_time(self.record.created),
+            creation_timestamp: self.created(),
             deletion_timestamp: unpack_time(self.record.deleted),
         };
         let status = PodStatus::new(self.record.phase, self.is_ready(), self.unscheduled().cloned());

@@ -93,6 +93,12 @@ impl Pods {
         ids.into_iter().filter_map(|id| self.get(id)).take_while(|pod| work.pay(pod.reading_steps())).collect()
     }
 
+    /// The pods whose controller has this name, and perhaps a few others.
+    pub(super) fn under_controller(&self, namespace: &str, name: &str, work: Work<'_>) -> Vec<PodRef<'_>> {
+        let pods = self.controllers.named(namespace, name).filter_map(|id| self.get(id));
+        pods.take_while(|pod| work.pay(VISIT_STEPS + pod.reading_steps())).collect()
+    }
+
     /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.
     pub fn repelling<'a>(
         &'a self,

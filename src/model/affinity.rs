@@ -1,7 +1,6 @@
 //! Node affinity, pod affinity and topology spread, as written.
 
-use super::selector::size_of_all;
-use super::{Expression, LabelSelector};
+use super::{LabelSelector, NodeTerm};
 use crate::syntax::FieldPath;
 use crate::text::Str;
 
@@ -28,12 +27,6 @@ records! {
     pub struct NodeSelector {
         #[serde(rename = "nodeSelectorTerms")]
         pub terms: Vec<NodeTerm>,
-    }
-
-    /// Expressions that must all hold on a node.
-    pub struct NodeTerm {
-        pub match_expressions: Vec<Expression>,
-        pub match_fields: Vec<Expression>,
     }
 
     pub struct PreferredNodeTerm {
@@ -74,18 +67,6 @@ records! {
         pub node_affinity_policy: Option<Str>,
         pub node_taints_policy: Option<Str>,
         pub match_label_keys: Vec<Str>,
-    }
-}
-
-impl NodeTerm {
-    /// How many expressions and values it has.
-    pub fn size(&self) -> usize {
-        size_of_all(&self.match_expressions) + size_of_all(&self.match_fields)
-    }
-
-    /// An empty term matches no node.
-    pub fn is_empty(&self) -> bool {
-        self.match_expressions.is_empty() && self.match_fields.is_empty()
     }
 }
 

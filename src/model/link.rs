@@ -38,6 +38,8 @@ pub enum Link {
         namespace: Str,
         claim: Str,
     },
+    /// The volumes whose data is on some node that Kubernetes keeps no record of.
+    UnpinnedVolumes,
     Capacities {
         class: Str,
     },
@@ -74,7 +76,7 @@ impl Link {
             Self::Scales { .. } => &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject],
             Self::FreeVolumes { .. } | Self::ReservedFor { .. } => &[Kind::PersistentVolume],
             Self::Capacities { .. } => &[Kind::CsiStorageCapacity],
-            Self::Mounts { .. } | Self::Pools | Self::Unreadable { .. } => &[],
+            Self::Mounts { .. } | Self::UnpinnedVolumes | Self::Pools | Self::Unreadable { .. } => &[],
         }
     }
 }
@@ -85,7 +87,10 @@ impl Object {
         let namespace = || self.meta.namespace.clone();
         let link = match &self.body {
             Body::Pod(_) | Body::Workload(_) => return self.mount_links(),
-            Body::PersistentVolume(volume) => return self.volume_link(volume).into_iter().collect(),
+            Body::PersistentVolume(volume) => {
+                let unpinned = volume.spec.needs_a_pin().then_some(Link::UnpinnedVolumes);
+                return self.volume_link(volume).into_iter().chain(unpinned).collect();
+            }
             Body::StorageClass(_) if self.meta.annotations.mark_default_class() => Link::DefaultStorageClass,
             Body::PriorityClass(class) if class.global_default => Link::DefaultPriorityClass,
             Body::DeviceClass(class) => Link::Serves { resource: class.extended_resource_name.clone() },

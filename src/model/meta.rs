@@ -156,6 +156,13 @@ impl Meta {
 }
 
 impl Owner {
+    /// Whether both point at the same object, in whichever version of its API.
+    pub fn is(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.kind == other.kind
+            && api_group(&self.api_version) == api_group(&other.api_version)
+    }
+
     /// Its kind among the built-in ones; `Other` for a policy's `workloadKinds` too.
     pub fn known_kind(&self) -> Kind {
         Kind::of(api_group(&self.api_version), &self.kind)

@@ -47,6 +47,7 @@ mod machines;
 mod meta;
 mod namespace;
 mod node;
+mod node_term;
 mod object;
 mod pack;
 mod pod;
@@ -70,7 +71,7 @@ mod workload;
 mod write;
 
 pub use accepted::Accepted;
-pub use affinity::{NodeSelector, NodeTerm, PREFERRED, PodTerm, REQUIRED, Spread};
+pub use affinity::{NodeSelector, PREFERRED, PodTerm, PreferredNodeTerm, REQUIRED, Spread};
 pub use autoscaler::Autoscaler;
 pub use budget::{Budget, BudgetField, BudgetSpec};
 pub use classes::{DeviceClass, PriorityClass, RuntimeClass, built_in_priority};
@@ -92,6 +93,7 @@ pub use namespace::{
     parse_tolerations,
 };
 pub use node::{Node, NodeSpec};
+pub use node_term::NodeTerm;
 pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
 pub(crate) use pack::pack_fields;
 pub use pack::{FieldReader, FieldWriter, Pack};

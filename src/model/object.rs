@@ -57,6 +57,8 @@ pub enum Body {
     },
     Binding {
         node: Str,
+        /// The API server binds the pod only if it has this uid. If it is empty, any pod of the name will do.
+        uid: Str,
     },
     /// `of` is the kind that is scaled, which only the request tells.
     Scale {

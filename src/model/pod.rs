@@ -2,7 +2,7 @@
 
 use super::affinity::{Affinity, Spread};
 use super::volume::Volume;
-use super::{Labels, NodeTerm, Present, Resources, Toleration};
+use super::{Expression, Labels, NodeSelector, NodeTerm, Present, Resources, Toleration};
 use crate::text::Str;
 
 records! {
@@ -162,6 +162,29 @@ impl PodSpec {
     /// `None` if there is no required node affinity; empty if there is one without terms.
     pub fn required_terms(&self) -> Option<&[NodeTerm]> {
         self.affinity.node_affinity.required.as_ref().map(|required| required.terms.as_slice())
+    }
+
+    /// Adds to each required term that the node must have this name. An empty term matches no node, and stays so.
+    pub fn hold_to_node(&mut self, name: &str) {
+        let field = Expression::new("metadata.name", "In", vec![name.into()]);
+        let Some(required) = &mut self.affinity.node_affinity.required else {
+            let term = NodeTerm { match_fields: vec![field], ..NodeTerm::default() };
+            self.affinity.node_affinity.required = Some(NodeSelector { terms: vec![term] });
+            return;
+        };
+        for term in &mut required.terms {
+            if !term.is_empty() && !term.match_fields.contains(&field) {
+                term.match_fields.push(field.clone());
+            }
+        }
+    }
+
+    /// The node that every required term names in its `matchFields`, as after `hold_to_node`.
+    pub fn held_to_node(&self) -> Option<&Str> {
+        let mut terms = self.required_terms()?.iter().filter(|term| !term.is_empty());
+        let field =
+            terms.next()?.match_fields.iter().rfind(|field| field.is_valid_field() && field.operator == "In")?;
+        terms.all(|term| term.match_fields.contains(field)).then_some(field.values.first()?)
     }
 
     /// The spread constraints that filter nodes; the others only rank them.

@@ -40,6 +40,7 @@ struct Standard<Spec, Status = IgnoredAny> {
 /// The fields that are read, but not kept in this shape.
 mod wire {
     use super::{LabelSelector, Meta, Quantity, RuntimeOverhead, RuntimeScheduling, Str, Template, TopologyTerm};
+    use crate::model::Labels;
 
     records! {
         /// The kinds that keep their fields at the top, or need only a few.
@@ -48,7 +49,6 @@ mod wire {
             pub template: Option<Template>,
             pub scheduling: RuntimeScheduling,
             pub overhead: RuntimeOverhead,
-            pub target: ObjectReference,
             pub delete_options: DeleteOptions,
             pub provisioner: Str,
             pub volume_binding_mode: Str,
@@ -60,6 +60,19 @@ mod wire {
             pub value: i64,
             pub global_default: bool,
             pub preemption_policy: Str,
+        }
+
+        pub struct Binding {
+            pub metadata: BindingMeta,
+            pub target: ObjectReference,
+        }
+
+        /// No other object's uid is needed, and so none is kept.
+        pub struct BindingMeta {
+            pub name: Str,
+            pub namespace: Str,
+            pub uid: Str,
+            pub labels: Labels,
         }
 
         pub struct ObjectReference {
@@ -138,7 +151,7 @@ fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
         Kind::NodePool => node_pool(source)?,
         Kind::MachineSet | Kind::MachineDeployment => machines(source, type_meta.kind)?,
         Kind::Eviction => flat(source, |flat| Body::Eviction { dry_run: !flat.delete_options.dry_run.is_empty() })?,
-        Kind::Binding => flat(source, |flat| Body::Binding { node: flat.target.name })?,
+        Kind::Binding => binding(source)?,
         Kind::Scale => standard(source, |spec, IgnoredAny| scale(spec))?,
         Kind::Custom | Kind::Other => standard(source, |IgnoredAny, IgnoredAny| Body::Unread)?,
     };
@@ -170,6 +183,11 @@ fn namespace<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
     metadata.labels.insert(label::NAMESPACE_NAME, metadata.name.clone());
     let body = Body::Namespace(Namespace::new(&metadata.annotations));
     Ok((metadata, body))
+}
+
+fn binding<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
+    let wire::Binding { metadata: wire::BindingMeta { name, namespace, uid, labels }, target } = source.read()?;
+    Ok((Meta { name, namespace, labels, ..Meta::default() }, Body::Binding { node: target.name, uid }))
 }
 
 fn node_pool<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {

@@ -6,6 +6,8 @@ use std::{fmt, slice};
 use super::{Labels, label};
 use crate::text::{Str, listed, quoted};
 
+pub(super) const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
+
 records! {
     /// A selector of objects by their labels. An empty one matches all.
     pub struct LabelSelector {
@@ -89,6 +91,11 @@ impl Expression {
             LabelTest::Invalid => ("", Vec::new()),
         };
         Self::new(key, operator, values)
+    }
+
+    /// A later Kubernetes may have more.
+    pub fn has_known_operator(&self) -> bool {
+        NODE_OPERATORS.contains(&self.operator.as_str())
     }
 
     /// Whether it may stand in `matchFields`.

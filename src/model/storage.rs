@@ -135,6 +135,15 @@ impl PersistentVolumeSpec {
         self.host_path.as_ref().or(self.local.as_ref()).map(|source| source.path.as_str())
     }
 
+    /// Whether it is a folder that one node writes to, and nothing says which. With other modes it is a shared mount.
+    pub fn needs_a_pin(&self) -> bool {
+        let has_mode = |start: &str| self.access_modes.iter().any(|mode| mode.starts_with(start));
+        self.host_path.is_some()
+            && self.node_affinity.required.is_none()
+            && has_mode("ReadWriteOnce")
+            && !has_mode("ReadWriteMany")
+    }
+
     /// Whether it is a network file system that a node mounts without attaching anything.
     pub fn is_file_share(&self) -> bool {
         [&self.nfs, &self.cephfs, &self.glusterfs, &self.azure_file].iter().any(|source| source.is_some())

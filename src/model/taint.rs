@@ -94,17 +94,26 @@ impl Toleration {
         Self { toleration_seconds: None, ..self.clone() }
     }
 
+    /// Whether Berth knows which taints it is for. Only `Exists` goes without a key today.
+    pub fn is_understood(&self) -> bool {
+        self.takes_any_value() || (!self.key.is_empty() && matches!(self.operator.as_str(), "" | "Equal" | "Gt" | "Lt"))
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
-        let numbers = || taint.value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
-        self.reaches(&taint.key, &taint.effect)
-            && match self.operator.as_str() {
-                "Exists" => true,
-                "" | "Equal" => self.value == taint.value,
-                // From Kubernetes 1.35 on, behind a feature gate.
-                "Gt" => numbers().is_some_and(|(taint, bound)| taint > bound),
-                "Lt" => numbers().is_some_and(|(taint, bound)| taint < bound),
-                _ => false,
-            }
+        self.reaches(&taint.key, &taint.effect) && self.takes_value(&taint.value)
+    }
+
+    /// One that is not understood takes every value, so that it opens no way past a guard.
+    pub fn takes_value(&self, value: &str) -> bool {
+        let numbers = || value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
+        match self.operator.as_str() {
+            _ if !self.is_understood() => true,
+            "Exists" => true,
+            // From Kubernetes 1.35 on, behind a feature gate.
+            "Gt" => numbers().is_some_and(|(value, bound)| value > bound),
+            "Lt" => numbers().is_some_and(|(value, bound)| value < bound),
+            _ => self.value == value,
+        }
     }
 
     /// Whether it applies to taints of this key and effect, given the right value.

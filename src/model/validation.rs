@@ -6,6 +6,7 @@ use foldhash::HashSet;
 
 use super::affinity::NodeAffinity;
 use super::label::{self, KEY_SYNTAX, VALUE_SYNTAX};
+use super::selector::NODE_OPERATORS;
 use super::taint::EFFECTS;
 use super::{
     Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Spread,
@@ -18,7 +19,6 @@ use crate::work::Work;
 /// For keeping a fault with its path.
 const FAULT_STEPS: usize = 150;
 
-const NODE_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"];
 const LABEL_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
 const TOLERATION_OPERATORS: &[&str] = &["Equal", "Exists"];
 /// From Kubernetes 1.35 on, behind a feature gate.
@@ -129,6 +129,11 @@ impl Flaw {
         matches!(self, Self::SpreadLacks(_) | Self::LabelKeysWithoutSelector)
     }
 
+    /// Whether a later Kubernetes may give it a meaning: a new operator, effect or field.
+    pub fn may_be_a_new_feature(&self) -> bool {
+        matches!(self, Self::NotOneOf { .. } | Self::MatchField(_) | Self::KeylessToleration(_))
+    }
+
     /// What to write instead.
     pub fn fix(&self) -> String {
         match self {
@@ -167,9 +172,9 @@ pub fn pair_hint(text: &str) -> Option<String> {
     label::is_key(key).then(|| format!("write `{key}: {}`, with a space after the colon", value.trim()))
 }
 
-/// Everything that is invalid in a spec. `is_accepted` says that an API server has taken it, so that features behind
-/// a gate are on.
-pub fn faults(spec: &PodSpec, is_accepted: bool, work: Work<'_>) -> Vec<Fault> {
+/// Everything that is invalid in a pod with these labels. `is_accepted` says that an API server has taken it, so that
+/// features behind a gate are on.
+pub fn faults(spec: &PodSpec, labels: &Labels, is_accepted: bool, work: Work<'_>) -> Vec<Fault> {
     let mut faults = Faults { found: Vec::new(), work };
     faults.labels(&spec.node_selector, &|| FieldPath::of("nodeSelector"));
     faults.node_affinity(&spec.affinity.node_affinity);
@@ -183,7 +188,7 @@ pub fn faults(spec: &PodSpec, is_accepted: bool, work: Work<'_>) -> Vec<Fault> {
     let mut spreads = HashSet::default();
     for (at, spread) in spec.topology_spread_constraints.iter().enumerate() {
         let path = || FieldPath::of("topologySpreadConstraints").index(at);
-        faults.spread(spread, &path);
+        faults.spread(spread, labels, &path);
         if !spreads.insert((&spread.topology_key, &spread.when_unsatisfiable)) {
             faults.add(Err(Flaw::RepeatedSpread(spread.topology_key.clone())), || path().field("topologyKey"));
         }
@@ -231,7 +236,7 @@ impl Faults<'_> {
         }
     }
 
-    fn spread(&mut self, spread: &Spread, path: &dyn Fn() -> FieldPath) {
+    fn spread(&mut self, spread: &Spread, labels: &Labels, path: &dyn Fn() -> FieldPath) {
         let mut add = |field: &str, checked: Checked| self.add(checked, || path().field(field));
         match spread.max_skew {
             Some(skew) => add("maxSkew", check_positive("maxSkew", skew)),
@@ -260,8 +265,9 @@ impl Faults<'_> {
             }
         }
         if let Some(selector) = &spread.label_selector {
-            // The API server copies these keys into a Pod's `matchExpressions`, so those prove nothing.
-            let twice = spread.match_label_keys.iter().find(|key| selector.match_labels.contains(key));
+            // The API server copies the keys that the pod has into its `matchExpressions`, so those prove nothing.
+            let mut copied = spread.match_label_keys.iter().filter(|key| labels.contains(key));
+            let twice = copied.find(|key| selector.match_labels.contains(key));
             add("matchLabelKeys", twice.map_or(Ok(()), |key| Err(Flaw::KeySelectedTwice(key.clone()))));
         } else if !spread.match_label_keys.is_empty() {
             add("matchLabelKeys", Err(Flaw::LabelKeysWithoutSelector));

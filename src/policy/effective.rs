@@ -57,8 +57,16 @@ impl<'a> EffectivePolicy<'a> {
 
     /// Whether a mutation is switched on.
     pub fn mutates(&self, id: &str) -> bool {
-        let overridden = self.matched.iter().rev().find_map(|(entry, _)| entry.mutations.get(id));
-        overridden.or_else(|| self.policy.spec.mutations.get(id)) == Some(&true)
+        self.overridden_mutation(id).unwrap_or_else(|| self.policy.spec.mutations.get(id) == Some(&true))
+    }
+
+    /// Whether it is switched on by a layer or an override, and not only by default.
+    pub fn asks_for(&self, id: &str) -> bool {
+        self.overridden_mutation(id).unwrap_or_else(|| self.policy.asks_for(id))
+    }
+
+    fn overridden_mutation(&self, id: &str) -> Option<bool> {
+        self.matched.iter().rev().find_map(|(entry, _)| entry.mutations.get(id).copied())
     }
 
     fn host_ports(&self, list: fn(&HostPorts) -> &Option<Vec<PortRange>>) -> &'a [PortRange] {

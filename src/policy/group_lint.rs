@@ -75,7 +75,7 @@ fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> 
     for marker in group.taints.iter().filter(|_| !group.is_marked_by_taints) {
         let bare = members.clone().without(&marker.tainted_nodes(nodes, Work::UNLIMITED));
         if !bare.is_empty() {
-            lacks.push(format!("lacks its taint {} on {}", quoted(marker), nodes.describe(&bare)));
+            lacks.push(format!("lacks its taint {} on {}", quoted(marker), nodes.list_names(&bare)));
         } else if let Some(pool) = pools.iter().find(|pool| !pool.taints.iter().any(|taint| marker.marks(taint))) {
             lacks.push(format!("lacks its taint {} in the pool {}", quoted(marker), quoted(&pool.name)));
         }

@@ -1,6 +1,6 @@
 //! Lays policy files over the built-in default.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::groups::GroupOrigins;
 use super::misplaced_keys::read_placed;
@@ -26,14 +26,21 @@ pub struct Layers {
     origins: Vec<SourceLocation>,
     /// By the group's name.
     group_origins: BTreeMap<Option<String>, GroupOrigins>,
+    set_mutations: BTreeSet<String>,
 }
 
 impl Layers {
     /// Starts with the built-in default.
     pub fn new(vocabulary: Vocabulary) -> Result<Self, SyntaxError> {
-        let mut layers =
-            Self { vocabulary, spec: Spec::default(), origins: Vec::new(), group_origins: BTreeMap::new() };
+        let mut layers = Self {
+            vocabulary,
+            spec: Spec::default(),
+            origins: Vec::new(),
+            group_origins: BTreeMap::new(),
+            set_mutations: BTreeSet::new(),
+        };
         layers.add(DEFAULT_POLICY_NAME, DEFAULT_POLICY, false)?;
+        layers.set_mutations.clear();
         Ok(layers)
     }
 
@@ -66,6 +73,7 @@ impl Layers {
         for (index, group) in spec.node_groups.iter().enumerate() {
             self.note_origins(group, group_path(index), &locate);
         }
+        self.set_mutations.extend(spec.mutations.keys().cloned());
         self.spec.overlay(spec);
         Ok(())
     }
@@ -109,7 +117,8 @@ impl Layers {
             added: self.spec.passing_taints.iter().flatten().map(|key| key.value.0.clone()).collect(),
             lasting: marking.map(|marker| marker.key.clone()).collect(),
         };
-        Ok(Policy { spec: self.spec, control_plane, groups, pools, passing_taints, origins: self.origins })
+        let Self { spec, origins, set_mutations, .. } = self;
+        Ok(Policy { spec, control_plane, groups, pools, passing_taints, origins, set_mutations })
     }
 }
 

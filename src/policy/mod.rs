@@ -15,6 +15,8 @@ mod test_file;
 mod tests;
 mod values;
 
+use std::collections::BTreeSet;
+
 pub use effective::EffectivePolicy;
 pub use groups::{Applicant, GroupPolicy};
 pub use layers::{Layers, Vocabulary};
@@ -46,6 +48,8 @@ pub struct Policy {
     pub passing_taints: PassingTaints,
     /// Where each of `spec.overrides` is written.
     origins: Vec<SourceLocation>,
+    /// The mutations that a layer other than the built-in one switches on or off.
+    set_mutations: BTreeSet<String>,
 }
 
 /// Where something stands in a policy file. It displays as `file:line`.
@@ -64,6 +68,21 @@ impl Policy {
     /// Whether this is a trial run, in which mutations are only reported.
     pub fn holds_back_mutations(&self) -> bool {
         self.max_action() != Action::Deny
+    }
+
+    /// Whether a mutation is on for any object at all.
+    pub fn may_mutate(&self, id: &str) -> bool {
+        self.spec.mutations.get(id) == Some(&true) || self.may_ask_for(id)
+    }
+
+    /// Whether a layer or an override switches a mutation on, and it is not only on by default.
+    pub fn may_ask_for(&self, id: &str) -> bool {
+        self.asks_for(id) || self.spec.overrides.iter().any(|entry| entry.mutations.get(id) == Some(&true))
+    }
+
+    /// The same, before overrides.
+    fn asks_for(&self, id: &str) -> bool {
+        self.set_mutations.contains(id) && self.spec.mutations.get(id) == Some(&true)
     }
 
     /// What ends a denial at admission, in place of an override that its reader could not apply.

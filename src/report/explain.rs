@@ -75,7 +75,7 @@ impl Explained {
             let total: usize = causes.iter().map(|cause| cause.nodes.len()).sum();
             writeln!(out, "  {total} {}", printable(&reason.to_string()))?;
             let rows: Vec<_> =
-                causes.iter().map(|cause| [nodes.describe(&cause.nodes), cause.description.clone()]).collect();
+                causes.iter().map(|cause| [nodes.list_names(&cause.nodes), cause.description.clone()]).collect();
             write_table("      ", &rows, out)?;
         }
         for way_out in ways_out(explanation, nodes) {
@@ -113,7 +113,7 @@ impl Explained {
         }
         let but = if doubts.is_empty() { String::new() } else { format!("; but {}", doubts.join("; and ")) };
         let feasible = &result.feasible;
-        format!("Fits {} of {}: {}{but}", feasible.len(), count(nodes.all().len(), "node"), nodes.describe(feasible))
+        format!("Fits {} of {}: {}{but}", feasible.len(), count(nodes.all().len(), "node"), nodes.list_names(feasible))
     }
 }
 
@@ -133,7 +133,7 @@ fn ways_out(explanation: &Explanation, nodes: &Nodes) -> Vec<String> {
     let mut ways = Vec::new();
     if !preemptible.is_empty() {
         let choice = if preemptible.len() > 1 { "one of " } else { "" };
-        ways.push(format!("It can preempt pods of lower priority on {choice}{}.", nodes.describe(preemptible)));
+        ways.push(format!("It can preempt pods of lower priority on {choice}{}.", nodes.list_names(preemptible)));
     }
     if !result.feasible.is_empty() {
         return ways;

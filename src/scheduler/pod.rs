@@ -12,6 +12,7 @@ use super::pools::Daemon;
 use crate::constraints::{Constraints, Requirement};
 use crate::facts::{Claim, Facts, Replicas};
 use crate::index::{NodeSet, Nodes};
+use crate::model::validation::{Fault, faults};
 use crate::model::{
     HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Pool, Quantity, ResourceRequirements, Resources, Site, Taint,
     Toleration, is_extended_resource,
@@ -52,6 +53,8 @@ pub struct AdmittedPod<'a> {
     pub written_labels: &'a Labels,
     pub spec: &'a PodSpec,
     pub constraints: Constraints<'a>,
+    /// An API server has taken it, so what Berth does not understand in it is a feature and no mistake.
+    pub is_accepted: bool,
     /// Those that are not in `spec`.
     pub added_tolerations: [(&'a [Toleration], TolerationOrigin); 3],
     /// The API server will let it tolerate the taints that are named like its extended resources.
@@ -160,12 +163,31 @@ impl<'a> AdmittedPod<'a> {
         }
     }
 
-    /// The written ones first.
+    /// What the API server will refuse in its placement fields, or the scheduler cannot parse.
+    ///
+    /// Berth's copy of the validation may be older than the cluster's, so what an API server has validated is valid.
+    /// It holds a template to fewer rules than a Pod, and a custom resource to none.
+    pub fn faults(&self) -> Vec<Fault> {
+        // Adding a controller's labels takes a copy, and only a spread needs them.
+        let has_spread = !self.spec.topology_spread_constraints.is_empty();
+        let labels = if has_spread { self.labels() } else { self.written_labels };
+        let mut faults = faults(self.spec, labels, self.is_accepted, self.facts.work);
+        match self.object.kind() {
+            kind if !self.is_accepted || kind.is_extension() => {}
+            Kind::Pod => faults.retain(|fault| !fault.is_refused()),
+            _ => faults.retain(|fault| !fault.flaw.may_be_a_new_feature()),
+        }
+        faults
+    }
+
+    /// The written ones first. A mistaken one tolerates nothing.
     pub fn tolerations(&self) -> impl Iterator<Item = (&'a Toleration, TolerationOrigin)> + use<'a> {
         let written = self.spec.tolerations.iter().enumerate();
         let written = written.map(|(at, toleration)| (toleration, TolerationOrigin::Written(at)));
         let added = self.added_tolerations.into_iter();
-        written.chain(added.flat_map(|(list, origin)| list.iter().map(move |toleration| (toleration, origin))))
+        let added = added.flat_map(|(list, origin)| list.iter().map(move |toleration| (toleration, origin)));
+        let is_accepted = self.is_accepted;
+        written.chain(added).filter(move |(toleration, _)| is_accepted || toleration.is_understood())
     }
 
     pub fn tolerates(&self, taint: &Taint) -> bool {

@@ -1,8 +1,11 @@
 //! What a pod's volumes mean for where it can go.
 
-use super::{AdmittedPod, Stage};
-use crate::facts::{Claim, ephemeral_claims, reaching, shared_claims};
+use super::{AdmittedPod, Heeding, Stage, selected_by};
+use crate::constraints::NODE_NAME;
+use crate::facts::{Claim, ephemeral_claims, pinned_node, reaching, shared_claims};
 use crate::index::NodeId;
+use crate::model::Kind;
+use crate::text::Str;
 
 impl<'a> AdmittedPod<'a> {
     /// The claims that its spec names. A StatefulSet's replicas have more, each its own.
@@ -30,7 +33,34 @@ impl<'a> AdmittedPod<'a> {
         if !on_disk.is_empty() && self.could_leave(node) { on_disk } else { Vec::new() }
     }
 
+    /// The claims whose hostPath volumes are pinned, each with its node.
+    pub fn data_nodes(&self) -> Vec<(&Claim<'a>, Str)> {
+        let mut pinned = Vec::new();
+        for claim in self.facts.work.each(self.claims(), 1) {
+            if let Some(pin) = claim.volume().and_then(|volume| volume.pin(self.facts))
+                && pinned_node(&pin).is_some()
+            {
+                pinned.push((claim, pin));
+            }
+        }
+        pinned
+    }
+
+    /// The node to which `pin-local-data` has held it. That is no wish of the pod's own.
+    pub fn data_pin(&self) -> Option<&'a Str> {
+        let node = self.spec.held_to_node()?;
+        let may_be_pinned = self.object.kind() == Kind::Pod && self.facts.cluster.pins.is_some();
+        (may_be_pinned && self.data_nodes().iter().any(|(_, pin)| pin == node)).then_some(node)
+    }
+
     fn could_leave(&self, node: NodeId) -> bool {
+        // Its replacement gets the pin only if Berth answers then.
+        if self.data_pin().is_some() {
+            let mut constraints = self.constraints.clone();
+            constraints.forget(|requirement| requirement.key == NODE_NAME);
+            let permitted = selected_by(&constraints, self.facts).without(&self.repelling_nodes(Heeding::Lasting));
+            return permitted.iter().any(|other| other != node) || !self.pools().is_empty();
+        }
         let reachable = reaching(self.claims(), self.node_sets().eligible.clone(), self.facts);
         // A pool at its limit counts too: it has room again as soon as one of its nodes goes.
         reachable.iter().any(|other| other != node) || self.pool_offers().any(|offer| !offer.pool.is_unknown())

@@ -1,5 +1,7 @@
 //! Takes a review through the engine: on the spot if that is quick, and else in the lane for costly work.
 
+mod answer;
+
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,17 +10,16 @@ use futures_util::future::join;
 use jiff::Timestamp;
 
 use super::body::{Lease, Refusal, unavailable};
-use super::probe::receipt;
-use super::record::{log, log_findings, log_mutations};
-use super::response::{Response, trial_prefix};
+use super::response::Response;
 use super::review::Review;
-use super::{State, live_read};
+use super::{State, access, live_read};
 use crate::admission::{Mutated, Provenance};
-use crate::check::Missing;
-use crate::engine::{Request, RunContext, Verdict, absent_references, judge, missing_facts, mutate};
-use crate::facts::Facts;
+use crate::engine::{
+    Request, RunContext, Verdict, absent_references, is_from_trusted_controller, judge, missing_facts, mutate,
+};
+use crate::facts::{Facts, Right, Rights};
 use crate::index::Cluster;
-use crate::model::Object;
+use crate::model::{Body, Kind, Object};
 use crate::policy::{Action, Policy};
 use crate::text::Str;
 use crate::work::{Allowance, REVIEW_STEPS, Work};
@@ -62,6 +63,12 @@ pub(super) struct Task {
     /// What has been read live.
     fetched: Vec<Object>,
     has_fresh_grounds: bool,
+    /// The uid of the pod that a Binding names, where the Binding leaves it out.
+    missing_uid: Option<String>,
+    /// `None` until a finding depends on it.
+    is_administrator: Option<bool>,
+    /// A verdict that tells more of the cluster than the requester may know. It goes only into the log.
+    withheld: Option<Verdict>,
     /// Its memory, from when it has turned out to be costly.
     lease: Option<Lease>,
 }
@@ -71,6 +78,10 @@ enum Attempt {
     Answered(serde_json::Result<Answer>),
     NeedsMoreWork(Box<Task>),
     NeedsFreshGrounds(Box<Task>),
+    /// The verdict depends on whether the requester is an administrator.
+    NeedsAdministrator(Box<Task>),
+    /// The verdict tells of the cluster.
+    NeedsReader(Box<Task>, Verdict),
 }
 
 /// What the engine made of a review.
@@ -81,7 +92,18 @@ enum Decision {
 
 impl Task {
     pub fn new(endpoint: Endpoint, review: Review, policy: Arc<Policy>, state: Data<State>) -> Self {
-        Self { endpoint, review, policy, state, fetched: Vec::new(), has_fresh_grounds: false, lease: None }
+        Self {
+            endpoint,
+            review,
+            policy,
+            state,
+            fetched: Vec::new(),
+            has_fresh_grounds: false,
+            missing_uid: None,
+            is_administrator: None,
+            withheld: None,
+            lease: None,
+        }
     }
 
     /// `is_large` spares the first try on the spot.
@@ -92,6 +114,7 @@ impl Task {
             task.become_costly()?;
         }
         task.fetch_missing().await.map_err(unavailable)?;
+        task.fetch_bound_pod().await.map_err(unavailable)?;
         loop {
             let attempt = if task.is_costly() {
                 let namespace = Str::from(task.review.object.as_ref().map_or("", Object::scope));
@@ -108,6 +131,19 @@ impl Task {
                 Attempt::NeedsFreshGrounds(again) => {
                     task = again;
                     task.fetch_grounds().await.map_err(unavailable)?;
+                }
+                Attempt::NeedsAdministrator(again) => {
+                    task = again;
+                    task.ask_for_administrator().await;
+                }
+                Attempt::NeedsReader(again, verdict) => {
+                    task = again;
+                    if let Some(object) = &task.review.object
+                        && task.may_read_cluster(object).await
+                    {
+                        return task.answer_judged(object, &verdict).map_err(unavailable);
+                    }
+                    task.withheld = Some(verdict);
                 }
             }
         }
@@ -147,13 +183,59 @@ impl Task {
         Ok(())
     }
 
+    /// A Binding names its pod by name, and a tenant can replace that pod at any moment. Only the uid ties the two.
+    async fn fetch_bound_pod(&mut self) -> Result<(), String> {
+        let (Some(api), Some(binding)) = (&self.state.api, &self.review.object) else { return Ok(()) };
+        let Body::Binding { uid, .. } = &binding.body else { return Ok(()) };
+        let has_nothing_to_add = self.endpoint == Endpoint::Mutate && !uid.is_empty();
+        if has_nothing_to_add || is_from_trusted_controller(&self.request(binding)) {
+            return Ok(());
+        }
+        let mut pod = Object::named(Kind::Pod, &binding.meta.namespace, &binding.meta.name);
+        if let Some((stored, stored_uid)) = live_read::pod_of(api, binding).await? {
+            // A trial run holds back the patch that would have added it.
+            if *uid == stored_uid || (uid.is_empty() && self.policy.holds_back_mutations()) {
+                pod = stored;
+            } else if uid.is_empty() {
+                self.missing_uid = Some(stored_uid);
+            }
+        }
+        self.fetched.push(pod);
+        Ok(())
+    }
+
     /// Another replica may have admitted the pod's workload on facts that this one's cache has yet to see.
     async fn fetch_grounds(&mut self) -> Result<(), String> {
         if let (Some(api), Some(pod)) = (&self.state.api, &self.review.object) {
-            self.fetched = live_read::grounds_of(api, pod).await?;
+            self.fetched = live_read::grounds_of(api, pod, &self.policy).await?;
         }
         self.has_fresh_grounds = true;
         Ok(())
+    }
+
+    /// An administrator's change of a Namespace is judged on its workloads, so it counts only if they can be read.
+    async fn ask_for_administrator(&mut self) {
+        let api = self.state.api.as_ref();
+        let mut is_administrator = access::has_right(api, &self.review, Right::PatchNodes).await;
+        if is_administrator
+            && let (Some(api), Some(object)) = (api, &self.review.object)
+            && object.kind() == Kind::Namespace
+        {
+            match live_read::managed_workloads(api, &object.meta.name).await {
+                Ok(workloads) => self.fetched.extend(workloads),
+                Err(cause) => {
+                    tracing::warn!(error = cause, "cannot read the workloads of a namespace");
+                    is_administrator = false;
+                }
+            }
+        }
+        self.is_administrator = Some(is_administrator);
+    }
+
+    /// A controller copies a denial into an event or a status, where the tenant reads it.
+    async fn may_read_cluster(&self, object: &Object) -> bool {
+        object.meta.controller().is_none()
+            && access::has_right(self.state.api.as_ref(), &self.review, Right::ListNodes).await
     }
 
     fn attempt(self: Box<Self>, work: Work<'_>) -> Attempt {
@@ -163,31 +245,38 @@ impl Task {
         if let Some(cause) = &self.review.past_limit {
             return Attempt::Answered(self.answer_past_limit(object, cause));
         }
-        let decision = self.decide(object, work);
+        let rights = Rights::new(self.withheld.is_none(), self.is_administrator == Some(true));
+        let decision = self.decide(object, &rights, work);
         if work.is_spent() && !self.is_costly() {
             return Attempt::NeedsMoreWork(self);
         }
+        if decision.rests_on_inheritance() && self.state.api.is_some() && !self.has_fresh_grounds {
+            return Attempt::NeedsFreshGrounds(self);
+        }
         match decision {
-            Decision::Judged(verdict) if verdict.rests_on_inheritance && self.can_refresh_grounds() => {
-                Attempt::NeedsFreshGrounds(self)
+            Decision::Judged(_) if rights.was_asked(Right::PatchNodes) && self.is_administrator.is_none() => {
+                Attempt::NeedsAdministrator(self)
             }
-            Decision::Judged(verdict) => Attempt::Answered(self.answer_judged(object, &verdict)),
+            Decision::Judged(verdict) => {
+                let is_read = verdict.findings.iter().any(|finding| finding.action >= Action::Warn);
+                if is_read && rights.was_asked(Right::ListNodes) && self.withheld.is_none() {
+                    return Attempt::NeedsReader(self, verdict);
+                }
+                Attempt::Answered(self.answer_judged(object, &verdict))
+            }
             Decision::Mutated(mutated) if mutated.is_unfinished => {
                 let cause = format!("its mutations take more than the limit of {REVIEW_STEPS} steps");
                 Attempt::Answered(self.answer_past_limit(object, &cause))
             }
-            Decision::Mutated(mutated) => Attempt::Answered(self.answer_mutated(object, &mutated)),
+            Decision::Mutated(mutated) => Attempt::Answered(self.answer_mutated(object, mutated)),
         }
     }
 
-    fn can_refresh_grounds(&self) -> bool {
-        self.state.api.is_some() && !self.has_fresh_grounds
-    }
-
-    fn decide(&self, object: &Object, work: Work<'_>) -> Decision {
+    fn decide(&self, object: &Object, rights: &Rights, work: Work<'_>) -> Decision {
         let request = self.request(object);
         let decide = |cluster: &Cluster| {
-            let facts = Facts { fetched: &self.fetched, work, ..request.context.facts(cluster) };
+            let reader = rights.reader();
+            let facts = Facts { fetched: &self.fetched, reader, work, ..request.context.facts(cluster) };
             match self.endpoint {
                 Endpoint::Validate => Decision::Judged(judge(&request, facts)),
                 Endpoint::Mutate => Decision::Mutated(mutate(&request, facts)),
@@ -198,53 +287,13 @@ impl Task {
         cache.repack();
         decision
     }
+}
 
-    fn answer_judged(&self, object: &Object, verdict: &Verdict) -> serde_json::Result<Answer> {
-        let Self { review, state, .. } = self;
-        state.metrics.decided(&verdict.findings, review.is_dry_run);
-        let outcome = log_findings(review, object, &verdict.findings);
-        let mut response = Response::judged(&review.uid, object.kind(), &verdict.findings);
-        let skipped = verdict.skipped.for_lack_of(Missing::Work);
-        if !skipped.is_empty() {
-            state.metrics.limited();
-            log(review, object, "rules skipped for lack of work", &skipped.join(","), "");
-            response.say_skipped(&skipped);
+impl Decision {
+    fn rests_on_inheritance(&self) -> bool {
+        match self {
+            Self::Judged(verdict) => verdict.rests_on_inheritance,
+            Self::Mutated(mutated) => mutated.rests_on_inheritance,
         }
-        if let Some(contact) = self.policy.contact() {
-            response.refer_to(contact, verdict.findings.iter().any(|finding| finding.would_deny));
-        }
-        self.reply(response, outcome)
-    }
-
-    fn answer_mutated(&self, object: &Object, mutated: &Mutated) -> serde_json::Result<Answer> {
-        self.state.metrics.mutated(mutated, self.review.is_dry_run);
-        self.reply(Response::mutated(&self.review.uid, mutated)?, log_mutations(&self.review, object, mutated))
-    }
-
-    /// What is not judged, or not given its namespace's selector, could be anything. So it passes only in a trial run,
-    /// or where it is there already.
-    fn answer_past_limit(&self, object: &Object, cause: &str) -> serde_json::Result<Answer> {
-        let is_new = !self.review.keeps_its_spec;
-        let is_denied = is_new && self.policy.max_action() == Action::Deny;
-        let would_deny = is_new && !is_denied;
-        let (verdict, outcome) =
-            if is_denied { ("denied", ReviewOutcome::Denied) } else { ("warned", ReviewOutcome::Allowed) };
-        self.state.metrics.limited();
-        if would_deny && self.endpoint == Endpoint::Validate {
-            self.state.metrics.would_deny("limit", self.review.is_dry_run);
-        }
-        log(&self.review, object, verdict, "", &format!("{}{cause}", trial_prefix(would_deny)));
-        let mut response = Response::past_limit(&self.review.uid, cause, is_denied, would_deny);
-        if let Some(contact) = self.policy.contact() {
-            response.refer_to(contact, would_deny);
-        }
-        self.reply(response, outcome)
-    }
-
-    fn reply(&self, mut response: Response<'_>, outcome: ReviewOutcome) -> serde_json::Result<Answer> {
-        if self.review.is_probe() {
-            response.remark(receipt(self.endpoint, outcome));
-        }
-        Ok(Answer { json: response.to_json()?, outcome })
     }
 }

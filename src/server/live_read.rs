@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use crate::cluster::Api;
+use futures_util::future::try_join_all;
+
+use crate::cluster::{Api, ApiError};
 use crate::engine::grounds;
 use crate::model::{Identity, Kind, Object};
+use crate::policy::Policy;
 
 /// Well inside the shipped webhook timeout of 3 s.
 const TIMEOUT: Duration = Duration::from_millis(1500);
@@ -30,17 +33,31 @@ pub(super) async fn named(api: &Api, wanted: &[Identity<'_>]) -> Vec<Object> {
 
 /// Reads what a controller's pod inherits its verdict from. What is gone stays as a name, from which nothing is
 /// inherited, so that the cache's copy does not stand in for it.
-pub(super) async fn grounds_of(api: &Api, pod: &Object) -> Result<Vec<Object>, String> {
-    let wanted = grounds(pod);
+pub(super) async fn grounds_of(api: &Api, pod: &Object, policy: &Policy) -> Result<Vec<Object>, String> {
+    let wanted = grounds(pod, policy);
     let found = read(api, &wanted).await?.into_iter().zip(wanted);
     Ok(found
         .map(|(found, (kind, namespace, name))| found.unwrap_or_else(|| Object::named(kind, namespace, name)))
         .collect())
 }
 
+/// Reads the pod that a Binding names, with its uid. The cache may still hold an earlier pod of that name.
+pub(super) async fn pod_of(api: &Api, binding: &Object) -> Result<Option<(Object, String)>, String> {
+    in_time(api.get_pod(&binding.meta.namespace, &binding.meta.name)).await
+}
+
+/// Reads the workloads of a namespace whose templates the cache may have dropped.
+pub(super) async fn managed_workloads(api: &Api, namespace: &str) -> Result<Vec<Object>, String> {
+    let lists = [Kind::ReplicaSet, Kind::ReplicationController, Kind::Job].map(|kind| api.list_in(kind, namespace));
+    Ok(in_time(try_join_all(lists)).await?.into_iter().flatten().collect())
+}
+
 async fn read(api: &Api, wanted: &[Identity<'_>]) -> Result<Vec<Option<Object>>, String> {
-    let reads = wanted.iter().map(|(kind, namespace, name)| api.get(*kind, namespace, name));
-    match tokio::time::timeout(TIMEOUT, futures_util::future::try_join_all(reads)).await {
+    in_time(try_join_all(wanted.iter().map(|(kind, namespace, name)| api.get(*kind, namespace, name)))).await
+}
+
+async fn in_time<T>(reads: impl Future<Output = Result<T, ApiError>>) -> Result<T, String> {
+    match tokio::time::timeout(TIMEOUT, reads).await {
         Ok(found) => found.map_err(|error| error.to_string()),
         Err(_) => Err("the API server did not answer in time".into()),
     }

@@ -72,7 +72,11 @@ impl Metrics {
             mutations: add(&mut registry, "mutations", "Mutations that were applied or held back"),
             limited: add(&mut registry, "limited_reviews", "Reviews that reached a limit of work or size"),
             reloads: add(&mut registry, "reloads", "Changes of the policy or the certificate, by result"),
-            reload_ok: add(&mut registry, "reload_ok", "0 while the latest policy or certificate is unusable"),
+            reload_ok: add(
+                &mut registry,
+                "reload_ok",
+                "0 while the latest policy or certificate is unusable, or the webhooks or the pins cannot be kept",
+            ),
             cache_objects: add(&mut registry, "cache_objects", "Objects in the cache"),
             cache_staleness: add(
                 &mut registry,
@@ -89,7 +93,7 @@ impl Metrics {
             ready: add(&mut registry, "ready", "1 while /readyz answers 200"),
             registry,
         };
-        for source in ["policy", "certificate"] {
+        for source in ["policy", "certificate", "webhooks", "pins"] {
             metrics.set_reload_ok(source, true);
             // A counter that appears with its first event would hide that event from `increase()`.
             for result in ["success", "failure"] {

@@ -1,13 +1,16 @@
 //! The admission webhook: HTTP and TLS around the engine, and all that keeps it running.
 
+mod access;
 mod admission;
 mod body;
 mod certificates;
+mod configurations;
 mod lane;
 mod listener;
 mod live_read;
 mod logging;
 mod metrics;
+mod pins;
 mod probe;
 mod record;
 mod reload;
@@ -16,6 +19,7 @@ pub mod review;
 mod routes;
 mod settings;
 mod tls;
+mod upkeep;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -26,12 +30,14 @@ use actix_web::{App, HttpServer, rt, web};
 pub use admission::{Endpoint, ReviewOutcome};
 use anyhow::Context;
 use arc_swap::ArcSwap;
+pub use configurations::LACKS_SELECTOR_LABEL;
 pub use probe::{PROBE_NAME, ReplicaStatus, receipt, start_of_receipt};
 pub use settings::Settings;
 pub use tls::crypto_provider;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::body::BodyLimits;
+use self::configurations::Configurations;
 use self::lane::Lane;
 use self::listener::{Places, SPARE_CONNECTIONS};
 use self::metrics::Metrics;
@@ -59,6 +65,10 @@ struct State {
     /// For the reviews that take more than a moment.
     judging: Lane,
     metrics: Metrics,
+    /// With `--manage-webhooks`.
+    configurations: Option<Configurations>,
+    /// With `--live`, until the record of the pins has been asked for once.
+    awaits_pins: AtomicBool,
     needs_client_certificate: bool,
     is_stopping: AtomicBool,
 }
@@ -69,13 +79,20 @@ impl State {
         if self.is_stopping.load(Ordering::Relaxed) {
             return Some("shutting down".into());
         }
-        if !self.cache.is_synced() {
+        if !self.has_its_facts() {
             return Some(match self.cache.obstacle() {
                 Some(cause) => format!("the cache has not synced: {cause}"),
                 None => "the cache has not synced".into(),
             });
         }
+        if self.configurations.as_ref().is_some_and(|configurations| !configurations.have_been_read()) {
+            return Some("the webhook configurations have not been read".into());
+        }
         self.certificate.is_placeholder().then(|| "waiting for the certificate Secret".into())
+    }
+
+    fn has_its_facts(&self) -> bool {
+        self.cache.is_synced() && !self.awaits_pins.load(Ordering::Acquire)
     }
 }
 
@@ -112,6 +129,8 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
             reading: Lane::start("reading")?,
             judging: Lane::start("judging")?,
             metrics: Metrics::new(),
+            configurations: settings.manage_webhooks.then(Configurations::new),
+            awaits_pins: settings.live.into(),
             needs_client_certificate: settings.client_ca.is_some(),
             is_stopping: false.into(),
         });
@@ -175,6 +194,8 @@ fn listen(settings: &Settings, state: &web::Data<State>) -> anyhow::Result<(acti
 /// Watches and renewals run on the main thread, which answers no requests and never waits for one.
 fn start_background_work(settings: &Settings, state: &web::Data<State>, api: Option<Api>) {
     if let Some(api) = state.api.clone() {
+        rt::spawn(pins::Keeper::new(settings, &api).run(state.clone().into_inner()));
+        rt::spawn(configurations::Keeper::new(settings, &api).run(state.clone().into_inner()));
         let state = state.clone();
         rt::spawn(async move { follow(&state.cache, &api, || state.policy.load().workload_kinds().to_vec()).await });
     }

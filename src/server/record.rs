@@ -16,15 +16,18 @@ pub(super) fn log_mutations(review: &Review, object: &Object, mutated: &Mutated)
         let verdict = if mutated.is_held_back { "patch held back" } else { "patched" };
         log(review, object, verdict, &mutated.ids.join(","), "");
     }
+    if !mutated.warnings.is_empty() {
+        log(review, object, "warned", "", &mutated.warnings.join(" "));
+    }
     if mutated.patch.is_empty() { ReviewOutcome::Allowed } else { ReviewOutcome::Patched }
 }
 
-pub(super) fn log_findings(review: &Review, object: &Object, findings: &[Finding]) -> ReviewOutcome {
-    let (verdict, outcome) = match findings.iter().map(|finding| finding.action).max() {
-        None => return ReviewOutcome::Allowed,
-        Some(Action::Deny) => ("denied", ReviewOutcome::Denied),
-        Some(Action::Warn) => ("warned", ReviewOutcome::Allowed),
-        Some(_) => ("audited", ReviewOutcome::Allowed),
+pub(super) fn log_findings(review: &Review, object: &Object, findings: &[Finding]) {
+    let verdict = match findings.iter().map(|finding| finding.action).max() {
+        None => return,
+        Some(Action::Deny) => "denied",
+        Some(Action::Warn) => "warned",
+        Some(_) => "audited",
     };
     let mut rules: Vec<&str> = findings.iter().map(|finding| finding.rule.id).collect();
     rules.sort_unstable();
@@ -36,7 +39,6 @@ pub(super) fn log_findings(review: &Review, object: &Object, findings: &[Finding
     let (pressing, others): (Vec<&Finding>, Vec<&Finding>) = findings.iter().partition(|finding| finding.would_deny);
     let details: Vec<String> = pressing.into_iter().chain(others).take(MAX_LOGGED_FINDINGS).map(describe).collect();
     log(review, object, verdict, &rules.join(","), &details.join("; "));
-    outcome
 }
 
 /// One line for a request. The model holds no env or args, so neither can end up here.

@@ -58,6 +58,9 @@ pub(super) fn start(
 
 fn load_policy(texts: Result<PolicyTexts, FileError>, state: &State) -> anyhow::Result<()> {
     state.policy.store(Arc::new(texts?.compile()?));
+    if let Some(configurations) = &state.configurations {
+        configurations.read_again();
+    }
     Ok(())
 }
 

@@ -133,6 +133,7 @@ impl<'a> Response<'a> {
     /// The answer of `/mutate`.
     pub fn mutated(uid: &'a str, mutated: &Mutated) -> serde_json::Result<Self> {
         let mut response = Self::allowing(uid);
+        response.warnings = mutated.warnings.iter().map(|warning| printable(warning).into_owned()).collect();
         if !mutated.ids.is_empty() {
             response
                 .audit_annotations

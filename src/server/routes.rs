@@ -12,6 +12,7 @@ use actix_web::{HttpRequest, HttpResponse};
 use super::State;
 use super::admission::{Answer, Endpoint, ReviewOutcome, Task};
 use super::body::{Refusal, unavailable};
+use super::configurations::Configurations;
 use super::listener::Spare;
 use super::probe::ReplicaStatus;
 use super::review::read_review;
@@ -23,9 +24,11 @@ use crate::work::Work;
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn configure(app: &mut ServiceConfig) {
-    for (path, endpoint) in [("/validate", Endpoint::Validate), ("/mutate", Endpoint::Mutate)] {
-        app.service(web::resource(path).post(move |request, payload, state| admit(endpoint, request, payload, state)));
+    for endpoint in [Endpoint::Validate, Endpoint::Mutate] {
+        let paths = [endpoint.plain_path(), endpoint.plain_path() + "/{secret}"];
+        app.service(web::resource(paths).post(move |request, payload, state| admit(endpoint, request, payload, state)));
     }
+    app.service(web::resource("/").post(without_path));
     app.service(web::resource("/healthz").get(alive));
     app.service(web::resource("/readyz").get(ready));
     app.service(web::resource("/status").get(status));
@@ -71,6 +74,25 @@ async fn metrics(request: HttpRequest, state: Data<State>) -> HttpResponse {
     send(respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text), &request, &state)
 }
 
+/// The manifests leave the path out, so applying them can empty it.
+async fn without_path(request: HttpRequest, state: Data<State>) -> HttpResponse {
+    if let Some(configurations) = &state.configurations {
+        configurations.read_again();
+    }
+    send(plain(StatusCode::NOT_FOUND, "the webhook configuration has no path"), &request, &state)
+}
+
+/// Tells the keeper of the secret paths about a call that is dropped, or ends without a verdict.
+struct FailsUnlessAnswered<'a>(Option<&'a Configurations>);
+
+impl Drop for FailsUnlessAnswered<'_> {
+    fn drop(&mut self) {
+        if let Some(configurations) = self.0 {
+            configurations.note_failed_call();
+        }
+    }
+}
+
 async fn admit(endpoint: Endpoint, request: HttpRequest, payload: Payload, state: Data<State>) -> HttpResponse {
     let started = Instant::now();
     let (response, outcome) = match decide(endpoint, &request, payload, &state).await {
@@ -96,6 +118,12 @@ async fn decide(
     if state.needs_client_certificate && request.conn_data::<TrustedClient>().is_none() {
         return Err((StatusCode::FORBIDDEN, "a trusted client certificate is required".into()));
     }
+    if let Some(configurations) = &state.configurations
+        && !configurations.admit(endpoint, request.path()).await
+    {
+        return Err((StatusCode::FORBIDDEN, "no webhook configuration has this path".into()));
+    }
+    let mut call = FailsUnlessAnswered(state.configurations.as_ref());
     let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
     let (body, lease) = state.limits.receive(payload, declared.unwrap_or(0)).await?;
     let deadline = Instant::now() + callers_timeout(request.query_string());
@@ -112,10 +140,12 @@ async fn decide(
         read_review(&body, policy.workload_kinds())
     };
     let review = review.map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
-    if !state.cache.is_synced() {
+    if !state.has_its_facts() {
         return Err(unavailable("the cache has not synced"));
     }
-    Task::new(endpoint, review, policy, state.clone()).answer(is_large, deadline).await
+    let answer = Task::new(endpoint, review, policy, state.clone()).answer(is_large, deadline).await?;
+    call.0 = None;
+    Ok(answer)
 }
 
 /// The API server says how long it waits, as in `?timeout=3s`.

@@ -50,16 +50,19 @@ pub struct Settings {
     /// Instead, make and renew a CA and a certificate, keep them in this Secret, and maintain the caBundle
     #[arg(long, value_name = "NAME", help_heading = "TLS")]
     pub tls_secret: Option<String>,
-    /// The namespace of that Secret and of the Service
+    /// Berth's own namespace, which has that Secret, the Service and the record of the pins
     #[arg(short, long, default_value = "berth-system", help_heading = "TLS")]
     pub namespace: String,
     /// The Service that the certificate is for
     #[arg(long, value_name = "NAME", default_value = "berth", help_heading = "TLS")]
     pub service: String,
-    /// The name of the two webhook configurations whose caBundle is maintained
+    /// The name of the two webhook configurations that Berth maintains
     #[arg(long, value_name = "NAME", default_value = "berth", help_heading = "TLS")]
     pub webhook_configuration: String,
-    /// How long such a certificate lasts; it is renewed after two thirds
+    /// Put a secret into the paths of those configurations and answer only there, and switch the selector guard
+    #[arg(long, help_heading = "TLS")]
+    pub manage_webhooks: bool,
+    /// How long a certificate in that Secret lasts; it is renewed after two thirds
     #[arg(long, value_name = "N", default_value = "7776000", help_heading = "TLS")]
     pub cert_lifetime_seconds: NonZeroU32,
     /// How long its CA lasts; it is rotated after two thirds
@@ -139,6 +142,7 @@ impl Settings {
             (self.tls_cert.is_some() != self.tls_key.is_some(), "--tls-cert and --tls-key go together"),
             (self.tls_cert.is_some() && self.tls_secret.is_some(), "use either --tls-cert or --tls-secret"),
             (self.live && !self.cluster.is_empty(), "use either --live or --cluster"),
+            (self.manage_webhooks && !self.live, "--manage-webhooks needs --live"),
             (self.client_ca.is_none() && !self.client_name.is_empty(), "--client-name needs --client-ca"),
             (self.max_in_flight_bytes < self.max_body_bytes, "--max-in-flight-bytes must be at least --max-body-bytes"),
             (self.max_connections == 0, "--max-connections must be at least 1"),

@@ -1,42 +1,93 @@
 //! Keeps a new pod off the control plane by node affinity, which also holds where the control plane has no taint.
 
+mod room;
+
+use self::room::Room;
 use super::steering::Steering;
 use super::{Change, Mutation};
-use crate::admission::context::Context;
+use crate::admission::context::{Context, View};
 use crate::admission::merge::merged;
-use crate::model::{PodSource, PodSpec};
+use crate::constraints::requirements_of;
+use crate::index::NodeSet;
+use crate::model::{Expression, Kind, LabelSelector, NodeTerm, PodSource, PodSpec, PreferredNodeTerm};
 use crate::policy::{Action, EffectivePolicy};
 use crate::scheduler::{AdmittedPod, fits_only};
 
 pub(super) const MUTATION: Mutation = Mutation {
     id: "avoid-control-plane",
-    summary: "adds \"not a control-plane node\" to every required term of a new Pod that is not allowed there",
-    change: Change::Pod(change),
+    summary: "keeps a new Pod off the control plane, if it could land there and the other nodes have room for it",
+    change: Change::Steer { change, prevents: &GUARDS },
 };
 
 /// Any layer of the policy that lifts this rule allows the control plane.
 const PERMISSION: &str = "control-plane-requested";
 /// Lifting these for all only quietens them, so it takes an override to allow the control plane.
-const PERMISSIONS_BY_OVERRIDE: [&str; 2] = ["control-plane-tolerated", "control-plane-reachable"];
+const GUARDS: [&str; 2] = ["control-plane-tolerated", "control-plane-reachable"];
+const HEAVIEST_WEIGHT: i64 = 100;
 
 fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
-    if cx.role.is_daemon || !source.spec.node_name.is_empty() || is_allowed_there(cx.effective) {
+    let has_no_control_plane = cx.facts.known_nodes().is_some() && cx.control_plane_nodes().is_empty();
+    if has_no_control_plane || cx.role.is_daemon || !source.spec.node_name.is_empty() || is_allowed_there(cx.effective)
+    {
         return None;
     }
     let pod = merged(cx, source);
-    if needs_control_plane(cx, &pod) {
+    let selectors = selectors_to_avoid(cx, &pod);
+    if selectors.is_empty() || needs_control_plane(cx, &pod) || is_left_to_be_denied(cx, &pod) {
         return None;
     }
     let mut steering = Steering::of(&pod);
-    for selector in &cx.policy().control_plane.selectors {
+    for selector in &selectors {
         steering.keep_off(selector);
     }
-    (steering.spec != *source.spec).then_some(steering.spec)
+    // The verdict on a template must not move with the load, and a pod that would be denied had better wait.
+    let heeds_room = cx.object.kind() == Kind::Pod && cx.view != View::Inherited && !MUTATION.is_forced(cx);
+    let room = if heeds_room {
+        Room::for_pod(&merged(cx, PodSource { spec: &steering.spec, ..source }))
+    } else {
+        Room::Enough
+    };
+    let changed = match room {
+        Room::Enough => steering.spec,
+        Room::TooLittle => preferring_other_nodes(source.spec, &selectors),
+        Room::Nothing => return None,
+    };
+    (changed != *source.spec).then_some(changed)
 }
 
 fn is_allowed_there(effective: &EffectivePolicy<'_>) -> bool {
     effective.action(PERMISSION).is_some_and(Action::permits)
-        || PERMISSIONS_BY_OVERRIDE.iter().any(|rule| effective.is_lifted_by_override(rule))
+        || GUARDS.iter().any(|rule| effective.is_lifted_by_override(rule))
+}
+
+fn reachable_members(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> NodeSet {
+    pod.node_sets().permitted.clone().and(cx.control_plane_nodes())
+}
+
+/// As few of the control plane's labels as it takes, since the API server warns of the deprecated ones. None if the pod
+/// cannot get there.
+fn selectors_to_avoid<'a>(cx: &Context<'a>, pod: &AdmittedPod<'_>) -> Vec<&'a LabelSelector> {
+    let control_plane = &cx.policy().control_plane;
+    let Some(nodes) = cx.facts.known_nodes() else {
+        let opens_it = |(toleration, _)| control_plane.taint_opened_by(toleration).is_some();
+        let is_open =
+            cx.policy().assumes_schedulable_control_plane() || cx.facts.work.each(pod.tolerations(), 10).any(opens_it);
+        return if is_open { control_plane.selectors.iter().collect() } else { Vec::new() };
+    };
+    let mut open = reachable_members(cx, pod);
+    let mut needed = Vec::new();
+    for (index, selector) in control_plane.selectors.iter().enumerate() {
+        if open.is_empty() {
+            break;
+        }
+        let labelled = nodes.matching(&requirements_of(selector).collect::<Vec<_>>(), cx.facts.work);
+        // The first is the one that a node which joins later will have.
+        if index == 0 || open.overlaps(&labelled) {
+            needed.push(selector);
+            open = open.without(&labelled);
+        }
+    }
+    needed
 }
 
 /// The patch would strand such a pod. `control-plane-requested` says why it may not go there, if it may not.
@@ -45,4 +96,27 @@ fn needs_control_plane(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     cx.facts.known_nodes().is_some_and(|nodes| nodes.all().is_within(members))
         || !cx.policy().control_plane.requests(pod, members).is_empty()
         || fits_only(members, pod)
+}
+
+/// A default must not let in a person's pod that the policy denies as it is written.
+fn is_left_to_be_denied(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
+    !cx.role.inherits_verdict
+        && !MUTATION.is_counted_on(cx)
+        && !MUTATION.is_forced(cx)
+        && reachable_members(cx, pod).overlaps(&cx.guarded_control_plane_nodes())
+}
+
+/// The scheduler then fills the other nodes first, and the replicas that are left over still run.
+fn preferring_other_nodes(spec: &PodSpec, selectors: &[&LabelSelector]) -> PodSpec {
+    let marks = selectors.iter().filter_map(|selector| requirements_of(selector).next());
+    let opposites = marks.filter_map(|mark| mark.opposites().next());
+    let match_expressions = opposites.map(|opposite| Expression::of(opposite.key, opposite.test)).collect();
+    let preference = NodeTerm { match_expressions, ..NodeTerm::default() };
+    let term = PreferredNodeTerm { weight: HEAVIEST_WEIGHT, preference };
+    let mut spec = spec.clone();
+    let preferred = &mut spec.affinity.node_affinity.preferred;
+    if !preferred.contains(&term) {
+        preferred.push(term);
+    }
+    spec
 }

@@ -1,9 +1,10 @@
 //! The mutations, one a file. Each changes the slim model; the patch is the difference.
 
 mod avoid_control_plane;
-mod namespace_selector;
+pub mod namespace_selector;
 pub(super) mod namespace_tolerations;
 pub mod node_groups;
+pub mod pin_local_data;
 mod remove_empty_selector;
 mod rewrite_deprecated_labels;
 mod steering;
@@ -12,9 +13,10 @@ mod tests;
 
 use std::borrow::Cow;
 
-use super::context::Context;
+use super::context::{Context, View};
 use crate::model::{Annotations, Body, Kind, Namespace, Object, PodSource, PodSpec};
 use crate::scheduler::Stage;
+use crate::text::Str;
 
 /// In the order in which they run. Those that steer a pod come last, as they must see all other constraints.
 pub static MUTATIONS: &[Mutation] = &[
@@ -22,6 +24,7 @@ pub static MUTATIONS: &[Mutation] = &[
     rewrite_deprecated_labels::MUTATION,
     namespace_selector::MUTATION,
     namespace_tolerations::MUTATION,
+    pin_local_data::MUTATION,
     node_groups::MUTATION,
     avoid_control_plane::MUTATION,
 ];
@@ -39,16 +42,42 @@ enum Change {
     Pod(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Writes into a pod what its namespace imposes.
     Merge(fn(&Context<'_>, &PodSpec) -> Option<PodSpec>),
-}
-
-/// The mutations that the policy wants for this object, in order.
-pub(super) fn switched_on(cx: &Context<'_>) -> impl Iterator<Item = &'static Mutation> {
-    MUTATIONS.iter().filter(|mutation| cx.effective.mutates(mutation.id))
+    /// Holds a pod to a node that only the webhook knows of.
+    Pin(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
+    /// Keeps a pod off the nodes that the rules in `prevents` guard.
+    Steer {
+        change: fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>,
+        prevents: &'static [&'static str],
+    },
 }
 
 impl Mutation {
-    pub(super) fn is_merge(&self) -> bool {
-        matches!(self.change, Change::Merge(_))
+    /// The rules that a pod no longer breaks once this has steered it.
+    pub fn prevents(&self) -> &'static [&'static str] {
+        if let Change::Steer { prevents, .. } = self.change { prevents } else { &[] }
+    }
+
+    /// Whether the webhook makes it.
+    pub(super) fn is_made(&self, cx: &Context<'_>) -> bool {
+        cx.effective.mutates(self.id) || self.is_forced(cx)
+    }
+
+    /// Whether it is all that saves a pod from a denial.
+    fn is_forced(&self, cx: &Context<'_>) -> bool {
+        matches!(cx.view, View::Confined(rules) if self.prevents().iter().any(|rule| rules.contains(rule)))
+    }
+
+    /// Whether a template or a file is judged as if it had been made. Berth may be down or not installed, so one that
+    /// is on only by default silences nothing.
+    pub(super) fn is_counted_on(&self, cx: &Context<'_>) -> bool {
+        match self.change {
+            // It only writes down what `merge` records with its origin.
+            Change::Merge(_) => false,
+            Change::Pin(_) => false,
+            // A tenant may since have changed the labels by which an override switched it on.
+            Change::Steer { .. } if cx.view == View::Inherited => cx.policy().may_ask_for(self.id),
+            Change::Namespace(_) | Change::Pod(_) | Change::Steer { .. } => cx.effective.asks_for(self.id),
+        }
     }
 
     /// Says whether it changed anything. The object is copied only then.
@@ -57,10 +86,28 @@ impl Mutation {
             Change::Namespace(change) => change_namespace(object, |annotations| change(cx, annotations)),
             _ if cx.stage == Stage::Stored || cx.is_system_pod() => false,
             _ if !cx.facts.work.pay(copying_steps(object) + 15 * cx.imposed().size()) => false,
-            Change::Pod(change) => change_pods(cx, object, |pod| change(cx, pod)),
+            Change::Steer { change, .. } if cx.view == View::Inherited => {
+                // A selector that a tenant adds later could make the pod seem to ask for the guarded nodes.
+                let namespace = cx.namespace.map(without_selector);
+                let cx = Context { namespace: namespace.as_ref(), ..cx.clone() };
+                change_pods(&cx, object, |pod| change(&cx, pod))
+            }
+            Change::Pod(change) | Change::Pin(change) | Change::Steer { change, .. } => {
+                change_pods(cx, object, |pod| change(cx, pod))
+            }
             Change::Merge(change) => change_pods(cx, object, |pod| change(cx, pod.spec)),
         }
     }
+}
+
+/// An empty annotation switches off the cluster default too.
+fn without_selector(namespace: &Object) -> Object {
+    let mut copy = namespace.clone();
+    if let Body::Namespace(Namespace { selectors, .. }) = &mut copy.body {
+        let empty = Annotations { scheduler_selector: Some(Str::default()), ..Annotations::default() };
+        *selectors = Namespace::new(&empty).selectors;
+    }
+    copy
 }
 
 fn copying_steps(object: &Object) -> usize {

@@ -4,7 +4,7 @@ use super::{Change, Mutation};
 use crate::admission::context::Context;
 use crate::model::PodSpec;
 
-pub(super) const MUTATION: Mutation = Mutation {
+pub const MUTATION: Mutation = Mutation {
     id: "namespace-selector",
     summary: "merges the namespace's selector, or else the cluster default, into a new Pod's nodeSelector",
     change: Change::Merge(change),

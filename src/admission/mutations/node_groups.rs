@@ -14,7 +14,7 @@ pub const MUTATION: Mutation = Mutation {
     id: "node-groups",
     summary: "gives a new Pod the selector and tolerations of a group that requires it, and keeps it off groups that \
         it may not use and did not ask for",
-    change: Change::Pod(change),
+    change: Change::Steer { change, prevents: &["node-group-forbidden", "node-group-required"] },
 };
 
 /// A template's pods are sent by a controller, so the requester's name will not steer them.

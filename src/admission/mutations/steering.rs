@@ -66,7 +66,8 @@ impl<'p> Steering<'p> {
 
     fn demands<'t>(&'t self, term: &'t NodeTerm) -> Vec<Requirement<'t>> {
         self.work.charge(EXPRESSION_STEPS * (4 + self.common.len() + term.size()));
-        [self.common.as_slice(), &term_requirements(term, TermId::Required(0))].concat()
+        let own = term_requirements(term, TermId::Required(0)).into_iter();
+        self.common.iter().copied().chain(own.filter(|requirement| requirement.is_understood_in(term))).collect()
     }
 
     /// Replaces each required term by one or more. `rewrite` is told how many more there is room for.
@@ -74,7 +75,9 @@ impl<'p> Steering<'p> {
         let written = self.spec.affinity.node_affinity.required.take();
         let is_written = written.is_some();
         let before = written.map_or_else(|| vec![NodeTerm::default()], |required| required.terms);
-        let mut spare_terms = MAX_TERMS.saturating_sub(before.len());
+        // A patch cannot copy or move a field that Berth has not read.
+        let may_split = !before.iter().any(|term| term.has_unknown_field);
+        let mut spare_terms = if may_split { MAX_TERMS.saturating_sub(before.len()) } else { 0 };
         let mut terms = Vec::new();
         for term in before {
             // An empty term matches no node, and would match most if anything were added to it.

@@ -185,7 +185,7 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
                 "shares no {key} with the {} matching {} (on {})",
                 count(found, "pod"),
                 matcher.describe(),
-                nodes.describe(&hosts)
+                nodes.list_names(&hosts)
             ),
         };
         causes.push(Cause { description, nodes: nodes.except(&matcher.domains_of(company)) });

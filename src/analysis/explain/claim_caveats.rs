@@ -44,7 +44,7 @@ fn attachment<'a>(pod: &AdmittedPod<'a>, claim: &Claim<'a>, gone: &[PodRef<'_>])
     if nodes.is_empty() || pod.usable_nodes().is_within(&nodes) {
         return None;
     }
-    let (name, place) = (quoted(&claim.name), cluster.nodes.describe(&nodes));
+    let (name, place) = (quoted(&claim.name), cluster.nodes.list_names(&nodes));
     Some(format!("claim {name} is in use on {place}, and on another node the pod waits for it (Multi-Attach error)"))
 }
 

@@ -28,7 +28,7 @@ impl PoolAnswers {
             names.push(offer.pool.name.clone());
         }
         if let Err(Some(miss)) = pod.offer_or_miss(filters.claims, &neighbours) {
-            answers.obstacle = miss.describe().map(|obstacle| format!("No pool can add a node: {obstacle}"));
+            answers.obstacle = miss.describe(pod.facts).map(|obstacle| format!("No pool can add a node: {obstacle}"));
         }
         answers
     }

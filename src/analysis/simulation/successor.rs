@@ -4,7 +4,7 @@ use compact_str::format_compact;
 
 use crate::admission::Provenance;
 use crate::engine::{RunContext, with_admitted_pods, with_pods_in_context};
-use crate::facts::{Facts, Lookup};
+use crate::facts::{Claim, Facts, Lookup, shared_claims};
 use crate::index::NodeSet;
 use crate::model::{Body, Kind, Object, Owner, Pod, PodSource, PodSpec, Reference, User, Volume};
 use crate::policy::Applicant;
@@ -34,6 +34,13 @@ pub(super) fn draft(old: &Object, workload: &Reference, facts: Facts<'_>) -> Obj
         pod.spec.volumes.push(Volume::of_claim(claim.clone(), format_compact!("{claim}-{}", old.meta.name)));
     }
     add_unforeseen(&old_spec, &mut pod.spec, &old.meta.namespace, facts);
+    // Only the old pod shows that `pin-local-data` is at work in this cluster.
+    let needs_a_pin = |claim: &Claim<'_>| claim.volume().is_some_and(|volume| volume.spec.needs_a_pin());
+    if let Some(node) = old_spec.held_to_node()
+        && shared_claims(old, &pod.spec, facts).iter().any(needs_a_pin)
+    {
+        pod.spec.hold_to_node(node);
+    }
     successor
 }
 

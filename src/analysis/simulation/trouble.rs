@@ -90,7 +90,7 @@ fn of_pools(filters: &Filters<'_, '_>, place: Option<&str>) -> Option<String> {
     match (place, &miss.obstacle) {
         // Without the claim's name, it is the same for every replica.
         (Some(place), PoolObstacle::Volume(_)) => Some(format!("no pool adds a node for it {place}")),
-        _ => miss.describe(),
+        _ => miss.describe(filters.pod.facts),
     }
 }
 
@@ -101,7 +101,7 @@ fn describe_place(reach: &NodeSet, filters: &Filters<'_, '_>) -> String {
         nodes.values_on(label::ZONE, reach, i64::MAX, filters.pod.facts.work).into_iter().collect();
     zones.sort_unstable();
     if zones.is_empty() || !zones.iter().all(|zone| nodes.with_label(label::ZONE, zone).is_within(reach)) {
-        return format!("on {}", nodes.describe(reach));
+        return format!("on {}", nodes.list_names(reach));
     }
     format!("in {}", listed(zones))
 }
@@ -116,7 +116,10 @@ fn of_disk(claim: &Claim<'_>, filters: &Filters<'_, '_>, out: &NodeSet) -> Optio
     }
     let is_pinned = volume.access(facts) == Access::OnNode;
     let (place, remedy) = if is_pinned || !reach.overlaps(nodes.with_key(label::ZONE)) {
-        (format!("on {}", nodes.describe(&reach)), "keep a replica of the data on another node, or use network storage")
+        (
+            format!("on {}", nodes.list_names(&reach)),
+            "keep a replica of the data on another node, or use network storage",
+        )
     } else if reach.is_within(nodes.cordoned()) {
         (describe_place(&reach, filters), "add a node in that zone first")
     } else {
@@ -140,7 +143,7 @@ fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet, barred:
     }
     let candidates = result.feasible.without(out);
     if !candidates.is_empty() && candidates.is_within(&pod.evicting_nodes()) {
-        let cause = format!("it can only use {}, which evicts it again and again", pod.nodes().describe(&candidates));
+        let cause = format!("it can only use {}, which evicts it again and again", pod.nodes().list_names(&candidates));
         return Trouble::new(cause, "tolerate the taint without `tolerationSeconds`, or let it use other nodes");
     }
     let rejected = if candidates.is_empty() { result.rejected } else { filters.run_on(candidates.clone()).rejected };
@@ -195,7 +198,7 @@ fn of_spread(filters: &Filters<'_, '_>) -> Option<Trouble> {
     let or_soft = "or set `whenUnsatisfiable: ScheduleAnyway`";
     let closed = counted.and(&filters.pod.repelling_nodes(Heeding::All));
     let trouble = if !closed.is_empty() {
-        let cause = format!("{over} still counts {}, where it cannot go", filters.pod.nodes().describe(&closed));
+        let cause = format!("{over} still counts {}, where it cannot go", filters.pod.nodes().list_names(&closed));
         Trouble::new(cause, format!("set `nodeTaintsPolicy: Honor`, {or_soft}"))
     } else if let Some(least) = spread.min_domains.filter(|least| *least > 1) {
         Trouble::new(format!("{over} wants {least} domains"), format!("lower `minDomains`, {or_soft}"))
@@ -223,7 +226,7 @@ fn of_labels_or_taints(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet
     match taints.as_slice() {
         // A pod that selects nothing is not meant for the nodes that were set aside before.
         [(taint, tainted), ..] if !wanted.is_empty() || !pod.node_sets().selected.overlaps(out) => Trouble::new(
-            format!("the taint {} keeps it off {}", quoted(taint), nodes.describe(&left.and(tainted))),
+            format!("the taint {} keeps it off {}", quoted(taint), nodes.list_names(&left.and(tainted))),
             format!("tolerate {}", quoted(Toleration::of(taint))),
         ),
         _ if wanted.is_empty() && left.is_empty() => Trouble::new("no node is left", "add a node"),

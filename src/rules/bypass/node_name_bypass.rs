@@ -2,7 +2,7 @@
 
 use crate::admission::Context;
 use crate::check::diagnosis::describe_residents;
-use crate::check::{Binding, Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Binding, Check, Culprit, Missing, Needs, Reporter, Rule, Topic, Violation};
 use crate::constraints::selector_requirements;
 use crate::index::NodeRef;
 use crate::policy::Action;
@@ -25,6 +25,9 @@ pub(super) const RULE: Rule = Rule {
     ],
     page: include_str!("node_name_bypass.md"),
 };
+
+/// Any pod of that name may have been created by the time that the Binding is carried out.
+const UNKNOWN_POD_HINT: &str = "if the pod tolerates that, give the Binding the pod's `metadata.uid`";
 
 fn check_pod(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if cx.facts.known_nodes().is_none() {
@@ -55,20 +58,33 @@ fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &
         let obstacle = format!("{} ({origin}) rules that node out", quoted(selector));
         report_bypass(node, Culprit::Selector(selector.clone()), &obstacle, path.clone(), report);
     }
-    let Some(pod) = binding.pod else { return report.skip(Missing::Pod) };
-    for taint in &node.node.spec.taints {
-        if cx.facts.is_lasting(taint) && !pod.tolerates(taint) {
-            let obstacle = format!("it does not tolerate the taint `{taint}`");
-            report_bypass(node, Culprit::Taint(taint.clone()), &obstacle, path.clone(), report);
+    if binding.pod.is_none() && !cx.provenance.is_review() {
+        return report.skip(Missing::Pod);
+    }
+    for taint in node.node.spec.taints.iter().filter(|taint| cx.facts.is_lasting(taint)) {
+        let obstacle = match binding.pod {
+            Some(pod) if pod.tolerates(taint) => continue,
+            Some(_) => format!("it does not tolerate {}", cx.facts.describe_taint(taint)),
+            None => format!("that node has {}", cx.facts.describe_taint(taint)),
+        };
+        let violation = report_bypass(node, Culprit::Taint(taint.clone()), &obstacle, path.clone(), report);
+        if binding.pod.is_none() {
+            violation.hint(UNKNOWN_POD_HINT);
         }
     }
 }
 
-fn report_bypass(node: NodeRef<'_>, bypassed: Culprit, obstacle: &str, path: FieldPath, report: &mut Reporter<'_>) {
+fn report_bypass<'r>(
+    node: NodeRef<'_>,
+    bypassed: Culprit,
+    obstacle: &str,
+    path: FieldPath,
+    report: &'r mut Reporter<'_>,
+) -> &'r mut Violation {
     let message = format!("the pod is put on {} past the scheduler, although {obstacle}", quoted(node.name()));
     report
         .violation(Culprit::Together(vec![Culprit::Name(node.name().into()), bypassed]), path, message)
-        .hint("leave the choice of node to the scheduler");
+        .hint("leave the choice of node to the scheduler")
 }
 
 fn check_residents(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {

@@ -34,7 +34,8 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         None => return,
         Some(Way::Open(_)) if cx.may_get_default_selector() => return report.skip(Missing::Namespace),
         Some(Way::Open(nodes)) => {
-            let names = if nodes.is_empty() { String::new() } else { format!(" ({})", pod.nodes().describe(&nodes)) };
+            let names =
+                if nodes.is_empty() { String::new() } else { format!(" ({})", pod.facts.describe_nodes(&nodes)) };
             format!("the control plane{names} is schedulable and nothing keeps the pod off it")
         }
         Some(Way::Arrived) => "it has reached the control plane".into(),
@@ -48,7 +49,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     };
     let hint = match empty {
         Some(_) => "remove the empty annotation from the namespace, or select worker nodes",
-        None => "select worker nodes, taint the control plane, or switch on the `avoid-control-plane` mutation",
+        None => "select worker nodes, or taint the control plane",
     };
     report.violation(Culprit::Object, pod.spec_path(), format!("{state}{cause}{}", running_there(cx))).hint(hint);
 }
@@ -92,7 +93,7 @@ mod tests {
         assert_snapshot!(with_an_open_master().report(&pod("")), @"
         warn[control-plane-reachable]: the control plane (m) is schedulable and nothing keeps the pod off it
         at spec
-        help: select worker nodes, taint the control plane, or switch on the `avoid-control-plane` mutation
+        help: select worker nodes, or taint the control plane
         ");
     }
 
@@ -101,7 +102,7 @@ mod tests {
         assert_snapshot!(alone().under("controlPlane: {schedulable: true}").report(&pod("")), @"
         warn[control-plane-reachable]: the control plane is schedulable and nothing keeps the pod off it
         at spec
-        help: select worker nodes, taint the control plane, or switch on the `avoid-control-plane` mutation
+        help: select worker nodes, or taint the control plane
         ");
     }
 

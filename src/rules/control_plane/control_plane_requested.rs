@@ -67,11 +67,15 @@ fn check_fit(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>)
     if !cx.policy().control_plane.requests(pod, members).is_empty() {
         return;
     }
+    // A pod that Berth holds to its data is left to the rules about reaching the control plane.
+    if pod.data_pin().is_some() {
+        return;
+    }
     let path = match pod.constraints.hard_requirements().next() {
         Some(first) => pod.requirement_path(first),
         None => pod.spec_path(),
     };
-    let fitting = pod.nodes().describe(&pod.node_sets().eligible);
+    let fitting = pod.facts.describe_nodes(&pod.node_sets().eligible);
     let message = format!("the pod fits only control-plane nodes ({fitting}){}", running_there(cx));
     report
         .violation(Culprit::Object, path, message)

@@ -2,6 +2,7 @@
 
 use super::{is_steered, running_there};
 use crate::admission::Context;
+use crate::check::diagnosis::describe_opened_taint;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -33,13 +34,13 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let taints = cx.facts.lasting_taints_on(&open);
     for (toleration, origin) in cx.facts.work.each(tolerations, 10 + taints.len()) {
-        let Some(taint) = cx.policy().control_plane.taint_opened_among(&taints, toleration) else { continue };
+        let Some(taint) = describe_opened_taint(cx, &taints, toleration) else { continue };
         if cx.may_get_default_selector() {
             return report.skip(Missing::Namespace);
         }
-        let nodes = if are_nodes_known { pod.nodes().describe(&open) } else { "those nodes".into() };
+        let nodes = if are_nodes_known { pod.facts.describe_nodes(&open) } else { "those nodes".into() };
         let message = format!(
-            "{} tolerates the control-plane taint `{taint}`, and nothing keeps the pod off {nodes}{}",
+            "{} tolerates {taint}, and nothing keeps the pod off {nodes}{}",
             quoted(toleration),
             running_there(cx)
         );

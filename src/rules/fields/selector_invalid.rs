@@ -3,7 +3,7 @@
 use crate::admission::{Context, Portion};
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic, Violation};
 use crate::model::Dropped;
-use crate::model::validation::{Fault, faults, pair_hint};
+use crate::model::validation::{Fault, pair_hint};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::{Expected, Mismatch};
@@ -47,8 +47,7 @@ fn report_mismatch<'r>(mismatch: &Mismatch, report: &'r mut Reporter<'_>) -> &'r
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let work = cx.facts.work;
-    for Fault { path, flaw } in work.each(faults(pod.spec, cx.provenance.is_accepted(), work), 1) {
+    for Fault { path, flaw } in cx.facts.work.each(pod.faults(), 1) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         let is_left_to_the_base =

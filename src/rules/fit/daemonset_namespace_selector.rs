@@ -7,7 +7,7 @@ use crate::constraints::{Constraints, Requirement};
 use crate::model::LabelTest;
 use crate::policy::Action;
 use crate::scheduler::{AdmittedPod, Heeding, selected_by};
-use crate::text::{count, quoted};
+use crate::text::quoted;
 use crate::work::Work;
 
 pub(super) const RULE: Rule = Rule {
@@ -42,7 +42,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if stranded.is_empty() {
             return;
         }
-        which = format!("{} ({})", count(stranded.len(), "node"), nodes.describe(&stranded));
+        which = cx.facts.count_nodes(&stranded);
     }
     let message = format!(
         "the controller will make pods for {which} that {} ({origin}) rules out, and they will stay Pending",

@@ -7,7 +7,7 @@ use crate::model::Quantity;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
-use crate::text::{count, quoted};
+use crate::text::quoted;
 
 pub(super) const RULE: Rule = Rule {
     id: "daemonset-unfit-node",
@@ -32,9 +32,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if sets.eligible.is_within(&for_one_pod) {
         return;
     }
-    let lead = |unfit: &NodeSet| {
-        format!("its pods for {} ({}) will stay Pending", count(unfit.len(), "node"), nodes.describe(unfit))
-    };
+    let lead = |unfit: &NodeSet| format!("its pods for {} will stay Pending", pod.facts.count_nodes(unfit));
     if !for_one_pod.is_empty() {
         let message = format!("{}: such a node takes only the one pod that it was made for", lead(&for_one_pod));
         report
@@ -47,7 +45,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if too_small.is_empty() {
             continue;
         }
-        let most = nodes.largest(resource, &too_small).map_or("none".into(), |most| format!("at most {most}"));
+        let most = pod.facts.describe_largest(resource, &too_small);
         let message =
             format!("{}: each asks for {wanted} of {}, and there is {most}", lead(&too_small), quoted(resource));
         report

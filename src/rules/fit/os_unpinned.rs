@@ -72,13 +72,13 @@ fn places_by_system<'p>(pod: &'p AdmittedPod<'_>) -> BTreeMap<&'p str, String> {
     let mut places = BTreeMap::new();
     for offer in pod.pool_offers() {
         if let Some([system]) = offer.pool.values(label::OS).as_deref() {
-            places.insert(system.as_str(), format!("the pool {}", quoted(&offer.pool.name)));
+            places.insert(system.as_str(), pod.facts.describe_pool(offer.pool));
         }
     }
     for (system, members) in pod.facts.work.each(nodes.label_values(label::OS), 100) {
         let usable = members.clone().and(pod.usable_nodes());
         if !usable.is_empty() {
-            places.insert(system.as_str(), nodes.describe(&usable));
+            places.insert(system.as_str(), pod.facts.describe_nodes(&usable));
         }
     }
     places

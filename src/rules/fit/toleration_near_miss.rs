@@ -42,14 +42,21 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let nearest =
             near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value)));
         let Some((taint, tainted)) = nearest else { continue };
-        let kept_off = pod.nodes().describe(&pod.node_sets().selected.clone().and(tainted));
+        let kept_off = pod.facts.describe_nodes(&pod.node_sets().selected.clone().and(tainted));
+        // A key that is nearly right does not entitle its writer to the value.
+        let is_shown = taint.value.is_empty() || cx.facts.shows_near_miss(&toleration.value, &taint.value);
+        let (near, remedy) = if is_shown {
+            (quoted(taint), format!("tolerate `{}`", Toleration::of(taint)))
+        } else {
+            (format!("a taint with the key {}", quoted(&taint.key)), "use that taint's key and value".into())
+        };
         let message = format!(
-            "the toleration {} matches no taint, while `{taint}` keeps the pod off {kept_off}",
+            "the toleration {} matches no taint, while {near} keeps the pod off {kept_off}",
             quoted(toleration)
         );
         report
             .violation(Culprit::toleration(toleration), pod.toleration_path(origin), message)
-            .hint(format!("to run there, tolerate `{}`; otherwise remove it", Toleration::of(taint)));
+            .hint(format!("to run there, {remedy}; otherwise remove it"));
     }
 }
 

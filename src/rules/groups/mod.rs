@@ -5,9 +5,9 @@ mod node_group_required;
 
 use crate::admission::Context;
 use crate::admission::mutations::node_groups;
-use crate::check::{Culprit, Extent, Missing, Opening, OpeningCause, Reporter, Rule, Violation};
+use crate::check::{Culprit, Extent, Missing, Opening, Reporter, Rule, Violation};
 use crate::constraints::{Origin, Requirement, TermId};
-use crate::index::Nodes;
+use crate::facts::Facts;
 use crate::model::{Expression, LabelSelector};
 use crate::policy::{Applicant, GroupPolicy};
 use crate::scheduler::{AdmittedPod, Ground, Landing, NodeGroup, Proof, Reach};
@@ -29,6 +29,8 @@ fn groups_where<'a>(
             (Some(false), _) => {}
             // A namespace answers for any pod that it may have.
             (Some(true), _) | (None, Applicant::Namespace(_)) => groups.push(group),
+            // Any pod of that name may have been created by the time that a Binding is carried out.
+            (None, Applicant::Pod(_, None)) if cx.provenance.is_review() => groups.push(group),
             (None, Applicant::Pod(_, None)) => report.skip(Missing::Pod),
             (None, Applicant::Pod(_, Some(_))) => report.skip(Missing::Namespace),
         }
@@ -93,10 +95,10 @@ fn weigh(violation: &mut Violation, proof: Proof) {
 }
 
 /// "a and b", "the nodes of the pool `x`", or else `described`.
-fn describe_ground(ground: &Ground<'_>, described: &str, nodes: &Nodes) -> String {
+fn describe_ground(ground: &Ground<'_>, described: &str, facts: Facts<'_>) -> String {
     match ground {
-        Ground::Nodes(set) => nodes.describe(set),
-        Ground::Pool(pool) => format!("nodes of the pool {}", quoted(&pool.name)),
+        Ground::Nodes(set) => facts.describe_nodes(set),
+        Ground::Pool(pool) => format!("nodes of {}", facts.describe_pool(pool)),
         Ground::Description => described.into(),
     }
 }
@@ -127,12 +129,8 @@ fn selector_of(group: &NodeGroup) -> Option<&LabelSelector> {
     group.selectors.first()
 }
 
-/// `place` completes "keeps the namespace's pods off ...".
+/// `place` is what is opened.
 fn report_opening(opening: &Opening<'_>, group: &NodeGroup, place: &str, proof: Proof, report: &mut Reporter<'_>) {
-    let hint = match opening.cause {
-        OpeningCause::Selector { .. } => "keep a selector that rules those nodes out",
-        OpeningCause::Toleration(_) => "give the toleration only to the workloads that need it",
-    };
     let culprit = Culprit::Together(vec![Culprit::Name(group.name.clone()), opening.culprit()]);
-    weigh(report.violation(culprit, opening.path(), opening.describe(place)).hint(hint), proof);
+    weigh(opening.report(culprit, place, report), proof);
 }

@@ -107,7 +107,7 @@ fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporte
             let Some(reach) = landing.inside(group, &members, || opening.gets_past_taints_of(group)) else { continue };
             let mut place = format!("the node group {}", quoted(&group.name));
             if !matches!(reach.ground, Ground::Description) {
-                place += &format!(" ({})", describe_ground(&reach.ground, "", nodes));
+                place += &format!(" ({})", describe_ground(&reach.ground, "", cx.facts));
             }
             report_opening(&opening, group, &place, reach.proof, report);
         }

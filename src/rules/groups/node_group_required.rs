@@ -74,7 +74,7 @@ fn describe_way_out(
     reach: &Reach<'_>,
     pod: &AdmittedPod<'_>,
 ) -> (FieldPath, String, String) {
-    let place = describe_ground(&reach.ground, "other nodes", pod.nodes());
+    let place = describe_ground(&reach.ground, "other nodes", pod.facts);
     let terms = leaking_terms(landing, |by_term| by_term.outside(group, members).is_some());
     let remedy = advise_selecting(group, &terms, pod) + &advise_tolerating(group, pod);
     let rules_it_out = |wanted: &&Requirement<'_>| {
@@ -164,7 +164,7 @@ fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporte
             if matches!((&reach.ground, &opening.cause), (Ground::Description, OpeningCause::Toleration(_))) {
                 continue;
             }
-            let outside = describe_ground(&reach.ground, "nodes", nodes);
+            let outside = describe_ground(&reach.ground, "nodes", cx.facts);
             let place = format!("{outside} outside the node group {}", quoted(&group.name));
             report_opening(&opening, group, &place, reach.proof, report);
         }

@@ -2,6 +2,7 @@
 
 use super::annotation_path;
 use crate::admission::Context;
+use crate::check::diagnosis::describe_opened_taint;
 use crate::check::{Check, Culprit, Missing, Opening, Reporter, Rule, Topic};
 use crate::constraints::{Origin, Requirement, selector_requirements};
 use crate::index::NodeSet;
@@ -39,8 +40,11 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
     let members = cx.control_plane_nodes();
     let matching = nodes.matching(&selector, cx.facts.work);
     if !matching.is_empty() && matching.is_within(members) && !nodes.all().is_within(members) {
-        let message =
-            format!("`{key}` ({}) matches only control-plane nodes: {}", quoted(labels), nodes.describe(&matching));
+        let message = format!(
+            "`{key}` ({}) matches only control-plane nodes: {}",
+            quoted(labels),
+            cx.facts.describe_nodes(&matching)
+        );
         report.violation(Culprit::Selector(labels.clone()), annotation_path(key), message).hint(HINT);
         return;
     }
@@ -51,7 +55,7 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
         let message = format!(
             "`{key}` ({}) lets pods onto the control plane ({}), which the cluster default {} keeps out",
             quoted(labels),
-            nodes.describe(&opened),
+            cx.facts.describe_nodes(&opened),
             quoted(default)
         );
         report
@@ -60,34 +64,12 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
     }
 }
 
-/// Whether the policy denies pods that could land there with a toleration. The verdict on a workload then rests on all
-/// that its namespace does to keep its pods off.
-fn denies_tolerating(cx: &Context<'_>) -> bool {
-    cx.effective.action("control-plane-tolerated") == Some(Action::Deny)
-}
-
-/// The control-plane nodes on which the policy lets no pod land.
-fn guarded_nodes(cx: &Context<'_>) -> NodeSet {
-    let members = cx.control_plane_nodes();
-    let untainted = cx.facts.untainted(members);
-    let mut guarded = NodeSet::default();
-    if denies_tolerating(cx) {
-        guarded = members.clone().without(&untainted);
-    }
-    if cx.effective.action("control-plane-reachable") == Some(Action::Deny) {
-        guarded = guarded.or(&untainted);
-    }
-    guarded
-}
-
 fn check_change(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let Some(opening) = Opening::by_selector(cx, namespace) else { return };
-    let opened = guarded_nodes(cx).and(&opening.nodes);
+    let opened = cx.guarded_control_plane_nodes().and(&opening.nodes);
     if !opened.is_empty() && !cx.has_only_control_plane() {
-        let message = opening.describe(&format!("the control plane ({})", cx.facts.cluster.nodes.describe(&opened)));
-        report
-            .violation(opening.culprit(), opening.path(), message)
-            .hint("keep a selector that matches only worker nodes");
+        let place = format!("the control plane ({})", cx.facts.describe_nodes(&opened));
+        opening.report(opening.culprit(), &place, report);
     }
 }
 
@@ -98,7 +80,7 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
     let members = cx.control_plane_nodes();
     let mut taints = cx.facts.lasting_taints_on(members);
     // A taint that workers have too opens nothing while another guards the node, unless a pod tolerates that other.
-    if !denies_tolerating(cx) {
+    if !cx.denies_tolerating_control_plane() {
         let is_tolerated = |taint: &Taint| {
             cx.facts.work.each(&namespace.default_tolerations, 2).any(|toleration| toleration.tolerates(taint))
         };
@@ -106,11 +88,8 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
         taints = cx.facts.lasting_taints_on(&members.clone().without(&closed));
     }
     for toleration in cx.facts.work.each(&namespace.default_tolerations, 10 + taints.len()) {
-        let Some(taint) = cx.policy().control_plane.taint_opened_among(&taints, toleration) else { continue };
-        let message = format!(
-            "the default toleration {} lets every pod past the control-plane taint `{taint}`",
-            quoted(toleration)
-        );
+        let Some(taint) = describe_opened_taint(cx, &taints, toleration) else { continue };
+        let message = format!("the default toleration {} lets every pod past {taint}", quoted(toleration));
         report
             .violation(Culprit::toleration(toleration), annotation_path(DEFAULT_TOLERATIONS), message)
             .hint("give the toleration only to the workloads that need it");

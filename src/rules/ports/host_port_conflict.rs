@@ -91,7 +91,10 @@ fn describe_holder(cx: &Context<'_>, holder: &Holder<'_>) -> String {
         format!("{}/{}", pod.namespace(), pod.name())
     };
     let state = if pod.is_terminating() { ", terminating" } else { "" };
-    format!("{port} by {who} on {}{state}", cx.facts.cluster.nodes.name(*node))
+    let place = if cx.facts.shows_cluster() { cx.facts.cluster.nodes.name(*node) } else { "a node" };
+    // The other pod's address is the node's.
+    let port = if cx.facts.shows_cluster() { *port } else { HostPort { ip: "", ..*port } };
+    format!("{port} by {who} on {place}{state}")
 }
 
 fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {

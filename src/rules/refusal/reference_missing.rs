@@ -70,7 +70,9 @@ fn check_claims(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 fn advice(kind: Kind, namespace: &str, name: &str, pod: &AdmittedPod<'_>) -> String {
     pod.facts.work.charge(SUGGESTION_STEPS);
-    match nearest(name, pod.facts.names(kind, namespace)) {
+    // The claims are those of its own namespace.
+    let is_shown = |other: &&str| kind.is_namespaced() || pod.facts.shows_near_miss(name, other);
+    match nearest(name, pod.facts.names(kind, namespace)).filter(is_shown) {
         Some(other) => format!("create it, or name one that exists, such as {}", quoted(other)),
         None => "create it, or add its manifest to this run".into(),
     }

@@ -6,7 +6,8 @@ use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::constraints::redundancy::{covered_terms, exclude_nothing};
 use crate::constraints::solver::Conjunction;
-use crate::constraints::{Requirement, TermId};
+use crate::constraints::{Requirement, Term, TermId};
+use crate::model::NodeTerm;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::{listed, quoted};
@@ -34,6 +35,14 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         return report.skip(Missing::Variable);
     }
     // Terms that can never match are another rule's.
+    // What Berth cannot read may be just what tells two terms apart.
+    let mut terms = pod.spec.required_terms().unwrap_or_default().iter().zip(&pod.constraints.required);
+    let is_read_in_part = |(written, read): (&NodeTerm, &Term<'_>)| {
+        written.has_unknown_field || read.len() < written.match_expressions.len() + written.match_fields.len()
+    };
+    if pod.is_accepted && terms.any(is_read_in_part) {
+        return;
+    }
     let work = pod.facts.work;
     let anything = Conjunction::new(&[], work);
     let mut ids = Vec::new();

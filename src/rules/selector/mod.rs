@@ -11,6 +11,7 @@ use crate::admission::Context;
 use crate::check::{Culprit, Reporter, Rule, Violation};
 use crate::constraints::solver::{Clash, Conjunction};
 use crate::constraints::{Term, TermId, is_valid_term};
+use crate::model::NodeTerm;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
@@ -38,7 +39,8 @@ fn why_dead<'r, 'a>(
     id: TermId,
 ) -> Option<Clash<'r, 'a>> {
     if term.is_empty() {
-        let only_looks_empty = cx.is_garbled(&id.path(pod.spec_path()));
+        let is_unknown = pod.is_accepted && id.written_in(pod.spec).is_some_and(NodeTerm::is_unknown);
+        let only_looks_empty = is_unknown || cx.is_garbled(&id.path(pod.spec_path()));
         return if only_looks_empty { None } else { Some(Vec::new()) };
     }
     if is_valid_term(term) { common.clash_with(term) } else { None }

@@ -108,7 +108,8 @@ impl OwnSpread<'_, '_> {
         } else {
             "rule those nodes out with a `nodeSelector`"
         };
-        Some(HeldDown { cause: format!("it also counts {}, where the pod cannot go", nodes.describe(&closed)), fix })
+        let cause = format!("it also counts {}, where the pod cannot go", pod.facts.describe_nodes(&closed));
+        Some(HeldDown { cause, fix })
     }
 
     fn check_room(&self, held_down: &HeldDown, report: &mut Reporter<'_>) {
@@ -164,7 +165,7 @@ impl OwnSpread<'_, '_> {
             "with {}, a drain of {} will hang: a cordoned node still counts in the spread over {}, so an evicted \
              pod's replacement fits nowhere, and the budget {} waits for it",
             count(pods, "replica"),
-            first.name(),
+            pod.facts.describe_node(first),
             quoted(&spread.topology_key),
             quoted(&object.meta.name)
         );

@@ -30,7 +30,9 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if let Some(zone) = only_usable_zone(pod) {
         let named = pod.constraints.hard_requirements().find(|wanted| is_zone(wanted.key));
         let path = named.map_or_else(|| pod.spec_path(), |wanted| pod.requirement_path(wanted));
-        let message = format!("its {} can run only in `{}={zone}`", replicas.describe_most(), label::ZONE);
+        let is_shown = named.is_some_and(|wanted| wanted.wanted_values() == [zone]) || cx.facts.shows_cluster();
+        let place = if is_shown { format!("`{}={zone}`", label::ZONE) } else { "one zone".into() };
+        let message = format!("its {} can run only in {place}", replicas.describe_most());
         report
             .violation(Culprit::label(label::ZONE, zone), path, message)
             .hint("let it use nodes, and volumes, in a second zone");

@@ -120,8 +120,15 @@ fn is_never_asked_for(supply: &Supply<'_>, pod: &AdmittedPod<'_>) -> bool {
 fn obstacle(supply: &Supply<'_>, nodes: &NodeSet, pod: &AdmittedPod<'_>) -> Obstacle {
     let claim = supply.claim;
     let class = quoted(claim.class_name);
-    let usable = pod.nodes().describe(nodes);
-    let classes = || listed(pod.facts.names(Kind::StorageClass, "").iter().map(quoted));
+    let usable = pod.facts.describe_nodes(nodes);
+    let name_a_class = || {
+        let mut classes = pod.facts.names(Kind::StorageClass, "");
+        classes.retain(|class| pod.facts.shows_near_miss(claim.class_name, class));
+        if classes.is_empty() {
+            return "set `storageClassName` to a class that exists".to_owned();
+        }
+        format!("set `storageClassName` to one of the classes: {}", listed(classes.iter().map(quoted)))
+    };
     let (cause, fix) = match (claim.selected_node, claim.class, supply.provisioner) {
         (Some(node), ..) if !pod.nodes().named(node).overlaps(nodes) => (
             format!("it is being provisioned for the node {}, which the pod may not use", quoted(node)),
@@ -141,12 +148,11 @@ fn obstacle(supply: &Supply<'_>, nodes: &NodeSet, pod: &AdmittedPod<'_>) -> Obst
         ),
         (_, Lookup::Absent, _) if claim.wants_default => (
             "it has no `storageClassName`, there is no default class, and no free volume suits it".into(),
-            format!("set `storageClassName` to one of the classes: {}", classes()),
+            name_a_class(),
         ),
-        (_, Lookup::Absent, _) if !claim.class_name.is_empty() => (
-            format!("there is no StorageClass {class}, and no free volume of that class suits it"),
-            format!("set `storageClassName` to one of the classes: {}", classes()),
-        ),
+        (_, Lookup::Absent, _) if !claim.class_name.is_empty() => {
+            (format!("there is no StorageClass {class}, and no free volume of that class suits it"), name_a_class())
+        }
         _ => (
             format!("nothing makes volumes of its class, and no free one suits it ({})", claim.spec.size()),
             "add a volume of that class, size and access mode, or name a class that has a provisioner".into(),

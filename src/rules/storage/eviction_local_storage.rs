@@ -1,7 +1,9 @@
 //! Neither `kubectl drain` nor the descheduler looks behind a claim for node-local data.
 
 use crate::admission::Context;
+use crate::admission::mutations::pin_local_data;
 use crate::check::{Check, Culprit, Eviction, Missing, Reporter, Rule, Topic};
+use crate::facts::Claim;
 use crate::index::NodeRef;
 use crate::policy::{Action, EffectivePolicy};
 use crate::text::quoted;
@@ -29,14 +31,22 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
     }
     let is_let_go = is_draining(node, cx.effective) && !cx.effective.guards_drains();
     let name = node.name();
+    let is_pinned = |claim: &Claim<'_>| {
+        let is_at_work = cx.facts.cluster.pins.is_some() && !cx.policy().holds_back_mutations();
+        is_at_work
+            && cx.effective.mutates(pin_local_data::MUTATION.id)
+            && claim.volume().and_then(|volume| volume.pin(cx.facts)).is_some_and(|pin| pin == name)
+    };
     for (claim, folder) in cx.facts.work.each(pod.data_left_behind(node.id), 1) {
+        let folder = if cx.facts.shows_cluster() { format!(" in {}", quoted(folder)) } else { String::new() };
         let message = format!(
-            "evicting pod {} can move it away from the data of claim {}, which is in {} on node {name}",
+            "evicting pod {} can move it away from the data of claim {}, which is{folder} on node {name}",
             quoted(&pod.object.meta.name),
             quoted(&claim.name),
-            quoted(folder)
         );
-        let way_past = if is_let_go {
+        let way_past = if is_let_go && is_pinned(claim) {
+            "the node is being drained, so the eviction goes ahead, and the next pod waits for that node".into()
+        } else if is_let_go {
             "the node is being drained, so the eviction goes ahead".into()
         } else if cx.effective.guards_drains() {
             "to evict it anyway, delete the pod or drain with `--disable-eviction`".into()

@@ -45,7 +45,7 @@ fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], repo
          on another node the pod finds {} empty",
         quoted(&claim.name),
         quoted(volume.name()),
-        quoted(folder)
+        if pod.facts.shows_cluster() { quoted(folder) } else { "its folder".into() }
     );
     report
         .violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message)

@@ -45,7 +45,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let message = format!(
             "{}, but the pod may only use {}: {}",
             listed(pod.facts.work.each(&culprits, 200).map(|(claim, volume)| describe(claim, *volume, pod.facts))),
-            nodes.describe(&pod.node_sets().eligible),
+            pod.facts.describe_nodes(&pod.node_sets().eligible),
             Filters::new(pod, &claims).run().message(nodes).unwrap_or_default(),
         );
         report
@@ -73,10 +73,10 @@ fn claims_out_of_reach<'c, 'a>(pod: &AdmittedPod<'_>, claims: &'c [Claim<'a>]) -
 fn describe(claim: &Claim<'_>, volume: VolumeRef<'_>, facts: Facts<'_>) -> String {
     let nodes = &facts.cluster.nodes;
     let reach = reaching(slice::from_ref(claim), nodes.all().clone(), facts);
-    let place = if reach.is_empty() {
+    let place = if reach.is_empty() && facts.shows_cluster() {
         format!("no node ({})", volume.describe_affinity(|requirement| quoted(requirement)))
     } else {
-        nodes.describe(&reach)
+        facts.describe_nodes(&reach)
     };
     format!("claim {} (volume {}) is tied to {place}", quoted(&claim.name), quoted(volume.name()))
 }

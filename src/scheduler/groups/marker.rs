@@ -74,7 +74,7 @@ impl Marker {
             None if toleration.effect == NO_EXECUTE => NO_EXECUTE,
             None => NO_SCHEDULE,
         };
-        toleration.reaches(&self.key, effect) && (toleration.takes_any_value() || self.has_value(&toleration.value))
+        toleration.reaches(&self.key, effect) && self.value.as_ref().is_none_or(|value| toleration.takes_value(value))
     }
 
     /// The same for any toleration that a pod has, or gets for a resource.
@@ -87,7 +87,7 @@ impl Marker {
     pub(super) fn is_opened_by(&self, toleration: &Toleration) -> bool {
         // Every distribution guards its API servers with `NoSchedule`, so a blanket `NoExecute` opens none.
         if toleration.key.is_empty() {
-            return toleration.takes_any_value() && toleration.reaches(&self.key, NO_SCHEDULE);
+            return toleration.reaches(&self.key, NO_SCHEDULE);
         }
         self.is_covered_by(toleration)
     }

@@ -100,16 +100,6 @@ impl NodeGroup {
         self.taints.iter().find(|marker| marker.is_opened_by(toleration)).map(|marker| marker.key.as_str())
     }
 
-    /// Like `taint_opened_by`, but first among `real`, which are taints that its members really have.
-    pub fn taint_opened_among<'a>(
-        &'a self,
-        real: &[(&'a Taint, &NodeSet)],
-        toleration: &Toleration,
-    ) -> Option<&'a str> {
-        let opened = real.iter().find(|(taint, _)| toleration.tolerates(taint));
-        opened.map(|(taint, _)| taint.key.as_str()).or_else(|| self.taint_opened_by(toleration))
-    }
-
     /// Whether a pod gets past the taints that it is taken to have; `None` if it does not.
     pub fn lets_in(&self, pod: &AdmittedPod<'_>) -> Option<Proof> {
         let guards = || self.taints.iter().filter(|marker| marker.is_lasting(pod.facts));

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use super::{Landing, NodeGroup};
 use crate::constraints::solver::{Conjunction, implies};
-use crate::constraints::{NODE_NAME, Requirement, requirements_of};
+use crate::constraints::{NODE_NAME, Origin, Requirement, requirements_of};
 use crate::index::NodeSet;
 use crate::model::{LabelSelector, LabelTest, label};
 use crate::scheduler::AdmittedPod;
@@ -40,7 +40,13 @@ impl NodeGroup {
     /// Every way in which the pod asks for the group, whose known nodes are `members`.
     pub fn requests<'p, 'a>(&self, pod: &'p AdmittedPod<'a>, members: &NodeSet) -> Vec<GroupRequest<'p, 'a>> {
         let (nodes, constraints, work) = (pod.nodes(), &pod.constraints, pod.facts.work);
+        let pin = pod.data_pin();
         let selects = |requirement: &Requirement<'_>, term: &[Requirement<'a>]| {
+            // Berth's own pin, or the node that it runs on, is nothing that the pod asks for.
+            let is_imposed = requirement.origin == Origin::Given || requirement.wanted_values().first() == pin;
+            if requirement.key == NODE_NAME && is_imposed {
+                return false;
+            }
             let names_nodes =
                 matches!(requirement.key, NODE_NAME | label::HOSTNAME) && !requirement.wanted_values().is_empty();
             (names_nodes && !nodes.narrow(members.clone(), requirement, work).is_empty())

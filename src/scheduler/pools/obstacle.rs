@@ -1,6 +1,7 @@
 //! Why a pool would add no node for a pod, in words.
 
 use crate::constraints::Requirement;
+use crate::facts::Facts;
 use crate::model::{HostPort, LabelTest, NODES, Object, Pool, Quantity, Taint, Toleration, label};
 use crate::text::{is_typo_of, listed, nearest, quoted};
 
@@ -81,7 +82,10 @@ impl PoolMiss<'_> {
     }
 
     /// "the nearest pool, `batch`, is not ready"; `None` where no pool could ever help.
-    pub fn describe(&self) -> Option<String> {
+    pub fn describe(&self, facts: Facts<'_>) -> Option<String> {
+        if !facts.shows_pool(self.pool) {
+            return self.describe_from_the_pod();
+        }
         let what = match &self.obstacle {
             PoolObstacle::NamesANode => return None,
             PoolObstacle::Label { wanted, .. } => self.describe_label(wanted),
@@ -99,7 +103,10 @@ impl PoolMiss<'_> {
                 let taken = if daemons.0 > 0 { format!(", of which DaemonSets take {daemons}") } else { String::new() };
                 format!("has nodes with at most {size} of {}{taken}, and the pod asks for {wanted}", quoted(resource))
             }
-            PoolObstacle::Port { port, holder } => format!("has {port} taken on every node, by {}", holder.reference()),
+            PoolObstacle::Port { port, holder } if facts.shows_cluster() => {
+                format!("has {port} taken on every node, by {}", holder.reference())
+            }
+            PoolObstacle::Port { port, .. } => format!("has port {} taken on every node", port.number),
             PoolObstacle::Taint(taint) => {
                 format!("has the taint {}; to run there, tolerate {}", quoted(taint), quoted(Toleration::of(taint)))
             }
@@ -113,6 +120,22 @@ impl PoolMiss<'_> {
             },
         };
         Some(format!("the nearest pool, {}, {what}", quoted(&self.pool.name)))
+    }
+
+    /// In the pod's own terms, for a reader who may not see the pool.
+    fn describe_from_the_pod(&self) -> Option<String> {
+        let what = match &self.obstacle {
+            PoolObstacle::NamesANode => return None,
+            PoolObstacle::Label { wanted, .. } | PoolObstacle::Ignored(wanted) => format!("for {}", quoted(wanted)),
+            PoolObstacle::TopologyKey(key) | PoolObstacle::OtherPods(key) => format!("in a suitable {}", quoted(key)),
+            PoolObstacle::Volume(claim) => format!("where claim {} has its volume", quoted(claim)),
+            PoolObstacle::Size { resource, wanted, .. } => format!("with room for {wanted} of {}", quoted(resource)),
+            PoolObstacle::Port { port, .. } => format!("with port {} free", port.number),
+            PoolObstacle::Taint(_) => "whose taints the pod tolerates".into(),
+            PoolObstacle::Expendable | PoolObstacle::TooFewValues { .. } => "for such a pod".into(),
+            PoolObstacle::NotAutoscaled | PoolObstacle::Stopped(_) | PoolObstacle::Limit(_) => "now".into(),
+        };
+        Some(format!("no pool adds a node {what}"))
     }
 
     fn describe_label(&self, wanted: &Requirement<'_>) -> String {

@@ -24,7 +24,7 @@ fn answer(scenario: &Scenario, manifest: &str) -> String {
     let mut answers = scenario.run(manifest, |request, facts| {
         with_admitted_pods(request, facts, |pod| match pod.growing_pools().next() {
             Some(offer) => offer.pool.name.to_string(),
-            None => pod.nearest_pool().and_then(|miss| miss.describe()).unwrap_or_default(),
+            None => pod.nearest_pool().and_then(|miss| miss.describe(pod.facts)).unwrap_or_default(),
         })
     });
     answers.remove(0)

@@ -1,7 +1,4 @@
 //! Keeps Berth's own CA and serving certificate in a Secret, and the webhooks' `caBundle` equal to it.
-//!
-//! Every replica runs the same loop. Writes carry the resource version that was read, so of two that race one loses,
-//! and adopts the other's result on its next round.
 
 mod material;
 
@@ -14,22 +11,21 @@ use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration};
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::api::{Patch, PatchParams, PostParams};
 use serde_json::json;
 
 use self::material::{Issuing, Material};
+use super::configurations::Configuration;
 use super::reload::record;
 use super::tls::Loaded;
+use super::upkeep::{Health, MANAGED_BY_LABEL, MANAGER, SHORT_PAUSE, has_lost_a_race, in_time, own_metadata};
 use super::{Settings, State};
 use crate::cluster::Api;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(200);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(20);
 /// How many rounds a step of a rotation rests, so that every replica and API server has seen it before the next.
 const RESTING_ROUNDS: u32 = 6;
-const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
-const MANAGER: &str = "berth";
 
 /// The loop, and what it remembers from round to round.
 pub(super) struct Keeper {
@@ -42,27 +38,6 @@ pub(super) struct Keeper {
     interval: Duration,
     /// What is being served, and since when it has been published without a change.
     current: Option<(Material, Instant)>,
-}
-
-/// A webhook configuration as it was read.
-struct Configuration {
-    resource_version: Option<String>,
-    /// Each webhook's name and `caBundle`.
-    bundles: Vec<(String, Option<ByteString>)>,
-}
-
-impl From<ValidatingWebhookConfiguration> for Configuration {
-    fn from(found: ValidatingWebhookConfiguration) -> Self {
-        let bundles = found.webhooks.into_iter().flatten().map(|hook| (hook.name, hook.client_config.ca_bundle));
-        Self { resource_version: found.metadata.resource_version, bundles: bundles.collect() }
-    }
-}
-
-impl From<MutatingWebhookConfiguration> for Configuration {
-    fn from(found: MutatingWebhookConfiguration) -> Self {
-        let bundles = found.webhooks.into_iter().flatten().map(|hook| (hook.name, hook.client_config.ca_bundle));
-        Self { resource_version: found.metadata.resource_version, bundles: bundles.collect() }
-    }
 }
 
 impl Keeper {
@@ -83,35 +58,25 @@ impl Keeper {
                 ca_seconds: ca_seconds.into(),
             },
             interval: (Duration::from_secs(leaf_seconds.min(ca_seconds).into()) / 60)
-                .clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL),
+                .clamp(SHORT_PAUSE, LONGEST_INTERVAL),
             current: None,
         })
     }
 
     /// Never returns.
     pub async fn run(mut self, state: Arc<State>) {
-        let mut last_error = String::new();
+        let mut health = Health::new("certificate");
         loop {
-            let result = tokio::time::timeout(ROUND_TIMEOUT, self.round(&state))
-                .await
-                .context("the API server did not answer")
-                .flatten();
-            let pause = match result {
-                Ok(()) => {
-                    last_error.clear();
-                    state.metrics.set_reload_ok("certificate", true);
-                    self.interval
+            let result = in_time(ROUND_TIMEOUT, self.round(&state)).await;
+            let pause = match &result {
+                Ok(()) => self.interval,
+                Err(error) if has_lost_a_race(error) => {
+                    tokio::time::sleep(SHORT_PAUSE).await;
+                    continue;
                 }
-                Err(error) if has_lost_a_race(&error) => SHORTEST_INTERVAL,
-                Err(error) => {
-                    // The same failure is logged once, not every round.
-                    if error.to_string() != last_error {
-                        last_error = error.to_string();
-                        record("certificate", Err(error), &state);
-                    }
-                    self.interval.min(Duration::from_secs(2))
-                }
+                Err(_) => self.interval.min(Duration::from_secs(2)),
             };
+            health.note(result, &state);
             tokio::time::sleep(pause).await;
         }
     }
@@ -180,23 +145,14 @@ impl Keeper {
             secret.data.get_or_insert_default().extend(material.to_data());
             return self.secrets.replace(&self.secret_name, &PostParams::default(), &secret).await;
         }
-        let labels = BTreeMap::from([(MANAGED_BY_LABEL.into(), MANAGER.into())]);
         let secret = Secret {
-            metadata: ObjectMeta {
-                name: Some(self.secret_name.clone()),
-                labels: Some(labels),
-                ..ObjectMeta::default()
-            },
+            metadata: own_metadata(&self.secret_name),
             type_: Some("kubernetes.io/tls".into()),
             data: Some(material.to_data().collect()),
             ..Secret::default()
         };
         self.secrets.create(&PostParams::default(), &secret).await
     }
-}
-
-fn has_lost_a_race(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(kube::Error::Api(status)) if status.code == 409)
 }
 
 fn holds_foreign_data(secret: &Secret) -> bool {
@@ -208,10 +164,7 @@ fn holds_foreign_data(secret: &Secret) -> bool {
 /// `None` if the configuration is in order.
 fn bundle_patch(found: Configuration, bundle: &str) -> Option<Patch<serde_json::Value>> {
     let wanted = ByteString(bundle.into());
-    let stale = found.bundles.iter().filter(|(_, bundle)| bundle.as_ref() != Some(&wanted));
-    let changes: Vec<_> = stale.map(|(name, _)| json!({"name": name, "clientConfig": {"caBundle": wanted}})).collect();
-    if changes.is_empty() {
-        return None;
-    }
-    Some(Patch::Strategic(json!({"metadata": {"resourceVersion": found.resource_version}, "webhooks": changes})))
+    let stale = found.webhooks.iter().filter(|hook| hook.client_config.ca_bundle.as_ref() != Some(&wanted));
+    let changes: Vec<_> = stale.map(|hook| json!({"name": hook.name, "clientConfig": {"caBundle": wanted}})).collect();
+    found.patch(changes, BTreeMap::new())
 }

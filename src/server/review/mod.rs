@@ -5,6 +5,7 @@ mod one_pass;
 mod shape;
 
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 
 use self::one_pass::{Envelope, Reading};
 use self::shape::Shape;
@@ -23,6 +24,7 @@ pub struct Review {
     pub uid: Str,
     pub operation: Operation,
     pub user: User,
+    pub credentials: Credentials,
     pub is_dry_run: bool,
     /// `None` for a request that Berth is not registered for, which is allowed unread.
     pub object: Option<Object>,
@@ -35,6 +37,22 @@ pub struct Review {
     /// Whether an object that is past a limit is updated without a change to its pods, as when it loses a finalizer.
     pub keeps_its_spec: bool,
     body_bytes: usize,
+}
+
+/// What else the API server knows of the requester. Only its own authorizers make anything of it.
+#[derive(Debug, Default)]
+pub struct Credentials {
+    pub uid: Option<Str>,
+    pub extra: Option<Box<RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a map")]
+struct UserInfo {
+    username: Option<Str>,
+    groups: Option<Vec<Str>>,
+    uid: Option<Str>,
+    extra: Option<Box<RawValue>>,
 }
 
 impl Review {
@@ -113,7 +131,7 @@ struct RequestFields {
     operation: Option<Operation>,
     name: Option<Str>,
     namespace: Option<Str>,
-    user: Option<User>,
+    user: Option<UserInfo>,
     dry_run: Option<bool>,
 }
 

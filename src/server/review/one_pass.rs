@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::careful::{self, Unreadable};
-use super::{Operation, Qualified, RequestFields, Review};
-use crate::model::{Accepted, Body, Dropped, JsonObject, Kind, Meta, Object, TypeMeta, WorkloadKind};
+use super::{Credentials, Operation, Qualified, RequestFields, Review, UserInfo};
+use crate::model::{Accepted, Body, Dropped, JsonObject, Kind, Meta, Object, TypeMeta, User, WorkloadKind};
 use crate::text::Str;
 
 #[derive(Deserialize)]
@@ -190,10 +190,12 @@ fn assemble<E: Error>(
     if fields.type_meta.is_none() {
         return Err(missing("kind"));
     }
+    let UserInfo { username, groups, uid, extra } = fields.user.take().unwrap_or_default();
     let mut review = Review {
         uid: mem::take(&mut fields.uid),
         operation: fields.operation.ok_or_else(|| missing("operation"))?,
-        user: fields.user.take().unwrap_or_default(),
+        user: User { username: username.unwrap_or_default(), groups: groups.unwrap_or_default() },
+        credentials: Credentials { uid, extra },
         is_dry_run: fields.dry_run == Some(true),
         object: None,
         old: None,

@@ -41,7 +41,7 @@ pub(super) fn of_pool(miss: &PoolMiss<'_>, pod: &AdmittedPod<'_>) -> Option<Obst
         PoolObstacle::Taint(_) => pod.path("tolerations"),
         _ => pod.constraints.hard_requirements().next().map_or(pod.spec_path(), |first| pod.requirement_path(first)),
     };
-    Some(Obstacle { path, description: miss.describe()? })
+    Some(Obstacle { path, description: miss.describe(pod.facts)? })
 }
 
 fn resources_path(pod: &AdmittedPod<'_>) -> FieldPath {
@@ -98,7 +98,7 @@ fn name_or_labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
             }
             None => {
                 pod.facts.work.charge(SUGGESTION_STEPS);
-                nodes.describe_unknown(name)
+                pod.facts.describe_unknown_node(name)
             }
         };
         return Obstacle { path: pod.path("nodeName"), description };
@@ -116,10 +116,11 @@ fn name_or_labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
 fn taint_in_the_way(cx: &Context<'_>, pod: &AdmittedPod<'_>, suitable: &NodeSet) -> Option<Obstacle> {
     let in_the_way = pod.taints_in_the_way().into_iter().map(|(taint, nodes)| (taint, nodes.clone().and(suitable)));
     let (taint, tainted) = in_the_way.filter(|(_, nodes)| !nodes.is_empty()).max_by_key(|(_, nodes)| nodes.len())?;
+    let remedy = if pod.facts.shows_cluster() { quoted(Toleration::of(taint)) } else { "it".into() };
     let mut description = format!(
-        "the taint `{taint}` keeps the pod off {}; to run there, tolerate `{}`",
-        pod.nodes().describe(&tainted),
-        Toleration::of(taint)
+        "{} keeps the pod off {}; to run there, tolerate {remedy}",
+        pod.facts.describe_taint(taint),
+        pod.facts.describe_nodes(&tainted),
     );
     if pod.is_daemon_set() && is_tolerated_too_late(cx, pod, taint) {
         description += " in the template, since the DaemonSet controller sees no toleration that the API server adds";
@@ -149,7 +150,7 @@ fn lacking_resource<'p>(pod: &'p AdmittedPod<'_>) -> Option<(&'p str, Quantity, 
 fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     let nodes = pod.nodes();
     let (resource, wanted, too_small) = lacking_resource(pod)?;
-    let most = nodes.largest(resource, within_reach(pod)).map_or("none".into(), |most| format!("at most {most}"));
+    let most = pod.facts.describe_largest(resource, within_reach(pod));
     let mut description =
         format!("it asks for {wanted} of {}, and the nodes that it may use have {most}", quoted(resource));
     if pod.defaults.requests.contains(resource) {
@@ -157,7 +158,8 @@ fn size_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     }
     let unselected = nodes.except(&too_small).without(&pod.node_sets().selected);
     if !unselected.is_empty() {
-        description += &format!("; its selector or affinity rules out {}, with enough", nodes.describe(&unselected));
+        description +=
+            &format!("; its selector or affinity rules out {}, with enough", pod.facts.describe_nodes(&unselected));
     }
     Some(Obstacle { path: resources_path(pod), description })
 }

@@ -160,9 +160,7 @@ impl<'w, 'a> Way<'w, 'a> {
     fn by_tolerating(&self) -> Route {
         let pod = self.pod;
         let openers = self.openers();
-        let opened = |toleration: &Toleration| {
-            listed(self.taints.iter().filter(|taint| taint.is_covered_by(toleration)).map(quoted))
-        };
+        let opened = |toleration: &Toleration| self.describe_taints(|taint| taint.is_covered_by(toleration));
         let (opening, path) = match openers.first() {
             Some((toleration, origin @ TolerationOrigin::Written(_))) => {
                 (format!("{} tolerates {}", quoted(toleration), opened(toleration)), pod.toleration_path(*origin))
@@ -170,7 +168,7 @@ impl<'w, 'a> Way<'w, 'a> {
             Some((toleration, origin)) => {
                 (format!("{} ({origin}) tolerates {}", quoted(toleration), opened(toleration)), pod.spec_path())
             }
-            None => (format!("its requests let it past {}", listed(self.taints.iter().map(quoted))), pod.spec_path()),
+            None => (format!("its requests let it past {}", self.describe_taints(|_| true)), pod.spec_path()),
         };
         let remedy = self.closing_change().unwrap_or_else(|| "select other nodes".into());
         let others = openers.iter().skip(1).filter(|(_, origin)| matches!(origin, TolerationOrigin::Written(_)));
@@ -180,6 +178,17 @@ impl<'w, 'a> Way<'w, 'a> {
         }
     }
 
+    /// Those of the taints that pass a test, unless that would tell the reader more than the policy does.
+    fn describe_taints(&self, test: impl Fn(&Marker) -> bool) -> String {
+        let taints: Vec<&Marker> = self.taints.iter().filter(|taint| test(taint)).collect();
+        let is_in_policy =
+            |taint: &&Marker| self.group.taints.iter().any(|own| own.key == taint.key && own.value == taint.value);
+        if taints.iter().all(is_in_policy) || self.pod.facts.shows_cluster() {
+            return listed(taints.iter().map(quoted));
+        }
+        "the taints of its nodes".into()
+    }
+
     fn by_default(&self) -> Route {
         let path = self.terms.first().map_or_else(|| self.pod.spec_path(), |term| term.path(self.pod.spec_path()));
         let remedy = self.closing_change().unwrap_or_else(|| "select other nodes".into());
@@ -187,7 +196,7 @@ impl<'w, 'a> Way<'w, 'a> {
     }
 
     fn place(&self) -> String {
-        describe_ground(&self.reach.ground, "the group's nodes", self.pod.nodes())
+        describe_ground(&self.reach.ground, "the group's nodes", self.pod.facts)
     }
 
     fn describe_leak(&self) -> String {

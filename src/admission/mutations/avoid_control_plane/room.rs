@@ -1,0 +1,79 @@
+//! Whether the nodes that a steered pod is left with can take it now. A pod's affinity cannot be changed later.
+//!
+//! A controller makes its pods faster than they are bound, so each would see the same free place. The question is
+//! therefore asked for all the replicas that still need a node.
+
+use crate::index::{NodeRef, NodeSet, PodRef};
+use crate::model::{Object, Quantity, Spread};
+use crate::scheduler::AdmittedPod;
+use crate::scheduler::filters::Filters;
+
+/// For working out how many pods one node has room for.
+const NODE_STEPS: usize = 40;
+
+pub(super) enum Room {
+    Enough,
+    TooLittle,
+    Nothing,
+}
+
+impl Room {
+    pub fn for_pod(pod: &AdmittedPod<'_>) -> Self {
+        if pod.can_get_a_new_node() {
+            return Self::Enough;
+        }
+        let meta = &pod.object.meta;
+        let owner = meta.controller().and_then(|owner| pod.facts.cluster.owner(&meta.namespace, owner));
+        let replicas = owner.and_then(Object::replicas).unwrap_or(1);
+        // Mostly there is so much room that it does not matter how many of them run already.
+        let room = Self::for_replicas(pod, replicas, &[]);
+        let (Self::TooLittle | Self::Nothing, Some(owner)) = (&room, owner) else { return room };
+        let (leaving, staying): (Vec<PodRef<'_>>, Vec<PodRef<'_>>) =
+            pod.facts.pods_of(owner).into_iter().partition(|other| other.is_terminating());
+        let running = staying.iter().filter(|other| other.is_running()).count() as i64;
+        Self::for_replicas(pod, replicas.saturating_sub(running), &leaving)
+    }
+
+    fn for_replicas(pod: &AdmittedPod<'_>, replicas: i64, leaving: &[PodRef<'_>]) -> Self {
+        let mut result = Filters::without(pod, pod.all_claims(), leaving).run();
+        // A claim that is not there yet, or not bound, holds the pod up on every node alike.
+        if result.refusal.is_some() {
+            result = Filters::without(pod, &[], leaving).run();
+        }
+        if result.feasible.is_empty() {
+            return Self::Nothing;
+        }
+        let is_enough = replicas <= 1 || has_places(pod, &result.feasible, replicas);
+        if is_enough { Self::Enough } else { Self::TooLittle }
+    }
+}
+
+/// Whether so many pods like it fit on nodes that each have room for one.
+fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
+    let (nodes, work) = (pod.nodes(), pod.facts.work);
+    let has_domains = |key: &str, least: i64| {
+        !feasible.is_within(nodes.with_key(key)) || nodes.values_on(key, feasible, least, work).len() as i64 >= least
+    };
+    let terms = work.each(&pod.spec.affinity.pod_anti_affinity.required, NODE_STEPS);
+    let mut own_terms = terms.filter(|term| pod.matcher(term).matches(pod.namespace(), pod.labels()));
+    // Such a spread still counts the nodes that the pod is steered off, and stalls while they stay empty.
+    let stalls = |spread: &Spread| {
+        spread.node_affinity_policy.as_deref() == Some("Ignore")
+            || spread.min_domains.is_some_and(|least| !has_domains(&spread.topology_key, least))
+    };
+    if own_terms.any(|term| !has_domains(&term.topology_key, wanted)) || pod.spec.hard_spreads().any(stalls) {
+        return false;
+    }
+    if feasible.len() as i64 >= wanted {
+        return true;
+    }
+    let places = work.each(nodes.iter(feasible), NODE_STEPS).map(|node| places_on(node, pod));
+    pod.ports.is_empty() && places.fold(0, i64::saturating_add) >= wanted
+}
+
+/// At least one, since the node is feasible.
+fn places_on(node: NodeRef<'_>, pod: &AdmittedPod<'_>) -> i64 {
+    let listed = pod.node_requests().filter(|(resource, _)| node.node.allocatable.contains(resource));
+    let fitting = |(resource, each): (&str, Quantity)| node.free(resource).0 / each.0;
+    pod.facts.work.each(listed, 5).map(fitting).min().unwrap_or(i64::MAX).max(1)
+}

@@ -1,0 +1,207 @@
+//! What a controller's pod is excused for. docs/threat-model.md states the invariant that this keeps.
+//!
+//! A pod never vouches for itself, since a tenant can change what admission makes of it long after its workload was
+//! judged. It is excused only for what one of two things has too:
+//!
+//! - its owner's template, seen without all that a tenant could add later ([`View::Inherited`]). A template is judged in
+//!   that same view when it is written;
+//! - a pod of the same workload, on the node where that really ran (`predecessors`).
+
+use super::excuse::{self, Offences, rules_of};
+use super::runner::{self, Selection};
+use super::target::Target;
+use super::trust::judged_owner;
+use super::{Case, Finding, Request, Verdict, predecessors};
+use crate::admission::mutations::MUTATIONS;
+use crate::admission::{Context, View};
+use crate::check::{Missing, Rule, Topic, Violation};
+use crate::facts::{COPY_STEPS, Facts};
+use crate::model::{Body, Identity, Kind, Link, Object, Owner, Pod, PodSpec};
+use crate::policy::{Action, Policy};
+use crate::rules;
+use crate::scheduler::Stage;
+
+/// The objects that decide what a controller's pod inherits. The cache's copy of a custom resource has to do.
+pub fn grounds<'a>(pod: &'a Object, policy: &Policy) -> Vec<Identity<'a>> {
+    let namespace = pod.meta.namespace.as_str();
+    let mut grounds = vec![(Kind::Namespace, "", namespace)];
+    if let Some(owner) = judged_owner(pod, policy).filter(|owner| owner.known_kind().is_workload()) {
+        grounds.push((owner.known_kind(), namespace, &owner.name));
+    }
+    grounds
+}
+
+/// What a trusted controller does is only audited. But a pod that it makes is permitted no more than was let through.
+pub(super) fn excuse_controller(case: &Case<'_>, verdict: &mut Verdict) {
+    let is_in_doubt = |finding: &Finding| {
+        finding.action == Action::Deny && finding.rule.topic == Topic::Permission && case.is_new_pod_of_a_controller()
+    };
+    let doubted = rules_of(&verdict.findings, is_in_doubt);
+    let mut let_through = Vec::new();
+    if !doubted.is_empty() {
+        verdict.rests_on_inheritance = case.effective.policy.max_action() == Action::Deny;
+        let selection = |rule: &Rule| doubted.contains(rule.id);
+        let_through = template_findings(case, &selection);
+        let of_template = Offences::of(&let_through);
+        if !verdict.findings.iter().filter(|finding| is_in_doubt(finding)).all(|finding| of_template.cover(finding)) {
+            let_through.extend(predecessors::findings(case, &selection));
+        }
+    }
+    let let_through = Offences::of(&let_through);
+    for finding in &mut verdict.findings {
+        if !is_in_doubt(finding) || let_through.cover(finding) {
+            finding.action = finding.action.min(Action::Audit);
+        } else if !finding.violation.is_unfinished() {
+            finding.violation.message += " (its workload was not admitted with this)";
+        }
+    }
+    // There is one on every node, and none says more than the DaemonSet did.
+    if case.is_made_by_daemon_set() {
+        verdict.findings.retain(|finding| finding.action == Action::Deny);
+    }
+}
+
+/// An operator's pod has no template that Berth has judged, so it is taken as an update of the pods that it replaces.
+pub(super) fn excuse_operator(case: &Case<'_>, findings: &mut [Finding]) {
+    let is_excusable = |finding: &Finding| finding.action == Action::Deny && believes_operator(case, finding.rule);
+    let denying = rules_of(findings, is_excusable);
+    if denying.is_empty() {
+        return;
+    }
+    let of_predecessors = predecessors::findings(case, &|rule| denying.contains(rule.id));
+    let of_predecessors = Offences::of(&of_predecessors);
+    for finding in findings {
+        if is_excusable(finding) && of_predecessors.cover(finding) {
+            finding.action = Action::Warn;
+            finding.violation.message += " (the pod that it replaces has this too, so not denied)";
+        }
+    }
+}
+
+/// Anyone can write an ownerReference. So where a policy itself denies a permission, the operator has to be trusted.
+fn believes_operator(case: &Case<'_>, rule: &Rule) -> bool {
+    let controller = case.request.object.meta.controller();
+    let has_operator = controller.is_some_and(|owner| !owner.known_kind().is_workload());
+    let is_guarded = rule.topic == Topic::Permission && case.effective.action(rule.id).is_some();
+    let is_trusted = || case.effective.policy.trusts(&case.request.context.user.username);
+    has_operator && case.is_new_pod() && !case.role.inherits_verdict && (!is_guarded || is_trusted())
+}
+
+/// The verdict on a controller's pod, as the mutations leave it, by the rules that steering could keep it from breaking.
+pub(super) fn judge_for_steering(case: &Case<'_>, pod: &Object) -> Verdict {
+    let cx = case.context();
+    if cx.policy().groups.is_empty() && !cx.guards_control_plane() {
+        return Verdict::default();
+    }
+    let is_due = |rule: &Rule| {
+        let is_preventable = MUTATIONS.iter().any(|mutation| mutation.prevents().contains(&rule.id));
+        let replaces_a_pod = || case.is_new_pod_of_a_controller() || believes_operator(case, rule);
+        is_preventable && rule.action_in(&cx) == Action::Deny && replaces_a_pod()
+    };
+    let request = Request { object: pod, ..*case.request };
+    let case = Case::new(&request, case.facts);
+    let mut verdict = runner::pass(&case.context(), &case.target, &is_due);
+    if verdict.findings.is_empty() || !(case.role.inherits_verdict || predecessors::exist(&case)) {
+        return Verdict::default();
+    }
+    super::decide::excuse_all(&case, &mut verdict);
+    verdict
+}
+
+/// What some rules find in the pod as its owner's template describes it.
+fn template_findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding> {
+    let (pod, work) = (case.request.object, case.facts.work);
+    work.start_pass();
+    let mut findings = Vec::new();
+    for spec in template_specs(case) {
+        if !work.pay(COPY_STEPS * spec.size()) {
+            break;
+        }
+        let mut spec = spec.clone();
+        for actual in pod.pods() {
+            // A StatefulSet adds its claims, and a DaemonSet picks the node.
+            spec.volumes.clone_from(&actual.spec.volumes);
+            if let (true, Some(node)) = (case.role.is_daemon, actual.spec.held_to_node()) {
+                spec.hold_to_node(node);
+            }
+        }
+        let body = Body::Pod(Box::new(Pod { spec, ..Pod::default() }));
+        let object = Object { type_meta: pod.type_meta.clone(), meta: pod.meta.clone(), body };
+        let mut cx = Context { object: &object, view: View::Inherited, ..case.context() };
+        // Without the namespace there is no telling what was missed, and rules would be skipped rather than say so.
+        if cx.namespace.is_some() {
+            cx.stage = Stage::Written;
+        }
+        findings.extend(runner::pass(&cx, &Target::Template(&object), selection).findings);
+    }
+    findings
+}
+
+/// The templates that the pod's owner makes pods from.
+fn template_specs<'a>(case: &Case<'a>) -> Vec<&'a PodSpec> {
+    let (pod, facts) = (case.request.object, case.facts);
+    let namespace = &pod.meta.namespace;
+    let Some(reference) = judged_owner(pod, case.effective.policy) else { return Vec::new() };
+    let Some(owner) = stored_owner(namespace, reference, facts) else {
+        // A webhook that watches the cluster has read a built-in owner afresh, and has a name for one that is gone.
+        let is_unknowable = reference.known_kind().is_workload() || !facts.knows(Kind::Custom);
+        return if is_unknowable { pod.pods().map(|own| own.spec).collect() } else { Vec::new() };
+    };
+    if owner.kind() == Kind::Custom {
+        return owner.pods().map(|template| template.spec).collect();
+    }
+    // The cache keeps a ReplicaSet's or a Job's template only where it differs from its own owner's.
+    let mut makers = [owner].into_iter().chain(facts.cluster.owners(namespace, owner.meta.controller()));
+    makers.find_map(|maker| maker.as_workload()?.next_pod()).map(|template| template.spec).into_iter().collect()
+}
+
+fn stored_owner<'a>(namespace: &str, reference: &Owner, facts: Facts<'a>) -> Option<&'a Object> {
+    match reference.known_kind() {
+        Kind::Other => facts.cluster.owner(namespace, reference),
+        kind => facts.get(kind, namespace, &reference.name),
+    }
+}
+
+/// Denies a template that gives its pods something new to inherit, although today's surroundings hide it.
+pub(super) fn judge_what_pods_inherit(case: &Case<'_>, findings: &mut Vec<Finding>) {
+    let is_written = matches!(case.target, Target::Template(_)) && !case.request.provenance.is_stored();
+    if !is_written || case.role.inherits_verdict || case.keeps_its_pod_specs() || !views_can_differ(case) {
+        return;
+    }
+    case.facts.work.start_pass();
+    let mut inheritable = denials_in_inherited_view(case);
+    if inheritable.is_empty() {
+        return;
+    }
+    let rules = rules_of(&inheritable, |_| true);
+    let old_findings = case.old_findings(View::Inherited, &|rule| rules.contains(rule.id));
+    let old = Offences::of(&old_findings);
+    let denied = Offences::of(findings.iter().filter(|finding| finding.action == Action::Deny));
+    inheritable.retain(|finding| !old.cover(finding) && !denied.cover(finding));
+
+    // The same violation may have passed as not new, thanks to a LimitRange.
+    let new = Offences::of(&inheritable);
+    findings.retain(|finding| finding.action == Action::Deny || !new.cover(finding));
+    findings.extend(inheritable);
+}
+
+fn views_can_differ(case: &Case<'_>) -> bool {
+    let policy = case.effective.policy;
+    let limit_ranges = case.facts.linked(&Link::LimitRanges { namespace: case.request.object.meta.namespace.clone() });
+    limit_ranges.is_some_and(|found| !found.is_empty())
+        || MUTATIONS.iter().any(|mutation| !mutation.prevents().is_empty() && policy.may_ask_for(mutation.id))
+}
+
+/// What the pods of a case's templates would be denied for, had they nothing to inherit.
+pub(super) fn denials_in_inherited_view(case: &Case<'_>) -> Vec<Finding> {
+    let cx = case.context();
+    let is_guard = |rule: &Rule| rule.topic == Topic::Permission && rule.action_in(&cx) == Action::Deny;
+    let mut verdict = runner::pass(&Context { view: View::Inherited, ..cx.clone() }, &case.target, &is_guard);
+    super::decide::cap(case, &mut verdict.findings);
+    excuse::accepted(case, &mut verdict.findings);
+    verdict.findings.retain(|finding| finding.action == Action::Deny);
+    if let Some(rule) = verdict.skipped.for_lack_of(Missing::Work).first().and_then(|id| rules::find(id)) {
+        verdict.findings.push(Finding::new(rule, Action::Deny, Violation::unfinished(), None));
+    }
+    verdict.findings
+}

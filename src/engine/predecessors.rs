@@ -1,0 +1,107 @@
+//! The pods that a new pod replaces or joins: those of the same workload that run, or were deleted a moment ago.
+//!
+//! Each is judged as if it could use only the node that it is on. A tenant can add tolerations to a bound pod, but
+//! cannot move it.
+
+use std::borrow::Cow;
+
+use super::runner::{self, Selection};
+use super::target::Target;
+use super::{Case, Finding};
+use crate::admission::{Context, View};
+use crate::facts::COPY_STEPS;
+use crate::index::{NodeSet, PodRef};
+use crate::model::{Object, Owner};
+use crate::text::Str;
+
+/// So many are judged. Those of one workload differ in few ways that a rule could tell.
+const MAX_JUDGED: usize = 16;
+/// For holding one pod's node against one set of nodes.
+const NODE_STEPS: usize = 5;
+
+/// What some rules find in them.
+pub(super) fn findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding> {
+    case.facts.work.start_pass();
+    let asked_for = case.request.object.as_pod().map(|pod| &pod.spec.node_name);
+    let mut findings = Vec::new();
+    for mut pod in representatives(case) {
+        let mut node = Str::default();
+        for spec in pod.pod_specs_mut() {
+            node = std::mem::take(&mut spec.node_name);
+            // Nothing shows whether it had a `nodeName`. Where there is a template, that does.
+            if !case.role.inherits_verdict && asked_for == Some(&node) {
+                spec.node_name.clone_from(&node);
+            }
+            // The cache has dropped this.
+            if case.role.is_daemon {
+                spec.hold_to_node(&node);
+            }
+        }
+        let cx = Context { object: &pod, view: View::OnNode(&node), ..case.context() };
+        findings.extend(runner::pass(&cx, &Target::Template(&pod), selection).findings);
+    }
+    findings
+}
+
+pub(super) fn exist(case: &Case<'_>) -> bool {
+    !representatives(case).is_empty()
+}
+
+/// One for each spec and each sort of node, the most telling first.
+fn representatives(case: &Case<'_>) -> Vec<Object> {
+    let (pod, facts) = (case.request.object, case.facts);
+    let (cluster, work) = (facts.cluster, facts.work);
+    let namespace = pod.meta.namespace.as_str();
+    let Some(controller) = pod.meta.controller() else { return Vec::new() };
+    // A Deployment's update and a CronJob's next run have a controller of their own, which the cache may not have yet.
+    let fresh = facts.stored(controller.known_kind(), namespace, &controller.name);
+    let above = fresh.and_then(|fresh| fresh.meta.controller()).unwrap_or(controller);
+    let workload = cluster.owners(namespace, Some(above)).last();
+    let is_of_workload = |owner: &Owner| {
+        let top = || cluster.owners(namespace, Some(owner)).last();
+        owner.is(controller) || workload.is_some_and(|workload| top().is_some_and(|top| std::ptr::eq(top, workload)))
+    };
+
+    let mut departed = cluster.departed.of(namespace, work);
+    departed.retain(|other| other.meta.controller().is_some_and(is_of_workload));
+    let mut stored = match workload {
+        Some(workload) => cluster.pods_of(workload, work),
+        None => cluster.pods_controlled_by(namespace, controller, work),
+    };
+    stored.retain(|other| other.node().is_some());
+    // An operator gives each of its pods a name and a spec of its own.
+    stored.sort_by_key(|other| (other.name() != pod.meta.name, !other.is_terminating()));
+
+    let sorts = sorts_of_node(case);
+    let sort_of = |node: &str| -> Vec<bool> {
+        let node = cluster.nodes.find(node);
+        work.each(&sorts, NODE_STEPS).map(|sort| node.is_some_and(|node| sort.contains(node.id))).collect()
+    };
+    let mut chosen: Vec<(PodRef<'_>, Vec<bool>)> = Vec::new();
+    for other in work.each(stored, MAX_JUDGED) {
+        let sort = sort_of(other.node().map_or("", |node| cluster.nodes.name(node)));
+        if !chosen.iter().any(|(like, its_sort)| like.has_spec_of(other) && *its_sort == sort) {
+            chosen.push((other, sort));
+        }
+        if chosen.len() == MAX_JUDGED {
+            break;
+        }
+    }
+    departed.sort_by_key(|other| other.meta.name != pod.meta.name);
+    departed.truncate(MAX_JUDGED);
+    let paid = chosen.into_iter().take_while(|(other, _)| work.pay(COPY_STEPS * other.size()));
+    departed.into_iter().chain(paid.map(|(other, _)| other.to_object(&cluster.nodes))).collect()
+}
+
+/// The sets by which rules tell nodes apart, and the node that the new pod is meant for.
+fn sorts_of_node<'a>(case: &Case<'a>) -> Vec<Cow<'a, NodeSet>> {
+    let (cx, facts) = (case.context(), case.facts);
+    let nodes = &facts.cluster.nodes;
+    let mut own_node = NodeSet::default();
+    for pod in case.request.object.pods() {
+        own_node = nodes.named(pod.spec.held_to_node().unwrap_or(&pod.spec.node_name));
+    }
+    let fixed = [own_node, cx.control_plane_nodes().clone(), facts.untainted(nodes.all())].map(Cow::Owned);
+    let groups = case.effective.policy.groups.iter().map(|group| group.nodes.nodes(nodes, facts.work));
+    fixed.into_iter().chain(groups).collect()
+}

@@ -1,0 +1,118 @@
+//! Who reads the findings. An answer holds nothing of the cluster that its reader could not have read.
+//!
+//! Asking the API server about a requester takes a call. So a review is first judged with a guess, and this notes which
+//! rights the findings came to depend on.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::Facts;
+use crate::index::{NodeRef, NodeSet};
+use crate::model::{Maker, Pool, Taint};
+use crate::text::{count, is_typo_of, quoted};
+
+/// Something that a requester may do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Right {
+    /// It stands for reading all that lies outside the requester's namespace: nodes, pools, volumes and classes.
+    ListNodes,
+    /// Whoever can change a node's labels and taints can undo any guard, and so counts as an administrator.
+    PatchNodes,
+}
+
+/// What a requester is taken to be allowed, by [`Right`].
+#[derive(Debug)]
+pub struct Rights {
+    granted: [bool; 2],
+    asked: [AtomicBool; 2],
+}
+
+impl Rights {
+    pub fn new(may_list_nodes: bool, may_patch_nodes: bool) -> Self {
+        Self { granted: [may_list_nodes, may_patch_nodes], asked: Default::default() }
+    }
+
+    pub fn reader(&self) -> Reader<'_> {
+        Reader(Some(self))
+    }
+
+    /// Whether anything has depended on it.
+    pub fn was_asked(&self, right: Right) -> bool {
+        self.asked[right as usize].load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<'a>(Option<&'a Rights>);
+
+impl Reader<'_> {
+    /// Whoever runs a command has supplied the facts, but is not known to be an administrator.
+    pub const OF_A_COMMAND: Self = Self(None);
+
+    pub fn has(self, right: Right) -> bool {
+        let Some(rights) = self.0 else { return right == Right::ListNodes };
+        rights.asked[right as usize].store(true, Ordering::Relaxed);
+        rights.granted[right as usize]
+    }
+}
+
+/// Every message that tells of the cluster does so through one of these.
+impl Facts<'_> {
+    /// Whether a finding may show the names, labels, taints and sizes of nodes, and the like.
+    pub fn shows_cluster(self) -> bool {
+        self.reader.has(Right::ListNodes)
+    }
+
+    /// Whether it may show `meant` to someone who wrote `written`.
+    pub fn shows_near_miss(self, written: &str, meant: &str) -> bool {
+        is_typo_of(written, meant) || self.shows_cluster()
+    }
+
+    /// "a, b, c and 12 more", or else "15 nodes".
+    pub fn describe_nodes(self, set: &NodeSet) -> String {
+        if self.shows_cluster() { self.cluster.nodes.list_names(set) } else { count(set.len(), "node") }
+    }
+
+    /// "3 nodes (a, b and c)", or else "3 nodes".
+    pub fn count_nodes(self, set: &NodeSet) -> String {
+        format!("{}{}", count(set.len(), "node"), self.names_in_brackets(set))
+    }
+
+    /// " (a, b and c)", or else nothing.
+    pub fn names_in_brackets(self, set: &NodeSet) -> String {
+        if self.shows_cluster() { format!(" ({})", self.cluster.nodes.list_names(set)) } else { String::new() }
+    }
+
+    /// "there is no node `x`; did you mean `y`?"
+    pub fn describe_unknown_node(self, name: &str) -> String {
+        self.cluster.nodes.describe_unknown(name, |meant| self.shows_near_miss(name, meant))
+    }
+
+    /// Its name, or else "a node".
+    pub fn describe_node<'n>(self, node: NodeRef<'n>) -> &'n str {
+        if self.shows_cluster() { node.name() } else { "a node" }
+    }
+
+    /// "the taint `a=b:NoSchedule`", or else "a taint".
+    pub fn describe_taint(self, taint: &Taint) -> String {
+        if self.shows_cluster() { format!("the taint {}", quoted(taint)) } else { "a taint".into() }
+    }
+
+    /// How much of a resource these nodes have: "none", "at most 8Gi", or else "less".
+    pub fn describe_largest(self, resource: &str, among: &NodeSet) -> String {
+        match self.cluster.nodes.largest(resource, among) {
+            None => "none".into(),
+            Some(most) if self.shows_cluster() => format!("at most {most}"),
+            Some(_) => "less".into(),
+        }
+    }
+
+    /// The policy's own pools are no secret.
+    pub fn shows_pool(self, pool: &Pool) -> bool {
+        pool.maker == Maker::Policy || self.shows_cluster()
+    }
+
+    /// "the pool `x`", or else "a pool".
+    pub fn describe_pool(self, pool: &Pool) -> String {
+        if self.shows_pool(pool) { format!("the pool {}", quoted(&pool.name)) } else { "a pool".into() }
+    }
+}

@@ -1,0 +1,48 @@
+//! Asks the API server what the requester of a review may do.
+
+use std::time::Duration;
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use kube::api::PostParams;
+
+use super::review::Review;
+use crate::cluster::Api;
+use crate::facts::Right;
+use crate::text::printable;
+
+/// It comes on top of the live reads.
+const TIMEOUT: Duration = Duration::from_millis(500);
+/// Its members pass every authorizer, so there is no need to ask.
+const MASTERS: &str = "system:masters";
+
+/// No answer is a no.
+pub(super) async fn has_right(api: Option<&Api>, review: &Review, right: Right) -> bool {
+    let Review { user, credentials, .. } = review;
+    if user.groups.iter().any(|group| group == MASTERS) {
+        return true;
+    }
+    let Some(api) = api else { return false };
+    let verb = match right {
+        Right::ListNodes => "list",
+        Right::PatchNodes => "patch",
+    };
+    let attributes =
+        ResourceAttributes { verb: Some(verb.into()), resource: Some("nodes".into()), ..ResourceAttributes::default() };
+    let spec = SubjectAccessReviewSpec {
+        user: Some(user.username.to_string()),
+        groups: Some(user.groups.iter().map(ToString::to_string).collect()),
+        uid: credentials.uid.as_ref().map(ToString::to_string),
+        extra: credentials.extra.as_ref().and_then(|extra| serde_json::from_str(extra.get()).ok()),
+        resource_attributes: Some(attributes),
+        ..SubjectAccessReviewSpec::default()
+    };
+    let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let reviews = kube::Api::<SubjectAccessReview>::all(api.client.clone());
+    let cause = match tokio::time::timeout(TIMEOUT, reviews.create(&PostParams::default(), &question)).await {
+        Ok(Ok(answer)) => return answer.status.is_some_and(|status| status.allowed),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the API server did not answer in time".into(),
+    };
+    tracing::warn!(error = %printable(&cause), "cannot ask whether a requester may {verb} nodes; taking it as no");
+    false
+}

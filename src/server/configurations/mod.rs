@@ -1,0 +1,90 @@
+//! With `--manage-webhooks`, keeps the secret `paths` and the `selector_guard` in Berth's two webhook configurations.
+//!
+//! The configurations are the only place where the secrets are stored. A replica that is called at a path which it does
+//! not know reads them again before it refuses the call.
+
+mod keeper;
+mod paths;
+mod selector_guard;
+mod stored;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+pub(super) use keeper::Keeper;
+pub use selector_guard::LACKS_SELECTOR_LABEL;
+pub(super) use selector_guard::merges_selectors;
+pub(super) use stored::Configuration;
+use tokio::sync::{Notify, watch};
+
+use self::paths::OpenPaths;
+use super::Endpoint;
+
+/// For how long a call at an unknown path waits for the configurations to be read again.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// What the keeper and the handlers share.
+pub(super) struct Configurations {
+    /// `None` until they have been read.
+    open: ArcSwapOption<OpenPaths>,
+    wake: Notify,
+    /// When the latest round that has ended began.
+    read_at: watch::Sender<Instant>,
+    /// Someone has called `/validate` or `/mutate` since the last round. It may be for a configuration of a user's own.
+    has_plain_call: AtomicBool,
+    /// A call has failed, and an API server that fails closed prints the path in the requester's error.
+    has_failed_call: AtomicBool,
+    is_reached: AtomicBool,
+}
+
+impl Configurations {
+    pub fn new() -> Self {
+        Self {
+            open: ArcSwapOption::empty(),
+            wake: Notify::new(),
+            read_at: watch::Sender::new(Instant::now()),
+            has_plain_call: false.into(),
+            has_failed_call: false.into(),
+            is_reached: false.into(),
+        }
+    }
+
+    pub fn have_been_read(&self) -> bool {
+        self.open.load().is_some()
+    }
+
+    /// Whether a call at this path comes from an API server, as far as a path can show it.
+    pub async fn admit(&self, endpoint: Endpoint, path: &str) -> bool {
+        let called_at = Instant::now();
+        if !self.is_open(path, called_at) {
+            if path == endpoint.plain_path() {
+                self.has_plain_call.store(true, Ordering::Relaxed);
+            }
+            let mut read_at = self.read_at.subscribe();
+            self.read_again();
+            let _ = tokio::time::timeout(PATIENCE, read_at.wait_for(|read_at| *read_at > called_at)).await;
+            if !self.is_open(path, Instant::now()) {
+                return false;
+            }
+        }
+        if endpoint == Endpoint::Mutate && !self.is_reached.load(Ordering::Relaxed) {
+            self.is_reached.store(true, Ordering::Relaxed);
+            self.read_again();
+        }
+        true
+    }
+
+    pub fn note_failed_call(&self) {
+        self.has_failed_call.store(true, Ordering::Relaxed);
+    }
+
+    /// Has the keeper start its next round soon.
+    pub fn read_again(&self) {
+        self.wake.notify_one();
+    }
+
+    fn is_open(&self, path: &str, now: Instant) -> bool {
+        self.open.load().as_ref().is_some_and(|open| open.contains(path, now))
+    }
+}
