@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 publishes the image, binaries, the chart and one-file manifests; docs/install.md lists them.
+# A tag such as v0.3.0 publishes the image, binaries, the chart and one-file manifests; docs/install.md lists them.
 # It needs the repository variable IMAGE (registry and name) and the secrets REGISTRY_USER and REGISTRY_TOKEN.
 name: release
 on:

@@ -18,6 +18,8 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: berth
+        # While a replica without this label runs, as in an upgrade, the webhooks keep their plain paths.
+        berth/manages-webhooks: "true"
     spec:
       serviceAccountName: berth
       enableServiceLinks: false
@@ -47,7 +49,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: berth
-          image: berth:0.2.0
+          image: berth:0.3.0
           args:
             - serve
             - --listen=:8443
@@ -55,6 +57,7 @@ spec:
             - --policy=/etc/berth/policy
             - --namespace=berth-system
             - --tls-secret=berth-tls
+            - --manage-webhooks
           ports:
             - name: https
               containerPort: 8443

@@ -4,9 +4,12 @@ resources:
   - namespace.yaml
   - rbac.yaml
   - rbac-certificates.yaml
+  - rbac-pins.yaml
+  - rbac-webhooks.yaml
   - policy.yaml
   - deployment.yaml
   - service.yaml
   - budget.yaml
   - validating-webhook.yaml
   - mutating-webhook.yaml
+  - selector-guard.yaml

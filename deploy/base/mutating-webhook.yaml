@@ -1,4 +1,4 @@
-# No caBundle here: Berth sets it, so that this file never changes.
+# No caBundle or path here: Berth sets them, so that this file never changes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -15,7 +15,6 @@ webhooks:
       service:
         name: berth
         namespace: berth-system
-        path: /mutate
         port: 443
     namespaceSelector:
       matchExpressions:
@@ -36,3 +35,30 @@ webhooks:
           - namespaces
           - namespaces/status
           - namespaces/finalize
+  # Gives a Binding the uid of its pod, so that it cannot bind another pod of that name than the one that is judged.
+  - name: mutate-bindings.berth.berth-system.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, berth-system]
+    matchConditions:
+      - name: not-the-schedulers-binding
+        expression: >-
+          !(request.userInfo.username in ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods/binding
+          - bindings

@@ -1,4 +1,4 @@
-# No caBundle here: Berth sets it, so that this file never changes.
+# No caBundle or path here: Berth sets them, so that this file never changes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
@@ -15,7 +15,6 @@ webhooks:
       service:
         name: berth
         namespace: berth-system
-        path: /validate
         port: 443
     namespaceSelector:
       matchExpressions:
@@ -83,7 +82,6 @@ webhooks:
       service:
         name: berth
         namespace: berth-system
-        path: /validate
         port: 443
     namespaceSelector:
       matchExpressions:

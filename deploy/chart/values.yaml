@@ -25,6 +25,7 @@ exemptNamespaces: []
 extraRules: []
 webhooks:
   mutating: true
+  managed: true
   namespaceSelector: {}
   objectSelector: {}
   annotations: {}

@@ -31,7 +31,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The latest policy or certificate is unusable. The last good one stays in force, but a restart would fail.
+          summary: Berth cannot load or store what `source` names. The last good one stays in force, but may not outlast a restart.
       - alert: BerthCertificateExpiring
         expr: berth_certificate_expiry_timestamp_seconds - time() < 7 * 86400
         for: 15m

@@ -21,6 +21,17 @@ came after 0.1.0 is read in a way that does without it: `(.Values.a).b`, or `def
 {{- if dig "mutating" true (.Values.webhooks | default dict) }}true{{ end }}
 {{- end }}
 
+{{/* "true", or nothing. */}}
+{{- define "berth.managesWebhooks" -}}
+{{- if dig "managed" true (.Values.webhooks | default dict) }}true{{ end }}
+{{- end }}
+
+{{/* "true", or nothing. A trial run leaves the guard out, so that it also ends while no replica is there to end it. */}}
+{{- define "berth.guardsSelectors" -}}
+{{- $isEnforcing := eq (include "berth.maxAction" .) "deny" }}
+{{- if and $isEnforcing (include "berth.mutates" .) (include "berth.managesWebhooks" .) }}true{{ end }}
+{{- end }}
+
 {{/* The `image` and `imagePullPolicy` of a container. */}}
 {{- define "berth.image" -}}
 {{- with .Values.image -}}

@@ -73,8 +73,9 @@
 {{- include "berth.checkForm" (set $start "definitions" $schema.definitions) }}
 {{- end }}
 {{- if not (include "berth.mutates" .) }}
-{{- /* The two that merge a namespace's annotations are on by default, and another plugin may do their work. */}}
-{{- range $id, $_ := omit $schema.definitions.Mutations.properties "namespace-selector" "namespace-tolerations" }}
+{{- /* These are on by default, so a layer that only restates the defaults has them. */}}
+{{- $mutations := $schema.definitions.Mutations.properties }}
+{{- range $id, $_ := omit $mutations "namespace-selector" "namespace-tolerations" "avoid-control-plane" "pin-local-data" }}
 {{- if eq (include "berth.policySetting" (dict "root" $ "path" (list "mutations" $id) "default" false)) "true" }}
 {{- fail (printf "the policy switches on the mutation %s, but webhooks.mutating is false" $id) }}
 {{- end }}

@@ -9,6 +9,19 @@
 {{- include "berth.metadata" (dict "root" . "annotations" $annotations) }}
 {{- end }}
 
+{{/*
+Some text if the installed webhooks have no secret in their paths. The replicas that are running then know no other path,
+so an upgrade must leave it to the new ones to change it.
+*/}}
+{{- define "berth.hasPlainPaths" -}}
+{{- if .Release.IsUpgrade }}
+{{- $installed := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "berth" }}
+{{- range $installed.webhooks }}
+{{- if eq ((.clientConfig.service).path | default "") "/validate" }}true{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* What the webhooks have in common. It takes a dict of `root` and `path`. */}}
 {{- define "berth.webhookFields" -}}
 {{- $values := .root.Values }}
@@ -21,7 +34,9 @@ clientConfig:
   service:
     name: berth
     namespace: {{ $namespace }}
+    {{- if or (not (include "berth.managesWebhooks" .root)) (include "berth.hasPlainPaths" .root) }}
     path: {{ .path }}
+    {{- end }}
     port: 443
 # Whatever else is selected, Berth must never stand in the way of its own pods or of kube-system's.
 namespaceSelector:

@@ -25,7 +25,12 @@ spec:
   selector: {{ toJson $selector }}
   template:
     metadata:
-      {{- $metadata := dict "root" . "labels" .Values.podLabels "annotations" .Values.podAnnotations }}
+      {{- $labels := .Values.podLabels | default dict | deepCopy }}
+      {{- /* While a replica without this label runs, as in an upgrade, the webhooks keep their plain paths. */}}
+      {{- if include "berth.managesWebhooks" . }}
+      {{- $_ := set $labels "berth/manages-webhooks" "true" }}
+      {{- end }}
+      {{- $metadata := dict "root" . "labels" $labels "annotations" .Values.podAnnotations }}
       {{- include "berth.metadata" $metadata | nindent 6 }}
     spec:
       serviceAccountName: berth
@@ -65,6 +70,9 @@ spec:
             {{- else }}
             - --tls-cert=/etc/berth/tls/tls.crt
             - --tls-key=/etc/berth/tls/tls.key
+            {{- end }}
+            {{- if include "berth.managesWebhooks" . }}
+            - --manage-webhooks
             {{- end }}
             {{- if .Values.clientCAConfigMap }}
             - --client-ca=/etc/berth/client-ca/ca.crt

@@ -1,5 +1,5 @@
 {{- if include "berth.mutates" . }}
-# No caBundle here: Berth sets it, so that this file never changes.
+# No caBundle or path here: Berth sets them, so that this file never changes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -22,4 +22,18 @@ webhooks:
           - namespaces
           - namespaces/status
           - namespaces/finalize
+  # Gives a Binding the uid of its pod, so that it cannot bind another pod of that name than the one that is judged.
+  - name: mutate-bindings.berth.berth-system.svc
+    {{- include "berth.webhookFields" (dict "root" . "path" "/mutate") | nindent 4 }}
+    matchConditions:
+      - name: not-the-schedulers-binding
+        expression: >-
+          !(request.userInfo.username in ['system:kube-scheduler', 'system:serviceaccount:kube-system:kube-scheduler'])
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources:
+          - pods/binding
+          - bindings
 {{- end }}

@@ -5,8 +5,8 @@ metadata:
   namespace: {{ include "berth.namespace" . }}
   {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
 ---
-# `get` is for an object that the cache has not seen yet: a new namespace, class or claim, or the target of an Eviction
-# or a Scale.
+# `get` is for an object that the cache may not have seen yet: a new namespace, class or claim, a pod's owner, or the
+# target of an Eviction, a Binding or a Scale.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -20,14 +20,11 @@ rules:
     resources: [nodes, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: [apps]
-    resources: [deployments, replicasets, statefulsets]
+    resources: [deployments, replicasets, statefulsets, daemonsets]
     verbs: [get, list, watch]
-  - apiGroups: [apps]
-    resources: [daemonsets]
-    verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs, cronjobs]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
@@ -64,6 +61,10 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [get, list, watch]
+  # To ask whether a requester may see what a finding would show. It stores nothing.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   {{- /* A wildcard, or the core group with its Secrets, is no custom kind. */}}
   {{- range .Values.extraRules }}
   {{- if not (or (has "*" .apiGroups) (has "" .apiGroups)) }}

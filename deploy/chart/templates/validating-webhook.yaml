@@ -1,4 +1,4 @@
-# No caBundle here: Berth sets it, so that this file never changes.
+# No caBundle or path here: Berth sets them, so that this file never changes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:

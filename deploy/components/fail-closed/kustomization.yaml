@@ -5,6 +5,4 @@ patches:
   - target: {kind: ".*WebhookConfiguration", name: berth}
     patch: |-
       - {op: replace, path: /webhooks/0/failurePolicy, value: Fail}
-  - target: {kind: ValidatingWebhookConfiguration, name: berth}
-    patch: |-
       - {op: replace, path: /webhooks/1/failurePolicy, value: Fail}

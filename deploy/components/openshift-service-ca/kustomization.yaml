@@ -12,7 +12,7 @@ patches:
     patch: |-
       - {op: test, path: /spec/template/spec/containers/0/args/5, value: --tls-secret=berth-tls}
       - {op: replace, path: /spec/template/spec/containers/0/args/5, value: --tls-cert=/etc/berth/tls/tls.crt}
-      - {op: add, path: /spec/template/spec/containers/0/args/-, value: --tls-key=/etc/berth/tls/tls.key}
+      - {op: add, path: /spec/template/spec/containers/0/args/6, value: --tls-key=/etc/berth/tls/tls.key}
       - {op: add, path: /spec/template/spec/containers/0/volumeMounts/-, value: {name: tls, mountPath: /etc/berth/tls, readOnly: true}}
       - {op: add, path: /spec/template/spec/volumes/-, value: {name: tls, secret: {secretName: berth-serving}}}
   - target: {name: berth-certificates}

@@ -1,0 +1,31 @@
+# For --manage-webhooks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: berth-webhooks
+  labels:
+    app.kubernetes.io/name: berth
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [berth]
+    verbs: [get, patch]
+  # To find a configuration of your own that calls Berth at /validate or /mutate.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: berth-webhooks
+  labels:
+    app.kubernetes.io/name: berth
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: berth-webhooks
+subjects:
+  - kind: ServiceAccount
+    name: berth
+    namespace: berth-system
