@@ -171,7 +171,8 @@ fn a_namespace_with_a_variable_for_its_selector_is_unknown() {
 
 #[test]
 fn an_api_server_fills_in_no_variable() {
-    assert_eq!(alone().at_webhook().verdicts(&pod("nodeSelector: {pool: '${POOL}'}")), "deny:selector-invalid");
+    let deployment = crate::testing::workload("Deployment", "", "nodeSelector: {pool: '${POOL}'}");
+    assert_eq!(alone().at_webhook().verdicts(&deployment), "deny:selector-invalid");
 }
 
 #[rstest]

@@ -7,10 +7,10 @@ use crate::analysis::audit::audit;
 use crate::check::{EXAMPLE_CLUSTER, Place, Violation};
 use crate::cluster::{SnapshotFormat, write_snapshot};
 use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
-use crate::facts::Facts;
+use crate::facts::{Facts, Rights};
 use crate::index::Cluster;
 use crate::manifest::{Manifest, ManifestFile, ReadOptions};
-use crate::model::{Body, Dropped, Kind, Object, UnusedValue, User};
+use crate::model::{Body, Dropped, Kind, Object, TypeMeta, UnusedValue, User};
 use crate::policy::{Layers, Policy};
 use crate::run::Run;
 use crate::syntax::{FieldPath, Step, documents};
@@ -28,6 +28,10 @@ pub struct Scenario {
     old: Option<String>,
     user: String,
     is_review: bool,
+    /// Whether the requester may list nodes, and patch them.
+    rights: Option<(bool, bool)>,
+    deleted_pods: Vec<String>,
+    pins: Option<Vec<(String, String)>>,
 }
 
 /// A file by itself, under the default policy.
@@ -116,10 +120,36 @@ impl Scenario {
         Self { is_review: true, ..self.clone() }
     }
 
+    /// Makes it a review for someone who may not list nodes.
+    pub fn for_tenant(&self) -> Self {
+        Self { rights: Some((false, false)), ..self.at_webhook() }
+    }
+
+    /// Makes it a review for someone who may patch nodes.
+    pub fn for_administrator(&self) -> Self {
+        Self { rights: Some((true, true)), ..self.at_webhook() }
+    }
+
+    /// One of the cluster's pods was deleted a moment ago.
+    pub fn after_deleting(&self, pod: &str) -> Self {
+        Self { deleted_pods: [self.deleted_pods.as_slice(), &[pod.into()]].concat(), ..self.clone() }
+    }
+
+    /// Makes it a review at a webhook whose record has these volumes and nodes.
+    pub fn with_pins(&self, pins: &[(&str, &str)]) -> Self {
+        let pins = pins.iter().map(|(volume, node)| ((*volume).into(), (*node).into())).collect();
+        Self { pins: Some(pins), ..self.at_webhook() }
+    }
+
     /// Calls `work` with the request for a manifest, and its facts.
     pub fn run<T>(&self, manifest: &str, work: impl FnOnce(&Request<'_>, Facts<'_>) -> T) -> T {
         let policy = policy_of(&self.policy);
-        let cluster = cluster_with(&self.cluster);
+        let mut cluster = cluster_with(&self.cluster);
+        for pod in &self.deleted_pods {
+            cluster.note_deletion(&TypeMeta::of(Kind::Pod), "shop", pod);
+        }
+        let record = |pins: &Vec<(String, String)>| pins.iter().map(|(key, node)| (key.into(), node.into())).collect();
+        cluster.pins = self.pins.as_ref().map(record);
         let user = User { username: self.user.as_str().into(), groups: Vec::new() };
         let context = RunContext { policy: &policy, user: &user, today: TODAY };
         let files = [read(manifest, &policy), read(&self.siblings, &policy)];
@@ -128,7 +158,10 @@ impl Scenario {
         let request =
             Request { context, object: manifest.judged(), old: old.as_ref(), provenance: manifest.provenance() };
         if self.is_review {
-            return work(&Request { provenance: Provenance::REVIEW, ..request }, context.facts(&cluster));
+            let rights = self.rights.map(|(may_list, may_patch)| Rights::new(may_list, may_patch));
+            let mut facts = context.facts(&cluster);
+            facts.reader = rights.as_ref().map_or(facts.reader, Rights::reader);
+            return work(&Request { provenance: Provenance::REVIEW, ..request }, facts);
         }
         let run = Run::new(context, &cluster, &files, false);
         work(&request, run.indexed().facts(&files[0]))
@@ -179,6 +212,12 @@ impl Scenario {
         let objects = audit(&cluster_with(&self.cluster), None, context).objects.into_iter();
         let findings = objects.filter(|((_, object), _)| object.name == name).flat_map(|(_, findings)| findings);
         describe(&findings.collect::<Vec<_>>())
+    }
+
+    /// The verdicts on what the mutating webhook leaves of a manifest.
+    #[track_caller]
+    pub fn admitted(&self, manifest: &str) -> String {
+        self.verdicts(&self.patched(manifest).to_string())
     }
 
     /// The object after the mutating webhook, which a second pass must leave alone.

@@ -90,7 +90,13 @@ fn the_cli_and_the_webhook_give_the_same_verdicts_and_patches(#[case] policy: St
 
             let of_webhook = server.verdicts(&review(&object));
             let run = berth_with(&files, &format!("validate - -o json {flags}"), manifest);
-            assert_eq!(shown(&of_webhook), shown(&run.findings()), "{manifest}");
+            let of_file = run.findings();
+            let mut expected = shown(&of_file);
+            // A file keeps its warning, since Berth may not be there to steer its pod.
+            if object.to_string().contains(r#""node-role.kubernetes.io/control-plane","operator":"DoesNotExist""#) {
+                expected.retain(|verdict| *verdict != "warn:control-plane-tolerated");
+            }
+            assert_eq!(shown(&of_webhook), expected, "{manifest}");
             assert_eq!(run.code, i32::from(of_webhook.contains("deny:")), "{manifest}");
             denials += run.code;
         }

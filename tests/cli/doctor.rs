@@ -310,7 +310,8 @@ fn the_test_pod_gets_the_labels_that_the_webhooks_select() {
         {"key": "d", "operator": "NotIn", "values": ["x"]},
     ]);
     cluster.webhook()["objectSelector"] = json!({"matchLabels": {"a": "1"}, "matchExpressions": expressions});
-    assert_eq!(test_pod(cluster)["metadata"]["labels"], json!({"a": "1", "b": "true", "d": "y"}));
+    let expected = json!({"a": "1", "b": "true", "d": "y", "berth/lacks-namespace-selector": "true"});
+    assert_eq!(test_pod(cluster)["metadata"]["labels"], expected);
 }
 
 #[test]

@@ -7,8 +7,8 @@ import os
 import unittest
 
 from tests.cluster.testbed import machines, stream
-from tests.cluster.testbed.cluster import create, must, run
-from tests.e2e.objects import NODE_SELECTOR, namespace
+from tests.cluster.testbed.cluster import create, get, is_ready, must, run
+from tests.e2e.objects import NODE_SELECTOR, name_of, namespace
 from tests.e2e.testbed.waiting import eventually
 
 needs_containers = unittest.skipUnless(machines.ARE_CONTAINERS, "NOT RUN: the nodes are not known to be containers")
@@ -56,6 +56,23 @@ def try_out(item, where="default"):
     return create(where, item, "--dry-run=server")
 
 
+def drain(node, *flags):
+    return run("kubectl", "drain", node, "--ignore-daemonsets", "--delete-emptydir-data", *flags)
+
+
+def pods_of(namespace, app):
+    return get("pods", "--namespace", namespace, f"--selector=app={app}")["items"]
+
+
+def running_pod(namespace, app):
+    (found,) = eventually(lambda: list(filter(is_ready, pods_of(namespace, app))), f"{app} to run", seconds=90)
+    return found
+
+
+def run_in(running, *command):
+    return must("kubectl", "exec", "--namespace", running["metadata"]["namespace"], name_of(running), "--", *command)
+
+
 def doctor(*flags):
     """The exit code, and the checks by their subjects."""
     finished = run("berth", "doctor", "--output=json", *flags)
@@ -76,9 +93,9 @@ class Case(unittest.TestCase):
     def setUpClass(cls):
         prepare_cluster()
 
-    def add_namespace(self, name):
+    def add_namespace(self, name, annotations=None):
         self.addCleanup(delete_namespaces, name)
-        add_namespace(name)
+        add_namespace(name, annotations)
 
     def assert_created(self, where, item):
         """Gives the warnings."""

@@ -7,11 +7,12 @@ import unittest
 from pathlib import Path
 
 from tests.cluster.harness import FAIL_CLOSED, Case, busybox, doctor, report, try_out, wait_until_reached
-from tests.cluster.testbed import cluster, machines
+from tests.cluster.testbed import cluster
 from tests.cluster.testbed.cluster import NAMESPACE, REPLICAS, get, must
 from tests.cluster.testbed.page import Reader, blocks_under
 from tests.cluster.testbed.stream import Outcome, flowing
-from tests.e2e.objects import pod, policy, workload
+from tests.e2e.objects import name_of, pod, policy, workload
+from tests.e2e.testbed.installation import ROOT
 from tests.e2e.testbed.waiting import eventually
 
 # Kubernetes, and Berth's default policy, let any pod have this port.
@@ -102,13 +103,10 @@ class InstallPage(Case):
 
     @unittest.skipUnless("RELEASED_CHART" in os.environ, "NOT RUN: this clone lacks the released commit")
     def test_an_upgrade_from_the_release_keeps_its_secret_and_policy_and_loses_nothing(self):
-        if ":" in machines.address_of(cluster.workers()[0]):
-            self.skipTest("NOT RUN: the release listens on IPv4 alone, so it never gets ready here")
         layer = f"--set-file=policyLayers.ports={self.policy_file}"
         cluster.install(FAIL_CLOSED, layer, chart=os.environ["RELEASED_CHART"])
         wait_until_reached()
-        _, checks = doctor()
-        self.assertEqual(checks["mutating webhook"]["status"], "unknown")
+        self.assertEqual(answers_to_a_stranger(), [True, True])
         secret = get("secret/berth-tls", "--namespace", NAMESPACE)
         old_images = images_of_replicas()
 
@@ -116,12 +114,31 @@ class InstallPage(Case):
             start = time.monotonic()
             self.reader.follow("Upgrading")
             cluster.wait_for_two_replicas()
-            self.assert_all_right(admissions, f"upgrade from the release, {time.monotonic() - start:.0f} s")
+            seconds = time.monotonic() - start
+            eventually(lambda: answers_to_a_stranger() == [False, False], "the plain paths to close")
+            self.assert_all_right(admissions, f"upgrade from the release, {seconds:.0f} s")
         self.assertTrue(images_of_replicas().isdisjoint(old_images))
         self.assertEqual(get("secret/berth-tls", "--namespace", NAMESPACE), secret)
         self.assertIn("[host-port-forbidden]", try_out(ON_PORT_80).stderr)
         status, checks = doctor("--expect-denial")
         self.assertEqual((status, checks["mutating webhook"]["status"]), (0, "ok"))
+
+        with flowing() as admissions:
+            self.reader.follow("Upgrading")
+            self.assert_all_right(admissions, "a second upgrade")
+        self.assertEqual(answers_to_a_stranger(), [False, False])
+
+
+def answers_to_a_stranger():
+    """Whether each replica takes a review at `/validate`."""
+
+    def answers(replica):
+        path = f"/api/v1/namespaces/{NAMESPACE}/pods/https:{name_of(replica)}:8443/proxy/validate"
+        return (
+            cluster.run("kubectl", "create", "--raw", path, "--filename", ROOT / "examples/review.json").returncode == 0
+        )
+
+    return [answers(replica) for replica in cluster.wait_for_two_replicas()]
 
 
 def images_of_replicas():

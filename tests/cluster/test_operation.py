@@ -1,24 +1,21 @@
-"""One installation that fails closed, and what happens to it and to the pods that it guards."""
+"""One installation that fails closed, and what happens to it."""
 
-import json
 import time
 
-from tests.cluster.harness import FAIL_CLOSED, Case, busybox, needs_containers, report, try_out
+from tests.cluster.harness import FAIL_CLOSED, Case, busybox, drain, needs_containers, report, running_pod, try_out
 from tests.cluster.testbed import cluster, machines
 from tests.cluster.testbed.cluster import NAMESPACE, get, must, run
 from tests.cluster.testbed.stream import Outcome, flowing
-from tests.e2e.objects import HOSTNAME, name_of, pod, workload
+from tests.e2e.objects import name_of, pod, workload
 from tests.e2e.testbed.waiting import eventually
 
 GUARDED = "guarded"
-UNGUARDED = "unguarded"
-VALUES = (FAIL_CLOSED, f"--set=exemptNamespaces={{{UNGUARDED}}}", "--set=policy.evictions.guardDrains=true")
 
 
 def setUpModule():
     Case.setUpClass()
     with flowing() as admissions:
-        cluster.install(*VALUES)
+        cluster.install(FAIL_CLOSED)
         admissions.wait_until_steady()
     lost = admissions.ending_in(Outcome.LOST)
     seconds = lost[-1].ended - lost[0].started if lost else 0
@@ -39,23 +36,6 @@ def busiest_replica(admissions):
     most, replica = max(calls, key=lambda pair: pair[0])
     assert most > 0
     return replica
-
-
-def drain(node, *flags):
-    return run("kubectl", "drain", node, "--ignore-daemonsets", "--delete-emptydir-data", *flags)
-
-
-def pods_of(namespace, app):
-    return get("pods", "--namespace", namespace, f"--selector=app={app}")["items"]
-
-
-def running_pod(namespace, app):
-    (found,) = eventually(lambda: list(filter(cluster.is_ready, pods_of(namespace, app))), f"{app} to run", seconds=90)
-    return found
-
-
-def run_in(running, *command):
-    return must("kubectl", "exec", "--namespace", running["metadata"]["namespace"], name_of(running), "--", *command)
 
 
 class Changes(Case):
@@ -87,74 +67,6 @@ class Changes(Case):
 
 def containers_of(replicas):
     return {replica["status"]["containerStatuses"][0]["containerID"] for replica in replicas}
-
-
-class Incidents(Case):
-    """Each happens in a namespace that Berth leaves out, and is caught in another."""
-
-    def setUp(self):
-        self.add_namespace(GUARDED)
-        self.add_namespace(UNGUARDED)
-
-    def test_two_routers_and_one_host_port(self):
-        node = cluster.workers()[0]
-
-        def router(name):
-            script = f"mkdir /www && echo {name} > /www/index.html && httpd -f -p 8080 -h /www"
-            fields = busybox(script, ports=[{"containerPort": 8080, "hostPort": 80}])
-            strategy = {"strategy": {"type": "Recreate"}}
-            return workload("Deployment", name, strategy, nodeSelector={HOSTNAME: node}, **fields)
-
-        self.assertEqual(self.assert_created(GUARDED, router("first")), "")
-        address = running_pod(GUARDED, "first")["status"]["hostIP"]
-        elsewhere = {HOSTNAME: cluster.workers()[1]}
-        self.assert_created(UNGUARDED, workload("Deployment", "client", nodeSelector=elsewhere, **busybox("sleep 999")))
-        url = f"http://[{address}]/" if ":" in address else f"http://{address}/"
-        self.assertEqual(run_in(running_pod(UNGUARDED, "client"), "wget", "-qO-", url), "first\n")
-
-        self.assertEqual(self.assert_created(UNGUARDED, router("second")), "")
-        eventually(lambda: "didn't have free ports" in json.dumps(pods_of(UNGUARDED, "second")), "it to be Pending")
-        warned = try_out(router("second"), GUARDED).stderr
-        self.assertRegex(warned, r"\[host-port-conflict\].*first-")
-
-    def start_database(self, namespace):
-        """Its claim leads to a folder on whichever node it runs on. Gives its pod, once that has written there."""
-        name = f"data-{namespace}-{int(time.time())}"
-        size = {"storage": "1Gi"}
-        common = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
-        volume_spec = {"capacity": size, "hostPath": {"path": f"/var/{name}", "type": "DirectoryOrCreate"}, **common}
-        claim_spec = {"volumeName": name, "resources": {"requests": size}, **common}
-        for kind, spec in (("PersistentVolume", volume_spec), ("PersistentVolumeClaim", claim_spec)):
-            self.assert_created(namespace, {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec})
-        self.addCleanup(must, "kubectl", "delete", "persistentvolume", name, "--wait=false")
-
-        fields = busybox("sleep 999", volumeMounts=[{"name": "data", "mountPath": "/data"}])
-        volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
-        self.assert_created(namespace, workload("Deployment", "database", volumes=volumes, **fields))
-        database = running_pod(namespace, "database")
-        run_in(database, "touch", "/data/orders")
-        return database
-
-    def drain_database(self, database, timeout):
-        node = database["spec"]["nodeName"]
-        self.addCleanup(must, "kubectl", "uncordon", node)
-        drained = drain(node, "--pod-selector=app=database", f"--timeout={timeout}")
-        return drained, running_pod(database["metadata"]["namespace"], "database")
-
-    def test_without_the_guard_a_drain_leaves_the_data_behind(self):
-        database = self.start_database(UNGUARDED)
-        drained, successor = self.drain_database(database, timeout="60s")
-        self.assertEqual(drained.returncode, 0, drained.stderr)
-        self.assertNotEqual(successor["spec"]["nodeName"], database["spec"]["nodeName"])
-        self.assertEqual(run_in(successor, "ls", "/data"), "")
-
-    def test_with_the_guard_the_pod_stays_with_its_data(self):
-        database = self.start_database(GUARDED)
-        drained, survivor = self.drain_database(database, timeout="3s")
-        self.assertNotEqual(drained.returncode, 0)
-        self.assertIn("[eviction-local-storage]", drained.stderr)
-        self.assertEqual(name_of(survivor), name_of(database))
-        self.assertEqual(run_in(survivor, "ls", "/data"), "orders\n")
 
 
 @needs_containers

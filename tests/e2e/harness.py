@@ -29,7 +29,9 @@ NAMESPACED_COLLECTIONS = (
     "/apis/apps/v1/namespaces/{}/daemonsets",
     "/apis/apps/v1/namespaces/{}/statefulsets",
     "/apis/apps/v1/namespaces/{}/controllerrevisions",
+    "/apis/batch/v1/namespaces/{}/cronjobs",
     "/apis/batch/v1/namespaces/{}/jobs",
+    "/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers",
     "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
     "/api/v1/namespaces/{}/replicationcontrollers",
     "/api/v1/namespaces/{}/pods",
@@ -44,10 +46,17 @@ until_exit = contextlib.ExitStack()
 atexit.register(until_exit.close)
 
 
+class SharedPlane(ControlPlane):
+    """Berth's default policy assumes this plugin, which GKE and EKS have."""
+
+    api_flags = ("--enable-admission-plugins=ExtendedResourceToleration",)
+    controllers = f"{ControlPlane.controllers},cronjob"
+
+
 @functools.cache
 def shared_plane():
     folder = until_exit.enter_context(tempfile.TemporaryDirectory())
-    return until_exit.enter_context(ControlPlane(Path(folder)))
+    return until_exit.enter_context(SharedPlane(Path(folder)))
 
 
 @functools.cache
@@ -152,13 +161,24 @@ class Case(unittest.TestCase):
     def add_namespace(self, name, annotations=None):
         self.api.must("POST", NAMESPACES, namespace(name, annotations))
 
-    def add_nodes(self, *names, labels=None, taints=()):
+    def add_tenant(self, namespace=None):
+        """It may do more than tenants usually can, so that it is Berth that stops it, not RBAC."""
+        grant = ("create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant")
+        self.assert_succeeds(self.plane.kubectl("-n", namespace or self.namespace, *grant))
+        return Client(self.plane, "tenant")
+
+    def add_nodes(self, *names, **fields):
         for name in names:
-            self.api.must("POST", "/api/v1/nodes", node(name, labels, taints))
+            self.api.must("POST", "/api/v1/nodes", node(name, **fields))
         self.wait_for_cache()
 
     def add_control_plane_node(self):
-        self.add_nodes("master", labels={CONTROL_PLANE: ""}, taints=[{"key": CONTROL_PLANE, "effect": "NoSchedule"}])
+        """It is larger than the others."""
+        taints = [{"key": CONTROL_PLANE, "effect": "NoSchedule"}]
+        self.add_nodes("master", labels={CONTROL_PLANE: ""}, taints=taints, memory="64Gi")
+
+    def delete_pods(self):
+        self.api.must("DELETE", self.pods_path, {"gracePeriodSeconds": 0})
 
     def finish_pod(self, name):
         self.api.must("PATCH", f"{self.pods_path}/{name}/status", {"status": {"phase": "Succeeded"}})
@@ -188,6 +208,9 @@ class Case(unittest.TestCase):
             return pods if phases == ["Running"] * count else None
 
         return eventually(running_pods, f"{count} running pods of {app or self.namespace}")
+
+    def nodes_of(self, app, count):
+        return {item["spec"]["nodeName"] for item in self.wait_for_running(count, app)}
 
     def wait_for_unschedulable(self, app=None):
         """Gives the first sentence of the scheduler's message for a pending pod."""

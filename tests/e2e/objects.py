@@ -48,8 +48,8 @@ def namespace(name, annotations=None):
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "annotations": annotations or {}}}
 
 
-def node(name, labels=None, taints=()):
-    size = {"cpu": "4", "memory": "16Gi", "pods": "110"}
+def node(name, labels=None, taints=(), memory="16Gi"):
+    size = {"cpu": "4", "memory": memory, "pods": "110"}
     annotations = {"volumes.kubernetes.io/controller-managed-attach-detach": "true"}
     return {
         "metadata": {"name": name, "labels": {HOSTNAME: name, **(labels or {})}, "annotations": annotations},
@@ -66,6 +66,28 @@ def requesting(**amounts):
 def budget(app, **limit):
     spec = {"selector": {"matchLabels": {"app": app}}, **limit}
     return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": app}, "spec": spec}
+
+
+def limit_range(**entry):
+    spec = {"limits": [{"type": "Container", **entry}]}
+    return {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "defaults"}, "spec": spec}
+
+
+def folder(name, mode="ReadWriteOnce", **fields):
+    """A hostPath volume."""
+    spec = {"accessModes": [mode], "capacity": {"storage": "1Gi"}, "hostPath": {"path": f"/srv/{name}"}, **fields}
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}
+
+
+def claim_on(volume_name, mode="ReadWriteOnce"):
+    """It has the name of its volume."""
+    size = {"requests": {"storage": "1Gi"}}
+    spec = {"accessModes": [mode], "storageClassName": "", "volumeName": volume_name, "resources": size}
+    return {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": volume_name}, "spec": spec}
+
+
+def mounting(claim_name):
+    return [{"name": "data", "persistentVolumeClaim": {"claimName": claim_name}}]
 
 
 def binding(pod_name, node_name):

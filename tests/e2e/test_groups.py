@@ -28,9 +28,6 @@ class WithGroups(Case):
         self.add_nodes("spot", labels={CAPACITY: "spot"})
         self.add_nodes("general")
 
-    def nodes_of(self, app, count):
-        return {item["spec"]["nodeName"] for item in self.wait_for_running(count, app)}
-
 
 class Denying(WithGroups):
     policy = policy(nodeGroups=GROUPS, contact="Ask in #platform.")

@@ -58,6 +58,9 @@ class Install(unittest.TestCase):
             ("list", "secrets", "berth-system"),
             ("create", "secrets", "default"),
             ("delete", "pods", "default"),
+            ("patch", "persistentvolumes", "default"),
+            ("update", "configmap/berth-policy", "berth-system"),
+            ("create", "configmaps", "default"),
             ("patch", "nodes", "default"),
             ("patch", "validatingwebhookconfiguration/other", "default"),
         )

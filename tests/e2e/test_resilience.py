@@ -201,7 +201,7 @@ class Resilience(Case):
         replica = self.installation.start("--shutdown-grace-seconds=2")
         connection = replica.connect()
         self.addCleanup(connection.close)
-        connection.putrequest("POST", "/validate")
+        connection.putrequest("POST", self.installation.path())
         connection.putheader("Content-Length", str(len(DENIED_REVIEW)))
         connection.endheaders(DENIED_REVIEW[:100])
 
@@ -283,9 +283,8 @@ class Resilience(Case):
             return "cannot watch" in reason
 
         eventually(names_the_cause, "the cause of unreadiness")
-        with contextlib.closing(replica.connect()) as connection:
-            connection.request("POST", "/validate", DENIED_REVIEW)
-            self.assertEqual(connection.getresponse().status, 503)
+        status, _ = replica.post(self.installation.path(), DENIED_REVIEW)
+        self.assertEqual(status, 503)
 
         # Given the verb back, it gets ready without a restart.
         self.installation.apply("base")

@@ -12,13 +12,16 @@ from tests.e2e.objects import (
     TOLERATE_ALL,
     binding,
     missing_owner,
+    names_of,
     pod,
+    required_affinity,
     revision,
     workload,
 )
-from tests.e2e.testbed.control_plane import Client
 from tests.e2e.testbed.installation import ROOT
 from tests.e2e.testbed.waiting import eventually
+
+AS_OPERATOR = ("--as=operator",)
 
 
 class Strict(Case):
@@ -28,10 +31,7 @@ class Strict(Case):
         super().setUp()
         self.add_nodes("worker", labels={"pool": "general"})
         self.add_control_plane_node()
-        # More than tenants usually get, so that it is Berth that stops them, not RBAC.
-        granted = self.kubectl("create", "rolebinding", "tenant", "--clusterrole=cluster-admin", "--user=tenant")
-        self.assert_succeeds(granted)
-        self.tenant = Client(self.plane, "tenant")
+        self.tenant = self.add_tenant()
         # No scheduler takes this pod, so it can still be changed and bound.
         self.tenant.must("POST", self.pods_path, pod("waiting", schedulerName="nobody"))
 
@@ -71,6 +71,32 @@ class Strict(Case):
                 self.assert_refused("POST", path, binding(name, "master"), "control-plane-requested")
         self.tenant.must("POST", f"{self.pods_path}/waiting/binding", binding("waiting", "worker"))
 
+    def test_a_binding_is_tied_to_the_pod_that_was_judged(self):
+        self.add_nodes("reserved", taints=[{"key": "reserved", "effect": "NoSchedule"}])
+        tolerant = pod("twin", schedulerName="nobody", tolerations=[{"key": "reserved", "operator": "Exists"}])
+        for path in (f"{self.pods_path}/twin/binding", f"{self.namespace_path}/bindings"):
+            first = self.tenant.must("POST", self.pods_path, tolerant)
+            self.tenant.must("POST", f"{path}?dryRun=All", binding("twin", "reserved"))
+            self.tenant.must("DELETE", f"{self.pods_path}/twin", {"gracePeriodSeconds": 0})
+            self.tenant.must("POST", self.pods_path, pod("twin", schedulerName="nobody"))
+
+            self.assert_refused("POST", path, binding("twin", "reserved"), "node-name-bypass")
+            of_the_first = binding("twin", "reserved")
+            of_the_first["metadata"]["uid"] = first["metadata"]["uid"]
+            self.assert_refused("POST", path, of_the_first, "node-name-bypass")
+            self.tenant.must("POST", path, binding("twin", "worker"))
+            self.tenant.must("DELETE", f"{self.pods_path}/twin", {"gracePeriodSeconds": 0})
+
+    def test_a_binding_of_a_daemons_pod_whose_affinity_the_cache_has_dropped(self):
+        on_the_worker = required_affinity(HOSTNAME, "In", ["worker"])
+        tolerations = [{"key": CONTROL_PLANE, "operator": "Exists"}]
+        agent = workload("DaemonSet", "agent", affinity=on_the_worker, tolerations=tolerations)
+        self.tenant.must("POST", f"{self.apps_path}/daemonsets", agent)
+        (name,) = names_of(self.wait_for_running(1, app="agent"))
+        self.assert_refused(
+            "POST", f"{self.pods_path}/{name}/binding", binding(name, "master"), "control-plane-requested"
+        )
+
     def test_the_namespace_subresources(self):
         selecting = {NODE_SELECTOR: f"{CONTROL_PLANE}="}
         tolerating = {DEFAULT_TOLERATIONS: json.dumps(TOLERATE_ALL)}
@@ -87,6 +113,29 @@ class Strict(Case):
         self.wait_for_running(1, app="web")
         change = {"metadata": {"annotations": {NODE_SELECTOR: None}}}
         self.assert_refused("PATCH", self.namespace_path, change, "namespace-control-plane")
+
+    def test_an_administrator_can_drop_a_selector_that_strands_a_workload(self):
+        def drop_it():
+            return self.kubectl("annotate", "namespace", self.namespace, f"{NODE_SELECTOR}-", *AS_OPERATOR)
+
+        self.addCleanup(self.plane.kubectl, "delete", "clusterrolebinding", "operator")
+        self.kubectl("create", "clusterrolebinding", "operator", "--clusterrole=cluster-admin", "--user=operator")
+        self.tenant.must("PATCH", self.namespace_path, {"metadata": {"annotations": {NODE_SELECTOR: "pool=genral"}}})
+        self.assert_succeeds(self.apply(workload("Deployment", "web")))
+        tolerant = workload("Deployment", "tolerant", tolerations=[{"key": CONTROL_PLANE, "operator": "Exists"}])
+        eventually(lambda: self.apply(tolerant).returncode == 0, "admission")
+
+        _, refusal = self.tenant.call(
+            "PATCH", self.namespace_path, {"metadata": {"annotations": {NODE_SELECTOR: None}}}
+        )
+        self.assertIn("An administrator, who may patch nodes, can make this change", refusal["message"])
+        eventually(lambda: self.pods("tolerant"), "its pod")
+        self.assertRegex(drop_it().stderr, "denied the request.*Deployment tolerant.* would gain access")
+
+        self.assert_succeeds(self.kubectl("delete", "deployment/tolerant"))
+        eventually(lambda: drop_it().returncode == 0, "the way back")
+        self.delete_pods()
+        self.wait_for_running(1, app="web")
 
     def test_a_revision_of_the_tenants_own(self):
         held_back = {"updateStrategy": {"rollingUpdate": {"partition": 1}}, "minReadySeconds": 3600}

@@ -1,6 +1,8 @@
 //! Keeps a new pod off the control plane by node affinity, which also holds where the control plane has no taint.
 
 mod room;
+#[cfg(test)]
+mod tests;
 
 use self::room::Room;
 use super::steering::Steering;

@@ -80,12 +80,22 @@ impl Mutation {
         }
     }
 
+    /// For copying the object. Those that hold or steer a pod pay for reading it when they merge it.
+    fn steps(&self, cx: &Context<'_>, object: &Object) -> usize {
+        let copying: usize = object.pods().map(|pod| 50 + 10 * pod.spec.size()).sum();
+        match self.change {
+            Change::Merge(_) => copying + 15 * cx.imposed().size(),
+            Change::Namespace(_) | Change::Pod(_) => copying,
+            Change::Pin(_) | Change::Steer { .. } => 0,
+        }
+    }
+
     /// Says whether it changed anything. The object is copied only then.
     pub(super) fn apply(&self, cx: &Context<'_>, object: &mut Cow<'_, Object>) -> bool {
         match self.change {
             Change::Namespace(change) => change_namespace(object, |annotations| change(cx, annotations)),
             _ if cx.stage == Stage::Stored || cx.is_system_pod() => false,
-            _ if !cx.facts.work.pay(copying_steps(object) + 15 * cx.imposed().size()) => false,
+            _ if !cx.facts.work.pay(self.steps(cx, object)) => false,
             Change::Steer { change, .. } if cx.view == View::Inherited => {
                 // A selector that a tenant adds later could make the pod seem to ask for the guarded nodes.
                 let namespace = cx.namespace.map(without_selector);
@@ -108,10 +118,6 @@ fn without_selector(namespace: &Object) -> Object {
         *selectors = Namespace::new(&empty).selectors;
     }
     copy
-}
-
-fn copying_steps(object: &Object) -> usize {
-    object.pods().map(|pod| 50 + 10 * pod.spec.size()).sum()
 }
 
 fn change_namespace(object: &mut Cow<'_, Object>, change: impl Fn(&Annotations) -> Option<Annotations>) -> bool {

@@ -73,3 +73,97 @@ impl Plan {
         plan
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use crate::engine::mutate;
+    use crate::facts::{SHARED_MOUNT, all_pins};
+    use crate::model::REQUIRED;
+    use crate::testing::{Scenario, claim, eviction, in_cluster, mounting, owned_by, pod, ready_pod, workload};
+
+    fn with_a_folder(mode: &str) -> Scenario {
+        let volume = format!(
+            "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: folder}}, spec: {{accessModes: [{mode}],
+                hostPath: {{path: /srv}}, claimRef: {{namespace: shop, name: data}}}}}}"
+        );
+        in_cluster().with(&volume).with(&claim("data", "volumeName: folder"))
+    }
+
+    fn recorded(value: &str) -> Scenario {
+        with_a_folder("ReadWriteOnce").with_pins(&[("folder", value)])
+    }
+
+    fn user(name: &str, node: &str) -> String {
+        let meta = format!("name: {name}, {}", owned_by("StatefulSet", "db"));
+        ready_pod(&meta, &format!("nodeName: {node}, {}", mounting("data")))
+    }
+
+    fn new_pod(fields: &str) -> String {
+        pod(&format!("{}, {fields}", mounting("data")))
+    }
+
+    fn record(scenario: &Scenario) -> Option<String> {
+        scenario.run(&pod(""), |_, facts| all_pins(facts).get("folder").map(ToString::to_string))
+    }
+
+    #[rstest]
+    #[case::by_the_record(recorded("worker-2"))]
+    #[case::by_a_running_pod(with_a_folder("ReadWriteOnce").with(&user("db-0", "worker-2")).with_pins(&[]))]
+    #[case::by_one_that_has_just_gone(
+        with_a_folder("ReadWriteOncePod").with(&user("db-0", "worker-2")).after_deleting("db-0").with_pins(&[])
+    )]
+    fn a_new_pod_is_held_to_its_data(#[case] scenario: Scenario) {
+        let term = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["worker-2"]}]});
+        let affinity = json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}});
+        assert_eq!(scenario.patched(&new_pod(""))["spec"]["affinity"], affinity);
+        assert_eq!(record(&scenario).as_deref(), Some("worker-2"));
+    }
+
+    #[rstest]
+    #[case::never_used(with_a_folder("ReadWriteOnce").with_pins(&[]))]
+    #[case::lifted(recorded("(lifted)").with(&user("db-0", "worker-1")))]
+    #[case::a_shared_mount(with_a_folder("ReadWriteMany").with(&user("db-0", "worker-1")).with_pins(&[]))]
+    #[case::once_used_on_two_nodes(recorded(SHARED_MOUNT).with(&user("db-0", "worker-1")))]
+    #[case::switched_off(recorded("worker-2").under("mutations: {pin-local-data: false}"))]
+    #[case::a_trial_run(recorded("worker-2").under("maxAction: warn"))]
+    fn is_left_alone(#[case] scenario: Scenario) {
+        let mutated = scenario.run(&new_pod(""), mutate);
+        assert!(mutated.patch.0.is_empty() && mutated.warnings.is_empty(), "{mutated:?}");
+    }
+
+    #[test]
+    fn the_record_follows_the_pods() {
+        let moved = recorded("worker-1").with(&user("db-0", "worker-2"));
+        assert_eq!(record(&moved).as_deref(), Some("worker-2"));
+        assert_eq!(record(&moved.with(&user("db-1", "worker-1"))).as_deref(), Some(SHARED_MOUNT));
+    }
+
+    #[rstest]
+    #[case::its_node_is_gone("gone", "", false, "which was deleted, so the pod starts without it")]
+    #[case::it_names_another("worker-2", "nodeName: worker-1", false, "but the pod goes to another node")]
+    #[case::it_rules_that_node_out("worker-2", "nodeSelector: {disk: ssd}", true, "so it will stay Pending")]
+    fn a_pod_that_will_not_get_its_data_is_warned(
+        #[case] node: &str,
+        #[case] fields: &str,
+        #[case] is_held: bool,
+        #[case] words: &str,
+    ) {
+        let mutated = recorded(node).run(&new_pod(fields), mutate);
+        assert_eq!(mutated.ids.contains(&"pin-local-data"), is_held);
+        assert!(mutated.warnings.concat().contains(words), "{mutated:?}");
+    }
+
+    #[test]
+    fn a_pin_silences_nothing() {
+        let template = workload("Deployment", "strategy: {type: Recreate}", &mounting("data"));
+        assert_eq!(recorded("worker-2").verdicts(&template), "warn:local-volume-unpinned");
+        let mut held = recorded("worker-2").patched(&new_pod(""));
+        held["spec"]["nodeName"] = json!("worker-2");
+        held["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "db"}]);
+        let scenario = recorded("worker-2").with(&held.to_string());
+        assert_eq!(scenario.verdicts(&eviction("app")), "deny:eviction-local-storage");
+    }
+}

@@ -5,18 +5,19 @@ use serde_json::json;
 
 use crate::engine::mutate;
 use crate::model::{DEFAULT_TOLERATIONS, OPENSHIFT_SELECTOR, REQUIRED};
-use crate::testing::{Scenario, in_cluster, namespace, owned_by, pod, pod_with, terms, workload};
+use crate::testing::{MASTER, Scenario, in_cluster, namespace, node, owned_by, pod, pod_with, terms, workload};
 
 const ALL_ON: &str = "defaultNodeSelector: pool=general, \
     mutations: {avoid-control-plane: true, remove-empty-selector: true, rewrite-deprecated-labels: true}";
+const LINUX: &str = "kubernetes.io/os: linux, disk: ssd";
 const CONTROLLER: &str = "system:serviceaccount:kube-system:replicaset-controller";
 
 fn all_on() -> Scenario {
-    in_cluster().under(ALL_ON)
+    in_cluster().with(&node("open-master", &format!("{MASTER}, pool: general, {LINUX}"), "")).under(ALL_ON)
 }
 
 fn all_on_but(match_and_rules: &str) -> Scenario {
-    in_cluster().under(&format!("{ALL_ON}, overrides: [{{reason: r, {match_and_rules}}}]"))
+    all_on().under(&format!("{ALL_ON}, overrides: [{{reason: r, {match_and_rules}}}]"))
 }
 
 #[rstest]

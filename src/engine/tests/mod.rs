@@ -4,7 +4,10 @@ mod adoption;
 mod groups;
 mod inheritance;
 mod limits;
+mod new_features;
 mod random_groups;
+mod reader;
+mod way_back;
 
 use rstest::rstest;
 

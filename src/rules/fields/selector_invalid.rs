@@ -63,7 +63,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{alone, anti_affinity, in_cluster, pod, preferred, raw_terms, spread, terms};
+    use crate::testing::{alone, anti_affinity, in_cluster, pod, pod_with, preferred, raw_terms, spread, terms};
 
     const TERM: &str = "spec.affinity.nodeAffinity.required….nodeSelectorTerms[0]";
 
@@ -127,7 +127,6 @@ mod tests {
     #[case::no_domains("pool", "pool, minDomains: 0", "minDomains", "has `minDomains: 0`")]
     #[case::policy("pool", "pool, nodeTaintsPolicy: honour", "nodeTaintsPolicy", "did you mean `Honor`?")]
     #[case::empty_policy("pool", "pool, nodeAffinityPolicy: ''", "nodeAffinityPolicy", "inclusion policy")]
-    #[case::key_twice("pool", "pool, matchLabelKeys: [app]", "matchLabelKeys", "`app` is in both")]
     #[case::keys_alone(
         "labelSelector: {matchLabels: {app: app}}",
         "matchLabelKeys: [a]",
@@ -137,6 +136,15 @@ mod tests {
     fn a_spread(#[case] right: &str, #[case] wrong: &str, #[case] field: &str, #[case] words: &str) {
         let fields = spread("topologyKey: pool,").replace(right, wrong);
         assert_invalid(&fields, &format!("spec.topologySpreadConstraints[0].{field}"), words);
+    }
+
+    #[test]
+    fn a_key_is_selected_twice_only_if_the_pod_has_that_label() {
+        let fields = spread("topologyKey: pool, matchLabelKeys: [app]");
+        let finding = alone().only_finding(&pod_with("name: app, labels: {app: app}", &fields));
+        assert_eq!(finding.verdict, "deny:selector-invalid");
+        finding.assert_says("`app` is in both");
+        assert_eq!(alone().verdicts(&pod(&fields)), "warn:separation-no-effect");
     }
 
     #[test]

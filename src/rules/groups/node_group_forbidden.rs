@@ -260,18 +260,21 @@ mod tests {
         let scenario = brief(in_groups()).updating(&namespace(&[(SCHEDULER_SELECTOR, "pool=general")]));
         let tolerating = namespace(&[(DEFAULT_TOLERATIONS, r#"'[{"key": "team", "operator": "Exists"}]'"#)]);
         assert_snapshot!(scenario.report(&tolerating), @"
-        deny[node-group-forbidden]: `pool=general` keeps the namespace's pods off the node group `payments`
-            (payments-1), and its workloads were admitted on that ground
+        deny[node-group-forbidden]: this change opens the node group `payments` (payments-1) to the
+            namespace's pods, which `pool=general` keeps off
         at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
-        help: keep a selector that rules those nodes out
-        deny[node-group-forbidden]: `pool=general` keeps the namespace's pods off the node group `gpu`
-            (gpu-1), and its workloads were admitted on that ground
+        help: keep a selector that rules those nodes out. An administrator, who may patch nodes, can make
+            this change if no workload would gain access by it
+        deny[node-group-forbidden]: this change opens the node group `gpu` (gpu-1) to the namespace's pods,
+            which `pool=general` keeps off
         at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
-        help: keep a selector that rules those nodes out
+        help: keep a selector that rules those nodes out. An administrator, who may patch nodes, can make
+            this change if no workload would gain access by it
         deny[node-group-forbidden]: the default toleration `{key: team, operator: Exists}` opens the node
-            group `payments` (payments-1) to workloads that were admitted without it
+            group `payments` (payments-1) to the namespace's pods
         at metadata.annotations[scheduler.alpha.kubernetes.io/defaultTolerations]
-        help: give the toleration only to the workloads that need it
+        help: give the toleration only to the workloads that need it. An administrator, who may patch nodes,
+            can make this change if no workload would gain access by it
         ");
     }
 }

@@ -262,14 +262,16 @@ mod tests {
         let selecting = |annotations| namespace(annotations).replace("name: shop", "name: payments");
         let scenario = brief(in_groups()).updating(&selecting(&[(SCHEDULER_SELECTOR, "pool=pay")]));
         assert_snapshot!(scenario.report(&selecting(&[(SCHEDULER_SELECTOR, "karpenter.sh/capacity-type=spot")])), @"
-        deny[node-group-forbidden]: `pool=pay` keeps the namespace's pods off the node group `spot`
-            (spot-1), and its workloads were admitted on that ground
+        deny[node-group-forbidden]: this change opens the node group `spot` (spot-1) to the namespace's
+            pods, which `pool=pay` keeps off
         at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
-        help: keep a selector that rules those nodes out
-        deny[node-group-required]: `pool=pay` keeps the namespace's pods off spot-1 outside the node group
-            `payments`, and its workloads were admitted on that ground
+        help: keep a selector that rules those nodes out. An administrator, who may patch nodes, can make
+            this change if no workload would gain access by it
+        deny[node-group-required]: this change opens spot-1 outside the node group `payments` to the
+            namespace's pods, which `pool=pay` keeps off
         at metadata.annotations[scheduler.alpha.kubernetes.io/node-selector]
-        help: keep a selector that rules those nodes out
+        help: keep a selector that rules those nodes out. An administrator, who may patch nodes, can make
+            this change if no workload would gain access by it
         ");
     }
 }

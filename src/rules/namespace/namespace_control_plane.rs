@@ -172,10 +172,11 @@ mod tests {
     fn drops_the_selector_that_its_workloads_were_admitted_under() {
         let scenario = in_cluster().under(GUARDED).updating(&selecting("pool=general"));
         assert_snapshot!(scenario.report(&namespace(&[])), @r#"
-        deny[namespace-control-plane]: `pool=general` keeps the namespace's pods off the control plane
-            (control-1), and its workloads were admitted on that ground
+        deny[namespace-control-plane]: this change opens the control plane (control-1) to the namespace's
+            pods, which `pool=general` keeps off
         at metadata.annotations[openshift.io/node-selector]
-        help: keep a selector that matches only worker nodes. If it is deliberate, add to the policy's
+        help: keep a selector that rules those nodes out. An administrator, who may patch nodes, can make
+            this change if no workload would gain access by it. If it is deliberate, add to the policy's
             overrides: {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Namespace]},
             accept: {namespace-control-plane: ["from pool=general to no selector"]}}
         "#);

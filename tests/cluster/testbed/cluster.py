@@ -112,7 +112,8 @@ def remove_berth() -> None:
     """Whatever a test has left of it, however it was installed."""
     webhooks = "validatingwebhookconfiguration,mutatingwebhookconfiguration"
     selector = "--selector=app.kubernetes.io/name in (berth, berth-test)"
-    for kinds in (webhooks, "clusterrolebinding,clusterrole,rolebinding,role"):
+    guard = "validatingadmissionpolicybinding,validatingadmissionpolicy"
+    for kinds in (webhooks, guard, "clusterrolebinding,clusterrole,rolebinding,role"):
         must("kubectl", "delete", kinds, "--all-namespaces", selector)
     must("kubectl", "delete", "namespace", NAMESPACE, "--ignore-not-found")
 

@@ -108,13 +108,13 @@ class Installation:
         self.replicas.append(replica)
         return replica
 
-    def start(self, *flags: str, policy: str | None = None) -> Replica:
+    def start(self, *flags: str, policy: str | None = None, folder: str = "overlays/fail-closed") -> Replica:
         """Puts the shipped objects back and replaces all replicas with one.
 
-        It fails closed, so that a call that goes wrong cannot pass for an allow.
+        Unless told otherwise it fails closed, so that a call that goes wrong cannot pass for an allow.
         """
         self.stop()
-        self.apply("overlays/fail-closed")
+        self.apply(folder)
         self.write_policy(policy)
         replica = self.spawn(*flags, port=self.port)
         replica.wait_ready()
@@ -124,6 +124,15 @@ class Installation:
     def stop(self) -> None:
         while self.replicas:
             self.replicas.pop().kill()
+
+    def configuration(self, kind: str) -> Json:
+        with contextlib.closing(Client(self.plane)) as api:
+            found: Json = api.must("GET", f"{WEBHOOKS}/{kind}webhookconfigurations/berth")
+        return found
+
+    def path(self, kind: str = "validating") -> str:
+        """At which the API server calls Berth."""
+        return str(self.configuration(kind)["webhooks"][0]["clientConfig"]["service"].get("path", ""))
 
     def probe(self) -> int:
         """The status of a dry run that only Berth objects to: 403 if it was asked, and 201 if not."""

@@ -39,6 +39,12 @@ class Replica:
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
 
+    def post(self, path: str, body: bytes) -> tuple[int, str]:
+        with contextlib.closing(self.connect()) as connection:
+            connection.request("POST", path, body)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
     def readiness(self) -> int:
         status, _ = self.get("/readyz")
         return status
