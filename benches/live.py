@@ -64,14 +64,17 @@ def new_pod_like(model: Json, name: str, namespace: str) -> Json:
     return {"metadata": metadata, "spec": model["spec"]}
 
 
-def register_berth(api: Client, installation: Installation) -> None:
-    installation.start(policy=POLICY.read_text())
-    for kind, namespaces in {"validating": ["berth", "berth-validating"], "mutating": ["berth"]}.items():
+def confine_berth(api: Client, validated: Sequence[str], mutated: Sequence[str]) -> None:
+    """The selector guard goes with the mutating webhook."""
+    for kind, namespaces in {"validating": validated, "mutating": mutated}.items():
         path = f"{WEBHOOKS}/{kind}webhookconfigurations/berth"
         configuration = api.must("GET", path)
         for webhook in configuration["webhooks"]:
             webhook["namespaceSelector"] = only_namespace(*namespaces)
-        api.must("PUT", path, configuration)
+        # Berth may be writing to it too.
+        api.must("PATCH", path, {"webhooks": configuration["webhooks"]})
+    resources = {"matchResources": {"namespaceSelector": only_namespace(*mutated)}}
+    api.must("PATCH", f"{WEBHOOKS}/validatingadmissionpolicybindings/berth-selector-guard", {"spec": resources})
 
 
 def register_opa(api: Client, work: Path, stack: contextlib.ExitStack) -> None:
@@ -124,13 +127,14 @@ def wait_for_contenders(api: Client) -> None:
     eventually(lambda: statuses() == STATUS_ON_PORT_22, "every contender to deny port 22")
 
 
-def time_creations_ms(api: Client, model: Json) -> dict[str, list[float]]:
-    """The contenders take turns pod by pod, and another one goes first each time."""
-    times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
+def time_creations_ms(api: Client, models: dict[str, Json]) -> dict[str, list[float]]:
+    """Takes a pod for each namespace. They take turns pod by pod, and another one goes first each time."""
+    names = list(models)
+    times: dict[str, list[float]] = {name: [] for name in names}
     for number in range(CREATIONS):
-        first = number % len(CONTENDERS)
-        for name in CONTENDERS[first:] + CONTENDERS[:first]:
-            pod = new_pod_like(model, f"p{number}", name)
+        first = number % len(names)
+        for name in names[first:] + names[:first]:
+            pod = new_pod_like(models[name], f"p{number}", name)
             started = time.perf_counter()
             api.must("POST", pods_path(name), pod)
             times[name].append((time.perf_counter() - started) * 1e3)
@@ -143,11 +147,12 @@ def measure_creations(plane: ControlPlane, installation: Installation, model: Js
     for name in CONTENDERS:
         api.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
     with contextlib.ExitStack() as stack:
-        register_berth(api, installation)
+        installation.start(policy=POLICY.read_text())
+        confine_berth(api, validated=["berth", "berth-validating"], mutated=["berth"])
         register_opa(api, plane.folder, stack)
         register_cel(api)
         wait_for_contenders(api)
-        times = time_creations_ms(api, model)
+        times = time_creations_ms(api, dict.fromkeys(CONTENDERS, model))
 
     unguarded = statistics.median(times["none"])
     for name in CONTENDERS:
@@ -221,6 +226,8 @@ def churning(plane: ControlPlane, model: Json) -> Iterator[Churn]:
 
 
 def measure_start(installation: Installation) -> Replica:
+    # The load goes straight to the plain path.
+    installation.shipped_args.remove("--manage-webhooks")
     started = time.monotonic()
     berth = installation.spawn()
     berth.wait_ready()
