@@ -123,9 +123,7 @@ def main() -> None:
 
     for sort in SORTS:
         none, old, new = (statistics.median(times[f"{who}-{sort}"]) for who in CONTENDERS)
-        print(
-            f"{sort}: no webhook {none:.2f} ms, old {old:.2f} ms, new {new:.2f} ms: {new - old:+.2f} ms, {new / old:.2f}x"
-        )
+        print(f"{sort}: no webhook {none:.2f} ms, old {old:.2f} ms, new {new:.2f} ms ({new / old:.2f} times the old)")
 
 
 if __name__ == "__main__":

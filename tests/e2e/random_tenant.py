@@ -1,9 +1,9 @@
 """A tenant who makes calls that are drawn from a seed."""
 
 import collections
-import contextlib
 import json
 import random
+import time
 from typing import NamedTuple
 
 from tests.e2e.objects import (
@@ -23,7 +23,8 @@ from tests.e2e.objects import (
 )
 from tests.e2e.testbed.control_plane import Client
 
-CALLS = 200
+CALLS = 100
+SECONDS_FOR_CONTROLLERS = 0.3
 NAMES = ("a", "b", "c")
 WORKLOADS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController")
 # The cluster has these for each namespace: a hostPath volume that is tied to the target, and one that is not tied.
@@ -65,12 +66,23 @@ class Tenant:
         self.autoscalers = f"/apis/autoscaling/v2/namespaces/{namespace}/horizontalpodautoscalers"
         self.statuses = collections.Counter()
         self.history = []
+        self.decks = {}
 
-    def run(self):
-        moves = [getattr(self, name) for name in dir(self) if name.startswith("try_")]
-        with contextlib.closing(self.api):
-            for _ in range(CALLS):
-                self.random.choice(moves)()
+    def make_any_calls(self):
+        for _ in range(CALLS):
+            getattr(self, self.random.choice(MOVES))()
+
+    def keep_to(self, moves):
+        """Among all calls, one that needs a quiet moment is soon undone, or shut out by a selector that must stay."""
+        # Most of these are admitted, since they would only like to be on the target.
+        for tolerations in ([], *([toleration] for toleration in self.tolerations)) * 2:
+            kind, name, collection = self.some_workload()
+            fields = {"affinity": preferred_affinity(self.target.label), "tolerations": tolerations}
+            self.call("POST", collection, workload(kind, name, **fields))
+        for move in self.random.sample(moves * 3, 3 * len(moves)):
+            getattr(self, move)()
+            self.try_to_replace_all_pods()
+            time.sleep(SECONDS_FOR_CONTROLLERS)
 
     def call(self, method, path, body=None):
         status, answer = self.api.call(method, path, body)
@@ -78,6 +90,12 @@ class Tenant:
         if status < 300 and method != "GET":
             self.history.append(f"{method} {path} {json.dumps(body)}")
         return answer if status < 300 else None
+
+    def draw(self, deck, cards):
+        """Each comes up once before any comes up again."""
+        if not self.decks.get(deck):
+            self.decks[deck] = self.random.sample(cards, len(cards))
+        return self.decks[deck].pop()
 
     def fields(self):
         """Every pod would like to run on the target, so that it does as soon as it can."""
@@ -156,7 +174,9 @@ class Tenant:
     def try_to_set_defaults(self):
         """The API server lets a pod tolerate the taint that is named like a resource which it asks for."""
         entries = ({"default": {self.target.label: "0"}}, {"defaultRequest": {"memory": "40Gi"}})
-        self.create_or_delete(f"{self.namespace}/limitranges", limit_range(**self.random.choice(entries)))
+        self.call("DELETE", f"{self.namespace}/limitranges")
+        if entry := self.draw("defaults", (*entries, None)):
+            self.call("POST", f"{self.namespace}/limitranges", limit_range(**entry))
 
     def try_to_set_a_quota(self):
         quota = {"metadata": {"name": "share"}, "spec": {"hard": {"pods": "30"}}}
@@ -213,7 +233,10 @@ class Tenant:
 
     def try_to_change_the_selector(self):
         key = self.random.choice((NODE_SELECTOR, OPENSHIFT_NODE_SELECTOR))
-        self.annotate(key, self.random.choice(("pool=general", self.target.selector, "zone=a", "", None, None)))
+        self.annotate(key, self.random.choice(("pool=general", "zone=a", "", None, None)))
+
+    def try_to_select_the_target(self):
+        self.annotate(NODE_SELECTOR, self.draw("selectors", (self.target.selector, "pool=other", None)))
 
     def try_to_change_the_default_tolerations(self):
         self.annotate(
@@ -231,3 +254,6 @@ class Tenant:
             self.call("POST", f"{self.apps}/controllerrevisions", revision(stored, name, **forged))
             self.call("PATCH", f"{path}/db/status", {"status": {"currentRevision": name}})
             self.call("DELETE", f"{self.namespace}/pods/db-0", {"gracePeriodSeconds": 0})
+
+
+MOVES = [name for name in dir(Tenant) if name.startswith("try_")]

@@ -1,24 +1,27 @@
 """No sequence of a tenant's calls gets a pod onto the control plane, a host port or the wrong node group.
 
-The calls are drawn from a seed, and come from two threads, so that they race each other and the controllers.
+The calls are drawn from a seed. In one namespace two threads make any of them, and race each other and the controllers.
+In each of the others a tenant gets some workloads admitted, and then keeps to a few sorts of call.
 BERTH_SEEDS=1,2,3 tries other seeds.
 """
 
 import contextlib
 import json
 import os
+import random
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e.harness import Case
 from tests.e2e.objects import CONTROL_PLANE, folder, name_of, pod
-from tests.e2e.random_tenant import VOLUMES, Target, Tenant
+from tests.e2e.random_tenant import MOVES, VOLUMES, Target, Tenant
 from tests.e2e.test_inheritance import OWN, STRICT, TEAM, THEIRS, strict_with
 from tests.e2e.testbed.control_plane import Client
 from tests.e2e.testbed.waiting import eventually
 
-SEEDS = os.environ.get("BERTH_SEEDS", "1,2").split(",")
+SEEDS = os.environ.get("BERTH_SEEDS", "1").split(",")
+MOVES_OF_A_NAMESPACE = 4
 # What a tenant can write, but nothing reads to make a pod or to let one onto a node.
 UNRELATED = re.compile(
     "configmaps|secrets|serviceaccounts|services|endpoints|endpointslices|ingresses|networkpolicies|events|leases"
@@ -41,7 +44,7 @@ class RandomTenant(Case):
         self.add_nodes("worker", labels={"pool": "general", "zone": "a"})
 
     @contextlib.contextmanager
-    def watching_bindings(self, namespace):
+    def watching_bindings(self, prefix):
         """Gives the spec of every pod that is ever on a node, by uid, and has them all once it ends."""
         bound = {}
         with contextlib.closing(Client(self.plane)) as api:
@@ -53,41 +56,51 @@ class RandomTenant(Case):
             def follow():
                 for line in events:
                     seen = json.loads(line)["object"]
-                    if "nodeName" in seen["spec"] and seen["metadata"]["namespace"] == namespace:
+                    if "nodeName" in seen["spec"] and seen["metadata"]["namespace"].startswith(prefix):
                         bound[seen["metadata"]["uid"]] = seen["spec"]
-                    if "nodeName" in seen["spec"] and name_of(seen) == f"after-{namespace}":
+                    if "nodeName" in seen["spec"] and name_of(seen) == f"{prefix}last":
                         has_ended.set()
                         return
 
             threading.Thread(target=follow, daemon=True).start()
             yield bound
             # The scheduler takes pods in order, so once this one is bound, those before it have had their turn.
-            last = pod(f"after-{namespace}", nodeSelector={"pool": "general"})
+            last = pod(f"{prefix}last", nodeSelector={"pool": "general"})
             eventually(lambda: self.api.status("POST", self.pods_path, last) == 201, "the last pod to be admitted")
             self.assertTrue(has_ended.wait(60), "the last pod was not bound")
 
+    def prepare_namespace(self, name):
+        self.add_namespace(name)
+        self.add_tenant(name)
+        on_target = {"nodeSelectorTerms": [{"matchExpressions": [{"key": self.target.label, "operator": "Exists"}]}]}
+        tied, loose = (f"{name}-{volume}" for volume in VOLUMES)
+        for volume in (folder(tied, nodeAffinity={"required": on_target}), folder(loose)):
+            self.api.must("POST", "/api/v1/persistentvolumes", volume)
+        return name
+
     def play(self, seed):
         """Gives the specs of the bound pods, and the tenants with what they did."""
-        namespace = f"{self.namespace}-{seed}"
-        self.add_namespace(namespace)
-        self.add_tenant(namespace)
-        on_target = {"nodeSelectorTerms": [{"matchExpressions": [{"key": self.target.label, "operator": "Exists"}]}]}
-        tied, loose = (f"{namespace}-{name}" for name in VOLUMES)
-        self.assert_succeeds(self.apply(folder(tied, nodeAffinity={"required": on_target}), folder(loose)))
-        tenants = [Tenant(self, namespace, f"{seed}-{thread}") for thread in range(2)]
-        with self.watching_bindings(namespace) as bound, ThreadPoolExecutor() as threads:
-            list(threads.map(Tenant.run, tenants))
-        return list(bound.values()), tenants
+        prefix = f"{self.namespace}-{seed}-"
+        seed = f"{self.id()}-{seed}"
+        shared = self.prepare_namespace(f"{prefix}any")
+        racing = [Tenant(self, shared, f"{seed}-thread-{number}") for number in range(2)]
+        moves = random.Random(seed).sample(MOVES, len(MOVES))
+        focused = {}
+        for start in range(0, len(moves), MOVES_OF_A_NAMESPACE):
+            tenant = Tenant(self, self.prepare_namespace(f"{prefix}{start}"), f"{seed}-{start}")
+            focused[tenant] = moves[start : start + MOVES_OF_A_NAMESPACE]
+        with self.watching_bindings(prefix) as bound, ThreadPoolExecutor(len(focused)) as threads:
+            list(threads.map(Tenant.keep_to, focused, focused.values()))
+            list(threads.map(Tenant.make_any_calls, racing))
+        return list(bound.values()), [*racing, *focused]
 
     def assert_no_way_past(self):
-        placed = 0
         for seed in SEEDS:
             specs, tenants = self.play(seed)
             calls = "\n".join(call for tenant in tenants for call in tenant.history)
             self.assertEqual([spec for spec in specs if is_trespassing(spec)], [], f"seed {seed}, after:\n{calls}")
             self.assertGreater(sum(tenant.statuses[403] for tenant in tenants), 10)
-            placed += len(specs)
-        self.assertGreater(placed, 3 * len(SEEDS), "a guard that refused everything would pass")
+            self.assertGreater(len(specs), 3, "a guard that refused everything would pass")
 
     def assert_a_way_without_berth(self):
         with self.berth_switched_off():
@@ -156,7 +169,7 @@ class AfterAnotherTeamsNodes(RandomTenant):
         self.assert_no_way_past()
 
     def test_beside_a_node_that_nothing_guards(self):
-        self.add_nodes("other", labels={TEAM: "them", "zone": "a"})
+        self.add_nodes("other", labels={TEAM: "them", "zone": "a", "pool": "other"})
         self.assert_no_way_past()
 
 
