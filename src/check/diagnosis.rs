@@ -129,7 +129,7 @@ pub fn describe_residents(cx: &Context<'_>, nodes: &NodeSet) -> Option<String> {
     Some(format!("{} {verb} on {hosts} today ({names})", count(there.len(), "pod")))
 }
 
-/// "the control-plane taint `key`", if a toleration opens one: of `real`, which its nodes have, or else of the policy's.
+/// "the control-plane taint `key`", if a toleration opens one: of its nodes' `real` taints, or else of the policy's.
 pub fn describe_opened_taint(cx: &Context<'_>, real: &[Tainted<'_>], toleration: &Toleration) -> Option<String> {
     let control_plane = &cx.policy().control_plane;
     let opened = real.iter().find(|(taint, _)| toleration.tolerates(taint));

@@ -3,8 +3,8 @@
 //! A pod never vouches for itself, since a tenant can change what admission makes of it long after its workload was
 //! judged. It is excused only for what one of two things has too:
 //!
-//! - its owner's template, seen without all that a tenant could add later ([`View::Inherited`]). A template is judged in
-//!   that same view when it is written;
+//! - its owner's template, seen without all that a tenant could add later ([`View::Inherited`]). A template is judged
+//!   in that same view when it is written;
 //! - a pod of the same workload, on the node where that really ran (`predecessors`).
 
 use super::excuse::{self, Offences, rules_of};
@@ -87,7 +87,7 @@ fn believes_operator(case: &Case<'_>, rule: &Rule) -> bool {
     has_operator && case.is_new_pod() && !case.role.inherits_verdict && (!is_guarded || is_trusted())
 }
 
-/// The verdict on a controller's pod, as the mutations leave it, by the rules that steering could keep it from breaking.
+/// The verdict on a controller's pod, as the mutations leave it, by the rules that steering could satisfy.
 pub(super) fn judge_for_steering(case: &Case<'_>, pod: &Object) -> Verdict {
     let cx = case.context();
     if cx.policy().groups.is_empty() && !cx.guards_control_plane() {

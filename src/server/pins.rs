@@ -117,7 +117,7 @@ impl Keeper {
                     volume,
                     node,
                     before = %printable(before),
-                    "a hostPath volume is now in use on another node, and pinned to that; its earlier data stayed behind"
+                    "a hostPath volume is now in use on another node, and pinned there; earlier data stayed behind"
                 ),
             }
         }
@@ -125,7 +125,7 @@ impl Keeper {
             tracing::warn!(
                 volume = volume.as_str(),
                 node = node.as_str(),
-                "the node with a hostPath volume's data was deleted, so its pin has ended; delete any pod that waits for it"
+                "a hostPath volume's node was deleted, so its pin has ended; delete any pod that waits for it"
             );
         }
         self.ended.clone_from(&look.ended);
