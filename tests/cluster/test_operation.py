@@ -29,7 +29,7 @@ def tearDownModule():
 
 def busiest_replica(admissions):
     """The API server keeps its connections, so the other may get no call at all, and losing it proves nothing."""
-    allowed = 'berth_requests_total{route="mutate",outcome="allowed"}'
+    allowed = 'berth_requests_total{route="validate",outcome="allowed"}'
     before = [(replica, cluster.metric(replica, allowed)) for replica in cluster.wait_for_two_replicas()]
     admissions.wait_until_steady()
     calls = [(cluster.metric(replica, allowed) - count, replica) for replica, count in before]
