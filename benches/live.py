@@ -32,7 +32,7 @@ from tests.e2e.testbed.waiting import eventually
 CREATIONS = 600
 MAX_CHANGES = 200_000
 # Each contender, and the status with which it answers a pod on port 22.
-STATUS_ON_PORT_22 = {"none": 201, "berth": 403, "berth-validating": 403, "opa": 403, "cel": 422}
+STATUS_ON_PORT_22 = {"none": 201, "berth": 403, "berth-webhooks": 403, "berth-validating": 403, "opa": 403, "cel": 422}
 CONTENDERS = list(STATUS_ON_PORT_22)
 POD_CREATIONS = [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}]
 # What CEL can say of the benchmark's rules. It cannot solve affinity or see the cluster.
@@ -64,8 +64,8 @@ def new_pod_like(model: Json, name: str, namespace: str) -> Json:
     return {"metadata": metadata, "spec": model["spec"]}
 
 
-def confine_berth(api: Client, validated: Sequence[str], mutated: Sequence[str]) -> None:
-    """The selector guard goes with the mutating webhook."""
+def confine_berth(api: Client, validated: Sequence[str], mutated: Sequence[str], guarded: Sequence[str]) -> None:
+    """Takes the namespaces of each webhook, and of the selector guard."""
     for kind, namespaces in {"validating": validated, "mutating": mutated}.items():
         path = f"{WEBHOOKS}/{kind}webhookconfigurations/berth"
         configuration = api.must("GET", path)
@@ -73,7 +73,7 @@ def confine_berth(api: Client, validated: Sequence[str], mutated: Sequence[str])
             webhook["namespaceSelector"] = only_namespace(*namespaces)
         # Berth may be writing to it too.
         api.must("PATCH", path, {"webhooks": configuration["webhooks"]})
-    resources = {"matchResources": {"namespaceSelector": only_namespace(*mutated)}}
+    resources = {"matchResources": {"namespaceSelector": only_namespace(*guarded)}}
     api.must("PATCH", f"{WEBHOOKS}/validatingadmissionpolicybindings/berth-selector-guard", {"spec": resources})
 
 
@@ -148,7 +148,8 @@ def measure_creations(plane: ControlPlane, installation: Installation, model: Js
         api.must("POST", "/api/v1/namespaces", {"metadata": {"name": name}})
     with contextlib.ExitStack() as stack:
         installation.start(policy=POLICY.read_text())
-        confine_berth(api, validated=["berth", "berth-validating"], mutated=["berth"])
+        mutated = ["berth", "berth-webhooks"]
+        confine_berth(api, validated=[*mutated, "berth-validating"], mutated=mutated, guarded=["berth"])
         register_opa(api, plane.folder, stack)
         register_cel(api)
         wait_for_contenders(api)

@@ -7,7 +7,7 @@ use actix_web::body::BoxBody;
 use actix_web::http::header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use actix_web::http::{ConnectionType, StatusCode};
 use actix_web::web::{self, Data, Payload, ServiceConfig};
-use actix_web::{HttpRequest, HttpResponse};
+use actix_web::{HttpRequest, HttpResponse, guard};
 
 use super::State;
 use super::admission::{Answer, Endpoint, ReviewOutcome, Task};
@@ -25,8 +25,10 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) fn configure(app: &mut ServiceConfig) {
     for endpoint in [Endpoint::Validate, Endpoint::Mutate] {
-        let paths = [endpoint.plain_path(), endpoint.plain_path() + "/{secret}"];
-        app.service(web::resource(paths).post(move |request, payload, state| admit(endpoint, request, payload, state)));
+        let handler = move |request, payload, state| admit(endpoint, request, payload, state);
+        app.service(web::resource(endpoint.plain_path()).post(handler));
+        // A pattern for the secret would run a regular expression in every review.
+        app.service(web::scope(&endpoint.plain_path()).guard(guard::Post()).default_service(web::to(handler)));
     }
     app.service(web::resource("/").post(without_path));
     app.service(web::resource("/healthz").get(alive));
