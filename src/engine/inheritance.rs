@@ -80,23 +80,28 @@ pub(super) fn excuse_operator(case: &Case<'_>, findings: &mut [Finding]) {
 
 /// Anyone can write an ownerReference. So where a policy itself denies a permission, the operator has to be trusted.
 fn believes_operator(case: &Case<'_>, rule: &Rule) -> bool {
-    let controller = case.request.object.meta.controller();
-    let has_operator = controller.is_some_and(|owner| !owner.known_kind().is_workload());
     let is_guarded = rule.topic == Topic::Permission && case.effective.action(rule.id).is_some();
     let is_trusted = || case.effective.policy.trusts(&case.request.context.user.username);
-    has_operator && case.is_new_pod() && !case.role.inherits_verdict && (!is_guarded || is_trusted())
+    is_an_operators(case) && (!is_guarded || is_trusted())
+}
+
+fn is_an_operators(case: &Case<'_>) -> bool {
+    let controller = case.request.object.meta.controller();
+    let has_operator = controller.is_some_and(|owner| !owner.known_kind().is_workload());
+    has_operator && case.is_new_pod() && !case.role.inherits_verdict
 }
 
 /// The verdict on a controller's pod, as the mutations leave it, by the rules that steering could satisfy.
 pub(super) fn judge_for_steering(case: &Case<'_>, pod: &Object) -> Verdict {
     let cx = case.context();
-    if cx.policy().groups.is_empty() && !cx.guards_control_plane() {
+    // Steering grants nothing, so an operator needs no trust for it.
+    let may_replace_a_pod = case.is_new_pod_of_a_controller() || is_an_operators(case);
+    if !may_replace_a_pod || (cx.policy().groups.is_empty() && !cx.guards_control_plane()) {
         return Verdict::default();
     }
     let is_due = |rule: &Rule| {
         let is_preventable = MUTATIONS.iter().any(|mutation| mutation.prevents().contains(&rule.id));
-        let replaces_a_pod = || case.is_new_pod_of_a_controller() || believes_operator(case, rule);
-        is_preventable && rule.action_in(&cx) == Action::Deny && replaces_a_pod()
+        is_preventable && rule.action_in(&cx) == Action::Deny
     };
     let request = Request { object: pod, ..*case.request };
     let case = Case::new(&request, case.facts);
@@ -150,9 +155,7 @@ fn template_specs<'a>(case: &Case<'a>) -> Vec<&'a PodSpec> {
     if owner.kind() == Kind::Custom {
         return owner.pods().map(|template| template.spec).collect();
     }
-    // The cache keeps a ReplicaSet's or a Job's template only where it differs from its own owner's.
-    let mut makers = [owner].into_iter().chain(facts.cluster.owners(namespace, owner.meta.controller()));
-    makers.find_map(|maker| maker.as_workload()?.next_pod()).map(|template| template.spec).into_iter().collect()
+    facts.cluster.next_pod_of(owner).into_iter().collect()
 }
 
 fn stored_owner<'a>(namespace: &str, reference: &Owner, facts: Facts<'a>) -> Option<&'a Object> {

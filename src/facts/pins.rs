@@ -39,7 +39,9 @@ impl VolumeRef<'_> {
         let running: Vec<&PodRef<'_>> = users.iter().filter(|pod| pod.is_running() && node_of(pod).is_some()).collect();
         let nodes: BTreeSet<&str> = running.iter().filter_map(|pod| node_of(pod)).collect();
         if nodes.len() > 1 {
-            return Some(SHARED_MOUNT.into());
+            let oldest = || running.iter().min_by_key(|pod| pod.created()).and_then(|pod| node_of(pod));
+            let is_moving = are_one_pods_update(&running, facts);
+            return if is_moving { recorded.or_else(|| oldest().map(Str::from)) } else { Some(SHARED_MOUNT.into()) };
         }
         // A workload that has moved, as it can while Berth is off, must not be sent back to older data. A pod that
         // someone has put elsewhere by hand moves nothing.
@@ -57,6 +59,13 @@ impl VolumeRef<'_> {
         };
         recorded.or_else(|| Some(cluster.nodes.name(last_user()?.node()?).into())).or_else(last_departed)
     }
+}
+
+/// Whether they are the old and the new pod of a single replica. That they overlap does not show that they share data.
+fn are_one_pods_update(pods: &[&PodRef<'_>], facts: Facts<'_>) -> bool {
+    let [first, second] = pods else { return false };
+    let workload = facts.cluster.owners(first.namespace(), first.owner().as_ref()).last();
+    workload.is_some_and(|workload| workload.replicas() == Some(1) && facts.cluster.belongs_to(**second, workload))
 }
 
 /// The whole record, as it should be now.

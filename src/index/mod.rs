@@ -32,7 +32,7 @@ pub use taints::{Tainted, Taints};
 
 use self::departed::Departed;
 use self::objects::Objects;
-use crate::model::{Body, Kind, Object, Owner, TypeMeta};
+use crate::model::{Body, Kind, Object, Owner, PodSpec, TypeMeta};
 use crate::text::Str;
 use crate::work::Work;
 
@@ -179,6 +179,12 @@ impl Cluster {
     ) -> impl Iterator<Item = &'a Object> + use<'a> {
         let nearest = first.and_then(|owner| self.owner(namespace, owner));
         std::iter::successors(nearest, move |object| self.owner(namespace, object.meta.controller()?)).take(MAX_OWNERS)
+    }
+
+    /// What a workload makes its next pod from. A ReplicaSet or a Job keeps a template only if it is not its owner's.
+    pub fn next_pod_of<'a>(&'a self, workload: &'a Object) -> Option<&'a PodSpec> {
+        let above = self.owners(&workload.meta.namespace, workload.meta.controller());
+        [workload].into_iter().chain(above).find_map(|maker| maker.as_workload()?.next_pod()).map(|pod| pod.spec)
     }
 
     /// Whether the pod is `object`, or was made for it.

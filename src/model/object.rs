@@ -196,7 +196,14 @@ impl Object {
         self.as_workload()?.replicas(self.kind())
     }
 
-    /// Whether its manifest has a variable for them.
+    /// How many pods it runs side by side: its replicas, or a Job's parallelism.
+    pub fn pods_at_once(&self) -> Option<i64> {
+        let job = self.as_workload().filter(|_| self.kind() == Kind::Job);
+        let Some(Workload { spec, is_finished, .. }) = job else { return self.replicas() };
+        Some(if *is_finished || spec.suspend { 0 } else { spec.parallelism.unwrap_or(1) })
+    }
+
+    /// Whether its manifest has a variable for its replicas.
     pub fn has_unknown_replicas(&self) -> bool {
         self.as_workload().is_some_and(|workload| workload.has_unknown_replicas)
     }

@@ -19,6 +19,8 @@ records! {
         pub pod_management_policy: Str,
         /// Of a Job or a CronJob.
         pub suspend: bool,
+        /// Of a Job.
+        pub parallelism: Option<i64>,
     }
 
     /// A pod template.

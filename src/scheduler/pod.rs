@@ -213,6 +213,13 @@ impl<'a> AdmittedPod<'a> {
         taint.effect == NO_SCHEDULE && self.requests().contains(&taint.key) && is_extended_resource(&taint.key)
     }
 
+    /// The topology keys by which its required anti-affinity keeps it from pods like itself.
+    pub fn keys_apart_from_its_like(&self) -> impl Iterator<Item = &str> {
+        let terms = self.facts.work.each(&self.spec.affinity.pod_anti_affinity.required, 40);
+        let own = terms.filter(|term| self.matcher(term).matches(self.namespace(), self.labels()));
+        own.map(|term| term.topology_key.as_str())
+    }
+
     /// What the scheduler reserves for it.
     pub fn requests(&self) -> &Resources {
         self.memo.requests.get_or_init(|| self.spec.requests(&self.defaults, self.overhead))

@@ -3,13 +3,17 @@
 //! That takes no right to change a volume, outlasts every replica, and can be read and edited with kubectl.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures_util::StreamExt;
+use futures_util::future::join;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::PostParams;
+use kube::api::{PostParams, WatchParams};
+use tokio::sync::Notify;
 
 use super::upkeep::{Health, SHORT_PAUSE, has_lost_a_race, in_time, own_metadata, until_synced};
 use super::{Settings, State};
@@ -23,6 +27,7 @@ use crate::work::Work;
 
 const CONFIG_MAP: &str = "berth-pins";
 const INTERVAL: Duration = Duration::from_secs(1);
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(10);
 /// Readiness waits for the first round.
 const ROUND_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -44,7 +49,12 @@ impl Keeper {
     }
 
     /// Never returns.
-    pub async fn run(mut self, state: Arc<State>) {
+    pub async fn run(self, state: Arc<State>) {
+        let edited = Notify::new();
+        join(watch_for_edits(self.config_maps.clone(), &edited), self.keep(state, &edited)).await;
+    }
+
+    async fn keep(mut self, state: Arc<State>, edited: &Notify) {
         until_synced(&state).await;
         state.cache.set_pins(Pins::new()).await;
         let mut health = Health::new("pins");
@@ -59,7 +69,9 @@ impl Keeper {
                 continue;
             }
             health.note(result, &state);
-            tokio::time::sleep(INTERVAL).await;
+            // Two replicas that disagree wake each other, and must not flood the API server.
+            tokio::time::sleep(SHORT_PAUSE / 10).await;
+            let _ = tokio::time::timeout(INTERVAL, edited.notified()).await;
         }
     }
 
@@ -110,7 +122,7 @@ impl Keeper {
             match look.before.get(volume) {
                 Some(before) if before == value => {}
                 _ if value == SHARED_MOUNT => {
-                    tracing::info!(volume, "a hostPath volume is in use on two nodes at once, so it is not pinned");
+                    tracing::warn!(volume, "a hostPath volume is in use on two nodes at once, so it is not pinned");
                 }
                 None => tracing::info!(volume, node, "pinned a hostPath volume to the node that has its data"),
                 Some(before) => tracing::warn!(
@@ -129,6 +141,22 @@ impl Keeper {
             );
         }
         self.ended.clone_from(&look.ended);
+    }
+}
+
+/// A script that moves data starts the next pod right after its edit. The rounds report what goes wrong.
+async fn watch_for_edits(config_maps: kube::Api<ConfigMap>, edited: &Notify) {
+    let params = WatchParams::default().fields(&format!("metadata.name={CONFIG_MAP}")).disable_bookmarks();
+    loop {
+        let mut pause = PAUSE_AFTER_REFUSAL;
+        if let Ok(events) = config_maps.watch(&params, "0").await {
+            pause = INTERVAL;
+            let mut events = pin!(events);
+            while let Some(Ok(_)) = events.next().await {
+                edited.notify_one();
+            }
+        }
+        tokio::time::sleep(pause).await;
     }
 }
 

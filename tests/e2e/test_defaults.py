@@ -46,6 +46,15 @@ class OffTheControlPlane(Case):
         self.assert_succeeds(self.apply(workload("Deployment", "web", {"replicas": 2}, **requesting(cpu="3"))))
         self.assertEqual(self.nodes_of("web", 2), {"worker", "open-master"})
 
+    def test_a_drain_strands_no_pod_of_workloads_that_want_the_same_last_place(self):
+        self.assert_succeeds(self.apply(*(workload("Deployment", name, **requesting(cpu="1")) for name in "abcd")))
+        self.assertEqual(self.nodes_of(None, 4), {"worker"})
+        self.add_nodes("nearly-full")
+        self.assert_succeeds(self.apply(pod("filler", nodeName="nearly-full", **requesting(cpu="3"))))
+        self.wait_for_cache()
+        self.assert_succeeds(self.kubectl("drain", "worker", "--pod-selector=app", "--timeout=60s"))
+        self.assertEqual(self.nodes_of(None, 5), {"nearly-full", "open-master"})
+
 
 class WithTheirData(Case):
     def setUp(self):
@@ -89,6 +98,14 @@ class WithTheirData(Case):
         trial = pod("p", volumes=mounting(self.volume))
         eventually(lambda: "affinity" not in self.api.must("POST", f"{self.pods_path}?dryRun=All", trial)["spec"], "it")
         self.delete_pods()
+        self.assertEqual(self.nodes_of("db", 1), {"other"})
+
+    def test_an_operator_can_move_the_data(self):
+        self.assert_succeeds(self.kubectl("scale", "deployment/db", "--replicas=0"))
+        eventually(lambda: not self.api.items(self.pods_path), "the pod to go")
+        self.wait_for_cache()
+        self.api.must("PATCH", PINS, {"data": {self.volume: "other"}})
+        self.assert_succeeds(self.kubectl("scale", "deployment/db", "--replicas=1"))
         self.assertEqual(self.nodes_of("db", 1), {"other"})
 
     def test_the_pin_ends_with_its_node(self):

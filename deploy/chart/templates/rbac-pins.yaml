@@ -13,7 +13,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [berth-pins]
-    verbs: [get, update]
+    verbs: [get, watch, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,5 +1,6 @@
 //! Keeps a new pod off the control plane by node affinity, which also holds where the control plane has no taint.
 
+mod rivals;
 mod room;
 #[cfg(test)]
 mod tests;
@@ -51,7 +52,9 @@ fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     };
     let changed = match room {
         Room::Enough => steering.spec,
-        Room::TooLittle => preferring_other_nodes(source.spec, &selectors),
+        // A mere preference would get the pod denied.
+        Room::Contested if cx.guards_control_plane() => steering.spec,
+        Room::Contested | Room::TooLittle => preferring_other_nodes(source.spec, &selectors),
         Room::Nothing => return None,
     };
     (changed != *source.spec).then_some(changed)

@@ -82,7 +82,9 @@ mod tests {
     use crate::engine::mutate;
     use crate::facts::{SHARED_MOUNT, all_pins};
     use crate::model::REQUIRED;
-    use crate::testing::{Scenario, claim, eviction, in_cluster, mounting, owned_by, pod, ready_pod, workload};
+    use crate::testing::{
+        Scenario, anti_affinity, claim, eviction, in_cluster, mounting, owned_by, pod, ports, ready_pod, workload,
+    };
 
     fn with_a_folder(mode: &str) -> Scenario {
         let volume = format!(
@@ -142,6 +144,20 @@ mod tests {
     }
 
     #[rstest]
+    #[case::an_update(1, "worker-1")]
+    #[case::two_replicas(2, SHARED_MOUNT)]
+    fn an_update_that_moves_a_single_pod_shows_no_shared_mount(#[case] replicas: u8, #[case] expected: &str) {
+        let mut scenario = recorded("worker-1").with(&workload("Deployment", &format!("replicas: {replicas}"), ""));
+        for node in ["worker-1", "worker-2"] {
+            let meta = format!("name: app-{node}, {}", owned_by("Deployment", "app"));
+            scenario = scenario.with(&workload("ReplicaSet", "", "").replacen("name: app", &meta, 1));
+            let meta = format!("name: on-{node}, {}", owned_by("ReplicaSet", &format!("app-{node}")));
+            scenario = scenario.with(&ready_pod(&meta, &format!("nodeName: {node}, {}", mounting("data"))));
+        }
+        assert_eq!(record(&scenario).as_deref(), Some(expected));
+    }
+
+    #[rstest]
     #[case::its_node_is_gone("gone", "", false, "which was deleted, so the pod starts without it")]
     #[case::it_names_another("worker-2", "nodeName: worker-1", false, "but the pod goes to another node")]
     #[case::it_rules_that_node_out("worker-2", "nodeSelector: {disk: ssd}", true, "so it will stay Pending")]
@@ -154,6 +170,21 @@ mod tests {
         let mutated = recorded(node).run(&new_pod(fields), mutate);
         assert_eq!(mutated.ids.contains(&"pin-local-data"), is_held);
         assert!(mutated.warnings.concat().contains(words), "{mutated:?}");
+    }
+
+    #[rstest]
+    #[case::a_host_port("", ports(&[8080]), true)]
+    #[case::anti_affinity("", anti_affinity("topologyKey: kubernetes.io/hostname, labelSelector: {}"), true)]
+    #[case::one_after_the_other("strategy: {type: Recreate}", ports(&[8080]), false)]
+    #[case::side_by_side("", String::new(), false)]
+    fn an_update_that_the_pin_stalls_is_warned_of(
+        #[case] strategy: &str,
+        #[case] fields: String,
+        #[case] stalls: bool,
+    ) {
+        let template = workload("Deployment", strategy, &format!("{}, {fields}", mounting("data")));
+        let report = recorded("worker-2").report(&template);
+        assert_eq!(report.contains("stalls") && report.contains("`Recreate`"), stalls, "{report}");
     }
 
     #[test]

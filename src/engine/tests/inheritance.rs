@@ -173,6 +173,14 @@ fn an_operators_pod_is_taken_as_an_update_of_the_one_that_it_replaces(
 }
 
 #[test]
+fn an_operator_that_is_not_trusted_has_its_replacement_steered() {
+    let scenario = guarded().at_webhook().by("operator");
+    let replacement = of_an_operator("db-2", BLANKET);
+    assert_eq!(scenario.admitted(&replacement), "deny:control-plane-tolerated");
+    assert_eq!(scenario.with(&of_an_operator("db-1", &on("worker-1", BLANKET))).admitted(&replacement), "");
+}
+
+#[test]
 fn an_operators_first_pod_is_judged_as_anyones() {
     let scenario = in_cluster().at_webhook().by("operator");
     assert_eq!(scenario.verdicts(&of_an_operator("db-1", &ports(&[22]))), "deny:host-port-forbidden");

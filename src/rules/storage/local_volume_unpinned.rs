@@ -1,6 +1,7 @@
 //! A claim can hide a hostPath volume, whose data does not follow the pod to another node.
 
 use crate::admission::Context;
+use crate::admission::mutations::pin_local_data;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
 use crate::facts::{Claim, VolumeRef, bound_volumes, reaching, replica_claims};
 use crate::policy::Action;
@@ -23,18 +24,27 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if cx.role.is_daemon {
         return;
     }
+    let stalls = pod.spec.claim_names().next().is_some() && needs_a_second_node(cx, pod);
     for claim in cx.facts.work.each(pod.claims(), 1) {
-        check_claim(pod, claim, &[], report);
+        check_claim(pod, claim, &[], stalls, report);
     }
     for own in replica_claims(pod.object, pod.facts) {
         for claim in cx.facts.work.each(&own, 1) {
-            check_claim(pod, claim, &own, report);
+            check_claim(pod, claim, &own, false, report);
         }
     }
 }
 
+/// Whether an update cannot finish once the webhook holds the old pod and the new one to the same node.
+fn needs_a_second_node(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
+    let at_once = pod.object.rolling().zip(pod.object.replicas()).and_then(|(rolling, all)| rolling.room_needed(all));
+    at_once.is_some_and(|pods| pods > 1)
+        && cx.effective.mutates(pin_local_data::MUTATION.id)
+        && (!pod.ports.is_empty() || pod.keys_apart_from_its_like().next().is_some())
+}
+
 /// `own` are the claims of one replica, which may hold it in place.
-fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], report: &mut Reporter<'_>) {
+fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], stalls: bool, report: &mut Reporter<'_>) {
     let Some(volume) = claim.volume() else { return report.skip(Missing::Volume) };
     let Some(folder) = volume.spec.node_path() else { return };
     if !volume.is_unpinned() || !can_move(pod, own) {
@@ -47,9 +57,13 @@ fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], repo
         quoted(volume.name()),
         if pod.facts.shows_cluster() { quoted(folder) } else { "its folder".into() }
     );
-    report
+    let violation = report
         .violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message)
         .hint("give the volume a `nodeAffinity` for the node that holds the data");
+    if stalls && volume.spec.needs_a_pin() {
+        violation.message += ". Held to its data, a new pod cannot start beside the old one, so an update stalls";
+        violation.hint += ", and use the strategy `Recreate`";
+    }
 }
 
 fn can_move(pod: &AdmittedPod<'_>, own: &[Claim<'_>]) -> bool {

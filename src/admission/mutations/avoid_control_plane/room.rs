@@ -1,8 +1,11 @@
 //! Whether the nodes that a steered pod is left with can take it now. A pod's affinity cannot be changed later.
 //!
-//! A controller makes its pods faster than they are bound, so each would see the same free place. The question is
-//! therefore asked for all the replicas that still need a node.
+//! Controllers make pods faster than they are bound, so each would see the same free place. The question is
+//! therefore asked for all the replicas that still need a node, and with other workloads' pods that are on their way.
 
+use std::cell::LazyCell;
+
+use super::rivals::{Rivals, rivals};
 use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Object, Quantity, Spread};
 use crate::scheduler::AdmittedPod;
@@ -10,9 +13,13 @@ use crate::scheduler::filters::Filters;
 
 /// For working out how many pods one node has room for.
 const NODE_STEPS: usize = 40;
+/// With so many places to spare, a node's worth, other workloads are not looked at.
+const PLENTY: i64 = 110;
 
 pub(super) enum Room {
     Enough,
+    /// Enough, unless other workloads get there first.
+    Contested,
     TooLittle,
     Nothing,
 }
@@ -24,17 +31,17 @@ impl Room {
         }
         let meta = &pod.object.meta;
         let owner = meta.controller().and_then(|owner| pod.facts.cluster.owner(&meta.namespace, owner));
-        let replicas = owner.and_then(Object::replicas).unwrap_or(1);
+        let replicas = owner.and_then(Object::pods_at_once).unwrap_or(1);
         // Mostly there is so much room that it does not matter how many of them run already.
-        let room = Self::for_replicas(pod, replicas, &[]);
-        let (Self::TooLittle | Self::Nothing, Some(owner)) = (&room, owner) else { return room };
+        let room = Self::for_replicas(pod, owner, replicas, &[]);
+        let Some(owner) = owner.filter(|_| !matches!(room, Self::Enough)) else { return room };
         let (leaving, staying): (Vec<PodRef<'_>>, Vec<PodRef<'_>>) =
             pod.facts.pods_of(owner).into_iter().partition(|other| other.is_terminating());
         let running = staying.iter().filter(|other| other.is_running()).count() as i64;
-        Self::for_replicas(pod, replicas.saturating_sub(running), &leaving)
+        Self::for_replicas(pod, Some(owner), replicas.saturating_sub(running), &leaving)
     }
 
-    fn for_replicas(pod: &AdmittedPod<'_>, replicas: i64, leaving: &[PodRef<'_>]) -> Self {
+    fn for_replicas(pod: &AdmittedPod<'_>, owner: Option<&Object>, replicas: i64, leaving: &[PodRef<'_>]) -> Self {
         let mut result = Filters::without(pod, pod.all_claims(), leaving).run();
         // A claim that is not there yet, or not bound, holds the pod up on every node alike.
         if result.refusal.is_some() {
@@ -43,8 +50,10 @@ impl Room {
         if result.feasible.is_empty() {
             return Self::Nothing;
         }
-        let is_enough = replicas <= 1 || has_places(pod, &result.feasible, replicas);
-        if is_enough { Self::Enough } else { Self::TooLittle }
+        if replicas > 1 && !has_places(pod, &result.feasible, replicas) {
+            return Self::TooLittle;
+        }
+        if is_contested(pod, owner, &result.feasible, replicas.max(1)) { Self::Contested } else { Self::Enough }
     }
 }
 
@@ -54,14 +63,12 @@ fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
     let has_domains = |key: &str, least: i64| {
         !feasible.is_within(nodes.with_key(key)) || nodes.values_on(key, feasible, least, work).len() as i64 >= least
     };
-    let terms = work.each(&pod.spec.affinity.pod_anti_affinity.required, NODE_STEPS);
-    let mut own_terms = terms.filter(|term| pod.matcher(term).matches(pod.namespace(), pod.labels()));
     // Such a spread still counts the nodes that the pod is steered off, and stalls while they stay empty.
     let stalls = |spread: &Spread| {
         spread.node_affinity_policy.as_deref() == Some("Ignore")
             || spread.min_domains.is_some_and(|least| !has_domains(&spread.topology_key, least))
     };
-    if own_terms.any(|term| !has_domains(&term.topology_key, wanted)) || pod.spec.hard_spreads().any(stalls) {
+    if pod.keys_apart_from_its_like().any(|key| !has_domains(key, wanted)) || pod.spec.hard_spreads().any(stalls) {
         return false;
     }
     if feasible.len() as i64 >= wanted {
@@ -76,4 +83,25 @@ fn places_on(node: NodeRef<'_>, pod: &AdmittedPod<'_>) -> i64 {
     let listed = pod.node_requests().filter(|(resource, _)| node.node.allocatable.contains(resource));
     let fitting = |(resource, each): (&str, Quantity)| node.free(resource).0 / each.0;
     pod.facts.work.each(listed, 5).map(fitting).min().unwrap_or(i64::MAX).max(1)
+}
+
+/// Whether other workloads' pods could leave fewer than `wanted` places. It errs towards yes.
+fn is_contested(pod: &AdmittedPod<'_>, owner: Option<&Object>, feasible: &NodeSet, wanted: i64) -> bool {
+    if feasible.len() as i64 >= wanted.saturating_add(PLENTY) {
+        return false;
+    }
+    let (nodes, work) = (pod.nodes(), pod.facts.work);
+    let found = LazyCell::new(|| rivals(pod.facts.cluster, owner));
+    work.each(pod.node_requests(), 5 * feasible.len()).any(|(resource, each)| {
+        let listed = |node: &NodeRef<'_>| node.node.allocatable.contains(resource);
+        let free = |node: NodeRef<'_>| Some(node).filter(listed).map_or(i64::MAX, |node| node.free(resource).0);
+        let places = nodes.iter(feasible).map(|node| (free(node) / each.0).max(1)).fold(0, i64::saturating_add);
+        let spare = places.saturating_sub(wanted);
+        let largest = nodes.iter(feasible).map(free).max().unwrap_or(0);
+        let taken_by = |rivals: &Rivals| match rivals.requests.amount(resource).0 {
+            asked if asked <= 0 || asked > largest => 0,
+            asked => rivals.count.saturating_mul((asked - 1) / each.0 + 1),
+        };
+        spare < PLENTY && found.as_ref().is_none_or(|all| all.iter().map(taken_by).fold(0, i64::saturating_add) > spare)
+    })
 }

@@ -65,6 +65,33 @@ fn replicas_that_do_not_all_fit_on_the_workers_only_prefer_them(#[case] fields: 
 }
 
 #[test]
+fn a_jobs_pods_that_do_not_all_fit_only_prefer_the_workers() {
+    let fields = resources("requests: {cpu: '3'}");
+    let owner = owned_by("Job", "app").replace("apps/", "batch/");
+    let affinity = |job: &str| {
+        let scenario = one_worker().with(&workload("Job", job, &fields)).by(CONTROLLER);
+        node_affinity(&scenario, &pod_with(&format!("name: p, {owner}"), &fields))
+    };
+    assert!(affinity("parallelism: 2")[PREFERRED].is_array());
+    assert!(affinity("")[REQUIRED].is_object());
+}
+
+fn with_cpu(amount: &str) -> String {
+    resources(&format!("requests: {{cpu: '{amount}'}}"))
+}
+
+#[rstest]
+#[case::a_pod_that_is_yet_to_be_made(workload("ReplicaSet", "", &with_cpu("2")), PREFERRED)]
+#[case::a_pod_that_is_yet_to_be_bound(pod_with("name: other", &with_cpu("2")), PREFERRED)]
+#[case::one_that_fits_no_worker(workload("ReplicaSet", "", &with_cpu("5")), REQUIRED)]
+#[case::one_that_asks_for_nothing(workload("ReplicaSet", "", ""), REQUIRED)]
+#[case::a_workload_at_zero(workload("ReplicaSet", "replicas: 0", &with_cpu("2")), REQUIRED)]
+fn the_last_place_is_not_counted_on_if_another_pod_may_take_it(#[case] rival: String, #[case] term: &str) {
+    let affinity = node_affinity(&one_worker().with(&rival), &pod_with("name: p", &with_cpu("3")));
+    assert_eq!(affinity.as_object().unwrap().keys().collect::<Vec<_>>(), [term]);
+}
+
+#[test]
 fn the_default_silences_no_warning_and_lifts_no_denial() {
     let deployment = workload("Deployment", "", "");
     assert_eq!(one_worker().verdicts(&deployment), "warn:control-plane-reachable");

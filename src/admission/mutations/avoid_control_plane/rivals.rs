@@ -1,0 +1,43 @@
+//! The pods of other workloads that are about to take room. After a drain, many are made in the same moment.
+
+use crate::index::{Cluster, PodRef};
+use crate::model::{Kind, NO_DEFAULTS, Object, Resources};
+use crate::work::{Allowance, Work};
+
+/// The search has a limit of its own, so that other people's objects cannot use up a review's work.
+const MAX_STEPS: usize = 100_000;
+const POD_STEPS: usize = 10;
+const CONTROLLER_STEPS: usize = 50;
+const CONTROLLERS: [Kind; 4] = [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job];
+
+/// So many pods that each ask for the same.
+pub(super) struct Rivals {
+    pub count: i64,
+    pub requests: Resources,
+}
+
+/// Those that wait for the scheduler, and those that a controller has yet to make. `None` in a large cluster.
+pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Rivals>> {
+    let allowance = Allowance::in_all(MAX_STEPS as i64);
+    let work = allowance.work();
+    if !work.pay(POD_STEPS * cluster.pods.len()) {
+        return None;
+    }
+    let waiting = cluster.pods.iter().filter(|pod| pod.is_waiting() && pod.unscheduled().is_none());
+    let paid = waiting.take_while(|pod| work.pay(CONTROLLER_STEPS + pod.reading_steps()));
+    let others = paid.filter(|pod| own.is_none_or(|own| !cluster.belongs_to(*pod, own)));
+    let mut found: Vec<Rivals> = others.map(|pod| Rivals { count: 1, requests: pod.requests().clone() }).collect();
+
+    let controllers = work.each(CONTROLLERS.into_iter().flat_map(|kind| cluster.all_of_kind(kind)), CONTROLLER_STEPS);
+    let others = controllers.filter(|controller| own.is_none_or(|own| own.identity() != controller.identity()));
+    found.extend(others.filter_map(|controller| still_to_make(controller, cluster, work)));
+    (!work.is_spent()).then_some(found)
+}
+
+fn still_to_make(controller: &Object, cluster: &Cluster, work: Work<'_>) -> Option<Rivals> {
+    let wanted = controller.pods_at_once().filter(|wanted| *wanted > 0)?;
+    let spec = cluster.next_pod_of(controller).filter(|spec| work.pay(spec.size()))?;
+    let is_there = |pod: &PodRef<'_>| pod.is_running() || pod.is_waiting();
+    let count = wanted - cluster.pods_of(controller, work).into_iter().filter(is_there).count() as i64;
+    (count > 0).then(|| Rivals { count, requests: spec.requests(&NO_DEFAULTS, &spec.overhead) })
+}
