@@ -1,7 +1,7 @@
 //! The pods of other workloads that are about to take room. After a drain, many are made in the same moment.
 
-use crate::index::{Cluster, PodRef};
-use crate::model::{Kind, NO_DEFAULTS, Object, Resources};
+use crate::index::{Cluster, NodeSet, Nodes, PodRef};
+use crate::model::{Kind, NO_DEFAULTS, Object, Resources, UNREACHABLE};
 use crate::work::{Allowance, Work};
 
 /// The search has a limit of its own, so that other people's objects cannot use up a review's work.
@@ -16,22 +16,36 @@ pub(super) struct Rivals {
     pub requests: Resources,
 }
 
-/// Those that wait for the scheduler, and those that a controller has yet to make. `None` in a large cluster.
+/// Those that wait for the scheduler, that a controller has yet to make, or that are about to lose their node. `None`
+/// in a large cluster.
 pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Rivals>> {
     let allowance = Allowance::in_all(MAX_STEPS as i64);
     let work = allowance.work();
     if !work.pay(POD_STEPS * cluster.pods.len()) {
         return None;
     }
-    let waiting = cluster.pods.iter().filter(|pod| pod.is_waiting() && pod.unscheduled().is_none());
-    let paid = waiting.take_while(|pod| work.pay(CONTROLLER_STEPS + pod.reading_steps()));
-    let others = paid.filter(|pod| own.is_none_or(|own| !cluster.belongs_to(*pod, own)));
-    let mut found: Vec<Rivals> = others.map(|pod| Rivals { count: 1, requests: pod.requests().clone() }).collect();
+    let paid = |pod: &PodRef<'_>| work.pay(CONTROLLER_STEPS + pod.reading_steps());
+    let waiting = cluster.pods.iter().filter(|pod| pod.is_waiting() && pod.unscheduled().is_none()).take_while(paid);
+    let others = waiting.filter(|pod| own.is_none_or(|own| !cluster.belongs_to(*pod, own)));
+    // The cache hears of an eviction no sooner than the controller does, but of the cordon well before.
+    let staying = staying_nodes(&cluster.nodes, work);
+    let leaving =
+        cluster.pods.iter().filter(|pod| pod.is_running() && pod.node().is_some_and(|id| !staying.contains(id)));
+    let comes_back =
+        |pod: &PodRef<'_>| pod.owner().is_some_and(|owner| !matches!(owner.known_kind(), Kind::DaemonSet | Kind::Node));
+    let pods = others.chain(leaving.take_while(paid).filter(comes_back));
+    let mut found: Vec<Rivals> = pods.map(|pod| Rivals { count: 1, requests: pod.requests().clone() }).collect();
 
     let controllers = work.each(CONTROLLERS.into_iter().flat_map(|kind| cluster.all_of_kind(kind)), CONTROLLER_STEPS);
     let others = controllers.filter(|controller| own.is_none_or(|own| own.identity() != controller.identity()));
     found.extend(others.filter_map(|controller| still_to_make(controller, cluster, work)));
     (!work.is_spent()).then_some(found)
+}
+
+/// All but those that are cordoned or unreachable.
+fn staying_nodes(nodes: &Nodes, work: Work<'_>) -> NodeSet {
+    let unreachable = nodes.taints_on(nodes.all(), work).into_iter().filter(|(taint, _)| taint.key == UNREACHABLE);
+    unreachable.fold(nodes.except(nodes.cordoned()), |staying, (_, tainted)| staying.without(tainted))
 }
 
 fn still_to_make(controller: &Object, cluster: &Cluster, work: Work<'_>) -> Option<Rivals> {

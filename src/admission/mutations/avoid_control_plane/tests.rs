@@ -91,6 +91,19 @@ fn the_last_place_is_not_counted_on_if_another_pod_may_take_it(#[case] rival: St
     assert_eq!(affinity.as_object().unwrap().keys().collect::<Vec<_>>(), [term]);
 }
 
+#[rstest]
+#[case::cordoned("unschedulable: true", "ReplicaSet", PREFERRED)]
+#[case::lost("taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]", "ReplicaSet", PREFERRED)]
+#[case::a_daemon_stays_there("unschedulable: true", "DaemonSet", REQUIRED)]
+#[case::in_good_health("", "ReplicaSet", REQUIRED)]
+fn nor_if_one_is_about_to_lose_its_node(#[case] state: &str, #[case] owner: &str, #[case] term: &str) {
+    let meta = format!("name: other, {}", owned_by(owner, "other"));
+    let other = ready_pod(&meta, &format!("nodeName: old, {}", with_cpu("2")));
+    let scenario = one_worker().with(&sized_node("old", state, SIZE)).with(&other);
+    let affinity = node_affinity(&scenario, &pod_with("name: p", &with_cpu("3")));
+    assert_eq!(affinity.as_object().unwrap().keys().collect::<Vec<_>>(), [term]);
+}
+
 #[test]
 fn the_default_silences_no_warning_and_lifts_no_denial() {
     let deployment = workload("Deployment", "", "");
