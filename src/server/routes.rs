@@ -120,10 +120,13 @@ async fn decide(
     if state.needs_client_certificate && request.conn_data::<TrustedClient>().is_none() {
         return Err((StatusCode::FORBIDDEN, "a trusted client certificate is required".into()));
     }
-    if let Some(configurations) = &state.configurations
-        && !configurations.admit(endpoint, request.path()).await
-    {
-        return Err((StatusCode::FORBIDDEN, "no webhook configuration has this path".into()));
+    if let Some(configurations) = &state.configurations {
+        if !configurations.have_been_read() {
+            return Err(unavailable("the webhook configurations have not been read"));
+        }
+        if !configurations.admit(endpoint, request.path()).await {
+            return Err((StatusCode::FORBIDDEN, "no webhook configuration has this path".into()));
+        }
     }
     let mut call = FailsUnlessAnswered(state.configurations.as_ref());
     let declared = request.headers().get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok());
