@@ -135,11 +135,11 @@ class WhileNoReplicaAnswers(Case):
         self.installation.start(folder="base", policy=policy(**spec))
         self.wait_for_switch(switch)
 
-    def wait_for_switch(self, value):
-        def switch():
-            return self.installation.configuration("mutating")["metadata"]["annotations"].get("berth/selector-guard")
+    def switch(self):
+        return self.installation.configuration("mutating")["metadata"]["annotations"].get("berth/selector-guard")
 
-        eventually(lambda: switch() == value, f"the guard to be {value}")
+    def wait_for_switch(self, value):
+        eventually(lambda: self.switch() == value, f"the guard to be {value}")
 
     def is_held(self, namespace=None, **fields):
         path = f"{NAMESPACES}/{namespace or self.namespace}/pods?dryRun=All"
@@ -158,6 +158,13 @@ class WhileNoReplicaAnswers(Case):
         self.assertIn(NOT_ANSWERED, self.wait_for_event("FailedCreate"))
         self.start()
         self.assertEqual(self.nodes_of("web", 1), {"worker"})
+
+    def test_the_guard_is_on_once_a_pod_has_got_its_selector(self):
+        self.installation.switch_off()
+        self.installation.start(folder="base", policy=policy())
+        path = f"{self.pods_path}?dryRun=All"
+        eventually(lambda: "nodeSelector" in self.api.must("POST", path, pod("p"))["spec"], "the selector")
+        self.assertEqual(self.switch(), "on")
 
     def test_what_is_held_and_what_is_not(self):
         self.add_namespace("openshift", {OPENSHIFT_NODE_SELECTOR: " pool = general , disk=ssd"})

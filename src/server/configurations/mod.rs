@@ -21,7 +21,7 @@ use tokio::sync::{Notify, watch};
 use self::paths::OpenPaths;
 use super::Endpoint;
 
-/// For how long a call at an unknown path waits for the configurations to be read again.
+/// For how long a call waits for the configurations to be read again.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the keeper and the handlers share.
@@ -56,23 +56,27 @@ impl Configurations {
 
     /// Whether a call at this path comes from an API server, as far as a path can show it.
     pub async fn admit(&self, endpoint: Endpoint, path: &str) -> bool {
-        let called_at = Instant::now();
-        if !self.is_open(path, called_at) {
+        if !self.is_open(path, Instant::now()) {
             if path == endpoint.plain_path() {
                 self.has_plain_call.store(true, Ordering::Relaxed);
             }
-            let mut read_at = self.read_at.subscribe();
-            self.read_again();
-            let _ = tokio::time::timeout(PATIENCE, read_at.wait_for(|read_at| *read_at > called_at)).await;
+            self.wait_for_a_new_round().await;
             if !self.is_open(path, Instant::now()) {
                 return false;
             }
         }
-        if endpoint == Endpoint::Mutate && !self.is_reached.load(Ordering::Relaxed) {
-            self.is_reached.store(true, Ordering::Relaxed);
-            self.read_again();
+        // The selector guard must be on by the time that Berth is seen to work, since it could go down right after.
+        if endpoint == Endpoint::Mutate && !self.is_reached.swap(true, Ordering::Relaxed) {
+            self.wait_for_a_new_round().await;
         }
         true
+    }
+
+    async fn wait_for_a_new_round(&self) {
+        let now = Instant::now();
+        let mut read_at = self.read_at.subscribe();
+        self.read_again();
+        let _ = tokio::time::timeout(PATIENCE, read_at.wait_for(|read_at| *read_at > now)).await;
     }
 
     pub fn note_failed_call(&self) {
