@@ -39,9 +39,11 @@ impl VolumeRef<'_> {
         let running: Vec<&PodRef<'_>> = users.iter().filter(|pod| pod.is_running() && node_of(pod).is_some()).collect();
         let nodes: BTreeSet<&str> = running.iter().filter_map(|pod| node_of(pod)).collect();
         if nodes.len() > 1 {
-            let oldest = || running.iter().min_by_key(|pod| pod.created()).and_then(|pod| node_of(pod));
-            let is_moving = are_one_pods_update(&running, facts);
-            return if is_moving { recorded.or_else(|| oldest().map(Str::from)) } else { Some(SHARED_MOUNT.into()) };
+            if !are_one_pods_update(&running, facts) {
+                return Some(SHARED_MOUNT.into());
+            }
+            let oldest = running.iter().min_by_key(|pod| pod.created())?;
+            return recorded.or_else(|| node_of(oldest).map(Str::from));
         }
         // A workload that has moved, as it can while Berth is off, must not be sent back to older data. A pod that
         // someone has put elsewhere by hand moves nothing.

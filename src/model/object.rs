@@ -198,8 +198,10 @@ impl Object {
 
     /// How many pods it runs side by side: its replicas, or a Job's parallelism.
     pub fn pods_at_once(&self) -> Option<i64> {
-        let job = self.as_workload().filter(|_| self.kind() == Kind::Job);
-        let Some(Workload { spec, is_finished, .. }) = job else { return self.replicas() };
+        if self.kind() != Kind::Job {
+            return self.replicas();
+        }
+        let Workload { spec, is_finished, .. } = self.as_workload()?;
         Some(if *is_finished || spec.suspend { 0 } else { spec.parallelism.unwrap_or(1) })
     }
 

@@ -34,7 +34,10 @@ impl Room {
         let replicas = owner.and_then(Object::pods_at_once).unwrap_or(1);
         // Mostly there is so much room that it does not matter how many of them run already.
         let room = Self::for_replicas(pod, owner, replicas, &[]);
-        let Some(owner) = owner.filter(|_| !matches!(room, Self::Enough)) else { return room };
+        if matches!(room, Self::Enough) {
+            return room;
+        }
+        let Some(owner) = owner else { return room };
         let (leaving, staying): (Vec<PodRef<'_>>, Vec<PodRef<'_>>) =
             pod.facts.pods_of(owner).into_iter().partition(|other| other.is_terminating());
         let running = staying.iter().filter(|other| other.is_running()).count() as i64;
@@ -93,15 +96,19 @@ fn is_contested(pod: &AdmittedPod<'_>, owner: Option<&Object>, feasible: &NodeSe
     let (nodes, work) = (pod.nodes(), pod.facts.work);
     let found = LazyCell::new(|| rivals(pod.facts.cluster, owner));
     work.each(pod.node_requests(), 5 * feasible.len()).any(|(resource, each)| {
-        let listed = |node: &NodeRef<'_>| node.node.allocatable.contains(resource);
-        let free = |node: NodeRef<'_>| Some(node).filter(listed).map_or(i64::MAX, |node| node.free(resource).0);
+        let free = |node: NodeRef<'_>| {
+            if node.node.allocatable.contains(resource) { node.free(resource).0 } else { i64::MAX }
+        };
         let places = nodes.iter(feasible).map(|node| (free(node) / each.0).max(1)).fold(0, i64::saturating_add);
         let spare = places.saturating_sub(wanted);
+        if spare >= PLENTY {
+            return false;
+        }
         let largest = nodes.iter(feasible).map(free).max().unwrap_or(0);
         let taken_by = |rivals: &Rivals| match rivals.requests.amount(resource).0 {
             asked if asked <= 0 || asked > largest => 0,
             asked => rivals.count.saturating_mul((asked - 1) / each.0 + 1),
         };
-        spare < PLENTY && found.as_ref().is_none_or(|all| all.iter().map(taken_by).fold(0, i64::saturating_add) > spare)
+        found.as_ref().is_none_or(|all| all.iter().map(taken_by).fold(0, i64::saturating_add) > spare)
     })
 }
