@@ -27,7 +27,11 @@ add "" "${PATHS:-.}"
 token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
 echo "::stop-commands::$token"
 berth validate "${args[@]}" || true
-[ -z "${SARIF:-}" ] || berth validate -o sarif "${args[@]}" >"$SARIF" 2>/dev/null || true
+if [ -n "${SARIF:-}" ]; then
+  # A run that cannot start prints nothing, which must not replace a report.
+  report=$(berth validate -o sarif "${args[@]}" 2>/dev/null) || true
+  [ -z "$report" ] || { printf '%s\n' "$report" >"$SARIF.new" && mv "$SARIF.new" "$SARIF"; }
+fi
 echo "::$token::"
 # This run gives the exit code. What it would say on standard error has been said above.
 berth validate -o github "${args[@]}" 2>/dev/null

@@ -4,6 +4,7 @@
 mod admission;
 mod analysis;
 mod check;
+mod child;
 mod cli;
 mod cluster;
 mod constraints;

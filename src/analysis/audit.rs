@@ -8,6 +8,7 @@ use crate::check::Skipped;
 use crate::engine::{Finding, RunContext, Verdict, judge};
 use crate::index::{Cluster, PodRef};
 use crate::model::{Kind, Object, Reference};
+use crate::policy::Pattern;
 use crate::text::Str;
 
 /// The findings of a whole cluster.
@@ -79,7 +80,15 @@ impl Audit {
 fn name_patterns(owner: &Reference, pods: &[PodRef<'_>]) -> BTreeSet<Str> {
     let prefix = format!("{}-", owner.name);
     pods.iter()
-        .map(|pod| if pod.name().starts_with(&prefix) { format!("{prefix}*").into() } else { pod.name().into() })
+        .map(
+            |pod| {
+                if pod.name().starts_with(&prefix) {
+                    Pattern::for_prefix(&prefix)
+                } else {
+                    Pattern::for_name(pod.name())
+                }
+            },
+        )
         .collect()
 }
 

@@ -22,7 +22,7 @@ use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::{User, WorkloadKind};
 use crate::policy::{Action, Policy};
 use crate::render::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
-use crate::report::{Format, Report};
+use crate::report::{Format, Report, text};
 use crate::run::Run;
 use crate::text::Str;
 
@@ -42,6 +42,9 @@ pub struct Shared {
     /// Cluster facts, from `berth snapshot` or `kubectl get -o yaml` (repeatable)
     #[arg(long, value_name = "PATH", conflicts_with_all = ["live", "kubeconfig", "context"])]
     cluster: Vec<PathBuf>,
+    /// Leave out the files and folders that match, also inside a folder of --cluster (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Read the facts from the current cluster
     #[arg(long)]
     live: bool,
@@ -74,6 +77,7 @@ pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
 /// All that a command judges with.
 pub struct Session {
     pub policy: Policy,
+    excludes: Excludes,
     /// Freeing 150,000 pods just before the process ends would only cost time.
     pub cluster: ManuallyDrop<Cluster>,
     pub user: User,
@@ -108,6 +112,7 @@ impl Shared {
 
     /// Like `load`, for a policy that has been read. Objects of the `custom` kinds are facts too.
     pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
+        let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
         let mut line = ProgressLine::new();
         let mut progress = |source: &str, count: usize| line.show(format_args!("loading {source}: {count}"));
         let (loaded, namespace) = if self.is_live() {
@@ -117,7 +122,8 @@ impl Shared {
                 anyhow::Ok((load(&api, custom, &mut progress).await?, api.client.default_namespace().to_owned()))
             })?
         } else {
-            (read_snapshots(&self.cluster, custom, &mut progress).context("unusable snapshot")?, "default".into())
+            let loaded = read_snapshots(&self.cluster, &excludes, custom, &mut progress);
+            (loaded.context("unusable snapshot")?, "default".into())
         };
         drop(line);
         let Loaded { cluster, warnings, notes } = loaded;
@@ -129,6 +135,7 @@ impl Shared {
         }
         Ok(Session {
             policy,
+            excludes,
             cluster: ManuallyDrop::new(cluster),
             user: User { username: self.user.clone().unwrap_or_default(), groups: self.groups.clone() },
             now: self.now.unwrap_or_else(Timestamp::now),
@@ -151,9 +158,6 @@ impl Session {
 // How manifests are read and judged.
 #[derive(clap::Args)]
 pub struct Manifests {
-    /// Leave out the files and folders that match (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
     /// Judge each object as an update of its namesake in the cluster, so that only what is new is denied
     #[arg(long)]
     pub as_update: bool,
@@ -175,16 +179,23 @@ pub struct Manifests {
 impl Manifests {
     /// Reads files and folders for a session.
     pub fn read(&self, paths: &[PathBuf], session: &Session) -> anyhow::Result<Vec<ManifestFile>> {
-        self.read_with(paths, &ReadOptions { namespace: &session.namespace, custom: session.policy.workload_kinds() })
+        self.read_with(paths, session, session.policy.workload_kinds())
     }
 
-    pub fn read_with(&self, paths: &[PathBuf], options: &ReadOptions<'_>) -> anyhow::Result<Vec<ManifestFile>> {
-        let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
+    /// Like `read`, with other `custom` kinds than those of the session's policy.
+    pub fn read_with(
+        &self,
+        paths: &[PathBuf],
+        session: &Session,
+        custom: &[WorkloadKind],
+    ) -> anyhow::Result<Vec<ManifestFile>> {
+        let options = &ReadOptions { namespace: &session.namespace, custom };
+        let excludes = &session.excludes;
         let mut files = if self.render {
             let overrides = Overrides::read(&self.values, &self.set).context("unusable values")?;
-            build_and_read(paths, &excludes, options, &RenderOptions::new(overrides, self.render_timeout))
+            build_and_read(paths, excludes, options, &RenderOptions::new(overrides, self.render_timeout))
         } else {
-            read_files(paths, &excludes, options)
+            read_files(paths, excludes, options)
         };
         if let Some(piped) = files.iter_mut().find(|file| file.path == Path::new(STDIN)) {
             piped.maker = Some(Box::<Piped>::default());
@@ -223,6 +234,12 @@ impl Findings {
     /// Also gives the exit code that the report calls for.
     pub fn print(&self, report: &Report, out: &mut Output) -> anyhow::Result<Exit> {
         let fail_on = self.fail_on.action();
+        // These formats have no place for what was not judged.
+        if !matches!(self.output, Format::Text | Format::Json) {
+            for note in text::notes(report) {
+                complain("note", note);
+            }
+        }
         report.write(self.output, fail_on, out.colour, out)?;
         Ok(Exit::of(report.rows.iter().any(|row| row.action >= fail_on), !report.errors.is_empty()))
     }

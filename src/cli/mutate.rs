@@ -12,7 +12,7 @@ use super::output::{Output, complain, complain_of_errors};
 use crate::admission::Mutated;
 use crate::engine::mutate;
 use crate::input::display_name;
-use crate::manifest::{Locator, Manifest, ManifestFile, Role};
+use crate::manifest::{Locator, Manifest, ManifestFile, Role, is_judged_field};
 use crate::model::TypeMeta;
 use crate::report::write_json;
 use crate::syntax::to_yaml;
@@ -95,6 +95,22 @@ fn write_differences(changes: &[Change<'_>], format: Plain, out: &mut Output) ->
     Ok(())
 }
 
+/// The lines around a change may hold a password.
+fn masked(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(masked).collect(),
+        Value::Object(fields) => {
+            let field = |(key, value): (&String, &Value)| {
+                let is_scalar = !value.is_array() && !value.is_object();
+                let is_shown = is_judged_field(key, is_scalar) || key.ends_with("/node-selector");
+                (key.clone(), if is_shown { value.clone() } else { masked(value) })
+            };
+            Value::Object(fields.iter().map(field).collect())
+        }
+        _ => "***".into(),
+    }
+}
+
 /// An item of a typed list has to state its kind once it stands alone.
 fn with_type(written: Value, type_meta: &TypeMeta) -> Value {
     let Value::Object(fields) = written else { return Value::Null };
@@ -134,8 +150,8 @@ impl<'a> Change<'a> {
     }
 
     fn write_diff(&self, out: &mut Output) -> anyhow::Result<()> {
-        let before = to_yaml(&self.before)?;
-        let after = to_yaml(&self.after)?;
+        let before = to_yaml(&masked(&self.before))?;
+        let after = to_yaml(&masked(&self.after))?;
         let name =
             printable(&format!("{}: {}", display_name(&self.file.path), self.manifest.object.reference())).into_owned();
         let diff = similar::TextDiff::from_lines(&before, &after);

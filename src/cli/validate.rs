@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use super::Exit;
 use super::args::{Findings, Manifests, Shared};
 use super::output::{Output, complain};
-use crate::input::{FileError, display_name, read_text};
+use crate::input::{FileError, display_name, read_text, replace_file};
 use crate::report::{Baseline, Format, Report};
 use crate::run::no_objects;
 use crate::text::count;
@@ -53,11 +53,6 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if let Some(baseline) = baseline {
         baseline.apply(&mut report);
     }
-    if !matches!(args.findings.output, Format::Text | Format::Json) {
-        for note in report.baseline_notes() {
-            complain("note", note);
-        }
-    }
     args.findings.print(&report, out)
 }
 
@@ -77,7 +72,7 @@ fn write_baseline(path: &Path, report: &Report) -> anyhow::Result<Option<Baselin
         bail!("{name} is not a baseline, and is left as it is; name another file for --write-baseline");
     }
     let baseline = Baseline::of(&report.rows);
-    std::fs::write(path, baseline.to_text()).with_context(|| format!("cannot write {name}"))?;
+    replace_file(path, &baseline.to_text()).with_context(|| format!("cannot write {name}"))?;
     complain("note", format_args!("recorded {} in {name}", count(report.rows.len(), "finding")));
     Ok(Some(baseline))
 }

@@ -176,13 +176,14 @@ pub struct Api {
 impl Api {
     /// Reads the configuration. Nothing is sent until the first call.
     pub async fn connect(connection: &Connection, purpose: Purpose) -> Result<Self, ApiError> {
+        let step = || format!("use {}", connection.describe());
         let config = connection.config(purpose).await;
-        let mut config = config.map_err(|error| ApiError::new("load the kubeconfig", &*error))?;
+        let mut config = config.map_err(|error| ApiError::new(step(), &*error))?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         // An admission must not wait for the client's back-off.
         config.default_retry = false;
-        let server = config.cluster_url.to_string();
-        let client = Client::try_from(config).map_err(|error| ApiError::new("set up the client", &error))?;
+        let server = without_password(&config.cluster_url);
+        let client = Client::try_from(config).map_err(|error| ApiError::new(step(), &error))?;
         Ok(Self { client, server, retries: if purpose == Purpose::Command { COMMAND_RETRIES } else { 0 } })
     }
 
@@ -352,6 +353,15 @@ impl Api {
             }
             retries -= 1;
         }
+    }
+}
+
+fn without_password(url: &http::Uri) -> String {
+    let text = url.to_string();
+    match (url.scheme_str(), text.rsplit_once('@')) {
+        (Some(scheme), Some((_, rest))) => format!("{scheme}://{rest}"),
+        (None, Some((_, rest))) => rest.into(),
+        (_, None) => text,
     }
 }
 

@@ -1,17 +1,17 @@
 //! Finds a cluster and the credentials for it, where kubectl does.
 
 use std::error::Error;
-use std::future;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use http::header::AUTHORIZATION;
-use http::{Request, Response, Uri};
+use http::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
-use kube::client::{Body, ConfigExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use tower::{Layer, ServiceExt, service_fn};
+
+use super::{credential_errors, exec_plugin};
+use crate::input::display_name;
+use crate::text::listed;
 
 type Failure = Box<dyn Error + Send + Sync>;
 
@@ -46,24 +46,38 @@ impl Connection {
             None if takes_no_https_proxy(&config.cluster_url, &no_proxy()) => None,
             None => config.proxy_url.map(with_scheme).transpose()?,
         };
-        if purpose == Purpose::Command && config.auth_info.exec.is_some() {
-            log_in_once(&mut config).await?;
+        if purpose == Purpose::Command {
+            exec_plugin::log_in(&mut config.auth_info)?;
         }
         Ok(config)
     }
 
-    fn read_kubeconfig(&self) -> Result<Kubeconfig, Failure> {
+    /// "the kubeconfig /home/ada/.kube/config", for an error.
+    pub(super) fn describe(&self) -> String {
+        format!("the kubeconfig {}", listed(self.files().iter().map(|path| display_name(path))))
+    }
+
+    /// Those of `KUBECONFIG` that are missing are passed over, unless all are.
+    fn files(&self) -> Vec<PathBuf> {
         if let Some(path) = &self.kubeconfig {
-            return Ok(Kubeconfig::read_from(path)?);
+            return vec![path.clone()];
         }
-        let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
-        let present: Vec<PathBuf> = std::env::split_paths(&listed).filter(|path| path.exists()).collect();
-        if present.is_empty() {
-            return Ok(Kubeconfig::read()?);
-        }
+        let Some(variable) = std::env::var_os("KUBECONFIG").filter(|variable| !variable.is_empty()) else {
+            return vec![std::env::home_dir().unwrap_or_default().join(".kube/config")];
+        };
+        let present: Vec<PathBuf> = std::env::split_paths(&variable).filter(|path| path.exists()).collect();
+        if present.is_empty() { vec![variable.into()] } else { present }
+    }
+
+    fn read_kubeconfig(&self) -> Result<Kubeconfig, Failure> {
+        let files = self.files();
         let mut merged = Kubeconfig::default();
-        for path in present {
-            merged = merged.merge(Kubeconfig::read_from(path)?)?;
+        for path in &files {
+            let read = Kubeconfig::read_from(path).map_err(|error| {
+                let cause = credential_errors::describe(&error).unwrap_or_default();
+                if files.len() > 1 { format!("{}: {cause}", display_name(path)) } else { cause }
+            });
+            merged = merged.merge(read?)?;
         }
         Ok(merged)
     }
@@ -92,17 +106,6 @@ fn takes_no_https_proxy(server: &Uri, no_proxy: &str) -> bool {
 /// Go takes `proxy:3128` for an HTTP proxy.
 fn with_scheme(proxy: Uri) -> Result<Uri, Failure> {
     if proxy.scheme().is_some() { Ok(proxy) } else { Ok(format!("http://{proxy}").parse()?) }
-}
-
-/// kube would run an exec plugin three times, and each may ask the user to log in. So its token is taken from a request
-/// that goes nowhere. A plugin that gives a certificate is left to kube.
-async fn log_in_once(config: &mut Config) -> Result<(), Failure> {
-    let Some(authentication) = config.auth_layer()? else { return Ok(()) };
-    let echo = |request: Request<Body>| future::ready(Ok::<_, Failure>(Response::new(request)));
-    let signed = authentication.layer(service_fn(echo)).oneshot(Request::new(Body::empty())).await?.into_body();
-    config.headers.extend(signed.headers().get(AUTHORIZATION).map(|token| (AUTHORIZATION, token.clone())));
-    config.auth_info.exec = None;
-    Ok(())
 }
 
 #[cfg(test)]

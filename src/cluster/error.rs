@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use kube::core::Status;
 
+use super::credential_errors;
+
 /// Whatever a server asks for, nobody waits longer.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
@@ -23,6 +25,9 @@ pub struct ApiError {
 impl ApiError {
     /// For where the server gave no answer, or none that can be read.
     pub(super) fn new(step: impl Into<String>, error: &(dyn Error + 'static)) -> Self {
+        if let Some(cause) = credential_errors::describe(error) {
+            return Self { step: step.into(), cause, code: None, retry_after: None };
+        }
         // The useful part, such as "connection refused", is at the end of the chain.
         let mut cause = error.to_string();
         for source in std::iter::successors(error.source(), |error| (*error).source()).map(ToString::to_string) {

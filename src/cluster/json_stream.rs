@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess,
 use serde::{Deserialize, Deserializer};
 
 use super::snapshot::{COVERED_KINDS, Loader, UNREADABLE_ITEMS, object_too_large};
-use crate::input::MAX_FILE_BYTES;
+use crate::input::{CLUSTER_DUMP, LOGS_MARK, MAX_FILE_BYTES};
 use crate::model::{JsonObject, Object, StatedType, TypeMeta};
 use crate::syntax::{Position, SyntaxError, parse_json};
 use crate::text::Str;
@@ -38,6 +38,9 @@ pub(super) fn stream_json(source: impl Read, loader: &mut Loader<'_>) -> Result<
     let mut window = Window::new(source);
     let mut count = 0;
     while window.peek()?.is_some() {
+        if window.rest().starts_with(LOGS_MARK.as_bytes()) {
+            return Err(window.error(CLUSTER_DUMP));
+        }
         top_level(&mut window, loader)?;
         count += 1;
     }

@@ -4,10 +4,13 @@ mod api;
 mod backoff;
 mod cache;
 mod connect;
+mod credential_errors;
 mod error;
+mod exec_plugin;
 mod json_stream;
 mod load;
 mod snapshot;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod watch;

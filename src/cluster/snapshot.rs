@@ -8,9 +8,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 
 use super::json_stream::stream_json;
+use super::sources::{Source, Sources};
 use super::{Loaded, Progress};
 use crate::index::Cluster;
-use crate::input::{Excludes, FileError, MAX_FILE_BYTES, display_name, find_files, open};
+use crate::input::{Excludes, FileError, FoundFile, MAX_FILE_BYTES, display_name, find_files, open};
 use crate::model::{
     Body, Kind, Object, StatedType, TypeMeta, WorkloadKind, error_in, name_from_tree, objects_in, well_typed_object,
 };
@@ -27,24 +28,45 @@ pub(super) const COVERED_KINDS: &str = "coveredKinds";
 pub(super) const UNREADABLE_ITEMS: &str = "unreadableItems";
 
 /// Reads files and folders into one index. With no paths it is empty.
-pub fn read_snapshots(paths: &[PathBuf], custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Loaded, FileError> {
+pub fn read_snapshots(
+    paths: &[PathBuf],
+    excludes: &Excludes,
+    custom: &[WorkloadKind],
+    progress: Progress<'_>,
+) -> Result<Loaded, FileError> {
     let mut loaded = Loaded::default();
-    let (files, errors) = find_files(paths, &Excludes::default());
-    if let Some(error) = errors.into_iter().next() {
+    let (mut files, errors) = find_files(paths, &Excludes::default());
+    // A pattern that keeps the snapshot from being judged as a manifest must not take it away as facts too.
+    let is_excluded =
+        |file: &Path| paths.iter().any(|folder| file.strip_prefix(folder).is_ok_and(|below| excludes.matches(below)));
+    files.retain(|found| found.is_named || !is_excluded(&found.path));
+    if let Some(error) = errors.into_iter().find(|error| !is_excluded(Path::new(&error.file))) {
         return Err(error);
     }
+
+    let mut sources = Sources::default();
     let mut facts = 0;
-    for path in files.iter().map(|found| &found.path) {
+    for FoundFile { path, is_named } in &files {
         let name = display_name(path);
         let mut progress = |count: usize| progress(&name, count);
-        let mut loader =
-            Loader { loaded: &mut loaded, path, custom, waiting: Vec::new(), facts: 0, progress: &mut progress };
-        let lists_or_objects = loader.read_file()?;
+        let mut loader = Loader {
+            loaded: &mut loaded,
+            path,
+            custom,
+            waiting: Vec::new(),
+            facts: 0,
+            source: Source::default(),
+            progress: &mut progress,
+        };
+        let lists_or_objects =
+            loader.read_file().map_err(|error| if *is_named { error } else { in_a_folder(error) })?;
         // What a failed `kubectl get > file` leaves behind must not pass for a cluster without such objects.
         if lists_or_objects == 0 {
             return Err(FileError::new(path, "the snapshot is empty"));
         }
         facts += loader.facts;
+        let warning = sources.add(name.clone(), loader.source).map_err(|cause| FileError::new(path, cause))?;
+        loaded.warnings.extend(warning);
     }
     match paths.first() {
         Some(path) if facts == 0 => {
@@ -52,6 +74,12 @@ pub fn read_snapshots(paths: &[PathBuf], custom: &[WorkloadKind], progress: Prog
         }
         _ => Ok(loaded),
     }
+}
+
+fn in_a_folder(error: FileError) -> FileError {
+    let way_out = "Every YAML and JSON file in a folder of facts is read, so leave this one out with --exclude. Of a \
+        must-gather, pass only `cluster-scoped-resources` and `namespaces`";
+    FileError { message: format!("{}. {way_out}", error.message), ..error }
 }
 
 /// Puts the objects of one file into the index.
@@ -62,6 +90,7 @@ pub(super) struct Loader<'a> {
     /// Items without a kind, until their list's is known.
     waiting: Vec<Tree>,
     facts: usize,
+    source: Source,
     progress: &'a mut dyn FnMut(usize),
 }
 
@@ -84,7 +113,7 @@ impl Loader<'_> {
             let bytes = decoder.utf8_passthru(true).strip_bom(true).build(start.as_slice().chain(source));
             if is_json { stream_json(bytes, self) } else { self.stream_yaml(BufReader::new(bytes)) }
         };
-        result.map_err(|error| FileError::at(path, error))
+        result.map_err(|error| FileError::in_objects(path, &text, error))
     }
 
     fn read_whole(&mut self, text: &str) -> Result<usize, SyntaxError> {
@@ -154,6 +183,7 @@ impl Loader<'_> {
 
     /// A later release may name kinds that this one does not read.
     pub fn cover(&mut self, names: &[Str]) {
+        self.source.is_complete = true;
         for (kind, _) in Kind::stored().filter(|(kind, _)| names.iter().any(|name| name == kind.name())) {
             self.loaded.cluster.coverage.declare(kind);
         }
@@ -199,6 +229,7 @@ impl Loader<'_> {
             return Err(format!("this {} has no `metadata.name`", object.type_meta.kind_name));
         }
         object.default_to_namespace("default");
+        self.source.note(&object);
         self.loaded.cluster.coverage.infer(object.kind());
         self.loaded.cluster.apply(object);
         self.loaded.cluster.repack();

@@ -10,7 +10,8 @@ use crate::syntax::to_yaml;
 fn load(bytes: impl AsRef<[u8]>) -> Result<String, FileError> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    let cluster = read_snapshots(&[file.path().into()], &[], &mut |_, _| {})?.cluster;
+    let cluster =
+        read_snapshots(&[file.path().into()], &crate::input::Excludes::default(), &[], &mut |_, _| {})?.cluster;
     let mut written = Vec::new();
     write_snapshot(&cluster, SnapshotFormat::Json, &mut written).unwrap();
     Ok(String::from_utf8(written).unwrap())

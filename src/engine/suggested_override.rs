@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Finding;
 use crate::model::{Kind, Object};
+use crate::policy::Pattern;
 use crate::syntax::FlowYaml;
 use crate::text::Str;
 
@@ -20,7 +21,7 @@ const DAYS: i64 = 90;
 pub struct SuggestedOverride {
     namespace: Str,
     kind: Str,
-    /// Names or patterns.
+    /// Patterns.
     pub names: BTreeSet<Str>,
     expires: Date,
     /// By rule id.
@@ -31,10 +32,17 @@ impl SuggestedOverride {
     /// One that accepts nothing yet.
     pub(super) fn for_object(object: &Object, today: Date) -> Self {
         let meta = &object.meta;
-        let name = if meta.generate_name.is_empty() { meta.name.clone() } else { meta.generate_name.clone() + "*" };
+        let name = if meta.generate_name.is_empty() {
+            Pattern::for_name(&meta.name)
+        } else {
+            Pattern::for_prefix(&meta.generate_name)
+        };
         Self {
-            namespace: object.scope().into(),
-            kind: object.type_meta.kind_name.clone(),
+            namespace: match object.kind() {
+                Kind::Namespace => name.clone(),
+                _ => Pattern::for_name(object.scope()),
+            },
+            kind: Pattern::for_name(&object.type_meta.kind_name),
             names: [name].into(),
             expires: today.saturating_add(DAYS.days()),
             accepted: BTreeMap::new(),

@@ -4,7 +4,7 @@ use super::{Claim, Facts, Lookup, Unbound, VolumeRef};
 use crate::model::{Kind, Object};
 use crate::text::has_variable;
 
-/// Words in the name of a driver, or of a class that is not known, by which it tells what it hands out.
+/// Words in the name of a driver or a class by which it tells what it hands out.
 const ON_NODE_WORDS: [&str; 7] = ["local", "localpv", "hostpath", "topolvm", "lvm", "lvms", "directpv"];
 const FILE_SHARE_WORDS: [&str; 8] = ["nfs", "efs", "smb", "cifs", "file", "azurefile", "filestore", "juicefs"];
 
@@ -19,6 +19,8 @@ pub enum Access {
     OnNode,
     /// Nothing, as far as is known.
     Free,
+    /// Its class is not known, and is named like one of local folders or of shares. That proves nothing.
+    Unknown,
 }
 
 impl<'a> Claim<'a> {
@@ -36,7 +38,10 @@ impl<'a> Claim<'a> {
         let of_volume = self.volume().map(|volume| &volume.spec.access_modes).filter(|modes| !modes.is_empty());
         let modes = of_volume.unwrap_or(&spec.access_modes);
         let is_for_one_node = !modes.is_empty() && modes.iter().all(|mode| mode.starts_with("ReadWriteOnce"));
-        if by_source == Access::Attached && !is_for_one_node { Access::Free } else { by_source }
+        match by_source {
+            Access::Attached | Access::Unknown if !is_for_one_node => Access::Free,
+            access => access,
+        }
     }
 }
 
@@ -68,8 +73,8 @@ fn of_future_volume<'a>(claim: Unbound<'a>, name: &str, facts: Facts<'a>) -> Acc
 fn of_class_name(name: &str, facts: Facts<'_>) -> Access {
     match facts.get(Kind::StorageClass, "", name).and_then(Object::as_storage_class) {
         Some(class) => of_driver(&class.provisioner, facts),
-        None if has_variable(name) => Access::Free,
-        None => by_words(name),
+        None if has_variable(name) || by_words(name) != Access::Attached => Access::Unknown,
+        None => Access::Attached,
     }
 }
 

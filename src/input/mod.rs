@@ -1,15 +1,21 @@
 //! Gets text off the disk: finding files, size limits, and errors that name a file.
 
+mod bounds;
 mod policy;
+mod tracked;
 mod walk;
+mod wrong_file;
 
 use std::fmt;
-use std::io::Read;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+pub use bounds::{Bounds, link_leads_outside, repository_of};
 pub use policy::{PolicyTexts, load_policy};
 use serde::Serialize;
 pub use walk::{Excludes, FoundFile, files_nearby, find_files};
+pub use wrong_file::{CLUSTER_DUMP, LOGS_MARK};
 
 use crate::policy::SourceLocation;
 use crate::syntax::{SyntaxError, decode};
@@ -44,6 +50,17 @@ impl FileError {
         Self { line: Some(error.at.line), column: Some(error.at.column), ..Self::new(path, error.message) }
     }
 
+    /// Like `at`, for a file of objects that starts with this text. It may be some other file altogether.
+    pub fn in_objects(path: &Path, text: &str, error: SyntaxError) -> Self {
+        Self::of_wrong_file(path, text).unwrap_or_else(|| Self::at(path, error))
+    }
+
+    /// For a file that could not be read, if it is of a sort that people often pass by mistake.
+    pub fn of_wrong_file(path: &Path, text: &str) -> Option<Self> {
+        let (line, cause) = wrong_file::explain_wrong_file(text)?;
+        Some(Self { line: Some(line), column: Some(1), ..Self::new(path, cause) })
+    }
+
     /// For a part of a policy.
     pub fn in_policy(location: &SourceLocation, message: String) -> Self {
         Self { file: location.file.clone(), line: Some(location.at.line), column: Some(location.at.column), message }
@@ -69,10 +86,20 @@ impl fmt::Display for FileError {
 /// A path as messages show it.
 pub fn display_name(path: &Path) -> String {
     if path == Path::new(STDIN) {
-        STDIN_NAME.into()
-    } else {
-        path.strip_prefix(".").unwrap_or(path).display().to_string()
+        return STDIN_NAME.into();
     }
+    let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
+    if may_be_contents(&name) && !path.exists() {
+        return "<a value that looks like the contents of a file, and not like its name>".into();
+    }
+    name
+}
+
+/// A key or a kubeconfig is easily put into the variable that should name its file, as it is or in base64.
+fn may_be_contents(name: &str) -> bool {
+    let mut words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '+');
+    let is_encoded = |word: &str| word.len() >= 24 && word.contains(|c: char| c.is_ascii_uppercase());
+    ["\n", "-----", ": ", "\":"].iter().any(|mark| name.contains(mark)) || words.any(is_encoded)
 }
 
 /// Opens a file, or standard input for `-`, and gives its size if it has one.
@@ -95,6 +122,26 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     let mut bytes = Vec::with_capacity(size as usize + 1);
     source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| FileError::new(path, error))?;
     if bytes.len() as u64 > MAX_FILE_BYTES { Err(too_large()) } else { Ok(decode(&bytes).into_owned()) }
+}
+
+/// Replaces a file whole or not at all. A link stays a link, and the file keeps its permissions.
+pub fn replace_file(path: &Path, text: &str) -> io::Result<()> {
+    let old = path.metadata().ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        // A device or a pipe, such as /dev/stdout, has nothing to lose.
+        return std::fs::write(path, text);
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| Path::new(".").join(path));
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".berth-").permissions(std::fs::Permissions::from_mode(0o666));
+    let mut new = builder.tempfile_in(target.parent().unwrap_or(&target))?;
+    if let Some(old) = old {
+        new.as_file().set_permissions(old.permissions())?;
+    }
+    new.as_file_mut().write_all(text.as_bytes())?;
+    new.as_file().sync_all()?;
+    new.persist(&target)?;
+    Ok(())
 }
 
 /// Whether a file is called as a kustomization is.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{FileError, display_name, has_data_extension, read_text};
+use super::{Bounds, FileError, display_name, has_data_extension, link_leads_outside, read_text};
 use crate::engine::vocabulary;
 use crate::policy::{DEFAULT_POLICY_NAME, Layers, Policy};
 
@@ -34,7 +34,12 @@ impl PolicyTexts {
                 vec![path.clone()]
             };
             let mut files = Vec::new();
+            // Outside a repository, a folder of links is how Nix and the like install a configuration.
+            let bounds = Bounds::of(std::slice::from_ref(path));
             for name in names {
+                if bounds.are_repositories() && !bounds.contain(&name) {
+                    return Err(link_leads_outside(&name, "pass its target to --policy"));
+                }
                 let text = read_text(&name)?;
                 files.push((name, text));
             }

@@ -1,14 +1,17 @@
 //! Turns the paths on a command line into a list of files, in a stable order.
 
+use std::cell::LazyCell;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use foldhash::HashSet;
 use globset::{Glob, GlobSet, GlobSetBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
-use super::{FileError, has_data_extension, is_kustomization};
+use super::tracked::tracked_files;
+use super::{Bounds, FileError, has_data_extension, is_kustomization, link_leads_outside};
 
 /// `files_nearby` may start in a home folder, so it goes only so deep and so far.
 const MAX_NEARBY_DEPTH: usize = 10;
@@ -35,6 +38,10 @@ impl Excludes {
         }
         set.build().map(Self)
     }
+
+    pub fn matches(&self, path: &Path) -> bool {
+        self.0.is_match(path)
+    }
 }
 
 /// Each file once: those that are named, and the YAML and JSON files below the folders. The errors are of folders.
@@ -42,11 +49,12 @@ pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<FoundFile>, Ve
     let mut files = Vec::new();
     let mut errors = Vec::new();
     let mut seen = HashSet::default();
+    let bounds = LazyCell::new(|| Bounds::of(paths));
     for path in paths {
         let is_folder = path.is_dir();
-        let found = if is_folder { walk(path, excludes, &mut errors) } else { vec![path.clone()] };
+        let found = if is_folder { files_below(path, excludes, &bounds, &mut errors) } else { vec![path.clone()] };
         for file in found {
-            if !excludes.0.is_match(&file) && seen.insert(file.strip_prefix(".").unwrap_or(&file).to_owned()) {
+            if !excludes.matches(&file) && seen.insert(file.strip_prefix(".").unwrap_or(&file).to_owned()) {
                 files.push(FoundFile { path: file, is_named: !is_folder });
             }
         }
@@ -54,38 +62,74 @@ pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<FoundFile>, Ve
     (files, errors)
 }
 
-fn walk(folder: &Path, excludes: &Excludes, errors: &mut Vec<FileError>) -> Vec<PathBuf> {
-    let excludes = excludes.clone();
+/// What git tracks, and all else that `.gitignore` does not match.
+fn files_below(folder: &Path, excludes: &Excludes, bounds: &Bounds, errors: &mut Vec<FileError>) -> Vec<PathBuf> {
+    let tracked = tracked_files(folder);
+    let Walked { mut files, mut links_out, mut failures } = walk(folder, tracked.is_some(), excludes, bounds);
+
+    let walked: HashSet<&PathBuf> = files.iter().collect();
+    let mut ignored = tracked.unwrap_or_default();
+    ignored.retain(|file| is_data(file) && !walked.contains(file) && !excludes.matches(file) && file.is_file());
+    for file in ignored {
+        if bounds.contain(&file) { files.push(file) } else { links_out.push(file) }
+    }
+
+    let way_out = "to have it read, name its target too, or else --exclude it";
+    failures.extend(links_out.iter().map(|link| link_leads_outside(link, way_out)));
+    files.sort_unstable_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
+    failures.sort_by(|left, right| left.file.cmp(&right.file));
+    failures.dedup();
+    errors.append(&mut failures);
+    files
+}
+
+#[derive(Default)]
+struct Walked {
+    files: Vec<PathBuf>,
+    /// The links to folders and manifests that are out of bounds.
+    links_out: Vec<PathBuf>,
+    failures: Vec<FileError>,
+}
+
+fn walk(folder: &Path, heeds_gitignore: bool, excludes: &Excludes, bounds: &Bounds) -> Walked {
+    let walked = Arc::new(Mutex::new(Walked::default()));
+    let (excludes, bounds, seen) = (excludes.clone(), bounds.clone(), walked.clone());
     let inside = folder.canonicalize().unwrap_or_default();
     let is_wanted = move |entry: &DirEntry| {
+        let path = entry.path();
+        if entry.file_name() == ".git" || excludes.matches(path) {
+            return false;
+        }
+        if !entry.path_is_symlink() {
+            return true;
+        }
+        if !bounds.contain(path) {
+            if path.is_dir() || is_data(path) {
+                seen.lock().links_out.push(path.to_owned());
+            }
+            return false;
+        }
         // A link to a folder of this same tree would only list its files twice.
-        let leads_back =
-            || entry.path().is_dir() && entry.path().canonicalize().is_ok_and(|target| target.starts_with(&inside));
-        entry.file_name() != ".git" && !excludes.0.is_match(entry.path()) && !(entry.path_is_symlink() && leads_back())
+        !(path.is_dir() && path.canonicalize().is_ok_and(|target| target.starts_with(&inside)))
     };
-    let files = Mutex::new(Vec::new());
-    let failures = Mutex::new(Vec::new());
+
     let mut walker = WalkBuilder::new(folder);
     // kubectl reads dot files. A user's global ignore list would make results differ between machines.
     walker.hidden(false).ignore(false).git_global(false).require_git(false).follow_links(true).filter_entry(is_wanted);
+    walker.git_ignore(heeds_gitignore).git_exclude(heeds_gitignore);
     walker.build_parallel().run(|| {
         Box::new(|entry| {
             match entry {
                 Ok(file) if file.file_type().is_some_and(|kind| kind.is_file()) && is_data(file.path()) => {
-                    files.lock().push(file.into_path());
+                    walked.lock().files.push(file.into_path());
                 }
                 Ok(_) => {}
-                Err(error) => failures.lock().extend(worth_reporting(&error, folder)),
+                Err(error) => walked.lock().failures.extend(worth_reporting(&error, folder)),
             }
             WalkState::Continue
         })
     });
-    let mut files: Vec<PathBuf> = files.into_inner();
-    let mut failures: Vec<FileError> = failures.into_inner();
-    files.sort_unstable_by(|left, right| left.as_os_str().cmp(right.as_os_str()));
-    failures.sort_by(|left, right| left.file.cmp(&right.file));
-    errors.append(&mut failures);
-    files
+    std::mem::take(&mut walked.lock())
 }
 
 fn is_data(file: &Path) -> bool {

@@ -65,6 +65,24 @@ fn has_template_action_at_fault(text: &str, errors: &[SyntaxError], is_unparsed:
 /// The marks of Go and Jinja templates.
 const ACTIONS: [(&str, &str); 2] = [("{{", "}}"), ("{%", "%}")];
 
+/// The text with the documents that have an action blanked out. All else stays at its line and its offset.
+pub(super) fn without_templates(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    let mut lines = text.split_inclusive('\n').peekable();
+    while let Some(first) = lines.next() {
+        let mut document = first.to_owned();
+        while let Some(line) = lines.next_if(|line| !line.starts_with("---") && !first.starts_with("---")) {
+            document += line;
+        }
+        if ACTIONS.iter().any(|(open, close)| document.contains(open) && document.contains(close)) {
+            plain.extend(document.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }));
+        } else {
+            plain += &document;
+        }
+    }
+    plain
+}
+
 fn starts_with_action(text: &str) -> bool {
     ACTIONS.iter().any(|(open, close)| text.starts_with(open) && text.contains(close))
 }

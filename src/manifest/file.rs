@@ -17,7 +17,7 @@ pub struct ManifestFile {
     text: Text,
     pub manifests: Vec<Manifest>,
     pub errors: Vec<FileError>,
-    /// If it is set, there are no manifests and no errors.
+    /// Why all of it was passed over, or for a template, those of its documents that have actions.
     pub skip: Option<SkipReason>,
     /// Set if a tool made the text.
     pub maker: Option<Box<dyn Maker>>,
@@ -83,17 +83,31 @@ impl ManifestFile {
         if classify::is_chart_template(path, &text) {
             return Self::empty(path, Some(SkipReason::Template));
         }
-        let Contents { manifests, errors, is_unparsed, .. } = Contents::of(&text, kustomized, options);
-        if let Some(skip) = classify::by_content(found, &text, &errors, is_unparsed, manifests.is_empty()) {
-            return Self::empty(path, Some(skip));
+        let Contents { mut manifests, mut errors, is_unparsed, .. } = Contents::of(&text, kustomized, options);
+        let skip = classify::by_content(found, &text, &errors, is_unparsed, manifests.is_empty());
+        match skip {
+            Some(SkipReason::NotManifest) => return Self::empty(path, skip),
+            Some(SkipReason::Template) => {
+                Contents { manifests, errors, .. } =
+                    Contents::of(&classify::without_templates(&text), kustomized, options);
+                if manifests.is_empty() {
+                    return Self::empty(path, skip);
+                }
+            }
+            None => {}
         }
-        let errors = errors.into_iter().map(|error| FileError::at(path, error)).collect();
+
+        let wrong_file = if errors.is_empty() { None } else { FileError::of_wrong_file(path, &text) };
+        let errors = match wrong_file {
+            Some(error) => vec![error],
+            None => errors.into_iter().map(|error| FileError::at(path, error)).collect(),
+        };
         let text = if found.is_named {
             Text::Kept(Arc::new(SourceFile::new(path, text)))
         } else {
             Text::OnDisk { hash: hash(&text) }
         };
-        Self { path: path.clone(), text, manifests, errors, skip: None, maker: None, stands_apart: false }
+        Self { path: path.clone(), text, manifests, errors, skip, maker: None, stands_apart: false }
     }
 
     /// `None` if the file has changed since it was read.

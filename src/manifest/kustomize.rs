@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
 
-use crate::input::{KUSTOMIZATION_NAMES, read_text};
+use crate::input::{Bounds, KUSTOMIZATION_NAMES, read_text};
 use crate::syntax::{Tree, documents};
 
 /// What Kustomize will do with the manifests of a file.
@@ -42,6 +42,9 @@ pub fn kustomizations_above<'a>(files: impl Iterator<Item = &'a Path>) -> Kustom
     let mut found = Kustomizations::default();
     for folder in folders {
         for kustomization in KUSTOMIZATION_NAMES.map(|name| folder.join(name)).iter().filter(|file| file.is_file()) {
+            if kustomization.is_symlink() && !Bounds::of(&[Path::new(".").join(folder)]).contain(kustomization) {
+                continue;
+            }
             // A broken kustomization is reported when it is read as a file of the run.
             let text = read_text(kustomization).unwrap_or_default();
             for (_, tree) in documents(&text).flatten() {

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::fields::Fields;
 use super::origin::Counterparts;
-use super::{Made, Manifest, ManifestFile, Origin, SourceFile};
+use super::{Made, Manifest, ManifestFile, Origin, SourceFile, excerpt};
 use crate::check::Place;
 use crate::input::{STDIN, display_name};
 use crate::syntax::{Document, FieldPath, Span, Step, Tree};
+use crate::text::Str;
 
 /// Where a finding stands in a file.
 #[derive(Clone, Debug)]
@@ -23,7 +24,7 @@ pub struct Location {
     pub is_exact: bool,
     /// The main culprit first.
     pub marks: Vec<Mark>,
-    /// The whole lines that hold the marks, and the number of the first.
+    /// The whole lines that hold the marks, and the number of the first. What was not judged is masked.
     pub excerpt: Option<(u32, String)>,
     /// The marks that are in other files.
     pub elsewhere: Vec<Location>,
@@ -38,11 +39,15 @@ pub struct Mark {
     pub label: String,
     /// It is at fault itself, and not shown only to explain.
     pub is_culprit: bool,
+    /// The scalar that the finding is about, and its key. They may be shown wherever they were written.
+    pub(super) blamed: Vec<Str>,
+    /// It is a whole line of a chart's template.
+    pub(super) is_template_line: bool,
 }
 
 impl Location {
     /// The first of the marks says where it is. Without any it is the top of the file.
-    fn new(source: &SourceFile, marks: Vec<Mark>) -> Self {
+    fn new(source: &SourceFile, trees: &[Tree], marks: Vec<Mark>) -> Self {
         let span = marks.first().map_or(Span::START, |mark| mark.span);
         let lines = || marks.iter().map(|mark| mark.span.start.line);
         let excerpt = lines().min().zip(lines().max()).and_then(|(first, last)| {
@@ -55,7 +60,7 @@ impl Location {
             template: None,
             span,
             is_exact: true,
-            excerpt: excerpt.map(|(first, lines)| (first, lines.to_owned())),
+            excerpt: excerpt.map(|(first, lines)| (first, excerpt::masked(lines, first, trees, &marks))),
             marks,
             elsewhere: Vec::new(),
             rendered: None,
@@ -71,8 +76,12 @@ impl Location {
 }
 
 impl Mark {
-    fn of(place: &Place, span: Span) -> Self {
-        Self { span, label: place.label.clone(), is_culprit: place.is_culprit }
+    /// `judged` is what the place's path leads through.
+    fn of(place: &Place, span: Span, judged: &Tree) -> Self {
+        let value = judged.at(&place.path).and_then(Tree::as_written);
+        let key = place.path.steps().last().and_then(Step::key);
+        let blamed = value.into_iter().chain(key).map(Str::from).collect();
+        Self { span, label: place.label.clone(), is_culprit: place.is_culprit, blamed, is_template_line: false }
     }
 }
 
@@ -120,15 +129,18 @@ impl<'a> Locator<'a> {
         let judged = self.fields.as_ref().map_or(object, |(_, fields)| &fields.tree);
         let template = helm_source(self.text(manifest));
 
-        let mark = |place: &Place| Mark::of(place, place.span.unwrap_or_else(|| judged.locate(&place.path)));
-        let mut location = Location::new(self.source.as_ref()?, places.iter().map(mark).collect());
+        let mark = |place: &Place| Mark::of(place, place.span.unwrap_or_else(|| judged.locate(&place.path)), judged);
+        let mut location =
+            Location::new(self.source.as_ref()?, std::slice::from_ref(object), places.iter().map(mark).collect());
         if let Some(maker) = &self.file.maker {
             let counterparts = manifest.has_fields().then_some(&self.counterparts);
             let made = Made { template, object, judged, counterparts };
             // A key that was replaced has no path of its own.
             let places = places.iter().filter(|place| place.span.is_none());
             let origin = |place: &Place| maker.origin(&made, &traceable(&place.path, judged));
-            if let Some(written) = at_origins(places.filter_map(|place| Some((place, origin(place)?))).collect()) {
+            if let Some(written) =
+                at_origins(places.filter_map(|place| Some((place, origin(place)?))).collect(), judged)
+            {
                 location = Location { rendered: Some(Box::new(location)), ..written };
             }
         }
@@ -143,20 +155,21 @@ fn traceable(path: &FieldPath, object: &Tree) -> FieldPath {
     written.filter(|around| around.steps().last().and_then(Step::key) != Some("spec")).unwrap_or_else(|| path.clone())
 }
 
-fn at_origins(mut origins: Vec<(&Place, Origin)>) -> Option<Location> {
+fn at_origins(mut origins: Vec<(&Place, Origin)>, judged: &Tree) -> Option<Location> {
     let main = origins.remove(main_origin(&origins)?);
     let is_exact = main.1.depth.is_some();
     origins.retain(|(_, origin)| origin.span.is_some());
     origins.insert(0, main);
     let mut by_file: Vec<(Arc<SourceFile>, Vec<Mark>)> = Vec::new();
     for (place, Origin { file, span, .. }) in origins {
-        let mark = span.map(|span| Mark::of(place, span));
+        let is_template_line = file.path.iter().any(|part| part == "templates");
+        let mark = span.map(|span| Mark { is_template_line, ..Mark::of(place, span, judged) });
         match by_file.iter_mut().find(|(known, _)| known.path == file.path) {
             Some((_, marks)) => marks.extend(mark),
             None => by_file.push((file, mark.into_iter().collect())),
         }
     }
-    let mut locations = by_file.into_iter().map(|(file, marks)| Location::new(&file, marks));
+    let mut locations = by_file.into_iter().map(|(file, marks)| Location::new(&file, file.trees(), marks));
     let main = locations.next()?;
     Some(Location { elsewhere: locations.collect(), is_exact, ..main })
 }

@@ -2,6 +2,7 @@
 
 mod classify;
 mod contents;
+mod excerpt;
 mod fields;
 mod file;
 mod kustomize;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 
 pub use classify::SkipReason;
 pub use contents::{Manifest, Role};
+pub use excerpt::is_judged_field;
 pub use file::ManifestFile;
 pub use kustomize::{kustomizations_above, normalized};
 pub use locate::{Location, Locator, Mark};

@@ -1,8 +1,11 @@
 //! Finds the objects in a document: itself, or the items of a list.
 
-use super::{Kind, TypeMeta, WorkloadKind, api_group};
+use super::{Kind, TypeMeta, WorkloadKind, api_group, is_custom_group};
 use crate::syntax::{SyntaxError, Tree};
-use crate::text::{is_typo_of, unknown_name};
+use crate::text::{is_typo_of, quoted, unknown_name};
+
+/// Groups that people write by analogy with `storage.k8s.io`.
+const NEVER_SERVED: [&str; 5] = ["apps.k8s.io", "batch.k8s.io", "core.k8s.io", "policy.k8s.io", "apps.kubernetes.io"];
 
 /// The `apiVersion` and `kind` that a node states.
 #[derive(Clone, Copy, Debug, Default)]
@@ -36,16 +39,27 @@ impl<'a> StatedType<'a> {
     }
 }
 
-/// The API server refuses `kind: deployment`. Passing it as a kind that Berth does not judge would hide that.
+/// The API server refuses `kind: deployment` and `apiVersion: app/v1`. Passing either as a kind that Berth does not judge would hide that.
 fn spelled_right(type_meta: TypeMeta) -> Result<TypeMeta, String> {
     if type_meta.kind != Kind::Other {
         return Ok(type_meta);
     }
     let group = api_group(&type_meta.api_version);
+    let TypeMeta { api_version, kind_name, .. } = &type_meta;
+    // No extension can serve such a group, so a kind in it is no namesake.
+    let is_of_kubernetes = !is_custom_group(group) || NEVER_SERVED.contains(&group);
     for (kind, _) in Kind::stored() {
-        if kind.group() == group && is_typo_of(&type_meta.kind_name, kind.name()) {
-            return Err(unknown_name("kind", &type_meta.kind_name, [kind.name()]));
+        if kind.group() == group && is_typo_of(kind_name, kind.name()) {
+            return Err(unknown_name("kind", kind_name, [kind.name()]));
         }
+        let is_a_slip = kind.group().contains('.') && is_typo_of(group, kind.group());
+        if kind.name().eq_ignore_ascii_case(kind_name) && (is_of_kubernetes || is_a_slip) {
+            let (written, right) = (quoted(api_version), kind.info().api_version);
+            return Err(format!("{written} has no kind {}; write `apiVersion: {right}`", quoted(kind.name())));
+        }
+    }
+    if !kind_name.is_ascii() {
+        return Err(format!("the kind {} has letters that are not ASCII; type it again", quoted(kind_name)));
     }
     Ok(type_meta)
 }

@@ -25,6 +25,7 @@ pub use port_range::PortRange;
 pub use refusals::refuse_duplicates;
 pub use schema::{Action, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
+pub use values::Pattern;
 
 use crate::facts::PassingTaints;
 use crate::model::{Labels, Pool, WorkloadKind};

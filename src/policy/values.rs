@@ -63,7 +63,22 @@ pub enum Pattern {
     Glob(globset::GlobMatcher),
 }
 
+const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
+
 impl Pattern {
+    /// The text of the pattern that matches just this name. No pattern is empty, so a missing name takes `*`.
+    pub fn for_name(name: &str) -> Str {
+        if !name.contains(GLOB_MARKS) {
+            return if name.is_empty() { "*".into() } else { name.into() };
+        }
+        globset::escape(name).replace('\\', "\\\\").into()
+    }
+
+    /// The same for every name that starts so.
+    pub fn for_prefix(prefix: &str) -> Str {
+        Self::for_name(prefix) + "*"
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(exact) => exact == name,
@@ -78,7 +93,7 @@ impl FromText for Pattern {
         if text.is_empty() || text.len() > 512 {
             return Err("a name or pattern must have 1 to 512 characters".into());
         }
-        if !text.contains(['*', '?', '[', '{']) {
+        if !text.contains(GLOB_MARKS) {
             return Ok(Self::Exact(text.into()));
         }
         if let Some(prefix) = text.strip_suffix('*')

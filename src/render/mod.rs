@@ -17,7 +17,7 @@ use rayon::prelude::*;
 use self::helm::Chart;
 use self::kustomize::Kustomizations;
 use self::tool::Failure;
-use crate::input::{CHART_FILE, Excludes, FileError, FoundFile, find_files, is_kustomization};
+use crate::input::{Bounds, CHART_FILE, Excludes, FileError, FoundFile, find_files, is_kustomization};
 use crate::manifest::{ManifestFile, ReadOptions, kustomizations_above, read_found};
 
 /// The largest public charts take a few seconds.
@@ -71,12 +71,13 @@ pub fn build_and_read(
     chart_files.retain(|file| !file.parent().is_some_and(|folder| helm::is_input(folder, &chart_folders)));
     let kustomization_files: Vec<&Path> =
         all().filter(|file| Recipe::of(file) == Some(Recipe::Kustomization)).collect();
-    let kustomizations = Kustomizations::load(&kustomization_files);
+    let bounds = Bounds::of(paths);
+    let kustomizations = Kustomizations::load(&kustomization_files, &bounds);
     if let Some(path) = paths.first().filter(|_| chart_files.is_empty() && !render.overrides.is_empty()) {
         errors.push(FileError::new(path, "--values and --set are for charts, and no chart was found"));
     }
     let (charts, overlays) = rayon::join(
-        || build_charts(&chart_files, options, render),
+        || build_charts(&chart_files, options, render, &bounds),
         || build_kustomizations(&kustomizations, options, render),
     );
 
@@ -122,12 +123,13 @@ fn build_charts(
     files: &[&Path],
     options: &ReadOptions<'_>,
     render: &RenderOptions,
+    bounds: &Bounds,
 ) -> Vec<Result<ManifestFile, Failure>> {
     let mut seen: HashSet<Option<PathBuf>> = HashSet::default();
     let distinct = files.iter().filter(|file| seen.insert(file.canonicalize().ok()));
     let charts: Vec<Chart> = distinct.map(|file| Chart::at(file)).filter(Chart::is_installable).collect();
     let builds: Vec<Result<helm::Build, Failure>> =
-        charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render)).collect();
+        charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render, bounds)).collect();
     let lost = helm::lost_values(&builds, &render.overrides, options.namespace);
     let outputs = builds.into_iter().map(|build| Ok(build?.output));
     outputs.chain(lost.into_iter().map(Ok)).collect()

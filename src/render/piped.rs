@@ -13,7 +13,7 @@ use super::helm::{Chart, line_in_template};
 use super::kustomize::written_object;
 use super::only;
 use super::same::find_same;
-use crate::input::{CHART_FILE, files_nearby};
+use crate::input::{Bounds, CHART_FILE, files_nearby};
 use crate::manifest::{Made, Maker, Origin, SourceFile, normalized};
 use crate::syntax::FieldPath;
 
@@ -46,7 +46,10 @@ impl Maker for Piped {
 impl Piped {
     /// A file that cannot be found is named as the mark has it.
     fn file(&self, mark: &str, find: impl FnOnce() -> Option<PathBuf>) -> Arc<SourceFile> {
-        let read = || find().and_then(|path| SourceFile::read(&normalized(&path)).ok());
+        let read = || {
+            let path = normalized(&find()?);
+            if Bounds::of(&[".".into()]).contain(&path) { SourceFile::read(&path).ok() } else { None }
+        };
         let mut files = self.files.lock();
         files
             .entry(mark.into())

@@ -3,17 +3,16 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
+use crate::child::TiedChild;
 use crate::input::{FileError, MAX_FILE_BYTES};
 use crate::syntax::decode;
-use crate::text::clip;
 
-/// Of a tool's complaints, this much is kept and this much is shown.
+/// Of a tool's complaints, this much is kept.
 const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
-const MAX_MESSAGE_CHARS: usize = 2_000;
 /// Neither tool has a switch against fetching, but both heed a proxy, and nothing listens on port 0.
 const DEAD_PROXY: &str = "http://127.0.0.1:0";
 const POLL: Duration = Duration::from_micros(200);
@@ -31,13 +30,25 @@ impl From<FileError> for Failure {
     }
 }
 
-/// What `program` prints for the `Chart.yaml` or kustomization at `recipe`.
-pub fn run(program: &'static str, args: &[OsString], recipe: &Path, timeout: Duration) -> Result<String, Failure> {
+/// One run of a tool.
+pub struct Call<'a> {
+    pub program: &'static str,
+    pub args: &'a [OsString],
+    /// The `Chart.yaml` or the kustomization.
+    pub recipe: &'a Path,
+    pub timeout: Duration,
+    /// The cause in our words, from the tool's own. Those may quote any value, so they are never passed on.
+    pub cause_of: &'a dyn Fn(&str) -> Option<String>,
+}
+
+/// What the tool prints.
+pub fn run(call: &Call<'_>) -> Result<String, Failure> {
+    let Call { program, args, recipe, .. } = *call;
     let mut command = Command::new(program);
     command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.env("GIT_ALLOW_PROTOCOL", "none").env_remove("NO_PROXY").env_remove("no_proxy");
     command.envs(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, DEAD_PROXY)));
-    let mut child = match command.spawn() {
+    let mut child = match TiedChild::spawn(&mut command) {
         Ok(child) => child,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let error = FileError::new(recipe, format!("--render needs `{program}`, which is not on PATH"));
@@ -45,15 +56,13 @@ pub fn run(program: &'static str, args: &[OsString], recipe: &Path, timeout: Dur
         }
         Err(error) => return Err(FileError::new(recipe, format!("cannot run `{program}`: {error}")).into()),
     };
-    let output = output_of(&mut child, timeout);
-    // Both fail only if it has ended already.
-    let _ = child.kill();
-    let _ = child.wait();
+    let output = output_of(&mut child.process, call);
     output.map_err(|cause| FileError::new(recipe, format!("`{program}` {cause}")).into())
 }
 
 /// The error completes a sentence that starts with the program.
-fn output_of(child: &mut Child, timeout: Duration) -> Result<String, String> {
+fn output_of(child: &mut Child, call: &Call<'_>) -> Result<String, String> {
+    let timeout = call.timeout;
     let started = Instant::now();
     let left = || timeout.saturating_sub(started.elapsed());
     let too_slow = || format!("was stopped at the limit of {} s; --render-timeout sets it", timeout.as_secs());
@@ -79,7 +88,10 @@ fn output_of(child: &mut Child, timeout: Duration) -> Result<String, String> {
         return Ok(decode(&output).into_owned());
     }
     let complaints = complaints.recv_timeout(left()).ok().and_then(Result::ok).unwrap_or_default();
-    Err(describe_failure(status, &decode(&complaints)))
+    let cause = (call.cause_of)(&error_among(&decode(&complaints)));
+    let cause = cause.map_or(format!(" with {status}"), |cause| format!(": {cause}"));
+    let verb = call.args.first().map(|verb| verb.to_string_lossy()).unwrap_or_default();
+    Err(format!("failed{cause}. Its own message may quote a secret; run `{} {verb}` to see it", call.program))
 }
 
 /// The thread is not joined, since a child of the tool may hold the pipe open for ever.
@@ -103,13 +115,13 @@ fn keep_head_of(mut pipe: impl Read) -> io::Result<Vec<u8>> {
 }
 
 /// Both tools print their warnings first, and start the cause with `Error:` or `error:`.
-fn describe_failure(status: ExitStatus, complaints: &str) -> String {
+fn error_among(complaints: &str) -> String {
     let lines = || complaints.lines().map(str::trim).filter(|line| !line.is_empty());
     let first_error = lines().position(|line| line.starts_with("Error:") || line.starts_with("error:"));
-    let cause = lines().skip(first_error.unwrap_or(0)).collect::<Vec<&str>>().join(" ");
-    if cause.is_empty() {
-        format!("failed with {status}")
-    } else {
-        format!("failed: {}", clip(&cause, MAX_MESSAGE_CHARS))
-    }
+    lines().skip(first_error.unwrap_or(0)).collect::<Vec<&str>>().join(" ")
+}
+
+/// Our words for the first of these marks that a tool's error has.
+pub fn known_cause(error: &str, causes: &[(&str, &'static str)]) -> Option<&'static str> {
+    causes.iter().find(|(mark, _)| error.contains(mark)).map(|(_, cause)| *cause)
 }

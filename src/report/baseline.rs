@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{Report, Row};
 use crate::check::Culprit;
 use crate::model::api_group;
-use crate::policy::refuse_duplicates;
+use crate::policy::{Action, refuse_duplicates};
 use crate::syntax::{FieldPath, Position, Step, SyntaxError, documents, read_strict};
 use crate::text::{printable_json, quoted};
 
@@ -28,6 +28,9 @@ pub struct Entry {
     object: Identity,
     rule: String,
     value: String,
+    /// The harshest action that it covers. Absent, it covers a denial too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    action: Option<Action>,
     /// In the file only, where the object has the value more than once.
     #[serde(skip_serializing_if = "Option::is_none")]
     count: Option<u32>,
@@ -68,8 +71,12 @@ impl Entry {
             row.culprits.iter().map(|culprit| spell(culprit, row.value.as_deref())).collect();
         values
             .into_iter()
-            .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, count: None })
+            .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, action: None, count: None })
             .collect()
+    }
+
+    fn up_to(self, action: Action) -> Self {
+        Self { action: (action < Action::Deny).then_some(action), ..self }
     }
 
     fn counted(self, count: u32) -> Self {
@@ -101,8 +108,10 @@ impl Baseline {
     /// The one that covers just these findings.
     pub fn of(rows: &[Row]) -> Self {
         let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
-        for entry in rows.iter().flat_map(Entry::all_of) {
-            *counts.entry(entry).or_default() += 1;
+        for row in rows {
+            for entry in Entry::all_of(row) {
+                *counts.entry(entry.up_to(row.action)).or_default() += 1;
+            }
         }
         Self(counts)
     }
@@ -126,7 +135,8 @@ impl Baseline {
         let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
         for mut entry in findings.ok_or_else(|| SyntaxError::new(at("findings"), "`findings` must be a list"))? {
             let more = entry.count.take().unwrap_or(1);
-            let count = counts.entry(entry).or_default();
+            let action = entry.action.unwrap_or(Action::Deny);
+            let count = counts.entry(entry.up_to(action)).or_default();
             *count = count.saturating_add(more);
         }
         Ok(Self(counts))
@@ -145,24 +155,32 @@ impl Baseline {
         format!("{head}\n  \"findings\": [{}\n  ]\n}}\n", printable_json(&entries))
     }
 
+    /// The mildest entry that is left and covers a value under this action.
+    fn covering(&self, value: &Entry, action: Action) -> Option<Entry> {
+        let harsh_enough = [Action::Audit, Action::Warn, Action::Deny].into_iter().filter(|other| *other >= action);
+        harsh_enough.map(|action| value.clone().up_to(action)).find(|entry| self.0.get(entry) > Some(&0))
+    }
+
     /// Takes the findings that it covers out of a report, and notes the entries that cover none.
     pub fn apply(mut self, report: &mut Report) {
         let before = report.rows.len();
         let mut seen: BTreeSet<Entry> = BTreeSet::new();
         report.rows.retain(|row| {
             let entries = Entry::all_of(row);
-            if !entries.iter().all(|entry| self.0.get(entry) > Some(&0)) {
+            let covering: Option<Vec<Entry>> = entries.iter().map(|entry| self.covering(entry, row.action)).collect();
+            let Some(covering) = covering else {
                 // A finding that has grown is new, but its old values are still there.
                 seen.extend(entries);
                 return true;
-            }
-            for entry in entries {
+            };
+            for entry in covering {
                 self.0.entry(entry).and_modify(|count| *count -= 1);
             }
             false
         });
         report.baselined = before - report.rows.len();
-        let stale = self.0.into_iter().filter(|(entry, left)| *left > 0 && !seen.contains(entry));
+        let stale =
+            self.0.into_iter().filter(|(entry, left)| *left > 0 && !seen.contains(&entry.clone().up_to(Action::Deny)));
         report.stale = stale.map(|(entry, left)| entry.counted(left)).collect();
     }
 }

@@ -5,12 +5,9 @@ use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 
 use super::baseline::Entry;
-use super::{Report, Repository};
+use super::{NO_FILE, Report, Repository};
 use crate::policy::Action;
 use crate::text::printable;
-
-/// GitLab drops an issue without a path, so one that has no file goes to the repository as a whole.
-const NO_FILE: &str = ".";
 
 pub(super) fn issues(report: &Report, repository: &Repository) -> Value {
     let mut fingerprints = Fingerprints::default();

@@ -27,13 +27,16 @@ pub use table::{write_table, write_wrapped};
 
 use crate::analysis::audit::Audit;
 use crate::check::{Missing, Skipped};
-use crate::input::FileError;
+use crate::input::{FileError, repository_of};
 use crate::model::Reference;
 use crate::policy::Action;
 use crate::text::{Str, count};
 
 /// More stale entries than this are counted instead of named.
 const MAX_NAMED_ENTRIES: usize = 10;
+
+/// Code hosts take no finding without a path, so one that has no file goes to the repository as a whole.
+const NO_FILE: &str = ".";
 
 /// The formats of a report on findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -57,8 +60,8 @@ pub struct Report {
     pub clean: Vec<(String, Reference)>,
     /// How many files were passed over as holding no Kubernetes object.
     pub other_files: usize,
-    /// How many were passed over as unrendered templates.
-    pub templates: usize,
+    /// The files that are unrendered templates, whole or in part.
+    pub templates: Vec<String>,
     pub unbuilt: Unbuilt,
     /// By `apiVersion` and `kind`, how many custom resources had nothing to judge.
     pub unjudged: BTreeMap<(Str, Str), usize>,
@@ -98,7 +101,7 @@ impl Report {
         self.objects += other.objects;
         self.clean.extend(other.clean);
         self.other_files += other.other_files;
-        self.templates += other.templates;
+        self.templates.extend(other.templates);
         self.unbuilt.charts += other.unbuilt.charts;
         self.unbuilt.kustomizations += other.unbuilt.kustomizations;
         for (kind, objects) in other.unjudged {
@@ -119,7 +122,7 @@ impl Report {
     }
 
     /// What there is to say of the entries of the baseline that match no finding.
-    pub fn baseline_notes(&self) -> Vec<String> {
+    fn baseline_notes(&self) -> Vec<String> {
         let named = self.stale.iter().take(MAX_NAMED_ENTRIES);
         let mut notes: Vec<String> = named.map(|entry| format!("stale in the baseline: {entry}")).collect();
         if let Some(more @ 1..) = self.stale.len().checked_sub(MAX_NAMED_ENTRIES) {
@@ -187,7 +190,7 @@ impl Report {
             errors: &self.errors,
             skipped: skipped.collect(),
             summary,
-            skipped_files: json!({"notManifests": self.other_files, "templates": self.templates}),
+            skipped_files: json!({"notManifests": self.other_files, "templates": self.templates.len()}),
             unbuilt: self.unbuilt,
             unjudged: unjudged.collect(),
             stale_baseline: &self.stale,
@@ -228,7 +231,7 @@ impl Repository {
 
     fn relative(&self, file: &str) -> String {
         let Ok(absolute) = self.current.join(file).canonicalize() else { return file.into() };
-        let root = absolute.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&self.current);
+        let root = repository_of(&absolute).unwrap_or(&self.current);
         absolute.strip_prefix(root).unwrap_or(Path::new(file)).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
     }
 }

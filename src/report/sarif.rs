@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::rules::rule_page;
-use super::{Report, Repository, Row};
+use super::{NO_FILE, Report, Repository, Row};
 use crate::check::{Page, Rule};
 use crate::input::FileError;
 use crate::manifest::Location;
@@ -88,7 +88,11 @@ fn related_locations(at: &Location, repository: &Repository) -> Vec<Value> {
 
 fn result(row: &Row, repository: &Repository) -> Value {
     let at = row.location.as_deref().filter(|at| at.is_a_file);
-    let mut location = at.map_or(json!({}), |at| physical(&at.file, Some(region(at.span)), repository));
+    let mut location = match at {
+        Some(at) => physical(&at.file, Some(region(at.span)), repository),
+        // GitHub refuses the whole upload if one result has no file.
+        None => json!({"physicalLocation": {"artifactLocation": {"uri": NO_FILE}, "region": {"startLine": 1}}}),
+    };
     location["logicalLocations"] =
         json!([{"fullyQualifiedName": printable(&row.object.to_string()), "kind": "resource"}]);
     json!({

@@ -24,7 +24,10 @@ pub(super) fn write(report: &Report, colour: bool, out: &mut dyn Write) -> io::R
         writeln!(out, "error: {}\n", printable(&error.to_string()))?;
     }
     writeln!(out, "{}", summary(report))?;
-    write_notes(report, out)
+    for note in notes(report) {
+        writeln!(out, "note: {}", printable(&note))?;
+    }
+    Ok(())
 }
 
 /// "3 objects: 1 denial, 2 warnings".
@@ -51,7 +54,8 @@ fn summary(report: &Report) -> String {
 }
 
 /// Says what was not judged.
-fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+pub fn notes(report: &Report) -> Vec<String> {
+    let mut notes = Vec::new();
     let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let unknown_kinds = describe_unknown_kinds(report);
     for (rule, missing) in report.skipped_rules() {
@@ -65,21 +69,25 @@ fn write_notes(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     for (reason, mut rules) in by_reason {
         rules.dedup();
         let which = if rules.len() > MAX_NAMED_RULES { count(rules.len(), "rule") } else { listed(rules) };
-        writeln!(out, "note: skipped {which} where {reason}")?;
+        notes.push(format!("skipped {which} where {reason}"));
     }
     if report.other_files > 0 {
-        writeln!(out, "note: skipped {} with no Kubernetes object", count(report.other_files, "file"))?;
+        notes.push(format!("skipped {} with no Kubernetes object", count(report.other_files, "file")));
     }
-    if report.templates > 0 {
+    if !report.templates.is_empty() {
+        let templates = count(report.templates.len(), "unrendered template");
         // Where the chart itself was among the files, the next note says what to do.
-        let advice = if report.unbuilt.charts == 0 { "; for a chart, pass its folder with --render" } else { "" };
-        writeln!(out, "note: skipped {}{advice}", count(report.templates, "unrendered template"))?;
+        notes.push(match report.unbuilt.charts {
+            0 => format!(
+                "skipped {templates}, in {}; for a chart, pass its folder with --render",
+                listed(&report.templates)
+            ),
+            _ => format!("skipped {templates}"),
+        });
     }
-    let left_out = [describe_unbuilt(report.unbuilt), describe_unjudged(report)];
-    for note in left_out.into_iter().flatten().chain(report.baseline_notes()) {
-        writeln!(out, "note: {}", printable(&note))?;
-    }
-    Ok(())
+    notes.extend([describe_unbuilt(report.unbuilt), describe_unjudged(report)].into_iter().flatten());
+    notes.extend(report.baseline_notes());
+    notes
 }
 
 fn describe_unbuilt(Unbuilt { charts, kustomizations }: Unbuilt) -> Option<String> {
@@ -164,7 +172,7 @@ fn snippet(at: &Location, first_line: u32, lines: &str) -> Snippet<'static, Anno
     let harmless = |c: char| if disrupts_a_document(c) { '\u{fffd}' } else { c };
     let source: String = lines.chars().map(harmless).collect();
     let mut annotations = Vec::new();
-    for Mark { span, label, is_culprit } in &at.marks {
+    for Mark { span, label, is_culprit, .. } in &at.marks {
         let Some((start, line_end)) = offset(&source, first_line, span.start) else { continue };
         let end = offset(&source, first_line, span.end).map_or(line_end, |(end, _)| end.clamp(start, line_end));
         let kind = if *is_culprit { AnnotationKind::Primary } else { AnnotationKind::Context };

@@ -131,7 +131,7 @@ impl IndexedRun<'_> {
         }
         match file.skip {
             Some(SkipReason::NotManifest) => report.other_files = 1,
-            Some(SkipReason::Template) => report.templates = 1,
+            Some(SkipReason::Template) => report.templates.push(display_name(&file.path)),
             None => {}
         }
         let mut locator = Locator::new(file);

@@ -9,13 +9,14 @@ use super::Run;
 use crate::cluster::read_snapshots;
 use crate::engine::{RunContext, utc_date, vocabulary};
 use crate::index::Cluster;
-use crate::input::{Excludes, FileError, display_name, find_files, load_policy, read_text};
+use crate::input::{Bounds, Excludes, FileError, display_name, find_files, load_policy, read_text};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::User;
 use crate::policy::{Expect, Policy, TestCase, TestFile};
 use crate::render::{RenderOptions, build_and_read};
 use crate::report::Row;
 use crate::syntax::{Tree, documents};
+use crate::text::quoted;
 
 /// Finds and runs policy tests.
 pub struct PolicyTests<'a> {
@@ -59,8 +60,9 @@ impl PolicyTests<'_> {
     pub fn run(&self, paths: &[PathBuf], excludes: &Excludes) -> TestResults {
         let (files, errors) = find_files(paths, excludes);
         let mut results = TestResults { cases: Vec::new(), errors };
+        let bounds = Bounds::of(paths);
         for file in &files {
-            if let Err(error) = self.run_file(&file.path, &mut results.cases) {
+            if let Err(error) = self.run_file(&file.path, &bounds, &mut results.cases) {
                 results.errors.push(error);
             }
         }
@@ -73,7 +75,7 @@ impl PolicyTests<'_> {
         results
     }
 
-    fn run_file(&self, path: &Path, results: &mut Vec<CaseResult>) -> Result<(), FileError> {
+    fn run_file(&self, path: &Path, bounds: &Bounds, results: &mut Vec<CaseResult>) -> Result<(), FileError> {
         let text = read_text(path)?;
         // The folder also holds the tests' manifests, some of them broken on purpose.
         if !text.contains("PolicyTest") && !text.contains("cases:") {
@@ -83,7 +85,14 @@ impl PolicyTests<'_> {
             let (_, tree) = document.map_err(|error| FileError::at(path, error))?;
             let test = TestFile::read(&tree, &vocabulary()).map_err(|error| FileError::at(path, error))?;
             let Some(test) = test else { continue };
-            let fixture = self.fixture(&test, path.parent().unwrap_or(Path::new("")))?;
+            let folder = path.parent().unwrap_or(Path::new(""));
+            let manifests = test.spec.cases.iter().flat_map(|case| &case.manifest);
+            let mut named = test.spec.policies.iter().chain(&test.spec.cluster).chain(manifests);
+            if let Some(name) = named.find(|name| !bounds.allow_reference(&folder.join(name))) {
+                let name = quoted(name.display());
+                return Err(FileError::new(path, format!("{name} is outside the repository and the named paths")));
+            }
+            let fixture = self.fixture(&test, folder)?;
             for (index, case) in test.spec.cases.iter().enumerate() {
                 let written = tree.at(&TestFile::case_path(index));
                 let problems = self.run_case(case, written, &fixture);
@@ -102,7 +111,12 @@ impl PolicyTests<'_> {
 
     fn fixture<'f>(&self, test: &TestFile, folder: &'f Path) -> Result<Fixture<'f>, FileError> {
         let policy = load_policy(&[self.layers, &beside(folder, &test.spec.policies)].concat())?;
-        let loaded = read_snapshots(&beside(folder, &test.spec.cluster), policy.workload_kinds(), &mut |_, _| {})?;
+        let loaded = read_snapshots(
+            &beside(folder, &test.spec.cluster),
+            &Excludes::default(),
+            policy.workload_kinds(),
+            &mut |_, _| {},
+        )?;
         Ok(Fixture { folder, policy, cluster: loaded.cluster })
     }
 

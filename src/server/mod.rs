@@ -43,7 +43,7 @@ use self::listener::{Places, SPARE_CONNECTIONS};
 use self::metrics::Metrics;
 use self::tls::{Certificate, KeyPairText};
 use crate::cluster::{Api, Cache, Connection, Loaded, Purpose, follow, read_snapshots};
-use crate::input::PolicyTexts;
+use crate::input::{Excludes, PolicyTexts};
 use crate::policy::Policy;
 
 /// Longer than the API server's 90 s, so that it is the one to close, and never sends into a closing connection.
@@ -106,7 +106,7 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
     let cache = if settings.live {
         Cache::empty()?
     } else {
-        let loaded = read_snapshots(&settings.cluster, policy.workload_kinds(), &mut |_, _| {});
+        let loaded = read_snapshots(&settings.cluster, &Excludes::default(), policy.workload_kinds(), &mut |_, _| {});
         let Loaded { cluster, warnings, .. } = loaded.context("unusable snapshot")?;
         for warning in warnings {
             tracing::warn!(warning, "an object of the snapshot cannot be read");

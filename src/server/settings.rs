@@ -3,7 +3,7 @@
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use config::{Config, Environment, File, FileFormat};
 use serde::{Deserialize, Serialize};
 
@@ -160,7 +160,10 @@ fn file_layer(path: &Path, known: &[&str]) -> anyhow::Result<Config> {
     let format =
         if path.extension().is_some_and(|extension| extension == "toml") { FileFormat::Toml } else { FileFormat::Yaml };
     let parsed = Config::builder().add_source(File::from_str(&text, format)).build().and_then(Config::try_deserialize);
-    let written: config::Map<String, config::Value> = parsed.with_context(|| path.display().to_string())?;
+    let written: config::Map<String, config::Value> = parsed.map_err(|error| {
+        // The further lines of a TOML error quote the file.
+        anyhow!("{}: {}", path.display(), error.to_string().lines().next().unwrap_or_default())
+    })?;
     let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
     let mut layer = Config::builder();
     for (key, value) in written {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use actix_tls::accept::rustls_0_23::TlsStream;
 use actix_web::dev::Extensions;
 use actix_web::rt::net::TcpStream;
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use arc_swap::ArcSwap;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier};
 use rustls::sign::CertifiedKey;
@@ -18,7 +18,7 @@ use rustls::{RootCertStore, ServerConfig};
 use x509_parser::parse_x509_certificate;
 
 use super::Settings;
-use crate::input::{FileError, read_text};
+use crate::input::{FileError, display_name, read_text};
 
 /// The certificate that is being served.
 #[derive(Debug)]
@@ -62,7 +62,7 @@ impl Loaded {
         let chain = certificates(certificate)?;
         let leaf = chain.first().context("no certificate")?;
         let expires = parse_x509_certificate(leaf).context("invalid certificate")?.1.validity().not_after.timestamp();
-        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("invalid private key")?;
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|error| pem_error("private key", &error))?;
         let key =
             CertifiedKey::from_der(chain, key, &crypto_provider()).context("the key does not fit the certificate")?;
         Ok(Self { key: Arc::new(key), expires, is_placeholder: false })
@@ -70,12 +70,20 @@ impl Loaded {
 }
 
 fn certificates(pem: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let chain: Vec<_> =
-        CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().context("invalid PEM")?;
+    let chain = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let chain = chain.map_err(|error| pem_error("certificate", &error))?;
     if chain.is_empty() {
         bail!("no certificate in the PEM text");
     }
     Ok(chain)
+}
+
+/// The parser's own error holds the line that it stopped at, which may be the whole key.
+fn pem_error(what: &str, error: &pem::Error) -> anyhow::Error {
+    match error {
+        pem::Error::NoItemsFound => anyhow!("no {what} in the PEM text; one that is encrypted cannot be used"),
+        _ => anyhow!("the {what} is not in PEM format; were its line breaks lost, or is it cut short?"),
+    }
 }
 
 impl Certificate {
@@ -125,7 +133,7 @@ pub(super) fn server_config(settings: &Settings, certificate: Arc<Certificate>) 
         ServerConfig::builder_with_provider(crypto_provider().into()).with_safe_default_protocol_versions()?;
     let builder = match &settings.client_ca {
         Some(path) => {
-            let roots = client_roots(path).with_context(|| format!("cannot use {}", path.display()))?;
+            let roots = client_roots(path).with_context(|| format!("cannot use {}", display_name(path)))?;
             // Probes and scrapes have no certificate, so it is the review routes that insist on one.
             let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), crypto_provider().into())
                 .allow_unauthenticated();

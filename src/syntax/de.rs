@@ -9,6 +9,22 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, V
 use super::{Entry, FieldPath, Position, Scalar, Span, Step, SyntaxError, Tree, Value};
 use crate::text::{Str, is_one_slip_from, quoted, unknown_choice};
 
+/// The fields that are read, and also hold others that are not.
+const HOLDS_SECRETS: [&str; 12] = [
+    "items",
+    "metadata",
+    "annotations",
+    "spec",
+    "status",
+    "template",
+    "jobTemplate",
+    "containers",
+    "initContainers",
+    "ephemeralContainers",
+    "volumes",
+    "csi",
+];
+
 /// A value of the wrong type. Nothing is coerced: the API server refuses `true` where it wants a string.
 #[derive(Clone, Debug)]
 pub struct Mismatch {
@@ -45,7 +61,11 @@ impl Mismatch {
     /// `node` stands at `path`.
     pub fn new(path: FieldPath, node: &Tree, expected: Expected) -> Self {
         let written = if let Value::Scalar(_, text) = &node.value { Some(text.clone()) } else { None };
-        Self { path, span: node.span, expected, found: node.describe(), written }
+        // A text in place of a whole document, a spec or a container may hold anything, such as a key.
+        let may_be_secret = matches!(expected, Expected::Map | Expected::List)
+            && path.steps().iter().rev().find_map(Step::key).is_none_or(|key| HOLDS_SECRETS.contains(&key));
+        let found = if may_be_secret { node.describe_type().into() } else { node.describe() };
+        Self { path, span: node.span, expected, found, written }
     }
 
     /// "`spec.replicas` must be an integer, but is the string `3`".

@@ -274,13 +274,22 @@ impl Tree {
 
     /// "the boolean `yes`", "a list".
     pub fn describe(&self) -> String {
+        let sort = self.describe_type();
+        match (self.as_written(), sort.strip_prefix("a ")) {
+            (Some(text), Some(noun)) => format!("the {noun} {}", quoted(text)),
+            _ => sort.into(),
+        }
+    }
+
+    /// Like `describe`, without the value: "a string".
+    pub fn describe_type(&self) -> &'static str {
         match &self.value {
-            Value::Scalar(Scalar::Null, _) => "nothing".into(),
-            Value::Scalar(Scalar::Bool(_), text) => format!("the boolean {}", quoted(text)),
-            Value::Scalar(Scalar::Int(_) | Scalar::Float(_), text) => format!("the number {}", quoted(text)),
-            Value::Scalar(Scalar::Text, text) => format!("the string {}", quoted(text)),
-            Value::List(_) => "a list".into(),
-            Value::Map(_) => "a map".into(),
+            Value::Scalar(Scalar::Null, _) => "nothing",
+            Value::Scalar(Scalar::Bool(_), _) => "a boolean",
+            Value::Scalar(Scalar::Int(_) | Scalar::Float(_), _) => "a number",
+            Value::Scalar(Scalar::Text, _) => "a string",
+            Value::List(_) => "a list",
+            Value::Map(_) => "a map",
         }
     }
 

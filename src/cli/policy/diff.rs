@@ -10,7 +10,6 @@ use crate::cli::args::{FailOn, Manifests, Shared};
 use crate::cli::output::{Output, complain_of_errors};
 use crate::engine::RunContext;
 use crate::input::load_policy;
-use crate::manifest::ReadOptions;
 use crate::model::WorkloadKind;
 use crate::policy::Policy;
 use crate::report::diff::Diff;
@@ -60,8 +59,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let new = revision(&args.new)?;
     let custom = workload_kinds_of_both(&old, &new);
     let session = args.shared.load_with(new, &custom)?;
-    let files =
-        args.manifests.read_with(&args.paths, &ReadOptions { namespace: &session.namespace, custom: &custom })?;
+    let files = args.manifests.read_with(&args.paths, &session, &custom)?;
     let rows = |policy: &Policy| {
         let context = RunContext { policy, ..session.context() };
         if args.paths.is_empty() {

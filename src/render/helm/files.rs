@@ -10,12 +10,13 @@ use flate2::read::GzDecoder;
 use ignore::WalkBuilder;
 
 use super::VALUES_FILE;
-use crate::input::{CHART_FILE, MAX_FILE_BYTES};
+use crate::input::{Bounds, CHART_FILE, MAX_FILE_BYTES};
 use crate::manifest::SourceFile;
 use crate::syntax::{Tree, decode};
 
 /// Aliases multiply the subcharts at each level.
 const MAX_CHARTS: usize = 1_000;
+const SCHEMA_FILE: &str = "values.schema.json";
 
 /// A chart, then its subcharts. What cannot be read is left out: Helm has not missed it, and it only serves to trace.
 pub struct ChartFiles(pub Vec<Part>);
@@ -25,6 +26,7 @@ pub struct Part {
     /// The keys that lead to its values; none for the chart itself.
     pub scope: Vec<String>,
     pub values: Option<Input>,
+    pub schema: Option<Input>,
     /// By their path below `templates`.
     pub templates: BTreeMap<PathBuf, Input>,
 }
@@ -42,8 +44,8 @@ type Inputs = BTreeMap<PathBuf, Input>;
 
 impl ChartFiles {
     /// Takes the path of a `Chart.yaml`.
-    pub fn read(chart_file: &Path) -> Self {
-        let inputs = read_inputs(&chart_file.with_file_name(""));
+    pub fn read(chart_file: &Path, bounds: &Bounds) -> Self {
+        let inputs = read_inputs(&chart_file.with_file_name(""), bounds.clone());
         let mut parts = Vec::new();
         let mut waiting: Vec<(PathBuf, Vec<String>)> = vec![(PathBuf::new(), Vec::new())];
         while let Some((folder, scope)) = waiting.pop().filter(|_| parts.len() < MAX_CHARTS) {
@@ -53,7 +55,8 @@ impl ChartFiles {
             let templates_folder = folder.join("templates");
             let templates =
                 below(&inputs, &templates_folder).map(|(path, input)| (path.into(), input.clone())).collect();
-            parts.push(Part { scope, values: inputs.get(&folder.join(VALUES_FILE)).cloned(), templates });
+            let [values, schema] = [VALUES_FILE, SCHEMA_FILE].map(|name| inputs.get(&folder.join(name)).cloned());
+            parts.push(Part { scope, values, schema, templates });
         }
         Self(parts)
     }
@@ -93,14 +96,15 @@ fn subcharts(inputs: &Inputs, chart: &Path) -> Vec<(PathBuf, String)> {
     found
 }
 
-fn read_inputs(folder: &Path) -> Inputs {
+fn read_inputs(folder: &Path, bounds: Bounds) -> Inputs {
     let root = Path::new(".").join(folder);
     let mut inputs = Inputs::new();
     let mut walker = WalkBuilder::new(&root);
     // A chart at the top of a repository has much else beside it. Packed subcharts are often ignored by git.
-    walker.standard_filters(false).follow_links(true).filter_entry(|entry| {
-        entry.depth() != 1
-            || [CHART_FILE, VALUES_FILE, "templates", "charts"].iter().any(|name| entry.file_name() == *name)
+    walker.standard_filters(false).follow_links(true).filter_entry(move |entry| {
+        let own = [CHART_FILE, VALUES_FILE, SCHEMA_FILE, "templates", "charts"];
+        (entry.depth() != 1 || own.iter().any(|name| entry.file_name() == *name))
+            && (!entry.path_is_symlink() || bounds.contain(entry.path()))
     });
     for entry in walker.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())) {
         let Ok(path) = entry.path().strip_prefix(&root) else { continue };
@@ -116,7 +120,8 @@ fn read_inputs(folder: &Path) -> Inputs {
 }
 
 fn is_wanted(path: &Path) -> bool {
-    path.ends_with(CHART_FILE) || path.ends_with(VALUES_FILE) || path.iter().any(|part| part == "templates")
+    [CHART_FILE, VALUES_FILE, SCHEMA_FILE].iter().any(|name| path.ends_with(name))
+        || path.iter().any(|part| part == "templates")
 }
 
 /// Adds the files of an archive that lies in `folder` of the chart. Nothing is written to disk.

@@ -1,5 +1,7 @@
 //! Builds a chart, and keeps what it takes to trace the output.
 
+mod confined;
+mod failure;
 mod files;
 mod origin;
 mod reach;
@@ -21,12 +23,12 @@ pub use values::Overrides;
 use self::files::ChartFiles;
 use self::unused::Unused;
 use self::values::Values;
-use super::tool::{self, Failure};
+use super::tool::{self, Call, Failure};
 use super::{RenderOptions, folder_argument};
-use crate::input::{CHART_FILE, read_text};
+use crate::input::{Bounds, CHART_FILE, read_text};
 use crate::manifest::{ManifestFile, ReadOptions, SourceFile};
 use crate::model::label;
-use crate::syntax::Span;
+use crate::syntax::{Span, Tree};
 
 /// The folders of a chart that only Helm reads.
 const OWN_FOLDERS: [&str; 3] = ["templates", "charts", "crds"];
@@ -73,13 +75,24 @@ impl Chart {
         names.find(|name| name.as_text() == Some(key)).map(|name| name.span)
     }
 
+    fn has_dependency(&self, name: &str) -> bool {
+        let dependencies = self.0.trees().first().and_then(|tree| tree.get("dependencies"));
+        let listed = dependencies.map_or(&[][..], Tree::items);
+        // A chart of the first API version lists them in another file.
+        listed.is_empty() || listed.iter().any(|dependency| dependency.text_at("name") == Some(name))
+    }
+
     /// Helm refuses to render a library.
     pub fn is_installable(&self) -> bool {
         self.text_at("type") != Some("library")
     }
 
-    pub fn build(self, options: &ReadOptions<'_>, render: &RenderOptions) -> Result<Build, Failure> {
+    pub fn build(self, options: &ReadOptions<'_>, render: &RenderOptions, bounds: &Bounds) -> Result<Build, Failure> {
         let folder = folder_argument(&self.0.path);
+        confined::check_links(&folder, bounds)?;
+        let files = ChartFiles::read(&self.0.path, bounds);
+        confined::check_schemas(&files)?;
+
         let mut args: Vec<OsString> = vec!["template".into(), folder.into()];
         args.push(format!("--namespace={}", options.namespace).into());
         // Under one name, the objects and labels of all charts would be taken for each other's.
@@ -87,12 +100,13 @@ impl Chart {
             args.push(format!("--name-template={}", self.name()).into());
         }
         args.extend(render.overrides.arguments());
-        let text = tool::run("helm", &args, &self.0.path, render.timeout)?;
-        Ok(self.with_output(text, options, &render.overrides))
+        let cause_of = &|error: &str| failure::cause_of(error, &self, &files);
+        let text =
+            tool::run(&Call { program: "helm", args: &args, recipe: &self.0.path, timeout: render.timeout, cause_of })?;
+        Ok(self.with_output(text, files, options, &render.overrides))
     }
 
-    fn with_output(self, text: String, options: &ReadOptions<'_>, overrides: &Overrides) -> Build {
-        let files = ChartFiles::read(&self.0.path);
+    fn with_output(self, text: String, files: ChartFiles, options: &ReadOptions<'_>, overrides: &Overrides) -> Build {
         let values_file = files.0.first().and_then(|chart| chart.values.as_ref()).map(|input| input.file.clone());
         let own_files = [self.0.clone()].into_iter().chain(values_file).collect();
         let chart_name = self.name().to_owned();

@@ -92,7 +92,7 @@ fn read_values_file(path: &Path) -> Result<Arc<SourceFile>, FileError> {
     for document in documents(&file.text) {
         let (_, tree) = document.map_err(|error| FileError::at(path, error))?;
         if tree.as_map().is_none() {
-            let cause = format!("values must be a map, but this is {}", tree.describe());
+            let cause = format!("values must be a map, but this is {}", tree.describe_type());
             return Err(FileError::at(path, SyntaxError::new(tree.span.start, cause)));
         }
     }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use crate::input::{FileError, KUSTOMIZATION_NAMES};
+use crate::input::{Bounds, FileError, KUSTOMIZATION_NAMES};
 use crate::manifest::{Operation, SourceFile, normalized};
 use crate::model::api_group;
 use crate::syntax::{Entry, FieldPath, SyntaxError, Tree};
@@ -38,6 +38,8 @@ pub struct Layer {
     pub components: Vec<LayerId>,
     /// The files that it names.
     pub inputs: Vec<PathBuf>,
+    /// Set if it names anything that may not be read. None of its inputs is then followed.
+    pub outside_input: Option<FileError>,
     /// These are only read if there is a finding to trace.
     resources: OnceLock<Vec<Arc<SourceFile>>>,
     patches: OnceLock<Vec<Patch>>,
@@ -56,7 +58,7 @@ pub struct Patch {
 
 impl Layer {
     /// `None` if the file is something else, as Flux's own `Kustomization` often is. The tool reports a broken one.
-    pub fn read(path: &Path) -> Option<Self> {
+    pub fn read(path: &Path, bounds: &Bounds) -> Option<Self> {
         let mut layer = Self {
             file: SourceFile::read(path).ok()?,
             base_files: Vec::new(),
@@ -64,11 +66,16 @@ impl Layer {
             bases: Vec::new(),
             components: Vec::new(),
             inputs: Vec::new(),
+            outside_input: None,
             resources: OnceLock::new(),
             patches: OnceLock::new(),
         };
         if layer.text_at("apiVersion").is_some_and(|version| api_group(version) != "kustomize.config.k8s.io") {
             return None;
+        }
+        layer.outside_input = layer.find_outside_input(bounds);
+        if layer.outside_input.is_some() {
+            return Some(layer);
         }
         layer.base_files = layer.kustomizations_in(&["resources", "bases", "generators", "transformers", "validators"]);
         layer.component_files = layer.kustomizations_in(&["components"]);
@@ -113,6 +120,27 @@ impl Layer {
         let in_folder =
             |folder: PathBuf| KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
         self.paths_in(lists).filter_map(in_folder).collect()
+    }
+
+    /// The first name of a file or folder that passes a test, with its line.
+    pub fn input_called(&self, test: impl Fn(&str) -> bool) -> Option<(&str, u32)> {
+        let names: Vec<&Tree> = self.names_in(&all_lists()).collect();
+        names.into_iter().find_map(|name| Some((name.as_text().filter(|text| test(text))?, name.span.start.line)))
+    }
+
+    /// Kustomize keeps files to the kustomization's folder, but takes a base from anywhere.
+    fn find_outside_input(&self, bounds: &Bounds) -> Option<FileError> {
+        let is_outside = |name: &str| {
+            let path = self.file.path.with_file_name("").join(name);
+            let mut reached = KUSTOMIZATION_NAMES.iter().map(|file| path.join(file)).chain([path.clone()]);
+            reached.any(|path| !bounds.allow_reference(&path))
+        };
+        let (name, line) = self.input_called(is_outside)?;
+        let cause = format!(
+            "{} is outside the repository and the named paths, so it is not read; name that folder too",
+            quoted(name)
+        );
+        Some(FileError { line: Some(line), ..FileError::new(&self.file.path, cause) })
     }
 
     /// The first thing that Kustomize would fetch.

@@ -1,5 +1,6 @@
 //! Finds the kustomizations that no other includes, and builds them.
 
+mod failure;
 mod layer;
 mod origin;
 
@@ -13,7 +14,8 @@ pub use origin::written_object;
 
 use self::layer::{Layer, LayerId};
 use super::folder_argument;
-use super::tool::{self, Failure};
+use super::tool::{self, Call, Failure};
+use crate::input::Bounds;
 use crate::manifest::{ManifestFile, ReadOptions};
 
 /// The kustomizations under the paths of a run, and all that they include.
@@ -37,17 +39,17 @@ pub struct Root {
 
 impl Kustomizations {
     /// Takes the files that are called as kustomizations are.
-    pub fn load(files: &[&Path]) -> Self {
+    pub fn load(files: &[&Path], bounds: &Bounds) -> Self {
         let mut layers: Vec<Layer> = Vec::new();
         let mut ids: HashMap<PathBuf, LayerId> = HashMap::default();
         for file in files {
-            id_of(file, &mut layers, &mut ids);
+            id_of(file, bounds, &mut layers, &mut ids);
         }
         let found = layers.len();
         let mut next = 0;
         while let Some(Layer { base_files, component_files, .. }) = layers.get(next) {
             let [bases, components] = [base_files.clone(), component_files.clone()]
-                .map(|files| files.iter().filter_map(|file| id_of(file, &mut layers, &mut ids)).collect());
+                .map(|files| files.iter().filter_map(|file| id_of(file, bounds, &mut layers, &mut ids)).collect());
             layers[next].bases = bases;
             layers[next].components = components;
             next += 1;
@@ -97,13 +99,18 @@ impl Kustomizations {
 }
 
 /// Reads a kustomization unless it is known already. `None` for some other file of that name.
-fn id_of(file: &Path, layers: &mut Vec<Layer>, ids: &mut HashMap<PathBuf, LayerId>) -> Option<LayerId> {
+fn id_of(
+    file: &Path,
+    bounds: &Bounds,
+    layers: &mut Vec<Layer>,
+    ids: &mut HashMap<PathBuf, LayerId>,
+) -> Option<LayerId> {
     let real = file.canonicalize().ok()?;
     if let Some(id) = ids.get(&real) {
         return Some(*id);
     }
     let id = layers.len();
-    layers.push(Layer::read(file)?);
+    layers.push(Layer::read(file, bounds)?);
     ids.insert(real, id);
     Some(id)
 }
@@ -129,7 +136,9 @@ impl Root {
         options: &ReadOptions<'_>,
         timeout: Duration,
     ) -> Result<ManifestFile, Failure> {
-        if let Some(error) = self.members().find_map(Layer::remote_input) {
+        if let Some(error) =
+            self.members().find_map(|layer| layer.outside_input.clone().or_else(|| layer.remote_input()))
+        {
             return Err(error.into());
         }
         let mut file = ManifestFile::from_build(self.file(), self.run_tool(timeout)?, namespace, options);
@@ -141,7 +150,8 @@ impl Root {
     fn run_tool(&self, timeout: Duration) -> Result<String, Failure> {
         let run = |program: &'static str, verb: &str| {
             let args: [OsString; 2] = [verb.into(), folder_argument(self.file()).into()];
-            tool::run(program, &args, self.file(), timeout)
+            let cause_of = &|error: &str| failure::cause_of(error, self);
+            tool::run(&Call { program, args: &args, recipe: self.file(), timeout, cause_of })
         };
         match run("kustomize", "build") {
             Err(mut failure) if failure.missing_tool.is_some() => match run("kubectl", "kustomize") {

@@ -39,11 +39,14 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let claims: Vec<(&Claim<'_>, Access)> =
         pod.facts.work.each(pod.claims(), 150).map(|claim| (claim, claim.access(pod.facts))).collect();
-    let has_volume_on_a_node = claims.iter().any(|(_, access)| *access == Access::OnNode);
+    let has_volume_on_a_node = claims.iter().any(|(_, access)| matches!(access, Access::OnNode | Access::Unknown));
     let mut seen = HashSet::default();
     for (claim, access) in claims {
         if matches!(claim.state, ClaimState::Unknown) {
             report.skip(Missing::of_kind(Kind::PersistentVolumeClaim, pod.facts));
+        }
+        if access == Access::Unknown {
+            report.skip(Missing::of_kind(Kind::StorageClass, pod.facts));
         }
         let is_for_one_pod = access == Access::OnePod;
         if !(is_for_one_pod || access == Access::Attached) || !seen.insert(&claim.name) {

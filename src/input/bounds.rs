@@ -1,0 +1,75 @@
+//! What a run may read: the named paths, and the repositories that they are in.
+//!
+//! Whoever opens a pull request decides where a link or a `../` leads, and CI's logs are often public.
+
+use std::path::{Path, PathBuf};
+
+use super::{FileError, STDIN};
+
+/// The folders and files below which everything may be read.
+#[derive(Clone)]
+pub struct Bounds {
+    /// Real paths.
+    roots: Vec<PathBuf>,
+    /// A named path is in no repository, so there is no telling where its project ends.
+    has_open_end: bool,
+}
+
+impl Bounds {
+    pub fn of(paths: &[PathBuf]) -> Self {
+        let current = Path::new(".").canonicalize().ok();
+        let mut bounds = Self { roots: Vec::new(), has_open_end: false };
+        for path in paths.iter().filter(|path| *path != Path::new(STDIN)) {
+            let Ok(real) = path.canonicalize() else { continue };
+            if bounds.has_real(&real) {
+                continue;
+            }
+            let repository = repository_of(&real).map(Path::to_owned);
+            bounds.has_open_end |= repository.is_none();
+            // An exported tree has no `.git`, and commands are run from its top.
+            let exported = || current.clone().filter(|folder| real.starts_with(folder) && folder.parent().is_some());
+            bounds.roots.push(repository.or_else(exported).unwrap_or(real));
+        }
+        bounds
+    }
+
+    /// Whether a path leads to something that may be read. One that leads nowhere does no harm.
+    pub fn contain(&self, path: &Path) -> bool {
+        path.canonicalize().map_or(true, |real| self.has_real(&real))
+    }
+
+    /// Like `contain`, for a path that a file names. Outside a repository, only a link can lead too far.
+    pub fn allow_reference(&self, path: &Path) -> bool {
+        self.contain(path) || (self.has_open_end && !self.passes_a_link(path))
+    }
+
+    /// Whether the named paths are all in repositories.
+    pub(super) fn are_repositories(&self) -> bool {
+        !self.has_open_end
+    }
+
+    /// `.git` is no part of a repository's files, and in CI it often holds a token.
+    fn has_real(&self, real: &Path) -> bool {
+        let mut below = self.roots.iter().filter_map(|root| real.strip_prefix(root).ok());
+        below.any(|rest| rest.iter().all(|part| part != ".git"))
+    }
+
+    /// A link above the named paths, such as `/tmp` on macOS, is not the project's doing.
+    fn passes_a_link(&self, path: &Path) -> bool {
+        let is_above = |real: PathBuf| self.roots.iter().any(|root| root.starts_with(&real));
+        path.ancestors().any(|part| part.is_symlink() && !part.canonicalize().is_ok_and(is_above))
+    }
+}
+
+/// The top folder of the repository that holds a real path.
+pub fn repository_of(real: &Path) -> Option<&Path> {
+    real.ancestors().find(|folder| folder.join(".git").exists())
+}
+
+/// For a link that is not followed.
+pub fn link_leads_outside(link: &Path, way_out: &str) -> FileError {
+    FileError::new(
+        link,
+        format!("this link leads out of the repository and the named paths, so it is not read; {way_out}"),
+    )
+}
