@@ -34,6 +34,8 @@ pub enum Provenance<'a> {
         residents: &'a [Resident<'a>],
         /// Its pods that have no node.
         waiting: &'a [PodRef<'a>],
+        /// Those of them that have waited for longer than any scheduler takes.
+        overdue: &'a [PodRef<'a>],
     },
 }
 
@@ -65,7 +67,7 @@ impl<'a> Provenance<'a> {
     #[cfg(any(test, feature = "internals"))]
     pub const REVIEW: Self = Self::Review { is_dry_run: false, dropped: None };
     /// A stored object, judged without regard to where its pods run.
-    pub const STORED: Self = Self::Stored { residents: &[], waiting: &[] };
+    pub const STORED: Self = Self::Stored { residents: &[], waiting: &[], overdue: &[] };
 
     /// Whether an API server has taken the object, so that features behind a gate are on.
     pub fn is_accepted(self) -> bool {
@@ -119,6 +121,11 @@ impl<'a> Provenance<'a> {
     /// Empty but in an audit.
     pub fn waiting(self) -> &'a [PodRef<'a>] {
         if let Self::Stored { waiting, .. } = self { waiting } else { &[] }
+    }
+
+    /// Empty but in an audit.
+    pub fn overdue(self) -> &'a [PodRef<'a>] {
+        if let Self::Stored { overdue, .. } = self { overdue } else { &[] }
     }
 }
 

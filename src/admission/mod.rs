@@ -6,7 +6,8 @@
 //! 2. The namespace, the RuntimeClass, LimitRanges and Kubernetes itself add constraints, tolerations and requests
 //!    (`merge`). These are kept beside the spec, so that a finding can say where one came from.
 //!
-//! The API server may then refuse the pod: for its `references`, or under `limit_ranges` and `quotas` (`refusal`).
+//! The API server may then refuse the pod: for its `references`, or for its amounts and classes, also under
+//! `limit_ranges` and `quotas` (`refusal`).
 //! `patch` is what the mutating webhook really does of this, by the same mutations.
 
 mod context;
@@ -23,7 +24,7 @@ use std::borrow::Cow;
 pub use context::{Context, Portion, Provenance, Resident, Role, View};
 pub use patch::{Mutated, patch};
 pub use references::{ClassReference, class_references};
-pub use refusal::{Refusal, resource_refusals};
+pub use refusal::{Refusal, refusals};
 
 use self::mutations::MUTATIONS;
 use crate::model::Object;

@@ -44,6 +44,11 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
     Some(charges)
 }
 
+/// What has no room for one more such pod, even once these pods are gone.
+pub fn used_up<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Option<Charge<'a>> {
+    charges(pod)?.into_iter().find(|charge| charge.room_without(gone) == Some(0))
+}
+
 fn counts(quota: &Quota, pod: &AdmittedPod<'_>, limits: &Resources) -> bool {
     let is_paid = |scope: &Expression| pod.facts.work.pay(scope.values.len() + pod.spec.affinity.size());
     quota.spec.all_scopes().all(|scope| is_paid(&scope) && is_in_scope(&scope, pod, limits))
@@ -101,6 +106,11 @@ impl Charge<'_> {
 
     fn room_beside(&self, used: Quantity) -> i64 {
         if self.each.0 <= 0 { i64::MAX } else { self.hard.0.saturating_sub(used.0).max(0) / self.each.0 }
+    }
+
+    /// Like `describe`, with how much is used.
+    pub fn describe_use(&self) -> String {
+        format!("{}, but {} is used already", self.describe(), self.used.unwrap_or_default())
     }
 
     /// "the ResourceQuota `team` allows 2 of `limits.cpu`, and each pod takes 1".

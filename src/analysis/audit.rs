@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::owners::by_owner;
+use super::owners::{by_owner, is_topmost_workload};
 use crate::admission::{Provenance, Resident};
 use crate::check::Skipped;
 use crate::engine::{Finding, RunContext, Verdict, judge};
@@ -43,20 +43,16 @@ pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>
     audit
 }
 
-/// Of a chain of workloads, only the topmost is.
 fn is_judged(object: &Object, cluster: &Cluster) -> bool {
-    let known_owner = || cluster.owner(&object.meta.namespace, object.meta.controller()?);
-    match object.kind() {
-        Kind::Namespace | Kind::PodDisruptionBudget => true,
-        kind => kind.is_workload() && object.pods().next().is_some() && known_owner().is_none(),
-    }
+    matches!(object.kind(), Kind::Namespace | Kind::PodDisruptionBudget) || is_topmost_workload(object, cluster)
 }
 
 fn judge_stored(object: &Object, pods: &[PodRef<'_>], cluster: &Cluster, context: RunContext<'_>) -> Verdict {
     let residents: Vec<Resident<'_>> =
         pods.iter().filter_map(|pod| Some(Resident { name: pod.name(), node: pod.node()? })).collect();
     let waiting: Vec<PodRef<'_>> = pods.iter().copied().filter(|pod| pod.is_waiting()).collect();
-    let provenance = Provenance::Stored { residents: &residents, waiting: &waiting };
+    let overdue: Vec<PodRef<'_>> = waiting.iter().copied().filter(|pod| pod.is_overdue(context.now)).collect();
+    let provenance = Provenance::Stored { residents: &residents, waiting: &waiting, overdue: &overdue };
     judge(&context.request(object, provenance), context.facts(cluster))
 }
 
@@ -79,17 +75,10 @@ impl Audit {
 /// Names for an override that covers these pods and, where their names share the owner's, their successors.
 fn name_patterns(owner: &Reference, pods: &[PodRef<'_>]) -> BTreeSet<Str> {
     let prefix = format!("{}-", owner.name);
-    pods.iter()
-        .map(
-            |pod| {
-                if pod.name().starts_with(&prefix) {
-                    Pattern::for_prefix(&prefix)
-                } else {
-                    Pattern::for_name(pod.name())
-                }
-            },
-        )
-        .collect()
+    let pattern = |pod: &PodRef<'_>| {
+        if pod.name().starts_with(&prefix) { Pattern::for_prefix(&prefix) } else { Pattern::for_name(pod.name()) }
+    };
+    pods.iter().map(pattern).collect()
 }
 
 /// One override for each object that is denied.

@@ -1,11 +1,14 @@
 //! Questions about a whole cluster, answered with the engine and the scheduler's filters. Nothing here does I/O.
 
 pub mod audit;
+mod control_plane;
 pub mod drain;
 pub mod explain;
 mod owners;
 mod refusal;
 mod simulation;
+mod unmodelled;
 pub mod what_if;
 
 pub use owners::{Headcount, Strength};
+pub use simulation::Dormant;

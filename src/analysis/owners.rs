@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use crate::index::{Cluster, PodRef};
-use crate::model::{Kind, Owner, Reference};
+use crate::model::{Kind, Object, Owner, Reference};
 
 /// The wanted pods under their topmost controllers, each list in name order.
 pub fn by_owner(cluster: &Cluster, is_wanted: impl Fn(PodRef<'_>) -> bool) -> BTreeMap<Reference, Vec<PodRef<'_>>> {
@@ -17,6 +17,12 @@ pub fn by_owner(cluster: &Cluster, is_wanted: impl Fn(PodRef<'_>) -> bool) -> BT
         pods.sort_by_key(|pod| pod.name());
     }
     pods_by_owner
+}
+
+/// Whether it has a pod template, and no other known object answers for it.
+pub(super) fn is_topmost_workload(object: &Object, cluster: &Cluster) -> bool {
+    let known_owner = || cluster.owner(&object.meta.namespace, object.meta.controller()?);
+    object.kind().is_workload() && object.pods().next().is_some() && known_owner().is_none()
 }
 
 /// How many pods each workload has running.

@@ -1,7 +1,6 @@
 //! Why the API server would not create a pod now.
 
-use crate::admission::quotas::charges;
-use crate::admission::{ClassReference, Provenance, class_references, resource_refusals};
+use crate::admission::{ClassReference, Provenance, class_references, quotas, refusals};
 use crate::facts::Lookup;
 use crate::index::PodRef;
 use crate::model::validation::Fault;
@@ -17,8 +16,8 @@ pub(super) fn of(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provena
     if provenance.has_unknown_amounts() {
         return for_its_fields;
     }
-    let for_its_resources = || Some(resource_refusals(pod)?.into_iter().next()?.cause);
-    for_its_fields.or_else(for_its_resources).or_else(|| used_up_quota(pod, gone))
+    let for_its_resources = || Some(refusals(pod, provenance)?.into_iter().next()?.cause);
+    for_its_fields.or_else(for_its_resources).or_else(|| Some(quotas::used_up(pod, gone)?.describe_use()))
 }
 
 fn missing_class(pod: &AdmittedPod<'_>) -> Option<String> {
@@ -33,9 +32,4 @@ fn invalid_field(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<St
     }
     let faults = pod.faults();
     Some(faults.into_iter().find(Fault::is_refused)?.flaw.to_string())
-}
-
-fn used_up_quota(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>]) -> Option<String> {
-    let charge = charges(pod)?.into_iter().find(|charge| charge.room_without(gone) == Some(0))?;
-    Some(format!("{}, but {} is used already", charge.describe(), charge.used?))
 }

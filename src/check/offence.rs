@@ -80,7 +80,7 @@ pub enum Extent {
     Fixed,
     /// Nothing stands in the way of what the pod asks for any more, which is worse than only asking.
     Effective,
-    /// A number of pods.
+    /// A number of pods, or of volumes.
     Pods(i64),
     Requests(Resources),
 }

@@ -24,6 +24,7 @@ pub struct Page {
 }
 
 const POLICY: &str = "Given this policy:";
+const CLUSTER: &str = "Given this cluster:";
 const BAD: &str = "Bad:";
 const BAD_IN_CLUSTER: &str = "Bad (with `--cluster examples/cluster.yaml`):";
 const BAD_IN_AUDIT: &str = "Bad (in `berth audit`, beside `examples/cluster.yaml`):";
@@ -41,6 +42,7 @@ impl Page {
         for (caption, yaml) in examples.split("```\n").filter_map(|block| block.split_once("```yaml\n")) {
             match caption.trim() {
                 POLICY => page.policy = Some(yaml),
+                CLUSTER => page.cluster = Some(yaml),
                 BAD => page.bad = yaml,
                 caption @ (BAD_IN_CLUSTER | BAD_IN_AUDIT) => {
                     page.bad = yaml;

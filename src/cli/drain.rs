@@ -56,13 +56,13 @@ pub struct Args {
 enum FailOn {
     /// A pod that holds the drain up
     Blocked,
-    /// That, or a pod whose replacement has nowhere to run
+    /// That, or a pod whose replacement has nowhere to run, loses its data, or has a place that is unknown
     Stranded,
 }
 
 impl FailOn {
-    fn exit(self, is_blocked: bool, strands: bool) -> Exit {
-        Exit::of(is_blocked || (strands && self == Self::Stranded), false)
+    fn exit(self, is_blocked: bool, does_harm: bool) -> Exit {
+        Exit::of(is_blocked || (does_harm && self == Self::Stranded), false)
     }
 }
 
@@ -102,15 +102,11 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         delete_local_data: args.delete_local_data,
         force: args.force,
     };
-    if !has_any_pod(cluster, &nodes, &options.pod_selector) {
-        let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
-        match args.output {
-            Plain::Text => {
-                writeln!(out, "{}", printable(&remark))?;
-                return Ok(Exit::Passed);
-            }
-            Plain::Json => complain("note", remark),
-        }
+    nodes::require_pods(cluster)?;
+    let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
+    let is_empty = !has_any_pod(cluster, &nodes, &options.pod_selector);
+    if is_empty && (args.output == Plain::Json || args.each) {
+        complain("note", &remark);
     }
     if args.each {
         return each(cluster, &nodes, &options, context, args, out);
@@ -120,10 +116,11 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let plan = plan(cluster, &nodes, &options, context, &mut show);
     drop(progress);
     match args.output {
+        Plain::Text if is_empty && plan.dormant.is_empty() => writeln!(out, "{}", printable(&remark))?,
         Plain::Text => write_pods(&plan, nodes.len() > 1, session.now, out)?,
         Plain::Json => write_pods_as_json(&plan, out)?,
     }
-    Ok(args.fail_on.exit(plan.is_blocked(), plan.stranded().next().is_some()))
+    Ok(args.fail_on.exit(plan.is_blocked(), plan.does_harm()))
 }
 
 fn chosen_nodes(args: &Args, selector: &LabelSelector, facts: Facts<'_>) -> anyhow::Result<Vec<Str>> {
@@ -166,6 +163,6 @@ fn each(
         Plain::Text => write_nodes(&plans, out)?,
         Plain::Json => write_nodes_as_json(&plans, out)?,
     }
-    let strands = plans.iter().any(|node| node.stranded + node.pinned > 0);
-    Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), strands))
+    let does_harm = plans.iter().any(|node| node.does_harm);
+    Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), does_harm))
 }

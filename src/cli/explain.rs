@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Manifests, Plain, Session, Shared};
+use super::nodes::require_pods;
 use super::output::{Output, complain_of_errors};
 use crate::analysis::explain::{explain, explain_pending, explain_stored};
 use crate::index::Nodes;
@@ -24,7 +25,7 @@ pub struct Args {
     /// Files, folders, - for standard input, or objects of the cluster as KIND/NAME or KIND NAME...
     #[arg(required_unless_present = "pending", value_name = "PATH")]
     targets: Vec<PathBuf>,
-    /// Explain every workload that has a pod which no node takes, in all namespaces unless one is named
+    /// Explain every workload that is short of pods, in all namespaces unless one is named
     #[arg(long, conflicts_with = "targets")]
     pending: bool,
     /// The format of the report
@@ -73,9 +74,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
     let cluster = &session.cluster;
-    if !cluster.coverage.knows(Kind::Pod) {
-        bail!("the cluster's pods are not known; pass --live, or a snapshot that has them");
-    }
+    require_pods(cluster)?;
     let namespace = args.shared.namespace.as_deref();
     if let Some(name) = namespace
         && cluster.coverage.knows(Kind::Namespace)
@@ -86,7 +85,7 @@ fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let pending = explain_pending(cluster, namespace, session.context());
     let explained: Vec<Explained> = pending.into_iter().flat_map(Explained::each_of_stored).collect();
     if explained.is_empty() && args.output == Plain::Text {
-        writeln!(out, "No pod is stuck without a node.")?;
+        writeln!(out, "No pod is stuck without a node, and no workload lacks pods.")?;
     }
     print(&explained, args.output, &cluster.nodes, out)?;
     Ok(Exit::Passed)

@@ -5,8 +5,8 @@ use anyhow::{Context, bail};
 use crate::check::diagnosis::nearest_miss;
 use crate::constraints::{Constraints, Requirement, requirements_of};
 use crate::facts::Facts;
-use crate::index::Nodes;
-use crate::model::{LabelSelector, label};
+use crate::index::{Cluster, Nodes};
+use crate::model::{Kind, LabelSelector, label};
 use crate::text::{Str, nearest, quoted};
 
 pub fn known(facts: Facts<'_>) -> anyhow::Result<&Nodes> {
@@ -44,4 +44,12 @@ fn describe_unknown_label(key: &str, nodes: &Nodes) -> String {
     let meant = longer.or_else(|| nearest(key, nodes.label_keys()));
     let suggestion = meant.map(|meant| format!("; the nearest is {}", quoted(meant)));
     format!("no node has the label {}{}", quoted(key), suggestion.unwrap_or_default())
+}
+
+/// Without the pods, "nothing is affected" would only mean that nothing is known.
+pub fn require_pods(cluster: &Cluster) -> anyhow::Result<()> {
+    if !cluster.coverage.knows(Kind::Pod) {
+        bail!("the cluster's pods are not known; pass --live, or a snapshot that has them");
+    }
+    Ok(())
 }

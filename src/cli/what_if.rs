@@ -7,10 +7,10 @@ use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use super::args::{Plain, Shared};
-use super::output::{Output, ProgressLine, complain};
+use super::output::{Output, ProgressLine};
 use super::{Exit, nodes};
-use crate::analysis::Headcount;
-use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Outcome, play};
+use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Scenario, play};
+use crate::analysis::{Dormant, Headcount};
 use crate::engine::RunContext;
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -71,6 +71,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     require_pods(cluster, args.shared.namespace.as_deref())?;
 
     let headcount = Headcount::of(cluster);
+    let dormant = Dormant::of(cluster, &headcount, context);
     let mut progress = ProgressLine::new();
     let mut scenarios = Vec::new();
     let total = events.len();
@@ -78,7 +79,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         let stage = format!("scenario {} of {total}", index + 1);
         progress.show(&stage);
         let mut show = |done: usize, all: usize| progress.show(format_args!("{stage}: placing pod {done} of {all}"));
-        let mut scenario = play(event, cluster, &headcount, context, &mut show);
+        let mut scenario = play(event, cluster, &headcount, &dormant, context, &mut show);
         if let Some(namespace) = &args.shared.namespace {
             scenario.workloads.retain(|impact| impact.object.namespace == namespace);
         }
@@ -89,15 +90,12 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         Plain::Text => write_scenarios(&scenarios, happening, out)?,
         Plain::Json => write_json(&json!({"scenarios": scenarios, "note": CAVEAT}), out)?,
     }
-    let mut workloads = scenarios.iter().flat_map(|scenario| &scenario.workloads);
-    Ok(Exit::of(workloads.any(|impact| impact.outcome != Outcome::Recovers), false))
+    Ok(Exit::of(!scenarios.iter().all(Scenario::is_harmless), false))
 }
 
 /// "No workload is affected" must not come of a mistyped namespace, or of facts that leave the pods out.
 fn require_pods(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<()> {
-    if cluster.pods.iter().next().is_none() {
-        complain("note", "the facts hold no pods, and only workloads with running pods are followed");
-    }
+    nodes::require_pods(cluster)?;
     let Some(name) = namespace else { return Ok(()) };
     let mut known: BTreeSet<&str> = cluster.names(Kind::Namespace.name()).map(|(_, name)| name).collect();
     known.extend(cluster.pods.namespaces());

@@ -31,7 +31,7 @@ pub struct Case<'a> {
 
 impl<'a> Case<'a> {
     pub fn new(request: &'a Request<'a>, facts: Facts<'a>) -> Self {
-        let RunContext { policy, user, today } = request.context;
+        let RunContext { policy, user, today, .. } = request.context;
         let object = request.object;
         let target = Target::of(object, request.provenance, facts);
         let Trust { owner, role } = Trust::of(request, &target);

@@ -44,6 +44,7 @@ pub struct RunContext<'a> {
     pub policy: &'a Policy,
     /// Who asks.
     pub user: &'a User,
+    pub now: Timestamp,
     /// Overrides expire by it.
     pub today: Date,
 }
@@ -89,7 +90,7 @@ impl Finding {
 
 impl<'a> RunContext<'a> {
     pub fn new(policy: &'a Policy, user: &'a User, now: Timestamp) -> Self {
-        Self { policy, user, today: utc_date(now) }
+        Self { policy, user, now, today: utc_date(now) }
     }
 
     /// A request to create an object.

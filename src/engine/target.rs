@@ -63,6 +63,8 @@ impl<'a> Target<'a> {
             | Body::PriorityClass(_)
             | Body::DeviceClass(_)
             | Body::Pool(_)
+            | Body::EvictionWebhooks(_)
+            | Body::Service(_)
             | Body::Unread => Self::Other(object),
         }
     }

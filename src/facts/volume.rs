@@ -46,10 +46,36 @@ impl<'a> VolumeRef<'a> {
 
     /// The nodes that its node affinity allows.
     pub fn nodes(self, nodes: &Nodes) -> NodeSet {
-        match self.terms() {
-            Some(terms) => nodes.matching_any(&terms, Work::UNLIMITED),
-            None => nodes.all().clone(),
+        let as_written = matching(self.terms(), nodes);
+        let Some(plugin) = self.spec.in_tree_plugin() else { return as_written };
+        let Some(zone_key) = plugin.zone_key else { return as_written };
+        let migrated = nodes.csi_nodes.migrated(plugin.name, nodes.with_key(zone_key));
+        as_written.without(&migrated).or(&self.nodes_once_translated(zone_key, nodes).and(&migrated))
+    }
+
+    /// The node label that the scheduler tests in place of its zone label, if it is an in-tree volume.
+    pub fn driver_zone_key(self) -> Option<&'static str> {
+        self.spec.in_tree_plugin()?.zone_key
+    }
+
+    /// The scheduler takes the zone from the affinity, or else from a label, and prefers today's key to the beta one.
+    fn nodes_once_translated(self, driver_key: &'static str, nodes: &Nodes) -> NodeSet {
+        let keys = [label::ZONE, label::BETA_ZONE];
+        let mut terms = self.terms();
+        let is_tested = |key: &&str| terms.iter().flatten().flatten().any(|wanted| wanted.key == *key);
+        let Some(tested) = keys.into_iter().find(is_tested) else {
+            let allowed = matching(terms, nodes);
+            let Some(zones) = keys.iter().find_map(|key| self.object.meta.labels.get(key)) else { return allowed };
+            return allowed.and(&NodeSet::union(zones.split("__").map(|zone| nodes.with_label(driver_key, zone))));
+        };
+        for wanted in terms.iter_mut().flatten().flatten() {
+            if wanted.key == tested {
+                wanted.key = driver_key;
+            } else if tested == label::BETA_ZONE && label::current(wanted.key) == label::REGION {
+                wanted.key = label::REGION;
+            }
         }
+        matching(terms, nodes)
     }
 
     /// The nodes that its zone and region labels rule out. A node without any such label passes.
@@ -70,7 +96,18 @@ impl<'a> VolumeRef<'a> {
     /// "a and b or c", with each requirement as `show` writes it.
     pub fn describe_affinity(self, show: impl Fn(&Requirement<'_>) -> String) -> String {
         let describe_term = |term: &Term<'_>| term.iter().map(&show).collect::<Vec<_>>().join(" and ");
-        self.terms().unwrap_or_default().iter().map(describe_term).collect::<Vec<_>>().join(" or ")
+        let written = self.terms().unwrap_or_default().iter().map(describe_term).collect::<Vec<_>>().join(" or ");
+        match self.driver_zone_key() {
+            Some(key) => format!("{written}, with the zone read from `{key}`"),
+            None => written,
+        }
+    }
+}
+
+fn matching(terms: Option<Vec<Term<'_>>>, nodes: &Nodes) -> NodeSet {
+    match terms {
+        Some(terms) => nodes.matching_any(&terms, Work::UNLIMITED),
+        None => nodes.all().clone(),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod controllers;
 mod coverage;
+mod csi_nodes;
 mod departed;
 mod node_labels;
 mod node_ref;
@@ -58,10 +59,9 @@ impl Cluster {
         match object.kind() {
             Kind::Node => return self.nodes.apply(object),
             Kind::Pod => return self.apply_pod(object),
-            Kind::CsiNode => {
-                let limit = if let Body::CsiNode(node) = &object.body { node.lowest_limit() } else { None };
-                self.nodes.set_attach_limit(&object.meta.name, limit);
-            }
+            Kind::CsiNode => self.nodes.set_csi_node(&object.meta.name, Some(&object)),
+            // Few of them bear on a drain.
+            _ if matches!(&object.body, Body::EvictionWebhooks(webhooks) if webhooks.is_empty()) => return,
             kind if !kind.is_cluster_fact() => return,
             _ => {}
         }
@@ -92,7 +92,7 @@ impl Cluster {
     /// Does nothing if there is no such object.
     pub fn remove(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
         if type_meta.kind == Kind::CsiNode {
-            self.nodes.set_attach_limit(name, None);
+            self.nodes.set_csi_node(name, None);
         }
         match type_meta.kind {
             Kind::Node => self.nodes.remove(name),
@@ -215,6 +215,16 @@ impl Cluster {
         let mut pods = self.pods.under_controller(namespace, &owner.name, work);
         pods.retain(|pod| pod.namespace() == namespace && pod.owner().is_some_and(|other| other.is(owner)));
         pods
+    }
+
+    /// The ReplicaSets of a Deployment, the Jobs of a CronJob, and so on.
+    pub fn children_of(&self, workload: &Object, work: Work<'_>) -> Vec<&Object> {
+        let mut children = self.owned_by(&workload.meta.namespace, &[&workload.meta.name], work);
+        let is_it = |owner: &Owner| owner.name == workload.meta.name && owner.kind == workload.type_meta.kind_name;
+        children.retain(|child| {
+            child.meta.namespace == workload.meta.namespace && child.meta.controller().is_some_and(is_it)
+        });
+        children
     }
 
     /// The pods that were made for a workload, finished ones too.

@@ -42,6 +42,10 @@ impl<'a> NodeRef<'a> {
         &self.slot.name
     }
 
+    pub fn created(self) -> Option<jiff::Timestamp> {
+        self.object.meta.creation_timestamp
+    }
+
     pub fn label(self, key: &str) -> Option<&'a str> {
         self.slot.labels.get(key)
     }
@@ -62,7 +66,7 @@ impl<'a> NodeRef<'a> {
         self.slot.pods.iter().filter_map(|id| pods.get(*id))
     }
 
-    /// How many claims its pods mount, which is at least how many volumes it has attached.
+    /// How many claims and cloud disks its pods mount, which is at least how many volumes it has attached.
     pub fn claim_count(self) -> usize {
         self.slot.claims
     }

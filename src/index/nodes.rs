@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use slab::Slab;
 
+use super::csi_nodes::CsiNodes;
 use super::node_labels::LabelStock;
 use super::node_ref::Slot;
 use super::node_set::{ValueIndex, remove_from};
@@ -29,8 +30,7 @@ pub struct Nodes {
     label_stock: LabelStock,
     sizes: ValueIndex<Quantity>,
     pub(super) room: Room,
-    /// The lowest limit of any driver, by the name of the CSINode, which may come before its Node.
-    attach_limits: HashMap<Str, i64>,
+    pub csi_nodes: CsiNodes,
     taints: Taints,
     pub priorities: Priorities,
     /// By the name of their MachineSet or MachineDeployment.
@@ -281,6 +281,7 @@ impl Nodes {
             self.sizes.insert(resource, size, id);
         }
         self.taints.insert(id, &node.spec.taints);
+        self.csi_nodes.file(&object.meta.name, id);
         if let Some(pool) = object.meta.annotations.machine_pool() {
             self.machine_pools.entry(pool.into()).or_default().insert(id);
         }
@@ -293,18 +294,16 @@ impl Nodes {
         self.refile_room(id);
     }
 
-    pub(super) fn set_attach_limit(&mut self, name: &str, limit: Option<i64>) {
-        match limit {
-            Some(limit) => self.attach_limits.insert(name.into(), limit),
-            None => self.attach_limits.remove(name),
-        };
-        if let Some(id) = self.by_name.get(name) {
-            self.refile_room(*id);
-        }
+    pub(super) fn set_csi_node(&mut self, name: &str, object: Option<&Object>) {
+        let Some(id) = self.find(name).map(|node| node.id) else { return self.csi_nodes.set(name, object) };
+        self.csi_nodes.unfile(name, id);
+        self.csi_nodes.set(name, object);
+        self.csi_nodes.file(name, id);
+        self.refile_room(id);
     }
 
     fn refile_room(&mut self, id: NodeId) {
-        let now = self.get(id).map(|node| Leftover::of(node, self.attach_limits.get(node.name()).copied()));
+        let now = self.get(id).map(|node| Leftover::of(node, self.csi_nodes.attach_limit(node.name())));
         self.room.refile(id, now.unwrap_or_default());
     }
 
@@ -332,6 +331,7 @@ impl Nodes {
             self.sizes.remove(resource, size, id);
         }
         self.taints.remove(id, &node.spec.taints);
+        self.csi_nodes.unfile(&object.meta.name, id);
         if let Some(pool) = object.meta.annotations.machine_pool() {
             remove_from(&mut self.machine_pools, &Str::from(pool), id);
         }
@@ -353,7 +353,7 @@ impl Nodes {
         slot.pods.push(pod.id);
         slot.claims += claim_count(pod);
         slot.reserve(pod);
-        self.priorities.add(id, pod.spec().priority);
+        self.priorities.add(id, pod.spec().priority());
         self.refile_room(id);
     }
 
@@ -371,12 +371,12 @@ impl Nodes {
                 slot.reserve(other);
             }
         }
-        self.priorities.remove(id, pod.spec().priority);
+        self.priorities.remove(id, pod.spec().priority());
         self.refile_room(id);
         self.free_if_unused(id);
     }
 }
 
 fn claim_count(pod: PodRef<'_>) -> usize {
-    pod.spec().volumes.iter().filter(|volume| volume.has_claim()).count()
+    pod.spec().volumes.iter().filter(|volume| volume.has_claim() || volume.attached_disk().is_some()).count()
 }

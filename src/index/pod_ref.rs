@@ -1,9 +1,9 @@
-//! One pod of the index, and the three parts in which it is kept.
+//! One pod of the index, and the parts in which it is kept.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::pods::PodId;
 use super::shelf::{Entry, Place};
@@ -13,6 +13,8 @@ use crate::model::{
     PodStatus, Resources, TypeMeta, Unscheduled, pack_fields,
 };
 use crate::text::Str;
+
+const SCHEDULING_TIME: SignedDuration = SignedDuration::from_mins(1);
 
 /// What one pod shares with no other.
 pub(super) struct Record {
@@ -52,6 +54,13 @@ pub(super) struct Shape {
     size: usize,
 }
 
+/// What few pods have, and so is no part of a record.
+pub(super) struct Unusual {
+    pub status: PodStatus,
+    /// Those of a pod whose resize is not done.
+    pub requests: Option<Resources>,
+}
+
 /// One pod of the index.
 #[derive(Clone, Copy)]
 pub struct PodRef<'a> {
@@ -89,6 +98,13 @@ impl Shape {
     }
 }
 
+impl Unusual {
+    pub fn of(status: PodStatus, spec: &PodSpec) -> Option<Self> {
+        let status = status.if_unusual(spec)?;
+        Some(Self { requests: status.requests_while_resizing(spec), status })
+    }
+}
+
 impl Pack for Shape {
     fn pack(&self, out: &mut Vec<u8>) {
         self.spec.pack(out);
@@ -116,6 +132,10 @@ impl<'a> PodRef<'a> {
 
     fn shape(self) -> &'a Shape {
         self.pods.shapes.open(self.shape)
+    }
+
+    pub(super) fn unusual(self) -> Option<&'a Unusual> {
+        self.pods.unusual.get(&self.id)
     }
 
     /// What it may cost to get at its labels and its spec.
@@ -159,8 +179,14 @@ impl<'a> PodRef<'a> {
         &self.shape().spec
     }
 
+    /// What the scheduler reserves for it.
     pub fn requests(self) -> &'a Resources {
-        &self.shape().requests
+        self.unusual().and_then(|unusual| unusual.requests.as_ref()).unwrap_or(&self.shape().requests)
+    }
+
+    /// See [`PodStatus::rejection`].
+    pub fn rejection(self) -> Option<&'a str> {
+        self.unusual()?.status.rejection()
     }
 
     /// How many list elements and labels it has.
@@ -204,9 +230,14 @@ impl<'a> PodRef<'a> {
         self.node().is_none() && !self.is_finished() && !self.is_terminating()
     }
 
+    /// Whether it has needed a node for longer than a scheduler takes to get to a pod.
+    pub fn is_overdue(self, now: Timestamp) -> bool {
+        self.is_waiting() && self.created().is_some_and(|created| now.duration_since(created) > SCHEDULING_TIME)
+    }
+
     /// What the scheduler has said of it, if it has no node.
-    pub fn unscheduled(self) -> Option<&'a Unscheduled> {
-        self.pods.unscheduled.get(&self.id)
+    pub fn unscheduled(self) -> Option<Unscheduled> {
+        self.unusual()?.status.unscheduled()
     }
 
     pub fn is_ready(self) -> bool {
@@ -232,7 +263,10 @@ impl<'a> PodRef<'a> {
             creation_timestamp: self.created(),
             deletion_timestamp: unpack_time(self.record.deleted),
         };
-        let status = PodStatus::new(self.record.phase, self.is_ready(), self.unscheduled().cloned());
+        let status = match self.unusual() {
+            Some(unusual) => unusual.status.clone(),
+            None => PodStatus::new(self.record.phase, self.is_ready()),
+        };
         let spec = PodSpec { node_name: self.node().map_or("", |id| nodes.name(id)).into(), ..self.spec().clone() };
         Object { type_meta: TypeMeta::of(Kind::Pod), meta, body: Body::Pod(Box::new(Pod { spec, status })) }
     }

@@ -10,10 +10,10 @@ use slab::Slab;
 
 use super::Nodes;
 use super::controllers::Controllers;
-use super::pod_ref::{Group, PodRef, Record, Shape, owner_length, pack_time};
+use super::pod_ref::{Group, PodRef, Record, Shape, Unusual, owner_length, pack_time};
 use super::shelf::{Place, Shelf, VISIT_STEPS, remove_entry};
 use super::tags::{Filing, Tag, Tags};
-use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Meta, Object, Pod, Unscheduled, Volume};
+use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Meta, Object, Pod, Volume};
 use crate::text::Str;
 use crate::work::Work;
 
@@ -36,8 +36,9 @@ pub struct Pods {
     controllers: Controllers,
     /// How many groups there are in each.
     namespaces: BTreeMap<Str, usize>,
-    /// Few pods have one, so it is no part of a record.
-    pub(super) unscheduled: HashMap<PodId, Unscheduled>,
+    pub(super) unusual: HashMap<PodId, Unusual>,
+    /// The waiting pods that the scheduler has promised a node.
+    nominated: BTreeSet<PodId>,
     hasher: RandomState,
 }
 
@@ -114,6 +115,17 @@ impl Pods {
         groups.into_iter().map(|group| self.members(group)).take_while(move |pods| pods.clone().take(1).all(can_pay))
     }
 
+    /// The pods that wait for the victims of their preemption to go, each with the name of the node.
+    pub fn nominated(&self) -> impl Iterator<Item = (PodRef<'_>, &str)> {
+        let pods = self.nominated.iter().filter_map(|id| self.get(*id)).filter(|pod| pod.is_waiting());
+        pods.filter_map(|pod| Some((pod, pod.unusual()?.status.nominated_node_name.as_str())))
+    }
+
+    /// The pods whose spec asks for other resources than they run with, in no order.
+    pub fn resizing(&self) -> impl Iterator<Item = PodRef<'_>> {
+        self.unusual.iter().filter(|(_, unusual)| unusual.requests.is_some()).filter_map(|(id, _)| self.get(*id))
+    }
+
     /// The namespaces that have pods, in name order.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.namespaces.keys().map(Str::as_str)
@@ -144,6 +156,10 @@ impl Pods {
     pub(super) fn insert(&mut self, object: Object, nodes: &mut Nodes) -> Option<PodId> {
         let Object { meta, body: Body::Pod(pod), .. } = object else { return None };
         let Pod { mut spec, status } = *pod;
+        let (phase, is_ready) = (status.phase(), status.is_ready());
+        let unusual = Unusual::of(status, &spec);
+        // The API server gives this to every pod without a class.
+        spec.priority.take_if(|priority| *priority == 0);
         let node_name = std::mem::take(&mut spec.node_name);
         let node = (!node_name.is_empty()).then(|| nodes.slot_for(&node_name) as u32);
         spec.slim();
@@ -160,8 +176,8 @@ impl Pods {
             created: pack_time(meta.creation_timestamp),
             deleted: pack_time(meta.deletion_timestamp),
             node,
-            phase: status.phase(),
-            is_ready: status.is_ready(),
+            phase,
+            is_ready,
             shape,
             group: self.groups.acquire(Group::of(meta, owner_length, shape)),
         };
@@ -172,8 +188,11 @@ impl Pods {
         self.members.insert((group, id));
         self.file_under_controller(Filing::Add, id);
         self.file_if_alone(Filing::Add, group);
-        if let (None, Some(unscheduled)) = (node, status.unscheduled()) {
-            self.unscheduled.insert(id, unscheduled);
+        if let Some(unusual) = unusual {
+            if !unusual.status.nominated_node_name.is_empty() {
+                self.nominated.insert(id);
+            }
+            self.unusual.insert(id, unusual);
         }
         Some(id)
     }
@@ -182,7 +201,8 @@ impl Pods {
         self.file_under_controller(Filing::Remove, id);
         let Some(record) = self.records.try_remove(id as usize) else { return };
         remove_entry(&mut self.by_name, self.hasher.hash_one(record.names()), id);
-        self.unscheduled.remove(&id);
+        self.unusual.remove(&id);
+        self.nominated.remove(&id);
         self.members.remove(&(record.group, id));
         self.file_if_alone(Filing::Remove, record.group);
         self.groups.release(record.group);
@@ -227,6 +247,9 @@ impl Pods {
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
         let counts = [self.records.len(), self.by_name.len(), self.groups.len(), self.shapes.len(), self.members.len()];
-        counts == [0; 5] && self.tags.len() + self.controllers.len() == 0 && self.namespaces.is_empty()
+        counts == [0; 5]
+            && self.unusual.len() + self.nominated.len() == 0
+            && self.tags.len() + self.controllers.len() == 0
+            && self.namespaces.is_empty()
     }
 }

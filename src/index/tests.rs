@@ -148,7 +148,7 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         for priority in [0, 80, 81] {
             assert_eq!(
                 has(&nodes.priorities.nodes_below(priority)),
-                bound.iter().any(|pod| pod.spec.priority < priority)
+                bound.iter().any(|pod| pod.spec.priority() < priority)
             );
         }
         for number in [80, 81] {

@@ -237,7 +237,8 @@ impl Contents {
         named.default_to_namespace(namespace);
         let is_at_a_variable =
             |entry: &Entry| entry.node.span.start == error.at && entry.node.as_text().is_some_and(has_variable);
-        if !is_kept || !node.any_entry(&is_at_a_variable) {
+        let is_beside_the_point = named.kind().is_incidental();
+        if !is_beside_the_point && (!is_kept || !node.any_entry(&is_at_a_variable)) {
             self.errors.push(error_in(&named, error));
         }
         is_kept.then(|| (named, Dropped::default()))

@@ -39,6 +39,10 @@ pub enum Kind {
     NodePool,
     MachineSet,
     MachineDeployment,
+    ValidatingWebhookConfiguration,
+    MutatingWebhookConfiguration,
+    /// It is a fact only among manifests. In a cluster, the pods that hold its ports say all.
+    Service,
     Eviction,
     Binding,
     Scale,
@@ -92,7 +96,12 @@ impl Kind {
     /// Whether no rule judges its objects, so that one which cannot be read is merely unknown.
     pub fn is_background(self) -> bool {
         self.is_dispensable()
-            || matches!(self, Self::RuntimeClass | Self::PersistentVolume | Self::PersistentVolumeClaim)
+            || matches!(self, Self::RuntimeClass | Self::PersistentVolume | Self::PersistentVolumeClaim | Self::Service)
+    }
+
+    /// Whether it has so little to do with placement that a mistake in it is not Berth's to report.
+    pub fn is_incidental(self) -> bool {
+        matches!(self, Self::Service | Self::ValidatingWebhookConfiguration | Self::MutatingWebhookConfiguration)
     }
 
     /// Whether its objects describe nodes that an autoscaler can add.

@@ -57,6 +57,10 @@ const fn dispensable(plural: &'static str, short: &'static str) -> ApiResource {
     ApiResource { is_dispensable: true, ..served(plural, short) }
 }
 
+const fn for_commands(plural: &'static str) -> ApiResource {
+    ApiResource { is_watched: false, ..dispensable(plural, plural) }
+}
+
 impl Kind {
     /// The table. It has no default row and no default column, so a new kind does not compile until it is described.
     pub const fn info(self) -> KindInfo {
@@ -300,6 +304,30 @@ impl Kind {
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
                 resource: Some(ApiResource { is_optional: true, ..dispensable("machinedeployments", "md") }),
+            },
+            Self::ValidatingWebhookConfiguration => KindInfo {
+                name: "ValidatingWebhookConfiguration",
+                api_version: "admissionregistration.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(for_commands("validatingwebhookconfigurations")),
+            },
+            Self::MutatingWebhookConfiguration => KindInfo {
+                name: "MutatingWebhookConfiguration",
+                api_version: "admissionregistration.k8s.io/v1",
+                former_groups: &[],
+                scope: Scope::Cluster,
+                pods: MakesPods::No,
+                resource: Some(for_commands("mutatingwebhookconfigurations")),
+            },
+            Self::Service => KindInfo {
+                name: "Service",
+                api_version: "v1",
+                former_groups: &[],
+                scope: Scope::Namespaced,
+                pods: MakesPods::No,
+                resource: None,
             },
             Self::Eviction => KindInfo {
                 name: "Eviction",

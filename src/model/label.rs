@@ -6,6 +6,7 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
 pub const REGION: &str = "topology.kubernetes.io/region";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const WORKER_ROLE: &str = "node-role.kubernetes.io/worker";
@@ -19,7 +20,7 @@ pub fn successor(key: &str) -> Option<&'static str> {
         "beta.kubernetes.io/os" => Some(OS),
         "beta.kubernetes.io/arch" => Some(ARCH),
         "beta.kubernetes.io/instance-type" => Some(INSTANCE_TYPE),
-        "failure-domain.beta.kubernetes.io/zone" => Some(ZONE),
+        BETA_ZONE => Some(ZONE),
         "failure-domain.beta.kubernetes.io/region" => Some(REGION),
         _ => None,
     }

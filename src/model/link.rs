@@ -43,6 +43,10 @@ pub enum Link {
     Capacities {
         class: Str,
     },
+    /// The Services of all namespaces whose default load balancer listens on a port.
+    LoadBalancers {
+        port: i64,
+    },
     /// Every pool, readable or not.
     Pools,
     /// The objects of which only the name is known. The namespace is empty where it makes no difference.
@@ -76,7 +80,11 @@ impl Link {
             Self::Scales { .. } => &[Kind::HorizontalPodAutoscaler, Kind::ScaledObject],
             Self::FreeVolumes { .. } | Self::ReservedFor { .. } => &[Kind::PersistentVolume],
             Self::Capacities { .. } => &[Kind::CsiStorageCapacity],
-            Self::Mounts { .. } | Self::UnpinnedVolumes | Self::Pools | Self::Unreadable { .. } => &[],
+            Self::Mounts { .. }
+            | Self::LoadBalancers { .. }
+            | Self::UnpinnedVolumes
+            | Self::Pools
+            | Self::Unreadable { .. } => &[],
         }
     }
 }
@@ -90,6 +98,9 @@ impl Object {
             Body::PersistentVolume(volume) => {
                 let unpinned = volume.spec.needs_a_pin().then_some(Link::UnpinnedVolumes);
                 return self.volume_link(volume).into_iter().chain(unpinned).collect();
+            }
+            Body::Service(service) if service.has_default_load_balancer() => {
+                return service.host_ports().map(|port| Link::LoadBalancers { port: port.number }).collect();
             }
             Body::StorageClass(_) if self.meta.annotations.mark_default_class() => Link::DefaultStorageClass,
             Body::PriorityClass(class) if class.global_default => Link::DefaultPriorityClass,

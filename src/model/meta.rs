@@ -88,6 +88,10 @@ pub struct Annotations {
     #[serde(rename = "cluster-autoscaler.kubernetes.io/safe-to-evict")]
     #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
     pub safe_to_evict: Option<Str>,
+    /// Of a CSINode: the in-tree plugins whose volumes a CSI driver serves there, joined by commas.
+    #[serde(rename = "storage.alpha.kubernetes.io/migrated-plugins")]
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub migrated_plugins: Option<Str>,
 }
 
 /// Most objects have none of them, and then this takes a word.

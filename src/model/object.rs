@@ -11,7 +11,7 @@ use super::workload::{Rolling, Site, Workload};
 use super::{
     Autoscaler, Budget, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, Kind, Labels, LimitRange, Meta, Namespace,
     Node, PersistentVolume, PersistentVolumeClaim, PodSpec, PodStatus, Pool, PriorityClass, Quota, RuntimeClass,
-    StorageCapacity, StorageClass, api_group,
+    Service, StorageCapacity, StorageClass, Webhook, api_group,
 };
 use crate::text::Str;
 
@@ -52,6 +52,9 @@ pub enum Body {
     PriorityClass(PriorityClass),
     DeviceClass(DeviceClass),
     Pool(Box<PoolObject>),
+    /// Of a validating or mutating configuration.
+    EvictionWebhooks(Vec<Webhook>),
+    Service(Box<Service>),
     Eviction {
         dry_run: bool,
     },

@@ -1,4 +1,4 @@
-//! Pods: their spec and their status.
+//! A pod's spec.
 
 use super::affinity::{Affinity, Spread};
 use super::volume::Volume;
@@ -23,7 +23,8 @@ records! {
         pub scheduler_name: Str,
         pub scheduling_gates: Vec<Present>,
         pub resource_claims: Vec<Present>,
-        pub priority: i64,
+        /// Only the API server may set it. It refuses a new pod with another value than its class has.
+        pub priority: Option<i64>,
         pub priority_class_name: Str,
         pub preemption_policy: Str,
         pub os: PodOs,
@@ -58,97 +59,6 @@ records! {
         pub requests: Resources,
         pub limits: Resources,
     }
-
-    pub struct PodStatus {
-        pub phase: Str,
-        pub conditions: Vec<Condition>,
-        pub nominated_node_name: Str,
-    }
-
-    pub struct Condition {
-        #[serde(rename = "type")]
-        pub name: Str,
-        pub status: Str,
-        pub reason: Str,
-        pub message: Str,
-    }
-}
-
-/// What the scheduler has said of a pod that has no node.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Unscheduled {
-    pub reason: Str,
-    pub message: Str,
-    /// Where it has preempted other pods, and waits for them to go.
-    #[serde(skip_serializing_if = "str::is_empty")]
-    pub nominated_node: Str,
-}
-
-/// A pod's `status.phase`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
-pub enum Phase {
-    /// It is left out, or none that Kubernetes defines.
-    #[default]
-    #[strum(serialize = "")]
-    Unset,
-    Pending,
-    Running,
-    Succeeded,
-    Failed,
-    Unknown,
-}
-
-impl Phase {
-    /// Whether the pod has ended for good, and so holds no ports or resources.
-    pub fn is_finished(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed)
-    }
-}
-
-impl PodStatus {
-    /// The status that gives these answers, and says nothing else.
-    pub fn new(phase: Phase, is_ready: bool, unscheduled: Option<Unscheduled>) -> Self {
-        let mut status = Self { phase: Str::const_new(phase.into()), ..Self::default() };
-        if is_ready {
-            status.conditions.push(Condition::holding("Ready"));
-        }
-        if let Some(Unscheduled { reason, message, nominated_node }) = unscheduled {
-            status.conditions.push(Condition { name: "PodScheduled".into(), status: "False".into(), reason, message });
-            status.nominated_node_name = nominated_node;
-        }
-        status
-    }
-
-    /// `None` unless the scheduler has found no node, or may not look for one yet.
-    pub fn unscheduled(&self) -> Option<Unscheduled> {
-        let is_unmet = |condition: &&Condition| condition.name == "PodScheduled" && condition.status == "False";
-        let Condition { reason, message, .. } = self.conditions.iter().find(is_unmet)?.clone();
-        Some(Unscheduled { reason, message, nominated_node: self.nominated_node_name.clone() })
-    }
-
-    pub fn phase(&self) -> Phase {
-        self.phase.parse().unwrap_or_default()
-    }
-
-    /// Whether the pod has ended for good.
-    pub fn is_finished(&self) -> bool {
-        self.phase().is_finished()
-    }
-
-    pub fn is_ready(&self) -> bool {
-        self.conditions.iter().any(|condition| condition.holds("Ready"))
-    }
-}
-
-impl Condition {
-    pub(super) fn holding(name: &str) -> Self {
-        Self { name: name.into(), status: "True".into(), ..Self::default() }
-    }
-
-    pub(super) fn holds(&self, name: &str) -> bool {
-        self.name == name && self.status == "True"
-    }
 }
 
 impl Container {
@@ -159,6 +69,11 @@ impl Container {
 }
 
 impl PodSpec {
+    /// That of a stored pod.
+    pub fn priority(&self) -> i64 {
+        self.priority.unwrap_or(0)
+    }
+
     /// `None` if there is no required node affinity; empty if there is one without terms.
     pub fn required_terms(&self) -> Option<&[NodeTerm]> {
         self.affinity.node_affinity.required.as_ref().map(|required| required.terms.as_slice())

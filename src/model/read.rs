@@ -7,12 +7,14 @@ use serde_json::value::RawValue;
 use super::budget::BudgetStatus;
 use super::classes::{RuntimeOverhead, RuntimeScheduling};
 use super::custom::{declared_slots, read_slots};
+use super::eviction_webhook::WebhookConfiguration;
+use super::job::JobStatus;
 use super::karpenter::NodePool;
 use super::machines::{Machines, MachinesMeta};
 use super::node::{NodeSpec, NodeStatus};
 use super::object::{PoolObject, WrittenPool};
 use super::provisioning::TopologyTerm;
-use super::workload::{JobStatus, Slot, Template, Workload, WorkloadSpec};
+use super::workload::{Slot, Template, Workload, WorkloadSpec, WorkloadStatus};
 use super::{
     Body, Budget, BudgetSpec, Kind, LabelSelector, Meta, Namespace, Node, Object, PersistentVolume,
     PersistentVolumeClaim, Pod, PriorityClass, Quantity, Quota, RuntimeClass, StorageCapacity, StorageClass, TypeMeta,
@@ -127,14 +129,12 @@ fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
             Body::PersistentVolumeClaim(Box::new(PersistentVolumeClaim { spec, status }))
         })?,
         Kind::PodDisruptionBudget => standard(source, |spec, status| budget(spec, status, &type_meta.api_version))?,
-        Kind::Deployment
-        | Kind::ReplicaSet
-        | Kind::ReplicationController
-        | Kind::StatefulSet
-        | Kind::DaemonSet
-        | Kind::CronJob
-        | Kind::DeploymentConfig
-        | Kind::Rollout => standard(source, |spec, IgnoredAny| workload(spec))?,
+        Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::DaemonSet => {
+            standard(source, workload)?
+        }
+        Kind::CronJob | Kind::DeploymentConfig | Kind::Rollout => {
+            standard(source, |spec, IgnoredAny| workload(spec, WorkloadStatus::default()))?
+        }
         Kind::Job => standard(source, job)?,
         Kind::PodTemplate => flat(source, pod_template)?,
         Kind::HorizontalPodAutoscaler | Kind::ScaledObject => {
@@ -150,6 +150,8 @@ fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
         Kind::DeviceClass => standard(source, |spec, IgnoredAny| Body::DeviceClass(spec))?,
         Kind::NodePool => node_pool(source)?,
         Kind::MachineSet | Kind::MachineDeployment => machines(source, type_meta.kind)?,
+        Kind::ValidatingWebhookConfiguration | Kind::MutatingWebhookConfiguration => eviction_webhooks(source)?,
+        Kind::Service => standard(source, |spec, IgnoredAny| Body::Service(spec))?,
         Kind::Eviction => flat(source, |flat| Body::Eviction { dry_run: !flat.delete_options.dry_run.is_empty() })?,
         Kind::Binding => binding(source)?,
         Kind::Scale => standard(source, |spec, IgnoredAny| scale(spec))?,
@@ -188,6 +190,11 @@ fn namespace<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
 fn binding<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
     let wire::Binding { metadata: wire::BindingMeta { name, namespace, uid, labels }, target } = source.read()?;
     Ok((Meta { name, namespace, labels, ..Meta::default() }, Body::Binding { node: target.name, uid }))
+}
+
+fn eviction_webhooks<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
+    let (meta, webhooks) = source.read::<WebhookConfiguration>()?.for_evictions();
+    Ok((meta, Body::EvictionWebhooks(webhooks)))
 }
 
 fn node_pool<S: Source>(source: S) -> Result<(Meta, Body), S::Error> {
@@ -236,12 +243,14 @@ fn budget(mut spec: BudgetSpec, status: BudgetStatus, api_version: &str) -> Body
     Body::Budget(Box::new(Budget { spec, status }))
 }
 
-fn workload(spec: WorkloadSpec) -> Body {
-    Body::Workload(Box::new(Workload { spec, ..Workload::default() }))
+fn workload(spec: WorkloadSpec, status: WorkloadStatus) -> Body {
+    Body::Workload(Box::new(Workload::new(spec, status)))
 }
 
 fn job(spec: WorkloadSpec, status: JobStatus) -> Body {
-    Body::Workload(Box::new(Workload { spec, is_finished: status.is_finished(), ..Workload::default() }))
+    let is_finished = status.is_finished();
+    let status = WorkloadStatus { failed: if is_finished { 0 } else { status.failed }, ..WorkloadStatus::default() };
+    Body::Workload(Box::new(Workload { spec, status, is_finished, ..Workload::default() }))
 }
 
 fn pod_template(fields: wire::Flat) -> Body {

@@ -12,9 +12,21 @@ pub fn is_extended_resource(name: &str) -> bool {
     name.contains('/') && !name.contains("kubernetes.io/") && !name.starts_with("requests.")
 }
 
+/// Such as `hugepages-2Mi`.
+pub fn is_huge_pages(name: &str) -> bool {
+    name.starts_with("hugepages-")
+}
+
 impl ResourceRequirements {
     pub fn is_empty(&self) -> bool {
         self.requests.is_empty() && self.limits.is_empty()
+    }
+
+    /// The API server fills a missing request from the limit beside it, and only then from `defaults`.
+    pub fn requests_with<'a>(&'a self, defaults: &'a Self) -> impl Iterator<Item = (&'a str, Quantity)> {
+        let Self { requests, limits } = self;
+        let defaulted = defaults.requests.amounts().filter(|(resource, _)| !limits.contains(resource));
+        requests.amounts().chain(limits.amounts().chain(defaulted).filter(|(resource, _)| !requests.contains(resource)))
     }
 
     /// How many amounts it has.
@@ -24,11 +36,9 @@ impl ResourceRequirements {
 }
 
 impl Container {
-    /// The API server fills a missing request from the container's own limit, and only then from `defaults`.
+    /// See [`ResourceRequirements::requests_with`].
     pub fn requests<'a>(&'a self, defaults: &'a ResourceRequirements) -> impl Iterator<Item = (&'a str, Quantity)> {
-        let ResourceRequirements { requests, limits } = &self.resources;
-        let defaulted = defaults.requests.amounts().filter(|(resource, _)| !limits.contains(resource));
-        requests.amounts().chain(limits.amounts().chain(defaulted).filter(|(resource, _)| !requests.contains(resource)))
+        self.resources.requests_with(defaults)
     }
 
     /// Its own, and those of `defaults` for the other resources.
@@ -41,16 +51,8 @@ impl Container {
 impl PodSpec {
     /// What the scheduler reserves for the pod: its busiest moment, plus `overhead`, and one of the node's `pods`.
     pub fn requests(&self, defaults: &ResourceRequirements, overhead: &Resources) -> Resources {
-        let mut total = self.peak(|container| container.requests(defaults));
-        // A pod-level limit stands in where no container asks for anything, which is settled before any default.
-        if !self.resources.limits.is_empty() {
-            let written = self.peak(|container| container.requests(&NO_DEFAULTS));
-            for (resource, limit) in self.resources.limits.amounts() {
-                let asked = written.amount(resource);
-                total.combine([(resource, if asked.0 == 0 { limit } else { asked })].into_iter(), |_, own| own);
-            }
-        }
-        total.combine(self.resources.requests.amounts(), |_, own| own);
+        let mut total = self.container_requests(defaults);
+        total.combine(self.pod_level().requests.amounts(), |_, own| own);
         total.combine(overhead.amounts(), i64::saturating_add);
         total.insert("pods", Quantity::ONE);
         total
@@ -58,10 +60,46 @@ impl PodSpec {
 
     /// The limits of its busiest moment. `overhead` adds to those that there are.
     pub fn limits(&self, defaults: &ResourceRequirements, overhead: &Resources) -> Resources {
-        let mut total = self.peak(|container| container.limits(defaults));
-        total.combine(self.resources.limits.amounts(), |_, own| own);
+        let mut total = self.container_limits(defaults);
+        total.combine(self.pod_level().limits.amounts(), |_, own| own);
         total.combine(overhead.amounts(), |limit, more| if limit == 0 { 0 } else { limit.saturating_add(more) });
         total
+    }
+
+    /// What its containers ask for at their busiest moment.
+    pub fn container_requests(&self, defaults: &ResourceRequirements) -> Resources {
+        self.peak(|container| container.requests(defaults))
+    }
+
+    /// Like `container_requests`.
+    pub fn container_limits(&self, defaults: &ResourceRequirements) -> Resources {
+        self.peak(|container| container.limits(defaults))
+    }
+
+    /// Its own `resources`, as the API server completes them. It does so before any LimitRange has its say.
+    pub fn pod_level(&self) -> ResourceRequirements {
+        if self.resources.is_empty() {
+            return ResourceRequirements::default();
+        }
+        let ResourceRequirements { mut requests, mut limits } = self.resources.clone();
+        let keep_or_take = |amounts: &mut Resources, (resource, amount): (&str, Quantity)| {
+            if !amounts.contains(resource) {
+                amounts.combine([(resource, amount)].into_iter(), |_, amount| amount);
+            }
+        };
+        for limit @ (resource, _) in self.container_limits(&NO_DEFAULTS).amounts() {
+            if is_huge_pages(resource) && !requests.contains(resource) {
+                keep_or_take(&mut limits, limit);
+            }
+        }
+        if !limits.is_empty() {
+            let of_containers = self.container_requests(&NO_DEFAULTS);
+            let of_containers = of_containers.amounts().filter(|(resource, _)| matches!(*resource, "cpu" | "memory"));
+            for request in of_containers.chain(limits.amounts()) {
+                keep_or_take(&mut requests, request);
+            }
+        }
+        ResourceRequirements { requests, limits }
     }
 
     /// The most of each resource that the containers which run together add up to.

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::affinity::NodeAffinity;
 use super::label::{self, KEY_SYNTAX, VALUE_SYNTAX};
 use super::selector::NODE_OPERATORS;
 use super::taint::EFFECTS;
 use super::{
-    Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, REQUIRED, Spread,
+    Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, PodTerm, REQUIRED, Spread,
     Toleration,
 };
 use crate::syntax::FieldPath;
@@ -68,6 +68,8 @@ pub enum Flaw {
     MinDomainsOfSoftSpread,
     LabelKeysWithoutSelector,
     KeySelectedTwice(Str),
+    KeyInAnExpression(Str),
+    KeyMatchedAndMismatched(Str),
     RepeatedSpread(Str),
     MatchField(Expression),
     KeylessToleration(Toleration),
@@ -98,6 +100,12 @@ impl fmt::Display for Flaw {
             Self::MinDomainsOfSoftSpread => write!(out, "`minDomains` needs `whenUnsatisfiable: DoNotSchedule`"),
             Self::LabelKeysWithoutSelector => write!(out, "`matchLabelKeys` needs a `labelSelector`"),
             Self::KeySelectedTwice(key) => write!(out, "{} is in both `matchLabelKeys` and `matchLabels`", quoted(key)),
+            Self::KeyInAnExpression(key) => {
+                write!(out, "{} is in both `matchLabelKeys` and `matchExpressions`", quoted(key))
+            }
+            Self::KeyMatchedAndMismatched(key) => {
+                write!(out, "{} is in both `matchLabelKeys` and `mismatchLabelKeys`", quoted(key))
+            }
             Self::RepeatedSpread(key) => {
                 write!(out, "two spread constraints over {} have the same `whenUnsatisfiable`", quoted(key))
             }
@@ -154,7 +162,10 @@ impl Flaw {
             Self::SpreadLacks(_) => "each needs `maxSkew`, `topologyKey` and `whenUnsatisfiable`".into(),
             Self::MinDomainsOfSoftSpread => "remove `minDomains`, or make the constraint hard".into(),
             Self::LabelKeysWithoutSelector => "add one that matches the pod's own labels".into(),
-            Self::RepeatedSpread(_) | Self::KeySelectedTwice(_) => "keep one of them".into(),
+            Self::RepeatedSpread(_)
+            | Self::KeySelectedTwice(_)
+            | Self::KeyInAnExpression(_)
+            | Self::KeyMatchedAndMismatched(_) => "keep one of them".into(),
             Self::MatchField(_) => {
                 "it takes only `metadata.name`, with In or NotIn and one node name; labels go in `matchExpressions`"
                     .into()
@@ -183,6 +194,7 @@ pub fn faults(spec: &PodSpec, labels: &Labels, is_accepted: bool, work: Work<'_>
         faults.add(site.weight.map_or(Ok(()), check_weight), path);
         faults.add(check_topology_key(&term.topology_key), || path().field("topologyKey"));
         faults.selector(term.label_selector.as_ref(), &|| path().field("labelSelector"));
+        faults.label_keys(term, labels, &path);
         faults.selector(term.namespace_selector.as_ref(), &|| path().field("namespaceSelector"));
     }
     let mut spreads = HashSet::default();
@@ -265,15 +277,29 @@ impl Faults<'_> {
             }
         }
         if let Some(selector) = &spread.label_selector {
-            // The API server copies the keys that the pod has into its `matchExpressions`, so those prove nothing.
-            let mut copied = spread.match_label_keys.iter().filter(|key| labels.contains(key));
-            let twice = copied.find(|key| selector.match_labels.contains(key));
-            add("matchLabelKeys", twice.map_or(Ok(()), |key| Err(Flaw::KeySelectedTwice(key.clone()))));
+            add("matchLabelKeys", check_selected_once(&spread.match_label_keys, selector, labels));
         } else if !spread.match_label_keys.is_empty() {
             add("matchLabelKeys", Err(Flaw::LabelKeysWithoutSelector));
         }
         add("matchLabelKeys", spread.match_label_keys.iter().try_for_each(check_key));
         self.selector(spread.label_selector.as_ref(), &|| path().field("labelSelector"));
+    }
+
+    fn label_keys(&mut self, term: &PodTerm, labels: &Labels, path: &dyn Fn() -> FieldPath) {
+        let PodTerm { match_label_keys: same, mismatch_label_keys: different, .. } = term;
+        if same.is_empty() && different.is_empty() {
+            return;
+        }
+        let field = if same.is_empty() { "mismatchLabelKeys" } else { "matchLabelKeys" };
+        let Some(selector) = &term.label_selector else {
+            return self.add(Err(Flaw::LabelKeysWithoutSelector), || path().field(field));
+        };
+        self.add(same.iter().chain(different).try_for_each(check_key), || path().field(field));
+        let different: HashSet<&Str> = different.iter().collect();
+        if let Some(key) = same.iter().find(|key| different.contains(key)) {
+            self.add(Err(Flaw::KeyMatchedAndMismatched(key.clone())), || path().field(field));
+        }
+        self.add(check_selected_once(same, selector, labels), || path().field(field));
     }
 
     fn node_affinity(&mut self, affinity: &NodeAffinity) {
@@ -308,6 +334,23 @@ fn check_key(key: &Str) -> Checked {
 
 fn check_value(value: &Str) -> Checked {
     if label::is_value(value) { Ok(()) } else { Err(Flaw::LabelValue(value.clone())) }
+}
+
+/// The API server adds an expression for each of these keys that the pod has, and refuses a key that then stands twice.
+fn check_selected_once(keys: &[Str], selector: &LabelSelector, labels: &Labels) -> Checked {
+    let mut expressions: HashMap<&Str, usize> = keys.iter().map(|key| (key, 0)).collect();
+    let added = keys.iter().filter(|key| labels.contains(key));
+    for key in added.chain(selector.match_expressions.iter().map(|written| &written.key)) {
+        let Some(count) = expressions.get_mut(key) else { continue };
+        *count += 1;
+        if selector.match_labels.contains(key) {
+            return Err(Flaw::KeySelectedTwice(key.clone()));
+        }
+        if *count > 1 {
+            return Err(Flaw::KeyInAnExpression(key.clone()));
+        }
+    }
+    Ok(())
 }
 
 fn check_topology_key(key: &Str) -> Checked {

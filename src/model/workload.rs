@@ -1,7 +1,7 @@
 //! Everything that makes pods from a template, and how it replaces them.
 
 use super::int_or_percent::IntOrPercent;
-use super::pod::Condition;
+use super::job::FailurePolicy;
 use super::{ClaimTemplate, Kind, Labels, PodSource, PodSpec, Present};
 use crate::syntax::FieldPath;
 use crate::text::Str;
@@ -21,6 +21,24 @@ records! {
         pub suspend: bool,
         /// Of a Job.
         pub parallelism: Option<i64>,
+        pub backoff_limit: Option<i64>,
+        pub backoff_limit_per_index: Option<i64>,
+        pub pod_failure_policy: Option<Box<FailurePolicy>>,
+        /// Of a Deployment.
+        pub paused: bool,
+    }
+
+    /// The union of the built-in workloads' statuses.
+    pub struct WorkloadStatus {
+        pub observed_generation: i64,
+        pub replicas: Option<i64>,
+        /// Of a DaemonSet.
+        pub desired_number_scheduled: i64,
+        pub current_number_scheduled: i64,
+        /// Of a StatefulSet.
+        pub update_revision: Str,
+        /// Of a Job.
+        pub failed: i64,
     }
 
     /// A pod template.
@@ -39,10 +57,6 @@ records! {
 
     pub struct JobSpec {
         pub template: Option<Template>,
-    }
-
-    pub struct JobStatus {
-        pub conditions: Vec<Condition>,
     }
 
     pub struct Ordinals {
@@ -77,6 +91,8 @@ records! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     pub spec: WorkloadSpec,
+    /// Its counts of pods are kept only while some are missing.
+    pub status: WorkloadStatus,
     /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
     pub other_templates: Vec<(Slot, Template)>,
     /// In the index, the template of a managed workload that still makes pods, where it is not its owner's. No rule
@@ -125,17 +141,6 @@ pub struct Rolling {
     pub keeps_old_set: bool,
 }
 
-impl JobStatus {
-    /// All that is kept of the status of a Job that has ended.
-    pub(super) fn finished() -> Self {
-        Self { conditions: vec![Condition::holding("Complete")] }
-    }
-
-    pub(super) fn is_finished(&self) -> bool {
-        self.conditions.iter().any(|condition| condition.holds("Complete") || condition.holds("Failed"))
-    }
-}
-
 impl Template {
     fn at<'a>(&'a self, site: Site<'a>) -> PodSource<'a> {
         PodSource { site, labels: &self.metadata.labels, spec: &self.spec }
@@ -177,6 +182,40 @@ impl Strategy {
 }
 
 impl Workload {
+    pub(super) fn new(spec: WorkloadSpec, mut status: WorkloadStatus) -> Self {
+        // A Deployment's status leaves out a count of zero.
+        if std::mem::take(&mut status.observed_generation) > 0 {
+            status.replicas.get_or_insert(0);
+        }
+        if status.desired_number_scheduled > 0 || status.replicas >= Some(spec.replicas.unwrap_or(1)) {
+            status.replicas = None;
+        }
+        if status.current_number_scheduled >= status.desired_number_scheduled {
+            status.current_number_scheduled = 0;
+            status.desired_number_scheduled = 0;
+        }
+        Self { spec, status, ..Self::default() }
+    }
+
+    /// How many pods its controller wants, if its status says that it has made fewer.
+    pub fn unreached_count(&self, kind: Kind) -> Option<i64> {
+        match kind {
+            Kind::DaemonSet => Some(self.status.desired_number_scheduled).filter(|desired| *desired > 0),
+            _ if self.status.replicas.is_none() || self.spec.paused => None,
+            _ => self.replicas(kind),
+        }
+    }
+
+    /// Of a StatefulSet: whether each pod waits for the one before it to be ready.
+    pub fn is_ordered(&self) -> bool {
+        self.spec.pod_management_policy != "Parallel"
+    }
+
+    /// Of a StatefulSet: the ordinal from which pods get the new template.
+    pub fn partition(&self) -> i64 {
+        self.spec.update_strategy.as_ref().map_or(0, |strategy| strategy.rolling_update.partition)
+    }
+
     /// The pods that its templates describe.
     pub(super) fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
         let direct = self.spec.template.as_deref().map(|template| template.at(Site::Fixed("spec.template")));
@@ -249,4 +288,9 @@ impl Rolling {
         }
         Some(replicas.saturating_sub(self.unavailable(replicas)?).saturating_add(1))
     }
+}
+
+/// The number in the name of a StatefulSet's pod.
+pub fn ordinal(pod_name: &str) -> Option<i64> {
+    pod_name.rsplit_once('-')?.1.parse().ok()
 }

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::workload::{JobStatus, Slot, Template};
+use super::job::JobStatus;
+use super::workload::{Slot, Template};
 use super::{Body, Object, TypeMeta};
 use crate::syntax::{FieldPath, Step};
 
@@ -28,11 +29,13 @@ impl Object {
             Body::CsiNode(spec) => vec![("spec", json!(spec))],
             Body::LimitRange(spec) => vec![("spec", json!(spec))],
             Body::DeviceClass(spec) => vec![("spec", json!(spec))],
+            Body::Service(spec) => vec![("spec", json!(spec))],
+            Body::EvictionWebhooks(webhooks) => vec![("webhooks", json!(webhooks))],
             Body::Workload(workload) => {
                 set_other_templates(&mut json, &workload.other_templates);
-                let status = if workload.is_finished { JobStatus::finished() } else { JobStatus::default() };
+                let status = if workload.is_finished { json!(JobStatus::finished()) } else { json!(workload.status) };
                 let revision = workload.revision.iter().map(|template| ("spec.template", json!(template)));
-                [("spec", json!(workload.spec)), ("status", json!(status))].into_iter().chain(revision).collect()
+                [("spec", json!(workload.spec)), ("status", status)].into_iter().chain(revision).collect()
             }
             // All of it is in the metadata.
             Body::Namespace(_) | Body::Unread => Vec::new(),

@@ -20,6 +20,7 @@ pub const CAVEAT: &str =
 struct PodsJson<'a> {
     pods: &'a [PodPlan],
     preempted: &'a [PodPlan],
+    workloads_without_pods: &'a [Problem],
     node_notes: &'a [NodeNote],
     note: &'a str,
 }
@@ -32,8 +33,8 @@ struct NodesJson<'a> {
 }
 
 pub fn write_pods_as_json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let Plan { pods, preempted, node_notes } = plan;
-    write_json(&PodsJson { pods, preempted, node_notes, note: CAVEAT }, out)
+    let Plan { pods, preempted, dormant, node_notes } = plan;
+    write_json(&PodsJson { pods, preempted, workloads_without_pods: dormant, node_notes, note: CAVEAT }, out)
 }
 
 pub fn write_nodes_as_json(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
@@ -47,7 +48,7 @@ fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
 
 /// One row for each pod, and one more for each further reason. `shows_node` is for a drain of several nodes.
 pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn Write) -> io::Result<()> {
-    let Plan { pods, preempted, node_notes } = plan;
+    let Plan { pods, preempted, dormant, node_notes } = plan;
     let mut rows = vec![["NAMESPACE", "NAME", "AGE", "OUTCOME", "GOES TO", "REASONS"].map(String::from)];
     for pod in pods.iter().chain(preempted) {
         let age = pod.created.map_or("<unknown>".into(), |created| age(now.as_second() - created.as_second()));
@@ -61,15 +62,32 @@ pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn W
         }
     }
     write_table("", &rows, out)?;
+    for Problem { workload, reason, .. } in dormant {
+        write_wrapped("", &format!("{workload}: {reason}"), out)?;
+    }
     for NodeNote { node, note } in node_notes {
         write_wrapped("", &format!("note: {node}: {note}"), out)?;
     }
-    let stranded = pods.iter().filter(|pod| pod.stranded && pod.outcome == PodOutcome::Evict).count();
-    let pending = if stranded > 0 { format!(" ({stranded} with nowhere to go)") } else { String::new() };
+    let pending = describe_risks(pods);
     let [evict, skip, blocked] =
         [PodOutcome::Evict, PodOutcome::Skip, PodOutcome::Blocked].map(|outcome| count_with(pods, outcome));
     let victims = if preempted.is_empty() { String::new() } else { format!(", {} preempted", preempted.len()) };
     writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked{victims}.\n{CAVEAT}")
+}
+
+/// " (2 with nowhere to go and 1 unknown)", or nothing.
+fn describe_risks(pods: &[PodPlan]) -> String {
+    let tally = |has_it: fn(&PodPlan) -> bool, words: &str| {
+        let number = pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict && has_it(pod)).count();
+        (number > 0).then(|| format!("{number} {words}"))
+    };
+    let risks = [
+        tally(|pod| pod.stranded, "with nowhere to go"),
+        tally(|pod| pod.loses_data, "losing data"),
+        tally(|pod| pod.unknown, "unknown"),
+    ];
+    let risks = listed(risks.into_iter().flatten());
+    if risks.is_empty() { risks } else { format!(" ({risks})") }
 }
 
 fn destination(pod: &PodPlan) -> String {
@@ -77,6 +95,7 @@ fn destination(pod: &PodPlan) -> String {
         return "nowhere".into();
     }
     match (&pod.placed_on, pod.destinations.len()) {
+        _ if pod.unknown => "unknown".into(),
         _ if pod.pool.is_some() => "a new node".into(),
         (Some(node), 0 | 1) => node.to_string(),
         (None, 0) => "-".into(),
@@ -125,6 +144,9 @@ fn heading(harm: Harm) -> &'static str {
         Harm::Blocked => "Blocks the drain:",
         Harm::Down => "Would go down:",
         Harm::Degraded => "Would lose pods:",
+        Harm::LosesData => "Would lose data:",
+        Harm::CannotRestart => "Could not start:",
+        Harm::Unknown => "Unknown:",
         Harm::Pinned => "Pinned by design, and back when the node is:",
         Harm::Note => "Notes:",
     }

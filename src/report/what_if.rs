@@ -8,8 +8,10 @@ use crate::text::{count, listed};
 
 /// `happening` ends each scenario's heading, such as "lost".
 pub fn write_scenarios(scenarios: &[Scenario], happening: &str, out: &mut dyn Write) -> io::Result<()> {
-    for Scenario { name, nodes, workloads, notes } in scenarios {
-        write_wrapped("", &format!("{name} ({} {happening}): {}", count(nodes.len(), "node"), tally(workloads)), out)?;
+    for Scenario { name, nodes, control_plane_lost, workloads, notes } in scenarios {
+        let control_plane = if *control_plane_lost { "the control plane is lost; " } else { "" };
+        let lead = format!("{name} ({} {happening})", count(nodes.len(), "node"));
+        write_wrapped("", &format!("{lead}: {control_plane}{}", tally(workloads)), out)?;
         for note in notes {
             write_wrapped("  ", &format!("note: {note}"), out)?;
         }
@@ -32,7 +34,9 @@ fn tally(workloads: &[Impact]) -> String {
             Outcome::Down => "down",
             Outcome::Degraded => "degraded",
             Outcome::CannotRestart => "cannot restart",
-            Outcome::Recovers if first.uncertain => "may recover",
+            Outcome::LosesData if same.len() == 1 => "loses data",
+            Outcome::LosesData => "lose data",
+            Outcome::Unknown => "unknown",
             Outcome::Recovers if same.len() == 1 => "recovers",
             Outcome::Recovers => "recover",
         };
@@ -47,7 +51,8 @@ fn heading(impact: &Impact) -> &'static str {
         Outcome::Down => "Down",
         Outcome::Degraded => "Degraded",
         Outcome::CannotRestart => "Cannot restart",
-        Outcome::Recovers if impact.uncertain => "May recover",
+        Outcome::LosesData => "Loses data",
+        Outcome::Unknown => "Unknown",
         Outcome::Recovers => "Recovers",
     }
 }
@@ -55,9 +60,12 @@ fn heading(impact: &Impact) -> &'static str {
 fn write_impact(impact: &Impact, out: &mut dyn Write) -> io::Result<()> {
     let Impact { object, running, surviving, replaced, stranded, outcome, reasons, .. } = impact;
     let numbers = match outcome {
+        _ if *running == 0 => "no pod now".into(),
         Outcome::Down | Outcome::Degraded => format!("{} of {running} left", surviving + replaced),
         Outcome::CannotRestart => format!("{stranded} of {running} could not start again"),
-        Outcome::Recovers => format!("{replaced} of {running} replaced"),
+        Outcome::LosesData | Outcome::Unknown if *replaced == 0 => format!("{running} running"),
+        Outcome::Unknown => format!("{replaced} of {running} to replace"),
+        Outcome::LosesData | Outcome::Recovers => format!("{replaced} of {running} replaced"),
     };
     let lead = format!("{}/{}: {numbers}", object.namespace, object.name);
     if reasons.is_empty() {

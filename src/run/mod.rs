@@ -50,7 +50,7 @@ impl<'a> Run<'a> {
             for Manifest { object, portion, .. } in &file.manifests {
                 let (kind, namespace, name) = object.identity();
                 // Applying a Node does not make one.
-                let is_a_fact = kind.is_cluster_fact() && kind != Kind::Node;
+                let is_a_fact = (kind.is_cluster_fact() && kind != Kind::Node) || kind == Kind::Service;
                 let is_known = match portion {
                     Portion::Whole => true,
                     Portion::AllButVariables => kind != Kind::Namespace,

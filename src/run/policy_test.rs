@@ -135,7 +135,8 @@ impl PolicyTests<'_> {
         }
         let user = User { username: case.requester.user.clone(), groups: case.requester.groups.clone() };
         let today = case.now.as_ref().map_or_else(|| utc_date(self.now), |date| date.value);
-        let report = Run::new(RunContext { policy, user: &user, today }, cluster, &files, case.as_update).report(false);
+        let context = RunContext { policy, user: &user, now: self.now, today };
+        let report = Run::new(context, cluster, &files, case.as_update).report(false);
 
         let mut problems: Vec<String> = report.errors.iter().map(FileError::to_string).collect();
         if report.objects == 0 {

@@ -11,8 +11,8 @@ use super::node_sets::NodeSets;
 use super::pools::Daemon;
 use crate::constraints::{Constraints, Requirement};
 use crate::facts::{Claim, Facts, Replicas};
-use crate::index::{NodeSet, Nodes};
-use crate::model::validation::{Fault, faults};
+use crate::index::{NodeSet, Nodes, Tainted};
+use crate::model::validation::{Fault, Flaw, faults};
 use crate::model::{
     HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Pool, Quantity, ResourceRequirements, Resources, Site, Taint,
     Toleration, is_extended_resource,
@@ -168,10 +168,15 @@ impl<'a> AdmittedPod<'a> {
     /// Berth's copy of the validation may be older than the cluster's, so what an API server has validated is valid.
     /// It holds a template to fewer rules than a Pod, and a custom resource to none.
     pub fn faults(&self) -> Vec<Fault> {
-        // Adding a controller's labels takes a copy, and only a spread needs them.
-        let has_spread = !self.spec.topology_spread_constraints.is_empty();
-        let labels = if has_spread { self.labels() } else { self.written_labels };
+        // Adding a controller's labels takes a copy, and only `matchLabelKeys` needs them.
+        let has_label_keys = !self.spec.topology_spread_constraints.is_empty()
+            || self.spec.affinity.pod_terms().iter().any(|(_, term)| !term.match_label_keys.is_empty());
+        let labels = if has_label_keys { self.labels() } else { self.written_labels };
         let mut faults = faults(self.spec, labels, self.is_accepted, self.facts.work);
+        // In the copy of a stored pod, the expression is the one that the API server has added.
+        if self.object.kind() == Kind::Pod && self.object.meta.creation_timestamp.is_some() {
+            faults.retain(|fault| !matches!(fault.flaw, Flaw::KeyInAnExpression(_)));
+        }
         match self.object.kind() {
             kind if !self.is_accepted || kind.is_extension() => {}
             Kind::Pod => faults.retain(|fault| !fault.is_refused()),
@@ -213,6 +218,20 @@ impl<'a> AdmittedPod<'a> {
         taint.effect == NO_SCHEDULE && self.requests().contains(&taint.key) && is_extended_resource(&taint.key)
     }
 
+    /// The taint, if any, that all these nodes have, and that it tolerates only thanks to ExtendedResourceToleration.
+    pub fn taint_left_to_the_plugin(&self, among: &NodeSet) -> Option<&'a Taint> {
+        if !self.tolerates_its_resources || among.is_empty() {
+            return None;
+        }
+        let named = self.requests().amounts().flat_map(|(resource, _)| self.nodes().taints().with_key(resource));
+        let is_left = |(taint, _): &Tainted<'_>| {
+            self.is_named_after_a_resource(taint) && !self.tolerations().any(|(own, _)| own.tolerates(taint))
+        };
+        let left: Vec<Tainted<'a>> = named.filter(is_left).filter(|(_, nodes)| nodes.overlaps(among)).collect();
+        let (first, _) = left.first()?;
+        among.is_within(&NodeSet::union(left.iter().map(|(_, nodes)| *nodes))).then_some(first)
+    }
+
     /// The topology keys by which its required anti-affinity keeps it from pods like itself.
     pub fn keys_apart_from_its_like(&self) -> impl Iterator<Item = &str> {
         let terms = self.facts.work.each(&self.spec.affinity.pod_anti_affinity.required, 40);
@@ -237,6 +256,14 @@ impl<'a> AdmittedPod<'a> {
             requests.map(|(resource, amount)| (resource.into(), amount)).collect()
         });
         of_node.amounts()
+    }
+
+    /// Whether only devices can serve a resource, which Berth cannot count.
+    ///
+    /// Where any node lists it, a device plugin is at work, and the filters take the other nodes to have none.
+    pub fn takes_from_devices(&self, resource: &str) -> bool {
+        let is_listed = || self.nodes().largest(resource, self.nodes().all()).is_some_and(|most| most.0 > 0);
+        resource.contains('/') && self.facts.is_served_by_devices(resource) && !is_listed()
     }
 
     /// The labels that a node must have for the pod's spread constraints and pod affinity.

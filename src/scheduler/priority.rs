@@ -9,7 +9,7 @@ pub struct Priority<'a> {
     /// Empty if it has none.
     pub class: &'a str,
     pub value: i64,
-    may_preempt: bool,
+    pub may_preempt: bool,
 }
 
 impl<'a> Priority<'a> {
@@ -18,22 +18,29 @@ impl<'a> Priority<'a> {
         let spec = pod.spec;
         let written = Self {
             class: &spec.priority_class_name,
-            value: spec.priority,
+            value: spec.priority(),
             may_preempt: spec.preemption_policy != "Never",
         };
         if pod.stage != Stage::Written || written.value != 0 {
             return Some(written);
         }
-        if let Some(value) = built_in_priority(written.class) {
-            return Some(Self { value, ..written });
+        let given = Self::from_class(pod)?;
+        Some(Self { may_preempt: given.may_preempt && written.may_preempt, ..given })
+    }
+
+    /// What its class, or the default one, gives a new pod; `None` if that is not known.
+    pub fn from_class(pod: &AdmittedPod<'a>) -> Option<Self> {
+        let class = pod.spec.priority_class_name.as_str();
+        if let Some(value) = built_in_priority(class) {
+            return Some(Self { class, value, may_preempt: true });
         }
-        if !written.class.is_empty() {
-            return written.in_class(pod.facts.get(Kind::PriorityClass, "", written.class)?);
+        if !class.is_empty() {
+            return Self::in_class(pod.facts.get(Kind::PriorityClass, "", class)?);
         }
         // A race can leave several defaults, and then the lowest counts.
         let defaults = pod.facts.linked(&Link::DefaultPriorityClass)?.into_iter();
-        let lowest = defaults.filter_map(|class| written.in_class(class)).min_by_key(|priority| priority.value);
-        Some(lowest.unwrap_or(written))
+        let lowest = defaults.filter_map(Self::in_class).min_by_key(|priority| priority.value);
+        Some(lowest.unwrap_or(Self { class, value: 0, may_preempt: true }))
     }
 
     /// The value with which it preempts; `None` if it does not.
@@ -41,9 +48,9 @@ impl<'a> Priority<'a> {
         Self::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none()).map(|priority| priority.value)
     }
 
-    fn in_class(self, object: &'a Object) -> Option<Self> {
+    fn in_class(object: &'a Object) -> Option<Self> {
         let class = object.as_priority_class()?;
-        let may_preempt = self.may_preempt && class.preemption_policy != "Never";
+        let may_preempt = class.preemption_policy != "Never";
         Some(Self { class: &object.meta.name, value: class.value, may_preempt })
     }
 }

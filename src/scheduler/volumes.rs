@@ -22,14 +22,14 @@ impl<'a> AdmittedPod<'a> {
         })
     }
 
-    /// The claims, each with its folder, whose data stays on `node` while the pod's replacement may go elsewhere.
+    /// The claims whose data is in a folder of a node, each with that folder.
+    pub fn local_data(&self) -> Vec<(&Claim<'a>, &'a str)> {
+        self.claims().iter().filter_map(|claim| Some((claim, claim.volume()?.spec.node_path()?))).collect()
+    }
+
+    /// Its `local_data`, if that stays on `node` while the pod's replacement may go elsewhere.
     pub fn data_left_behind(&self, node: NodeId) -> Vec<(&Claim<'a>, &'a str)> {
-        let mut on_disk = Vec::new();
-        for claim in self.claims() {
-            if let Some(folder) = claim.volume().and_then(|volume| volume.spec.node_path()) {
-                on_disk.push((claim, folder));
-            }
-        }
+        let on_disk = self.local_data();
         if !on_disk.is_empty() && self.could_leave(node) { on_disk } else { Vec::new() }
     }
 

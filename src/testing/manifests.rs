@@ -203,6 +203,34 @@ pub fn running_set(name: &str, fields: &str, pod: &str, nodes: &[&str]) -> Strin
 
 /// Like `pod_with`, for one that runs and is ready.
 pub fn ready_pod(meta: &str, fields: &str) -> String {
-    let status = "status: {phase: Running, conditions: [{type: Ready, status: 'True'}]}";
-    object(Kind::Pod, meta, &format!("spec: {{{fields}}}, {status}"))
+    pod_in_state(meta, fields, "phase: Running, conditions: [{type: Ready, status: 'True'}]")
+}
+
+/// Like `pod_with`, with these fields in its status.
+pub fn pod_in_state(meta: &str, fields: &str, status: &str) -> String {
+    object(Kind::Pod, meta, &format!("spec: {{{fields}}}, status: {{{status}}}"))
+}
+
+/// The same manifest with these fields in its status.
+pub fn with_status(manifest: &str, status: &str) -> String {
+    format!("{}, status: {{{status}}}}}\n", manifest.strip_suffix("}\n").unwrap())
+}
+
+/// The CronJob `backup`, with fields of its own spec and of its pods'.
+pub fn cron_job(fields: &str, pod: &str) -> String {
+    let spec = format!("spec: {{jobTemplate: {{spec: {{template: {{spec: {{{pod}}}}}}}}}, {fields}}}");
+    object(Kind::CronJob, "name: backup", &spec)
+}
+
+/// The Job `job`, with these fields in its spec, and its pod, which has the label `app=app` and runs on this node.
+pub fn running_job(fields: &str, node: &str) -> (String, String) {
+    let owner = owned_by("Job", "job").replace("apps/v1", "batch/v1");
+    let pod = ready_pod(&format!("name: job-x, labels: {{app: app}}, {owner}"), &format!("nodeName: {node}"));
+    (named("job", &workload("Job", fields, "")), pod)
+}
+
+/// The pod `for-NODE`, which has preempted others there and waits for them to go.
+pub fn nominated_pod(node: &str, fields: &str) -> String {
+    let meta = format!("name: for-{node}, labels: {{app: urgent}}");
+    pod_in_state(&meta, fields, &format!("phase: Pending, nominatedNodeName: {node}"))
 }

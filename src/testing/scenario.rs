@@ -17,7 +17,8 @@ use crate::syntax::{FieldPath, Step, documents};
 
 /// Snapshots are wrapped at this, so that they fit into a source file.
 const WIDTH: usize = 100;
-const TODAY: jiff::civil::Date = jiff::civil::date(2027, 6, 30);
+/// 2027-06-30, at noon.
+const NOW: jiff::Timestamp = jiff::Timestamp::constant(1_814_356_800, 0);
 
 /// All that a manifest is judged with.
 #[derive(Clone, Default)]
@@ -70,7 +71,8 @@ pub fn leaves_as_it_was<T>(objects: &str, policy: &str, simulate: impl FnOnce(&m
     };
     let mut cluster = cluster_with(objects);
     let before = snapshot(&cluster);
-    let context = RunContext { policy: &policy_of(policy), user: &User::default(), today: TODAY };
+    let (policy, user) = (policy_of(policy), User::default());
+    let context = RunContext::new(&policy, &user, NOW);
     let result = simulate(&mut cluster, context);
     assert_eq!(snapshot(&cluster), before);
     result
@@ -151,7 +153,7 @@ impl Scenario {
         let record = |pins: &Vec<(String, String)>| pins.iter().map(|(key, node)| (key.into(), node.into())).collect();
         cluster.pins = self.pins.as_ref().map(record);
         let user = User { username: self.user.as_str().into(), groups: Vec::new() };
-        let context = RunContext { policy: &policy, user: &user, today: TODAY };
+        let context = RunContext::new(&policy, &user, NOW);
         let files = [read(manifest, &policy), read(&self.siblings, &policy)];
         let manifest = &files[0].manifests[0];
         let old = self.old.as_ref().map(|old| read(old, &policy).manifests.remove(0).object);
@@ -200,7 +202,8 @@ impl Scenario {
         let dropped = Dropped::of_values(&tree, vec![unused]);
         let values = Manifest::of_values(Object::named(Kind::Custom, "shop", "chart"), document, dropped);
         let policy = policy_of(&self.policy);
-        let context = RunContext { policy: &policy, user: &User::default(), today: TODAY };
+        let user = User::default();
+        let context = RunContext::new(&policy, &user, NOW);
         let request = context.request(&values.object, values.provenance());
         describe(&judge(&request, context.facts(&cluster_with(&self.cluster))).findings)
     }
@@ -208,7 +211,8 @@ impl Scenario {
     /// Like `report`, for what an audit of the cluster finds in the objects of this name. It may be empty.
     pub fn audit_report(&self, name: &str) -> String {
         let policy = policy_of(&self.policy);
-        let context = RunContext { policy: &policy, user: &User::default(), today: TODAY };
+        let user = User::default();
+        let context = RunContext::new(&policy, &user, NOW);
         let objects = audit(&cluster_with(&self.cluster), None, context).objects.into_iter();
         let findings = objects.filter(|((_, object), _)| object.name == name).flat_map(|(_, findings)| findings);
         describe(&findings.collect::<Vec<_>>())

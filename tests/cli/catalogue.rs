@@ -79,7 +79,7 @@ fn the_cli_and_the_webhook_give_the_same_verdicts_and_patches(#[case] policy: St
     let server = Server::start(&files, flags);
     let files = folder(&files);
     let mut denials = 0;
-    for rule in rules().iter().filter(|rule| !FILES_ONLY.contains(&text(&rule["id"]))) {
+    for rule in rules().iter().filter(|rule| !FILES_ONLY.contains(&text(&rule["id"])) && rule["auditOnly"] == false) {
         for manifest in [text(&rule["bad"]), text(&rule["good"])] {
             let mutate = |flags: &str| {
                 berth_with(&files, &format!("mutate - -o json {flags}"), manifest).json()["items"][0].take()

@@ -81,10 +81,13 @@ fn an_exec_plugin_is_run_once() {
     let api = ApiServer::start();
     let version = "client.authentication.k8s.io/v1";
     let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "t"}});
-    let script = format!("echo logging in >&2; echo '{credential}'");
+    let files = folder(&[]);
+    let log = files.path().join("log");
+    let script = format!("echo logging in >> '{}'; echo '{credential}'", log.display());
     let mut kubeconfig = kubeconfig_of(&api);
     kubeconfig["users"][0]["user"]["exec"] = json!({"apiVersion": version, "command": "sh", "args": ["-c", script]});
-    assert_eq!(snapshot(&kubeconfig, &[]).err.matches("logging in").count(), 1);
+    assert_eq!(snapshot(&kubeconfig, &[]).code, 0);
+    assert_eq!(std::fs::read_to_string(log).unwrap(), "logging in\n");
     assert_eq!(api.asked(Verb::Get, NODES, "authorization"), ["Bearer t"]);
 }
 

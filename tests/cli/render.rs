@@ -57,10 +57,8 @@ fn names_reach_a_tool_as_arguments_that_it_cannot_take_for_anything_else() {
 }
 
 #[rstest]
-#[case::with_its_own_message(
-    "echo 'a warning' >&2; echo 'Error: no such \x1b[31mkey' >&2; exit 1",
-    "failed: Error: no such"
-)]
+#[case::for_a_known_cause("echo 'Error: nil pointer evaluating \x1b[31mkey' >&2; exit 1", "a value that is not set")]
+#[case::for_another("echo 'Error: no such \x1b[31mkey' >&2; exit 1", "run `helm template` to see it")]
 #[case::in_silence("exit 3", "failed with exit status: 3")]
 #[case::too_slow("exec sleep 600", "was stopped at the limit of 5 s")]
 #[case::too_large("exec cat /dev/zero", "was stopped at the limit of 64 MiB")]

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{DrainOptions, NodeNames, NodeNote, Plan, PodOutcome, PodPlan, play};
 use crate::analysis::simulation::{BudgetStates, Cause, Progress, Simulation};
-use crate::analysis::{Headcount, Strength};
+use crate::analysis::{Dormant, Headcount, Strength};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::Reference;
@@ -22,13 +22,16 @@ pub struct NodePlan {
     pub stranded: usize,
     pub pinned: usize,
     pub problems: BTreeSet<Problem>,
-    /// Its pods that are blocked, or have nowhere to go.
+    /// See [`Plan::does_harm`].
+    #[serde(skip)]
+    pub does_harm: bool,
+    /// Its pods that are blocked, or not known to come back whole.
     #[serde(skip)]
     pub troubled: Vec<PodPlan>,
 }
 
 /// Something that the drain of a node means for one workload.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Problem {
     pub harm: Harm,
     pub workload: Reference,
@@ -37,13 +40,19 @@ pub struct Problem {
 
 /// The sorts of problem, the worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Harm {
     /// It holds the drain up.
     Blocked,
     /// It is left without a pod.
     Down,
     Degraded,
+    /// A pod comes back without the node-local data behind a claim.
+    LosesData,
+    /// It has no pod now, and its next one would have no node.
+    CannotRestart,
+    /// It comes through only if something is true that no fact shows.
+    Unknown,
     /// Its pod is meant for this node, and comes back with it.
     Pinned,
     Note,
@@ -59,11 +68,13 @@ pub fn plan_each(
 ) -> Vec<NodePlan> {
     let headcount = Headcount::of(cluster);
     let budgets = BudgetStates::of(cluster);
+    let dormant = Dormant::of(cluster, &headcount, context);
     let mut plans = Vec::new();
     for node in nodes {
         progress(plans.len(), nodes.len());
         let simulation = Simulation::with_budgets(cluster, &budgets, context);
-        let plan = play(simulation, std::slice::from_ref(node), options, &NodeNames::default(), &mut |_, _| {});
+        let plan =
+            play(simulation, std::slice::from_ref(node), options, &NodeNames::default(), &dormant, &mut |_, _| {});
         plans.push(NodePlan::new(node.clone(), plan, &headcount));
     }
     plans
@@ -71,7 +82,7 @@ pub fn plan_each(
 
 impl NodePlan {
     pub(super) fn new(name: Str, plan: Plan, headcount: &Headcount) -> Self {
-        let mut problems = BTreeSet::new();
+        let mut problems: BTreeSet<Problem> = plan.dormant.iter().cloned().collect();
         for pod in &plan.pods {
             let mut add =
                 |harm: Harm, reason: String| problems.insert(Problem { harm, workload: pod.workload.clone(), reason });
@@ -81,8 +92,10 @@ impl NodePlan {
             for note in &pod.notes {
                 add(Harm::Note, note.clone());
             }
-            if let Some(doubt) = &pod.doubt {
-                add(Harm::Note, format!("it is replaced only {doubt}"));
+        }
+        for pod in plan.leaving() {
+            for (harm, reason) in pod.risks.iter().cloned() {
+                problems.insert(Problem { harm, workload: pod.workload.clone(), reason });
             }
         }
         for NodeNote { node, note } in &plan.node_notes {
@@ -100,18 +113,20 @@ impl NodePlan {
         let stranded = plan.stranded().count() - pinned;
         let blocked = plan.is_blocked();
         let evicts = plan.pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict).count();
+        let does_harm = plan.does_harm();
         let mut troubled = plan.pods;
-        troubled.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded);
+        troubled.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded || pod.loses_data || pod.unknown);
         troubled.sort_by_key(|pod| pod.outcome != PodOutcome::Blocked);
         troubled.shrink_to_fit();
-        Self { name, blocked, evicts, stranded, pinned, problems, troubled }
+        Self { name, blocked, evicts, stranded, pinned, problems, does_harm, troubled }
     }
 }
 
 /// One problem for each cause, among the stranded pods of one workload.
 fn of_stranded(pods: &[&PodPlan], strength: Strength) -> Vec<Problem> {
     let running = strength.running;
-    let left = strength.left_without(pods.iter().map(|pod| pod.is_ready));
+    let is_ended = pods.iter().any(|pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.ends_workload));
+    let left = if is_ended { 0 } else { strength.left_without(pods.iter().map(|pod| pod.is_ready)) };
     let tally = format!("{left} of {running} left");
     let mut alike: BTreeMap<&Cause, Vec<&PodPlan>> = BTreeMap::new();
     for pod in pods {

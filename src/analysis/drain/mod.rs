@@ -12,7 +12,10 @@ pub use each::{Harm, NodePlan, Problem, plan_each};
 use serde::Serialize;
 
 use self::destinations::NodeNames;
-use super::simulation::{Departure, Fate, Host, Mover, Placement, Progress, Simulation, Trouble};
+use super::simulation::{
+    Activity, Answer, Departure, Fate, Host, Mover, NextPod, Placement, Progress, Simulation, Trouble,
+};
+use super::{Dormant, Headcount};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::{CORDON, LabelSelector, Object, Reference};
@@ -46,10 +49,12 @@ pub struct Plan {
     /// Those on the drained nodes, in name order.
     pub pods: Vec<PodPlan>,
     pub preempted: Vec<PodPlan>,
+    /// The workloads that have no pod now, and whose next one may have no node.
+    pub dormant: Vec<Problem>,
     pub node_notes: Vec<NodeNote>,
 }
 
-/// What keeps an autoscaler from draining a node at all.
+/// What to know about a node, though it does not stop kubectl.
 #[derive(Debug, Serialize)]
 pub struct NodeNote {
     pub node: Reference,
@@ -66,7 +71,7 @@ pub struct PodPlan {
     pub workload: Reference,
     pub outcome: PodOutcome,
     pub reasons: Vec<String>,
-    /// What would stall an autoscaler's drain, though not kubectl's.
+    /// What may hold its eviction up: another webhook, or an annotation that autoscalers heed.
     pub notes: Vec<String>,
     /// The nodes that could take its replacement when its turn came.
     pub destinations: Destinations,
@@ -78,6 +83,10 @@ pub struct PodPlan {
     pub stranded: bool,
     /// It is stranded because it is meant to run on this one node.
     pub pinned: bool,
+    /// Its replacement comes back without the node-local data behind a claim.
+    pub loses_data: bool,
+    /// Its replacement has a node only if something is true that no fact shows.
+    pub unknown: bool,
     #[serde(skip)]
     pub created: Option<jiff::Timestamp>,
     /// Those of the reasons that block it.
@@ -85,9 +94,9 @@ pub struct PodPlan {
     blockers: Vec<String>,
     #[serde(skip)]
     trouble: Option<Trouble>,
-    /// Its replacement has a node only if this is true.
+    /// Those of the reasons that make it lose data, or unknown.
     #[serde(skip)]
-    doubt: Option<String>,
+    risks: Vec<(Harm, String)>,
     #[serde(skip)]
     is_spent_placeholder: bool,
     #[serde(skip)]
@@ -99,10 +108,20 @@ impl Plan {
         self.pods.iter().any(|pod| pod.outcome == PodOutcome::Blocked)
     }
 
-    /// The pods that go and do not come back, but for placeholders that are preempted.
-    pub fn stranded(&self) -> impl Iterator<Item = &PodPlan> {
+    /// Whether any workload is not known to come through it whole.
+    pub fn does_harm(&self) -> bool {
+        !self.dormant.is_empty() || self.leaving().any(|pod| pod.stranded || pod.loses_data || pod.unknown)
+    }
+
+    /// The pods that go, but for placeholders that are preempted.
+    pub fn leaving(&self) -> impl Iterator<Item = &PodPlan> {
         let evicted = self.pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict);
-        evicted.chain(self.preempted.iter().filter(|pod| !pod.is_spent_placeholder)).filter(|pod| pod.stranded)
+        evicted.chain(self.preempted.iter().filter(|pod| !pod.is_spent_placeholder))
+    }
+
+    /// Those of them that do not come back.
+    pub fn stranded(&self) -> impl Iterator<Item = &PodPlan> {
+        self.leaving().filter(|pod| pod.stranded)
     }
 }
 
@@ -115,7 +134,8 @@ pub fn plan(
     progress: Progress<'_>,
 ) -> Plan {
     let names = NodeNames::of(&cluster.nodes);
-    play(Simulation::new(cluster, context), nodes, options, &names, progress)
+    let dormant = Dormant::of(cluster, &Headcount::of(cluster), context);
+    play(Simulation::new(cluster, context), nodes, options, &names, &dormant, progress)
 }
 
 /// `names` are those that the plan may give as destinations.
@@ -124,6 +144,7 @@ fn play(
     nodes: &[Str],
     options: &DrainOptions,
     names: &NodeNames,
+    dormant: &Dormant,
     progress: Progress<'_>,
 ) -> Plan {
     let context = simulation.context;
@@ -133,13 +154,12 @@ fn play(
             CORDON.clone().add_to(&mut spec.taints);
         });
     }
-    let drained = nodes.iter().filter_map(|name| simulation.cluster.nodes.find(name));
-    let node_notes = drained.filter_map(|node| notes::on_node(&node.to_object())).collect();
-    let mut plan = Plan { node_notes, ..Plan::default() };
+    let drained = simulation.cluster.nodes.all_named(nodes);
+    let mut plan = Plan { node_notes: notes::on_nodes(&drained, &simulation.cluster, context), ..Plan::default() };
     for pod in simulation.pods_on(nodes).into_iter().filter(|pod| options.pod_selector.matches(&pod.meta.labels)) {
         let mut of_pod = PodPlan::new(&pod, simulation.workload_of(&pod), PodOutcome::Evict);
         if checks::run(&pod, simulation.facts(), options, context, &mut of_pod) {
-            of_pod.notes = notes::on_pod(&pod);
+            of_pod.notes = notes::on_pod(&pod, simulation.facts());
             let is_blocked = of_pod.outcome == PodOutcome::Blocked;
             simulation.displace(pod, if is_blocked { Departure::Supposed } else { Departure::Evicted });
         }
@@ -157,7 +177,20 @@ fn play(
             }
         }
     }
+    plan.dormant = simulation.next_pods(dormant, &drained).into_iter().filter_map(problem_of).collect();
     plan
+}
+
+fn problem_of(NextPod { workload, activity, answer }: NextPod) -> Option<Problem> {
+    let (harm, cause) = match (activity, answer) {
+        (Activity::SwitchedOff, _) => return None,
+        (_, Answer::Perhaps(doubt)) => (Harm::Unknown, format!("has a node only {}", doubt.condition)),
+        (_, Answer::Stranded(trouble)) => {
+            let harm = if activity == Activity::Unknown { Harm::Unknown } else { Harm::CannotRestart };
+            (harm, format!("could not start: {}", trouble.cause.describe(1, 1)))
+        }
+    };
+    Some(Problem { harm, workload, reason: format!("it has no pod now, and its next one {cause}") })
 }
 
 impl PodPlan {
@@ -175,10 +208,12 @@ impl PodPlan {
             pool: None,
             stranded: false,
             pinned: false,
+            loses_data: false,
+            unknown: false,
             created: pod.meta.creation_timestamp,
             blockers: Vec::new(),
             trouble: None,
-            doubt: None,
+            risks: Vec::new(),
             is_spent_placeholder: false,
             is_ready: pod.is_ready_pod(),
         }
@@ -196,6 +231,9 @@ impl PodPlan {
         if let Departure::Preempted { by } = &mover.departure {
             self.reasons.push(format!("the replacement of {by} takes its place"));
         }
+        let doubts: Vec<String> =
+            mover.doubts().map(|doubt| format!("it is replaced only {}", doubt.condition)).collect();
+        let lost_claims = listed(mover.lost_claims().iter().map(quoted));
         if let Some(reason) = mover.held_back {
             self.block(reason);
         }
@@ -204,6 +242,18 @@ impl PodPlan {
             Fate::None => {}
             Fate::Placed(placement) => self.place(placement, names),
             Fate::Stranded(trouble) => self.strand(trouble),
+        }
+        self.unknown = !doubts.is_empty();
+        self.reasons.extend(doubts.iter().cloned());
+        self.risks.extend(doubts.into_iter().map(|doubt| (Harm::Unknown, doubt)));
+        if !lost_claims.is_empty() {
+            let risk = format!("it comes back without the data of claim {lost_claims}");
+            // For a pod of a drained node, the checks have said so already.
+            if self.outcome == PodOutcome::Preempted {
+                self.reasons.push(risk.clone());
+            }
+            self.loses_data = true;
+            self.risks.push((Harm::LosesData, risk));
         }
     }
 
@@ -222,10 +272,8 @@ impl PodPlan {
                 }
                 self.placed_on = is_moved.then_some(name);
             }
-            Host::NewNode { pool, doubt } => {
+            Host::NewNode { pool, .. } => {
                 self.reasons.push(format!("its replacement needs a new node from the pool {}", quoted(&pool)));
-                self.doubt = doubt.map(|doubt| doubt.condition);
-                self.reasons.extend(self.doubt.iter().map(|doubt| format!("it gets one only {doubt}")));
                 self.pool = is_moved.then_some(pool);
             }
         }

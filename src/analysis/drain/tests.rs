@@ -9,8 +9,8 @@ use crate::check::EXAMPLE_CLUSTER;
 use crate::model::OPENSHIFT_SELECTOR;
 
 use crate::testing::{
-    GENERAL, anti_affinity, budget, cluster_with, leaves_as_it_was, limit_range, namespace, node, owned_by, pod_with,
-    ports, ready_pod, resources, running_set, spread, workload,
+    GENERAL, UPLOADS, anti_affinity, budget, cluster_with, cron_job, leaves_as_it_was, limit_range, namespace, node,
+    owned_by, pod_in_state, pod_with, ports, ready_pod, resources, running_job, running_set, spread, workload,
 };
 
 const ON_A_POOL: &str = "nodeSelector: {pool: spare}";
@@ -203,7 +203,7 @@ fn a_budget_stays_spent_when_the_replacement_cannot_run() {
 #[test]
 fn a_budget_that_needs_every_pod_blocks_the_first() {
     let plans = drain(&(two("") + &budget("b", "minAvailable: 2")), "");
-    assert_eq!(line(&plans[0]), "blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2");
+    assert_eq!(line(&plans[0]), "blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2; `minAvailable: 2` leaves none to evict");
 }
 
 #[test]
@@ -232,4 +232,55 @@ fn every_reason_is_given() {
     the data of claim `uploads` stays behind in the hostPath volume `/srv/uploads` (use --delete-local-data)
     Berth's webhook refuses the eviction under this policy [eviction-local-storage]
     ");
+}
+
+#[rstest]
+#[case::a_sibling_is_sick("minAvailable: 1", &[true, false], "needs 1 healthy pod and has 1; app-1 is not ready")]
+#[case::the_limit_leaves_none("maxUnavailable: 0", &[true, true], "; `maxUnavailable: 0` leaves none to evict")]
+#[case::none_is_ready("minAvailable: 1", &[false, false], "; `unhealthyPodEvictionPolicy: AlwaysAllow` would let")]
+fn a_blocked_drain_names_its_blocker(#[case] limit: &str, #[case] ready: &[bool], #[case] words: &str) {
+    let mut objects = running_set("app", "", "", &["worker-1", "edge-1"]) + &budget("keep", limit);
+    for (ordinal, node) in ["worker-1", "edge-1"].into_iter().enumerate().filter(|(ordinal, _)| !ready[*ordinal]) {
+        let meta = format!("name: app-{ordinal}, labels: {{app: app}}, {}", owned_by("StatefulSet", "app"));
+        objects += &pod_in_state(&meta, &format!("nodeName: {node}"), "phase: Running");
+    }
+    let first = line(&drain(&objects, "")[0]);
+    assert!(first.starts_with("blocked") && first.contains(words), "{first}");
+}
+
+#[rstest]
+#[case::evictions("guard.example.com", "pods/eviction", "", true)]
+#[case::everything("guard.example.com", "'*/*'", "", true)]
+#[case::only_the_pods("guard.example.com", "'*'", "", false)]
+#[case::another_namespace("guard.example.com", "pods/*", "namespaceSelector: {matchLabels: {team: a}}", false)]
+#[case::labelled_objects("guard.example.com", "pods/*", "objectSelector: {matchLabels: {app: app}}", false)]
+#[case::berth_itself("validate.berth.berth-system.svc", "pods/eviction", "", false)]
+fn another_webhook_has_a_say(#[case] name: &str, #[case] resource: &str, #[case] more: &str, #[case] is_named: bool) {
+    let configuration = format!(
+        "---\n{{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {{name: g}},
+        webhooks: [{{name: {name}, rules: [{{apiGroups: [''], operations: [CREATE], resources: [{resource}]}}], {more}}}]}}\n"
+    );
+    let note = "the webhook `guard.example.com` of `g` has a say, and may refuse the eviction";
+    assert_eq!(drain(&(two("") + &configuration), "")[0].notes, if is_named { vec![note] } else { vec![] });
+}
+
+#[rstest]
+#[case::nothing(two(""), false)]
+#[case::an_unknown_place(two("schedulerName: other"), true)]
+#[case::a_job_that_cannot_retry(<[String; 2]>::from(running_job("backoffLimit: 0", "worker-1")).concat(), true)]
+#[case::a_cron_job_left_without_a_node(cron_job("", GENERAL), true)]
+#[case::a_suspended_one(cron_job("suspend: true", GENERAL), false)]
+fn what_counts_as_harm(#[case] objects: String, #[case] does_harm: bool) {
+    assert_eq!(whole_plan(&objects, "").does_harm(), does_harm);
+}
+
+#[test]
+fn data_that_may_be_left_behind_is_still_lost() {
+    let pod_selector = "app=app".parse().unwrap();
+    let options = DrainOptions { pod_selector, delete_local_data: true, ..DrainOptions::default() };
+    let objects = format!("{EXAMPLE_CLUSTER}{}", running_set("app", "", UPLOADS, &["worker-1"]));
+    let plan = leaves_as_it_was(&objects, "", |cluster, context| {
+        plan(cluster, &["worker-1".into()], &options, context, &mut |_, _| {})
+    });
+    assert!(!plan.is_blocked() && plan.pods[0].loses_data && plan.does_harm());
 }

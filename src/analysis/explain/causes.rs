@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::slice;
 
-use crate::index::{NodeSet, PodRef};
+use crate::index::{NodeId, NodeSet, PodRef};
 use crate::model::{Quantity, Spread};
-use crate::scheduler::filters::{Filters, Reason};
+use crate::scheduler::filters::{Filters, Nominee, Reason};
 use crate::scheduler::{AdmittedPod, PodMatcher, SpreadCounts, Unbindable};
 use crate::text::{Str, count, listed, quoted};
 
@@ -62,10 +62,19 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_
                     add(format!("{port} is held by {}", describe_holder(holder, pod)), NodeSet::only(node.id));
                 }
             }
+            for Nominee { pod: holder, node } in filters.nominees() {
+                if let Some(port) =
+                    holder.spec().held_ports().find(|held| pod.ports.iter().any(|own| own.clashes(*held)))
+                {
+                    add(
+                        format!("{port} is kept for {}, which is nominated for it", describe_holder(*holder, pod)),
+                        NodeSet::only(*node),
+                    );
+                }
+            }
         }
         Reason::Insufficient(resource) => {
-            let most = nodes.iter(rejected).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
-            add(format!("needs {}, and at most {most} is free", pod.requests().amount(resource)), rejected.clone());
+            return of_resource(resource, rejected, filters);
         }
         Reason::ClaimInUse | Reason::VolumeAffinity | Reason::VolumeZone | Reason::NoVolume | Reason::NoStorage => {
             return of_claims(reason, filters);
@@ -103,6 +112,31 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_
     causes
 }
 
+/// Room that is held, but that no running pod seems to use, comes first.
+fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Cause> {
+    let pod = filters.pod;
+    let nodes = pod.nodes();
+    let wanted = pod.requests().amount(resource);
+    let held_by = |holder: PodRef<'_>, node: NodeId, purpose: &str| {
+        let held = holder.requests().amount(resource);
+        let description = format!("needs {wanted}, and {} holds {held} {purpose}", describe_holder(holder, pod));
+        (held.0 > 0 && rejected.contains(node)).then(|| Cause { description, nodes: NodeSet::only(node) })
+    };
+    let mut causes = Vec::new();
+    for Nominee { pod: holder, node } in filters.nominees() {
+        causes.extend(held_by(*holder, *node, "as the pod that is nominated for it"));
+    }
+    for holder in pod.facts.cluster.pods.resizing().filter(|_| resource != "pods") {
+        causes.extend(holder.node().and_then(|node| held_by(holder, node, "while it is being resized")));
+    }
+    causes.sort_by(|one, other| one.description.cmp(&other.description));
+    causes.truncate(MAX_CAUSES - 1);
+    let others = rejected.clone().without(&NodeSet::union(causes.iter().map(|cause| &cause.nodes)));
+    let most = nodes.iter(&others).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
+    causes.push(Cause { description: format!("needs {wanted}, and at most {most} is free"), nodes: others });
+    causes
+}
+
 fn of_claims(reason: &Reason, filters: &Filters<'_, '_>) -> Vec<Cause> {
     let pod = filters.pod;
     let nodes = pod.nodes();
@@ -118,7 +152,8 @@ fn of_claims(reason: &Reason, filters: &Filters<'_, '_>) -> Vec<Cause> {
         let unbindable = || Unbindable::of(slice::from_ref(claim), pod.facts);
         let (description, nodes) = match (reason, claim.volume(), claim.unbound()) {
             (Reason::VolumeAffinity, Some(volume), _) => {
-                (format!("cannot reach claim {name}"), nodes.except(&volume.nodes(nodes)))
+                let by_key = volume.driver_zone_key().map(|key| format!(", whose zone is read from the label {key}"));
+                (format!("cannot reach claim {name}{}", by_key.unwrap_or_default()), nodes.except(&volume.nodes(nodes)))
             }
             (Reason::VolumeZone, Some(volume), _) => {
                 (format!("is outside the zone of claim {name}"), volume.outside_zone(nodes))

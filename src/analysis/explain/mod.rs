@@ -21,7 +21,7 @@ pub use stored::{Stored, explain_pending, explain_stored};
 use self::causes::Cause;
 use super::refusal;
 use crate::engine::{Request, with_pods_in_context};
-use crate::facts::{Claim, Facts, Replicas, replica_claims};
+use crate::facts::{Claim, Facts, Replicas, Shortfall, replica_claims};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Unscheduled};
 use crate::scheduler::Priority;
@@ -84,7 +84,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
                 .unwrap_or_default(),
             pools,
             groups: groups::reached_by(cx, pod),
-            caveats: notes::caveats(cx, pod, &claims, &gone),
+            caveats: [notes::caveats(cx, pod, &claims, &gone), notes::caveats_on(&result.feasible, &filters)].concat(),
             notes: notes::on(cx, pod),
             refusal,
             result,
@@ -116,7 +116,8 @@ fn replaced_pods<'a>(request: &Request<'a>, facts: Facts<'a>) -> Vec<PodRef<'a>>
     }
     let own = facts.pods_of(object);
     // A workload that is stuck now is explained as the cluster sees it now.
-    let is_short = request.provenance.is_stored() && replicas.is_some_and(|wanted| (own.len() as i64) < wanted.least);
+    let lacks_replicas = replicas.is_some_and(|wanted| (own.len() as i64) < wanted.least);
+    let is_short = request.provenance.is_stored() && (lacks_replicas || Shortfall::of(object, facts).is_some());
     if is_short || own.iter().any(|pod| pod.is_waiting()) { Vec::new() } else { own }
 }
 

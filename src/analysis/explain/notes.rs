@@ -1,16 +1,14 @@
 //! Says what an explanation leaves out, so that "Fits" is never said bare about what was not judged.
 
 use super::claim_caveats;
-use crate::admission::{Context, Portion, class_references, resource_refusals};
+use crate::admission::{Context, Portion, class_references, refusals};
+use crate::analysis::unmodelled::Unmodelled;
 use crate::facts::{Claim, Lookup};
-use crate::index::PodRef;
+use crate::index::{NodeSet, PodRef};
 use crate::model::Kind;
+use crate::scheduler::filters::Filters;
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::{listed, quoted};
-
-/// A pod with one of these waits for the rest of its gang, or for its turn in a queue.
-const GANG_LABELS: [&str; 3] =
-    ["scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io/name", "kueue.x-k8s.io/queue-name"];
 
 /// What helps to read the answer.
 pub(super) fn on(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Vec<String> {
@@ -37,44 +35,41 @@ pub(super) fn caveats<'a>(
     claims: &[Claim<'a>],
     gone: &[PodRef<'_>],
 ) -> Vec<String> {
-    let mut caveats = unmodelled(pod);
+    let mut caveats: Vec<String> = Unmodelled::of(pod).iter().map(Unmodelled::caveat).collect();
+    if pod.object.is_suspended() {
+        caveats.push("it makes no pod while it is suspended".into());
+    }
     if cx.provenance.portion() == Portion::AllButVariables || cx.provenance.has_unknown_amounts() {
         caveats.push("what its variables stand for is not known".into());
     }
     if pod.stage == Stage::Written {
-        caveats.extend(unknown_to_admission(pod));
+        caveats.extend(unknown_to_admission(cx, pod));
     }
     caveats.extend(claim_caveats::of(pod, claims, gone));
     caveats
 }
 
-fn unmodelled(pod: &AdmittedPod<'_>) -> Vec<String> {
-    let spec = pod.spec;
+/// The caveats that depend on the nodes that it fits.
+pub(super) fn caveats_on(feasible: &NodeSet, filters: &Filters<'_, '_>) -> Vec<String> {
+    let pod = filters.pod;
     let mut caveats = Vec::new();
-    if !spec.uses_default_scheduler() {
-        caveats.push(format!("the scheduler {} is not modelled, only the default one", quoted(&spec.scheduler_name)));
+    if let Some(taint) = pod.taint_left_to_the_plugin(feasible) {
+        caveats.push(format!(
+            "it has no toleration for {}, which only the ExtendedResourceToleration plugin adds; kubeadm leaves that off",
+            quoted(taint)
+        ));
     }
-    if !spec.resource_claims.is_empty() {
-        caveats.push("resource claims are not modelled".into());
+    if !feasible.is_empty() && feasible.is_within(&pod.evicting_nodes()) {
+        caveats.push("a taint evicts it from there once its `tolerationSeconds` are over".into());
     }
-    for (resource, _) in pod.nonzero_requests().filter(|(resource, _)| pod.facts.is_served_by_devices(resource)) {
-        caveats.push(format!("the devices that serve {} are not modelled", quoted(resource)));
-    }
-    let has_gang_label =
-        GANG_LABELS.iter().any(|key| pod.labels().contains(key) || pod.object.meta.labels.contains(key));
-    if spec.scheduling_group.is_some() || spec.workload_ref.is_some() || has_gang_label {
-        caveats.push("its gang or queue is not modelled".into());
-    }
-    if !spec.scheduling_gates.is_empty() {
-        caveats.push("it is not scheduled until its scheduling gates are removed".into());
-    }
-    if pod.object.is_suspended() {
-        caveats.push("it makes no pod while it is suspended".into());
+    let nominated: NodeSet = filters.nominees().iter().map(|nominee| nominee.node).collect();
+    if !feasible.is_empty() && feasible.is_within(&nominated) && pod.spec.hard_spreads().next().is_some() {
+        caveats.push("a pod that is nominated there may count for its spread".into());
     }
     caveats
 }
 
-fn unknown_to_admission(pod: &AdmittedPod<'_>) -> Vec<String> {
+fn unknown_to_admission(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Vec<String> {
     let facts = pod.facts;
     let mut caveats = Vec::new();
     if facts.namespace(pod.namespace()).is_none() {
@@ -89,7 +84,7 @@ fn unknown_to_admission(pod: &AdmittedPod<'_>) -> Vec<String> {
     let unknown = listed(unknown.map(Kind::plural_name));
     if !unknown.is_empty() {
         caveats.push(format!("{unknown} are not known"));
-    } else if resource_refusals(pod).is_none() {
+    } else if refusals(pod, cx.provenance).is_none() {
         caveats.push("a LimitRange or quota of its namespace cannot be read".into());
     }
     caveats

@@ -5,11 +5,13 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::explain;
+use crate::cluster::{SnapshotFormat, write_snapshot};
 use crate::model::REQUIRED;
 use crate::report::explain::Explained;
 use crate::testing::{
-    GENERAL, GROUPS, Scenario, UPLOADS, alone, anti_affinity, claim, in_cluster, in_groups, limit_range, mounting,
-    namespace, node, pod, pod_with, ports, quota, resources, spread, workload,
+    GENERAL, GROUPS, Scenario, UPLOADS, alone, anti_affinity, claim, cluster_with, expression, in_cluster, in_groups,
+    limit_range, mounting, namespace, node, nominated_pod, pod, pod_in_state, pod_with, ports, quota, resources,
+    sized_node, spread, workload,
 };
 
 const ON_EDGE: &str = "nodeSelector: {pool: edge}";
@@ -229,4 +231,91 @@ fn says_whether_a_mutation_has_added_constraints(#[case] fields: &str, #[case] e
     let scenario = in_groups().under(&format!("{GROUPS}, mutations: {{node-groups: true}}"));
     let (_, text) = explained(&scenario, &pod(fields));
     assert_eq!(text.contains("come from the policy's mutations"), expected, "{text}");
+}
+
+/// The same objects, once they have been through a snapshot.
+fn from_a_snapshot(objects: &str) -> Scenario {
+    let mut snapshot = Vec::new();
+    write_snapshot(&cluster_with(objects), SnapshotFormat::Yaml, &mut snapshot).unwrap();
+    alone().with(&String::from_utf8(snapshot).unwrap())
+}
+
+fn four_cores() -> String {
+    sized_node("a", "", "cpu: 4, pods: 110") + &namespace(&[])
+}
+
+#[rstest]
+#[case::growing("3", "1", "Deferred", false)]
+#[case::shrinking("1", "3", "", false)]
+#[case::never_to_grow("16", "1", "Infeasible", true)]
+#[case::done("1", "1", "", true)]
+fn a_resize_holds_the_larger_amount(#[case] spec: &str, #[case] actual: &str, #[case] why: &str, #[case] fits: bool) {
+    let status = format!(
+        "phase: Running, conditions: [{{type: PodResizePending, status: 'True', reason: '{why}'}}],
+        containerStatuses: [{{name: app, resources: {{requests: {{cpu: {actual}}}}}}}]"
+    );
+    let fields = format!("nodeName: a, {}", resources(&format!("requests: {{cpu: {spec}}}")));
+    let scenario = from_a_snapshot(&(four_cores() + &pod_in_state("name: grower", &fields, &status)));
+    let (json, text) = explained(&scenario, &pod(&resources("requests: {cpu: 2}")));
+    assert_eq!(json["feasibleNodes"] == json!(["a"]), fits, "{text}");
+    assert_eq!(text.contains("needs 2, and shop/grower holds 3 while it is being resized"), !fits, "{text}");
+}
+
+#[rstest]
+#[case::its_room(&resources("requests: {cpu: 3}"), &resources("requests: {cpu: 2}"), "shop/for-a holds 3 as the pod")]
+#[case::its_port(&ports(&[80]), &ports(&[80]), "80/TCP is kept for shop/for-a")]
+#[case::we_avoid_it("", &apart_from("urgent"), "didn't match pod anti-affinity rules")]
+#[case::it_avoids_us(&apart_from("app"), "", "existing pods anti-affinity rules")]
+fn a_nominated_pod_counts_as_there(#[case] its_fields: &str, #[case] our_fields: &str, #[case] words: &str) {
+    let scenario = from_a_snapshot(&(four_cores() + &nominated_pod("a", its_fields)));
+    let (json, text) = explained(&scenario, &workload("Job", "", our_fields));
+    assert!(json["feasibleNodes"] == json!([]) && text.contains(words), "{text}");
+    let critical = ["priorityClassName: system-node-critical", our_fields].join(", ");
+    assert_eq!(explained(&scenario, &workload("Job", "", &critical)).0["feasibleNodes"], json!(["a"]));
+}
+
+fn apart_from(app: &str) -> String {
+    anti_affinity(&format!("labelSelector: {{matchLabels: {{app: {app}}}}}, topologyKey: kubernetes.io/hostname"))
+}
+
+#[rstest]
+#[case::left_to_the_plugin("", true)]
+#[case::written("tolerations: [{key: example.com/gpu, operator: Exists}]", false)]
+fn a_toleration_that_is_only_assumed_is_a_caveat(#[case] fields: &str, #[case] has_caveat: bool) {
+    let gpu_node =
+        sized_node("g", "taints: [{key: example.com/gpu, effect: NoSchedule}]", "pods: 9, example.com/gpu: 1");
+    let manifest = pod(&[&resources("limits: {example.com/gpu: 1}"), fields].join(", "));
+    let (_, text) = explained(&in_cluster().with(&gpu_node), &manifest);
+    assert_eq!(text.contains("Fits 1 of 6 nodes: g; but it has no toleration for"), has_caveat, "{text}");
+}
+
+const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+const ZONE: &str = "topology.kubernetes.io/zone";
+const EBS_ZONE: &str = "topology.ebs.csi.aws.com/zone";
+
+#[rstest]
+#[case::the_beta_key_is_read_as_the_drivers(BETA_ZONE, EBS_ZONE, Some("kubernetes.io/aws-ebs"), true)]
+#[case::and_so_is_todays(ZONE, ZONE, Some("kubernetes.io/gce-pd,kubernetes.io/aws-ebs"), false)]
+#[case::unless_the_plugin_is_not_migrated(ZONE, ZONE, Some(""), true)]
+#[case::even_beside_the_drivers_label(BETA_ZONE, EBS_ZONE, Some(""), false)]
+#[case::without_csi_nodes_the_label_tells(BETA_ZONE, EBS_ZONE, None, true)]
+fn an_in_tree_disk_is_translated(
+    #[case] wanted: &str,
+    #[case] label: &str,
+    #[case] migrated: Option<&str>,
+    #[case] fits: bool,
+) {
+    let wanted = expression(wanted, "In", "z");
+    let mut objects = format!(
+        "{{apiVersion: v1, kind: PersistentVolume, metadata: {{name: v}}, spec: {{awsElasticBlockStore: {{volumeID: v}},
+        nodeAffinity: {{required: {{nodeSelectorTerms: [{{matchExpressions: [{wanted}]}}]}}}}}}}}\n"
+    );
+    if let Some(plugins) = migrated {
+        let annotations = format!("annotations: {{storage.alpha.kubernetes.io/migrated-plugins: '{plugins}'}}");
+        objects +=
+            &format!("---\n{{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {{name: a, {annotations}}}}}\n");
+    }
+    objects += &(node("a", &format!("{label}: z"), "") + &claim("d", "volumeName: v"));
+    let (json, text) = explained(&from_a_snapshot(&objects), &pod(&mounting("d")));
+    assert_eq!(json["feasibleNodes"] == json!(["a"]), fits, "{text}");
 }

@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::new_node::{Doubt, NewNode};
+use super::Doubt;
+use super::new_node::NewNode;
 use crate::facts::Facts;
 use crate::model::{NODES, Pool, Quantity, Resources};
 use crate::text::Str;

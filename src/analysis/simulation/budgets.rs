@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use super::{Name, name_of};
 use crate::facts::budgets::BudgetState;
-use crate::index::Cluster;
+use crate::index::{Cluster, PodRef};
 use crate::model::{Budget, Kind, Object, Phase};
-use crate::text::{Str, count, listed, quoted};
+use crate::text::{Str, count, is_or_are, listed, quoted};
 use crate::work::Work;
 
 /// The budgets over the pods of one drain.
@@ -20,10 +20,19 @@ pub(super) struct Budgets<'a> {
 }
 
 /// The state of every budget of a cluster, which spares many drains counting the same pods.
-pub struct BudgetStates(HashMap<Name, BudgetState>);
+pub struct BudgetStates(HashMap<Name, Opening>);
+
+/// A budget before the first eviction.
+#[derive(Clone)]
+struct Opening {
+    state: BudgetState,
+    /// Why it allows no eviction, as far as its numbers do not say.
+    blocker: Option<String>,
+}
 
 struct Account {
     state: BudgetState,
+    blocker: Option<String>,
     always_allows_unready: bool,
     /// How many evictions it allowed at the start, and how many it has granted since.
     allowance: i64,
@@ -44,16 +53,36 @@ fn is_guarded(object: &Object) -> bool {
 
 impl BudgetStates {
     pub fn of(cluster: &Cluster) -> Self {
-        let state = |object: &Object| Some(BudgetState::of(&object.meta.namespace, object.as_budget()?, cluster));
+        let state = |object: &Object| Some(Opening::of(&object.meta.namespace, object.as_budget()?, cluster));
         let budgets = cluster.all_of_kind(Kind::PodDisruptionBudget);
         Self(budgets.filter_map(|object| Some((name_of(object), state(object)?))).collect())
     }
 }
 
+impl Opening {
+    fn of(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
+        let state = BudgetState::of(namespace, budget, cluster);
+        if state.allows_disruption() || !state.is_countable {
+            return Self { state, blocker: None };
+        }
+        let covered =
+            budget.spec.selector.iter().flat_map(|all| cluster.pods.matching(namespace, all, Work::UNLIMITED));
+        let unhealthy = covered.filter(|pod| !pod.is_finished() && (!pod.is_ready() || pod.is_terminating()));
+        let mut names: Vec<&str> = unhealthy.map(PodRef::name).collect();
+        names.sort_unstable();
+        let blocker = match budget.spec.limit() {
+            _ if !names.is_empty() => Some(format!("{} {} not ready", listed(&names), is_or_are(names.len()))),
+            Some((field, limit)) => Some(format!("`{}: {limit}` leaves none to evict", field.name())),
+            None => None,
+        };
+        Self { state, blocker }
+    }
+}
+
 impl Account {
-    fn open(budget: &Budget, state: BudgetState) -> Self {
+    fn open(budget: &Budget, Opening { state, blocker }: Opening) -> Self {
         let always_allows_unready = budget.spec.always_allows_unready();
-        Self { state, always_allows_unready, allowance: state.healthy - state.desired, granted: 0 }
+        Self { state, blocker, always_allows_unready, allowance: state.healthy - state.desired, granted: 0 }
     }
 }
 
@@ -68,8 +97,8 @@ impl Budgets<'_> {
             let Some(budget) = object.as_budget() else { continue };
             self.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
             self.accounts.entry(name_of(object)).or_insert_with_key(|name| {
-                let counted = self.opening_states.and_then(|states| states.0.get(name).copied());
-                Account::open(budget, counted.unwrap_or_else(|| BudgetState::of(namespace, budget, cluster)))
+                let counted = self.opening_states.and_then(|states| states.0.get(name).cloned());
+                Account::open(budget, counted.unwrap_or_else(|| Opening::of(namespace, budget, cluster)))
             });
         }
     }
@@ -101,9 +130,18 @@ impl Budgets<'_> {
             );
             return Permit::Granted((account.granted >= account.allowance).then_some(remark));
         }
+        let blocker = match &account.blocker {
+            _ if !pod.is_ready_pod() => {
+                "; `unhealthyPodEvictionPolicy: AlwaysAllow` would let this unready pod go".into()
+            }
+            Some(blocker) => format!("; {blocker}"),
+            None => String::new(),
+        };
         let cause = match (is_countable, account.granted) {
-            (false, _) => "cannot tell how many pods there should be".into(),
-            (true, 0) => format!("needs {} and has {healthy}", count(desired, "healthy pod")),
+            (false, _) => {
+                "cannot tell how many pods there should be; only a number in `minAvailable` needs no count".into()
+            }
+            (true, 0) => format!("needs {} and has {healthy}{blocker}", count(desired, "healthy pod")),
             (true, _) => "is used up by pods whose replacements have nowhere to run".into(),
         };
         Permit::Refused(format!("will hang for ever: the budget {name} {cause}"))

@@ -5,6 +5,9 @@
 
 mod autoscaler;
 mod budgets;
+mod dormant;
+mod doubt;
+mod jobs;
 mod new_node;
 mod placement;
 mod rounds;
@@ -13,6 +16,8 @@ mod successor;
 mod trouble;
 
 pub use budgets::BudgetStates;
+pub use dormant::{Activity, Answer, Dormant, NextPod};
+pub use doubt::Doubt;
 use foldhash::HashMap;
 pub use rounds::Progress;
 pub use successor::is_replaced;
@@ -20,7 +25,7 @@ pub use trouble::{Cause, Trouble};
 
 use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
-use self::new_node::Doubt;
+use self::jobs::JobFailures;
 use self::sandbox::Sandbox;
 use super::owners::answerable;
 use super::refusal;
@@ -45,6 +50,7 @@ pub struct Simulation<'a> {
     pub autoscaler: Autoscaler,
     pub context: RunContext<'a>,
     budgets: Budgets<'a>,
+    job_failures: JobFailures,
     dead: NodeSet,
     /// The nodes that pools have added.
     added: NodeSet,
@@ -61,6 +67,8 @@ pub enum Departure {
     Deleted,
     /// The same, for the successor of the pod of this name.
     Preempted { by: String },
+    /// At once, but some day, and for a reason of its own.
+    Restarted,
     /// It does not leave. Its fate says what would happen if it did.
     Supposed,
 }
@@ -76,6 +84,10 @@ pub struct Mover {
     pub held_back: Option<String>,
     /// What else its budget means for it.
     pub budget_remarks: Vec<String>,
+    /// Those that hold for its successor on any node.
+    doubts: Vec<Doubt>,
+    /// Its claims whose data is in a folder of its node.
+    local_claims: Vec<Str>,
     /// Before admission; `None` if nothing replaces it.
     successor: Option<Object>,
     is_gone: bool,
@@ -87,8 +99,24 @@ impl Mover {
         matches!(self.departure, Departure::Preempted { .. }) && self.priority() < 0
     }
 
+    /// What the place of its successor rests on; nothing if that has none.
+    pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
+        let (of_pod, of_pool) = match &self.fate {
+            Fate::Placed(placement) => (self.doubts.as_slice(), placement.host.doubt()),
+            Fate::None | Fate::Stranded(_) => (&[][..], None),
+        };
+        of_pod.iter().chain(of_pool)
+    }
+
+    /// The claims whose data its successor comes back without.
+    pub fn lost_claims(&self) -> &[Str] {
+        let Fate::Placed(Placement { host, .. }) = &self.fate else { return &[] };
+        let is_back = |name: &Str| self.pod.as_pod().is_some_and(|pod| pod.spec.node_name == name);
+        if matches!(host, Host::Node { name, .. } if is_back(name)) { &[] } else { &self.local_claims }
+    }
+
     fn priority(&self) -> i64 {
-        self.pod.as_pod().map_or(0, |pod| pod.spec.priority)
+        self.pod.as_pod().map_or(0, |pod| pod.spec.priority())
     }
 }
 
@@ -118,6 +146,12 @@ pub enum Host {
     NewNode { pool: Str, doubt: Option<Doubt> },
 }
 
+impl Host {
+    fn doubt(&self) -> Option<&Doubt> {
+        if let Self::NewNode { doubt, .. } = self { doubt.as_ref() } else { None }
+    }
+}
+
 impl<'a> Simulation<'a> {
     pub fn new(cluster: &'a mut Cluster, context: RunContext<'a>) -> Self {
         Self {
@@ -125,6 +159,7 @@ impl<'a> Simulation<'a> {
             cluster: Sandbox::new(cluster),
             context,
             budgets: Budgets::default(),
+            job_failures: JobFailures::default(),
             dead: NodeSet::default(),
             added: NodeSet::default(),
             movers: Vec::new(),
@@ -185,10 +220,10 @@ impl<'a> Simulation<'a> {
         }
         let mut mover = self.mover(pod, departure);
         if is_replaced(&mover.pod) {
-            let draft = successor::draft(&mover.pod, &mover.workload, self.facts());
-            match self.refusal_of(&draft) {
+            let is_a_failure = mover.departure != Departure::Restarted;
+            match is_a_failure.then(|| self.job_failures.count(&mover.pod, &self.cluster)).flatten() {
                 Some(trouble) => mover.fate = Fate::Stranded(trouble),
-                None => mover.successor = Some(draft),
+                None => self.draft_successor(&mut mover),
             }
         }
         self.add(mover);
@@ -208,6 +243,8 @@ impl<'a> Simulation<'a> {
             fate: Fate::None,
             held_back: None,
             budget_remarks: Vec::new(),
+            doubts: Vec::new(),
+            local_claims: Vec::new(),
             successor: None,
             is_gone: false,
         }
@@ -218,12 +255,21 @@ impl<'a> Simulation<'a> {
         self.movers.push(mover);
     }
 
-    /// Asked while the old pod is there, since what that frees of a quota is read from it.
-    fn refusal_of(&self, draft: &Object) -> Option<Trouble> {
+    /// Done while the old pod is there, since what that frees of a quota is read from it.
+    fn draft_successor(&self, mover: &mut Mover) {
+        let draft = successor::draft(&mover.pod, &mover.workload, self.facts());
         let old = self.cluster.pods.find(&draft.meta.namespace, &draft.meta.name);
-        let ask = |pod: &AdmittedPod<'_>| refusal::of(pod, old.as_slice(), Provenance::STORED);
-        let refusal = successor::admitted(draft, self.context, self.facts(), ask)??;
-        let cause = format!("the API server refuses a new pod: {refusal}");
-        Some(Trouble::new(cause, "correct that first, since any restart would meet it"))
+        let ask = |pod: &AdmittedPod<'_>| {
+            mover.doubts = Doubt::all_of(pod);
+            mover.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
+            refusal::of(pod, old.as_slice(), Provenance::STORED)
+        };
+        match successor::admitted(&draft, self.context, self.facts(), ask).flatten() {
+            Some(refusal) => {
+                let cause = format!("the API server refuses a new pod: {refusal}");
+                mover.fate = Fate::Stranded(Trouble::new(cause, "correct that first, since any restart would meet it"));
+            }
+            None => mover.successor = Some(draft),
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use compact_str::format_compact;
 
+use super::Doubt;
 use crate::constraints::LabelSpace;
 use crate::index::{NodeSet, Nodes};
 use crate::model::{
@@ -29,19 +30,11 @@ pub(super) struct NewNode {
     pub doubt: Option<Doubt>,
 }
 
-/// What must be true of a pool, beyond the facts, for it to add a node.
-#[derive(Clone, Debug)]
-pub struct Doubt {
-    /// A clause that starts with "if".
-    pub condition: String,
-    pub remedy: &'static str,
-}
-
 impl NewNode {
     /// `members` are the nodes that the pool really has.
     pub fn of(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, name: &str, position: usize) -> Self {
         let mut allocatable = offer.size.clone();
-        for resource in BASIC_RESOURCES.into_iter().chain(pod.node_requests().map(|(resource, _)| resource)) {
+        for resource in BASIC_RESOURCES.into_iter().chain(pod.nonzero_requests().map(|(resource, _)| resource)) {
             if !allocatable.contains(resource) {
                 allocatable.insert(resource, Quantity(i64::MAX));
             }
@@ -76,7 +69,7 @@ fn doubt(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, invent
             && !offer.size.contains(resource)
             && pod.nodes().largest(resource, members).is_none_or(|most| most.0 == 0)
     };
-    let resource = pod.node_requests().map(|(resource, _)| resource).find(is_unproven)?;
+    let resource = pod.nonzero_requests().map(|(resource, _)| resource).find(is_unproven)?;
     doubt(format!("has an instance type with {}", quoted(resource)), "check that by hand")
 }
 

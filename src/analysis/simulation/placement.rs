@@ -1,7 +1,7 @@
 //! Plays the scheduler for one pod: a node with room, or else preemption, or else a new node from a pool.
 
-use super::new_node::{Doubt, NewNode};
-use super::{Name, Simulation};
+use super::new_node::NewNode;
+use super::{Doubt, Name, Simulation};
 use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Pool, label};
 use crate::scheduler::filters::Filters;
@@ -58,7 +58,7 @@ impl Simulation<'_> {
         let is_real = |node: &NodeRef<'_>| !self.dead.contains(node.id) && !self.added.contains(node.id);
         let real = filters.preemptible_nodes(priority, &result).filter(is_real);
         let options = real.take(PREEMPTION_SAMPLE).map(|node| (node.name(), filters.victims_on(node, priority)));
-        let highest = |victims: &[PodRef<'_>]| victims.iter().map(|victim| victim.spec().priority).max();
+        let highest = |victims: &[PodRef<'_>]| victims.iter().map(|victim| victim.spec().priority()).max();
         let (node, victims) = options.min_by_key(|(node, victims)| (highest(victims), victims.len(), *node))?;
         let victims = victims.iter().map(|victim| (victim.namespace().into(), victim.name().into())).collect();
         Some(Choice { node: node.into(), victims, ..Choice::default() })

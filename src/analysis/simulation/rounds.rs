@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 use super::budgets::Permit;
 use super::placement::Choice;
 use super::{Departure, Fate, Host, Mover, Name, Placement, Simulation, Trouble, successor};
-use crate::model::{Object, Phase};
+use crate::facts::is_unready;
+use crate::model::Object;
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
 use crate::text::{Str, quoted};
@@ -53,7 +54,7 @@ impl Simulation<'_> {
         let Some(mover) = self.movers.get_mut(position).filter(|mover| !mover.is_gone) else { return false };
         match mover.departure {
             Departure::Supposed => return false,
-            Departure::Deleted | Departure::Preempted { .. } => {}
+            Departure::Deleted | Departure::Restarted | Departure::Preempted { .. } => {}
             Departure::Evicted => match self.budgets.ask(&mover.pod) {
                 Permit::Granted(wait) => mover.budget_remarks.extend(wait),
                 Permit::Refused(_) => return false,
@@ -137,7 +138,7 @@ impl Simulation<'_> {
         }
     }
 
-    fn placement(&self, choice: Choice) -> Placement {
+    pub(super) fn placement(&self, choice: Choice) -> Placement {
         let Choice { node, destinations, victims, new_node } = choice;
         let to_be_added = new_node.and_then(|new| Some((&self.autoscaler.pools().get(new.position)?.name, new.doubt)));
         let added = self.autoscaler.added(&node).map(|added| (&added.pool, added.doubt.clone()));
@@ -158,9 +159,7 @@ impl Simulation<'_> {
         successor::predecessors(&mover.pod, self.facts()).find(|name| {
             let earlier = self.positions.get(&(namespace.clone(), name.clone())).and_then(|at| self.movers.get(*at));
             let is_missing = earlier.is_some_and(|earlier| earlier.is_gone && !matches!(earlier.fate, Fate::Placed(_)));
-            // A file that gives no status says nothing against a pod.
-            let stored = self.cluster.pods.find(namespace, name);
-            is_missing || stored.is_some_and(|pod| pod.is_waiting() || (pod.phase() != Phase::Unset && !pod.is_ready()))
+            is_missing || self.cluster.pods.find(namespace, name).is_some_and(is_unready)
         })
     }
 

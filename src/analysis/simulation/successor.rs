@@ -6,7 +6,10 @@ use crate::admission::Provenance;
 use crate::engine::{RunContext, with_admitted_pods, with_pods_in_context};
 use crate::facts::{Claim, Facts, Lookup, shared_claims};
 use crate::index::NodeSet;
-use crate::model::{Body, Kind, Object, Owner, Pod, PodSource, PodSpec, Reference, User, Volume};
+use crate::model::{
+    Body, Kind, NO_DEFAULTS, NO_SCHEDULE, Object, Owner, Pod, PodSource, PodSpec, PodStatus, Reference, User, Volume,
+    is_extended_resource, ordinal,
+};
 use crate::policy::Applicant;
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
@@ -14,13 +17,14 @@ use crate::text::Str;
 /// Who makes it, so that the overrides for its workload reach it.
 static CONTROLLER: User = User { username: Str::const_new("system:kube-controller-manager"), groups: Vec::new() };
 
-/// The successor of `old`, before admission. It keeps the name and the status of `old`.
+/// The successor of `old`, before admission. It keeps the name, the phase and the readiness of `old`.
 ///
 /// Where the template is not known, or an operator builds its pods in code, it is a copy.
 pub(super) fn draft(old: &Object, workload: &Reference, facts: Facts<'_>) -> Object {
     let mut successor = old.clone();
     successor.meta.deletion_timestamp = None;
     let Body::Pod(pod) = &mut successor.body else { return successor };
+    pod.status = PodStatus::new(pod.status.phase(), pod.status.is_ready());
     let Some((maker, template)) = template_of(old, workload, facts) else {
         pod.spec.node_name = Str::default();
         return successor;
@@ -51,8 +55,9 @@ fn template_of<'a>(old: &'a Object, workload: &Reference, facts: Facts<'a>) -> O
     let owners = facts.cluster.owners(namespace, old.meta.controller()).chain(topmost);
     let mut built_in = owners.take_while(|owner| owner.kind() != Kind::Custom);
     let (maker, template) = built_in.find_map(|owner| Some((owner, owner.as_workload()?.next_pod()?)))?;
-    let partition = maker.as_workload()?.spec.update_strategy.as_ref().map_or(0, |own| own.rolling_update.partition);
-    let keeps_its_revision = maker.kind() == Kind::StatefulSet && ordinal(old).is_some_and(|own| own < partition);
+    let partition = maker.as_workload()?.partition();
+    let keeps_its_revision =
+        maker.kind() == Kind::StatefulSet && ordinal(&old.meta.name).is_some_and(|own| own < partition);
     (!keeps_its_revision).then_some((maker, template))
 }
 
@@ -80,6 +85,11 @@ fn add_unforeseen(old: &PodSpec, new: &mut PodSpec, namespace: &str, facts: Fact
         new.tolerations.extend(old.tolerations.iter().cloned());
         new.overhead = old.overhead.clone();
     }
+    // They show that ExtendedResourceToleration is on.
+    let for_resources =
+        old.tolerations.iter().filter(|own| is_extended_resource(&own.key) && own.effect == NO_SCHEDULE);
+    let requested = new.container_requests(&NO_DEFAULTS);
+    new.tolerations.extend(for_resources.filter(|own| requested.contains(&own.key)).cloned());
     let is_same_class = new.priority_class_name.is_empty() || new.priority_class_name == old.priority_class_name;
     if is_same_class && !facts.knows(Kind::PriorityClass) {
         new.priority = old.priority;
@@ -119,7 +129,7 @@ pub(super) fn stored(pod: &AdmittedPod<'_>, node: &str) -> Object {
         let Pod { spec, .. } = &mut **stored;
         spec.node_name = node.into();
         spec.overhead = pod.overhead.clone();
-        spec.priority = Priority::of(pod).map_or(spec.priority, |priority| priority.value);
+        spec.priority = Priority::of(pod).map(|priority| priority.value).or(spec.priority);
         for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
             let requests = container.requests(&pod.defaults).map(|(resource, amount)| (resource.into(), amount));
             container.resources.requests = requests.collect();
@@ -138,16 +148,12 @@ pub fn is_replaced(pod: &Object) -> bool {
     }
 }
 
-fn ordinal(pod: &Object) -> Option<i64> {
-    pod.meta.name.rsplit_once('-')?.1.parse().ok()
-}
-
 /// The names of the pods that must be ready before the successor of this one is made.
 pub(super) fn predecessors(pod: &Object, facts: Facts<'_>) -> impl Iterator<Item = Str> + use<> {
     let owner = pod.meta.controller().filter(|owner| owner.known_kind() == Kind::StatefulSet);
     let set = owner.and_then(|owner| facts.cluster.owner(&pod.meta.namespace, owner));
-    let ordered = set.and_then(Object::as_workload).filter(|set| set.spec.pod_management_policy != "Parallel");
-    let ordinals = ordered.zip(ordinal(pod)).map_or(0..0, |(set, own)| set.spec.ordinals.start..own);
+    let ordered = set.and_then(Object::as_workload).filter(|set| set.is_ordered());
+    let ordinals = ordered.zip(ordinal(&pod.meta.name)).map_or(0..0, |(set, own)| set.spec.ordinals.start..own);
     let name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
     // No set has more pods than the cluster, whatever the number in a name.
     ordinals.take(facts.cluster.pods.len() + 1).map(move |ordinal| format_compact!("{name}-{ordinal}"))

@@ -21,6 +21,8 @@ pub struct Trouble {
     pub pools: Option<String>,
     /// It is meant to run on its one node.
     pub is_pinned: bool,
+    /// Its workload's other pods end with it.
+    pub ends_workload: bool,
 }
 
 /// The heart of the trouble.
@@ -149,6 +151,14 @@ fn of_filters(filters: &Filters<'_, '_>, among: &NodeSet, out: &NodeSet, barred:
     let rejected = if candidates.is_empty() { result.rejected } else { filters.run_on(candidates.clone()).rejected };
     let keys = |terms: &[PodTerm]| listed(terms.iter().map(|term| quoted(&term.topology_key)));
     match rejected.iter().rfind(|(_, nodes)| nodes.overlaps(among)).map(|(reason, _)| reason) {
+        Some(Reason::Insufficient(resource)) if pod.facts.is_served_by_devices(resource) => Trouble::new(
+            format!(
+                "no node that it may use lists {} of {} as free",
+                pod.requests().amount(resource),
+                quoted(resource)
+            ),
+            "add a node, unless one has such a device from a DeviceClass, which Berth does not count",
+        ),
         Some(Reason::Insufficient(resource)) => Trouble::new(
             format!("no node that it may use has {} of {} free", pod.requests().amount(resource), quoted(resource)),
             "add a node, or lower its requests",

@@ -7,7 +7,8 @@ use serde::{Serialize, Serializer};
 
 use super::{Change, Moved};
 use crate::analysis::Strength;
-use crate::analysis::simulation::{Cause, Departure, Fate, Host, Mover, Trouble};
+use crate::analysis::control_plane::ControlPlaneLoss;
+use crate::analysis::simulation::{Activity, Answer, Cause, Departure, Doubt, Fate, Host, Mover, NextPod, Trouble};
 use crate::model::{Kind, Owner, Reference};
 use crate::text::{listed, quoted};
 
@@ -19,8 +20,12 @@ pub enum Outcome {
     /// No pod survives or is replaced.
     Down,
     Degraded,
-    /// Its pods keep running, but some could not be placed again.
+    /// A pod comes back without the node-local data behind its claim.
+    LosesData,
+    /// Its pods keep running, or it has none now, but the next could not be placed.
     CannotRestart,
+    /// It recovers only if something is true that no fact shows.
+    Unknown,
     Recovers,
 }
 
@@ -33,7 +38,7 @@ pub struct Impact {
     pub replaced: usize,
     pub stranded: usize,
     pub outcome: Outcome,
-    /// A pod is replaced only if a pool does what its object does not promise.
+    /// A pod is replaced only if something is true that no fact shows. The outcome is then `Unknown`, or worse.
     pub uncertain: bool,
     pub reasons: Vec<Remark>,
 }
@@ -55,38 +60,89 @@ impl Remark {
     fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into() }
     }
+
+    fn of_doubt(doubt: &Doubt) -> Self {
+        Self::new(format!("it is replaced only {}", doubt.condition), doubt.remedy)
+    }
 }
 
 impl Impact {
     /// `None` if nothing happens to it after all.
-    pub(super) fn of(strength: Strength, object: Reference, moved: &Moved, change: &Change) -> Option<Self> {
+    pub(super) fn of(
+        strength: Strength,
+        object: Reference,
+        moved: &Moved,
+        change: &Change,
+        control_plane: Option<&ControlPlaneLoss>,
+    ) -> Option<Self> {
         let is_placed = |mover: &&Mover| matches!(mover.fate, Fate::Placed(_));
-        let replaced = moved.lost.iter().filter(is_placed).count();
         let running = strength.running;
-        let surviving = strength.left_without(moved.lost.iter().map(|mover| mover.pod.is_ready_pod()));
+        let mut replaced = moved.lost.iter().filter(is_placed).count();
+        let mut surviving = strength.left_without(moved.lost.iter().map(|mover| mover.pod.is_ready_pod()));
         let mut stranded: Vec<&Mover> = moved.lost.iter().filter(|mover| !is_placed(mover)).collect();
-        let mut outcome = if surviving + replaced == 0 { Outcome::Down } else { Outcome::Degraded };
-        if stranded.is_empty() {
+        if stranded.iter().any(|mover| matches!(&mover.fate, Fate::Stranded(trouble) if trouble.ends_workload)) {
+            (replaced, surviving) = (0, 0);
+        }
+        let has_lost_pods = !stranded.is_empty();
+        if !has_lost_pods {
             stranded = moved.restarted.iter().filter(|mover| !is_placed(mover)).collect();
-            outcome = if stranded.is_empty() { Outcome::Recovers } else { Outcome::CannotRestart };
         }
-        if moved.lost.is_empty() && stranded.is_empty() {
-            return None;
+
+        let mut remarks: BTreeSet<(Urgency, Remark)> = BTreeSet::new();
+        for mover in moved.lost.iter().chain(stranded.iter().copied()) {
+            remarks.extend(delays(mover, change).into_iter().map(|remark| (Urgency::Delay, remark)));
         }
-        let mut reasons = of_stranded(&stranded, running);
-        let conditions: BTreeSet<(Urgency, Remark)> =
-            moved.lost.iter().chain(stranded.iter().copied()).flat_map(|mover| conditions(mover, change)).collect();
-        let uncertain = conditions.iter().any(|(urgency, _)| *urgency == Urgency::Doubt);
+        for mover in moved.lost.iter().chain(&moved.restarted) {
+            remarks.extend(mover.doubts().map(|doubt| (Urgency::Doubt, Remark::of_doubt(doubt))));
+            remarks.extend(lost_data(mover).map(|remark| (Urgency::Data, remark)));
+        }
+        if control_plane.is_some() && replaced > 0 {
+            let remark =
+                Remark::new("it is replaced only if etcd runs elsewhere", "keep most of the control plane apart");
+            remarks.insert((Urgency::Doubt, remark));
+        }
+        let has_any = |wanted: Urgency| remarks.iter().any(|(urgency, _)| *urgency == wanted);
+        let uncertain = has_any(Urgency::Doubt);
+        let outcome = match has_lost_pods {
+            true if surviving + replaced == 0 => Outcome::Down,
+            true => Outcome::Degraded,
+            false if has_any(Urgency::Data) => Outcome::LosesData,
+            false if !stranded.is_empty() => Outcome::CannotRestart,
+            false if uncertain => Outcome::Unknown,
+            false if moved.lost.is_empty() => return None,
+            false => Outcome::Recovers,
+        };
+
         if surviving == 0 && replaced > 0 {
             let remedy = match running {
                 _ if object.kind.ends_with("Job") => "let it resume its work from a checkpoint",
                 0 | 1 => "run a second replica elsewhere",
                 _ => "spread its pods over more nodes and zones",
             };
-            reasons.push(Remark::new("none runs until a replacement has started", remedy));
+            remarks.insert((Urgency::Gap, Remark::new("none runs until a replacement has started", remedy)));
         }
-        reasons.extend(conditions.into_iter().map(|(_, remark)| remark));
+        let mut reasons = of_stranded(&stranded, running);
+        reasons.extend(remarks.into_iter().map(|(_, remark)| remark));
         Some(Self { object, running, surviving, replaced, stranded: stranded.len(), outcome, uncertain, reasons })
+    }
+
+    /// For a workload that has no pod now.
+    pub(super) fn of_dormant(next: NextPod) -> Self {
+        let (outcome, remark) = match next.answer {
+            Answer::Perhaps(doubt) => (
+                Outcome::Unknown,
+                Remark::new(format!("its next pod has a node only {}", doubt.condition), doubt.remedy),
+            ),
+            Answer::Stranded(trouble) => {
+                let outcome =
+                    if next.activity == Activity::Unknown { Outcome::Unknown } else { Outcome::CannotRestart };
+                let cause = format!("its next pod could not start: {}", trouble.cause.describe(1, 1));
+                (outcome, Remark::new(cause, remedy_of(&trouble)))
+            }
+        };
+        let uncertain = outcome == Outcome::Unknown;
+        let reasons = vec![remark];
+        Self { object: next.workload, running: 0, surviving: 0, replaced: 0, stranded: 0, outcome, uncertain, reasons }
     }
 
     /// Sorts the worst first.
@@ -100,13 +156,17 @@ impl Impact {
 fn of_stranded(movers: &[&Mover], running: usize) -> Vec<Remark> {
     let mut alike: BTreeMap<(Cause, String), usize> = BTreeMap::new();
     for mover in movers {
-        let Trouble { cause, remedy, pools, .. } = trouble_of(mover);
-        let remedy = pools.map_or(remedy.clone(), |pools| format!("{remedy}; {pools}"));
-        *alike.entry((cause, remedy)).or_default() += 1;
+        let trouble = trouble_of(mover);
+        let remedy = remedy_of(&trouble);
+        *alike.entry((trouble.cause, remedy)).or_default() += 1;
     }
     let mut alike: Vec<_> = alike.into_iter().collect();
     alike.sort_by_key(|(_, pods)| Reverse(*pods));
     alike.into_iter().map(|((cause, remedy), pods)| Remark::new(cause.describe(pods, running), remedy)).collect()
+}
+
+fn remedy_of(Trouble { remedy, pools, .. }: &Trouble) -> String {
+    pools.as_ref().map_or(remedy.clone(), |pools| format!("{remedy}; {pools}"))
 }
 
 fn trouble_of(mover: &Mover) -> Trouble {
@@ -119,40 +179,46 @@ fn trouble_of(mover: &Mover) -> Trouble {
     }
 }
 
+/// The order in which remarks are given.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Urgency {
+    Data,
     Doubt,
+    Gap,
     Delay,
 }
 
-/// What else is worth knowing about a pod that is lost.
-fn conditions(mover: &Mover, change: &Change) -> Vec<(Urgency, Remark)> {
+fn lost_data(mover: &Mover) -> Option<Remark> {
+    let claims = listed(mover.lost_claims().iter().map(quoted));
+    if claims.is_empty() {
+        return None;
+    }
+    let when = if mover.departure == Departure::Restarted { "at its next restart " } else { "" };
+    let cause = format!("{when}it comes back without the data of claim {claims}, which is on its old node");
+    Some(Remark::new(cause, "keep a copy of the data elsewhere, or use network storage"))
+}
+
+/// What makes a pod that is lost come back late.
+fn delays(mover: &Mover, change: &Change) -> Vec<Remark> {
     let mut remarks = Vec::new();
-    let mut add = |urgency: Urgency, cause: String, remedy: &str| remarks.push((urgency, Remark::new(cause, remedy)));
+    let mut add = |cause: String, remedy: &str| remarks.push(Remark::new(cause, remedy));
     if let Departure::Preempted { by } = &mover.departure {
-        add(Urgency::Delay, format!("the replacement of {by} preempts it"), "add a node, or raise its priority");
+        add(format!("the replacement of {by} preempts it"), "add a node, or raise its priority");
     }
     let Fate::Placed(placement) = &mover.fate else { return remarks };
     match &placement.host {
-        Host::NewNode { doubt: Some(doubt), .. } => {
-            add(Urgency::Doubt, format!("it is replaced only {}", doubt.condition), doubt.remedy);
-        }
-        Host::NewNode { pool, .. } => {
-            add(
-                Urgency::Delay,
-                format!("it waits for a new node from the pool {}", quoted(pool)),
-                "keep spare room to be quicker",
-            );
+        Host::NewNode { pool, doubt: None } => {
+            add(format!("it waits for a new node from the pool {}", quoted(pool)), "keep spare room to be quicker");
         }
         Host::Node { .. } if !placement.victims.is_empty() => {
-            add(Urgency::Delay, format!("it preempts {}", listed(&placement.victims)), "add a node to spare them");
+            add(format!("it preempts {}", listed(&placement.victims)), "add a node to spare them");
         }
-        Host::Node { .. } => {}
+        Host::NewNode { .. } | Host::Node { .. } => {}
     }
     let is_stateful = mover.pod.meta.controller().map(Owner::known_kind) == Some(Kind::StatefulSet);
     if is_stateful && matches!(change, Change::Lose) && mover.departure == Departure::Deleted {
         let remedy = "delete the dead Nodes, or taint them `node.kubernetes.io/out-of-service`";
-        add(Urgency::Delay, "a StatefulSet replaces no pod while its dead node may come back".into(), remedy);
+        add("a StatefulSet replaces no pod while its dead node may come back".into(), remedy);
     }
     remarks
 }

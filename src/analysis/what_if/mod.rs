@@ -11,15 +11,15 @@ pub use change::{Change, Edit, LabelChange};
 pub use impact::{Impact, Outcome, Remark};
 use serde::Serialize;
 
-use super::Headcount;
-use super::simulation::{Departure, Mover, Progress, Simulation, Trouble};
+use super::control_plane::ControlPlaneLoss;
+use super::simulation::{Activity, Departure, Fate, Mover, Progress, Simulation, Trouble};
+use super::{Dormant, Headcount};
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
 use crate::model::{
     Expression, Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE, label,
 };
 use crate::text::{Str, quoted};
-use crate::work::Work;
 
 /// Something that happens to some nodes.
 pub struct Event<'a> {
@@ -33,12 +33,22 @@ pub struct Event<'a> {
 
 /// What follows from one event.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Scenario {
     pub name: String,
     pub nodes: Vec<Str>,
+    /// At least half of its nodes are lost.
+    pub control_plane_lost: bool,
     /// Only those that are affected, the worst first.
     pub workloads: Vec<Impact>,
     pub notes: Vec<String>,
+}
+
+impl Scenario {
+    /// Whether everything is known to come back whole.
+    pub fn is_harmless(&self) -> bool {
+        !self.control_plane_lost && self.workloads.iter().all(|impact| impact.outcome == Outcome::Recovers)
+    }
 }
 
 /// The pods of one workload that an event moves.
@@ -54,10 +64,14 @@ pub fn play(
     event: Event<'_>,
     cluster: &mut Cluster,
     headcount: &Headcount,
+    dormant: &Dormant,
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Scenario {
-    let notes = lost_control_plane(&event, cluster, context).into_iter().collect();
+    let changed = cluster.nodes.all_named(&event.nodes);
+    let is_a_loss = matches!(event.change, Change::Lose);
+    let control_plane = is_a_loss.then(|| ControlPlaneLoss::of(&changed, cluster, context)).flatten();
+    let mut notes: Vec<String> = control_plane.iter().map(|loss| format!("this takes {}", loss.describe())).collect();
     let mut simulation = Simulation::new(cluster, context);
     let mut pods = simulation.pods_on(&event.nodes);
     pods.retain(is_at_stake);
@@ -70,18 +84,35 @@ pub fn play(
     };
     let mut moved: BTreeMap<Reference, Moved> = BTreeMap::new();
     let is_of_interest = |mover: &Mover| !mover.is_spent_placeholder();
-    for mover in simulation.run(progress).into_iter().filter(is_of_interest) {
+    for mut mover in simulation.run(progress).into_iter().filter(is_of_interest) {
+        if control_plane.as_ref().is_some_and(ControlPlaneLoss::is_total) {
+            // Without a scheduler nothing is preempted either.
+            if matches!(mover.departure, Departure::Preempted { .. }) {
+                continue;
+            }
+            if matches!(mover.fate, Fate::Placed(_)) {
+                let remedy = "run the control plane on three nodes, in different zones";
+                mover.fate = Fate::Stranded(Trouble::new("no control plane is left to replace it", remedy));
+            }
+        }
         moved.entry(mover.workload.clone()).or_default().lost.push(mover);
     }
     for mover in restart(unsettled, &mut simulation, progress).into_iter().filter(is_of_interest) {
         moved.entry(mover.workload.clone()).or_default().restarted.push(mover);
     }
     let sum_up = |(workload, moved): (Reference, Moved)| {
-        Impact::of(headcount.strength(&workload), workload, &moved, event.change)
+        Impact::of(headcount.strength(&workload), workload, &moved, event.change, control_plane.as_ref())
     };
     let mut workloads: Vec<Impact> = moved.into_iter().filter_map(sum_up).collect();
+    for next in simulation.next_pods(dormant, &changed) {
+        if next.activity == Activity::SwitchedOff {
+            notes.push(format!("{} is switched off, and would have no node once it is switched on", next.workload));
+        } else {
+            workloads.push(Impact::of_dormant(next));
+        }
+    }
     workloads.sort_by(|left, right| left.rank().cmp(&right.rank()));
-    Scenario { name: event.name, nodes: event.nodes, workloads, notes }
+    Scenario { name: event.name, nodes: event.nodes, control_plane_lost: control_plane.is_some(), workloads, notes }
 }
 
 /// Whether it serves now, and is not its kubelet's own.
@@ -191,21 +222,8 @@ fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progres
             let cause = "its DaemonSet would make no new pod on those nodes";
             simulation.strand(pod, Trouble::new(cause, "let it tolerate the taint, or leave their labels as they are"));
         } else {
-            simulation.displace(pod, Departure::Deleted);
+            simulation.displace(pod, Departure::Restarted);
         }
     }
     simulation.run(progress)
-}
-
-/// The simulation takes the control plane to go on working.
-fn lost_control_plane(event: &Event<'_>, cluster: &Cluster, context: RunContext<'_>) -> Option<String> {
-    let members = context.policy.control_plane.nodes(&cluster.nodes, Work::UNLIMITED);
-    let lost = cluster.nodes.all_named(&event.nodes).and(&members).len();
-    let loses_quorum = matches!(event.change, Change::Lose) && lost > 0 && 2 * lost >= members.len();
-    loses_quorum.then(|| {
-        format!(
-            "this takes {lost} of {} control-plane nodes; if etcd runs on them, no pod is replaced at all",
-            members.len()
-        )
-    })
 }

@@ -60,14 +60,16 @@ fn pack_variant(number: u64, fields: &impl Pack, out: &mut Vec<u8>) {
 
 impl Pack for Workload {
     fn pack(&self, out: &mut Vec<u8>) {
-        let Self { spec, other_templates: _, revision, is_finished, has_unknown_replicas } = self;
-        FieldWriter::new(out).field(spec).field(revision).field(is_finished).field(has_unknown_replicas).finish();
+        let Self { spec, status, other_templates: _, revision, is_finished, has_unknown_replicas } = self;
+        let fields = FieldWriter::new(out).field(spec).field(status).field(revision);
+        fields.field(is_finished).field(has_unknown_replicas).finish();
     }
 
     fn unpack(input: &mut &[u8]) -> Self {
         let mut fields = FieldReader::new(input);
         Self {
             spec: fields.field(),
+            status: fields.field(),
             other_templates: Vec::new(),
             revision: fields.field(),
             is_finished: fields.field(),
@@ -93,6 +95,7 @@ pack_fields!(Annotations {
     cluster_name,
     do_not_disrupt,
     safe_to_evict,
+    migrated_plugins,
 });
 
 impl Pack for BoxedAnnotations {

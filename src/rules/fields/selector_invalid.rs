@@ -204,4 +204,23 @@ mod tests {
     fn a_gated_operator_passes_once_an_api_server_took_it() {
         assert_eq!(alone().at_webhook().verdicts(&pod("tolerations: [{key: a, operator: Gt, value: '1'}]")), "");
     }
+
+    #[rstest]
+    #[case::in_its_labels("labelSelector: {matchLabels: {app: app}}", "and `matchLabels`")]
+    #[case::in_an_expression("labelSelector: {matchExpressions: [{key: app, operator: Exists}]}", "`matchExpressions`")]
+    #[case::also_mismatched("labelSelector: {}, mismatchLabelKeys: [app]", "and `mismatchLabelKeys`")]
+    #[case::no_selector("", "needs a `labelSelector`")]
+    fn the_label_keys_of_an_affinity_term(#[case] fields: &str, #[case] words: &str) {
+        let term = anti_affinity(&format!("topologyKey: pool, matchLabelKeys: [app], {fields}"));
+        let findings = alone().findings(&pod_with("name: app, labels: {app: app}", &term));
+        assert!(findings[0].rule.id == "selector-invalid" && findings[0].violation.message.contains(words));
+    }
+
+    #[test]
+    fn a_stored_pod_has_the_expression_from_the_api_server() {
+        let selector = "labelSelector: {matchExpressions: [{key: app, operator: In, values: [app]}]}";
+        let term = anti_affinity(&format!("topologyKey: pool, matchLabelKeys: [app], {selector}"));
+        let meta = "name: app, labels: {app: app}, creationTimestamp: '2027-01-01T00:00:00Z'";
+        assert_eq!(alone().verdicts(&pod_with(meta, &term)), "");
+    }
 }

@@ -1,7 +1,8 @@
-//! The rule that speaks when no other has explained a Pending pod.
+//! Rules about workloads that are short of pods now.
 
+mod kubelet_rejected;
 mod pod_pending;
 
 use crate::check::Rule;
 
-pub(super) const RULES: &[Rule] = &[pod_pending::RULE];
+pub(super) const RULES: &[Rule] = &[kubelet_rejected::RULE, pod_pending::RULE];

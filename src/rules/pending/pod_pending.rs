@@ -3,14 +3,15 @@
 use crate::admission::{Context, stored_pod};
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic, When};
 use crate::index::PodRef;
+use crate::model::Unscheduled;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
-use crate::text::{count, is_or_are, quoted};
+use crate::text::{clip, count, is_or_are, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "pod-pending",
-    summary: "an audit finds a pod that fits no node now, and no other finding says why",
+    summary: "an audit finds a pod that waits for a node, and no other finding says why",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -37,6 +38,8 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("pod_pending.md"),
 };
 
+const MAX_MESSAGE_CHARS: usize = 400;
+
 fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let waiting = cx.provenance.waiting();
     // The pods are the whole object's, so one of its templates answers for them.
@@ -47,26 +50,45 @@ fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>
     if cx.facts.known_nodes().is_none() {
         return report.skip(Missing::Nodes);
     }
-    for alike in waiting.chunk_by(|one, next| one.has_spec_of(*next)) {
-        let Some(pod) = alike.first().filter(|pod| pod.spec().scheduling_gates.is_empty()) else { continue };
-        if !pod.spec().uses_default_scheduler() {
-            report.skip(Missing::Scheduler);
-            continue;
-        }
-        let Some(verdict) = scheduler_message(cx, *pod) else { continue };
-        let message = format!(
-            "{} {} Pending, and no node takes {} now: {verdict}",
-            count(waiting.len(), "pod"),
-            is_or_are(waiting.len()),
-            pod.name()
-        );
+    let mut overdue = cx.provenance.overdue().iter().filter(|pod| pod.spec().scheduling_gates.is_empty());
+    let found = without_a_node(cx, report).or_else(|| overdue.next().map(|pod| (*pod, why_overdue(*pod))));
+    if let Some((pod, cause)) = found {
+        let message = format!("{} {} Pending, and {cause}", count(waiting.len(), "pod"), is_or_are(waiting.len()));
         let hint = format!("`berth explain pod/{} -n {}` goes through the nodes", pod.name(), pod.namespace());
         // If all its replicas have a node, the pod is the extra one of an update.
         let placed = cx.provenance.residents().len() as i64;
         let is_short = template.replicas().is_some_and(|replicas| placed < replicas.least);
         let when = if is_short { When::Now } else { When::Always };
         report.violation(Culprit::Object, template.spec_path(), message).hint(hint).when(when);
-        return;
+    }
+}
+
+/// The first waiting pod that fits no node now, with the scheduler's words.
+fn without_a_node<'a>(cx: &Context<'a>, report: &mut Reporter<'_>) -> Option<(PodRef<'a>, String)> {
+    for alike in cx.provenance.waiting().chunk_by(|one, next| one.has_spec_of(*next)) {
+        let Some(pod) = alike.first().filter(|pod| pod.spec().scheduling_gates.is_empty()) else { continue };
+        if !pod.spec().uses_default_scheduler() {
+            report.skip(Missing::Scheduler);
+        } else if let Some(verdict) = scheduler_message(cx, *pod) {
+            return Some((*pod, format!("no node takes {} now: {verdict}", pod.name())));
+        }
+    }
+    None
+}
+
+/// For a pod that has waited long, although Berth knows of nothing in its way.
+fn why_overdue(pod: PodRef<'_>) -> String {
+    let (name, spec) = (pod.name(), pod.spec());
+    match pod.unscheduled() {
+        Some(Unscheduled { message, .. }) => {
+            format!("the scheduler says of {name}: {}", clip(&message, MAX_MESSAGE_CHARS))
+        }
+        None if spec.uses_default_scheduler() => {
+            format!("no scheduler has looked at {name}; kube-scheduler may be down")
+        }
+        None => {
+            format!("no scheduler has looked at {name}; {} may be down, or misspelled", quoted(&spec.scheduler_name))
+        }
     }
 }
 
@@ -86,7 +108,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, autoscaler, in_cluster, owned_by, pod_with, resources, workload};
+    use crate::testing::{Scenario, autoscaler, in_cluster, owned_by, pod_in_state, pod_with, resources, workload};
 
     /// A StatefulSet of one pod that has no node, and a pod that takes three of edge-1's four CPUs.
     fn waiting(fields: &str) -> Scenario {
@@ -149,4 +171,18 @@ mod tests {
     fn is_silent(#[case] fields: String) {
         assert_eq!(waiting(&fields).audit_report("app"), "");
     }
+
+    #[rstest]
+    #[case::just_made("11:59:30", "", "", "")]
+    #[case::no_scheduler("11:50:00", "", "", "no scheduler has looked at app; kube-scheduler may be down")]
+    #[case::no_such_scheduler("11:50:00", "schedulerName: vulcano", "", "`vulcano` may be down, or misspelled")]
+    #[case::it_knows_better("11:50:00", "", UNSCHEDULABLE, "the scheduler says of app: cannot allocate")]
+    #[case::gated("11:50:00", "schedulingGates: [{name: a}]", "", "")]
+    fn a_pod_that_would_fit(#[case] made: &str, #[case] fields: &str, #[case] status: &str, #[case] words: &str) {
+        let pod = pod_in_state(&format!("name: app, creationTimestamp: '2027-06-30T{made}Z'"), fields, status);
+        let report = in_cluster().with(&pod).audit_report("app").replace("\n    ", " ");
+        assert!(report.contains(words) && report.is_empty() == words.is_empty(), "{report}");
+    }
+
+    const UNSCHEDULABLE: &str = "conditions: [{type: PodScheduled, status: 'False', message: cannot allocate}]";
 }

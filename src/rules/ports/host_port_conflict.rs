@@ -3,8 +3,9 @@
 use crate::admission::{Context, sibling_pods};
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::constraints::solver::may_overlap;
-use crate::index::{NodeId, PodRef};
-use crate::model::{HostPort, Object};
+use crate::facts::Facts;
+use crate::index::{NodeId, NodeSet, PodRef};
+use crate::model::{Body, Expression, HostPort, LabelSelector, Link, Object, label};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
 use crate::scheduler::{AdmittedPod, PortRoom};
@@ -17,11 +18,20 @@ pub(super) const RULE: Rule = Rule {
     default: Action::Warn,
     for_daemonsets: None,
     follows: NO_NODE,
-    checks: &[Check::Pod(Needs::Scheduler, check_cluster), Check::Pod(Needs::WholeObject, check_manifests)],
+    checks: &[
+        Check::Pod(Needs::Scheduler, check_cluster),
+        Check::Pod(Needs::WholeObject, check_manifests),
+        Check::Pod(Needs::Scheduler, check_load_balancers),
+    ],
     page: include_str!("host_port_conflict.md"),
 };
 
 const NAMED_NODES: usize = 3;
+
+/// The pods of k3s's ServiceLB have this label.
+const SERVICE_LB_POD: &str = "svccontroller.k3s.cattle.io/svcname";
+/// Once any node has this label, ServiceLB uses only those where it is `true`.
+const SERVICE_LB_NODE: &str = "svccontroller.k3s.cattle.io/enablelb";
 
 /// Another pod that holds one of the pod's ports.
 struct Holder<'a> {
@@ -117,6 +127,53 @@ fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporte
     }
 }
 
+/// k3s's ServiceLB runs a pod on every node for each LoadBalancer Service, with the Service's ports as host ports.
+fn check_load_balancers(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let Some((siblings, file)) = cx.facts.siblings else { return };
+    for port in pod.ports.iter().copied() {
+        let takes_it = |service: &&Object| match &service.body {
+            Body::Service(service) => service.host_ports().any(|taken| taken.clashes(port)),
+            _ => false,
+        };
+        let services = siblings.each_linked(&Link::LoadBalancers { port: port.number }, file);
+        let Some(service) = services.into_iter().filter_map(|(_, service)| service).find(takes_it) else { continue };
+        let taken = service_lb_nodes(cx.facts);
+        let usable = pod.usable_nodes();
+        let is_left_no_node = usable.overlaps(&taken) && (pod.is_daemon_set() || usable.is_within(&taken));
+        // Once the Service is in the cluster, `check_cluster` names the pod that holds the port.
+        if is_left_no_node && !usable.clone().and(&taken).is_within(&pod.port_room().taken) {
+            let message = format!("k3s's ServiceLB takes host port {port} on its nodes for {}", service.reference());
+            report
+                .violation(Culprit::port(port), pod.port_path(Some(port)), message)
+                .hint("remove `hostPort` or `hostNetwork`, since the Service publishes the port already");
+            return;
+        }
+    }
+}
+
+/// Empty unless ServiceLB has a DaemonSet in the cluster, since many switch it off.
+fn service_lb_nodes(facts: Facts<'_>) -> NodeSet {
+    let Facts { cluster, work, .. } = facts;
+    let match_expressions = vec![Expression::new(SERVICE_LB_POD, "Exists", Vec::new())];
+    let its_pods = LabelSelector { match_expressions, ..LabelSelector::default() };
+    let has_them = |workload: &&Object| workload.pods().any(|pod| its_pods.matches(pod.labels));
+    let is_running = cluster.pods.matching("kube-system", &its_pods, work).next().is_some()
+        || cluster.workloads_near("kube-system", &its_pods, work).iter().any(has_them);
+    if !is_running {
+        return NodeSet::default();
+    }
+    let nodes = &cluster.nodes;
+    let chosen = if nodes.with_key(SERVICE_LB_NODE).is_empty() {
+        nodes.all()
+    } else {
+        nodes.with_label(SERVICE_LB_NODE, "true")
+    };
+    // Its pods tolerate only the taints of the control plane.
+    let is_tolerated = |key: &str| matches!(key, label::CONTROL_PLANE_ROLE | label::MASTER_ROLE | "CriticalAddonsOnly");
+    let repelling = facts.lasting_taints_on(chosen).into_iter().filter(|(taint, _)| !is_tolerated(&taint.key));
+    chosen.clone().without(&NodeSet::union(repelling.map(|(_, tainted)| tainted)))
+}
+
 fn holds(object: &Object, port: HostPort<'_>) -> bool {
     object.pods().any(|pod| pod.spec.held_ports().any(|held| held.clashes(port)))
 }
@@ -133,7 +190,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, alone, in_cluster, pod, pod_with, ports, workload};
+    use crate::testing::{Scenario, alone, in_cluster, node, pod, pod_with, ports, workload};
 
     fn router() -> String {
         pod(&["nodeSelector: {pool: edge}", &ports(&[443])].join(", "))
@@ -210,5 +267,27 @@ mod tests {
     #[case::daemonsets_that_keep_apart(alone().beside(&daemon("b", "{pool: b}")), daemon("a", "{pool: a}"))]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
+    }
+
+    #[rstest]
+    #[case::on_every_node(true, "type: LoadBalancer", "", "warn:host-port-conflict")]
+    #[case::it_is_switched_off(false, "type: LoadBalancer", "", "")]
+    #[case::a_node_port(true, "type: NodePort", "", "")]
+    #[case::another_load_balancer(true, "type: LoadBalancer, loadBalancerClass: metallb", "", "")]
+    #[case::only_on_some_nodes(true, "type: LoadBalancer", "svccontroller.k3s.cattle.io/enablelb: 'true'", "")]
+    fn k3s_takes_the_ports_of_a_service(
+        #[case] is_running: bool,
+        #[case] fields: &str,
+        #[case] labels: &str,
+        #[case] expected: &str,
+    ) {
+        let key = if is_running { super::SERVICE_LB_POD } else { "app" };
+        let other = pod_with(&format!("name: lb, namespace: kube-system, labels: {{{key}: traefik}}"), "nodeName: a");
+        let service = format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: s}}, spec: {{{fields}, ports: [{{port: 81}}]}}}}"
+        );
+        let scenario = alone().with(&[node("a", labels, ""), node("b", "", ""), other].concat()).beside(&service);
+        assert_eq!(scenario.verdicts(&pod(&ports(&[81]))), expected);
+        assert_eq!(scenario.verdicts(&pod(&ports(&[82]))), "");
     }
 }

@@ -1,17 +1,19 @@
-//! Words what `admission` finds when it holds a template against the LimitRanges and quotas of its namespace.
+//! Words what `admission` finds when it holds a template against its classes, LimitRanges and quotas.
 
-use crate::admission::quotas::charges;
-use crate::admission::{Context, Refusal, resource_refusals};
+use crate::admission::quotas::{charges, used_up};
+use crate::admission::{ClassReference, Context, Refusal, class_references, refusals};
 use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::facts::{Lookup, Shortfall};
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::syntax::FieldPath;
+use crate::text::count;
 
 pub(super) const RULE: Rule = Rule {
     id: "pod-refused",
-    summary: "a LimitRange or a ResourceQuota would make the API server refuse the pod",
+    summary: "the API server would refuse the pod for its resources or its priority, or refuses it now",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -33,9 +35,12 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             report.skip(Missing::Kind(kind));
         }
     }
-    let Some(refusals) = resource_refusals(pod) else { return report.skip(Missing::Unreadable) };
+    let Some(refusals) = refusals(pod, cx.provenance) else { return report.skip(Missing::Unreadable) };
     if refusals.is_empty() {
-        return check_replicas(pod, report);
+        if !report_small_quota(pod, report) && cx.provenance.is_stored() {
+            check_missing_pods(pod, report);
+        }
+        return;
     }
     if pod.is_idle() {
         return;
@@ -47,10 +52,13 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
 }
 
-/// A quota may well be meant to hold an autoscaler back, so it is the least replicas that must fit.
-fn check_replicas(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some(charge) = charges(pod).into_iter().flatten().min_by_key(|charge| charge.room()) else { return };
-    let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.least > charge.room()) else { return };
+/// A quota may well be meant to hold an autoscaler back, so it is the least replicas that must fit. Says whether
+/// it has reported anything.
+fn report_small_quota(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> bool {
+    let Some(charge) = charges(pod).into_iter().flatten().min_by_key(|charge| charge.room()) else { return false };
+    let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.least > charge.room()) else {
+        return false;
+    };
     let message = format!(
         "the API server will refuse {} of {}: {}",
         replicas.least - charge.room(),
@@ -61,6 +69,31 @@ fn check_replicas(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         .violation(Culprit::Key(charge.resource.into()), FieldPath::of("spec.replicas"), message)
         .extent(Extent::Pods(replicas.least))
         .hint("run fewer or smaller pods, or raise the quota");
+    true
+}
+
+/// No pod is Pending, since none is made.
+fn check_missing_pods(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let Some(Shortfall { wanted, made, is_reported }) = Shortfall::of(pod.object, pod.facts) else { return };
+    let lead = format!("it has {made} of {}", count(wanted, "pod"));
+    if let Some(charge) = used_up(pod, &[]) {
+        let message = format!("{lead}, and the API server refuses the next: {}", charge.describe_use());
+        report
+            .violation(Culprit::Key(charge.resource.into()), pod.spec_path(), message)
+            .hint("raise the quota, or run fewer or smaller pods in the namespace");
+        return;
+    }
+    let is_absent = |class: ClassReference<'_>| pod.facts.find(class.kind, "", class.name) == Lookup::Absent;
+    let has_failed_pods =
+        || pod.facts.cluster.pods_of(pod.object, pod.facts.work).iter().any(|own| own.rejection().is_some());
+    // Those are for `reference-missing` and `kubelet-rejected`.
+    if is_reported && !class_references(pod.spec).any(is_absent) && !has_failed_pods() {
+        let message = format!("{lead}: the API server refuses the next, or its controller is not running");
+        let namespace = pod.namespace();
+        report
+            .violation(Culprit::Object, pod.spec_path(), message)
+            .hint(format!("`kubectl get events -n {namespace} --field-selector reason=FailedCreate` shows why"));
+    }
 }
 
 #[cfg(test)]
@@ -68,7 +101,10 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, alone, limit_range, pod, quota, resources, workload};
+    use crate::testing::{
+        Scenario, alone, in_cluster, limit_range, node, owned_by, pod, quota, ready_pod, resources, with_status,
+        workload,
+    };
 
     fn with_limit(limit: &str) -> Scenario {
         alone().with(&limit_range(limit))
@@ -167,5 +203,64 @@ mod tests {
     #[case::the_api_server_has_let_it_in(counting_cpu().at_webhook(), pod(&resources("")))]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
+    }
+
+    #[rstest]
+    #[case::a_device_without_a_limit(resources("requests: {example.com/gpu: 1}"), "and has no limit for it")]
+    #[case::part_of_a_device(resources("limits: {example.com/gpu: 500m}"), "not a whole number")]
+    #[case::no_resource(resources("limits: {memroy: 1Gi}"), "did you mean `memory`?")]
+    #[case::huge_pages_alone(resources("limits: {hugepages-2Mi: 4Mi}"), "without any CPU or memory")]
+    #[case::the_pod_asks_for_less(
+        format!("resources: {{requests: {{cpu: 1}}}}, {}", resources("requests: {cpu: 2}")),
+        "requests 1 of `cpu`, and its containers together 2"
+    )]
+    #[case::the_pod_allows_less(
+        format!("resources: {{limits: {{cpu: 1}}}}, {}", resources("requests: {cpu: 1}, limits: {cpu: 2}")),
+        "has a limit of 1 for `cpu`, and a container's limit is 2"
+    )]
+    #[case::a_priority("priority: 1000".into(), "a pod without a PriorityClass has 0")]
+    #[case::a_priority_of_zero("priority: 0, priorityClassName: system-node-critical".into(), "`priority: 0`")]
+    #[case::a_preemption_policy("preemptionPolicy: Never".into(), "has `PreemptLowerPriority`")]
+    #[case::an_overhead("overhead: {cpu: 1}".into(), "`overhead`")]
+    fn what_is_refused_in_any_namespace(#[case] fields: String, #[case] words: &str) {
+        let finding = alone().only_finding(&workload("Deployment", "", &fields));
+        assert_eq!(finding.verdict, "warn:pod-refused");
+        finding.assert_says(words);
+    }
+
+    #[rstest]
+    #[case::on_gke("cloud.google.com/gke-nodepool: a", "", "warn:pod-refused")]
+    #[case::with_a_quota_for_it("cloud.google.com/gke-nodepool: a", "system-cluster-critical", "")]
+    #[case::elsewhere("", "", "")]
+    fn a_system_class_needs_a_quota(#[case] labels: &str, #[case] covered: &str, #[case] expected: &str) {
+        let scope = OF_CLASS_HIGH.replace("high", &format!("high, '{covered}'"));
+        let scenario = alone().with(&node("a", labels, "")).with(&quota(&scope));
+        assert_eq!(scenario.verdicts(&workload("Job", "", "priorityClassName: system-cluster-critical")), expected);
+    }
+
+    /// A ReplicaSet that has one of its three pods.
+    fn short_of_pods(status: &str) -> Scenario {
+        let pod = ready_pod(&format!("name: app-x, {}", owned_by("ReplicaSet", "app")), "nodeName: worker-1");
+        in_cluster().with(&with_status(&workload("ReplicaSet", "replicas: 3", ""), status)).with(&pod)
+    }
+
+    #[test]
+    fn an_audit_finds_a_quota_that_others_have_used_up() {
+        let used_up = with_status(&quota("hard: {pods: 4}"), "used: {pods: 4}");
+        assert_snapshot!(short_of_pods("").with(&used_up).audit_report("app"), @"
+        warn[pod-refused]: it has 1 of 3 pods, and the API server refuses the next: the ResourceQuota
+            `share` allows 4 of `pods`, and each pod takes 1, but 4 is used already
+        at spec.template.spec
+        help: raise the quota, or run fewer or smaller pods in the namespace
+        ");
+    }
+
+    #[rstest]
+    #[case::its_controller_says_so("replicas: 1", true)]
+    #[case::by_leaving_out_the_count("observedGeneration: 1", true)]
+    #[case::the_facts_lack_some_pods("replicas: 3", false)]
+    #[case::there_is_no_status("", false)]
+    fn an_audit_finds_pods_that_are_not_made(#[case] status: &str, #[case] is_reported: bool) {
+        assert_eq!(short_of_pods(status).audit_report("app").contains("reason=FailedCreate"), is_reported);
     }
 }

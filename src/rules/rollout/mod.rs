@@ -1,14 +1,16 @@
-//! Rules about updates that never finish, because the old pods leave no room for a new one.
+//! Rules about updates that never finish, because of the old pods.
 
 mod anti_affinity_rollout;
 mod host_port_rollout;
 mod resource_rollout;
+mod update_stalled;
 
 use crate::check::{Culprit, Reporter, Rule};
 use crate::model::{Kind, Object, Rolling};
 use crate::syntax::FieldPath;
 
-pub(super) const RULES: &[Rule] = &[host_port_rollout::RULE, anti_affinity_rollout::RULE, resource_rollout::RULE];
+pub(super) const RULES: &[Rule] =
+    &[host_port_rollout::RULE, anti_affinity_rollout::RULE, resource_rollout::RULE, update_stalled::RULE];
 
 /// The update of a DaemonSet that starts each new pod beside the old one.
 struct Surge(Rolling);

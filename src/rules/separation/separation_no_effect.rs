@@ -2,12 +2,13 @@
 
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
-use crate::model::{Kind, LabelSelector, LabelTest, PodTerm};
+use crate::index::{NodeRef, PodRef};
+use crate::model::{Kind, LabelSelector, LabelTest, PodTerm, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
-use crate::scheduler::AdmittedPod;
+use crate::scheduler::{AdmittedPod, Heeding, SpreadCounts, SpreadDomains};
 use crate::syntax::FieldPath;
-use crate::text::{Str, has_variable, listed, quoted};
+use crate::text::{Str, count, has_variable, listed, quoted};
 
 const MAX_LABELS_SHOWN: usize = 3;
 
@@ -18,7 +19,11 @@ pub(super) const RULE: Rule = Rule {
     default: Action::Warn,
     for_daemonsets: None,
     follows: NO_ROOM,
-    checks: &[Check::Pod(Needs::WholeObject, check_spreads), Check::Pod(Needs::WholeObject, check_anti_affinity)],
+    checks: &[
+        Check::Pod(Needs::WholeObject, check_spreads),
+        Check::Pod(Needs::WholeObject, check_anti_affinity),
+        Check::Pod(Needs::WholeObject, check_lopsided),
+    ],
     page: include_str!("separation_no_effect.md"),
 };
 
@@ -40,6 +45,55 @@ fn check_spreads(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
         let path = pod.path("topologySpreadConstraints").index(index).field("labelSelector");
         let message = format!("the spread over {} {problem}", quoted(&spread.topology_key));
         report.violation(Culprit::Key(spread.topology_key.clone()), path, message).hint(select_own_pods(pod));
+    }
+}
+
+/// The scheduler heeds a spread only when it places a pod, and in a rolling update it counts the old pods too.
+fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let revision_key = match pod.object.kind() {
+        Kind::Deployment => "pod-template-hash",
+        Kind::Rollout => "rollouts-pod-template-hash",
+        _ => return,
+    };
+    if cx.provenance.residents().len() < 2 || pod.object.rolling().is_none() || pod.spec.hard_spreads().count() == 0 {
+        return;
+    }
+    let mut own = cx.facts.pods_of(pod.object);
+    own.retain(|own| !own.is_terminating());
+    let revision = |own: &PodRef<'_>| own.labels().get(revision_key).cloned();
+    let is_settled = own.iter().all(|one| one.is_running() && Some(revision(one)) == own.first().map(revision));
+    if !is_settled {
+        return;
+    }
+    // A node that has joined since is empty for a plainer reason.
+    let last_placed = own.iter().filter_map(|own| own.created()).max();
+    let has_joined_since = |node: &NodeRef<'_>| last_placed.is_some() && node.created() > last_placed;
+    let domains = SpreadDomains::of(pod);
+    for (index, spread) in pod.spec.topology_spread_constraints.iter().enumerate() {
+        let selects_a_revision = spread.match_label_keys.iter().any(|key| is_revision_label(key));
+        if !spread.is_hard() || selects_a_revision {
+            continue;
+        }
+        let counted = domains.counted(pod, spread, Heeding::All);
+        let counts = SpreadCounts::of(pod, spread, &counted, |_| false);
+        let Some((crowded, most)) = counts.pods_in.iter().max_by_key(|(_, pods)| **pods) else { continue };
+        if most - counts.fewest <= spread.max_skew() {
+            continue;
+        }
+        let usable = counted.and(pod.usable_nodes()).without(pod.nodes().cordoned());
+        let old_nodes = pod.nodes().iter(&usable).filter(|node| !has_joined_since(node));
+        let pods_in = |domain| (counts.pods_in.get(domain).copied().unwrap_or(0), domain);
+        let emptiest = old_nodes.filter_map(|node| node.label(&spread.topology_key)).map(pods_in).min();
+        let Some((fewest, sparse)) = emptiest.filter(|(fewest, _)| most - fewest > spread.max_skew()) else { continue };
+        let message = format!(
+            "the spread over {} no longer holds: {crowded} has {}, and {sparse} has {fewest}",
+            quoted(&spread.topology_key),
+            count(*most, "pod"),
+        );
+        let culprit = Culprit::Together(vec![Culprit::Key(spread.topology_key.clone()), Culprit::Text("skew".into())]);
+        report
+            .violation(culprit, pod.path("topologySpreadConstraints").index(index), message)
+            .hint(format!("add `matchLabelKeys: [{revision_key}]`, so that a rolling update counts only its new pods"));
     }
 }
 
@@ -116,7 +170,9 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, alone, anti_affinity, in_cluster, named, node, workload};
+    use crate::testing::{
+        Scenario, alone, anti_affinity, in_cluster, named, node, owned_by, ready_pod, spread, workload,
+    };
 
     fn spread_with(kind: &str, selector: &str) -> String {
         let spread = format!("{{maxSkew: 1, topologyKey: pool, whenUnsatisfiable: ScheduleAnyway, {selector}}}");
@@ -188,5 +244,32 @@ mod tests {
     )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
+    }
+
+    /// Two pods of a Deployment, both on the node a.
+    fn lopsided(fields: &str, other_node: &str) -> String {
+        let fields = spread(&format!("topologyKey: kubernetes.io/hostname, {fields}"));
+        let labels = "labels: {app: app, pod-template-hash: r1}, creationTimestamp: '2027-01-02T00:00:00Z'";
+        let own =
+            |name| ready_pod(&format!("name: {name}, {labels}, {}", owned_by("ReplicaSet", "app-r1")), "nodeName: a");
+        let objects = [node("a", "", ""), other_node.into(), workload("Deployment", "replicas: 2", &fields)];
+        alone().with(&objects.concat()).with(&own("one")).with(&own("two")).audit_report("app")
+    }
+
+    #[test]
+    fn an_audit_finds_a_spread_that_an_update_left_lopsided() {
+        assert_snapshot!(lopsided("", &node("b", "", "")), @"
+        warn[separation-no-effect]: the spread over `kubernetes.io/hostname` no longer holds: a has 2 pods,
+            and b has 0
+        at spec.template.spec.topologySpreadConstraints[0]
+        help: add `matchLabelKeys: [pod-template-hash]`, so that a rolling update counts only its new pods
+        ");
+    }
+
+    #[rstest]
+    #[case::it_counts_one_revision("matchLabelKeys: [pod-template-hash]", node("b", "", ""))]
+    #[case::the_node_came_later("", node("b", "", "").replace("labels", "creationTimestamp: '2027-02-01T00:00:00Z', labels"))]
+    fn an_update_is_not_to_blame(#[case] fields: &str, #[case] other_node: String) {
+        assert_eq!(lopsided(fields, &other_node), "");
     }
 }

@@ -3,22 +3,24 @@
 use std::{iter, slice};
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
 use crate::facts::{Claim, Facts, VolumeRef, reaching, replica_claims};
+use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_NODE;
 use crate::scheduler::AdmittedPod;
-use crate::scheduler::filters::Filters;
+use crate::scheduler::filters::{Filters, TooManyVolumes};
+use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "volume-node-conflict",
-    summary: "the pod's bound volumes cannot be reached from any node that it may use",
+    summary: "no node that the pod may use can reach its bound volumes, or attach so many",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
     follows: NO_NODE,
-    checks: &[Check::Pod(Needs::Scheduler, check)],
+    checks: &[Check::Pod(Needs::Scheduler, check), Check::Pod(Needs::Scheduler, check_attach_limits)],
     page: include_str!("volume_node_conflict.md"),
 };
 
@@ -58,6 +60,32 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
 }
 
+/// The replicas of a StatefulSet all have as many volumes, so the first speaks for them.
+fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let has_templates = !pod.object.claim_templates().is_empty();
+    if (pod.spec.volumes.is_empty() && !has_templates) || pod.facts.cluster.count(Kind::CsiNode.name()) == 0 {
+        return;
+    }
+    let own = replica_claims(pod.object, pod.facts).next().unwrap_or_default();
+    let claims = [own.as_slice(), pod.all_claims()].concat();
+    let reachable = reaching(&claims, pod.node_sets().eligible.clone(), pod.facts);
+    let Some(TooManyVolumes { driver, volumes, most }) = Filters::new(pod, &claims).beyond_attach_limits(&reachable)
+    else {
+        return;
+    };
+    if pod.can_get_a_new_node_for(&claims) {
+        return;
+    }
+    let limit = if pod.facts.shows_cluster() { format!("at most {most}") } else { "fewer".into() };
+    let message =
+        format!("the pod has {volumes} volumes of {}, and the nodes that it may use attach {limit}", quoted(driver));
+    let path = if has_templates { FieldPath::of("spec.volumeClaimTemplates") } else { pod.path("volumes") };
+    report
+        .violation(Culprit::Key(driver.into()), path, message)
+        .extent(Extent::Pods(volumes))
+        .hint("use fewer volumes, or nodes of a type that attaches more");
+}
+
 /// If the claims together rule out every eligible node, those of them that rule out any.
 fn claims_out_of_reach<'c, 'a>(pod: &AdmittedPod<'_>, claims: &'c [Claim<'a>]) -> Vec<(&'c Claim<'a>, VolumeRef<'a>)> {
     let mut bound: Vec<_> = claims.iter().filter_map(|claim| Some((claim, claim.volume()?))).collect();
@@ -86,7 +114,7 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{Scenario, in_cluster, pod, workload};
+    use crate::testing::{Scenario, alone, in_cluster, node, pod, storage_class, workload};
 
     const LEDGER: &str = "volumes: [{name: data, persistentVolumeClaim: {claimName: ledger}}]";
     const SECOND_REPLICAS_CLAIM: &str =
@@ -126,5 +154,25 @@ mod tests {
     #[case::that_replica_is_not_wanted(in_cluster().with(SECOND_REPLICAS_CLAIM), stateful_set(1))]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
+    }
+
+    #[rstest]
+    #[case::of_a_driver("ebs.csi.aws.com", 1, "warn:volume-node-conflict")]
+    #[case::of_its_in_tree_plugin("kubernetes.io/aws-ebs", 1, "warn:volume-node-conflict")]
+    #[case::one_node_attaches_enough("ebs.csi.aws.com", 2, "")]
+    #[case::of_another_driver("disk.example.com", 1, "")]
+    fn more_volumes_than_any_node_attaches(#[case] provisioner: &str, #[case] most: u32, #[case] expected: &str) {
+        let limited = |name: &str, count: u32| {
+            let spec = format!("spec: {{drivers: [{{name: ebs.csi.aws.com, allocatable: {{count: {count}}}}}]}}");
+            node(name, "", "")
+                + &format!(
+                    "---\n{{apiVersion: storage.k8s.io/v1, kind: CSINode, metadata: {{name: {name}}}, {spec}}}\n"
+                )
+        };
+        let scenario =
+            alone().with(&[limited("a", 1), limited("b", most), storage_class("c", provisioner, "")].concat());
+        let template = |name: &str| format!("{{metadata: {{name: {name}}}, spec: {{storageClassName: c}}}}");
+        let templates = format!("volumeClaimTemplates: [{}, {}]", template("data"), template("log"));
+        assert_eq!(scenario.verdicts(&workload("StatefulSet", &templates, "")), expected);
     }
 }

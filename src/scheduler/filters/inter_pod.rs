@@ -78,6 +78,8 @@ pub(super) fn anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
     let pod = filters.pod;
     let mut refused = NodeSet::default();
     for matcher in matchers(&pod.spec.affinity.pod_anti_affinity.required, pod) {
+        let nominated = filters.nominated_by(|other| matcher.matches(other.namespace(), other.labels()));
+        refused = refused.or(&nominated.and(pod.nodes().with_key(&matcher.term.topology_key)));
         refused = refused.or(&matcher.domains_of(filters.present(&matcher)));
     }
     vec![(Reason::PodAntiAffinity, refused)]
@@ -85,7 +87,7 @@ pub(super) fn anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
 
 /// Turns down the nodes that are near pods which avoid this one.
 pub(super) fn existing_anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
-    let mut refused = NodeSet::default();
+    let mut refused = filters.closed_by_nominees();
     for (matcher, pods) in filters.repelling() {
         refused = refused.or(&matcher.domains_of(pods));
     }

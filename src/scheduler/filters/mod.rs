@@ -7,6 +7,7 @@ mod census;
 mod inter_pod;
 mod new_node;
 mod node;
+mod nominees;
 mod preemption;
 mod reason;
 mod spread;
@@ -18,7 +19,9 @@ use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+pub use nominees::Nominee;
 pub use reason::Reason;
+pub use volumes::TooManyVolumes;
 
 use super::AdmittedPod;
 use crate::facts::Claim;
@@ -62,6 +65,7 @@ pub struct Filters<'p, 'a> {
     pub pod: &'p AdmittedPod<'a>,
     pub claims: &'p [Claim<'a>],
     absent: Absent<'p>,
+    nominees: OnceCell<Vec<Nominee<'a>>>,
     /// What each filter that answers for all nodes has answered, once asked.
     answers: [OnceCell<Rejections>; FILTERS.len()],
 }
@@ -75,7 +79,7 @@ impl<'p, 'a> Filters<'p, 'a> {
     /// Like `new`, as if these pods were gone.
     pub fn without(pod: &'p AdmittedPod<'a>, claims: &'p [Claim<'a>], gone: &[PodRef<'p>]) -> Self {
         let answers = [const { OnceCell::new() }; FILTERS.len()];
-        Self { pod, claims, absent: Absent::new(gone), answers }
+        Self { pod, claims, absent: Absent::new(gone), nominees: OnceCell::new(), answers }
     }
 
     /// The scheduler's answer for the whole cluster.

@@ -1,9 +1,11 @@
 //! The filters for a node itself: its name, labels, taints, ports and resources.
 
+use foldhash::HashMap;
+
 use super::{Filters, Reason, Rejections};
 use crate::constraints::NODE_NAME;
-use crate::index::NodeSet;
-use crate::model::LabelTest;
+use crate::index::{NodeId, NodeSet};
+use crate::model::{HostPort, LabelTest};
 use crate::scheduler::{AdmittedPod, Heeding, selected_by};
 
 /// If every required term names its node through `matchFields`, the scheduler looks at no other.
@@ -64,19 +66,33 @@ pub(super) fn ports(filters: &Filters<'_, '_>) -> Rejections {
             taken.remove(node);
         }
     }
-    vec![(Reason::Ports, taken)]
+    let clashes = |held: HostPort<'_>| work.pay(wanted.len()) && wanted.iter().any(|port| port.clashes(held));
+    vec![(Reason::Ports, taken.or(&filters.nominated_by(|other| other.spec().held_ports().any(clashes))))]
 }
 
 /// One reason for each resource of which the node has too little left. A node of unknown size has enough.
 pub(super) fn resources(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
     let (nodes, work) = (filters.pod.nodes(), filters.pod.facts.work);
     let mut rejections = Vec::new();
-    for (resource, wanted) in work.each(filters.pod.node_requests(), 40) {
+    for (resource, wanted) in work.each(filters.pod.nonzero_requests(), 40) {
+        if filters.pod.takes_from_devices(resource) {
+            continue;
+        }
         let mut short = nodes.short_of(resource, wanted, among, work);
-        for node in filters.absent.nodes().filter_map(|node| nodes.get(node)) {
-            let freed = filters.absent.on(node.id).iter().map(|pod| pod.requests().amount(resource).0);
-            if freed.fold(node.free(resource).0, i64::saturating_add) >= wanted.0 {
+        // What the index does not count: the pods that are taken as gone, and those that are taken as there.
+        let mut gains: HashMap<NodeId, i64> = HashMap::default();
+        let gone = filters.absent.all().filter_map(|pod| Some((pod.node()?, pod.requests().amount(resource).0)));
+        let nominees = work.each(filters.nominees(), 5).filter(|nominee| among.contains(nominee.node));
+        let coming = nominees.map(|nominee| (nominee.node, nominee.pod.requests().amount(resource).0.saturating_neg()));
+        for (node, gain) in gone.chain(coming) {
+            let sum = gains.entry(node).or_default();
+            *sum = sum.saturating_add(gain);
+        }
+        for (node, gain) in gains.into_iter().filter_map(|(node, gain)| Some((nodes.get(node)?, gain))) {
+            if node.free(resource).0.saturating_add(gain) >= wanted.0 {
                 short.remove(node.id);
+            } else if gain < 0 && !node.node.allocatable.is_empty() {
+                short.insert(node.id);
             }
         }
         rejections.push((Reason::Insufficient(resource.into()), short));

@@ -15,7 +15,7 @@ impl<'a> Filters<'_, 'a> {
         let curable = NodeSet::union(curable.map(|(_, nodes)| nodes));
         let with_victims = curable.and(&self.pod.nodes().priorities.nodes_below(priority));
         let hopeful = self.run_some(with_victims, |filter| matches!(filter, Filter::Fixed(_))).feasible;
-        let is_victim = move |other: PodRef<'_>| other.spec().priority < priority && !self.absent.contains(other);
+        let is_victim = move |other: PodRef<'_>| other.spec().priority() < priority && !self.absent.contains(other);
         let census = LazyCell::new(move || self.census(&is_victim));
         let hopeful: Vec<NodeRef<'a>> = self.pod.nodes().iter(&hopeful).collect();
         hopeful.into_iter().filter(move |node| {
@@ -38,8 +38,8 @@ impl<'a> Filters<'_, 'a> {
     pub fn victims_on(&self, node: NodeRef<'a>, priority: i64) -> Vec<PodRef<'a>> {
         let on_node = node.pods(&self.pod.facts.cluster.pods).filter(|other| !other.is_finished());
         let mut undecided: Vec<PodRef<'a>> =
-            on_node.filter(|other| other.spec().priority < priority && !self.absent.contains(*other)).collect();
-        undecided.sort_by_key(|other| (other.spec().priority, other.namespace(), other.name()));
+            on_node.filter(|other| other.spec().priority() < priority && !self.absent.contains(*other)).collect();
+        undecided.sort_by_key(|other| (other.spec().priority(), other.namespace(), other.name()));
         let mut victims = Vec::new();
         while let Some(highest) = undecided.pop() {
             let gone: Vec<PodRef<'_>> = undecided.iter().chain(&victims).copied().chain(self.absent.all()).collect();

@@ -1,11 +1,13 @@
 //! The filters for a pod's volumes, and the claims for which the scheduler tries no node at all.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashSet;
 
 use super::{Filters, Reason, Rejections};
 use crate::facts::{Claim, ClaimState, Facts, bound_volumes, stored_claims};
 use crate::index::{NodeRef, NodeSet, PodRef};
-use crate::model::{Body, CsiNode, InlineDisk, Kind, Volume};
+use crate::model::{Body, CsiNode, InlineDisk, Kind, PodSpec, Volume, driver_of};
 use crate::scheduler::Unbindable;
 use crate::text::Str;
 
@@ -15,6 +17,14 @@ struct Attachment<'a> {
     driver: &'a str,
     /// The volume's handle, or the namespace and name of a claim that has no volume yet.
     id: (&'a str, Str),
+}
+
+/// More volumes of one driver than nodes can attach.
+pub struct TooManyVolumes<'a> {
+    pub driver: &'a str,
+    pub volumes: i64,
+    /// The highest limit of any of the nodes.
+    pub most: i64,
 }
 
 /// Why the scheduler gives up before it looks at any node, in its words. Each plugin goes through all the claims.
@@ -75,6 +85,26 @@ impl<'a> Filters<'_, 'a> {
         holders
     }
 
+    /// A driver of which it has more volumes than any of these nodes can attach, even if nothing else ran there.
+    pub fn beyond_attach_limits(&self, among: &NodeSet) -> Option<TooManyVolumes<'a>> {
+        let facts = self.pod.facts;
+        let mut by_driver: BTreeMap<&str, i64> = BTreeMap::new();
+        for volume in facts.work.each(Attachment::all(self.claims, self.pod.spec), 10) {
+            *by_driver.entry(volume.driver).or_default() += 1;
+        }
+        facts.work.each(by_driver, 20 * self.pod.nodes().set_steps()).find_map(|(driver, volumes)| {
+            if !among.is_within(&self.pod.nodes().near_attach_limit(volumes as usize, among)) {
+                return None;
+            }
+            let mut most = None;
+            for node in facts.work.each(self.pod.nodes().iter(among), 60) {
+                let limit = csi_node(node, facts)?.limit(driver).filter(|limit| *limit < volumes)?;
+                most = most.max(Some(limit));
+            }
+            Some(TooManyVolumes { driver, volumes, most: most? })
+        })
+    }
+
     fn pods_on(&self, node: NodeRef<'a>) -> impl Iterator<Item = PodRef<'a>> {
         let Facts { cluster, work, .. } = self.pod.facts;
         let pods =
@@ -109,7 +139,7 @@ pub(super) fn claims_in_use(filters: &Filters<'_, '_>) -> Rejections {
 }
 
 pub(super) fn attach_limits(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
-    let wanted: HashSet<Attachment<'_>> = filters.claims.iter().filter_map(Attachment::of).collect();
+    let wanted = Attachment::all(filters.claims, filters.pod.spec);
     if wanted.is_empty() {
         return Vec::new();
     }
@@ -128,8 +158,8 @@ fn exceeds_attach_limit<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>, wanted
     if wanted.iter().filter_map(|volume| limits.limit(volume.driver)).all(|limit| at_most <= limit) {
         return false;
     }
-    let claims = filters.pods_on(node).flat_map(|pod| stored_claims(pod, facts));
-    let attached: HashSet<Attachment<'_>> = claims.filter_map(|claim| Attachment::of(&claim)).collect();
+    let attached: HashSet<Attachment<'_>> =
+        filters.pods_on(node).flat_map(|pod| Attachment::all(&stored_claims(pod, facts), pod.spec())).collect();
     let is_exceeded = |driver: &str| {
         let total = attached.union(wanted).filter(|volume| volume.driver == driver).count() as i64;
         limits.limit(driver).is_some_and(|limit| total > limit)
@@ -143,13 +173,23 @@ fn csi_node<'a>(node: NodeRef<'_>, facts: Facts<'a>) -> Option<&'a CsiNode> {
 }
 
 impl<'a> Attachment<'a> {
+    /// Those of a pod with these claims.
+    fn all(claims: &[Claim<'a>], spec: &'a PodSpec) -> HashSet<Self> {
+        let inline = spec.volumes.iter().filter_map(Volume::attached_disk);
+        let inline = inline.map(|(driver, disk)| Self { driver, id: ("", disk.into()) });
+        claims.iter().filter_map(Self::of).chain(inline).collect()
+    }
+
     fn of(claim: &Claim<'a>) -> Option<Self> {
         if let Some(unbound) = claim.unbound() {
-            let driver = &unbound.class.found()?.provisioner;
+            let driver = driver_of(&unbound.class.found()?.provisioner);
             return Some(Self { driver, id: (unbound.namespace, claim.name.clone()) });
         }
-        let source = claim.volume()?.spec.csi.as_ref()?;
-        Some(Self { driver: &source.driver, id: ("", source.volume_handle.clone()) })
+        let volume = claim.volume()?;
+        match &volume.spec.csi {
+            Some(source) => Some(Self { driver: &source.driver, id: ("", source.volume_handle.clone()) }),
+            None => Some(Self { driver: volume.spec.in_tree_plugin()?.driver, id: ("", volume.name().into()) }),
+        }
     }
 }
 

@@ -1,5 +1,9 @@
-//! Why the API server would refuse a pod for its resources, whatever else runs in its namespace.
+//! Why the API server would refuse a pod for its resources or its classes, whatever else runs in its namespace.
 
+mod amounts;
+mod classes;
+
+use super::Provenance;
 use super::limit_ranges::{self, Breach};
 use super::quotas::{self, Charge};
 use crate::model::{Container, Kind, Limit, Object, ResourceRequirements, Resources};
@@ -9,7 +13,7 @@ use crate::text::{Str, listed, quoted};
 
 /// One reason for which a pod is not created.
 pub struct Refusal {
-    /// The resource that it is about.
+    /// The resource, or else the field, that it is about.
     pub resource: Str,
     pub path: FieldPath,
     pub cause: String,
@@ -23,15 +27,17 @@ struct Bounds<'p, 'a> {
     charges: Vec<Charge<'a>>,
 }
 
-/// At most one for each container, and else one for the pod; `None` if a LimitRange or a quota cannot be read.
-pub fn resource_refusals(pod: &AdmittedPod<'_>) -> Option<Vec<Refusal>> {
+/// At most one for its classes and each container, and else one for the pod.
+///
+/// `None` if a LimitRange or a quota cannot be read.
+pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec<Refusal>> {
     // Any other pod has been let in.
     if pod.stage != Stage::Written {
         return Some(Vec::new());
     }
     let limits = limit_ranges::limits(pod.namespace(), pod.spec, pod.facts)?;
     let bounds = Bounds { pod, limits, charges: quotas::charges(pod)? };
-    let mut refusals = Vec::new();
+    let mut refusals: Vec<Refusal> = classes::of(pod, provenance).into_iter().collect();
     for (list, containers) in [("initContainers", &pod.spec.init_containers), ("containers", &pod.spec.containers)] {
         let steps = 20 + 2 * bounds.charges.len();
         for (at, container) in pod.facts.work.each(containers, steps).enumerate() {
@@ -39,7 +45,8 @@ pub fn resource_refusals(pod: &AdmittedPod<'_>) -> Option<Vec<Refusal>> {
         }
     }
     if refusals.is_empty() {
-        refusals.extend(bounds.of_pod().or_else(|| bounds.of_claim_templates()).or_else(|| bounds.above_quota()));
+        let of_pod = amounts::of_pod(pod).or_else(|| bounds.of_pod());
+        refusals.extend(of_pod.or_else(|| bounds.of_claim_templates()).or_else(|| bounds.above_quota()));
     }
     Some(refusals)
 }
@@ -47,7 +54,7 @@ pub fn resource_refusals(pod: &AdmittedPod<'_>) -> Option<Vec<Refusal>> {
 impl Bounds<'_, '_> {
     /// `path` leads to its `resources`.
     fn of_container(&self, container: &Container, path: &dyn Fn() -> FieldPath) -> Option<Refusal> {
-        if let Some(refusal) = self.request_above_limit(container, path) {
+        if let Some(refusal) = amounts::of_container(self.pod, container, path) {
             return Some(refusal);
         }
         if self.limits.is_empty() && self.charges.is_empty() {
@@ -66,25 +73,6 @@ impl Bounds<'_, '_> {
             }
             None => self.uncounted(&subject, &amounts, path),
         }
-    }
-
-    fn request_above_limit(&self, container: &Container, path: &dyn Fn() -> FieldPath) -> Option<Refusal> {
-        let ResourceRequirements { requests, limits } = &container.resources;
-        let (resource, request, limit) = requests.amounts().find_map(|(resource, request)| {
-            let limit = *limits.get(resource).or_else(|| self.pod.defaults.limits.get(resource))?;
-            (request > limit).then_some((resource, request, limit))
-        })?;
-        let which = if limits.contains(resource) { "its limit" } else { "the namespace's default limit" };
-        Some(Refusal {
-            resource: resource.into(),
-            path: path().field("requests").entry(resource),
-            cause: format!(
-                "container {} requests {request} of {}, which is above {which} of {limit}",
-                quoted(&container.name),
-                quoted(resource)
-            ),
-            fix: format!("give it a limit of at least {request}, or request less"),
-        })
     }
 
     /// A quota on CPU or memory makes every container name them, unless the pod does so as a whole.

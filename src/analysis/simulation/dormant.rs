@@ -1,0 +1,136 @@
+//! Workloads that have no running pod now, such as a CronJob between its runs. No pod of theirs moves, so each is asked
+//! whether its next pod would still have a node.
+
+use super::{Doubt, Simulation, Trouble};
+use crate::admission::Provenance;
+use crate::analysis::Headcount;
+use crate::analysis::owners::is_topmost_workload;
+use crate::engine::{RunContext, with_admitted_pods};
+use crate::facts::{Claim, reaching, replica_claims};
+use crate::index::{Cluster, NodeSet};
+use crate::model::{Kind, Object, Reference};
+use crate::scheduler::filters::Filters;
+use crate::scheduler::{AdmittedPod, Heeding};
+
+/// Those of a cluster whose next pod has somewhere to run today.
+pub struct Dormant(Vec<Template>);
+
+struct Template {
+    workload: Object,
+    /// Which of its templates.
+    index: usize,
+    activity: Activity,
+    /// Empty if only a pool has a node for it.
+    usable: NodeSet,
+}
+
+/// Whether a workload will want a pod again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Activity {
+    Expected,
+    /// It is a custom resource, which may as well be done.
+    Unknown,
+    /// It is suspended, or scaled to zero without an autoscaler.
+    SwitchedOff,
+}
+
+/// A dormant workload that has lost the nodes it could use.
+pub struct NextPod {
+    pub workload: Reference,
+    pub activity: Activity,
+    pub answer: Answer,
+}
+
+/// What becomes of its next pod.
+pub enum Answer {
+    /// A pool adds a node, if this is true.
+    Perhaps(Doubt),
+    Stranded(Trouble),
+}
+
+impl Dormant {
+    pub fn of(cluster: &Cluster, headcount: &Headcount, context: RunContext<'_>) -> Self {
+        let mut templates = Vec::new();
+        for workload in cluster.objects().filter(|object| may_make_pods(object, cluster)) {
+            if headcount.strength(&workload.reference()).running > 0 {
+                continue;
+            }
+            let request = context.request(workload, Provenance::STORED);
+            let answers = with_admitted_pods(&request, context.facts(cluster), |pod| {
+                let claims = claims_of(pod);
+                let usable = reaching(&claims, pod.usable_nodes().clone(), pod.facts);
+                (!usable.is_empty() || pod.can_get_a_new_node_for(&claims)).then(|| (activity(pod), usable))
+            });
+            for (index, answer) in answers.into_iter().enumerate() {
+                let Some((activity, usable)) = answer else { continue };
+                templates.push(Template { workload: workload.clone(), index, activity, usable });
+            }
+        }
+        Self(templates)
+    }
+}
+
+fn may_make_pods(object: &Object, cluster: &Cluster) -> bool {
+    !matches!(object.kind(), Kind::DaemonSet | Kind::PodTemplate)
+        && !object.is_ending()
+        && object.as_workload().is_some_and(|workload| !workload.is_finished)
+        && is_topmost_workload(object, cluster)
+}
+
+fn activity(pod: &AdmittedPod<'_>) -> Activity {
+    if pod.is_idle() || pod.object.is_suspended() {
+        Activity::SwitchedOff
+    } else if pod.object.kind() == Kind::Custom {
+        Activity::Unknown
+    } else {
+        Activity::Expected
+    }
+}
+
+/// With those of the first replica of a StatefulSet.
+fn claims_of<'a>(pod: &AdmittedPod<'a>) -> Vec<Claim<'a>> {
+    let own = replica_claims(pod.object, pod.facts).next().unwrap_or_default();
+    [pod.all_claims(), &own].concat()
+}
+
+impl Simulation<'_> {
+    /// The dormant workloads whose next pod may have no node, now that these nodes have died or changed.
+    ///
+    /// One that can use another node is not asked about room: there is no telling how full that is by then.
+    pub fn next_pods(&self, dormant: &Dormant, changed: &NodeSet) -> Vec<NextPod> {
+        let mut troubled: Vec<NextPod> = Vec::new();
+        for Template { workload, index, activity, usable } in &dormant.0 {
+            let reference = || workload.reference();
+            if !usable.is_within(changed) || troubled.last().is_some_and(|last| last.workload == reference()) {
+                continue;
+            }
+            let request = self.context.request(workload, Provenance::STORED);
+            let answers = with_admitted_pods(&request, self.facts(), |pod| self.next_pod(pod, usable, changed));
+            if let Some(answer) = answers.into_iter().nth(*index).flatten() {
+                troubled.push(NextPod { workload: reference(), activity: *activity, answer });
+            }
+        }
+        troubled
+    }
+
+    /// `None` if it has a node.
+    fn next_pod(&self, pod: &AdmittedPod<'_>, before: &NodeSet, changed: &NodeSet) -> Option<Answer> {
+        let claims = claims_of(pod);
+        let closed = pod.repelling_nodes(Heeding::All).and(changed).or(&self.dead).or(&self.added);
+        if !reaching(&claims, pod.usable_nodes().clone(), pod.facts).without(&closed).is_empty() {
+            return None;
+        }
+        // It was left to a pool before, and what that rests on is not the change's doing.
+        if before.is_empty() && pod.can_get_a_new_node_for(&claims) {
+            return None;
+        }
+        let filters = Filters::new(pod, &claims);
+        match self.choose(&filters) {
+            Some(choice) => self.placement(choice).host.doubt().cloned().map(Answer::Perhaps),
+            None => {
+                let out = self.dead.clone().or(self.cluster.nodes.cordoned());
+                Some(Answer::Stranded(Trouble::of_unplaced(&filters, &out, &NodeSet::default())))
+            }
+        }
+    }
+}

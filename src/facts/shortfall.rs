@@ -1,0 +1,54 @@
+//! Workloads of a cluster that have fewer pods than they want.
+
+use super::Facts;
+use crate::index::PodRef;
+use crate::model::{Kind, Object, Phase};
+
+/// Pods that a controller should have made by now, and has not.
+#[derive(Clone, Copy)]
+pub struct Shortfall {
+    pub wanted: i64,
+    pub made: i64,
+    /// The controller's own status says so too. Otherwise the facts may simply lack some pods.
+    pub is_reported: bool,
+}
+
+impl Shortfall {
+    /// For a stored workload.
+    pub fn of(object: &Object, facts: Facts<'_>) -> Option<Self> {
+        let workload = object.as_workload()?;
+        let wanted = wanted_pods(object, facts)?;
+        let pods = facts.pods_of(object);
+        let made = pods.len() as i64;
+        if made >= wanted || workload.spec.paused || !facts.knows_pods(&object.meta.namespace) {
+            return None;
+        }
+        // It makes the next pod only once this one is ready.
+        if object.kind() == Kind::StatefulSet && workload.is_ordered() && pods.iter().any(|pod| is_unready(*pod)) {
+            return None;
+        }
+        let reports_it =
+            |maker: &Object| maker.as_workload().and_then(|own| own.unreached_count(maker.kind())).is_some();
+        let is_reported =
+            reports_it(object) || facts.cluster.children_of(object, facts.work).into_iter().any(reports_it);
+        Some(Self { wanted, made, is_reported })
+    }
+}
+
+/// How many pods a stored workload surely wants now, the extra ones of an update included; `None` if there is no telling.
+pub fn wanted_pods(object: &Object, facts: Facts<'_>) -> Option<i64> {
+    let children = || facts.cluster.children_of(object, facts.work).into_iter();
+    // A Job that is nearly done wants fewer pods than its parallelism.
+    let at_least_one = |job: &Object| job.pods_at_once().unwrap_or(0).min(1);
+    match object.kind() {
+        Kind::DaemonSet => object.as_workload()?.unreached_count(Kind::DaemonSet),
+        Kind::Job => Some(at_least_one(object)),
+        Kind::CronJob => children().map(at_least_one).max(),
+        _ => Some(object.replicas()?.max(children().filter_map(Object::replicas).fold(0, i64::saturating_add))),
+    }
+}
+
+/// A file that gives no status says nothing against a pod.
+pub fn is_unready(pod: PodRef<'_>) -> bool {
+    pod.is_waiting() || (pod.phase() != Phase::Unset && !pod.is_ready())
+}

@@ -1,0 +1,52 @@
+//! The admission webhooks of others that have a say in an eviction.
+
+use super::{LabelSelector, Labels, Meta};
+use crate::text::Str;
+
+/// Berth's own webhooks have names that end like this, whichever way it is installed.
+const OWN_SUFFIX: &str = ".berth.berth-system.svc";
+
+records! {
+    /// A ValidatingWebhookConfiguration or a MutatingWebhookConfiguration.
+    pub struct WebhookConfiguration {
+        pub metadata: Meta,
+        pub webhooks: Vec<Webhook>,
+    }
+
+    /// Its name, and which requests it gets. Its address may hold a secret, and is never read.
+    pub struct Webhook {
+        pub name: Str,
+        pub rules: Vec<WebhookRule>,
+        pub namespace_selector: LabelSelector,
+        pub object_selector: LabelSelector,
+    }
+
+    pub struct WebhookRule {
+        pub api_groups: Vec<Str>,
+        pub operations: Vec<Str>,
+        pub resources: Vec<Str>,
+    }
+}
+
+impl WebhookConfiguration {
+    /// Its name, and those of its webhooks that get evictions, each with only the rules that say so.
+    pub(super) fn for_evictions(self) -> (Meta, Vec<Webhook>) {
+        let mut webhooks = self.webhooks;
+        for webhook in &mut webhooks {
+            webhook.rules.retain(WebhookRule::covers_evictions);
+        }
+        // The object is the Eviction, which has no labels.
+        webhooks.retain(|webhook| !webhook.rules.is_empty() && webhook.object_selector.matches(&Labels::new()));
+        webhooks.retain(|webhook| !webhook.name.ends_with(OWN_SUFFIX));
+        (Meta { name: self.metadata.name, ..Meta::default() }, webhooks)
+    }
+}
+
+impl WebhookRule {
+    fn covers_evictions(&self) -> bool {
+        let has_any = |list: &[Str], wanted: &[&str]| list.iter().any(|entry| wanted.contains(&entry.as_str()));
+        has_any(&self.api_groups, &["", "*"])
+            && has_any(&self.operations, &["CREATE", "*"])
+            && has_any(&self.resources, &["pods/eviction", "pods/*", "*/eviction", "*/*"])
+    }
+}

@@ -1,0 +1,75 @@
+//! When a Job has ended, and how many of its pods may fail before it does.
+
+use super::pod_status::Condition;
+use super::workload::Workload;
+use crate::text::Str;
+
+const DEFAULT_BACKOFF_LIMIT: i64 = 6;
+
+records! {
+    pub struct JobStatus {
+        pub conditions: Vec<Condition>,
+        pub failed: i64,
+    }
+
+    /// A Job's `podFailurePolicy`.
+    pub struct FailurePolicy {
+        pub rules: Vec<FailureRule>,
+    }
+
+    pub struct FailureRule {
+        pub action: Str,
+        pub on_pod_conditions: Vec<Condition>,
+    }
+}
+
+/// How a Job takes it when pods are evicted, or lost with their node.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retries {
+    Unlimited,
+    /// So many more pods may fail under this `backoffLimit`.
+    Left {
+        pods: i64,
+        limit: i64,
+    },
+    /// The first loss fails the Job, in the end, because of this field.
+    None(&'static str),
+}
+
+impl JobStatus {
+    /// All that is kept of the status of a Job that has ended.
+    pub(super) fn finished() -> Self {
+        Self { conditions: vec![Condition::holding("Complete")], failed: 0 }
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.conditions.iter().any(|condition| condition.holds("Complete") || condition.holds("Failed"))
+    }
+}
+
+impl FailureRule {
+    fn is_about_disruptions(&self) -> bool {
+        self.on_pod_conditions
+            .iter()
+            .any(|condition| condition.name == "DisruptionTarget" && condition.status != "False")
+    }
+}
+
+impl Workload {
+    /// For a Job.
+    pub fn retries(&self) -> Retries {
+        let spec = &self.spec;
+        let mut rules = spec.pod_failure_policy.iter().flat_map(|policy| &policy.rules);
+        match rules.find(|rule| rule.is_about_disruptions()).map(|rule| rule.action.as_str()) {
+            Some("Ignore") => return Retries::Unlimited,
+            Some("FailJob" | "FailIndex") => return Retries::None("podFailurePolicy"),
+            _ => {}
+        }
+        let limit = match (spec.backoff_limit_per_index, spec.backoff_limit) {
+            (Some(0), _) => return Retries::None("backoffLimitPerIndex"),
+            (Some(_), None) => return Retries::Unlimited,
+            (_, limit) => limit.unwrap_or(DEFAULT_BACKOFF_LIMIT),
+        };
+        Retries::Left { pods: limit.saturating_sub(self.status.failed), limit }
+    }
+}

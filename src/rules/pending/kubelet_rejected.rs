@@ -1,0 +1,97 @@
+//! A pod that its kubelet refuses is Failed, not Pending, and its controller makes another to the same end.
+
+use std::collections::BTreeSet;
+
+use crate::admission::Context;
+use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::facts::wanted_pods;
+use crate::index::{NodeSet, PodRef};
+use crate::model::{Kind, Phase};
+use crate::policy::Action;
+use crate::scheduler::AdmittedPod;
+use crate::text::{count, listed, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "kubelet-rejected",
+    summary: "an audit finds a workload that is short of pods, and kubelets have refused its pods",
+    topic: Topic::Prediction,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Pod(Needs::WholeObject, check)],
+    page: include_str!("kubelet_rejected.md"),
+};
+
+fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    if !cx.provenance.is_stored() || !cx.object.kind().is_workload() {
+        return;
+    }
+    let pods = cx.facts.cluster.pods_of(cx.object, cx.facts.work);
+    let (mut rejected, others): (Vec<PodRef<'_>>, Vec<_>) = pods.into_iter().partition(|pod| pod.rejection().is_some());
+    if rejected.is_empty() {
+        return;
+    }
+    let has_started = |pod: &PodRef<'_>| pod.is_running() && pod.phase() != Phase::Pending;
+    let started: Vec<PodRef<'_>> = others.into_iter().filter(has_started).collect();
+    // Failed pods stay for long, so by themselves they say nothing about today.
+    if cx.object.kind() == Kind::DaemonSet {
+        let served: NodeSet = started.iter().filter_map(|pod| pod.node()).collect();
+        rejected.retain(|pod| pod.node().is_some_and(|node| !served.contains(node)));
+    } else if wanted_pods(cx.object, cx.facts).is_none_or(|wanted| started.len() as i64 >= wanted) {
+        return;
+    }
+    let Some(latest) = rejected.iter().max_by_key(|pod| (pod.created(), pod.name())) else { return };
+    let reasons: BTreeSet<&str> = rejected.iter().filter_map(|pod| pod.rejection()).collect();
+    let nodes: NodeSet = rejected.iter().filter_map(|pod| pod.node()).collect();
+    let message = format!(
+        "it is short of pods, and kubelets have refused {} with {}, on {}",
+        count(rejected.len(), "pod"),
+        listed(reasons.iter().map(quoted)),
+        cx.facts.describe_nodes(&nodes),
+    );
+    let culprits: Vec<Culprit> = reasons.into_iter().map(|reason| Culprit::Text(reason.into())).collect();
+    report.violation(culprits, template.spec_path(), message).hint(format!(
+        "`kubectl describe pod {} -n {}` has the kubelet's words",
+        latest.name(),
+        latest.namespace()
+    ));
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, in_cluster, owned_by, pod_in_state, ready_pod, workload};
+
+    fn with_failed_pod(kind: &str, reason: &str) -> Scenario {
+        let meta = format!("name: app-x, {}", owned_by(kind, "app"));
+        let failed = pod_in_state(&meta, "nodeName: worker-1", &format!("phase: Failed, reason: {reason}"));
+        in_cluster().with(&workload(kind, "", "")).with(&failed)
+    }
+
+    #[test]
+    fn no_pod_has_been_let_in() {
+        assert_snapshot!(with_failed_pod("ReplicaSet", "SysctlForbidden").audit_report("app"), @"
+        warn[kubelet-rejected]: it is short of pods, and kubelets have refused 1 pod with `SysctlForbidden`,
+            on worker-1
+        at spec.template.spec
+        help: `kubectl describe pod app-x -n shop` has the kubelet's words
+        ");
+    }
+
+    #[rstest]
+    #[case::another_pod_runs("ReplicaSet", "worker-2", false)]
+    #[case::a_daemon_runs_there_now("DaemonSet", "worker-1", false)]
+    #[case::a_daemon_runs_only_elsewhere("DaemonSet", "worker-2", true)]
+    fn an_old_failure_counts_only_while_a_pod_is_missing(#[case] kind: &str, #[case] node: &str, #[case] fires: bool) {
+        let running = ready_pod(&format!("name: app-y, {}", owned_by(kind, "app")), &format!("nodeName: {node}"));
+        let report = with_failed_pod(kind, "OutOfcpu").with(&running).audit_report("app");
+        assert_eq!(report.contains("[kubelet-rejected]"), fires, "{report}");
+    }
+
+    #[test]
+    fn an_evicted_pod_had_been_let_in() {
+        assert_eq!(with_failed_pod("ReplicaSet", "Evicted").audit_report("app"), "");
+    }
+}
