@@ -27,11 +27,12 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
         return Some(charges);
     }
     let limits = pod.spec.limits(&pod.defaults, pod.overhead);
+    let is_best_effort = pod.spec.is_best_effort(&pod.defaults);
     let (kind, namespace, name) = pod.object.identity();
     let knows_own_share = pod.facts.knows(Kind::Pod) || pod.facts.stored(kind, namespace, name).is_none();
     for object in quotas {
         let Body::Quota(quota) = &object.body else { continue };
-        if !work.pay(20 * quota.spec.size()) || !counts(quota, pod, &limits) {
+        if !work.pay(20 * quota.spec.size()) || !counts(quota, pod, is_best_effort) {
             continue;
         }
         for (resource, hard) in quota.spec.hard.amounts() {
@@ -49,21 +50,20 @@ pub fn used_up<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Option<Charge<
     charges(pod)?.into_iter().find(|charge| charge.room_without(gone) == Some(0))
 }
 
-fn counts(quota: &Quota, pod: &AdmittedPod<'_>, limits: &Resources) -> bool {
+fn counts(quota: &Quota, pod: &AdmittedPod<'_>, is_best_effort: bool) -> bool {
     let is_paid = |scope: &Expression| pod.facts.work.pay(scope.values.len() + pod.spec.affinity.size());
-    quota.spec.all_scopes().all(|scope| is_paid(&scope) && is_in_scope(&scope, pod, limits))
+    quota.spec.all_scopes().all(|scope| is_paid(&scope) && is_in_scope(&scope, pod, is_best_effort))
 }
 
-fn is_in_scope(scope: &Expression, pod: &AdmittedPod<'_>, limits: &Resources) -> bool {
-    let asks_for = |resource: &str| pod.requests().amount(resource).0 > 0 || limits.amount(resource).0 > 0;
-    let is_best_effort = !asks_for("cpu") && !asks_for("memory");
+fn is_in_scope(scope: &Expression, pod: &AdmittedPod<'_>, is_best_effort: bool) -> bool {
     match scope.key.as_str() {
         "Terminating" => pod.spec.active_deadline_seconds.is_some(),
         "NotTerminating" => pod.spec.active_deadline_seconds.is_none(),
         "BestEffort" => is_best_effort,
         "NotBestEffort" => !is_best_effort,
         "PriorityClass" => {
-            let class = Priority::of(pod).map_or(pod.spec.priority_class_name.as_str(), |priority| priority.class);
+            let class =
+                Priority::from_class(pod).map_or(pod.spec.priority_class_name.as_str(), |priority| priority.class);
             scope.test().passes((!class.is_empty()).then_some(class))
         }
         "CrossNamespacePodAffinity" => {

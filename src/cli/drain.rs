@@ -12,7 +12,7 @@ use crate::analysis::drain::{DrainOptions, plan, plan_each};
 use crate::engine::RunContext;
 use crate::facts::Facts;
 use crate::index::Cluster;
-use crate::model::LabelSelector;
+use crate::model::{Kind, LabelSelector};
 use crate::report::drain::{nothing_matched, write_nodes, write_nodes_as_json, write_pods, write_pods_as_json};
 use crate::text::{Str, printable};
 
@@ -103,6 +103,9 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         force: args.force,
     };
     nodes::require_pods(cluster)?;
+    if !cluster.coverage.knows(Kind::PodDisruptionBudget) {
+        complain("note", "the facts hold no PodDisruptionBudget; if the cluster has any, pass them too");
+    }
     let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
     let is_empty = !has_any_pod(cluster, &nodes, &options.pod_selector);
     if is_empty && (args.output == Plain::Json || args.each) {

@@ -4,10 +4,11 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::path::PathBuf;
 
-use http::Uri;
+use http::{HeaderValue, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
 use kube::Config;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
+use secrecy::ExposeSecret;
 
 use super::{credential_errors, exec_plugin};
 use crate::input::display_name;
@@ -49,6 +50,7 @@ impl Connection {
         if purpose == Purpose::Command {
             exec_plugin::log_in(&mut config.auth_info)?;
         }
+        check_tokens(&config.auth_info)?;
         Ok(config)
     }
 
@@ -89,6 +91,17 @@ impl Connection {
         let cluster = kubeconfig.clusters.iter().find(|cluster| cluster.name == context.cluster)?.cluster.as_ref()?;
         cluster.proxy_url.clone().filter(|url| !url.is_empty())
     }
+}
+
+/// kube would panic on one that cannot stand in a header.
+fn check_tokens(user: &AuthInfo) -> Result<(), Failure> {
+    let of_provider = user.auth_provider.iter().flat_map(|provider| &provider.config);
+    let of_provider = of_provider.filter(|(key, _)| key.ends_with("-token")).map(|(_, token)| token.as_str());
+    let mut tokens = user.token.iter().map(ExposeSecret::expose_secret).chain(of_provider);
+    if tokens.any(|token| HeaderValue::from_str(token).is_err()) {
+        return Err(credential_errors::BAD_TOKEN.into());
+    }
+    Ok(())
 }
 
 fn no_proxy() -> String {

@@ -7,6 +7,9 @@ use kube::config::{KubeconfigError, LoadDataError};
 
 use crate::text::quoted;
 
+pub(super) const BAD_TOKEN: &str =
+    "the user's token or password has a character that no header may have, such as a line break";
+
 /// `None` if the error is about something else.
 pub(super) fn describe(error: &(dyn Error + 'static)) -> Option<String> {
     let mut chain = std::iter::successors(Some(error), |error| (*error).source());
@@ -64,9 +67,7 @@ fn of_data(field: &str, error: &LoadDataError) -> String {
 
 fn of_login(error: &AuthError) -> String {
     match error {
-        AuthError::InvalidBasicAuth(_) | AuthError::InvalidBearerToken(_) => {
-            "the user's token or password has a character that no header may have, such as a line break".into()
-        }
+        AuthError::InvalidBasicAuth(_) | AuthError::InvalidBearerToken(_) => BAD_TOKEN.into(),
         AuthError::ReadTokenFile(cause, _) => format!("the user's `tokenFile` cannot be read: {cause}"),
         AuthError::AuthExecStart(cause) => format!("the user's exec plugin cannot be started: {cause}"),
         AuthError::AuthExecRun { out, .. } => format!("the user's exec plugin failed with {}", out.status),

@@ -35,7 +35,9 @@ impl Shortfall {
     }
 }
 
-/// How many pods a stored workload surely wants now, the extra ones of an update included; `None` if there is no telling.
+/// How many pods a stored workload surely wants now, the extra ones of an update included.
+///
+/// `None` if that is not known.
 pub fn wanted_pods(object: &Object, facts: Facts<'_>) -> Option<i64> {
     let children = || facts.cluster.children_of(object, facts.work).into_iter();
     // A Job that is nearly done wants fewer pods than its parallelism.

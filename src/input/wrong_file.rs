@@ -6,7 +6,8 @@ const ARCHIVES: [&str; 5] = ["\u{1f}\u{fffd}", "(\u{fffd}/\u{fffd}", "\u{fffd}7z
 /// What `kubectl cluster-info dump` prints before a pod's log.
 pub const LOGS_MARK: &str = "==== START logs for container";
 pub const CLUSTER_DUMP: &str = "this is the output of `kubectl cluster-info dump`, which has the pods' logs between \
-    the objects; run it with `--all-namespaces --output-directory=FOLDER` and pass that folder, or use `berth snapshot`";
+    the objects; run it with `--all-namespaces --output-directory=FOLDER` and pass that folder, or use \
+    `berth snapshot`";
 
 /// The cause and the way out, and the line that shows it. `text` is the file, or its start.
 pub fn explain_wrong_file(text: &str) -> Option<(u32, &'static str)> {

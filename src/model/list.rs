@@ -39,7 +39,8 @@ impl<'a> StatedType<'a> {
     }
 }
 
-/// The API server refuses `kind: deployment` and `apiVersion: app/v1`. Passing either as a kind that Berth does not judge would hide that.
+/// The API server refuses `kind: deployment` and `apiVersion: app/v1`. Passing either as a kind that Berth does not
+/// judge would hide that.
 fn spelled_right(type_meta: TypeMeta) -> Result<TypeMeta, String> {
     if type_meta.kind != Kind::Other {
         return Ok(type_meta);

@@ -16,7 +16,8 @@ records! {
         pub init_containers: Vec<Container>,
         pub containers: Vec<Container>,
         pub ephemeral_containers: Vec<Container>,
-        pub resources: ResourceRequirements,
+        /// Even an empty one decides the pod's QoS class.
+        pub resources: Option<ResourceRequirements>,
         pub overhead: Resources,
         pub volumes: Vec<Volume>,
         pub runtime_class_name: Str,

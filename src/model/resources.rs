@@ -78,10 +78,11 @@ impl PodSpec {
 
     /// Its own `resources`, as the API server completes them. It does so before any LimitRange has its say.
     pub fn pod_level(&self) -> ResourceRequirements {
-        if self.resources.is_empty() {
+        let Some(ResourceRequirements { mut requests, mut limits }) =
+            self.resources.clone().filter(|own| !own.is_empty())
+        else {
             return ResourceRequirements::default();
-        }
-        let ResourceRequirements { mut requests, mut limits } = self.resources.clone();
+        };
         let keep_or_take = |amounts: &mut Resources, (resource, amount): (&str, Quantity)| {
             if !amounts.contains(resource) {
                 amounts.combine([(resource, amount)].into_iter(), |_, amount| amount);
@@ -100,6 +101,18 @@ impl PodSpec {
             }
         }
         ResourceRequirements { requests, limits }
+    }
+
+    /// Whether its QoS class is BestEffort. Where it has `resources` of its own, its containers' do not count.
+    pub fn is_best_effort(&self, defaults: &ResourceRequirements) -> bool {
+        let ResourceRequirements { requests, limits } = match self.resources {
+            Some(_) => self.pod_level(),
+            None => ResourceRequirements {
+                requests: self.container_requests(defaults),
+                limits: self.container_limits(defaults),
+            },
+        };
+        ["cpu", "memory"].iter().all(|resource| requests.amount(resource).0 <= 0 && limits.amount(resource).0 <= 0)
     }
 
     /// The most of each resource that the containers which run together add up to.

@@ -127,7 +127,8 @@ impl Match {
     fn is_requested_by(&self, spec: &PodSpec, work: Work<'_>) -> bool {
         let containers = work.each(spec.init_containers.iter().chain(&spec.containers), 1);
         let of_containers = containers.flat_map(|container| container.requests(&NO_DEFAULTS));
-        let all = of_containers.chain(spec.resources.requests.amounts()).chain(spec.resources.limits.amounts());
+        let of_pod = spec.resources.iter().flat_map(|own| own.requests.amounts().chain(own.limits.amounts()));
+        let all = of_containers.chain(of_pod);
         work.each(all, 5).any(|(resource, amount)| amount.0 > 0 && allows(&self.requests, resource))
     }
 }

@@ -72,7 +72,8 @@ pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn W
     let [evict, skip, blocked] =
         [PodOutcome::Evict, PodOutcome::Skip, PodOutcome::Blocked].map(|outcome| count_with(pods, outcome));
     let victims = if preempted.is_empty() { String::new() } else { format!(", {} preempted", preempted.len()) };
-    writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked{victims}.\n{CAVEAT}")
+    let hangs = if blocked == 0 && plan.is_blocked() { " The drain may hang." } else { "" };
+    writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked{victims}.{hangs}\n{CAVEAT}")
 }
 
 /// " (2 with nowhere to go and 1 unknown)", or nothing.

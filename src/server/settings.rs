@@ -161,8 +161,12 @@ fn file_layer(path: &Path, known: &[&str]) -> anyhow::Result<Config> {
         if path.extension().is_some_and(|extension| extension == "toml") { FileFormat::Toml } else { FileFormat::Yaml };
     let parsed = Config::builder().add_source(File::from_str(&text, format)).build().and_then(Config::try_deserialize);
     let written: config::Map<String, config::Value> = parsed.map_err(|error| {
-        // The further lines of a TOML error quote the file.
-        anyhow!("{}: {}", path.display(), error.to_string().lines().next().unwrap_or_default())
+        // The error may quote the file, so only its line is passed on.
+        let message = error.to_string();
+        let after = message.split_once(" line ").and_then(|(_, after)| after.split([' ', ',']).next());
+        let line = after.and_then(|number| number.parse::<u32>().ok()).unwrap_or(1);
+        let language = if format == FileFormat::Toml { "TOML" } else { "YAML" };
+        anyhow!("{}:{line}: this is not a map of settings in valid {language}", path.display())
     })?;
     let letters = |name: &str| name.replace(['-', '_'], "").to_lowercase();
     let mut layer = Config::builder();

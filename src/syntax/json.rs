@@ -22,9 +22,18 @@ impl SyntaxError {
         let lines = narrow(error.line());
         let columns = narrow(error.column());
         let column = columns.saturating_add(if lines == 0 { start.column } else { 1 });
-        let message = error.to_string();
+        let message = without_strings(error);
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
         Self::new(Position { line: start.line.saturating_add(lines), column }, format!("invalid JSON: {cause}"))
+    }
+}
+
+/// The error without the string that it may quote, which can be a secret.
+pub fn without_strings(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match (message.split_once('"'), message.rsplit_once('"')) {
+        (Some((before, rest)), Some((_, after))) if rest.contains('"') => format!("{}{after}", before.trim_end()),
+        _ => message,
     }
 }
 

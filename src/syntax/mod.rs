@@ -17,7 +17,7 @@ use std::fmt;
 
 pub use de::{Expected, Mismatch, read_lenient, read_strict, read_strict_with};
 pub use documents::{Document, documents};
-pub use json::parse_json;
+pub use json::{parse_json, without_strings};
 pub use path::{FieldPath, Step};
 pub use tree::{Entry, Map, Position, Scalar, Span, Tree, Value, Walk};
 pub use yaml::{Piece, stream_yaml};

@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Run, assert_contains, berth, berth_with, example, folder};
+use crate::support::{Run, assert_contains, berth, berth_with, example, folder, policy};
 
 /// Users keep such files, so every later release must read it, and find the same values.
 const STORED: &str = include_str!("stored/baseline-v1.json");
@@ -96,4 +96,13 @@ fn writing_loses_nothing(#[case] args: &str) {
         folder(&[("baseline.json", STORED), ("web.yaml", &web), ("pod.yaml", &pod(1)), ("broken.yaml", "a: [")]);
     assert_eq!(berth(&files, args).code, 2);
     assert_eq!((read(&files, "baseline.json"), read(&files, "web.yaml")), (STORED.into(), web));
+}
+
+#[test]
+fn a_recorded_warning_does_not_cover_the_denial_that_it_becomes() {
+    let warning = policy("rules: {affinity-unsatisfiable: warn}");
+    let files = folder(&[("web.yaml", &example("web.yaml")), ("warn.yaml", &warning)]);
+    assert_eq!(berth(&files, "validate web.yaml --policy warn.yaml --write-baseline b.json").code, 0);
+    assert_eq!(berth(&files, "validate web.yaml --policy warn.yaml --baseline b.json -o json").findings(), "");
+    assert_eq!(berth(&files, "validate web.yaml --baseline b.json -o json").findings(), "deny:affinity-unsatisfiable");
 }

@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::support::{ROOT, Run, assert_contains, berth, berth_with, example, folder, in_cluster, items, policy};
+use crate::support::{ROOT, Run, assert_contains, berth, berth_with, example, folder, in_cluster, items, policy, text};
 
 #[test]
 fn mutate_keeps_unchanged_documents_as_written_and_diffs_the_others() {
@@ -159,4 +159,15 @@ fn a_link_named_kubectl_berth_is_a_plugin() {
 #[test]
 fn completions_know_the_flags() {
     assert_contains(&berth(ROOT, "completions bash").out, "--pod-selector");
+}
+
+#[rstest]
+fn the_override_of_a_hint_works_when_pasted(#[values("web", "${APP}", "a[0]*", "a{b,c}")] name: &str) {
+    let spec = json!({"containers": [{"name": "a", "ports": [{"containerPort": 22, "hostPort": 22}]}]});
+    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string();
+    let denied = berth_with(ROOT, "validate - -o json", &pod).json();
+    let (_, suggested) = text(&denied["findings"][0]["hint"]).split_once("overrides: ").unwrap();
+    let files = folder(&[("policy.yaml", &policy(&format!("overrides: [{suggested}]")))]);
+    assert_eq!(berth_with(&files, "validate - --policy policy.yaml", &pod).code, 0);
+    assert_eq!(berth_with(&files, "validate - --policy policy.yaml", &pod.replacen(name, "other", 1)).code, 1);
 }

@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::support::{assert_contains, berth, command, example, folder, policy};
+use crate::support::{assert_contains, berth, berth_with, command, example, folder, policy};
 
 /// A pod with a warning, whose name, node and comment hold what could drive a terminal, a CI runner or a parser.
 const NASTY: &str = concat!(
@@ -104,4 +104,10 @@ fn gitlab_gets_distinct_fingerprints_that_outlive_a_moved_line() {
     assert_eq!(before[2]["location"], json!({"path": "k8s/broken.yaml", "lines": {"begin": 2}}));
     assert_ne!(before[0]["fingerprint"], before[1]["fingerprint"]);
     assert_eq!(before[0]["fingerprint"], after[0]["fingerprint"]);
+}
+
+#[test]
+fn a_piped_finding_has_a_file_in_sarif() {
+    let log = berth_with(folder(&[]), "validate - -o sarif", &example("web.yaml")).json();
+    assert_eq!(log["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["artifactLocation"]["uri"], ".");
 }

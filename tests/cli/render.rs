@@ -1,27 +1,40 @@
 //! How `--render` runs its tools, with a script in their place. `tests/e2e/test_render.py` runs the real ones.
 
 use std::path::Path;
+use std::process::Command;
 
 use rstest::rstest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::{
-    ROOT, Run, assert_contains, berth, berth_with, command, example, folder, items, policy, run, text,
+    PATIENCE, ROOT, Run, assert_contains, berth, berth_with, command, example, folder, items, lines_of, policy, run,
+    text,
 };
 
 const CHART: &str = "apiVersion: v2\nname: shop\n";
 const PRINT_A_CONFLICT: &str = concat!("cat '", env!("CARGO_MANIFEST_DIR"), "/examples/web.yaml'");
 const CONFLICT: &str = "deny:affinity-unsatisfiable";
 
-/// Runs a command with only these programs on PATH.
-fn with_tools(files: &TempDir, tools: &[&str], args: &str) -> Run {
+/// A folder with scripts of these names.
+fn tools(names: &[&str]) -> TempDir {
     let bin = folder(&[]);
-    for tool in tools {
+    for tool in names {
         let script = Path::new(ROOT).join("tests/cli/support/fake-tool.sh");
         std::os::unix::fs::symlink(script, bin.path().join(tool)).unwrap();
     }
-    run(command(files, args).env("PATH", bin.path()).env("REAL_PATH", std::env::var_os("PATH").unwrap()), "")
+    bin
+}
+
+fn command_with(bin: &TempDir, files: &TempDir, args: &str) -> Command {
+    let mut command = command(files, args);
+    command.env("PATH", bin.path()).env("REAL_PATH", std::env::var_os("PATH").unwrap());
+    command
+}
+
+/// Runs a command with only these programs on PATH.
+fn with_tools(files: &TempDir, names: &[&str], args: &str) -> Run {
+    run(&mut command_with(&tools(names), files, args), "")
 }
 
 fn calls(files: &TempDir) -> String {
@@ -188,4 +201,28 @@ fn standard_input_is_never_a_file_to_annotate(#[values("github", "sarif", "gitla
     let run = berth_with(".", &format!("validate - -o {format}"), &(example("web.yaml") + "---\na: ["));
     assert_contains(&run.out, "contradict each other");
     assert!(!run.out.contains("stdin"), "{}", run.out);
+}
+
+#[test]
+fn helm_is_not_run_on_a_chart_with_a_link_out_of_the_repository() {
+    let files = folder(&[("secret", ""), ("repo/.git/HEAD", ""), ("repo/a/Chart.yaml", CHART), ("repo/a/build", "")]);
+    std::os::unix::fs::symlink("../../secret", files.path().join("repo/a/file.txt")).unwrap();
+    let run = with_tools(&files, &["helm"], "validate repo --render -o json");
+    assert_contains(&errors(&run).concat(), "Helm would follow it");
+    assert_eq!(calls(&files), "");
+}
+
+#[test]
+fn a_tool_and_its_children_end_when_berth_is_killed() {
+    // The child holds the pipe open for as long as it runs.
+    let files = folder(&[("a/Chart.yaml", CHART), ("a/build", "(echo started; exec sleep 600) >../pipe & wait")]);
+    let pipe = files.path().join("pipe");
+    assert!(Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let bin = tools(&["helm"]);
+    let mut berth = command_with(&bin, &files, "validate a --render").spawn().unwrap();
+    let lines = lines_of(std::fs::File::open(pipe).unwrap());
+    assert_eq!(lines.recv_timeout(PATIENCE).unwrap(), "started");
+    berth.kill().unwrap();
+    berth.wait().unwrap();
+    assert_eq!(lines.recv_timeout(PATIENCE), Err(std::sync::mpsc::RecvTimeoutError::Disconnected));
 }

@@ -24,7 +24,7 @@ WORKLOADS_EACH = 20
 CLASSES = "/apis/scheduling.k8s.io/v1/priorityclasses"
 
 
-class Refusals(unittest.TestCase):
+class RandomRefusals(unittest.TestCase):
     maxDiff = None
 
     def setUp(self):

@@ -53,10 +53,7 @@ pub(super) fn of_container(
 
 /// For the `resources` of the pod as a whole.
 pub(super) fn of_pod(pod: &AdmittedPod<'_>) -> Option<Refusal> {
-    let written = &pod.spec.resources;
-    if written.is_empty() {
-        return None;
-    }
+    let written = pod.spec.resources.as_ref()?;
     let completed = pod.spec.pod_level();
     let as_written = || first_invalid(written, &NO_DEFAULTS).filter(|_| is_validated_as_written(pod));
     let invalid = not_for_a_pod(pod)
@@ -67,7 +64,7 @@ pub(super) fn of_pod(pod: &AdmittedPod<'_>) -> Option<Refusal> {
 }
 
 fn not_for_a_pod<'a>(pod: &AdmittedPod<'a>) -> Option<Invalid<'a>> {
-    let ResourceRequirements { requests, limits } = &pod.spec.resources;
+    let ResourceRequirements { requests, limits } = pod.spec.resources.as_ref()?;
     let is_windows = pod.spec.os.name == "windows";
     let is_allowed = |resource: &str| !is_windows && (matches!(resource, "cpu" | "memory") || is_huge_pages(resource));
     let (resource, _) = requests.amounts().chain(limits.amounts()).find(|(resource, _)| !is_allowed(resource))?;

@@ -25,6 +25,8 @@ struct Bounds<'p, 'a> {
     pod: &'p AdmittedPod<'a>,
     limits: Vec<(&'a Object, &'a Limit)>,
     charges: Vec<Charge<'a>>,
+    /// The pod has requests or limits as a whole.
+    has_pod_level: bool,
 }
 
 /// At most one for its classes and each container, and else one for the pod.
@@ -36,7 +38,8 @@ pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec
         return Some(Vec::new());
     }
     let limits = limit_ranges::limits(pod.namespace(), pod.spec, pod.facts)?;
-    let bounds = Bounds { pod, limits, charges: quotas::charges(pod)? };
+    let bounds =
+        Bounds { pod, limits, charges: quotas::charges(pod)?, has_pod_level: !pod.spec.pod_level().is_empty() };
     let mut refusals: Vec<Refusal> = classes::of(pod, provenance).into_iter().collect();
     for (list, containers) in [("initContainers", &pod.spec.init_containers), ("containers", &pod.spec.containers)] {
         let steps = 20 + 2 * bounds.charges.len();
@@ -83,7 +86,7 @@ impl Bounds<'_, '_> {
         path: &dyn Fn() -> FieldPath,
     ) -> Option<Refusal> {
         let may_have_defaults = self.pod.facts.cluster.coverage.withholds(Kind::LimitRange);
-        if may_have_defaults || !self.pod.spec.resources.is_empty() {
+        if may_have_defaults || self.has_pod_level {
             return None;
         }
         let is_lacking = |charge: &&Charge<'_>| {

@@ -115,7 +115,7 @@ impl NodePlan {
         let evicts = plan.pods.iter().filter(|pod| pod.outcome == PodOutcome::Evict).count();
         let does_harm = plan.does_harm();
         let mut troubled = plan.pods;
-        troubled.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded || pod.loses_data || pod.unknown);
+        troubled.retain(|pod| pod.outcome == PodOutcome::Blocked || pod.stranded || !pod.risks.is_empty());
         troubled.sort_by_key(|pod| pod.outcome != PodOutcome::Blocked);
         troubled.shrink_to_fit();
         Self { name, blocked, evicts, stranded, pinned, problems, does_harm, troubled }

@@ -94,7 +94,7 @@ pub struct PodPlan {
     blockers: Vec<String>,
     #[serde(skip)]
     trouble: Option<Trouble>,
-    /// Those of the reasons that make it lose data, or unknown.
+    /// Why it does not come through whole, although it is not stranded.
     #[serde(skip)]
     risks: Vec<(Harm, String)>,
     #[serde(skip)]
@@ -104,13 +104,14 @@ pub struct PodPlan {
 }
 
 impl Plan {
+    /// Also if it hangs only in some of the orders in which pods can be evicted.
     pub fn is_blocked(&self) -> bool {
-        self.pods.iter().any(|pod| pod.outcome == PodOutcome::Blocked)
+        self.pods.iter().any(|pod| !pod.blockers.is_empty())
     }
 
     /// Whether any workload is not known to come through it whole.
     pub fn does_harm(&self) -> bool {
-        !self.dormant.is_empty() || self.leaving().any(|pod| pod.stranded || pod.loses_data || pod.unknown)
+        !self.dormant.is_empty() || self.leaving().any(|pod| pod.stranded || !pod.risks.is_empty())
     }
 
     /// The pods that go, but for placeholders that are preempted.
@@ -238,6 +239,8 @@ impl PodPlan {
             self.block(reason);
         }
         self.reasons.extend(mover.budget_remarks);
+        self.reasons.extend(mover.may_hang.clone());
+        self.blockers.extend(mover.may_hang);
         match mover.fate {
             Fate::None => {}
             Fate::Placed(placement) => self.place(placement, names),
@@ -266,6 +269,7 @@ impl PodPlan {
             Host::Node { name, is_cordoned } => {
                 if is_cordoned {
                     self.reasons.push(format!("its replacement can only go to {name}, although that node is cordoned"));
+                    self.risks.push((Harm::Pinned, "its replacement can only go to a cordoned node".into()));
                 }
                 if !victims.is_empty() {
                     self.reasons.push(format!("its replacement preempts {} on {name}", listed(victims)));

@@ -203,7 +203,11 @@ fn a_budget_stays_spent_when_the_replacement_cannot_run() {
 #[test]
 fn a_budget_that_needs_every_pod_blocks_the_first() {
     let plans = drain(&(two("") + &budget("b", "minAvailable: 2")), "");
-    assert_eq!(line(&plans[0]), "blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2; `minAvailable: 2` leaves none to evict");
+    assert_eq!(
+        line(&plans[0]),
+        "blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2; \
+         `minAvailable: 2` leaves none to evict"
+    );
 }
 
 #[test]
@@ -252,13 +256,14 @@ fn a_blocked_drain_names_its_blocker(#[case] limit: &str, #[case] ready: &[bool]
 #[case::evictions("guard.example.com", "pods/eviction", "", true)]
 #[case::everything("guard.example.com", "'*/*'", "", true)]
 #[case::only_the_pods("guard.example.com", "'*'", "", false)]
-#[case::another_namespace("guard.example.com", "pods/*", "namespaceSelector: {matchLabels: {team: a}}", false)]
-#[case::labelled_objects("guard.example.com", "pods/*", "objectSelector: {matchLabels: {app: app}}", false)]
+#[case::another_namespace("guard.example.com", "pods/*", "namespaceSelector: {matchLabels: {team: a}},", false)]
+#[case::labelled_objects("guard.example.com", "pods/*", "objectSelector: {matchLabels: {app: app}},", false)]
 #[case::berth_itself("validate.berth.berth-system.svc", "pods/eviction", "", false)]
 fn another_webhook_has_a_say(#[case] name: &str, #[case] resource: &str, #[case] more: &str, #[case] is_named: bool) {
     let configuration = format!(
         "---\n{{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {{name: g}},
-        webhooks: [{{name: {name}, rules: [{{apiGroups: [''], operations: [CREATE], resources: [{resource}]}}], {more}}}]}}\n"
+        webhooks: [{{name: {name}, {more}
+            rules: [{{apiGroups: [''], operations: [CREATE], resources: [{resource}]}}]}}]}}\n"
     );
     let note = "the webhook `guard.example.com` of `g` has a say, and may refuse the eviction";
     assert_eq!(drain(&(two("") + &configuration), "")[0].notes, if is_named { vec![note] } else { vec![] });

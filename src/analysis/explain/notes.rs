@@ -55,7 +55,8 @@ pub(super) fn caveats_on(feasible: &NodeSet, filters: &Filters<'_, '_>) -> Vec<S
     let mut caveats = Vec::new();
     if let Some(taint) = pod.taint_left_to_the_plugin(feasible) {
         caveats.push(format!(
-            "it has no toleration for {}, which only the ExtendedResourceToleration plugin adds; kubeadm leaves that off",
+            "it has no toleration for {}, which only the ExtendedResourceToleration plugin adds; \
+             kubeadm leaves that off",
             quoted(taint)
         ));
     }

@@ -1,5 +1,7 @@
 //! Disruption budgets as the eviction API applies them, spent and regained as the drain goes on.
 
+use std::cell::RefCell;
+
 use foldhash::HashMap;
 
 use super::{Name, name_of};
@@ -12,8 +14,9 @@ use crate::work::Work;
 /// The budgets over the pods of one drain.
 #[derive(Default)]
 pub(super) struct Budgets<'a> {
-    /// Without them, each budget is counted when one of its pods is first covered.
+    /// Without them, each budget is counted when it is first asked about.
     pub opening_states: Option<&'a BudgetStates>,
+    counted: RefCell<HashMap<Name, Opening>>,
     accounts: HashMap<Name, Account>,
     /// The names of the budgets over each pod.
     covering: HashMap<Name, Vec<Str>>,
@@ -96,11 +99,47 @@ impl Budgets<'_> {
         for object in cluster.budgets_over(namespace, &pod.meta.labels, Work::UNLIMITED) {
             let Some(budget) = object.as_budget() else { continue };
             self.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
-            self.accounts.entry(name_of(object)).or_insert_with_key(|name| {
-                let counted = self.opening_states.and_then(|states| states.0.get(name).cloned());
-                Account::open(budget, counted.unwrap_or_else(|| Opening::of(namespace, budget, cluster)))
-            });
+            if !self.accounts.contains_key(&name_of(object))
+                && let Some(opening) = self.opening(object, cluster)
+            {
+                self.accounts.insert(name_of(object), Account::open(budget, opening));
+            }
         }
+    }
+
+    /// For each of these pods, whether it would break a budget to delete it after those before it.
+    pub fn broken_by_each(&self, pods: &[PodRef<'_>], cluster: &Cluster) -> Vec<bool> {
+        let mut left: HashMap<Name, i64> = HashMap::default();
+        let mut answers = Vec::new();
+        for pod in pods {
+            let mut breaks_one = false;
+            for budget in cluster.budgets_over(pod.namespace(), pod.labels(), Work::UNLIMITED) {
+                let left = left.entry(name_of(budget)).or_insert_with(|| self.allowed_now(budget, cluster));
+                *left -= 1;
+                breaks_one |= *left < 0;
+            }
+            answers.push(breaks_one);
+        }
+        answers
+    }
+
+    fn allowed_now(&self, object: &Object, cluster: &Cluster) -> i64 {
+        let name = name_of(object);
+        let state = match self.accounts.get(&name) {
+            Some(account) => Some(account.state),
+            None => self.opening(object, cluster).map(|opening| opening.state),
+        };
+        state.filter(|state| state.is_countable).map_or(0, |state| state.healthy - state.desired)
+    }
+
+    /// Each budget is counted once.
+    fn opening(&self, object: &Object, cluster: &Cluster) -> Option<Opening> {
+        let (name, budget) = (name_of(object), object.as_budget()?);
+        if let Some(opening) = self.opening_states.and_then(|states| states.0.get(&name)) {
+            return Some(opening.clone());
+        }
+        let mut counted = self.counted.borrow_mut();
+        Some(counted.entry(name).or_insert_with(|| Opening::of(&object.meta.namespace, budget, cluster)).clone())
     }
 
     /// Whether the pod may be evicted now. Asking changes nothing.

@@ -1,8 +1,14 @@
 //! What a successor's place rests on that no fact shows.
 
+use foldhash::HashSet;
+
+use super::{Host, Placement};
 use crate::analysis::unmodelled::Unmodelled;
+use crate::constraints::{Constraints, NODE_NAME, Requirement};
 use crate::facts::ClaimState;
-use crate::scheduler::AdmittedPod;
+use crate::index::{NodeSet, Nodes};
+use crate::model::Object;
+use crate::scheduler::{AdmittedPod, selected_by};
 use crate::text::quoted;
 
 /// What must be true, beyond the facts, for a pod to run.
@@ -36,5 +42,37 @@ impl Doubt {
             doubts.push(Self { condition, remedy: "write that toleration into its template" });
         }
         doubts
+    }
+}
+
+/// A demand on nodes that a running pod has, and its successor has not. Another webhook may add it again.
+pub(super) struct ForeignDemand {
+    requirement: String,
+    /// Those that meet all the demands of the running pod.
+    nodes: NodeSet,
+}
+
+impl ForeignDemand {
+    pub fn of(old: &Object, successor: &AdmittedPod<'_>) -> Option<Self> {
+        let constraints = Constraints::of(&old.as_pod()?.spec);
+        let known: HashSet<&str> = successor.constraints.hard_requirements().map(|wanted| wanted.key).collect();
+        // Berth's own steering names a node, or keeps a pod off some.
+        let is_foreign =
+            |wanted: &&Requirement<'_>| !known.contains(wanted.key) && wanted.key != NODE_NAME && wanted.needs_label();
+        let requirement = quoted(constraints.hard_requirements().find(is_foreign)?);
+        Some(Self { requirement, nodes: selected_by(&constraints, successor.facts) })
+    }
+
+    /// `None` if the successor has a node even with it.
+    pub fn doubt(&self, placement: &Placement, nodes: &Nodes) -> Option<Doubt> {
+        let is_met = placement.destinations.overlaps(&self.nodes)
+            || matches!(&placement.host, Host::Node { name, .. } if nodes.named(name).overlaps(&self.nodes));
+        (!is_met).then(|| Doubt {
+            condition: format!(
+                "if nothing adds {} again, which the pod has and its template has not",
+                self.requirement
+            ),
+            remedy: "find out what added it, such as another webhook",
+        })
     }
 }

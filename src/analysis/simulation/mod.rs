@@ -25,6 +25,7 @@ pub use trouble::{Cause, Trouble};
 
 use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
+use self::doubt::ForeignDemand;
 use self::jobs::JobFailures;
 use self::sandbox::Sandbox;
 use super::owners::answerable;
@@ -82,10 +83,13 @@ pub struct Mover {
     pub fate: Fate,
     /// Why its budget does not let it go. It is then still on its node, and its fate is supposed.
     pub held_back: Option<String>,
+    /// Why the drain hangs if this pod is evicted before others, which kubectl leaves to chance.
+    pub may_hang: Option<String>,
     /// What else its budget means for it.
     pub budget_remarks: Vec<String>,
     /// Those that hold for its successor on any node.
     doubts: Vec<Doubt>,
+    foreign_demand: Option<ForeignDemand>,
     /// Its claims whose data is in a folder of its node.
     local_claims: Vec<Str>,
     /// Before admission; `None` if nothing replaces it.
@@ -242,8 +246,10 @@ impl<'a> Simulation<'a> {
             departure,
             fate: Fate::None,
             held_back: None,
+            may_hang: None,
             budget_remarks: Vec::new(),
             doubts: Vec::new(),
+            foreign_demand: None,
             local_claims: Vec::new(),
             successor: None,
             is_gone: false,
@@ -261,6 +267,7 @@ impl<'a> Simulation<'a> {
         let old = self.cluster.pods.find(&draft.meta.namespace, &draft.meta.name);
         let ask = |pod: &AdmittedPod<'_>| {
             mover.doubts = Doubt::all_of(pod);
+            mover.foreign_demand = ForeignDemand::of(&mover.pod, pod);
             mover.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
             refusal::of(pod, old.as_slice(), Provenance::STORED)
         };

@@ -16,6 +16,8 @@ use crate::work::Work;
 
 /// Every node has some of each. Where a pool does not say how much, it suffices.
 const BASIC_RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
+/// What a node of any instance type has. Of more, a pool that names its types needs a node to show for it.
+const SMALL_AMOUNTS: [(&str, Quantity); 2] = [("cpu", Quantity::ONE), ("memory", Quantity::whole(2 << 30))];
 /// A kubelet or a cloud gives them to every node, though no pod asks.
 const USUAL_LABELS: [&str; 3] = [label::OS, label::ARCH, label::ZONE];
 
@@ -64,13 +66,20 @@ fn doubt(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, invent
     if let Some(key) = invented {
         return doubt(format!("can use a {} that no node has today", quoted(key)), "have the pool list its values");
     }
-    let is_unproven = |resource: &&str| {
-        is_extended_resource(resource)
-            && !offer.size.contains(resource)
-            && pod.nodes().largest(resource, members).is_none_or(|most| most.0 == 0)
+    let nodes = pod.nodes();
+    let named_types = offer.pool.values(label::INSTANCE_TYPE);
+    let of_its_types = named_types.iter().flatten().map(|name| nodes.with_label(label::INSTANCE_TYPE, name));
+    let examples = NodeSet::union(of_its_types).or(members);
+    let is_unproven = |(resource, wanted): &(&str, Quantity)| {
+        let shown = nodes.largest(resource, &examples).unwrap_or_default();
+        match SMALL_AMOUNTS.iter().find(|(name, _)| name == resource) {
+            _ if offer.size.contains(resource) => false,
+            Some((_, small)) => named_types.is_some() && *wanted > shown.max(*small),
+            None => is_extended_resource(resource) && shown.0 == 0,
+        }
     };
-    let resource = pod.nonzero_requests().map(|(resource, _)| resource).find(is_unproven)?;
-    doubt(format!("has an instance type with {}", quoted(resource)), "check that by hand")
+    let (resource, wanted) = pod.nonzero_requests().find(is_unproven)?;
+    doubt(format!("has an instance type with {wanted} of {}", quoted(resource)), "check that by hand")
 }
 
 /// Also gives a key for which none of the values that nodes have today would do, and the pool lists no other.

@@ -4,7 +4,7 @@ use super::new_node::NewNode;
 use super::{Doubt, Name, Simulation};
 use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Pool, label};
-use crate::scheduler::filters::Filters;
+use crate::scheduler::filters::{Filters, Victim};
 use crate::scheduler::{Heeding, Priority};
 use crate::text::{Str, quoted};
 
@@ -57,10 +57,15 @@ impl Simulation<'_> {
         let result = filters.run();
         let is_real = |node: &NodeRef<'_>| !self.dead.contains(node.id) && !self.added.contains(node.id);
         let real = filters.preemptible_nodes(priority, &result).filter(is_real);
-        let options = real.take(PREEMPTION_SAMPLE).map(|node| (node.name(), filters.victims_on(node, priority)));
-        let highest = |victims: &[PodRef<'_>]| victims.iter().map(|victim| victim.spec().priority()).max();
-        let (node, victims) = options.min_by_key(|(node, victims)| (highest(victims), victims.len(), *node))?;
-        let victims = victims.iter().map(|victim| (victim.namespace().into(), victim.name().into())).collect();
+        let break_budgets = |pods: &[PodRef<'_>]| self.budgets.broken_by_each(pods, &self.cluster);
+        let options =
+            real.take(PREEMPTION_SAMPLE).map(|node| (node.name(), filters.victims_on(node, priority, break_budgets)));
+        let harm = |victims: &[Victim<'_>]| {
+            let highest = victims.iter().map(|victim| victim.pod.spec().priority()).max();
+            (victims.iter().filter(|victim| victim.breaks_budget).count(), highest, victims.len())
+        };
+        let (node, victims) = options.min_by_key(|(node, victims)| (harm(victims), *node))?;
+        let victims = victims.iter().map(|Victim { pod, .. }| (pod.namespace().into(), pod.name().into())).collect();
         Some(Choice { node: node.into(), victims, ..Choice::default() })
     }
 

@@ -171,6 +171,9 @@ impl Simulation<'_> {
         if let Some(fate) = fate {
             mover.fate = fate;
         }
+        if let (Some(demand), Fate::Placed(placement)) = (&mover.foreign_demand, &mover.fate) {
+            mover.doubts.extend(demand.doubt(placement, &self.cluster.nodes));
+        }
         if mover.departure != Departure::Evicted {
             return;
         }
@@ -184,9 +187,8 @@ impl Simulation<'_> {
             && let Some(budget) = self.budgets.used_up_last_by(&mover.pod)
         {
             let budget = quoted(budget);
-            mover
-                .budget_remarks
-                .push(format!("kubectl keeps no order: if it goes first, the budget {budget} may hang the drain"));
+            mover.may_hang =
+                Some(format!("kubectl keeps no order: if it goes first, the budget {budget} may hang the drain"));
         }
     }
 

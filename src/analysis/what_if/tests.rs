@@ -200,7 +200,7 @@ fn nothing_shows_that_a_pool_has_gpus() {
     let objects = running_set("app", "", &resources("limits: {nvidia.com/gpu: 1}"), &["a"]) + &pool_in("b", "");
     let impacts = lose_a(&objects);
     assert_eq!(outcomes(&impacts), "app unknown? 0+1-0");
-    assert!(reasons(&impacts[0]).contains("has an instance type with `nvidia.com/gpu`"));
+    assert!(reasons(&impacts[0]).contains("has an instance type with 1 of `nvidia.com/gpu`"));
 }
 
 #[test]
@@ -392,4 +392,47 @@ fn nothing_is_replaced_without_a_control_plane(
     assert_eq!(happen(&Change::Lose, "disk=ssd", &masters).is_harmless(), is_harmless);
     let with_a_pod = masters + &running_set("web", "", "", &["a"]);
     assert_eq!(outcomes(&happen(&Change::Lose, "disk=ssd", &with_a_pod).workloads), expected);
+}
+
+#[rstest]
+#[case::another_node_has_it("disk: hdd", "b", "app recovers 0+1-0")]
+#[case::none_has("disk: ssd", "a", "app unknown? 0+1-0")]
+fn a_selector_that_only_the_running_pod_has_may_come_back(
+    #[case] label: &str,
+    #[case] on: &str,
+    #[case] expected: &str,
+) {
+    let meta = format!("name: app-x, {}", owned_by("ReplicaSet", "app"));
+    let objects =
+        workload("ReplicaSet", "", "") + &ready_pod(&meta, &format!("nodeName: {on}, nodeSelector: {{{label}}}"));
+    assert_eq!(outcomes(&happen(&Change::Lose, &format!("{ZONE}={on}"), &objects).workloads), expected);
+}
+
+#[rstest]
+#[case::any_type_has_that("1", "app recovers 0+1-0")]
+#[case::no_node_shows_that("3", "app unknown? 0+1-0")]
+fn a_pool_that_names_its_instance_types(#[case] cpu: &str, #[case] expected: &str) {
+    let types = expression("node.kubernetes.io/instance-type", "In", "m5.large");
+    let pool = node_pool("p", &format!("requirements: [{types}, {}]", expression(ZONE, "In", "d")), "");
+    let full = running_set("other", "", &resources("requests: {cpu: 4}"), &["b", "c"]);
+    let app = running_set("app", "", &resources(&format!("requests: {{cpu: {cpu}}}")), &["a"]);
+    assert_eq!(outcomes(&lose_a(&[pool, full, app].concat())), expected);
+}
+
+#[rstest]
+#[case::by_priority("minAvailable: 0", "app")]
+#[case::a_budget_spares_it("minAvailable: 1", "other")]
+fn whom_a_replacement_preempts(#[case] limit: &str, #[case] victim: &str) {
+    let sized =
+        |priority: u32, cpu: u32| format!("priority: {priority}, {}", resources(&format!("requests: {{cpu: {cpu}}}")));
+    let objects = [
+        running_set("urgent", "", &sized(9, 2), &["a"]),
+        running_set("app", "", &sized(1, 2), &["b"]),
+        running_set("other", "", &sized(2, 2), &["b"]),
+        running_set("large", "", &sized(9, 4), &["c"]),
+        budget("keep", limit),
+    ];
+    let impacts = lose_a(&objects.concat());
+    let urgent = impacts.iter().find(|impact| impact.object.name == "urgent").unwrap();
+    assert!(reasons(urgent).contains(&format!("it preempts shop/{victim}-0")), "{}", reasons(urgent));
 }

@@ -12,7 +12,7 @@ use crate::text::count;
 
 pub(super) const RULE: Rule = Rule {
     id: "update-stalled",
-    summary: "a StatefulSet's or DaemonSet's update cannot go on, because of an old pod that is not ready or a dead node",
+    summary: "a StatefulSet's or DaemonSet's update waits for an old pod that is not ready, or for a dead node",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,

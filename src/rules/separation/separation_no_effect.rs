@@ -246,6 +246,8 @@ mod tests {
         assert_eq!(scenario.verdicts(&manifest), "");
     }
 
+    const MADE_LATER: &str = "creationTimestamp: '2027-02-01T00:00:00Z', labels";
+
     /// Two pods of a Deployment, both on the node a.
     fn lopsided(fields: &str, other_node: &str) -> String {
         let fields = spread(&format!("topologyKey: kubernetes.io/hostname, {fields}"));
@@ -268,7 +270,7 @@ mod tests {
 
     #[rstest]
     #[case::it_counts_one_revision("matchLabelKeys: [pod-template-hash]", node("b", "", ""))]
-    #[case::the_node_came_later("", node("b", "", "").replace("labels", "creationTimestamp: '2027-02-01T00:00:00Z', labels"))]
+    #[case::the_node_came_later("", node("b", "", "").replace("labels", MADE_LATER))]
     fn an_update_is_not_to_blame(#[case] fields: &str, #[case] other_node: String) {
         assert_eq!(lopsided(fields, &other_node), "");
     }

@@ -324,6 +324,13 @@ mod tests {
         assert_eq!(scenario.verdicts(&user("Deployment", "", "")), "");
     }
 
+    #[test]
+    fn a_class_that_only_its_name_speaks_for_is_not_passed_in_silence() {
+        let scenario = beside_claim("accessModes: [ReadWriteOnce], storageClassName: file-block");
+        let verdict = scenario.run(&user("Deployment", "", ""), crate::engine::judge);
+        assert_ne!(verdict.skipped.of("claim-exclusive"), []);
+    }
+
     #[rstest]
     #[case::on_its_node("worker-1", "")]
     #[case::on_another("worker-2", "warn:claim-exclusive")]

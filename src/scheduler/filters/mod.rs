@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 pub use nominees::Nominee;
+pub use preemption::Victim;
 pub use reason::Reason;
 pub use volumes::TooManyVolumes;
 

@@ -1,10 +1,17 @@
 //! Where a pod that fits nowhere would be placed all the same, once pods of lower priority have been deleted.
 
 use std::cell::LazyCell;
+use std::cmp::Reverse;
 
 use super::census::{Census, Tally};
 use super::{Filter, FilterResult, Filters};
 use crate::index::{NodeRef, NodeSet, PodRef};
+
+/// A pod that is preempted.
+pub struct Victim<'a> {
+    pub pod: PodRef<'a>,
+    pub breaks_budget: bool,
+}
 
 impl<'a> Filters<'_, 'a> {
     /// The nodes on which a pod of this priority would fit by preempting. `result` is what `run` gave.
@@ -34,15 +41,26 @@ impl<'a> Filters<'_, 'a> {
 
     /// The pods that it preempts on one of its `preemptible_nodes`.
     ///
-    /// Like the scheduler, it takes all of lower priority off the node and puts back those that it can, highest first.
-    pub fn victims_on(&self, node: NodeRef<'a>, priority: i64) -> Vec<PodRef<'a>> {
+    /// Like the scheduler, it takes all of lower priority off the node and puts back those that it can: first those
+    /// whose loss would break a budget, and then the others, each highest first. `break_budgets` tells the two apart.
+    pub fn victims_on(
+        &self,
+        node: NodeRef<'a>,
+        priority: i64,
+        break_budgets: impl FnOnce(&[PodRef<'a>]) -> Vec<bool>,
+    ) -> Vec<Victim<'a>> {
         let on_node = node.pods(&self.pod.facts.cluster.pods).filter(|other| !other.is_finished());
-        let mut undecided: Vec<PodRef<'a>> =
+        let mut lower: Vec<PodRef<'a>> =
             on_node.filter(|other| other.spec().priority() < priority && !self.absent.contains(*other)).collect();
-        undecided.sort_by_key(|other| (other.spec().priority(), other.namespace(), other.name()));
+        lower.sort_by_key(|other| Reverse((other.spec().priority(), other.namespace(), other.name())));
+        let marked = break_budgets(&lower).into_iter().zip(lower);
+        let mut undecided: Vec<Victim<'a>> = marked.map(|(breaks_budget, pod)| Victim { pod, breaks_budget }).collect();
+        undecided.reverse();
+        undecided.sort_by_key(|victim| victim.breaks_budget);
         let mut victims = Vec::new();
         while let Some(highest) = undecided.pop() {
-            let gone: Vec<PodRef<'_>> = undecided.iter().chain(&victims).copied().chain(self.absent.all()).collect();
+            let others = undecided.iter().chain(&victims).map(|victim| victim.pod);
+            let gone: Vec<PodRef<'_>> = others.chain(self.absent.all()).collect();
             if Filters::without(self.pod, self.claims, &gone).run_on(NodeSet::only(node.id)).feasible.is_empty() {
                 victims.push(highest);
             }

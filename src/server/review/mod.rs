@@ -83,7 +83,7 @@ pub enum Malformed {
     Encoding(#[from] std::str::Utf8Error),
     #[error("the body is nested deeper than the limit of {MAX_NESTING} levels")]
     Nesting,
-    #[error("not a valid AdmissionReview: {0}")]
+    #[error("not a valid AdmissionReview: {}", crate::syntax::without_strings(.0))]
     Json(#[from] serde_json::Error),
 }
 

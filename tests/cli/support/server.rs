@@ -74,6 +74,12 @@ impl Server {
         denied.chain(warned).map(name).collect::<Vec<_>>().join(" ")
     }
 
+    /// Ends it, and gives the log lines that have not been read.
+    pub fn stop(mut self) -> Vec<String> {
+        self.child.kill().unwrap();
+        self.log.iter().collect()
+    }
+
     /// The next log line whose message starts so.
     pub fn logged(&self, start: &str) -> Value {
         let mut lines = std::iter::from_fn(|| self.log.recv_timeout(PATIENCE).ok())
