@@ -3,6 +3,7 @@
 use crate::admission::{ClassReference, Provenance, class_references, quotas, refusals};
 use crate::facts::Lookup;
 use crate::index::PodRef;
+use crate::model::Kind;
 use crate::model::validation::Fault;
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::quoted;
@@ -12,12 +13,18 @@ pub(super) fn of(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provena
     if pod.stage != Stage::Written || !provenance.is_whole() {
         return None;
     }
-    let for_its_fields = missing_class(pod).or_else(|| invalid_field(pod, provenance));
+    let for_its_fields =
+        ending_namespace(pod).or_else(|| missing_class(pod)).or_else(|| invalid_field(pod, provenance));
     if provenance.has_unknown_amounts() {
         return for_its_fields;
     }
     let for_its_resources = || Some(refusals(pod, provenance)?.into_iter().next()?.cause);
     for_its_fields.or_else(for_its_resources).or_else(|| Some(quotas::used_up(pod, gone)?.describe_use()))
+}
+
+fn ending_namespace(pod: &AdmittedPod<'_>) -> Option<String> {
+    let namespace = pod.facts.stored(Kind::Namespace, "", pod.namespace())?;
+    namespace.is_ending().then(|| format!("the namespace {} is being deleted", quoted(pod.namespace())))
 }
 
 fn missing_class(pod: &AdmittedPod<'_>) -> Option<String> {

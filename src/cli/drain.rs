@@ -119,7 +119,9 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let plan = plan(cluster, &nodes, &options, context, &mut show);
     drop(progress);
     match args.output {
-        Plain::Text if is_empty && plan.dormant.is_empty() => writeln!(out, "{}", printable(&remark))?,
+        Plain::Text if is_empty && plan.dormant.is_empty() && plan.node_notes.is_empty() => {
+            writeln!(out, "{}", printable(&remark))?
+        }
         Plain::Text => write_pods(&plan, nodes.len() > 1, session.now, out)?,
         Plain::Json => write_pods_as_json(&plan, out)?,
     }

@@ -356,12 +356,14 @@ impl Api {
     }
 }
 
+/// A query may hold a token too.
 fn without_password(url: &http::Uri) -> String {
-    let text = url.to_string();
+    let whole = url.to_string();
+    let text = whole.split('?').next().unwrap_or_default();
     match (url.scheme_str(), text.rsplit_once('@')) {
         (Some(scheme), Some((_, rest))) => format!("{scheme}://{rest}"),
         (None, Some((_, rest))) => rest.into(),
-        (_, None) => text,
+        (_, None) => text.into(),
     }
 }
 

@@ -20,19 +20,22 @@ impl Shortfall {
         let wanted = wanted_pods(object, facts)?;
         let pods = facts.pods_of(object);
         let made = pods.len() as i64;
-        if made >= wanted || workload.spec.paused || !facts.knows_pods(&object.meta.namespace) {
+        if made >= wanted || !facts.knows_pods(&object.meta.namespace) {
             return None;
         }
         // It makes the next pod only once this one is ready.
         if object.kind() == Kind::StatefulSet && workload.is_ordered() && pods.iter().any(|pod| is_unready(*pod)) {
             return None;
         }
-        let reports_it =
-            |maker: &Object| maker.as_workload().and_then(|own| own.unreached_count(maker.kind())).is_some();
-        let is_reported =
-            reports_it(object) || facts.cluster.children_of(object, facts.work).into_iter().any(reports_it);
+        let is_reported = reports_missing_pods(object, facts);
         Some(Self { wanted, made, is_reported })
     }
+}
+
+/// Whether the status of a stored workload, or of one of its ReplicaSets, says that pods are missing.
+fn reports_missing_pods(object: &Object, facts: Facts<'_>) -> bool {
+    let reports_it = |maker: &Object| maker.as_workload().is_some_and(|own| own.reports_missing_pods());
+    reports_it(object) || facts.cluster.children_of(object, facts.work).into_iter().any(reports_it)
 }
 
 /// How many pods a stored workload surely wants now, the extra ones of an update included.
@@ -43,7 +46,7 @@ pub fn wanted_pods(object: &Object, facts: Facts<'_>) -> Option<i64> {
     // A Job that is nearly done wants fewer pods than its parallelism.
     let at_least_one = |job: &Object| job.pods_at_once().unwrap_or(0).min(1);
     match object.kind() {
-        Kind::DaemonSet => object.as_workload()?.unreached_count(Kind::DaemonSet),
+        Kind::DaemonSet => Some(object.as_workload()?.status.desired_number_scheduled).filter(|desired| *desired > 0),
         Kind::Job => Some(at_least_one(object)),
         Kind::CronJob => children().map(at_least_one).max(),
         _ => Some(object.replicas()?.max(children().filter_map(Object::replicas).fold(0, i64::saturating_add))),

@@ -21,7 +21,7 @@ impl Bounds {
         let mut bounds = Self { roots: Vec::new(), has_open_end: false };
         for path in paths.iter().filter(|path| *path != Path::new(STDIN)) {
             let Ok(real) = path.canonicalize() else { continue };
-            if bounds.has_real(&real) {
+            if bounds.has_real(&real) || passes_a_link_out(path) {
                 continue;
             }
             let repository = repository_of(&real).map(Path::to_owned);
@@ -59,6 +59,15 @@ impl Bounds {
         let is_above = |real: PathBuf| self.roots.iter().any(|root| root.starts_with(&real));
         path.ancestors().any(|part| part.is_symlink() && !part.canonicalize().is_ok_and(is_above))
     }
+}
+
+/// Whether a path passes a link that is in a repository and leads out of it. A glob or a hook names those too.
+pub(super) fn passes_a_link_out(path: &Path) -> bool {
+    path.ancestors().filter(|part| part.is_symlink()).any(|link| {
+        let Ok(folder) = Path::new(".").join(link.parent().unwrap_or(link)).canonicalize() else { return false };
+        let is_inside = |top: &Path, real: &Path| real.starts_with(top) && !real.starts_with(top.join(".git"));
+        repository_of(&folder).is_some_and(|top| link.canonicalize().is_ok_and(|real| !is_inside(top, &real)))
+    })
 }
 
 /// The top folder of the repository that holds a real path.

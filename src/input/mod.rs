@@ -90,16 +90,17 @@ pub fn display_name(path: &Path) -> String {
     }
     let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
     if may_be_contents(&name) && !path.exists() {
-        return "<a value that looks like the contents of a file, and not like its name>".into();
+        return "<a value that names no file, and may be a secret>".into();
     }
     name
 }
 
-/// A key or a kubeconfig is easily put into the variable that should name its file, as it is or in base64.
+/// A key or a kubeconfig is easily put into the variable that should name its file, as it is or in base64. And a
+/// pair that has lost its `--set` is taken for a path.
 fn may_be_contents(name: &str) -> bool {
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '+');
     let is_encoded = |word: &str| word.len() >= 24 && word.contains(|c: char| c.is_ascii_uppercase());
-    ["\n", "-----", ": ", "\":"].iter().any(|mark| name.contains(mark)) || words.any(is_encoded)
+    ["\n", "-----", ": ", "\":", "="].iter().any(|mark| name.contains(mark)) || words.any(is_encoded)
 }
 
 /// Opens a file, or standard input for `-`, and gives its size if it has one.

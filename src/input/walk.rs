@@ -10,6 +10,7 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
+use super::bounds::passes_a_link_out;
 use super::tracked::tracked_files;
 use super::{Bounds, FileError, has_data_extension, is_kustomization, link_leads_outside};
 
@@ -51,6 +52,12 @@ pub fn find_files(paths: &[PathBuf], excludes: &Excludes) -> (Vec<FoundFile>, Ve
     let mut seen = HashSet::default();
     let bounds = LazyCell::new(|| Bounds::of(paths));
     for path in paths {
+        if passes_a_link_out(path) && !bounds.contain(path) {
+            if !excludes.matches(path) {
+                errors.push(link_leads_outside(path, "to have it read, name its target instead"));
+            }
+            continue;
+        }
         let is_folder = path.is_dir();
         let found = if is_folder { files_below(path, excludes, &bounds, &mut errors) } else { vec![path.clone()] };
         for file in found {

@@ -111,7 +111,7 @@ impl Shown<'_> {
             || (is_a_name && is_scalar)
             || is_judged_field(key, is_scalar)
             || SELECTING_FIELDS.contains(&key.as_str());
-        let is_marked = self.marks.iter().any(|mark| mark.span.start == key_span.start);
+        let is_marked = self.marks.iter().any(|mark| mark.span.start == key_span.start || mark.span == node.span);
         // The key above a judged value may be on a line of its own, with the value below the excerpt.
         let opens_a_block = node.span.start.line > key_span.start.line && !is_scalar;
         let is_shown = self.visit(node, key, is_judged) || is_judged || is_marked || opens_a_block;

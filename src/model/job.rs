@@ -5,6 +5,8 @@ use super::workload::Workload;
 use crate::text::Str;
 
 const DEFAULT_BACKOFF_LIMIT: i64 = 6;
+/// The exit codes after SIGKILL and SIGTERM.
+const SIGNALLED: [i64; 2] = [137, 143];
 
 records! {
     pub struct JobStatus {
@@ -20,6 +22,12 @@ records! {
     pub struct FailureRule {
         pub action: Str,
         pub on_pod_conditions: Vec<Condition>,
+        pub on_exit_codes: Option<ExitCodes>,
+    }
+
+    pub struct ExitCodes {
+        pub operator: Str,
+        pub values: Vec<i64>,
     }
 }
 
@@ -56,6 +64,17 @@ impl FailureRule {
 }
 
 impl Workload {
+    /// Whether its `podFailurePolicy` fails the Job for the exit code that a container mostly has once it is stopped.
+    pub fn may_fail_on_a_signal(&self) -> bool {
+        let rules = self.spec.pod_failure_policy.iter().flat_map(|policy| &policy.rules);
+        let rules = rules.take_while(|rule| !rule.is_about_disruptions());
+        SIGNALLED.iter().any(|code| {
+            let has_it = |codes: &ExitCodes| codes.values.contains(code) == (codes.operator == "In");
+            let first = rules.clone().find(|rule| rule.on_exit_codes.as_ref().is_some_and(has_it));
+            first.is_some_and(|rule| matches!(rule.action.as_str(), "FailJob" | "FailIndex"))
+        })
+    }
+
     /// For a Job.
     pub fn retries(&self) -> Retries {
         let spec = &self.spec;

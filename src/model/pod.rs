@@ -112,6 +112,7 @@ impl PodSpec {
     pub fn size(&self) -> usize {
         let mut size = self.node_selector.iter().len() + self.tolerations.len() + self.volumes.len();
         size += self.affinity.size() + self.topology_spread_constraints.iter().map(Spread::size).sum::<usize>();
+        size += 2 * self.resources.as_ref().map_or(0, ResourceRequirements::size);
         for container in self.init_containers.iter().chain(&self.containers).chain(&self.ephemeral_containers) {
             // Summing a resource takes a search among those that are known by then.
             size += 1 + container.ports.len() + 2 * container.resources.size();

@@ -9,6 +9,8 @@ use crate::text::Str;
 const SCHEDULED: &str = "PodScheduled";
 const RESIZE_PENDING: &str = "PodResizePending";
 
+/// How a kubelet starts its message. It gives a pod that it refuses for pressure on the node the reason `Evicted`.
+const REJECTED: &str = "Pod was rejected";
 /// The reasons of a failed pod that a kubelet had let in. With any other, it has turned the pod away.
 const REASONS_AFTER_A_START: [&str; 7] =
     ["Evicted", "DeadlineExceeded", "Terminated", "Shutdown", "NodeShutdown", "NodeLost", "Preempting"];
@@ -17,6 +19,8 @@ records! {
     pub struct PodStatus {
         pub phase: Str,
         pub reason: Str,
+        /// Only its first words are ever kept.
+        pub message: Str,
         pub conditions: Vec<Condition>,
         pub nominated_node_name: Str,
         pub init_container_statuses: Vec<ContainerStatus>,
@@ -92,7 +96,10 @@ impl PodStatus {
             return None;
         }
         let mut slim = Self::new(self.phase(), self.is_ready());
-        slim.reason = self.rejection().unwrap_or_default().into();
+        if let Some(reason) = self.rejection() {
+            slim.reason = reason.into();
+            slim.message = Str::const_new(REJECTED);
+        }
         if self.is_resize_infeasible() {
             slim.conditions.push(Condition { reason: "Infeasible".into(), ..Condition::holding(RESIZE_PENDING) });
         }
@@ -116,9 +123,8 @@ impl PodStatus {
     /// The reason, such as `OutOfcpu`, for which its kubelet has refused to start it.
     pub fn rejection(&self) -> Option<&str> {
         let reason = self.reason.as_str();
-        let is_rejected =
-            self.phase() == Phase::Failed && !reason.is_empty() && !REASONS_AFTER_A_START.contains(&reason);
-        is_rejected.then_some(reason)
+        let had_started = REASONS_AFTER_A_START.contains(&reason) && !self.message.starts_with(REJECTED);
+        (self.phase() == Phase::Failed && !reason.is_empty() && !had_started).then_some(reason)
     }
 
     pub fn phase(&self) -> Phase {

@@ -130,10 +130,10 @@ fn read<S: Source>(type_meta: TypeMeta, source: S) -> Result<Object, S::Error> {
         })?,
         Kind::PodDisruptionBudget => standard(source, |spec, status| budget(spec, status, &type_meta.api_version))?,
         Kind::Deployment | Kind::ReplicaSet | Kind::ReplicationController | Kind::StatefulSet | Kind::DaemonSet => {
-            standard(source, workload)?
+            standard(source, |spec, status| workload(type_meta.kind, spec, status))?
         }
         Kind::CronJob | Kind::DeploymentConfig | Kind::Rollout => {
-            standard(source, |spec, IgnoredAny| workload(spec, WorkloadStatus::default()))?
+            standard(source, |spec, IgnoredAny| workload(type_meta.kind, spec, WorkloadStatus::default()))?
         }
         Kind::Job => standard(source, job)?,
         Kind::PodTemplate => flat(source, pod_template)?,
@@ -243,8 +243,8 @@ fn budget(mut spec: BudgetSpec, status: BudgetStatus, api_version: &str) -> Body
     Body::Budget(Box::new(Budget { spec, status }))
 }
 
-fn workload(spec: WorkloadSpec, status: WorkloadStatus) -> Body {
-    Body::Workload(Box::new(Workload::new(spec, status)))
+fn workload(kind: Kind, spec: WorkloadSpec, status: WorkloadStatus) -> Body {
+    Body::Workload(Box::new(Workload::new(kind, spec, status)))
 }
 
 fn job(spec: WorkloadSpec, status: JobStatus) -> Body {

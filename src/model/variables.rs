@@ -82,7 +82,7 @@ fn note_typed_field(path: FieldPath, object: &mut Object, variables: &mut Variab
     }
     let is_harmless = match path.steps().iter().rev().find_map(Step::key) {
         Some("containerPort") => object.pods().all(|pod| !pod.spec.host_network),
-        Some("suspend" | "paused" | "activeDeadlineSeconds" | "backoffLimit" | "backoffLimitPerIndex") => true,
+        Some("suspend" | "minReadySeconds" | "activeDeadlineSeconds" | "backoffLimit" | "backoffLimitPerIndex") => true,
         _ => matches!(path.steps().first().and_then(Step::key), Some("metadata" | "status")),
     };
     if !is_harmless {

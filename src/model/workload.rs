@@ -2,9 +2,12 @@
 
 use super::int_or_percent::IntOrPercent;
 use super::job::FailurePolicy;
+use super::pod_status::Condition;
 use super::{ClaimTemplate, Kind, Labels, PodSource, PodSpec, Present};
 use crate::syntax::FieldPath;
 use crate::text::Str;
+
+const REPLICA_FAILURE: &str = "ReplicaFailure";
 
 records! {
     /// The union of the built-in workloads' specs.
@@ -24,18 +27,18 @@ records! {
         pub backoff_limit: Option<i64>,
         pub backoff_limit_per_index: Option<i64>,
         pub pod_failure_policy: Option<Box<FailurePolicy>>,
-        /// Of a Deployment.
-        pub paused: bool,
+        pub min_ready_seconds: i64,
     }
 
     /// The union of the built-in workloads' statuses.
     pub struct WorkloadStatus {
-        pub observed_generation: i64,
-        pub replicas: Option<i64>,
+        /// Of a Deployment, a ReplicaSet or a ReplicationController.
+        pub conditions: Vec<Condition>,
         /// Of a DaemonSet.
         pub desired_number_scheduled: i64,
         pub current_number_scheduled: i64,
         /// Of a StatefulSet.
+        pub replicas: Option<i64>,
         pub update_revision: Str,
         /// Of a Job.
         pub failed: i64,
@@ -91,7 +94,7 @@ records! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     pub spec: WorkloadSpec,
-    /// Its counts of pods are kept only while some are missing.
+    /// Its counts and conditions are kept only while they show that pods are missing.
     pub status: WorkloadStatus,
     /// Templates that stand elsewhere than in `spec`: those of a PodTemplate and of custom kinds.
     pub other_templates: Vec<(Slot, Template)>,
@@ -182,12 +185,10 @@ impl Strategy {
 }
 
 impl Workload {
-    pub(super) fn new(spec: WorkloadSpec, mut status: WorkloadStatus) -> Self {
-        // A Deployment's status leaves out a count of zero.
-        if std::mem::take(&mut status.observed_generation) > 0 {
-            status.replicas.get_or_insert(0);
-        }
-        if status.desired_number_scheduled > 0 || status.replicas >= Some(spec.replicas.unwrap_or(1)) {
+    pub(super) fn new(kind: Kind, spec: WorkloadSpec, mut status: WorkloadStatus) -> Self {
+        let has_failed = status.conditions.iter().any(|condition| condition.holds(REPLICA_FAILURE));
+        status.conditions = if has_failed { vec![Condition::holding(REPLICA_FAILURE)] } else { Vec::new() };
+        if kind != Kind::StatefulSet || status.replicas >= Some(spec.replicas.unwrap_or(1)) {
             status.replicas = None;
         }
         if status.current_number_scheduled >= status.desired_number_scheduled {
@@ -197,13 +198,12 @@ impl Workload {
         Self { spec, status, ..Self::default() }
     }
 
-    /// How many pods its controller wants, if its status says that it has made fewer.
-    pub fn unreached_count(&self, kind: Kind) -> Option<i64> {
-        match kind {
-            Kind::DaemonSet => Some(self.status.desired_number_scheduled).filter(|desired| *desired > 0),
-            _ if self.status.replicas.is_none() || self.spec.paused => None,
-            _ => self.replicas(kind),
-        }
+    /// Whether its status says that pods are missing: by a condition, or for a kind that has none, by its counts.
+    pub fn reports_missing_pods(&self) -> bool {
+        let WorkloadStatus { conditions, replicas, desired_number_scheduled, .. } = &self.status;
+        // An ordered StatefulSet waits that long after each pod.
+        let may_be_waiting = self.is_ordered() && self.spec.min_ready_seconds > 0 && *replicas > Some(0);
+        !conditions.is_empty() || *desired_number_scheduled > 0 || (replicas.is_some() && !may_be_waiting)
     }
 
     /// Of a StatefulSet: whether each pod waits for the one before it to be ready.

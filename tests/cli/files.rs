@@ -17,9 +17,11 @@ fn a_link_out_of_the_repository_is_not_followed(#[case] target: &str, #[case] na
     let web = example("web.yaml");
     let files = folder(&[("outside/web.yaml", &web), ("repo/.git/web.yaml", &web), ("repo/apps/.keep", "")]);
     symlink(target, files.path().join("repo/apps").join(name)).unwrap();
-    let run = berth(files.path().join("repo"), "validate apps -o json");
-    assert_eq!((run.code, run.findings().as_str()), (2, ""));
-    assert_contains(&run.out, "this link leads out of the repository");
+    for path in ["apps".into(), format!("apps/{name}")] {
+        let run = berth(files.path().join("repo"), &format!("validate {path} -o json"));
+        assert_eq!((run.code, run.findings().as_str()), (2, ""));
+        assert_contains(&run.out, "this link leads out of the repository");
+    }
 }
 
 #[test]

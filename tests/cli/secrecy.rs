@@ -244,6 +244,7 @@ fn no_error_shows_a_kubeconfigs_credential(#[case] user: Value) {
 
 #[rstest]
 #[case::a_password("server", format!("https://ada:{MARKER}@127.0.0.1:1"))]
+#[case::a_query("server", format!("https://127.0.0.1:1/a?token={MARKER}"))]
 #[case::of_a_proxy("proxy-url", format!("ftp://ada:{MARKER}@127.0.0.1:1"))]
 #[case::a_key_for_the_authority("certificate-authority-data", STANDARD.encode(format!("-----BEGIN X----- {MARKER}")))]
 fn no_error_shows_a_secret_in_the_cluster_of_a_kubeconfig(#[case] field: &str, #[case] value: String) {

@@ -44,7 +44,7 @@ class RandomRefusals(unittest.TestCase):
         answers = []
         for number, default in enumerate(DEFAULT_CLASSES):
             if default:
-                self.api.must("POST", CLASSES, default)
+                self.add_default_class(default)
             names = [f"round-{number}-{each}" for each in range(NAMESPACES)]
             bounds = {name: self.add_random_namespace(name) for name in names}
             self.wait_for_the_plugins(f"last-{number}", default)
@@ -61,6 +61,9 @@ class RandomRefusals(unittest.TestCase):
         described = [f"API server: {real}\nBerth: {predicted}\n{story}" for real, predicted, story in wrong[:8]]
         self.assertEqual(len(wrong), 0, "\n\n".join(described))
         self.assertTrue(0.2 < refused / len(answers) < 0.8, "too few of one answer to prove anything")
+
+    def add_default_class(self, default):
+        eventually(lambda: self.api.status("POST", CLASSES, default) == 201, "the last default class to be forgotten")
 
     def add_namespace(self, name, quotas):
         """Gives those of the quotas that are valid. No controller is there to give them a status."""
@@ -91,7 +94,9 @@ class RandomRefusals(unittest.TestCase):
 
         def has_everything():
             status, stored = self.api.call("POST", f"{path}/pods?dryRun=All", pod("probe"))
-            return status == 201 and stored["spec"].get("priorityClassName") == (default and default["metadata"]["name"])
+            return status == 201 and stored["spec"].get("priorityClassName") == (
+                default and default["metadata"]["name"]
+            )
 
         eventually(has_everything, "the admission plugins to see every object")
 

@@ -1,4 +1,4 @@
-//! Why the API server would refuse a pod for its resources or its classes, whatever else runs in its namespace.
+//! Why the API server would refuse a pod for its resources, classes or ports, whatever else runs in its namespace.
 
 mod amounts;
 mod classes;
@@ -29,7 +29,7 @@ struct Bounds<'p, 'a> {
     has_pod_level: bool,
 }
 
-/// At most one for its classes and each container, and else one for the pod.
+/// At most one for its classes, its ports and each container, and else one for the pod.
 ///
 /// `None` if a LimitRange or a quota cannot be read.
 pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec<Refusal>> {
@@ -40,7 +40,7 @@ pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec
     let limits = limit_ranges::limits(pod.namespace(), pod.spec, pod.facts)?;
     let bounds =
         Bounds { pod, limits, charges: quotas::charges(pod)?, has_pod_level: !pod.spec.pod_level().is_empty() };
-    let mut refusals: Vec<Refusal> = classes::of(pod, provenance).into_iter().collect();
+    let mut refusals: Vec<Refusal> = classes::of(pod, provenance).into_iter().chain(remapped_port(pod)).collect();
     for (list, containers) in [("initContainers", &pod.spec.init_containers), ("containers", &pod.spec.containers)] {
         let steps = 20 + 2 * bounds.charges.len();
         for (at, container) in pod.facts.work.each(containers, steps).enumerate() {
@@ -52,6 +52,30 @@ pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec
         refusals.extend(of_pod.or_else(|| bounds.of_claim_templates()).or_else(|| bounds.above_quota()));
     }
     Some(refusals)
+}
+
+/// On the host's network no port can be mapped to another.
+fn remapped_port(pod: &AdmittedPod<'_>) -> Option<Refusal> {
+    if !pod.spec.host_network {
+        return None;
+    }
+    for (at, container) in pod.spec.containers.iter().enumerate() {
+        let mut ports = container.ports.iter().enumerate();
+        if let Some((index, port)) =
+            ports.find(|(_, port)| port.host_port != 0 && port.host_port != port.container_port)
+        {
+            return Some(Refusal {
+                resource: "hostPort".into(),
+                path: pod.path("containers").index(at).field("ports").index(index).field("hostPort"),
+                cause: format!(
+                    "it has `hostNetwork`, and `hostPort: {}` for the port {}",
+                    port.host_port, port.container_port
+                ),
+                fix: "make the two equal, or remove `hostPort`".into(),
+            });
+        }
+    }
+    None
 }
 
 impl Bounds<'_, '_> {

@@ -94,6 +94,10 @@ impl NodePlan {
             }
         }
         for pod in plan.leaving() {
+            if pod.is_given_up && !pod.stranded {
+                let reason = "it has no controller, so with --force it is gone for good".into();
+                problems.insert(Problem { harm: Harm::Note, workload: pod.workload.clone(), reason });
+            }
             for (harm, reason) in pod.risks.iter().cloned() {
                 problems.insert(Problem { harm, workload: pod.workload.clone(), reason });
             }

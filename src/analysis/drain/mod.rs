@@ -97,6 +97,9 @@ pub struct PodPlan {
     /// Why it does not come through whole, although it is not stranded.
     #[serde(skip)]
     risks: Vec<(Harm, String)>,
+    /// It runs, and has no controller.
+    #[serde(skip)]
+    is_given_up: bool,
     #[serde(skip)]
     is_spent_placeholder: bool,
     #[serde(skip)]
@@ -215,6 +218,7 @@ impl PodPlan {
             blockers: Vec::new(),
             trouble: None,
             risks: Vec::new(),
+            is_given_up: !pod.is_ending() && pod.meta.controller().is_none(),
             is_spent_placeholder: false,
             is_ready: pod.is_ready_pod(),
         }
@@ -242,6 +246,9 @@ impl PodPlan {
         self.reasons.extend(mover.may_hang.clone());
         self.blockers.extend(mover.may_hang);
         match mover.fate {
+            Fate::None if self.outcome == PodOutcome::Preempted && !mover.pod.is_ending() => {
+                self.strand(Trouble::new("nothing makes it again on another node", "raise its priority"));
+            }
             Fate::None => {}
             Fate::Placed(placement) => self.place(placement, names),
             Fate::Stranded(trouble) => self.strand(trouble),

@@ -289,3 +289,12 @@ fn data_that_may_be_left_behind_is_still_lost() {
     });
     assert!(!plan.is_blocked() && plan.pods[0].loses_data && plan.does_harm());
 }
+
+#[test]
+fn a_preempted_pod_that_nothing_replaces_is_stranded() {
+    let large = resources("requests: {cpu: 3}");
+    let bare = ready_pod("name: bare", &format!("nodeName: edge-1, {large}"));
+    let urgent = running_set("app", "", &format!("priorityClassName: high, {large}"), &["worker-1"]);
+    let plan = whole_plan(&(bare + &urgent), "");
+    assert_eq!(plan.stranded().map(|pod| pod.name.as_str()).collect::<Vec<_>>(), ["bare"]);
+}

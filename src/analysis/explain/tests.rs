@@ -39,6 +39,11 @@ fn running(name: &str, node: &str, fields: &str) -> String {
 
 #[rstest]
 #[case::a_missing_class(in_cluster(), "priorityClassName: gone", "there is no PriorityClass `gone`")]
+#[case::a_namespace_that_is_being_deleted(
+    in_cluster().with(&namespace(&[]).replace("name: shop", "name: shop, deletionTimestamp: '2027-01-01T00:00:00Z'")),
+    "",
+    "is being deleted"
+)]
 #[case::an_invalid_field(in_cluster(), "tolerations: [{value: a}]", "has no key")]
 #[case::a_limit_range(
     in_cluster().with(&limit_range("type: Pod, max: {cpu: 1}")),

@@ -15,6 +15,7 @@ pub struct Autoscaler {
     /// For each of `pools`, the one that it began as. Those of one origin share their limits.
     origins: Vec<usize>,
     added: HashMap<Str, Added>,
+    is_split: bool,
 }
 
 /// A node that a pool has added.
@@ -33,7 +34,7 @@ impl Autoscaler {
         for pool in pools.iter_mut().filter(|pool| !pool.used.contains(NODES)) {
             pool.used.insert(NODES, Quantity::whole(facts.members_of(pool).len() as i64));
         }
-        Self { origins: (0..pools.len()).collect(), pools, added: HashMap::default() }
+        Self { origins: (0..pools.len()).collect(), pools, added: HashMap::default(), is_split: false }
     }
 
     pub(super) fn pools(&self) -> &[Pool] {
@@ -42,11 +43,17 @@ impl Autoscaler {
 
     /// Replaces each pool by the kinds of node that it has from now on.
     pub fn split(&mut self, variants_of: impl Fn(&Pool) -> Vec<Pool>) {
+        self.is_split = true;
         let pools = std::mem::take(&mut self.pools);
         for (pool, origin) in pools.iter().zip(std::mem::take(&mut self.origins)) {
             self.pools.extend(variants_of(pool));
             self.origins.resize(self.pools.len(), origin);
         }
+    }
+
+    /// Whether any pool may offer less than it did at the start.
+    pub(super) fn may_have_changed(&self) -> bool {
+        self.is_split || !self.added.is_empty()
     }
 
     /// `None` for a node that the cluster really has.

@@ -1,19 +1,27 @@
 //! Workloads that have no running pod now, such as a CronJob between its runs. No pod of theirs moves, so each is asked
 //! whether its next pod would still have a node.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
 use super::{Doubt, Simulation, Trouble};
 use crate::admission::Provenance;
 use crate::analysis::Headcount;
 use crate::analysis::owners::is_topmost_workload;
 use crate::engine::{RunContext, with_admitted_pods};
 use crate::facts::{Claim, reaching, replica_claims};
-use crate::index::{Cluster, NodeSet};
+use crate::index::{Cluster, NodeId, NodeSet};
 use crate::model::{Kind, Object, Reference};
 use crate::scheduler::filters::Filters;
 use crate::scheduler::{AdmittedPod, Heeding};
 
 /// Those of a cluster whose next pod has somewhere to run today.
-pub struct Dormant(Vec<Template>);
+pub struct Dormant {
+    templates: Vec<Template>,
+    /// Each under one node that it can use, and so is safe while that is unchanged; under `None` if it needs a pool.
+    by_node: HashMap<Option<NodeId>, Vec<usize>>,
+}
 
 struct Template {
     workload: Object,
@@ -66,7 +74,11 @@ impl Dormant {
                 templates.push(Template { workload: workload.clone(), index, activity, usable });
             }
         }
-        Self(templates)
+        let mut by_node: HashMap<Option<NodeId>, Vec<usize>> = HashMap::default();
+        for (position, template) in templates.iter().enumerate() {
+            by_node.entry(template.usable.iter().next()).or_default().push(position);
+        }
+        Self { templates, by_node }
     }
 }
 
@@ -98,8 +110,13 @@ impl Simulation<'_> {
     ///
     /// One that can use another node is not asked about room: there is no telling how full that is by then.
     pub fn next_pods(&self, dormant: &Dormant, changed: &NodeSet) -> Vec<NextPod> {
+        let keys = changed.iter().map(Some).chain(self.autoscaler.may_have_changed().then_some(None));
+        let positions: BTreeSet<usize> = keys.filter_map(|key| dormant.by_node.get(&key)).flatten().copied().collect();
         let mut troubled: Vec<NextPod> = Vec::new();
-        for Template { workload, index, activity, usable } in &dormant.0 {
+        for position in positions {
+            let Some(Template { workload, index, activity, usable }) = dormant.templates.get(position) else {
+                continue;
+            };
             let reference = || workload.reference();
             if !usable.is_within(changed) || troubled.last().is_some_and(|last| last.workload == reference()) {
                 continue;

@@ -3,11 +3,12 @@
 use foldhash::HashSet;
 
 use super::{Host, Placement};
+use crate::admission::quotas;
 use crate::analysis::unmodelled::Unmodelled;
 use crate::constraints::{Constraints, NODE_NAME, Requirement};
-use crate::facts::ClaimState;
+use crate::facts::{ClaimState, Shortfall};
 use crate::index::{NodeSet, Nodes};
-use crate::model::Object;
+use crate::model::{Kind, Object};
 use crate::scheduler::{AdmittedPod, selected_by};
 use crate::text::quoted;
 
@@ -37,11 +38,31 @@ impl Doubt {
                 remedy: "pass the claims and the volumes too, as `berth snapshot` and --live do",
             });
         }
+        let owner = pod.object.meta.controller().and_then(|owner| pod.facts.cluster.owner(pod.namespace(), owner));
+        doubts.extend(owner.and_then(|owner| Self::of_controller(owner, pod)));
         if let Some(taint) = pod.taint_left_to_the_plugin(pod.usable_nodes()) {
             let condition = format!("if the API server adds a toleration for {}", quoted(taint));
             doubts.push(Self { condition, remedy: "write that toleration into its template" });
         }
         doubts
+    }
+
+    fn of_controller(controller: &Object, pod: &AdmittedPod<'_>) -> Option<Self> {
+        let workload = controller.as_workload()?;
+        if workload.may_fail_on_a_signal() {
+            return Some(Self {
+                condition: "if the exit code of its stopped container does not fail its Job".into(),
+                remedy: "put a rule first in its `podFailurePolicy` that ignores `DisruptionTarget`",
+            });
+        }
+        // If a quota is the cause, the pod that goes makes room for the next.
+        let is_stuck = workload.reports_missing_pods()
+            && quotas::used_up(pod, &[]).is_none()
+            && (controller.kind() != Kind::StatefulSet || Shortfall::of(controller, pod.facts).is_some());
+        is_stuck.then(|| Self {
+            condition: "if its controller can make a pod, which it cannot now".into(),
+            remedy: "`berth audit` says more",
+        })
     }
 }
 

@@ -330,6 +330,11 @@ fn a_device_class_opens_no_node_for_certain(#[case] listed: &str, #[case] expect
 #[case::its_retries_are_used_up("backoffLimit: 2", "failed: 2", "job down 0+0-1")]
 #[case::none_for_an_index("backoffLimitPerIndex: 0", "", "job down 0+0-1")]
 #[case::disruptions_are_ignored(&on_disruption("Ignore", 0), "", "job recovers 0+1-0")]
+#[case::its_exit_code_may_fail_it(
+    "podFailurePolicy: {rules: [{action: FailJob, onExitCodes: {operator: NotIn, values: [42]}}]}",
+    "",
+    "job unknown? 0+1-0"
+)]
 #[case::a_disruption_fails_it(&on_disruption("FailJob", 6), "", "job down 0+0-1")]
 fn a_lost_pod_has_failed_to_its_job(#[case] fields: &str, #[case] status: &str, #[case] expected: &str) {
     let (job, pod) = running_job(fields, "a");
@@ -435,4 +440,12 @@ fn whom_a_replacement_preempts(#[case] limit: &str, #[case] victim: &str) {
     let impacts = lose_a(&objects.concat());
     let urgent = impacts.iter().find(|impact| impact.object.name == "urgent").unwrap();
     assert!(reasons(urgent).contains(&format!("it preempts shop/{victim}-0")), "{}", reasons(urgent));
+}
+
+#[test]
+fn a_controller_that_cannot_make_pods_may_make_no_replacement() {
+    let set =
+        with_status(&workload("ReplicaSet", "replicas: 2", ""), "conditions: [{type: ReplicaFailure, status: 'True'}]");
+    let pod = ready_pod(&format!("name: app-x, {}", owned_by("ReplicaSet", "app")), "nodeName: a");
+    assert_eq!(outcomes(&lose_a(&(set + &pod))), "app unknown? 0+1-0");
 }

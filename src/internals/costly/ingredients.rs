@@ -35,6 +35,10 @@ pub(super) const INGREDIENTS: &[Ingredient] = &[
     ("ports", |spec, count| listen(spec, count, |at| json!({"containerPort": 1, "hostPort": 1 + at % 65_535}))),
     ("addresses", |spec, count| listen(spec, count, |at| json!({"hostPort": 9100, "hostIP": format!("::{at:x}")}))),
     ("containers", containers),
+    ("pod-level-pages", |spec, count| {
+        let limits: Value = (1..=count).map(|size| (format!("hugepages-{size}"), size)).collect();
+        spec["resources"] = json!({"requests": {"cpu": 1}, "limits": limits});
+    }),
     ("claims", claims),
     ("missing-claims", |spec, count| {
         mount(spec, count, |name| json!({"persistentVolumeClaim": {"claimName": format!("a-b-c-{name}-1")}}))

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::SignedDuration;
+
 use crate::admission::Context;
 use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
 use crate::facts::wanted_pods;
@@ -22,6 +24,9 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("kubelet_rejected.md"),
 };
 
+/// Longer than a Job waits between two tries.
+const QUIET_TIME: SignedDuration = SignedDuration::from_mins(10);
+
 fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if !cx.provenance.is_stored() || !cx.object.kind().is_workload() {
         return;
@@ -31,7 +36,12 @@ fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>
     if rejected.is_empty() {
         return;
     }
-    let has_started = |pod: &PodRef<'_>| pod.is_running() && pod.phase() != Phase::Pending;
+    let last_rejection = rejected.iter().filter_map(|pod| pod.created()).max();
+    // A pod that is still starting may be the next to be refused, unless that last happened long before it.
+    let is_long_after = |pod: &PodRef<'_>| {
+        pod.created().zip(last_rejection).is_some_and(|(own, last)| own.duration_since(last) > QUIET_TIME)
+    };
+    let has_started = |pod: &PodRef<'_>| pod.is_running() && (pod.phase() != Phase::Pending || is_long_after(pod));
     let started: Vec<PodRef<'_>> = others.into_iter().filter(has_started).collect();
     // Failed pods stay for long, so by themselves they say nothing about today.
     if cx.object.kind() == Kind::DaemonSet {
@@ -91,7 +101,20 @@ mod tests {
     }
 
     #[test]
-    fn an_evicted_pod_had_been_let_in() {
+    fn a_pod_that_starts_long_after_the_failure_has_been_let_in() {
+        let made = |name: &str, month: u8, status: &str| {
+            let meta = format!("name: {name}, creationTimestamp: '2027-0{month}-01T00:00:00Z'");
+            pod_in_state(&[meta, owned_by("ReplicaSet", "app")].join(", "), "nodeName: worker-1", status)
+        };
+        let failed =
+            in_cluster().with(&workload("ReplicaSet", "", "")).with(&made("a", 1, "phase: Failed, reason: OutOfcpu"));
+        assert_ne!(failed.with(&made("b", 1, "phase: Pending")).audit_report("app"), "");
+        assert_eq!(failed.with(&made("b", 2, "phase: Pending")).audit_report("app"), "");
+    }
+
+    #[test]
+    fn an_evicted_pod_had_been_let_in_unless_its_kubelet_says_otherwise() {
+        assert_ne!(with_failed_pod("ReplicaSet", "Evicted, message: 'Pod was rejected: x'").audit_report("app"), "");
         assert_eq!(with_failed_pod("ReplicaSet", "Evicted").audit_report("app"), "");
     }
 }

@@ -221,6 +221,10 @@ mod tests {
     #[case::a_priority("priority: 1000".into(), "a pod without a PriorityClass has 0")]
     #[case::a_priority_of_zero("priority: 0, priorityClassName: system-node-critical".into(), "`priority: 0`")]
     #[case::a_preemption_policy("preemptionPolicy: Never".into(), "has `PreemptLowerPriority`")]
+    #[case::another_port_on_the_host_network(
+        "hostNetwork: true, containers: [{ports: [{containerPort: 80, hostPort: 81}]}]".into(),
+        "`hostPort: 81` for the port 80"
+    )]
     #[case::an_overhead("overhead: {cpu: 1}".into(), "`overhead`")]
     fn what_is_refused_in_any_namespace(#[case] fields: String, #[case] words: &str) {
         let finding = alone().only_finding(&workload("Deployment", "", &fields));
@@ -256,11 +260,20 @@ mod tests {
     }
 
     #[rstest]
-    #[case::its_controller_says_so("replicas: 1", true)]
-    #[case::by_leaving_out_the_count("observedGeneration: 1", true)]
-    #[case::the_facts_lack_some_pods("replicas: 3", false)]
+    #[case::its_controller_says_so("conditions: [{type: ReplicaFailure, status: 'True'}]", true)]
+    #[case::it_was_just_scaled("replicas: 1", false)]
     #[case::there_is_no_status("", false)]
     fn an_audit_finds_pods_that_are_not_made(#[case] status: &str, #[case] is_reported: bool) {
         assert_eq!(short_of_pods(status).audit_report("app").contains("reason=FailedCreate"), is_reported);
+    }
+
+    #[rstest]
+    #[case::its_status_says_so("", "replicas: 1", true)]
+    #[case::the_facts_lack_a_pod("", "replicas: 2", false)]
+    #[case::it_waits_after_each_pod("minReadySeconds: 300", "replicas: 1", false)]
+    fn a_stateful_set_has_only_its_counts(#[case] fields: &str, #[case] status: &str, #[case] is_reported: bool) {
+        let set = with_status(&workload("StatefulSet", &format!("replicas: 2, {fields}"), ""), status);
+        let pod = ready_pod(&format!("name: app-0, {}", owned_by("StatefulSet", "app")), "nodeName: worker-1");
+        assert_eq!(in_cluster().with(&set).with(&pod).audit_report("app").contains("[pod-refused]"), is_reported);
     }
 }
