@@ -66,7 +66,7 @@ impl Dormant {
             let request = context.request(workload, Provenance::STORED);
             let answers = with_admitted_pods(&request, context.facts(cluster), |pod| {
                 let claims = claims_of(pod);
-                let usable = reaching(&claims, pod.usable_nodes().clone(), pod.facts);
+                let usable = open_nodes(pod, &claims);
                 (!usable.is_empty() || pod.can_get_a_new_node_for(&claims)).then(|| (activity(pod), usable))
             });
             for (index, answer) in answers.into_iter().enumerate() {
@@ -105,6 +105,11 @@ fn claims_of<'a>(pod: &AdmittedPod<'a>) -> Vec<Claim<'a>> {
     [pod.all_claims(), &own].concat()
 }
 
+/// The nodes that would take it now, if nothing ran on them.
+fn open_nodes(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> NodeSet {
+    reaching(claims, pod.usable_nodes().clone(), pod.facts).without(&pod.repelling_nodes(Heeding::All))
+}
+
 impl Simulation<'_> {
     /// The dormant workloads whose next pod may have no node, now that these nodes have died or changed.
     ///
@@ -122,7 +127,7 @@ impl Simulation<'_> {
                 continue;
             }
             let request = self.context.request(workload, Provenance::STORED);
-            let answers = with_admitted_pods(&request, self.facts(), |pod| self.next_pod(pod, usable, changed));
+            let answers = with_admitted_pods(&request, self.facts(), |pod| self.next_pod(pod, usable));
             if let Some(answer) = answers.into_iter().nth(*index).flatten() {
                 troubled.push(NextPod { workload: reference(), activity: *activity, answer });
             }
@@ -131,10 +136,9 @@ impl Simulation<'_> {
     }
 
     /// `None` if it has a node.
-    fn next_pod(&self, pod: &AdmittedPod<'_>, before: &NodeSet, changed: &NodeSet) -> Option<Answer> {
+    fn next_pod(&self, pod: &AdmittedPod<'_>, before: &NodeSet) -> Option<Answer> {
         let claims = claims_of(pod);
-        let closed = pod.repelling_nodes(Heeding::All).and(changed).or(&self.dead).or(&self.added);
-        if !reaching(&claims, pod.usable_nodes().clone(), pod.facts).without(&closed).is_empty() {
+        if !open_nodes(pod, &claims).without(&self.dead).without(&self.added).is_empty() {
             return None;
         }
         // It was left to a pool before, and what that rests on is not the change's doing.
