@@ -1,7 +1,6 @@
 """The webhook and every command on the realistic cluster, and how their cost grows. Exits 1 if a target is missed."""
 
 import contextlib
-import json
 import statistics
 import tempfile
 from collections.abc import Sequence
@@ -46,12 +45,9 @@ class Table:
 
 
 def commands(cluster: Path, manifests: Path) -> dict[str, Command]:
-    with open(cluster) as lines:
-        next(lines)
-        node = json.loads(next(lines).rstrip(",\n"))["metadata"]["name"]
     arguments: dict[str, Command] = {
-        # No command only loads, but a drain that selects no pod comes close.
-        "loading": ["drain", node, "--pod-selector=none"],
+        # No command only loads, but mutating one Deployment, which stays as it is, comes close.
+        "loading": ["mutate", Path(__file__).parent.parent / "examples/web.yaml"],
         "validate": ["validate", manifests],
         "explain": ["explain", "deployment/web-0", "--namespace=team-00"],
         "snapshot": ["snapshot"],
