@@ -289,7 +289,7 @@ class Overlays(RenderCase):
 
     def test_a_circle_is_an_error(self):
         self.write({"a/kustomization.yaml": "resources: [../b]", "b/kustomization.yaml": "resources: [../a]"})
-        self.assertIn("cycle", self.validate(".", errors=1)["errors"][0]["message"])
+        self.assertIn("includes itself", self.validate(".", errors=1)["errors"][0]["message"])
 
     def test_berth_itself_builds_without_a_finding(self):
         report = self.validate(ROOT / "deploy")
