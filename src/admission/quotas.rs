@@ -1,7 +1,7 @@
 //! What a pod costs under the ResourceQuotas of its namespace.
 
 use crate::index::PodRef;
-use crate::model::{Body, Expression, Kind, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources};
+use crate::model::{Body, Expression, Kind, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources, is_huge_pages};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::Priority;
 use crate::text::quoted;
@@ -83,7 +83,7 @@ fn usage(resource: &str, requests: &Resources, limits: &Resources) -> Option<Qua
             Some(limits.amount(resource.strip_prefix("limits.")?))
         }
         "requests.storage" => None,
-        _ if resource.starts_with("hugepages-") => Some(requests.amount(resource)),
+        _ if is_huge_pages(resource) => Some(requests.amount(resource)),
         _ => Some(requests.amount(resource.strip_prefix("requests.")?)),
     }
 }

@@ -47,12 +47,13 @@ pub(super) fn masked(lines: &str, first: u32, trees: &[Tree], marks: &[Mark]) ->
     for tree in trees {
         shown.visit(tree, "", false);
     }
+    let template_lines: Vec<Span> = marks.iter().filter(|mark| mark.is_template_line).map(|mark| mark.span).collect();
     let mut masked = String::with_capacity(lines.len());
     for (line, number) in lines.lines().zip(first..) {
         let characters: Vec<char> = line.chars().collect();
         let mut is_shown = vec![false; characters.len()];
-        let template_lines = marks.iter().filter(|mark| mark.is_template_line).map(|mark| &mark.span);
-        for span in shown.spans.iter().chain(template_lines.filter(|_| is_one_field(line))) {
+        let also_shown: &[Span] = if is_one_field(line) { &template_lines } else { &[] };
+        for span in shown.spans.iter().chain(also_shown) {
             if let Some(part) = is_shown.get_mut(columns_on(number, *span, characters.len())) {
                 part.fill(true);
             }

@@ -12,9 +12,7 @@ pub use each::{Harm, NodePlan, Problem, plan_each};
 use serde::Serialize;
 
 use self::destinations::NodeNames;
-use super::simulation::{
-    Activity, Answer, Departure, Fate, Host, Mover, NextPod, Placement, Progress, Simulation, Trouble,
-};
+use super::simulation::{Activity, Departure, Fate, Host, Mover, NextPod, Placement, Progress, Simulation, Trouble};
 use super::{Dormant, Headcount};
 use crate::engine::RunContext;
 use crate::index::Cluster;
@@ -185,16 +183,13 @@ fn play(
     plan
 }
 
-fn problem_of(NextPod { workload, activity, answer }: NextPod) -> Option<Problem> {
-    let (harm, cause) = match (activity, answer) {
-        (Activity::SwitchedOff, _) => return None,
-        (_, Answer::Perhaps(doubt)) => (Harm::Unknown, format!("has a node only {}", doubt.condition)),
-        (_, Answer::Stranded(trouble)) => {
-            let harm = if activity == Activity::Unknown { Harm::Unknown } else { Harm::CannotRestart };
-            (harm, format!("could not start: {}", trouble.cause.describe(1, 1)))
-        }
-    };
-    Some(Problem { harm, workload, reason: format!("it has no pod now, and its next one {cause}") })
+fn problem_of(next: NextPod) -> Option<Problem> {
+    if next.activity == Activity::SwitchedOff {
+        return None;
+    }
+    let harm = if next.is_uncertain() { Harm::Unknown } else { Harm::CannotRestart };
+    let reason = format!("it has no pod now, and its next one {}", next.answer.describe());
+    Some(Problem { harm, workload: next.workload, reason })
 }
 
 impl PodPlan {

@@ -126,8 +126,10 @@ fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) ->
     for Nominee { pod: holder, node } in filters.nominees() {
         causes.extend(held_by(*holder, *node, "as the pod that is nominated for it"));
     }
-    for holder in pod.facts.cluster.pods.resizing().filter(|_| resource != "pods") {
-        causes.extend(holder.node().and_then(|node| held_by(holder, node, "while it is being resized")));
+    if resource != "pods" {
+        for holder in pod.facts.cluster.pods.resizing() {
+            causes.extend(holder.node().and_then(|node| held_by(holder, node, "while it is being resized")));
+        }
     }
     causes.sort_by(|one, other| one.description.cmp(&other.description));
     causes.truncate(MAX_CAUSES - 1);

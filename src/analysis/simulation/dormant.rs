@@ -56,6 +56,23 @@ pub enum Answer {
     Stranded(Trouble),
 }
 
+impl NextPod {
+    /// Whether it is open if any harm comes: a pool may add a node, or the workload may never want a pod again.
+    pub fn is_uncertain(&self) -> bool {
+        matches!(self.answer, Answer::Perhaps(_)) || self.activity == Activity::Unknown
+    }
+}
+
+impl Answer {
+    /// Goes after "its next pod".
+    pub fn describe(&self) -> String {
+        match self {
+            Self::Perhaps(doubt) => format!("has a node only {}", doubt.condition),
+            Self::Stranded(trouble) => format!("could not start: {}", trouble.cause.describe(1, 1)),
+        }
+    }
+}
+
 impl Dormant {
     pub fn of(cluster: &Cluster, headcount: &Headcount, context: RunContext<'_>) -> Self {
         let mut templates = Vec::new();

@@ -225,7 +225,8 @@ impl<'a> Simulation<'a> {
         let mut mover = self.mover(pod, departure);
         if is_replaced(&mover.pod) {
             let is_a_failure = mover.departure != Departure::Restarted;
-            match is_a_failure.then(|| self.job_failures.count(&mover.pod, &self.cluster)).flatten() {
+            let trouble = if is_a_failure { self.job_failures.count(&mover.pod, &self.cluster) } else { None };
+            match trouble {
                 Some(trouble) => mover.fate = Fate::Stranded(trouble),
                 None => self.draft_successor(&mut mover),
             }

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use super::{Change, Moved};
 use crate::analysis::Strength;
 use crate::analysis::control_plane::ControlPlaneLoss;
-use crate::analysis::simulation::{Activity, Answer, Cause, Departure, Doubt, Fate, Host, Mover, NextPod, Trouble};
+use crate::analysis::simulation::{Answer, Cause, Departure, Doubt, Fate, Host, Mover, NextPod, Trouble};
 use crate::model::{Kind, Owner, Reference};
 use crate::text::{listed, quoted};
 
@@ -128,20 +128,13 @@ impl Impact {
 
     /// For a workload that has no pod now.
     pub(super) fn of_dormant(next: NextPod) -> Self {
-        let (outcome, remark) = match next.answer {
-            Answer::Perhaps(doubt) => (
-                Outcome::Unknown,
-                Remark::new(format!("its next pod has a node only {}", doubt.condition), doubt.remedy),
-            ),
-            Answer::Stranded(trouble) => {
-                let outcome =
-                    if next.activity == Activity::Unknown { Outcome::Unknown } else { Outcome::CannotRestart };
-                let cause = format!("its next pod could not start: {}", trouble.cause.describe(1, 1));
-                (outcome, Remark::new(cause, remedy_of(&trouble)))
-            }
+        let uncertain = next.is_uncertain();
+        let outcome = if uncertain { Outcome::Unknown } else { Outcome::CannotRestart };
+        let cause = format!("its next pod {}", next.answer.describe());
+        let reasons = match next.answer {
+            Answer::Perhaps(doubt) => vec![Remark::new(cause, doubt.remedy)],
+            Answer::Stranded(trouble) => vec![Remark::new(cause, remedy_of(&trouble))],
         };
-        let uncertain = outcome == Outcome::Unknown;
-        let reasons = vec![remark];
         Self { object: next.workload, running: 0, surviving: 0, replaced: 0, stranded: 0, outcome, uncertain, reasons }
     }
 

@@ -70,7 +70,7 @@ pub fn play(
 ) -> Scenario {
     let changed = cluster.nodes.all_named(&event.nodes);
     let is_a_loss = matches!(event.change, Change::Lose);
-    let control_plane = is_a_loss.then(|| ControlPlaneLoss::of(&changed, cluster, context)).flatten();
+    let control_plane = if is_a_loss { ControlPlaneLoss::of(&changed, cluster, context) } else { None };
     let mut notes: Vec<String> = control_plane.iter().map(|loss| format!("this takes {}", loss.describe())).collect();
     let mut simulation = Simulation::new(cluster, context);
     let mut pods = simulation.pods_on(&event.nodes);
