@@ -212,6 +212,28 @@ fn helm_is_not_run_on_a_chart_with_a_link_out_of_the_repository() {
     assert_eq!(calls(&files), "");
 }
 
+#[rstest]
+#[case::no_ignore_file(None)]
+#[case::an_ignore_file_that_names_itself(Some(".helmignore\n"))]
+fn helm_gets_a_chart_without_its_git_folders(#[case] ignored: Option<&str>) {
+    let build = format!("find . -type f | LC_ALL=C sort >\"$SEEN\"; {PRINT_A_CONFLICT}");
+    let mut chart = vec![
+        ("repo/.git/config", "token"),
+        ("repo/Chart.yaml", CHART),
+        ("repo/build", &build),
+        ("repo/files/lib/.git/config", "token"),
+        ("repo/files/lib/a.txt", ""),
+    ];
+    chart.extend(ignored.map(|text| ("repo/.helmignore", text)));
+    let files = folder(&chart);
+    let seen = files.path().join("seen");
+    let run = run(command_with(&tools(&["helm"]), &files, "validate repo --render -o json").env("SEEN", &seen), "");
+    assert_eq!(errors(&run), [""; 0]);
+    let ignore_file = if ignored.is_some() { "./.helmignore\n" } else { "" };
+    let expected = format!("{ignore_file}./Chart.yaml\n./build\n./files/lib/a.txt\n");
+    assert_eq!(std::fs::read_to_string(seen).unwrap(), expected);
+}
+
 #[test]
 fn a_tool_and_its_children_end_when_berth_is_killed() {
     // The child holds the pipe open for as long as it runs.

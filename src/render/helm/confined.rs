@@ -1,19 +1,24 @@
-//! Keeps Helm from reading anything outside the repository. It follows every link in a chart, and a template can print
-//! any file that it has loaded.
+//! Keeps Helm from reading `.git`, or anything outside the repository. It loads every file in a chart and follows every
+//! link, and a template can print any file that it has loaded.
 
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::{fs, io};
 
-use ignore::WalkBuilder;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::{DirEntry, WalkBuilder};
+use tempfile::TempDir;
 
 use super::files::ChartFiles;
 use crate::input::{Bounds, FileError, link_leads_outside, read_text};
 use crate::syntax::{Entry, SyntaxError};
 
 const IGNORE_FILE: &str = ".helmignore";
+const GIT_FOLDER: &str = ".git";
 
-/// The first link in a chart's folder that leads out of bounds.
-pub(super) fn check_links(folder: &Path, bounds: &Bounds) -> Result<(), FileError> {
+/// Refuses a chart with a link that leads out of bounds. If Helm would load a `.git` folder, gives a copy of the chart
+/// without it, to be built in the chart's place.
+pub(super) fn check_files(folder: &Path, bounds: &Bounds) -> Result<Option<TempDir>, FileError> {
     let refusal = |link: &Path| link_leads_outside(link, "Helm would follow it, so copy its target into the chart");
     let ignore_file = folder.join(IGNORE_FILE);
     if !bounds.contain(&ignore_file) {
@@ -25,13 +30,36 @@ pub(super) fn check_links(folder: &Path, bounds: &Bounds) -> Result<(), FileErro
     walker.standard_filters(false).follow_links(true).sort_by_file_name(Ord::cmp);
     walker.filter_entry(move |entry| {
         let is_folder = entry.file_type().is_some_and(|kind| kind.is_dir());
-        !ignored.matched(entry.path(), is_folder).is_ignore()
+        let is_ignored = entry.path() != ignore_file && ignored.matched(entry.path(), is_folder).is_ignore();
+        !is_ignored && !entry.path().parent().is_some_and(|parent| parent.ends_with(GIT_FOLDER))
     });
+    let mut entries: Vec<DirEntry> = Vec::new();
     // A link is given before anything behind it.
-    match walker.build().flatten().find(|entry| entry.path_is_symlink() && !bounds.contain(entry.path())) {
-        Some(link) => Err(refusal(link.path())),
-        None => Ok(()),
+    for entry in walker.build().flatten() {
+        if entry.path_is_symlink() && !bounds.contain(entry.path()) {
+            return Err(refusal(entry.path()));
+        }
+        entries.push(entry);
     }
+    if !entries.iter().any(|entry| entry.file_name() == GIT_FOLDER && entry.path().is_dir()) {
+        return Ok(None);
+    }
+    let cause = |error: io::Error| format!("cannot copy the chart without `.git` ({error}); add it to {IGNORE_FILE}");
+    copy_of(folder, &entries).map(Some).map_err(|error| FileError::new(folder, cause(error)))
+}
+
+/// `entries` are below `folder`, and each comes after its parent.
+fn copy_of(folder: &Path, entries: &[DirEntry]) -> io::Result<TempDir> {
+    let copy = tempfile::Builder::new().prefix("berth-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+    for path in entries.iter().map(DirEntry::path) {
+        let target = copy.path().join(path.strip_prefix(folder).map_err(io::Error::other)?);
+        if path.is_dir() {
+            fs::create_dir_all(target)?;
+        } else if path.is_file() {
+            fs::copy(path, target)?;
+        }
+    }
+    Ok(copy)
 }
 
 /// Only the patterns that mean the same to Helm as to git.

@@ -89,10 +89,11 @@ impl Chart {
 
     pub fn build(self, options: &ReadOptions<'_>, render: &RenderOptions, bounds: &Bounds) -> Result<Build, Failure> {
         let folder = folder_argument(&self.0.path);
-        confined::check_links(&folder, bounds)?;
+        let copy = confined::check_files(&folder, bounds)?;
         let files = ChartFiles::read(&self.0.path, bounds);
         confined::check_schemas(&files)?;
 
+        let folder = copy.as_ref().map_or(folder.as_path(), |copy| copy.path());
         let mut args: Vec<OsString> = vec!["template".into(), folder.into()];
         args.push(format!("--namespace={}", options.namespace).into());
         // Under one name, the objects and labels of all charts would be taken for each other's.
