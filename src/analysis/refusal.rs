@@ -38,5 +38,5 @@ fn invalid_field(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<St
         return Some(mismatch.message());
     }
     let faults = pod.faults();
-    Some(faults.into_iter().find(Fault::is_refused)?.flaw.to_string())
+    Some(faults.into_iter().find(Fault::is_refused)?.flaw.problem())
 }

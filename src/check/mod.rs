@@ -6,6 +6,7 @@ mod offence;
 mod opening;
 mod page;
 mod skipped;
+mod stored;
 mod violation;
 
 pub use deadlock::Deadlock;

@@ -1,11 +1,10 @@
 //! What a violation consists in, as a value. It tells a new violation from an old one, whatever the wording.
 
-use std::fmt;
-
 use crate::constraints::Requirement;
 use crate::model::validation::Flaw;
 use crate::model::{HostPort, LabelTest, Labels, Resources, Taint, Toleration};
-use crate::syntax::{FieldPath, Step};
+use crate::scheduler::PodMatcher;
+use crate::syntax::FieldPath;
 use crate::text::Str;
 use crate::work::Work;
 
@@ -31,8 +30,19 @@ pub enum Culprit {
     Key(Str),
     /// The name of another object: a node, a claim or a budget.
     Name(Str),
-    /// Text as the user wrote it.
+    /// Text as the user wrote it. Never a sentence of ours.
     Text(Str),
+    /// The pods that a term of pod affinity is about. `home` is the namespace of the pod that has the term.
+    Pods {
+        selector: Option<String>,
+        namespaces: Vec<Str>,
+        namespace_selector: Option<String>,
+        home: Str,
+    },
+    /// The pods that an audit finds in the wrong place.
+    RunningPods,
+    /// The skew of a spread, as an audit finds it.
+    Skew,
     Field(FieldPath),
     Label {
         key: Str,
@@ -132,6 +142,15 @@ impl Culprit {
         Self::Toleration(toleration.without_time_limit())
     }
 
+    pub fn pods(matcher: &PodMatcher<'_>) -> Self {
+        Self::Pods {
+            selector: matcher.selector.as_ref().map(ToString::to_string),
+            namespaces: matcher.term.namespaces.clone(),
+            namespace_selector: matcher.term.namespace_selector.as_ref().map(ToString::to_string),
+            home: matcher.home.into(),
+        }
+    }
+
     /// `key=value`.
     pub fn label(key: &str, value: &str) -> Self {
         Self::Label { key: key.into(), demand: Demand::Is(value.into()) }
@@ -155,56 +174,6 @@ impl Culprit {
     }
 }
 
-/// As an override's `accept` spells it. Users keep these texts in their policies, so they must not change.
-impl fmt::Display for Culprit {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Object => out.write_str("(as a whole)"),
-            Self::Unknown => out.write_str("(unknown)"),
-            Self::Key(text) | Self::Name(text) | Self::Text(text) => out.write_str(text),
-            Self::Field(path) => match path.steps().last() {
-                Some(Step::Entry(key)) => write!(out, "{path}[{key}]"),
-                _ => write!(out, "{path}"),
-            },
-            Self::Label { key, demand } => match demand {
-                Demand::Is(value) => write!(out, "{key}={value}"),
-                Demand::IsNot(value) => write!(out, "{key}!={value}"),
-                Demand::Exists => write!(out, "{key} exists"),
-                Demand::DoesNotExist => write!(out, "{key} does not exist"),
-                Demand::Above(bound) => write!(out, "{key}>{bound}"),
-                Demand::Below(bound) => write!(out, "{key}<{bound}"),
-                Demand::Invalid => write!(out, "{key} (invalid)"),
-            },
-            Self::Selector(labels) => write!(out, "selector {labels}"),
-            Self::SelectorChange { before, now } if now.is_empty() => write!(out, "from {before} to no selector"),
-            Self::SelectorChange { before, now } => write!(out, "from {before} to {now}"),
-            Self::Port { number, protocol } => write!(out, "{number}/{protocol}"),
-            Self::Address { number, protocol, ip } if ip.is_empty() => {
-                write!(out, "{number}/{protocol} on any address")
-            }
-            Self::Address { number, protocol, ip } => write!(out, "{number}/{protocol} on {ip}"),
-            Self::Taint(taint) => write!(out, "taint {taint}"),
-            Self::Toleration(toleration) => write!(out, "toleration {}", spell(toleration)),
-            Self::Flaw(flaw) => write!(out, "{flaw}"),
-            Self::Together(parts) => {
-                out.write_str(&parts.iter().map(ToString::to_string).collect::<Vec<_>>().join(" with "))
-            }
-        }
-    }
-}
-
-/// Like a taint, with `*` for any key or value. `Equal` is the default, so it makes no difference here.
-fn spell(toleration: &Toleration) -> String {
-    let Toleration { key, operator, value, effect, .. } = toleration;
-    let pair = match operator.as_str() {
-        "Exists" if key.is_empty() => "*".into(),
-        "Exists" => format!("{key}=*"),
-        "" | "Equal" => format!("{key}={value}"),
-        _ => format!("{key} {operator} {value}"),
-    };
-    if effect.is_empty() { pair } else { format!("{pair}:{effect}") }
-}
-
 impl From<Culprit> for Offence {
     fn from(culprit: Culprit) -> Self {
         Self { culprits: vec![culprit], extent: Extent::Fixed }
@@ -214,38 +183,5 @@ impl From<Culprit> for Offence {
 impl From<Vec<Culprit>> for Offence {
     fn from(culprits: Vec<Culprit>) -> Self {
         if culprits.is_empty() { Culprit::Object.into() } else { Self { culprits, extent: Extent::Fixed } }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rstest::rstest;
-    use serde_json::json;
-
-    use super::*;
-
-    fn toleration(fields: serde_json::Value) -> Culprit {
-        Culprit::toleration(&serde_json::from_str(&fields.to_string()).unwrap())
-    }
-
-    fn address(ip: &str) -> Culprit {
-        Culprit::Address { number: 53, protocol: "UDP".into(), ip: ip.into() }
-    }
-
-    #[rstest]
-    #[case(Culprit::Object, "(as a whole)")]
-    #[case(Culprit::Name("worker-1".into()), "worker-1")]
-    #[case(Culprit::Field(FieldPath::of("spec.nodeSelector").entry("a")), "spec.nodeSelector[a]")]
-    #[case(Culprit::label("pool", "gpu"), "pool=gpu")]
-    #[case(Culprit::Label { key: "pool".into(), demand: Demand::Exists }, "pool exists")]
-    #[case(Culprit::Port { number: 80, protocol: "TCP".into() }, "80/TCP")]
-    #[case(address(""), "53/UDP on any address")]
-    #[case(address("10.0.0.1"), "53/UDP on 10.0.0.1")]
-    #[case(toleration(json!({"operator": "Exists"})), "toleration *")]
-    #[case(toleration(json!({"key": "a", "operator": "Exists", "effect": "NoSchedule"})), "toleration a=*:NoSchedule")]
-    #[case(toleration(json!({"key": "a", "value": "b", "tolerationSeconds": 5})), "toleration a=b")]
-    #[case(Culprit::Together(vec![Culprit::Name("gpu".into()), Culprit::label("a", "b")]), "gpu with a=b")]
-    fn stored_policies_rely_on_these_spellings(#[case] culprit: Culprit, #[case] expected: &str) {
-        assert_eq!(culprit.to_string(), expected);
     }
 }

@@ -15,7 +15,7 @@ pub(super) fn accepted(case: &Case<'_>, findings: &mut [Finding]) {
     for finding in findings.iter_mut().filter(|finding| !finding.violation.is_unfinished()) {
         let rule = finding.rule.id;
         let accepted = by_rule.entry(rule).or_insert_with(|| case.effective.accepted(rule).collect());
-        let is_accepted = |culprit: &Culprit| accepted.contains(culprit.to_string().as_str());
+        let is_accepted = |culprit: &Culprit| accepted.contains(culprit.stored().as_str());
         let culprits = &finding.violation.offence.culprits;
         if !accepted.is_empty() && culprits.iter().all(|culprit| culprit.is_or_is_within(is_accepted)) {
             finding.action = finding.action.min(Action::Audit);

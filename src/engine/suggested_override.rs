@@ -8,6 +8,7 @@ use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::Finding;
+use crate::check::Culprit;
 use crate::model::{Kind, Object};
 use crate::policy::Pattern;
 use crate::syntax::FlowYaml;
@@ -51,7 +52,7 @@ impl SuggestedOverride {
 
     /// Adds the values that a finding is about.
     pub(super) fn accept(&mut self, finding: &Finding) {
-        let values = finding.violation.offence.culprits.iter().map(ToString::to_string);
+        let values = finding.violation.offence.culprits.iter().map(Culprit::stored);
         self.accepted.entry(finding.rule.id).or_default().extend(values);
     }
 

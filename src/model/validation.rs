@@ -1,7 +1,5 @@
 //! What the API server refuses, or the scheduler cannot parse, in a pod's selectors, affinity, spread and tolerations.
 
-use std::fmt;
-
 use foldhash::{HashMap, HashSet};
 
 use super::affinity::NodeAffinity;
@@ -13,7 +11,7 @@ use super::{
     Toleration,
 };
 use crate::syntax::FieldPath;
-use crate::text::{Str, probably_meant, quoted};
+use crate::text::{Str, did_you_mean, quoted};
 use crate::work::Work;
 
 /// For keeping a fault with its path.
@@ -30,7 +28,7 @@ pub struct Fault {
     pub flaw: Flaw,
 }
 
-/// One way in which a value is invalid. It displays as the problem.
+/// One way in which a value is invalid.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Flaw {
     NoTerms,
@@ -38,9 +36,8 @@ pub enum Flaw {
     LabelValue(Str),
     NoTopologyKey,
     Weight(i64),
-    /// `what` is like "an operator".
     NotOneOf {
-        what: &'static str,
+        what: Choice,
         written: Str,
         valid: &'static [&'static str],
     },
@@ -77,50 +74,14 @@ pub enum Flaw {
     SecondsWithoutNoExecute(Toleration),
 }
 
-/// Overrides and baselines store these texts, so they must not change.
-impl fmt::Display for Flaw {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoTerms => write!(out, "the required node affinity has no terms"),
-            Self::LabelKey(key) => write!(out, "{} is not a label key", quoted(key)),
-            Self::LabelValue(value) => write!(out, "{} is not a label value", quoted(value)),
-            Self::NoTopologyKey => write!(out, "a pod affinity term has no `topologyKey`"),
-            Self::Weight(weight) => write!(out, "a preferred term has the weight {weight}"),
-            Self::NotOneOf { what, written, .. } => write!(out, "{} is not {what}", quoted(written)),
-            Self::NoValues { operator, key } => write!(out, "`{operator}` on {} needs at least one value", quoted(key)),
-            Self::NeedlessValues { operator, key } => write!(out, "`{operator}` on {} takes no values", quoted(key)),
-            Self::NotOneBound { operator, key } => {
-                write!(out, "`{operator}` on {} needs exactly one value", quoted(key))
-            }
-            Self::BoundNotInteger { operator, key, bound } => {
-                write!(out, "`{operator}` on {} needs an integer, not {}", quoted(key), quoted(bound))
-            }
-            Self::NotPositive(field, number) => write!(out, "a spread constraint has `{field}: {number}`"),
-            Self::SpreadLacks(field) => write!(out, "a spread constraint has no `{field}`"),
-            Self::MinDomainsOfSoftSpread => write!(out, "`minDomains` needs `whenUnsatisfiable: DoNotSchedule`"),
-            Self::LabelKeysWithoutSelector => write!(out, "`matchLabelKeys` needs a `labelSelector`"),
-            Self::KeySelectedTwice(key) => write!(out, "{} is in both `matchLabelKeys` and `matchLabels`", quoted(key)),
-            Self::KeyInAnExpression(key) => {
-                write!(out, "{} is in both `matchLabelKeys` and `matchExpressions`", quoted(key))
-            }
-            Self::KeyMatchedAndMismatched(key) => {
-                write!(out, "{} is in both `matchLabelKeys` and `mismatchLabelKeys`", quoted(key))
-            }
-            Self::RepeatedSpread(key) => {
-                write!(out, "two spread constraints over {} have the same `whenUnsatisfiable`", quoted(key))
-            }
-            Self::MatchField(Expression { key, operator, values }) => {
-                write!(out, "`matchFields` cannot test {} with {operator} {values:?}", quoted(key))
-            }
-            Self::KeylessToleration(toleration) => write!(out, "the toleration {} has no key", quoted(toleration)),
-            Self::ValueWithExists(toleration) => {
-                write!(out, "the toleration {} has a value, which `Exists` does not take", quoted(toleration))
-            }
-            Self::SecondsWithoutNoExecute(toleration) => {
-                write!(out, "the toleration {} has `tolerationSeconds`", quoted(toleration))
-            }
-        }
-    }
+/// The fields that take one of a few words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Choice {
+    Operator,
+    TolerationOperator,
+    Effect,
+    WhenUnsatisfiable,
+    InclusionPolicy,
 }
 
 impl Fault {
@@ -142,6 +103,43 @@ impl Flaw {
         matches!(self, Self::NotOneOf { .. } | Self::MatchField(_) | Self::KeylessToleration(_))
     }
 
+    /// What is wrong, for a message.
+    pub fn problem(&self) -> String {
+        let in_both = |key: &Str, other: &str| format!("{} is in both `matchLabelKeys` and `{other}`", quoted(key));
+        match self {
+            Self::NoTerms => "the required node affinity has no terms".into(),
+            Self::LabelKey(key) => format!("{} is not a label key", quoted(key)),
+            Self::LabelValue(value) => format!("{} is not a label value", quoted(value)),
+            Self::NoTopologyKey => "a pod affinity term has no `topologyKey`".into(),
+            Self::Weight(weight) => format!("a preferred term has the weight {weight}"),
+            Self::NotOneOf { written, valid, .. } => {
+                format!("{} is not a valid value here{}", quoted(written), did_you_mean(written, valid.iter().copied()))
+            }
+            Self::NoValues { operator, key } => format!("`{operator}` on {} needs at least one value", quoted(key)),
+            Self::NeedlessValues { operator, key } => format!("`{operator}` on {} takes no values", quoted(key)),
+            Self::NotOneBound { operator, key } => format!("`{operator}` on {} needs exactly one value", quoted(key)),
+            Self::BoundNotInteger { operator, key, bound } => {
+                format!("`{operator}` on {} needs an integer, not {}", quoted(key), quoted(bound))
+            }
+            Self::NotPositive(field, number) => format!("a spread constraint has `{field}: {number}`"),
+            Self::SpreadLacks(field) => format!("a spread constraint has no `{field}`"),
+            Self::MinDomainsOfSoftSpread => "`minDomains` needs `whenUnsatisfiable: DoNotSchedule`".into(),
+            Self::LabelKeysWithoutSelector => "`matchLabelKeys` needs a `labelSelector`".into(),
+            Self::KeySelectedTwice(key) => in_both(key, "matchLabels"),
+            Self::KeyInAnExpression(key) => in_both(key, "matchExpressions"),
+            Self::KeyMatchedAndMismatched(key) => in_both(key, "mismatchLabelKeys"),
+            Self::RepeatedSpread(key) => {
+                format!("two spread constraints over {} have the same `whenUnsatisfiable`", quoted(key))
+            }
+            Self::MatchField(test) => format!("`matchFields` cannot test {} in this way", quoted(&test.key)),
+            Self::KeylessToleration(written) => format!("the toleration {} has no key", quoted(written)),
+            Self::ValueWithExists(written) => {
+                format!("the toleration {} has both `Exists` and a value", quoted(written))
+            }
+            Self::SecondsWithoutNoExecute(_) => "`tolerationSeconds` needs `effect: NoExecute`".into(),
+        }
+    }
+
     /// What to write instead.
     pub fn fix(&self) -> String {
         match self {
@@ -150,17 +148,14 @@ impl Flaw {
             Self::LabelValue(_) => VALUE_SYNTAX.into(),
             Self::NoTopologyKey => "name a node label, such as `kubernetes.io/hostname`".into(),
             Self::Weight(_) => "set `weight` to 1-100".into(),
-            Self::NotOneOf { written, valid, .. } => match probably_meant(written, valid.iter().copied()) {
-                Some(meant) => format!("did you mean `{meant}`? It must be one of {}", valid.join(", ")),
-                None => format!("it must be one of {}", valid.join(", ")),
-            },
+            Self::NotOneOf { valid, .. } => format!("it must be one of {}", valid.join(", ")),
             Self::NoValues { .. } => "list the values, or use Exists or DoesNotExist".into(),
             Self::NeedlessValues { .. } => "remove `values`, or use In or NotIn".into(),
             Self::NotOneBound { .. } => "give one whole number, in quotes".into(),
             Self::BoundNotInteger { .. } => "compare with a whole number, in quotes".into(),
             Self::NotPositive(..) => "set it to 1 or more".into(),
             Self::SpreadLacks(_) => "each needs `maxSkew`, `topologyKey` and `whenUnsatisfiable`".into(),
-            Self::MinDomainsOfSoftSpread => "remove `minDomains`, or make the constraint hard".into(),
+            Self::MinDomainsOfSoftSpread => "set that, or remove `minDomains`".into(),
             Self::LabelKeysWithoutSelector => "add one that matches the pod's own labels".into(),
             Self::RepeatedSpread(_)
             | Self::KeySelectedTwice(_)
@@ -172,7 +167,7 @@ impl Flaw {
             }
             Self::KeylessToleration(_) => "name the taint's key; only `operator: Exists` works without one".into(),
             Self::ValueWithExists(_) => "remove `value`, or use `operator: Equal`".into(),
-            Self::SecondsWithoutNoExecute(_) => "that needs `effect: NoExecute`".into(),
+            Self::SecondsWithoutNoExecute(_) => "set that effect, or remove `tolerationSeconds`".into(),
         }
     }
 }
@@ -259,7 +254,7 @@ impl Faults<'_> {
         }
         let when = match &spread.when_unsatisfiable {
             written if written.is_empty() => Err(Flaw::SpreadLacks("whenUnsatisfiable")),
-            written => check_one_of("a value of `whenUnsatisfiable`", written, &["DoNotSchedule", "ScheduleAnyway"]),
+            written => check_one_of(Choice::WhenUnsatisfiable, written, &["DoNotSchedule", "ScheduleAnyway"]),
         };
         add("whenUnsatisfiable", when);
         if let Some(least) = spread.min_domains {
@@ -273,7 +268,7 @@ impl Faults<'_> {
             [("nodeAffinityPolicy", &spread.node_affinity_policy), ("nodeTaintsPolicy", &spread.node_taints_policy)]
         {
             if let Some(policy) = policy {
-                add(field, check_one_of("a node inclusion policy", policy, &["Honor", "Ignore"]));
+                add(field, check_one_of(Choice::InclusionPolicy, policy, &["Honor", "Ignore"]));
             }
         }
         if let Some(selector) = &spread.label_selector {
@@ -365,7 +360,7 @@ fn check_weight(weight: i64) -> Checked {
     if (1..=100).contains(&weight) { Ok(()) } else { Err(Flaw::Weight(weight)) }
 }
 
-fn check_one_of(what: &'static str, written: &Str, valid: &'static [&str]) -> Checked {
+fn check_one_of(what: Choice, written: &Str, valid: &'static [&str]) -> Checked {
     if valid.contains(&written.as_str()) {
         return Ok(());
     }
@@ -379,7 +374,7 @@ fn check_match_field(field: &Expression) -> Checked {
 
 fn check_expression(expression: &Expression, operators: &'static [&str]) -> Checked {
     check_key(&expression.key)?;
-    check_one_of("an operator", &expression.operator, operators)?;
+    check_one_of(Choice::Operator, &expression.operator, operators)?;
     if expression.test() == LabelTest::Invalid {
         let key = expression.key.clone();
         let operator = expression.operator.clone();
@@ -396,7 +391,7 @@ fn check_expression(expression: &Expression, operators: &'static [&str]) -> Chec
 fn check_toleration(toleration: &Toleration, operators: &'static [&str]) -> Checked {
     let Toleration { key, operator, value, effect, toleration_seconds } = toleration;
     if !operator.is_empty() {
-        check_one_of("a toleration operator", operator, operators)?;
+        check_one_of(Choice::TolerationOperator, operator, operators)?;
     }
     if key.is_empty() && !toleration.takes_any_value() {
         return Err(Flaw::KeylessToleration(toleration.without_time_limit()));
@@ -414,7 +409,7 @@ fn check_toleration(toleration: &Toleration, operators: &'static [&str]) -> Chec
         check_value(value)?;
     }
     if !effect.is_empty() {
-        check_one_of("a taint effect", effect, &EFFECTS)?;
+        check_one_of(Choice::Effect, effect, &EFFECTS)?;
     }
     Ok(())
 }

@@ -9,10 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Report, Row};
-use crate::check::Culprit;
 use crate::model::api_group;
 use crate::policy::{Action, refuse_duplicates};
-use crate::syntax::{FieldPath, Position, Step, SyntaxError, documents, read_strict};
+use crate::syntax::{FieldPath, Position, SyntaxError, documents, read_strict};
 use crate::text::{printable_json, quoted};
 
 const API_VERSION: &str = "berth/v1";
@@ -68,7 +67,7 @@ impl Entry {
             name: row.object.name.to_string(),
         };
         let values: BTreeSet<String> =
-            row.culprits.iter().map(|culprit| spell(culprit, row.value.as_deref())).collect();
+            row.culprits.iter().map(|culprit| culprit.stored_in_baseline(row.value.as_deref())).collect();
         values
             .into_iter()
             .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, action: None, count: None })
@@ -81,17 +80,6 @@ impl Entry {
 
     fn counted(self, count: u32) -> Self {
         Self { count: (count > 1).then_some(count), ..self }
-    }
-}
-
-/// A path loses its indexes, which change when an element is put before it, and gains the value that it leads to.
-fn spell(culprit: &Culprit, value: Option<&str>) -> String {
-    let Culprit::Field(path) = culprit else { return culprit.to_string() };
-    let steps = path.steps().iter().filter(|step| !matches!(step, Step::Index(_)));
-    let field = Culprit::Field(steps.cloned().collect::<Vec<Step>>().into());
-    match value {
-        None | Some("") => field.to_string(),
-        Some(value) => format!("{field}: {value}"),
     }
 }
 

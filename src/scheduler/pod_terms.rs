@@ -30,7 +30,7 @@ pub struct PodMatcher<'a> {
     pub term: &'a PodTerm,
     /// `None` matches no pod.
     pub selector: Option<Cow<'a, LabelSelector>>,
-    home: &'a str,
+    pub home: &'a str,
     facts: Facts<'a>,
     /// For holding the term against one pod or namespace.
     steps: usize,

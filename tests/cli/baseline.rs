@@ -35,6 +35,15 @@ fn the_file_is_sorted_and_is_no_manifest_itself() {
 }
 
 #[test]
+fn every_kind_of_value_is_spelled_as_it_was_released() {
+    let manifests = include_str!("stored/every-value.yaml");
+    let strict = policy("hostPorts: {allow: []}");
+    let files = folder(&[("a.yaml", manifests), ("cluster.yaml", &example("cluster.yaml")), ("policy.yaml", &strict)]);
+    berth(&files, "validate a.yaml --cluster cluster.yaml --policy policy.yaml --write-baseline baseline.json");
+    assert_eq!(read(&files, "baseline.json"), include_str!("stored/every-value.json"));
+}
+
+#[test]
 fn recorded_findings_are_counted_wherever_they_stand() {
     let run = against_stored(&[pod(2), example("web.yaml")], "text");
     assert_contains(&run.out, "2 objects: no new findings; 3 in the baseline");

@@ -53,7 +53,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let is_left_to_the_base =
             matches!(cx.provenance.portion(), Portion::Patch | Portion::Fields) && flaw.is_omission();
         if !cx.is_garbled(&path) && !is_left_to_the_base {
-            report.violation(Culprit::Flaw(flaw.clone()), path, flaw.to_string()).hint(flaw.fix());
+            report.violation(Culprit::Flaw(flaw.clone()), path, flaw.problem()).hint(flaw.fix());
         }
     }
 }
@@ -87,10 +87,10 @@ mod tests {
 
     #[rstest]
     #[case::no_key("{value: a}", "has no key")]
-    #[case::value_with_exists("{key: a, operator: Exists, value: b}", "which `Exists` does not take")]
+    #[case::value_with_exists("{key: a, operator: Exists, value: b}", "has both `Exists` and a value")]
     #[case::misspelled_effect("{key: a, effect: Noschedule}", "did you mean `NoSchedule`?")]
-    #[case::seconds_without_no_execute("{key: a, tolerationSeconds: 5}", "that needs `effect: NoExecute`")]
-    #[case::gated_operator("{key: a, operator: Gt, value: '1'}", "`Gt` is not a toleration operator")]
+    #[case::seconds_without_no_execute("{key: a, tolerationSeconds: 5}", "needs `effect: NoExecute`")]
+    #[case::gated_operator("{key: a, operator: Gt, value: '1'}", "must be one of Equal, Exists")]
     fn a_toleration(#[case] toleration: &str, #[case] words: &str) {
         assert_invalid(&format!("tolerations: [{toleration}]"), "spec.tolerations[0]", words);
     }
@@ -126,7 +126,7 @@ mod tests {
     #[case::soft_minimum("DoNotSchedule", "ScheduleAnyway, minDomains: 2", "minDomains", "needs `whenUnsatisfiable")]
     #[case::no_domains("pool", "pool, minDomains: 0", "minDomains", "has `minDomains: 0`")]
     #[case::policy("pool", "pool, nodeTaintsPolicy: honour", "nodeTaintsPolicy", "did you mean `Honor`?")]
-    #[case::empty_policy("pool", "pool, nodeAffinityPolicy: ''", "nodeAffinityPolicy", "inclusion policy")]
+    #[case::empty_policy("pool", "pool, nodeAffinityPolicy: ''", "nodeAffinityPolicy", "one of Honor, Ignore")]
     #[case::keys_alone(
         "labelSelector: {matchLabels: {app: app}}",
         "matchLabelKeys: [a]",

@@ -83,7 +83,7 @@ fn culprits(group: &NodeGroup, others: impl IntoIterator<Item = Culprit>) -> Vec
 
 /// Pods that are in the wrong place today. To accept them is not to accept a way there for new ones.
 fn resident_culprit(group: &NodeGroup) -> Culprit {
-    Culprit::Together(vec![Culprit::Name(group.name.clone()), Culprit::Text("pods that run today".into())])
+    Culprit::Together(vec![Culprit::Name(group.name.clone()), Culprit::RunningPods])
 }
 
 /// What is not proven at most warns, and proving it later is new.

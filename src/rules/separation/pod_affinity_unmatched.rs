@@ -50,7 +50,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         };
         let message = format!("the pod will stay Pending: it must be near {}, and {problem}", matcher.describe());
         let path = pod.path("affinity.podAffinity").field(REQUIRED).index(index).field("labelSelector");
-        report.violation(Culprit::Text(matcher.describe().into()), path, message).hint(hint);
+        report.violation(Culprit::pods(&matcher), path, message).hint(hint);
     }
 }
 

@@ -90,7 +90,7 @@ fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
             quoted(&spread.topology_key),
             count(*most, "pod"),
         );
-        let culprit = Culprit::Together(vec![Culprit::Key(spread.topology_key.clone()), Culprit::Text("skew".into())]);
+        let culprit = Culprit::Together(vec![Culprit::Key(spread.topology_key.clone()), Culprit::Skew]);
         report
             .violation(culprit, pod.path("topologySpreadConstraints").index(index), message)
             .hint(format!("add `matchLabelKeys: [{revision_key}]`, so that a rolling update counts only its new pods"));
