@@ -6,7 +6,6 @@ mod analysis;
 mod check;
 mod child;
 mod cli;
-mod cluster;
 mod constraints;
 mod doctor;
 mod engine;
@@ -16,16 +15,17 @@ mod input;
 #[cfg(any(test, feature = "internals"))]
 #[doc(hidden)]
 pub mod internals;
+mod load;
 mod manifest;
 mod model;
 mod policy;
-mod render;
 mod report;
 mod rules;
 mod run;
 mod scheduler;
 mod server;
 mod syntax;
+mod templating;
 #[cfg(test)]
 mod testing;
 mod text;

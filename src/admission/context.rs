@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use crate::constraints::Origin;
 use crate::facts::Facts;
 use crate::index::{NodeId, NodeSet, PodRef};
-use crate::model::{Dropped, Labels, Namespace, Object, Pool, SelectorAnnotation, Toleration, User};
+use crate::model::{Labels, Namespace, Object, ParseIssues, Pool, SelectorAnnotation, Toleration, User};
 use crate::policy::{Action, EffectivePolicy, Policy, Subject};
 use crate::scheduler::Stage;
 use crate::syntax::FieldPath;
@@ -18,8 +18,8 @@ pub enum Provenance<'a> {
     /// No API server has seen it: a manifest, or what a simulation would create.
     Draft {
         /// What its document says that the object does not hold.
-        dropped: Option<&'a Dropped>,
-        portion: Portion,
+        issues: Option<&'a ParseIssues>,
+        completeness: Completeness,
         /// Kustomize will add labels to its pods.
         gains_labels: bool,
     },
@@ -27,7 +27,7 @@ pub enum Provenance<'a> {
     Review {
         is_dry_run: bool,
         /// The mistyped values of a custom resource.
-        dropped: Option<&'a Dropped>,
+        issues: Option<&'a ParseIssues>,
     },
     /// It is in the cluster already.
     Stored {
@@ -41,7 +41,7 @@ pub enum Provenance<'a> {
 
 /// How much of an object a manifest shows. Unless that is all, what it lacks says nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Portion {
+pub enum Completeness {
     Whole,
     /// A Kustomize patch.
     Patch,
@@ -62,10 +62,10 @@ pub struct Resident<'a> {
 
 impl<'a> Provenance<'a> {
     /// A whole object that comes from no document.
-    pub const DRAFT: Self = Self::Draft { dropped: None, portion: Portion::Whole, gains_labels: false };
+    pub const DRAFT: Self = Self::Draft { issues: None, completeness: Completeness::Whole, gains_labels: false };
     /// A well-typed object that an API server is about to store.
     #[cfg(any(test, feature = "internals"))]
-    pub const REVIEW: Self = Self::Review { is_dry_run: false, dropped: None };
+    pub const REVIEW: Self = Self::Review { is_dry_run: false, issues: None };
     /// A stored object, judged without regard to where its pods run.
     pub const STORED: Self = Self::Stored { residents: &[], waiting: &[], overdue: &[] };
 
@@ -87,17 +87,17 @@ impl<'a> Provenance<'a> {
         matches!(self, Self::Stored { .. })
     }
 
-    pub fn portion(self) -> Portion {
-        if let Self::Draft { portion, .. } = self { portion } else { Portion::Whole }
+    pub fn completeness(self) -> Completeness {
+        if let Self::Draft { completeness, .. } = self { completeness } else { Completeness::Whole }
     }
 
     pub fn is_whole(self) -> bool {
-        self.portion() == Portion::Whole
+        self.completeness() == Completeness::Whole
     }
 
     /// Whether a request or a limit is a variable, and has been read as zero.
     pub fn has_unknown_amounts(self) -> bool {
-        self.dropped().is_some_and(|dropped| dropped.variables.hide_amounts)
+        self.issues().is_some_and(|issues| issues.variables.hide_amounts)
     }
 
     /// Whether its pods may have labels that are not written in it.
@@ -106,9 +106,9 @@ impl<'a> Provenance<'a> {
     }
 
     /// `None` if nothing was dropped, or there is no document.
-    pub fn dropped(self) -> Option<&'a Dropped> {
+    pub fn issues(self) -> Option<&'a ParseIssues> {
         match self {
-            Self::Draft { dropped, .. } | Self::Review { dropped, .. } => dropped,
+            Self::Draft { issues, .. } | Self::Review { issues, .. } => issues,
             Self::Stored { .. } => None,
         }
     }
@@ -272,7 +272,7 @@ impl<'a> Context<'a> {
     pub fn imposed(&self) -> Imposed<'a> {
         let Some(namespace) = self.namespace.and_then(Object::as_namespace) else { return Imposed::default() };
         // A chart or an operator may put its pods into any namespace.
-        if self.role.is_mirror_pod || self.provenance.portion() == Portion::Fields {
+        if self.role.is_mirror_pod || self.provenance.completeness() == Completeness::Fields {
             return Imposed::default();
         }
         Imposed { selector: self.selector_of(namespace), tolerations: &namespace.default_tolerations }
@@ -295,6 +295,6 @@ impl<'a> Context<'a> {
 
     /// Whether a value at or below `path` had the wrong type or is a variable, and so must not be judged as read.
     pub fn is_garbled(&self, path: &FieldPath) -> bool {
-        self.provenance.dropped().is_some_and(|dropped| dropped.is_garbled(path))
+        self.provenance.issues().is_some_and(|issues| issues.is_garbled(path))
     }
 }

@@ -46,9 +46,9 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     if is_accepted {
         constraints.forget_new_features(spec);
     }
-    if let Some(dropped) = cx.provenance.dropped().filter(|dropped| dropped.variables.hide_placement()) {
+    if let Some(issues) = cx.provenance.issues().filter(|issues| issues.variables.hide_placement()) {
         let spec_path = site.spec_path();
-        constraints.forget(|wanted| wanted.path(spec_path.clone()).is_some_and(|path| dropped.is_garbled(&path)));
+        constraints.forget(|wanted| wanted.path(spec_path.clone()).is_some_and(|path| issues.is_garbled(&path)));
     }
     let mut from_namespace: &[Toleration] = &[];
     let mut from_class: &[Toleration] = &[];

@@ -21,7 +21,7 @@ mod refusal;
 
 use std::borrow::Cow;
 
-pub use context::{Context, Portion, Provenance, Resident, Role, View};
+pub use context::{Completeness, Context, Provenance, Resident, Role, View};
 pub use patch::{Mutated, patch};
 pub use references::{ClassReference, class_references};
 pub use refusal::{Refusal, refusals};

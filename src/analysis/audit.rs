@@ -62,9 +62,10 @@ impl Audit {
         let findings = self.objects.entry((scope.into(), object)).or_default();
         let known = findings.len();
         for finding in verdict.findings {
-            let culprits = &finding.violation.offence.culprits;
-            let is_same =
-                |other: &Finding| other.rule.id == finding.rule.id && other.violation.offence.culprits == *culprits;
+            let offending_values = &finding.violation.fingerprint.offending_values;
+            let is_same = |other: &Finding| {
+                other.rule.id == finding.rule.id && other.violation.fingerprint.offending_values == *offending_values
+            };
             if !findings.iter().take(known).any(is_same) {
                 findings.push(finding);
             }

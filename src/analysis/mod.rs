@@ -10,5 +10,5 @@ mod simulation;
 mod unmodelled;
 pub mod what_if;
 
-pub use owners::{Headcount, Strength};
+pub use owners::{PodCount, PodCounts};
 pub use simulation::Dormant;

@@ -26,32 +26,32 @@ pub(super) fn is_topmost_workload(object: &Object, cluster: &Cluster) -> bool {
 }
 
 /// How many pods each workload has running.
-pub struct Headcount(HashMap<Reference, Strength>);
+pub struct PodCounts(HashMap<Reference, PodCount>);
 
 /// The running pods of one workload.
 #[derive(Clone, Copy, Default)]
-pub struct Strength {
+pub struct PodCount {
     pub running: usize,
     ready: usize,
 }
 
-impl Headcount {
+impl PodCounts {
     pub fn of(cluster: &Cluster) -> Self {
-        let mut counts: HashMap<Reference, Strength> = HashMap::default();
+        let mut counts: HashMap<Reference, PodCount> = HashMap::default();
         for pod in cluster.pods.iter().filter(|pod| pod.is_running()) {
-            let strength = counts.entry(answerable(pod, cluster)).or_default();
-            strength.running += 1;
-            strength.ready += usize::from(pod.is_ready());
+            let pod_count = counts.entry(answerable(pod, cluster)).or_default();
+            pod_count.running += 1;
+            pod_count.ready += usize::from(pod.is_ready());
         }
         Self(counts)
     }
 
-    pub fn strength(&self, workload: &Reference) -> Strength {
+    pub fn pod_count(&self, workload: &Reference) -> PodCount {
         self.0.get(workload).copied().unwrap_or_default()
     }
 }
 
-impl Strength {
+impl PodCount {
     /// How many pods serve once some are gone, each given by whether it was ready.
     pub fn left_without(self, gone: impl Iterator<Item = bool>) -> usize {
         // If none is ready, readiness tells none from another: a file may simply give no status.

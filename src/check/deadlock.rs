@@ -1,6 +1,6 @@
 //! An update that cannot go on: the new pod waits for room, and the old pods wait for the new one.
 
-use super::{Culprit, Reporter, Violation, When};
+use super::{OffendingValue, Reporter, Violation, When};
 use crate::facts::Replicas;
 use crate::model::{Kind, Rolling};
 use crate::scheduler::AdmittedPod;
@@ -27,19 +27,29 @@ impl<'a> Deadlock<'a> {
     }
 
     /// `cause` says why there are so few slots.
-    pub fn report<'r>(&self, culprit: Culprit, cause: &str, report: &'r mut Reporter<'_>) -> &'r mut Violation {
-        self.report_that("will never finish", culprit, cause, report)
+    pub fn report<'r>(
+        &self,
+        offending: OffendingValue,
+        cause: &str,
+        report: &'r mut Reporter<'_>,
+    ) -> &'r mut Violation {
+        self.report_that("will never finish", offending, cause, report)
     }
 
     /// Like `report`, where chance decides.
-    pub fn report_risk<'r>(&self, culprit: Culprit, cause: &str, report: &'r mut Reporter<'_>) -> &'r mut Violation {
-        self.report_that("can hang for ever", culprit, cause, report)
+    pub fn report_risk<'r>(
+        &self,
+        offending: OffendingValue,
+        cause: &str,
+        report: &'r mut Reporter<'_>,
+    ) -> &'r mut Violation {
+        self.report_that("can hang for ever", offending, cause, report)
     }
 
     fn report_that<'r>(
         &self,
         outcome: &str,
-        culprit: Culprit,
+        offending: OffendingValue,
         cause: &str,
         report: &'r mut Reporter<'_>,
     ) -> &'r mut Violation {
@@ -48,7 +58,7 @@ impl<'a> Deadlock<'a> {
         if keeps_old_set {
             let message = format!("an update {outcome}: {cause}, and `{field}` runs both sets of {replicas} at once");
             let hint = "use a canary without `trafficRouting` and with `maxUnavailable: 1`, or make room for both sets";
-            return report.violation(culprit, FieldPath::of(field), message).hint(hint).when(When::Later);
+            return report.violation(offending, FieldPath::of(field), message).hint(hint).when(When::Later);
         }
         let unavailable = self.unavailable;
         let message = format!(
@@ -58,6 +68,6 @@ impl<'a> Deadlock<'a> {
         let recreate = if self.kind == Kind::Rollout { "" } else { ", or `spec.strategy: {type: Recreate}`" };
         let enough = (self.replicas.most - self.slots).saturating_add(1);
         let hint = format!("set `maxUnavailable: {enough}` in `{field}`{recreate}");
-        report.violation(culprit, FieldPath::of(field).field("maxUnavailable"), message).hint(hint).when(When::Later)
+        report.violation(offending, FieldPath::of(field).field("maxUnavailable"), message).hint(hint).when(When::Later)
     }
 }

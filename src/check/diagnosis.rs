@@ -14,7 +14,7 @@ pub const SUGGESTION_STEPS: usize = 20_000;
 
 /// The requirement that leaves a pod without a node, and what nodes have instead.
 pub struct Miss<'a> {
-    pub culprit: Requirement<'a>,
+    pub offending: Requirement<'a>,
     pub description: String,
 }
 
@@ -23,7 +23,7 @@ struct Attempt<'a> {
     /// The requirements that narrowed the nodes down, and the nodes that meet them all.
     met: Vec<Requirement<'a>>,
     left: NodeSet,
-    culprit: Requirement<'a>,
+    offending: Requirement<'a>,
 }
 
 /// The requirement at which the most promising term loses its last node; `None` if some node matches.
@@ -36,19 +36,21 @@ pub fn nearest_miss<'a>(constraints: &Constraints<'a>, facts: Facts<'_>) -> Opti
             best = Some(attempt);
         }
     }
-    let Attempt { met, left, culprit } = best?;
-    let source = match culprit.origin {
-        Origin::Annotation(_) | Origin::ClusterDefault | Origin::RuntimeClass => format!(" (from {})", culprit.origin),
+    let Attempt { met, left, offending } = best?;
+    let source = match offending.origin {
+        Origin::Annotation(_) | Origin::ClusterDefault | Origin::RuntimeClass => {
+            format!(" (from {})", offending.origin)
+        }
         _ => String::new(),
     };
-    let description = if nodes.matching([&culprit], facts.work).is_empty() {
+    let description = if nodes.matching([&offending], facts.work).is_empty() {
         facts.work.charge(SUGGESTION_STEPS);
-        describe_unmet(&culprit, &source, facts)
+        describe_unmet(&offending, &source, facts)
     } else {
         let met = listed(met.iter().map(quoted));
-        format!("{} {met}{}, but not {}{source}", have(left.len()), facts.names_in_brackets(&left), quoted(culprit))
+        format!("{} {met}{}, but not {}{source}", have(left.len()), facts.names_in_brackets(&left), quoted(offending))
     };
-    Some(Miss { culprit, description })
+    Some(Miss { offending, description })
 }
 
 /// `None` if some node meets all the requirements.
@@ -68,8 +70,8 @@ fn attempt<'a>(requirements: impl Iterator<Item = Requirement<'a>>, facts: Facts
     }
     // A requirement that no node meets at all is the plainer cause.
     let is_unmet = |requirement: &&Requirement<'a>| nodes.matching([*requirement], facts.work).is_empty();
-    let culprit = *failed.iter().find(is_unmet).or(failed.first())?;
-    Some(Attempt { met, left, culprit })
+    let offending = *failed.iter().find(is_unmet).or(failed.first())?;
+    Some(Attempt { met, left, offending })
 }
 
 /// "1 node has", "2 nodes have".

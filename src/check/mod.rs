@@ -2,25 +2,25 @@
 
 mod deadlock;
 pub mod diagnosis;
-mod offence;
-mod opening;
+mod fingerprint;
 mod page;
 mod skipped;
 mod stored;
 mod violation;
+mod widening;
 
 pub use deadlock::Deadlock;
-pub use offence::{Culprit, Extent};
-pub use opening::{Opening, OpeningCause};
+pub use fingerprint::{Extent, OffendingValue};
 #[cfg(any(test, feature = "internals"))]
 pub use page::EXAMPLE_CLUSTER;
 pub use page::Page;
 use serde::Serialize;
 pub use skipped::{Missing, Skipped};
 pub use violation::{Place, Reporter, Violation, When};
+pub use widening::{NamespaceWidening, WideningCause};
 
 use crate::admission::Context;
-use crate::model::{BudgetSpec, Dropped, Namespace};
+use crate::model::{BudgetSpec, Namespace, ParseIssues};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 
@@ -57,7 +57,7 @@ pub enum Topic {
 #[derive(Clone, Copy)]
 pub enum Check {
     /// What a document says that its object does not hold.
-    Document(fn(&Dropped, &mut Reporter<'_>)),
+    Document(fn(&ParseIssues, &mut Reporter<'_>)),
     Namespace(fn(&Context<'_>, &Namespace, &mut Reporter<'_>)),
     Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter<'_>)),
     /// A Pod, or each pod template of a workload.
@@ -97,7 +97,7 @@ impl Binding<'_, '_> {
     /// judged for all such nodes, so it does not matter who sends the Binding.
     pub fn is_ordinary_scheduling(&self) -> bool {
         self.pod.is_some_and(|pod| {
-            !pod.spec.uses_default_scheduler() && pod.node_sets().placeable.overlaps(&pod.nodes().named(self.node))
+            !pod.spec.uses_default_scheduler() && pod.node_sets().after_topology.overlaps(&pod.nodes().named(self.node))
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::admission::Portion;
+use crate::admission::Completeness;
 use crate::facts::Facts;
 use crate::model::Kind;
 
@@ -51,12 +51,12 @@ impl fmt::Display for Missing {
 
 impl Missing {
     /// What a rule lacks that needs the whole object.
-    pub fn beside(portion: Portion) -> Option<Self> {
-        match portion {
-            Portion::Whole => None,
-            Portion::Patch => Some(Self::WholeObject),
-            Portion::Fields | Portion::Values => Some(Self::WholePod),
-            Portion::AllButVariables => Some(Self::Variable),
+    pub fn beside(completeness: Completeness) -> Option<Self> {
+        match completeness {
+            Completeness::Whole => None,
+            Completeness::Patch => Some(Self::WholeObject),
+            Completeness::Fields | Completeness::Values => Some(Self::WholePod),
+            Completeness::AllButVariables => Some(Self::Variable),
         }
     }
 

@@ -3,13 +3,13 @@
 //! They are a file format, so not one character may change. No message uses them, so a message may be reworded.
 //! Selectors, taints and field paths are written as everywhere else. `tests/cli/stored` pins those too.
 
-use super::offence::{Culprit, Demand};
+use super::fingerprint::{Demand, OffendingValue};
 use crate::model::Toleration;
 use crate::model::validation::{Choice, Flaw};
 use crate::syntax::{FieldPath, Step};
 use crate::text::{Str, clip};
 
-impl Culprit {
+impl OffendingValue {
     /// As `accept` has it.
     pub fn stored(&self) -> String {
         match self {
@@ -146,19 +146,19 @@ mod tests {
         pairs.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect()
     }
 
-    fn change(now: &[(&str, &str)]) -> Culprit {
-        Culprit::SelectorChange { before: labels(&[("a", "b"), ("c", "d")]), now: labels(now) }
+    fn change(now: &[(&str, &str)]) -> OffendingValue {
+        OffendingValue::SelectorChange { before: labels(&[("a", "b"), ("c", "d")]), now: labels(now) }
     }
 
     /// The values that only an audit or a review gives. `tests/cli/baseline.rs` pins those of files.
     #[rstest]
-    #[case(Culprit::Unknown, "(unknown)")]
-    #[case(Culprit::Together(vec![Culprit::Name("gpu".into()), Culprit::RunningPods]), "gpu with pods that run today")]
-    #[case(Culprit::Together(vec![Culprit::Key("zone".into()), Culprit::Skew]), "zone with skew")]
-    #[case(Culprit::Field(FieldPath::of("spec.tolerations").index(1).field("key")), "spec.tolerations[1].key")]
+    #[case(OffendingValue::Unknown, "(unknown)")]
+    #[case(OffendingValue::Together(vec![OffendingValue::Name("gpu".into()), OffendingValue::RunningPods]), "gpu with pods that run today")]
+    #[case(OffendingValue::Together(vec![OffendingValue::Key("zone".into()), OffendingValue::Skew]), "zone with skew")]
+    #[case(OffendingValue::Field(FieldPath::of("spec.tolerations").index(1).field("key")), "spec.tolerations[1].key")]
     #[case(change(&[]), "from a=b,c=d to no selector")]
     #[case(change(&[("a", "b")]), "from a=b,c=d to a=b")]
-    fn policies_rely_on_these_spellings(#[case] value: Culprit, #[case] expected: &str) {
+    fn policies_rely_on_these_spellings(#[case] value: OffendingValue, #[case] expected: &str) {
         assert_eq!(value.stored(), expected);
     }
 }

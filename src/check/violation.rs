@@ -1,6 +1,6 @@
 //! What a check hands back.
 
-use super::offence::{Culprit, Extent, Offence};
+use super::fingerprint::{Extent, Fingerprint, OffendingValue};
 use super::skipped::Missing;
 use crate::facts::Replicas;
 use crate::policy::Action;
@@ -14,7 +14,7 @@ const VIOLATION_STEPS: usize = 1_500;
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug)]
 pub struct Violation {
-    pub offence: Offence,
+    pub fingerprint: Fingerprint,
     /// What stands at the field, where the culprit is only its path. A baseline records both.
     pub value: Option<String>,
     /// For people only. No decision reads it.
@@ -28,7 +28,7 @@ pub struct Violation {
     pub restates: Option<&'static str>,
     pub when: When,
     /// It is about what a change of a Namespace could let its workloads do, whether or not any would.
-    pub opens_namespace: bool,
+    pub widens_namespace: bool,
 }
 
 /// When a violation does its harm. What happens only later is no cause of what is wrong now.
@@ -54,15 +54,15 @@ pub struct Place {
     pub path: FieldPath,
     pub label: String,
     /// It is at fault itself, and not shown only to explain.
-    pub is_culprit: bool,
+    pub is_at_fault: bool,
     /// For text that no path leads to, such as a key that was replaced.
     pub span: Option<Span>,
 }
 
 impl Place {
     /// A field that is at fault, without a label.
-    pub fn culprit(path: FieldPath) -> Self {
-        Self { path, label: String::new(), is_culprit: true, span: None }
+    pub fn offending(path: FieldPath) -> Self {
+        Self { path, label: String::new(), is_at_fault: true, span: None }
     }
 }
 
@@ -88,7 +88,7 @@ impl<'a> Reporter<'a> {
     /// Reports that the field at `path` breaks the rule. Every violation should go on to get a hint.
     pub fn violation(
         &mut self,
-        offence: impl Into<Offence>,
+        fingerprint: impl Into<Fingerprint>,
         path: FieldPath,
         message: impl Into<String>,
     ) -> &mut Violation {
@@ -96,15 +96,15 @@ impl<'a> Reporter<'a> {
             self.sound += 1;
         }
         self.violations.push_mut(Violation {
-            offence: offence.into(),
+            fingerprint: fingerprint.into(),
             value: None,
             message: message.into(),
             hint: String::new(),
-            places: vec![Place::culprit(path)],
+            places: vec![Place::offending(path)],
             ceiling: Action::Deny,
             restates: None,
             when: When::Always,
-            opens_namespace: false,
+            widens_namespace: false,
         })
     }
 
@@ -128,20 +128,20 @@ impl Violation {
     /// Stands for whatever a rule that denies would have found with more work.
     pub fn unfinished() -> Self {
         Self {
-            offence: Culprit::Unknown.into(),
+            fingerprint: OffendingValue::Unknown.into(),
             value: None,
             message: format!("the object is too complex to judge within the limit of {REVIEW_STEPS} steps"),
             hint: "use fewer terms, values, tolerations, ports or volumes".into(),
-            places: vec![Place::culprit(FieldPath::of("spec"))],
+            places: vec![Place::offending(FieldPath::of("spec"))],
             ceiling: Action::Deny,
             restates: None,
             when: When::Always,
-            opens_namespace: false,
+            widens_namespace: false,
         }
     }
 
     pub fn is_unfinished(&self) -> bool {
-        self.offence.culprits == [Culprit::Unknown]
+        self.fingerprint.offending_values == [OffendingValue::Unknown]
     }
 
     /// The path of the main culprit, as reports show it.
@@ -171,19 +171,19 @@ impl Violation {
 
     /// Points at a field that is as much at fault as the first.
     pub fn also(&mut self, path: FieldPath, label: impl Into<String>) -> &mut Self {
-        self.places.push(Place { label: label.into(), ..Place::culprit(path) });
+        self.places.push(Place { label: label.into(), ..Place::offending(path) });
         self
     }
 
     /// Points at a field that helps to understand it.
     pub fn related(&mut self, path: FieldPath, label: impl Into<String>) -> &mut Self {
-        self.places.push(Place { path, label: label.into(), is_culprit: false, span: None });
+        self.places.push(Place { path, label: label.into(), is_at_fault: false, span: None });
         self
     }
 
     /// Says how bad it is, so that an update which makes it worse is new.
     pub fn extent(&mut self, extent: Extent) -> &mut Self {
-        self.offence.extent = extent;
+        self.fingerprint.extent = extent;
         self
     }
 

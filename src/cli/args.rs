@@ -14,16 +14,16 @@ use jiff::tz::Offset;
 use super::Exit;
 use super::output::complain;
 use super::output::{Output, ProgressLine};
-use crate::cluster::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::input::{Excludes, STDIN, load_policy};
+use crate::load::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::{User, WorkloadKind};
 use crate::policy::{Action, Policy};
-use crate::render::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
 use crate::report::{Format, Report, text};
 use crate::run::Run;
+use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
 use crate::text::Str;
 
 /// The formats of output that holds no list of findings.
@@ -198,7 +198,7 @@ impl Manifests {
             read_files(paths, excludes, options)
         };
         if let Some(piped) = files.iter_mut().find(|file| file.path == Path::new(STDIN)) {
-            piped.maker = Some(Box::<Piped>::default());
+            piped.source_map = Some(Box::<Piped>::default());
         }
         Ok(files)
     }

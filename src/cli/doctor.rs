@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use super::Exit;
 use super::args::Plain;
 use super::output::Output;
-use crate::cluster::{Api, Connection, Purpose};
 use crate::doctor::{Check, Diagnosis, Target, observe};
+use crate::load::{Api, Connection, Purpose};
 use crate::report::{write_json, write_wrapped};
 use crate::text::{clip, printable};
 

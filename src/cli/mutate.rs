@@ -12,7 +12,7 @@ use super::output::{Output, complain, complain_of_errors};
 use crate::admission::Mutated;
 use crate::engine::mutate;
 use crate::input::display_name;
-use crate::manifest::{Locator, Manifest, ManifestFile, Role, is_judged_field};
+use crate::manifest::{Locator, Manifest, ManifestFile, ManifestRole, is_judged_field};
 use crate::model::TypeMeta;
 use crate::report::write_json;
 use crate::syntax::to_yaml;
@@ -55,7 +55,10 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     for file in &files {
         let mut locator = Locator::new(file);
         // A Template is printed as it is, with the objects in it.
-        for manifest in file.manifests.iter().filter(|manifest| matches!(manifest.role, Role::Applied | Role::Template))
+        for manifest in file
+            .manifests
+            .iter()
+            .filter(|manifest| matches!(manifest.role, ManifestRole::Applied | ManifestRole::Template))
         {
             let mutated = indexed.with_request(manifest, |request| mutate(request, indexed.facts(file)));
             changes.push(Change::new(file, manifest, mutated, &mut locator)?);

@@ -21,7 +21,7 @@ pub fn matching(selector: &LabelSelector, flag: &str, written: &str, facts: Fact
     let Some(miss) = nearest_miss(&Constraints { own, ..Constraints::default() }, facts) else {
         return Ok(nodes.names(&found).into_iter().map(Str::from).collect());
     };
-    let key = miss.culprit.key;
+    let key = miss.offending.key;
     let nearest = if nodes.with_key(key).is_empty() { describe_unknown_label(key, nodes) } else { miss.description };
     bail!("no node matches {flag} {}: {nearest}", quoted(written))
 }

@@ -3,7 +3,7 @@
 use super::Exit;
 use super::args::Shared;
 use super::output::Output;
-use crate::cluster::{SnapshotFormat, write_snapshot};
+use crate::load::{SnapshotFormat, write_snapshot};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,7 +10,7 @@ use super::args::{Plain, Shared};
 use super::output::{Output, ProgressLine};
 use super::{Exit, nodes};
 use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Scenario, play};
-use crate::analysis::{Dormant, Headcount};
+use crate::analysis::{Dormant, PodCounts};
 use crate::engine::RunContext;
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -70,8 +70,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     };
     require_pods(cluster, args.shared.namespace.as_deref())?;
 
-    let headcount = Headcount::of(cluster);
-    let dormant = Dormant::of(cluster, &headcount, context);
+    let pod_counts = PodCounts::of(cluster);
+    let dormant = Dormant::of(cluster, &pod_counts, context);
     let mut progress = ProgressLine::new();
     let mut scenarios = Vec::new();
     let total = events.len();
@@ -79,7 +79,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         let stage = format!("scenario {} of {total}", index + 1);
         progress.show(&stage);
         let mut show = |done: usize, all: usize| progress.show(format_args!("{stage}: placing pod {done} of {all}"));
-        let mut scenario = play(event, cluster, &headcount, &dormant, context, &mut show);
+        let mut scenario = play(event, cluster, &pod_counts, &dormant, context, &mut show);
         if let Some(namespace) = &args.shared.namespace {
             scenario.workloads.retain(|impact| impact.object.namespace == namespace);
         }

@@ -13,7 +13,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use super::probe::{Answer, labels_for, test_pod};
 use super::replicas::{Backend, Contact, Replica, Route};
 use super::webhook::{Configuration, Webhook};
-use crate::cluster::{Api, ApiError};
+use crate::load::{Api, ApiError};
 use crate::model::{Kind, Labels, label};
 use crate::server::Endpoint;
 use crate::text::quoted;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::webhook::Webhook;
-use crate::cluster::DryRun;
+use crate::load::DryRun;
 use crate::model::{LabelTest, Labels};
 use crate::server::{Endpoint, LACKS_SELECTOR_LABEL, PROBE_NAME, ReviewOutcome, receipt, start_of_receipt};
 use crate::text::Str;

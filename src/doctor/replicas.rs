@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::observe::CONTACT_TIMEOUT;
 use super::{Check, Status};
-use crate::cluster::ApiError;
+use crate::load::ApiError;
 use crate::server::ReplicaStatus;
 use crate::text::count;
 

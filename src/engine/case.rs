@@ -113,10 +113,10 @@ impl<'a> Case<'a> {
         let Some(object) = target.object() else { return Vec::new() };
         let provenance = match self.request.provenance {
             // The document is the new object's.
-            Provenance::Draft { portion, gains_labels, .. } => {
-                Provenance::Draft { dropped: None, portion, gains_labels }
+            Provenance::Draft { completeness, gains_labels, .. } => {
+                Provenance::Draft { issues: None, completeness, gains_labels }
             }
-            Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, dropped: None },
+            Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, issues: None },
             stored @ Provenance::Stored { .. } => stored,
         };
         self.facts.work.start_pass();

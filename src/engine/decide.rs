@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::suggested_override::SuggestedOverride;
-use super::{Case, Finding, Request, Verdict, excuse, inheritance, opening};
-use crate::admission::Portion;
-use crate::check::{Culprit, Place, Topic, When};
+use super::{Case, Finding, Request, Verdict, excuse, inheritance, widening};
+use crate::admission::Completeness;
+use crate::check::{OffendingValue, Place, Topic, When};
 use crate::facts::Right;
 use crate::policy::Action;
 use crate::syntax::FieldPath;
@@ -29,7 +29,7 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
     let max_action = case.effective.policy.max_action();
     for finding in findings {
         if let Some(field) = case.target.only_field() {
-            finding.violation.places = vec![Place::culprit(FieldPath::of(field))];
+            finding.violation.places = vec![Place::offending(FieldPath::of(field))];
         }
         finding.would_deny = finding.action == Action::Deny && max_action < Action::Deny;
         finding.action = finding.action.min(max_action);
@@ -46,7 +46,7 @@ pub(super) fn excuse_all(case: &Case<'_>, verdict: &mut Verdict) {
     }
     inheritance::excuse_operator(case, &mut verdict.findings);
     excuse::old(case, &mut verdict.findings);
-    opening::excuse_administrator(case, &mut verdict.findings);
+    widening::excuse_administrator(case, &mut verdict.findings);
 }
 
 /// What is not proven at most warns.
@@ -61,7 +61,7 @@ pub(super) fn cap(case: &Case<'_>, findings: &mut [Finding]) {
 fn is_proven(case: &Case<'_>, finding: &Finding) -> bool {
     let Request { object, provenance, .. } = case.request;
     let may_be_permitted = finding.rule.topic == Topic::Permission && has_variable(&object.meta.namespace);
-    provenance.is_accepted() || (provenance.portion() != Portion::Fields && !may_be_permitted)
+    provenance.is_accepted() || (provenance.completeness() != Completeness::Fields && !may_be_permitted)
 }
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
@@ -120,8 +120,9 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
             && cx.provenance.may_be_read_by_tenant()
             && !cx.facts.reader.has(Right::PatchNodes)
     };
-    let spells_a_taint =
-        findings.iter().any(|finding| finding.violation.offence.culprits.iter().any(Culprit::has_taint));
+    let spells_a_taint = findings
+        .iter()
+        .any(|finding| finding.violation.fingerprint.offending_values.iter().any(OffendingValue::has_taint));
     let shows_them = || !is_referred() && (!spells_a_taint || cx.facts.shows_cluster());
     for (finding, suggested) in findings.iter_mut().filter(|finding| is_a_denial(finding)).zip(suggestions) {
         if finding.rule.topic == Topic::Permission && shows_them() {

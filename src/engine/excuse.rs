@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use super::target::Target;
 use super::{Case, Finding};
 use crate::admission::View;
-use crate::check::{Culprit, Topic};
+use crate::check::{OffendingValue, Topic};
 use crate::policy::Action;
 
 /// A violation is only audited if overrides accept each of its values.
@@ -15,9 +15,9 @@ pub(super) fn accepted(case: &Case<'_>, findings: &mut [Finding]) {
     for finding in findings.iter_mut().filter(|finding| !finding.violation.is_unfinished()) {
         let rule = finding.rule.id;
         let accepted = by_rule.entry(rule).or_insert_with(|| case.effective.accepted(rule).collect());
-        let is_accepted = |culprit: &Culprit| accepted.contains(culprit.stored().as_str());
-        let culprits = &finding.violation.offence.culprits;
-        if !accepted.is_empty() && culprits.iter().all(|culprit| culprit.is_or_is_within(is_accepted)) {
+        let is_accepted = |offending: &OffendingValue| accepted.contains(offending.stored().as_str());
+        let offending_values = &finding.violation.fingerprint.offending_values;
+        if !accepted.is_empty() && offending_values.iter().all(|offending| offending.is_or_is_within(is_accepted)) {
             finding.action = finding.action.min(Action::Audit);
         }
     }
@@ -33,7 +33,7 @@ pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     if case.facts.work.is_spent() {
         return;
     }
-    let enforced = Offences::of(&enforced_findings);
+    let enforced = Fingerprints::of(&enforced_findings);
     for finding in findings.iter_mut().filter(|finding| finding.action == Action::Deny && !enforced.cover(finding)) {
         finding.action = Action::Warn;
         finding.violation.message += " (a mutation that `maxAction` holds back would prevent this)";
@@ -49,7 +49,7 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
         return;
     }
     let old_findings = case.old_findings(View::Today, &|rule| mattering.contains(rule.id));
-    let old = Offences::of(&old_findings);
+    let old = Fingerprints::of(&old_findings);
     // An object that was let in before there was a limit must be able to lose its finalizer.
     let ran_out = case.facts.work.is_spent() || findings.iter().any(|finding| finding.violation.is_unfinished());
     let is_unchanged = ran_out && case.keeps_its_pod_specs();
@@ -71,19 +71,19 @@ pub(super) fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) ->
 
 /// Whether it predicts too little room for so many pods, or for such large ones.
 fn is_a_shortage(finding: &Finding) -> bool {
-    finding.rule.topic == Topic::Prediction && finding.violation.offence.extent.size() > 0
+    finding.rule.topic == Topic::Prediction && finding.violation.fingerprint.extent.size() > 0
 }
 
 /// For each rule and culprit of an earlier object, the greatest extent that it had.
-pub(super) struct Offences<'a>(HashMap<(&'static str, &'a Culprit), i64>);
+pub(super) struct Fingerprints<'a>(HashMap<(&'static str, &'a OffendingValue), i64>);
 
-impl<'a> Offences<'a> {
+impl<'a> Fingerprints<'a> {
     pub fn of(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
-        let mut greatest: HashMap<(&str, &Culprit), i64> = HashMap::default();
+        let mut greatest: HashMap<(&str, &OffendingValue), i64> = HashMap::default();
         for Finding { rule, violation, .. } in findings {
-            let size = violation.offence.extent.size();
-            for culprit in &violation.offence.culprits {
-                let known = greatest.entry((rule.id, culprit)).or_default();
+            let size = violation.fingerprint.extent.size();
+            for offending in &violation.fingerprint.offending_values {
+                let known = greatest.entry((rule.id, offending)).or_default();
                 *known = size.max(*known);
             }
         }
@@ -92,9 +92,10 @@ impl<'a> Offences<'a> {
 
     /// Whether each culprit of a finding broke its rule before, and at least as badly.
     pub fn cover(&self, finding: &Finding) -> bool {
-        let offence = &finding.violation.offence;
-        let size = offence.extent.size();
-        let was_as_bad = |culprit: &Culprit| self.0.get(&(finding.rule.id, culprit)).is_some_and(|old| *old >= size);
-        offence.culprits.iter().all(|culprit| culprit.is_or_is_within(was_as_bad))
+        let fingerprint = &finding.violation.fingerprint;
+        let size = fingerprint.extent.size();
+        let was_as_bad =
+            |offending: &OffendingValue| self.0.get(&(finding.rule.id, offending)).is_some_and(|old| *old >= size);
+        fingerprint.offending_values.iter().all(|offending| offending.is_or_is_within(was_as_bad))
     }
 }

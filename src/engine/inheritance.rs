@@ -7,7 +7,7 @@
 //!   in that same view when it is written;
 //! - a pod of the same workload, on the node where that really ran (`predecessors`).
 
-use super::excuse::{self, Offences, rules_of};
+use super::excuse::{self, Fingerprints, rules_of};
 use super::runner::{self, Selection};
 use super::target::Target;
 use super::trust::judged_owner;
@@ -42,12 +42,12 @@ pub(super) fn excuse_controller(case: &Case<'_>, verdict: &mut Verdict) {
         verdict.rests_on_inheritance = case.effective.policy.max_action() == Action::Deny;
         let selection = |rule: &Rule| doubted.contains(rule.id);
         let_through = template_findings(case, &selection);
-        let of_template = Offences::of(&let_through);
+        let of_template = Fingerprints::of(&let_through);
         if !verdict.findings.iter().filter(|finding| is_in_doubt(finding)).all(|finding| of_template.cover(finding)) {
             let_through.extend(predecessors::findings(case, &selection));
         }
     }
-    let let_through = Offences::of(&let_through);
+    let let_through = Fingerprints::of(&let_through);
     for finding in &mut verdict.findings {
         if !is_in_doubt(finding) || let_through.cover(finding) {
             finding.action = finding.action.min(Action::Audit);
@@ -69,7 +69,7 @@ pub(super) fn excuse_operator(case: &Case<'_>, findings: &mut [Finding]) {
         return;
     }
     let of_predecessors = predecessors::findings(case, &|rule| denying.contains(rule.id));
-    let of_predecessors = Offences::of(&of_predecessors);
+    let of_predecessors = Fingerprints::of(&of_predecessors);
     for finding in findings {
         if is_excusable(finding) && of_predecessors.cover(finding) {
             finding.action = Action::Warn;
@@ -178,12 +178,12 @@ pub(super) fn judge_what_pods_inherit(case: &Case<'_>, findings: &mut Vec<Findin
     }
     let rules = rules_of(&inheritable, |_| true);
     let old_findings = case.old_findings(View::Inherited, &|rule| rules.contains(rule.id));
-    let old = Offences::of(&old_findings);
-    let denied = Offences::of(findings.iter().filter(|finding| finding.action == Action::Deny));
+    let old = Fingerprints::of(&old_findings);
+    let denied = Fingerprints::of(findings.iter().filter(|finding| finding.action == Action::Deny));
     inheritable.retain(|finding| !old.cover(finding) && !denied.cover(finding));
 
     // The same violation may have passed as not new, thanks to a LimitRange.
-    let new = Offences::of(&inheritable);
+    let new = Fingerprints::of(&inheritable);
     findings.retain(|finding| finding.action == Action::Deny || !new.cover(finding));
     findings.extend(inheritable);
 }

@@ -9,7 +9,6 @@ mod case;
 mod decide;
 mod excuse;
 mod inheritance;
-mod opening;
 mod predecessors;
 mod runner;
 mod suggested_override;
@@ -17,6 +16,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod widening;
 
 pub use case::Case;
 pub use inheritance::grounds;
@@ -29,7 +29,7 @@ pub use trust::is_from_trusted_controller;
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
 use crate::admission::mutations::MUTATIONS;
-use crate::admission::{Context, Mutated, Portion, Provenance, View, admit};
+use crate::admission::{Completeness, Context, Mutated, Provenance, View, admit};
 use crate::check::{Rule, Skipped, Violation};
 use crate::facts::Facts;
 use crate::index::Cluster;
@@ -100,7 +100,7 @@ impl<'a> RunContext<'a> {
 
     /// The facts that a cluster and the policy give.
     pub fn facts(self, cluster: &'a Cluster) -> Facts<'a> {
-        Facts::new(cluster, &self.policy.pools, &self.policy.passing_taints)
+        Facts::new(cluster, &self.policy.pools, &self.policy.transient_taints)
     }
 }
 
@@ -119,7 +119,8 @@ pub fn vocabulary() -> Vocabulary {
 
 /// Runs every rule on a request, and gives each finding its action.
 pub fn judge(request: &Request<'_>, facts: Facts<'_>) -> Verdict {
-    let needs_no_declared_kind = matches!(request.provenance.portion(), Portion::Fields | Portion::Values);
+    let needs_no_declared_kind =
+        matches!(request.provenance.completeness(), Completeness::Fields | Completeness::Values);
     if !needs_no_declared_kind && !is_judged(&request.object.type_meta, request.context.policy) {
         return Verdict::default();
     }
@@ -143,7 +144,7 @@ fn is_judged(type_meta: &TypeMeta, policy: &Policy) -> bool {
 pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     // Templates are left alone, so that GitOps tools see no drift.
     let is_mutable = matches!(request.object.kind(), Kind::Pod | Kind::Namespace);
-    if !is_mutable || request.provenance.portion() == Portion::Patch {
+    if !is_mutable || request.provenance.completeness() == Completeness::Patch {
         return Mutated::default();
     }
     let case = Case::new(request, facts);

@@ -92,7 +92,7 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
             }
         }
         Target::Pod(_) | Target::Template(_) | Target::Scale(_) => {
-            if cx.provenance.dropped().is_some() {
+            if cx.provenance.issues().is_some() {
                 run(Focus::Document);
             }
             for (index, pod) in admitted.pods().enumerate() {
@@ -161,11 +161,11 @@ fn silences_others_when_ignored(rule: &Rule) -> bool {
 }
 
 fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut Reporter<'_>) {
-    let rest_of_object = Missing::beside(cx.provenance.portion());
+    let rest_of_object = Missing::beside(cx.provenance.completeness());
     match check {
         Check::Document(check) => {
-            if let (Focus::Document | Focus::Namespace(_), Some(dropped)) = (focus, cx.provenance.dropped()) {
-                check(dropped, report);
+            if let (Focus::Document | Focus::Namespace(_), Some(issues)) = (focus, cx.provenance.issues()) {
+                check(issues, report);
             }
         }
         Check::Namespace(check) => {

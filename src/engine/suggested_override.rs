@@ -8,7 +8,7 @@ use jiff::civil::Date;
 use serde_json::{Value, json};
 
 use super::Finding;
-use crate::check::Culprit;
+use crate::check::OffendingValue;
 use crate::model::{Kind, Object};
 use crate::policy::Pattern;
 use crate::syntax::FlowYaml;
@@ -52,7 +52,7 @@ impl SuggestedOverride {
 
     /// Adds the values that a finding is about.
     pub(super) fn accept(&mut self, finding: &Finding) {
-        let values = finding.violation.offence.culprits.iter().map(Culprit::stored);
+        let values = finding.violation.fingerprint.offending_values.iter().map(OffendingValue::stored);
         self.accepted.entry(finding.rule.id).or_default().extend(values);
     }
 

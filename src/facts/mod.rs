@@ -4,7 +4,6 @@ mod access;
 pub mod budgets;
 mod claims;
 mod daemon_index;
-mod passing_taints;
 mod pins;
 mod pools;
 mod reader;
@@ -12,6 +11,7 @@ mod replicas;
 mod shortfall;
 mod siblings;
 mod supply;
+mod transient_taints;
 mod volume;
 pub mod workloads;
 
@@ -20,7 +20,6 @@ use std::path::Path;
 
 pub use access::Access;
 pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
-pub use passing_taints::PassingTaints;
 pub use pins::{SHARED_MOUNT, all_pins, pinned_node};
 pub use pools::PoolSource;
 pub use reader::{Reader, Right, Rights};
@@ -28,6 +27,7 @@ pub use replicas::Replicas;
 pub use shortfall::{Shortfall, is_unready, wanted_pods};
 pub use siblings::Siblings;
 pub use supply::{Supply, Unbound};
+pub use transient_taints::TransientTaints;
 pub use volume::{VOLUME_STEPS, VolumeRef, bound_volumes, reaching};
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef, Tainted};
@@ -61,7 +61,7 @@ impl<T> Lookup<T> {
 pub struct Facts<'a> {
     pub cluster: &'a Cluster,
     pub pool_source: PoolSource<'a>,
-    pub passing_taints: &'a PassingTaints,
+    pub transient_taints: &'a TransientTaints,
     /// The other manifests of the run, and the file of the one being judged.
     pub siblings: Option<(&'a Siblings<'a>, &'a Path)>,
     /// Objects that were read from the API server just now. They win over the cache.
@@ -74,15 +74,15 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     /// A cluster and what a policy says of it, and nothing else.
-    pub fn new(cluster: &'a Cluster, pools: &'a [Pool], passing_taints: &'a PassingTaints) -> Self {
+    pub fn new(cluster: &'a Cluster, pools: &'a [Pool], transient_taints: &'a TransientTaints) -> Self {
         let pool_source = PoolSource::Policy(pools);
         let reader = Reader::OF_A_COMMAND;
-        Self { cluster, pool_source, passing_taints, siblings: None, fetched: &[], reader, work: Work::UNLIMITED }
+        Self { cluster, pool_source, transient_taints, siblings: None, fetched: &[], reader, work: Work::UNLIMITED }
     }
 
     /// Whether a taint keeps pods off for good.
     pub fn is_lasting(self, taint: &Taint) -> bool {
-        taint.repels() && !self.passing_taints.has(&taint.key)
+        taint.repels() && !self.transient_taints.has(&taint.key)
     }
 
     /// The lasting taints that any node of `among` has, each with all its nodes.
@@ -94,8 +94,8 @@ impl<'a> Facts<'a> {
 
     /// The nodes of `among` that have no lasting taint.
     pub fn untainted(self, among: &NodeSet) -> NodeSet {
-        let passing = self.passing_taints.among(self.cluster.nodes.taints());
-        among.clone().without(&self.tainted_but_for(passing))
+        let transient = self.transient_taints.among(self.cluster.nodes.taints());
+        among.clone().without(&self.tainted_but_for(transient))
     }
 
     /// The nodes that have any taint but these.

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::{COPY_STEPS, Facts};
 use crate::constraints::Requirement;
 use crate::index::{NodeSet, Nodes};
-use crate::model::{Growth, Link, Maker, NODE_POOL_LABEL, NODES, Object, Pool, Quantity, Resources, label};
+use crate::model::{Growth, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity, Resources, label};
 use crate::work::Work;
 
 /// For finding one pool.
@@ -39,7 +39,7 @@ impl<'a> Facts<'a> {
         // A policy's pool describes its namesake at second hand, so it counts only until that can be read.
         for pool in self.work.each(declared, pools.len()).collect::<Vec<_>>() {
             pools.retain(|other| other.name != pool.name || !other.is_unknown());
-            if !pools.iter().any(|other| other.name == pool.name && other.maker != Maker::Policy) {
+            if !pools.iter().any(|other| other.name == pool.name && other.provisioner != Provisioner::Policy) {
                 pools.push(Cow::Borrowed(pool));
             }
         }
@@ -51,7 +51,7 @@ impl<'a> Facts<'a> {
     pub fn pools(self) -> Vec<Cow<'a, Pool>> {
         let mut pools = self.written_pools();
         if let PoolSource::Policy(_) = self.pool_source {
-            for pool in pools.iter_mut().filter(|pool| pool.maker == Maker::Machines) {
+            for pool in pools.iter_mut().filter(|pool| pool.provisioner == Provisioner::Machines) {
                 self.copy_a_node_into(pool);
             }
         }
@@ -116,7 +116,7 @@ impl<'a> Facts<'a> {
 }
 
 fn unknown<'a>(name: &str) -> Cow<'a, Pool> {
-    Cow::Owned(Pool::new(name, Maker::Unknown))
+    Cow::Owned(Pool::new(name, Provisioner::Unknown))
 }
 
 /// A manifest says nothing of what is used. One that raises a fixed number of nodes adds the difference.
@@ -137,11 +137,11 @@ fn once_applied(written: &Pool, stored: Option<&Pool>) -> Pool {
 }
 
 fn members(pool: &Pool, nodes: &Nodes, work: Work<'_>) -> NodeSet {
-    match pool.maker {
-        Maker::Karpenter(_) => nodes.with_label(NODE_POOL_LABEL, &pool.name).clone(),
-        Maker::Machines => nodes.of_machine_pool(&pool.name),
-        Maker::Unknown => NodeSet::default(),
-        Maker::Policy => {
+    match pool.provisioner {
+        Provisioner::Karpenter(_) => nodes.with_label(NODE_POOL_LABEL, &pool.name).clone(),
+        Provisioner::Machines => nodes.of_machine_pool(&pool.name),
+        Provisioner::Unknown => NodeSet::default(),
+        Provisioner::Policy => {
             let listed = pool.labels.iter().flat_map(|(_, expressions)| expressions);
             let labels: Vec<_> = listed.map(|label| Requirement::given(&label.key, label.test())).collect();
             // Without a label that it gives, there is no telling its nodes from others.

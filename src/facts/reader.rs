@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Facts;
 use crate::index::{NodeRef, NodeSet};
-use crate::model::{Maker, Pool, Taint};
+use crate::model::{Pool, Provisioner, Taint};
 use crate::text::{count, is_typo_of, quoted};
 
 /// Something that a requester may do.
@@ -108,7 +108,7 @@ impl Facts<'_> {
 
     /// The policy's own pools are no secret.
     pub fn shows_pool(self, pool: &Pool) -> bool {
-        pool.maker == Maker::Policy || self.shows_cluster()
+        pool.provisioner == Provisioner::Policy || self.shows_cluster()
     }
 
     /// "the pool `x`", or else "a pool".

@@ -9,12 +9,12 @@ mod node_ref;
 mod node_set;
 mod nodes;
 mod objects;
+mod packed_store;
 mod pod_ref;
 mod pods;
 mod ports;
 mod priorities;
 mod room;
-mod shelf;
 mod tags;
 mod taints;
 #[cfg(test)]
@@ -113,14 +113,14 @@ impl Cluster {
 
     /// Frees memory that reading and writing have taken, for a moment at most. Whoever keeps a cluster calls it often.
     pub fn repack(&mut self) {
-        self.objects.shelf.repack();
+        self.objects.store.repack();
         self.pods.groups.repack();
         self.pods.shapes.repack();
     }
 
     /// Whether `repack` would free much.
     pub fn needs_repacking(&self) -> bool {
-        self.objects.shelf.needs_repacking() || self.pods.groups.needs_repacking() || self.pods.shapes.needs_repacking()
+        self.objects.store.needs_repacking() || self.pods.groups.needs_repacking() || self.pods.shapes.needs_repacking()
     }
 
     fn apply_pod(&mut self, pod: Object) {

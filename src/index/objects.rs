@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Cluster;
-use super::shelf::{Place, Shelf};
+use super::packed_store::{PackedStore, Place};
 use super::tags::{Filing, Tag, Tags};
 use crate::model::{Kind, LabelSelector, Labels, Link, Object};
 use crate::text::Str;
@@ -13,7 +13,7 @@ type ByName = BTreeMap<Str, Place>;
 
 #[derive(Default)]
 pub(super) struct Objects {
-    pub shelf: Shelf<Object>,
+    pub store: PackedStore<Object>,
     /// By type name, namespace and name.
     places: BTreeMap<Str, BTreeMap<Str, ByName>>,
     tags: Tags,
@@ -24,10 +24,10 @@ impl Objects {
         let of_type = self.places.entry(object.type_meta.type_name().into()).or_default();
         let by_name = of_type.entry(object.meta.namespace.clone()).or_default();
         let name = object.meta.name.clone();
-        let place = if object.is_kept_packed() { self.shelf.acquire(object) } else { self.shelf.acquire_whole(object) };
+        let place = if object.is_kept_packed() { self.store.acquire(object) } else { self.store.acquire_whole(object) };
         match by_name.insert(name, place) {
             // Most updates change nothing that is kept.
-            Some(old) if old == place => return self.shelf.release(old),
+            Some(old) if old == place => return self.store.release(old),
             Some(old) => self.forget(old),
             None => {}
         }
@@ -46,11 +46,11 @@ impl Objects {
 
     fn forget(&mut self, place: Place) {
         self.file(Filing::Remove, place);
-        self.shelf.release(place);
+        self.store.release(place);
     }
 
     fn file(&mut self, filing: Filing, place: Place) {
-        let Some(object) = self.shelf.get(place) else { return };
+        let Some(object) = self.store.get(place) else { return };
         let namespace = object.meta.namespace.as_str();
         for link in object.links() {
             self.tags.file(filing, Tag::Link(&link), place);
@@ -70,9 +70,9 @@ impl Objects {
 
     /// The objects in these places that pass a check, in the order of their types and names.
     fn checked(&self, places: Vec<Place>, work: Work<'_>, is_wanted: impl Fn(&Object) -> bool) -> Vec<&Object> {
-        let entries = places.into_iter().filter_map(|place| self.shelf.entry(place));
+        let entries = places.into_iter().filter_map(|place| self.store.entry(place));
         let paid = entries.take_while(|entry| work.pay(entry.steps()));
-        let mut objects: Vec<&Object> = paid.map(|entry| self.shelf.open(entry)).collect();
+        let mut objects: Vec<&Object> = paid.map(|entry| self.store.open(entry)).collect();
         objects.retain(|object| is_wanted(object));
         objects.sort_by_key(|object| (object.type_meta.type_name(), &object.meta.namespace, &object.meta.name));
         objects
@@ -93,14 +93,14 @@ impl Objects {
 
     #[cfg(test)]
     pub fn is_empty(&self) -> bool {
-        self.shelf.len() == 0 && self.tags.len() == 0 && self.places.values().all(BTreeMap::is_empty)
+        self.store.len() == 0 && self.tags.len() == 0 && self.places.values().all(BTreeMap::is_empty)
     }
 }
 
 impl Cluster {
     /// An object of a kind other than Pod and Node.
     pub fn get(&self, type_name: &str, namespace: &str, name: &str) -> Option<&Object> {
-        self.objects.shelf.get(*self.objects.places.get(type_name)?.get(namespace)?.get(name)?)
+        self.objects.store.get(*self.objects.places.get(type_name)?.get(namespace)?.get(name)?)
     }
 
     /// The names of the objects of one namespace and of a built-in kind other than Pod and Node.
@@ -112,13 +112,13 @@ impl Cluster {
     /// The objects of a built-in kind other than Pod and Node, in every namespace.
     pub fn all_of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
         let places = self.objects.of_type(kind.name()).flat_map(|(_, by_name)| by_name.values());
-        places.filter_map(|place| self.objects.shelf.get(*place))
+        places.filter_map(|place| self.objects.store.get(*place))
     }
 
     /// Every object but pods and nodes, in a stable order.
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
         let places = self.objects.places.values().flat_map(BTreeMap::values).flat_map(BTreeMap::values);
-        places.filter_map(|place| self.objects.shelf.get(*place))
+        places.filter_map(|place| self.objects.store.get(*place))
     }
 
     /// The objects that a link leads to, but for pods.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 
+use super::packed_store::{Entry, Place};
 use super::pods::PodId;
-use super::shelf::{Entry, Place};
 use super::{NodeId, Nodes, Pods};
 use crate::model::{
     Annotations, Body, BoxedAnnotations, Kind, Labels, Meta, NO_DEFAULTS, Object, Owner, Pack, Phase, Pod, PodSpec,

@@ -10,8 +10,8 @@ use slab::Slab;
 
 use super::Nodes;
 use super::controllers::Controllers;
+use super::packed_store::{PackedStore, Place, VISIT_STEPS, remove_entry};
 use super::pod_ref::{Group, PodRef, Record, Shape, Unusual, owner_length, pack_time};
-use super::shelf::{Place, Shelf, VISIT_STEPS, remove_entry};
 use super::tags::{Filing, Tag, Tags};
 use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Meta, Object, Pod, Volume};
 use crate::text::Str;
@@ -27,8 +27,8 @@ const ANY_NAMESPACE: &str = "";
 pub struct Pods {
     records: Slab<Record>,
     by_name: HashTable<PodId>,
-    pub(super) groups: Shelf<Group>,
-    pub(super) shapes: Shelf<Shape>,
+    pub(super) groups: PackedStore<Group>,
+    pub(super) shapes: PackedStore<Shape>,
     /// Each pod under its group.
     members: BTreeSet<(Place, PodId)>,
     /// Groups under their labels, claims and disks, and the selectors of their required anti-affinity.

@@ -9,7 +9,7 @@ use std::slice;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 
-use super::shelf::Place;
+use super::packed_store::Place;
 use crate::model::{LabelSelector, LabelTest, Labels, Link, UNCHOSEN, is_controller_label};
 use crate::work::Work;
 

@@ -58,7 +58,7 @@ fn review_in(cluster: &Cluster, bytes: &[u8]) {
     let Ok(review) = read_review(bytes, policy.workload_kinds()) else { return };
     let Some(object) = &review.object else { return };
     let context = RunContext::new(policy, &review.user, Timestamp::UNIX_EPOCH);
-    let provenance = Provenance::Review { is_dry_run: false, dropped: review.dropped.as_deref() };
+    let provenance = Provenance::Review { is_dry_run: false, issues: review.issues.as_deref() };
     let request = Request { context, object, old: review.old.as_ref(), provenance };
     let allowance = Allowance::for_each_pass(REVIEW_STEPS);
     let facts = Facts { work: allowance.work(), ..context.facts(cluster) };

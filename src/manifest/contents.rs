@@ -3,9 +3,9 @@
 use super::fields::Fields;
 use super::kustomize::Kustomized;
 use super::{ReadOptions, classify};
-use crate::admission::{Portion, Provenance};
+use crate::admission::{Completeness, Provenance};
 use crate::model::{
-    Body, Dropped, IsVariable, Kind, Meta, Object, TypeMeta, api_group, error_in, is_custom_group, list_items,
+    Body, IsVariable, Kind, Meta, Object, ParseIssues, TypeMeta, api_group, error_in, is_custom_group, list_items,
     name_from_tree, object_from_tree, objects_in, read_draft, template_objects,
 };
 use crate::syntax::{Document, Entry, FieldPath, SyntaxError, Tree, documents};
@@ -21,10 +21,10 @@ pub struct Manifest {
     /// For a kind that Berth does not know, the pods that its placement fields describe.
     fields: Option<Box<Object>>,
     /// `None` if nothing was.
-    dropped: Option<Box<Dropped>>,
-    pub portion: Portion,
+    issues: Option<Box<ParseIssues>>,
+    pub completeness: Completeness,
     gains_labels: bool,
-    pub role: Role,
+    pub role: ManifestRole,
     pub document: Document,
     /// The way from the top of the document to the object.
     pub path: FieldPath,
@@ -32,7 +32,7 @@ pub struct Manifest {
 
 /// What a manifest is to the cluster.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum ManifestRole {
     Applied,
     /// An OpenShift Template, which is applied only as the objects in it.
     Template,
@@ -43,14 +43,14 @@ pub enum Role {
 
 impl Manifest {
     /// For what is lost of a chart's values. `chart` gives only its name and namespace.
-    pub fn of_values(chart: Object, document: Document, dropped: Dropped) -> Self {
+    pub fn of_values(chart: Object, document: Document, issues: ParseIssues) -> Self {
         Self {
             object: Object { body: Body::Workload(Box::default()), ..chart },
             fields: None,
-            dropped: Some(Box::new(dropped)),
-            portion: Portion::Values,
+            issues: Some(Box::new(issues)),
+            completeness: Completeness::Values,
             gains_labels: false,
-            role: Role::Values,
+            role: ManifestRole::Values,
             document,
             path: FieldPath::default(),
         }
@@ -69,14 +69,18 @@ impl Manifest {
     /// Whether it is a custom resource in which no rule has anything to look at.
     pub fn is_unjudged(&self) -> bool {
         matches!(self.object.kind(), Kind::Other | Kind::Custom)
-            && matches!(self.role, Role::Applied | Role::InTemplate)
+            && matches!(self.role, ManifestRole::Applied | ManifestRole::InTemplate)
             && is_custom_group(api_group(&self.object.type_meta.api_version))
             && self.judged().pods().next().is_none()
     }
 
     /// For the request that judges it.
     pub fn provenance(&self) -> Provenance<'_> {
-        Provenance::Draft { dropped: self.dropped.as_deref(), portion: self.portion, gains_labels: self.gains_labels }
+        Provenance::Draft {
+            issues: self.issues.as_deref(),
+            completeness: self.completeness,
+            gains_labels: self.gains_labels,
+        }
     }
 }
 
@@ -137,7 +141,7 @@ impl Contents {
             match found {
                 Ok((type_meta, _)) if classify::is_tool_input(&type_meta) => {}
                 Ok((type_meta, node)) if template_objects(node).is_empty() => {
-                    self.add_object(type_meta, node, Role::Applied, path, setting);
+                    self.add_object(type_meta, node, ManifestRole::Applied, path, setting);
                 }
                 Ok((type_meta, node)) => self.add_template(type_meta, node, path, setting),
                 Err(error) if classify::is_meant_as_manifest(&tree) => self.errors.push(error),
@@ -147,46 +151,53 @@ impl Contents {
     }
 
     fn add_template(&mut self, type_meta: TypeMeta, template: &Tree, path: FieldPath, setting: &Setting<'_>) {
-        self.add_object(type_meta, template, Role::Template, path.clone(), setting);
+        self.add_object(type_meta, template, ManifestRole::Template, path.clone(), setting);
         for (index, object) in template_objects(template).iter().enumerate() {
             let is_list = list_items(object).is_some();
             for (item, found) in objects_in(object, setting.options.custom).into_iter().enumerate() {
                 let path = path.clone().field("objects").index(index);
                 let path = if is_list { path.field("items").index(item) } else { path };
                 match found {
-                    Ok((type_meta, node)) => self.add_object(type_meta, node, Role::InTemplate, path, setting),
+                    Ok((type_meta, node)) => self.add_object(type_meta, node, ManifestRole::InTemplate, path, setting),
                     Err(error) => self.errors.push(error),
                 }
             }
         }
     }
 
-    fn add_object(&mut self, type_meta: TypeMeta, node: &Tree, role: Role, path: FieldPath, setting: &Setting<'_>) {
+    fn add_object(
+        &mut self,
+        type_meta: TypeMeta,
+        node: &Tree,
+        role: ManifestRole,
+        path: FieldPath,
+        setting: &Setting<'_>,
+    ) {
         let mut fields = None;
-        let (object, dropped) = if type_meta.kind == Kind::Other {
+        let (object, issues) = if type_meta.kind == Kind::Other {
             let object = name_from_tree(type_meta, node);
-            let found = if role == Role::Template { None } else { self.read_fields(&object, node, setting) };
-            let (found, dropped) = found.unzip();
+            let found = if role == ManifestRole::Template { None } else { self.read_fields(&object, node, setting) };
+            let (found, issues) = found.unzip();
             fields = found.map(Box::new);
-            (object, dropped.unwrap_or_default())
+            (object, issues.unwrap_or_default())
         } else {
             let Some(read) = self.read(type_meta, node, setting) else { return };
             read
         };
-        let portion = if fields.is_some() {
-            Portion::Fields
+        let completeness = if fields.is_some() {
+            Completeness::Fields
         } else if setting.is_patch {
-            Portion::Patch
-        } else if dropped.variables.hide_placement() {
-            Portion::AllButVariables
+            Completeness::Patch
+        } else if issues.variables.hide_placement() {
+            Completeness::AllButVariables
         } else {
-            Portion::Whole
+            Completeness::Whole
         };
         self.manifests.push(Manifest {
             object,
             fields,
-            dropped: (!dropped.is_empty()).then(|| Box::new(dropped)),
-            portion,
+            issues: (!issues.is_empty()).then(|| Box::new(issues)),
+            completeness,
             gains_labels: setting.kustomized.gains_labels,
             role,
             document: setting.document.clone(),
@@ -194,11 +205,11 @@ impl Contents {
         });
     }
 
-    fn read_fields(&mut self, owner: &Object, node: &Tree, setting: &Setting<'_>) -> Option<(Object, Dropped)> {
+    fn read_fields(&mut self, owner: &Object, node: &Tree, setting: &Setting<'_>) -> Option<(Object, ParseIssues)> {
         if !Fields::may_be_in(&owner.type_meta) {
             return None;
         }
-        let (mut object, dropped) = match Fields::find(node).to_object(&owner.type_meta, node) {
+        let (mut object, issues) = match Fields::find(node).to_object(&owner.type_meta, node) {
             Ok(found) => found?,
             Err(error) => {
                 self.errors.push(error_in(owner, error));
@@ -211,13 +222,13 @@ impl Contents {
             object.meta.namespace = target.into();
         }
         object.default_to_namespace(setting.kustomized.namespace.unwrap_or(setting.options.namespace));
-        Some((object, dropped))
+        Some((object, issues))
     }
 
     /// Notes the error of an object that cannot be read. If others may depend on it, its name is kept.
-    fn read(&mut self, type_meta: TypeMeta, node: &Tree, setting: &Setting<'_>) -> Option<(Object, Dropped)> {
+    fn read(&mut self, type_meta: TypeMeta, node: &Tree, setting: &Setting<'_>) -> Option<(Object, ParseIssues)> {
         let ReadOptions { namespace, custom } = setting.options;
-        let is_kept = type_meta.kind.is_background();
+        let is_kept = type_meta.kind.is_fact_only();
         // A fact with a hole would mislead, so it is unknown as a whole.
         let is_variable = if is_kept { None } else { setting.is_variable };
         let read = read_draft(node, is_variable, |tree, mismatches| {
@@ -226,9 +237,9 @@ impl Contents {
             Ok(object)
         });
         let error = match read {
-            Ok((mut object, dropped)) if is_kept && setting.is_variable.is_some() && has_a_hole(&object) => {
+            Ok((mut object, issues)) if is_kept && setting.is_variable.is_some() && has_a_hole(&object) => {
                 object.body = Body::Unread;
-                return Some((object, dropped));
+                return Some((object, issues));
             }
             Ok(read) => return Some(read),
             Err(error) => error,
@@ -241,7 +252,7 @@ impl Contents {
         if !is_beside_the_point && (!is_kept || !node.any_entry(&is_at_a_variable)) {
             self.errors.push(error_in(&named, error));
         }
-        is_kept.then(|| (named, Dropped::default()))
+        is_kept.then(|| (named, ParseIssues::default()))
     }
 }
 

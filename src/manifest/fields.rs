@@ -9,7 +9,7 @@ use super::operations::Operation;
 use super::shapes::{has_placeholder, has_shape_of, is_part_of_affinity, is_switched_off};
 use crate::model::fields::{AFFINITIES, SELECTING_FIELDS};
 use crate::model::{
-    Dropped, Kind, MAX_TEMPLATES, Object, Slot, TypeMeta, api_group, is_custom_group, object_from_tree, read_draft,
+    Kind, MAX_TEMPLATES, Object, ParseIssues, Slot, TypeMeta, api_group, is_custom_group, object_from_tree, read_draft,
     read_slots,
 };
 use crate::syntax::{Entry, FieldPath, Scalar, Step, SyntaxError, Tree, Value};
@@ -57,7 +57,11 @@ impl Fields {
     }
 
     /// An object with a pod for each group; `None` if there is no group.
-    pub fn to_object(&self, type_meta: &TypeMeta, written: &Tree) -> Result<Option<(Object, Dropped)>, SyntaxError> {
+    pub fn to_object(
+        &self,
+        type_meta: &TypeMeta,
+        written: &Tree,
+    ) -> Result<Option<(Object, ParseIssues)>, SyntaxError> {
         match self.tree.entries().len() {
             0 => return Ok(None),
             1..=MAX_TEMPLATES => {}

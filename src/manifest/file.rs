@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::classify::SkipReason;
 use super::contents::Contents;
 use super::kustomize::Kustomized;
-use super::{Maker, Manifest, ReadOptions, SourceFile, classify};
+use super::{Manifest, ReadOptions, SourceFile, SourceMap, classify};
 use crate::input::{FileError, FoundFile, read_text};
 
 /// What was read from one file, or from the output of one build.
@@ -20,7 +20,7 @@ pub struct ManifestFile {
     /// Why all of it was passed over, or for a template, those of its documents that have actions.
     pub skip: Option<SkipReason>,
     /// Set if a tool made the text.
-    pub maker: Option<Box<dyn Maker>>,
+    pub source_map: Option<Box<dyn SourceMap>>,
     /// It may be for another cluster than others that stand apart: it is a chart, or one of several overlays of a base.
     pub stands_apart: bool,
 }
@@ -59,7 +59,7 @@ impl ManifestFile {
             manifests,
             errors: Vec::new(),
             skip: None,
-            maker: None,
+            source_map: None,
             stands_apart: false,
         }
     }
@@ -107,7 +107,7 @@ impl ManifestFile {
         } else {
             Text::OnDisk { hash: hash(&text) }
         };
-        Self { path: path.clone(), text, manifests, errors, skip, maker: None, stands_apart: false }
+        Self { path: path.clone(), text, manifests, errors, skip, source_map: None, stands_apart: false }
     }
 
     /// `None` if the file has changed since it was read.

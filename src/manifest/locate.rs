@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::fields::Fields;
 use super::origin::Counterparts;
-use super::{Made, Manifest, ManifestFile, Origin, SourceFile, excerpt};
+use super::{Made, Manifest, ManifestFile, SourceFile, SourcePlace, excerpt};
 use crate::check::Place;
 use crate::input::{STDIN, display_name};
 use crate::syntax::{Document, FieldPath, Span, Step, Tree};
@@ -38,7 +38,7 @@ pub struct Mark {
     pub span: Span,
     pub label: String,
     /// It is at fault itself, and not shown only to explain.
-    pub is_culprit: bool,
+    pub is_at_fault: bool,
     /// The scalar that the finding is about, and its key. They may be shown wherever they were written.
     pub(super) blamed: Vec<Str>,
     /// It is a whole line of a chart's template.
@@ -81,7 +81,7 @@ impl Mark {
         let value = judged.at(&place.path).and_then(Tree::as_written);
         let key = place.path.steps().last().and_then(Step::key);
         let blamed = value.into_iter().chain(key).map(Str::from).collect();
-        Self { span, label: place.label.clone(), is_culprit: place.is_culprit, blamed, is_template_line: false }
+        Self { span, label: place.label.clone(), is_at_fault: place.is_at_fault, blamed, is_template_line: false }
     }
 }
 
@@ -132,12 +132,12 @@ impl<'a> Locator<'a> {
         let mark = |place: &Place| Mark::of(place, place.span.unwrap_or_else(|| judged.locate(&place.path)), judged);
         let mut location =
             Location::new(self.source.as_ref()?, std::slice::from_ref(object), places.iter().map(mark).collect());
-        if let Some(maker) = &self.file.maker {
+        if let Some(source_map) = &self.file.source_map {
             let counterparts = manifest.has_fields().then_some(&self.counterparts);
             let made = Made { template, object, judged, counterparts };
             // A key that was replaced has no path of its own.
             let places = places.iter().filter(|place| place.span.is_none());
-            let origin = |place: &Place| maker.origin(&made, &traceable(&place.path, judged));
+            let origin = |place: &Place| source_map.origin(&made, &traceable(&place.path, judged));
             if let Some(written) =
                 at_origins(places.filter_map(|place| Some((place, origin(place)?))).collect(), judged)
             {
@@ -155,13 +155,13 @@ fn traceable(path: &FieldPath, object: &Tree) -> FieldPath {
     written.filter(|around| around.steps().last().and_then(Step::key) != Some("spec")).unwrap_or_else(|| path.clone())
 }
 
-fn at_origins(mut origins: Vec<(&Place, Origin)>, judged: &Tree) -> Option<Location> {
+fn at_origins(mut origins: Vec<(&Place, SourcePlace)>, judged: &Tree) -> Option<Location> {
     let main = origins.remove(main_origin(&origins)?);
     let is_exact = main.1.depth.is_some();
     origins.retain(|(_, origin)| origin.span.is_some());
     origins.insert(0, main);
     let mut by_file: Vec<(Arc<SourceFile>, Vec<Mark>)> = Vec::new();
-    for (place, Origin { file, span, .. }) in origins {
+    for (place, SourcePlace { file, span, .. }) in origins {
         let is_template_line = file.path.iter().any(|part| part == "templates");
         let mark = span.map(|span| Mark { is_template_line, ..Mark::of(place, span, judged) });
         match by_file.iter_mut().find(|(known, _)| known.path == file.path) {
@@ -176,13 +176,13 @@ fn at_origins(mut origins: Vec<(&Place, Origin)>, judged: &Tree) -> Option<Locat
 
 /// Of several culprits it is the one in the topmost layer, since the layers below were fine without it. A place that
 /// only explains will do where the first is nowhere written, or lies around it.
-fn main_origin(origins: &[(&Place, Origin)]) -> Option<usize> {
+fn main_origin(origins: &[(&Place, SourcePlace)]) -> Option<usize> {
     let (first, of_first) = origins.first()?;
     let mut ranked = Vec::new();
     for (index, (place, origin)) in origins.iter().enumerate() {
         let is_inside_first = index > 0 && place.path.below(&first.path).is_some();
         if let Some(depth) = origin.depth
-            && (place.is_culprit || is_inside_first || of_first.depth.is_none())
+            && (place.is_at_fault || is_inside_first || of_first.depth.is_none())
         {
             ranked.push((!is_inside_first, depth, index));
         }

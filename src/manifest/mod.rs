@@ -16,13 +16,13 @@ mod tests;
 use std::path::PathBuf;
 
 pub use classify::SkipReason;
-pub use contents::{Manifest, Role};
+pub use contents::{Manifest, ManifestRole};
 pub use excerpt::is_judged_field;
 pub use file::ManifestFile;
 pub use kustomize::{kustomizations_above, normalized};
 pub use locate::{Location, Locator, Mark};
 pub use operations::{Operation, split_unescaped};
-pub use origin::{Made, Maker, Origin, SourceFile};
+pub use origin::{Made, SourceFile, SourceMap, SourcePlace};
 use rayon::prelude::*;
 
 use crate::input::{Excludes, FoundFile, find_files, read_text};

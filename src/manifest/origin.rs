@@ -23,9 +23,9 @@ pub struct SourceFile {
 }
 
 /// The inputs of a tool, which can say where a part of its output came from.
-pub trait Maker: Send + Sync {
+pub trait SourceMap: Send + Sync {
     /// `None` if not even a file can be named.
-    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin>;
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace>;
 }
 
 /// An object that a tool has made.
@@ -44,7 +44,7 @@ pub struct Made<'a> {
 pub(super) struct Counterparts(RefCell<HashMap<*const Tree, Rc<Tree>>>);
 
 /// A place in one of the inputs.
-pub struct Origin {
+pub struct SourcePlace {
     pub file: Arc<SourceFile>,
     /// `None` if only the file is known.
     pub span: Option<Span>,
@@ -91,7 +91,7 @@ impl Made<'_> {
     }
 }
 
-impl Origin {
+impl SourcePlace {
     /// For where there is no telling more than the file.
     pub fn in_file(file: Arc<SourceFile>) -> Self {
         Self { file, span: None, depth: None }

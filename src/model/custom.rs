@@ -1,6 +1,6 @@
 //! Finds and reads the pods that a custom kind describes.
 
-use super::dropped::hides_a_permission;
+use super::parse_issues::hides_a_permission;
 use super::workload::{Slot, Template, Workload};
 use super::{Body, TypeMeta, WorkloadKind, api_group};
 use crate::syntax::{FieldPath, Mismatch, Step, SyntaxError, Tree, Value, read_lenient};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::pool::{Growth, Maker, Pool, PoolRequirement};
+use super::pool::{Growth, Pool, PoolRequirement, Provisioner};
 use super::{Labels, Meta, Resources, Taint, api_group, label};
 use crate::text::Str;
 
@@ -135,7 +135,7 @@ impl NodePool {
     pub(super) fn to_pool(&self, meta: &Meta) -> Pool {
         let ClaimTemplate { metadata, spec } = &self.spec.template;
         let class = &spec.node_class_ref;
-        let mut pool = Pool::new(&meta.name, Maker::Karpenter(class.provider()));
+        let mut pool = Pool::new(&meta.name, Provisioner::Karpenter(class.provider()));
         if class.provider() == Provider::EksAutoMode {
             pool.set_label(label::OS, Some("linux"));
             pool.set_label("eks.amazonaws.com/compute-type", Some("auto"));

@@ -89,13 +89,13 @@ impl Kind {
     }
 
     /// Whether Berth goes on, and takes the kind as unknown, where a cluster does not give it.
-    pub fn is_dispensable(self) -> bool {
-        self.info().resource.is_some_and(|resource| resource.is_dispensable)
+    pub fn is_nonessential(self) -> bool {
+        self.info().resource.is_some_and(|resource| resource.is_nonessential)
     }
 
     /// Whether no rule judges its objects, so that one which cannot be read is merely unknown.
-    pub fn is_background(self) -> bool {
-        self.is_dispensable()
+    pub fn is_fact_only(self) -> bool {
+        self.is_nonessential()
             || matches!(self, Self::RuntimeClass | Self::PersistentVolume | Self::PersistentVolumeClaim | Self::Service)
     }
 

@@ -44,21 +44,21 @@ pub struct ApiResource {
     /// Only some clusters have it, so it is looked up first.
     pub is_optional: bool,
     /// The role of an earlier release may not list it, so Berth has to do without it.
-    pub is_dispensable: bool,
+    pub is_nonessential: bool,
     /// The webhook keeps its objects in its cache.
     pub is_watched: bool,
 }
 
 const fn served(plural: &'static str, short: &'static str) -> ApiResource {
-    ApiResource { plural, short, is_optional: false, is_dispensable: false, is_watched: true }
+    ApiResource { plural, short, is_optional: false, is_nonessential: false, is_watched: true }
 }
 
-const fn dispensable(plural: &'static str, short: &'static str) -> ApiResource {
-    ApiResource { is_dispensable: true, ..served(plural, short) }
+const fn nonessential(plural: &'static str, short: &'static str) -> ApiResource {
+    ApiResource { is_nonessential: true, ..served(plural, short) }
 }
 
 const fn for_commands(plural: &'static str) -> ApiResource {
-    ApiResource { is_watched: false, ..dispensable(plural, plural) }
+    ApiResource { is_watched: false, ..nonessential(plural, plural) }
 }
 
 impl Kind {
@@ -207,7 +207,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(dispensable("horizontalpodautoscalers", "hpa")),
+                resource: Some(nonessential("horizontalpodautoscalers", "hpa")),
             },
             Self::ScaledObject => KindInfo {
                 name: "ScaledObject",
@@ -215,7 +215,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..dispensable("scaledobjects", "so") }),
+                resource: Some(ApiResource { is_optional: true, ..nonessential("scaledobjects", "so") }),
             },
             Self::StorageClass => KindInfo {
                 name: "StorageClass",
@@ -223,7 +223,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Cluster,
                 pods: MakesPods::No,
-                resource: Some(dispensable("storageclasses", "sc")),
+                resource: Some(nonessential("storageclasses", "sc")),
             },
             Self::CsiDriver => KindInfo {
                 name: "CSIDriver",
@@ -231,7 +231,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Cluster,
                 pods: MakesPods::No,
-                resource: Some(dispensable("csidrivers", "csidriver")),
+                resource: Some(nonessential("csidrivers", "csidriver")),
             },
             Self::CsiNode => KindInfo {
                 name: "CSINode",
@@ -239,7 +239,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Cluster,
                 pods: MakesPods::No,
-                resource: Some(dispensable("csinodes", "csinode")),
+                resource: Some(nonessential("csinodes", "csinode")),
             },
             Self::CsiStorageCapacity => KindInfo {
                 name: "CSIStorageCapacity",
@@ -247,7 +247,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(dispensable("csistoragecapacities", "csistoragecapacity")),
+                resource: Some(nonessential("csistoragecapacities", "csistoragecapacity")),
             },
             Self::LimitRange => KindInfo {
                 name: "LimitRange",
@@ -255,7 +255,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(dispensable("limitranges", "limits")),
+                resource: Some(nonessential("limitranges", "limits")),
             },
             Self::ResourceQuota => KindInfo {
                 name: "ResourceQuota",
@@ -263,7 +263,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(dispensable("resourcequotas", "quota")),
+                resource: Some(nonessential("resourcequotas", "quota")),
             },
             Self::PriorityClass => KindInfo {
                 name: "PriorityClass",
@@ -271,7 +271,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Cluster,
                 pods: MakesPods::No,
-                resource: Some(dispensable("priorityclasses", "pc")),
+                resource: Some(nonessential("priorityclasses", "pc")),
             },
             Self::DeviceClass => KindInfo {
                 name: "DeviceClass",
@@ -279,7 +279,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Cluster,
                 pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..dispensable("deviceclasses", "deviceclass") }),
+                resource: Some(ApiResource { is_optional: true, ..nonessential("deviceclasses", "deviceclass") }),
             },
             Self::NodePool => KindInfo {
                 name: "NodePool",
@@ -287,7 +287,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Cluster,
                 pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..dispensable("nodepools", "nodepool") }),
+                resource: Some(ApiResource { is_optional: true, ..nonessential("nodepools", "nodepool") }),
             },
             Self::MachineSet => KindInfo {
                 name: "MachineSet",
@@ -295,7 +295,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..dispensable("machinesets", "machineset") }),
+                resource: Some(ApiResource { is_optional: true, ..nonessential("machinesets", "machineset") }),
             },
             Self::MachineDeployment => KindInfo {
                 name: "MachineDeployment",
@@ -303,7 +303,7 @@ impl Kind {
                 former_groups: &[],
                 scope: Scope::Namespaced,
                 pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..dispensable("machinedeployments", "md") }),
+                resource: Some(ApiResource { is_optional: true, ..nonessential("machinedeployments", "md") }),
             },
             Self::ValidatingWebhookConfiguration => KindInfo {
                 name: "ValidatingWebhookConfiguration",

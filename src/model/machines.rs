@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::pool::{Growth, Maker, NODES, Pool};
+use super::pool::{Growth, NODES, Pool, Provisioner};
 use super::{Kind, Labels, Quantity, Taint, label};
 use crate::text::Str;
 
@@ -80,7 +80,7 @@ impl Machines {
         let annotations = &self.metadata.annotations;
         let template = &self.spec.template.spec;
         let replicas = self.spec.replicas.unwrap_or(0);
-        let mut pool = Pool::new(&self.metadata.name, Maker::Machines);
+        let mut pool = Pool::new(&self.metadata.name, Provisioner::Machines);
         pool.cluster = self.spec.cluster_name.clone();
         annotations.add_size_to(&mut pool);
         // What the autoscaler assumes from zero. Without a size, the controller has yet to write the annotations.

@@ -14,7 +14,7 @@ pub const NODES: &str = "nodes";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
     pub name: Str,
-    pub maker: Maker,
+    pub provisioner: Provisioner,
     /// What holds of each label that it lists, by the label's canonical key.
     pub labels: SortedMap<Vec<Expression>>,
     /// Karpenter's `minValues`, by key.
@@ -35,7 +35,7 @@ pub struct Pool {
 
 /// Where a pool comes from, which decides what holds of the labels that it does not list.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Maker {
+pub enum Provisioner {
     Policy,
     Karpenter(Provider),
     /// A MachineSet or a MachineDeployment.
@@ -108,10 +108,10 @@ impl PoolRequirement {
 
 impl Pool {
     /// A pool that lists nothing, and has no limit.
-    pub fn new(name: &str, maker: Maker) -> Self {
+    pub fn new(name: &str, provisioner: Provisioner) -> Self {
         Self {
             name: name.into(),
-            maker,
+            provisioner,
             labels: SortedMap::new(),
             min_values: SortedMap::new(),
             taints: Vec::new(),
@@ -184,22 +184,24 @@ impl Pool {
 
     fn unlisted(&self, key: &str) -> Option<LabelTest<'static>> {
         let has_nodes = self.used.amount(NODES).0 > 0;
-        match (self.maker, key) {
-            (Maker::Policy, label::OS | label::ARCH | label::ZONE) => Some(LabelTest::Exists),
-            (Maker::Karpenter(_), CAPACITY_TYPE) => Some(LabelTest::In(&CAPACITY_TYPES)),
-            (Maker::Karpenter(provider), _) if provider.knows(key) => None,
-            (Maker::Machines, label::OS | label::ARCH) => Some(LabelTest::Exists),
+        match (self.provisioner, key) {
+            (Provisioner::Policy, label::OS | label::ARCH | label::ZONE) => Some(LabelTest::Exists),
+            (Provisioner::Karpenter(_), CAPACITY_TYPE) => Some(LabelTest::In(&CAPACITY_TYPES)),
+            (Provisioner::Karpenter(provider), _) if provider.knows(key) => None,
+            (Provisioner::Machines, label::OS | label::ARCH) => Some(LabelTest::Exists),
             // The autoscaler then copies a node, which the cloud and the kubelet have labelled.
-            (Maker::Machines, label::ZONE | label::REGION | label::INSTANCE_TYPE | label::WORKER_ROLE) if has_nodes => {
+            (Provisioner::Machines, label::ZONE | label::REGION | label::INSTANCE_TYPE | label::WORKER_ROLE)
+                if has_nodes =>
+            {
                 None
             }
-            (Maker::Unknown, _) => None,
+            (Provisioner::Unknown, _) => None,
             _ => Some(LabelTest::DoesNotExist),
         }
     }
 
     pub fn is_unknown(&self) -> bool {
-        self.maker == Maker::Unknown
+        self.provisioner == Provisioner::Unknown
     }
 
     /// How many expressions and values it has, which is what it costs to copy it.

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::dropped::path_of;
 use super::fields::SELECTING_FIELDS;
-use super::{Body, Dropped, Object, is_extended_resource};
+use super::parse_issues::path_of;
+use super::{Body, Object, ParseIssues, is_extended_resource};
 use crate::syntax::{Entry, FieldPath, Mismatch, Scalar, Step, SyntaxError, Tree, Value, Walk};
 
 /// Beside the selecting fields, the fields of a pod spec whose text decides where it may land.
@@ -33,7 +33,7 @@ pub fn read_draft(
     tree: &Tree,
     is_variable: Option<IsVariable>,
     read: impl FnOnce(&Tree, &mut Vec<Mismatch>) -> Result<Object, SyntaxError>,
-) -> Result<(Object, Dropped), SyntaxError> {
+) -> Result<(Object, ParseIssues), SyntaxError> {
     let mut tree = Cow::Borrowed(tree);
     let mut variables = Variables::default();
     if let Some(is_variable) = is_variable {
@@ -48,8 +48,8 @@ pub fn read_draft(
         }
         note_texts(&tree, &object, is_variable, &mut variables);
     }
-    let dropped = Dropped::find(&tree, &object, &mismatches)?.with_variables(variables);
-    Ok((object, dropped))
+    let issues = ParseIssues::find(&tree, &object, &mismatches)?.with_variables(variables);
+    Ok((object, issues))
 }
 
 fn zero_amounts(tree: &mut Tree, is_variable: IsVariable, variables: &mut Variables) {

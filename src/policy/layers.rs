@@ -7,8 +7,8 @@ use super::misplaced_keys::read_placed;
 use super::refusals::{check_members, check_spec, group_path, override_path, refuse_duplicates};
 use super::schema::{ControlPlaneSpec, GroupSpec, Layer, Match, PolicyFile, PoolSpec, json_schema};
 use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, GroupPolicy, Policy, SourceLocation, Spec};
-use crate::facts::PassingTaints;
-use crate::model::{Expression, Maker, NODES, Pool, Quantity, StatedType};
+use crate::facts::TransientTaints;
+use crate::model::{Expression, NODES, Pool, Provisioner, Quantity, StatedType};
 use crate::scheduler::NodeGroup;
 use crate::syntax::{FieldPath, Position, SyntaxError, Tree, documents};
 
@@ -113,12 +113,12 @@ impl Layers {
         let pools = self.spec.node_pools.iter().flatten().map(pool).collect();
         let all_groups = groups.iter().map(|group| &group.nodes).chain([&control_plane]);
         let marking = all_groups.filter(|group| group.is_marked_by_taints).flat_map(|group| &group.taints);
-        let passing_taints = PassingTaints {
+        let transient_taints = TransientTaints {
             added: self.spec.passing_taints.iter().flatten().map(|key| key.value.0.clone()).collect(),
             lasting: marking.map(|marker| marker.key.clone()).collect(),
         };
         let Self { spec, origins, set_mutations, .. } = self;
-        Ok(Policy { spec, control_plane, groups, pools, passing_taints, origins, set_mutations })
+        Ok(Policy { spec, control_plane, groups, pools, transient_taints, origins, set_mutations })
     }
 }
 
@@ -136,7 +136,7 @@ fn pool(written: &PoolSpec) -> Pool {
         taints: written.taints.iter().map(|taint| taint.marker().to_taint()).collect(),
         allocatable: written.allocatable.iter().map(|(resource, amount)| (resource.into(), *amount)).collect(),
         limits: written.max_nodes.iter().map(|most| (NODES.into(), Quantity::whole((*most).into()))).collect(),
-        ..Pool::new(&written.name, Maker::Policy)
+        ..Pool::new(&written.name, Provisioner::Policy)
     };
     for (key, values) in &written.labels {
         pool.require(Expression::new(key, "In", values.values()));

@@ -27,7 +27,7 @@ pub use schema::{Action, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 pub use values::Pattern;
 
-use crate::facts::PassingTaints;
+use crate::facts::TransientTaints;
 use crate::model::{Labels, Pool, WorkloadKind};
 use crate::scheduler::NodeGroup;
 use crate::syntax::Position;
@@ -46,7 +46,7 @@ pub struct Policy {
     pub control_plane: NodeGroup,
     pub groups: Vec<GroupPolicy>,
     pub pools: Vec<Pool>,
-    pub passing_taints: PassingTaints,
+    pub transient_taints: TransientTaints,
     /// Where each of `spec.overrides` is written.
     origins: Vec<SourceLocation>,
     /// The mutations that a layer other than the built-in one switches on or off.

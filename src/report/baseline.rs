@@ -67,7 +67,7 @@ impl Entry {
             name: row.object.name.to_string(),
         };
         let values: BTreeSet<String> =
-            row.culprits.iter().map(|culprit| culprit.stored_in_baseline(row.value.as_deref())).collect();
+            row.offending_values.iter().map(|offending| offending.stored_in_baseline(row.value.as_deref())).collect();
         values
             .into_iter()
             .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, action: None, count: None })

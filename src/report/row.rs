@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::check::Culprit;
+use crate::check::OffendingValue;
 use crate::engine::Finding;
 use crate::manifest::{Location, Mark};
 use crate::model::Reference;
@@ -23,7 +23,7 @@ pub struct Row {
     pub pod: Option<usize>,
     pub field: String,
     /// What tells findings of one rule apart.
-    pub culprits: Vec<Culprit>,
+    pub offending_values: Vec<OffendingValue>,
     /// What stands at the field, where that is the culprit.
     pub(super) value: Option<String>,
     restates: Option<&'static str>,
@@ -43,7 +43,7 @@ impl Row {
             would_deny,
             message: if would_deny { violation.message + " (would be denied)" } else { violation.message },
             hint: violation.hint,
-            culprits: violation.offence.culprits,
+            offending_values: violation.fingerprint.offending_values,
             value: violation.value,
             restates: violation.restates,
             location: location.map(Box::new),

@@ -172,10 +172,10 @@ fn snippet(at: &Location, first_line: u32, lines: &str) -> Snippet<'static, Anno
     let harmless = |c: char| if disrupts_a_document(c) { '\u{fffd}' } else { c };
     let source: String = lines.chars().map(harmless).collect();
     let mut annotations = Vec::new();
-    for Mark { span, label, is_culprit, .. } in &at.marks {
+    for Mark { span, label, is_at_fault, .. } in &at.marks {
         let Some((start, line_end)) = offset(&source, first_line, span.start) else { continue };
         let end = offset(&source, first_line, span.end).map_or(line_end, |(end, _)| end.clamp(start, line_end));
-        let kind = if *is_culprit { AnnotationKind::Primary } else { AnnotationKind::Context };
+        let kind = if *is_at_fault { AnnotationKind::Primary } else { AnnotationKind::Context };
         annotations.push(kind.span(start..end).label((!label.is_empty()).then(|| safe(label))));
     }
     Snippet::source(source).line_start(first_line as usize).annotations(annotations)

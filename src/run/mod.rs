@@ -8,16 +8,16 @@ use std::path::{Path, PathBuf};
 
 pub use policy_test::{CaseResult, PolicyTests, TestResults};
 
-use crate::admission::{Portion, Provenance, admit};
+use crate::admission::{Completeness, Provenance, admit};
 use crate::check::Skipped;
 use crate::engine::{Case, Request, RunContext, Verdict, judge};
 use crate::facts::{Facts, Siblings};
 use crate::index::Cluster;
 use crate::input::{FileError, display_name};
-use crate::manifest::{Locator, Manifest, ManifestFile, Role, SkipReason, map_in_order};
+use crate::manifest::{Locator, Manifest, ManifestFile, ManifestRole, SkipReason, map_in_order};
 use crate::model::{Kind, Object, TypeMeta};
-use crate::render::Recipe;
 use crate::report::{Report, Row};
+use crate::templating::Recipe;
 
 /// Files to be judged together.
 pub struct Run<'a> {
@@ -47,14 +47,14 @@ impl<'a> Run<'a> {
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
         let mut siblings = Vec::new();
         for file in files {
-            for Manifest { object, portion, .. } in &file.manifests {
+            for Manifest { object, completeness, .. } in &file.manifests {
                 let (kind, namespace, name) = object.identity();
                 // Applying a Node does not make one.
                 let is_a_fact = (kind.is_cluster_fact() && kind != Kind::Node) || kind == Kind::Service;
-                let is_known = match portion {
-                    Portion::Whole => true,
-                    Portion::AllButVariables => kind != Kind::Namespace,
-                    Portion::Patch | Portion::Fields | Portion::Values => false,
+                let is_known = match completeness {
+                    Completeness::Whole => true,
+                    Completeness::AllButVariables => kind != Kind::Namespace,
+                    Completeness::Patch | Completeness::Fields | Completeness::Values => false,
                 };
                 if is_a_fact && is_known {
                     siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
@@ -122,7 +122,7 @@ impl IndexedRun<'_> {
     }
 
     fn report_on(&self, file: &ManifestFile, lists_clean: bool) -> Report {
-        let objects = file.manifests.iter().filter(|manifest| manifest.role != Role::Values).count();
+        let objects = file.manifests.iter().filter(|manifest| manifest.role != ManifestRole::Values).count();
         let mut report = Report { errors: file.errors.clone(), objects, ..Report::default() };
         match unbuilt_recipe(file) {
             Some(Recipe::Chart) => report.unbuilt.charts = 1,

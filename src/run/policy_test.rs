@@ -6,16 +6,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Run;
-use crate::cluster::read_snapshots;
 use crate::engine::{RunContext, utc_date, vocabulary};
 use crate::index::Cluster;
 use crate::input::{Bounds, Excludes, FileError, display_name, find_files, load_policy, read_text};
+use crate::load::read_snapshots;
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
 use crate::model::User;
 use crate::policy::{Expect, Policy, TestCase, TestFile};
-use crate::render::{RenderOptions, build_and_read};
 use crate::report::Row;
 use crate::syntax::{Tree, documents};
+use crate::templating::{RenderOptions, build_and_read};
 use crate::text::quoted;
 
 /// Finds and runs policy tests.

@@ -13,8 +13,8 @@ mod spread;
 mod volumes;
 
 pub use binding::Unbindable;
-pub use groups::{Ground, GroupRequest, Landing, Marker, NodeGroup, Proof, Reach, fits_only};
-pub use node_sets::{Heeding, selected_by};
+pub use groups::{Certainty, Ground, GroupRequest, Landing, Marker, NodeGroup, Reach, fits_only};
+pub use node_sets::{WhichTaints, selected_by};
 pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;
 pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer, names_only};

@@ -6,11 +6,11 @@
 //! | permitted | have no lasting taint that keeps it off | [`NodeSets`] |
 //! | placeable | have its topology keys | [`NodeSets`] |
 //! | eligible | are large enough when empty | [`NodeSets`] |
-//! | usable | can reach its volumes, or get them | [`AdmittedPod::usable_nodes`] |
-//! | feasible | the scheduler could pick now, given cordons, passing taints and other pods | `Filters::run` |
+//! | usable | can reach its volumes, or get them | [`AdmittedPod::nodes_after_volumes`] |
+//! | feasible | the scheduler could pick now, given cordons, transient taints and other pods | `Filters::run` |
 //!
 //! Down to `usable` it does not matter what runs on a node, so those sets are what rules reason with. Pods are
-//! resized, so a rule about where a pod must never land stops at `placeable`. `nodeName` skips the scheduler, so for
+//! resized, so a rule about where a pod must never land stops at `after_topology`. `nodeName` skips the scheduler, so for
 //! such a pod the sets heed no taint or topology key.
 
 use std::collections::BTreeSet;
@@ -26,7 +26,7 @@ const KEY_STEPS: usize = 15;
 
 /// Which taints a question is about.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Heeding {
+pub enum WhichTaints {
     All,
     Lasting,
     /// Those that also turn away a pod with `nodeName`.
@@ -37,9 +37,9 @@ pub enum Heeding {
 #[derive(Debug)]
 pub struct NodeSets {
     pub selected: NodeSet,
-    pub permitted: NodeSet,
-    pub placeable: NodeSet,
-    pub eligible: NodeSet,
+    pub after_taints: NodeSet,
+    pub after_topology: NodeSet,
+    pub after_size: NodeSet,
 }
 
 impl NodeSets {
@@ -48,16 +48,16 @@ impl NodeSets {
         let mut selected = selected_by(&pod.constraints, pod.facts);
         if let Some(name) = pod.node_name {
             selected = selected.and(&nodes.named(name));
-            let eligible = selected.clone().without(&pod.too_small_nodes());
-            return Self { permitted: selected.clone(), placeable: selected.clone(), selected, eligible };
+            let after_size = selected.clone().without(&pod.too_small_nodes());
+            return Self { after_taints: selected.clone(), after_topology: selected.clone(), selected, after_size };
         }
-        let permitted = selected.clone().without(&pod.repelling_nodes(Heeding::Lasting));
-        let mut placeable = permitted.clone();
+        let after_taints = selected.clone().without(&pod.repelling_nodes(WhichTaints::Lasting));
+        let mut after_topology = after_taints.clone();
         for key in pod.facts.work.each(pod.topology_keys(), nodes.set_steps()) {
-            placeable = placeable.and(nodes.with_key(key));
+            after_topology = after_topology.and(nodes.with_key(key));
         }
-        let eligible = placeable.clone().without(&pod.too_small_nodes());
-        Self { selected, permitted, placeable, eligible }
+        let after_size = after_topology.clone().without(&pod.too_small_nodes());
+        Self { selected, after_taints, after_topology, after_size }
     }
 }
 
@@ -68,15 +68,15 @@ impl<'a> AdmittedPod<'a> {
     }
 
     /// The eligible nodes from which its volumes can be reached, and for which its unbound claims can get one.
-    pub fn usable_nodes(&self) -> &NodeSet {
-        self.memo.usable.get_or_init(|| {
-            let reaching = reaching(self.claims(), self.node_sets().eligible.clone(), self.facts);
+    pub fn nodes_after_volumes(&self) -> &NodeSet {
+        self.memo.after_volumes.get_or_init(|| {
+            let reaching = reaching(self.claims(), self.node_sets().after_size.clone(), self.facts);
             Unbindable::of(self.all_claims(), self.facts).taken_from(reaching)
         })
     }
 
     /// The nodes with a taint that is heeded and that the pod does not tolerate.
-    pub fn repelling_nodes(&self, heeding: Heeding) -> NodeSet {
+    pub fn repelling_nodes(&self, which: WhichTaints) -> NodeSet {
         let (facts, taints) = (self.facts, self.nodes().taints());
         let mut keys: BTreeSet<&str> = BTreeSet::new();
         for (toleration, _) in facts.work.each(self.tolerations(), KEY_STEPS) {
@@ -90,10 +90,10 @@ impl<'a> AdmittedPod<'a> {
         }
         let named = facts.work.each(keys.into_iter().flat_map(|key| taints.with_key(key)), TAINT_STEPS);
         let tolerated = named.filter(|(taint, _)| self.tolerates(taint));
-        match heeding {
-            Heeding::All => facts.tainted_but_for(tolerated),
-            Heeding::Lasting => facts.tainted_but_for(tolerated.chain(facts.passing_taints.among(taints))),
-            Heeding::NoExecute => {
+        match which {
+            WhichTaints::All => facts.tainted_but_for(tolerated),
+            WhichTaints::Lasting => facts.tainted_but_for(tolerated.chain(facts.transient_taints.among(taints))),
+            WhichTaints::NoExecute => {
                 facts.tainted_but_for(tolerated.chain(taints.iter().filter(|(taint, _)| taint.effect != NO_EXECUTE)))
             }
         }

@@ -83,7 +83,7 @@ pub struct Memo<'a> {
     pub(super) node_sets: OnceCell<NodeSets>,
     pub(super) claims: OnceCell<Vec<Claim<'a>>>,
     pub(super) all_claims: OnceCell<Vec<Claim<'a>>>,
-    pub(super) usable: OnceCell<NodeSet>,
+    pub(super) after_volumes: OnceCell<NodeSet>,
     pub(super) port_room: OnceCell<PortRoom>,
     pub(super) pools: OnceCell<Vec<Cow<'a, Pool>>>,
     pub(super) daemons: OnceCell<Vec<Daemon<'a>>>,

@@ -19,7 +19,7 @@ impl AdmittedPod<'_> {
     /// Where its host ports are free.
     pub fn port_room(&self) -> &PortRoom {
         self.memo.port_room.get_or_init(|| {
-            let usable = self.usable_nodes().clone();
+            let usable = self.nodes_after_volumes().clone();
             let taken = self.facts.cluster.ports_taken_by_others(&self.ports, self.object, &usable, self.facts.work);
             let mut slots = (usable.len() - taken.len()) as i64;
             for offer in self.growing_pools() {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::pod_terms::with_label_keys;
-use super::{AdmittedPod, Heeding, selected_by};
+use super::{AdmittedPod, WhichTaints, selected_by};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{LabelSelector, Spread};
 
@@ -36,13 +36,13 @@ impl SpreadDomains {
     }
 
     /// The nodes that a constraint counts. Under `nodeTaintsPolicy: Honor` it heeds some taints.
-    pub fn counted(&self, pod: &AdmittedPod<'_>, spread: &Spread, heeding: Heeding) -> NodeSet {
+    pub fn counted(&self, pod: &AdmittedPod<'_>, spread: &Spread, which: WhichTaints) -> NodeSet {
         let mut counted = self.labelled.clone();
         if spread.honors_node_affinity() {
             counted = counted.and(&self.selected);
         }
         if spread.honors_taints() {
-            counted = counted.without(&pod.repelling_nodes(heeding));
+            counted = counted.without(&pod.repelling_nodes(which));
         }
         counted
     }

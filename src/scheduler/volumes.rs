@@ -1,6 +1,6 @@
 //! What a pod's volumes mean for where it can go.
 
-use super::{AdmittedPod, Heeding, Stage, selected_by};
+use super::{AdmittedPod, Stage, WhichTaints, selected_by};
 use crate::constraints::NODE_NAME;
 use crate::facts::{Claim, ephemeral_claims, pinned_node, reaching, shared_claims};
 use crate::index::NodeId;
@@ -58,10 +58,11 @@ impl<'a> AdmittedPod<'a> {
         if self.data_pin().is_some() {
             let mut constraints = self.constraints.clone();
             constraints.forget(|requirement| requirement.key == NODE_NAME);
-            let permitted = selected_by(&constraints, self.facts).without(&self.repelling_nodes(Heeding::Lasting));
-            return permitted.iter().any(|other| other != node) || !self.pools().is_empty();
+            let after_taints =
+                selected_by(&constraints, self.facts).without(&self.repelling_nodes(WhichTaints::Lasting));
+            return after_taints.iter().any(|other| other != node) || !self.pools().is_empty();
         }
-        let reachable = reaching(self.claims(), self.node_sets().eligible.clone(), self.facts);
+        let reachable = reaching(self.claims(), self.node_sets().after_size.clone(), self.facts);
         // A pool at its limit counts too: it has room again as soon as one of its nodes goes.
         reachable.iter().any(|other| other != node) || self.pool_offers().any(|offer| !offer.pool.is_unknown())
     }

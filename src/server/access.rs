@@ -6,8 +6,8 @@ use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessRevie
 use kube::api::PostParams;
 
 use super::review::Review;
-use crate::cluster::Api;
 use crate::facts::Right;
+use crate::load::Api;
 use crate::text::printable;
 
 /// It comes on top of the live reads.

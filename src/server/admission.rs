@@ -9,7 +9,7 @@ use actix_web::web::Data;
 use futures_util::future::join;
 use jiff::Timestamp;
 
-use super::body::{Lease, Refusal, unavailable};
+use super::body::{HttpError, Lease, unavailable};
 use super::response::Response;
 use super::review::Review;
 use super::{State, access, live_read};
@@ -107,7 +107,7 @@ impl Task {
     }
 
     /// `is_large` spares the first try on the spot.
-    pub async fn answer(self, is_large: bool, deadline: Instant) -> Result<Answer, Refusal> {
+    pub async fn answer(self, is_large: bool, deadline: Instant) -> Result<Answer, HttpError> {
         let state = self.state.clone();
         let mut task = Box::new(self);
         if is_large {
@@ -149,7 +149,7 @@ impl Task {
         }
     }
 
-    fn become_costly(&mut self) -> Result<(), Refusal> {
+    fn become_costly(&mut self) -> Result<(), HttpError> {
         self.lease = Some(self.state.limits.lease(self.review.memory())?);
         Ok(())
     }
@@ -159,12 +159,12 @@ impl Task {
     }
 
     fn request<'a>(&'a self, object: &'a Object) -> Request<'a> {
-        let Review { user, old, is_dry_run, dropped, .. } = &self.review;
+        let Review { user, old, is_dry_run, issues, .. } = &self.review;
         Request {
             context: RunContext::new(&self.policy, user, Timestamp::now()),
             object,
             old: old.as_ref(),
-            provenance: Provenance::Review { is_dry_run: *is_dry_run, dropped: dropped.as_deref() },
+            provenance: Provenance::Review { is_dry_run: *is_dry_run, issues: issues.as_deref() },
         }
     }
 

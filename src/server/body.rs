@@ -28,10 +28,10 @@ pub(super) struct Lease {
 }
 
 /// The HTTP status and the cause, for a review that gets no verdict.
-pub(super) type Refusal = (StatusCode, String);
+pub(super) type HttpError = (StatusCode, String);
 
 /// For where Berth could not decide.
-pub(super) fn unavailable(cause: impl ToString) -> Refusal {
+pub(super) fn unavailable(cause: impl ToString) -> HttpError {
     (StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
 }
 
@@ -43,7 +43,7 @@ impl BodyLimits {
     }
 
     /// `declared` is the Content-Length, or 0.
-    pub async fn receive(&self, payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), Refusal> {
+    pub async fn receive(&self, payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), HttpError> {
         let late =
             |_| (StatusCode::REQUEST_TIMEOUT, format!("the body did not arrive within {} s", self.timeout.as_secs()));
         self.check_size(declared)?;
@@ -51,7 +51,7 @@ impl BodyLimits {
     }
 
     /// Memory for a review that has to wait. One that needs more than all there is gets it when no other has any.
-    pub fn lease(&self, bytes: usize) -> Result<Lease, Refusal> {
+    pub fn lease(&self, bytes: usize) -> Result<Lease, HttpError> {
         let mut lease = self.empty_lease();
         lease.grow_to(bytes.min(self.max_in_flight))?;
         Ok(lease)
@@ -61,7 +61,7 @@ impl BodyLimits {
         Lease { bytes: 0, available: self.available.clone() }
     }
 
-    fn check_size(&self, bytes: usize) -> Result<(), Refusal> {
+    fn check_size(&self, bytes: usize) -> Result<(), HttpError> {
         if bytes > self.max_bytes {
             return Err((
                 StatusCode::PAYLOAD_TOO_LARGE,
@@ -71,7 +71,7 @@ impl BodyLimits {
         Ok(())
     }
 
-    async fn collect(&self, mut payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), Refusal> {
+    async fn collect(&self, mut payload: Payload, declared: usize) -> Result<(Bytes, Option<Lease>), HttpError> {
         let mut body = BytesMut::new();
         let mut lease = None;
         while let Some(chunk) = payload.next().await {
@@ -94,7 +94,7 @@ impl BodyLimits {
 }
 
 impl Lease {
-    fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
+    fn grow_to(&mut self, bytes: usize) -> Result<(), HttpError> {
         let taken = self
             .available
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(bytes - self.bytes));

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
-use crate::cluster::{Api, ApiError};
 use crate::engine::grounds;
+use crate::load::{Api, ApiError};
 use crate::model::{Identity, Kind, Object};
 use crate::policy::Policy;
 

@@ -13,8 +13,8 @@ use strum::VariantArray;
 use super::State;
 use super::admission::{Endpoint, ReviewOutcome};
 use crate::admission::Mutated;
-use crate::cluster::Summary;
 use crate::engine::Finding;
+use crate::load::Summary;
 use crate::model::Kind;
 
 type MetricLabels<const N: usize> = [(&'static str, &'static str); N];

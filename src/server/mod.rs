@@ -5,7 +5,6 @@ mod admission;
 mod body;
 mod certificates;
 mod configurations;
-mod lane;
 mod listener;
 mod live_read;
 mod logging;
@@ -20,6 +19,7 @@ mod routes;
 mod settings;
 mod tls;
 mod upkeep;
+mod work_queue;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -38,12 +38,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::body::BodyLimits;
 use self::configurations::Configurations;
-use self::lane::Lane;
 use self::listener::{Places, SPARE_CONNECTIONS};
 use self::metrics::Metrics;
 use self::tls::{Certificate, KeyPairText};
-use crate::cluster::{Api, Cache, Connection, Loaded, Purpose, follow, read_snapshots};
+use self::work_queue::WorkQueue;
 use crate::input::{Excludes, PolicyTexts};
+use crate::load::{Api, Cache, Connection, Loaded, Purpose, follow, read_snapshots};
 use crate::policy::Policy;
 
 /// Longer than the API server's 90 s, so that it is the one to close, and never sends into a closing connection.
@@ -61,9 +61,9 @@ struct State {
     certificate: Arc<Certificate>,
     limits: BodyLimits,
     /// For reading large bodies.
-    reading: Lane,
+    reading: WorkQueue,
     /// For the reviews that take more than a moment.
-    judging: Lane,
+    judging: WorkQueue,
     metrics: Metrics,
     /// With `--manage-webhooks`.
     configurations: Option<Configurations>,
@@ -126,8 +126,8 @@ pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyh
             api: if settings.live { api.clone() } else { None },
             certificate,
             limits: BodyLimits::new(settings),
-            reading: Lane::start("reading")?,
-            judging: Lane::start("judging")?,
+            reading: WorkQueue::start("reading")?,
+            judging: WorkQueue::start("judging")?,
             metrics: Metrics::new(),
             configurations: settings.manage_webhooks.then(Configurations::new),
             awaits_pins: settings.live.into(),

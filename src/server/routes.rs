@@ -11,7 +11,7 @@ use actix_web::{HttpRequest, HttpResponse, guard};
 
 use super::State;
 use super::admission::{Answer, Endpoint, ReviewOutcome, Task};
-use super::body::{Refusal, unavailable};
+use super::body::{HttpError, unavailable};
 use super::configurations::Configurations;
 use super::listener::Spare;
 use super::probe::ReplicaStatus;
@@ -116,7 +116,7 @@ async fn decide(
     request: &HttpRequest,
     payload: Payload,
     state: &Data<State>,
-) -> Result<Answer, Refusal> {
+) -> Result<Answer, HttpError> {
     if state.needs_client_certificate && request.conn_data::<TrustedClient>().is_none() {
         return Err((StatusCode::FORBIDDEN, "a trusted client certificate is required".into()));
     }

@@ -5,12 +5,12 @@ use serde_json::Value;
 use crate::admission::Provenance;
 use crate::analysis::audit::audit;
 use crate::check::{EXAMPLE_CLUSTER, Place, Violation};
-use crate::cluster::{SnapshotFormat, write_snapshot};
 use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
 use crate::facts::{Facts, Rights};
 use crate::index::Cluster;
+use crate::load::{SnapshotFormat, write_snapshot};
 use crate::manifest::{Manifest, ManifestFile, ReadOptions};
-use crate::model::{Body, Dropped, Kind, Object, TypeMeta, UnusedValue, User};
+use crate::model::{Body, Kind, Object, ParseIssues, TypeMeta, UnusedValue, User};
 use crate::policy::{Layers, Policy};
 use crate::run::Run;
 use crate::syntax::{FieldPath, Step, documents};
@@ -199,8 +199,8 @@ impl Scenario {
     /// Like `report`, for a value that a chart has no use for.
     pub fn values_report(&self, unused: UnusedValue) -> String {
         let (document, tree) = documents("a: b").next().unwrap().unwrap();
-        let dropped = Dropped::of_values(&tree, vec![unused]);
-        let values = Manifest::of_values(Object::named(Kind::Custom, "shop", "chart"), document, dropped);
+        let issues = ParseIssues::of_values(&tree, vec![unused]);
+        let values = Manifest::of_values(Object::named(Kind::Custom, "shop", "chart"), document, issues);
         let policy = policy_of(&self.policy);
         let user = User::default();
         let context = RunContext::new(&policy, &user, NOW);

@@ -66,7 +66,7 @@ fn is_allowed_there(effective: &EffectivePolicy<'_>) -> bool {
 }
 
 fn reachable_members(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> NodeSet {
-    pod.node_sets().permitted.clone().and(cx.control_plane_nodes())
+    pod.node_sets().after_taints.clone().and(cx.control_plane_nodes())
 }
 
 /// As few of the control plane's labels as it takes, since the API server warns of the deprecated ones. None if the pod

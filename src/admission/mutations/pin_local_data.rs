@@ -62,7 +62,7 @@ impl Plan {
                 plan.warnings.push(format!("{data}, but the pod goes to another node, and starts without it"));
             } else if !names_its_node {
                 plan.node = Some(node);
-                if !pod.node_sets().eligible.overlaps(&there) {
+                if !pod.node_sets().after_size.overlaps(&there) {
                     plan.warnings.push(format!(
                         "{data}, which the pod cannot use, so it will stay Pending. \
                          Help: let it run there, or have an administrator lift the pin"

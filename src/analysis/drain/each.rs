@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{DrainOptions, NodeNames, NodeNote, Plan, PodOutcome, PodPlan, play};
 use crate::analysis::simulation::{BudgetStates, Cause, Progress, Simulation};
-use crate::analysis::{Dormant, Headcount, Strength};
+use crate::analysis::{Dormant, PodCount, PodCounts};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::Reference;
@@ -66,22 +66,22 @@ pub fn plan_each(
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Vec<NodePlan> {
-    let headcount = Headcount::of(cluster);
+    let pod_counts = PodCounts::of(cluster);
     let budgets = BudgetStates::of(cluster);
-    let dormant = Dormant::of(cluster, &headcount, context);
+    let dormant = Dormant::of(cluster, &pod_counts, context);
     let mut plans = Vec::new();
     for node in nodes {
         progress(plans.len(), nodes.len());
         let simulation = Simulation::with_budgets(cluster, &budgets, context);
         let plan =
             play(simulation, std::slice::from_ref(node), options, &NodeNames::default(), &dormant, &mut |_, _| {});
-        plans.push(NodePlan::new(node.clone(), plan, &headcount));
+        plans.push(NodePlan::new(node.clone(), plan, &pod_counts));
     }
     plans
 }
 
 impl NodePlan {
-    pub(super) fn new(name: Str, plan: Plan, headcount: &Headcount) -> Self {
+    pub(super) fn new(name: Str, plan: Plan, pod_counts: &PodCounts) -> Self {
         let mut problems: BTreeSet<Problem> = plan.dormant.iter().cloned().collect();
         for pod in &plan.pods {
             let mut add =
@@ -110,7 +110,7 @@ impl NodePlan {
             stranded.entry(&pod.workload).or_default().push(pod);
         }
         for (workload, pods) in stranded {
-            problems.extend(of_stranded(&pods, headcount.strength(workload)));
+            problems.extend(of_stranded(&pods, pod_counts.pod_count(workload)));
         }
 
         let pinned = plan.stranded().filter(|pod| pod.pinned).count();
@@ -127,21 +127,22 @@ impl NodePlan {
 }
 
 /// One problem for each cause, among the stranded pods of one workload.
-fn of_stranded(pods: &[&PodPlan], strength: Strength) -> Vec<Problem> {
-    let running = strength.running;
-    let is_ended = pods.iter().any(|pod| pod.trouble.as_ref().is_some_and(|trouble| trouble.ends_workload));
-    let left = if is_ended { 0 } else { strength.left_without(pods.iter().map(|pod| pod.is_ready)) };
+fn of_stranded(pods: &[&PodPlan], pod_count: PodCount) -> Vec<Problem> {
+    let running = pod_count.running;
+    let is_ended =
+        pods.iter().any(|pod| pod.not_replaced.as_ref().is_some_and(|not_replaced| not_replaced.ends_workload));
+    let left = if is_ended { 0 } else { pod_count.left_without(pods.iter().map(|pod| pod.is_ready)) };
     let tally = format!("{left} of {running} left");
     let mut alike: BTreeMap<&Cause, Vec<&PodPlan>> = BTreeMap::new();
     for pod in pods {
-        if let Some(trouble) = &pod.trouble {
-            alike.entry(&trouble.cause).or_default().push(pod);
+        if let Some(not_replaced) = &pod.not_replaced {
+            alike.entry(&not_replaced.cause).or_default().push(pod);
         }
     }
     let describe = |(cause, pods): (&Cause, Vec<&PodPlan>)| {
         let pod = pods.first()?;
         let cause = cause.describe(pods.len(), running);
-        let pools = pod.trouble.as_ref()?.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
+        let pools = pod.not_replaced.as_ref()?.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
         let preempted = if pod.outcome == PodOutcome::Preempted { "it is preempted, and " } else { "" };
         let (harm, reason) = match left {
             // Without the node's name, the rows of all its nodes become one.

@@ -12,8 +12,10 @@ pub use each::{Harm, NodePlan, Problem, plan_each};
 use serde::Serialize;
 
 use self::destinations::NodeNames;
-use super::simulation::{Activity, Departure, Fate, Host, Mover, NextPod, Placement, Progress, Simulation, Trouble};
-use super::{Dormant, Headcount};
+use super::simulation::{
+    Activity, Departure, DisplacedPod, Host, NextPod, NotReplaced, Placement, Progress, Replacement, Simulation,
+};
+use super::{Dormant, PodCounts};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::{CORDON, LabelSelector, Object, Reference};
@@ -91,7 +93,7 @@ pub struct PodPlan {
     #[serde(skip)]
     blockers: Vec<String>,
     #[serde(skip)]
-    trouble: Option<Trouble>,
+    not_replaced: Option<NotReplaced>,
     /// Why it does not come through whole, although it is not stranded.
     #[serde(skip)]
     risks: Vec<(Harm, String)>,
@@ -136,7 +138,7 @@ pub fn plan(
     progress: Progress<'_>,
 ) -> Plan {
     let names = NodeNames::of(&cluster.nodes);
-    let dormant = Dormant::of(cluster, &Headcount::of(cluster), context);
+    let dormant = Dormant::of(cluster, &PodCounts::of(cluster), context);
     play(Simulation::new(cluster, context), nodes, options, &names, &dormant, progress)
 }
 
@@ -167,14 +169,14 @@ fn play(
         }
         plan.pods.push(of_pod);
     }
-    for mover in simulation.run(progress) {
-        let (_, namespace, name) = mover.pod.identity();
+    for displaced in simulation.run(progress) {
+        let (_, namespace, name) = displaced.pod.identity();
         let found = plan.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)));
         match found.ok().and_then(|at| plan.pods.get_mut(at)) {
-            Some(of_pod) => of_pod.complete(mover, names),
+            Some(of_pod) => of_pod.complete(displaced, names),
             None => {
-                let mut of_pod = PodPlan::new(&mover.pod, mover.workload.clone(), PodOutcome::Preempted);
-                of_pod.complete(mover, names);
+                let mut of_pod = PodPlan::new(&displaced.pod, displaced.workload.clone(), PodOutcome::Preempted);
+                of_pod.complete(displaced, names);
                 plan.preempted.push(of_pod);
             }
         }
@@ -211,7 +213,7 @@ impl PodPlan {
             unknown: false,
             created: pod.meta.creation_timestamp,
             blockers: Vec::new(),
-            trouble: None,
+            not_replaced: None,
             risks: Vec::new(),
             is_given_up: !pod.is_ending() && pod.meta.controller().is_none(),
             is_spent_placeholder: false,
@@ -226,27 +228,27 @@ impl PodPlan {
     }
 
     /// Adds what the simulation found.
-    fn complete(&mut self, mover: Mover, names: &NodeNames) {
-        self.is_spent_placeholder = mover.is_spent_placeholder();
-        if let Departure::Preempted { by } = &mover.departure {
+    fn complete(&mut self, displaced: DisplacedPod, names: &NodeNames) {
+        self.is_spent_placeholder = displaced.is_spent_placeholder();
+        if let Departure::Preempted { by } = &displaced.departure {
             self.reasons.push(format!("the replacement of {by} takes its place"));
         }
         let doubts: Vec<String> =
-            mover.doubts().map(|doubt| format!("it is replaced only {}", doubt.condition)).collect();
-        let lost_claims = listed(mover.lost_claims().iter().map(quoted));
-        if let Some(reason) = mover.held_back {
+            displaced.doubts().map(|doubt| format!("it is replaced only {}", doubt.condition)).collect();
+        let lost_claims = listed(displaced.lost_claims().iter().map(quoted));
+        if let Some(reason) = displaced.held_back {
             self.block(reason);
         }
-        self.reasons.extend(mover.budget_remarks);
-        self.reasons.extend(mover.may_hang.clone());
-        self.blockers.extend(mover.may_hang);
-        match mover.fate {
-            Fate::None if self.outcome == PodOutcome::Preempted && !mover.pod.is_ending() => {
-                self.strand(Trouble::new("nothing makes it again on another node", "raise its priority"));
+        self.reasons.extend(displaced.budget_remarks);
+        self.reasons.extend(displaced.may_hang.clone());
+        self.blockers.extend(displaced.may_hang);
+        match displaced.replacement {
+            Replacement::None if self.outcome == PodOutcome::Preempted && !displaced.pod.is_ending() => {
+                self.strand(NotReplaced::new("nothing makes it again on another node", "raise its priority"));
             }
-            Fate::None => {}
-            Fate::Placed(placement) => self.place(placement, names),
-            Fate::Stranded(trouble) => self.strand(trouble),
+            Replacement::None => {}
+            Replacement::Placed(placement) => self.place(placement, names),
+            Replacement::Stranded(not_replaced) => self.strand(not_replaced),
         }
         self.unknown = !doubts.is_empty();
         self.reasons.extend(doubts.iter().cloned());
@@ -285,14 +287,14 @@ impl PodPlan {
         }
     }
 
-    fn strand(&mut self, trouble: Trouble) {
+    fn strand(&mut self, not_replaced: NotReplaced) {
         self.stranded = true;
-        self.pinned = trouble.is_pinned;
-        self.reasons.push(match &trouble.scheduler_message {
+        self.pinned = not_replaced.is_pinned;
+        self.reasons.push(match &not_replaced.scheduler_message {
             Some(message) => format!("its replacement has nowhere to go: {message}"),
-            None => format!("it is not replaced: {}", trouble.cause.describe(1, 1)),
+            None => format!("it is not replaced: {}", not_replaced.cause.describe(1, 1)),
         });
-        self.reasons.extend(trouble.pools.clone());
-        self.trouble = Some(trouble);
+        self.reasons.extend(not_replaced.pools.clone());
+        self.not_replaced = Some(not_replaced);
     }
 }

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use rstest::rstest;
 
 use super::{DrainOptions, Harm, NodePlan, Plan, PodOutcome, PodPlan, plan};
-use crate::analysis::Headcount;
+use crate::analysis::PodCounts;
 use crate::check::EXAMPLE_CLUSTER;
 use crate::model::OPENSHIFT_SELECTOR;
 
@@ -182,8 +182,8 @@ fn a_node_that_karpenter_leaves_alone_is_noted() {
 #[case::with_a_pod_elsewhere(&ports(&[80]), &["edge-1", "worker-1"], Harm::Degraded)]
 fn each_tells_pinned_pods_from_lost_ones(#[case] fields: &str, #[case] nodes: &[&str], #[case] expected: Harm) {
     let objects = running_set("app", "", fields, nodes);
-    let headcount = Headcount::of(&cluster_with(&objects));
-    let node = NodePlan::new("worker-1".into(), whole_plan(&objects, ""), &headcount);
+    let pod_counts = PodCounts::of(&cluster_with(&objects));
+    let node = NodePlan::new("worker-1".into(), whole_plan(&objects, ""), &pod_counts);
     assert_eq!(node.problems.iter().map(|problem| problem.harm).collect::<Vec<_>>(), [expected]);
 }
 

@@ -214,9 +214,9 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
         let key = term.topology_key.as_str();
         causes.push(Cause { description: format!("has no label {key}"), nodes: nodes.except(nodes.with_key(key)) });
         let matcher = pod.matcher(term);
-        let company = filters.present(&matcher);
-        let hosts: NodeSet = company.iter().filter_map(|other| other.node()).collect();
-        let description = match company.len() {
+        let peers = filters.present(&matcher);
+        let hosts: NodeSet = peers.iter().filter_map(|other| other.node()).collect();
+        let description = match peers.len() {
             0 => format!("no running pod matches {}", matcher.describe()),
             found => format!(
                 "shares no {key} with the {} matching {} (on {})",
@@ -225,7 +225,7 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
                 nodes.list_names(&hosts)
             ),
         };
-        causes.push(Cause { description, nodes: nodes.except(&matcher.domains_of(company)) });
+        causes.push(Cause { description, nodes: nodes.except(&matcher.domains_of(peers)) });
     }
     let description = "has no pod near it that matches all the terms at once, as the scheduler demands".into();
     causes.push(Cause { description, nodes: nodes.all().clone() });

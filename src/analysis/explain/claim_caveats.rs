@@ -41,7 +41,7 @@ fn attachment<'a>(pod: &AdmittedPod<'a>, claim: &Claim<'a>, gone: &[PodRef<'_>])
     let mut holders = cluster.pods.mounting(pod.namespace(), &claim.name, work);
     holders.retain(|holder| !gone.iter().any(|other| other.is(*holder)));
     let nodes: NodeSet = holders.into_iter().filter_map(PodRef::occupied_node).collect();
-    if nodes.is_empty() || pod.usable_nodes().is_within(&nodes) {
+    if nodes.is_empty() || pod.nodes_after_volumes().is_within(&nodes) {
         return None;
     }
     let (name, place) = (quoted(&claim.name), cluster.nodes.list_names(&nodes));

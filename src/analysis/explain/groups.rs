@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::admission::Context;
 use crate::policy::Applicant;
-use crate::scheduler::{AdmittedPod, Ground, Landing, NodeGroup, Proof, Reach};
+use crate::scheduler::{AdmittedPod, Certainty, Ground, Landing, NodeGroup, Reach};
 use crate::text::Str;
 
 /// A group on which a pod could land, today or once a node has room.
@@ -31,7 +31,7 @@ pub(super) fn reached_by(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Vec<Reached
         match pod.node_name {
             Some(name) => {
                 let named = pod.nodes().named(name).and(&members);
-                (!named.is_empty()).then_some(Reach { ground: Ground::Nodes(named), proof: Proof::Certain })
+                (!named.is_empty()).then_some(Reach { ground: Ground::Nodes(named), certainty: Certainty::Certain })
             }
             None if is_described => landing.inside(group, &members, || group.lets_in(pod)),
             None => landing.on_known(group, &members),
@@ -57,7 +57,7 @@ impl ReachedGroup {
             Ground::Pool(pool) => (0, Some(pool.name.clone())),
             Ground::Description => (0, None),
         };
-        let certain = reach.proof == Proof::Certain;
+        let certain = reach.certainty == Certainty::Certain;
         Self { name: group.name.clone(), allowed: None, required: false, certain, nodes, pool }
     }
 }

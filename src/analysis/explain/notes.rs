@@ -1,7 +1,7 @@
 //! Says what an explanation leaves out, so that "Fits" is never said bare about what was not judged.
 
 use super::claim_caveats;
-use crate::admission::{Context, Portion, class_references, refusals};
+use crate::admission::{Completeness, Context, class_references, refusals};
 use crate::analysis::unmodelled::Unmodelled;
 use crate::facts::{Claim, Lookup};
 use crate::index::{NodeSet, PodRef};
@@ -39,7 +39,7 @@ pub(super) fn caveats<'a>(
     if pod.object.is_suspended() {
         caveats.push("it makes no pod while it is suspended".into());
     }
-    if cx.provenance.portion() == Portion::AllButVariables || cx.provenance.has_unknown_amounts() {
+    if cx.provenance.completeness() == Completeness::AllButVariables || cx.provenance.has_unknown_amounts() {
         caveats.push("what its variables stand for is not known".into());
     }
     if pod.stage == Stage::Written {

@@ -5,7 +5,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::explain;
-use crate::cluster::{SnapshotFormat, write_snapshot};
+use crate::load::{SnapshotFormat, write_snapshot};
 use crate::model::REQUIRED;
 use crate::report::explain::Explained;
 use crate::testing::{

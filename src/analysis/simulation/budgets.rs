@@ -15,19 +15,19 @@ use crate::work::Work;
 #[derive(Default)]
 pub(super) struct Budgets<'a> {
     /// Without them, each budget is counted when it is first asked about.
-    pub opening_states: Option<&'a BudgetStates>,
-    counted: RefCell<HashMap<Name, Opening>>,
+    pub initial_states: Option<&'a BudgetStates>,
+    counted: RefCell<HashMap<Name, InitialState>>,
     accounts: HashMap<Name, Account>,
     /// The names of the budgets over each pod.
     covering: HashMap<Name, Vec<Str>>,
 }
 
 /// The state of every budget of a cluster, which spares many drains counting the same pods.
-pub struct BudgetStates(HashMap<Name, Opening>);
+pub struct BudgetStates(HashMap<Name, InitialState>);
 
 /// A budget before the first eviction.
 #[derive(Clone)]
-struct Opening {
+struct InitialState {
     state: BudgetState,
     /// Why it allows no eviction, as far as its numbers do not say.
     blocker: Option<String>,
@@ -43,7 +43,7 @@ struct Account {
 }
 
 /// The eviction API's answer.
-pub(super) enum Permit {
+pub(super) enum EvictionAnswer {
     /// With a remark if the pod has to wait for it.
     Granted(Option<String>),
     Refused(String),
@@ -56,13 +56,13 @@ fn is_guarded(object: &Object) -> bool {
 
 impl BudgetStates {
     pub fn of(cluster: &Cluster) -> Self {
-        let state = |object: &Object| Some(Opening::of(&object.meta.namespace, object.as_budget()?, cluster));
+        let state = |object: &Object| Some(InitialState::of(&object.meta.namespace, object.as_budget()?, cluster));
         let budgets = cluster.all_of_kind(Kind::PodDisruptionBudget);
         Self(budgets.filter_map(|object| Some((name_of(object), state(object)?))).collect())
     }
 }
 
-impl Opening {
+impl InitialState {
     fn of(namespace: &str, budget: &Budget, cluster: &Cluster) -> Self {
         let state = BudgetState::of(namespace, budget, cluster);
         if state.allows_disruption() || !state.is_countable {
@@ -83,7 +83,7 @@ impl Opening {
 }
 
 impl Account {
-    fn open(budget: &Budget, Opening { state, blocker }: Opening) -> Self {
+    fn open(budget: &Budget, InitialState { state, blocker }: InitialState) -> Self {
         let always_allows_unready = budget.spec.always_allows_unready();
         Self { state, blocker, always_allows_unready, allowance: state.healthy - state.desired, granted: 0 }
     }
@@ -100,9 +100,9 @@ impl Budgets<'_> {
             let Some(budget) = object.as_budget() else { continue };
             self.covering.entry(name_of(pod)).or_default().push(object.meta.name.clone());
             if !self.accounts.contains_key(&name_of(object))
-                && let Some(opening) = self.opening(object, cluster)
+                && let Some(initial) = self.initial(object, cluster)
             {
-                self.accounts.insert(name_of(object), Account::open(budget, opening));
+                self.accounts.insert(name_of(object), Account::open(budget, initial));
             }
         }
     }
@@ -127,47 +127,47 @@ impl Budgets<'_> {
         let name = name_of(object);
         let state = match self.accounts.get(&name) {
             Some(account) => Some(account.state),
-            None => self.opening(object, cluster).map(|opening| opening.state),
+            None => self.initial(object, cluster).map(|initial| initial.state),
         };
         state.filter(|state| state.is_countable).map_or(0, |state| state.healthy - state.desired)
     }
 
     /// Each budget is counted once.
-    fn opening(&self, object: &Object, cluster: &Cluster) -> Option<Opening> {
+    fn initial(&self, object: &Object, cluster: &Cluster) -> Option<InitialState> {
         let (name, budget) = (name_of(object), object.as_budget()?);
-        if let Some(opening) = self.opening_states.and_then(|states| states.0.get(&name)) {
-            return Some(opening.clone());
+        if let Some(initial) = self.initial_states.and_then(|states| states.0.get(&name)) {
+            return Some(initial.clone());
         }
         let mut counted = self.counted.borrow_mut();
-        Some(counted.entry(name).or_insert_with(|| Opening::of(&object.meta.namespace, budget, cluster)).clone())
+        Some(counted.entry(name).or_insert_with(|| InitialState::of(&object.meta.namespace, budget, cluster)).clone())
     }
 
     /// Whether the pod may be evicted now. Asking changes nothing.
-    pub fn ask(&self, pod: &Object) -> Permit {
+    pub fn ask(&self, pod: &Object) -> EvictionAnswer {
         let name = match self.covering.get(&name_of(pod)).map_or(&[][..], Vec::as_slice) {
-            [] => return Permit::Granted(None),
+            [] => return EvictionAnswer::Granted(None),
             [name] => name,
             several => {
-                return Permit::Refused(format!(
+                return EvictionAnswer::Refused(format!(
                     "the budgets {} all cover it, so the API refuses to evict it",
                     listed(several.iter().map(quoted))
                 ));
             }
         };
         let Some(account) = self.accounts.get(&(pod.meta.namespace.clone(), name.clone())) else {
-            return Permit::Granted(None);
+            return EvictionAnswer::Granted(None);
         };
         let BudgetState { healthy, desired, is_countable, .. } = account.state;
         let name = quoted(name);
         if !pod.is_ready_pod() && (account.always_allows_unready || (desired > 0 && healthy >= desired)) {
-            return Permit::Granted(None);
+            return EvictionAnswer::Granted(None);
         }
         if account.state.allows_disruption() {
             let remark = format!(
                 "will wait its turn: the budget {name} allows {} at a time",
                 count(account.allowance, "eviction")
             );
-            return Permit::Granted((account.granted >= account.allowance).then_some(remark));
+            return EvictionAnswer::Granted((account.granted >= account.allowance).then_some(remark));
         }
         let blocker = match &account.blocker {
             _ if !pod.is_ready_pod() => {
@@ -183,7 +183,7 @@ impl Budgets<'_> {
             (true, 0) => format!("needs {} and has {healthy}{blocker}", count(desired, "healthy pod")),
             (true, _) => "is used up by pods whose replacements have nowhere to run".into(),
         };
-        Permit::Refused(format!("will hang for ever: the budget {name} {cause}"))
+        EvictionAnswer::Refused(format!("will hang for ever: the budget {name} {cause}"))
     }
 
     /// The budget over a pod, if it allows no eviction any more and has granted more than it allows at a time.

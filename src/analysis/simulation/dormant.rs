@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Doubt, Simulation, Trouble};
+use super::{Doubt, NotReplaced, Simulation};
 use crate::admission::Provenance;
-use crate::analysis::Headcount;
+use crate::analysis::PodCounts;
 use crate::analysis::owners::is_topmost_workload;
 use crate::engine::{RunContext, with_admitted_pods};
 use crate::facts::{Claim, reaching, replica_claims};
 use crate::index::{Cluster, NodeId, NodeSet};
 use crate::model::{Kind, Object, Reference};
 use crate::scheduler::filters::Filters;
-use crate::scheduler::{AdmittedPod, Heeding};
+use crate::scheduler::{AdmittedPod, WhichTaints};
 
 /// Those of a cluster whose next pod has somewhere to run today.
 pub struct Dormant {
@@ -46,38 +46,38 @@ pub enum Activity {
 pub struct NextPod {
     pub workload: Reference,
     pub activity: Activity,
-    pub answer: Answer,
+    pub answer: NextPlacement,
 }
 
 /// What becomes of its next pod.
-pub enum Answer {
+pub enum NextPlacement {
     /// A pool adds a node, if this is true.
     Perhaps(Doubt),
-    Stranded(Trouble),
+    Stranded(NotReplaced),
 }
 
 impl NextPod {
     /// Whether it is open if any harm comes: a pool may add a node, or the workload may never want a pod again.
     pub fn is_uncertain(&self) -> bool {
-        matches!(self.answer, Answer::Perhaps(_)) || self.activity == Activity::Unknown
+        matches!(self.answer, NextPlacement::Perhaps(_)) || self.activity == Activity::Unknown
     }
 }
 
-impl Answer {
+impl NextPlacement {
     /// Goes after "its next pod".
     pub fn describe(&self) -> String {
         match self {
             Self::Perhaps(doubt) => format!("has a node only {}", doubt.condition),
-            Self::Stranded(trouble) => format!("could not start: {}", trouble.cause.describe(1, 1)),
+            Self::Stranded(not_replaced) => format!("could not start: {}", not_replaced.cause.describe(1, 1)),
         }
     }
 }
 
 impl Dormant {
-    pub fn of(cluster: &Cluster, headcount: &Headcount, context: RunContext<'_>) -> Self {
+    pub fn of(cluster: &Cluster, pod_counts: &PodCounts, context: RunContext<'_>) -> Self {
         let mut templates = Vec::new();
         for workload in cluster.objects().filter(|object| may_make_pods(object, cluster)) {
-            if headcount.strength(&workload.reference()).running > 0 {
+            if pod_counts.pod_count(&workload.reference()).running > 0 {
                 continue;
             }
             let request = context.request(workload, Provenance::STORED);
@@ -124,7 +124,7 @@ fn claims_of<'a>(pod: &AdmittedPod<'a>) -> Vec<Claim<'a>> {
 
 /// The nodes that would take it now, if nothing ran on them.
 fn open_nodes(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> NodeSet {
-    reaching(claims, pod.usable_nodes().clone(), pod.facts).without(&pod.repelling_nodes(Heeding::All))
+    reaching(claims, pod.nodes_after_volumes().clone(), pod.facts).without(&pod.repelling_nodes(WhichTaints::All))
 }
 
 impl Simulation<'_> {
@@ -153,7 +153,7 @@ impl Simulation<'_> {
     }
 
     /// `None` if it has a node.
-    fn next_pod(&self, pod: &AdmittedPod<'_>, before: &NodeSet) -> Option<Answer> {
+    fn next_pod(&self, pod: &AdmittedPod<'_>, before: &NodeSet) -> Option<NextPlacement> {
         let claims = claims_of(pod);
         if !open_nodes(pod, &claims).without(&self.dead).without(&self.added).is_empty() {
             return None;
@@ -164,10 +164,10 @@ impl Simulation<'_> {
         }
         let filters = Filters::new(pod, &claims);
         match self.choose(&filters) {
-            Some(choice) => self.placement(choice).host.doubt().cloned().map(Answer::Perhaps),
+            Some(choice) => self.placement(choice).host.doubt().cloned().map(NextPlacement::Perhaps),
             None => {
                 let out = self.dead.clone().or(self.cluster.nodes.cordoned());
-                Some(Answer::Stranded(Trouble::of_unplaced(&filters, &out, &NodeSet::default())))
+                Some(NextPlacement::Stranded(NotReplaced::of_unplaced(&filters, &out, &NodeSet::default())))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{Name, Trouble, name_of};
+use super::{Name, NotReplaced, name_of};
 use crate::index::Cluster;
 use crate::model::{Kind, Object, Retries};
 
@@ -12,7 +12,7 @@ pub(super) struct JobFailures(HashMap<Name, i64>);
 
 impl JobFailures {
     /// Counts the loss of a pod, and says why its Job makes no other, if so.
-    pub fn count(&mut self, pod: &Object, cluster: &Cluster) -> Option<Trouble> {
+    pub fn count(&mut self, pod: &Object, cluster: &Cluster) -> Option<NotReplaced> {
         let owner = pod.meta.controller().filter(|owner| owner.known_kind() == Kind::Job)?;
         let job = cluster.owner(&pod.meta.namespace, owner)?;
         let lost = self.0.entry(name_of(job)).or_default();
@@ -23,6 +23,6 @@ impl JobFailures {
             Retries::Left { .. } | Retries::Unlimited => return None,
         };
         let remedy = "let the Job finish first, or give it a `podFailurePolicy` that ignores `DisruptionTarget`";
-        Some(Trouble { ends_workload: true, ..Trouble::new(cause, remedy) })
+        Some(NotReplaced { ends_workload: true, ..NotReplaced::new(cause, remedy) })
     }
 }

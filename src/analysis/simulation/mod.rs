@@ -9,19 +9,19 @@ mod dormant;
 mod doubt;
 mod jobs;
 mod new_node;
+mod not_replaced;
 mod placement;
 mod rounds;
 mod sandbox;
 mod successor;
-mod trouble;
 
 pub use budgets::BudgetStates;
-pub use dormant::{Activity, Answer, Dormant, NextPod};
+pub use dormant::{Activity, Dormant, NextPlacement, NextPod};
 pub use doubt::Doubt;
 use foldhash::HashMap;
+pub use not_replaced::{Cause, NotReplaced};
 pub use rounds::Progress;
 pub use successor::is_replaced;
-pub use trouble::{Cause, Trouble};
 
 use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
@@ -55,7 +55,7 @@ pub struct Simulation<'a> {
     dead: NodeSet,
     /// The nodes that pools have added.
     added: NodeSet,
-    movers: Vec<Mover>,
+    displaced: Vec<DisplacedPod>,
     positions: HashMap<Name, usize>,
 }
 
@@ -75,12 +75,12 @@ pub enum Departure {
 }
 
 /// A pod that leaves its node, and what becomes of it.
-pub struct Mover {
+pub struct DisplacedPod {
     /// As it was.
     pub pod: Object,
     pub workload: Reference,
     pub departure: Departure,
-    pub fate: Fate,
+    pub replacement: Replacement,
     /// Why its budget does not let it go. It is then still on its node, and its fate is supposed.
     pub held_back: Option<String>,
     /// Why the drain hangs if this pod is evicted before others, which kubectl leaves to chance.
@@ -97,7 +97,7 @@ pub struct Mover {
     is_gone: bool,
 }
 
-impl Mover {
+impl DisplacedPod {
     /// Whether it has a priority below zero and has been preempted, which is what such a pod is for.
     pub fn is_spent_placeholder(&self) -> bool {
         matches!(self.departure, Departure::Preempted { .. }) && self.priority() < 0
@@ -105,16 +105,16 @@ impl Mover {
 
     /// What the place of its successor rests on; nothing if that has none.
     pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
-        let (of_pod, of_pool) = match &self.fate {
-            Fate::Placed(placement) => (self.doubts.as_slice(), placement.host.doubt()),
-            Fate::None | Fate::Stranded(_) => (&[][..], None),
+        let (of_pod, of_pool) = match &self.replacement {
+            Replacement::Placed(placement) => (self.doubts.as_slice(), placement.host.doubt()),
+            Replacement::None | Replacement::Stranded(_) => (&[][..], None),
         };
         of_pod.iter().chain(of_pool)
     }
 
     /// The claims whose data its successor comes back without.
     pub fn lost_claims(&self) -> &[Str] {
-        let Fate::Placed(Placement { host, .. }) = &self.fate else { return &[] };
+        let Replacement::Placed(Placement { host, .. }) = &self.replacement else { return &[] };
         let is_back = |name: &Str| self.pod.as_pod().is_some_and(|pod| pod.spec.node_name == name);
         if matches!(host, Host::Node { name, .. } if is_back(name)) { &[] } else { &self.local_claims }
     }
@@ -126,11 +126,11 @@ impl Mover {
 
 /// What becomes of a pod's successor.
 #[derive(Debug)]
-pub enum Fate {
+pub enum Replacement {
     /// It has none, or it has yet to be decided.
     None,
     Placed(Placement),
-    Stranded(Trouble),
+    Stranded(NotReplaced),
 }
 
 /// Where a successor runs.
@@ -166,7 +166,7 @@ impl<'a> Simulation<'a> {
             job_failures: JobFailures::default(),
             dead: NodeSet::default(),
             added: NodeSet::default(),
-            movers: Vec::new(),
+            displaced: Vec::new(),
             positions: HashMap::default(),
         }
     }
@@ -174,7 +174,7 @@ impl<'a> Simulation<'a> {
     /// Like `new`, where the budgets of this very cluster have been counted already.
     pub fn with_budgets(cluster: &'a mut Cluster, states: &'a BudgetStates, context: RunContext<'a>) -> Self {
         let mut simulation = Self::new(cluster, context);
-        simulation.budgets.opening_states = Some(states);
+        simulation.budgets.initial_states = Some(states);
         simulation
     }
 
@@ -222,30 +222,34 @@ impl<'a> Simulation<'a> {
         if matches!(departure, Departure::Evicted | Departure::Preempted { .. }) {
             self.budgets.cover(&pod, &self.cluster);
         }
-        let mut mover = self.mover(pod, departure);
-        if is_replaced(&mover.pod) {
-            let is_a_failure = mover.departure != Departure::Restarted;
-            let trouble = if is_a_failure { self.job_failures.count(&mover.pod, &self.cluster) } else { None };
-            match trouble {
-                Some(trouble) => mover.fate = Fate::Stranded(trouble),
-                None => self.draft_successor(&mut mover),
+        let mut displaced = self.displaced(pod, departure);
+        if is_replaced(&displaced.pod) {
+            let is_a_failure = displaced.departure != Departure::Restarted;
+            let not_replaced = if is_a_failure { self.job_failures.count(&displaced.pod, &self.cluster) } else { None };
+            match not_replaced {
+                Some(not_replaced) => displaced.replacement = Replacement::Stranded(not_replaced),
+                None => self.draft_successor(&mut displaced),
             }
         }
-        self.add(mover);
+        self.add(displaced);
     }
 
     /// A pod of the cluster stops working, but stays, and so is not replaced.
-    pub fn strand(&mut self, pod: Object, trouble: Trouble) {
-        let mover = Mover { fate: Fate::Stranded(trouble), is_gone: true, ..self.mover(pod, Departure::Deleted) };
-        self.add(mover);
+    pub fn strand(&mut self, pod: Object, not_replaced: NotReplaced) {
+        let displaced = DisplacedPod {
+            replacement: Replacement::Stranded(not_replaced),
+            is_gone: true,
+            ..self.displaced(pod, Departure::Deleted)
+        };
+        self.add(displaced);
     }
 
-    fn mover(&self, pod: Object, departure: Departure) -> Mover {
-        Mover {
+    fn displaced(&self, pod: Object, departure: Departure) -> DisplacedPod {
+        DisplacedPod {
             workload: self.workload_of(&pod),
             pod,
             departure,
-            fate: Fate::None,
+            replacement: Replacement::None,
             held_back: None,
             may_hang: None,
             budget_remarks: Vec::new(),
@@ -257,27 +261,30 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    fn add(&mut self, mover: Mover) {
-        self.positions.insert(name_of(&mover.pod), self.movers.len());
-        self.movers.push(mover);
+    fn add(&mut self, displaced: DisplacedPod) {
+        self.positions.insert(name_of(&displaced.pod), self.displaced.len());
+        self.displaced.push(displaced);
     }
 
     /// Done while the old pod is there, since what that frees of a quota is read from it.
-    fn draft_successor(&self, mover: &mut Mover) {
-        let draft = successor::draft(&mover.pod, &mover.workload, self.facts());
+    fn draft_successor(&self, displaced: &mut DisplacedPod) {
+        let draft = successor::draft(&displaced.pod, &displaced.workload, self.facts());
         let old = self.cluster.pods.find(&draft.meta.namespace, &draft.meta.name);
         let ask = |pod: &AdmittedPod<'_>| {
-            mover.doubts = Doubt::all_of(pod);
-            mover.foreign_demand = ForeignDemand::of(&mover.pod, pod);
-            mover.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
+            displaced.doubts = Doubt::all_of(pod);
+            displaced.foreign_demand = ForeignDemand::of(&displaced.pod, pod);
+            displaced.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
             refusal::of(pod, old.as_slice(), Provenance::STORED)
         };
         match successor::admitted(&draft, self.context, self.facts(), ask).flatten() {
             Some(refusal) => {
                 let cause = format!("the API server refuses a new pod: {refusal}");
-                mover.fate = Fate::Stranded(Trouble::new(cause, "correct that first, since any restart would meet it"));
+                displaced.replacement = Replacement::Stranded(NotReplaced::new(
+                    cause,
+                    "correct that first, since any restart would meet it",
+                ));
             }
-            None => mover.successor = Some(draft),
+            None => displaced.successor = Some(draft),
         }
     }
 }

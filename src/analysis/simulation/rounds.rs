@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::budgets::Permit;
+use super::budgets::EvictionAnswer;
 use super::placement::Choice;
-use super::{Departure, Fate, Host, Mover, Name, Placement, Simulation, Trouble, successor};
+use super::{Departure, DisplacedPod, Host, Name, NotReplaced, Placement, Replacement, Simulation, successor};
 use crate::facts::is_unready;
 use crate::model::Object;
 use crate::scheduler::AdmittedPod;
@@ -14,9 +14,9 @@ use crate::text::{Str, quoted};
 /// Hears how many pods have been dealt with, and how many there are.
 pub type Progress<'p> = &'p mut dyn FnMut(usize, usize);
 
-impl Mover {
+impl DisplacedPod {
     fn awaits_a_node(&self) -> bool {
-        self.successor.is_some() && matches!(self.fate, Fate::None)
+        self.successor.is_some() && matches!(self.replacement, Replacement::None)
     }
 
     fn has_claims(&self) -> bool {
@@ -28,41 +28,43 @@ impl Simulation<'_> {
     /// Plays it through, and gives every pod that was displaced, in that order, and then those that were preempted.
     ///
     /// The cluster stays as this leaves it, so another run can follow.
-    pub fn run(&mut self, progress: Progress<'_>) -> Vec<Mover> {
+    pub fn run(&mut self, progress: Progress<'_>) -> Vec<DisplacedPod> {
         // All that may go do so at once, as under kubectl. A successor that runs can then unblock others.
         let mut has_moved = true;
         while has_moved {
             has_moved = false;
-            for position in 0..self.movers.len() {
+            for position in 0..self.displaced.len() {
                 has_moved |= self.let_go(position);
             }
             let queue = self.queue();
             for (tried, position) in queue.iter().enumerate() {
-                progress(self.movers.len() - queue.len() + tried, self.movers.len());
+                progress(self.displaced.len() - queue.len() + tried, self.displaced.len());
                 has_moved |= self.place(*position);
             }
         }
-        for position in 0..self.movers.len() {
+        for position in 0..self.displaced.len() {
             self.settle(position);
         }
         self.positions.clear();
-        std::mem::take(&mut self.movers)
+        std::mem::take(&mut self.displaced)
     }
 
     /// Takes a pod off its node if it may go now, and says whether it did.
     fn let_go(&mut self, position: usize) -> bool {
-        let Some(mover) = self.movers.get_mut(position).filter(|mover| !mover.is_gone) else { return false };
-        match mover.departure {
+        let Some(displaced) = self.displaced.get_mut(position).filter(|displaced| !displaced.is_gone) else {
+            return false;
+        };
+        match displaced.departure {
             Departure::Supposed => return false,
             Departure::Deleted | Departure::Restarted | Departure::Preempted { .. } => {}
-            Departure::Evicted => match self.budgets.ask(&mover.pod) {
-                Permit::Granted(wait) => mover.budget_remarks.extend(wait),
-                Permit::Refused(_) => return false,
+            Departure::Evicted => match self.budgets.ask(&displaced.pod) {
+                EvictionAnswer::Granted(wait) => displaced.budget_remarks.extend(wait),
+                EvictionAnswer::Refused(_) => return false,
             },
         }
-        self.budgets.spend(&mover.pod);
-        self.cluster.remove(&mover.pod);
-        mover.is_gone = true;
+        self.budgets.spend(&displaced.pod);
+        self.cluster.remove(&displaced.pod);
+        displaced.is_gone = true;
         true
     }
 
@@ -70,31 +72,32 @@ impl Simulation<'_> {
     ///
     /// Those with claims come first, since an autoscaler sees all together and picks the zone that they need.
     fn queue(&self) -> Vec<usize> {
-        let mut waiting: Vec<(usize, &Mover)> = self.movers.iter().enumerate().collect();
-        waiting.retain(|(_, mover)| mover.is_gone && mover.awaits_a_node());
-        waiting.sort_by_cached_key(|(_, mover)| {
-            (Reverse(mover.priority()), !mover.has_claims(), &mover.workload, mover.pod.meta.name.len())
+        let mut waiting: Vec<(usize, &DisplacedPod)> = self.displaced.iter().enumerate().collect();
+        waiting.retain(|(_, displaced)| displaced.is_gone && displaced.awaits_a_node());
+        waiting.sort_by_cached_key(|(_, displaced)| {
+            (Reverse(displaced.priority()), !displaced.has_claims(), &displaced.workload, displaced.pod.meta.name.len())
         });
         waiting.into_iter().map(|(position, _)| position).collect()
     }
 
     /// Calls `look` on the filters of a pod's successor, as if the pod itself were gone.
-    fn with_filters<T>(&self, mover: &Mover, mut look: impl FnMut(&Filters<'_, '_>) -> T) -> Option<T> {
-        let still_there = self.cluster.pods.find(&mover.pod.meta.namespace, &mover.pod.meta.name);
+    fn with_filters<T>(&self, displaced: &DisplacedPod, mut look: impl FnMut(&Filters<'_, '_>) -> T) -> Option<T> {
+        let still_there = self.cluster.pods.find(&displaced.pod.meta.namespace, &displaced.pod.meta.name);
         let filtered = |pod: &AdmittedPod<'_>| look(&Filters::without(pod, pod.all_claims(), still_there.as_slice()));
-        successor::admitted(mover.successor.as_ref()?, self.context, self.facts(), filtered)
+        successor::admitted(displaced.successor.as_ref()?, self.context, self.facts(), filtered)
     }
 
     /// Puts a successor into the cluster, under the old pod's name, and says whether it had somewhere to run.
     fn place(&mut self, position: usize) -> bool {
-        let Some(mover) = self.movers.get(position).filter(|mover| self.awaited_by(mover).is_none()) else {
+        let Some(displaced) = self.displaced.get(position).filter(|displaced| self.awaited_by(displaced).is_none())
+        else {
             return false;
         };
         let decide = |filters: &Filters<'_, '_>| {
             let choice = self.choose(filters)?;
             Some((successor::stored(filters.pod, &choice.node), filters.pod.requests().clone(), choice))
         };
-        let Some((stored, requests, mut choice)) = self.with_filters(mover, decide).flatten() else { return false };
+        let Some((stored, requests, mut choice)) = self.with_filters(displaced, decide).flatten() else { return false };
         for victim in &choice.victims {
             self.preempt(victim, &stored);
         }
@@ -109,25 +112,25 @@ impl Simulation<'_> {
         }
         self.autoscaler.charge(&choice.node, &requests);
         self.cluster.apply(stored);
-        let fate = Fate::Placed(self.placement(choice));
-        if let Some(mover) = self.movers.get_mut(position) {
-            self.budgets.restore(&mover.pod);
-            mover.fate = fate;
+        let replacement = Replacement::Placed(self.placement(choice));
+        if let Some(displaced) = self.displaced.get_mut(position) {
+            self.budgets.restore(&displaced.pod);
+            displaced.replacement = replacement;
         }
         true
     }
 
     fn preempt(&mut self, victim: &Name, preemptor: &Object) {
         let departure = Departure::Preempted { by: format!("{}/{}", preemptor.meta.namespace, preemptor.meta.name) };
-        match self.positions.get(victim).and_then(|position| self.movers.get_mut(*position)) {
+        match self.positions.get(victim).and_then(|position| self.displaced.get_mut(*position)) {
             // It is the successor of a pod that has moved already, which then has to move again.
-            Some(mover) if mover.is_gone => {
-                self.budgets.spend(&mover.pod);
-                self.cluster.remove(&mover.pod);
-                mover.fate = Fate::None;
+            Some(displaced) if displaced.is_gone => {
+                self.budgets.spend(&displaced.pod);
+                self.cluster.remove(&displaced.pod);
+                displaced.replacement = Replacement::None;
                 return;
             }
-            Some(mover) => mover.departure = departure,
+            Some(displaced) => displaced.departure = departure,
             None => {
                 let Some(pod) = self.cluster.pods.find(&victim.0, &victim.1) else { return };
                 self.displace(pod.to_object(&self.cluster.nodes), departure);
@@ -154,56 +157,57 @@ impl Simulation<'_> {
     }
 
     /// The pod without which an ordered StatefulSet does not make this one's successor.
-    fn awaited_by(&self, mover: &Mover) -> Option<Str> {
-        let namespace = &mover.pod.meta.namespace;
-        successor::predecessors(&mover.pod, self.facts()).find(|name| {
-            let earlier = self.positions.get(&(namespace.clone(), name.clone())).and_then(|at| self.movers.get(*at));
-            let is_missing = earlier.is_some_and(|earlier| earlier.is_gone && !matches!(earlier.fate, Fate::Placed(_)));
+    fn awaited_by(&self, displaced: &DisplacedPod) -> Option<Str> {
+        let namespace = &displaced.pod.meta.namespace;
+        successor::predecessors(&displaced.pod, self.facts()).find(|name| {
+            let earlier = self.positions.get(&(namespace.clone(), name.clone())).and_then(|at| self.displaced.get(*at));
+            let is_missing = earlier
+                .is_some_and(|earlier| earlier.is_gone && !matches!(earlier.replacement, Replacement::Placed(_)));
             is_missing || self.cluster.pods.find(namespace, name).is_some_and(is_unready)
         })
     }
 
     /// Says why a pod got no further, and for one that stays, where its successor could go.
     fn settle(&mut self, position: usize) {
-        let Some(mover) = self.movers.get(position) else { return };
-        let fate = if mover.awaits_a_node() { self.fate_of(mover) } else { None };
-        let Some(mover) = self.movers.get_mut(position) else { return };
-        if let Some(fate) = fate {
-            mover.fate = fate;
+        let Some(displaced) = self.displaced.get(position) else { return };
+        let replacement = if displaced.awaits_a_node() { self.replacement_of(displaced) } else { None };
+        let Some(displaced) = self.displaced.get_mut(position) else { return };
+        if let Some(replacement) = replacement {
+            displaced.replacement = replacement;
         }
-        if let (Some(demand), Fate::Placed(placement)) = (&mover.foreign_demand, &mover.fate) {
-            mover.doubts.extend(demand.doubt(placement, &self.cluster.nodes));
+        if let (Some(demand), Replacement::Placed(placement)) = (&displaced.foreign_demand, &displaced.replacement) {
+            displaced.doubts.extend(demand.doubt(placement, &self.cluster.nodes));
         }
-        if mover.departure != Departure::Evicted {
+        if displaced.departure != Departure::Evicted {
             return;
         }
-        if !mover.is_gone
-            && let Permit::Refused(why) = self.budgets.ask(&mover.pod)
+        if !displaced.is_gone
+            && let EvictionAnswer::Refused(why) = self.budgets.ask(&displaced.pod)
         {
-            mover.held_back = Some(why);
+            displaced.held_back = Some(why);
         }
-        if mover.is_gone
-            && matches!(mover.fate, Fate::Stranded(_))
-            && let Some(budget) = self.budgets.used_up_last_by(&mover.pod)
+        if displaced.is_gone
+            && matches!(displaced.replacement, Replacement::Stranded(_))
+            && let Some(budget) = self.budgets.used_up_last_by(&displaced.pod)
         {
             let budget = quoted(budget);
-            mover.may_hang =
+            displaced.may_hang =
                 Some(format!("kubectl keeps no order: if it goes first, the budget {budget} may hang the drain"));
         }
     }
 
-    fn fate_of(&self, mover: &Mover) -> Option<Fate> {
+    fn replacement_of(&self, displaced: &DisplacedPod) -> Option<Replacement> {
         let out = self.dead.clone().or(self.cluster.nodes.cordoned());
-        let draft = mover.successor.as_ref()?;
+        let draft = displaced.successor.as_ref()?;
         let barred = || successor::barred_nodes(draft, self.context, self.facts());
-        self.with_filters(mover, |filters| match (self.choose(filters), self.awaited_by(mover)) {
+        self.with_filters(displaced, |filters| match (self.choose(filters), self.awaited_by(displaced)) {
             // Its own trouble would outlast the wait.
-            (None, _) => Fate::Stranded(Trouble::of_unplaced(filters, &out, &barred())),
-            (Some(_), Some(earlier)) => Fate::Stranded(Trouble::new(
+            (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(filters, &out, &barred())),
+            (Some(_), Some(earlier)) => Replacement::Stranded(NotReplaced::new(
                 format!("its StatefulSet makes no later pod until {earlier} is ready"),
                 "set `podManagementPolicy: Parallel`",
             )),
-            (Some(choice), None) => Fate::Placed(self.placement(choice)),
+            (Some(choice), None) => Replacement::Placed(self.placement(choice)),
         })
     }
 }

@@ -6,9 +6,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Serialize, Serializer};
 
 use super::{Change, Moved};
-use crate::analysis::Strength;
+use crate::analysis::PodCount;
 use crate::analysis::control_plane::ControlPlaneLoss;
-use crate::analysis::simulation::{Answer, Cause, Departure, Doubt, Fate, Host, Mover, NextPod, Trouble};
+use crate::analysis::simulation::{
+    Cause, Departure, DisplacedPod, Doubt, Host, NextPlacement, NextPod, NotReplaced, Replacement,
+};
 use crate::model::{Kind, Owner, Reference};
 use crate::text::{listed, quoted};
 
@@ -69,32 +71,32 @@ impl Remark {
 impl Impact {
     /// `None` if nothing happens to it after all.
     pub(super) fn of(
-        strength: Strength,
+        pod_count: PodCount,
         object: Reference,
         moved: &Moved,
         change: &Change,
         control_plane: Option<&ControlPlaneLoss>,
     ) -> Option<Self> {
-        let is_placed = |mover: &&Mover| matches!(mover.fate, Fate::Placed(_));
-        let running = strength.running;
+        let is_placed = |displaced: &&DisplacedPod| matches!(displaced.replacement, Replacement::Placed(_));
+        let running = pod_count.running;
         let mut replaced = moved.lost.iter().filter(is_placed).count();
-        let mut surviving = strength.left_without(moved.lost.iter().map(|mover| mover.pod.is_ready_pod()));
-        let mut stranded: Vec<&Mover> = moved.lost.iter().filter(|mover| !is_placed(mover)).collect();
-        if stranded.iter().any(|mover| matches!(&mover.fate, Fate::Stranded(trouble) if trouble.ends_workload)) {
+        let mut surviving = pod_count.left_without(moved.lost.iter().map(|displaced| displaced.pod.is_ready_pod()));
+        let mut stranded: Vec<&DisplacedPod> = moved.lost.iter().filter(|displaced| !is_placed(displaced)).collect();
+        if stranded.iter().any(|displaced| matches!(&displaced.replacement, Replacement::Stranded(not_replaced) if not_replaced.ends_workload)) {
             (replaced, surviving) = (0, 0);
         }
         let has_lost_pods = !stranded.is_empty();
         if !has_lost_pods {
-            stranded = moved.restarted.iter().filter(|mover| !is_placed(mover)).collect();
+            stranded = moved.restarted.iter().filter(|displaced| !is_placed(displaced)).collect();
         }
 
         let mut remarks: BTreeSet<(Urgency, Remark)> = BTreeSet::new();
-        for mover in moved.lost.iter().chain(stranded.iter().copied()) {
-            remarks.extend(delays(mover, change).into_iter().map(|remark| (Urgency::Delay, remark)));
+        for displaced in moved.lost.iter().chain(stranded.iter().copied()) {
+            remarks.extend(delays(displaced, change).into_iter().map(|remark| (Urgency::Delay, remark)));
         }
-        for mover in moved.lost.iter().chain(&moved.restarted) {
-            remarks.extend(mover.doubts().map(|doubt| (Urgency::Doubt, Remark::of_doubt(doubt))));
-            remarks.extend(lost_data(mover).map(|remark| (Urgency::Data, remark)));
+        for displaced in moved.lost.iter().chain(&moved.restarted) {
+            remarks.extend(displaced.doubts().map(|doubt| (Urgency::Doubt, Remark::of_doubt(doubt))));
+            remarks.extend(lost_data(displaced).map(|remark| (Urgency::Data, remark)));
         }
         if control_plane.is_some() && replaced > 0 {
             let remark =
@@ -132,8 +134,8 @@ impl Impact {
         let outcome = if uncertain { Outcome::Unknown } else { Outcome::CannotRestart };
         let cause = format!("its next pod {}", next.answer.describe());
         let reasons = match next.answer {
-            Answer::Perhaps(doubt) => vec![Remark::new(cause, doubt.remedy)],
-            Answer::Stranded(trouble) => vec![Remark::new(cause, remedy_of(&trouble))],
+            NextPlacement::Perhaps(doubt) => vec![Remark::new(cause, doubt.remedy)],
+            NextPlacement::Stranded(not_replaced) => vec![Remark::new(cause, remedy_of(&not_replaced))],
         };
         Self { object: next.workload, running: 0, surviving: 0, replaced: 0, stranded: 0, outcome, uncertain, reasons }
     }
@@ -146,29 +148,32 @@ impl Impact {
 }
 
 /// One remark for each cause, the commonest first.
-fn of_stranded(movers: &[&Mover], running: usize) -> Vec<Remark> {
+fn of_stranded(displaced: &[&DisplacedPod], running: usize) -> Vec<Remark> {
     let mut alike: BTreeMap<(Cause, String), usize> = BTreeMap::new();
-    for mover in movers {
-        let trouble = trouble_of(mover);
-        let remedy = remedy_of(&trouble);
-        *alike.entry((trouble.cause, remedy)).or_default() += 1;
+    for displaced in displaced {
+        let not_replaced = not_replaced_of(displaced);
+        let remedy = remedy_of(&not_replaced);
+        *alike.entry((not_replaced.cause, remedy)).or_default() += 1;
     }
     let mut alike: Vec<_> = alike.into_iter().collect();
     alike.sort_by_key(|(_, pods)| Reverse(*pods));
     alike.into_iter().map(|((cause, remedy), pods)| Remark::new(cause.describe(pods, running), remedy)).collect()
 }
 
-fn remedy_of(Trouble { remedy, pools, .. }: &Trouble) -> String {
+fn remedy_of(NotReplaced { remedy, pools, .. }: &NotReplaced) -> String {
     pools.as_ref().map_or(remedy.clone(), |pools| format!("{remedy}; {pools}"))
 }
 
-fn trouble_of(mover: &Mover) -> Trouble {
-    match &mover.fate {
-        Fate::Stranded(trouble) => trouble.clone(),
-        _ if mover.pod.meta.controller().is_some() => {
-            Trouble::new("it cannot go to another node", "raise its priority")
+fn not_replaced_of(displaced: &DisplacedPod) -> NotReplaced {
+    match &displaced.replacement {
+        Replacement::Stranded(not_replaced) => not_replaced.clone(),
+        _ if displaced.pod.meta.controller().is_some() => {
+            NotReplaced::new("it cannot go to another node", "raise its priority")
         }
-        _ => Trouble::new("it has no controller, so nothing replaces it", "run it from a Deployment or a StatefulSet"),
+        _ => NotReplaced::new(
+            "it has no controller, so nothing replaces it",
+            "run it from a Deployment or a StatefulSet",
+        ),
     }
 }
 
@@ -181,24 +186,24 @@ enum Urgency {
     Delay,
 }
 
-fn lost_data(mover: &Mover) -> Option<Remark> {
-    let claims = listed(mover.lost_claims().iter().map(quoted));
+fn lost_data(displaced: &DisplacedPod) -> Option<Remark> {
+    let claims = listed(displaced.lost_claims().iter().map(quoted));
     if claims.is_empty() {
         return None;
     }
-    let when = if mover.departure == Departure::Restarted { "at its next restart " } else { "" };
+    let when = if displaced.departure == Departure::Restarted { "at its next restart " } else { "" };
     let cause = format!("{when}it comes back without the data of claim {claims}, which is on its old node");
     Some(Remark::new(cause, "keep a copy of the data elsewhere, or use network storage"))
 }
 
 /// What makes a pod that is lost come back late.
-fn delays(mover: &Mover, change: &Change) -> Vec<Remark> {
+fn delays(displaced: &DisplacedPod, change: &Change) -> Vec<Remark> {
     let mut remarks = Vec::new();
     let mut add = |cause: String, remedy: &str| remarks.push(Remark::new(cause, remedy));
-    if let Departure::Preempted { by } = &mover.departure {
+    if let Departure::Preempted { by } = &displaced.departure {
         add(format!("the replacement of {by} preempts it"), "add a node, or raise its priority");
     }
-    let Fate::Placed(placement) = &mover.fate else { return remarks };
+    let Replacement::Placed(placement) = &displaced.replacement else { return remarks };
     match &placement.host {
         Host::NewNode { pool, doubt: None } => {
             add(format!("it waits for a new node from the pool {}", quoted(pool)), "keep spare room to be quicker");
@@ -208,8 +213,8 @@ fn delays(mover: &Mover, change: &Change) -> Vec<Remark> {
         }
         Host::NewNode { .. } | Host::Node { .. } => {}
     }
-    let is_stateful = mover.pod.meta.controller().map(Owner::known_kind) == Some(Kind::StatefulSet);
-    if is_stateful && matches!(change, Change::Lose) && mover.departure == Departure::Deleted {
+    let is_stateful = displaced.pod.meta.controller().map(Owner::known_kind) == Some(Kind::StatefulSet);
+    if is_stateful && matches!(change, Change::Lose) && displaced.departure == Departure::Deleted {
         let remedy = "delete the dead Nodes, or taint them `node.kubernetes.io/out-of-service`";
         add("a StatefulSet replaces no pod while its dead node may come back".into(), remedy);
     }

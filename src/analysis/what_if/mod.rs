@@ -12,8 +12,8 @@ pub use impact::{Impact, Outcome, Remark};
 use serde::Serialize;
 
 use super::control_plane::ControlPlaneLoss;
-use super::simulation::{Activity, Departure, Fate, Mover, Progress, Simulation, Trouble};
-use super::{Dormant, Headcount};
+use super::simulation::{Activity, Departure, DisplacedPod, NotReplaced, Progress, Replacement, Simulation};
+use super::{Dormant, PodCounts};
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
 use crate::model::{
@@ -54,16 +54,16 @@ impl Scenario {
 /// The pods of one workload that an event moves.
 #[derive(Default)]
 struct Moved {
-    lost: Vec<Mover>,
+    lost: Vec<DisplacedPod>,
     /// They keep running, and were restarted, or preempted by a restart, only to see what would follow.
-    restarted: Vec<Mover>,
+    restarted: Vec<DisplacedPod>,
 }
 
 /// Plays an event through. The cluster is as it was afterwards.
 pub fn play(
     event: Event<'_>,
     cluster: &mut Cluster,
-    headcount: &Headcount,
+    pod_counts: &PodCounts,
     dormant: &Dormant,
     context: RunContext<'_>,
     progress: Progress<'_>,
@@ -83,25 +83,26 @@ pub fn play(
         Change::Edit(edit) => edit_nodes(&event, edit, pods, &mut simulation),
     };
     let mut moved: BTreeMap<Reference, Moved> = BTreeMap::new();
-    let is_of_interest = |mover: &Mover| !mover.is_spent_placeholder();
-    for mut mover in simulation.run(progress).into_iter().filter(is_of_interest) {
+    let is_of_interest = |displaced: &DisplacedPod| !displaced.is_spent_placeholder();
+    for mut displaced in simulation.run(progress).into_iter().filter(is_of_interest) {
         if control_plane.as_ref().is_some_and(ControlPlaneLoss::is_total) {
             // Without a scheduler nothing is preempted either.
-            if matches!(mover.departure, Departure::Preempted { .. }) {
+            if matches!(displaced.departure, Departure::Preempted { .. }) {
                 continue;
             }
-            if matches!(mover.fate, Fate::Placed(_)) {
+            if matches!(displaced.replacement, Replacement::Placed(_)) {
                 let remedy = "run the control plane on three nodes, in different zones";
-                mover.fate = Fate::Stranded(Trouble::new("no control plane is left to replace it", remedy));
+                displaced.replacement =
+                    Replacement::Stranded(NotReplaced::new("no control plane is left to replace it", remedy));
             }
         }
-        moved.entry(mover.workload.clone()).or_default().lost.push(mover);
+        moved.entry(displaced.workload.clone()).or_default().lost.push(displaced);
     }
-    for mover in restart(unsettled, &mut simulation, progress).into_iter().filter(is_of_interest) {
-        moved.entry(mover.workload.clone()).or_default().restarted.push(mover);
+    for displaced in restart(unsettled, &mut simulation, progress).into_iter().filter(is_of_interest) {
+        moved.entry(displaced.workload.clone()).or_default().restarted.push(displaced);
     }
     let sum_up = |(workload, moved): (Reference, Moved)| {
-        Impact::of(headcount.strength(&workload), workload, &moved, event.change, control_plane.as_ref())
+        Impact::of(pod_counts.pod_count(&workload), workload, &moved, event.change, control_plane.as_ref())
     };
     let mut workloads: Vec<Impact> = moved.into_iter().filter_map(sum_up).collect();
     for next in simulation.next_pods(dormant, &changed) {
@@ -140,7 +141,7 @@ fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {
     for pod in pods.into_iter().filter(|pod| !is_daemon(pod)) {
         if outlasts(&pod, &unreachable) {
             let cause = format!("it tolerates `{UNREACHABLE}` for ever, so it stays on its dead node");
-            simulation.strand(pod, Trouble::new(cause, "give that toleration `tolerationSeconds`, or narrow it"));
+            simulation.strand(pod, NotReplaced::new(cause, "give that toleration `tolerationSeconds`, or narrow it"));
         } else {
             simulation.displace(pod, Departure::Deleted);
         }
@@ -176,7 +177,7 @@ fn edit_nodes(event: &Event<'_>, edit: &Edit, pods: Vec<Object>, simulation: &mu
             Some(_) => simulation.displace(pod, Departure::Deleted),
             None if is_turned_away && now == Welcome::NotSelected && is_daemon(&pod) => {
                 let cause = "its DaemonSet no longer selects those nodes, and deletes its pods there";
-                simulation.strand(pod, Trouble::new(cause, "change its selector first"));
+                simulation.strand(pod, NotReplaced::new(cause, "change its selector first"));
             }
             None if is_turned_away && pod.meta.controller().is_some() => unsettled.push(pod),
             None => {}
@@ -185,9 +186,9 @@ fn edit_nodes(event: &Event<'_>, edit: &Edit, pods: Vec<Object>, simulation: &mu
     unsettled
 }
 
-fn untolerated(taint: &Taint) -> Trouble {
+fn untolerated(taint: &Taint) -> NotReplaced {
     let cause = format!("its DaemonSet does not tolerate {}", quoted(taint));
-    Trouble::new(cause, format!("tolerate {}", quoted(Toleration::of(taint))))
+    NotReplaced::new(cause, format!("tolerate {}", quoted(Toleration::of(taint))))
 }
 
 /// Whether a pod's node would take its successor, whatever else runs there.
@@ -206,7 +207,7 @@ fn welcome(pod: &Object, added: &[Taint], simulation: &Simulation<'_>) -> Welcom
         let is_repelled = added.iter().any(|taint| taint.repels() && !successor.tolerates(taint));
         if !node.is_within(&successor.node_sets().selected) {
             Welcome::NotSelected
-        } else if is_repelled || !node.is_within(successor.usable_nodes()) {
+        } else if is_repelled || !node.is_within(successor.nodes_after_volumes()) {
             Welcome::Unusable
         } else {
             Welcome::Yes
@@ -216,11 +217,12 @@ fn welcome(pod: &Object, added: &[Taint], simulation: &Simulation<'_>) -> Welcom
 }
 
 /// All together, since sooner or later each of them is restarted, and they then share what room there is.
-fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progress<'_>) -> Vec<Mover> {
+fn restart(pods: Vec<Object>, simulation: &mut Simulation<'_>, progress: Progress<'_>) -> Vec<DisplacedPod> {
     for pod in pods {
         if is_daemon(&pod) {
             let cause = "its DaemonSet would make no new pod on those nodes";
-            simulation.strand(pod, Trouble::new(cause, "let it tolerate the taint, or leave their labels as they are"));
+            simulation
+                .strand(pod, NotReplaced::new(cause, "let it tolerate the taint, or leave their labels as they are"));
         } else {
             simulation.displace(pod, Departure::Restarted);
         }

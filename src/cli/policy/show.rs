@@ -15,7 +15,7 @@ use crate::cli::args::{Manifests, Plain, Shared};
 use crate::cli::output::{Output, complain_of_errors};
 use crate::engine::Case;
 use crate::input::load_policy;
-use crate::manifest::Role;
+use crate::manifest::ManifestRole;
 use crate::model::Reference;
 use crate::policy::{Action, Override, Policy, PortRange, SourceLocation};
 use crate::report::{write_json, write_table};
@@ -104,7 +104,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let indexed = run.indexed();
     let mut objects = Vec::new();
     for file in &files {
-        for manifest in file.manifests.iter().filter(|manifest| manifest.role != Role::Values) {
+        for manifest in file.manifests.iter().filter(|manifest| manifest.role != ManifestRole::Values) {
             objects.push(indexed.with_request(manifest, |request| applied(&Case::new(request, indexed.facts(file)))));
         }
     }

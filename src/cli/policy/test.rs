@@ -10,9 +10,9 @@ use crate::cli::Exit;
 use crate::cli::args::{Plain, parse_time};
 use crate::cli::output::{Output, complain};
 use crate::input::Excludes;
-use crate::render::{DEFAULT_TIMEOUT_SECONDS, Overrides, RenderOptions};
 use crate::report::write_json;
 use crate::run::{CaseResult, PolicyTests, TestResults};
+use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, RenderOptions};
 use crate::text::printable;
 
 #[derive(clap::Args)]

@@ -46,8 +46,8 @@ fn the_overrides_in_hints_allow_just_that_in_just_that_object(#[case] fields: &s
 fn no_other_override_beats_a_suggestion(#[values(true, false)] is_first: bool) {
     let manifest = pod(&format!("nodeName: worker-1, {}", ports(&[80])));
     let suggested = hinted(&in_cluster().under(STRICT), &manifest).join(", ");
-    let company = "{reason: r, match: {}, hostPorts: {allow: [9100]}, rules: {node-name-set: deny}}";
-    let overrides = if is_first { format!("{suggested}, {company}") } else { format!("{company}, {suggested}") };
+    let peers = "{reason: r, match: {}, hostPorts: {allow: [9100]}, rules: {node-name-set: deny}}";
+    let overrides = if is_first { format!("{suggested}, {peers}") } else { format!("{peers}, {suggested}") };
     let verdicts = in_cluster().under(&format!("{STRICT}, overrides: [{overrides}]")).verdicts(&manifest);
     assert_eq!(verdicts, "audit:node-name-set audit:host-port-forbidden");
 }

@@ -58,7 +58,7 @@ fn nodes_and_the_policy_alone_agree(
 
 #[rstest]
 #[case::a_cordon("unschedulable: true")]
-#[case::a_passing_taint("taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]")]
+#[case::a_transient_taint("taints: [{key: karpenter.sh/disrupted, effect: NoSchedule}]")]
 #[case::a_preference("taints: [{key: spot, effect: PreferNoSchedule}]")]
 fn what_passes_keeps_no_pod_off(#[case] spec: &str) {
     let scenario = in_groups().with(&node("spot-1", &format!("{CAPACITY}: spot"), spec));

@@ -161,7 +161,7 @@ fn an_explicit_setting_replaces_the_default_for_daemonsets() {
 }
 
 #[rstest]
-#[case::dropped("{}", "deny:control-plane-requested")]
+#[case::issues("{}", "deny:control-plane-requested")]
 #[case::permitted_with_its_cause("{control-plane-requested: ignore}", "")]
 #[case::kept_if_only_it_denies(
     "{control-plane-requested: warn, control-plane-tolerated: deny}",
@@ -173,7 +173,7 @@ fn a_follow_on_of_a_permission(#[case] rules: &str, #[case] expected: &str) {
 }
 
 #[rstest]
-#[case::dropped("{no-matching-node: deny}", "deny:affinity-unsatisfiable")]
+#[case::issues("{no-matching-node: deny}", "deny:affinity-unsatisfiable")]
 #[case::heard_if_its_cause_is_ignored("{affinity-unsatisfiable: ignore}", "warn:no-matching-node")]
 fn a_follow_on_of_a_mistake(#[case] rules: &str, #[case] expected: &str) {
     assert_eq!(in_cluster().under(&format!("rules: {rules}")).verdicts(&clashing("b")), expected);

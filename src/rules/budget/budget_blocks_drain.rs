@@ -1,7 +1,7 @@
 //! A PodDisruptionBudget that never allows an eviction hangs every drain.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::budgets::{bare_pods, budgets_like, budgets_over, covered_by, stored_budgets_over, wanted_replicas};
 use crate::facts::{Facts, Replicas};
 use crate::model::{Budget, BudgetField, BudgetSpec, IntOrPercent, Kind, Meta, Object};
@@ -85,7 +85,7 @@ fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>)
     let Some((field, limit)) = budget.limit() else {
         let message =
             "with neither `minAvailable` nor `maxUnavailable` it allows no eviction, so a drain would hang for ever";
-        report.violation(Culprit::Object, FieldPath::of("spec"), message).hint("set `maxUnavailable: 1`");
+        report.violation(OffendingValue::Object, FieldPath::of("spec"), message).hint("set `maxUnavailable: 1`");
         return;
     };
     let mut block = Block::by_itself(budget);
@@ -111,7 +111,7 @@ fn check_limit(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>)
         }
     };
     let path = FieldPath::of("spec").field(field.name());
-    let violation = report.violation(Culprit::Key(field.name().into()), path, block.describe(field, limit));
+    let violation = report.violation(OffendingValue::Key(field.name().into()), path, block.describe(field, limit));
     violation.hint(hint);
     if let (BudgetField::MinAvailable, IntOrPercent::Count(least) | IntOrPercent::Percent(least)) = (field, limit) {
         violation.extent(Extent::Pods(least));
@@ -138,7 +138,7 @@ fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_
             quoted(other)
         );
         report
-            .violation(Culprit::Name(other.clone()), FieldPath::of("spec.selector"), message)
+            .violation(OffendingValue::Name(other.clone()), FieldPath::of("spec.selector"), message)
             .hint("keep one budget for each pod");
         reported.push(other);
         if reported.len() == MAX_OVERLAPS {
@@ -181,7 +181,7 @@ fn check_workload(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
             Block::NoScale { .. } => continue,
             _ => (FieldPath::of("spec.replicas"), "run more replicas, or set `maxUnavailable: 1` in the budget"),
         };
-        report.violation(Culprit::Name(name.clone()), path, message).hint(hint).never_deny();
+        report.violation(OffendingValue::Name(name.clone()), path, message).hint(hint).never_deny();
     }
 }
 

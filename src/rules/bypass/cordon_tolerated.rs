@@ -1,7 +1,7 @@
 //! A pod that tolerates the cordon can come straight back to a node that is being drained.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::CORDON;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -30,7 +30,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             quoted(toleration)
         );
         report
-            .violation(Culprit::toleration(toleration), pod.toleration_path(origin), message)
+            .violation(OffendingValue::toleration(toleration), pod.toleration_path(origin), message)
             .hint("tolerate only the taints that the pod needs, each by its key");
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::admission::Context;
 use crate::check::diagnosis::describe_residents;
-use crate::check::{Binding, Check, Culprit, Missing, Needs, Reporter, Rule, Topic, Violation};
+use crate::check::{Binding, Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic, Violation};
 use crate::constraints::selector_requirements;
 use crate::index::NodeRef;
 use crate::policy::Action;
@@ -56,7 +56,7 @@ fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &
         && selector.iter().any(|(key, value)| node.label(key) != Some(value))
     {
         let obstacle = format!("{} ({origin}) rules that node out", quoted(selector));
-        report_bypass(node, Culprit::Selector(selector.clone()), &obstacle, path.clone(), report);
+        report_bypass(node, OffendingValue::Selector(selector.clone()), &obstacle, path.clone(), report);
     }
     if binding.pod.is_none() && !cx.provenance.is_review() {
         return report.skip(Missing::Pod);
@@ -67,7 +67,7 @@ fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &
             Some(_) => format!("it does not tolerate {}", cx.facts.describe_taint(taint)),
             None => format!("that node has {}", cx.facts.describe_taint(taint)),
         };
-        let violation = report_bypass(node, Culprit::Taint(taint.clone()), &obstacle, path.clone(), report);
+        let violation = report_bypass(node, OffendingValue::Taint(taint.clone()), &obstacle, path.clone(), report);
         if binding.pod.is_none() {
             violation.hint(UNKNOWN_POD_HINT);
         }
@@ -76,14 +76,14 @@ fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &
 
 fn report_bypass<'r>(
     node: NodeRef<'_>,
-    bypassed: Culprit,
+    bypassed: OffendingValue,
     obstacle: &str,
     path: FieldPath,
     report: &'r mut Reporter<'_>,
 ) -> &'r mut Violation {
     let message = format!("the pod is put on {} past the scheduler, although {obstacle}", quoted(node.name()));
     report
-        .violation(Culprit::Together(vec![Culprit::Name(node.name().into()), bypassed]), path, message)
+        .violation(OffendingValue::Together(vec![OffendingValue::Name(node.name().into()), bypassed]), path, message)
         .hint("leave the choice of node to the scheduler")
 }
 
@@ -96,7 +96,7 @@ fn check_residents(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporte
     if let Some(pods) = describe_residents(cx, &pod.nodes().except(&inside)) {
         let message = format!("{pods}, outside {} ({origin})", quoted(selector));
         report
-            .violation(Culprit::Selector(selector.clone()), pod.spec_path(), message)
+            .violation(OffendingValue::Selector(selector.clone()), pod.spec_path(), message)
             .hint("replace the pods, so that the selector is merged into the new ones");
     }
 }

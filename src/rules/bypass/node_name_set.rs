@@ -1,7 +1,7 @@
 //! `nodeName` puts a pod on a node without any of the scheduler's checks.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
@@ -25,7 +25,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let message = format!("`nodeName` puts the pod on {} without asking the scheduler", quoted(node));
     report
-        .violation(Culprit::Name(node.into()), pod.path("nodeName"), message)
+        .violation(OffendingValue::Name(node.into()), pod.path("nodeName"), message)
         .hint("select the node by its `kubernetes.io/hostname` label instead");
 }
 

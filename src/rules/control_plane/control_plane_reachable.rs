@@ -2,7 +2,7 @@
 
 use super::{is_steered, running_there};
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::index::{NodeId, NodeSet};
 use crate::model::{Namespace, Object};
 use crate::policy::Action;
@@ -51,7 +51,9 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         Some(_) => "remove the empty annotation from the namespace, or select worker nodes",
         None => "select worker nodes, or taint the control plane",
     };
-    report.violation(Culprit::Object, pod.spec_path(), format!("{state}{cause}{}", running_there(cx))).hint(hint);
+    report
+        .violation(OffendingValue::Object, pod.spec_path(), format!("{state}{cause}{}", running_there(cx)))
+        .hint(hint);
 }
 
 fn way(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Option<Way> {
@@ -65,13 +67,13 @@ fn way(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Option<Way> {
     }
     let unguarded = cx.facts.untainted(members);
     if !pod.is_bound() {
-        let open = unguarded.clone().and(&pod.node_sets().placeable);
+        let open = unguarded.clone().and(&pod.node_sets().after_topology);
         if !open.is_empty() {
             return Some(Way::Open(open));
         }
     }
     // Pods that got past a taint with a toleration are `control-plane-tolerated`.
-    let is_tolerated = |node: NodeId| !unguarded.contains(node) && pod.node_sets().permitted.contains(node);
+    let is_tolerated = |node: NodeId| !unguarded.contains(node) && pod.node_sets().after_taints.contains(node);
     let mut residents = cx.provenance.residents().iter();
     residents.any(|resident| members.contains(resident.node) && !is_tolerated(resident.node)).then_some(Way::Arrived)
 }

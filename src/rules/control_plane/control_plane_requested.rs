@@ -2,7 +2,7 @@
 
 use super::running_there;
 use crate::admission::Context;
-use crate::check::{Binding, Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::check::{Binding, Check, Extent, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::scheduler::{AdmittedPod, GroupRequest, fits_only};
 use crate::syntax::FieldPath;
@@ -35,12 +35,12 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let violation = match request {
             GroupRequest::Names(node) => {
                 let message = format!("{}{}", describe_naming(node), running_there(cx));
-                report.violation(Culprit::Name(node.into()), pod.path("nodeName"), message)
+                report.violation(OffendingValue::Name(node.into()), pod.path("nodeName"), message)
             }
             GroupRequest::Selects(wanted) => {
                 let message =
                     format!("the pod selects the control plane with {}{}", wanted.with_origin(), running_there(cx));
-                report.violation(Culprit::parts_of(wanted, cx.facts.work), pod.requirement_path(wanted), message)
+                report.violation(OffendingValue::parts_of(wanted, cx.facts.work), pod.requirement_path(wanted), message)
             }
         };
         violation.hint(HINT);
@@ -53,7 +53,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 fn can_land_there(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     if cx.facts.known_nodes().is_some() {
-        return pod.node_sets().permitted.overlaps(cx.control_plane_nodes());
+        return pod.node_sets().after_taints.overlaps(cx.control_plane_nodes());
     }
     pod.tolerations().any(|(toleration, _)| cx.policy().control_plane.taint_opened_by(toleration).is_some())
 }
@@ -75,10 +75,10 @@ fn check_fit(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>)
         Some(first) => pod.requirement_path(first),
         None => pod.spec_path(),
     };
-    let fitting = pod.facts.describe_nodes(&pod.node_sets().eligible);
+    let fitting = pod.facts.describe_nodes(&pod.node_sets().after_size);
     let message = format!("the pod fits only control-plane nodes ({fitting}){}", running_there(cx));
     report
-        .violation(Culprit::Object, path, message)
+        .violation(OffendingValue::Object, path, message)
         .hint(format!("{HINT}; `berth explain` shows what keeps it off them"));
 }
 
@@ -86,7 +86,9 @@ fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Repor
     let node = binding.node;
     let is_control_plane = cx.facts.cluster.nodes.named(node).overlaps(cx.control_plane_nodes());
     if is_control_plane && !cx.has_only_control_plane() && !binding.is_ordinary_scheduling() {
-        report.violation(Culprit::Name(node.into()), FieldPath::of("target.name"), describe_naming(node)).hint(HINT);
+        report
+            .violation(OffendingValue::Name(node.into()), FieldPath::of("target.name"), describe_naming(node))
+            .hint(HINT);
     }
 }
 

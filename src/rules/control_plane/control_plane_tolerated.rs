@@ -3,7 +3,7 @@
 use super::{is_steered, running_there};
 use crate::admission::Context;
 use crate::check::diagnosis::describe_opened_taint;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
@@ -20,13 +20,13 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let passing = cx.facts.passing_taints;
-    let mut tolerations = pod.tolerations().filter(|(toleration, _)| !passing.has(&toleration.key)).peekable();
+    let transient = cx.facts.transient_taints;
+    let mut tolerations = pod.tolerations().filter(|(toleration, _)| !transient.has(&toleration.key)).peekable();
     if tolerations.peek().is_none() || cx.has_only_control_plane() {
         return;
     }
     // A cordon or a full node keeps the pod off only for now, so neither counts.
-    let open = pod.node_sets().permitted.clone().and(cx.control_plane_nodes());
+    let open = pod.node_sets().after_taints.clone().and(cx.control_plane_nodes());
     let are_nodes_known = cx.facts.known_nodes().is_some();
     let is_kept_off = if are_nodes_known { open.is_empty() } else { is_steered(pod) };
     if is_kept_off {
@@ -45,7 +45,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             running_there(cx)
         );
         report
-            .violation(Culprit::toleration(toleration), pod.toleration_path(origin), message)
+            .violation(OffendingValue::toleration(toleration), pod.toleration_path(origin), message)
             .hint("tolerate only the taints that the pod needs, or select worker nodes");
     }
 }

@@ -1,7 +1,7 @@
-//! Words the values that `render::helm` finds in no rendered pod.
+//! Words the values that `templating::helm` finds in no rendered pod.
 
-use crate::check::{Check, Culprit, Reporter, Rule, Topic};
-use crate::model::{Dropped, UnusedValue};
+use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
+use crate::model::{ParseIssues, UnusedValue};
 use crate::policy::Action;
 use crate::text::{listed, quoted};
 
@@ -16,8 +16,8 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("chart_value_unused.md"),
 };
 
-fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
-    for UnusedValue { path, field, lost, may_be_read, is_a_setting, read_at } in &dropped.unused_values {
+fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
+    for UnusedValue { path, field, lost, may_be_read, is_a_setting, read_at } in &issues.unused_values {
         let source = if *is_a_setting { " from --set" } else { "" };
         let message = format!("the value {}{source} is not used: no rendered pod has {}", quoted(path), quoted(lost));
         let elsewhere = listed(read_at.iter().map(quoted));
@@ -27,7 +27,7 @@ fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
             (true, false) => format!("the chart may read it only under other settings; it also reads {elsewhere}"),
             (true, true) => "the chart may read it only under other settings; see what its templates test".into(),
         };
-        report.violation(Culprit::Field(path.clone()), path.clone(), message).hint(hint).holds(lost);
+        report.violation(OffendingValue::Field(path.clone()), path.clone(), message).hint(hint).holds(lost);
     }
 }
 

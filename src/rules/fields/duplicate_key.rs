@@ -1,7 +1,7 @@
-//! Words the repeated keys that `model::dropped` finds in a document.
+//! Words the repeated keys that `model::issues` finds in a document.
 
-use crate::check::{Check, Culprit, Place, Reporter, Rule, Topic};
-use crate::model::{Dropped, RepeatedKey};
+use crate::check::{Check, OffendingValue, Place, Reporter, Rule, Topic};
+use crate::model::{ParseIssues, RepeatedKey};
 use crate::policy::Action;
 use crate::text::quoted;
 
@@ -16,13 +16,13 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("duplicate_key.md"),
 };
 
-fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
-    for RepeatedKey { key, path, lost } in &dropped.repeated_keys {
+fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
+    for RepeatedKey { key, path, lost } in &issues.repeated_keys {
         let message = format!("{} stands twice, and the first is silently lost", quoted(key));
-        let violation = report.violation(Culprit::Key(key.clone()), path.clone(), message);
+        let violation = report.violation(OffendingValue::Key(key.clone()), path.clone(), message);
         violation.label("this one wins").hint("merge the two into one");
         let label = "this one is lost".into();
-        violation.places.push(Place { path: path.clone(), label, is_culprit: false, span: Some(*lost) });
+        violation.places.push(Place { path: path.clone(), label, is_at_fault: false, span: Some(*lost) });
     }
 }
 

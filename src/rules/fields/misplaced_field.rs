@@ -1,7 +1,7 @@
 //! Words the stray keys that `model::stray` finds in a document.
 
-use crate::check::{Check, Culprit, Reporter, Rule, Topic};
-use crate::model::{Dropped, Slip, StrayKey};
+use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
+use crate::model::{ParseIssues, Slip, StrayKey};
 use crate::policy::Action;
 use crate::text::{is_typo_of, listed, quoted};
 
@@ -16,9 +16,9 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("misplaced_field.md"),
 };
 
-fn check(dropped: &Dropped, report: &mut Reporter<'_>) {
-    for stray in &dropped.stray_keys {
-        let violation = report.violation(Culprit::Key(stray.key.clone()), stray.path.clone(), message(stray));
+fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
+    for stray in &issues.stray_keys {
+        let violation = report.violation(OffendingValue::Key(stray.key.clone()), stray.path.clone(), message(stray));
         violation.hint(hint(stray));
         if let Some(neighbour) = &stray.empty_neighbour {
             violation.related(neighbour.clone(), "nothing is indented under this");

@@ -1,8 +1,8 @@
 //! Words what `model::validation` finds, and the values of the wrong type.
 
-use crate::admission::{Context, Portion};
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic, Violation};
-use crate::model::Dropped;
+use crate::admission::{Completeness, Context};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic, Violation};
+use crate::model::ParseIssues;
 use crate::model::validation::{Fault, pair_hint};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -21,11 +21,11 @@ pub(super) const RULE: Rule = Rule {
 
 const MAX_HARMLESS: usize = 20;
 
-fn check_types(dropped: &Dropped, report: &mut Reporter<'_>) {
-    for mismatch in &dropped.mistyped_selectors {
+fn check_types(issues: &ParseIssues, report: &mut Reporter<'_>) {
+    for mismatch in &issues.mistyped_selectors {
         report_mismatch(mismatch, report);
     }
-    for mismatch in dropped.mistyped_harmlessly.iter().take(MAX_HARMLESS) {
+    for mismatch in issues.mistyped_harmlessly.iter().take(MAX_HARMLESS) {
         report_mismatch(mismatch, report).never_deny();
     }
 }
@@ -42,7 +42,7 @@ fn report_mismatch<'r>(mismatch: &Mismatch, report: &'r mut Reporter<'_>) -> &'r
         (Expected::Quantity, _) => "write a number, with a suffix such as m, M or Mi".into(),
     };
     let Mismatch { path, written, .. } = mismatch;
-    let violation = report.violation(Culprit::Field(path.clone()), path.clone(), mismatch.message());
+    let violation = report.violation(OffendingValue::Field(path.clone()), path.clone(), mismatch.message());
     violation.hint(hint).holds(written.as_deref().unwrap_or_default())
 }
 
@@ -51,9 +51,9 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         let is_left_to_the_base =
-            matches!(cx.provenance.portion(), Portion::Patch | Portion::Fields) && flaw.is_omission();
+            matches!(cx.provenance.completeness(), Completeness::Patch | Completeness::Fields) && flaw.is_omission();
         if !cx.is_garbled(&path) && !is_left_to_the_base {
-            report.violation(Culprit::Flaw(flaw.clone()), path, flaw.problem()).hint(flaw.fix());
+            report.violation(OffendingValue::Flaw(flaw.clone()), path, flaw.problem()).hint(flaw.fix());
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The DaemonSet controller picks nodes from the template alone, before the namespace's selector is merged in.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::solver::Conjunction;
 use crate::constraints::{Constraints, Requirement};
 use crate::model::LabelTest;
 use crate::policy::Action;
-use crate::scheduler::{AdmittedPod, Heeding, selected_by};
+use crate::scheduler::{AdmittedPod, WhichTaints, selected_by};
 use crate::text::quoted;
 use crate::work::Work;
 
@@ -37,7 +37,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let mut which = String::from("nodes");
     if let Some(nodes) = cx.facts.known_nodes() {
-        let picked = selected_by(&template, cx.facts).without(&pod.repelling_nodes(Heeding::Lasting));
+        let picked = selected_by(&template, cx.facts).without(&pod.repelling_nodes(WhichTaints::Lasting));
         let stranded = picked.without(&nodes.matching(&missing, cx.facts.work));
         if stranded.is_empty() {
             return;
@@ -51,7 +51,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let as_yaml = |pair: &Requirement<'_>| format!("{}: \"{}\"", pair.key, pair.wanted_values().concat());
     let copied: Vec<String> = missing.iter().map(as_yaml).collect();
     report
-        .violation(Culprit::Selector(selector.clone()), pod.path("nodeSelector"), message)
+        .violation(OffendingValue::Selector(selector.clone()), pod.path("nodeSelector"), message)
         .hint(format!("copy it into the template: `nodeSelector: {{{}}}`", copied.join(", ")));
 }
 

@@ -1,7 +1,7 @@
 //! The DaemonSet controller makes a pod for each node that the template selects and tolerates, whatever its size.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Extent, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::index::NodeSet;
 use crate::model::Quantity;
 use crate::policy::Action;
@@ -28,18 +28,18 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let work = pod.facts.work;
     let sets = pod.node_sets();
     // A node such as Fargate's is made for one pod, which it has from the start.
-    let for_one_pod = nodes.smaller_than("pods", Quantity(2 * Quantity::ONE.0), work).and(&sets.placeable);
-    if sets.eligible.is_within(&for_one_pod) {
+    let for_one_pod = nodes.smaller_than("pods", Quantity(2 * Quantity::ONE.0), work).and(&sets.after_topology);
+    if sets.after_size.is_within(&for_one_pod) {
         return;
     }
     let lead = |unfit: &NodeSet| format!("its pods for {} will stay Pending", pod.facts.count_nodes(unfit));
     if !for_one_pod.is_empty() {
         let message = format!("{}: such a node takes only the one pod that it was made for", lead(&for_one_pod));
         report
-            .violation(Culprit::Key("pods".into()), pod.path("affinity"), message)
+            .violation(OffendingValue::Key("pods".into()), pod.path("affinity"), message)
             .hint("rule those nodes out with a node affinity, or do not tolerate their taint");
     }
-    let mut unreported = sets.placeable.clone().without(&for_one_pod);
+    let mut unreported = sets.after_topology.clone().without(&for_one_pod);
     for (resource, wanted) in work.each(pod.node_requests(), 3 * nodes.set_steps()) {
         let too_small = nodes.smaller_than(resource, wanted, work).and(&unreported);
         if too_small.is_empty() {
@@ -49,7 +49,11 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let message =
             format!("{}: each asks for {wanted} of {}, and there is {most}", lead(&too_small), quoted(resource));
         report
-            .violation(Culprit::Key(resource.into()), pod.path("containers").index(0).field("resources"), message)
+            .violation(
+                OffendingValue::Key(resource.into()),
+                pod.path("containers").index(0).field("resources"),
+                message,
+            )
             .extent(Extent::Requests(pod.requests().clone()))
             .hint("ask for less, or rule those nodes out with a node affinity");
         unreported = unreported.without(&too_small);

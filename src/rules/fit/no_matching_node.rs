@@ -4,7 +4,7 @@ mod obstacle;
 
 use self::obstacle::{Obstacle, cause_behind, label_in_the_way, obstacle, of_pool, with_nearest_pool};
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Extent, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
@@ -29,7 +29,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let sets = pod.node_sets();
-    if !sets.eligible.is_empty() || pod.pool_offers().any(|offer| offer.has_room()) {
+    if !sets.after_size.is_empty() || pod.pool_offers().any(|offer| offer.has_room()) {
         return;
     }
     let message = match pod.node_name {
@@ -43,7 +43,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Obstacle { path, description } = with_nearest_pool(obstacle(cx, pod), pod);
     let cause = cause_behind(&path, pod);
     let violation = report.violation(demands(pod), path, message).hint(description);
-    let is_too_large = !sets.placeable.is_empty();
+    let is_too_large = !sets.after_topology.is_empty();
     if is_too_large {
         violation.extent(Extent::Requests(pod.requests().clone()));
     }
@@ -95,12 +95,12 @@ fn only_the_namespace_rules_out(pod: &AdmittedPod<'_>, node: &str) -> bool {
         && selected_by(&pod.constraints.without_imposed(), pod.facts).overlaps(&nodes.named(node))
 }
 
-fn demands(pod: &AdmittedPod<'_>) -> Vec<Culprit> {
+fn demands(pod: &AdmittedPod<'_>) -> Vec<OffendingValue> {
     let work = pod.facts.work;
-    let mut demands: Vec<Culprit> =
-        pod.constraints.hard_requirements().flat_map(|wanted| Culprit::parts_of(wanted, work)).collect();
-    demands.extend(work.each(pod.topology_keys(), 40).map(|key| Culprit::Key(key.into())));
-    demands.extend(pod.node_name.map(|name| Culprit::Name(name.into())));
+    let mut demands: Vec<OffendingValue> =
+        pod.constraints.hard_requirements().flat_map(|wanted| OffendingValue::parts_of(wanted, work)).collect();
+    demands.extend(work.each(pod.topology_keys(), 40).map(|key| OffendingValue::Key(key.into())));
+    demands.extend(pod.node_name.map(|name| OffendingValue::Name(name.into())));
     demands
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::Lookup;
 use crate::model::{Kind, label};
 use crate::policy::Action;
@@ -54,8 +54,9 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             format!("it is for {}, but can land on {others}, whose kubelet will refuse it", quoted(own)),
         )
     };
-    let culprits: Vec<Culprit> = places.keys().map(|system| Culprit::label(label::OS, system)).collect();
-    report.violation(culprits, path, problem).hint(format!("add `{}: {own}` to its `nodeSelector`", label::OS));
+    let offending_values: Vec<OffendingValue> =
+        places.keys().map(|system| OffendingValue::label(label::OS, system)).collect();
+    report.violation(offending_values, path, problem).hint(format!("add `{}: {own}` to its `nodeSelector`", label::OS));
 }
 
 /// Whether the nodes and the pools name more than one system between them.
@@ -76,7 +77,7 @@ fn places_by_system<'p>(pod: &'p AdmittedPod<'_>) -> BTreeMap<&'p str, String> {
         }
     }
     for (system, members) in pod.facts.work.each(nodes.label_values(label::OS), 100) {
-        let usable = members.clone().and(pod.usable_nodes());
+        let usable = members.clone().and(pod.nodes_after_volumes());
         if !usable.is_empty() {
             places.insert(system.as_str(), pod.facts.describe_nodes(&usable));
         }

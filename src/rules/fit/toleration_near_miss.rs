@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::Facts;
 use crate::model::{PREFER_NO_SCHEDULE, Toleration, label};
 use crate::policy::Action;
@@ -55,13 +55,15 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             quoted(toleration)
         );
         report
-            .violation(Culprit::toleration(toleration), pod.toleration_path(origin), message)
+            .violation(OffendingValue::toleration(toleration), pod.toleration_path(origin), message)
             .hint(format!("to run there, {remedy}; otherwise remove it"));
     }
 }
 
 fn is_meant_for_a_lasting_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {
-    !toleration.key.is_empty() && !facts.passing_taints.has(&toleration.key) && toleration.effect != PREFER_NO_SCHEDULE
+    !toleration.key.is_empty()
+        && !facts.transient_taints.has(&toleration.key)
+        && toleration.effect != PREFER_NO_SCHEDULE
 }
 
 fn matches_any_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {

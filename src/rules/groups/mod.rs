@@ -5,12 +5,12 @@ mod node_group_required;
 
 use crate::admission::Context;
 use crate::admission::mutations::node_groups;
-use crate::check::{Culprit, Extent, Missing, Opening, Reporter, Rule, Violation};
+use crate::check::{Extent, Missing, NamespaceWidening, OffendingValue, Reporter, Rule, Violation};
 use crate::constraints::{Origin, Requirement, TermId};
 use crate::facts::Facts;
 use crate::model::{Expression, LabelSelector};
 use crate::policy::{Applicant, GroupPolicy};
-use crate::scheduler::{AdmittedPod, Ground, Landing, NodeGroup, Proof, Reach};
+use crate::scheduler::{AdmittedPod, Certainty, Ground, Landing, NodeGroup, Reach};
 use crate::syntax::FlowYaml;
 use crate::text::{listed, quoted};
 
@@ -75,22 +75,22 @@ fn term_of(requirement: &Requirement<'_>) -> Option<TermId> {
 }
 
 /// A group, with what else is to blame, if anything is.
-fn culprits(group: &NodeGroup, others: impl IntoIterator<Item = Culprit>) -> Vec<Culprit> {
-    let name = Culprit::Name(group.name.clone());
-    let together = others.into_iter().map(|other| Culprit::Together(vec![name.clone(), other]));
+fn offending_values(group: &NodeGroup, others: impl IntoIterator<Item = OffendingValue>) -> Vec<OffendingValue> {
+    let name = OffendingValue::Name(group.name.clone());
+    let together = others.into_iter().map(|other| OffendingValue::Together(vec![name.clone(), other]));
     [name.clone()].into_iter().chain(together).collect()
 }
 
 /// Pods that are in the wrong place today. To accept them is not to accept a way there for new ones.
-fn resident_culprit(group: &NodeGroup) -> Culprit {
-    Culprit::Together(vec![Culprit::Name(group.name.clone()), Culprit::RunningPods])
+fn running_pods_of(group: &NodeGroup) -> OffendingValue {
+    OffendingValue::Together(vec![OffendingValue::Name(group.name.clone()), OffendingValue::RunningPods])
 }
 
 /// What is not proven at most warns, and proving it later is new.
-fn weigh(violation: &mut Violation, proof: Proof) {
-    match proof {
-        Proof::Certain => violation.extent(Extent::Effective),
-        Proof::Open => violation.never_deny(),
+fn weigh(violation: &mut Violation, certainty: Certainty) {
+    match certainty {
+        Certainty::Certain => violation.extent(Extent::Effective),
+        Certainty::Unproven => violation.never_deny(),
     };
 }
 
@@ -105,10 +105,10 @@ fn describe_ground(ground: &Ground<'_>, described: &str, facts: Facts<'_>) -> St
 
 /// Ends a message whose proof is open.
 fn describe_doubt(reach: &Reach<'_>) -> &'static str {
-    match (reach.proof, &reach.ground) {
-        (Proof::Certain, _) => "",
-        (Proof::Open, Ground::Pool(_)) => ", as far as can be told without the pool's instance types",
-        (Proof::Open, _) => ", as far as can be told without knowing those nodes",
+    match (reach.certainty, &reach.ground) {
+        (Certainty::Certain, _) => "",
+        (Certainty::Unproven, Ground::Pool(_)) => ", as far as can be told without the pool's instance types",
+        (Certainty::Unproven, _) => ", as far as can be told without knowing those nodes",
     }
 }
 
@@ -130,7 +130,13 @@ fn selector_of(group: &NodeGroup) -> Option<&LabelSelector> {
 }
 
 /// `place` is what is opened.
-fn report_opening(opening: &Opening<'_>, group: &NodeGroup, place: &str, proof: Proof, report: &mut Reporter<'_>) {
-    let culprit = Culprit::Together(vec![Culprit::Name(group.name.clone()), opening.culprit()]);
-    weigh(opening.report(culprit, place, report), proof);
+fn report_widening(
+    widening: &NamespaceWidening<'_>,
+    group: &NodeGroup,
+    place: &str,
+    certainty: Certainty,
+    report: &mut Reporter<'_>,
+) {
+    let offending = OffendingValue::Together(vec![OffendingValue::Name(group.name.clone()), widening.offending()]);
+    weigh(widening.report(offending, place, report), certainty);
 }

@@ -3,10 +3,10 @@
 mod route;
 
 use self::route::Route;
-use super::{culprits, describe_ground, groups_where, landing_of, report_opening, resident_culprit, weigh};
+use super::{describe_ground, groups_where, landing_of, offending_values, report_widening, running_pods_of, weigh};
 use crate::admission::Context;
 use crate::check::diagnosis::describe_residents;
-use crate::check::{Binding, Check, Culprit, Missing, Needs, Opening, Reporter, Rule, Topic};
+use crate::check::{Binding, Check, Missing, NamespaceWidening, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::Namespace;
 use crate::policy::{Action, Applicant, GroupPolicy};
 use crate::scheduler::{AdmittedPod, Ground};
@@ -52,19 +52,19 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         match (route, residents) {
             (Some(route), _) if !route.is_asked_for && cx.may_get_default_selector() => report.skip(Missing::Namespace),
             (Some(route), residents) => {
-                let mut culprits = culprits(group, route.culprits);
-                culprits.extend(residents.is_some().then(|| resident_culprit(group)));
+                let mut offending_values = offending_values(group, route.offending_values);
+                offending_values.extend(residents.is_some().then(|| running_pods_of(group)));
                 let residents = residents.map(|pods| format!("; {pods}")).unwrap_or_default();
                 let message = format!("{}, but {}{residents}", describe_bar(policy, &applicant), route.description);
-                let violation = report.violation(culprits, route.path, message);
+                let violation = report.violation(offending_values, route.path, message);
                 for (path, label) in route.further_places {
                     violation.also(path, label);
                 }
-                weigh(violation.hint(route.remedy), route.proof);
+                weigh(violation.hint(route.remedy), route.certainty);
             }
             (None, Some(pods)) => {
                 let message = format!("{}, but {pods}", describe_bar(policy, &applicant));
-                report.violation(resident_culprit(group), pod.spec_path(), message).hint("replace those pods");
+                report.violation(running_pods_of(group), pod.spec_path(), message).hint("replace those pods");
             }
             (None, None) if pod.node_name.is_some() && cx.facts.known_nodes().is_none() => report.skip(Missing::Nodes),
             (None, None) => {}
@@ -88,8 +88,8 @@ fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Repor
             continue;
         }
         let message = format!("{}, but a Binding puts it on {place}", describe_bar(policy, &applicant));
-        let culprits = culprits(&policy.nodes, [Culprit::Name(binding.node.into())]);
-        let violation = report.violation(culprits, FieldPath::of("target.name"), message);
+        let offending_values = offending_values(&policy.nodes, [OffendingValue::Name(binding.node.into())]);
+        let violation = report.violation(offending_values, FieldPath::of("target.name"), message);
         violation.hint("leave the choice of node to the scheduler");
     }
 }
@@ -100,16 +100,16 @@ fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporte
         return;
     }
     let nodes = &cx.facts.cluster.nodes;
-    for opening in Opening::all(cx, namespace) {
-        let landing = opening.landing();
+    for widening in NamespaceWidening::all(cx, namespace) {
+        let landing = widening.landing();
         for group in barring.iter().map(|policy| &policy.nodes) {
             let members = group.nodes(nodes, cx.facts.work);
-            let Some(reach) = landing.inside(group, &members, || opening.gets_past_taints_of(group)) else { continue };
+            let Some(reach) = landing.inside(group, &members, || widening.gets_past_taints_of(group)) else { continue };
             let mut place = format!("the node group {}", quoted(&group.name));
             if !matches!(reach.ground, Ground::Description) {
                 place += &format!(" ({})", describe_ground(&reach.ground, "", cx.facts));
             }
-            report_opening(&opening, group, &place, reach.proof, report);
+            report_widening(&widening, group, &place, reach.certainty, report);
         }
     }
 }

@@ -1,18 +1,20 @@
 //! A pod that belongs in a node group can get out of it.
 
 use super::{
-    advise_adding, culprits, describe_doubt, describe_ground, groups_where, landing_of, leaking_terms, report_opening,
-    resident_culprit, selector_of, weigh,
+    advise_adding, describe_doubt, describe_ground, groups_where, landing_of, leaking_terms, offending_values,
+    report_widening, running_pods_of, selector_of, weigh,
 };
 use crate::admission::Context;
 use crate::check::diagnosis::describe_residents;
-use crate::check::{Binding, Check, Culprit, Missing, Needs, Opening, OpeningCause, Reporter, Rule, Topic};
+use crate::check::{
+    Binding, Check, Missing, NamespaceWidening, Needs, OffendingValue, Reporter, Rule, Topic, WideningCause,
+};
 use crate::constraints::solver::may_meet;
 use crate::constraints::{Requirement, TermId, requirements_of};
 use crate::index::NodeSet;
 use crate::model::{LabelTest, Labels, Namespace};
 use crate::policy::{Action, Applicant, GroupPolicy};
-use crate::scheduler::{AdmittedPod, Ground, Landing, NodeGroup, Proof, Reach};
+use crate::scheduler::{AdmittedPod, Certainty, Ground, Landing, NodeGroup, Reach};
 use crate::syntax::{FieldPath, FlowYaml};
 use crate::text::{listed, quoted};
 
@@ -40,7 +42,8 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let landing = landing_of(cx, pod, report);
     for group in requiring.into_iter().map(|policy| &policy.nodes) {
         if let Some(node) = pod.node_name {
-            let naming = Naming { node, means: "`nodeName`", path: pod.path("nodeName"), if_unknown: Proof::Open };
+            let naming =
+                Naming { node, means: "`nodeName`", path: pod.path("nodeName"), if_unknown: Certainty::Unproven };
             check_named_node(cx, group, naming, report);
             continue;
         }
@@ -51,15 +54,15 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             (Some(_), _) if cx.may_get_default_selector() => report.skip(Missing::Namespace),
             (Some((landing, reach)), residents) => {
                 let (path, route, hint) = describe_way_out(group, &members, landing, &reach, pod);
-                let mut culprits = culprits(group, []);
-                culprits.extend(residents.is_some().then(|| resident_culprit(group)));
+                let mut offending_values = offending_values(group, []);
+                offending_values.extend(residents.is_some().then(|| running_pods_of(group)));
                 let residents = residents.map(|pods| format!("; {pods}")).unwrap_or_default();
                 let message = format!("{}, but {route}{}{residents}", describe_duty(group), describe_doubt(&reach));
-                weigh(report.violation(culprits, path, message).hint(hint), reach.proof);
+                weigh(report.violation(offending_values, path, message).hint(hint), reach.certainty);
             }
             (None, Some(pods)) => {
                 let message = format!("{}, but {pods}", describe_duty(group));
-                report.violation(resident_culprit(group), pod.spec_path(), message).hint("replace those pods");
+                report.violation(running_pods_of(group), pod.spec_path(), message).hint("replace those pods");
             }
             (None, None) => {}
         }
@@ -123,7 +126,7 @@ fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Repor
         if !binding.is_ordinary_scheduling() {
             // A pod can be bound to a node before that joins, outside the group.
             let path = FieldPath::of("target.name");
-            let naming = Naming { node: binding.node, means: "a Binding", path, if_unknown: Proof::Certain };
+            let naming = Naming { node: binding.node, means: "a Binding", path, if_unknown: Certainty::Certain };
             check_named_node(cx, &policy.nodes, naming, report);
         }
     }
@@ -134,20 +137,20 @@ struct Naming<'a> {
     node: &'a str,
     means: &'static str,
     path: FieldPath,
-    if_unknown: Proof,
+    if_unknown: Certainty,
 }
 
 fn check_named_node(cx: &Context<'_>, group: &NodeGroup, naming: Naming<'_>, report: &mut Reporter<'_>) {
     let Naming { node: name, means, path, if_unknown } = naming;
     let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
-    let (proof, which) = match nodes.find(name) {
+    let (certainty, which) = match nodes.find(name) {
         Some(node) if group.nodes(nodes, cx.facts.work).contains(node.id) => return,
-        Some(_) => (Proof::Certain, "is outside it"),
+        Some(_) => (Certainty::Certain, "is outside it"),
         None => (if_unknown, "is not known"),
     };
     let message = format!("{}, but {means} puts it on {}, which {which}", describe_duty(group), quoted(name));
-    let violation = report.violation(culprits(group, [Culprit::Name(name.into())]), path, message);
-    weigh(violation.hint("leave the choice of node to the scheduler"), proof);
+    let violation = report.violation(offending_values(group, [OffendingValue::Name(name.into())]), path, message);
+    weigh(violation.hint("leave the choice of node to the scheduler"), certainty);
 }
 
 fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
@@ -156,17 +159,17 @@ fn check_namespace(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporte
         return;
     }
     let nodes = &cx.facts.cluster.nodes;
-    for opening in Opening::all(cx, namespace) {
-        let landing = opening.landing();
+    for widening in NamespaceWidening::all(cx, namespace) {
+        let landing = widening.landing();
         for group in requiring.iter().map(|policy| &policy.nodes) {
             let Some(reach) = landing.outside(group, &group.nodes(nodes, cx.facts.work)) else { continue };
             // Where no nodes are known, no verdict rests on their taints.
-            if matches!((&reach.ground, &opening.cause), (Ground::Description, OpeningCause::Toleration(_))) {
+            if matches!((&reach.ground, &widening.cause), (Ground::Description, WideningCause::Toleration(_))) {
                 continue;
             }
             let outside = describe_ground(&reach.ground, "nodes", cx.facts);
             let place = format!("{outside} outside the node group {}", quoted(&group.name));
-            report_opening(&opening, group, &place, reach.proof, report);
+            report_widening(&widening, group, &place, reach.certainty, report);
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::annotation_path;
 use crate::admission::Context;
 use crate::check::diagnosis::describe_opened_taint;
-use crate::check::{Check, Culprit, Missing, Opening, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, NamespaceWidening, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::{Origin, Requirement, selector_requirements};
 use crate::index::NodeSet;
 use crate::model::{DEFAULT_TOLERATIONS, Namespace, SelectorAnnotation, Taint};
@@ -33,7 +33,7 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
         |pair: &&Requirement<'_>| cx.policy().control_plane.is_selected_by(pair, selector.iter(), cx.facts.work);
     if let Some(pair) = selector.iter().find(selects) {
         let message = format!("`{key}` sends every pod to the control plane with `{pair}`");
-        report.violation(Culprit::parts_of(pair, cx.facts.work), annotation_path(key), message).hint(HINT);
+        report.violation(OffendingValue::parts_of(pair, cx.facts.work), annotation_path(key), message).hint(HINT);
         return;
     }
     let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
@@ -45,7 +45,7 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
             quoted(labels),
             cx.facts.describe_nodes(&matching)
         );
-        report.violation(Culprit::Selector(labels.clone()), annotation_path(key), message).hint(HINT);
+        report.violation(OffendingValue::Selector(labels.clone()), annotation_path(key), message).hint(HINT);
         return;
     }
     let Some(default) = cx.policy().default_selector() else { return };
@@ -59,17 +59,17 @@ fn check_selector(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter
             quoted(default)
         );
         report
-            .violation(Culprit::Selector(labels.clone()), annotation_path(key), message)
+            .violation(OffendingValue::Selector(labels.clone()), annotation_path(key), message)
             .hint(format!("the annotation replaces the default, so add {} to it", quoted(default)));
     }
 }
 
 fn check_change(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
-    let Some(opening) = Opening::by_selector(cx, namespace) else { return };
-    let opened = cx.guarded_control_plane_nodes().and(&opening.nodes);
+    let Some(widening) = NamespaceWidening::by_selector(cx, namespace) else { return };
+    let opened = cx.guarded_control_plane_nodes().and(&widening.nodes);
     if !opened.is_empty() && !cx.has_only_control_plane() {
         let place = format!("the control plane ({})", cx.facts.describe_nodes(&opened));
-        opening.report(opening.culprit(), &place, report);
+        widening.report(widening.offending(), &place, report);
     }
 }
 
@@ -91,7 +91,7 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
         let Some(taint) = describe_opened_taint(cx, &taints, toleration) else { continue };
         let message = format!("the default toleration {} lets every pod past {taint}", quoted(toleration));
         report
-            .violation(Culprit::toleration(toleration), annotation_path(DEFAULT_TOLERATIONS), message)
+            .violation(OffendingValue::toleration(toleration), annotation_path(DEFAULT_TOLERATIONS), message)
             .hint("give the toleration only to the workloads that need it");
     }
 }

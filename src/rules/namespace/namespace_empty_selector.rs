@@ -2,7 +2,7 @@
 
 use super::annotation_path;
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Reporter, Rule, Topic};
+use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{Namespace, SelectorAnnotation};
 use crate::policy::Action;
 use crate::text::quoted;
@@ -27,7 +27,7 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let message =
         format!("`{key}` is empty, which switches off {default} and lets pods onto every node, masters included");
     report
-        .violation(Culprit::Key((*key).into()), annotation_path(key), message)
+        .violation(OffendingValue::Key((*key).into()), annotation_path(key), message)
         .label("empty is not the same as absent")
         .hint("remove the annotation so that the default applies, or set the selector that you mean");
 }

@@ -2,9 +2,9 @@
 
 use super::annotation_path;
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Reporter, Rule, Topic};
+use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{
-    DEFAULT_TOLERATIONS, Dropped, Namespace, SelectorAnnotation, TOLERATIONS_WHITELIST, parse_tolerations,
+    DEFAULT_TOLERATIONS, Namespace, ParseIssues, SelectorAnnotation, TOLERATIONS_WHITELIST, parse_tolerations,
 };
 use crate::policy::Action;
 use crate::syntax::{FieldPath, Step};
@@ -26,10 +26,12 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("namespace_invalid_annotation.md"),
 };
 
-fn check_types(dropped: &Dropped, report: &mut Reporter<'_>) {
-    for (key, mismatch) in &dropped.mistyped_annotations {
+fn check_types(issues: &ParseIssues, report: &mut Reporter<'_>) {
+    for (key, mismatch) in &issues.mistyped_annotations {
         let message = format!("`{key}` must be a string, but is {}", mismatch.found);
-        report.violation(Culprit::Key(key.clone()), mismatch.path.clone(), message).hint("put the value in quotes");
+        report
+            .violation(OffendingValue::Key(key.clone()), mismatch.path.clone(), message)
+            .hint("put the value in quotes");
     }
 }
 
@@ -69,7 +71,8 @@ fn check_agreement(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporte
     let (Ok(lost), Ok(won)) = (&loser.parsed, &winner.parsed) else { return };
     for (label, value) in cx.facts.work.each(won.iter(), 10) {
         let Some(other) = lost.get(label).filter(|other| *other != value) else { continue };
-        let both = Culprit::Together(vec![Culprit::label(label, value), Culprit::label(label, other)]);
+        let both =
+            OffendingValue::Together(vec![OffendingValue::label(label, value), OffendingValue::label(label, other)]);
         let message =
             format!("`{}` asks for `{label}={value}`, but `{}` asks for `{label}={other}`", winner.key, loser.key);
         report
@@ -85,8 +88,8 @@ fn is_mistyped(cx: &Context<'_>, key: &str) -> bool {
     cx.is_garbled(&FieldPath::of("metadata.annotations").step(Step::Field(key.into())))
 }
 
-fn written(key: &str, text: &Str) -> Culprit {
-    Culprit::Together(vec![Culprit::Key(key.into()), Culprit::Text(text.clone())])
+fn written(key: &str, text: &Str) -> OffendingValue {
+    OffendingValue::Together(vec![OffendingValue::Key(key.into()), OffendingValue::Text(text.clone())])
 }
 
 #[cfg(test)]

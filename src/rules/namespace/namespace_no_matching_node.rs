@@ -3,7 +3,7 @@
 use super::annotation_path;
 use crate::admission::Context;
 use crate::check::diagnosis::nearest_miss;
-use crate::check::{Check, Culprit, Missing, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::{Constraints, LabelSpace, Origin, selector_requirements};
 use crate::model::{Growth, Namespace, SelectorAnnotation};
 use crate::policy::Action;
@@ -34,7 +34,7 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
         None => {}
     }
     let message = format!("`{key}` ({}) matches none of the {}", quoted(labels), count(nodes.all().len(), "node"));
-    report.violation(Culprit::Selector(labels.clone()), annotation_path(key), message).hint(miss.description);
+    report.violation(OffendingValue::Selector(labels.clone()), annotation_path(key), message).hint(miss.description);
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::SignedDuration;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::wanted_pods;
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Phase};
@@ -59,8 +59,9 @@ fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>
         listed(reasons.iter().map(quoted)),
         cx.facts.describe_nodes(&nodes),
     );
-    let culprits: Vec<Culprit> = reasons.into_iter().map(|reason| Culprit::Text(reason.into())).collect();
-    report.violation(culprits, template.spec_path(), message).hint(format!(
+    let offending_values: Vec<OffendingValue> =
+        reasons.into_iter().map(|reason| OffendingValue::Text(reason.into())).collect();
+    report.violation(offending_values, template.spec_path(), message).hint(format!(
         "`kubectl describe pod {} -n {}` has the kubelet's words",
         latest.name(),
         latest.namespace()

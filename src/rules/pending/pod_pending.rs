@@ -1,7 +1,7 @@
 //! An audit must not be clean while a pod waits for a node.
 
 use crate::admission::{Context, stored_pod};
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic, When};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic, When};
 use crate::index::PodRef;
 use crate::model::Unscheduled;
 use crate::policy::Action;
@@ -59,7 +59,7 @@ fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>
         let placed = cx.provenance.residents().len() as i64;
         let is_short = template.replicas().is_some_and(|replicas| placed < replicas.least);
         let when = if is_short { When::Now } else { When::Always };
-        report.violation(Culprit::Object, template.spec_path(), message).hint(hint).when(when);
+        report.violation(OffendingValue::Object, template.spec_path(), message).hint(hint).when(when);
     }
 }
 

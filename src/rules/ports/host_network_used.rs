@@ -1,7 +1,7 @@
 //! On the host's network, the ports that a pod declares are not the only ones that it can take.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 
@@ -20,7 +20,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.spec.host_network {
         let message = "`hostNetwork` lets the pod bind any port of the node, declared or not";
         report
-            .violation(Culprit::Key("hostNetwork".into()), pod.path("hostNetwork"), message)
+            .violation(OffendingValue::Key("hostNetwork".into()), pod.path("hostNetwork"), message)
             .hint("use the pod network, with a Service or a `hostPort`");
     }
 }

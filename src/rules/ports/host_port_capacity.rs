@@ -1,7 +1,7 @@
 //! A host port allows one replica a node.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Needs, Reporter, Rule, Topic, When};
+use crate::check::{Check, Extent, Needs, OffendingValue, Reporter, Rule, Topic, When};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
 use crate::scheduler::{AdmittedPod, PortRoom};
@@ -43,7 +43,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         slots => format!("{}, allow more nodes, or use a DaemonSet", replicas.advise_at_most(*slots)),
     };
     let message = format!("{cause}, so {} will stay Pending", replicas.most - slots);
-    let violation = report.violation(Culprit::ports(&pod.ports), FieldPath::of("spec.replicas"), message);
+    let violation = report.violation(OffendingValue::ports(&pod.ports), FieldPath::of("spec.replicas"), message);
     violation.related(pod.port_path(None), "one pod a node").extent(Extent::Pods(replicas.most)).hint(hint);
     violation.when(When::short_of(Some(replicas), *slots));
     violation.restates = Some("host-port-conflict");

@@ -1,7 +1,7 @@
 //! A host port that other pods hold, or will hold, keeps a pod Pending.
 
 use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::solver::may_overlap;
 use crate::facts::Facts;
 use crate::index::{NodeId, NodeSet, PodRef};
@@ -61,7 +61,7 @@ fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
         listed(holders.iter().map(|holder| describe_holder(cx, holder))),
     );
     let path = pod.port_path(holders.first().map(|holder| holder.port));
-    let violation = report.violation(Culprit::ports(&pod.ports), path, message);
+    let violation = report.violation(OffendingValue::ports(&pod.ports), path, message);
     if is_soon_free {
         violation.hint("wait for the terminating pod to go").never_deny();
     } else {
@@ -120,7 +120,7 @@ fn check_manifests(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporte
         if let Some(other) = siblings.daemons.find(port, &pod.constraints, clashes) {
             let message = format!("{} also takes host port {port}, and their nodes may overlap", other.reference());
             report
-                .violation(Culprit::port(port), pod.port_path(Some(port)), message)
+                .violation(OffendingValue::port(port), pod.port_path(Some(port)), message)
                 .hint("choose another port, or give the two selectors that exclude each other");
             return;
         }
@@ -138,13 +138,13 @@ fn check_load_balancers(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Re
         let services = siblings.each_linked(&Link::LoadBalancers { port: port.number }, file);
         let Some(service) = services.into_iter().filter_map(|(_, service)| service).find(takes_it) else { continue };
         let taken = service_lb_nodes(cx.facts);
-        let usable = pod.usable_nodes();
+        let usable = pod.nodes_after_volumes();
         let is_left_no_node = usable.overlaps(&taken) && (pod.is_daemon_set() || usable.is_within(&taken));
         // Once the Service is in the cluster, `check_cluster` names the pod that holds the port.
         if is_left_no_node && !usable.clone().and(&taken).is_within(&pod.port_room().taken) {
             let message = format!("k3s's ServiceLB takes host port {port} on its nodes for {}", service.reference());
             report
-                .violation(Culprit::port(port), pod.port_path(Some(port)), message)
+                .violation(OffendingValue::port(port), pod.port_path(Some(port)), message)
                 .hint("remove `hostPort` or `hostNetwork`, since the Service publishes the port already");
             return;
         }
@@ -181,7 +181,7 @@ fn holds(object: &Object, port: HostPort<'_>) -> bool {
 fn may_share_a_node(cx: &Context<'_>, pod: &AdmittedPod<'_>, other: &Object) -> bool {
     sibling_pods(cx, other).any(|theirs| {
         may_overlap(&pod.constraints, &theirs.constraints, cx.facts.work)
-            && (cx.facts.known_nodes().is_none() || theirs.node_sets().eligible.overlaps(&pod.node_sets().eligible))
+            && (cx.facts.known_nodes().is_none() || theirs.node_sets().after_size.overlaps(&pod.node_sets().after_size))
     })
 }
 

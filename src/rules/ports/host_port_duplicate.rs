@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{DeclaredPort, HostPort};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -58,7 +58,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                 format!("containers {} and {name} both bind host port {port}", quoted(&rival.container.name))
             };
             report
-                .violation(Culprit::port(port), declared.path(pod.spec_path()), message)
+                .violation(OffendingValue::port(port), declared.path(pod.spec_path()), message)
                 .related(rival.path(pod.spec_path()), "first taken here")
                 .hint("give one of them another port");
         }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::HostPort;
 use crate::policy::{Action, EffectivePolicy};
 use crate::scheduler::AdmittedPod;
@@ -31,16 +31,16 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 }
 
 /// The port, and where it can be reached from outside, so that opening it wider is new.
-fn exposure(port: HostPort<'_>, is_on_host_network: bool) -> Vec<Culprit> {
+fn exposure(port: HostPort<'_>, is_on_host_network: bool) -> Vec<OffendingValue> {
     let address = port.ip.parse::<IpAddr>().ok();
     // On the host's network the process binds what it likes, whatever `hostIP` says.
     if is_on_host_network || address.is_some_and(|address| address.is_unspecified()) {
-        return vec![Culprit::port(port), Culprit::address(HostPort { ip: "", ..port })];
+        return vec![OffendingValue::port(port), OffendingValue::address(HostPort { ip: "", ..port })];
     }
     if address.is_some_and(|address| address.is_loopback()) {
-        return vec![Culprit::port(port)];
+        return vec![OffendingValue::port(port)];
     }
-    vec![Culprit::port(port), Culprit::address(port)]
+    vec![OffendingValue::port(port), OffendingValue::address(port)]
 }
 
 /// Why the port is forbidden, and what to do instead; `None` if it is not.
@@ -112,7 +112,7 @@ mod tests {
     }
 
     #[rstest]
-    #[case::dropped("127.0.0.1", "", "deny")]
+    #[case::issues("127.0.0.1", "", "deny")]
     #[case::to_any_over_ipv6("::1", "::", "deny")]
     #[case::to_an_outer_address("127.0.0.1", "10.0.0.1", "deny")]
     #[case::to_another("10.0.0.1", "10.0.0.2", "deny")]

@@ -2,7 +2,7 @@
 
 use crate::admission::quotas::{charges, used_up};
 use crate::admission::{ClassReference, Context, Refusal, class_references, refusals};
-use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Lookup, Shortfall};
 use crate::model::Kind;
 use crate::policy::Action;
@@ -47,7 +47,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     for Refusal { resource, path, cause, fix } in refusals {
         report
-            .violation(Culprit::Key(resource), path, format!("the API server will refuse the pod: {cause}"))
+            .violation(OffendingValue::Key(resource), path, format!("the API server will refuse the pod: {cause}"))
             .hint(fix);
     }
 }
@@ -66,7 +66,7 @@ fn report_small_quota(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> bool 
         charge.describe()
     );
     report
-        .violation(Culprit::Key(charge.resource.into()), FieldPath::of("spec.replicas"), message)
+        .violation(OffendingValue::Key(charge.resource.into()), FieldPath::of("spec.replicas"), message)
         .extent(Extent::Pods(replicas.least))
         .hint("run fewer or smaller pods, or raise the quota");
     true
@@ -79,7 +79,7 @@ fn check_missing_pods(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if let Some(charge) = used_up(pod, &[]) {
         let message = format!("{lead}, and the API server refuses the next: {}", charge.describe_use());
         report
-            .violation(Culprit::Key(charge.resource.into()), pod.spec_path(), message)
+            .violation(OffendingValue::Key(charge.resource.into()), pod.spec_path(), message)
             .hint("raise the quota, or run fewer or smaller pods in the namespace");
         return;
     }
@@ -91,7 +91,7 @@ fn check_missing_pods(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let message = format!("{lead}: the API server refuses the next, or its controller is not running");
         let namespace = pod.namespace();
         report
-            .violation(Culprit::Object, pod.spec_path(), message)
+            .violation(OffendingValue::Object, pod.spec_path(), message)
             .hint(format!("`kubectl get events -n {namespace} --field-selector reason=FailedCreate` shows why"));
     }
 }

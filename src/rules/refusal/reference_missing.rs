@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use crate::admission::{ClassReference, Context, class_references};
 use crate::check::diagnosis::SUGGESTION_STEPS;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{ClaimState, Lookup};
 use crate::model::Kind;
 use crate::policy::Action;
@@ -40,7 +40,7 @@ fn check_classes(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                 let message =
                     format!("there is no {} {}, so the API server will refuse the pod", kind.name(), quoted(name));
                 report
-                    .violation(Culprit::Name(name.into()), pod.path(field), message)
+                    .violation(OffendingValue::Name(name.into()), pod.path(field), message)
                     .hint(advice(kind, "", name, pod));
             }
             Lookup::Unknown => report.skip(Missing::of_kind(kind, pod.facts)),
@@ -60,7 +60,9 @@ fn check_claims(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                     quoted(pod.namespace())
                 );
                 let hint = advice(Kind::PersistentVolumeClaim, pod.namespace(), &claim.name, pod);
-                report.violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message).hint(hint);
+                report
+                    .violation(OffendingValue::Name(claim.name.clone()), claim.path(pod.spec_path()), message)
+                    .hint(hint);
             }
             ClaimState::Unknown => report.skip(Missing::of_kind(Kind::PersistentVolumeClaim, pod.facts)),
             _ => {}

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::Surge;
 use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Culprit, Deadlock, Extent, Needs, Reporter, Rule, Topic, When};
+use crate::check::{Check, Deadlock, Extent, Needs, OffendingValue, Reporter, Rule, Topic, When};
 use crate::facts::{Replicas, workloads};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Object, PodTerm, REQUIRED, is_revision_label, label};
@@ -66,9 +66,9 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 fn check_daemon_set(pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporter<'_>) -> bool {
     let Some(surge) = Surge::of(pod.object) else { return false };
     let is_stuck =
-        term.is_own && term.spans_revisions && pod.node_sets().eligible.overlaps(pod.nodes().with_key(term.key));
+        term.is_own && term.spans_revisions && pod.node_sets().after_size.overlaps(pod.nodes().with_key(term.key));
     if is_stuck {
-        surge.report(Culprit::Key(term.key.into()), "which its anti-affinity forbids", report);
+        surge.report(OffendingValue::Key(term.key.into()), "which its anti-affinity forbids", report);
     }
     is_stuck
 }
@@ -77,7 +77,7 @@ fn check_daemon_set(pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporte
 fn check_replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>, report: &mut Reporter<'_>) -> bool {
     let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.most > 0) else { return false };
     // Anti-affinity does not bind on a node without the key.
-    if !pod.usable_nodes().is_within(pod.nodes().with_key(term.key)) {
+    if !pod.nodes_after_volumes().is_within(pod.nodes().with_key(term.key)) {
         return false;
     }
     let taken = Taken::of(cx, pod, term);
@@ -87,11 +87,11 @@ fn check_replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>, repo
     if domains == 0 || (!term.is_own && slots > 0) {
         return false;
     }
-    let culprit = Culprit::Key(term.key.into());
+    let offending = OffendingValue::Key(term.key.into());
     let violation = if slots < replicas.most {
         let (message, hint) = describe_shortage(term, replicas, domains, &taken);
         report
-            .violation(culprit, FieldPath::of("spec.replicas"), message)
+            .violation(offending, FieldPath::of("spec.replicas"), message)
             .hint(hint)
             .when(When::short_of(Some(replicas), slots))
     } else if term.spans_revisions
@@ -99,7 +99,7 @@ fn check_replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>, repo
     {
         let others = if taken.domains > 0 { format!(" and those of {}", listed(&taken.by)) } else { String::new() };
         deadlock.report(
-            culprit,
+            offending,
             &format!("its pods{others} fill every domain of {} ({domains})", quoted(term.key)),
             report,
         )
@@ -142,7 +142,7 @@ impl Taken {
     fn by_pods(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>) -> Self {
         let mut others = term.matcher.pods();
         others.retain(|other| pod.facts.work.pay(60) && other.node().is_some() && is_lasting_stranger(*other, pod));
-        let occupied = term.matcher.domains_of(others.iter().copied()).and(pod.usable_nodes());
+        let occupied = term.matcher.domains_of(others.iter().copied()).and(pod.nodes_after_volumes());
         let name = |other: &PodRef<'_>| {
             if cx.hides(*other) {
                 return "a pod of another namespace".into();
@@ -166,7 +166,7 @@ impl Taken {
                 continue;
             }
             let Some(theirs) = sibling_pods(cx, other).next() else { continue };
-            let domains = domains_needed(&theirs, term.key, pod.usable_nodes());
+            let domains = domains_needed(&theirs, term.key, pod.nodes_after_volumes());
             if domains == 0 {
                 continue;
             }
@@ -201,7 +201,7 @@ fn is_lasting_stranger(other: PodRef<'_>, pod: &AdmittedPod<'_>) -> bool {
 fn domains_needed(theirs: &AdmittedPod<'_>, key: &str, ours: &NodeSet) -> i64 {
     let nodes = theirs.nodes();
     let work = theirs.facts.work;
-    let usable = theirs.usable_nodes();
+    let usable = theirs.nodes_after_volumes();
     if theirs.is_daemon_set() {
         let covered = nodes.domains_of(key, usable.iter(), work).and(ours);
         return nodes.values_on(key, &covered, i64::MAX, work).len() as i64;

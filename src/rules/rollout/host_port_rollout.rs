@@ -2,7 +2,7 @@
 
 use super::Surge;
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Deadlock, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Deadlock, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
@@ -25,7 +25,9 @@ fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
     let slots = pod.port_room().slots;
     if let Some(deadlock) = Deadlock::of(pod, slots) {
         let cause = format!("its pods hold {} on every eligible node ({slots})", pod.describe_ports());
-        deadlock.report(Culprit::ports(&pod.ports), &cause, report).related(pod.port_path(None), "one pod a node");
+        deadlock
+            .report(OffendingValue::ports(&pod.ports), &cause, report)
+            .related(pod.port_path(None), "one pod a node");
     }
 }
 
@@ -33,7 +35,7 @@ fn check_daemon_set(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporte
     if !pod.ports.is_empty()
         && let Some(surge) = Surge::of(pod.object)
     {
-        surge.report(Culprit::ports(&pod.ports), &format!("which holds {}", pod.describe_ports()), report);
+        surge.report(OffendingValue::ports(&pod.ports), &format!("which holds {}", pod.describe_ports()), report);
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::admission::Context;
 use crate::admission::quotas::charges;
-use crate::check::{Check, Culprit, Deadlock, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Deadlock, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{Kind, Quantity, Resources};
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
@@ -34,8 +34,8 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
     let Some((replicas, at_once)) = demand(pod, report) else { return };
     let mut slots = 0_i64;
     let mut scarce = None;
-    let eligible = pod.facts.work.each(pod.nodes().iter(&pod.node_sets().eligible), 25);
-    let nodes = eligible.map(|node| (Cow::Borrowed(&node.node.allocatable), 1));
+    let after_size = pod.facts.work.each(pod.nodes().iter(&pod.node_sets().after_size), 25);
+    let nodes = after_size.map(|node| (Cow::Borrowed(&node.node.allocatable), 1));
     let pools = pod.growing_pools().map(|offer| (Cow::Owned(offer.free()), offer.headroom));
     for (allocatable, how_many) in nodes.chain(pools) {
         let Some((each, resource)) = pods_on_empty_node(pod, &allocatable) else { return };
@@ -54,7 +54,7 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
             pod.requests().amount(resource),
             quoted(resource)
         );
-        deadlock.report(Culprit::Key(resource.into()), &cause, report).extent(Extent::Pods(replicas));
+        deadlock.report(OffendingValue::Key(resource.into()), &cause, report).extent(Extent::Pods(replicas));
     }
 }
 
@@ -81,7 +81,7 @@ fn check_quotas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_
         }
         if let Some(deadlock) = slots.and_then(|slots| Deadlock::of(pod, slots)) {
             deadlock
-                .report(Culprit::Name(charge.quota.meta.name.clone()), &cause, report)
+                .report(OffendingValue::Name(charge.quota.meta.name.clone()), &cause, report)
                 .extent(Extent::Pods(replicas));
             return;
         }

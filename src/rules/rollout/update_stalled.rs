@@ -1,12 +1,12 @@
 //! A StatefulSet or a DaemonSet replaces no further pod while it waits for one that will not come round.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Facts, is_unready};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Object, Rolling, UNREACHABLE, ordinal};
 use crate::policy::Action;
-use crate::scheduler::{AdmittedPod, Heeding};
+use crate::scheduler::{AdmittedPod, WhichTaints};
 use crate::syntax::FieldPath;
 use crate::text::count;
 
@@ -71,7 +71,7 @@ fn check_stateful_set(cx: &Context<'_>, set: &Object, report: &mut Reporter<'_>)
         )
     };
     let message = format!("its update cannot go on: the StatefulSet waits for {name}, which {cause}");
-    report.violation(Culprit::Name(name.into()), FieldPath::of("spec.template"), message).hint(hint);
+    report.violation(OffendingValue::Name(name.into()), FieldPath::of("spec.template"), message).hint(hint);
 }
 
 /// The pod of a dead node is deleted first, never goes, and counts as unavailable from then on.
@@ -85,7 +85,7 @@ fn check_daemon_set(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Report
     let (lost, living): (Vec<PodRef<'_>>, Vec<_>) =
         cx.facts.pods_of(pod.object).into_iter().partition(is_on_a_dead_node);
     // The controller takes a percentage of the nodes that should get a pod, which a dead one does only if tolerated.
-    let repelling = pod.repelling_nodes(Heeding::All);
+    let repelling = pod.repelling_nodes(WhichTaints::All);
     let tolerated = lost.iter().filter_map(|own| own.node()).filter(|node| !repelling.contains(*node)).count();
     let Some(allowed) = max_unavailable.rounded_up((living.len() + tolerated) as i64) else { return };
     if living.is_empty() || (lost.len() as i64) < allowed.max(1) {
@@ -103,7 +103,7 @@ fn check_daemon_set(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Report
         cx.facts.names_in_brackets(&nodes),
     );
     report
-        .violation(Culprit::Object, FieldPath::of(field).field("maxUnavailable"), message)
+        .violation(OffendingValue::Object, FieldPath::of(field).field("maxUnavailable"), message)
         .hint(format!("delete the dead Nodes, or set `maxUnavailable: {}`", lost.len() + 1));
 }
 

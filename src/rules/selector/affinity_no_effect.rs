@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::redundancy::{covered_terms, exclude_nothing};
 use crate::constraints::solver::Conjunction;
 use crate::constraints::{Requirement, Term, TermId};
@@ -65,7 +65,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             describe(terms[wide])
         );
         report
-            .violation(culprit(terms[narrow], work), ids[narrow].path(pod.spec_path()), message)
+            .violation(offending(terms[narrow], work), ids[narrow].path(pod.spec_path()), message)
             .related(ids[wide].path(pod.spec_path()), "this term is enough")
             .hint(HINT);
     }
@@ -80,7 +80,7 @@ fn report_all_nodes_match(
     let [first, second, ..] = ids else { return };
     let each = listed(terms.iter().map(|term| fmt::from_fn(|out| out.write_str(&describe(term)))));
     let message = format!("the required terms exclude no node, since every node matches one of {each}");
-    let all_terms = Culprit::Together(terms.iter().map(|term| culprit(term, pod.facts.work)).collect());
+    let all_terms = OffendingValue::Together(terms.iter().map(|term| offending(term, pod.facts.work)).collect());
     report
         .violation(all_terms, first.path(pod.spec_path()), message)
         .label("a node that fails this term")
@@ -92,8 +92,8 @@ fn describe(term: &[Requirement<'_>]) -> String {
     quoted(listed(term))
 }
 
-fn culprit(term: &[Requirement<'_>], work: Work<'_>) -> Culprit {
-    Culprit::Together(term.iter().flat_map(|requirement| Culprit::parts_of(requirement, work)).collect())
+fn offending(term: &[Requirement<'_>], work: Work<'_>) -> OffendingValue {
+    OffendingValue::Together(term.iter().flat_map(|requirement| OffendingValue::parts_of(requirement, work)).collect())
 }
 
 #[cfg(test)]

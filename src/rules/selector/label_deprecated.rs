@@ -1,7 +1,7 @@
 //! Nodes may stop carrying a deprecated label with any upgrade.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::Requirement;
 use crate::model::label;
 use crate::policy::Action;
@@ -46,7 +46,7 @@ fn check_topology_keys(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
 fn check_key(key: &str, path: impl Fn() -> FieldPath, report: &mut Reporter<'_>) {
     if let Some(new) = label::replacement(key) {
         report
-            .violation(Culprit::Key(key.into()), path(), format!("the node label `{key}` is deprecated"))
+            .violation(OffendingValue::Key(key.into()), path(), format!("the node label `{key}` is deprecated"))
             .hint(format!("use `{new}`"));
     }
 }

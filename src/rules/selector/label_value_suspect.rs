@@ -1,7 +1,7 @@
 //! The kubelet gives the OS and architecture labels only Go's names for them.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{LabelTest, label};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -41,7 +41,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                 None => format!("the values are {}", listed(known)),
             };
             let message = format!("no node has `{key}={value}`");
-            report.violation(Culprit::label(key, value), pod.requirement_path(requirement), message).hint(hint);
+            report.violation(OffendingValue::label(key, value), pod.requirement_path(requirement), message).hint(hint);
         }
     }
 }

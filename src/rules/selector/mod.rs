@@ -8,7 +8,7 @@ mod label_value_suspect;
 mod selector_conflict;
 
 use crate::admission::Context;
-use crate::check::{Culprit, Reporter, Rule, Violation};
+use crate::check::{OffendingValue, Reporter, Rule, Violation};
 use crate::constraints::solver::{Clash, Conjunction};
 use crate::constraints::{Term, TermId, is_valid_term};
 use crate::model::NodeTerm;
@@ -75,13 +75,13 @@ fn report_clashes<'r>(
     message: String,
     report: &'r mut Reporter<'_>,
 ) -> &'r mut Violation {
-    let mut culprits = Vec::new();
+    let mut offending_values = Vec::new();
     let mut marks: Vec<(FieldPath, String)> = Vec::new();
     for requirement in pod.facts.work.each(clashes.iter().flatten(), 40) {
         if requirement.test.size() <= MAX_BLAMED_VALUES {
-            culprits.extend(Culprit::parts_of(requirement, pod.facts.work));
+            offending_values.extend(OffendingValue::parts_of(requirement, pod.facts.work));
         } else {
-            culprits.push(Culprit::Key(requirement.key.into()));
+            offending_values.push(OffendingValue::Key(requirement.key.into()));
         }
         if marks.len() < MAX_MARKS
             && let Some(path) = requirement.path(pod.spec_path())
@@ -92,7 +92,7 @@ fn report_clashes<'r>(
     }
     let mut marks = marks.into_iter();
     let (path, label) = marks.next().unwrap_or((fallback, String::new()));
-    let violation = report.violation(culprits, path, message).label(label);
+    let violation = report.violation(offending_values, path, message).label(label);
     for (path, label) in marks {
         violation.also(path, label);
     }

@@ -1,7 +1,7 @@
 //! A pod that must be near others stays Pending until one of them runs where it may go.
 
 use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{Object, REQUIRED, Site, Slot, label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
@@ -20,7 +20,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 /// Where the pods that a term is about are, or can be.
-enum Company {
+enum Peers {
     WithinReach,
     Elsewhere,
     Nowhere,
@@ -37,30 +37,30 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             return report.skip(Missing::Pods);
         }
         let has_unknown_labels = pod.facts.siblings.is_some_and(|(siblings, _)| siblings.has_unknown_labels);
-        let (problem, hint) = match company(cx, pod, &matcher) {
-            Company::WithinReach => continue,
+        let (problem, hint) = match peers(cx, pod, &matcher) {
+            Peers::WithinReach => continue,
             _ if has_unknown_labels => return report.skip(Missing::Variable),
             // No labels stand beside such fields, so the pod may be the first of a group.
             _ if matches!(pod.site, Site::At(Slot::Fields(_))) => return report.skip(Missing::WholePod),
-            Company::Elsewhere => (
+            Peers::Elsewhere => (
                 format!("none can be in a domain of {} that it may use", quoted(&term.topology_key)),
                 "let both use the same nodes, or make the affinity preferred".into(),
             ),
-            Company::Nowhere => ("no pod or template matches".into(), advice(cx, &matcher)),
+            Peers::Nowhere => ("no pod or template matches".into(), advice(cx, &matcher)),
         };
         let message = format!("the pod will stay Pending: it must be near {}, and {problem}", matcher.describe());
         let path = pod.path("affinity.podAffinity").field(REQUIRED).index(index).field("labelSelector");
-        report.violation(Culprit::pods(&matcher), path, message).hint(hint);
+        report.violation(OffendingValue::pods(&matcher), path, message).hint(hint);
     }
 }
 
-fn company(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> Company {
+fn peers(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> Peers {
     let key = matcher.term.topology_key.as_str();
-    let usable = pod.usable_nodes();
+    let usable = pod.nodes_after_volumes();
     let can_grow = pod.can_get_a_new_node();
     // With no node at all, another rule has more to say.
     if usable.is_empty() && !can_grow {
-        return Company::WithinReach;
+        return Peers::WithinReach;
     }
     let pods = matcher.pods();
     let new_node_could_join = can_grow && key != label::HOSTNAME && !pods.is_empty();
@@ -68,17 +68,17 @@ fn company(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) ->
         || pods.iter().any(|other| other.is_waiting())
         || matcher.domains_of(pods.iter().copied()).overlaps(usable)
     {
-        return Company::WithinReach;
+        return Peers::WithinReach;
     }
     let may_share_a_domain = |theirs: AdmittedPod<'_>| {
-        pod.nodes().domains_of(key, theirs.usable_nodes().iter(), pod.facts.work).overlaps(usable)
+        pod.nodes().domains_of(key, theirs.nodes_after_volumes().iter(), pod.facts.work).overlaps(usable)
             || theirs.pool_offers().next().is_some()
     };
     let workloads = matcher.possible_workloads();
     if workloads.iter().any(|other: &&Object| can_grow || sibling_pods(cx, other).any(may_share_a_domain)) {
-        return Company::WithinReach;
+        return Peers::WithinReach;
     }
-    if pods.is_empty() && workloads.is_empty() { Company::Nowhere } else { Company::Elsewhere }
+    if pods.is_empty() && workloads.is_empty() { Peers::Nowhere } else { Peers::Elsewhere }
 }
 
 fn advice(cx: &Context<'_>, matcher: &PodMatcher<'_>) -> String {

@@ -1,12 +1,12 @@
 //! A constraint that counts no pod, or has no domain, is accepted and does nothing.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::index::{NodeRef, PodRef};
 use crate::model::{Kind, LabelSelector, LabelTest, PodTerm, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
-use crate::scheduler::{AdmittedPod, Heeding, SpreadCounts, SpreadDomains};
+use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
 use crate::syntax::FieldPath;
 use crate::text::{Str, count, has_variable, listed, quoted};
 
@@ -44,7 +44,7 @@ fn check_spreads(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
         };
         let path = pod.path("topologySpreadConstraints").index(index).field("labelSelector");
         let message = format!("the spread over {} {problem}", quoted(&spread.topology_key));
-        report.violation(Culprit::Key(spread.topology_key.clone()), path, message).hint(select_own_pods(pod));
+        report.violation(OffendingValue::Key(spread.topology_key.clone()), path, message).hint(select_own_pods(pod));
     }
 }
 
@@ -74,13 +74,13 @@ fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
         if !spread.is_hard() || selects_a_revision {
             continue;
         }
-        let counted = domains.counted(pod, spread, Heeding::All);
+        let counted = domains.counted(pod, spread, WhichTaints::All);
         let counts = SpreadCounts::of(pod, spread, &counted, |_| false);
         let Some((crowded, most)) = counts.pods_in.iter().max_by_key(|(_, pods)| **pods) else { continue };
         if most - counts.fewest <= spread.max_skew() {
             continue;
         }
-        let usable = counted.and(pod.usable_nodes()).without(pod.nodes().cordoned());
+        let usable = counted.and(pod.nodes_after_volumes()).without(pod.nodes().cordoned());
         let old_nodes = pod.nodes().iter(&usable).filter(|node| !has_joined_since(node));
         let pods_in = |domain| (counts.pods_in.get(domain).copied().unwrap_or(0), domain);
         let emptiest = old_nodes.filter_map(|node| node.label(&spread.topology_key)).map(pods_in).min();
@@ -90,9 +90,10 @@ fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
             quoted(&spread.topology_key),
             count(*most, "pod"),
         );
-        let culprit = Culprit::Together(vec![Culprit::Key(spread.topology_key.clone()), Culprit::Skew]);
+        let offending =
+            OffendingValue::Together(vec![OffendingValue::Key(spread.topology_key.clone()), OffendingValue::Skew]);
         report
-            .violation(culprit, pod.path("topologySpreadConstraints").index(index), message)
+            .violation(offending, pod.path("topologySpreadConstraints").index(index), message)
             .hint(format!("add `matchLabelKeys: [{revision_key}]`, so that a rolling update counts only its new pods"));
     }
 }
@@ -129,8 +130,8 @@ fn check_anti_affinity(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Rep
                 }
                 None => "the anti-affinity has no `labelSelector`, so it matches no pod".into(),
             };
-            let culprit = Culprit::Key(term.topology_key.clone());
-            report.violation(culprit, path().field("labelSelector"), message).hint(select_own_pods(pod));
+            let offending = OffendingValue::Key(term.topology_key.clone());
+            report.violation(offending, path().field("labelSelector"), message).hint(select_own_pods(pod));
         } else {
             check_topology_key(&term.topology_key, &path, pod, report);
         }
@@ -154,14 +155,14 @@ fn is_about_no_pod<'a>(cx: &Context<'_>, term: &'a PodTerm, pod: &AdmittedPod<'a
 
 fn check_topology_key(key: &Str, path: &dyn Fn() -> FieldPath, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(nodes) = pod.facts.known_nodes() else { return report.skip(Missing::Nodes) };
-    let eligible = &pod.node_sets().eligible;
+    let after_size = &pod.node_sets().after_size;
     let has_key_in_a_pool = || pod.pool_offers().any(|offer| offer.allows(key, LabelTest::Exists));
-    if eligible.is_empty() || eligible.overlaps(nodes.with_key(key)) || has_key_in_a_pool() {
+    if after_size.is_empty() || after_size.overlaps(nodes.with_key(key)) || has_key_in_a_pool() {
         return;
     }
     let message = format!("no eligible node has the label {}, so the anti-affinity keeps nothing apart", quoted(key));
     report
-        .violation(Culprit::Key(key.clone()), path().field("topologyKey"), message)
+        .violation(OffendingValue::Key(key.clone()), path().field("topologyKey"), message)
         .hint("label the nodes, or use a key that they have, such as `kubernetes.io/hostname`");
 }
 

@@ -3,14 +3,14 @@
 use std::slice;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Deadlock, Extent, Needs, Reporter, Rule, Topic, When};
+use crate::check::{Check, Deadlock, Extent, Needs, OffendingValue, Reporter, Rule, Topic, When};
 use crate::facts::Replicas;
 use crate::facts::budgets::{budgets_over, covered_by};
 use crate::index::NodeSet;
 use crate::model::{LabelTest, Spread, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
-use crate::scheduler::{AdmittedPod, Heeding, SpreadCounts, SpreadDomains};
+use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
 use crate::syntax::FieldPath;
 use crate::text::{count, quoted};
 
@@ -60,7 +60,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if open == 0 || open >= plenty {
             continue;
         }
-        let counted = domains.counted(pod, spread, Heeding::Lasting);
+        let counted = domains.counted(pod, spread, WhichTaints::Lasting);
         let path = pod.path("topologySpreadConstraints").index(index);
         let own = OwnSpread { pod, replicas, spread, path, counted, open };
         match own.held_down() {
@@ -76,7 +76,7 @@ impl OwnSpread<'_, '_> {
         let nodes = pod.nodes();
         let work = pod.facts.work;
         let key = spread.topology_key.as_str();
-        let mut closed = counted.clone().without(&nodes.domains_of(key, pod.usable_nodes().iter(), work));
+        let mut closed = counted.clone().without(&nodes.domains_of(key, pod.nodes_after_volumes().iter(), work));
         for offer in pod.growing_pools() {
             let domains = work.each(nodes.label_values(key), 20).filter(|(_, members)| members.overlaps(&closed));
             let reached = domains.filter(|(domain, _)| offer.allows(key, LabelTest::In(slice::from_ref(domain))));
@@ -103,7 +103,7 @@ impl OwnSpread<'_, '_> {
         let sets = pod.node_sets();
         let fix = if !closed.is_within(&sets.selected) {
             "remove `nodeAffinityPolicy: Ignore`"
-        } else if !closed.overlaps(&sets.permitted) {
+        } else if !closed.overlaps(&sets.after_taints) {
             "set `nodeTaintsPolicy: Honor`"
         } else {
             "rule those nodes out with a `nodeSelector`"
@@ -115,7 +115,7 @@ impl OwnSpread<'_, '_> {
     fn check_room(&self, held_down: &HeldDown, report: &mut Reporter<'_>) {
         let Self { pod, replicas, spread, open, .. } = self;
         let slots = open.saturating_mul(spread.max_skew());
-        let culprit = Culprit::Key(spread.topology_key.clone());
+        let offending = OffendingValue::Key(spread.topology_key.clone());
         let cause = format!(
             "the spread over {} has room for {}, {} in each of {}, since {}",
             quoted(&spread.topology_key),
@@ -129,12 +129,12 @@ impl OwnSpread<'_, '_> {
             let message =
                 format!("{} of {} will stay Pending: {cause}", replicas.most - slots, replicas.describe_most());
             report
-                .violation(culprit, self.path.clone(), message)
+                .violation(offending, self.path.clone(), message)
                 .extent(Extent::Pods(replicas.most))
                 .when(When::short_of(Some(*replicas), slots))
                 .hint(format!("{}, or `whenUnsatisfiable: ScheduleAnyway`", held_down.fix));
         } else if spans_revisions && let Some(deadlock) = Deadlock::of(pod, slots) {
-            let violation = deadlock.report(culprit, &cause, report);
+            let violation = deadlock.report(offending, &cause, report);
             violation.hint = format!("{} in the constraint; or {}", held_down.fix, violation.hint);
             violation.related(self.path.clone(), "no room for one more").extent(Extent::Pods(replicas.most));
         }
@@ -170,7 +170,7 @@ impl OwnSpread<'_, '_> {
             quoted(&object.meta.name)
         );
         report
-            .violation(Culprit::Key(spread.topology_key.clone()), self.path.clone(), message)
+            .violation(OffendingValue::Key(spread.topology_key.clone()), self.path.clone(), message)
             .extent(Extent::Pods(pods))
             .when(When::Later)
             .hint("set `nodeTaintsPolicy: Honor`, so that a cordoned node does not count");
@@ -188,7 +188,7 @@ impl OwnSpread<'_, '_> {
 
     fn nodes_alone_in_their_domain(&self) -> NodeSet {
         let nodes = self.pod.nodes();
-        let usable = self.pod.usable_nodes();
+        let usable = self.pod.nodes_after_volumes();
         let key = &self.spread.topology_key;
         let domains = nodes.values_on(key, usable, i64::MAX, self.pod.facts.work);
         let domains = self.pod.facts.work.each(domains, 3 * nodes.set_steps());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::Requirement;
 use crate::model::{LabelSelector, label};
 use crate::policy::Action;
@@ -34,16 +34,16 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let place = if is_shown { format!("`{}={zone}`", label::ZONE) } else { "one zone".into() };
         let message = format!("its {} can run only in {place}", replicas.describe_most());
         report
-            .violation(Culprit::label(label::ZONE, zone), path, message)
+            .violation(OffendingValue::label(label::ZONE, zone), path, message)
             .hint("let it use nodes, and volumes, in a second zone");
     } else if !is_spread_over_zones(cx, pod) {
         let message = format!("nothing spreads its {} over `{}`{running}", replicas.describe_most(), label::ZONE);
-        report.violation(Culprit::Key(label::ZONE.into()), pod.spec_path(), message).hint(advise_spreading(pod));
+        report.violation(OffendingValue::Key(label::ZONE.into()), pod.spec_path(), message).hint(advise_spreading(pod));
     } else if let Some(zone) = today {
         let pods = count(cx.provenance.residents().len(), "pod");
         let message = format!("its {pods} all run in `{}={zone}` today, although it asks for a spread", label::ZONE);
         report
-            .violation(Culprit::Object, pod.spec_path(), message)
+            .violation(OffendingValue::Object, pod.spec_path(), message)
             .hint("restart it while another zone has room, or make the spread hard");
     }
 }
@@ -72,10 +72,10 @@ fn only_usable_zone<'p>(pod: &'p AdmittedPod<'_>) -> Option<&'p str> {
         zones.extend(naming.flat_map(Requirement::wanted_values).map(|zone| zone.as_str()));
     } else if let Some(nodes) = pod.facts.known_nodes() {
         // A node without the label may be anywhere.
-        if !pod.usable_nodes().is_within(nodes.with_key(label::ZONE)) {
+        if !pod.nodes_after_volumes().is_within(nodes.with_key(label::ZONE)) {
             return None;
         }
-        zones.extend(nodes.values_on(label::ZONE, pod.usable_nodes(), 1, pod.facts.work));
+        zones.extend(nodes.values_on(label::ZONE, pod.nodes_after_volumes(), 1, pod.facts.work));
         for offer in pod.growing_pools() {
             zones.extend(offer.domains(label::ZONE)?.into_iter().map(|zone| zone.as_str()));
         }

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Culprit, Deadlock, Extent, Missing, Needs, Reporter, Rule, Topic, When};
+use crate::check::{Check, Deadlock, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic, When};
 use crate::facts::{Access, Claim, ClaimState};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Link, Object, PodSpec, label};
@@ -76,7 +76,7 @@ fn follows_a_pod(spec: &PodSpec) -> bool {
 /// The name of the one node that it can use, as far as that can be told.
 fn only_node<'a>(pod: &AdmittedPod<'a>) -> Option<&'a str> {
     let Some(nodes) = pod.facts.known_nodes() else { return pod.pinned_to() };
-    let usable = pod.usable_nodes();
+    let usable = pod.nodes_after_volumes();
     let first = usable.iter().next()?;
     (usable.len() == 1 && !pod.can_get_a_new_node()).then(|| nodes.name(first))
 }
@@ -99,7 +99,7 @@ impl Exclusive<'_, '_> {
             "those on other nodes than the first will not start (Multi-Attach error)"
         };
         let violation =
-            report.violation(self.culprit(), path, format!("{pods} mount {}, so {outcome}", self.describe()));
+            report.violation(self.offending(), path, format!("{pods} mount {}, so {outcome}", self.describe()));
         violation
             .extent(extent)
             .when(When::short_of(self.pod.replicas(), 1))
@@ -114,10 +114,10 @@ impl Exclusive<'_, '_> {
         let Some(deadlock) = Deadlock::of(self.pod, 1) else { return false };
         let cause = format!("the old pod holds {}", self.describe());
         let violation = if self.is_for_one_pod {
-            deadlock.report(self.culprit(), &cause, report)
+            deadlock.report(self.offending(), &cause, report)
         } else {
             let cause = format!("{cause}, a new pod on another node waits for it (Multi-Attach error)");
-            deadlock.report_risk(self.culprit(), &cause, report)
+            deadlock.report_risk(self.offending(), &cause, report)
         };
         violation.related(self.path(), "both pods mount this");
         true
@@ -134,7 +134,7 @@ impl Exclusive<'_, '_> {
             )
         };
         report
-            .violation(self.culprit(), self.path(), format!("{other} also mounts {}, so {outcome}", self.describe()))
+            .violation(self.offending(), self.path(), format!("{other} also mounts {}, so {outcome}", self.describe()))
             .hint(hint);
         true
     }
@@ -181,7 +181,7 @@ impl Exclusive<'_, '_> {
     fn clashes_with(&self, other: &PodSpec, node: Option<&str>) -> bool {
         let share_a_node =
             follows_a_pod(other) || follows_a_pod(self.pod.spec) || (node.is_some() && node == only_node(self.pod));
-        let has_no_node = self.pod.facts.known_nodes().is_some() && self.pod.usable_nodes().is_empty();
+        let has_no_node = self.pod.facts.known_nodes().is_some() && self.pod.nodes_after_volumes().is_empty();
         self.is_for_one_pod || !(share_a_node || has_no_node)
     }
 
@@ -191,8 +191,8 @@ impl Exclusive<'_, '_> {
         format!("the {mode} claim {}", quoted(&self.claim.name))
     }
 
-    fn culprit(&self) -> Culprit {
-        Culprit::Name(self.claim.name.clone())
+    fn offending(&self) -> OffendingValue {
+        OffendingValue::Name(self.claim.name.clone())
     }
 
     fn path(&self) -> FieldPath {

@@ -3,7 +3,7 @@
 use std::slice;
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Claim, ClaimState, Lookup, Supply, VOLUME_STEPS, reaching, replica_claims};
 use crate::index::NodeSet;
 use crate::model::Kind;
@@ -74,12 +74,12 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     if supplies.is_empty() {
         return false;
     }
-    let nodes = reaching(claims, pod.node_sets().eligible.clone(), pod.facts);
+    let nodes = reaching(claims, pod.node_sets().after_size.clone(), pod.facts);
     let is_left_without_a_node = |claims: &[Claim<'a>]| {
         Unbindable::of(claims, pod.facts).taken_from(nodes.clone()).is_empty() && !pod.can_get_a_new_node_for(claims)
     };
     // Its bound volumes are then what leaves it no node.
-    if nodes.is_empty() && !pod.node_sets().eligible.is_empty() {
+    if nodes.is_empty() && !pod.node_sets().after_size.is_empty() {
         return false;
     }
     for (claim, supply) in &supplies {
@@ -164,7 +164,9 @@ fn obstacle(supply: &Supply<'_>, nodes: &NodeSet, pod: &AdmittedPod<'_>) -> Obst
 fn report_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, obstacle: Obstacle, report: &mut Reporter<'_>) {
     let message =
         format!("the pod will not start, since claim {} gets no volume: {}", quoted(&claim.name), obstacle.cause);
-    report.violation(Culprit::Name(claim.name.clone()), claim.class_path(pod.spec_path()), message).hint(obstacle.fix);
+    report
+        .violation(OffendingValue::Name(claim.name.clone()), claim.class_path(pod.spec_path()), message)
+        .hint(obstacle.fix);
 }
 
 /// Whether the free volumes go round, where the claims that one template gives the replicas can get no others.
@@ -178,7 +180,7 @@ fn check_count<'c, 'a: 'c>(
     let waiting: Vec<&Claim<'a>> = pod.facts.work.each(claims, 1).filter(takes_a_free_volume).collect();
     let [.., _, last] = waiting.as_slice() else { return };
     let Some(supply) = last.unbound().and_then(|unbound| unbound.supply(&last.name, pod.facts)) else { return };
-    let usable = pod.usable_nodes();
+    let usable = pod.nodes_after_volumes();
     if supply.provisioned_for(pod.facts).overlaps(usable) || pod.can_get_a_new_node_for(slice::from_ref(last)) {
         return;
     }
@@ -193,7 +195,7 @@ fn check_count<'c, 'a: 'c>(
         quoted(&first_without.name)
     );
     report
-        .violation(Culprit::Name(supply.claim.class_name.into()), last.class_path(pod.spec_path()), message)
+        .violation(OffendingValue::Name(supply.claim.class_name.into()), last.class_path(pod.spec_path()), message)
         .extent(Extent::Pods((waiting.len() - free) as i64))
         .hint("add volumes, or run fewer replicas");
 }

@@ -2,7 +2,7 @@
 
 use crate::admission::Context;
 use crate::admission::mutations::pin_local_data;
-use crate::check::{Check, Culprit, Eviction, Missing, Reporter, Rule, Topic};
+use crate::check::{Check, Eviction, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::Claim;
 use crate::index::NodeRef;
 use crate::policy::{Action, EffectivePolicy};
@@ -59,7 +59,8 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
         } else {
             format!("to evict it anyway, run `kubectl cordon {name}` first or delete the pod")
         };
-        let violation = report.violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message);
+        let violation =
+            report.violation(OffendingValue::Name(claim.name.clone()), claim.path(pod.spec_path()), message);
         violation.hint(format!("{way_past}; a `nodeAffinity` on the volume would keep the pod with its data"));
         if is_let_go {
             violation.never_deny();

@@ -1,7 +1,7 @@
 //! A pod whose volume is on one node can only wait for that node.
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Eviction, Missing, Reporter, Rule, Topic};
+use crate::check::{Check, Eviction, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::text::quoted;
 
@@ -30,7 +30,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
             quoted(&pod.object.meta.name),
             node.name()
         );
-        report.violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message).hint(
+        report.violation(OffendingValue::Name(claim.name.clone()), claim.path(pod.spec_path()), message).hint(
             "expect it to be down until the node takes pods again; to move it, move its data and delete the claim",
         );
     }

@@ -2,7 +2,7 @@
 
 use crate::admission::Context;
 use crate::admission::mutations::pin_local_data;
-use crate::check::{Check, Culprit, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Claim, VolumeRef, bound_volumes, reaching, replica_claims};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -58,7 +58,7 @@ fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], stal
         if pod.facts.shows_cluster() { quoted(folder) } else { "its folder".into() }
     );
     let violation = report
-        .violation(Culprit::Name(claim.name.clone()), claim.path(pod.spec_path()), message)
+        .violation(OffendingValue::Name(claim.name.clone()), claim.path(pod.spec_path()), message)
         .hint("give the volume a `nodeAffinity` for the node that holds the data");
     if stalls && volume.spec.needs_a_pin() {
         violation.message += ". Held to its data, a new pod cannot start beside the old one, so an update stalls";
@@ -68,7 +68,7 @@ fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], stal
 
 fn can_move(pod: &AdmittedPod<'_>, own: &[Claim<'_>]) -> bool {
     if pod.facts.known_nodes().is_some() {
-        let reaching_shared = reaching(pod.claims(), pod.node_sets().eligible.clone(), pod.facts);
+        let reaching_shared = reaching(pod.claims(), pod.node_sets().after_size.clone(), pod.facts);
         return reaching(own, reaching_shared, pod.facts).len() > 1;
     }
     let mut volumes = bound_volumes(own, pod.facts).chain(bound_volumes(pod.claims(), pod.facts));

@@ -3,7 +3,7 @@
 use std::{iter, slice};
 
 use crate::admission::Context;
-use crate::check::{Check, Culprit, Extent, Missing, Needs, Reporter, Rule, Topic};
+use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Claim, Facts, VolumeRef, reaching, replica_claims};
 use crate::model::Kind;
 use crate::policy::Action;
@@ -36,22 +36,27 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if claims.iter().any(|claim| claim.volume().is_none()) {
             report.skip(Missing::Volume);
         }
-        let culprits = claims_out_of_reach(pod, &claims);
-        let Some((first, _)) = culprits.first() else { continue };
-        let pinned: Vec<Claim<'_>> =
-            culprits.iter().filter(|(_, volume)| volume.terms().is_some()).map(|(claim, _)| (*claim).clone()).collect();
+        let offending_values = claims_out_of_reach(pod, &claims);
+        let Some((first, _)) = offending_values.first() else { continue };
+        let pinned: Vec<Claim<'_>> = offending_values
+            .iter()
+            .filter(|(_, volume)| volume.terms().is_some())
+            .map(|(claim, _)| (*claim).clone())
+            .collect();
         if !pinned.is_empty() && pod.can_get_a_new_node_for(&pinned) {
             continue;
         }
         let nodes = pod.nodes();
         let message = format!(
             "{}, but the pod may only use {}: {}",
-            listed(pod.facts.work.each(&culprits, 200).map(|(claim, volume)| describe(claim, *volume, pod.facts))),
-            pod.facts.describe_nodes(&pod.node_sets().eligible),
+            listed(
+                pod.facts.work.each(&offending_values, 200).map(|(claim, volume)| describe(claim, *volume, pod.facts))
+            ),
+            pod.facts.describe_nodes(&pod.node_sets().after_size),
             Filters::new(pod, &claims).run().message(nodes).unwrap_or_default(),
         );
         report
-            .violation(Culprit::Name(first.name.clone()), first.path(pod.spec_path()), message)
+            .violation(OffendingValue::Name(first.name.clone()), first.path(pod.spec_path()), message)
             .hint("let the pod run where its volumes are, or move the data");
         // A shared claim is the same trouble for every replica.
         if !first.is_templated() {
@@ -68,7 +73,7 @@ fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
     }
     let own = replica_claims(pod.object, pod.facts).next().unwrap_or_default();
     let claims = [own.as_slice(), pod.all_claims()].concat();
-    let reachable = reaching(&claims, pod.node_sets().eligible.clone(), pod.facts);
+    let reachable = reaching(&claims, pod.node_sets().after_size.clone(), pod.facts);
     let Some(TooManyVolumes { driver, volumes, most }) = Filters::new(pod, &claims).beyond_attach_limits(&reachable)
     else {
         return;
@@ -81,7 +86,7 @@ fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
         format!("the pod has {volumes} volumes of {}, and the nodes that it may use attach {limit}", quoted(driver));
     let path = if has_templates { FieldPath::of("spec.volumeClaimTemplates") } else { pod.path("volumes") };
     report
-        .violation(Culprit::Key(driver.into()), path, message)
+        .violation(OffendingValue::Key(driver.into()), path, message)
         .extent(Extent::Pods(volumes))
         .hint("use fewer volumes, or nodes of a type that attaches more");
 }
@@ -89,12 +94,12 @@ fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
 /// If the claims together rule out every eligible node, those of them that rule out any.
 fn claims_out_of_reach<'c, 'a>(pod: &AdmittedPod<'_>, claims: &'c [Claim<'a>]) -> Vec<(&'c Claim<'a>, VolumeRef<'a>)> {
     let mut bound: Vec<_> = claims.iter().filter_map(|claim| Some((claim, claim.volume()?))).collect();
-    let eligible = &pod.node_sets().eligible;
-    let left_by = |claims: &[Claim<'_>]| reaching(claims, eligible.clone(), pod.facts);
-    if bound.is_empty() || eligible.is_empty() || !left_by(claims).is_empty() {
+    let after_size = &pod.node_sets().after_size;
+    let left_by = |claims: &[Claim<'_>]| reaching(claims, after_size.clone(), pod.facts);
+    if bound.is_empty() || after_size.is_empty() || !left_by(claims).is_empty() {
         return Vec::new();
     }
-    bound.retain(|(claim, _)| !eligible.is_within(&left_by(slice::from_ref(claim))));
+    bound.retain(|(claim, _)| !after_size.is_within(&left_by(slice::from_ref(claim))));
     bound
 }
 

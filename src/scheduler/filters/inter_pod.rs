@@ -6,7 +6,7 @@ use crate::model::{Labels, PodTerm};
 use crate::scheduler::{AdmittedPod, PodMatcher};
 
 /// Whom a pod must be near.
-pub(super) struct Company<'a> {
+pub(super) struct AffinityPeers<'a> {
     pub terms: Vec<PodMatcher<'a>>,
     pub pods: Vec<PodRef<'a>>,
     /// The first of a group of pods that want each other may go wherever the keys exist.
@@ -28,13 +28,13 @@ impl Filters<'_, '_> {
     }
 
     /// The terms of its pod affinity, and the pods that match them all at once. The scheduler counts no others.
-    pub(super) fn company(&self) -> Company<'_> {
+    pub(super) fn peers(&self) -> AffinityPeers<'_> {
         let pod = self.pod;
         let terms = matchers(&pod.spec.affinity.pod_affinity.required, pod);
         let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.matches(namespace, labels));
         let mut pods = terms.first().map(|first| self.present(first)).unwrap_or_default();
         pods.retain(|other| matches_all(other.namespace(), other.labels()));
-        Company { wants_its_own_kind: matches_all(pod.namespace(), pod.labels()), pods, terms }
+        AffinityPeers { wants_its_own_kind: matches_all(pod.namespace(), pod.labels()), pods, terms }
     }
 
     /// The pods whose own anti-affinity keeps this one away: alike ones together, each with the term that does.
@@ -62,7 +62,7 @@ pub(super) fn affinity(filters: &Filters<'_, '_>) -> Rejections {
     if pod.spec.affinity.pod_affinity.required.is_empty() {
         return Vec::new();
     }
-    let Company { terms, pods, wants_its_own_kind } = filters.company();
+    let AffinityPeers { terms, pods, wants_its_own_kind } = filters.peers();
     let domains: Vec<NodeSet> = terms.iter().map(|term| term.domains_of(pods.iter().copied())).collect();
     let is_first = wants_its_own_kind && domains.iter().all(NodeSet::is_empty);
     let nodes = pod.nodes();

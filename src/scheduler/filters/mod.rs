@@ -3,7 +3,6 @@
 //! A filter is worked out when a node first gets as far as it, and at most once. So a pod that fails early costs
 //! little, and so does asking again about other nodes.
 
-mod census;
 mod inter_pod;
 mod new_node;
 mod node;
@@ -13,6 +12,7 @@ mod reason;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod topology_counts;
 mod volumes;
 
 use std::cell::OnceCell;

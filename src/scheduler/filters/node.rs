@@ -6,7 +6,7 @@ use super::{Filters, Reason, Rejections};
 use crate::constraints::NODE_NAME;
 use crate::index::{NodeId, NodeSet};
 use crate::model::{HostPort, LabelTest};
-use crate::scheduler::{AdmittedPod, Heeding, selected_by};
+use crate::scheduler::{AdmittedPod, WhichTaints, selected_by};
 
 /// If every required term names its node through `matchFields`, the scheduler looks at no other.
 pub(super) fn shortlist<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<&'a str>> {
@@ -45,7 +45,7 @@ pub(super) fn node_name(filters: &Filters<'_, '_>) -> Rejections {
 }
 
 pub(super) fn taints(filters: &Filters<'_, '_>) -> Rejections {
-    vec![(Reason::Taint, filters.pod.repelling_nodes(Heeding::All))]
+    vec![(Reason::Taint, filters.pod.repelling_nodes(WhichTaints::All))]
 }
 
 pub(super) fn node_affinity(filters: &Filters<'_, '_>) -> Rejections {

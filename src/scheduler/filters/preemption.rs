@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 
-use super::census::{Census, Tally};
+use super::topology_counts::{DomainCounts, TopologyCounts};
 use super::{Filter, FilterResult, Filters};
 use crate::index::{NodeRef, NodeSet, PodRef};
 
@@ -23,13 +23,13 @@ impl<'a> Filters<'_, 'a> {
         let with_victims = curable.and(&self.pod.nodes().priorities.nodes_below(priority));
         let hopeful = self.run_some(with_victims, |filter| matches!(filter, Filter::Fixed(_))).feasible;
         let is_victim = move |other: PodRef<'_>| other.spec().priority() < priority && !self.absent.contains(other);
-        let census = LazyCell::new(move || self.census(&is_victim));
+        let topology_counts = LazyCell::new(move || self.topology_counts(&is_victim));
         let hopeful: Vec<NodeRef<'a>> = self.pod.nodes().iter(&hopeful).collect();
         hopeful.into_iter().filter(move |node| {
             // Victims come from this one node, so a clash with a pod elsewhere in its zone stays.
             let mut gone: Vec<PodRef<'_>> =
                 node.pods(&self.pod.facts.cluster.pods).filter(|other| is_victim(*other)).collect();
-            if gone.is_empty() || !census.allows_without_victims(*node) {
+            if gone.is_empty() || !topology_counts.allows_without_victims(*node) {
                 return false;
             }
             gone.extend(self.absent.all());
@@ -69,12 +69,12 @@ impl<'a> Filters<'_, 'a> {
     }
 }
 
-impl Census<'_> {
+impl TopologyCounts<'_> {
     fn allows_without_victims(&self, node: NodeRef<'_>) -> bool {
         let is_first = self.wants_its_own_kind && self.wanted.iter().all(|pods| pods.total == pods.victims_on(node));
-        let has_company = |pods: &Tally<'_>| pods.left_near(node).is_some_and(|left| left > 0 || is_first);
+        let has_peers = |pods: &DomainCounts<'_>| pods.left_near(node).is_some_and(|left| left > 0 || is_first);
         // A domain that becomes the emptiest has no skew at all, so the old minimum will do.
-        self.wanted.iter().all(has_company)
+        self.wanted.iter().all(has_peers)
             && self.avoided.iter().all(|pods| pods.left_near(node).is_none_or(|left| left == 0))
             && self.spreads.iter().all(|skew| skew.pods.left_near(node).is_some_and(|left| left <= skew.most))
     }

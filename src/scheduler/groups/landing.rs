@@ -1,6 +1,6 @@
 //! Whether a pod can land inside a group, or outside it.
 //!
-//! Known nodes give the answer, then pools, and last the group's own selector and taints. Sizes, cordons, passing
+//! Known nodes give the answer, then pools, and last the group's own selector and taints. Sizes, cordons, transient
 //! taints, volumes and other pods can all change after admission, so none of them counts as a barrier.
 
 use super::{NodeGroup, is_ruled_out, is_settled_by};
@@ -13,9 +13,9 @@ use crate::scheduler::{AdmittedPod, names_only};
 
 /// How sure it is that a pod can get somewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Proof {
+pub enum Certainty {
     /// It depends on labels or taints that are not known.
-    Open,
+    Unproven,
     Certain,
 }
 
@@ -30,7 +30,7 @@ pub enum Ground<'p> {
 /// A place that a pod can get to.
 pub struct Reach<'p> {
     pub ground: Ground<'p>,
-    pub proof: Proof,
+    pub certainty: Certainty,
 }
 
 /// Everywhere that a pod may land.
@@ -53,7 +53,7 @@ impl<'p> Landing<'p> {
             taints.all(|taint| pod.tolerates(taint) || !pod.facts.is_lasting(taint))
         };
         let pools = pod.pools().iter().map(|pool| &**pool).filter(lets_in);
-        let mut landing = Self::new(&pod.constraints, pod.node_sets().placeable.clone(), pools, pod.facts);
+        let mut landing = Self::new(&pod.constraints, pod.node_sets().after_topology.clone(), pools, pod.facts);
         landing.common.extend(pod.topology_keys().map(|key| Requirement::given(key, LabelTest::Exists)));
         landing
     }
@@ -89,7 +89,10 @@ impl<'p> Landing<'p> {
     /// Where it can land among a group's known nodes, which are `members`, and its pools.
     pub fn on_known(&self, group: &NodeGroup, members: &NodeSet) -> Option<Reach<'p>> {
         if self.nodes.overlaps(members) {
-            return Some(Reach { ground: Ground::Nodes(self.nodes.clone().and(members)), proof: Proof::Certain });
+            return Some(Reach {
+                ground: Ground::Nodes(self.nodes.clone().and(members)),
+                certainty: Certainty::Certain,
+            });
         }
         self.surest_pool(|pool| self.inside_pool(group, pool))
     }
@@ -99,16 +102,16 @@ impl<'p> Landing<'p> {
         &self,
         group: &NodeGroup,
         members: &NodeSet,
-        past_taints: impl FnOnce() -> Option<Proof>,
+        past_taints: impl FnOnce() -> Option<Certainty>,
     ) -> Option<Reach<'p>> {
         let known = self.on_known(group, members);
-        if !members.is_empty() || known.as_ref().is_some_and(|reach| reach.proof == Proof::Certain) {
+        if !members.is_empty() || known.as_ref().is_some_and(|reach| reach.certainty == Certainty::Certain) {
             return known;
         }
-        let described = past_taints().and_then(|proof| Some(proof.min(self.inside_description(group)?)));
+        let described = past_taints().and_then(|certainty| Some(certainty.min(self.inside_description(group)?)));
         match described {
-            Some(Proof::Open) if self.is_held_to_known_pools() => known,
-            Some(proof) if !group.is_known(self.facts) => Some(Reach { ground: Ground::Description, proof }),
+            Some(Certainty::Unproven) if self.is_held_to_known_pools() => known,
+            Some(certainty) if !group.is_known(self.facts) => Some(Reach { ground: Ground::Description, certainty }),
             _ => known,
         }
     }
@@ -116,16 +119,19 @@ impl<'p> Landing<'p> {
     /// Where it can land outside a group.
     pub fn outside(&self, group: &NodeGroup, members: &NodeSet) -> Option<Reach<'p>> {
         if !self.nodes.is_within(members) {
-            return Some(Reach { ground: Ground::Nodes(self.nodes.clone().without(members)), proof: Proof::Certain });
+            return Some(Reach {
+                ground: Ground::Nodes(self.nodes.clone().without(members)),
+                certainty: Certainty::Certain,
+            });
         }
         let in_pool = self.surest_pool(|pool| self.outside_in_pool(group, pool));
         if in_pool.is_some() || self.facts.known_nodes().is_some() {
             return in_pool;
         }
-        let proof = self.outside_description(group)?;
+        let certainty = self.outside_description(group)?;
         // Its other labels then lead to a pool of the group, and to no other.
-        let is_explained = proof == Proof::Open && self.on_known(group, members).is_some();
-        (!is_explained).then_some(Reach { ground: Ground::Description, proof })
+        let is_explained = certainty == Certainty::Unproven && self.on_known(group, members).is_some();
+        (!is_explained).then_some(Reach { ground: Ground::Description, certainty })
     }
 
     /// Whether its labels alone leave a member possible, known or not.
@@ -141,26 +147,26 @@ impl<'p> Landing<'p> {
         is_held(&self.common) || self.terms.iter().all(|term| is_held(term))
     }
 
-    fn surest_pool(&self, proof_in: impl Fn(&'p Pool) -> Option<Proof>) -> Option<Reach<'p>> {
+    fn surest_pool(&self, certainty_in: impl Fn(&'p Pool) -> Option<Certainty>) -> Option<Reach<'p>> {
         let mut open = None;
         for pool in &self.pools {
-            match proof_in(pool) {
-                Some(proof @ Proof::Certain) => return Some(Reach { ground: Ground::Pool(pool), proof }),
-                Some(proof) if open.is_none() => open = Some(Reach { ground: Ground::Pool(pool), proof }),
+            match certainty_in(pool) {
+                Some(certainty @ Certainty::Certain) => return Some(Reach { ground: Ground::Pool(pool), certainty }),
+                Some(certainty) if open.is_none() => open = Some(Reach { ground: Ground::Pool(pool), certainty }),
                 _ => {}
             }
         }
         open
     }
 
-    /// The surest answer that any term gives. `proof_for` gets all that a node must meet under the term.
-    fn surest_term(&self, proof_for: impl Fn(&[Requirement<'p>]) -> Option<Proof>) -> Option<Proof> {
+    /// The surest answer that any term gives. `certainty_for` gets all that a node must meet under the term.
+    fn surest_term(&self, certainty_for: impl Fn(&[Requirement<'p>]) -> Option<Certainty>) -> Option<Certainty> {
         let mut surest = None;
         for term in &self.terms {
-            if surest == Some(Proof::Certain) || !self.facts.work.pay(4 * (1 + self.common.len() + term.len())) {
+            if surest == Some(Certainty::Certain) || !self.facts.work.pay(4 * (1 + self.common.len() + term.len())) {
                 break;
             }
-            surest = surest.max(proof_for(&[self.common.as_slice(), term].concat()));
+            surest = surest.max(certainty_for(&[self.common.as_slice(), term].concat()));
         }
         surest
     }
@@ -173,22 +179,26 @@ impl<'p> Landing<'p> {
         requirements_of(selector).all(|own| implies(demands, &own, self.facts.work))
     }
 
-    fn inside_pool(&self, group: &NodeGroup, pool: &Pool) -> Option<Proof> {
+    fn inside_pool(&self, group: &NodeGroup, pool: &Pool) -> Option<Certainty> {
         if group.marks_taint_of(pool) {
-            return self.surest_term(|demands| self.pool_meets(pool, demands, &[]).then_some(Proof::Certain));
+            return self.surest_term(|demands| self.pool_meets(pool, demands, &[]).then_some(Certainty::Certain));
         }
-        let proof_for = |selector: &LabelSelector, demands: &[Requirement<'_>]| {
+        let certainty_for = |selector: &LabelSelector, demands: &[Requirement<'_>]| {
             if !self.pool_meets(pool, demands, &requirements_of(selector).collect::<Vec<_>>()) {
                 return None;
             }
             let is_offered = is_settled_by(selector, pool) && !needs_instance_types(demands, selector);
-            Some(if is_offered || self.leaves_only(demands, selector) { Proof::Certain } else { Proof::Open })
+            Some(if is_offered || self.leaves_only(demands, selector) {
+                Certainty::Certain
+            } else {
+                Certainty::Unproven
+            })
         };
         let possible = group.selectors.iter().filter(|selector| !is_ruled_out(selector, pool, self.facts.work));
-        possible.filter_map(|selector| self.surest_term(|demands| proof_for(selector, demands))).max()
+        possible.filter_map(|selector| self.surest_term(|demands| certainty_for(selector, demands))).max()
     }
 
-    fn outside_in_pool(&self, group: &NodeGroup, pool: &Pool) -> Option<Proof> {
+    fn outside_in_pool(&self, group: &NodeGroup, pool: &Pool) -> Option<Certainty> {
         if group.marks_taint_of(pool) {
             return None;
         }
@@ -201,43 +211,43 @@ impl<'p> Landing<'p> {
                 return None;
             }
             let is_open = group.selectors.iter().any(|selector| needs_instance_types(demands, selector));
-            Some(if is_open { Proof::Open } else { Proof::Certain })
+            Some(if is_open { Certainty::Unproven } else { Certainty::Certain })
         })
     }
 
-    fn inside_description(&self, group: &NodeGroup) -> Option<Proof> {
+    fn inside_description(&self, group: &NodeGroup) -> Option<Certainty> {
         self.surest_term(|demands| {
             if group.selectors.is_empty() {
-                return Some(proof_despite(demands, group));
+                return Some(certainty_despite(demands, group));
             }
             let mut possible = group.selectors.iter().filter(|own| may_meet(demands, own, self.facts.work)).peekable();
             possible.peek()?;
             // Whatever else it asks, it then lands on the group or nowhere.
             let is_confined = possible.any(|selector| self.leaves_only(demands, selector));
-            Some(if is_confined { Proof::Certain } else { proof_despite(demands, group) })
+            Some(if is_confined { Certainty::Certain } else { certainty_despite(demands, group) })
         })
     }
 
-    fn outside_description(&self, group: &NodeGroup) -> Option<Proof> {
+    fn outside_description(&self, group: &NodeGroup) -> Option<Certainty> {
         self.surest_term(|demands| {
             if group.selectors.iter().any(|selector| self.leaves_only(demands, selector)) {
                 return None;
             }
             let is_shut_out = !group.selectors.is_empty()
                 && !group.selectors.iter().any(|selector| may_meet(demands, selector, self.facts.work));
-            Some(if is_shut_out { Proof::Certain } else { proof_despite(demands, group) })
+            Some(if is_shut_out { Certainty::Certain } else { certainty_despite(demands, group) })
         })
     }
 }
 
 /// Any label of which the group says nothing may go with being a member, or with being none. Linux goes with both.
-fn proof_despite(demands: &[Requirement<'_>], group: &NodeGroup) -> Proof {
+fn certainty_despite(demands: &[Requirement<'_>], group: &NodeGroup) -> Certainty {
     let is_harmless = |demand: &Requirement<'_>| {
         demand.origin == Origin::Given
             || (label::current(demand.key) == label::OS && demand.test.passes(Some("linux")))
             || group.selectors.iter().flat_map(requirements_of).any(|own| own.key == demand.key)
     };
-    if demands.iter().all(is_harmless) { Proof::Certain } else { Proof::Open }
+    if demands.iter().all(is_harmless) { Certainty::Certain } else { Certainty::Unproven }
 }
 
 /// Whether the two describe a machine by different labels, which only a list of instance types could relate.

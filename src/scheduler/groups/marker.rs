@@ -64,7 +64,7 @@ impl Marker {
 
     /// Whether such a taint keeps pods off for good.
     pub fn is_lasting(&self, facts: Facts<'_>) -> bool {
-        self.effect.as_deref() != Some(PREFER_NO_SCHEDULE) && !facts.passing_taints.has(&self.key)
+        self.effect.as_deref() != Some(PREFER_NO_SCHEDULE) && !facts.transient_taints.has(&self.key)
     }
 
     /// Whether a toleration covers some taint that it may stand for.

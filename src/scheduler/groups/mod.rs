@@ -4,7 +4,7 @@ mod landing;
 mod marker;
 mod requests;
 
-pub use landing::{Ground, Landing, Proof, Reach};
+pub use landing::{Certainty, Ground, Landing, Reach};
 pub use marker::Marker;
 pub use requests::GroupRequest;
 
@@ -101,13 +101,13 @@ impl NodeGroup {
     }
 
     /// Whether a pod gets past the taints that it is taken to have; `None` if it does not.
-    pub fn lets_in(&self, pod: &AdmittedPod<'_>) -> Option<Proof> {
+    pub fn lets_in(&self, pod: &AdmittedPod<'_>) -> Option<Certainty> {
         let guards = || self.taints.iter().filter(|marker| marker.is_lasting(pod.facts));
         if guards().all(|marker| marker.is_tolerated_by(pod)) {
-            return Some(Proof::Certain);
+            return Some(Certainty::Certain);
         }
         // A member may have just one of them.
-        (self.is_marked_by_taints && guards().any(|marker| marker.is_tolerated_by(pod))).then_some(Proof::Open)
+        (self.is_marked_by_taints && guards().any(|marker| marker.is_tolerated_by(pod))).then_some(Certainty::Unproven)
     }
 }
 
@@ -124,9 +124,9 @@ fn is_settled_by(selector: &LabelSelector, pool: &Pool) -> bool {
 /// Whether the pod suits only nodes of `members`, although there are others. Any pool that would take it counts as
 /// another place, whatever its limit.
 pub fn fits_only(members: &NodeSet, pod: &AdmittedPod<'_>) -> bool {
-    let eligible = &pod.node_sets().eligible;
-    !eligible.is_empty()
-        && eligible.is_within(members)
+    let after_size = &pod.node_sets().after_size;
+    !after_size.is_empty()
+        && after_size.is_within(members)
         && !pod.nodes().all().is_within(members)
         && pod.pool_offers().next().is_none()
 }

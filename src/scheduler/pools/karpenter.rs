@@ -2,7 +2,7 @@
 
 use super::{PoolObstacle, PoolOffer};
 use crate::constraints::{LabelSpace, NODE_NAME};
-use crate::model::{LabelTest, Maker, Quantity, is_restricted_label, label};
+use crate::model::{LabelTest, Provisioner, Quantity, is_restricted_label, label};
 use crate::scheduler::AdmittedPod;
 use crate::work::Work;
 
@@ -16,7 +16,7 @@ pub(super) fn check_pod<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'p>) -> 
         return Ok(());
     }
     let work = pod.facts.work;
-    if let Maker::Karpenter(_) = offer.pool.maker {
+    if let Provisioner::Karpenter(_) = offer.pool.provisioner {
         let mut requirements = work.each(pod.constraints.hard_requirements(), 3);
         if let Some(named) = requirements.find(|wanted| wanted.key == NODE_NAME || is_restricted_label(wanted.key)) {
             return Err(PoolObstacle::Ignored(*named));

@@ -104,7 +104,7 @@ impl<'a> AdmittedPod<'a> {
 
     /// The domains of a key that its usable nodes have, or its pools could add. Above `plenty` the number is not exact.
     pub fn count_domains(&self, key: &str, plenty: i64) -> i64 {
-        let mut seen = self.nodes().values_on(key, self.usable_nodes(), plenty, self.facts.work);
+        let mut seen = self.nodes().values_on(key, self.nodes_after_volumes(), plenty, self.facts.work);
         let mut domains = seen.len() as i64;
         let mut offers = self.growing_pools();
         while domains <= plenty

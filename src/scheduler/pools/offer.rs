@@ -7,7 +7,7 @@ use super::{PoolObstacle, karpenter, volumes};
 use crate::constraints::{LabelSpace, NODE_NAME, Requirement, Term};
 use crate::facts::Claim;
 use crate::model::{
-    Expression, Growth, LabelTest, Maker, NODES, Pool, Quantity, Resources, is_extended_resource, label,
+    Expression, Growth, LabelTest, NODES, Pool, Provisioner, Quantity, Resources, is_extended_resource, label,
 };
 use crate::scheduler::{AdmittedPod, PodMatcher, Priority};
 use crate::text::Str;
@@ -27,11 +27,11 @@ pub struct Neighbours<'a> {
     /// The domains that have the pods which it must be near.
     pub wanted: Vec<Expression>,
     /// The terms that ask for those, which a DaemonSet's pod on the new node may meet instead.
-    pub company: Vec<PodMatcher<'a>>,
+    pub peers: Vec<PodMatcher<'a>>,
 }
 
 impl Neighbours<'_> {
-    pub(super) const NONE: Self = Self { avoided: Vec::new(), wanted: Vec::new(), company: Vec::new() };
+    pub(super) const NONE: Self = Self { avoided: Vec::new(), wanted: Vec::new(), peers: Vec::new() };
 }
 
 /// A node that a pool could add, and that would take a pod.
@@ -76,7 +76,9 @@ impl<'p> PoolOffer<'p> {
         };
         offer.match_labels(pod)?;
         karpenter::check_pod(pod, &offer)?;
-        if pool.maker == Maker::Machines && Priority::of(pod).is_some_and(|own| own.value < LOWEST_SERVED_PRIORITY) {
+        if pool.provisioner == Provisioner::Machines
+            && Priority::of(pod).is_some_and(|own| own.value < LOWEST_SERVED_PRIORITY)
+        {
             return Err(PoolObstacle::Expendable);
         }
         for key in work.each(pod.topology_keys(), 10) {
@@ -205,9 +207,9 @@ impl<'p> PoolOffer<'p> {
     }
 
     fn heed(&mut self, neighbours: &'p Neighbours<'_>) -> Result<(), PoolObstacle<'p>> {
-        let is_company = |daemon: &&Daemon<'_>| neighbours.company.iter().all(|to| to.may_match_pods_of(daemon.object));
-        let brings_its_company = !neighbours.company.is_empty() && self.daemons.iter().any(is_company);
-        let wanted = if brings_its_company { &[] } else { neighbours.wanted.as_slice() };
+        let is_peer = |daemon: &&Daemon<'_>| neighbours.peers.iter().all(|to| to.may_match_pods_of(daemon.object));
+        let brings_its_peers = !neighbours.peers.is_empty() && self.daemons.iter().any(is_peer);
+        let wanted = if brings_its_peers { &[] } else { neighbours.wanted.as_slice() };
         for domains in wanted.iter().chain(&neighbours.avoided) {
             let requirement = Requirement::given(&domains.key, domains.test());
             self.narrow(&[[requirement]]).map_err(|_| PoolObstacle::OtherPods(&domains.key))?;

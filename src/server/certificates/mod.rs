@@ -20,7 +20,7 @@ use super::reload::record;
 use super::tls::Loaded;
 use super::upkeep::{Health, MANAGED_BY_LABEL, MANAGER, SHORT_PAUSE, has_lost_a_race, in_time, own_metadata};
 use super::{Settings, State};
-use crate::cluster::Api;
+use crate::load::Api;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(20);

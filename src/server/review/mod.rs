@@ -1,6 +1,6 @@
 //! Reads an AdmissionReview into the slim model.
 
-mod careful;
+mod lenient;
 mod one_pass;
 mod shape;
 
@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use self::one_pass::{Envelope, Reading};
 use self::shape::Shape;
-use crate::model::{Body, Dropped, Kind, Object, TypeMeta, User, WorkloadKind};
+use crate::model::{Body, Kind, Object, ParseIssues, TypeMeta, User, WorkloadKind};
 use crate::text::Str;
 
 /// The API server takes objects nested up to 10,000 deep, and a review wraps them in a few levels more.
@@ -31,7 +31,7 @@ pub struct Review {
     /// Only its name is known if it cannot be read, so that all in the new object is new.
     pub old: Option<Object>,
     /// The mistyped values of `object`, if there are any.
-    pub dropped: Option<Box<Dropped>>,
+    pub issues: Option<Box<ParseIssues>>,
     /// Why only the name of `object` is known, if that is so.
     pub past_limit: Option<String>,
     /// Whether an object that is past a limit is updated without a change to its pods, as when it loses a finalizer.
@@ -96,7 +96,7 @@ pub fn read_review(body: &[u8], custom: &[WorkloadKind]) -> Result<Review, Malfo
     }
     let text = str::from_utf8(body)?;
     // If both objects together are within the limits, so is each.
-    if careful::check_size(&shape, false).is_ok()
+    if lenient::check_size(&shape, false).is_ok()
         && let Ok(review) = read(text, Reading { custom, is_on_the_spot: true })
     {
         return Ok(review);

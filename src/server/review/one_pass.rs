@@ -9,9 +9,9 @@ use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::careful::{self, Unreadable};
+use super::lenient::{self, Unreadable};
 use super::{Credentials, Operation, Qualified, RequestFields, Review, UserInfo};
-use crate::model::{Accepted, Body, Dropped, JsonObject, Kind, Meta, Object, TypeMeta, User, WorkloadKind};
+use crate::model::{Accepted, Body, JsonObject, Kind, Meta, Object, ParseIssues, TypeMeta, User, WorkloadKind};
 use crate::text::Str;
 
 #[derive(Deserialize)]
@@ -96,7 +96,7 @@ impl<'de> Slot<'de> {
     fn finish(self, reader: JsonObject<'_>) -> Option<Result<Accepted, Unreadable>> {
         match self {
             Self::Read(object) => Some(Ok(Accepted { object: object?, mistyped: Vec::new() })),
-            Self::Later(text) => Some(careful::read(reader, text?.get())),
+            Self::Later(text) => Some(lenient::read(reader, text?.get())),
         }
     }
 }
@@ -199,7 +199,7 @@ fn assemble<E: Error>(
         is_dry_run: fields.dry_run == Some(true),
         object: None,
         old: None,
-        dropped: None,
+        issues: None,
         past_limit: None,
         keeps_its_spec: false,
         body_bytes: 0,
@@ -216,7 +216,7 @@ fn assemble<E: Error>(
         Err(Unreadable::Malformed(cause)) => return Err(E::custom(cause)),
         Err(Unreadable::PastLimit(cause)) => {
             review.past_limit = Some(cause);
-            review.keeps_its_spec = texts.is_some_and(|(new, old)| careful::have_equal_pods(reader, new, old));
+            review.keeps_its_spec = texts.is_some_and(|(new, old)| lenient::have_equal_pods(reader, new, old));
             unread()
         }
     };
@@ -227,7 +227,7 @@ fn assemble<E: Error>(
         review.old = Some(fields.complete(old.object));
     }
     if !new.mistyped.is_empty() {
-        review.dropped = Some(Box::new(Dropped::of_accepted(new.mistyped, &old_mistyped)));
+        review.issues = Some(Box::new(ParseIssues::of_accepted(new.mistyped, &old_mistyped)));
     }
     review.is_dry_run |= matches!(new.object.body, Body::Eviction { dry_run: true });
     review.object = Some(fields.complete(new.object));

@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 use rstest::rstest;
 
 use super::{Change, Edit, Event, Impact, Scenario, play};
-use crate::analysis::{Dormant, Headcount};
+use crate::analysis::{Dormant, PodCounts};
 use crate::index::Cluster;
 use crate::model::LabelSelector;
 use crate::testing::{
@@ -38,12 +38,12 @@ fn happen_under(policy: &str, change: &Change, selector: &str, objects: &str) ->
         let nodes = cluster.nodes.iter(cluster.nodes.all());
         let chosen = nodes.filter(|node| selector.matches(&node.to_object().meta.labels));
         let nodes = chosen.map(|node| node.name().into()).collect();
-        let headcount = Headcount::of(cluster);
-        let dormant = Dormant::of(cluster, &headcount, context);
+        let pod_counts = PodCounts::of(cluster);
+        let dormant = Dormant::of(cluster, &pod_counts, context);
         play(
             Event { name: String::new(), selector, nodes, change },
             cluster,
-            &headcount,
+            &pod_counts,
             &dormant,
             context,
             &mut |_, _| {},

@@ -82,7 +82,7 @@ pub(super) fn label_in_the_way(pod: &AdmittedPod<'_>) -> Option<Obstacle> {
     let selected = selected_by(&pod.constraints, pod.facts);
     if selected.is_empty() {
         let miss = nearest_miss(&pod.constraints, pod.facts)?;
-        return Some(Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description });
+        return Some(Obstacle { path: pod.requirement_path(&miss.offending), description: miss.description });
     }
     // What is no label key is a variable, or another rule's.
     let mut keys = pod.topology_keys().filter(|key| label::is_key(key));
@@ -104,7 +104,7 @@ fn name_or_labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
         return Obstacle { path: pod.path("nodeName"), description };
     }
     match nearest_miss(&pod.constraints, pod.facts) {
-        Some(miss) => Obstacle { path: pod.requirement_path(&miss.culprit), description: miss.description },
+        Some(miss) => Obstacle { path: pod.requirement_path(&miss.offending), description: miss.description },
         None => Obstacle {
             path: pod.path("affinity"),
             description: "no term of the required node affinity can match".into(),
@@ -136,7 +136,7 @@ fn is_tolerated_too_late(cx: &Context<'_>, pod: &AdmittedPod<'_>, taint: &Taint)
 /// The nodes that an obstacle other than a taint is described for.
 fn within_reach<'p>(pod: &'p AdmittedPod<'_>) -> &'p NodeSet {
     let sets = pod.node_sets();
-    if sets.permitted.is_empty() { &sets.selected } else { &sets.permitted }
+    if sets.after_taints.is_empty() { &sets.selected } else { &sets.after_taints }
 }
 
 /// The first resource of which no node within reach has enough, with the request and all the nodes that are too small.

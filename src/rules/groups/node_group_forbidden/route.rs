@@ -1,12 +1,14 @@
 //! Puts into words how a pod gets onto a group, and the smallest change that closes the way.
 
-use crate::check::Culprit;
+use crate::check::OffendingValue;
 use crate::constraints::solver::implies;
 use crate::constraints::{Requirement, TermId, requirements_of};
 use crate::index::NodeSet;
 use crate::model::Toleration;
 use crate::rules::groups::{advise_adding, describe_doubt, describe_ground, leaking_terms, selector_of, term_of};
-use crate::scheduler::{AdmittedPod, Ground, GroupRequest, Landing, Marker, NodeGroup, Proof, Reach, TolerationOrigin};
+use crate::scheduler::{
+    AdmittedPod, Certainty, Ground, GroupRequest, Landing, Marker, NodeGroup, Reach, TolerationOrigin,
+};
 use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
 
@@ -18,9 +20,9 @@ pub(super) struct Route {
     pub path: FieldPath,
     pub further_places: Vec<(FieldPath, &'static str)>,
     /// What the pod asks for the group with.
-    pub culprits: Vec<Culprit>,
+    pub offending_values: Vec<OffendingValue>,
     pub is_asked_for: bool,
-    pub proof: Proof,
+    pub certainty: Certainty,
 }
 
 /// What there is to say about one group that a pod can reach.
@@ -47,9 +49,9 @@ impl Route {
             remedy: "remove `nodeName`, and leave the choice of node to the scheduler".into(),
             path: pod.path("nodeName"),
             further_places: Vec::new(),
-            culprits: vec![Culprit::Name(node.into())],
+            offending_values: vec![OffendingValue::Name(node.into())],
             is_asked_for: true,
-            proof: Proof::Certain,
+            certainty: Certainty::Certain,
         })
     }
 
@@ -108,9 +110,9 @@ impl<'w, 'a> Way<'w, 'a> {
             remedy,
             path,
             further_places: Vec::new(),
-            culprits: Vec::new(),
+            offending_values: Vec::new(),
             is_asked_for: false,
-            proof: self.reach.proof,
+            certainty: self.reach.certainty,
         }
     }
 
@@ -126,7 +128,7 @@ impl<'w, 'a> Way<'w, 'a> {
         let description = format!("it selects the group with {}", first.with_origin());
         Route {
             further_places: all.iter().skip(1).map(|other| (pod.requirement_path(other), "selects it too")).collect(),
-            culprits: all.iter().flat_map(|wanted| Culprit::parts_of(wanted, pod.facts.work)).collect(),
+            offending_values: all.iter().flat_map(|wanted| OffendingValue::parts_of(wanted, pod.facts.work)).collect(),
             is_asked_for: true,
             ..self.route(description, remedy, pod.requirement_path(first))
         }

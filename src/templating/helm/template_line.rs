@@ -2,8 +2,8 @@
 
 use super::template::{has_word, label_key, writes_key};
 use crate::manifest::{Made, SourceFile};
-use crate::render::only;
 use crate::syntax::{FieldPath, Position, Span, Step};
+use crate::templating::only;
 
 /// A line and its number.
 type Line<'a> = (&'a str, u32);

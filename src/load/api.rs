@@ -125,7 +125,7 @@ impl Collection {
                 let WithMetadata { metadata } = serde_json::from_str(json).unwrap_or_default();
                 let Metadata { namespace, name, .. } = metadata;
                 let kind = self.type_meta.kind;
-                let object = kind.is_background().then(|| Object::named(kind, &namespace, &name));
+                let object = kind.is_fact_only().then(|| Object::named(kind, &namespace, &name));
                 Item { namespace, name, object, flaw: Some(cause) }
             }
         }

@@ -14,7 +14,7 @@ use super::kustomize::written_object;
 use super::only;
 use super::same::find_same;
 use crate::input::{Bounds, CHART_FILE, files_nearby};
-use crate::manifest::{Made, Maker, Origin, SourceFile, normalized};
+use crate::manifest::{Made, SourceFile, SourceMap, SourcePlace, normalized};
 use crate::syntax::FieldPath;
 
 /// Kustomize writes it under `buildMetadata: [originAnnotations]`.
@@ -28,18 +28,18 @@ pub struct Piped {
     files: Mutex<HashMap<String, Arc<SourceFile>>>,
 }
 
-impl Maker for Piped {
-    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+impl SourceMap for Piped {
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         if let Some(base) = base_of(made) {
             let file = self.file(&base, || self.find_base(&base));
             let written = written_object(&file, made.object);
             let exact = written.and_then(|base| find_same(base, made, path));
             let span = exact.or_else(|| Some(written?.locate(&FieldPath::of("metadata.name"))));
-            return Some(Origin { file, span, depth: exact.map(|_| 0) });
+            return Some(SourcePlace { file, span, depth: exact.map(|_| 0) });
         }
         let template = made.template?;
         let file = self.file(template, || self.find_template(Path::new(template)));
-        Some(Origin { span: line_in_template(&file, made, path), ..Origin::in_file(file) })
+        Some(SourcePlace { span: line_in_template(&file, made, path), ..SourcePlace::in_file(file) })
     }
 }
 

@@ -183,7 +183,7 @@ impl<'a> Follower<'a> {
     fn is_withheld(&self, error: &ApiError) -> bool {
         match self.wanted.type_meta.kind {
             Kind::Custom => error.is_forbidden(),
-            kind => kind.is_dispensable() && matches!(error.code, Some(403 | 404)),
+            kind => kind.is_nonessential() && matches!(error.code, Some(403 | 404)),
         }
     }
 

@@ -5,7 +5,7 @@
 
 use std::slice;
 
-use super::excuse::Offences;
+use super::excuse::Fingerprints;
 use super::inheritance::denials_in_inherited_view;
 use super::{Case, Finding, Request};
 use crate::admission::Provenance;
@@ -15,19 +15,19 @@ use crate::policy::Action;
 use crate::text::listed;
 
 pub(super) fn excuse_administrator(case: &Case<'_>, findings: &mut [Finding]) {
-    let is_opening = |finding: &Finding| finding.action == Action::Deny && finding.violation.opens_namespace;
-    if !findings.iter().any(is_opening) {
+    let is_widening = |finding: &Finding| finding.action == Action::Deny && finding.violation.widens_namespace;
+    if !findings.iter().any(is_widening) {
         return;
     }
     if !case.facts.reader.has(Right::PatchNodes) {
-        for finding in findings.iter_mut().filter(|finding| is_opening(finding)) {
+        for finding in findings.iter_mut().filter(|finding| is_widening(finding)) {
             finding.violation.hint += ". An administrator, who may patch nodes, can make this change if no workload \
                 would gain access by it";
         }
         return;
     }
     let Some(gaining) = workloads_that_gain(case) else { return };
-    for finding in findings.iter_mut().filter(|finding| is_opening(finding)) {
+    for finding in findings.iter_mut().filter(|finding| is_widening(finding)) {
         if gaining.is_empty() {
             finding.action = Action::Warn;
             finding.violation.message += " (no workload gains access by it, so not denied to an administrator)";
@@ -67,7 +67,7 @@ fn workloads_that_gain(case: &Case<'_>) -> Option<Vec<String>> {
             continue;
         }
         let before = denials_under(old);
-        let before = Offences::of(&before);
+        let before = Fingerprints::of(&before);
         if !after.iter().all(|finding| before.cover(finding)) {
             gaining.push(format!("{} {}", workload.type_meta.kind_name, workload.meta.name));
         }

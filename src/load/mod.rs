@@ -8,7 +8,7 @@ mod credential_errors;
 mod error;
 mod exec_plugin;
 mod json_stream;
-mod load;
+mod list;
 mod snapshot;
 mod sources;
 #[cfg(test)]
@@ -19,7 +19,7 @@ pub use api::{Api, DryRun};
 pub use cache::{Cache, Summary};
 pub use connect::{Connection, Purpose};
 pub use error::ApiError;
-pub use load::load;
+pub use list::load;
 pub use snapshot::{SnapshotFormat, read_snapshots, write_snapshot};
 pub use watch::follow;
 

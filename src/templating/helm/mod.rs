@@ -114,7 +114,7 @@ impl Chart {
         let inputs = Inputs { chart: self, values: Values::new(overrides, &files), files };
         let unused = unused::find(&inputs, &text);
         let mut output = ManifestFile::from_build(&inputs.chart.0.path, text, None, options);
-        output.maker = Some(Box::new(inputs));
+        output.source_map = Some(Box::new(inputs));
         output.stands_apart = true;
         Build { output, chart_name, own_files, unused }
     }

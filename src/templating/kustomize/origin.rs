@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use super::Root;
 use super::layer::{Layer, LayerId, Patch};
-use crate::manifest::{Made, Maker, Origin, SourceFile};
+use crate::manifest::{Made, SourceFile, SourceMap, SourcePlace};
 use crate::model::{list_items, template_objects};
-use crate::render::same::find_same;
 use crate::syntax::{FieldPath, Step, Tree};
+use crate::templating::same::find_same;
 
 /// Kustomize refuses circles, so this only guards the stack.
 const MAX_DEPTH: usize = 100;
@@ -52,15 +52,15 @@ impl<'a> Name<'a> {
     }
 }
 
-impl Maker for Root {
-    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+impl SourceMap for Root {
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         let traced = Name::of(made.object).and_then(|name| self.trace(name, made, path));
-        Some(traced.unwrap_or_else(|| Origin::in_file(self.layers[self.id].file.clone())))
+        Some(traced.unwrap_or_else(|| SourcePlace::in_file(self.layers[self.id].file.clone())))
     }
 }
 
 impl Root {
-    fn trace(&self, name: Name<'_>, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+    fn trace(&self, name: Name<'_>, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         let lineage = self.lineage(name);
         let mut inputs: Vec<(Applies, &Arc<SourceFile>, &Tree)> = Vec::new();
         for patch in lineage.layers.iter().flat_map(|layer| layer.patches().iter().rev()) {
@@ -71,18 +71,18 @@ impl Root {
 
         let mut holders = inputs.into_iter().enumerate().filter_map(|(depth, (applies, file, tree))| {
             let span = find_same(tree, made, path)?;
-            Some((applies, Origin { file: file.clone(), span: Some(span), depth: Some(depth) }))
+            Some((applies, SourcePlace { file: file.clone(), span: Some(span), depth: Some(depth) }))
         });
         if let Some((applies, origin)) = holders.next() {
             return (applies == Applies::Yes || holders.next().is_none()).then_some(origin);
         }
         let is_no_value = made.judged.at(path).is_none() || path.steps().last().and_then(Step::key) == Some("spec");
         if !is_no_value && let Some(patch) = last_change_inside(&lineage, name, made, path) {
-            return Some(Origin { file: patch.file.clone(), span: Some(patch.tree.span), depth: Some(0) });
+            return Some(SourcePlace { file: patch.file.clone(), span: Some(patch.tree.span), depth: Some(0) });
         }
         // What an object lacks, or is as a whole, is best mended in its base.
         let (file, base) = lineage.base.filter(|_| is_no_value)?;
-        Some(Origin {
+        Some(SourcePlace {
             file: file.clone(),
             span: Some(made.with_counterpart(base, |base| base.locate(path))),
             depth: None,

@@ -10,10 +10,10 @@ use super::files::{Input, Part};
 use super::reach::is_placing;
 use super::template::{Reference, has_word, label_key, writes_key};
 use super::template_line::line_in_template;
-use crate::manifest::{Made, Maker, Origin};
-use crate::render::only;
-use crate::render::same::is_same;
+use crate::manifest::{Made, SourceMap, SourcePlace};
 use crate::syntax::{FieldPath, Scalar, Span, Step, Tree, Value};
+use crate::templating::only;
+use crate::templating::same::is_same;
 
 /// Words that nearly every toleration or expression has, so that they point nowhere.
 const COMMON_KEYS: [&str; 2] = ["operator", "effect"];
@@ -24,23 +24,26 @@ const MAX_CANDIDATES: usize = 500;
 /// More equal fields than this come from a loop, in which no template names any one of them.
 const MAX_COPIES: usize = 32;
 
-impl Maker for Inputs {
-    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<Origin> {
+impl SourceMap for Inputs {
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         let Some((part, template)) = made.template.and_then(|source| self.files.template(source)) else {
-            return Some(Origin::in_file(self.chart.0.clone()));
+            return Some(SourcePlace::in_file(self.chart.0.clone()));
         };
         let search = made.judged.at(path).map(|rendered| Search { inputs: self, part, template, made, path, rendered });
         let written = search.and_then(|search| self.values.written(&search.run()?));
         if let Some(written) = written
             && let Some(file) = written.source.file()
         {
-            return Some(Origin { file: file.clone(), span: Some(written.span), depth: Some(written.depth) });
+            return Some(SourcePlace { file: file.clone(), span: Some(written.span), depth: Some(written.depth) });
         }
         if template.is_packed {
             let span = part.scope.first().and_then(|key| self.chart.dependency(key));
-            return Some(Origin { span, ..Origin::in_file(self.chart.0.clone()) });
+            return Some(SourcePlace { span, ..SourcePlace::in_file(self.chart.0.clone()) });
         }
-        Some(Origin { span: line_in_template(&template.file, made, path), ..Origin::in_file(template.file.clone()) })
+        Some(SourcePlace {
+            span: line_in_template(&template.file, made, path),
+            ..SourcePlace::in_file(template.file.clone())
+        })
     }
 }
 

@@ -37,16 +37,16 @@ const KEYS: &[&str] = &[
     "cni.istio.io/not-ready",
 ];
 
-/// The keys of the well-known passing taints, and of those that a policy adds.
+/// The keys of the well-known transient taints, and of those that a policy adds.
 #[derive(Debug, Default)]
-pub struct PassingTaints {
+pub struct TransientTaints {
     /// Keys, of which a `*` at the end stands for any text.
     pub added: Vec<Str>,
     /// The keys of the taints that make a node one of a group, which last whatever they are called.
     pub lasting: Vec<Str>,
 }
 
-impl PassingTaints {
+impl TransientTaints {
     /// Whether the taints of this key pass.
     pub fn has(&self, key: &str) -> bool {
         let passes = KEYS.contains(&key)

@@ -11,8 +11,8 @@ use super::template::without_actions;
 use crate::input::{FileError, STDIN};
 use crate::manifest::{Operation, SourceFile, split_unescaped};
 use crate::model::fields::SELECTING_FIELDS;
-use crate::render::same::{fingerprint, is_same};
 use crate::syntax::{Entry, FieldPath, Scalar, Span, Step, SyntaxError, Tree, Value, documents};
+use crate::templating::same::{fingerprint, is_same};
 
 /// What the user lays over the values of every chart.
 #[derive(Default)]

@@ -142,7 +142,7 @@ impl Root {
             return Err(error.into());
         }
         let mut file = ManifestFile::from_build(self.file(), self.run_tool(timeout)?, namespace, options);
-        file.maker = Some(Box::new(self.clone()));
+        file.source_map = Some(Box::new(self.clone()));
         file.stands_apart = self.stands_apart;
         Ok(file)
     }

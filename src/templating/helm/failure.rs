@@ -2,7 +2,7 @@
 
 use super::Chart;
 use super::files::ChartFiles;
-use crate::render::tool::known_cause;
+use crate::templating::tool::known_cause;
 use crate::text::{clip, listed, quoted};
 
 /// Anything shorter could stand in a template by chance.

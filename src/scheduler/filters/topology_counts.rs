@@ -10,7 +10,7 @@ use super::inter_pod::matchers;
 use crate::index::{NodeId, NodeRef, Nodes, PodRef};
 
 /// The pods of one term or spread.
-pub(super) struct Tally<'a> {
+pub(super) struct DomainCounts<'a> {
     pub key: &'a str,
     pub total: i64,
     by_domain: HashMap<&'a str, i64>,
@@ -20,22 +20,22 @@ pub(super) struct Tally<'a> {
 
 /// A hard spread constraint.
 pub(super) struct Skew<'a> {
-    pub pods: Tally<'a>,
+    pub pods: DomainCounts<'a>,
     /// The most pods that a domain may hold before this one joins them.
     pub most: i64,
 }
 
 /// All that other pods demand of a pod's domains.
-pub(super) struct Census<'a> {
+pub(super) struct TopologyCounts<'a> {
     /// One for each term of its pod affinity.
-    pub wanted: Vec<Tally<'a>>,
+    pub wanted: Vec<DomainCounts<'a>>,
     pub wants_its_own_kind: bool,
     /// The pods that it avoids, and those that avoid it.
-    pub avoided: Vec<Tally<'a>>,
+    pub avoided: Vec<DomainCounts<'a>>,
     pub spreads: Vec<Skew<'a>>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> DomainCounts<'a> {
     fn new(key: &'a str, pods: &[PodRef<'_>], nodes: &'a Nodes, is_victim: &dyn Fn(PodRef<'_>) -> bool) -> Self {
         let mut tally = Self { key, total: 0, by_domain: HashMap::default(), victims_on: HashMap::default() };
         for pod in pods {
@@ -68,12 +68,12 @@ impl<'a> Tally<'a> {
 }
 
 impl Filters<'_, '_> {
-    pub(super) fn census(&self, is_victim: &dyn Fn(PodRef<'_>) -> bool) -> Census<'_> {
+    pub(super) fn topology_counts(&self, is_victim: &dyn Fn(PodRef<'_>) -> bool) -> TopologyCounts<'_> {
         let pod = self.pod;
-        let tally = |key, pods: &[PodRef<'_>]| Tally::new(key, pods, pod.nodes(), is_victim);
+        let tally = |key, pods: &[PodRef<'_>]| DomainCounts::new(key, pods, pod.nodes(), is_victim);
 
-        let company = self.company();
-        let wanted = company.terms.iter().map(|matcher| tally(&matcher.term.topology_key, &company.pods)).collect();
+        let peers = self.peers();
+        let wanted = peers.terms.iter().map(|matcher| tally(&matcher.term.topology_key, &peers.pods)).collect();
 
         let mut avoided = Vec::new();
         for matcher in matchers(&pod.spec.affinity.pod_anti_affinity.required, pod) {
@@ -92,6 +92,6 @@ impl Filters<'_, '_> {
             let most = counts.fewest.saturating_add(spread.max_skew()) - counts.newcomer;
             spreads.push(Skew { pods: tally(&spread.topology_key, &pods), most });
         }
-        Census { wanted, wants_its_own_kind: company.wants_its_own_kind, avoided, spreads }
+        TopologyCounts { wanted, wants_its_own_kind: peers.wants_its_own_kind, avoided, spreads }
     }
 }

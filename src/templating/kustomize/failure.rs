@@ -2,7 +2,7 @@
 
 use super::Root;
 use crate::input::display_name;
-use crate::render::tool::known_cause;
+use crate::templating::tool::known_cause;
 use crate::text::quoted;
 
 const CAUSES: [(&str, &str); 15] = [

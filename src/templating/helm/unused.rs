@@ -15,9 +15,9 @@ use super::{Build, Inputs, Overrides};
 use crate::manifest::shapes::{has_shape_of, is_switched_off};
 use crate::manifest::{Manifest, ManifestFile, SourceFile};
 use crate::model::fields::AFFINITIES;
-use crate::model::{Dropped, Kind, Object, TypeMeta, UnusedValue, resembled};
-use crate::render::tool::Failure;
+use crate::model::{Kind, Object, ParseIssues, TypeMeta, UnusedValue, resembled};
 use crate::syntax::{FieldPath, Step, Tree, documents};
+use crate::templating::tool::Failure;
 
 /// Of the places where a chart takes a field, a hint is made from the first so many.
 const MAX_PLACES: usize = 200;
@@ -140,7 +140,7 @@ fn as_file(
     chart_name: &str,
     namespace: &str,
 ) -> Option<ManifestFile> {
-    if unused.is_empty() && file.trees().iter().all(|tree| Dropped::of_values(tree, Vec::new()).is_empty()) {
+    if unused.is_empty() && file.trees().iter().all(|tree| ParseIssues::of_values(tree, Vec::new()).is_empty()) {
         return None;
     }
     let type_meta = TypeMeta { kind: Kind::Custom, api_version: "helm.sh/v2".into(), kind_name: "Chart".into() };
@@ -148,8 +148,8 @@ fn as_file(
     let mut manifests = Vec::new();
     for (document, tree) in documents(&file.text).flatten() {
         let is_here = |value: &mut UnusedValue| value.is_a_setting || tree.at(&value.path).is_some();
-        let dropped = Dropped::of_values(&tree, unused.extract_if(.., is_here).collect());
-        manifests.push(Manifest::of_values(chart.clone(), document, dropped));
+        let issues = ParseIssues::of_values(&tree, unused.extract_if(.., is_here).collect());
+        manifests.push(Manifest::of_values(chart.clone(), document, issues));
     }
     Some(ManifestFile::holding(file.clone(), manifests))
 }

@@ -9,19 +9,19 @@ use crate::text::Str;
 use crate::work::Work;
 
 /// For keeping a culprit, and looking it up among those of an old object.
-const CULPRIT_STEPS: usize = 40;
+const VALUE_STEPS: usize = 40;
 
 /// The values that break a rule, and how badly.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Offence {
+pub struct Fingerprint {
     /// Never empty. Each counts by itself, so having fewer of them, or the same in another order, is nothing new.
-    pub culprits: Vec<Culprit>,
+    pub offending_values: Vec<OffendingValue>,
     pub extent: Extent,
 }
 
 /// One value that breaks a rule.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Culprit {
+pub enum OffendingValue {
     /// The object as a whole, for a rule that can be broken in one way only.
     Object,
     /// Whatever a rule would have found, had it not run out of work.
@@ -68,7 +68,7 @@ pub enum Culprit {
     Toleration(Toleration),
     Flaw(Flaw),
     /// Values that offend only in this combination.
-    Together(Vec<Culprit>),
+    Together(Vec<OffendingValue>),
 }
 
 /// What is asked of a label, one value at a time.
@@ -107,7 +107,7 @@ impl Extent {
     }
 }
 
-impl Culprit {
+impl OffendingValue {
     /// The address is no part of it.
     pub fn port(port: HostPort<'_>) -> Self {
         Self::Port { number: port.number, protocol: port.protocol.into() }
@@ -158,7 +158,7 @@ impl Culprit {
 
     /// One for each value that the requirement lists.
     pub fn parts_of(requirement: &Requirement<'_>, work: Work<'_>) -> Vec<Self> {
-        if !work.pay(requirement.test.size() * CULPRIT_STEPS) {
+        if !work.pay(requirement.test.size() * VALUE_STEPS) {
             return Vec::new();
         }
         let demands = match requirement.test {
@@ -174,14 +174,18 @@ impl Culprit {
     }
 }
 
-impl From<Culprit> for Offence {
-    fn from(culprit: Culprit) -> Self {
-        Self { culprits: vec![culprit], extent: Extent::Fixed }
+impl From<OffendingValue> for Fingerprint {
+    fn from(offending: OffendingValue) -> Self {
+        Self { offending_values: vec![offending], extent: Extent::Fixed }
     }
 }
 
-impl From<Vec<Culprit>> for Offence {
-    fn from(culprits: Vec<Culprit>) -> Self {
-        if culprits.is_empty() { Culprit::Object.into() } else { Self { culprits, extent: Extent::Fixed } }
+impl From<Vec<OffendingValue>> for Fingerprint {
+    fn from(offending_values: Vec<OffendingValue>) -> Self {
+        if offending_values.is_empty() {
+            OffendingValue::Object.into()
+        } else {
+            Self { offending_values, extent: Extent::Fixed }
+        }
     }
 }

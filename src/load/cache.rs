@@ -202,7 +202,7 @@ impl Cache {
                     error = cause,
                     "doing without a custom kind; overrides for it reach no pod or eviction"
                 );
-            } else if health.kind.is_dispensable() {
+            } else if health.kind.is_nonessential() {
                 tracing::info!(kind, error = cause, "doing without a kind; the rules that need it are skipped");
             }
         });
@@ -245,7 +245,7 @@ impl Cache {
 }
 
 fn is_essential(kind: Kind) -> bool {
-    !kind.is_extension() && !kind.is_dispensable()
+    !kind.is_extension() && !kind.is_nonessential()
 }
 
 #[cfg(test)]

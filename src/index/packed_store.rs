@@ -25,7 +25,7 @@ const MAX_PACKED_BYTES: usize = 4_096;
 /// For looking at an entry, which is seldom in the processor's cache.
 pub(super) const VISIT_STEPS: usize = 25;
 
-pub(super) struct Shelf<T> {
+pub(super) struct PackedStore<T> {
     entries: Slab<Entry<T>>,
     by_bytes: HashTable<Place>,
     /// The values that `repack` drops.
@@ -58,7 +58,7 @@ impl<T> Entry<T> {
     }
 }
 
-impl<T> Default for Shelf<T> {
+impl<T> Default for PackedStore<T> {
     fn default() -> Self {
         Self {
             entries: Slab::new(),
@@ -70,7 +70,7 @@ impl<T> Default for Shelf<T> {
     }
 }
 
-impl<T: Pack> Shelf<T> {
+impl<T: Pack> PackedStore<T> {
     pub fn entry(&self, place: Place) -> Option<&Entry<T>> {
         self.entries.get(place as usize)
     }
@@ -170,42 +170,42 @@ pub(super) fn remove_entry(table: &mut HashTable<u32>, hash: u64, id: u32) {
 
 #[cfg(test)]
 mod tests {
-    use super::{MAX_PACKED_BYTES, MAX_UNPACKED, Place, Shelf};
+    use super::{MAX_PACKED_BYTES, MAX_UNPACKED, PackedStore, Place};
     use crate::text::Str;
 
-    fn unpacked(shelf: &Shelf<Str>) -> usize {
-        shelf.entries.iter().filter(|(_, entry)| entry.value.get().is_some()).count()
+    fn unpacked(store: &PackedStore<Str>) -> usize {
+        store.entries.iter().filter(|(_, entry)| entry.value.get().is_some()).count()
     }
 
     #[test]
     fn equal_values_share_a_place_until_the_last_is_released() {
-        let mut shelf = Shelf::default();
-        let place = shelf.acquire(Str::from("web"));
-        assert_eq!(shelf.acquire("web".into()), place);
-        assert_ne!(shelf.acquire("db".into()), place);
-        shelf.release(place);
-        assert_eq!(shelf.get(place).unwrap(), "web");
-        shelf.release(place);
-        assert_eq!(shelf.get(place), None);
+        let mut store = PackedStore::default();
+        let place = store.acquire(Str::from("web"));
+        assert_eq!(store.acquire("web".into()), place);
+        assert_ne!(store.acquire("db".into()), place);
+        store.release(place);
+        assert_eq!(store.get(place).unwrap(), "web");
+        store.release(place);
+        assert_eq!(store.get(place), None);
     }
 
     #[test]
     fn repacking_loses_no_value_and_leaves_only_the_large_and_the_whole_unpacked() {
-        let mut shelf = Shelf::default();
-        let gone = shelf.acquire(Str::from("gone"));
-        shelf.release(gone);
-        let whole = shelf.acquire_whole("whole".into());
+        let mut store = PackedStore::default();
+        let gone = store.acquire(Str::from("gone"));
+        store.release(gone);
+        let whole = store.acquire_whole("whole".into());
         assert_eq!(whole, gone);
-        shelf.acquire("x".repeat(MAX_PACKED_BYTES).into());
-        let places: Vec<Place> = (0..=MAX_UNPACKED).map(|number| shelf.acquire(number.to_string().into())).collect();
-        assert!(shelf.needs_repacking());
+        store.acquire("x".repeat(MAX_PACKED_BYTES).into());
+        let places: Vec<Place> = (0..=MAX_UNPACKED).map(|number| store.acquire(number.to_string().into())).collect();
+        assert!(store.needs_repacking());
 
-        shelf.repack();
-        assert_eq!(unpacked(&shelf), 2);
-        assert_eq!(shelf.get(whole).unwrap(), "whole");
+        store.repack();
+        assert_eq!(unpacked(&store), 2);
+        assert_eq!(store.get(whole).unwrap(), "whole");
         for (number, place) in places.into_iter().enumerate() {
-            assert_eq!(*shelf.get(place).unwrap(), number.to_string());
+            assert_eq!(*store.get(place).unwrap(), number.to_string());
         }
-        assert!(shelf.needs_repacking());
+        assert!(store.needs_repacking());
     }
 }

@@ -16,7 +16,7 @@ const GUARDED_FIELDS: [&str; 5] = ["nodeName", "hostNetwork", "runtimeClassName"
 
 /// The parts of one document that its object does not hold.
 #[derive(Debug, Default)]
-pub struct Dropped {
+pub struct ParseIssues {
     /// Values of the wrong type in a pod's selectors, affinity, tolerations and spread constraints.
     pub mistyped_selectors: Vec<Mismatch>,
     /// In a custom resource that an API server has accepted, those that are old or on which no permission rests.
@@ -56,27 +56,27 @@ pub struct UnusedValue {
     pub read_at: Vec<String>,
 }
 
-impl Dropped {
+impl ParseIssues {
     /// `object` was read from `tree`, with these `mismatches`. One that has no bearing on placement is an error, since
     /// the API server refuses the object all the same.
     pub fn find(tree: &Tree, object: &Object, mismatches: &[Mismatch]) -> Result<Self, SyntaxError> {
         let specs: Vec<FieldPath> = object.pods().map(|pod| pod.site.spec_path()).collect();
         let repeated_keys = if specs.is_empty() { Vec::new() } else { repeated_keys(tree, bears_on_placement) };
         let stray_keys = stray_keys(tree, object, &specs);
-        let mut dropped = Self::default();
+        let mut issues = Self::default();
         let odd_keys: HashSet<&FieldPath> =
             repeated_keys.iter().map(|key| &key.path).chain(stray_keys.iter().map(|key| &key.path)).collect();
         for mismatch in mismatches {
             if is_in_selecting_field(&mismatch.path, &specs) {
-                dropped.mistyped_selectors.push(mismatch.clone());
+                issues.mistyped_selectors.push(mismatch.clone());
             } else if let Some(key) = namespace_annotation(&mismatch.path, object) {
-                dropped.mistyped_annotations.push((key, mismatch.clone()));
+                issues.mistyped_annotations.push((key, mismatch.clone()));
             } else if !odd_keys.contains(&mismatch.path) {
                 return Err(mismatch.to_error());
             }
-            dropped.garbled.extend(mismatch.path.ancestors());
+            issues.garbled.extend(mismatch.path.ancestors());
         }
-        Ok(Self { repeated_keys, stray_keys, ..dropped })
+        Ok(Self { repeated_keys, stray_keys, ..issues })
     }
 
     /// For a values file. There an empty field is a place to fill in, so replacing it loses nothing.
@@ -97,16 +97,16 @@ impl Dropped {
     /// For a custom resource that an API server has accepted. `old` are the mismatches of the object that it replaces.
     pub fn of_accepted(mismatches: Vec<Mismatch>, old: &[Mismatch]) -> Self {
         let old: HashSet<(&FieldPath, &str)> = old.iter().map(|old| (&old.path, old.found.as_str())).collect();
-        let mut dropped = Self::default();
+        let mut issues = Self::default();
         for mismatch in mismatches {
-            dropped.garbled.extend(mismatch.path.ancestors());
+            issues.garbled.extend(mismatch.path.ancestors());
             if hides_a_permission(mismatch.path.steps()) && !old.contains(&(&mismatch.path, mismatch.found.as_str())) {
-                dropped.mistyped_selectors.push(mismatch);
+                issues.mistyped_selectors.push(mismatch);
             } else {
-                dropped.mistyped_harmlessly.push(mismatch);
+                issues.mistyped_harmlessly.push(mismatch);
             }
         }
-        dropped
+        issues
     }
 
     pub fn is_empty(&self) -> bool {

@@ -13,7 +13,7 @@ use crate::work::{Allowance, REVIEW_STEPS, Work};
 const TURNS: usize = 1024;
 
 /// Runs one job at a time. Each party has one job in the queue at most, so a flood delays little but itself.
-pub(super) struct Lane {
+pub(super) struct WorkQueue {
     thread: rayon::ThreadPool,
     turns: Vec<Mutex<()>>,
     hasher: RandomState,
@@ -37,7 +37,7 @@ impl Drop for Caller {
     }
 }
 
-impl Lane {
+impl WorkQueue {
     pub fn start(name: &'static str) -> anyhow::Result<Self> {
         let builder = rayon::ThreadPoolBuilder::new().num_threads(1).thread_name(move |_| name.into());
         // Without a handler a panic would end the process, and not only its review.
@@ -76,7 +76,7 @@ mod tests {
 
     use futures_util::future::{join, join_all};
 
-    use super::{Abandoned, Lane, TURNS};
+    use super::{Abandoned, TURNS, WorkQueue};
 
     fn far_off() -> Instant {
         Instant::now() + Duration::from_secs(600)
@@ -84,9 +84,9 @@ mod tests {
 
     #[tokio::test]
     async fn work_stops_when_the_caller_has_gone() {
-        let lane = Lane::start("test").unwrap();
+        let queue = WorkQueue::start("test").unwrap();
         let (started, has_started) = tokio::sync::oneshot::channel();
-        let endless = lane.run("a", far_off(), move |work| {
+        let endless = queue.run("a", far_off(), move |work| {
             started.send(()).unwrap();
             while !work.is_spent() {
                 std::thread::yield_now();
@@ -96,16 +96,16 @@ mod tests {
             _ = endless => panic!("it ended while its caller waited"),
             _ = has_started => {}
         }
-        assert_eq!(lane.run("a", far_off(), |work| work.is_spent()).await, Ok(false));
+        assert_eq!(queue.run("a", far_off(), |work| work.is_spent()).await, Ok(false));
     }
 
     #[tokio::test]
     async fn a_job_that_is_late_is_never_started() {
-        let lane = Lane::start("test").unwrap();
+        let queue = WorkQueue::start("test").unwrap();
         let (release, is_released) = channel::<()>();
         let (ran, has_run) = channel();
-        lane.thread.spawn(move || is_released.recv().unwrap());
-        assert_eq!(lane.run("a", Instant::now(), move |_| ran.send(())).await, Err(Abandoned::Late));
+        queue.thread.spawn(move || is_released.recv().unwrap());
+        assert_eq!(queue.run("a", Instant::now(), move |_| ran.send(())).await, Err(Abandoned::Late));
         release.send(()).unwrap();
         assert!(has_run.recv().is_err());
     }
@@ -114,15 +114,15 @@ mod tests {
     async fn a_flood_of_one_party_lets_another_through() {
         use std::hash::BuildHasher;
 
-        let lane = Lane::start("test").unwrap();
-        let turn = |party: &str| lane.hasher.hash_one(party) as usize % TURNS;
+        let queue = WorkQueue::start("test").unwrap();
+        let turn = |party: &str| queue.hasher.hash_one(party) as usize % TURNS;
         let other = ["b", "c", "d", "e"].into_iter().find(|other| turn(other) != turn("a")).unwrap();
         let (release, is_released) = channel::<()>();
-        lane.thread.spawn(move || is_released.recv().unwrap());
+        queue.thread.spawn(move || is_released.recv().unwrap());
         let (done, order) = channel();
         let job = |party: &'static str| {
             let done = done.clone();
-            lane.run(party, far_off(), move |_| done.send(party).unwrap())
+            queue.run(party, far_off(), move |_| done.send(party).unwrap())
         };
         join(join_all(["a", "a", "a", other].map(job)), async { release.send(()).unwrap() }).await;
         assert_eq!(order.try_iter().collect::<Vec<_>>(), ["a", other, "a", "a"]);

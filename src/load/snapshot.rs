@@ -217,7 +217,7 @@ impl Loader<'_> {
     fn unreadable(&mut self, mut named: Object, error: SyntaxError) -> Result<Object, SyntaxError> {
         named.default_to_namespace("default");
         let error = error_in(&named, error);
-        if !named.kind().is_background() {
+        if !named.kind().is_fact_only() {
             return Err(error);
         }
         self.loaded.warnings.push(format!("{}, which is taken as unknown", FileError::at(self.path, error)));

@@ -13,10 +13,10 @@ pub async fn load(api: &Api, custom: &[WorkloadKind], progress: Progress<'_>) ->
     for wanted in Kind::stored().map(|(kind, _)| Wanted::built_in(kind)).chain(Wanted::custom(custom)) {
         let kind = wanted.type_meta.kind;
         match loaded.add_kind(api, &wanted, progress).await {
-            Ok(()) if kind.is_dispensable() && !loaded.cluster.coverage.knows(kind) => not_served.push(kind),
-            Err(error) if kind.is_dispensable() && error.is_not_found() => not_served.push(kind),
-            Err(error) if kind.is_dispensable() && error.is_forbidden() => forbidden.push(kind),
-            Err(error) if kind.is_dispensable() || (kind.is_extension() && error.is_outage()) => {
+            Ok(()) if kind.is_nonessential() && !loaded.cluster.coverage.knows(kind) => not_served.push(kind),
+            Err(error) if kind.is_nonessential() && error.is_not_found() => not_served.push(kind),
+            Err(error) if kind.is_nonessential() && error.is_forbidden() => forbidden.push(kind),
+            Err(error) if kind.is_nonessential() || (kind.is_extension() && error.is_outage()) => {
                 loaded.warnings.push(format!("going on without the kind {}: {error}", wanted.type_meta.kind_name));
             }
             result => result?,

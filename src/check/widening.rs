@@ -1,25 +1,25 @@
 //! What an update of a Namespace opens to its pods.
 //!
 //! Their workloads were judged with what the namespace was, and are not judged again. They are not looked at here
-//! either: one may be on its way in, through another replica, at this moment. `engine::opening` does so for an
+//! either: one may be on its way in, through another replica, at this moment. `engine::widening` does so for an
 //! administrator.
 
 use std::borrow::Cow;
 use std::slice;
 
-use super::{Culprit, Reporter, Violation};
+use super::{OffendingValue, Reporter, Violation};
 use crate::admission::Context;
 use crate::constraints::{Constraints, Requirement, selector_requirements};
 use crate::facts::{Facts, TAINT_STEPS};
 use crate::index::NodeSet;
 use crate::model::{DEFAULT_TOLERATIONS, LabelTest, Labels, Namespace, Object, Pool, Taint, Toleration};
-use crate::scheduler::{Landing, NodeGroup, Proof, selected_by};
+use crate::scheduler::{Certainty, Landing, NodeGroup, selected_by};
 use crate::syntax::FieldPath;
 use crate::text::quoted;
 
 /// One change that lets a namespace's pods onto nodes which were closed to them.
-pub struct Opening<'a> {
-    pub cause: OpeningCause<'a>,
+pub struct NamespaceWidening<'a> {
+    pub cause: WideningCause<'a>,
     /// The known nodes that it opens.
     pub nodes: NodeSet,
     /// What the labels of any node that it opens meet.
@@ -30,14 +30,14 @@ pub struct Opening<'a> {
 }
 
 /// What has changed.
-pub enum OpeningCause<'a> {
+pub enum WideningCause<'a> {
     /// `now` is `None` if no selector is left.
     Selector { before: &'a Labels, now: Option<&'a Labels> },
     /// A default toleration is new.
     Toleration(&'a Toleration),
 }
 
-impl<'a> Opening<'a> {
+impl<'a> NamespaceWidening<'a> {
     /// None unless the context's request is an update.
     pub fn all(cx: &Context<'a>, namespace: &'a Namespace) -> Vec<Self> {
         let Some(old) = cx.old.and_then(Object::as_namespace) else { return Vec::new() };
@@ -53,8 +53,8 @@ impl<'a> Opening<'a> {
         let old = cx.old.and_then(Object::as_namespace)?;
         let (before, _) = cx.selector_of(old)?;
         let now = cx.selector_of(namespace).map(|(labels, _)| labels);
-        let dropped = before.iter().filter(|(key, value)| now.and_then(|now| now.get(key)) != Some(value));
-        let required: Vec<_> = dropped
+        let issues = before.iter().filter(|(key, value)| now.and_then(|now| now.get(key)) != Some(value));
+        let required: Vec<_> = issues
             .map(|(key, value)| vec![Requirement::given(key, LabelTest::NotIn(slice::from_ref(value)))])
             .collect();
         if required.is_empty() {
@@ -62,7 +62,7 @@ impl<'a> Opening<'a> {
         }
         let constraints = Constraints { required, ..imposed_by(cx, namespace) };
         Some(Self {
-            cause: OpeningCause::Selector { before, now },
+            cause: WideningCause::Selector { before, now },
             nodes: selected_by(&constraints, cx.facts),
             constraints,
             pools: cx.facts.pools(),
@@ -81,7 +81,7 @@ impl<'a> Opening<'a> {
         let named = facts.work.each(nodes.taints().with_key(&toleration.key), TAINT_STEPS + nodes.set_steps());
         let opened = NodeSet::union(named.filter(|(taint, _)| is_opened(taint)).map(|(_, nodes)| nodes));
         Self {
-            cause: OpeningCause::Toleration(toleration),
+            cause: WideningCause::Toleration(toleration),
             nodes: selected_by(&constraints, facts).and(&opened),
             constraints,
             pools,
@@ -96,37 +96,42 @@ impl<'a> Opening<'a> {
     }
 
     /// Whether it bears on the taints that a group is taken to have.
-    pub fn gets_past_taints_of(&self, group: &NodeGroup) -> Option<Proof> {
-        let OpeningCause::Toleration(toleration) = self.cause else { return Some(Proof::Certain) };
+    pub fn gets_past_taints_of(&self, group: &NodeGroup) -> Option<Certainty> {
+        let WideningCause::Toleration(toleration) = self.cause else { return Some(Certainty::Certain) };
         let mut guards = group.taints.iter().filter(|marker| marker.is_lasting(self.facts));
-        guards.any(|marker| marker.is_covered_by(toleration)).then_some(Proof::Certain)
+        guards.any(|marker| marker.is_covered_by(toleration)).then_some(Certainty::Certain)
     }
 
     /// The change itself, which is nothing that the old object could have been guilty of.
-    pub fn culprit(&self) -> Culprit {
+    pub fn offending(&self) -> OffendingValue {
         match self.cause {
-            OpeningCause::Selector { before, now } => {
-                Culprit::SelectorChange { before: before.clone(), now: now.cloned().unwrap_or_default() }
+            WideningCause::Selector { before, now } => {
+                OffendingValue::SelectorChange { before: before.clone(), now: now.cloned().unwrap_or_default() }
             }
-            OpeningCause::Toleration(toleration) => Culprit::toleration(toleration),
+            WideningCause::Toleration(toleration) => OffendingValue::toleration(toleration),
         }
     }
 
     /// `place` is what it opens.
-    pub fn report<'r>(&self, culprit: Culprit, place: &str, report: &'r mut Reporter<'_>) -> &'r mut Violation {
+    pub fn report<'r>(
+        &self,
+        offending: OffendingValue,
+        place: &str,
+        report: &'r mut Reporter<'_>,
+    ) -> &'r mut Violation {
         let (message, hint) = match self.cause {
-            OpeningCause::Selector { before, .. } => (
+            WideningCause::Selector { before, .. } => (
                 format!("this change opens {place} to the namespace's pods, which {} keeps off", quoted(before)),
                 "keep a selector that rules those nodes out",
             ),
-            OpeningCause::Toleration(toleration) => (
+            WideningCause::Toleration(toleration) => (
                 format!("the default toleration {} opens {place} to the namespace's pods", quoted(toleration)),
                 "give the toleration only to the workloads that need it",
             ),
         };
         let violation =
-            report.violation(culprit, FieldPath::of("metadata.annotations").entry(self.annotation), message);
-        violation.opens_namespace = true;
+            report.violation(offending, FieldPath::of("metadata.annotations").entry(self.annotation), message);
+        violation.widens_namespace = true;
         violation.hint(hint)
     }
 }
