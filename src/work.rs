@@ -4,10 +4,48 @@
 //! stands for about 10 ns, or 8 bytes that are kept. Whatever can cost more than reading the object did pays before it
 //! starts. If it cannot pay, it gives an empty answer at once, and the engine throws away all that was found since.
 
+use std::ops::{Add, Mul};
 use std::sync::atomic::{AtomicI64, Ordering};
 
 /// The steps of one pass over the rules, at the webhook.
 pub const REVIEW_STEPS: i64 = 3_000_000;
+
+/// A number of steps. Each piece of work is charged as the nearest of a few classes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost(usize);
+
+impl Cost {
+    /// Reading a field, or a byte.
+    pub const GLANCE: Self = Self(1);
+    /// Comparing two small values, such as a toleration with a taint, or copying one.
+    pub const COMPARE: Self = Self(4);
+    /// Finding a key in a map or in the index.
+    pub const LOOKUP: Self = Self(15);
+    /// Keeping a value with a few strings, or following a reference to another object.
+    pub const COPY: Self = Self(50);
+    /// Working out and keeping something larger, such as a set of nodes.
+    pub const BUILD: Self = Self(150);
+    /// Wording a violation, keeping it, and suggesting an override.
+    pub const FINDING: Self = Self(1_500);
+    /// Searching for the name that was probably meant.
+    pub const SUGGESTION: Self = Self(20_000);
+}
+
+impl Mul<usize> for Cost {
+    type Output = Self;
+
+    fn mul(self, times: usize) -> Self {
+        Self(self.0.saturating_mul(times))
+    }
+}
+
+impl Add for Cost {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
+    }
+}
 
 /// The steps that a review has left. Another thread may take them away.
 #[derive(Debug)]
@@ -48,22 +86,22 @@ impl Work<'_> {
     /// For commands, which hold up nobody.
     pub const UNLIMITED: Self = Self(None);
 
-    /// Pays for `steps`, and says whether that was possible.
+    /// Pays, and says whether that was possible.
     #[must_use]
-    pub fn pay(self, steps: usize) -> bool {
+    pub fn pay(self, cost: Cost) -> bool {
         let Some(allowance) = self.0 else { return true };
-        let steps = i64::from(u32::try_from(steps).unwrap_or(u32::MAX));
+        let steps = i64::from(u32::try_from(cost.0).unwrap_or(u32::MAX));
         !self.is_spent() && allowance.left.fetch_sub(steps, Ordering::Relaxed) >= steps
     }
 
     /// Pays for work that is done in any case.
-    pub fn charge(self, steps: usize) {
-        let _ = self.pay(steps);
+    pub fn charge(self, cost: Cost) {
+        let _ = self.pay(cost);
     }
 
-    /// The items, for as long as `steps` can be paid for each.
-    pub fn each<I: IntoIterator>(self, items: I, steps: usize) -> impl Iterator<Item = I::Item> {
-        items.into_iter().take_while(move |_| self.pay(steps))
+    /// The items, for as long as each can be paid for.
+    pub fn each<I: IntoIterator>(self, items: I, cost: Cost) -> impl Iterator<Item = I::Item> {
+        items.into_iter().take_while(move |_| self.pay(cost))
     }
 
     /// Whether something could not be paid for, so that no answer since is to be believed.
@@ -83,16 +121,16 @@ impl Work<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::Allowance;
+    use super::{Allowance, Cost};
 
     #[test]
     fn nothing_is_paid_for_after_a_refusal_until_the_next_pass() {
         let allowance = Allowance::for_each_pass(10);
         let work = allowance.work();
-        assert_eq!(work.each(0..9, 3).count(), 3);
-        assert!(work.is_spent() && !work.pay(0));
+        assert_eq!(work.each(0..9, Cost(3)).count(), 3);
+        assert!(work.is_spent() && !work.pay(Cost(0)));
         work.start_pass();
-        assert!(work.pay(10) && !work.is_spent());
+        assert!(work.pay(Cost(10)) && !work.is_spent());
     }
 
     #[test]
@@ -100,6 +138,6 @@ mod tests {
         let allowance = Allowance::for_each_pass(10);
         allowance.withdraw();
         allowance.work().start_pass();
-        assert!(!allowance.work().pay(1));
+        assert!(!allowance.work().pay(Cost(1)));
     }
 }

@@ -3,9 +3,7 @@
 use crate::facts::Facts;
 use crate::model::{Body, Limit, Link, Object, PodSpec, Quantity, ResourceRequirements, Resources};
 use crate::text::quoted;
-
-/// For reading one amount of a LimitRange, and for holding a container against it.
-const AMOUNT_STEPS: usize = 12;
+use crate::work::Cost;
 
 /// Each of the `limits` of a namespace's LimitRanges, with its object; `None` if one cannot be read.
 ///
@@ -17,7 +15,7 @@ pub(super) fn limits<'a>(namespace: &str, spec: &PodSpec, facts: Facts<'a>) -> O
         let Body::LimitRange(range) = &object.body else { continue };
         // Within one object the last default wins, and among objects the first.
         let paid =
-            range.limits.iter().rev().take_while(|limit| facts.work.pay(AMOUNT_STEPS * containers * limit.size()));
+            range.limits.iter().rev().take_while(|limit| facts.work.pay(Cost::LOOKUP * containers * limit.size()));
         found.extend(paid.map(|limit| (object, limit)));
     }
     Some(found)

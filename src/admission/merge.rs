@@ -13,10 +13,7 @@ use crate::model::{
     Toleration, UNREACHABLE,
 };
 use crate::scheduler::{AdmittedPod, Memo, Stage, TolerationOrigin};
-
-/// For one pass of the rules over a pod, and over each element of it, as far as they do not pay for themselves.
-const POD_STEPS: usize = 300;
-const ELEMENT_STEPS: usize = 8;
+use crate::work::Cost;
 
 /// Stands in for a spec that cannot be paid for.
 static EMPTY_SPEC: LazyLock<PodSpec> = LazyLock::new(PodSpec::default);
@@ -37,7 +34,7 @@ static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
 pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a> {
     let PodSource { site, labels, mut spec } = pod;
     let mut imposed = cx.imposed();
-    if !cx.facts.work.pay(POD_STEPS + ELEMENT_STEPS * (spec.size() + labels.iter().len() + imposed.size())) {
+    if !cx.facts.work.pay(Cost::BUILD * 2 + Cost::COMPARE * (spec.size() + labels.iter().len() + imposed.size())) {
         spec = &EMPTY_SPEC;
         imposed = Imposed::default();
     }

@@ -8,10 +8,7 @@ use serde_json::json;
 use super::context::Context;
 use super::mutations::{MUTATIONS, pin_local_data};
 use crate::model::{Namespace, Object, PodSpec};
-use crate::work::Work;
-
-/// For writing one element of a spec as JSON, and comparing it.
-const JSON_STEPS: usize = 120;
+use crate::work::{Cost, Work};
 
 /// What the mutating webhook does to one object.
 #[derive(Debug, Default)]
@@ -67,7 +64,7 @@ fn difference(before: &Object, after: &Object, work: Work<'_>) -> Patch {
     };
     let old = placement_unlike(&before.spec, &after.spec);
     let new = placement_unlike(&after.spec, &before.spec);
-    if !work.pay(JSON_STEPS * (old.size() + new.size())) {
+    if !work.pay(Cost::BUILD * (old.size() + new.size())) {
         return Patch::default();
     }
     // The model leaves out empty fields, so a missing, null or empty parent is replaced whole, which always applies.

@@ -5,6 +5,7 @@ use crate::model::{Body, Expression, Kind, Link, NO_DEFAULTS, Object, Quantity, 
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::Priority;
 use crate::text::quoted;
+use crate::work::Cost;
 
 /// What one pod takes of one amount of a quota.
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
     let knows_own_share = pod.facts.knows(Kind::Pod) || pod.facts.stored(kind, namespace, name).is_none();
     for object in quotas {
         let Body::Quota(quota) = &object.body else { continue };
-        if !work.pay(20 * quota.spec.size()) || !counts(quota, pod, is_best_effort) {
+        if !work.pay(Cost::LOOKUP * quota.spec.size()) || !counts(quota, pod, is_best_effort) {
             continue;
         }
         for (resource, hard) in quota.spec.hard.amounts() {
@@ -51,7 +52,9 @@ pub fn used_up<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Option<Charge<
 }
 
 fn counts(quota: &Quota, pod: &AdmittedPod<'_>, is_best_effort: bool) -> bool {
-    let is_paid = |scope: &Expression| pod.facts.work.pay(scope.values.len() + pod.spec.affinity.size());
+    let is_paid = |scope: &Expression| {
+        pod.facts.work.pay(Cost::GLANCE * scope.values.len() + Cost::GLANCE * pod.spec.affinity.size())
+    };
     quota.spec.all_scopes().all(|scope| is_paid(&scope) && is_in_scope(&scope, pod, is_best_effort))
 }
 

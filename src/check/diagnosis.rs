@@ -6,11 +6,10 @@ use crate::facts::Facts;
 use crate::index::{NodeSet, Tainted};
 use crate::model::{Kind, LabelTest, NODE_POOL_LABEL, Toleration, label};
 use crate::text::{Str, count, is_typo_of, listed, nearest, quoted};
+use crate::work::Cost;
 
 /// Only so many terms are searched for the nearest miss.
 const MAX_TERMS: usize = 32;
-/// For finding the label or the name that was probably meant.
-pub const SUGGESTION_STEPS: usize = 20_000;
 
 /// The requirement that leaves a pod without a node, and what nodes have instead.
 pub struct Miss<'a> {
@@ -44,7 +43,7 @@ pub fn nearest_miss<'a>(constraints: &Constraints<'a>, facts: Facts<'_>) -> Opti
         _ => String::new(),
     };
     let description = if nodes.matching([&offending], facts.work).is_empty() {
-        facts.work.charge(SUGGESTION_STEPS);
+        facts.work.charge(Cost::SUGGESTION);
         describe_unmet(&offending, &source, facts)
     } else {
         let met = listed(met.iter().map(quoted));
@@ -59,7 +58,7 @@ fn attempt<'a>(requirements: impl Iterator<Item = Requirement<'a>>, facts: Facts
     let mut met = Vec::new();
     let mut failed = Vec::new();
     let mut left = nodes.all().clone();
-    for requirement in facts.work.each(requirements, 3 * nodes.set_steps()) {
+    for requirement in facts.work.each(requirements, nodes.set_cost() * 3) {
         let narrowed = nodes.narrow(left.clone(), &requirement, facts.work);
         if narrowed.is_empty() {
             failed.push(requirement);

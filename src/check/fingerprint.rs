@@ -6,10 +6,7 @@ use crate::model::{HostPort, LabelTest, Labels, Resources, Taint, Toleration};
 use crate::scheduler::PodMatcher;
 use crate::syntax::FieldPath;
 use crate::text::Str;
-use crate::work::Work;
-
-/// For keeping a culprit, and looking it up among those of an old object.
-const VALUE_STEPS: usize = 40;
+use crate::work::{Cost, Work};
 
 /// The values that break a rule, and how badly.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -158,7 +155,7 @@ impl OffendingValue {
 
     /// One for each value that the requirement lists.
     pub fn parts_of(requirement: &Requirement<'_>, work: Work<'_>) -> Vec<Self> {
-        if !work.pay(requirement.test.size() * VALUE_STEPS) {
+        if !work.pay(Cost::COPY * requirement.test.size()) {
             return Vec::new();
         }
         let demands = match requirement.test {

@@ -6,10 +6,7 @@ use crate::facts::Replicas;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::{FieldPath, Span};
-use crate::work::{REVIEW_STEPS, Work};
-
-/// For wording a violation, keeping it and suggesting an override.
-const VIOLATION_STEPS: usize = 1_500;
+use crate::work::{Cost, REVIEW_STEPS, Work};
 
 /// One thing that is wrong with an object.
 #[derive(Clone, Debug)]
@@ -92,7 +89,7 @@ impl<'a> Reporter<'a> {
         path: FieldPath,
         message: impl Into<String>,
     ) -> &mut Violation {
-        if self.work.pay(VIOLATION_STEPS) {
+        if self.work.pay(Cost::FINDING) {
             self.sound += 1;
         }
         self.violations.push_mut(Violation {

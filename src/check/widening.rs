@@ -10,12 +10,13 @@ use std::slice;
 use super::{OffendingValue, Reporter, Violation};
 use crate::admission::Context;
 use crate::constraints::{Constraints, Requirement, selector_requirements};
-use crate::facts::{Facts, TAINT_STEPS};
+use crate::facts::Facts;
 use crate::index::NodeSet;
 use crate::model::{DEFAULT_TOLERATIONS, LabelTest, Labels, Namespace, Object, Pool, Taint, Toleration};
 use crate::scheduler::{Certainty, Landing, NodeGroup, selected_by};
 use crate::syntax::FieldPath;
 use crate::text::quoted;
+use crate::work::Cost;
 
 /// One change that lets a namespace's pods onto nodes which were closed to them.
 pub struct NamespaceWidening<'a> {
@@ -42,9 +43,10 @@ impl<'a> NamespaceWidening<'a> {
     pub fn all(cx: &Context<'a>, namespace: &'a Namespace) -> Vec<Self> {
         let Some(old) = cx.old.and_then(Object::as_namespace) else { return Vec::new() };
         let work = cx.facts.work;
-        let is_new = |new: &&Toleration| !work.each(&old.default_tolerations, 2).any(|old| old.covers(new));
-        let added = work.each(&namespace.default_tolerations, 2).filter(is_new);
-        let by_tolerations = work.each(added, 200).map(|toleration| Self::by_toleration(cx, namespace, toleration));
+        let is_new = |new: &&Toleration| !work.each(&old.default_tolerations, Cost::COMPARE).any(|old| old.covers(new));
+        let added = work.each(&namespace.default_tolerations, Cost::COMPARE).filter(is_new);
+        let by_tolerations =
+            work.each(added, Cost::BUILD).map(|toleration| Self::by_toleration(cx, namespace, toleration));
         Self::by_selector(cx, namespace).into_iter().chain(by_tolerations).collect()
     }
 
@@ -78,7 +80,7 @@ impl<'a> NamespaceWidening<'a> {
         let mut pools = facts.pools();
         pools.retain(|pool| pool.taints.iter().any(is_opened));
         let nodes = &facts.cluster.nodes;
-        let named = facts.work.each(nodes.taints().with_key(&toleration.key), TAINT_STEPS + nodes.set_steps());
+        let named = facts.work.each(nodes.taints().with_key(&toleration.key), Cost::COMPARE + nodes.set_cost());
         let opened = NodeSet::union(named.filter(|(taint, _)| is_opened(taint)).map(|(_, nodes)| nodes));
         Self {
             cause: WideningCause::Toleration(toleration),
@@ -139,5 +141,5 @@ impl<'a> NamespaceWidening<'a> {
 fn imposed_by<'a>(cx: &Context<'a>, namespace: &'a Namespace) -> Constraints<'a> {
     let selector = cx.selector_of(namespace).into_iter();
     let pairs = selector.flat_map(|(labels, origin)| selector_requirements(labels, origin));
-    Constraints { imposed: cx.facts.work.each(pairs, 2).collect(), ..Constraints::default() }
+    Constraints { imposed: cx.facts.work.each(pairs, Cost::COMPARE).collect(), ..Constraints::default() }
 }

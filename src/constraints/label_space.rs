@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::solver::{VALUE_STEPS, has_solution};
+use super::solver::has_solution;
 use super::{Constraints, NODE_NAME, Requirement};
 use crate::model::{LabelTest, Pool, label};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// Stands for the name of a node that does not exist yet, which no selector can know.
 static NEW_NODE: [Str; 1] = [Str::const_new("(new node)")];
@@ -49,7 +49,7 @@ impl<'a> LabelSpace<'a> {
     fn solves(&self, key: &str, more: &[(LabelTest<'_>, bool)], work: Work<'_>) -> bool {
         let tests = self.tests(key);
         let all = || tests.iter().map(|test| (*test, true)).chain(more.iter().copied());
-        !work.pay(VALUE_STEPS * all().map(|(test, _)| test.size()).sum::<usize>()) || has_solution(all())
+        !work.pay(Cost::LOOKUP * all().map(|(test, _)| test.size()).sum::<usize>()) || has_solution(all())
     }
 
     /// Whether some node passes a test.
@@ -64,7 +64,7 @@ impl<'a> LabelSpace<'a> {
 
     /// A requirement of `term` for which no node meets the term; `None` if one does.
     pub fn clash<'t>(&self, term: &[Requirement<'t>], work: Work<'_>) -> Option<Requirement<'t>> {
-        let mut sorted: Vec<&Requirement<'t>> = work.each(term, VALUE_STEPS).collect();
+        let mut sorted: Vec<&Requirement<'t>> = work.each(term, Cost::LOOKUP).collect();
         sorted.sort_by_key(|requirement| label::canonical(requirement.key));
         for on_one_key in sorted.chunk_by(|left, right| label::canonical(left.key) == label::canonical(right.key)) {
             let [first, ..] = on_one_key else { continue };
@@ -79,7 +79,7 @@ impl<'a> LabelSpace<'a> {
 
     /// The nodes of it that meet a term with which it does not clash.
     pub fn narrowed(&self, term: &[Requirement<'a>], work: Work<'_>) -> Self {
-        work.charge(VALUE_STEPS * (self.demands.len() + term.len()));
+        work.charge(Cost::LOOKUP * (self.demands.len() + term.len()));
         let mut narrowed = self.clone();
         for requirement in term {
             let tests = narrowed.demands.entry(label::canonical(requirement.key)).or_default();
@@ -104,7 +104,7 @@ impl<'a> LabelSpace<'a> {
         let tests = self.tests(key);
         let lists = tests.iter().filter_map(|test| if let LabelTest::In(values) = test { Some(*values) } else { None });
         let shortest = lists.min_by_key(|values| values.len())?;
-        let values = work.each(shortest, tests.iter().map(|test| test.size()).sum());
+        let values = work.each(shortest, Cost::GLANCE * tests.iter().map(|test| test.size()).sum());
         Some(values.filter(|value| tests.iter().all(|test| test.passes(Some(value)))).collect())
     }
 

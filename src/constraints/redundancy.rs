@@ -4,9 +4,9 @@
 //! what they proved within it.
 
 use super::Requirement;
-use super::solver::{Conjunction, VALUE_STEPS, has_solution};
+use super::solver::{Conjunction, has_solution};
 use crate::model::LabelTest;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 const ALLOWANCE: usize = 20_000;
 const PASSES: usize = 16;
@@ -29,7 +29,7 @@ impl<'w> Budget<'w> {
     fn solve<'a>(&mut self, tests: impl Iterator<Item = (LabelTest<'a>, bool)> + Clone) -> Option<bool> {
         let size = tests.clone().map(|(test, _)| test.size()).sum();
         self.left = self.left.checked_sub(size)?;
-        self.work.pay(size * VALUE_STEPS).then(|| has_solution(tests))
+        self.work.pay(Cost::LOOKUP * size).then(|| has_solution(tests))
     }
 }
 

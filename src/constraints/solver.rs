@@ -5,7 +5,7 @@
 
 use super::{Constraints, Requirement};
 use crate::model::{LabelSelector, LabelTest};
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 const MAX_LABEL_LENGTH: usize = 63;
 /// Up to this many requirements on one key, every subset is tried. Beyond it the smallest is a set-cover problem.
@@ -13,11 +13,6 @@ const EXHAUSTIVE_UP_TO: usize = 10;
 /// How many times the search for a small clash may read the requirements, beyond a fixed allowance.
 const PASSES: usize = 64;
 const ALLOWANCE: usize = 40_000;
-
-/// For sorting and searching one value of a test.
-pub(super) const VALUE_STEPS: usize = 12;
-/// For sorting one requirement in among the others.
-const REQUIREMENT_STEPS: usize = 12;
 
 /// Past this many pairs of terms, two pods are taken to overlap.
 const MAX_TERM_PAIRS: usize = 1_000_000;
@@ -61,7 +56,7 @@ impl<'r, 'a> Conjunction<'r, 'a> {
 
     /// The fewest requirements, of these and of `term`, that no node can meet together.
     pub fn clash_with(&self, term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Option<Clash<'r, 'a>> {
-        if !self.work.pay(self.clash.as_ref().map_or(0, Vec::len)) {
+        if !self.work.pay(Cost::GLANCE * self.clash.as_ref().map_or(0, Vec::len)) {
             return None;
         }
         let with_term = smallest_clash(self.joined(term).iter().map(Vec::as_slice), self.work);
@@ -102,17 +97,17 @@ fn solves_on<'r, 'a: 'r>(
     more: impl Iterator<Item = (LabelTest<'r>, bool)>,
     work: Work<'_>,
 ) -> bool {
-    let on_key = work.each(demands, 1).filter(|demand| demand.key == key);
+    let on_key = work.each(demands, Cost::GLANCE).filter(|demand| demand.key == key);
     let on_key = on_key.map(|demand| -> (LabelTest<'r>, bool) { (demand.test, true) });
     let tests = on_key.chain(more);
-    has_solution(tests.take_while(|(test, _)| work.pay(test.size() * VALUE_STEPS)))
+    has_solution(tests.take_while(|(test, _)| work.pay(Cost::LOOKUP * test.size())))
 }
 
 fn sorted_by_key<'r, 'a>(
     requirements: impl IntoIterator<Item = &'r Requirement<'a>>,
     work: Work<'_>,
 ) -> Vec<&'r Requirement<'a>> {
-    let mut sorted: Vec<_> = work.each(requirements, REQUIREMENT_STEPS).collect();
+    let mut sorted: Vec<_> = work.each(requirements, Cost::LOOKUP).collect();
     sorted.sort_by_key(|requirement| requirement.key);
     sorted
 }
@@ -122,7 +117,7 @@ fn size(requirements: &[&Requirement<'_>]) -> usize {
 }
 
 fn holds(on_one_key: &[&Requirement<'_>], work: Work<'_>) -> bool {
-    !work.pay(size(on_one_key) * VALUE_STEPS)
+    !work.pay(Cost::LOOKUP * size(on_one_key))
         || has_solution(on_one_key.iter().map(|requirement| (requirement.test, true)))
 }
 

@@ -15,11 +15,12 @@ use super::{Case, Finding, Request, Verdict, predecessors};
 use crate::admission::mutations::MUTATIONS;
 use crate::admission::{Context, View};
 use crate::check::{Missing, Rule, Topic, Violation};
-use crate::facts::{COPY_STEPS, Facts};
+use crate::facts::Facts;
 use crate::model::{Body, Identity, Kind, Link, Object, Owner, Pod, PodSpec};
 use crate::policy::{Action, Policy};
 use crate::rules;
 use crate::scheduler::Stage;
+use crate::work::Cost;
 
 /// The objects that decide what a controller's pod inherits. The cache's copy of a custom resource has to do.
 pub fn grounds<'a>(pod: &'a Object, policy: &Policy) -> Vec<Identity<'a>> {
@@ -119,7 +120,7 @@ fn template_findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding> 
     work.start_pass();
     let mut findings = Vec::new();
     for spec in template_specs(case) {
-        if !work.pay(COPY_STEPS * spec.size()) {
+        if !work.pay(Cost::COMPARE * spec.size()) {
             break;
         }
         let mut spec = spec.clone();

@@ -9,15 +9,13 @@ use super::runner::{self, Selection};
 use super::target::Target;
 use super::{Case, Finding};
 use crate::admission::{Context, View};
-use crate::facts::COPY_STEPS;
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Object, Owner};
 use crate::text::Str;
+use crate::work::Cost;
 
 /// So many are judged. Those of one workload differ in few ways that a rule could tell.
 const MAX_JUDGED: usize = 16;
-/// For holding one pod's node against one set of nodes.
-const NODE_STEPS: usize = 5;
 
 /// What some rules find in them.
 pub(super) fn findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding> {
@@ -75,10 +73,10 @@ fn representatives(case: &Case<'_>) -> Vec<Object> {
     let sorts = sorts_of_node(case);
     let sort_of = |node: &str| -> Vec<bool> {
         let node = cluster.nodes.find(node);
-        work.each(&sorts, NODE_STEPS).map(|sort| node.is_some_and(|node| sort.contains(node.id))).collect()
+        work.each(&sorts, Cost::COMPARE).map(|sort| node.is_some_and(|node| sort.contains(node.id))).collect()
     };
     let mut chosen: Vec<(PodRef<'_>, Vec<bool>)> = Vec::new();
-    for other in work.each(stored, MAX_JUDGED) {
+    for other in work.each(stored, Cost::LOOKUP) {
         let sort = sort_of(other.node().map_or("", |node| cluster.nodes.name(node)));
         if !chosen.iter().any(|(like, its_sort)| like.has_spec_of(other) && *its_sort == sort) {
             chosen.push((other, sort));
@@ -89,7 +87,7 @@ fn representatives(case: &Case<'_>) -> Vec<Object> {
     }
     departed.sort_by_key(|other| other.meta.name != pod.meta.name);
     departed.truncate(MAX_JUDGED);
-    let paid = chosen.into_iter().take_while(|(other, _)| work.pay(COPY_STEPS * other.size()));
+    let paid = chosen.into_iter().take_while(|(other, _)| work.pay(Cost::COMPARE * other.size()));
     departed.into_iter().chain(paid.map(|(other, _)| other.to_object(&cluster.nodes))).collect()
 }
 

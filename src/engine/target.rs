@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use super::Request;
 use super::trust::is_from_trusted_controller;
 use crate::admission::{Provenance, class_references};
-use crate::facts::{COPY_STEPS, Facts, Lookup};
+use crate::facts::{Facts, Lookup};
 use crate::model::{Body, Identity, Kind, Meta, Object};
 use crate::scheduler::Stage;
+use crate::work::Cost;
 
 /// So many of the classes and claims that an object names are looked for.
 const MAX_REFERENCES: usize = 8;
@@ -108,7 +109,7 @@ impl<'a> Target<'a> {
 }
 
 fn scaled(workload: &Object, replicas: i64, facts: Facts<'_>) -> Option<Object> {
-    if !facts.work.pay(workload.pods().map(|pod| COPY_STEPS * pod.spec.size()).sum()) {
+    if !facts.work.pay(Cost::COMPARE * workload.pods().map(|pod| pod.spec.size()).sum()) {
         return None;
     }
     let mut scaled = workload.clone();

@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Facts, Replicas, workloads};
 use crate::index::{Cluster, PodRef};
 use crate::model::{Budget, BudgetSpec, Kind, LabelSelector, Labels, Object};
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// The workloads, and the pods that have no controller, that a budget covers.
 pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>) -> Vec<&'a Object> {
@@ -16,8 +16,8 @@ pub fn covered_by<'a>(namespace: &'a str, budget: &BudgetSpec, facts: Facts<'a>)
 }
 
 fn covers(budget: &BudgetSpec, object: &Object, facts: Facts<'_>) -> bool {
-    let steps = 5 + budget.selector.as_ref().map_or(0, LabelSelector::size);
-    facts.work.each(object.pods(), steps).any(|pod| budget.covers(pod.labels))
+    let cost = Cost::COMPARE + Cost::GLANCE * budget.selector.as_ref().map_or(0, LabelSelector::size);
+    facts.work.each(object.pods(), cost).any(|pod| budget.covers(pod.labels))
 }
 
 /// The cluster's pods without a controller that a budget covers.
@@ -25,7 +25,7 @@ pub fn bare_pods(namespace: &str, budget: &BudgetSpec, facts: Facts<'_>) -> Vec<
     let Some(selector) = &budget.selector else { return Vec::new() };
     let mut bare = Vec::new();
     for pod in facts.cluster.pods.matching(namespace, selector, facts.work) {
-        if pod.owner().is_none() && !pod.is_finished() && facts.work.pay(150 + 20 * pod.size()) {
+        if pod.owner().is_none() && !pod.is_finished() && facts.work.pay(Cost::BUILD + Cost::LOOKUP * pod.size()) {
             bare.push(pod.to_object(&facts.cluster.nodes));
         }
     }

@@ -8,11 +8,10 @@ use crate::index::{NodeId, Nodes, PodRef};
 use crate::model::{Annotations, Body, ClaimSpec, ClaimTemplate, Kind, Object, PodSpec};
 use crate::syntax::FieldPath;
 use crate::text::Str;
+use crate::work::Cost;
 
 /// The claims of this many replicas of a StatefulSet are followed.
 const MAX_ORDINALS: usize = 5_000;
-/// For following a claim to its volume or its class.
-const CLAIM_STEPS: usize = 50;
 
 /// A PersistentVolumeClaim that a pod mounts.
 #[derive(Clone)]
@@ -150,9 +149,9 @@ impl<'a> Claim<'a> {
 fn template_that_makes<'a>(namespace: &str, claim: &str, facts: Facts<'a>) -> Option<&'a ClaimTemplate> {
     let (stem, ordinal) = claim.rsplit_once('-')?;
     let ordinal: i64 = ordinal.parse().ok()?;
-    facts.work.each(stem.match_indices('-'), CLAIM_STEPS).find_map(|(dash, _)| {
+    facts.work.each(stem.match_indices('-'), Cost::COPY).find_map(|(dash, _)| {
         let set = facts.get(Kind::StatefulSet, namespace, stem.get(dash + 1..)?)?;
-        let mut templates = facts.work.each(set.claim_templates(), 2);
+        let mut templates = facts.work.each(set.claim_templates(), Cost::COMPARE);
         let template = templates.find(|template| stem.get(..dash) == Some(&template.metadata.name))?;
         ordinals(set, facts).contains(&ordinal).then_some(template)
     })
@@ -175,7 +174,7 @@ fn named_claims<'a>(namespace: &'a str, spec: &PodSpec, replaced: &HashSet<&Str>
     let mut claims = Vec::new();
     for (at, volume) in spec.volumes.iter().enumerate() {
         let Some(claim) = &volume.persistent_volume_claim else { continue };
-        if !replaced.contains(&volume.name) && facts.work.pay(CLAIM_STEPS) {
+        if !replaced.contains(&volume.name) && facts.work.pay(Cost::COPY) {
             claims.push(Claim::follow(namespace, claim.claim_name.clone(), ClaimSite::Volume(at), None, facts));
         }
     }
@@ -192,7 +191,7 @@ pub fn ephemeral_claims<'a>(
     let mut claims = Vec::new();
     for (at, volume) in spec.volumes.iter().enumerate() {
         let Some(ephemeral) = &volume.ephemeral else { continue };
-        if !facts.work.pay(CLAIM_STEPS) {
+        if !facts.work.pay(Cost::COPY) {
             break;
         }
         let site = ClaimSite::Ephemeral(at);
@@ -221,7 +220,7 @@ pub fn replica_claims<'a>(object: &'a Object, facts: Facts<'a>) -> impl Iterator
         0 => (0..0, 0),
         each => (ordinals(object, facts), MAX_ORDINALS / each + 1),
     };
-    facts.work.each(ordinals.take(most), templates.len() * CLAIM_STEPS).map(move |ordinal| {
+    facts.work.each(ordinals.take(most), Cost::COPY * templates.len()).map(move |ordinal| {
         let mut claims = Vec::new();
         for (at, template) in templates.iter().enumerate() {
             let name = format_compact!("{}-{}-{ordinal}", template.metadata.name, object.meta.name);

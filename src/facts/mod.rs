@@ -28,18 +28,12 @@ pub use shortfall::{Shortfall, is_unready, wanted_pods};
 pub use siblings::Siblings;
 pub use supply::{Supply, Unbound};
 pub use transient_taints::TransientTaints;
-pub use volume::{VOLUME_STEPS, VolumeRef, bound_volumes, reaching};
+pub use volume::{VolumeRef, bound_volumes, reaching};
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef, Tainted};
 use crate::model::{Body, Kind, Link, Object, Pool, Taint, is_extended_resource};
 use crate::text::has_variable;
-use crate::work::Work;
-
-/// For copying one element of a pod spec. No stored object has so many that a review could not pay for it.
-pub const COPY_STEPS: usize = 4;
-
-/// For asking whether a taint lasts, and whether a few tolerations cover it.
-pub const TAINT_STEPS: usize = 8;
+use crate::work::{Cost, Work};
 
 /// The answer to whether an object exists.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,7 +95,7 @@ impl<'a> Facts<'a> {
     /// The nodes that have any taint but these.
     pub fn tainted_but_for(self, excepted: impl Iterator<Item = Tainted<'a>>) -> NodeSet {
         let nodes = &self.cluster.nodes;
-        nodes.taints().nodes_with_others_than(self.work.each(excepted, TAINT_STEPS + 2 * nodes.set_steps()))
+        nodes.taints().nodes_with_others_than(self.work.each(excepted, Cost::COMPARE + nodes.set_cost() * 2))
     }
 
     /// `None` if they are not known.
@@ -142,7 +136,7 @@ impl<'a> Facts<'a> {
 
     /// The names of the known objects of a kind in a namespace, which is empty for a cluster-wide kind.
     pub fn names(self, kind: Kind, namespace: &str) -> Vec<&'a str> {
-        let stored = self.work.each(self.cluster.names_in(kind, namespace), 20);
+        let stored = self.work.each(self.cluster.names_in(kind, namespace), Cost::LOOKUP);
         let manifests = self.siblings.into_iter().flat_map(|(siblings, file)| siblings.names(kind, namespace, file));
         stored.chain(manifests).collect()
     }
@@ -211,7 +205,7 @@ impl<'a> Facts<'a> {
             return Some(Cow::Borrowed(pod));
         }
         let pod = self.cluster.pods.find(namespace, name)?;
-        self.work.pay(COPY_STEPS * pod.size()).then(|| Cow::Owned(pod.to_object(&self.cluster.nodes)))
+        self.work.pay(Cost::COMPARE * pod.size()).then(|| Cow::Owned(pod.to_object(&self.cluster.nodes)))
     }
 
     fn fetched(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {

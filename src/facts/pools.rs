@@ -3,14 +3,11 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use super::{COPY_STEPS, Facts};
+use super::Facts;
 use crate::constraints::Requirement;
 use crate::index::{NodeSet, Nodes};
 use crate::model::{Growth, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity, Resources, label};
-use crate::work::Work;
-
-/// For finding one pool.
-const POOL_STEPS: usize = 25;
+use crate::work::{Cost, Work};
 
 /// Where the pools come from.
 #[derive(Clone, Copy)]
@@ -29,7 +26,7 @@ impl<'a> Facts<'a> {
             PoolSource::Simulation(all) => return all.iter().map(Cow::Borrowed).collect(),
         };
         let mut pools = self.pools_among_manifests();
-        for object in self.work.each(self.cluster.linked(&Link::Pools, self.work), POOL_STEPS) {
+        for object in self.work.each(self.cluster.linked(&Link::Pools, self.work), Cost::LOOKUP) {
             if !self.is_rewritten(object) {
                 pools.push(object.as_pool().map_or_else(|| unknown(&object.meta.name), Cow::Borrowed));
             }
@@ -37,7 +34,7 @@ impl<'a> Facts<'a> {
         // A management cluster has the pools of many.
         pools.retain(|pool| pool.cluster.is_empty() || !self.cluster.nodes.are_of_another_cluster_than(&pool.cluster));
         // A policy's pool describes its namesake at second hand, so it counts only until that can be read.
-        for pool in self.work.each(declared, pools.len()).collect::<Vec<_>>() {
+        for pool in self.work.each(declared, Cost::GLANCE * pools.len()).collect::<Vec<_>>() {
             pools.retain(|other| other.name != pool.name || !other.is_unknown());
             if !pools.iter().any(|other| other.name == pool.name && other.provisioner != Provisioner::Policy) {
                 pools.push(Cow::Borrowed(pool));
@@ -75,7 +72,7 @@ impl<'a> Facts<'a> {
     fn copy_a_node_into(self, pool: &mut Cow<'_, Pool>) {
         let nodes = &self.cluster.nodes;
         let Some(node) = nodes.first(&members(pool, nodes, self.work), 1).pop() else { return };
-        self.work.charge(10 * COPY_STEPS * (pool.size() + node.labels().len()));
+        self.work.charge(Cost::COPY * (pool.size() + node.labels().len()));
         let pool = pool.to_mut();
         for (key, value) in node.labels().filter(|(key, _)| *key != label::HOSTNAME) {
             if !pool.labels.contains(label::canonical(key)) {

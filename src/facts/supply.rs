@@ -1,10 +1,10 @@
 //! Where a claim that has no volume yet could get one: from the free volumes, or from its class's provisioner.
 
-use super::volume::VOLUME_STEPS;
 use super::{Facts, Lookup, VolumeRef};
 use crate::constraints::{Requirement, Term, requirements_of};
 use crate::index::NodeSet;
 use crate::model::{Annotations, Body, ClaimSpec, CsiDriver, Kind, LabelTest, Link, Object, StorageClass};
+use crate::work::Cost;
 
 /// A claim that names no volume.
 #[derive(Clone, Copy)]
@@ -88,7 +88,7 @@ impl<'a> Unbound<'a> {
     /// The known volumes that the claim of this name could be bound to, smallest first.
     pub fn free_volumes(self, name: &str, facts: Facts<'a>) -> Option<Vec<VolumeRef<'a>>> {
         let of_the_right_shape = |link: Link| {
-            let volumes = facts.work.each(facts.linked(&link)?, VOLUME_STEPS).filter_map(VolumeRef::of);
+            let volumes = facts.work.each(facts.linked(&link)?, Cost::BUILD).filter_map(VolumeRef::of);
             Some(volumes.filter(|volume| volume.spec.has_shape_for(self.spec)).collect::<Vec<_>>())
         };
         let reserved = of_the_right_shape(self.reservation(name))?;
@@ -96,8 +96,9 @@ impl<'a> Unbound<'a> {
             return Some(reserved);
         }
         let mut volumes = of_the_right_shape(Link::FreeVolumes { class: self.class_name.into() })?;
-        let steps = self.spec.access_modes.len() + self.spec.selector.as_ref().map_or(0, |selector| selector.size());
-        volumes.retain(|volume| facts.work.pay(steps) && self.accepts(*volume) && !is_taken_already(*volume, facts));
+        let cost = Cost::GLANCE * self.spec.access_modes.len()
+            + Cost::GLANCE * self.spec.selector.as_ref().map_or(0, |selector| selector.size());
+        volumes.retain(|volume| facts.work.pay(cost) && self.accepts(*volume) && !is_taken_already(*volume, facts));
         volumes.sort_by_key(|volume| (volume.spec.capacity.storage.0, volume.name()));
         Some(volumes)
     }

@@ -4,10 +4,7 @@ use super::{Claim, Facts};
 use crate::constraints::{Requirement, Term};
 use crate::index::{NodeSet, Nodes};
 use crate::model::{Body, Expression, Object, PersistentVolumeSpec, label};
-use crate::work::Work;
-
-/// For finding the nodes that can reach a volume.
-pub const VOLUME_STEPS: usize = 200;
+use crate::work::{Cost, Work};
 
 /// A PersistentVolume among the facts.
 #[derive(Clone, Copy)]
@@ -113,7 +110,7 @@ fn matching(terms: Option<Vec<Term<'_>>>, nodes: &Nodes) -> NodeSet {
 
 /// The volumes of those claims that are bound, each paid for being held against the nodes.
 pub fn bound_volumes<'a>(claims: &[Claim<'a>], facts: Facts<'a>) -> impl Iterator<Item = VolumeRef<'a>> {
-    facts.work.each(facts.work.each(claims, 1).filter_map(Claim::volume), VOLUME_STEPS)
+    facts.work.each(facts.work.each(claims, Cost::GLANCE).filter_map(Claim::volume), Cost::BUILD)
 }
 
 /// The nodes of `among` from which all these claims' volumes can be reached.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::model::{Body, Kind, Meta, Object, Pack, Pod, PodSpec, TypeMeta};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 const MAX_PODS: usize = 2_048;
 /// So that a busy namespace does not push out the pods of the others.
@@ -47,9 +47,9 @@ impl Departed {
 
     /// Those of a namespace, the latest first.
     pub fn of(&self, namespace: &str, work: Work<'_>) -> Vec<Object> {
-        work.charge(self.0.len());
+        work.charge(Cost::GLANCE * self.0.len());
         let entries = self.0.iter().rev().filter(|entry| entry.namespace == namespace);
-        entries.take_while(|entry| work.pay(entry.packed.len())).map(Entry::unpack).collect()
+        entries.take_while(|entry| work.pay(Cost::GLANCE * entry.packed.len())).map(Entry::unpack).collect()
     }
 
     /// Forgets the pods that have been gone for long. Whoever keeps the cluster calls it once a minute.

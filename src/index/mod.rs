@@ -35,7 +35,7 @@ use self::departed::Departed;
 use self::objects::Objects;
 use crate::model::{Body, Kind, Object, Owner, PodSpec, TypeMeta};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// How far up a chain of controllers is followed, since ownerReferences can form a circle.
 const MAX_OWNERS: usize = 4;
@@ -237,7 +237,7 @@ impl Cluster {
             generation = owned.into_iter().map(|object| object.meta.name.as_str()).collect();
             controllers.extend(&generation);
         }
-        let candidates = work.each(self.pods.made_for(workload, &controllers, work), 40);
+        let candidates = work.each(self.pods.made_for(workload, &controllers, work), Cost::COPY);
         candidates.filter(|pod| self.belongs_to(*pod, workload)).collect()
     }
 }

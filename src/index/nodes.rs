@@ -15,7 +15,7 @@ use super::{NodeId, NodeRef, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Object, Quantity, Resources, Taint};
 use crate::text::{Str, did_you_mean, listed, probably_meant, quoted};
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// All nodes of a cluster.
 #[derive(Default)]
@@ -131,10 +131,10 @@ impl Nodes {
     pub fn taints_on(&self, among: &NodeSet, work: Work<'_>) -> Vec<Tainted<'_>> {
         let tainted = self.taints.nodes_with_others_than([]).and(among);
         if tainted.len() >= self.taints.iter().len() {
-            return work.each(self.taints.iter(), 5).filter(|(_, nodes)| nodes.overlaps(among)).collect();
+            return work.each(self.taints.iter(), Cost::COMPARE).filter(|(_, nodes)| nodes.overlaps(among)).collect();
         }
         let own = self.iter(&tainted).flat_map(|node| &node.node.spec.taints);
-        let distinct: BTreeSet<&Taint> = work.each(own, 25).collect();
+        let distinct: BTreeSet<&Taint> = work.each(own, Cost::LOOKUP).collect();
         distinct.into_iter().filter_map(|taint| self.taints.get(taint)).collect()
     }
 
@@ -167,14 +167,14 @@ impl Nodes {
     }
 
     /// The steps of one operation on a set of nodes.
-    pub fn set_steps(&self) -> usize {
-        4 + self.slots.capacity() / 1_000
+    pub fn set_cost(&self) -> Cost {
+        Cost::COMPARE + Cost::GLANCE * (self.slots.capacity() / 1_000)
     }
 
     /// The nodes of `among` that meet a requirement.
     pub fn narrow(&self, among: NodeSet, requirement: &Requirement<'_>, work: Work<'_>) -> NodeSet {
         let key = requirement.key;
-        if !work.pay(2 * requirement.test.size() * self.set_steps()) {
+        if !work.pay(self.set_cost() * 2 * requirement.test.size()) {
             return NodeSet::default();
         }
         let with_any = |values: &[Str]| match key {
@@ -188,8 +188,9 @@ impl Nodes {
             LabelTest::Exists => among.and(self.with_key(key)),
             LabelTest::DoesNotExist => among.without(self.with_key(key)),
             test => {
-                let passing = work.each(self.label_values(key), 6).filter(|(value, _)| test.passes(Some(value)));
-                among.and(&NodeSet::union(work.each(passing, self.set_steps()).map(|(_, nodes)| nodes)))
+                let passing =
+                    work.each(self.label_values(key), Cost::COMPARE).filter(|(value, _)| test.passes(Some(value)));
+                among.and(&NodeSet::union(work.each(passing, self.set_cost()).map(|(_, nodes)| nodes)))
             }
         }
     }
@@ -205,16 +206,16 @@ impl Nodes {
 
     /// The nodes that match any of these terms. One without requirements matches all.
     pub fn matching_any(&self, terms: &[Term<'_>], work: Work<'_>) -> NodeSet {
-        let terms = work.each(terms, 2 * self.set_steps());
+        let terms = work.each(terms, self.set_cost() * 2);
         terms.fold(NodeSet::default(), |all, term| all.or(&self.matching(term, work)))
     }
 
     /// The nodes that have the same value of a label as any of these.
     pub fn domains_of(&self, key: &str, members: impl IntoIterator<Item = NodeId>, work: Work<'_>) -> NodeSet {
         let mut domains = NodeSet::default();
-        for node in work.each(members, 1) {
+        for node in work.each(members, Cost::GLANCE) {
             if !domains.contains(node)
-                && work.pay(10 + self.set_steps())
+                && work.pay(Cost::LOOKUP + self.set_cost())
                 && let Some(domain) = self.get(node).and_then(|node| node.label(key))
             {
                 domains = domains.or(self.with_label(key, domain));
@@ -227,7 +228,7 @@ impl Nodes {
     pub fn values_on(&self, key: &str, set: &NodeSet, plenty: i64, work: Work<'_>) -> HashSet<&str> {
         let mut values = HashSet::default();
         let mut left = set.clone().and(self.with_key(key));
-        while values.len() as i64 <= plenty && work.pay(25 + 2 * self.set_steps()) {
+        while values.len() as i64 <= plenty && work.pay(Cost::LOOKUP + self.set_cost() * 2) {
             let Some(node) = self.iter(&left).next() else { break };
             left.remove(node.id);
             if let Some(value) = node.label(key) {
@@ -240,7 +241,7 @@ impl Nodes {
 
     /// The nodes that would have less than `amount` even if they were empty.
     pub fn smaller_than(&self, resource: &str, amount: Quantity, work: Work<'_>) -> NodeSet {
-        let smaller = work.each(self.sizes.values(resource).take_while(|(size, _)| **size < amount), 4);
+        let smaller = work.each(self.sizes.values(resource).take_while(|(size, _)| **size < amount), Cost::COMPARE);
         smaller.fold(self.sized.clone().without(self.sizes.with_key(resource)), |set, (_, nodes)| set.or(nodes))
     }
 

@@ -7,7 +7,7 @@ use super::packed_store::{PackedStore, Place};
 use super::tags::{Filing, Tag, Tags};
 use crate::model::{Kind, LabelSelector, Labels, Link, Object};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 type ByName = BTreeMap<Str, Place>;
 
@@ -71,7 +71,7 @@ impl Objects {
     /// The objects in these places that pass a check, in the order of their types and names.
     fn checked(&self, places: Vec<Place>, work: Work<'_>, is_wanted: impl Fn(&Object) -> bool) -> Vec<&Object> {
         let entries = places.into_iter().filter_map(|place| self.store.entry(place));
-        let paid = entries.take_while(|entry| work.pay(entry.steps()));
+        let paid = entries.take_while(|entry| work.pay(entry.cost()));
         let mut objects: Vec<&Object> = paid.map(|entry| self.store.open(entry)).collect();
         objects.retain(|object| is_wanted(object));
         objects.sort_by_key(|object| (object.type_meta.type_name(), &object.meta.namespace, &object.meta.name));
@@ -125,7 +125,7 @@ impl Cluster {
     pub fn linked(&self, link: &Link, work: Work<'_>) -> Vec<&Object> {
         let places = self.objects.tags.find([Tag::Link(link)], work);
         let volumes = |object: &Object| object.pods().map(|pod| pod.spec.volumes.len()).sum();
-        self.objects.checked(places, work, |object| work.pay(volumes(object)) && object.has_link(link))
+        self.objects.checked(places, work, |object| work.pay(Cost::GLANCE * volumes(object)) && object.has_link(link))
     }
 
     /// The workloads that no other manages. Some whose pods the selector cannot match are left out.
@@ -157,7 +157,7 @@ impl Cluster {
         self.objects.checked(places, work, |object| {
             let selector = object.as_budget().and_then(|budget| budget.spec.selector.as_ref());
             object.meta.namespace == namespace
-                && selector.is_some_and(|selector| work.pay(selector.size()) && is_wanted(selector))
+                && selector.is_some_and(|selector| work.pay(Cost::GLANCE * selector.size()) && is_wanted(selector))
         })
     }
 

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use slab::Slab;
 
 use crate::model::Pack;
+use crate::work::Cost;
 
 /// A value's place on its shelf. It may be given to another once this one is gone.
 pub(super) type Place = u32;
@@ -22,8 +23,6 @@ const MAX_UNPACKED: usize = 1_024;
 const REPACKED_AT_ONCE: usize = 2 * MAX_UNPACKED;
 /// A value of more bytes stays unpacked, so that no single read is costly.
 const MAX_PACKED_BYTES: usize = 4_096;
-/// For looking at an entry, which is seldom in the processor's cache.
-pub(super) const VISIT_STEPS: usize = 25;
 
 pub(super) struct PackedStore<T> {
     entries: Slab<Entry<T>>,
@@ -45,8 +44,9 @@ pub(super) struct Entry<T> {
 
 impl<T> Entry<T> {
     /// What it may cost to read it. It does not depend on whether it is unpacked now, so that no verdict does.
-    pub fn steps(&self) -> usize {
-        VISIT_STEPS + if self.stays_unpacked() { 0 } else { self.bytes.len() / 2 }
+    pub fn cost(&self) -> Cost {
+        let to_unpack = if self.stays_unpacked() { 0 } else { self.bytes.len() };
+        Cost::LOOKUP + Cost::GLANCE * (to_unpack / 2)
     }
 
     pub fn has_one_user(&self) -> bool {

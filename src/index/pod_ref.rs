@@ -13,6 +13,7 @@ use crate::model::{
     PodStatus, Resources, TypeMeta, Unscheduled, pack_fields,
 };
 use crate::text::Str;
+use crate::work::Cost;
 
 const SCHEDULING_TIME: SignedDuration = SignedDuration::from_mins(1);
 
@@ -139,8 +140,8 @@ impl<'a> PodRef<'a> {
     }
 
     /// What it may cost to get at its labels and its spec.
-    pub fn reading_steps(self) -> usize {
-        self.group.steps() + self.shape.steps()
+    pub fn reading_cost(self) -> Cost {
+        self.group.cost() + self.shape.cost()
     }
 
     /// Whether both are the same pod.

@@ -10,12 +10,12 @@ use slab::Slab;
 
 use super::Nodes;
 use super::controllers::Controllers;
-use super::packed_store::{PackedStore, Place, VISIT_STEPS, remove_entry};
+use super::packed_store::{PackedStore, Place, remove_entry};
 use super::pod_ref::{Group, PodRef, Record, Shape, Unusual, owner_length, pack_time};
 use super::tags::{Filing, Tag, Tags};
 use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Meta, Object, Pod, Volume};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 pub(super) type PodId = u32;
 
@@ -67,15 +67,15 @@ impl Pods {
         selector: &'s LabelSelector,
         work: Work<'s>,
     ) -> impl Iterator<Item = PodRef<'a>> + use<'a, 's> {
-        let steps = selector.size();
-        let is_wanted = move |group: &Group| work.pay(steps) && selector.matches(&group.labels);
+        let cost = Cost::GLANCE * selector.size();
+        let is_wanted = move |group: &Group| work.pay(cost) && selector.matches(&group.labels);
         self.checked(self.tags.matching(namespace, selector, work), namespace, work, is_wanted)
     }
 
     /// The pods that name a claim, finished ones too.
     pub fn mounting(&self, namespace: &str, claim: &str, work: Work<'_>) -> Vec<PodRef<'_>> {
         let pods = self.checked(self.tags.find([Tag::Mounts(namespace, claim)], work), namespace, work, |_| true);
-        let paid = pods.take_while(|pod| work.pay(pod.size()));
+        let paid = pods.take_while(|pod| work.pay(Cost::GLANCE * pod.size()));
         paid.filter(|pod| pod.spec().claim_names().any(|name| name == claim)).collect()
     }
 
@@ -83,21 +83,22 @@ impl Pods {
     pub fn naming(&self, disk: &InlineDisk, work: Work<'_>) -> Vec<PodRef<'_>> {
         let groups = self.tags.find([Tag::Disk(disk.identity())], work);
         let pods = groups.into_iter().flat_map(|group| self.members(group));
-        pods.take_while(|pod| work.pay(pod.reading_steps())).collect()
+        pods.take_while(|pod| work.pay(pod.reading_cost())).collect()
     }
 
     /// The pods whose controller has one of these names, or is named after the workload, and perhaps a few others.
     pub(super) fn made_for(&self, workload: &Object, controllers: &[&str], work: Work<'_>) -> Vec<PodRef<'_>> {
         let Meta { namespace, name, .. } = &workload.meta;
-        let named = work.each(controllers, VISIT_STEPS).flat_map(|name| self.controllers.named(namespace, name));
-        let ids: BTreeSet<PodId> = work.each(named.chain(self.controllers.named_after(namespace, name)), 5).collect();
-        ids.into_iter().filter_map(|id| self.get(id)).take_while(|pod| work.pay(pod.reading_steps())).collect()
+        let named = work.each(controllers, Cost::LOOKUP).flat_map(|name| self.controllers.named(namespace, name));
+        let ids: BTreeSet<PodId> =
+            work.each(named.chain(self.controllers.named_after(namespace, name)), Cost::COMPARE).collect();
+        ids.into_iter().filter_map(|id| self.get(id)).take_while(|pod| work.pay(pod.reading_cost())).collect()
     }
 
     /// The pods whose controller has this name, and perhaps a few others.
     pub(super) fn under_controller(&self, namespace: &str, name: &str, work: Work<'_>) -> Vec<PodRef<'_>> {
         let pods = self.controllers.named(namespace, name).filter_map(|id| self.get(id));
-        pods.take_while(|pod| work.pay(VISIT_STEPS + pod.reading_steps())).collect()
+        pods.take_while(|pod| work.pay(Cost::LOOKUP + pod.reading_cost())).collect()
     }
 
     /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.
@@ -111,7 +112,7 @@ impl Pods {
         groups.extend(self.tags.selecting(ANY_NAMESPACE, labels, work));
         groups.sort_unstable();
         groups.dedup();
-        let can_pay = move |pod: PodRef<'_>| work.pay(pod.reading_steps());
+        let can_pay = move |pod: PodRef<'_>| work.pay(pod.reading_cost());
         groups.into_iter().map(|group| self.members(group)).take_while(move |pods| pods.clone().take(1).all(can_pay))
     }
 
@@ -140,11 +141,11 @@ impl Pods {
         is_wanted: F,
     ) -> impl Iterator<Item = PodRef<'a>> + use<'a, 's, F> {
         let wanted = groups.into_iter().filter(move |place| {
-            let paid = self.groups.entry(*place).filter(|entry| work.pay(entry.steps()));
+            let paid = self.groups.entry(*place).filter(|entry| work.pay(entry.cost()));
             paid.map(|entry| self.groups.open(entry))
                 .is_some_and(|group| group.namespace == namespace && is_wanted(group))
         });
-        work.each(wanted.flat_map(|group| self.members(group)), VISIT_STEPS)
+        work.each(wanted.flat_map(|group| self.members(group)), Cost::LOOKUP)
     }
 
     fn members(&self, group: Place) -> impl Iterator<Item = PodRef<'_>> + Clone {

@@ -9,7 +9,7 @@ use super::pods::PodId;
 use super::{Cluster, NodeId, NodeSet, PodRef, Pods};
 use crate::model::{HostPort, Kind, Object};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// Of one pod. Each takes over a kilobyte, and time at every change of a pod on its node, while reviews wait.
 const MAX_INDEXED_PORTS: usize = 2_048;
@@ -89,7 +89,7 @@ impl Ports {
         work: Work<'a>,
     ) -> impl Iterator<Item = (&'a str, &'a NodeSet)> {
         wanted.iter().flat_map(move |port| {
-            let sets = work.each(self.taken.get(&port.number).into_iter().flatten(), 10);
+            let sets = work.each(self.taken.get(&port.number).into_iter().flatten(), Cost::LOOKUP);
             let clashing = sets.filter(|(holding, _)| holding.blocks(*port));
             clashing.map(|(holding, nodes)| (holding.namespace.as_str(), nodes))
         })
@@ -119,7 +119,7 @@ impl Cluster {
             same_number.take_while(|port| port.number == held.number).find(|port| port.clashes(held)).copied()
         };
         let pods = self.ports.holders.get(&node).into_iter().flatten().filter_map(|id| self.pods.get(*id));
-        let pods = pods.take_while(|pod| work.pay(10 * pod.size()));
+        let pods = pods.take_while(|pod| work.pay(Cost::LOOKUP * pod.size()));
         let mut holders: Vec<_> =
             pods.filter_map(|pod| Some((pod, pod.spec().held_ports().find_map(clash)?))).collect();
         holders.sort_by_key(|(pod, _)| (pod.namespace(), pod.name()));

@@ -4,13 +4,10 @@ use super::node_set::ValueIndex;
 use super::{NodeId, NodeRef, NodeSet, Nodes};
 use crate::model::{Quantity, SortedMap};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// How many more volumes a node can surely attach is filed like a resource, under a name that none can have.
 static ATTACHMENTS: Str = Str::const_new("(attachments)");
-
-/// For looking up what one node has left.
-const NODE_STEPS: usize = 15;
 
 /// The number of bits of an amount. It is coarse, so there are few sets, and a pod seldom moves its node to another.
 type Magnitude = u32;
@@ -74,10 +71,10 @@ impl Room {
 impl Nodes {
     /// The nodes of `among` that have less than `amount` left, which is above zero. One of unknown size has enough.
     pub fn short_of(&self, resource: &str, amount: Quantity, among: &NodeSet, work: Work<'_>) -> NodeSet {
-        work.charge(16 * self.set_steps());
+        work.charge(self.set_cost() * 16);
         let mut short = among.clone().and(&self.sized).without(&self.room.with_plenty(resource, amount.0));
         let close = short.clone().and(self.room.nodes.with_value(resource, &magnitude(amount.0)));
-        for node in work.each(self.iter(&close), NODE_STEPS).filter(|node| node.free(resource) >= amount) {
+        for node in work.each(self.iter(&close), Cost::LOOKUP).filter(|node| node.free(resource) >= amount) {
             short.remove(node.id);
         }
         short

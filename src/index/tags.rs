@@ -11,14 +11,11 @@ use foldhash::quality::RandomState;
 
 use super::packed_store::Place;
 use crate::model::{LabelSelector, LabelTest, Labels, Link, UNCHOSEN, is_controller_label};
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// Of a selector's requirements, so many are tried as a way in, and none with more values than that.
 const MAX_ANCHORS: usize = 8;
 const MAX_ANCHOR_VALUES: usize = 32;
-
-const SEARCH_STEPS: usize = 15;
-const PLACE_STEPS: usize = 2;
 
 type Label<'a> = (&'a str, &'a str);
 
@@ -106,8 +103,8 @@ impl Tags {
 
     /// What has any of these tags, each once.
     pub fn find<'t>(&self, tags: impl IntoIterator<Item = Tag<'t>>, work: Work<'_>) -> Vec<Place> {
-        let found = work.each(tags, SEARCH_STEPS).flat_map(|tag| self.with(tag)).copied();
-        let mut places: Vec<Place> = work.each(found, PLACE_STEPS).collect();
+        let found = work.each(tags, Cost::LOOKUP).flat_map(|tag| self.with(tag)).copied();
+        let mut places: Vec<Place> = work.each(found, Cost::COMPARE).collect();
         places.sort_unstable();
         places.dedup();
         places
@@ -131,7 +128,7 @@ impl Tags {
 
     /// The first of the choices under whose tags the least is filed.
     fn rarest<'t>(&self, choices: Vec<Vec<Tag<'t>>>, work: Work<'_>) -> Vec<Tag<'t>> {
-        let count = |tags: &Vec<Tag<'t>>| work.each(tags, SEARCH_STEPS).map(|tag| self.with(*tag).len()).sum::<usize>();
+        let count = |tags: &Vec<Tag<'t>>| work.each(tags, Cost::LOOKUP).map(|tag| self.with(*tag).len()).sum::<usize>();
         choices.into_iter().min_by_key(count).unwrap_or_default()
     }
 

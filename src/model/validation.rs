@@ -12,10 +12,7 @@ use super::{
 };
 use crate::syntax::FieldPath;
 use crate::text::{Str, did_you_mean, quoted};
-use crate::work::Work;
-
-/// For keeping a fault with its path.
-const FAULT_STEPS: usize = 150;
+use crate::work::{Cost, Work};
 
 const LABEL_OPERATORS: &[&str] = &["In", "NotIn", "Exists", "DoesNotExist"];
 const TOLERATION_OPERATORS: &[&str] = &["Equal", "Exists"];
@@ -218,7 +215,7 @@ type Checked = Result<(), Flaw>;
 impl Faults<'_> {
     fn add(&mut self, checked: Checked, path: impl Fn() -> FieldPath) {
         if let Err(flaw) = checked
-            && self.work.pay(FAULT_STEPS)
+            && self.work.pay(Cost::BUILD)
         {
             self.found.push(Fault { path: path(), flaw });
         }

@@ -6,9 +6,7 @@ use super::schema::{GroupSpec, Match};
 use crate::model::{Object, PodSpec};
 use crate::scheduler::NodeGroup;
 use crate::text::{listed, quoted};
-
-/// For holding one entry of a group against an object.
-const ENTRY_STEPS: usize = 4;
+use crate::work::Cost;
 
 /// One of a policy's `nodeGroups`.
 #[derive(Debug)]
@@ -43,7 +41,7 @@ impl Applicant<'_> {
     fn is(&self, entry: &Match) -> Option<bool> {
         match self {
             Self::Pod(subject, spec) => {
-                subject.work.charge(ENTRY_STEPS);
+                subject.work.charge(Cost::COMPARE);
                 entry.holds_for_pod(subject, *spec)
             }
             Self::Namespace(namespace) => entry.holds_throughout(namespace),

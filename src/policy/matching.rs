@@ -7,7 +7,7 @@ use std::iter;
 use super::schema::Match;
 use super::values::{Parsed, Pattern};
 use crate::model::{Labels, NO_DEFAULTS, Object, PodSpec, User, Volume, label};
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// What a `match` is held against.
 #[derive(Clone, Copy)]
@@ -117,7 +117,8 @@ impl Match {
 
     fn matches_pod(&self, subject: &Subject<'_>, spec: &PodSpec) -> bool {
         let has_claims = || {
-            !subject.object.claim_templates().is_empty() || subject.work.each(&spec.volumes, 1).any(Volume::has_claim)
+            !subject.object.claim_templates().is_empty()
+                || subject.work.each(&spec.volumes, Cost::GLANCE).any(Volume::has_claim)
         };
         self.has_claims.is_none_or(|wanted| wanted == has_claims())
             && (self.requests.is_none() || self.is_requested_by(spec, subject.work))
@@ -125,11 +126,11 @@ impl Match {
 
     /// A LimitRange's defaults do not count, since a tenant can remove them after the workload is admitted.
     fn is_requested_by(&self, spec: &PodSpec, work: Work<'_>) -> bool {
-        let containers = work.each(spec.init_containers.iter().chain(&spec.containers), 1);
+        let containers = work.each(spec.init_containers.iter().chain(&spec.containers), Cost::GLANCE);
         let of_containers = containers.flat_map(|container| container.requests(&NO_DEFAULTS));
         let of_pod = spec.resources.iter().flat_map(|own| own.requests.amounts().chain(own.limits.amounts()));
         let all = of_containers.chain(of_pod);
-        work.each(all, 5).any(|(resource, amount)| amount.0 > 0 && allows(&self.requests, resource))
+        work.each(all, Cost::COMPARE).any(|(resource, amount)| amount.0 > 0 && allows(&self.requests, resource))
     }
 }
 

@@ -4,9 +4,7 @@ use foldhash::HashMap;
 
 use crate::facts::{Claim, Facts, Supply};
 use crate::index::NodeSet;
-
-/// For keeping a set of nodes, and the few operations on it that one claim or one volume takes.
-const SET_STEPS: usize = 100;
+use crate::work::Cost;
 
 /// The nodes on which some unbound claim gets no volume. No node is in both sets.
 #[derive(Default)]
@@ -20,8 +18,9 @@ pub struct Unbindable {
 impl Unbindable {
     /// Claims of whose supply too little is known rule out no node.
     pub fn of(claims: &[Claim<'_>], facts: Facts<'_>) -> Self {
-        let unbound = facts.work.each(claims, 1).filter_map(|claim| claim.unbound()?.supply(&claim.name, facts));
-        let mut supplies: Vec<Supply<'_>> = facts.work.each(unbound, SET_STEPS).collect();
+        let unbound =
+            facts.work.each(claims, Cost::GLANCE).filter_map(|claim| claim.unbound()?.supply(&claim.name, facts));
+        let mut supplies: Vec<Supply<'_>> = facts.work.each(unbound, Cost::BUILD).collect();
         if supplies.is_empty() {
             return Self::default();
         }
@@ -63,7 +62,7 @@ fn take_free_volumes<'a>(
     taken: &mut HashMap<&'a str, NodeSet>,
     facts: Facts<'_>,
 ) -> NodeSet {
-    for volume in facts.work.each(&supply.volumes, SET_STEPS) {
+    for volume in facts.work.each(&supply.volumes, Cost::BUILD) {
         let taken_on = taken.entry(volume.name()).or_default();
         let matched = volume.nodes(&facts.cluster.nodes).and(&unmatched).without(taken_on);
         unmatched = unmatched.without(&matched);

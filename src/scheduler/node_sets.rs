@@ -17,12 +17,10 @@ use std::collections::BTreeSet;
 
 use super::{AdmittedPod, Unbindable};
 use crate::constraints::Constraints;
-use crate::facts::{Facts, TAINT_STEPS, reaching};
+use crate::facts::{Facts, reaching};
 use crate::index::{NodeSet, Tainted};
 use crate::model::{CORDON, NO_EXECUTE, Taint};
-
-/// For looking up the taints of one key.
-const KEY_STEPS: usize = 15;
+use crate::work::Cost;
 
 /// Which taints a question is about.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,7 +51,7 @@ impl NodeSets {
         }
         let after_taints = selected.clone().without(&pod.repelling_nodes(WhichTaints::Lasting));
         let mut after_topology = after_taints.clone();
-        for key in pod.facts.work.each(pod.topology_keys(), nodes.set_steps()) {
+        for key in pod.facts.work.each(pod.topology_keys(), nodes.set_cost()) {
             after_topology = after_topology.and(nodes.with_key(key));
         }
         let after_size = after_topology.clone().without(&pod.too_small_nodes());
@@ -79,16 +77,16 @@ impl<'a> AdmittedPod<'a> {
     pub fn repelling_nodes(&self, which: WhichTaints) -> NodeSet {
         let (facts, taints) = (self.facts, self.nodes().taints());
         let mut keys: BTreeSet<&str> = BTreeSet::new();
-        for (toleration, _) in facts.work.each(self.tolerations(), KEY_STEPS) {
+        for (toleration, _) in facts.work.each(self.tolerations(), Cost::LOOKUP) {
             if toleration.tolerates_everything() {
                 return NodeSet::default();
             }
             keys.insert(&toleration.key);
         }
         if self.tolerates_its_resources {
-            keys.extend(facts.work.each(self.requests().amounts(), KEY_STEPS).map(|(resource, _)| resource));
+            keys.extend(facts.work.each(self.requests().amounts(), Cost::LOOKUP).map(|(resource, _)| resource));
         }
-        let named = facts.work.each(keys.into_iter().flat_map(|key| taints.with_key(key)), TAINT_STEPS);
+        let named = facts.work.each(keys.into_iter().flat_map(|key| taints.with_key(key)), Cost::COMPARE);
         let tolerated = named.filter(|(taint, _)| self.tolerates(taint));
         match which {
             WhichTaints::All => facts.tainted_but_for(tolerated),
@@ -142,7 +140,7 @@ pub fn selected_by(constraints: &Constraints<'_>, facts: Facts<'_>) -> NodeSet {
         return common;
     }
     let mut selected = NodeSet::default();
-    for term in facts.work.each(constraints.alternatives(), 2 * nodes.set_steps()) {
+    for term in facts.work.each(constraints.alternatives(), nodes.set_cost() * 2) {
         let matching = term.iter().fold(common.clone(), |set, requirement| nodes.narrow(set, requirement, facts.work));
         selected = selected.or(&matching);
     }

@@ -18,6 +18,7 @@ use crate::model::{
     Toleration, is_extended_resource,
 };
 use crate::syntax::FieldPath;
+use crate::work::Cost;
 
 /// Up to this many, trying each toleration is quicker than finding those of a key.
 const FEW_TOLERATIONS: usize = 8;
@@ -204,13 +205,13 @@ impl<'a> AdmittedPod<'a> {
         }
         let by_key = self.memo.tolerations.get_or_init(|| {
             let mut by_key: HashMap<&str, Vec<&Toleration>> = HashMap::default();
-            for (toleration, _) in self.facts.work.each(self.tolerations(), 40) {
+            for (toleration, _) in self.facts.work.each(self.tolerations(), Cost::COPY) {
                 by_key.entry(&toleration.key).or_default().push(toleration);
             }
             by_key
         });
         let reaching = [taint.key.as_str(), ""].into_iter().filter_map(|key| by_key.get(key)).flatten();
-        self.facts.work.each(reaching, 2).any(|toleration| toleration.tolerates(taint))
+        self.facts.work.each(reaching, Cost::COMPARE).any(|toleration| toleration.tolerates(taint))
     }
 
     /// Whether a taint is one that ExtendedResourceToleration would let it tolerate.
@@ -234,7 +235,7 @@ impl<'a> AdmittedPod<'a> {
 
     /// The topology keys by which its required anti-affinity keeps it from pods like itself.
     pub fn keys_apart_from_its_like(&self) -> impl Iterator<Item = &str> {
-        let terms = self.facts.work.each(&self.spec.affinity.pod_anti_affinity.required, 40);
+        let terms = self.facts.work.each(&self.spec.affinity.pod_anti_affinity.required, Cost::COPY);
         let own = terms.filter(|term| self.matcher(term).matches(self.namespace(), self.labels()));
         own.map(|term| term.topology_key.as_str())
     }

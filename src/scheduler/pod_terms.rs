@@ -8,6 +8,7 @@ use crate::facts::{Facts, workloads};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Expression, Kind, LabelSelector, Labels, Object, PodTerm};
 use crate::text::{Str, listed, quoted};
+use crate::work::Cost;
 
 /// A selector with `matchLabelKeys` and `mismatchLabelKeys` filled in from the pod's own labels.
 pub(super) fn with_label_keys<'a>(
@@ -33,21 +34,21 @@ pub struct PodMatcher<'a> {
     pub home: &'a str,
     facts: Facts<'a>,
     /// For holding the term against one pod or namespace.
-    steps: usize,
+    cost: Cost,
 }
 
 impl<'a> PodMatcher<'a> {
     /// `home` and `labels` are those of the pod that carries the term.
     pub fn new(term: &'a PodTerm, home: &'a str, labels: &Labels, facts: Facts<'a>) -> Self {
         let filled = |selector| with_label_keys(selector, &term.match_label_keys, &term.mismatch_label_keys, labels);
-        let steps = 25 + 2 * term.size();
-        facts.work.charge(10 * term.size());
-        Self { term, selector: term.label_selector.as_ref().map(filled), home, facts, steps }
+        let cost = Cost::LOOKUP + Cost::COMPARE * term.size();
+        facts.work.charge(Cost::LOOKUP * term.size());
+        Self { term, selector: term.label_selector.as_ref().map(filled), home, facts, cost }
     }
 
     /// Whether the term is about a pod in this namespace with these labels.
     pub fn matches(&self, namespace: &str, labels: &Labels) -> bool {
-        self.facts.work.pay(self.steps)
+        self.facts.work.pay(self.cost)
             && self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
             && self.looks_in(namespace)
     }
@@ -55,7 +56,8 @@ impl<'a> PodMatcher<'a> {
     /// Whether it may be about a pod that is made from one of an object's templates.
     pub fn may_match_pods_of(&self, object: &Object) -> bool {
         let Some(selector) = &self.selector else { return false };
-        let mut pods = object.pods().take_while(|pod| self.facts.work.pay(self.steps + 10 * pod.labels.iter().len()));
+        let mut pods =
+            object.pods().take_while(|pod| self.facts.work.pay(self.cost + Cost::LOOKUP * pod.labels.iter().len()));
         pods.any(|pod| selector.may_match(&object.next_pod_labels(pod.labels))) && self.looks_in(&object.meta.namespace)
     }
 
@@ -77,13 +79,13 @@ impl<'a> PodMatcher<'a> {
         let mut namespaces: BTreeSet<&str> = self.term.namespaces.iter().map(Str::as_str).chain([self.home]).collect();
         if self.term.namespace_selector.is_some() {
             if cluster.count(Kind::Namespace.name()) > 0 {
-                namespaces.extend(work.each(cluster.names(Kind::Namespace.name()), 10).map(|(_, name)| name));
+                namespaces.extend(work.each(cluster.names(Kind::Namespace.name()), Cost::LOOKUP).map(|(_, name)| name));
             } else {
-                namespaces.extend(work.each(cluster.pods.namespaces(), 10));
+                namespaces.extend(work.each(cluster.pods.namespaces(), Cost::LOOKUP));
             }
             namespaces.extend(siblings.iter().flat_map(|(siblings, _)| &siblings.namespaces));
         }
-        work.each(namespaces, self.steps).filter(|namespace| self.looks_in(namespace)).collect()
+        work.each(namespaces, self.cost).filter(|namespace| self.looks_in(namespace)).collect()
     }
 
     /// The cluster's pods that it is about, but for those that have finished.

@@ -7,6 +7,7 @@ use super::pod_terms::with_label_keys;
 use super::{AdmittedPod, WhichTaints, selected_by};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{LabelSelector, Spread};
+use crate::work::Cost;
 
 /// What decides, for all of a pod's hard constraints, which nodes count as domains.
 pub struct SpreadDomains {
@@ -29,7 +30,7 @@ impl SpreadDomains {
     pub fn of(pod: &AdmittedPod<'_>) -> Self {
         let nodes = pod.nodes();
         let mut labelled = nodes.all().clone();
-        for spread in pod.facts.work.each(pod.spec.hard_spreads(), nodes.set_steps()) {
+        for spread in pod.facts.work.each(pod.spec.hard_spreads(), nodes.set_cost()) {
             labelled = labelled.and(nodes.with_key(&spread.topology_key));
         }
         Self { labelled, selected: selected_by(&pod.constraints, pod.facts) }
@@ -84,7 +85,7 @@ impl<'a> AdmittedPod<'a> {
 
     /// Which pods a constraint counts; `None` if it counts none, as the scheduler does for an empty selector too.
     pub fn spread_selector<'s>(&self, spread: &'s Spread) -> Option<Cow<'s, LabelSelector>> {
-        self.facts.work.charge(10 * spread.size());
+        self.facts.work.charge(Cost::LOOKUP * spread.size());
         let selector = with_label_keys(spread.label_selector.as_ref()?, &spread.match_label_keys, &[], self.labels());
         (!selector.is_empty()).then_some(selector)
     }

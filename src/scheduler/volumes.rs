@@ -6,6 +6,7 @@ use crate::facts::{Claim, ephemeral_claims, pinned_node, reaching, shared_claims
 use crate::index::NodeId;
 use crate::model::Kind;
 use crate::text::Str;
+use crate::work::Cost;
 
 impl<'a> AdmittedPod<'a> {
     /// The claims that its spec names. A StatefulSet's replicas have more, each its own.
@@ -36,7 +37,7 @@ impl<'a> AdmittedPod<'a> {
     /// The claims whose hostPath volumes are pinned, each with its node.
     pub fn data_nodes(&self) -> Vec<(&Claim<'a>, Str)> {
         let mut pinned = Vec::new();
-        for claim in self.facts.work.each(self.claims(), 1) {
+        for claim in self.facts.work.each(self.claims(), Cost::GLANCE) {
             if let Some(pin) = claim.volume().and_then(|volume| volume.pin(self.facts))
                 && pinned_node(&pin).is_some()
             {

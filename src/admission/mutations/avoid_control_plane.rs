@@ -15,6 +15,7 @@ use crate::index::NodeSet;
 use crate::model::{Expression, Kind, LabelSelector, NodeTerm, PodSource, PodSpec, PreferredNodeTerm};
 use crate::policy::{Action, EffectivePolicy};
 use crate::scheduler::{AdmittedPod, fits_only};
+use crate::work::Cost;
 
 pub(super) const MUTATION: Mutation = Mutation {
     id: "avoid-control-plane",
@@ -75,8 +76,8 @@ fn selectors_to_avoid<'a>(cx: &Context<'a>, pod: &AdmittedPod<'_>) -> Vec<&'a La
     let control_plane = &cx.policy().control_plane;
     let Some(nodes) = cx.facts.known_nodes() else {
         let opens_it = |(toleration, _)| control_plane.taint_opened_by(toleration).is_some();
-        let is_open =
-            cx.policy().assumes_schedulable_control_plane() || cx.facts.work.each(pod.tolerations(), 10).any(opens_it);
+        let is_open = cx.policy().assumes_schedulable_control_plane()
+            || cx.facts.work.each(pod.tolerations(), Cost::LOOKUP).any(opens_it);
         return if is_open { control_plane.selectors.iter().collect() } else { Vec::new() };
     };
     let mut open = reachable_members(cx, pod);

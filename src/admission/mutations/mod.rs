@@ -17,6 +17,7 @@ use super::context::{Context, View};
 use crate::model::{Annotations, Body, Kind, Namespace, Object, PodSource, PodSpec};
 use crate::scheduler::Stage;
 use crate::text::Str;
+use crate::work::Cost;
 
 /// In the order in which they run. Those that steer a pod come last, as they must see all other constraints.
 pub static MUTATIONS: &[Mutation] = &[
@@ -81,12 +82,12 @@ impl Mutation {
     }
 
     /// For copying the object. Those that hold or steer a pod pay for reading it when they merge it.
-    fn steps(&self, cx: &Context<'_>, object: &Object) -> usize {
-        let copying: usize = object.pods().map(|pod| 50 + 10 * pod.spec.size()).sum();
+    fn cost(&self, cx: &Context<'_>, object: &Object) -> Cost {
+        let elements: usize = object.pods().map(|pod| 1 + pod.spec.size()).sum();
         match self.change {
-            Change::Merge(_) => copying + 15 * cx.imposed().size(),
-            Change::Namespace(_) | Change::Pod(_) => copying,
-            Change::Pin(_) | Change::Steer { .. } => 0,
+            Change::Merge(_) => Cost::LOOKUP * (elements + cx.imposed().size()),
+            Change::Namespace(_) | Change::Pod(_) => Cost::LOOKUP * elements,
+            Change::Pin(_) | Change::Steer { .. } => Cost::default(),
         }
     }
 
@@ -95,7 +96,7 @@ impl Mutation {
         match self.change {
             Change::Namespace(change) => change_namespace(object, |annotations| change(cx, annotations)),
             _ if cx.stage == Stage::Stored || cx.is_system_pod() => false,
-            _ if !cx.facts.work.pay(self.steps(cx, object)) => false,
+            _ if !cx.facts.work.pay(self.cost(cx, object)) => false,
             Change::Steer { change, .. } if cx.view == View::Inherited => {
                 // A selector that a tenant adds later could make the pod seem to ask for the guarded nodes.
                 let namespace = cx.namespace.map(without_selector);
@@ -136,7 +137,7 @@ fn change_pods(
     object: &mut Cow<'_, Object>,
     change: impl Fn(PodSource<'_>) -> Option<PodSpec>,
 ) -> bool {
-    let changes: Vec<Option<PodSpec>> = cx.facts.work.each(object.pods(), 100).map(change).collect();
+    let changes: Vec<Option<PodSpec>> = cx.facts.work.each(object.pods(), Cost::BUILD).map(change).collect();
     if changes.iter().all(Option::is_none) {
         return false;
     }

@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::{Change, Mutation};
 use crate::admission::context::Context;
 use crate::model::{PodSpec, Toleration};
+use crate::work::Cost;
 
 pub const MUTATION: Mutation = Mutation {
     id: "namespace-tolerations",
@@ -33,7 +34,7 @@ fn change(cx: &Context<'_>, spec: &PodSpec) -> Option<PodSpec> {
         let (key, value) = scope(default);
         let wider = [(key, value), (key, None), ("", value), ("", None)];
         let candidates = wider.iter().filter_map(|scope| present.get(scope)).flatten();
-        if !cx.facts.work.each(candidates, 3).any(|candidate| candidate.covers(default)) {
+        if !cx.facts.work.each(candidates, Cost::COMPARE).any(|candidate| candidate.covers(default)) {
             present.entry((key, value)).or_default().push(default);
             missing.push(default.clone());
         }

@@ -9,6 +9,7 @@ use crate::model::{Kind, PodSource, PodSpec, User};
 use crate::policy::{Applicant, GroupPolicy, Subject};
 use crate::scheduler::{AdmittedPod, Landing, NodeGroup};
 use crate::text::Str;
+use crate::work::Cost;
 
 pub const MUTATION: Mutation = Mutation {
     id: "node-groups",
@@ -60,7 +61,7 @@ fn steer_onto<'p>(group: &'p NodeGroup, steering: &mut Steering<'p>, facts: Fact
     }
     let lasting = group.taints.iter().filter(|marker| marker.is_lasting(facts));
     for toleration in lasting.map(|marker| marker.to_toleration()) {
-        if !facts.work.each(&steering.spec.tolerations, 2).any(|own| own.covers(&toleration)) {
+        if !facts.work.each(&steering.spec.tolerations, Cost::COMPARE).any(|own| own.covers(&toleration)) {
             steering.spec.tolerations.push(toleration);
         }
     }

@@ -4,12 +4,10 @@ use crate::constraints::solver::{implies, may_meet};
 use crate::constraints::{Requirement, TermId, requirements_of, term_requirements};
 use crate::model::{Expression, LabelSelector, LabelTest, NodeSelector, NodeTerm, PodSpec};
 use crate::scheduler::AdmittedPod;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// A node can miss a selector by any of its labels, and each way takes a term. With so many, only the first is kept.
 const MAX_TERMS: usize = 16;
-/// For reading or copying one expression of a term.
-const EXPRESSION_STEPS: usize = 6;
 
 /// A copy of a pod's spec that is being narrowed.
 pub(super) struct Steering<'p> {
@@ -65,7 +63,7 @@ impl<'p> Steering<'p> {
     }
 
     fn demands<'t>(&'t self, term: &'t NodeTerm) -> Vec<Requirement<'t>> {
-        self.work.charge(EXPRESSION_STEPS * (4 + self.common.len() + term.size()));
+        self.work.charge(Cost::COMPARE * (4 + self.common.len() + term.size()));
         let own = term_requirements(term, TermId::Required(0)).into_iter();
         self.common.iter().copied().chain(own.filter(|requirement| requirement.is_understood_in(term))).collect()
     }

@@ -7,6 +7,7 @@ use crate::model::{
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::{did_you_mean, quoted};
+use crate::work::Cost;
 
 const PLAIN_RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
@@ -83,7 +84,7 @@ fn below_its_containers<'a>(pod: &AdmittedPod<'_>, own: &'a ResourceRequirements
         let limit_of = |container: &Container| {
             container.resources.limits.get(resource).or(defaults.limits.get(resource)).copied().unwrap_or_default()
         };
-        let highest = pod.facts.work.each(&spec.containers, 2).map(limit_of).max().unwrap_or_default();
+        let highest = pod.facts.work.each(&spec.containers, Cost::COMPARE).map(limit_of).max().unwrap_or_default();
         let (needed, what, filled) = match requested.amount(resource) {
             _ if is_huge_pages(resource) => (summed_limits.amount(resource), "its containers need", &defaults.limits),
             sum if sum > highest => (sum, "its containers request", &defaults.requests),

@@ -6,6 +6,7 @@ use crate::facts::Lookup;
 use crate::model::{Body, Expression, Kind, Link, Object, built_in_priority};
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::quoted;
+use crate::work::Cost;
 
 const GKE_NODE_LABEL: &str = "cloud.google.com/gke-nodepool";
 const GKE_QUOTA: &str = "gcp-critical-pods";
@@ -60,7 +61,7 @@ fn of_runtime_class(pod: &AdmittedPod<'_>) -> Option<Refusal> {
         let cause = "it sets an `overhead` that no RuntimeClass of its own has".into();
         return refusal(pod, "overhead", cause, "remove `overhead`, which the API server fills in");
     }
-    let mut of_class = pod.facts.work.each(class?.scheduling.node_selector.iter(), 5);
+    let mut of_class = pod.facts.work.each(class?.scheduling.node_selector.iter(), Cost::COMPARE);
     let (key, value) = of_class.find(|(key, value)| spec.node_selector.get(key).is_some_and(|own| own != *value))?;
     let cause = format!("its RuntimeClass selects {}, and the pod another value", quoted(format!("{key}={value}")));
     refusal(pod, "nodeSelector", cause, "remove that key from the pod's selector")
@@ -80,7 +81,7 @@ fn lacking_quota_on_gke(pod: &AdmittedPod<'_>) -> Option<Refusal> {
     let names_the_class = |object: &&Object| {
         let Body::Quota(quota) = &object.body else { return false };
         let is_of_class = |scope: Expression| scope.key == "PriorityClass" && scope.test().passes(Some(class));
-        facts.work.pay(20 * quota.spec.size()) && quota.spec.all_scopes().any(is_of_class)
+        facts.work.pay(Cost::LOOKUP * quota.spec.size()) && quota.spec.all_scopes().any(is_of_class)
     };
     if facts.linked(&Link::Quotas { namespace: pod.namespace().into() })?.iter().any(names_the_class) {
         return None;

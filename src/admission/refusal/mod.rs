@@ -10,6 +10,7 @@ use crate::model::{Container, Kind, Limit, Object, ResourceRequirements, Resourc
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::syntax::FieldPath;
 use crate::text::{Str, listed, quoted};
+use crate::work::Cost;
 
 /// One reason for which a pod is not created.
 pub struct Refusal {
@@ -42,8 +43,8 @@ pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec
         Bounds { pod, limits, charges: quotas::charges(pod)?, has_pod_level: !pod.spec.pod_level().is_empty() };
     let mut refusals: Vec<Refusal> = classes::of(pod, provenance).into_iter().chain(remapped_port(pod)).collect();
     for (list, containers) in [("initContainers", &pod.spec.init_containers), ("containers", &pod.spec.containers)] {
-        let steps = 20 + 2 * bounds.charges.len();
-        for (at, container) in pod.facts.work.each(containers, steps).enumerate() {
+        let cost = Cost::LOOKUP + Cost::COMPARE * bounds.charges.len();
+        for (at, container) in pod.facts.work.each(containers, cost).enumerate() {
             refusals.extend(bounds.of_container(container, &|| pod.path(list).index(at).field("resources")));
         }
     }
@@ -147,8 +148,8 @@ impl Bounds<'_, '_> {
 
     /// A StatefulSet makes no pod until its claims have been created.
     fn of_claim_templates(&self) -> Option<Refusal> {
-        let steps = self.limits.iter().map(|(_, limit)| 10 * limit.size()).sum();
-        self.pod.facts.work.each(self.pod.object.claim_templates(), steps).enumerate().find_map(|(at, template)| {
+        let cost = Cost::LOOKUP * self.limits.iter().map(|(_, limit)| limit.size()).sum();
+        self.pod.facts.work.each(self.pod.object.claim_templates(), cost).enumerate().find_map(|(at, template)| {
             let size: Resources =
                 [("storage".into(), template.spec.resources.requests.storage.0?)].into_iter().collect();
             let (range, breach) = self.breach("PersistentVolumeClaim", &size, &size)?;

@@ -9,6 +9,7 @@ use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::{Str, count, listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "budget-blocks-drain",
@@ -128,7 +129,7 @@ fn check_overlap(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_
     // Equal selectors overlap whether or not any pod is known.
     let twins = budgets_like(namespace, budget, cx.facts).into_iter().map(|other| (other, "the same selector".into()));
     let mut reported: Vec<&Str> = Vec::new();
-    for (other, what) in cx.facts.work.each(over_the_same_pods.chain(twins), 20) {
+    for (other, what) in cx.facts.work.each(over_the_same_pods.chain(twins), Cost::LOOKUP) {
         let other = &other.meta.name;
         if other == name || reported.contains(&other) {
             continue;

@@ -6,6 +6,7 @@ use crate::model::CORDON;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "cordon-tolerated",
@@ -24,7 +25,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         return;
     }
     let tolerating = pod.tolerations().filter(|(toleration, _)| toleration.tolerates(&CORDON));
-    for (toleration, origin) in cx.facts.work.each(tolerating, 1) {
+    for (toleration, origin) in cx.facts.work.each(tolerating, Cost::GLANCE) {
         let message = format!(
             "{} tolerates `{CORDON}`, so evicted pods can return to a node that is being drained",
             quoted(toleration)

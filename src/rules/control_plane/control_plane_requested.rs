@@ -7,6 +7,7 @@ use crate::policy::Action;
 use crate::scheduler::{AdmittedPod, GroupRequest, fits_only};
 use crate::syntax::FieldPath;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "control-plane-requested",
@@ -31,7 +32,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let requests = cx.policy().control_plane.requests(pod, cx.control_plane_nodes());
     let is_effective = !requests.is_empty() && can_land_there(cx, pod);
-    for request in cx.facts.work.each(requests, 1) {
+    for request in cx.facts.work.each(requests, Cost::GLANCE) {
         let violation = match request {
             GroupRequest::Names(node) => {
                 let message = format!("{}{}", describe_naming(node), running_there(cx));

@@ -7,6 +7,7 @@ use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic}
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "control-plane-tolerated",
@@ -33,7 +34,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         return;
     }
     let taints = cx.facts.lasting_taints_on(&open);
-    for (toleration, origin) in cx.facts.work.each(tolerations, 10 + taints.len()) {
+    for (toleration, origin) in cx.facts.work.each(tolerations, Cost::LOOKUP + Cost::GLANCE * taints.len()) {
         let Some(taint) = describe_opened_taint(cx, &taints, toleration) else { continue };
         if cx.may_get_default_selector() {
             return report.skip(Missing::Namespace);

@@ -7,6 +7,7 @@ use crate::model::validation::{Fault, pair_hint};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::{Expected, Mismatch};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "selector-invalid",
@@ -47,7 +48,7 @@ fn report_mismatch<'r>(mismatch: &Mismatch, report: &'r mut Reporter<'_>) -> &'r
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for Fault { path, flaw } in cx.facts.work.each(pod.faults(), 1) {
+    for Fault { path, flaw } in cx.facts.work.each(pod.faults(), Cost::GLANCE) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         let is_left_to_the_base =

@@ -8,7 +8,7 @@ use crate::model::LabelTest;
 use crate::policy::Action;
 use crate::scheduler::{AdmittedPod, WhichTaints, selected_by};
 use crate::text::quoted;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 pub(super) const RULE: Rule = Rule {
     id: "daemonset-namespace-selector",
@@ -59,7 +59,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 fn implies(constraints: &Constraints<'_>, pair: &Requirement<'_>, work: Work<'_>) -> bool {
     let opposite = Requirement { test: LabelTest::NotIn(pair.wanted_values()), ..*pair };
     let with_opposite = Conjunction::new(constraints.own.iter().chain([&opposite]), work);
-    !work.each(constraints.alternatives(), 1).any(|term| with_opposite.admits(term))
+    !work.each(constraints.alternatives(), Cost::GLANCE).any(|term| with_opposite.admits(term))
 }
 
 #[cfg(test)]

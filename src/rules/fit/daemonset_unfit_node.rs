@@ -40,7 +40,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             .hint("rule those nodes out with a node affinity, or do not tolerate their taint");
     }
     let mut unreported = sets.after_topology.clone().without(&for_one_pod);
-    for (resource, wanted) in work.each(pod.node_requests(), 3 * nodes.set_steps()) {
+    for (resource, wanted) in work.each(pod.node_requests(), nodes.set_cost() * 3) {
         let too_small = nodes.smaller_than(resource, wanted, work).and(&unreported);
         if too_small.is_empty() {
             continue;

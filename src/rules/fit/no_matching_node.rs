@@ -11,6 +11,7 @@ use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::filters::Filters;
 use crate::scheduler::{AdmittedPod, PoolObstacle, names_only, selected_by};
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "no-matching-node",
@@ -99,7 +100,7 @@ fn demands(pod: &AdmittedPod<'_>) -> Vec<OffendingValue> {
     let work = pod.facts.work;
     let mut demands: Vec<OffendingValue> =
         pod.constraints.hard_requirements().flat_map(|wanted| OffendingValue::parts_of(wanted, work)).collect();
-    demands.extend(work.each(pod.topology_keys(), 40).map(|key| OffendingValue::Key(key.into())));
+    demands.extend(work.each(pod.topology_keys(), Cost::COPY).map(|key| OffendingValue::Key(key.into())));
     demands.extend(pod.node_name.map(|name| OffendingValue::Name(name.into())));
     demands
 }

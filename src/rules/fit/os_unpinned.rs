@@ -10,6 +10,7 @@ use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
 use crate::text::{listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "os-unpinned",
@@ -76,7 +77,7 @@ fn places_by_system<'p>(pod: &'p AdmittedPod<'_>) -> BTreeMap<&'p str, String> {
             places.insert(system.as_str(), pod.facts.describe_pool(offer.pool));
         }
     }
-    for (system, members) in pod.facts.work.each(nodes.label_values(label::OS), 100) {
+    for (system, members) in pod.facts.work.each(nodes.label_values(label::OS), Cost::BUILD) {
         let usable = members.clone().and(pod.nodes_after_volumes());
         if !usable.is_empty() {
             places.insert(system.as_str(), pod.facts.describe_nodes(&usable));

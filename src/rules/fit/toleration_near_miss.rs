@@ -10,6 +10,7 @@ use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::AdmittedPod;
 use crate::text::{distance, is_one_slip_from, is_typo_of, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "toleration-near-miss",
@@ -31,14 +32,16 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let in_the_way = OnceCell::new();
     let work = pod.facts.work;
-    for (toleration, origin) in work.each(pod.tolerations(), 10) {
+    for (toleration, origin) in work.each(pod.tolerations(), Cost::LOOKUP) {
         if !is_meant_for_a_lasting_taint(toleration, pod.facts) || matches_any_taint(toleration, pod.facts) {
             continue;
         }
-        let taints = work.each(in_the_way.get_or_init(|| pod.taints_in_the_way()), 20);
+        let taints = work.each(in_the_way.get_or_init(|| pod.taints_in_the_way()), Cost::LOOKUP);
         let near = taints.filter(|(taint, _)| is_near(&toleration.key, &taint.key));
         // Comparing the values takes a table of one by the other.
-        let near = near.take_while(|(taint, _)| work.pay(40 + taint.value.len() * toleration.value.len() / 4));
+        let near = near.take_while(|(taint, _)| {
+            work.pay(Cost::COPY + Cost::GLANCE * (taint.value.len() * toleration.value.len() / 4))
+        });
         let nearest =
             near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value)));
         let Some((taint, tainted)) = nearest else { continue };
@@ -70,7 +73,7 @@ fn matches_any_taint(toleration: &Toleration, facts: Facts<'_>) -> bool {
     let on_nodes = facts.cluster.nodes.taints().with_key(&toleration.key).map(|(taint, _)| taint);
     let pools = facts.written_pools();
     let in_pools = pools.iter().flat_map(|pool| &pool.taints);
-    facts.work.each(on_nodes.chain(in_pools), 2).any(|taint| toleration.tolerates(taint))
+    facts.work.each(on_nodes.chain(in_pools), Cost::COMPARE).any(|taint| toleration.tolerates(taint))
 }
 
 fn is_near(tolerated: &str, tainted: &str) -> bool {

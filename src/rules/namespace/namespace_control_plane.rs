@@ -9,6 +9,7 @@ use crate::index::NodeSet;
 use crate::model::{DEFAULT_TOLERATIONS, Namespace, SelectorAnnotation, Taint};
 use crate::policy::Action;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "namespace-control-plane",
@@ -82,12 +83,15 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
     // A taint that workers have too opens nothing while another guards the node, unless a pod tolerates that other.
     if !cx.denies_tolerating_control_plane() {
         let is_tolerated = |taint: &Taint| {
-            cx.facts.work.each(&namespace.default_tolerations, 2).any(|toleration| toleration.tolerates(taint))
+            cx.facts
+                .work
+                .each(&namespace.default_tolerations, Cost::COMPARE)
+                .any(|toleration| toleration.tolerates(taint))
         };
         let closed = NodeSet::union(taints.iter().filter(|(taint, _)| !is_tolerated(taint)).map(|(_, nodes)| *nodes));
         taints = cx.facts.lasting_taints_on(&members.clone().without(&closed));
     }
-    for toleration in cx.facts.work.each(&namespace.default_tolerations, 10 + taints.len()) {
+    for toleration in cx.facts.work.each(&namespace.default_tolerations, Cost::LOOKUP + Cost::GLANCE * taints.len()) {
         let Some(taint) = describe_opened_taint(cx, &taints, toleration) else { continue };
         let message = format!("the default toleration {} lets every pod past {taint}", quoted(toleration));
         report

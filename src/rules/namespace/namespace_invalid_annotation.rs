@@ -9,6 +9,7 @@ use crate::model::{
 use crate::policy::Action;
 use crate::syntax::{FieldPath, Step};
 use crate::text::Str;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "namespace-invalid-annotation",
@@ -69,7 +70,7 @@ fn check_tolerations(cx: &Context<'_>, _: &Namespace, report: &mut Reporter<'_>)
 fn check_agreement(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
     let [loser, winner] = namespace.selectors.as_slice() else { return };
     let (Ok(lost), Ok(won)) = (&loser.parsed, &winner.parsed) else { return };
-    for (label, value) in cx.facts.work.each(won.iter(), 10) {
+    for (label, value) in cx.facts.work.each(won.iter(), Cost::LOOKUP) {
         let Some(other) = lost.get(label).filter(|other| *other != value) else { continue };
         let both =
             OffendingValue::Together(vec![OffendingValue::label(label, value), OffendingValue::label(label, other)]);

@@ -8,6 +8,7 @@ use crate::model::{DeclaredPort, HostPort};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "host-port-duplicate",
@@ -48,7 +49,7 @@ impl<'a> Held<'a> {
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let mut held = Held::default();
-    for declared in cx.facts.work.each(pod.spec.declared_ports(), 40) {
+    for declared in cx.facts.work.each(pod.spec.declared_ports(), Cost::COPY) {
         if let Some(rival) = held.rival_of(&declared) {
             let port = declared.port;
             let name = quoted(&declared.container.name);

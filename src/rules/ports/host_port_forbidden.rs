@@ -8,6 +8,7 @@ use crate::model::HostPort;
 use crate::policy::{Action, EffectivePolicy};
 use crate::scheduler::AdmittedPod;
 use crate::text::{listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "host-port-forbidden",
@@ -21,7 +22,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for declared in cx.facts.work.each(pod.spec.declared_ports(), 5) {
+    for declared in cx.facts.work.each(pod.spec.declared_ports(), Cost::COMPARE) {
         let port = declared.port;
         let Some((why, hint)) = objection(port, cx.effective) else { continue };
         let through = if pod.spec.host_network { " (through `hostNetwork`)" } else { "" };

@@ -3,7 +3,6 @@
 use foldhash::HashSet;
 
 use crate::admission::{ClassReference, Context, class_references};
-use crate::check::diagnosis::SUGGESTION_STEPS;
 use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{ClaimState, Lookup};
 use crate::model::Kind;
@@ -11,6 +10,7 @@ use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::{nearest, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "reference-missing",
@@ -51,7 +51,7 @@ fn check_classes(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 fn check_claims(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let mut seen = HashSet::default();
-    for claim in pod.facts.work.each(pod.claims(), 5) {
+    for claim in pod.facts.work.each(pod.claims(), Cost::COMPARE) {
         match claim.state {
             ClaimState::Missing if !pod.is_idle() && seen.insert(&claim.name) => {
                 let message = format!(
@@ -71,7 +71,7 @@ fn check_claims(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 }
 
 fn advice(kind: Kind, namespace: &str, name: &str, pod: &AdmittedPod<'_>) -> String {
-    pod.facts.work.charge(SUGGESTION_STEPS);
+    pod.facts.work.charge(Cost::SUGGESTION);
     // The claims are those of its own namespace.
     let is_shown = |other: &&str| kind.is_namespaced() || pod.facts.shows_near_miss(name, other);
     match nearest(name, pod.facts.names(kind, namespace)).filter(is_shown) {

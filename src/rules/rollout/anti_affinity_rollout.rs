@@ -13,6 +13,7 @@ use crate::rules::NO_NODE;
 use crate::scheduler::{AdmittedPod, PodMatcher};
 use crate::syntax::FieldPath;
 use crate::text::{count, listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "anti-affinity-rollout",
@@ -45,7 +46,7 @@ struct Taken {
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let mut reported = HashSet::default();
-    for (index, written) in pod.facts.work.each(&pod.spec.affinity.pod_anti_affinity.required, 50).enumerate() {
+    for (index, written) in pod.facts.work.each(&pod.spec.affinity.pod_anti_affinity.required, Cost::COPY).enumerate() {
         let matcher = pod.matcher(written);
         let term = Term {
             index,
@@ -141,7 +142,9 @@ impl Taken {
 
     fn by_pods(cx: &Context<'_>, pod: &AdmittedPod<'_>, term: &Term<'_>) -> Self {
         let mut others = term.matcher.pods();
-        others.retain(|other| pod.facts.work.pay(60) && other.node().is_some() && is_lasting_stranger(*other, pod));
+        others.retain(|other| {
+            pod.facts.work.pay(Cost::COPY) && other.node().is_some() && is_lasting_stranger(*other, pod)
+        });
         let occupied = term.matcher.domains_of(others.iter().copied()).and(pod.nodes_after_volumes());
         let name = |other: &PodRef<'_>| {
             if cx.hides(*other) {

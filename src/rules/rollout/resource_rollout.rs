@@ -10,6 +10,7 @@ use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
 use crate::scheduler::AdmittedPod;
 use crate::text::{count, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "resource-rollout",
@@ -34,7 +35,7 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
     let Some((replicas, at_once)) = demand(pod, report) else { return };
     let mut slots = 0_i64;
     let mut scarce = None;
-    let after_size = pod.facts.work.each(pod.nodes().iter(&pod.node_sets().after_size), 25);
+    let after_size = pod.facts.work.each(pod.nodes().iter(&pod.node_sets().after_size), Cost::LOOKUP);
     let nodes = after_size.map(|node| (Cow::Borrowed(&node.node.allocatable), 1));
     let pools = pod.growing_pools().map(|offer| (Cow::Owned(offer.free()), offer.headroom));
     for (allocatable, how_many) in nodes.chain(pools) {
@@ -61,7 +62,7 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
 /// How many such pods a node holds, and which resource it runs out of; `None` if its size is not known.
 fn pods_on_empty_node<'p>(pod: &'p AdmittedPod<'_>, allocatable: &Resources) -> Option<(i64, &'p str)> {
     let fitting = |(resource, each): (&'p str, Quantity)| Some((allocatable.get(resource)?.0 / each.0, resource));
-    pod.facts.work.each(pod.node_requests(), 5).filter_map(fitting).min()
+    pod.facts.work.each(pod.node_requests(), Cost::COMPARE).filter_map(fitting).min()
 }
 
 fn check_quotas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {

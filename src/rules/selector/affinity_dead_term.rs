@@ -7,6 +7,7 @@ use crate::constraints::solver::{Clash, Conjunction};
 use crate::constraints::{Requirement, TermId, is_valid_term};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "affinity-dead-term",
@@ -35,13 +36,13 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if live.is_empty() {
         return;
     }
-    for (at, term) in work.each(&constraints.required, 1).enumerate() {
+    for (at, term) in work.each(&constraints.required, Cost::GLANCE).enumerate() {
         if let Some(clash) = why_dead(cx, pod, &common, term, TermId::Required(at)) {
             report_dead(pod, TermId::Required(at), &[clash], report);
         }
     }
     let is_small = live.len() <= MAX_ALTERNATIVES && live.iter().all(|term| term.len() <= MAX_ALTERNATIVE_LENGTH);
-    for (at, term) in work.each(&constraints.preferred, 1).enumerate() {
+    for (at, term) in work.each(&constraints.preferred, Cost::GLANCE).enumerate() {
         let id = TermId::Preferred(at);
         if let Some(clash) = why_dead(cx, pod, &common, term, id) {
             report_dead(pod, id, &[clash], report);

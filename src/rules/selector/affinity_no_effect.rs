@@ -11,7 +11,7 @@ use crate::model::NodeTerm;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::{listed, quoted};
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 pub(super) const RULE: Rule = Rule {
     id: "affinity-no-effect",
@@ -47,7 +47,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let anything = Conjunction::new(&[], work);
     let mut ids = Vec::new();
     let mut terms: Vec<&[Requirement<'_>]> = Vec::new();
-    for (at, term) in work.each(&pod.constraints.required, 10).enumerate() {
+    for (at, term) in work.each(&pod.constraints.required, Cost::LOOKUP).enumerate() {
         if !term.is_empty() && anything.admits(term) {
             ids.push(TermId::Required(at));
             terms.push(term);
@@ -56,7 +56,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if exclude_nothing(&terms, work) {
         return report_all_nodes_match(pod, &ids, &terms, report);
     }
-    for (narrow, wide) in work.each(covered_terms(&terms, work), 1) {
+    for (narrow, wide) in work.each(covered_terms(&terms, work), Cost::GLANCE) {
         let message = format!(
             "{} ({}) has no effect: every node that it matches already matches {} ({})",
             ids[narrow],

@@ -7,6 +7,7 @@ use crate::model::label;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "label-deprecated",
@@ -23,7 +24,7 @@ fn check_selectors(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
     // Staying off the control plane takes both labels, since some nodes have only the old one.
     let avoids = |requirement: &Requirement<'_>, key: &str| requirement.key == key && !requirement.needs_label();
     let avoids_new_role = pod.constraints.all().any(|requirement| avoids(requirement, label::CONTROL_PLANE_ROLE));
-    for requirement in pod.facts.work.each(pod.constraints.all(), 2) {
+    for requirement in pod.facts.work.each(pod.constraints.all(), Cost::COMPARE) {
         if !(avoids_new_role && avoids(requirement, label::MASTER_ROLE)) {
             check_key(requirement.key, || pod.requirement_path(requirement), report);
         }
@@ -31,14 +32,14 @@ fn check_selectors(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
 }
 
 fn check_topology_keys(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for (at, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, 2).enumerate() {
+    for (at, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, Cost::COMPARE).enumerate() {
         check_key(
             &spread.topology_key,
             || pod.path("topologySpreadConstraints").index(at).field("topologyKey"),
             report,
         );
     }
-    for (site, term) in pod.facts.work.each(pod.spec.affinity.pod_terms(), 2) {
+    for (site, term) in pod.facts.work.each(pod.spec.affinity.pod_terms(), Cost::COMPARE) {
         check_key(&term.topology_key, || site.path(pod.spec_path()).field("topologyKey"), report);
     }
 }

@@ -6,6 +6,7 @@ use crate::model::{LabelTest, label};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::{is_typo_of, listed};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "label-value-suspect",
@@ -35,7 +36,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let (LabelTest::In(values) | LabelTest::NotIn(values)) = requirement.test else { continue };
         // What is no label value at all is `selector-invalid`.
         let suspect = values.iter().filter(|value| !known.contains(&value.as_str()) && label::is_value(value));
-        for value in pod.facts.work.each(suspect, 1) {
+        for value in pod.facts.work.each(suspect, Cost::GLANCE) {
             let hint = match meant_by(value, known) {
                 Some(meant) => format!("write `{meant}`"),
                 None => format!("the values are {}", listed(known)),

@@ -15,6 +15,7 @@ use crate::model::NodeTerm;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULES: &[Rule] = &[
     selector_conflict::RULE,
@@ -77,7 +78,7 @@ fn report_clashes<'r>(
 ) -> &'r mut Violation {
     let mut offending_values = Vec::new();
     let mut marks: Vec<(FieldPath, String)> = Vec::new();
-    for requirement in pod.facts.work.each(clashes.iter().flatten(), 40) {
+    for requirement in pod.facts.work.each(clashes.iter().flatten(), Cost::COPY) {
         if requirement.test.size() <= MAX_BLAMED_VALUES {
             offending_values.extend(OffendingValue::parts_of(requirement, pod.facts.work));
         } else {

@@ -7,6 +7,7 @@ use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::{AdmittedPod, PodMatcher};
 use crate::text::{listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "pod-affinity-unmatched",
@@ -27,7 +28,7 @@ enum Peers {
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for (index, term) in pod.facts.work.each(&pod.spec.affinity.pod_affinity.required, 50).enumerate() {
+    for (index, term) in pod.facts.work.each(&pod.spec.affinity.pod_affinity.required, Cost::COPY).enumerate() {
         let matcher = pod.matcher(term);
         // The first of a group of pods that want each other may go anywhere.
         if matcher.matches(pod.namespace(), pod.labels()) || pod.is_idle() {

@@ -9,6 +9,7 @@ use crate::rules::NO_ROOM;
 use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
 use crate::syntax::FieldPath;
 use crate::text::{Str, count, has_variable, listed, quoted};
+use crate::work::Cost;
 
 const MAX_LABELS_SHOWN: usize = 3;
 
@@ -28,12 +29,12 @@ pub(super) const RULE: Rule = Rule {
 };
 
 /// For holding one selector against the pod's labels, and naming them.
-fn steps(pod: &AdmittedPod<'_>) -> usize {
-    50 + 5 * pod.written_labels.iter().len()
+fn cost(pod: &AdmittedPod<'_>) -> Cost {
+    Cost::COPY + Cost::COMPARE * pod.written_labels.iter().len()
 }
 
 fn check_spreads(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, steps(pod)).enumerate() {
+    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, cost(pod)).enumerate() {
         let problem = match (pod.spread_selector(spread), &spread.label_selector) {
             (None, None) => "has no `labelSelector`, so it counts no pod".into(),
             (None, Some(_)) => "has an empty `labelSelector`, for which the scheduler counts no pod".into(),
@@ -121,7 +122,7 @@ fn select_own_pods(pod: &AdmittedPod<'_>) -> String {
 
 fn check_anti_affinity(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let terms = pod.spec.affinity.pod_terms().into_iter().filter(|(site, _)| site.is_anti_affinity());
-    for (site, term) in pod.facts.work.each(terms, steps(pod)) {
+    for (site, term) in pod.facts.work.each(terms, cost(pod)) {
         let path = || site.path(pod.spec_path());
         if is_about_no_pod(cx, term, pod, report) {
             let message = match &term.label_selector {

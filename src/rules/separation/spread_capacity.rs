@@ -13,6 +13,7 @@ use crate::rules::NO_ROOM_TO_UPDATE;
 use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
 use crate::syntax::FieldPath;
 use crate::text::{count, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "spread-capacity",
@@ -49,7 +50,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let Some(replicas) = report.replicas_of(pod) else { return };
     let domains = SpreadDomains::of(pod);
-    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, 200).enumerate() {
+    for (index, spread) in pod.facts.work.each(&pod.spec.topology_spread_constraints, Cost::BUILD).enumerate() {
         let is_own = pod.spread_selector(spread).is_some_and(|selector| selector.matches(pod.labels()));
         if !spread.is_hard() || !is_own {
             continue;
@@ -78,7 +79,8 @@ impl OwnSpread<'_, '_> {
         let key = spread.topology_key.as_str();
         let mut closed = counted.clone().without(&nodes.domains_of(key, pod.nodes_after_volumes().iter(), work));
         for offer in pod.growing_pools() {
-            let domains = work.each(nodes.label_values(key), 20).filter(|(_, members)| members.overlaps(&closed));
+            let domains =
+                work.each(nodes.label_values(key), Cost::LOOKUP).filter(|(_, members)| members.overlaps(&closed));
             let reached = domains.filter(|(domain, _)| offer.allows(key, LabelTest::In(slice::from_ref(domain))));
             let reached = NodeSet::union(reached.map(|(_, members)| members));
             closed = closed.without(&reached);
@@ -191,7 +193,7 @@ impl OwnSpread<'_, '_> {
         let usable = self.pod.nodes_after_volumes();
         let key = &self.spread.topology_key;
         let domains = nodes.values_on(key, usable, i64::MAX, self.pod.facts.work);
-        let domains = self.pod.facts.work.each(domains, 3 * nodes.set_steps());
+        let domains = self.pod.facts.work.each(domains, nodes.set_cost() * 3);
         let members = domains.map(|domain| usable.clone().and(nodes.with_label(key, domain)));
         members.filter(|members| members.len() == 1).fold(NodeSet::default(), |alone, one| alone.or(&one))
     }

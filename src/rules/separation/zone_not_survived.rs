@@ -11,6 +11,7 @@ use crate::rules::NO_NODE;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FlowYaml;
 use crate::text::{count, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "zone-not-survived",
@@ -56,8 +57,9 @@ fn is_zone(key: &str) -> bool {
 fn is_spread_over_zones(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     let work = cx.facts.work;
     let selects_itself = |selector: &LabelSelector| cx.provenance.gains_labels() || selector.may_match(pod.labels());
-    let spreads = work.each(&pod.spec.topology_spread_constraints, 2).filter(|spread| is_zone(&spread.topology_key));
-    let avoiding = work.each(pod.spec.affinity.pod_terms(), 2).filter(|(site, _)| site.is_anti_affinity());
+    let spreads =
+        work.each(&pod.spec.topology_spread_constraints, Cost::COMPARE).filter(|spread| is_zone(&spread.topology_key));
+    let avoiding = work.each(pod.spec.affinity.pod_terms(), Cost::COMPARE).filter(|(site, _)| site.is_anti_affinity());
     let matchers = avoiding.filter(|(_, term)| is_zone(&term.topology_key)).map(|(_, term)| pod.matcher(term));
     let of_terms = matchers.filter(|matcher| matcher.looks_in(pod.namespace())).filter_map(|matcher| matcher.selector);
     spreads.filter_map(|spread| pod.spread_selector(spread)).chain(of_terms).any(|selector| selects_itself(&selector))

@@ -12,6 +12,7 @@ use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "claim-exclusive",
@@ -38,7 +39,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         return;
     }
     let claims: Vec<(&Claim<'_>, Access)> =
-        pod.facts.work.each(pod.claims(), 150).map(|claim| (claim, claim.access(pod.facts))).collect();
+        pod.facts.work.each(pod.claims(), Cost::BUILD).map(|claim| (claim, claim.access(pod.facts))).collect();
     let has_volume_on_a_node = claims.iter().any(|(_, access)| matches!(access, Access::OnNode | Access::Unknown));
     let mut seen = HashSet::default();
     for (claim, access) in claims {
@@ -158,7 +159,7 @@ impl Exclusive<'_, '_> {
         let cluster = pod.facts.cluster;
         let mut holders = cluster.pods.mounting(pod.namespace(), &claim.name, pod.facts.work);
         holders.retain(|holder| {
-            let mut judged = pod.facts.work.each(workloads.iter().chain([&pod.object]), 40);
+            let mut judged = pod.facts.work.each(workloads.iter().chain([&pod.object]), Cost::COPY);
             is_staying(*holder) && !judged.any(|workload| cluster.belongs_to(*holder, workload))
         });
         holders.retain(|holder| self.clashes_with(holder.spec(), holder.node().map(|node| cluster.nodes.name(node))));

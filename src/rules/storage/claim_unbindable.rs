@@ -4,13 +4,14 @@ use std::slice;
 
 use crate::admission::Context;
 use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
-use crate::facts::{Claim, ClaimState, Lookup, Supply, VOLUME_STEPS, reaching, replica_claims};
+use crate::facts::{Claim, ClaimState, Lookup, Supply, reaching, replica_claims};
 use crate::index::NodeSet;
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::{AdmittedPod, Unbindable};
 use crate::text::{count, is_or_are, listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "claim-unbindable",
@@ -40,7 +41,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let is_new = |own: &&Vec<Claim<'_>>| own.iter().all(|claim| claim.stored.is_none());
     // The replicas that have no claim yet are all alike.
     let distinct = replicas.iter().filter(|own| !is_new(own)).chain(replicas.iter().find(is_new));
-    for own in pod.facts.work.each(distinct, 5 * pod.all_claims().len()) {
+    for own in pod.facts.work.each(distinct, Cost::COMPARE * pod.all_claims().len()) {
         if check_pod(pod, &[pod.all_claims(), own].concat(), report) {
             return;
         }
@@ -53,7 +54,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 /// Whether one pod gets all these claims bound. Says whether it has reported anything.
 fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Reporter<'_>) -> bool {
     let mut supplies = Vec::new();
-    for claim in pod.facts.work.each(claims, 5) {
+    for claim in pod.facts.work.each(claims, Cost::COMPARE) {
         if let (ClaimState::VolumeMissing, Some(spec)) = (claim.state, claim.spec) {
             let cause = format!("it names the volume {}, which does not exist", quoted(&spec.volume_name));
             report_claim(
@@ -177,14 +178,14 @@ fn check_count<'c, 'a: 'c>(
 ) {
     let takes_a_free_volume =
         |claim: &&Claim<'a>| claim.unbound().is_some_and(|unbound| !unbound.is_promised(&claim.name, pod.facts));
-    let waiting: Vec<&Claim<'a>> = pod.facts.work.each(claims, 1).filter(takes_a_free_volume).collect();
+    let waiting: Vec<&Claim<'a>> = pod.facts.work.each(claims, Cost::GLANCE).filter(takes_a_free_volume).collect();
     let [.., _, last] = waiting.as_slice() else { return };
     let Some(supply) = last.unbound().and_then(|unbound| unbound.supply(&last.name, pod.facts)) else { return };
     let usable = pod.nodes_after_volumes();
     if supply.provisioned_for(pod.facts).overlaps(usable) || pod.can_get_a_new_node_for(slice::from_ref(last)) {
         return;
     }
-    let volumes = pod.facts.work.each(&supply.volumes, VOLUME_STEPS);
+    let volumes = pod.facts.work.each(&supply.volumes, Cost::BUILD);
     let free = volumes.filter(|volume| volume.nodes(pod.nodes()).overlaps(usable)).count();
     let Some(first_without) = waiting.get(free) else { return };
     let message = format!(

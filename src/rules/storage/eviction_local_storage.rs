@@ -7,6 +7,7 @@ use crate::facts::Claim;
 use crate::index::NodeRef;
 use crate::policy::{Action, EffectivePolicy};
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "eviction-local-storage",
@@ -37,7 +38,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
             && cx.effective.mutates(pin_local_data::MUTATION.id)
             && claim.volume().and_then(|volume| volume.pin(cx.facts)).is_some_and(|pin| pin == name)
     };
-    for (claim, folder) in cx.facts.work.each(pod.data_left_behind(node.id), 1) {
+    for (claim, folder) in cx.facts.work.each(pod.data_left_behind(node.id), Cost::GLANCE) {
         let folder = if cx.facts.shows_cluster() { format!(" in {}", quoted(folder)) } else { String::new() };
         let message = format!(
             "evicting pod {} can move it away from the data of claim {}, which is{folder} on node {name}",

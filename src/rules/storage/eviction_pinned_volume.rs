@@ -4,6 +4,7 @@ use crate::admission::Context;
 use crate::check::{Check, Eviction, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "eviction-pinned-volume",
@@ -23,7 +24,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
     if cx.role.is_daemon {
         return;
     }
-    for claim in cx.facts.work.each(pod.claims(), 200).filter(|claim| claim.is_tied_to(node.id, pod.nodes())) {
+    for claim in cx.facts.work.each(pod.claims(), Cost::BUILD).filter(|claim| claim.is_tied_to(node.id, pod.nodes())) {
         let message = format!(
             "claim {} ties pod {} to node {}: it cannot move, only wait for that node",
             quoted(&claim.name),

@@ -7,6 +7,7 @@ use crate::facts::{Claim, VolumeRef, bound_volumes, reaching, replica_claims};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "local-volume-unpinned",
@@ -25,11 +26,11 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         return;
     }
     let stalls = pod.spec.claim_names().next().is_some() && needs_a_second_node(cx, pod);
-    for claim in cx.facts.work.each(pod.claims(), 1) {
+    for claim in cx.facts.work.each(pod.claims(), Cost::GLANCE) {
         check_claim(pod, claim, &[], stalls, report);
     }
     for own in replica_claims(pod.object, pod.facts) {
-        for claim in cx.facts.work.each(&own, 1) {
+        for claim in cx.facts.work.each(&own, Cost::GLANCE) {
             check_claim(pod, claim, &own, false, report);
         }
     }

@@ -12,6 +12,7 @@ use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::{Filters, TooManyVolumes};
 use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
+use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "volume-node-conflict",
@@ -27,7 +28,7 @@ pub(super) const RULE: Rule = Rule {
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // First the claims that all replicas share, then those with each replica's own.
     let replicas = iter::once(Vec::new()).chain(replica_claims(pod.object, pod.facts));
-    for own in pod.facts.work.each(replicas, 5 * pod.claims().len()) {
+    for own in pod.facts.work.each(replicas, Cost::COMPARE * pod.claims().len()) {
         if !own.is_empty() && own.iter().all(|claim| claim.volume().is_none()) {
             report.skip(Missing::Volume);
             continue;
@@ -50,7 +51,10 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let message = format!(
             "{}, but the pod may only use {}: {}",
             listed(
-                pod.facts.work.each(&offending_values, 200).map(|(claim, volume)| describe(claim, *volume, pod.facts))
+                pod.facts
+                    .work
+                    .each(&offending_values, Cost::BUILD)
+                    .map(|(claim, volume)| describe(claim, *volume, pod.facts))
             ),
             pod.facts.describe_nodes(&pod.node_sets().after_size),
             Filters::new(pod, &claims).run().message(nodes).unwrap_or_default(),

@@ -4,6 +4,7 @@ use super::{Filters, Reason, Rejections};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Labels, PodTerm};
 use crate::scheduler::{AdmittedPod, PodMatcher};
+use crate::work::Cost;
 
 /// Whom a pod must be near.
 pub(super) struct AffinityPeers<'a> {
@@ -15,7 +16,7 @@ pub(super) struct AffinityPeers<'a> {
 
 pub(super) fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<PodMatcher<'a>> {
     // Each term will have a set of nodes.
-    let terms = pod.facts.work.each(terms, 100);
+    let terms = pod.facts.work.each(terms, Cost::BUILD);
     terms.map(|term| pod.matcher(term)).collect()
 }
 
@@ -44,10 +45,10 @@ impl Filters<'_, '_> {
         let mut repelling = Vec::new();
         for alike in pod.facts.cluster.pods.repelling(pod.namespace(), pod.labels(), work) {
             let Some(other) = alike.clone().next() else { continue };
-            for term in work.each(&other.spec().affinity.pod_anti_affinity.required, 1) {
+            for term in work.each(&other.spec().affinity.pod_anti_affinity.required, Cost::GLANCE) {
                 let matcher = PodMatcher::new(term, other.namespace(), other.labels(), pod.facts);
                 if matcher.matches(pod.namespace(), pod.labels()) {
-                    let present = work.each(alike.clone(), 8).filter(|other| !self.absent.contains(*other));
+                    let present = work.each(alike.clone(), Cost::COMPARE).filter(|other| !self.absent.contains(*other));
                     repelling.push((matcher, present.collect()));
                 }
             }

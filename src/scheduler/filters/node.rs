@@ -7,6 +7,7 @@ use crate::constraints::NODE_NAME;
 use crate::index::{NodeId, NodeSet};
 use crate::model::{HostPort, LabelTest};
 use crate::scheduler::{AdmittedPod, WhichTaints, selected_by};
+use crate::work::Cost;
 
 /// If every required term names its node through `matchFields`, the scheduler looks at no other.
 pub(super) fn shortlist<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<&'a str>> {
@@ -66,7 +67,8 @@ pub(super) fn ports(filters: &Filters<'_, '_>) -> Rejections {
             taken.remove(node);
         }
     }
-    let clashes = |held: HostPort<'_>| work.pay(wanted.len()) && wanted.iter().any(|port| port.clashes(held));
+    let clashes =
+        |held: HostPort<'_>| work.pay(Cost::GLANCE * wanted.len()) && wanted.iter().any(|port| port.clashes(held));
     vec![(Reason::Ports, taken.or(&filters.nominated_by(|other| other.spec().held_ports().any(clashes))))]
 }
 
@@ -74,7 +76,7 @@ pub(super) fn ports(filters: &Filters<'_, '_>) -> Rejections {
 pub(super) fn resources(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejections {
     let (nodes, work) = (filters.pod.nodes(), filters.pod.facts.work);
     let mut rejections = Vec::new();
-    for (resource, wanted) in work.each(filters.pod.nonzero_requests(), 40) {
+    for (resource, wanted) in work.each(filters.pod.nonzero_requests(), Cost::COPY) {
         if filters.pod.takes_from_devices(resource) {
             continue;
         }
@@ -82,7 +84,7 @@ pub(super) fn resources(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejection
         // What the index does not count: the pods that are taken as gone, and those that are taken as there.
         let mut gains: HashMap<NodeId, i64> = HashMap::default();
         let gone = filters.absent.all().filter_map(|pod| Some((pod.node()?, pod.requests().amount(resource).0)));
-        let nominees = work.each(filters.nominees(), 5).filter(|nominee| among.contains(nominee.node));
+        let nominees = work.each(filters.nominees(), Cost::COMPARE).filter(|nominee| among.contains(nominee.node));
         let coming = nominees.map(|nominee| (nominee.node, nominee.pod.requests().amount(resource).0.saturating_neg()));
         for (node, gain) in gone.chain(coming) {
             let sum = gains.entry(node).or_default();

@@ -4,6 +4,7 @@ use super::Filters;
 use crate::index::{NodeId, NodeSet, PodRef};
 use crate::model::Kind;
 use crate::scheduler::{AdmittedPod, PodMatcher, Priority};
+use crate::work::Cost;
 
 /// A pod that counts as if it were on a node already.
 #[derive(Clone, Copy)]
@@ -18,7 +19,7 @@ fn before<'a>(pod: &AdmittedPod<'a>) -> Vec<Nominee<'a>> {
     let mut nominees = Vec::new();
     let mut priority = None;
     for (other, node) in cluster.pods.nominated() {
-        if !pod.facts.work.pay(40 + other.reading_steps() + other.size()) {
+        if !pod.facts.work.pay(Cost::COPY + other.reading_cost() + Cost::GLANCE * other.size()) {
             break;
         }
         let own = *priority.get_or_insert_with(|| Priority::of(pod).map_or(i64::MIN, |priority| priority.value));

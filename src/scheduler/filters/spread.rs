@@ -4,6 +4,7 @@ use super::{Filters, Reason, Rejections};
 use crate::index::NodeSet;
 use crate::model::Spread;
 use crate::scheduler::{SpreadCounts, SpreadDomains, WhichTaints};
+use crate::work::Cost;
 
 impl<'a> Filters<'_, 'a> {
     /// Each hard constraint, with the nodes that it counts and the pods on them.
@@ -15,7 +16,7 @@ impl<'a> Filters<'_, 'a> {
         let domains = SpreadDomains::of(pod);
         let mut spreads = Vec::new();
         // Each constraint keeps a set of nodes, and works out a few more.
-        for spread in pod.facts.work.each(pod.spec.hard_spreads(), 200) {
+        for spread in pod.facts.work.each(pod.spec.hard_spreads(), Cost::BUILD) {
             let counted = domains.counted(pod, spread, WhichTaints::All);
             let counts = SpreadCounts::of(pod, spread, &counted, |other| self.absent.contains(other));
             spreads.push((spread, counted, counts));

@@ -10,6 +10,7 @@ use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Body, CsiNode, InlineDisk, Kind, PodSpec, Volume, driver_of};
 use crate::scheduler::Unbindable;
 use crate::text::Str;
+use crate::work::Cost;
 
 /// A volume that takes up one of a node's attachments.
 #[derive(PartialEq, Eq, Hash)]
@@ -29,7 +30,7 @@ pub struct TooManyVolumes<'a> {
 
 /// Why the scheduler gives up before it looks at any node, in its words. Each plugin goes through all the claims.
 pub(super) fn refusal(claims: &[Claim<'_>], facts: Facts<'_>) -> Option<String> {
-    let each = || facts.work.each(claims, 1);
+    let each = || facts.work.each(claims, Cost::GLANCE);
     if let Some(claim) = each().find(|claim| matches!(claim.state, ClaimState::Missing)) {
         return Some(format!("persistentvolumeclaim \"{}\" not found", claim.name));
     }
@@ -77,7 +78,7 @@ impl<'a> Filters<'_, 'a> {
     pub fn claim_holders(&self) -> Vec<(&str, PodRef<'a>)> {
         let Facts { cluster, work, .. } = self.pod.facts;
         let mut holders = Vec::new();
-        for claim in work.each(self.claims, 1).filter(|claim| claim.is_for_one_pod()) {
+        for claim in work.each(self.claims, Cost::GLANCE).filter(|claim| claim.is_for_one_pod()) {
             let users = cluster.pods.mounting(self.pod.namespace(), &claim.name, work).into_iter();
             let holding = users.filter(|user| user.occupied_node().is_some() && !self.absent.contains(*user));
             holders.extend(holding.map(|holder| (claim.name.as_str(), holder)));
@@ -89,15 +90,15 @@ impl<'a> Filters<'_, 'a> {
     pub fn beyond_attach_limits(&self, among: &NodeSet) -> Option<TooManyVolumes<'a>> {
         let facts = self.pod.facts;
         let mut by_driver: BTreeMap<&str, i64> = BTreeMap::new();
-        for volume in facts.work.each(Attachment::all(self.claims, self.pod.spec), 10) {
+        for volume in facts.work.each(Attachment::all(self.claims, self.pod.spec), Cost::LOOKUP) {
             *by_driver.entry(volume.driver).or_default() += 1;
         }
-        facts.work.each(by_driver, 20 * self.pod.nodes().set_steps()).find_map(|(driver, volumes)| {
+        facts.work.each(by_driver, self.pod.nodes().set_cost() * 20).find_map(|(driver, volumes)| {
             if !among.is_within(&self.pod.nodes().near_attach_limit(volumes as usize, among)) {
                 return None;
             }
             let mut most = None;
-            for node in facts.work.each(self.pod.nodes().iter(among), 60) {
+            for node in facts.work.each(self.pod.nodes().iter(among), Cost::COPY) {
                 let limit = csi_node(node, facts)?.limit(driver).filter(|limit| *limit < volumes)?;
                 most = most.max(Some(limit));
             }
@@ -107,8 +108,9 @@ impl<'a> Filters<'_, 'a> {
 
     fn pods_on(&self, node: NodeRef<'a>) -> impl Iterator<Item = PodRef<'a>> {
         let Facts { cluster, work, .. } = self.pod.facts;
-        let pods =
-            node.pods(&cluster.pods).take_while(move |pod| work.pay(pod.reading_steps() + pod.spec().volumes.len()));
+        let pods = node
+            .pods(&cluster.pods)
+            .take_while(move |pod| work.pay(pod.reading_cost() + Cost::GLANCE * pod.spec().volumes.len()));
         pods.filter(|pod| !pod.is_finished() && !self.absent.contains(*pod))
     }
 }
@@ -116,13 +118,14 @@ impl<'a> Filters<'_, 'a> {
 pub(super) fn inline_disks(filters: &Filters<'_, '_>) -> Rejections {
     let Facts { cluster, work, .. } = filters.pod.facts;
     let mut refused = NodeSet::default();
-    for ours in work.each(&filters.pod.spec.volumes, 1).filter_map(Volume::inline_disk) {
-        let clashes =
-            |theirs: &InlineDisk| work.pay(10 + ours.monitors.len() * theirs.monitors.len()) && ours.clashes(theirs);
+    for ours in work.each(&filters.pod.spec.volumes, Cost::GLANCE).filter_map(Volume::inline_disk) {
+        let clashes = |theirs: &InlineDisk| {
+            work.pay(Cost::LOOKUP + Cost::GLANCE * ours.monitors.len() * theirs.monitors.len()) && ours.clashes(theirs)
+        };
         for other in cluster.pods.naming(ours, work) {
             if let Some(node) = other.occupied_node()
                 && !filters.absent.contains(other)
-                && work.each(&other.spec().volumes, 1).filter_map(Volume::inline_disk).any(clashes)
+                && work.each(&other.spec().volumes, Cost::GLANCE).filter_map(Volume::inline_disk).any(clashes)
             {
                 refused.insert(node);
             }
@@ -146,7 +149,7 @@ pub(super) fn attach_limits(filters: &Filters<'_, '_>, among: &NodeSet) -> Rejec
     let nodes = filters.pod.nodes();
     // Nearly every node is far from its limit, which spares following the claims of its pods.
     let near = nodes.near_attach_limit(wanted.len(), among);
-    let paid = filters.pod.facts.work.each(nodes.iter(&near), 40 + 5 * wanted.len());
+    let paid = filters.pod.facts.work.each(nodes.iter(&near), Cost::COPY + Cost::COMPARE * wanted.len());
     let full = paid.filter(|node| exceeds_attach_limit(filters, *node, &wanted));
     vec![(Reason::AttachLimit, full.map(|node| node.id).collect())]
 }
@@ -165,7 +168,7 @@ fn exceeds_attach_limit<'a>(filters: &Filters<'_, 'a>, node: NodeRef<'a>, wanted
         limits.limit(driver).is_some_and(|limit| total > limit)
     };
     let new_drivers: HashSet<&str> = wanted.difference(&attached).map(|volume| volume.driver).collect();
-    facts.work.each(new_drivers, 5 * (attached.len() + wanted.len())).any(is_exceeded)
+    facts.work.each(new_drivers, Cost::COMPARE * (attached.len() + wanted.len())).any(is_exceeded)
 }
 
 fn csi_node<'a>(node: NodeRef<'_>, facts: Facts<'a>) -> Option<&'a CsiNode> {

@@ -10,6 +10,7 @@ use crate::facts::Facts;
 use crate::index::NodeSet;
 use crate::model::{LabelSelector, LabelTest, Pool, label};
 use crate::scheduler::{AdmittedPod, names_only};
+use crate::work::Cost;
 
 /// How sure it is that a pod can get somewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +50,7 @@ impl<'p> Landing<'p> {
     /// For a pod that leaves the choice of its node to a scheduler.
     pub fn of<'a: 'p>(pod: &'p AdmittedPod<'a>) -> Self {
         let lets_in = |pool: &&Pool| {
-            let mut taints = pod.facts.work.each(&pool.taints, 10);
+            let mut taints = pod.facts.work.each(&pool.taints, Cost::LOOKUP);
             taints.all(|taint| pod.tolerates(taint) || !pod.facts.is_lasting(taint))
         };
         let pools = pod.pools().iter().map(|pool| &**pool).filter(lets_in);
@@ -78,8 +79,8 @@ impl<'p> Landing<'p> {
     /// Each required term, with where that one lets it land.
     pub fn by_term(&self) -> impl Iterator<Item = (&'p [Requirement<'p>], Self)> {
         let nodes = &self.facts.cluster.nodes;
-        let steps = 2 * nodes.set_steps() + self.common.len() + self.pools.len();
-        self.facts.work.each(&self.terms, steps).map(move |term| {
+        let cost = nodes.set_cost() * 2 + Cost::GLANCE * self.common.len() + Cost::GLANCE * self.pools.len();
+        self.facts.work.each(&self.terms, cost).map(move |term| {
             let matching = nodes.matching(*term, self.facts.work).and(&self.nodes);
             let (common, pools) = (self.common.clone(), self.pools.clone());
             (*term, Self { common, terms: vec![term], nodes: matching, pools, facts: self.facts })
@@ -143,7 +144,7 @@ impl<'p> Landing<'p> {
     fn is_held_to_known_pools(&self) -> bool {
         let pools = self.facts.pools();
         let names_them = |demand: &Requirement<'_>| names_only(&pools, demand, self.facts.work);
-        let is_held = |demands: &[Requirement<'_>]| self.facts.work.each(demands, 1).any(names_them);
+        let is_held = |demands: &[Requirement<'_>]| self.facts.work.each(demands, Cost::GLANCE).any(names_them);
         is_held(&self.common) || self.terms.iter().all(|term| is_held(term))
     }
 
@@ -163,7 +164,9 @@ impl<'p> Landing<'p> {
     fn surest_term(&self, certainty_for: impl Fn(&[Requirement<'p>]) -> Option<Certainty>) -> Option<Certainty> {
         let mut surest = None;
         for term in &self.terms {
-            if surest == Some(Certainty::Certain) || !self.facts.work.pay(4 * (1 + self.common.len() + term.len())) {
+            if surest == Some(Certainty::Certain)
+                || !self.facts.work.pay(Cost::COMPARE * (1 + self.common.len() + term.len()))
+            {
                 break;
             }
             surest = surest.max(certainty_for(&[self.common.as_slice(), term].concat()));

@@ -7,7 +7,7 @@ use crate::index::{NodeSet, Nodes};
 use crate::model::{Expression, LabelSelector, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration};
 use crate::scheduler::AdmittedPod;
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// A label or taint, by its key and, if it matters, its value. Distributions disagree on values, so it mostly does not.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +58,7 @@ impl Marker {
 
     /// The nodes that have a taint which it stands for, and which keeps pods off.
     pub fn tainted_nodes(&self, nodes: &Nodes, work: Work<'_>) -> NodeSet {
-        let named = work.each(nodes.taints().with_key(&self.key), nodes.set_steps());
+        let named = work.each(nodes.taints().with_key(&self.key), nodes.set_cost());
         NodeSet::union(named.filter(|(taint, _)| self.marks(taint)).map(|(_, nodes)| nodes))
     }
 
@@ -79,7 +79,7 @@ impl Marker {
 
     /// The same for any toleration that a pod has, or gets for a resource.
     pub fn is_tolerated_by(&self, pod: &AdmittedPod<'_>) -> bool {
-        pod.facts.work.each(pod.tolerations(), 1).any(|(toleration, _)| self.is_covered_by(toleration))
+        pod.facts.work.each(pod.tolerations(), Cost::GLANCE).any(|(toleration, _)| self.is_covered_by(toleration))
             || (pod.tolerates_its_resources && pod.is_named_after_a_resource(&self.to_taint()))
     }
 

@@ -16,10 +16,7 @@ use crate::facts::Facts;
 use crate::index::{NodeSet, Nodes};
 use crate::model::{LabelSelector, LabelTest, Pool, Taint, Toleration, label};
 use crate::text::Str;
-use crate::work::Work;
-
-/// For ruling out one pool by one label.
-const POOL_STEPS: usize = 4;
+use crate::work::{Cost, Work};
 
 /// What marks a node as a member of a group.
 #[derive(Clone, Debug, Default)]
@@ -38,7 +35,7 @@ impl NodeGroup {
     pub fn nodes<'n>(&self, nodes: &'n Nodes, work: Work<'_>) -> Cow<'n, NodeSet> {
         // Every review asks this of every group, and for most groups the index has the answer at hand.
         if let Some((key, value)) = self.only_label()
-            && work.pay(2 * nodes.set_steps())
+            && work.pay(nodes.set_cost() * 2)
         {
             return Cow::Borrowed(nodes.with_label(key, value));
         }
@@ -113,7 +110,7 @@ impl NodeGroup {
 
 /// A quick answer for most pairs of a group and a pool, which spares the solver.
 fn is_ruled_out(selector: &LabelSelector, pool: &Pool, work: Work<'_>) -> bool {
-    !work.pay(POOL_STEPS) || selector.tests().any(|(key, test)| pool.rules_out(key, test))
+    !work.pay(Cost::COMPARE) || selector.tests().any(|(key, test)| pool.rules_out(key, test))
 }
 
 /// Whether a pool itself decides each label of a selector, and does not leave it to the instance types.

@@ -8,7 +8,7 @@ use crate::constraints::{NODE_NAME, Origin, Requirement, requirements_of};
 use crate::index::NodeSet;
 use crate::model::{LabelSelector, LabelTest, label};
 use crate::scheduler::AdmittedPod;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// How a pod asks for a group.
 pub enum GroupRequest<'p, 'a> {
@@ -30,7 +30,7 @@ impl NodeGroup {
             let needed = || requirements_of(selector).filter(Requirement::needs_label);
             let is_asked_for = |own: Requirement<'_>| {
                 asks_for(requirement, &own, work)
-                    || work.each(beside.clone(), 1).any(|other| asks_for(other, &own, work))
+                    || work.each(beside.clone(), Cost::GLANCE).any(|other| asks_for(other, &own, work))
             };
             needed().any(|own| asks_for(requirement, &own, work)) && needed().all(is_asked_for)
         };
@@ -87,7 +87,9 @@ fn asks_for(wanted: &Requirement<'_>, own: &Requirement<'_>, work: Work<'_>) -> 
         return false;
     }
     match wanted.test {
-        LabelTest::In(values) => work.each(values, own.test.size()).any(|value| own.test.passes(Some(value))),
+        LabelTest::In(values) => {
+            work.each(values, Cost::GLANCE * own.test.size()).any(|value| own.test.passes(Some(value)))
+        }
         _ => wanted.needs_label() && implies([wanted], own, work),
     }
 }

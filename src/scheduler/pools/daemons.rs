@@ -8,6 +8,7 @@ use crate::facts::Facts;
 use crate::model::{Kind, LabelTest, NO_DEFAULTS, Object, PodSpec, Resources, SelectorAnnotation, label};
 use crate::scheduler::AdmittedPod;
 use crate::text::Str;
+use crate::work::Cost;
 
 static LINUX: Str = Str::const_new("linux");
 
@@ -27,7 +28,7 @@ impl<'a> AdmittedPod<'a> {
         }
         self.memo.daemons.get_or_init(|| {
             let facts = self.facts;
-            let stored = facts.work.each(facts.cluster.all_of_kind(Kind::DaemonSet), 50);
+            let stored = facts.work.each(facts.cluster.all_of_kind(Kind::DaemonSet), Cost::COPY);
             stored.filter_map(|object| Daemon::of(object, facts)).collect()
         })
     }
@@ -38,7 +39,7 @@ impl<'a> Daemon<'a> {
         let (kind, namespace, name) = stored.identity();
         let object = facts.get(kind, namespace, name)?;
         let spec = object.pods().next()?.spec;
-        facts.work.charge(10 * spec.size());
+        facts.work.charge(Cost::LOOKUP * spec.size());
         let mut constraints = Constraints::of(spec);
         let annotation = facts.namespace(namespace).and_then(|namespace| namespace.as_namespace()?.selector());
         if let Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) = annotation {
@@ -50,7 +51,7 @@ impl<'a> Daemon<'a> {
     /// Whether it gets a pod on the node, whichever of its possible labels that has.
     pub(super) fn runs_on(&self, offer: &PoolOffer<'_>, facts: Facts<'_>) -> bool {
         let tolerations = &self.spec.tolerations;
-        let mut taints = facts.work.each(&offer.pool.taints, 5 + tolerations.len());
+        let mut taints = facts.work.each(&offer.pool.taints, Cost::COMPARE + Cost::GLANCE * tolerations.len());
         taints.all(|taint| !facts.is_lasting(taint) || tolerations.iter().any(|own| own.tolerates(taint)))
             && offer.spaces.iter().all(|space| self.selects_all_of(space, facts))
     }

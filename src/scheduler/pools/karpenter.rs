@@ -4,7 +4,7 @@ use super::{PoolObstacle, PoolOffer};
 use crate::constraints::{LabelSpace, NODE_NAME};
 use crate::model::{LabelTest, Provisioner, Quantity, is_restricted_label, label};
 use crate::scheduler::AdmittedPod;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// Each resource with the ends of the labels that give it, and with their unit.
 const SIZE_LABELS: [(&str, [&str; 2], i64); 2] =
@@ -17,7 +17,7 @@ pub(super) fn check_pod<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'p>) -> 
     }
     let work = pod.facts.work;
     if let Provisioner::Karpenter(_) = offer.pool.provisioner {
-        let mut requirements = work.each(pod.constraints.hard_requirements(), 3);
+        let mut requirements = work.each(pod.constraints.hard_requirements(), Cost::COMPARE);
         if let Some(named) = requirements.find(|wanted| wanted.key == NODE_NAME || is_restricted_label(wanted.key)) {
             return Err(PoolObstacle::Ignored(*named));
         }

@@ -22,7 +22,7 @@ use crate::constraints::Requirement;
 use crate::facts::Claim;
 use crate::model::{Growth, NODE_POOL_LABEL, Pool};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 static NOBODY: Neighbours<'static> = Neighbours::NONE;
 
@@ -30,7 +30,7 @@ static NOBODY: Neighbours<'static> = Neighbours::NONE;
 pub fn names_only(pools: &[Cow<'_, Pool>], wanted: &Requirement<'_>, work: Work<'_>) -> bool {
     let is_among_them = |name: &Str| pools.iter().any(|pool| pool.name == *name);
     let names = wanted.wanted_values();
-    wanted.key == NODE_POOL_LABEL && !names.is_empty() && work.each(names, 10).all(is_among_them)
+    wanted.key == NODE_POOL_LABEL && !names.is_empty() && work.each(names, Cost::LOOKUP).all(is_among_them)
 }
 
 impl<'a> AdmittedPod<'a> {

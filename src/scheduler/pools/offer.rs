@@ -11,14 +11,12 @@ use crate::model::{
 };
 use crate::scheduler::{AdmittedPod, PodMatcher, Priority};
 use crate::text::Str;
-use crate::work::Work;
+use crate::work::{Cost, Work};
 
 /// With more ways than this to meet the demands so far, a demand narrows nothing. That can only turn "no" into "may".
 const MAX_SPACES: usize = 16;
 /// The cluster autoscaler's default.
 const LOWEST_SERVED_PRIORITY: i64 = -10;
-/// For asking one pool, beyond what each demand pays.
-const OFFER_STEPS: usize = 100;
 
 /// What the pods that run already demand of a new node.
 pub struct Neighbours<'a> {
@@ -61,7 +59,7 @@ impl<'p> PoolOffer<'p> {
         neighbours: &'p Neighbours<'_>,
     ) -> Result<Self, PoolObstacle<'p>> {
         let work = pod.facts.work;
-        if pod.node_name.is_some() || !work.pay(OFFER_STEPS) {
+        if pod.node_name.is_some() || !work.pay(Cost::BUILD) {
             return Err(PoolObstacle::NamesANode);
         }
         let mut offer = Self {
@@ -81,12 +79,12 @@ impl<'p> PoolOffer<'p> {
         {
             return Err(PoolObstacle::Expendable);
         }
-        for key in work.each(pod.topology_keys(), 10) {
+        for key in work.each(pod.topology_keys(), Cost::LOOKUP) {
             offer
                 .narrow(&[[Requirement::given(key, LabelTest::Exists)]])
                 .map_err(|_| PoolObstacle::TopologyKey(key))?;
         }
-        for claim in work.each(claims, 50) {
+        for claim in work.each(claims, Cost::COPY) {
             let places: Vec<Term<'p>> = volumes::places(claim, pod.facts);
             offer.narrow(&places).map_err(|_| PoolObstacle::Volume(&claim.name))?;
         }
@@ -95,7 +93,7 @@ impl<'p> PoolOffer<'p> {
         karpenter::rule_out_gpus(&mut offer, work);
         offer.check_size(pod)?;
         offer.check_ports(pod)?;
-        let mut taints = work.each(&pool.taints, 10);
+        let mut taints = work.each(&pool.taints, Cost::LOOKUP);
         if let Some(taint) = taints.find(|taint| pod.facts.is_lasting(taint) && !pod.tolerates(taint)) {
             return Err(PoolObstacle::Taint(taint));
         }
@@ -184,7 +182,8 @@ impl<'p> PoolOffer<'p> {
     }
 
     fn check_size(&self, pod: &'p AdmittedPod<'_>) -> Result<(), PoolObstacle<'p>> {
-        for (resource, wanted) in self.work.each(pod.node_requests(), 5 + self.daemons.len()) {
+        for (resource, wanted) in self.work.each(pod.node_requests(), Cost::COMPARE + Cost::GLANCE * self.daemons.len())
+        {
             let lacks_it = !self.pool.allocatable.is_empty() && is_extended_resource(resource);
             let Some(size) = self.size.get(resource).copied().or(lacks_it.then_some(Quantity(0))) else { continue };
             let daemons = self.taken_by_daemons(resource);
@@ -197,7 +196,7 @@ impl<'p> PoolOffer<'p> {
 
     fn check_ports(&self, pod: &'p AdmittedPod<'_>) -> Result<(), PoolObstacle<'p>> {
         for daemon in &self.daemons {
-            for held in self.work.each(daemon.spec.held_ports(), pod.ports.len()) {
+            for held in self.work.each(daemon.spec.held_ports(), Cost::GLANCE * pod.ports.len()) {
                 if let Some(port) = pod.ports.iter().find(|port| port.clashes(held)) {
                     return Err(PoolObstacle::Port { port: *port, holder: daemon.object });
                 }

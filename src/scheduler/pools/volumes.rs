@@ -3,8 +3,9 @@
 use std::slice;
 
 use crate::constraints::{Requirement, Term};
-use crate::facts::{Access, Claim, Facts, VOLUME_STEPS, VolumeRef};
+use crate::facts::{Access, Claim, Facts, VolumeRef};
 use crate::model::{LabelTest, label};
+use crate::work::Cost;
 
 /// The terms of which the node must meet one. An empty one lets it be anywhere.
 pub(super) fn places<'a>(claim: &Claim<'a>, facts: Facts<'a>) -> Vec<Term<'a>> {
@@ -18,7 +19,7 @@ pub(super) fn places<'a>(claim: &Claim<'a>, facts: Facts<'a>) -> Vec<Term<'a>> {
     if supply.provisioner.is_some() {
         terms = supply.topology().unwrap_or_else(|| vec![Term::new()]);
     }
-    for volume in facts.work.each(&supply.volumes, VOLUME_STEPS) {
+    for volume in facts.work.each(&supply.volumes, Cost::BUILD) {
         terms.extend(places_of(*volume, facts));
     }
     terms

@@ -2,12 +2,10 @@
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef};
 use crate::model::{Kind, NO_DEFAULTS, Object, Resources, UNREACHABLE};
-use crate::work::{Allowance, Work};
+use crate::work::{Allowance, Cost, Work};
 
 /// The search has a limit of its own, so that other people's objects cannot use up a review's work.
 const MAX_STEPS: usize = 100_000;
-const POD_STEPS: usize = 10;
-const CONTROLLER_STEPS: usize = 50;
 const CONTROLLERS: [Kind; 4] = [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job];
 
 /// So many pods that each ask for the same.
@@ -21,10 +19,10 @@ pub(super) struct Rivals {
 pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Rivals>> {
     let allowance = Allowance::in_all(MAX_STEPS as i64);
     let work = allowance.work();
-    if !work.pay(POD_STEPS * cluster.pods.len()) {
+    if !work.pay(Cost::LOOKUP * cluster.pods.len()) {
         return None;
     }
-    let paid = |pod: &PodRef<'_>| work.pay(CONTROLLER_STEPS + pod.reading_steps());
+    let paid = |pod: &PodRef<'_>| work.pay(Cost::COPY + pod.reading_cost());
     let waiting = cluster.pods.iter().filter(|pod| pod.is_waiting() && pod.unscheduled().is_none()).take_while(paid);
     let others = waiting.filter(|pod| own.is_none_or(|own| !cluster.belongs_to(*pod, own)));
     // The cache hears of an eviction no sooner than the controller does, but of the cordon well before.
@@ -36,7 +34,7 @@ pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Riva
     let pods = others.chain(leaving.take_while(paid).filter(comes_back));
     let mut found: Vec<Rivals> = pods.map(|pod| Rivals { count: 1, requests: pod.requests().clone() }).collect();
 
-    let controllers = work.each(CONTROLLERS.into_iter().flat_map(|kind| cluster.all_of_kind(kind)), CONTROLLER_STEPS);
+    let controllers = work.each(CONTROLLERS.into_iter().flat_map(|kind| cluster.all_of_kind(kind)), Cost::COPY);
     let others = controllers.filter(|controller| own.is_none_or(|own| own.identity() != controller.identity()));
     found.extend(others.filter_map(|controller| still_to_make(controller, cluster, work)));
     (!work.is_spent()).then_some(found)
@@ -50,7 +48,7 @@ fn staying_nodes(nodes: &Nodes, work: Work<'_>) -> NodeSet {
 
 fn still_to_make(controller: &Object, cluster: &Cluster, work: Work<'_>) -> Option<Rivals> {
     let wanted = controller.pods_at_once().filter(|wanted| *wanted > 0)?;
-    let spec = cluster.next_pod_of(controller).filter(|spec| work.pay(spec.size()))?;
+    let spec = cluster.next_pod_of(controller).filter(|spec| work.pay(Cost::GLANCE * spec.size()))?;
     let is_there = |pod: &PodRef<'_>| pod.is_running() || pod.is_waiting();
     let count = wanted - cluster.pods_of(controller, work).into_iter().filter(is_there).count() as i64;
     (count > 0).then(|| Rivals { count, requests: spec.requests(&NO_DEFAULTS, &spec.overhead) })

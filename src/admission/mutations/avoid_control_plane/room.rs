@@ -10,9 +10,8 @@ use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Object, Quantity, Spread};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
+use crate::work::Cost;
 
-/// For working out how many pods one node has room for.
-const NODE_STEPS: usize = 40;
 /// With so many places to spare, a node's worth, other workloads are not looked at.
 const PLENTY: i64 = 110;
 
@@ -77,7 +76,7 @@ fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
     if feasible.len() as i64 >= wanted {
         return true;
     }
-    let places = work.each(nodes.iter(feasible), NODE_STEPS).map(|node| places_on(node, pod));
+    let places = work.each(nodes.iter(feasible), Cost::COPY).map(|node| places_on(node, pod));
     pod.ports.is_empty() && places.fold(0, i64::saturating_add) >= wanted
 }
 
@@ -85,7 +84,7 @@ fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
 fn places_on(node: NodeRef<'_>, pod: &AdmittedPod<'_>) -> i64 {
     let listed = pod.node_requests().filter(|(resource, _)| node.node.allocatable.contains(resource));
     let fitting = |(resource, each): (&str, Quantity)| node.free(resource).0 / each.0;
-    pod.facts.work.each(listed, 5).map(fitting).min().unwrap_or(i64::MAX).max(1)
+    pod.facts.work.each(listed, Cost::COMPARE).map(fitting).min().unwrap_or(i64::MAX).max(1)
 }
 
 /// Whether other workloads' pods could leave fewer than `wanted` places. It errs towards yes.
@@ -95,7 +94,7 @@ fn is_contested(pod: &AdmittedPod<'_>, owner: Option<&Object>, feasible: &NodeSe
     }
     let (nodes, work) = (pod.nodes(), pod.facts.work);
     let found = LazyCell::new(|| rivals(pod.facts.cluster, owner));
-    work.each(pod.node_requests(), 5 * feasible.len()).any(|(resource, each)| {
+    work.each(pod.node_requests(), Cost::COMPARE * feasible.len()).any(|(resource, each)| {
         let free = |node: NodeRef<'_>| {
             if node.node.allocatable.contains(resource) { node.free(resource).0 } else { i64::MAX }
         };

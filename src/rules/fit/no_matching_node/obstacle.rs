@@ -1,13 +1,14 @@
 //! Finds what keeps a pod off every node, and the field to look at.
 
 use crate::admission::Context;
-use crate::check::diagnosis::{SUGGESTION_STEPS, nearest_miss, unseen_pools};
+use crate::check::diagnosis::{nearest_miss, unseen_pools};
 use crate::constraints::Requirement;
 use crate::index::NodeSet;
 use crate::model::{Quantity, ResourceRequirements, Spread, Taint, Toleration, label};
 use crate::scheduler::{AdmittedPod, PoolMiss, PoolObstacle, selected_by};
 use crate::syntax::FieldPath;
 use crate::text::quoted;
+use crate::work::Cost;
 
 /// Of a pod's requirements, so many are searched for the one that leads it to tainted nodes.
 const MAX_COMPARED: usize = 8;
@@ -64,7 +65,7 @@ pub(super) fn obstacle(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Obstacle {
     if !sets.selected.is_within(cx.control_plane_nodes()) {
         suitable = suitable.without(cx.control_plane_nodes());
     }
-    for key in pod.facts.work.each(pod.topology_keys(), pod.nodes().set_steps()) {
+    for key in pod.facts.work.each(pod.topology_keys(), pod.nodes().set_cost()) {
         suitable = suitable.and(pod.nodes().with_key(key));
     }
     if let Some(taint) = taint_in_the_way(cx, pod, &suitable) {
@@ -97,7 +98,7 @@ fn name_or_labels_in_the_way(pod: &AdmittedPod<'_>) -> Obstacle {
                 "the node does not match the pod's own selector or affinity, so its kubelet will refuse the pod".into()
             }
             None => {
-                pod.facts.work.charge(SUGGESTION_STEPS);
+                pod.facts.work.charge(Cost::SUGGESTION);
                 pod.facts.describe_unknown_node(name)
             }
         };

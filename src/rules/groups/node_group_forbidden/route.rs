@@ -11,6 +11,7 @@ use crate::scheduler::{
 };
 use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
+use crate::work::Cost;
 
 /// How a pod gets onto a group.
 pub(super) struct Route {
@@ -100,7 +101,7 @@ impl<'w, 'a> Way<'w, 'a> {
 
     /// The tolerations that open its taints.
     fn openers(&self) -> Vec<(&'a Toleration, TolerationOrigin)> {
-        let tolerations = self.pod.facts.work.each(self.pod.tolerations(), 1 + self.taints.len());
+        let tolerations = self.pod.facts.work.each(self.pod.tolerations(), Cost::GLANCE * (1 + self.taints.len()));
         tolerations.filter(|(toleration, _)| self.taints.iter().any(|taint| taint.is_covered_by(toleration))).collect()
     }
 
