@@ -25,7 +25,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: A watch is broken, so verdicts rest on an old view of the cluster.
+          summary: The watch of `kind` is broken or refused, so rules see an old view of it, or are skipped. `berth doctor` names a refused one.
       - alert: BerthReloadFailed
         expr: berth_reload_ok == 0
         for: 5m

@@ -36,13 +36,12 @@ fn check(observed: &Observed, endpoint: Endpoint, installed: &Installed) -> Chec
         }
         (_, Installed::No) => check(Status::Failed, format!("there is none named {name}, so nothing is judged"))
             .hint("apply Berth's manifests or chart again, or pass --webhook-configuration"),
-        (Call::Missed | Call::Unconfirmed, Installed::Unreadable(error)) if endpoint == Endpoint::Mutate => {
+        (Call::Missed, Installed::Unreadable(error)) if endpoint == Endpoint::Mutate => {
             check(Status::Unknown, format!("gave no answer, but may not be installed: {}", error.cause()))
         }
         (Call::Missed, _) => check(Status::Failed, format!("gave no answer for {pod}, and the API server went on")),
         (Call::Failed(words), _) => check(Status::Failed, format!("gave no answer, so {pod} was refused: {words}")),
         (Call::Forestalled(words), _) => check(Status::Unknown, format!("{pod} was refused before its turn: {words}")),
-        (Call::Unconfirmed, _) => check(Status::Unknown, "this version of Berth does not confirm its calls".into()),
     }
 }
 
@@ -62,6 +61,16 @@ pub(super) fn denial_check(observed: &Observed, expects_denial: bool) -> Option<
         format!("the test pod was not denied: the policy lowers `maxAction` or `{BROKEN_RULE}`")
     };
     Some(Check::new("verdict", status, message))
+}
+
+/// `None` unless the API server refuses Berth a kind.
+pub(super) fn role_check(observed: &Observed) -> Option<Check> {
+    let kinds = observed.answer.refused_kinds()?;
+    let message =
+        format!("Berth may not list or watch {kinds}, so the rules that need them are skipped or out of date");
+    let hint = "apply this version's manifests or chart. For a kind of the policy's `workloadKinds`, give the \
+        ClusterRole `list` and `watch` on it";
+    Some(Check::new("permissions", Status::Failed, message).hint(hint))
 }
 
 /// For a call that was lost although no link was seen to be broken.

@@ -65,6 +65,7 @@ impl Diagnosis {
         let reached = calls::is_reached(&checks);
         let is_partly_reached = checks.iter().any(|check| check.status == Status::Ok);
         checks.extend(calls::denial_check(observed, expects_denial));
+        checks.extend(calls::role_check(observed));
 
         let mut links: Vec<Check> = Vec::new();
         links.extend(observed.webhooks().filter_map(|(endpoint, webhook)| webhook.configuration_check(endpoint)));

@@ -153,7 +153,9 @@ async fn contact(api: &Api, namespace_path: &str, replica: Replica) -> (Replica,
     let path = format!("{namespace_path}/pods/https:{}:{}/proxy/status", replica.name, address.port());
     let contact = match tokio::time::timeout(CONTACT_TIMEOUT, api.read("its status", &path)).await {
         Ok(Ok(Some(status))) => Contact::Status(status),
-        Ok(Ok(None)) => Contact::NoStatus,
+        Ok(Ok(None)) => {
+            Contact::Failed("`/status` is not found (HTTP 404), so this is not Berth, or it is gone".into())
+        }
         Ok(Err(error)) if error.is_forbidden() => Contact::Forbidden,
         Ok(Err(error)) => Contact::Failed(error.cause().into()),
         Err(_) => Contact::TimedOut,

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use super::webhook::Webhook;
 use crate::load::DryRun;
 use crate::model::{LabelTest, Labels};
-use crate::server::{Endpoint, LACKS_SELECTOR_LABEL, PROBE_NAME, ReviewOutcome, receipt, start_of_receipt};
+use crate::server::{
+    Endpoint, LACKS_SELECTOR_LABEL, PROBE_NAME, REFUSED_KINDS, ReviewOutcome, receipt, start_of_receipt,
+};
 use crate::text::Str;
 
 /// What the test pod breaks. It needs no facts, and Kubernetes and Pod Security admission accept it.
@@ -70,8 +72,6 @@ pub(super) enum Call<'a> {
     Failed(&'a str),
     /// Something else refused the pod, in these words, perhaps before the webhook's turn.
     Forestalled(&'a str),
-    /// Berth answers, but is too old to give a receipt for a pod that it leaves as it is.
-    Unconfirmed,
 }
 
 /// The API server's answer to the test pod.
@@ -86,9 +86,6 @@ impl Answer {
         if self.has_receipt(Endpoint::Validate) {
             return Call::Missed;
         }
-        if self.is_refused_for_the_rule() || self.warns_of_the_rule() {
-            return if endpoint == Endpoint::Validate { Call::Answered } else { Call::Unconfirmed };
-        }
         let Some(refusal) = &self.0.refusal else { return Call::Missed };
         if webhook.is_some_and(|webhook| refusal.contains(&format!("failed calling webhook \"{}\"", webhook.name))) {
             Call::Failed(refusal)
@@ -97,10 +94,10 @@ impl Answer {
         }
     }
 
-    /// Of several webhooks that deny, the API server quotes only one.
+    /// The receipt tells, and not the refusal: of several webhooks that deny, the API server quotes only one.
     pub fn is_denied_by_berth(&self) -> bool {
         let denial = receipt(Endpoint::Validate, ReviewOutcome::Denied);
-        self.is_refused_for_the_rule() || (self.0.refusal.is_some() && self.0.warnings.contains(&denial))
+        self.0.refusal.is_some() && self.0.warnings.contains(&denial)
     }
 
     pub fn is_from_a_trial_run(&self) -> bool {
@@ -111,12 +108,9 @@ impl Answer {
         self.has_warning(&start_of_receipt(endpoint))
     }
 
-    fn is_refused_for_the_rule(&self) -> bool {
-        self.0.refusal.as_ref().is_some_and(|refusal| refusal.contains(&format!("[{BROKEN_RULE}]")))
-    }
-
-    fn warns_of_the_rule(&self) -> bool {
-        self.has_warning(&format!("[{BROKEN_RULE}]"))
+    /// The kinds that the replica which answered may not list or watch.
+    pub fn refused_kinds(&self) -> Option<&str> {
+        self.0.warnings.iter().find_map(|warning| warning.strip_prefix(REFUSED_KINDS))
     }
 
     fn has_warning(&self, start: &str) -> bool {

@@ -45,8 +45,6 @@ pub(super) struct Replica {
 /// What came of asking a replica through the API server.
 pub(super) enum Contact {
     Status(ReplicaStatus),
-    /// It answers, but is too old to have the route.
-    NoStatus,
     Failed(String),
     TimedOut,
     Forbidden,
@@ -92,7 +90,6 @@ impl Replica {
                 check(Status::Warning, message.into()).hint(logs)
             }
             Contact::Status(status) => check(Status::Ok, format!("Berth {}, reached at {address}", status.version)),
-            Contact::NoStatus => check(Status::Ok, format!("reached at {address}")),
             Contact::Failed(cause) => unreachable(cause),
             Contact::TimedOut => unreachable(&format!("no answer in {} s", CONTACT_TIMEOUT.as_secs())),
             Contact::Forbidden | Contact::NotTried => {

@@ -9,6 +9,7 @@ use parking_lot::{FairMutex, Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
+use super::error::ApiError;
 use crate::index::Cluster;
 use crate::model::{Kind, TypeMeta};
 use crate::text::Str;
@@ -43,6 +44,7 @@ struct Health {
 struct Broken {
     since: Instant,
     cause: String,
+    is_refused: bool,
 }
 
 /// How one kind is doing, or all custom ones together.
@@ -148,6 +150,12 @@ impl Cache {
         awaited.find_map(|health| Some(health.broken.as_ref()?.cause.clone()))
     }
 
+    /// The type names of the kinds that the API server does not let Berth list or watch.
+    pub fn refused_kinds(&self) -> Vec<String> {
+        let is_refused = |health: &Health| health.broken.as_ref().is_some_and(|broken| broken.is_refused);
+        self.health.lock().iter().filter(|(_, health)| is_refused(health)).map(|(name, _)| name.clone()).collect()
+    }
+
     pub fn summary(&self, kind: Kind) -> Summary {
         let mut summary = Summary::default();
         let mut type_names = vec![kind.name().to_owned()];
@@ -187,7 +195,7 @@ impl Cache {
         });
     }
 
-    /// For a kind that the cluster does not serve, or that Berth may not read.
+    /// For a kind that the cluster does not serve.
     pub(super) fn mark_unknown(&self, type_meta: &TypeMeta, cause: &str) {
         self.update(type_meta, |health| {
             health.holds_back_readiness = false;
@@ -208,22 +216,25 @@ impl Cache {
         });
     }
 
-    pub(super) fn mark_broken(&self, type_meta: &TypeMeta, cause: String) {
+    pub(super) fn mark_broken(&self, type_meta: &TypeMeta, error: &ApiError) {
         self.update(type_meta, |health| {
-            health.holds_back_readiness &= is_essential(health.kind);
-            let broken = health.broken.get_or_insert_with(|| Broken { since: Instant::now(), cause: String::new() });
-            if broken.cause != cause {
-                let kind = type_meta.kind_name.as_str();
-                tracing::warn!(kind, error = cause, "watch failed; keeping what is known and retrying");
-                broken.cause = cause;
+            health.holds_back_readiness &= health.kind.is_essential();
+            let (kind, cause, is_refused) = (type_meta.kind_name.as_str(), error.to_string(), error.is_forbidden());
+            let before = health.broken.take();
+            match before.as_ref().is_none_or(|before| before.cause != cause) {
+                true if is_refused => tracing::error!(kind, error = cause, "watch refused; the ClusterRole lacks it"),
+                true => tracing::warn!(kind, error = cause, "watch failed; keeping what is known and retrying"),
+                false => {}
             }
+            let since = before.map_or_else(Instant::now, |before| before.since);
+            health.broken = Some(Broken { since, cause, is_refused });
         });
     }
 
     /// An aggregated API that is down may hang rather than fail.
     pub(super) fn stop_waiting_for_the_inessential(&self) {
         for health in self.health.lock().values_mut() {
-            health.holds_back_readiness &= is_essential(health.kind);
+            health.holds_back_readiness &= health.kind.is_essential();
         }
         self.note_if_synced();
     }
@@ -242,10 +253,6 @@ impl Cache {
             tracing::info!(nodes = cluster.nodes.all().len(), pods = cluster.pods.len(), "cache synced");
         }
     }
-}
-
-fn is_essential(kind: Kind) -> bool {
-    !kind.is_extension() && !kind.is_nonessential()
 }
 
 #[cfg(test)]

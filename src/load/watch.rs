@@ -145,7 +145,7 @@ impl<'a> Follower<'a> {
                 // A server that ends each watch at once must not be hammered.
                 Ok(()) if was_watching && started.elapsed() < HEALTHY => sleep(backoff.next(LONGEST_PAUSE, None)).await,
                 Ok(()) => {}
-                Err(error) if self.is_withheld(&error) => {
+                Err(error) if error.is_not_found() && self.wanted.type_meta.kind.is_nonessential() => {
                     step = Step::Find;
                     self.do_without(&error.to_string()).await;
                 }
@@ -153,7 +153,12 @@ impl<'a> Follower<'a> {
                     if error.has_lost_its_place() {
                         step = Step::Find;
                     }
-                    self.cache.mark_broken(&self.wanted.type_meta, error.to_string());
+                    // A refusal lasts until someone mends the role, so a copy would grow stale without end.
+                    if error.is_forbidden() && !self.wanted.type_meta.kind.is_essential() {
+                        step = Step::Find;
+                        self.forget_objects().await;
+                    }
+                    self.cache.mark_broken(&self.wanted.type_meta, &error);
                     let will_list = error.code.is_some() && !matches!(step, Step::Watch(..));
                     let longest = if will_list { LONGEST_PAUSE_BEFORE_LIST } else { LONGEST_PAUSE };
                     sleep(backoff.next(longest, error.retry_after)).await;
@@ -178,20 +183,16 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    /// No shipped role can name a policy's kinds, and an earlier one lacks the dispensable ones. A cache that was
-    /// never meant to be is not stale.
-    fn is_withheld(&self, error: &ApiError) -> bool {
-        match self.wanted.type_meta.kind {
-            Kind::Custom => error.is_forbidden(),
-            kind => kind.is_nonessential() && matches!(error.code, Some(403 | 404)),
-        }
-    }
-
-    async fn do_without(&self, cause: &str) {
+    async fn forget_objects(&self) {
         let type_meta = &self.wanted.type_meta;
         self.cache.write(vec![type_meta.kind], |cluster, kind| cluster.coverage.withdraw(kind)).await;
         sweep(self.cache, type_meta, |_, _| false).await;
-        self.cache.mark_unknown(type_meta, cause);
+    }
+
+    /// For a kind that the cluster does not serve.
+    async fn do_without(&self, cause: &str) {
+        self.forget_objects().await;
+        self.cache.mark_unknown(&self.wanted.type_meta, cause);
         sleep(DISCOVERY_INTERVAL).await;
     }
 

@@ -93,6 +93,11 @@ impl Kind {
         self.info().resource.is_some_and(|resource| resource.is_nonessential)
     }
 
+    /// Whether no verdict can be trusted without it, so that the webhook is not ready until it has been listed.
+    pub fn is_essential(self) -> bool {
+        !self.is_extension() && !self.is_nonessential()
+    }
+
     /// Whether no rule judges its objects, so that one which cannot be read is merely unknown.
     pub fn is_fact_only(self) -> bool {
         self.is_nonessential()

@@ -43,7 +43,7 @@ pub struct ApiResource {
     pub short: &'static str,
     /// Only some clusters have it, so it is looked up first.
     pub is_optional: bool,
-    /// The role of an earlier release may not list it, so Berth has to do without it.
+    /// Berth goes on without it: an older Kubernetes may not serve it, and a user of `--live` may not list it.
     pub is_nonessential: bool,
     /// The webhook keeps its objects in its cache.
     pub is_watched: bool,

@@ -25,10 +25,10 @@ pub(super) async fn missing(api: &Api, wanted: &[Identity<'_>], object: &Object)
     }
 }
 
-/// Reads the classes and claims that the cache takes for absent. The role of an earlier release may not, and then the
-/// cache has the last word.
+/// Reads the classes and claims that the cache does not have. If that fails, they count as missing.
 pub(super) async fn named(api: &Api, wanted: &[Identity<'_>]) -> Vec<Object> {
-    read(api, wanted).await.unwrap_or_default().into_iter().flatten().collect()
+    let found = read(api, wanted).await.inspect_err(|error| tracing::warn!(error, "cannot read a class or a claim"));
+    found.unwrap_or_default().into_iter().flatten().collect()
 }
 
 /// Reads what a controller's pod inherits its verdict from. What is gone stays as a name, from which nothing is

@@ -31,7 +31,7 @@ pub use admission::{Endpoint, ReviewOutcome};
 use anyhow::Context;
 use arc_swap::ArcSwap;
 pub use configurations::LACKS_SELECTOR_LABEL;
-pub use probe::{PROBE_NAME, ReplicaStatus, receipt, start_of_receipt};
+pub use probe::{PROBE_NAME, REFUSED_KINDS, ReplicaStatus, receipt, start_of_receipt};
 pub use settings::Settings;
 pub use tls::crypto_provider;
 use tokio::signal::unix::{SignalKind, signal};

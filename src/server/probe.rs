@@ -10,6 +10,9 @@ use super::review::Review;
 /// A dry run of this name is judged like any other, and also gets a receipt.
 pub const PROBE_NAME: &str = "berth-doctor-probe";
 
+/// Starts a warning beside the receipt, which lists the kinds that the replica's role lacks.
+pub const REFUSED_KINDS: &str = "[probe] refused: ";
+
 impl Review {
     pub(super) fn is_probe(&self) -> bool {
         self.is_dry_run && self.object.as_ref().is_some_and(|object| object.meta.name == PROBE_NAME)

@@ -225,10 +225,6 @@ fn a_lost_call_is_explained(#[case] damage: fn(&mut Cluster), #[case] cause: &st
     },
     "warning mutating webhook: there is none"
 )]
-#[case::the_first_release(
-    |cluster: &mut Cluster| (cluster.dry_run, cluster.status) = (refusal(DENIAL), failure(404)),
-    "unknown mutating webhook: this version"
-)]
 #[case::another_webhook_denies_too(
     |cluster: &mut Cluster| cluster.dry_run.1["message"] = json!("a label is required"),
     "ok      verdict"
@@ -247,6 +243,23 @@ fn these_lose_no_call(#[case] change: fn(&mut Cluster), #[case] remark: &str) {
     let run = cluster.doctor("--expect-denial");
     assert_eq!(run.code, 0, "{}{}", run.out, run.err);
     assert_contains(&run.out, remark);
+}
+
+#[rstest]
+#[case::a_refused_watch(
+    |cluster: &mut Cluster| {
+        let warnings = [MUTATE_RECEIPT, "[probe] /validate: denied", "[probe] refused: LimitRange"];
+        cluster.dry_run = with_warnings(refusal(DENIAL), &warnings);
+    },
+    "may not list or watch LimitRange"
+)]
+#[case::something_else_behind_the_service(|cluster: &mut Cluster| cluster.status = failure(404), "this is not Berth")]
+fn these_fail_although_the_calls_arrive(#[case] change: fn(&mut Cluster), #[case] cause: &str) {
+    let mut cluster = Cluster::healthy();
+    change(&mut cluster);
+    let run = cluster.doctor("");
+    assert_eq!(run.code, 1, "{}{}", run.out, run.err);
+    assert_contains(&run.out, cause);
 }
 
 #[test]

@@ -46,15 +46,21 @@ fn validate(manifests: &str, cluster: &str) -> Run {
 }
 
 #[rstest]
-#[case::an_earlier_role(403)]
-#[case::an_earlier_kubernetes(404)]
-fn the_webhook_does_without_a_kind_that_it_is_refused(#[case] code: u16) {
+#[case::refused(403, true)]
+#[case::not_served(404, false)]
+fn the_webhook_goes_on_without_a_kind_and_reports_a_refusal(#[case] code: u16, #[case] is_a_fault: bool) {
     let api = api_with_a_node();
     api.script(Verb::Get, CLASSES, [failure(code)]);
     let server = serve(&api);
     assert_eq!(server.metric(KNOWS_CLASSES), 0);
-    assert_eq!(server.metric(r#"berth_cache_staleness_seconds{kind="PriorityClass"}"#), 0);
+    assert_eq!(server.metric(r#"berth_cache_staleness_seconds{kind="PriorityClass"}"#) > 0, is_a_fault);
     assert_eq!(server.verdicts(&review(&urgent_job())), "");
+
+    let mut probe = review(&pod(&json!({})));
+    probe["request"]["object"]["metadata"]["name"] = json!("berth-doctor-probe");
+    probe["request"]["dryRun"] = json!(true);
+    let warnings = server.respond("/validate", &probe)["warnings"].to_string();
+    assert_eq!(warnings.contains("[probe] refused: PriorityClass"), is_a_fault, "{warnings}");
 }
 
 #[rstest]

@@ -179,20 +179,6 @@ class Values(unittest.TestCase):
         granted = [rule for rule in role["rules"] if rule["resources"] == ["*"]]
         self.assertEqual(granted, [{"apiGroups": ["example.com"], "resources": ["*"], "verbs": ["list", "watch"]}])
 
-    def test_the_first_releases_values_do_without_todays_defaults(self):
-        """That is what `helm upgrade --reuse-values` renders."""
-        with tempfile.TemporaryDirectory() as folder:
-            chart = shutil.copytree(CHART, Path(folder, "chart"))
-            shutil.copy(ROOT / "tests/e2e/stored/values-0.1.0.yaml", chart / "values.yaml")
-            reused = helm_template(chart=chart)
-        self.assertEqual(reused.stderr, "")
-        old_defaults = {
-            "policy": {"maxAction": "deny"},
-            "tolerations": [],
-            "resources": {"requests": {"memory": "128Mi"}},
-        }
-        self.assertEqual(reused.stdout, helm_template(values=old_defaults).stdout)
-
     def test_a_mistake_fails_the_render_and_is_named(self):
         def layer(text):
             return {"policyLayers": {"team": text}}
@@ -211,6 +197,7 @@ class Values(unittest.TestCase):
             ({"webhooks": {"objectSelector": {"judged": "true"}}}, "judged"),
             ({"podLabels": {"app.kubernetes.io/name": "other"}}, "app.kubernetes.io"),
             ({"port": 443}, "port"),
+            ({"webhooks": {"managed": None}}, "managed"),
             ({"hostNetwork": True, "port": 10250}, "the kubelet's"),
             ({"hostNetwork": True, "networkPolicy": {"enabled": True}}, "does not apply"),
             ({"policy": {"maxAction": "wran"}}, 'policy.maxAction is "wran"'),

@@ -103,8 +103,8 @@ class Preemption(Case):
         self.assertEqual(names_of(self.pods()) - names_of([placed]), {"on-a", "on-c"})
 
 
-class EarlierRole(Case):
-    def test_a_kind_that_the_role_lacks_is_unknown_and_holds_nothing_back(self):
+class BrokenRole(Case):
+    def test_a_kind_that_the_role_lacks_is_a_fault_and_holds_nothing_back(self):
         self.add_nodes("a")
         urgent = workload("Deployment", "urgent", priorityClassName="gone")
         self.assert_warned(self.kubectl("apply", "--dry-run=server", "-f", "-", stdin=urgent), "reference-missing")
@@ -118,8 +118,12 @@ class EarlierRole(Case):
         replica.wait_ready()
 
         self.assertEqual(replica.metric('berth_cache_known{kind="PriorityClass"}'), 0)
+        self.assertGreater(replica.metric('berth_cache_staleness_seconds{kind="PriorityClass"}'), 0)
         self.assert_silent(self.apply(urgent))
         self.assert_denied(self.apply(pod("ssh", host_port=22)), "host-port-forbidden")
+        doctor = self.run_live("doctor", "-n", self.namespace)
+        self.assertEqual(doctor.returncode, 1, doctor.stdout)
+        self.assertIn("may not list or watch PriorityClass", doctor.stdout)
 
 
 class Pending(Case):

@@ -1,35 +1,12 @@
-{{/*
-`helm upgrade --reuse-values` leaves out the defaults of values that an earlier chart did not have. So each value that
-came after 0.1.0 is read in a way that does without it: `(.Values.a).b`, or `default`.
-*/}}
-
 {{/* The webhooks leave this namespace out, so it must never be `default`, where tenants' pods land too. */}}
 {{- define "berth.namespace" -}}
 {{- if eq .Release.Namespace "default" }}berth-system{{ else }}{{ .Release.Namespace }}{{ end }}
 {{- end }}
 
-{{- define "berth.port" -}}
-{{- .Values.port | default 8443 }}
-{{- end }}
-
-{{- define "berth.testNamespace" -}}
-{{- (.Values.tests).namespace | default "default" }}
-{{- end }}
-
-{{/* "true", or nothing. */}}
-{{- define "berth.mutates" -}}
-{{- if dig "mutating" true (.Values.webhooks | default dict) }}true{{ end }}
-{{- end }}
-
-{{/* "true", or nothing. */}}
-{{- define "berth.managesWebhooks" -}}
-{{- if dig "managed" true (.Values.webhooks | default dict) }}true{{ end }}
-{{- end }}
-
 {{/* "true", or nothing. A trial run leaves the guard out, so that it also ends while no replica is there to end it. */}}
 {{- define "berth.guardsSelectors" -}}
 {{- $isEnforcing := eq (include "berth.maxAction" .) "deny" }}
-{{- if and $isEnforcing (include "berth.mutates" .) (include "berth.managesWebhooks" .) }}true{{ end }}
+{{- if and $isEnforcing .Values.webhooks.mutating .Values.webhooks.managed }}true{{ end }}
 {{- end }}
 
 {{/* The `image` and `imagePullPolicy` of a container. */}}

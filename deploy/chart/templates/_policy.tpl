@@ -72,7 +72,7 @@
 {{- end }}
 {{- include "berth.checkForm" (set $start "definitions" $schema.definitions) }}
 {{- end }}
-{{- if not (include "berth.mutates" .) }}
+{{- if not .Values.webhooks.mutating }}
 {{- /* These are on by default, so a layer that only restates the defaults has them. */}}
 {{- $mutations := $schema.definitions.Mutations.properties }}
 {{- range $id, $_ := omit $mutations "namespace-selector" "namespace-tolerations" "avoid-control-plane" "pin-local-data" }}

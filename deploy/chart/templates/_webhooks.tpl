@@ -1,6 +1,6 @@
 {{/* The labels and annotations of both webhook configurations. */}}
 {{- define "berth.webhookMetadata" -}}
-{{- $annotations := (.Values.webhooks).annotations | default dict | deepCopy }}
+{{- $annotations := .Values.webhooks.annotations | default dict | deepCopy }}
 {{- if eq .Values.certificates.source "cert-manager" }}
 {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/berth" (include "berth.namespace" .)) }}
 {{- else if eq .Values.certificates.source "openshift" }}
@@ -34,23 +34,23 @@ clientConfig:
   service:
     name: berth
     namespace: {{ $namespace }}
-    {{- if or (not (include "berth.managesWebhooks" .root)) (include "berth.hasPlainPaths" .root) }}
+    {{- if or (not $values.webhooks.managed) (include "berth.hasPlainPaths" .root) }}
     path: {{ .path }}
     {{- end }}
     port: 443
 # Whatever else is selected, Berth must never stand in the way of its own pods or of kube-system's.
 namespaceSelector:
-  {{- with (($values.webhooks).namespaceSelector).matchLabels }}
+  {{- with ($values.webhooks.namespaceSelector).matchLabels }}
   matchLabels: {{ toJson . }}
   {{- end }}
   matchExpressions:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ concat (list "kube-system" $namespace) ($values.exemptNamespaces | default list) | toJson }}
-    {{- range (($values.webhooks).namespaceSelector).matchExpressions }}
+    {{- range ($values.webhooks.namespaceSelector).matchExpressions }}
     - {{ toJson . }}
     {{- end }}
-{{- with ($values.webhooks).objectSelector }}
+{{- with $values.webhooks.objectSelector }}
 objectSelector: {{ toJson . }}
 {{- end }}
 {{- end }}

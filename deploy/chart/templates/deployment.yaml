@@ -1,4 +1,4 @@
-{{- if and .Values.hostNetwork (eq (include "berth.port" .) "10250") }}
+{{- if and .Values.hostNetwork (eq (int .Values.port) 10250) }}
 {{- fail "with hostNetwork, port cannot be 10250, which is the kubelet's" }}
 {{- end }}
 {{- $selector := dict "matchLabels" (dict "app.kubernetes.io/name" "berth") }}
@@ -27,7 +27,7 @@ spec:
     metadata:
       {{- $labels := .Values.podLabels | default dict | deepCopy }}
       {{- /* While a replica without this label runs, as in an upgrade, the webhooks keep their plain paths. */}}
-      {{- if include "berth.managesWebhooks" . }}
+      {{- if .Values.webhooks.managed }}
       {{- $_ := set $labels "berth/manages-webhooks" "true" }}
       {{- end }}
       {{- $metadata := dict "root" . "labels" $labels "annotations" .Values.podAnnotations }}
@@ -61,7 +61,7 @@ spec:
           {{- include "berth.image" . | nindent 10 }}
           args:
             - serve
-            - --listen=:{{ include "berth.port" . }}
+            - --listen=:{{ .Values.port }}
             - --live
             - --policy=/etc/berth/policy
             - --namespace={{ include "berth.namespace" . }}
@@ -71,7 +71,7 @@ spec:
             - --tls-cert=/etc/berth/tls/tls.crt
             - --tls-key=/etc/berth/tls/tls.key
             {{- end }}
-            {{- if include "berth.managesWebhooks" . }}
+            {{- if .Values.webhooks.managed }}
             - --manage-webhooks
             {{- end }}
             {{- if .Values.clientCAConfigMap }}
@@ -82,7 +82,7 @@ spec:
             {{- end }}
           ports:
             - name: https
-              containerPort: {{ include "berth.port" . }}
+              containerPort: {{ .Values.port }}
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2

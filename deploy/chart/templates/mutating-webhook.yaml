@@ -1,4 +1,4 @@
-{{- if include "berth.mutates" . }}
+{{- if .Values.webhooks.mutating }}
 # No caBundle or path here: Berth sets them, so that this file never changes.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

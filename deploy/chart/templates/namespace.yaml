@@ -3,6 +3,6 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ include "berth.namespace" . }}
-  {{- $profile := .Values.hostNetwork | default false | ternary "privileged" "restricted" }}
+  {{- $profile := .Values.hostNetwork | ternary "privileged" "restricted" }}
   {{- include "berth.metadata" (dict "root" . "labels" (dict "pod-security.kubernetes.io/enforce" $profile)) | nindent 2 }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if (.Values.networkPolicy).enabled }}
+{{- if .Values.networkPolicy.enabled }}
 {{- if .Values.hostNetwork }}
 {{- fail "a NetworkPolicy does not apply to pods with hostNetwork; switch one of the two off" }}
 {{- end }}
@@ -17,7 +17,7 @@ spec:
     - ports:
         # The name still fits the old replicas while `port` changes. Not every network plugin resolves names.
         - {protocol: TCP, port: https}
-        - {protocol: TCP, port: {{ include "berth.port" . }} }
+        - {protocol: TCP, port: {{ .Values.port }} }
       {{- with .Values.networkPolicy.ingressFrom }}
       from: {{ toJson . }}
       {{- end }}

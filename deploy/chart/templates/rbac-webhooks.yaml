@@ -1,4 +1,4 @@
-{{- if include "berth.managesWebhooks" . }}
+{{- if .Values.webhooks.managed }}
 # For --manage-webhooks.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -10,11 +10,11 @@ use crate::text::Str;
 impl Object {
     /// Whether the index keeps it packed. Of any other object, only the metadata would come back.
     ///
-    /// A claim reads every capacity of its class, and every volume known to be free, so those cost too much to unpack.
+    /// A claim reads every capacity of its class, and every free volume, so those cost too much to unpack.
     pub fn is_kept_packed(&self) -> bool {
         match &self.body {
             Body::Workload(workload) => self.kind() != Kind::Custom && workload.other_templates.is_empty(),
-            Body::PersistentVolume(volume) => volume.spec.claim_ref.is_some() || !volume.spec.is_described(),
+            Body::PersistentVolume(volume) => volume.spec.claim_ref.is_some(),
             Body::Budget(_) | Body::PersistentVolumeClaim(_) | Body::Autoscaler(_) | Body::CsiNode(_) => true,
             _ => false,
         }

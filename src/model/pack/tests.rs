@@ -61,7 +61,6 @@ fn an_empty_struct_and_a_common_word_take_one_byte() {
 #[case("batch/v1", "Job", json!({"status": {"conditions": [{"type": "Complete", "status": "True"}]}}))]
 #[case("policy/v1", "PodDisruptionBudget", json!({"spec": {"minAvailable": 0}, "status": {"expectedPods": 3}}))]
 #[case("v1", "PersistentVolume", json!({"spec": {"nfs": {}, "claimRef": {}, "capacity": {"storage": "1Gi"}}}))]
-#[case::volume_of_an_earlier_snapshot("v1", "PersistentVolume", json!({"spec": {"hostPath": {"path": "/data"}}}))]
 #[case("v1", "PersistentVolumeClaim", json!({"spec": {"storageClassName": ""}, "status": {"phase": "Bound"}}))]
 #[case("autoscaling/v2", "HorizontalPodAutoscaler", json!({"spec": {"maxReplicas": 9}}))]
 #[case("storage.k8s.io/v1", "CSINode", json!({"spec": {"drivers": [{"name": "d", "allocatable": {"count": 0}}]}}))]

@@ -11,9 +11,10 @@ use crate::engine::Verdict;
 use crate::model::Object;
 use crate::policy::Action;
 use crate::server::configurations::{LACKS_SELECTOR_LABEL, merges_selectors};
-use crate::server::probe::receipt;
+use crate::server::probe::{REFUSED_KINDS, receipt};
 use crate::server::record::{log, log_findings, log_mutations};
 use crate::server::response::{Response, trial_prefix};
+use crate::text::printable;
 
 impl Task {
     pub(super) fn answer_judged(&self, object: &Object, verdict: &Verdict) -> serde_json::Result<Answer> {
@@ -69,6 +70,10 @@ impl Task {
     pub(super) fn reply(&self, mut response: Response<'_>, outcome: ReviewOutcome) -> serde_json::Result<Answer> {
         if self.review.is_probe() {
             response.remark(receipt(self.endpoint, outcome));
+            let refused = self.state.cache.refused_kinds();
+            if self.endpoint == Endpoint::Validate && !refused.is_empty() {
+                response.remark(format!("{REFUSED_KINDS}{}", printable(&refused.join(", "))));
+            }
         }
         Ok(Answer { json: response.to_json()?, outcome })
     }

@@ -22,7 +22,7 @@ spec:
       {{- include "berth.image" . | nindent 6 }}
       args:
         - doctor
-        - --namespace={{ include "berth.testNamespace" . }}
+        - --namespace={{ .Values.tests.namespace }}
         {{- if include "berth.deniesTheTestPod" . }}
         - --expect-denial
         {{- end }}

@@ -2,7 +2,7 @@
 Helm removes all of this when the test ends. It is named like the pod, since `helm test --logs` asks for a pod of each
 hook's name, and fails if there is none.
 */}}
-{{- if eq (include "berth.testNamespace" .) (include "berth.namespace" .) }}
+{{- if eq .Values.tests.namespace (include "berth.namespace" .) }}
 {{- fail "tests.namespace cannot be Berth's own, which the webhooks leave out" }}
 {{- end }}
 {{- $hook := dict
@@ -13,7 +13,7 @@ hook's name, and fails if there is none.
 {{- $labels := dict "app.kubernetes.io/name" "berth-test" }}
 {{- $metadata := include "berth.metadata" (dict "root" . "labels" $labels "annotations" $hook) }}
 {{- $namespace := include "berth.namespace" . }}
-{{- $target := include "berth.testNamespace" . | quote }}
+{{- $target := .Values.tests.namespace | quote }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
