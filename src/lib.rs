@@ -10,6 +10,7 @@ mod constraints;
 mod doctor;
 mod engine;
 mod facts;
+mod fit;
 mod index;
 mod input;
 #[cfg(any(test, feature = "internals"))]

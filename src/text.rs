@@ -64,6 +64,11 @@ pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String
     format!("{number} {noun}{ending}")
 }
 
+/// The text with a full stop, unless it has one or is a question.
+pub fn sentence(text: &str) -> String {
+    if text.ends_with(['.', '?']) { text.into() } else { format!("{text}.") }
+}
+
 /// "is" or "are".
 pub fn is_or_are<N: PartialEq + From<u8>>(number: N) -> &'static str {
     if number == N::from(1) { "is" } else { "are" }

@@ -16,30 +16,24 @@ use crate::work::Work;
 #[derive(Clone, Copy)]
 pub enum Provenance<'a> {
     /// No API server has seen it: a manifest, or what a simulation would create.
-    Draft {
-        /// What its document says that the object does not hold.
-        issues: Option<&'a ParseIssues>,
-        completeness: Completeness,
-        /// Kustomize will add labels to its pods.
-        gains_labels: bool,
-    },
-    /// An API server asks about it.
-    Review {
-        is_dry_run: bool,
-        /// The mistyped values of a custom resource.
-        issues: Option<&'a ParseIssues>,
-    },
+    Draft(Document<'a>),
+    /// An API server asks about it. `issues` are the mistyped values of a custom resource.
+    Review { is_dry_run: bool, issues: Option<&'a ParseIssues> },
     /// It is in the cluster already.
-    Stored {
-        residents: &'a [Resident<'a>],
-        /// Its pods that have no node.
-        waiting: &'a [PodRef<'a>],
-        /// Those of them that have waited for longer than any scheduler takes.
-        overdue: &'a [PodRef<'a>],
-    },
+    Stored(PodsToday<'a>),
 }
 
-/// How much of an object a manifest shows. Unless that is all, what it lacks says nothing.
+/// What a manifest's text tells beyond the object that was read from it.
+#[derive(Clone, Copy)]
+pub struct Document<'a> {
+    /// What Kubernetes would refuse or drop; `None` if there is nothing.
+    pub issues: Option<&'a ParseIssues>,
+    pub completeness: Completeness,
+    /// Kustomize will add labels to its pods.
+    pub gains_labels: bool,
+}
+
+/// How much of an object a manifest shows. In a partial object, an absent field may be set elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Completeness {
     Whole,
@@ -47,96 +41,92 @@ pub enum Completeness {
     Patch,
     /// Some fields that look like a pod's, in a kind that Berth does not know.
     Fields,
-    /// None of it, but the values that a chart makes objects from.
+    /// Only the values that a chart makes objects from.
     Values,
-    /// A variable stands where it bears on placement.
+    /// A placement field holds a variable.
     AllButVariables,
 }
 
-/// A pod that a stored object has on a node today.
+/// The pods that a stored object has. Only an audit fills this in.
+#[derive(Clone, Copy)]
+pub struct PodsToday<'a> {
+    pub bound: &'a [BoundPod<'a>],
+    /// Those that have no node.
+    pub waiting: &'a [PodRef<'a>],
+    /// Those of `waiting` that have waited for longer than any scheduler takes.
+    pub overdue: &'a [PodRef<'a>],
+}
+
 #[derive(Clone, Copy, Debug)]
-pub struct Resident<'a> {
+pub struct BoundPod<'a> {
     pub name: &'a str,
     pub node: NodeId,
 }
 
+const WHOLE: Document<'static> = Document { issues: None, completeness: Completeness::Whole, gains_labels: false };
+const NO_PODS: PodsToday<'static> = PodsToday { bound: &[], waiting: &[], overdue: &[] };
+
 impl<'a> Provenance<'a> {
     /// A whole object that comes from no document.
-    pub const DRAFT: Self = Self::Draft { issues: None, completeness: Completeness::Whole, gains_labels: false };
+    pub const DRAFT: Self = Self::Draft(WHOLE);
     /// A well-typed object that an API server is about to store.
     #[cfg(any(test, feature = "internals"))]
     pub const REVIEW: Self = Self::Review { is_dry_run: false, issues: None };
     /// A stored object, judged without regard to where its pods run.
-    pub const STORED: Self = Self::Stored { residents: &[], waiting: &[], overdue: &[] };
+    pub const STORED: Self = Self::Stored(NO_PODS);
 
     /// Whether an API server has taken the object, so that features behind a gate are on.
     pub fn is_accepted(self) -> bool {
-        !matches!(self, Self::Draft { .. })
+        !matches!(self, Self::Draft(_))
     }
 
-    /// Whether the findings may go to a tenant, who must not learn of other namespaces.
-    pub fn may_be_read_by_tenant(self) -> bool {
-        self.is_review()
-    }
-
+    /// The findings of a review may go to a tenant, who must not learn of other namespaces.
     pub fn is_review(self) -> bool {
         matches!(self, Self::Review { .. })
     }
 
     pub fn is_stored(self) -> bool {
-        matches!(self, Self::Stored { .. })
+        matches!(self, Self::Stored(_))
     }
 
-    pub fn completeness(self) -> Completeness {
-        if let Self::Draft { completeness, .. } = self { completeness } else { Completeness::Whole }
+    pub fn document(self) -> Document<'a> {
+        match self {
+            Self::Draft(document) => document,
+            Self::Review { issues, .. } => Document { issues, ..WHOLE },
+            Self::Stored(_) => WHOLE,
+        }
+    }
+
+    pub fn pods(self) -> PodsToday<'a> {
+        if let Self::Stored(pods) = self { pods } else { NO_PODS }
     }
 
     pub fn is_whole(self) -> bool {
-        self.completeness() == Completeness::Whole
+        self.document().completeness == Completeness::Whole
     }
 
     /// Whether a request or a limit is a variable, and has been read as zero.
     pub fn has_unknown_amounts(self) -> bool {
-        self.issues().is_some_and(|issues| issues.variables.hide_amounts)
-    }
-
-    /// Whether its pods may have labels that are not written in it.
-    pub fn gains_labels(self) -> bool {
-        matches!(self, Self::Draft { gains_labels: true, .. })
-    }
-
-    /// `None` if nothing was dropped, or there is no document.
-    pub fn issues(self) -> Option<&'a ParseIssues> {
-        match self {
-            Self::Draft { issues, .. } | Self::Review { issues, .. } => issues,
-            Self::Stored { .. } => None,
-        }
-    }
-
-    /// Empty but in an audit.
-    pub fn residents(self) -> &'a [Resident<'a>] {
-        if let Self::Stored { residents, .. } = self { residents } else { &[] }
-    }
-
-    /// Empty but in an audit.
-    pub fn waiting(self) -> &'a [PodRef<'a>] {
-        if let Self::Stored { waiting, .. } = self { waiting } else { &[] }
-    }
-
-    /// Empty but in an audit.
-    pub fn overdue(self) -> &'a [PodRef<'a>] {
-        if let Self::Stored { overdue, .. } = self { overdue } else { &[] }
+        self.document().issues.is_some_and(|issues| issues.variables.hide_amounts)
     }
 }
 
-/// What a pod is for, as far as that can be believed.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Role {
-    pub is_mirror_pod: bool,
-    /// It is a DaemonSet, or one of its pods.
-    pub is_daemon: bool,
-    /// A trusted controller is carrying out what was judged when a person wrote it.
-    pub inherits_verdict: bool,
+/// What a pod is for. An ownerReference or a mirror annotation counts only where the engine believes it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Role {
+    Ordinary,
+    /// A DaemonSet, or one of its pods.
+    Daemon,
+    /// A kubelet's copy of a static pod.
+    Mirror,
+}
+
+/// Who answers for an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Author {
+    Requester,
+    /// A trusted controller makes it from a workload that was judged when a person wrote it.
+    Controller,
 }
 
 /// What is assumed about an object's admission.
@@ -168,6 +158,7 @@ pub struct Context<'a> {
     pub stage: Stage,
     pub view: View<'a>,
     pub role: Role,
+    pub author: Author,
     /// Who asks.
     pub user: &'a User,
     /// What else stands for the object when a policy's `match` is held against it.
@@ -199,15 +190,24 @@ impl<'a> Context<'a> {
         self.effective.policy
     }
 
+    /// The same object under another assumption.
+    pub fn assuming(&self, view: View<'a>) -> Self {
+        // These two ask what admission would have made of the pod, so they start again from before it. Without the
+        // namespace that cannot be told, and rules would be skipped rather than say so.
+        let starts_again = view == View::Enforced || (view == View::Inherited && self.namespace.is_some());
+        let stage = if starts_again && self.stage == Stage::AtWebhook { Stage::Written } else { self.stage };
+        Self { view, stage, ..self.clone() }
+    }
+
     /// Whether a finding must leave out the name of this pod, since it may go to a tenant of another namespace.
     pub fn hides(&self, pod: PodRef<'_>) -> bool {
-        self.provenance.may_be_read_by_tenant() && pod.namespace() != self.object.meta.namespace
+        self.provenance.is_review() && pod.namespace() != self.object.meta.namespace
     }
 
     /// What a policy's `match` is held against.
     pub fn subject(&self) -> Subject<'a> {
         let Self { object, aliases, namespace, user, role, facts, .. } = *self;
-        Subject { object, aliases, namespace, user, is_mirror: role.is_mirror_pod, work: facts.work }
+        Subject { object, aliases, namespace, user, is_mirror: role == Role::Mirror, work: facts.work }
     }
 
     /// Empty if no nodes are known.
@@ -257,7 +257,7 @@ impl<'a> Context<'a> {
 
     /// Berth never mutates these pods, so the cluster default does not reach them.
     pub fn is_system_pod(&self) -> bool {
-        self.role.is_mirror_pod || self.object.meta.namespace == "kube-system"
+        self.role == Role::Mirror || self.object.meta.namespace == "kube-system"
     }
 
     /// Whether the cluster default might yet be merged into a pod without our knowing.
@@ -272,7 +272,7 @@ impl<'a> Context<'a> {
     pub fn imposed(&self) -> Imposed<'a> {
         let Some(namespace) = self.namespace.and_then(Object::as_namespace) else { return Imposed::default() };
         // A chart or an operator may put its pods into any namespace.
-        if self.role.is_mirror_pod || self.provenance.completeness() == Completeness::Fields {
+        if self.role == Role::Mirror || self.provenance.document().completeness == Completeness::Fields {
             return Imposed::default();
         }
         Imposed { selector: self.selector_of(namespace), tolerations: &namespace.default_tolerations }
@@ -295,6 +295,6 @@ impl<'a> Context<'a> {
 
     /// Whether a value at or below `path` had the wrong type or is a variable, and so must not be judged as read.
     pub fn is_garbled(&self, path: &FieldPath) -> bool {
-        self.provenance.issues().is_some_and(|issues| issues.is_garbled(path))
+        self.provenance.document().issues.is_some_and(|issues| issues.is_garbled(path))
     }
 }

@@ -56,23 +56,25 @@ pub(super) struct Breach<'a> {
 pub(super) fn breach<'a>(limit: &'a Limit, requests: &Resources, limits: &Resources) -> Option<Breach<'a>> {
     let breach = |resource: &'a str, list: &'static str, allowed: String| {
         let (noun, amounts) = if list == "limits" { ("limit", limits) } else { ("request", requests) };
-        let amount = amounts.get(resource).map_or(format!("no {noun}"), |amount| format!("a {noun} of {amount}"));
+        let amount = amounts
+            .get(resource)
+            .map_or(format!("no {noun}"), |amount| format!("a {noun} of {}", amount.shown_as(resource)));
         Some(Breach { resource, list, found: format!("{amount} for {}", quoted(resource)), allowed })
     };
     for (resource, least) in limit.min.amounts() {
         if requests.get(resource).is_none_or(|request| *request < least) {
-            return breach(resource, "requests", format!("a minimum of {least}"));
+            return breach(resource, "requests", format!("a minimum of {}", least.shown_as(resource)));
         }
         if limits.get(resource).is_some_and(|limit| *limit < least) {
-            return breach(resource, "limits", format!("a minimum of {least}"));
+            return breach(resource, "limits", format!("a minimum of {}", least.shown_as(resource)));
         }
     }
     for (resource, most) in limit.max.amounts() {
         if requests.amount(resource) > most {
-            return breach(resource, "requests", format!("a maximum of {most}"));
+            return breach(resource, "requests", format!("a maximum of {}", most.shown_as(resource)));
         }
         if limits.get(resource).is_none_or(|limit| *limit > most) {
-            return breach(resource, "limits", format!("a maximum of {most}"));
+            return breach(resource, "limits", format!("a maximum of {}", most.shown_as(resource)));
         }
     }
     for (resource, ratio) in limit.max_limit_request_ratio.amounts() {
@@ -85,7 +87,7 @@ pub(super) fn breach<'a>(limit: &'a Limit, requests: &Resources, limits: &Resour
             return breach(
                 resource,
                 "limits",
-                format!("a limit of at most {times} times the request, which is {request}"),
+                format!("a limit of at most {times} times the request, which is {}", request.shown_as(resource)),
             );
         }
     }

@@ -43,7 +43,7 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
     if is_accepted {
         constraints.forget_new_features(spec);
     }
-    if let Some(issues) = cx.provenance.issues().filter(|issues| issues.variables.hide_placement()) {
+    if let Some(issues) = cx.provenance.document().issues.filter(|issues| issues.variables.hide_placement()) {
         let spec_path = site.spec_path();
         constraints.forget(|wanted| wanted.path(spec_path.clone()).is_some_and(|path| issues.is_garbled(&path)));
     }
@@ -106,6 +106,7 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
         ports,
         node_name: asks_for_node.then_some(spec.node_name.as_str()),
         facts: cx.facts,
+        admission: cx.effective,
         memo: Memo::default(),
     }
 }

@@ -20,15 +20,19 @@ mod references;
 mod refusal;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
-pub use context::{Completeness, Context, Provenance, Resident, Role, View};
+pub use context::{Author, BoundPod, Completeness, Context, Document, PodsToday, Provenance, Role, View};
 pub use patch::{Mutated, patch};
 pub use references::{ClassReference, class_references};
 pub use refusal::{Refusal, refusals};
 
 use self::mutations::MUTATIONS;
-use crate::model::Object;
-use crate::scheduler::{AdmittedPod, Stage};
+use crate::facts::Facts;
+use crate::model::{Kind, Object, User};
+use crate::policy::{EffectivePolicy, Subject};
+use crate::scheduler::{Admission, AdmittedPod, Stage};
+use crate::work::Cost;
 
 /// An object as it will be once admission is over.
 pub struct Admitted<'a> {
@@ -48,22 +52,40 @@ pub fn admit<'a>(cx: &'a Context<'a>) -> Admitted<'a> {
     Admitted { cx, object }
 }
 
-/// The pods of another manifest of the run, or of another workload, with what its namespace adds to them.
-///
-/// No mutation is applied, since the context has the overrides of its own object, and not those of the sibling.
-pub fn sibling_pods<'a>(cx: &Context<'a>, sibling: &'a Object) -> impl Iterator<Item = AdmittedPod<'a>> {
-    pods_at(Stage::Written, cx, sibling)
+/// Calls `look` on each pod of another object than the one that is judged: a manifest of the run, or a workload or a
+/// pod of the cluster. That object gets its own namespace, role and overrides.
+pub fn with_pods_of<T>(
+    object: &Object,
+    beside: &EffectivePolicy<'_>,
+    facts: Facts<'_>,
+    mut look: impl FnMut(&AdmittedPod<'_>) -> T,
+) -> Vec<T> {
+    let provenance = if facts.is_rewritten(object) { Provenance::DRAFT } else { Provenance::STORED };
+    let (namespace, user) = (facts.namespace(&object.meta.namespace), &User::default());
+    let subject = Subject { object, aliases: &[], namespace, user, is_mirror: false, work: facts.work };
+    facts.work.charge(Cost::LOOKUP * beside.policy.overrides().count());
+    let cx = Context {
+        object,
+        old: None,
+        namespace,
+        provenance,
+        stage: if object.kind() == Kind::Pod && provenance.is_stored() { Stage::Stored } else { Stage::Written },
+        view: View::Today,
+        role: if object.kind() == Kind::DaemonSet { Role::Daemon } else { Role::Ordinary },
+        author: Author::Requester,
+        user,
+        aliases: &[],
+        effective: &beside.policy.effective_for(&subject, beside.today),
+        facts,
+        control_plane: OnceCell::new(),
+    };
+    admit(&cx).pods().map(|pod| look(&pod)).collect()
 }
 
-/// A pod of the cluster, as it is.
-pub fn stored_pod<'a>(cx: &Context<'a>, pod: &'a Object) -> Option<AdmittedPod<'a>> {
-    pods_at(Stage::Stored, cx, pod).next()
-}
-
-fn pods_at<'a>(stage: Stage, cx: &Context<'a>, object: &'a Object) -> impl Iterator<Item = AdmittedPod<'a>> {
-    let namespace = cx.facts.namespace(&object.meta.namespace);
-    let their_context = Context { object, namespace, stage, control_plane: cx.control_plane.clone(), ..*cx };
-    object.pods().map(move |pod| merge::merged(&their_context, pod))
+impl Admission for EffectivePolicy<'_> {
+    fn admit(&self, workload: &Object, facts: Facts<'_>, look: &mut dyn FnMut(&AdmittedPod<'_>)) {
+        with_pods_of(workload, self, facts, look);
+    }
 }
 
 impl Admitted<'_> {

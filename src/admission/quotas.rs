@@ -113,13 +113,13 @@ impl Charge<'_> {
 
     /// Like `describe`, with how much is used.
     pub fn describe_use(&self) -> String {
-        format!("{}, but {} is used already", self.describe(), self.used.unwrap_or_default())
+        format!("{}, but {} is used already", self.describe(), self.used.unwrap_or_default().shown_as(self.resource))
     }
 
     /// "the ResourceQuota `team` allows 2 of `limits.cpu`, and each pod takes 1".
     pub fn describe(&self) -> String {
         let Self { quota, resource, hard, each, .. } = self;
         let name = quoted(&quota.meta.name);
-        format!("the ResourceQuota {name} allows {hard} of {}, and each pod takes {each}", quoted(resource))
+        format!("the ResourceQuota {name} allows {}, and each pod takes {}", hard.of(resource), each.shown_as(resource))
     }
 }

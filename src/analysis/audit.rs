@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::owners::{by_owner, is_topmost_workload};
-use crate::admission::{Provenance, Resident};
+use crate::admission::{BoundPod, PodsToday, Provenance};
 use crate::check::Skipped;
 use crate::engine::{Finding, RunContext, Verdict, judge};
 use crate::index::{Cluster, PodRef};
@@ -48,11 +48,11 @@ fn is_judged(object: &Object, cluster: &Cluster) -> bool {
 }
 
 fn judge_stored(object: &Object, pods: &[PodRef<'_>], cluster: &Cluster, context: RunContext<'_>) -> Verdict {
-    let residents: Vec<Resident<'_>> =
-        pods.iter().filter_map(|pod| Some(Resident { name: pod.name(), node: pod.node()? })).collect();
+    let bound: Vec<BoundPod<'_>> =
+        pods.iter().filter_map(|pod| Some(BoundPod { name: pod.name(), node: pod.node()? })).collect();
     let waiting: Vec<PodRef<'_>> = pods.iter().copied().filter(|pod| pod.is_waiting()).collect();
     let overdue: Vec<PodRef<'_>> = waiting.iter().copied().filter(|pod| pod.is_overdue(context.now)).collect();
-    let provenance = Provenance::Stored { residents: &residents, waiting: &waiting, overdue: &overdue };
+    let provenance = Provenance::Stored(PodsToday { bound: &bound, waiting: &waiting, overdue: &overdue });
     judge(&context.request(object, provenance), context.facts(cluster))
 }
 

@@ -5,10 +5,12 @@ mod control_plane;
 pub mod drain;
 pub mod explain;
 mod owners;
+mod pool_usage;
 mod refusal;
 mod simulation;
 mod unmodelled;
 pub mod what_if;
 
 pub use owners::{PodCount, PodCounts};
+pub use pool_usage::PoolUsage;
 pub use simulation::Dormant;

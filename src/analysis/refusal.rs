@@ -34,7 +34,7 @@ fn missing_class(pod: &AdmittedPod<'_>) -> Option<String> {
 }
 
 fn invalid_field(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<String> {
-    if let Some(mismatch) = provenance.issues().and_then(|issues| issues.mistyped_selectors.first()) {
+    if let Some(mismatch) = provenance.document().issues.and_then(|issues| issues.mistyped_selectors.first()) {
         return Some(mismatch.message());
     }
     let faults = pod.faults();

@@ -89,17 +89,20 @@ pub enum Extent {
     Effective,
     /// A number of pods, or of volumes.
     Pods(i64),
+    /// The requests that are too large. Each resource counts by itself.
     Requests(Resources),
 }
 
 impl Extent {
-    /// For comparing two extents of one rule. Requests count by their sum, so one may grow as another shrinks.
-    pub fn size(&self) -> i64 {
+    /// Its numbers, each under a name. Two extents of one rule are compared name by name.
+    pub fn numbers(&self) -> Vec<(&str, i64)> {
         match self {
-            Self::Fixed => 0,
-            Self::Effective => 1,
-            Self::Pods(pods) => *pods,
-            Self::Requests(requests) => requests.amounts().fold(0, |sum, (_, amount)| sum.saturating_add(amount.0)),
+            Self::Fixed => vec![("", 0)],
+            Self::Effective => vec![("", 1)],
+            Self::Pods(pods) => vec![("", *pods)],
+            Self::Requests(requests) => {
+                requests.amounts().map(|(resource, amount)| (resource, amount.0)).chain([("", 1)]).collect()
+            }
         }
     }
 }

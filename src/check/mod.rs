@@ -1,15 +1,11 @@
 //! What a rule is, and what it hands back. The rules themselves are in `rules`, and `engine` runs them.
 
-mod deadlock;
-pub mod diagnosis;
 mod fingerprint;
 mod page;
 mod skipped;
 mod stored;
 mod violation;
-mod widening;
 
-pub use deadlock::Deadlock;
 pub use fingerprint::{Extent, OffendingValue};
 #[cfg(any(test, feature = "internals"))]
 pub use page::EXAMPLE_CLUSTER;
@@ -17,9 +13,8 @@ pub use page::Page;
 use serde::Serialize;
 pub use skipped::{Missing, Skipped};
 pub use violation::{Place, Reporter, Violation, When};
-pub use widening::{NamespaceWidening, WideningCause};
 
-use crate::admission::Context;
+use crate::admission::{Context, Role};
 use crate::model::{BudgetSpec, Namespace, ParseIssues};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -113,7 +108,7 @@ impl Rule {
 
     /// Its action for one object, before `maxAction` and the other caps.
     pub fn action_in(&self, cx: &Context<'_>) -> Action {
-        cx.effective.action(self.id).unwrap_or_else(|| self.default_for(cx.role.is_daemon))
+        cx.effective.action(self.id).unwrap_or_else(|| self.default_for(cx.role == Role::Daemon))
     }
 
     /// "deny; DaemonSets warn".

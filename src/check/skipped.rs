@@ -44,7 +44,7 @@ impl fmt::Display for Missing {
             Self::WholeObject => "a patch is only part of an object",
             Self::WholePod => "a chart or an operator makes the rest of the pod",
             Self::Variable => "a value is a variable",
-            Self::Work => "the object takes too much work",
+            Self::Work => "the object is too complex",
         })
     }
 }

@@ -3,6 +3,7 @@
 use super::fingerprint::{Extent, Fingerprint, OffendingValue};
 use super::skipped::Missing;
 use crate::facts::Replicas;
+use crate::fit::Diagnosis;
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::{FieldPath, Span};
@@ -17,6 +18,8 @@ pub struct Violation {
     /// For people only. No decision reads it.
     pub message: String,
     pub hint: String,
+    /// What supports the message, such as the scheduler's own sentence.
+    pub notes: Vec<String>,
     /// Where the culprits stand, the main one first.
     pub places: Vec<Place>,
     /// The strongest action that it may get, whatever the policy says.
@@ -36,13 +39,6 @@ pub enum When {
     Later,
     /// Now, with no update under way.
     Now,
-}
-
-impl When {
-    /// For a workload that has room for only so many pods.
-    pub fn short_of(replicas: Option<Replicas<'_>>, slots: i64) -> Self {
-        if replicas.is_some_and(|replicas| replicas.least.max(1) <= slots) { Self::Later } else { Self::Always }
-    }
 }
 
 /// A field that a violation points at.
@@ -97,12 +93,26 @@ impl<'a> Reporter<'a> {
             value: None,
             message: message.into(),
             hint: String::new(),
+            notes: Vec::new(),
             places: vec![Place::offending(path)],
             ceiling: Action::Deny,
             restates: None,
             when: When::Always,
             widens_namespace: false,
         })
+    }
+
+    /// Reports a pod that no node takes.
+    pub fn no_node(&mut self, fingerprint: impl Into<Fingerprint>, diagnosis: Diagnosis) -> &mut Violation {
+        let Diagnosis { cause, remedy, field, related, pools, scheduler_message } = diagnosis;
+        let violation = self.violation(fingerprint, field, cause).hint(remedy);
+        violation
+            .notes
+            .extend(pools.into_iter().chain(scheduler_message.map(|words| format!("the scheduler says: {words}"))));
+        if let Some((path, label)) = related {
+            violation.related(path, label);
+        }
+        violation
     }
 
     /// A pod's replicas. Where they are not known, the rule counts as skipped.
@@ -129,6 +139,7 @@ impl Violation {
             value: None,
             message: format!("the object is too complex to judge within the limit of {REVIEW_STEPS} steps"),
             hint: "use fewer terms, values, tolerations, ports or volumes".into(),
+            notes: Vec::new(),
             places: vec![Place::offending(FieldPath::of("spec"))],
             ceiling: Action::Deny,
             restates: None,

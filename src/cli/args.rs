@@ -2,6 +2,7 @@
 //!
 //! A doc comment on one of the `clap::Args` structs would become a command's help text, so those have plain ones.
 
+use std::io::IsTerminal;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
@@ -11,9 +12,8 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
 
-use super::Exit;
-use super::output::complain;
-use super::output::{Output, ProgressLine};
+use super::output::{self, Output};
+use super::{Exit, progress};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::input::{Excludes, STDIN, load_policy};
@@ -24,7 +24,7 @@ use crate::policy::{Action, Policy};
 use crate::report::{Format, Report, text};
 use crate::run::Run;
 use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
-use crate::text::Str;
+use crate::text::{Str, count};
 
 /// The formats of output that holds no list of findings.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -57,6 +57,9 @@ pub struct Shared {
     /// The namespace of manifests that name none; for `audit`, `what-if` and `--pending`, the only one to report on
     #[arg(short, long)]
     pub namespace: Option<String>,
+    /// Look in all namespaces, which reports on a cluster do anyway; it wins over --namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
     /// Judge as if this user had sent the request
     #[arg(long = "as", value_name = "USER")]
     user: Option<Str>,
@@ -66,6 +69,8 @@ pub struct Shared {
     /// The date by which overrides expire, as YYYY-MM-DD or RFC 3339 [default: today, UTC]
     #[arg(long, value_name = "DATE", value_parser = parse_time)]
     now: Option<Timestamp>,
+    #[arg(from_global)]
+    verbose: bool,
 }
 
 /// Reads the value of `--now`.
@@ -91,6 +96,11 @@ impl Shared {
         self.live || self.kubeconfig.is_some() || self.context.is_some()
     }
 
+    /// The only namespace to report on.
+    pub fn scope(&self) -> Option<&str> {
+        if self.all_namespaces { None } else { self.namespace.as_deref() }
+    }
+
     pub fn has_cluster(&self) -> bool {
         self.is_live() || !self.cluster.is_empty()
     }
@@ -113,26 +123,30 @@ impl Shared {
     /// Like `load`, for a policy that has been read. Objects of the `custom` kinds are facts too.
     pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
         let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
-        let mut line = ProgressLine::new();
-        let mut progress = |source: &str, count: usize| line.show(format_args!("loading {source}: {count}"));
+        let mut progress = |source: &str, count: usize| progress::show(format_args!("loading {source}: {count}"));
         let (loaded, namespace) = if self.is_live() {
             let connection = Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let api = Api::connect(&connection, Purpose::Command).await?;
+                // Not sooner, since a credential plugin may ask for a password.
+                progress::show("asking the API server");
                 anyhow::Ok((load(&api, custom, &mut progress).await?, api.client.default_namespace().to_owned()))
             })?
         } else {
+            progress::show("reading the cluster");
             let loaded = read_snapshots(&self.cluster, &excludes, custom, &mut progress);
             (loaded.context("unusable snapshot")?, "default".into())
         };
-        drop(line);
         let Loaded { cluster, warnings, notes } = loaded;
         for warning in warnings {
-            complain("warning", warning);
+            output::warning(warning);
         }
-        for note in notes {
-            complain("note", note);
+        if self.verbose {
+            for note in notes {
+                output::note(note);
+            }
         }
+        progress::show("judging");
         Ok(Session {
             policy,
             excludes,
@@ -191,6 +205,11 @@ impl Manifests {
     ) -> anyhow::Result<Vec<ManifestFile>> {
         let options = &ReadOptions { namespace: &session.namespace, custom };
         let excludes = &session.excludes;
+        if paths.iter().any(|path| path == Path::new(STDIN)) && std::io::stdin().is_terminal() {
+            progress::hide();
+        } else {
+            progress::show(if self.render { "building and reading the manifests" } else { "reading the manifests" });
+        }
         let mut files = if self.render {
             let overrides = Overrides::read(&self.values, &self.set).context("unusable values")?;
             build_and_read(paths, excludes, options, &RenderOptions::new(overrides, self.render_timeout))
@@ -200,6 +219,7 @@ impl Manifests {
         if let Some(piped) = files.iter_mut().find(|file| file.path == Path::new(STDIN)) {
             piped.source_map = Some(Box::<Piped>::default());
         }
+        progress::show(format_args!("judging {}", count(files.len(), "file")));
         Ok(files)
     }
 }
@@ -236,11 +256,11 @@ impl Findings {
         let fail_on = self.fail_on.action();
         // These formats have no place for what was not judged.
         if !matches!(self.output, Format::Text | Format::Json) {
-            for note in text::notes(report) {
-                complain("note", note);
+            for note in text::notes(report, out.look.verbose) {
+                output::note(note);
             }
         }
-        report.write(self.output, fail_on, out.colour, out)?;
+        report.write(self.output, fail_on, out.look, out)?;
         Ok(Exit::of(report.rows.iter().any(|row| row.action >= fail_on), !report.errors.is_empty()))
     }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Exit;
 use super::args::{Findings, Session, Shared};
-use super::output::{Output, complain};
+use super::output::{self, Output};
 use crate::analysis::audit::{audit, suggested_overrides};
 use crate::model::Kind;
 use crate::report::{Format, Report, write_json};
@@ -27,7 +27,7 @@ pub struct Args {
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
-    let namespace = args.shared.namespace.as_deref();
+    let namespace = args.shared.scope();
     if args.suggest_overrides {
         return suggest(&session, namespace, args.findings.output, out);
     }
@@ -43,7 +43,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 fn suggest(session: &Session, namespace: Option<&str>, format: Format, out: &mut Output) -> anyhow::Result<Exit> {
     let overrides = suggested_overrides(&audit(&session.cluster, namespace, session.context()));
     if overrides.is_empty() {
-        complain("note", "nothing is denied, so no override is needed");
+        output::note("nothing is denied, so no override is needed");
     }
     let policy = json!({
         "apiVersion": "berth/v1",

@@ -1,15 +1,15 @@
 //! `berth doctor`
 
-use std::io::{self, Write};
+use std::io::{self};
 use std::path::PathBuf;
 
-use super::Exit;
 use super::args::Plain;
 use super::output::Output;
-use crate::doctor::{Check, Diagnosis, Target, observe};
+use super::{Exit, progress};
+use crate::doctor::{Check, Checkup, Status, Target, observe};
 use crate::load::{Api, Connection, Purpose};
-use crate::report::{write_json, write_wrapped};
-use crate::text::{clip, printable};
+use crate::report::{Paragraph, Screen, TableRow, Tone, write_json};
+use crate::text::clip;
 
 /// Much of a message may be another webhook's.
 const MAX_MESSAGE_CHARS: usize = 1_000;
@@ -40,32 +40,38 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let connection = Connection { kubeconfig: args.kubeconfig.clone(), context: args.context.clone() };
     let observed = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let api = Api::connect(&connection, Purpose::Command).await?;
+        progress::show("sending a test pod, and asking the replicas");
         let namespace = args.namespace.as_deref().unwrap_or(api.client.default_namespace());
         observe(&api, &Target { configuration: &args.webhook_configuration, namespace }).await
     })?;
-    let diagnosis = Diagnosis::of(&observed, args.expect_denial);
+    let checkup = Checkup::of(&observed, args.expect_denial);
     match args.output {
-        Plain::Text => write_text(&diagnosis, out)?,
-        Plain::Json => write_json(&diagnosis, out)?,
+        Plain::Text => write_text(&checkup, &mut out.screen())?,
+        Plain::Json => write_json(&checkup, out)?,
     }
-    let has_failed = diagnosis.has_failed();
-    Ok(Exit::of(has_failed, diagnosis.reached.is_none() && !has_failed))
+    let has_failed = checkup.has_failed();
+    Ok(Exit::of(has_failed, checkup.reached.is_none() && !has_failed))
 }
 
-fn write_text(diagnosis: &Diagnosis, out: &mut dyn Write) -> io::Result<()> {
-    for Check { subject, status, message, hint } in &diagnosis.checks {
-        let status: &str = status.into();
-        writeln!(out, "{status:8}{}", printable(&format!("{subject}: {}", clip(message, MAX_MESSAGE_CHARS))))?;
-        if let Some(hint) = hint {
-            write_wrapped("        ", &format!("help: {hint}"), out)?;
-        }
-    }
-    let conclusion = match diagnosis.reached {
-        Some(true) if diagnosis.has_failed() => "The API server reached Berth, but a check failed.",
-        Some(true) => "The API server reaches Berth.",
-        Some(false) if diagnosis.is_partly_reached => "Only one of the two webhooks reaches Berth.",
-        Some(false) => "The API server does not reach Berth.",
-        None => "Whether the API server reaches Berth could not be told.",
+fn write_text(checkup: &Checkup, screen: &mut Screen<'_>) -> io::Result<()> {
+    let (verdict, tone) = match checkup.reached {
+        Some(true) if checkup.has_failed() => ("The API server reached Berth, but a check failed.", Tone::Bad),
+        Some(true) => ("The API server reaches Berth.", Tone::Good),
+        Some(false) if checkup.is_partly_reached => ("Only one of the two webhooks reaches Berth.", Tone::Bad),
+        Some(false) => ("The API server does not reach Berth.", Tone::Bad),
+        None => ("Whether the API server reaches Berth could not be told.", Tone::Warning),
     };
-    writeln!(out, "\n{conclusion}")
+    screen.verdict(verdict, tone, "")?;
+    let mut rows = Vec::new();
+    for Check { subject, status, message, hint } in &checkup.checks {
+        let tone = match status {
+            Status::Ok => Tone::Good,
+            Status::Warning | Status::Unknown => Tone::Warning,
+            Status::Failed => Tone::Bad,
+        };
+        let mut text = vec![Paragraph::plain(format!("{subject}: {}", clip(message, MAX_MESSAGE_CHARS)))];
+        text.extend(hint.as_ref().and_then(|hint| screen.help_once(hint)));
+        rows.push(TableRow::new([(<&str>::from(status).into(), tone)], text));
+    }
+    screen.table(&rows)
 }

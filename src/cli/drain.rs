@@ -1,20 +1,17 @@
 //! `berth drain`
 
-use std::io::Write;
+use anyhow::{Context, anyhow};
 
-use anyhow::{Context, anyhow, bail};
-
-use super::Exit;
 use super::args::{Plain, Shared};
-use super::nodes;
-use super::output::{Output, ProgressLine, complain};
+use super::output::{self, Output};
+use super::{Exit, nodes, progress};
 use crate::analysis::drain::{DrainOptions, plan, plan_each};
 use crate::engine::RunContext;
-use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::model::{Kind, LabelSelector};
+use crate::report::Tone;
 use crate::report::drain::{nothing_matched, write_nodes, write_nodes_as_json, write_pods, write_pods_as_json};
-use crate::text::{Str, printable};
+use crate::text::Str;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -88,13 +85,22 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     };
     let node_selector = parse(&args.selector).context("invalid --selector")?;
     let pod_selector = parse(&args.pod_selector).context("invalid --pod-selector")?;
-    if args.shared.namespace.is_some() {
-        complain("note", "as in kubectl, a drain covers all namespaces; --pod-selector narrows it");
+    if args.shared.scope().is_some() {
+        output::note("as in kubectl, a drain covers all namespaces; --pod-selector narrows it");
     }
     let mut session = args.shared.require_cluster()?.load()?;
     let context = RunContext::new(&session.policy, &session.user, session.now);
     let cluster = &mut *session.cluster;
-    let nodes = chosen_nodes(args, &node_selector, context.facts(cluster))?;
+    let nodes = if args.nodes.is_empty() {
+        nodes::matching(
+            &node_selector,
+            "--selector",
+            args.selector.as_deref().unwrap_or_default(),
+            context.facts(cluster),
+        )?
+    } else {
+        nodes::named(&args.nodes, context.facts(cluster))?
+    };
     let options = DrainOptions {
         pod_selector,
         ignore_daemonsets: args.ignore_daemonsets,
@@ -104,47 +110,27 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     };
     nodes::require_pods(cluster)?;
     if !cluster.coverage.knows(Kind::PodDisruptionBudget) {
-        complain("note", "the facts hold no PodDisruptionBudget; if the cluster has any, pass them too");
+        output::note("no PodDisruptionBudget is known; if the cluster has any, pass them too");
     }
     let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
     let is_empty = !has_any_pod(cluster, &nodes, &options.pod_selector);
     if is_empty && (args.output == Plain::Json || args.each) {
-        complain("note", &remark);
+        output::note(&remark);
     }
+    progress::show("planning the drain");
     if args.each {
         return each(cluster, &nodes, &options, context, args, out);
     }
-    let mut progress = ProgressLine::new();
-    let mut show = |done: usize, all: usize| progress.show(format_args!("placing pod {done} of {all}"));
+    let mut show = |done: usize, all: usize| progress::show(format_args!("placing pod {done} of {all}"));
     let plan = plan(cluster, &nodes, &options, context, &mut show);
-    drop(progress);
     match args.output {
         Plain::Text if is_empty && plan.dormant.is_empty() && plan.node_notes.is_empty() => {
-            writeln!(out, "{}", printable(&remark))?
+            out.screen().verdict(&remark, Tone::Strong, "")?
         }
-        Plain::Text => write_pods(&plan, nodes.len() > 1, session.now, out)?,
+        Plain::Text => write_pods(&plan, &nodes, session.now, &mut out.screen())?,
         Plain::Json => write_pods_as_json(&plan, out)?,
     }
     Ok(args.fail_on.exit(plan.is_blocked(), plan.does_harm()))
-}
-
-fn chosen_nodes(args: &Args, selector: &LabelSelector, facts: Facts<'_>) -> anyhow::Result<Vec<Str>> {
-    if args.nodes.is_empty() {
-        return nodes::matching(selector, "--selector", args.selector.as_deref().unwrap_or_default(), facts);
-    }
-    let known = nodes::known(facts)?;
-    let mut chosen: Vec<Str> = args.nodes.iter().map(|name| without_kind(name).into()).collect();
-    if let Some(unknown) = chosen.iter().find(|name| known.find(name).is_none()) {
-        bail!(known.describe_unknown(unknown, |_| true));
-    }
-    chosen.sort();
-    chosen.dedup();
-    Ok(chosen)
-}
-
-/// kubectl also takes `node/NAME`.
-fn without_kind(name: &str) -> &str {
-    ["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
 }
 
 fn has_any_pod(cluster: &Cluster, nodes: &[Str], selector: &LabelSelector) -> bool {
@@ -160,12 +146,10 @@ fn each(
     args: &Args,
     out: &mut Output,
 ) -> anyhow::Result<Exit> {
-    let mut progress = ProgressLine::new();
-    let mut show = |done: usize, all: usize| progress.show(format_args!("planning node {done} of {all}"));
+    let mut show = |done: usize, all: usize| progress::show(format_args!("planning node {done} of {all}"));
     let plans = plan_each(cluster, nodes, options, context, &mut show);
-    drop(progress);
     match args.output {
-        Plain::Text => write_nodes(&plans, out)?,
+        Plain::Text => write_nodes(&plans, &mut out.screen())?,
         Plain::Json => write_nodes_as_json(&plans, out)?,
     }
     let does_harm = plans.iter().any(|node| node.does_harm);

@@ -1,6 +1,6 @@
 //! `berth explain`
 
-use std::io::Write;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
@@ -15,7 +15,7 @@ use crate::index::Nodes;
 use crate::input::{STDIN, has_data_extension};
 use crate::manifest::{Locator, ManifestFile};
 use crate::model::{ApiResource, Kind, Object, TypeMeta};
-use crate::report::explain::Explained;
+use crate::report::explain::{Explained, Question, write_text};
 use crate::report::write_json;
 use crate::run::Run;
 use crate::text::{did_you_mean, quoted, unknown_name};
@@ -52,8 +52,16 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let mut explained = Vec::new();
     for (kind, name) in names {
         args.shared.require_cluster()?;
-        let object = find(kind, name, &session)?;
-        explained.extend(Explained::each_of_stored(explain_stored(&object, &session.cluster, session.context())));
+        let namesakes =
+            session.cluster.names(kind.name()).filter(|(_, own)| args.shared.all_namespaces && *own == name);
+        let mut namespaces: BTreeSet<&str> = namesakes.map(|(namespace, _)| namespace).collect();
+        if namespaces.is_empty() {
+            namespaces.insert(&session.namespace);
+        }
+        for namespace in namespaces {
+            let object = find(kind, namespace, name, &session)?;
+            explained.extend(Explained::each_of_stored(explain_stored(&object, &session.cluster, session.context())));
+        }
     }
     let files = args.manifests.read(&paths, &session)?;
     explained.extend(explain_files(&session.run(&files, args.manifests.as_update), &files));
@@ -67,7 +75,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             explanation.scheduler_message = None;
         }
     }
-    print(&explained, args.output, &session.cluster.nodes, out)?;
+    print(&explained, Question::WhereTheseFit, args.output, &session.cluster.nodes, out)?;
     Ok(Exit::of(false, has_errors))
 }
 
@@ -75,7 +83,7 @@ fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
     let cluster = &session.cluster;
     require_pods(cluster)?;
-    let namespace = args.shared.namespace.as_deref();
+    let namespace = args.shared.scope();
     if let Some(name) = namespace
         && cluster.coverage.knows(Kind::Namespace)
         && cluster.get(Kind::Namespace.name(), "", name).is_none()
@@ -84,10 +92,7 @@ fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     }
     let pending = explain_pending(cluster, namespace, session.context());
     let explained: Vec<Explained> = pending.into_iter().flat_map(Explained::each_of_stored).collect();
-    if explained.is_empty() && args.output == Plain::Text {
-        writeln!(out, "No pod is stuck without a node, and no workload lacks pods.")?;
-    }
-    print(&explained, args.output, &cluster.nodes, out)?;
+    print(&explained, Question::WhatIsPending, args.output, &cluster.nodes, out)?;
     Ok(Exit::Passed)
 }
 
@@ -128,8 +133,7 @@ fn object_name(word: &str) -> Option<&str> {
     (!word.contains('/') && word != STDIN && !has_data_extension(Path::new(word))).then_some(word)
 }
 
-fn find(kind: Kind, name: &str, session: &Session) -> anyhow::Result<Object> {
-    let namespace = session.namespace.as_str();
+fn find(kind: Kind, namespace: &str, name: &str, session: &Session) -> anyhow::Result<Object> {
     let Some(object) = session.cluster.copy_of(&TypeMeta::of(kind), namespace, name) else {
         let advice = advice_on_missing(kind, name, session);
         bail!("there is no {} {} in the namespace {}{advice}", kind.name(), quoted(name), quoted(namespace));
@@ -169,16 +173,16 @@ fn explain_files(run: &Run<'_>, files: &[ManifestFile]) -> Vec<Explained> {
     explained
 }
 
-fn print(explained: &[Explained], format: Plain, nodes: &Nodes, out: &mut Output) -> std::io::Result<()> {
+fn print(
+    explained: &[Explained],
+    question: Question,
+    format: Plain,
+    nodes: &Nodes,
+    out: &mut Output,
+) -> std::io::Result<()> {
     if format == Plain::Json {
         let objects: Value = explained.iter().map(|one| one.to_json(nodes)).collect();
         return write_json(&json!({"objects": objects}), out);
     }
-    let mut separator = "";
-    for one in explained {
-        write!(out, "{separator}")?;
-        one.write_text(nodes, out.colour, out)?;
-        separator = "\n\n";
-    }
-    Ok(())
+    write_text(explained, question, nodes, &mut out.screen())
 }

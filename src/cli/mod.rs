@@ -9,6 +9,7 @@ mod mutate;
 mod nodes;
 mod output;
 mod policy;
+mod progress;
 mod rules;
 mod serve;
 mod snapshot;
@@ -21,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use self::output::{Output, complain};
+use self::output::Output;
 
 /// Decides where a pod may land: in a pull request, and at `kubectl apply`.
 #[derive(Parser)]
@@ -29,6 +30,9 @@ use self::output::{Output, complain};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// Add the detail, and the notes that ask for no action
+    #[arg(short, long, global = true, display_order = 900)]
+    verbose: bool,
 }
 
 const EXIT_CODES: &str =
@@ -88,15 +92,16 @@ pub fn run() -> ExitCode {
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     let is_plugin = program.file_stem().is_some_and(|stem| stem == "kubectl-berth");
     let matches = Cli::command().bin_name(if is_plugin { "kubectl berth" } else { "berth" }).get_matches();
-    let mut out = Output::stdout();
+    let mut out = Output::stdout(matches.get_flag("verbose"));
     let result = dispatch(&matches, &mut out).and_then(|exit| {
         out.flush()?;
         Ok(exit)
     });
     let exit = result.unwrap_or_else(|error| {
-        complain("error", format_args!("{error:#}"));
+        output::error(format_args!("{error:#}"));
         Exit::Unusable
     });
+    progress::hide();
     ExitCode::from(exit as u8)
 }
 

@@ -8,14 +8,14 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::args::{Manifests, Plain, Shared};
-use super::output::{Output, complain, complain_of_errors};
+use super::output::{self, Output, complain_of_errors};
 use crate::admission::Mutated;
-use crate::engine::mutate;
+use crate::engine::{mutate, mutate_pods};
 use crate::input::display_name;
 use crate::manifest::{Locator, Manifest, ManifestFile, ManifestRole, is_judged_field};
 use crate::model::TypeMeta;
-use crate::report::write_json;
-use crate::syntax::to_yaml;
+use crate::report::{Tone, write_json};
+use crate::syntax::{FieldPath, Step, to_yaml};
 use crate::text::{disrupts_a_document, printable};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Args {
     /// Files, folders, or - for standard input
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Show only the change: a unified diff, or with -o json the patches
+    /// Show only the change, also that to a workload's pods: a unified diff, or with -o json the patches
     #[arg(long)]
     diff: bool,
     /// YAML documents, or a JSON List
@@ -41,6 +41,8 @@ struct Change<'a> {
     manifest: &'a Manifest,
     /// Its text, if it is a document of its own.
     written: String,
+    /// If it is about a pod of the manifest's workload, the path of that pod's spec.
+    template: Option<FieldPath>,
     before: Value,
     after: Value,
     mutated: Mutated,
@@ -61,11 +63,19 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             .filter(|manifest| matches!(manifest.role, ManifestRole::Applied | ManifestRole::Template))
         {
             let mutated = indexed.with_request(manifest, |request| mutate(request, indexed.facts(file)));
-            changes.push(Change::new(file, manifest, mutated, &mut locator)?);
+            let change = Change::new(file, manifest, mutated, &mut locator)?;
+            if args.diff {
+                for (template, mutated) in
+                    indexed.with_request(manifest, |request| mutate_pods(request, indexed.facts(file)))
+                {
+                    changes.push(change.of_pod(template, mutated)?);
+                }
+            }
+            changes.push(change);
         }
     }
     if changes.iter().any(|change| change.mutated.is_held_back && !change.mutated.ids.is_empty()) {
-        complain("note", "`maxAction` holds mutations back");
+        output::note("`maxAction` holds mutations back");
     }
     if args.diff {
         changes.retain(|change| !change.mutated.patch.is_empty());
@@ -89,8 +99,13 @@ fn write_objects(changes: &[Change<'_>], format: Plain, out: &mut Output) -> any
 
 fn write_differences(changes: &[Change<'_>], format: Plain, out: &mut Output) -> anyhow::Result<()> {
     if format == Plain::Json {
-        let patches: Value = changes.iter().map(Change::patch_json).collect();
-        return Ok(write_json(&json!({"patches": patches}), out)?);
+        let patches = |of_pods: bool| -> Value {
+            changes.iter().filter(|change| change.template.is_some() == of_pods).map(Change::patch_json).collect()
+        };
+        return Ok(write_json(&json!({"patches": patches(false), "podPatches": patches(true)}), out)?);
+    }
+    if changes.is_empty() {
+        output::note("no object and no pod would be changed");
     }
     for change in changes {
         change.write_diff(out)?;
@@ -138,11 +153,29 @@ impl<'a> Change<'a> {
         let mut after = before.clone();
         json_patch::patch(&mut after, &mutated.patch)
             .with_context(|| format!("{name}: cannot patch {}", manifest.object.reference()))?;
-        Ok(Self { file, manifest, written, before, after, mutated })
+        Ok(Self { file, manifest, written, template: None, before, after, mutated })
+    }
+
+    /// The change to a pod that is made from one of this workload's templates.
+    fn of_pod(&self, template: FieldPath, mutated: Mutated) -> anyhow::Result<Self> {
+        let spec = template.steps().iter().fold(&self.before, |value, step| match step {
+            Step::Index(index) => &value[*index],
+            _ => &value[step.key().unwrap_or_default()],
+        });
+        let spec = spec.as_object().cloned().unwrap_or_default();
+        let before = json!({"apiVersion": "v1", "kind": "Pod", "spec": spec});
+        let mut after = before.clone();
+        json_patch::patch(&mut after, &mutated.patch)
+            .with_context(|| format!("cannot patch the pods of {}", self.manifest.object.reference()))?;
+        Ok(Self { written: String::new(), template: Some(template), before, after, mutated, ..*self })
     }
 
     fn patch_json(&self) -> Value {
-        json!({"object": self.manifest.object.reference(), "mutations": self.mutated.ids, "patch": self.mutated.patch})
+        let mut entry = json!({"object": self.manifest.object.reference(), "mutations": self.mutated.ids, "patch": self.mutated.patch});
+        if let Some(template) = &self.template {
+            entry["field"] = json!(template.to_string());
+        }
+        entry
     }
 
     /// An unchanged document keeps its comments and layout, where its text can stand as it is.
@@ -155,9 +188,20 @@ impl<'a> Change<'a> {
     fn write_diff(&self, out: &mut Output) -> anyhow::Result<()> {
         let before = to_yaml(&masked(&self.before))?;
         let after = to_yaml(&masked(&self.after))?;
-        let name =
-            printable(&format!("{}: {}", display_name(&self.file.path), self.manifest.object.reference())).into_owned();
+        let whose = if self.template.is_some() { "the pods of " } else { "" };
+        let name = format!("{}: {whose}{}", display_name(&self.file.path), self.manifest.object.reference());
+        let name = printable(&name);
         let diff = similar::TextDiff::from_lines(&before, &after);
-        Ok(write!(out, "{}", diff.unified_diff().header(&name, &format!("{name} ({})", self.mutated.ids.join(", "))))?)
+        let text = diff.unified_diff().header(&name, &format!("{name} ({})", self.mutated.ids.join(", "))).to_string();
+        for line in text.lines() {
+            let tone = match line.chars().next() {
+                Some('+') => Tone::Good,
+                Some('-') => Tone::Bad,
+                Some('@') => Tone::Help,
+                _ => Tone::Plain,
+            };
+            writeln!(out, "{}", out.look.paint(line, tone))?;
+        }
+        Ok(())
     }
 }

@@ -1,16 +1,31 @@
 //! Finds the nodes that a flag names, or says what comes nearest.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, bail};
 
-use crate::check::diagnosis::nearest_miss;
 use crate::constraints::{Constraints, Requirement, requirements_of};
 use crate::facts::Facts;
 use crate::index::{Cluster, Nodes};
 use crate::model::{Kind, LabelSelector, label};
+use crate::scheduler::nearest_miss;
 use crate::text::{Str, nearest, quoted};
 
-pub fn known(facts: Facts<'_>) -> anyhow::Result<&Nodes> {
+fn known(facts: Facts<'_>) -> anyhow::Result<&Nodes> {
     facts.known_nodes().context("the cluster has no nodes")
+}
+
+/// The nodes of these names, in order. As for kubectl, a name may start with `node/`.
+pub fn named(names: &[String], facts: Facts<'_>) -> anyhow::Result<Vec<Str>> {
+    let known = known(facts)?;
+    let without_kind = |name: &String| {
+        Str::from(["node/", "nodes/", "no/"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name))
+    };
+    let chosen: BTreeSet<Str> = names.iter().map(without_kind).collect();
+    if let Some(unknown) = chosen.iter().find(|name| known.find(name).is_none()) {
+        bail!(known.describe_unknown(unknown, |_| true));
+    }
+    Ok(chosen.into_iter().collect())
 }
 
 /// The names of the nodes that match, in order. `written` is the value of `flag`.

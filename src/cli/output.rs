@@ -3,26 +3,46 @@
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
+use terminal_size::{Height, Width, terminal_size_of};
+
+use super::progress;
 use crate::input::FileError;
 use crate::manifest::ManifestFile;
+use crate::report::{Look, Paragraph, Screen, Tone};
 use crate::run::no_objects;
-use crate::text::printable;
 
-const QUIET_START: Duration = Duration::from_millis(300);
-const REDRAW: Duration = Duration::from_millis(100);
+/// For a pipe or a file.
+const DEFAULT_WIDTH: usize = 120;
+const MIN_WIDTH: usize = 40;
 
-/// Buffered standard output, which knows whether to use colour.
+/// Buffered standard output, which knows how its reader wants a report.
 pub struct Output {
     stdout: BufWriter<Stdout>,
-    pub colour: bool,
+    pub look: Look,
 }
 
 impl Output {
-    pub fn stdout() -> Self {
-        let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-        Self { stdout: BufWriter::new(io::stdout()), colour: io::stdout().is_terminal() && !is_refused }
+    pub fn stdout(verbose: bool) -> Self {
+        let size = terminal_size_of(io::stdout());
+        Self { stdout: BufWriter::new(io::stdout()), look: look(io::stdout().is_terminal(), size, verbose) }
+    }
+
+    pub fn screen(&mut self) -> Screen<'_> {
+        let look = self.look;
+        Screen::new(self, look)
+    }
+}
+
+fn look(is_terminal: bool, size: Option<(Width, Height)>, verbose: bool) -> Look {
+    let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let has_colours = is_terminal && variable("TERM").is_none_or(|name| name != "dumb");
+    let is_forced = variable("CLICOLOR_FORCE").is_some_and(|value| value != "0");
+    let width = variable("COLUMNS").and_then(|columns| columns.parse().ok()).or(size.map(|(width, _)| width.0));
+    Look {
+        width: width.map_or(DEFAULT_WIDTH, usize::from).max(MIN_WIDTH),
+        colour: (has_colours || is_forced) && variable("NO_COLOR").is_none(),
+        verbose,
     }
 }
 
@@ -33,6 +53,7 @@ fn unless_closed<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        progress::hide();
         unless_closed(self.stdout.write(bytes), bytes.len())
     }
 
@@ -41,9 +62,28 @@ impl Write for Output {
     }
 }
 
-/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
-pub fn complain(level: &str, message: impl Display) {
-    let _ = writeln!(io::stderr(), "{level}: {}", printable(&message.to_string()));
+/// Writes to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+fn complain(level: &str, tone: Tone, message: impl Display) {
+    progress::hide();
+    let mut stderr = io::stderr();
+    let mut look = look(stderr.is_terminal(), terminal_size_of(&stderr), false);
+    // An error in a log stays one line, so that it can be searched for.
+    if tone == Tone::Bad && !stderr.is_terminal() {
+        look.width = usize::from(u16::MAX);
+    }
+    let _ = Screen::new(&mut stderr, look).say(&Paragraph::new(level, tone, format!(" {message}")));
+}
+
+pub fn error(message: impl Display) {
+    complain("error:", Tone::Bad, message);
+}
+
+pub fn warning(message: impl Display) {
+    complain("warning:", Tone::Warning, message);
+}
+
+pub fn note(message: impl Display) {
+    complain("note:", Tone::Strong, message);
 }
 
 /// For commands whose output has no place for the errors of reading `paths`. True if there were any.
@@ -51,37 +91,7 @@ pub fn complain_of_errors(paths: &[PathBuf], files: &[ManifestFile]) -> bool {
     let mut errors: Vec<FileError> = files.iter().flat_map(|file| file.errors.clone()).collect();
     errors.extend(no_objects(paths, files));
     for error in &errors {
-        complain("error", error);
+        self::error(error);
     }
     !errors.is_empty()
-}
-
-/// One line on a terminal that shows how a long job is going, and is wiped at its end.
-pub struct ProgressLine {
-    /// `None` off a terminal.
-    next_draw: Option<Instant>,
-    is_drawn: bool,
-}
-
-impl ProgressLine {
-    pub fn new() -> Self {
-        Self { next_draw: io::stderr().is_terminal().then(|| Instant::now() + QUIET_START), is_drawn: false }
-    }
-
-    /// Draws the line, unless it was drawn a moment ago.
-    pub fn show(&mut self, status: impl Display) {
-        if self.next_draw.is_some_and(|due| Instant::now() >= due) {
-            self.next_draw = Some(Instant::now() + REDRAW);
-            self.is_drawn = true;
-            let _ = write!(io::stderr(), "\r\x1b[K{}", printable(&status.to_string()));
-        }
-    }
-}
-
-impl Drop for ProgressLine {
-    fn drop(&mut self) {
-        if self.is_drawn {
-            let _ = write!(io::stderr(), "\r\x1b[K");
-        }
-    }
 }

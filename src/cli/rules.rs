@@ -11,7 +11,9 @@ use crate::admission::mutations::MUTATIONS;
 use crate::engine::vocabulary;
 use crate::input::load_policy;
 use crate::policy::Policy;
-use crate::report::rules::{mutation_json, mutation_page, rule_json, rule_page, write_list, write_reference};
+use crate::report::rules::{
+    mutation_json, mutation_page, rule_json, rule_page, write_list, write_page, write_reference,
+};
 use crate::report::write_json;
 use crate::rules;
 use crate::text::unknown_name;
@@ -43,7 +45,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 
 fn list(format: OutputFormat, defaults: &Policy, out: &mut Output) -> io::Result<()> {
     match format {
-        OutputFormat::Text => write_list(defaults, out),
+        OutputFormat::Text => write_list(defaults, &mut out.screen()),
         OutputFormat::Markdown => write_reference(defaults, out),
         OutputFormat::Json => {
             let rules: Value = rules::all().map(rule_json).collect();
@@ -62,10 +64,10 @@ fn show(id: &str, format: OutputFormat, defaults: &Policy, out: &mut Output) -> 
         let known = vocabulary();
         bail!(unknown_name("rule", id, known.rules.into_iter().chain(known.mutations)));
     };
-    if format == OutputFormat::Json {
-        write_json(&json, out)?;
-    } else {
-        write!(out, "{page}")?;
+    match format {
+        OutputFormat::Text => write_page(&page, &mut out.screen())?,
+        OutputFormat::Json => write_json(&json, out)?,
+        OutputFormat::Markdown => write!(out, "{page}")?,
     }
     Ok(())
 }

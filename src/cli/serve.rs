@@ -9,6 +9,7 @@ use clap::parser::ValueSource;
 
 use super::Exit;
 use super::output::Output;
+use crate::report::Tone;
 use crate::server::{Settings, serve};
 
 const EXAMPLE_PATH: &str = "examples/review.json";
@@ -44,11 +45,11 @@ fn greet(address: SocketAddr, settings: &Settings, out: &mut Output) -> std::io:
     } else {
         format!("'{}'", serde_json::from_str::<serde_json::Value>(EXAMPLE)?)
     };
-    writeln!(
-        out,
-        "Berth is listening on https://{address} with {policy} and a self-signed certificate made on the spot."
-    )?;
-    writeln!(out, "No API server will trust it; docs/install.md shows how to run in a cluster. To get a denial:\n")?;
-    writeln!(out, "  curl -sk https://{address}/validate -H 'Content-Type: application/json' -d {review}\n")?;
+    let rest = format!(
+        " with {policy} and a self-signed certificate made on the spot. No API server will trust it; docs/install.md \
+         shows how to run in a cluster. To get a denial:"
+    );
+    out.screen().verdict(&format!("Berth is listening on https://{address}"), Tone::Good, &rest)?;
+    writeln!(out, "\n  curl -sk https://{address}/validate -H 'Content-Type: application/json' -d {review}\n")?;
     out.flush()
 }

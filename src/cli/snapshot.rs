@@ -22,7 +22,7 @@ enum OutputFormat {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    if args.shared.namespace.is_some() {
+    if args.shared.scope().is_some() {
         anyhow::bail!("a snapshot holds all namespaces, since pods of any can hold a port; leave out --namespace");
     }
     let session = args.shared.require_cluster()?.load()?;

@@ -7,7 +7,7 @@ use anyhow::{Context, bail};
 
 use super::Exit;
 use super::args::{Findings, Manifests, Shared};
-use super::output::{Output, complain};
+use super::output::{self, Output};
 use crate::input::{FileError, display_name, read_text, replace_file};
 use crate::report::{Baseline, Format, Report};
 use crate::run::no_objects;
@@ -64,7 +64,7 @@ fn read_baseline(path: &Path) -> Result<Baseline, FileError> {
 fn write_baseline(path: &Path, report: &Report) -> anyhow::Result<Option<Baseline>> {
     let name = display_name(path);
     if !report.errors.is_empty() {
-        complain("error", format_args!("{name} is not written, since some input cannot be judged"));
+        output::error(format_args!("{name} is not written, since some input cannot be judged"));
         return Ok(None);
     }
     // The flag takes the next word, which is easily a manifest. A baseline with merge conflicts may be replaced.
@@ -73,6 +73,6 @@ fn write_baseline(path: &Path, report: &Report) -> anyhow::Result<Option<Baselin
     }
     let baseline = Baseline::of(&report.rows);
     replace_file(path, &baseline.to_text()).with_context(|| format!("cannot write {name}"))?;
-    complain("note", format_args!("recorded {} in {name}", count(report.rows.len(), "finding")));
+    output::note(format_args!("recorded {} in {name}", count(report.rows.len(), "finding")));
     Ok(Some(baseline))
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{anyhow, bail};
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
 use super::args::{Plain, Shared};
-use super::output::{Output, ProgressLine};
-use super::{Exit, nodes};
+use super::output::Output;
+use super::{Exit, nodes, progress};
 use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Scenario, play};
 use crate::analysis::{Dormant, PodCounts};
 use crate::engine::RunContext;
@@ -16,16 +16,22 @@ use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::model::{Expression, Kind, LabelSelector, Taint};
 use crate::report::drain::CAVEAT;
-use crate::report::what_if::write_scenarios;
+use crate::report::what_if::{write_each, write_one};
 use crate::report::write_json;
-use crate::text::{Str, unknown_name};
+use crate::text::{Str, listed, unknown_name};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").multiple(true).required(true))]
+#[command(group = clap::ArgGroup::new("which").required(true))]
 pub struct Args {
-    /// The nodes that change, by label
-    #[arg(long, value_name = "SELECTOR", required_unless_present = "lose_each")]
-    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    /// The nodes that change
+    #[arg(value_name = "NODE", group = "which")]
+    names: Vec<String>,
+    /// Choose the nodes by label
+    #[arg(short = 'l', long, value_name = "SELECTOR", group = "which", value_parser = NonEmptyStringValueParser::new())]
+    selector: Option<String>,
+    /// The same as --selector
+    #[arg(long, value_name = "SELECTOR", group = "which", value_parser = NonEmptyStringValueParser::new())]
     nodes: Option<String>,
     /// They die: no budget helps, and no pool adds a node that matches
     #[arg(long, group = "change", conflicts_with_all = ["taint", "label"])]
@@ -37,7 +43,7 @@ pub struct Args {
     #[arg(long, group = "change", value_name = "KEY=VALUE|KEY-")]
     label: Vec<LabelChange>,
     /// Lose the nodes with each value of this label in turn, such as topology.kubernetes.io/zone
-    #[arg(long, group = "change", value_name = "KEY", conflicts_with_all = ["nodes", "lose", "taint", "label"])]
+    #[arg(long, groups = ["change", "which"], value_name = "KEY", conflicts_with_all = ["lose", "taint", "label"])]
     lose_each: Option<String>,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -47,8 +53,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let written = args.nodes.as_deref().unwrap_or_default();
-    let selector = written.parse::<LabelSelector>().map_err(|cause| anyhow!(cause)).context("invalid --nodes")?;
+    let (flag, written) = if args.nodes.is_some() { ("--nodes", &args.nodes) } else { ("--selector", &args.selector) };
+    let written = written.as_deref().unwrap_or_default();
+    let selector = written.parse::<LabelSelector>().map_err(|cause| anyhow!("invalid {flag}: {cause}"))?;
     let (change, happening) = if args.lose || args.lose_each.is_some() {
         (Change::Lose, "lost")
     } else {
@@ -63,32 +70,35 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     }
     let events = match &args.lose_each {
         Some(key) => one_for_each_value(key, &change, facts)?,
+        None if args.names.is_empty() => {
+            let nodes = nodes::matching(&selector, flag, written, facts)?;
+            vec![Event { name: written.into(), selector: Some(selector), nodes, change: &change }]
+        }
         None => {
-            let nodes = nodes::matching(&selector, "--nodes", written, facts)?;
-            vec![Event { name: written.into(), selector, nodes, change: &change }]
+            let nodes = nodes::named(&args.names, facts)?;
+            vec![Event { name: listed(&nodes), selector: None, nodes, change: &change }]
         }
     };
-    require_pods(cluster, args.shared.namespace.as_deref())?;
+    require_pods(cluster, args.shared.scope())?;
 
     let pod_counts = PodCounts::of(cluster);
     let dormant = Dormant::of(cluster, &pod_counts, context);
-    let mut progress = ProgressLine::new();
     let mut scenarios = Vec::new();
     let total = events.len();
     for (index, event) in events.into_iter().enumerate() {
         let stage = format!("scenario {} of {total}", index + 1);
-        progress.show(&stage);
-        let mut show = |done: usize, all: usize| progress.show(format_args!("{stage}: placing pod {done} of {all}"));
+        progress::show(&stage);
+        let mut show = |done: usize, all: usize| progress::show(format_args!("{stage}: placing pod {done} of {all}"));
         let mut scenario = play(event, cluster, &pod_counts, &dormant, context, &mut show);
-        if let Some(namespace) = &args.shared.namespace {
+        if let Some(namespace) = args.shared.scope() {
             scenario.workloads.retain(|impact| impact.object.namespace == namespace);
         }
         scenarios.push(scenario);
     }
-    drop(progress);
-    match args.output {
-        Plain::Text => write_scenarios(&scenarios, happening, out)?,
-        Plain::Json => write_json(&json!({"scenarios": scenarios, "note": CAVEAT}), out)?,
+    match (args.output, &args.lose_each, scenarios.first()) {
+        (Plain::Text, Some(key), _) => write_each(&scenarios, key, &mut out.screen())?,
+        (Plain::Text, None, Some(only)) => write_one(only, happening, &mut out.screen())?,
+        _ => write_json(&json!({"scenarios": scenarios, "note": CAVEAT}), out)?,
     }
     Ok(Exit::of(!scenarios.iter().all(Scenario::is_harmless), false))
 }
@@ -113,7 +123,7 @@ fn one_for_each_value<'c>(key: &str, change: &'c Change, facts: Facts<'_>) -> an
         let match_expressions = vec![Expression::new(key, "In", vec![value.clone()])];
         events.push(Event {
             name: format!("{key}={value}"),
-            selector: LabelSelector { match_expressions, ..LabelSelector::default() },
+            selector: Some(LabelSelector { match_expressions, ..LabelSelector::default() }),
             nodes: nodes.names(members).into_iter().map(Str::from).collect(),
             change,
         });

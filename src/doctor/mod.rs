@@ -28,7 +28,7 @@ pub enum Status {
     Failed,
 }
 
-/// One line of the diagnosis.
+/// One line of the checkup.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Check {
     pub subject: String,
@@ -49,7 +49,7 @@ impl Check {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Diagnosis {
+pub struct Checkup {
     /// Whether each installed webhook answered for the test pod; `None` if that could not be told.
     pub reached: Option<bool>,
     /// Whether at least one did.
@@ -58,7 +58,7 @@ pub struct Diagnosis {
     pub checks: Vec<Check>,
 }
 
-impl Diagnosis {
+impl Checkup {
     /// With `expects_denial`, it is a failure if the test pod is admitted.
     pub fn of(observed: &Observed, expects_denial: bool) -> Self {
         let mut checks = calls::checks(observed);

@@ -31,7 +31,7 @@ pub struct Target<'a> {
     pub namespace: &'a str,
 }
 
-/// All that a diagnosis rests on.
+/// All that a checkup rests on.
 pub struct Observed {
     pub(super) configuration_name: String,
     pub(super) validating: Installed,

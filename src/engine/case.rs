@@ -6,7 +6,7 @@ use super::runner::Selection;
 use super::target::Target;
 use super::trust::Trust;
 use super::{Finding, Request, RunContext, runner};
-use crate::admission::{Context, Provenance, Role, View};
+use crate::admission::{Author, Context, Document, Provenance, Role, View};
 use crate::check::{Rule, Topic};
 use crate::facts::Facts;
 use crate::model::{Kind, Object};
@@ -21,6 +21,7 @@ pub struct Case<'a> {
     pub effective: EffectivePolicy<'a>,
     pub(super) target: Target<'a>,
     pub(super) role: Role,
+    pub(super) author: Author,
     /// An Eviction or a Binding itself, and the owners that are believed. A `match` may hold for any of them.
     aliases: Vec<&'a Object>,
     /// The name of the pod of an Eviction or a Binding, if that is all that is known of it.
@@ -34,7 +35,7 @@ impl<'a> Case<'a> {
         let RunContext { policy, user, today, .. } = request.context;
         let object = request.object;
         let target = Target::of(object, request.provenance, facts);
-        let Trust { owner, role } = Trust::of(request, &target);
+        let Trust { owner, role, author } = Trust::of(request, &target);
         let namespace = if object.kind() == Kind::Namespace { Some(object) } else { facts.namespace(object.scope()) };
 
         let mut aliases = Vec::new();
@@ -51,12 +52,12 @@ impl<'a> Case<'a> {
             aliases: &aliases,
             namespace,
             user,
-            is_mirror: role.is_mirror_pod,
+            is_mirror: role == Role::Mirror,
             // The answer is kept for every pass, so it must not be cut short.
             work: Work::UNLIMITED,
         };
         let effective = policy.effective_for(&subject, today);
-        Self { request, effective, target, role, aliases, unknown_pod, namespace, facts }
+        Self { request, effective, target, role, author, aliases, unknown_pod, namespace, facts }
     }
 
     /// What rules and mutations get to see.
@@ -69,6 +70,7 @@ impl<'a> Case<'a> {
             stage: self.target.stage(self.request),
             view: View::Today,
             role: self.role,
+            author: self.author,
             user: self.request.context.user,
             aliases: &self.aliases,
             effective: &self.effective,
@@ -79,12 +81,12 @@ impl<'a> Case<'a> {
 
     /// A DaemonSet is judged on its template: its pods are pinned by name, to control-plane nodes too.
     pub(super) fn is_made_by_daemon_set(&self) -> bool {
-        matches!(self.target, Target::Pod(_)) && self.role.is_daemon && self.role.inherits_verdict
+        matches!(self.target, Target::Pod(_)) && self.role == Role::Daemon && self.author == Author::Controller
     }
 
     /// Whether a controller is making a pod. It is the last moment to ask whether the inherited verdict still holds.
     pub(super) fn is_new_pod_of_a_controller(&self) -> bool {
-        self.role.inherits_verdict && self.is_new_pod()
+        self.author == Author::Controller && self.is_new_pod()
     }
 
     pub(super) fn is_new_pod(&self) -> bool {
@@ -94,7 +96,7 @@ impl<'a> Case<'a> {
     /// Whether a finding of this rule could end in a denial.
     pub(super) fn could_be_denied_by(&self, rule: &Rule, cx: &Context<'_>) -> bool {
         let is_open =
-            !self.role.inherits_verdict || (rule.topic == Topic::Permission && self.is_new_pod_of_a_controller());
+            self.author == Author::Requester || (rule.topic == Topic::Permission && self.is_new_pod_of_a_controller());
         is_open && cx.policy().max_action() == Action::Deny && rule.action_in(cx) == Action::Deny
     }
 
@@ -113,23 +115,11 @@ impl<'a> Case<'a> {
         let Some(object) = target.object() else { return Vec::new() };
         let provenance = match self.request.provenance {
             // The document is the new object's.
-            Provenance::Draft { completeness, gains_labels, .. } => {
-                Provenance::Draft { issues: None, completeness, gains_labels }
-            }
+            Provenance::Draft(document) => Provenance::Draft(Document { issues: None, ..document }),
             Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, issues: None },
-            stored @ Provenance::Stored { .. } => stored,
+            stored @ Provenance::Stored(_) => stored,
         };
         self.facts.work.start_pass();
         runner::pass(&Context { object, old: None, provenance, view, ..self.context() }, &target, selection).findings
-    }
-
-    /// What some rules find in the object before any of its admission, under an assumption.
-    pub(super) fn findings_as_written(&self, view: View<'_>, selection: Selection<'_>) -> Vec<Finding> {
-        self.facts.work.start_pass();
-        let mut cx = Context { view, ..self.context() };
-        if cx.stage == Stage::AtWebhook {
-            cx.stage = Stage::Written;
-        }
-        runner::pass(&cx, &self.target, selection).findings
     }
 }

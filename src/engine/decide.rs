@@ -4,7 +4,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::suggested_override::SuggestedOverride;
 use super::{Case, Finding, Request, Verdict, excuse, inheritance, widening};
-use crate::admission::Completeness;
+use crate::admission::{Author, Completeness};
 use crate::check::{OffendingValue, Place, Topic, When};
 use crate::facts::Right;
 use crate::policy::Action;
@@ -41,7 +41,7 @@ pub(super) fn excuse_all(case: &Case<'_>, verdict: &mut Verdict) {
     cap(case, &mut verdict.findings);
     excuse::accepted(case, &mut verdict.findings);
     excuse::mended(case, &mut verdict.findings);
-    if case.role.inherits_verdict {
+    if case.author == Author::Controller {
         inheritance::excuse_controller(case, verdict);
     }
     inheritance::excuse_operator(case, &mut verdict.findings);
@@ -61,7 +61,7 @@ pub(super) fn cap(case: &Case<'_>, findings: &mut [Finding]) {
 fn is_proven(case: &Case<'_>, finding: &Finding) -> bool {
     let Request { object, provenance, .. } = case.request;
     let may_be_permitted = finding.rule.topic == Topic::Permission && has_variable(&object.meta.namespace);
-    provenance.is_accepted() || (provenance.completeness() != Completeness::Fields && !may_be_permitted)
+    provenance.is_accepted() || (provenance.document().completeness != Completeness::Fields && !may_be_permitted)
 }
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
@@ -115,19 +115,14 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
         suggestions.push(suggested);
     }
     // Whoever is told to ask someone cannot change the policy, unless they are an administrator.
-    let is_referred = || {
-        cx.policy().contact().is_some()
-            && cx.provenance.may_be_read_by_tenant()
-            && !cx.facts.reader.has(Right::PatchNodes)
-    };
+    let is_referred =
+        || cx.policy().contact().is_some() && cx.provenance.is_review() && !cx.facts.reader.has(Right::PatchNodes);
     let spells_a_taint = findings
         .iter()
         .any(|finding| finding.violation.fingerprint.offending_values.iter().any(OffendingValue::has_taint));
     let shows_them = || !is_referred() && (!spells_a_taint || cx.facts.shows_cluster());
     for (finding, suggested) in findings.iter_mut().filter(|finding| is_a_denial(finding)).zip(suggestions) {
-        if finding.rule.topic == Topic::Permission && shows_them() {
-            finding.violation.hint += &format!(". If it is deliberate, add to the policy's overrides: {suggested}");
-        }
+        finding.shows_override = finding.rule.topic == Topic::Permission && shows_them();
         finding.suggested_override = Some(suggested);
     }
 }

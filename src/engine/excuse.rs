@@ -3,10 +3,11 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::runner;
 use super::target::Target;
 use super::{Case, Finding};
 use crate::admission::View;
-use crate::check::{OffendingValue, Topic};
+use crate::check::{Extent, OffendingValue, Topic};
 use crate::policy::Action;
 
 /// A violation is only audited if overrides accept each of its values.
@@ -29,7 +30,9 @@ pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     if denying.is_empty() || !case.effective.policy.holds_back_mutations() {
         return;
     }
-    let enforced_findings = case.findings_as_written(View::Enforced, &|rule| denying.contains(rule.id));
+    case.facts.work.start_pass();
+    let cx = case.context().assuming(View::Enforced);
+    let enforced_findings = runner::pass(&cx, &case.target, &|rule| denying.contains(rule.id)).findings;
     if case.facts.work.is_spent() {
         return;
     }
@@ -71,31 +74,33 @@ pub(super) fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) ->
 
 /// Whether it predicts too little room for so many pods, or for such large ones.
 fn is_a_shortage(finding: &Finding) -> bool {
-    finding.rule.topic == Topic::Prediction && finding.violation.fingerprint.extent.size() > 0
+    finding.rule.topic == Topic::Prediction && finding.violation.fingerprint.extent != Extent::Fixed
 }
 
-/// For each rule and culprit of an earlier object, the greatest extent that it had.
-pub(super) struct Fingerprints<'a>(HashMap<(&'static str, &'a OffendingValue), i64>);
+/// For each rule, offending value and number of an extent, the most that an earlier object had.
+pub(super) struct Fingerprints<'a>(HashMap<(&'static str, &'a OffendingValue, &'a str), i64>);
 
 impl<'a> Fingerprints<'a> {
     pub fn of(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
-        let mut greatest: HashMap<(&str, &OffendingValue), i64> = HashMap::default();
+        let mut greatest: HashMap<(&str, &OffendingValue, &str), i64> = HashMap::default();
         for Finding { rule, violation, .. } in findings {
-            let size = violation.fingerprint.extent.size();
-            for offending in &violation.fingerprint.offending_values {
-                let known = greatest.entry((rule.id, offending)).or_default();
-                *known = size.max(*known);
+            for (name, number) in violation.fingerprint.extent.numbers() {
+                for value in &violation.fingerprint.offending_values {
+                    let known = greatest.entry((rule.id, value, name)).or_default();
+                    *known = number.max(*known);
+                }
             }
         }
         Self(greatest)
     }
 
-    /// Whether each culprit of a finding broke its rule before, and at least as badly.
+    /// Whether each offending value of a finding broke its rule before, and at least as badly.
     pub fn cover(&self, finding: &Finding) -> bool {
         let fingerprint = &finding.violation.fingerprint;
-        let size = fingerprint.extent.size();
-        let was_as_bad =
-            |offending: &OffendingValue| self.0.get(&(finding.rule.id, offending)).is_some_and(|old| *old >= size);
-        fingerprint.offending_values.iter().all(|offending| offending.is_or_is_within(was_as_bad))
+        fingerprint.extent.numbers().into_iter().all(|(name, number)| {
+            let was_as_bad =
+                |value: &OffendingValue| self.0.get(&(finding.rule.id, value, name)).is_some_and(|old| *old >= number);
+            fingerprint.offending_values.iter().all(|value| value.is_or_is_within(was_as_bad))
+        })
     }
 }

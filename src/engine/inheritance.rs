@@ -13,13 +13,12 @@ use super::target::Target;
 use super::trust::judged_owner;
 use super::{Case, Finding, Request, Verdict, predecessors};
 use crate::admission::mutations::MUTATIONS;
-use crate::admission::{Context, View};
+use crate::admission::{Author, Context, Role, View};
 use crate::check::{Missing, Rule, Topic, Violation};
 use crate::facts::Facts;
 use crate::model::{Body, Identity, Kind, Link, Object, Owner, Pod, PodSpec};
 use crate::policy::{Action, Policy};
 use crate::rules;
-use crate::scheduler::Stage;
 use crate::work::Cost;
 
 /// The objects that decide what a controller's pod inherits. The cache's copy of a custom resource has to do.
@@ -89,7 +88,7 @@ fn believes_operator(case: &Case<'_>, rule: &Rule) -> bool {
 fn is_an_operators(case: &Case<'_>) -> bool {
     let controller = case.request.object.meta.controller();
     let has_operator = controller.is_some_and(|owner| !owner.known_kind().is_workload());
-    has_operator && case.is_new_pod() && !case.role.inherits_verdict
+    has_operator && case.is_new_pod() && case.author == Author::Requester
 }
 
 /// The verdict on a controller's pod, as the mutations leave it, by the rules that steering could satisfy.
@@ -107,7 +106,7 @@ pub(super) fn judge_for_steering(case: &Case<'_>, pod: &Object) -> Verdict {
     let request = Request { object: pod, ..*case.request };
     let case = Case::new(&request, case.facts);
     let mut verdict = runner::pass(&case.context(), &case.target, &is_due);
-    if verdict.findings.is_empty() || !(case.role.inherits_verdict || predecessors::exist(&case)) {
+    if verdict.findings.is_empty() || !(case.author == Author::Controller || predecessors::exist(&case)) {
         return Verdict::default();
     }
     super::decide::excuse_all(&case, &mut verdict);
@@ -127,17 +126,13 @@ fn template_findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding> 
         for actual in pod.pods() {
             // A StatefulSet adds its claims, and a DaemonSet picks the node.
             spec.volumes.clone_from(&actual.spec.volumes);
-            if let (true, Some(node)) = (case.role.is_daemon, actual.spec.held_to_node()) {
+            if let (true, Some(node)) = (case.role == Role::Daemon, actual.spec.held_to_node()) {
                 spec.hold_to_node(node);
             }
         }
         let body = Body::Pod(Box::new(Pod { spec, ..Pod::default() }));
         let object = Object { type_meta: pod.type_meta.clone(), meta: pod.meta.clone(), body };
-        let mut cx = Context { object: &object, view: View::Inherited, ..case.context() };
-        // Without the namespace there is no telling what was missed, and rules would be skipped rather than say so.
-        if cx.namespace.is_some() {
-            cx.stage = Stage::Written;
-        }
+        let cx = Context { object: &object, ..case.context() }.assuming(View::Inherited);
         findings.extend(runner::pass(&cx, &Target::Template(&object), selection).findings);
     }
     findings
@@ -169,7 +164,7 @@ fn stored_owner<'a>(namespace: &str, reference: &Owner, facts: Facts<'a>) -> Opt
 /// Denies a template that gives its pods something new to inherit, although today's surroundings hide it.
 pub(super) fn judge_what_pods_inherit(case: &Case<'_>, findings: &mut Vec<Finding>) {
     let is_written = matches!(case.target, Target::Template(_)) && !case.request.provenance.is_stored();
-    if !is_written || case.role.inherits_verdict || case.keeps_its_pod_specs() || !views_can_differ(case) {
+    if !is_written || case.author == Author::Controller || case.keeps_its_pod_specs() || !views_can_differ(case) {
         return;
     }
     case.facts.work.start_pass();
@@ -200,7 +195,7 @@ fn views_can_differ(case: &Case<'_>) -> bool {
 pub(super) fn denials_in_inherited_view(case: &Case<'_>) -> Vec<Finding> {
     let cx = case.context();
     let is_guard = |rule: &Rule| rule.topic == Topic::Permission && rule.action_in(&cx) == Action::Deny;
-    let mut verdict = runner::pass(&Context { view: View::Inherited, ..cx.clone() }, &case.target, &is_guard);
+    let mut verdict = runner::pass(&cx.assuming(View::Inherited), &case.target, &is_guard);
     super::decide::cap(case, &mut verdict.findings);
     excuse::accepted(case, &mut verdict.findings);
     verdict.findings.retain(|finding| finding.action == Action::Deny);

@@ -29,13 +29,14 @@ pub use trust::is_from_trusted_controller;
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
 use crate::admission::mutations::MUTATIONS;
-use crate::admission::{Completeness, Context, Mutated, Provenance, View, admit};
+use crate::admission::{Author, Completeness, Context, Mutated, Provenance, View, admit};
 use crate::check::{Rule, Skipped, Violation};
 use crate::facts::Facts;
 use crate::index::Cluster;
-use crate::model::{Kind, Object, TypeMeta, User, WorkloadKind, api_group};
+use crate::model::{Body, Kind, Object, Pod, PodSource, TypeMeta, User, WorkloadKind, api_group};
 use crate::policy::{Action, Policy, Vocabulary};
 use crate::scheduler::AdmittedPod;
+use crate::syntax::FieldPath;
 use crate::{admission, rules};
 
 /// What stays the same for every object of a run.
@@ -70,6 +71,8 @@ pub struct Finding {
     pub would_deny: bool,
     /// For a denial, or what would be one, the override that allows it.
     pub suggested_override: Option<SuggestedOverride>,
+    /// The reader is to be shown that override.
+    shows_override: bool,
 }
 
 /// All that is said of one object.
@@ -84,7 +87,17 @@ pub struct Verdict {
 
 impl Finding {
     fn new(rule: &'static Rule, action: Action, violation: Violation, pod: Option<usize>) -> Self {
-        Self { rule, action, violation, pod, would_deny: false, suggested_override: None }
+        Self { rule, action, violation, pod, would_deny: false, suggested_override: None, shows_override: false }
+    }
+
+    /// What follows the violation's hint; empty unless an override is suggested.
+    pub fn override_hint(&self) -> String {
+        match &self.suggested_override {
+            Some(suggested) if self.shows_override => {
+                format!(". If it is deliberate, add to the policy's overrides: {suggested}")
+            }
+            _ => String::new(),
+        }
     }
 }
 
@@ -120,7 +133,7 @@ pub fn vocabulary() -> Vocabulary {
 /// Runs every rule on a request, and gives each finding its action.
 pub fn judge(request: &Request<'_>, facts: Facts<'_>) -> Verdict {
     let needs_no_declared_kind =
-        matches!(request.provenance.completeness(), Completeness::Fields | Completeness::Values);
+        matches!(request.provenance.document().completeness, Completeness::Fields | Completeness::Values);
     if !needs_no_declared_kind && !is_judged(&request.object.type_meta, request.context.policy) {
         return Verdict::default();
     }
@@ -144,7 +157,7 @@ fn is_judged(type_meta: &TypeMeta, policy: &Policy) -> bool {
 pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     // Templates are left alone, so that GitOps tools see no drift.
     let is_mutable = matches!(request.object.kind(), Kind::Pod | Kind::Namespace);
-    if !is_mutable || request.provenance.completeness() == Completeness::Patch {
+    if !is_mutable || request.provenance.document().completeness == Completeness::Patch {
         return Mutated::default();
     }
     let case = Case::new(request, facts);
@@ -159,9 +172,25 @@ pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     let denying: Vec<&str> = denying.map(|finding| finding.rule.id).collect();
     if !denying.is_empty() {
         facts.work.start_pass();
-        (mutated, _) = admission::patch(&Context { view: View::Confined(&denying), ..case.context() });
+        (mutated, _) = admission::patch(&case.context().assuming(View::Confined(&denying)));
     }
     Mutated { rests_on_inheritance: verdict.rests_on_inheritance, ..mutated }
+}
+
+/// What the mutating webhook would do to the pods of a workload: for each template, its path and a patch for a Pod.
+pub fn mutate_pods(request: &Request<'_>, facts: Facts<'_>) -> Vec<(FieldPath, Mutated)> {
+    let case = Case::new(request, facts);
+    let (Target::Template(workload), true) = (&case.target, request.provenance.is_whole()) else { return Vec::new() };
+    let patch_for = |template: PodSource<'_>| {
+        let mut pod = Object::named(Kind::Pod, &workload.meta.namespace, &workload.meta.name);
+        pod.meta.labels = workload.next_pod_labels(template.labels);
+        pod.body = Body::Pod(Box::new(Pod { spec: template.spec.clone(), ..Pod::default() }));
+        let cx =
+            Context { object: &pod, old: None, aliases: &[workload], author: Author::Controller, ..case.context() };
+        let effective = &request.context.policy.effective_for(&cx.subject(), request.context.today);
+        (template.site.spec_path(), admission::patch(&Context { effective, ..cx }).0)
+    };
+    workload.pods().map(patch_for).collect()
 }
 
 /// Calls `look` on each pod of the request's own object, as the scheduler will see it.

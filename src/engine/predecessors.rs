@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use super::runner::{self, Selection};
 use super::target::Target;
 use super::{Case, Finding};
-use crate::admission::{Context, View};
+use crate::admission::{Author, Context, Role, View};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Object, Owner};
 use crate::text::Str;
@@ -27,11 +27,11 @@ pub(super) fn findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding
         for spec in pod.pod_specs_mut() {
             node = std::mem::take(&mut spec.node_name);
             // Nothing shows whether it had a `nodeName`. Where there is a template, that does.
-            if !case.role.inherits_verdict && asked_for == Some(&node) {
+            if case.author == Author::Requester && asked_for == Some(&node) {
                 spec.node_name.clone_from(&node);
             }
             // The cache has dropped this.
-            if case.role.is_daemon {
+            if case.role == Role::Daemon {
                 spec.hold_to_node(&node);
             }
         }

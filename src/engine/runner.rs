@@ -92,7 +92,7 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
             }
         }
         Target::Pod(_) | Target::Template(_) | Target::Scale(_) => {
-            if cx.provenance.issues().is_some() {
+            if cx.provenance.document().issues.is_some() {
                 run(Focus::Document);
             }
             for (index, pod) in admitted.pods().enumerate() {
@@ -161,10 +161,10 @@ fn silences_others_when_ignored(rule: &Rule) -> bool {
 }
 
 fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut Reporter<'_>) {
-    let rest_of_object = Missing::beside(cx.provenance.completeness());
+    let rest_of_object = Missing::beside(cx.provenance.document().completeness);
     match check {
         Check::Document(check) => {
-            if let (Focus::Document | Focus::Namespace(_), Some(issues)) = (focus, cx.provenance.issues()) {
+            if let (Focus::Document | Focus::Namespace(_), Some(issues)) = (focus, cx.provenance.document().issues) {
                 check(issues, report);
             }
         }

@@ -90,9 +90,9 @@ impl<'a> Target<'a> {
             Self::Eviction { .. } | Self::Binding { .. } => Stage::Stored,
             Self::Pod(_) if request.old.is_some() => Stage::Stored,
             Self::Pod(_) | Self::Namespace(_) => match request.provenance {
-                Provenance::Draft { .. } => Stage::Written,
+                Provenance::Draft(_) => Stage::Written,
                 Provenance::Review { .. } => Stage::AtWebhook,
-                Provenance::Stored { .. } => Stage::Stored,
+                Provenance::Stored(_) => Stage::Stored,
             },
         }
     }

@@ -5,7 +5,7 @@
 
 use super::Request;
 use super::target::Target;
-use crate::admission::Role;
+use crate::admission::{Author, Role};
 use crate::model::{Kind, Object, Owner, api_group};
 use crate::policy::Policy;
 
@@ -14,6 +14,7 @@ pub(super) struct Trust<'a> {
     /// The workload that owns the target. An override for it reaches the target too.
     pub owner: Option<&'a Owner>,
     pub role: Role,
+    pub author: Author,
 }
 
 impl<'a> Trust<'a> {
@@ -38,7 +39,12 @@ impl<'a> Trust<'a> {
         });
         let is_daemon = object.is_some_and(|object| object.kind() == Kind::DaemonSet)
             || owner.is_some_and(|owner| owner.known_kind() == Kind::DaemonSet);
-        Self { owner, role: Role { is_mirror_pod, is_daemon, inherits_verdict } }
+        let role = match (is_mirror_pod, is_daemon) {
+            (true, _) => Role::Mirror,
+            (false, true) => Role::Daemon,
+            (false, false) => Role::Ordinary,
+        };
+        Self { owner, role, author: if inherits_verdict { Author::Controller } else { Author::Requester } }
     }
 }
 

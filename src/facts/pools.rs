@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::Facts;
 use crate::constraints::Requirement;
 use crate::index::{NodeSet, Nodes};
-use crate::model::{Growth, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity, Resources, label};
+use crate::model::{Growth, Kind, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity, Resources, label};
 use crate::work::{Cost, Work};
 
 /// Where the pools come from.
@@ -90,6 +90,13 @@ impl<'a> Facts<'a> {
     /// The nodes that a pool has today, as far as they can be told from others.
     pub fn members_of(self, pool: &Pool) -> NodeSet {
         members(pool, &self.cluster.nodes, self.work)
+    }
+
+    /// A remark for facts that have nodes of Karpenter's, but no pool.
+    pub fn describe_unseen_pools(self) -> Option<String> {
+        let runs_karpenter = !self.cluster.nodes.with_key(NODE_POOL_LABEL).is_empty();
+        let is_unseen = runs_karpenter && !self.knows(Kind::NodePool) && self.written_pools().is_empty();
+        is_unseen.then(|| "Karpenter may add a node, but its NodePools are not known".into())
     }
 
     /// What is left of each of a pool's limits.

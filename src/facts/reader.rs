@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Facts;
 use crate::index::{NodeRef, NodeSet};
-use crate::model::{Pool, Provisioner, Taint};
-use crate::text::{count, is_typo_of, quoted};
+use crate::model::{Pool, Provisioner, Taint, label};
+use crate::text::{count, is_typo_of, listed, quoted};
+use crate::work::Cost;
 
 /// Something that a requester may do.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,7 +85,20 @@ impl Facts<'_> {
 
     /// "there is no node `x`; did you mean `y`?"
     pub fn describe_unknown_node(self, name: &str) -> String {
+        self.work.charge(Cost::SUGGESTION);
         self.cluster.nodes.describe_unknown(name, |meant| self.shows_near_miss(name, meant))
+    }
+
+    /// "in eu-west-1a" for all the nodes of some zones, or else "on worker-1" or "on 2 nodes".
+    pub fn describe_place(self, set: &NodeSet) -> String {
+        let nodes = &self.cluster.nodes;
+        let mut zones: Vec<&str> = nodes.values_on(label::ZONE, set, i64::MAX, self.work).into_iter().collect();
+        zones.sort_unstable();
+        let whole_zones = NodeSet::union(zones.iter().map(|zone| nodes.with_label(label::ZONE, zone)));
+        if zones.is_empty() || !whole_zones.is_within(set) || !self.shows_cluster() {
+            return format!("on {}", self.describe_nodes(set));
+        }
+        format!("in {}", listed(zones))
     }
 
     /// Its name, or else "a node".
@@ -101,7 +115,7 @@ impl Facts<'_> {
     pub fn describe_largest(self, resource: &str, among: &NodeSet) -> String {
         match self.cluster.nodes.largest(resource, among) {
             None => "none".into(),
-            Some(most) if self.shows_cluster() => format!("at most {most}"),
+            Some(most) if self.shows_cluster() => format!("at most {}", most.shown_as(resource)),
             Some(_) => "less".into(),
         }
     }

@@ -16,7 +16,7 @@ use crate::manifest::Locator;
 use crate::model::label::{HOSTNAME, OS};
 use crate::model::{Annotations, LabelSelector, Namespace, Quantity, User, parse_selector};
 use crate::policy::{Action, Layers, Policy, PortRange, TestFile};
-use crate::report::{Row, text};
+use crate::report::{Look, Row, text};
 use crate::server::review::read_review;
 use crate::syntax::{decode, documents, to_yaml};
 use crate::text::is_disruptive;
@@ -118,7 +118,7 @@ fn judge_text(text: &str, policy: &Policy) {
             let location = locator.locate(manifest, &finding.violation.places);
             assert!(location.is_some(), "a finding in a file has no line");
             let row = Row::new(finding, manifest.object.reference(), location);
-            let shown: String = text::render_shown(&[row], false).collect();
+            let shown = text::render(&row, None, Look { width: 80, colour: false, verbose: true });
             assert!(!shown.chars().any(|c| c != '\n' && is_disruptive(c)), "{shown:?} could drive a terminal");
         }
     }
@@ -139,7 +139,7 @@ pub fn selectors(bytes: &[u8]) {
         assert!(general.is_ok(), "an annotation is also a label selector");
     }
     if let Some(amount) = Quantity::parse(&text) {
-        assert_eq!(Quantity::parse(&amount.to_string()), Some(amount));
+        assert_eq!(Quantity::parse(&amount.notation()), Some(amount));
     }
     if let Some(range) = PortRange::parse(&text) {
         assert_eq!(PortRange::parse(&range.to_string()), Some(range));

@@ -22,19 +22,17 @@ pub async fn load(api: &Api, custom: &[WorkloadKind], progress: Progress<'_>) ->
             result => result?,
         }
     }
-    loaded.note_unknown("you may not list them", &forbidden);
-    loaded.note_unknown("the cluster does not serve them", &not_served);
+    loaded.warnings.extend(describe_unknown("you may not list them", &forbidden));
+    loaded.notes.extend(describe_unknown("the cluster does not serve them", &not_served));
     Ok(loaded)
 }
 
-impl Loaded {
-    fn note_unknown(&mut self, cause: &str, kinds: &[Kind]) {
-        if !kinds.is_empty() {
-            let names: Vec<String> = kinds.iter().map(|kind| kind.plural_name()).collect();
-            self.notes.push(format!("not known, since {cause}: {}", names.join(", ")));
-        }
-    }
+fn describe_unknown(cause: &str, kinds: &[Kind]) -> Option<String> {
+    let names: Vec<String> = kinds.iter().map(|kind| kind.plural_name()).collect();
+    (!kinds.is_empty()).then(|| format!("not known, since {cause}: {}", names.join(", ")))
+}
 
+impl Loaded {
     async fn add_kind(&mut self, api: &Api, wanted: &Wanted, progress: Progress<'_>) -> Result<(), ApiError> {
         let Some(collection) = api.find(wanted).await? else { return Ok(()) };
         let mut count = 0;

@@ -76,11 +76,11 @@ impl Manifest {
 
     /// For the request that judges it.
     pub fn provenance(&self) -> Provenance<'_> {
-        Provenance::Draft {
+        Provenance::Draft(crate::admission::Document {
             issues: self.issues.as_deref(),
             completeness: self.completeness,
             gains_labels: self.gains_labels,
-        }
+        })
     }
 }
 

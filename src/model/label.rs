@@ -90,3 +90,17 @@ pub fn is_dns_subdomain(name: &str) -> bool {
 fn has_alphanumeric_ends(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
 }
+
+/// What a message calls one domain of a topology key: "node", "zone", or else the key itself.
+pub fn domain_noun(key: &str) -> String {
+    match key {
+        HOSTNAME => "node".into(),
+        ZONE => "zone".into(),
+        _ => quoted(key),
+    }
+}
+
+/// The same, and always with the key, which the reader may want to search for.
+pub fn describe_domain(key: &str) -> String {
+    if matches!(key, HOSTNAME | ZONE) { format!("{} (`{key}`)", domain_noun(key)) } else { quoted(key) }
+}

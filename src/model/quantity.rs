@@ -62,10 +62,11 @@ fn scale(suffix: &str) -> Option<(i64, u128)> {
 
 const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 
-impl fmt::Display for Quantity {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Quantity {
+    /// Exactly, in Kubernetes' notation.
+    pub fn notation(self) -> String {
         if self.0 % 1000 != 0 {
-            return write!(out, "{}m", self.0);
+            return format!("{}m", self.0);
         }
         let mut amount = self.0 / 1000;
         // `64M` would otherwise come back as `62500Ki`.
@@ -73,7 +74,7 @@ impl fmt::Display for Quantity {
         if amount % (1 << 20) != 0
             && let Some((unit, suffix)) = decimal.into_iter().find(|(unit, _)| amount % unit == 0)
         {
-            return write!(out, "{}{suffix}", amount / unit);
+            return format!("{}{suffix}", amount / unit);
         }
         let mut suffix = "";
         for next in BINARY_SUFFIXES {
@@ -83,7 +84,18 @@ impl fmt::Display for Quantity {
             amount /= 1024;
             suffix = next;
         }
-        write!(out, "{amount}{suffix}")
+        format!("{amount}{suffix}")
+    }
+
+    /// For a message about a resource. Only bytes get a suffix, since 1,024 cores are not "1Ki".
+    pub fn shown_as(self, resource: &str) -> String {
+        let is_bytes = resource.ends_with("memory") || resource.ends_with("storage") || resource.contains("hugepages-");
+        if is_bytes || self.0 % 1000 != 0 { self.notation() } else { (self.0 / 1000).to_string() }
+    }
+
+    /// "2Gi of `memory`".
+    pub fn of(self, resource: &str) -> String {
+        format!("{} of {}", self.shown_as(resource), quoted(resource))
     }
 }
 
@@ -158,6 +170,6 @@ impl<'de> Deserialize<'de> for Quantity {
 
 impl Serialize for Quantity {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(self)
+        out.serialize_str(&self.notation())
     }
 }

@@ -147,7 +147,7 @@ proptest::proptest! {
     #[test]
     fn a_quantity_reads_back_as_it_is_written(thousandths in 0..=i64::MAX, shift in 0..63) {
         let amount = Quantity(thousandths >> shift);
-        assert_eq!(Quantity::parse(&amount.to_string()), Some(amount));
+        assert_eq!(Quantity::parse(&amount.notation()), Some(amount));
     }
 }
 

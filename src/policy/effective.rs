@@ -9,6 +9,7 @@ use crate::model::Taint;
 /// A policy, and those of its overrides that match one object.
 pub struct EffectivePolicy<'a> {
     pub policy: &'a Policy,
+    pub today: Date,
     /// The overrides that match, in order.
     pub matched: Vec<(&'a Override, &'a SourceLocation)>,
 }
@@ -18,7 +19,7 @@ impl Policy {
     pub fn effective_for(&self, subject: &Subject<'_>, today: Date) -> EffectivePolicy<'_> {
         let applies =
             |entry: &Override| !entry.has_expired(today) && entry.matching.holds_for_object(subject) == Some(true);
-        EffectivePolicy { policy: self, matched: self.overrides().filter(|(entry, _)| applies(entry)).collect() }
+        EffectivePolicy { policy: self, today, matched: self.overrides().filter(|(entry, _)| applies(entry)).collect() }
     }
 }
 

@@ -3,12 +3,11 @@
 use super::schema::Match;
 use super::values::{Parsed, Pattern, Selector};
 use super::{GroupPolicy, Policy, SourceLocation};
-use crate::check::diagnosis::nearest_miss;
 use crate::constraints::solver::{implies, may_meet};
 use crate::constraints::{Constraints, Requirement, requirements_of};
 use crate::facts::Facts;
 use crate::model::LabelSelector;
-use crate::scheduler::NodeGroup;
+use crate::scheduler::{NodeGroup, nearest_miss};
 use crate::text::{listed, quoted};
 use crate::work::Work;
 

@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use foldhash::HashSet;
 use serde::Serialize;
 
-use super::Row;
+use super::text::tone_of;
+use super::{Paragraph, Row, Screen, TableRow, Tone};
 use crate::policy::Action;
 use crate::text::{clip, count, printable};
 
@@ -58,16 +59,20 @@ impl Diff {
         format!("{}, {} lifted.", count(denials(&self.added), "new denial"), denials(&self.removed))
     }
 
-    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        for (title, rows) in self.sections() {
-            writeln!(out, "{title} ({}):", rows.len())?;
-            for row in rows {
-                let line = format!("{}[{}] {}{}: {}", row.action.name(), row.rule, row.object, place(row), row.message);
-                writeln!(out, "  {}", printable(&line))?;
+    pub fn write_text(&self, screen: &mut Screen<'_>) -> io::Result<()> {
+        let tone = self.added.iter().map(|row| tone_of(row.action)).max().unwrap_or(Tone::Good);
+        screen.verdict(&self.summary(), tone, "")?;
+        for (title, findings) in self.sections() {
+            let mut rows = Vec::new();
+            for row in &findings {
+                let cells = [(format!("{}[{}]", row.action.name(), row.rule), tone_of(row.action))];
+                let text = vec![Paragraph::plain(format!("{}{}: {}", row.object, place(row), row.message))];
+                let title = rows.is_empty().then(|| format!("{title} ({}):", findings.len()));
+                rows.push(TableRow { title, ..TableRow::new(cells, text) });
             }
-            writeln!(out)?;
+            screen.table(&rows)?;
         }
-        writeln!(out, "{}", self.summary())
+        Ok(())
     }
 
     /// For a pull-request comment.

@@ -1,17 +1,18 @@
 //! The output of `berth drain`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{write_json, write_table, write_wrapped};
+use super::{Paragraph, Screen, TableRow, Tone, short_names, write_json};
 use crate::analysis::drain::{Harm, NodeNote, NodePlan, Plan, PodOutcome, PodPlan, Problem};
 use crate::model::Kind;
 use crate::text::{Str, count, listed};
 
-/// Ends every plan.
+/// Ends every plan in JSON, and in text with --verbose.
 pub const CAVEAT: &str =
     "The placement is one possible outcome: the scheduler may choose other nodes. Nothing was changed.";
 
@@ -33,7 +34,7 @@ struct NodesJson<'a> {
 }
 
 pub fn write_pods_as_json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
-    let Plan { pods, preempted, dormant, node_notes } = plan;
+    let Plan { pods, preempted, dormant, node_notes, .. } = plan;
     write_json(&PodsJson { pods, preempted, workloads_without_pods: dormant, node_notes, note: CAVEAT }, out)
 }
 
@@ -46,34 +47,55 @@ fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
     pods.iter().filter(|pod| pod.outcome == outcome).count()
 }
 
-/// One row for each pod, and one more for each further reason. `shows_node` is for a drain of several nodes.
-pub fn write_pods(plan: &Plan, shows_node: bool, now: Timestamp, out: &mut dyn Write) -> io::Result<()> {
-    let Plan { pods, preempted, dormant, node_notes } = plan;
-    let mut rows = vec![["NAMESPACE", "NAME", "AGE", "OUTCOME", "GOES TO", "REASONS"].map(String::from)];
-    for pod in pods.iter().chain(preempted) {
-        let age = pod.created.map_or("<unknown>".into(), |created| age(now.as_second() - created.as_second()));
-        let shows_node = shows_node || pod.outcome == PodOutcome::Preempted;
-        let outcome = if shows_node { format!("{} on {}", pod.outcome, pod.node) } else { pod.outcome.to_string() };
-        let mut reasons = pod.reasons.iter().cloned().chain(pod.notes.iter().map(|note| format!("note: {note}")));
-        let first_reason = reasons.next().unwrap_or_default();
-        rows.push([pod.namespace.to_string(), pod.name.to_string(), age, outcome, destination(pod), first_reason]);
-        for reason in reasons {
-            rows.push(["", "", "", "", "", &reason].map(String::from));
-        }
+/// The verdict, and one row for each pod, the worst first.
+pub fn write_pods(plan: &Plan, nodes: &[Str], now: Timestamp, screen: &mut Screen<'_>) -> io::Result<()> {
+    let (outcome, tone) = match count_with(&plan.pods, PodOutcome::Blocked) {
+        1.. => ("is blocked.", Tone::Bad),
+        _ if plan.is_blocked() => ("may hang.", Tone::Bad),
+        _ if plan.does_harm() => ("would finish, but may harm workloads.", Tone::Warning),
+        _ => ("would finish.", Tone::Good),
+    };
+    let place = if let [only] = nodes { only.to_string() } else { count(nodes.len(), "node") };
+    screen.verdict(&format!("The drain of {place} {outcome}"), tone, &format!(" {}.", summary(plan)))?;
+
+    let verbose = screen.look.verbose;
+    let mut listed_pods: Vec<&PodPlan> =
+        plan.pods.iter().chain(&plan.preempted).filter(|pod| verbose || !pod.is_daemon).collect();
+    listed_pods.sort_by_key(|pod| Reverse((pod.outcome == PodOutcome::Blocked, tone_of(pod))));
+    let mut rows = vec![TableRow::headings(&["POD", "AGE", "OUTCOME", "GOES TO"], "WHY")];
+    let daemons = plan.pods.iter().filter(|pod| pod.is_daemon && pod.outcome == PodOutcome::Blocked).count();
+    if daemons > 0 && !verbose {
+        let cells = [count(daemons, "DaemonSet pod"), "-".into(), "blocked".into(), "-".into()];
+        let why = Paragraph::plain("kubectl does not evict them (use --ignore-daemonsets)");
+        rows.push(TableRow::new(cells.into_iter().zip([Tone::Plain, Tone::Plain, Tone::Bad, Tone::Plain]), vec![why]));
     }
-    write_table("", &rows, out)?;
-    for Problem { workload, reason, .. } in dormant {
-        write_wrapped("", &format!("{workload}: {reason}"), out)?;
+    for pod in listed_pods {
+        rows.push(pod_row(pod, nodes.len() > 1, now, screen));
     }
-    for NodeNote { node, note } in node_notes {
-        write_wrapped("", &format!("note: {node}: {note}"), out)?;
+    if rows.len() > 1 {
+        screen.table(&rows)?;
     }
-    let pending = describe_risks(pods);
-    let [evict, skip, blocked] =
-        [PodOutcome::Evict, PodOutcome::Skip, PodOutcome::Blocked].map(|outcome| count_with(pods, outcome));
-    let victims = if preempted.is_empty() { String::new() } else { format!(", {} preempted", preempted.len()) };
-    let hangs = if blocked == 0 && plan.is_blocked() { " The drain may hang." } else { "" };
-    writeln!(out, "\n{evict} to evict{pending}, {skip} to skip, {blocked} blocked{victims}.{hangs}\n{CAVEAT}")
+    super::pools::write(plan.pools.iter(), screen)?;
+    screen.closing(&closing_notes(plan, verbose))
+}
+
+/// "12 to evict (2 with nowhere to go), 1 blocked, 7 DaemonSet pods to skip".
+fn summary(plan: &Plan) -> String {
+    let Plan { pods, preempted, .. } = plan;
+    let daemons = pods.iter().filter(|pod| pod.is_daemon && pod.outcome == PodOutcome::Skip).count();
+    let others = count_with(pods, PodOutcome::Skip) - daemons;
+    let blocked = count_with(pods, PodOutcome::Blocked);
+    let mut parts =
+        vec![format!("{} to evict{}", count(count_with(pods, PodOutcome::Evict), "pod"), describe_risks(pods))];
+    for (number, words) in [
+        (blocked, format!("{blocked} blocked")),
+        (preempted.len(), format!("{} preempted", preempted.len())),
+        (daemons, format!("{} to skip", count(daemons, "DaemonSet pod"))),
+        (others, format!("{} to skip", count(others, "mirror pod"))),
+    ] {
+        parts.extend((number > 0).then_some(words));
+    }
+    parts.join(", ")
 }
 
 /// " (2 with nowhere to go and 1 unknown)", or nothing.
@@ -91,66 +113,141 @@ fn describe_risks(pods: &[PodPlan]) -> String {
     if risks.is_empty() { risks } else { format!(" ({risks})") }
 }
 
-fn destination(pod: &PodPlan) -> String {
-    if pod.stranded {
-        return "nowhere".into();
-    }
-    match (&pod.placed_on, pod.destinations.len()) {
-        _ if pod.unknown => "unknown".into(),
-        _ if pod.pool.is_some() => "a new node".into(),
-        (Some(node), 0 | 1) => node.to_string(),
-        (None, 0) => "-".into(),
-        (Some(node), fitting) => format!("{node} (or {} more)", fitting - 1),
-        (None, fitting @ 3..) => count(fitting, "node"),
-        _ => pod.destinations.names().collect::<Vec<_>>().join(" or "),
+fn tone_of(pod: &PodPlan) -> Tone {
+    match pod.outcome {
+        _ if pod.stranded || pod.loses_data => Tone::Bad,
+        PodOutcome::Blocked => Tone::Bad,
+        _ if pod.unknown => Tone::Warning,
+        PodOutcome::Preempted => Tone::Warning,
+        PodOutcome::Evict => Tone::Good,
+        PodOutcome::Skip => Tone::Plain,
     }
 }
 
-/// One row for each node of `--each`, and then each problem once, with the nodes that have it.
-pub fn write_nodes(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
-    let mut rows = vec![["NODE", "RESULT", "EVICTS", "STRANDED", "PINNED"].map(String::from)];
+fn pod_row(pod: &PodPlan, shows_node: bool, now: Timestamp, screen: &mut Screen<'_>) -> TableRow {
+    let age = pod.created.map_or("-".into(), |created| age(now.as_second() - created.as_second()));
+    let shows_node = shows_node || pod.outcome == PodOutcome::Preempted;
+    let outcome = if shows_node { format!("{} on {}", pod.outcome, pod.node) } else { pod.outcome.to_string() };
+    let mut text: Vec<Paragraph> = pod.reasons.iter().map(Paragraph::plain).collect();
+    if screen.look.verbose {
+        text.extend(pod.notes.iter().map(|note| Paragraph::note(note)));
+    }
+    text.extend(pod.not_replaced.as_ref().and_then(|why| screen.help_once(&why.remedy)));
+    let cells = [format!("{}/{}", pod.namespace, pod.name), age, outcome, destination(pod)];
+    let where_to = if pod.stranded { Tone::Bad } else { Tone::Plain };
+    TableRow::new(cells.into_iter().zip([Tone::Plain, Tone::Plain, tone_of(pod), where_to]), text)
+}
+
+fn destination(pod: &PodPlan) -> String {
+    match (&pod.placed_on, pod.destination_count) {
+        _ if pod.stranded => "nowhere".into(),
+        _ if pod.unknown => "unknown".into(),
+        _ if pod.pool.is_some() => "a new node".into(),
+        (Some(node), _) => node.to_string(),
+        (None, 0) => "-".into(),
+        (None, 1) => pod.destinations.concat(),
+        (None, fitting) => format!("one of {fitting}"),
+    }
+}
+
+/// What is about no single pod, or the same for many.
+fn closing_notes(plan: &Plan, verbose: bool) -> Vec<Paragraph> {
+    let mut notes = Vec::new();
+    for Problem { workload, reason, .. } in &plan.dormant {
+        notes.push(Paragraph::new(format!("{workload}:"), Tone::Warning, format!(" {reason}")));
+    }
+    let mut hindered: BTreeMap<&str, Vec<&Str>> = BTreeMap::new();
+    for pod in &plan.pods {
+        for hindrance in &pod.hindrances {
+            hindered.entry(hindrance).or_default().push(&pod.name);
+        }
+    }
+    notes.extend(hindered.into_iter().map(|(note, pods)| Paragraph::note(&format!("{}: {note}", some_of(&pods)))));
+    notes.extend(plan.node_notes.iter().map(|NodeNote { node, note }| Paragraph::note(&format!("{node}: {note}"))));
+    notes.extend(verbose.then(|| Paragraph::note(CAVEAT)));
+    notes
+}
+
+/// "a and b", or "a and 12 more".
+fn some_of(names: &[&Str]) -> String {
+    match names {
+        [first, _, _, _, ..] => format!("{first} and {} more", names.len() - 1),
+        few => listed(few),
+    }
+}
+
+/// For `--each`: the verdict, each problem once with the nodes that have it, and one row for each node.
+pub fn write_nodes(nodes: &[NodePlan], screen: &mut Screen<'_>) -> io::Result<()> {
+    let blocked = nodes.iter().filter(|node| node.blocked).count();
+    let harmful = nodes.iter().filter(|node| !node.blocked && node.does_harm).count();
+    let all = count(nodes.len(), "node");
+    let (verdict, tone) = match (blocked, harmful) {
+        (0, 0) => (format!("{0} of {all} can be drained.", nodes.len()), Tone::Good),
+        (0, _) => (format!("No drain is blocked, but draining {harmful} of {all} may harm workloads."), Tone::Warning),
+        (_, 0) => (format!("{blocked} of {all} cannot be drained."), Tone::Bad),
+        _ => (
+            format!("{blocked} of {all} cannot be drained, and draining {harmful} more may harm workloads."),
+            Tone::Bad,
+        ),
+    };
+    screen.verdict(&verdict, tone, " Each is drained alone, from the cluster as it is now.")?;
+
     let mut problems: BTreeMap<&Problem, Vec<&Str>> = BTreeMap::new();
+    let mut node_rows = vec![TableRow::headings(&["NODE", "RESULT", "EVICTS", "STRANDED", "PINNED"], "")];
     for node in nodes {
-        let result = if node.blocked { "blocked" } else { "drains" };
-        let [evicts, stranded, pinned] = [node.evicts, node.stranded, node.pinned].map(|pods| pods.to_string());
-        rows.push([node.name.to_string(), result.into(), evicts, stranded, pinned]);
+        let result = match (node.blocked, node.does_harm) {
+            (true, _) => ("blocked".into(), Tone::Bad),
+            (false, true) => ("drains".into(), Tone::Warning),
+            (false, false) => ("drains".into(), Tone::Good),
+        };
+        let numbers = [node.evicts, node.stranded, node.pinned].map(|pods| (pods.to_string(), Tone::Plain));
+        node_rows
+            .push(TableRow::new([(node.name.to_string(), Tone::Plain), result].into_iter().chain(numbers), Vec::new()));
         for problem in &node.problems {
             problems.entry(problem).or_default().push(&node.name);
         }
     }
-    write_table("", &rows, out)?;
-    let mut section = None;
-    for (Problem { harm, workload, reason }, nodes) in problems {
-        if section.replace(harm) != Some(harm) {
-            writeln!(out, "\n{}", heading(*harm))?;
-        }
-        let hosts = match nodes.as_slice() {
-            _ if workload.kind == Kind::Node.name() => String::new(),
-            [first, _, _, _, ..] => format!(", on {first} and {} more", nodes.len() - 1),
-            few => format!(", on {}", listed(few)),
-        };
-        write_wrapped("  ", &format!("{workload}{hosts}: {reason}"), out)?;
-    }
-    let blocked = nodes.iter().filter(|node| node.blocked).count();
-    let summary = format!(
-        "{blocked} of {} blocked, each drained alone from the cluster as it is now.",
-        count(nodes.len(), "node")
-    );
-    writeln!(out, "\n{summary}")?;
-    write_wrapped("", CAVEAT, out)
+    write_problems(problems, screen)?;
+    screen.table(&node_rows)?;
+    screen.closing(screen.look.verbose.then(|| Paragraph::note(CAVEAT)).as_slice())
 }
 
-fn heading(harm: Harm) -> &'static str {
-    match harm {
-        Harm::Blocked => "Blocks the drain:",
-        Harm::Down => "Would go down:",
-        Harm::Degraded => "Would lose pods:",
-        Harm::LosesData => "Would lose data:",
-        Harm::CannotRestart => "Could not start:",
-        Harm::Unknown => "Unknown:",
-        Harm::Pinned => "Pinned by design, and back when the node is:",
-        Harm::Note => "Notes:",
+fn write_problems(mut problems: BTreeMap<&Problem, Vec<&Str>>, screen: &mut Screen<'_>) -> io::Result<()> {
+    if problems.is_empty() {
+        return Ok(());
     }
+    let name_of = short_names(problems.keys().copied().map(|problem| &problem.workload).collect());
+    let mut rows = vec![TableRow::headings(&["WORKLOAD", "RESULT"], "WHY")];
+    let daemons = problems.keys().filter(|problem| problem.is_daemon).count();
+    if daemons > 0 && !screen.look.verbose {
+        problems.retain(|problem, _| !problem.is_daemon);
+        let cells = [(count(daemons, "DaemonSet"), Tone::Plain), result_of(Harm::Blocked)];
+        rows.push(TableRow::new(
+            cells,
+            vec![Paragraph::plain("kubectl does not evict their pods (use --ignore-daemonsets)")],
+        ));
+    }
+    for (Problem { harm, workload, reason, remedy, .. }, nodes) in problems {
+        let hosts =
+            if workload.kind == Kind::Node.name() { String::new() } else { format!("on {}: ", some_of(&nodes)) };
+        let text = [Paragraph::plain(format!("{hosts}{reason}"))].into_iter().chain(screen.help_once(remedy)).collect();
+        rows.push(TableRow::new([(name_of(workload), Tone::Plain), result_of(*harm)], text));
+    }
+    screen.table(&rows)
+}
+
+fn result_of(harm: Harm) -> (String, Tone) {
+    let (words, tone) = match harm {
+        Harm::Blocked => ("blocks", Tone::Bad),
+        Harm::Down => ("down", Tone::Bad),
+        Harm::Degraded => ("degraded", Tone::Warning),
+        Harm::LosesData => ("loses data", Tone::Bad),
+        Harm::CannotRestart => ("cannot restart", Tone::Warning),
+        Harm::Unknown => ("unknown", Tone::Warning),
+        Harm::Pinned => ("waits for node", Tone::Plain),
+        Harm::Note => ("note", Tone::Plain),
+    };
+    (words.into(), tone)
 }
 
 /// For a drain that lists nothing.

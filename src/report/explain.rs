@@ -1,20 +1,26 @@
 //! The output of `berth explain`.
 
-use std::io::{self, Write};
+use std::io::{self};
 
 use serde_json::{Value, json};
 
-use super::{Row, text, write_table};
+use super::text::{tone_of, write_findings};
+use super::{Paragraph, Row, Screen, TableRow, Tone, short_names};
 use crate::analysis::explain::{Constraint, Explanation, PendingPod, ReachedGroup, Stored};
 use crate::index::{NodeRef, Nodes};
 use crate::model::{Reference, Unscheduled};
-use crate::text::{Str, count, listed, printable, quoted};
+use crate::policy::Action;
+use crate::text::{count, is_or_are, listed, quoted};
 
 const MAX_CONSTRAINTS: usize = 40;
 
 /// The explanation of one pod or template, with the findings about it.
 pub struct Explained {
     pub object: Reference,
+    /// How many of its pods wait for a node.
+    waiting: usize,
+    /// Its object has several pod templates.
+    has_siblings: bool,
     pub explanation: Explanation,
     pub rows: Vec<Row>,
 }
@@ -27,16 +33,16 @@ impl Explained {
         let mut explained = Vec::new();
         for (index, explanation) in explanations.into_iter().enumerate() {
             let rows = rows.iter().filter(|row| is_alone || row.pod.unwrap_or(0) == index).cloned().collect();
-            explained.push(Self { object: object.clone(), explanation, rows });
+            explained.push(Self { object: object.clone(), waiting: 0, has_siblings: !is_alone, explanation, rows });
         }
         explained
     }
 
     /// Like `each`, for an object of the cluster.
     pub fn each_of_stored(stored: Stored) -> Vec<Self> {
-        let Stored { object, explanations, findings } = stored;
+        let Stored { object, waiting, explanations, findings } = stored;
         let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.clone(), None)).collect();
-        Self::each(&object, explanations, &rows)
+        Self::each(&object, explanations, &rows).into_iter().map(|one| Self { waiting, ..one }).collect()
     }
 
     pub fn to_json(&self, nodes: &Nodes) -> Value {
@@ -48,6 +54,8 @@ impl Explained {
             "pendingPod": explanation.pending,
             "constraints": explanation.constraints,
             "refusal": explanation.refusal,
+            "cause": explanation.diagnosis.as_ref().map(|diagnosis| &diagnosis.cause),
+            "hint": explanation.diagnosis.as_ref().map(|diagnosis| &diagnosis.remedy),
             "feasibleNodes": nodes.names(&explanation.result.feasible),
             "schedulerMessage": explanation.scheduler_message,
             "preemptibleNodes": nodes.names(&explanation.preemptible),
@@ -62,96 +70,227 @@ impl Explained {
         })
     }
 
-    pub fn write_text(&self, nodes: &Nodes, colour: bool, out: &mut dyn Write) -> io::Result<()> {
-        let explanation = &self.explanation;
-        writeln!(out, "{}\n", printable(&format!("{} ({})", self.object, explanation.field)))?;
-        write_constraints(&explanation.constraints, out)?;
-        writeln!(out)?;
-        if let Some(pod) = &explanation.pending {
-            writeln!(out, "{}\n", printable(&describe_pending(pod)))?;
+    /// The verdict, and then all that it rests on.
+    pub fn write_detail(&self, nodes: &Nodes, screen: &mut Screen<'_>) -> io::Result<()> {
+        let Explanation { diagnosis, pending, notes, caveats, pools, scheduler_message, .. } = &self.explanation;
+        let (verdict, tone) = self.verdict(nodes);
+        let why = self.why(nodes).map(|why| format!(": {why}")).unwrap_or_default();
+        screen.verdict(&format!("{} {verdict}", self.name(self.object.to_string())), tone, &why)?;
+
+        let mut remarks: Vec<Paragraph> = self.ways_out(nodes, true).iter().map(|way| Paragraph::note(way)).collect();
+        let own_words = pending.as_ref().and_then(|pod| Some(&pod.condition.as_ref()?.message));
+        if let Some(message) =
+            scheduler_message.as_ref().filter(|ours| own_words.is_none_or(|own| !own.contains(*ours)))
+        {
+            remarks.push(Paragraph::note(&format!("the scheduler says: {message}")));
         }
-        writeln!(out, "{}", printable(&self.headline(nodes)))?;
-        for (reason, causes) in &explanation.causes {
-            let total: usize = causes.iter().map(|cause| cause.nodes.len()).sum();
-            writeln!(out, "  {total} {}", printable(&reason.to_string()))?;
-            let rows: Vec<_> =
-                causes.iter().map(|cause| [nodes.list_names(&cause.nodes), cause.description.clone()]).collect();
-            write_table("      ", &rows, out)?;
+        remarks.extend(pending.iter().map(|pod| Paragraph::note(&describe_pending(pod))));
+        // Where a node fits, the verdict has the caveats.
+        let caveats = if self.fits() { &[] } else { caveats.as_slice() };
+        remarks.extend(notes.iter().chain(caveats).map(|note| Paragraph::note(note)));
+        remarks.extend(diagnosis.iter().map(|diagnosis| Paragraph::help(&diagnosis.remedy)));
+        for remark in &remarks {
+            screen.say(remark)?;
         }
-        for way_out in ways_out(explanation, nodes) {
-            writeln!(out, "{}", printable(&way_out))?;
+
+        write_rejections(&self.explanation, nodes, screen)?;
+        if !self.fits() {
+            super::pools::write(pools.usage.iter(), screen)?;
         }
-        // Where a node fits, the headline has the caveats.
-        let caveats = if explanation.result.feasible.is_empty() { explanation.caveats.as_slice() } else { &[] };
-        for note in explanation.notes.iter().chain(caveats) {
-            writeln!(out, "note: {}", printable(note))?;
-        }
-        write_groups(&explanation.groups, out)?;
-        for finding in text::render_shown(&self.rows, colour) {
-            writeln!(out, "\n{finding}")?;
-        }
-        Ok(())
+        write_constraints(&self.explanation.constraints, screen)?;
+        write_groups(&self.explanation.groups, screen)?;
+        write_findings(&self.findings_to_add(), screen)
     }
 
-    fn headline(&self, nodes: &Nodes) -> String {
-        let Explanation { refusal, scheduler_message, result, caveats, pending, .. } = &self.explanation;
-        if let Some(refusal) = refusal {
-            return format!("The API server would refuse the pod: {refusal}.");
+    /// A finding that repeats the verdict adds only its lines of the file.
+    fn findings_to_add(&self) -> Vec<Row> {
+        let mut rows = self.rows.clone();
+        let Some(diagnosis) = &self.explanation.diagnosis else { return rows };
+        rows.retain(|row| row.message != diagnosis.cause || row.location.is_some() || row.action == Action::Deny);
+        for row in rows.iter_mut().filter(|row| row.message == diagnosis.cause) {
+            row.notes.clear();
+            row.hint.clear();
+        }
+        rows
+    }
+
+    fn name(&self, of_object: String) -> String {
+        if self.has_siblings { format!("{of_object} ({})", self.explanation.field) } else { of_object }
+    }
+
+    fn fits(&self) -> bool {
+        !self.explanation.result.feasible.is_empty()
+    }
+
+    /// Goes after the object's name.
+    fn verdict(&self, nodes: &Nodes) -> (String, Tone) {
+        let Explanation { refusal, result, .. } = &self.explanation;
+        if refusal.is_some() {
+            return ("is refused by the API server".into(), Tone::Bad);
         }
         if !nodes.are_known() {
-            return "Where it fits is not known.".into();
+            return ("may or may not fit".into(), Tone::Warning);
         }
-        if let Some(message) = scheduler_message {
-            return message.clone();
+        if !self.fits() {
+            return ("does not fit".into(), Tone::Bad);
         }
-        let mut doubts: Vec<&str> = caveats.iter().map(String::as_str).collect();
-        if doubts.is_empty() && pending.as_ref().is_some_and(|pod| pod.condition.is_some()) {
-            doubts.push("the scheduler has yet to try again, or knows something that Berth does not");
+        let tone = if self.doubts().is_empty() && !self.has_findings() { Tone::Good } else { Tone::Warning };
+        (format!("fits {} of {}", result.feasible.len(), count(nodes.all().len(), "node")), tone)
+    }
+
+    fn has_findings(&self) -> bool {
+        self.rows.iter().any(Row::is_shown)
+    }
+
+    /// What may keep it off the nodes that it fits.
+    fn doubts(&self) -> Vec<&str> {
+        let Explanation { caveats, pending, .. } = &self.explanation;
+        if caveats.is_empty() && pending.as_ref().is_some_and(|pod| pod.condition.is_some()) {
+            return vec!["the scheduler has yet to try again, or knows something that Berth does not"];
         }
-        if self.rows.iter().any(Row::is_shown) {
-            doubts.push("see the findings below");
+        caveats.iter().map(String::as_str).collect()
+    }
+
+    /// What follows the verdict.
+    fn why(&self, nodes: &Nodes) -> Option<String> {
+        let Explanation { refusal, diagnosis, result, .. } = &self.explanation;
+        if !self.fits() {
+            return refusal.clone().or(diagnosis.as_ref().map(|diagnosis| diagnosis.cause.clone()));
         }
+        let mut doubts = self.doubts();
+        doubts.extend(self.has_findings().then_some("see the findings below"));
         let but = if doubts.is_empty() { String::new() } else { format!("; but {}", doubts.join("; and ")) };
-        let feasible = &result.feasible;
-        format!("Fits {} of {}: {}{but}", feasible.len(), count(nodes.all().len(), "node"), nodes.list_names(feasible))
+        Some(format!("{}{but}", nodes.list_names(&result.feasible)))
+    }
+
+    /// How a pod that fits nowhere may get a node all the same, or why no pool helps.
+    fn ways_out(&self, nodes: &Nodes, with_far_pool: bool) -> Vec<String> {
+        let Explanation { preemptible, pools, diagnosis, .. } = &self.explanation;
+        let mut ways = Vec::new();
+        if !preemptible.is_empty() {
+            let choice = if preemptible.len() > 1 { "one of " } else { "" };
+            ways.push(format!("it can preempt pods of lower priority on {choice}{}", nodes.list_names(preemptible)));
+        }
+        match diagnosis {
+            Some(diagnosis) if with_far_pool || !pools.is_far => ways.extend(diagnosis.pools.clone()),
+            None if !nodes.are_known() && !pools.offering.is_empty() => {
+                ways.push(format!("the pool {} may add a node", listed(pools.offering.iter().map(quoted))));
+            }
+            None if !nodes.are_known() => ways.extend(pools.obstacle.clone()),
+            _ => {}
+        }
+        ways
+    }
+
+    /// Its text in a table of several.
+    fn summary(&self, nodes: &Nodes, screen: &mut Screen<'_>) -> Vec<Paragraph> {
+        let Explanation { refusal, diagnosis, .. } = &self.explanation;
+        if let Some(refusal) = refusal {
+            return vec![Paragraph::plain(format!("the API server refuses its pod: {refusal}"))];
+        }
+        if let Some(diagnosis) = diagnosis {
+            let text = [vec![diagnosis.cause.clone()], self.ways_out(nodes, false)].concat().join("; ");
+            return [Paragraph::plain(text)].into_iter().chain(screen.help_once(&diagnosis.remedy)).collect();
+        }
+        let mut text = Vec::new();
+        for row in self.rows.iter().filter(|row| row.is_shown()) {
+            text.push(Paragraph::new(
+                format!("{}[{}]", row.action.name(), row.rule),
+                tone_of(row.action),
+                format!(" {}", row.message),
+            ));
+            text.extend(screen.help_once(&row.hint));
+        }
+        if !self.doubts().is_empty() {
+            text.push(Paragraph::plain(format!("it fits, but {}", self.doubts().join("; and "))));
+        }
+        text
+    }
+}
+
+/// What `explain` was asked.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Question {
+    WhereTheseFit,
+    WhatIsPending,
+}
+
+/// One object gets all its detail. Of several, each gets a row, or with --verbose its detail.
+pub fn write_text(
+    explained: &[Explained],
+    question: Question,
+    nodes: &Nodes,
+    screen: &mut Screen<'_>,
+) -> io::Result<()> {
+    match (explained, question) {
+        ([], Question::WhereTheseFit) => return Ok(()),
+        ([], _) => {
+            return screen.verdict("No pod is stuck without a node, and no workload lacks pods.", Tone::Good, "");
+        }
+        ([only], Question::WhereTheseFit) => return only.write_detail(nodes, screen),
+        _ => write_verdict(explained, question, nodes, screen)?,
+    }
+    // Without nodes, a row would have nothing to say.
+    if screen.look.verbose || !nodes.are_known() {
+        for one in explained {
+            screen.blank()?;
+            one.write_detail(nodes, screen)?;
+        }
+        return Ok(());
+    }
+    let name_of = short_names(explained.iter().map(|one| &one.object).collect());
+    let is_pending = question == Question::WhatIsPending;
+    let mut rows = vec![TableRow::headings(&["WORKLOAD", if is_pending { "PENDING" } else { "FITS" }], "WHY")];
+    for one in explained {
+        let number =
+            if is_pending { one.waiting.to_string() } else { count(one.explanation.result.feasible.len(), "node") };
+        let cells = [(one.name(name_of(&one.object)), Tone::Plain), (number, one.verdict(nodes).1)];
+        rows.push(TableRow::new(cells, one.summary(nodes, screen)));
+    }
+    screen.table(&rows)?;
+    let unplaced = explained.iter().filter(|one| !one.fits());
+    super::pools::write(unplaced.flat_map(|one| &one.explanation.pools.usage), screen)?;
+    screen.closing(&[Paragraph::help("--verbose goes through the nodes for each workload")])
+}
+
+fn write_verdict(
+    explained: &[Explained],
+    question: Question,
+    nodes: &Nodes,
+    screen: &mut Screen<'_>,
+) -> io::Result<()> {
+    let all = count(explained.len(), "workload");
+    let tone = explained.iter().map(|one| one.verdict(nodes).1).max().unwrap_or(Tone::Good);
+    let fitting = explained.iter().filter(|one| one.fits()).count();
+    match question {
+        Question::WhatIsPending => {
+            let pods: usize = explained.iter().map(|one| one.waiting).sum();
+            let verdict = format!("{all} {} short of pods.", is_or_are(explained.len()));
+            screen.verdict(&verdict, Tone::Bad, &format!(" {} {} Pending.", count(pods, "pod"), is_or_are(pods)))
+        }
+        _ if !nodes.are_known() => screen.verdict(&format!("Where these {all} fit is not known."), tone, ""),
+        _ if fitting < explained.len() => {
+            screen.verdict(&format!("No node takes {} of {all}.", explained.len() - fitting), tone, "")
+        }
+        _ if tone == Tone::Good => screen.verdict(&format!("All {all} fit."), tone, ""),
+        _ => screen.verdict(&format!("All {all} fit,"), tone, " but see the findings and caveats."),
     }
 }
 
 fn describe_pending(pod: &PendingPod) -> String {
-    let lead = format!("Pod {} is Pending", pod.name);
+    let lead = format!("pod {} is Pending", pod.name);
     let Some(Unscheduled { reason, message, nominated_node }) = &pod.condition else {
-        return format!("{lead}, and the scheduler has said nothing of it.");
+        return format!("{lead}, and the scheduler has said nothing of it");
     };
     let nominated =
         if nominated_node.is_empty() { String::new() } else { format!(" and nominated for {nominated_node}") };
     format!("{lead}{nominated}. Its own condition is {reason}: {message}")
 }
 
-/// How a pod that fits nowhere may get a node all the same, or why no pool helps.
-fn ways_out(explanation: &Explanation, nodes: &Nodes) -> Vec<String> {
-    let Explanation { preemptible, pools, result, .. } = explanation;
-    let mut ways = Vec::new();
-    if !preemptible.is_empty() {
-        let choice = if preemptible.len() > 1 { "one of " } else { "" };
-        ways.push(format!("It can preempt pods of lower priority on {choice}{}.", nodes.list_names(preemptible)));
-    }
-    if !result.feasible.is_empty() {
-        return ways;
-    }
-    let names = |pools: &[Str]| listed(pools.iter().map(quoted));
-    if !pools.offering.is_empty() {
-        ways.push(format!("An autoscaler may add a node from the pool {}.", names(&pools.offering)));
-    } else if !pools.unknown.is_empty() {
-        ways.push(format!("Whether a node is added is not known: the pool {} cannot be read.", names(&pools.unknown)));
-    }
-    ways.extend(pools.obstacle.iter().map(|obstacle| format!("{obstacle}.")));
-    ways
-}
-
 fn node_json(node: NodeRef<'_>, explanation: &Explanation) -> Value {
     let Explanation { result, refusal, causes, .. } = explanation;
     let rejecting = result.rejected.iter().filter(|(_, rejected)| rejected.contains(node.id));
-    let of_every_node = refusal.iter().chain(&result.refusal).cloned();
+    let of_every_node = refusal.iter().cloned().chain(result.refusal.iter().map(ToString::to_string));
     let reasons: Vec<String> = rejecting.map(|(reason, _)| reason.to_string()).chain(of_every_node).collect();
     let applying =
         causes.values().flatten().filter(|cause| cause.nodes.contains(node.id) && !cause.description.is_empty());
@@ -159,39 +298,52 @@ fn node_json(node: NodeRef<'_>, explanation: &Explanation) -> Value {
     json!({"name": node.name(), "feasible": result.feasible.contains(node.id), "reasons": reasons, "causes": causes})
 }
 
-fn write_groups(groups: &[ReachedGroup], out: &mut dyn Write) -> io::Result<()> {
-    if groups.is_empty() {
-        return Ok(());
+/// The nodes that come nearest, first.
+fn write_rejections(explanation: &Explanation, nodes: &Nodes, screen: &mut Screen<'_>) -> io::Result<()> {
+    let mut rows = vec![TableRow::headings(&["NODES", "SUCH AS"], "WHY NOT")];
+    for (reason, rejections) in explanation.causes.iter().rev() {
+        for rejection in rejections {
+            let why = if rejection.description.is_empty() { reason.to_string() } else { rejection.description.clone() };
+            let first = nodes.first(&rejection.nodes, 1).pop().map_or("", NodeRef::name);
+            rows.push(TableRow::plain([rejection.nodes.len().to_string(), first.into()], &why));
+        }
     }
-    let mut rows = vec![["NODE GROUP", "CAN REACH", "POLICY"].map(String::from)];
+    if rows.len() == 1 { Ok(()) } else { screen.table(&rows) }
+}
+
+fn write_groups(groups: &[ReachedGroup], screen: &mut Screen<'_>) -> io::Result<()> {
+    let mut rows = vec![TableRow::headings(&["NODE GROUP", "CAN REACH", "POLICY"], "")];
     for ReachedGroup { name, allowed, required, certain, nodes, pool } in groups {
         let place = match (nodes, pool) {
             (0, Some(pool)) => format!("the pool {}", quoted(pool)),
             (0, None) => "its nodes, none known".into(),
             (nodes, _) => count(*nodes, "node"),
         };
-        let standing = match allowed {
-            Some(false) => "not allowed",
-            _ if *required => "required",
-            Some(true) => "allowed",
-            None => "",
+        let (standing, tone) = match allowed {
+            Some(false) => ("not allowed", Tone::Bad),
+            _ if *required => ("required", Tone::Plain),
+            Some(true) => ("allowed", Tone::Plain),
+            None => ("", Tone::Plain),
         };
-        rows.push([name.to_string(), if *certain { place } else { format!("perhaps {place}") }, standing.into()]);
+        let place = if *certain { place } else { format!("perhaps {place}") };
+        rows.push(TableRow::new(
+            [(name.to_string(), Tone::Plain), (place, Tone::Plain), (standing.into(), tone)],
+            Vec::new(),
+        ));
     }
-    writeln!(out)?;
-    write_table("", &rows, out)
+    if groups.is_empty() { Ok(()) } else { screen.table(&rows) }
 }
 
-fn write_constraints(constraints: &[Constraint], out: &mut dyn Write) -> io::Result<()> {
+fn write_constraints(constraints: &[Constraint], screen: &mut Screen<'_>) -> io::Result<()> {
     if constraints.is_empty() {
-        return writeln!(out, "No constraints: any node without a taint will do.");
+        return screen.closing(&[Paragraph::plain("No constraints: any node without a taint will do.")]);
     }
-    let mut rows = vec![["CONSTRAINT", "FROM"].map(String::from)];
+    let mut rows = vec![TableRow::headings(&["FROM"], "CONSTRAINT")];
     for Constraint { requires, from } in constraints.iter().take(MAX_CONSTRAINTS) {
-        rows.push([requires.clone(), from.clone()]);
+        rows.push(TableRow::plain([from.clone()], requires));
     }
     if constraints.len() > MAX_CONSTRAINTS {
-        rows.push([format!("and {} more", constraints.len() - MAX_CONSTRAINTS), String::new()]);
+        rows.push(TableRow::plain([format!("and {} more", constraints.len() - MAX_CONSTRAINTS)], ""));
     }
-    write_table("", &rows, out)
+    screen.table(&rows)
 }

@@ -1,5 +1,6 @@
 //! Findings as people and tools read them. Each format has its own file, and escapes users' text in its own way.
 
+mod audit;
 mod baseline;
 pub mod diff;
 pub mod drain;
@@ -7,10 +8,11 @@ pub mod explain;
 mod github;
 mod gitlab;
 mod junit;
+mod pools;
 mod row;
 pub mod rules;
 mod sarif;
-mod table;
+mod screen;
 pub mod text;
 pub mod what_if;
 
@@ -19,11 +21,11 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use baseline::Baseline;
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 pub use row::Row;
+pub use screen::{Look, Paragraph, Screen, TableRow, Tone, wrap};
 use serde::Serialize;
 use serde_json::json;
-pub use table::{write_table, write_wrapped};
 
 use crate::analysis::audit::Audit;
 use crate::check::{Missing, Skipped};
@@ -52,6 +54,8 @@ pub enum Format {
 /// All that a run has to say.
 #[derive(Default)]
 pub struct Report {
+    /// It is about the objects of a cluster, which have no lines to show.
+    pub is_audit: bool,
     pub rows: Vec<Row>,
     pub errors: Vec<FileError>,
     pub skipped: Skipped,
@@ -80,7 +84,8 @@ pub struct Unbuilt {
 
 impl From<Audit> for Report {
     fn from(audit: Audit) -> Self {
-        let mut report = Self { objects: audit.objects.len(), skipped: audit.skipped, ..Self::default() };
+        let mut report =
+            Self { is_audit: true, objects: audit.objects.len(), skipped: audit.skipped, ..Self::default() };
         for ((_, object), findings) in audit.objects {
             let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.clone(), None)).collect();
             if !rows.iter().any(Row::is_shown) {
@@ -148,9 +153,9 @@ impl Report {
     }
 
     /// JUnit counts the findings at or above `fail_on` as failures.
-    pub fn write(&self, format: Format, fail_on: Action, colour: bool, out: &mut dyn Write) -> io::Result<()> {
+    pub fn write(&self, format: Format, fail_on: Action, look: Look, out: &mut dyn Write) -> io::Result<()> {
         match format {
-            Format::Text => text::write(self, colour, out),
+            Format::Text => text::write(self, fail_on, &mut Screen::new(out, look)),
             Format::Json => self.write_json(out),
             Format::Sarif => write_json(&sarif::log(self, &Repository::find()), out),
             Format::Junit => junit::write(self, fail_on, out),
@@ -196,6 +201,19 @@ impl Report {
             stale_baseline: &self.stale,
         };
         write_json(&json, out)
+    }
+}
+
+/// What a table calls each workload: `shop/web`, with its kind only where another has the same name.
+fn short_names<'r>(objects: Vec<&'r Reference>) -> impl Fn(&Reference) -> String + use<'r> {
+    let mut kinds: HashMap<(&str, &str), HashSet<&str>> = HashMap::default();
+    for object in objects {
+        kinds.entry((&object.namespace, &object.name)).or_default().insert(&object.kind);
+    }
+    move |Reference { kind, namespace, name, .. }| match kinds.get(&(namespace.as_str(), name.as_str())) {
+        _ if namespace.is_empty() => format!("{kind} {name}"),
+        Some(kinds) if kinds.len() > 1 => format!("{namespace}/{name} ({kind})"),
+        _ => format!("{namespace}/{name}"),
     }
 }
 

@@ -8,6 +8,7 @@ use crate::engine::Finding;
 use crate::manifest::{Location, Mark};
 use crate::model::Reference;
 use crate::policy::Action;
+use crate::text::sentence;
 
 /// A finding, with the object and the place that it is about.
 #[derive(Clone, Debug)]
@@ -18,6 +19,9 @@ pub struct Row {
     would_deny: bool,
     pub message: String,
     pub hint: String,
+    /// What follows the hint where an override is suggested.
+    pub(super) override_hint: String,
+    pub notes: Vec<String>,
     pub object: Reference,
     /// Which of the object's pod templates it is about.
     pub pod: Option<usize>,
@@ -33,6 +37,7 @@ pub struct Row {
 
 impl Row {
     pub fn new(finding: Finding, object: Reference, location: Option<Location>) -> Self {
+        let override_hint = finding.override_hint();
         let Finding { rule, action, violation, pod, would_deny, .. } = finding;
         Self {
             rule: rule.id,
@@ -43,6 +48,8 @@ impl Row {
             would_deny,
             message: if would_deny { violation.message + " (would be denied)" } else { violation.message },
             hint: violation.hint,
+            override_hint,
+            notes: violation.notes,
             offending_values: violation.fingerprint.offending_values,
             value: violation.value,
             restates: violation.restates,
@@ -81,7 +88,12 @@ impl Row {
     /// The message with its object and hint, for formats that have one text for all.
     pub(super) fn full_text(&self) -> String {
         let source = self.made_from().map(|name| format!(" (from {name})")).unwrap_or_default();
-        format!("{}{source}: {}. Help: {}", self.object, self.message.trim_end_matches('.'), self.hint)
+        let notes: String = self.notes.iter().map(|note| format!(" Note: {}", sentence(note))).collect();
+        format!("{}{source}: {}{notes} Help: {}", self.object, sentence(&self.message), self.full_hint())
+    }
+
+    pub(super) fn full_hint(&self) -> String {
+        format!("{}{}", self.hint, self.override_hint)
     }
 }
 
@@ -92,7 +104,8 @@ impl Serialize for Row {
             "rule": self.rule,
             "action": self.action,
             "message": self.message,
-            "hint": self.hint,
+            "hint": self.full_hint(),
+            "notes": self.notes,
             "object": self.object,
             "field": self.field,
             "file": at.map(|at| &at.file),

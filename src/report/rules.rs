@@ -4,11 +4,13 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::write_table;
+use super::text::tone_of;
+use super::{Paragraph, Screen, TableRow, Tone, wrap};
 use crate::admission::mutations::{MUTATIONS, Mutation};
 use crate::check::{Page, Rule};
-use crate::policy::Policy;
+use crate::policy::{Action, Policy};
 use crate::rules;
+use crate::text::count;
 
 /// One rule's page, as Markdown.
 pub fn rule_page(rule: &Rule) -> String {
@@ -51,19 +53,40 @@ fn mutation_state(mutation: &Mutation, defaults: &Policy) -> &'static str {
     if defaults.spec.mutations.get(mutation.id) == Some(&true) { "on" } else { "off" }
 }
 
-/// One line for each rule and each mutation.
-pub fn write_list(defaults: &Policy, out: &mut dyn Write) -> io::Result<()> {
-    let mut rows = vec![["RULE", "DEFAULT", "FIRES WHEN"].map(String::from)];
+/// One row for each rule and each mutation.
+pub fn write_list(defaults: &Policy, screen: &mut Screen<'_>) -> io::Result<()> {
+    let numbers = format!("{} and {}.", count(rules::all().count(), "rule"), count(MUTATIONS.len(), "mutation"));
+    screen.verdict(&numbers, Tone::Strong, " `berth rules ID` shows one, with a bad and a good example.")?;
+    let mut rows = vec![TableRow::headings(&["RULE", "DEFAULT"], "FIRES WHEN")];
     for rule in rules::all() {
-        rows.push([rule.id.into(), rule.describe_default(), rule.summary.into()]);
+        let tone = if rule.default >= Action::Warn { tone_of(rule.default) } else { Tone::Plain };
+        let for_daemons = rule.for_daemonsets.map(|action| format!(" (for DaemonSets: {})", action.name()));
+        let cells = [(rule.id.into(), Tone::Plain), (rule.default.name().into(), tone)];
+        rows.push(TableRow::new(
+            cells,
+            vec![Paragraph::plain(rule.summary.to_owned() + &for_daemons.unwrap_or_default())],
+        ));
     }
-    rows.push(Default::default());
-    rows.push(["MUTATION", "DEFAULT", "DOES"].map(String::from));
+    screen.table(&rows)?;
+    let mut rows = vec![TableRow::headings(&["MUTATION", "DEFAULT"], "DOES")];
     for mutation in MUTATIONS {
-        rows.push([mutation.id, mutation_state(mutation, defaults), mutation.summary].map(String::from));
+        rows.push(TableRow::plain([mutation.id.into(), mutation_state(mutation, defaults).into()], mutation.summary));
     }
-    write_table("", &rows, out)?;
-    writeln!(out, "\n`berth rules ID` shows one rule with a bad and a good example.")
+    screen.table(&rows)
+}
+
+/// A page for a terminal. Its examples stay as they are, so that they can be copied.
+pub fn write_page(page: &str, screen: &mut Screen<'_>) -> io::Result<()> {
+    let mut is_example = false;
+    for line in page.lines() {
+        is_example ^= line.starts_with("```");
+        match line.strip_prefix("## ") {
+            _ if is_example => screen.verbatim(line)?,
+            Some(title) => screen.verdict(title, Tone::Strong, "")?,
+            None => screen.verbatim(&wrap(line, screen.look.width, "").join("\n"))?,
+        }
+    }
+    Ok(())
 }
 
 /// The whole of `docs/rules.md`.

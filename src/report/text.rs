@@ -1,12 +1,13 @@
-//! Findings as rustc would show them.
+//! The text of a report on findings: its verdict, the findings as rustc would show them, and what was not judged.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io::{self};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
-use super::{Report, Row, Unbuilt};
+use super::screen::{Look, Paragraph, Screen, Tone, wrap};
+use super::{Report, Row, Unbuilt, audit};
 use crate::check::Missing;
 use crate::manifest::{Location, Mark};
 use crate::policy::Action;
@@ -16,22 +17,41 @@ use crate::text::{Str, clip, count, disrupts_a_document, listed, printable};
 /// More skipped rules than this are counted instead of named.
 const MAX_NAMED_RULES: usize = 3;
 
-pub(super) fn write(report: &Report, colour: bool, out: &mut dyn Write) -> io::Result<()> {
-    for finding in render_shown(&report.rows, colour) {
-        writeln!(out, "{finding}\n")?;
+/// After more findings than this, the verdict has left the screen and is said again.
+const MAX_IN_SIGHT: usize = 3;
+
+pub(super) fn write(report: &Report, fail_on: Action, screen: &mut Screen<'_>) -> io::Result<()> {
+    let (word, tone) = match report.rows.iter().map(|row| row.action).max() {
+        _ if !report.errors.is_empty() => ("Incomplete.", Tone::Bad),
+        Some(worst) if worst >= fail_on => ("Failed.", Tone::Bad),
+        Some(Action::Warn) => ("Passed.", Tone::Warning),
+        _ => ("Passed.", Tone::Good),
+    };
+    let verdict = Paragraph::new(word, tone, format!(" {}", summary(report, screen.look.verbose)));
+    screen.say(&verdict)?;
+    let mut closing: Vec<Paragraph> =
+        notes(report, screen.look.verbose).iter().map(|note| Paragraph::note(note)).collect();
+    if report.is_audit {
+        audit::write_findings(report, screen)?;
+        closing.extend(audit::advice(report));
+        return screen.closing(&closing);
     }
+    write_findings(&report.rows, screen)?;
     for error in &report.errors {
-        writeln!(out, "error: {}\n", printable(&error.to_string()))?;
+        screen.closing(&[Paragraph::new("error:", Tone::Bad, format!(" {error}"))])?;
     }
-    writeln!(out, "{}", summary(report))?;
-    for note in notes(report) {
-        writeln!(out, "note: {}", printable(&note))?;
+    if report.shown().count() + report.errors.len() > MAX_IN_SIGHT {
+        closing.insert(0, verdict);
     }
-    Ok(())
+    screen.closing(&closing)
+}
+
+pub(super) fn tone_of(action: Action) -> Tone {
+    if action == Action::Deny { Tone::Bad } else { Tone::Warning }
 }
 
 /// "3 objects: 1 denial, 2 warnings".
-fn summary(report: &Report) -> String {
+fn summary(report: &Report, verbose: bool) -> String {
     let tally = [
         (report.count(Action::Deny), "denial"),
         (report.count(Action::Warn), "warning"),
@@ -49,18 +69,27 @@ fn summary(report: &Report) -> String {
     if unjudged > 0 {
         found += &format!("; {unjudged} not judged");
     }
+    let skipped: BTreeSet<&str> = report.skipped_rules().map(|(rule, _)| rule).collect();
+    if !skipped.is_empty() {
+        found += &format!("; {} skipped", count(skipped.len(), "rule"));
+    }
+    if !verbose && notes(report, true).len() > notes(report, false).len() {
+        found += " (see --verbose)";
+    }
     let hidden = if report.count(Action::Audit) > 0 { " (`-o json` lists audit findings)" } else { "" };
     format!("{}: {found}{hidden}", count(report.objects, "object"))
 }
 
-/// Says what was not judged.
-pub fn notes(report: &Report) -> Vec<String> {
+/// Says what was not judged. Unless it is `verbose`, only where the reader can change that.
+pub fn notes(report: &Report, verbose: bool) -> Vec<String> {
     let mut notes = Vec::new();
     let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     let unknown_kinds = describe_unknown_kinds(report);
     for (rule, missing) in report.skipped_rules() {
         let reason = match missing {
             Missing::Nodes => format!("{missing}; pass --cluster or --live"),
+            Missing::Unreadable | Missing::Pool | Missing::Work => missing.to_string(),
+            _ if !verbose => continue,
             Missing::Kind(_) => unknown_kinds.clone(),
             _ => missing.to_string(),
         };
@@ -71,7 +100,7 @@ pub fn notes(report: &Report) -> Vec<String> {
         let which = if rules.len() > MAX_NAMED_RULES { count(rules.len(), "rule") } else { listed(rules) };
         notes.push(format!("skipped {which} where {reason}"));
     }
-    if report.other_files > 0 {
+    if verbose && report.other_files > 0 {
         notes.push(format!("skipped {} with no Kubernetes object", count(report.other_files, "file")));
     }
     if !report.templates.is_empty() {
@@ -85,7 +114,10 @@ pub fn notes(report: &Report) -> Vec<String> {
             _ => format!("skipped {templates}"),
         });
     }
-    notes.extend([describe_unbuilt(report.unbuilt), describe_unjudged(report)].into_iter().flatten());
+    notes.extend(describe_unbuilt(report.unbuilt));
+    if verbose {
+        notes.extend(describe_unjudged(report));
+    }
     notes.extend(report.baseline_notes());
     notes
 }
@@ -117,19 +149,24 @@ fn describe_unknown_kinds(report: &Report) -> String {
     format!("{} are not known", listed(kinds))
 }
 
-/// The text of each finding that is shown. One that only restates the one before it becomes a note there.
-pub fn render_shown(rows: &[Row], colour: bool) -> impl Iterator<Item = String> {
+/// Each finding that is shown. One that only restates the one before it becomes a note there.
+pub(super) fn write_findings(rows: &[Row], screen: &mut Screen<'_>) -> io::Result<()> {
     let mut shown = rows.iter().filter(|row| row.is_shown()).peekable();
-    std::iter::from_fn(move || {
-        let row = shown.next()?;
-        Some(render(row, shown.next_if(|next| next.restates(row)), colour))
-    })
+    while let Some(row) = shown.next() {
+        screen.blank()?;
+        screen.verbatim(&render(row, shown.next_if(|next| next.restates(row)), screen.look))?;
+    }
+    Ok(())
 }
 
 /// One finding, with the lines of its file.
-fn render(row: &Row, restated: Option<&Row>, colour: bool) -> String {
+pub fn render(row: &Row, restated: Option<&Row>, look: Look) -> String {
     let level = if row.action == Action::Deny { Level::ERROR } else { Level::WARNING };
-    let title = level.with_name(row.action.name()).primary_title(safe(&row.message)).id(row.rule);
+    // The renderer wraps nothing, and indents each further line by what stands before the first.
+    let wrapped = |text: &str, indent: usize| wrap(text, look.width.saturating_sub(indent).max(20), "").join("\n");
+    let footer = |text: &str| wrapped(text, "1234567 = note: ".len());
+    let before_title = format!("{}[{}]: ", row.action.name(), row.rule).len();
+    let title = level.with_name(row.action.name()).primary_title(wrapped(&row.message, before_title)).id(row.rule);
     let mut group = Group::with_title(title);
     if let Some(at) = &row.location {
         group = with_source(group, at, &at.file);
@@ -145,13 +182,16 @@ fn render(row: &Row, restated: Option<&Row>, colour: bool) -> String {
     if let Some(source) = row.made_from() {
         context += &format!(", from {source}");
     }
-    group = group.element(Level::NOTE.message(safe(&context)));
+    group = group.element(Level::NOTE.message(footer(&context)));
+    group = group.elements(row.notes.iter().map(|note| Level::NOTE.message(footer(note))));
     if let Some(Row { action, rule, .. }) = restated {
         group = group.element(Level::NOTE.message(format!("this also counts as {}[{rule}]", action.name())));
     }
-    let group = group.element(Level::HELP.message(safe(&row.hint)));
-    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-    renderer.render(&[group])
+    if !row.hint.is_empty() {
+        group = group.element(Level::HELP.message(footer(&row.full_hint())));
+    }
+    let renderer = if look.colour { Renderer::styled() } else { Renderer::plain() };
+    renderer.term_width(look.width).render(&[group])
 }
 
 fn with_source<'a>(group: Group<'a>, at: &Location, name: &str) -> Group<'a> {

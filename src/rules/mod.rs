@@ -15,6 +15,7 @@ mod refusal;
 mod rollout;
 mod selector;
 mod separation;
+mod shared;
 mod storage;
 #[cfg(test)]
 mod tests;

@@ -11,7 +11,11 @@ use crate::check::Page;
 fn rule_files() -> BTreeMap<String, PathBuf> {
     let mut files = BTreeMap::new();
     for family in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/rules")).unwrap() {
-        for file in fs::read_dir(family.unwrap().path()).into_iter().flatten() {
+        let family = family.unwrap().path();
+        if family.ends_with("shared") {
+            continue;
+        }
+        for file in fs::read_dir(family).into_iter().flatten() {
             let path = file.unwrap().path();
             let name = path.file_name().unwrap().to_str().unwrap();
             if let Some(stem) = name.strip_suffix(".rs").filter(|stem| *stem != "mod") {

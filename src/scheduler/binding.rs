@@ -32,7 +32,8 @@ impl Unbindable {
         let mut unbindable = Self { no_volume: nodes.except(&open), no_room: NodeSet::default() };
 
         // A node gives the reason of its first claim that fails: one that is being provisioned, or else the smallest.
-        supplies.sort_by_key(|supply| supply.claim.selected_node.is_none().then(|| supply.claim.spec.size()));
+        supplies
+            .sort_by_key(|supply| supply.claim.selected_node.is_none().then(|| supply.claim.spec.size().notation()));
         let mut taken: HashMap<&str, NodeSet> = HashMap::default();
         for supply in &supplies {
             let unmatched = take_free_volumes(supply, open.clone(), &mut taken, facts);

@@ -3,6 +3,7 @@
 mod binding;
 pub mod filters;
 mod groups;
+mod label_miss;
 mod node_sets;
 mod pod;
 mod pod_terms;
@@ -14,10 +15,10 @@ mod volumes;
 
 pub use binding::Unbindable;
 pub use groups::{Certainty, Ground, GroupRequest, Landing, Marker, NodeGroup, Reach, fits_only};
+pub use label_miss::{LabelMiss, nearest_miss};
 pub use node_sets::{WhichTaints, selected_by};
-pub use pod::{AdmittedPod, Memo, Stage, TolerationOrigin};
+pub use pod::{Admission, AdmittedPod, Memo, Stage, TolerationOrigin};
 pub use pod_terms::PodMatcher;
-pub use pools::{Neighbours, PoolMiss, PoolObstacle, PoolOffer, names_only};
-pub use ports::PortRoom;
+pub use pools::{Neighbours, PoolAnswers, PoolMiss, PoolObstacle, PoolOffer, names_only};
 pub use priority::Priority;
 pub use spread::{SpreadCounts, SpreadDomains};

@@ -6,7 +6,6 @@ use std::fmt;
 
 use foldhash::HashMap;
 
-use super::PortRoom;
 use super::node_sets::NodeSets;
 use super::pools::Daemon;
 use crate::constraints::{Constraints, Requirement};
@@ -69,7 +68,13 @@ pub struct AdmittedPod<'a> {
     pub node_name: Option<&'a str>,
     /// What it is held against.
     pub facts: Facts<'a>,
+    pub admission: &'a dyn Admission,
     pub memo: Memo<'a>,
+}
+
+/// Admits the pods of other workloads, such as the DaemonSets that a new node gets. The layer above implements it.
+pub trait Admission {
+    fn admit(&self, workload: &Object, facts: Facts<'_>, look: &mut dyn FnMut(&AdmittedPod<'_>));
 }
 
 /// What is costly to work out is kept here from when it is first asked for, so a plain pod pays for little.
@@ -85,7 +90,7 @@ pub struct Memo<'a> {
     pub(super) claims: OnceCell<Vec<Claim<'a>>>,
     pub(super) all_claims: OnceCell<Vec<Claim<'a>>>,
     pub(super) after_volumes: OnceCell<NodeSet>,
-    pub(super) port_room: OnceCell<PortRoom>,
+    pub(super) ports_taken: OnceCell<NodeSet>,
     pub(super) pools: OnceCell<Vec<Cow<'a, Pool>>>,
     pub(super) daemons: OnceCell<Vec<Daemon<'a>>>,
     pub(super) counted_on_unknown_pool: Cell<bool>,
@@ -257,6 +262,13 @@ impl<'a> AdmittedPod<'a> {
             requests.map(|(resource, amount)| (resource.into(), amount)).collect()
         });
         of_node.amounts()
+    }
+
+    /// How many such pods fit into what a node has, and the resource that runs out first; `None` if `room` knows of
+    /// none that the pod asks for.
+    pub fn copies_within(&self, room: impl Fn(&str) -> Option<Quantity>) -> Option<(i64, &str)> {
+        let requests = self.facts.work.each(self.node_requests(), Cost::COMPARE);
+        requests.filter_map(|(resource, each)| Some((room(resource)?.0 / each.0, resource))).min()
     }
 
     /// Whether only devices can serve a resource, which Berth cannot count.

@@ -1,32 +1,27 @@
-//! How much room a pod's host ports leave for its replicas.
+//! A pod's host ports.
 
 use super::AdmittedPod;
+use crate::facts::Facts;
 use crate::index::NodeSet;
 use crate::model::HostPort;
 use crate::syntax::FieldPath;
 use crate::text::listed;
 
-/// Where a pod's host ports are free, its own pods aside.
-pub struct PortRoom {
-    pub usable: NodeSet,
-    /// The usable nodes on which another pod holds one of the ports.
-    pub taken: NodeSet,
-    /// The usable nodes with the ports free, and those that pools could add.
-    pub slots: i64,
-}
-
 impl AdmittedPod<'_> {
-    /// Where its host ports are free.
-    pub fn port_room(&self) -> &PortRoom {
-        self.memo.port_room.get_or_init(|| {
-            let usable = self.nodes_after_volumes().clone();
-            let taken = self.facts.cluster.ports_taken_by_others(&self.ports, self.object, &usable, self.facts.work);
-            let mut slots = (usable.len() - taken.len()) as i64;
-            for offer in self.growing_pools() {
-                slots = slots.saturating_add(offer.headroom);
-            }
-            PortRoom { usable, taken, slots }
-        })
+    /// Those of `nodes_after_volumes` on which a pod of another workload holds one of its ports.
+    pub fn nodes_with_ports_taken(&self) -> &NodeSet {
+        let Facts { cluster, work, .. } = self.facts;
+        let find = || cluster.ports_taken_by_others(&self.ports, self.object, self.nodes_after_volumes(), work);
+        self.memo.ports_taken.get_or_init(find)
+    }
+
+    /// "2 of the 3 nodes that it may use".
+    pub fn describe_ports_taken(&self) -> String {
+        match (self.nodes_with_ports_taken().len(), self.nodes_after_volumes().len()) {
+            (1, 1) => "the only node that it may use".into(),
+            (taken, all) if taken == all => format!("all {all} nodes that it may use"),
+            (taken, all) => format!("{taken} of the {all} nodes that it may use"),
+        }
     }
 
     /// "host ports 80/TCP and 443/TCP".

@@ -65,6 +65,7 @@ impl<'a> AdmittedPod<'a> {
         }
         let reachable = reaching(self.claims(), self.node_sets().after_size.clone(), self.facts);
         // A pool at its limit counts too: it has room again as soon as one of its nodes goes.
-        reachable.iter().any(|other| other != node) || self.pool_offers().any(|offer| !offer.pool.is_unknown())
+        reachable.iter().any(|other| other != node)
+            || self.pools_ever(self.all_claims()).suitable().any(|offer| !offer.pool.is_unknown())
     }
 }

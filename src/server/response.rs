@@ -6,12 +6,12 @@ use base64::Engine;
 use serde::Serialize;
 
 use crate::admission::Mutated;
-use crate::check::Rule;
+use crate::check::{Rule, Violation};
 use crate::engine::Finding;
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules;
-use crate::text::{clip, listed, printable};
+use crate::text::{clip, listed, printable, sentence};
 use crate::work::REVIEW_STEPS;
 
 /// Past 4,096 characters, which other webhooks share, the API server cuts every warning to 256.
@@ -57,11 +57,17 @@ pub(super) fn trial_prefix(would_deny: bool) -> &'static str {
 
 /// One line that starts with the rule's id. A warning with a control character would be dropped whole.
 fn line(finding: &Finding, with_hint: bool) -> String {
-    let violation = &finding.violation;
-    let field = violation.field();
-    let hint = if with_hint { format!(" Help: {}", violation.hint) } else { String::new() };
-    let trial = trial_prefix(finding.would_deny);
-    let text = format!("[{}] {trial}{field}: {}.{hint}", finding.rule.id, violation.message.trim_end_matches('.'));
+    let Violation { message, hint, notes, .. } = &finding.violation;
+    let (rule, trial) = (finding.rule.id, trial_prefix(finding.would_deny));
+    let mut text = format!("[{rule}] {trial}{} At {}.", sentence(message), finding.violation.field());
+    if with_hint {
+        let suggestion = finding.override_hint();
+        text += &format!(" Help: {hint}{suggestion}");
+        // A suggested override is copied from here, so nothing may follow it.
+        if suggestion.is_empty() {
+            text = notes.iter().fold(text, |text, note| format!("{} Note: {note}", sentence(&text)));
+        }
+    }
     clip(&printable(&text), MAX_FINDING_CHARS).into_owned()
 }
 

@@ -184,8 +184,9 @@ impl Scenario {
     pub fn only_finding(&self, manifest: &str) -> OnlyFinding {
         let findings = self.findings(manifest);
         let [finding] = findings.as_slice() else { panic!("expected one finding:\n{}", self.report(manifest)) };
-        let Violation { message, hint, places, .. } = &finding.violation;
-        OnlyFinding { verdict: verdict(finding), field: field(&places[0].path), words: format!("{message} | {hint}") }
+        let Violation { message, hint, places, notes, .. } = &finding.violation;
+        let words = format!("{message} | {hint}{} | {}", finding.override_hint(), notes.join(" | "));
+        OnlyFinding { verdict: verdict(finding), field: field(&places[0].path), words }
     }
 
     /// Each finding with its action, message, places and hint, for a snapshot. Fails if there is none.
@@ -245,7 +246,7 @@ pub struct OnlyFinding {
 }
 
 impl OnlyFinding {
-    /// Its message or its hint holds these words.
+    /// Its message, its hint or a note holds these words.
     #[track_caller]
     pub fn assert_says(&self, words: &str) {
         assert!(self.words.contains(words), "{}", self.words);
@@ -255,12 +256,13 @@ impl OnlyFinding {
 fn describe(findings: &[Finding]) -> String {
     let mut lines = Vec::new();
     for finding in findings {
-        let Violation { message, hint, places, .. } = &finding.violation;
+        let Violation { message, hint, places, notes, .. } = &finding.violation;
         lines.push(format!("{}[{}]: {message}", finding.action.name(), finding.rule.id));
         for Place { path, label, .. } in places {
             lines.push(format!("at {} {label}", field(path)));
         }
-        lines.push(format!("help: {hint}"));
+        lines.extend(notes.iter().map(|note| format!("note: {note}")));
+        lines.push(format!("help: {hint}{}", finding.override_hint()));
     }
     lines.iter().map(|line| wrapped(line)).collect::<Vec<_>>().join("\n")
 }

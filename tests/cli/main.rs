@@ -18,6 +18,7 @@ mod known_kinds;
 mod live;
 mod pools;
 mod render;
+mod reports;
 mod repository;
 mod reviews;
 mod secrecy;

@@ -121,7 +121,7 @@ class BrokenRole(Case):
         self.assertGreater(replica.metric('berth_cache_staleness_seconds{kind="PriorityClass"}'), 0)
         self.assert_silent(self.apply(urgent))
         self.assert_denied(self.apply(pod("ssh", host_port=22)), "host-port-forbidden")
-        doctor = self.run_live("doctor", "-n", self.namespace)
+        doctor = run_berth("doctor", "-n", self.namespace, f"--kubeconfig={self.plane.kubeconfig}")
         self.assertEqual(doctor.returncode, 1, doctor.stdout)
         self.assertIn("may not list or watch PriorityClass", doctor.stdout)
 

@@ -10,6 +10,7 @@ use super::steering::Steering;
 use super::{Change, Mutation};
 use crate::admission::context::{Context, View};
 use crate::admission::merge::merged;
+use crate::admission::{Author, Role};
 use crate::constraints::requirements_of;
 use crate::index::NodeSet;
 use crate::model::{Expression, Kind, LabelSelector, NodeTerm, PodSource, PodSpec, PreferredNodeTerm};
@@ -31,7 +32,10 @@ const HEAVIEST_WEIGHT: i64 = 100;
 
 fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     let has_no_control_plane = cx.facts.known_nodes().is_some() && cx.control_plane_nodes().is_empty();
-    if has_no_control_plane || cx.role.is_daemon || !source.spec.node_name.is_empty() || is_allowed_there(cx.effective)
+    if has_no_control_plane
+        || cx.role == Role::Daemon
+        || !source.spec.node_name.is_empty()
+        || is_allowed_there(cx.effective)
     {
         return None;
     }
@@ -106,7 +110,7 @@ fn needs_control_plane(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
 
 /// A default must not let in a person's pod that the policy denies as it is written.
 fn is_left_to_be_denied(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
-    !cx.role.inherits_verdict
+    cx.author == Author::Requester
         && !MUTATION.is_counted_on(cx)
         && !MUTATION.is_forced(cx)
         && reachable_members(cx, pod).overlaps(&cx.guarded_control_plane_nodes())

@@ -2,6 +2,7 @@
 
 use super::steering::Steering;
 use super::{Change, Mutation};
+use crate::admission::Role;
 use crate::admission::context::Context;
 use crate::admission::merge::merged;
 use crate::facts::Facts;
@@ -23,7 +24,7 @@ static NOBODY: User = User { username: Str::const_new(""), groups: Vec::new() };
 
 fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     // A DaemonSet's pod is made for its node, and would only stay Pending.
-    if cx.policy().groups.is_empty() || cx.role.is_daemon || !source.spec.node_name.is_empty() {
+    if cx.policy().groups.is_empty() || cx.role == Role::Daemon || !source.spec.node_name.is_empty() {
         return None;
     }
     let user = if cx.object.kind() == Kind::Pod { cx.user } else { &NOBODY };

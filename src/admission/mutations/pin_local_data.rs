@@ -1,6 +1,7 @@
 //! Holds a new pod to the node that has the data of its claim. A hostPath volume without node affinity does not.
 
 use super::{Change, Mutation};
+use crate::admission::Role;
 use crate::admission::context::Context;
 use crate::admission::merge::merged;
 use crate::constraints::Requirement;
@@ -42,7 +43,7 @@ pub(in crate::admission) fn warnings(cx: &Context<'_>) -> Vec<String> {
 
 fn plan(cx: &Context<'_>, source: PodSource<'_>) -> Plan {
     // Each pod of a DaemonSet stays with its node.
-    if cx.role.is_daemon || source.spec.claim_names().next().is_none() {
+    if cx.role == Role::Daemon || source.spec.claim_names().next().is_none() {
         return Plan::default();
     }
     Plan::of(&merged(cx, source))

@@ -91,14 +91,14 @@ fn below_its_containers<'a>(pod: &AdmittedPod<'_>, own: &'a ResourceRequirements
             _ => (highest, "a container's limit is", &defaults.limits),
         };
         if needed > limit {
-            let remark = remark(resource, filled);
-            let problem = format!("has a limit of {limit} for {}, and {what} {needed}{remark}", quoted(resource));
+            let (remark, needed) = (remark(resource, filled), needed.shown_as(resource));
+            let problem = format!("has a limit of {}, and {what} {needed}{remark}", limit.of(resource));
             return Some(Invalid::new(resource, problem, format!("raise it to {needed}, or lower theirs")));
         }
     }
     let (resource, request) = own.requests.amounts().find(|(resource, own)| requested.amount(resource) > *own)?;
-    let (sum, remark) = (requested.amount(resource), remark(resource, &defaults.requests));
-    let problem = format!("requests {request} of {}, and its containers together {sum}{remark}", quoted(resource));
+    let (sum, remark) = (requested.amount(resource).shown_as(resource), remark(resource, &defaults.requests));
+    let problem = format!("requests {}, and its containers together {sum}{remark}", request.of(resource));
     Some(Invalid::new(resource, problem, format!("request at least {sum} for the pod; sidecars count too")))
 }
 
@@ -122,7 +122,7 @@ fn first_invalid<'a>(written: &'a ResourceRequirements, defaults: &'a ResourceRe
 
 fn invalid_by_itself(resource: &str, amount: Quantity) -> Option<Invalid<'_>> {
     let invalid = |problem: &str, fix: String| {
-        Some(Invalid::new(resource, format!("asks for {amount} of {}, {problem}", quoted(resource)), fix))
+        Some(Invalid::new(resource, format!("asks for {}, {problem}", amount.of(resource)), fix))
     };
     if amount.0 < 0 {
         return invalid("which is below zero", "ask for zero or more".into());
@@ -159,11 +159,14 @@ fn against_limit<'a>(
     let limit = written.limits.get(resource).or(defaults.limits.get(resource)).copied();
     let which = if written.limits.contains(resource) { "its limit" } else { "the namespace's default limit" };
     let problem = match limit {
-        Some(limit) if request > limit => format!("which is above {which} of {limit}"),
-        Some(limit) if request < limit && must_be_equal => format!("which must equal {which} of {limit}"),
+        Some(limit) if request > limit => format!("which is above {which} of {}", limit.shown_as(resource)),
+        Some(limit) if request < limit && must_be_equal => {
+            format!("which must equal {which} of {}", limit.shown_as(resource))
+        }
         None if must_be_equal => "and has no limit for it".into(),
         _ => return None,
     };
+    let request = request.shown_as(resource);
     let fix = if must_be_equal {
         format!("give it a limit of {request} too: this resource cannot be overcommitted")
     } else {

@@ -44,6 +44,7 @@ fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &DrainOpti
     if let Some(daemon) = meta.controller().filter(|owner| is_running && owner.known_kind() == Kind::DaemonSet) {
         if !cluster.coverage.knows(Kind::DaemonSet) || cluster.owner(&meta.namespace, daemon).is_some() {
             plan.outcome = PodOutcome::Skip;
+            plan.is_daemon = true;
             plan.needs(
                 "--ignore-daemonsets",
                 options.ignore_daemonsets,

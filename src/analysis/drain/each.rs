@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::{DrainOptions, NodeNames, NodeNote, Plan, PodOutcome, PodPlan, play};
-use crate::analysis::simulation::{BudgetStates, Cause, Progress, Simulation};
+use super::{DrainOptions, NodeNote, Plan, PodOutcome, PodPlan, play};
+use crate::analysis::simulation::{BudgetStates, Progress, SharedCause, Simulation};
 use crate::analysis::{Dormant, PodCount, PodCounts};
 use crate::engine::RunContext;
 use crate::index::Cluster;
@@ -36,6 +36,18 @@ pub struct Problem {
     pub harm: Harm,
     pub workload: Reference,
     pub reason: String,
+    /// Empty if the reason says it.
+    #[serde(skip)]
+    pub remedy: String,
+    /// All that blocks the drain is that a DaemonSet manages the pod.
+    #[serde(skip)]
+    pub is_daemon: bool,
+}
+
+impl Problem {
+    pub(super) fn new(harm: Harm, workload: &Reference, reason: impl Into<String>) -> Self {
+        Self { harm, workload: workload.clone(), reason: reason.into(), remedy: String::new(), is_daemon: false }
+    }
 }
 
 /// The sorts of problem, the worst first.
@@ -73,8 +85,7 @@ pub fn plan_each(
     for node in nodes {
         progress(plans.len(), nodes.len());
         let simulation = Simulation::with_budgets(cluster, &budgets, context);
-        let plan =
-            play(simulation, std::slice::from_ref(node), options, &NodeNames::default(), &dormant, &mut |_, _| {});
+        let plan = play(simulation, std::slice::from_ref(node), options, &dormant, &mut |_, _| {});
         plans.push(NodePlan::new(node.clone(), plan, &pod_counts));
     }
     plans
@@ -84,27 +95,24 @@ impl NodePlan {
     pub(super) fn new(name: Str, plan: Plan, pod_counts: &PodCounts) -> Self {
         let mut problems: BTreeSet<Problem> = plan.dormant.iter().cloned().collect();
         for pod in &plan.pods {
-            let mut add =
-                |harm: Harm, reason: String| problems.insert(Problem { harm, workload: pod.workload.clone(), reason });
-            for blocker in &pod.blockers {
-                add(Harm::Blocked, blocker.clone());
-            }
-            for note in &pod.notes {
-                add(Harm::Note, note.clone());
-            }
+            let blocking = |blocker: &String| Problem {
+                is_daemon: pod.is_daemon,
+                ..Problem::new(Harm::Blocked, &pod.workload, blocker)
+            };
+            problems.extend(pod.blockers.iter().map(blocking));
+            problems.extend(pod.hindrances.iter().map(|note| Problem::new(Harm::Note, &pod.workload, note)));
         }
         for pod in plan.leaving() {
             if pod.is_given_up && !pod.stranded {
-                let reason = "it has no controller, so with --force it is gone for good".into();
-                problems.insert(Problem { harm: Harm::Note, workload: pod.workload.clone(), reason });
+                problems.insert(Problem::new(
+                    Harm::Note,
+                    &pod.workload,
+                    "it has no controller, so with --force it is gone for good",
+                ));
             }
-            for (harm, reason) in pod.risks.iter().cloned() {
-                problems.insert(Problem { harm, workload: pod.workload.clone(), reason });
-            }
+            problems.extend(pod.risks.iter().map(|(harm, reason)| Problem::new(*harm, &pod.workload, reason)));
         }
-        for NodeNote { node, note } in &plan.node_notes {
-            problems.insert(Problem { harm: Harm::Note, workload: node.clone(), reason: note.clone() });
-        }
+        problems.extend(plan.node_notes.iter().map(|NodeNote { node, note }| Problem::new(Harm::Note, node, note)));
         let mut stranded: BTreeMap<&Reference, Vec<&PodPlan>> = BTreeMap::new();
         for pod in plan.stranded() {
             stranded.entry(&pod.workload).or_default().push(pod);
@@ -133,16 +141,16 @@ fn of_stranded(pods: &[&PodPlan], pod_count: PodCount) -> Vec<Problem> {
         pods.iter().any(|pod| pod.not_replaced.as_ref().is_some_and(|not_replaced| not_replaced.ends_workload));
     let left = if is_ended { 0 } else { pod_count.left_without(pods.iter().map(|pod| pod.is_ready)) };
     let tally = format!("{left} of {running} left");
-    let mut alike: BTreeMap<&Cause, Vec<&PodPlan>> = BTreeMap::new();
+    let mut alike: BTreeMap<&SharedCause, Vec<&PodPlan>> = BTreeMap::new();
     for pod in pods {
         if let Some(not_replaced) = &pod.not_replaced {
             alike.entry(&not_replaced.cause).or_default().push(pod);
         }
     }
-    let describe = |(cause, pods): (&Cause, Vec<&PodPlan>)| {
+    let describe = |(cause, pods): (&SharedCause, Vec<&PodPlan>)| {
         let pod = pods.first()?;
         let cause = cause.describe(pods.len(), running);
-        let pools = pod.not_replaced.as_ref()?.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
+        let pools = pod.not_replaced.as_ref()?.of_pools();
         let preempted = if pod.outcome == PodOutcome::Preempted { "it is preempted, and " } else { "" };
         let (harm, reason) = match left {
             // Without the node's name, the rows of all its nodes become one.
@@ -150,7 +158,7 @@ fn of_stranded(pods: &[&PodPlan], pod_count: PodCount) -> Vec<Problem> {
             0 => (Harm::Down, format!("{tally}, {preempted}{cause}{pools}")),
             _ => (Harm::Degraded, format!("{tally}, {preempted}{cause}{pools}")),
         };
-        Some(Problem { harm, workload: pod.workload.clone(), reason })
+        Some(Problem { remedy: pod.not_replaced.as_ref()?.remedy.clone(), ..Problem::new(harm, &pod.workload, reason) })
     };
     alike.into_iter().filter_map(describe).collect()
 }

@@ -1,25 +1,26 @@
 //! Plays a drain through: kubectl's checks on each pod, and then the simulation for those that pass.
 
 mod checks;
-mod destinations;
 mod each;
 mod notes;
 #[cfg(test)]
 mod tests;
 
-pub use destinations::Destinations;
 pub use each::{Harm, NodePlan, Problem, plan_each};
 use serde::Serialize;
 
-use self::destinations::NodeNames;
 use super::simulation::{
     Activity, Departure, DisplacedPod, Host, NextPod, NotReplaced, Placement, Progress, Replacement, Simulation,
 };
 use super::{Dormant, PodCounts};
+use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
-use crate::index::Cluster;
+use crate::index::{Cluster, Nodes};
 use crate::model::{CORDON, LabelSelector, Object, Reference};
 use crate::text::{Str, listed, quoted};
+
+/// In the drain of a zone, thousands of pods each have thousands of nodes to go to.
+const MAX_DESTINATIONS: usize = 20;
 
 /// kubectl's flags, and Berth's own.
 #[derive(Default)]
@@ -52,6 +53,7 @@ pub struct Plan {
     /// The workloads that have no pod now, and whose next one may have no node.
     pub dormant: Vec<Problem>,
     pub node_notes: Vec<NodeNote>,
+    pub pools: Vec<PoolUsage>,
 }
 
 /// What to know about a node, though it does not stop kubectl.
@@ -71,10 +73,11 @@ pub struct PodPlan {
     pub workload: Reference,
     pub outcome: PodOutcome,
     pub reasons: Vec<String>,
-    /// What may hold its eviction up: another webhook, or an annotation that autoscalers heed.
+    /// Its `hindrances`, and the scheduler's sentence if its replacement has no node.
     pub notes: Vec<String>,
-    /// The nodes that could take its replacement when its turn came.
-    pub destinations: Destinations,
+    /// The first by name of the nodes that could take its replacement when its turn came.
+    pub destinations: Vec<Str>,
+    pub destination_count: usize,
     /// The one of them that the simulation chose.
     pub placed_on: Option<Str>,
     /// The pool that adds a node for it instead.
@@ -89,11 +92,17 @@ pub struct PodPlan {
     pub unknown: bool,
     #[serde(skip)]
     pub created: Option<jiff::Timestamp>,
+    /// What may hold its eviction up: another webhook, or an annotation that autoscalers heed.
+    #[serde(skip)]
+    pub hindrances: Vec<String>,
+    /// Its DaemonSet manages it, so it is never evicted.
+    #[serde(skip)]
+    pub is_daemon: bool,
     /// Those of the reasons that block it.
     #[serde(skip)]
     blockers: Vec<String>,
     #[serde(skip)]
-    not_replaced: Option<NotReplaced>,
+    pub not_replaced: Option<NotReplaced>,
     /// Why it does not come through whole, although it is not stranded.
     #[serde(skip)]
     risks: Vec<(Harm, String)>,
@@ -137,17 +146,14 @@ pub fn plan(
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Plan {
-    let names = NodeNames::of(&cluster.nodes);
     let dormant = Dormant::of(cluster, &PodCounts::of(cluster), context);
-    play(Simulation::new(cluster, context), nodes, options, &names, &dormant, progress)
+    play(Simulation::new(cluster, context), nodes, options, &dormant, progress)
 }
 
-/// `names` are those that the plan may give as destinations.
 fn play(
     mut simulation: Simulation<'_>,
     nodes: &[Str],
     options: &DrainOptions,
-    names: &NodeNames,
     dormant: &Dormant,
     progress: Progress<'_>,
 ) -> Plan {
@@ -163,7 +169,8 @@ fn play(
     for pod in simulation.pods_on(nodes).into_iter().filter(|pod| options.pod_selector.matches(&pod.meta.labels)) {
         let mut of_pod = PodPlan::new(&pod, simulation.workload_of(&pod), PodOutcome::Evict);
         if checks::run(&pod, simulation.facts(), options, context, &mut of_pod) {
-            of_pod.notes = notes::on_pod(&pod, simulation.facts());
+            of_pod.hindrances = notes::on_pod(&pod, simulation.facts());
+            of_pod.notes.clone_from(&of_pod.hindrances);
             let is_blocked = of_pod.outcome == PodOutcome::Blocked;
             simulation.displace(pod, if is_blocked { Departure::Supposed } else { Departure::Evicted });
         }
@@ -173,14 +180,16 @@ fn play(
         let (_, namespace, name) = displaced.pod.identity();
         let found = plan.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)));
         match found.ok().and_then(|at| plan.pods.get_mut(at)) {
-            Some(of_pod) => of_pod.complete(displaced, names),
+            Some(of_pod) => of_pod.complete(displaced, &simulation.cluster.nodes),
             None => {
                 let mut of_pod = PodPlan::new(&displaced.pod, displaced.workload.clone(), PodOutcome::Preempted);
-                of_pod.complete(displaced, names);
+                of_pod.complete(displaced, &simulation.cluster.nodes);
                 plan.preempted.push(of_pod);
             }
         }
     }
+    let is_any_stranded = plan.stranded().next().is_some();
+    plan.pools = simulation.pool_usage(is_any_stranded);
     plan.dormant = simulation.next_pods(dormant, &drained).into_iter().filter_map(problem_of).collect();
     plan
 }
@@ -191,7 +200,7 @@ fn problem_of(next: NextPod) -> Option<Problem> {
     }
     let harm = if next.is_uncertain() { Harm::Unknown } else { Harm::CannotRestart };
     let reason = format!("it has no pod now, and its next one {}", next.answer.describe());
-    Some(Problem { harm, workload: next.workload, reason })
+    Some(Problem::new(harm, &next.workload, reason))
 }
 
 impl PodPlan {
@@ -204,7 +213,10 @@ impl PodPlan {
             outcome,
             reasons: Vec::new(),
             notes: Vec::new(),
-            destinations: Destinations::default(),
+            destinations: Vec::new(),
+            destination_count: 0,
+            hindrances: Vec::new(),
+            is_daemon: false,
             placed_on: None,
             pool: None,
             stranded: false,
@@ -228,7 +240,7 @@ impl PodPlan {
     }
 
     /// Adds what the simulation found.
-    fn complete(&mut self, displaced: DisplacedPod, names: &NodeNames) {
+    fn complete(&mut self, displaced: DisplacedPod, nodes: &Nodes) {
         self.is_spent_placeholder = displaced.is_spent_placeholder();
         if let Departure::Preempted { by } = &displaced.departure {
             self.reasons.push(format!("the replacement of {by} takes its place"));
@@ -247,7 +259,7 @@ impl PodPlan {
                 self.strand(NotReplaced::new("nothing makes it again on another node", "raise its priority"));
             }
             Replacement::None => {}
-            Replacement::Placed(placement) => self.place(placement, names),
+            Replacement::Placed(placement) => self.place(placement, nodes),
             Replacement::Stranded(not_replaced) => self.strand(not_replaced),
         }
         self.unknown = !doubts.is_empty();
@@ -264,9 +276,11 @@ impl PodPlan {
         }
     }
 
-    fn place(&mut self, placement: Placement, names: &NodeNames) {
+    fn place(&mut self, placement: Placement, nodes: &Nodes) {
         let Placement { host, destinations, victims } = placement;
-        self.destinations = names.of_set(destinations);
+        self.destinations =
+            nodes.first(&destinations, MAX_DESTINATIONS).iter().map(|node| node.name().into()).collect();
+        self.destination_count = destinations.len();
         // A pod that is blocked stays, so its replacement only could go somewhere.
         let is_moved = self.outcome != PodOutcome::Blocked;
         match host {
@@ -290,10 +304,8 @@ impl PodPlan {
     fn strand(&mut self, not_replaced: NotReplaced) {
         self.stranded = true;
         self.pinned = not_replaced.is_pinned;
-        self.reasons.push(match &not_replaced.scheduler_message {
-            Some(message) => format!("its replacement has nowhere to go: {message}"),
-            None => format!("it is not replaced: {}", not_replaced.cause.describe(1, 1)),
-        });
+        self.reasons.push(not_replaced.cause.describe(1, 1));
+        self.notes.extend(not_replaced.scheduler_message.clone());
         self.reasons.extend(not_replaced.pools.clone());
         self.not_replaced = Some(not_replaced);
     }

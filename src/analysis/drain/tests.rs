@@ -39,12 +39,7 @@ fn drain(objects: &str, policy: &str) -> Vec<PodPlan> {
 
 /// Like "evict [edge-1] reason; reason".
 fn line(plan: &PodPlan) -> String {
-    format!(
-        "{} [{}] {}",
-        plan.outcome,
-        plan.destinations.names().collect::<Vec<_>>().join(","),
-        plan.reasons.join("; ")
-    )
+    format!("{} [{}] {}", plan.outcome, plan.destinations.join(","), plan.reasons.join("; "))
 }
 
 #[rstest]

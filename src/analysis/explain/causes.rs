@@ -14,44 +14,45 @@ const MAX_CAUSES: usize = 8;
 const MAX_REQUIREMENTS: usize = 200;
 
 /// Some nodes, and what exactly keeps the pod off them.
-pub struct Cause {
+pub struct Rejection {
     /// Empty if there is no more to say than the scheduler does.
     pub description: String,
     pub nodes: NodeSet,
 }
 
 /// Each node of `rejected` stands once, under the first cause that applies to it.
-pub(super) fn of(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Cause> {
+pub(super) fn of(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Rejection> {
     let mut left = rejected.clone();
     let mut causes = Vec::new();
-    for Cause { description, nodes } in possible_causes(reason, rejected, filters) {
+    for Rejection { description, nodes } in possible_causes(reason, rejected, filters) {
         let nodes = nodes.and(&left);
         if !nodes.is_empty() && causes.len() < MAX_CAUSES {
             left = left.without(&nodes);
-            causes.push(Cause { description, nodes });
+            causes.push(Rejection { description, nodes });
         }
     }
     if !left.is_empty() {
-        causes.push(Cause { description: String::new(), nodes: left });
+        causes.push(Rejection { description: String::new(), nodes: left });
     }
     causes
 }
 
-fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Cause> {
+fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Rejection> {
     let pod = filters.pod;
     let nodes = pod.nodes();
     let mut causes = Vec::new();
-    let mut add = |description: String, nodes: NodeSet| causes.push(Cause { description, nodes });
+    let mut add = |description: String, nodes: NodeSet| causes.push(Rejection { description, nodes });
     match reason {
+        Reason::Cordoned => add("is cordoned".into(), rejected.clone()),
         Reason::Taint => {
             for (taint, tainted) in nodes.taints().iter().filter(|(taint, _)| !pod.tolerates(taint)) {
-                add(taint.to_string(), tainted.clone());
+                add(format!("has the taint {taint}"), tainted.clone());
             }
         }
         Reason::Affinity => {
             for requirement in pod.constraints.hard_requirements().take(MAX_REQUIREMENTS) {
                 add(
-                    format!("fails {requirement} ({})", requirement.origin),
+                    format!("does not match {requirement} ({})", requirement.origin),
                     nodes.except(&nodes.matching([requirement], pod.facts.work)),
                 );
             }
@@ -113,14 +114,14 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_
 }
 
 /// Room that is held, but that no running pod seems to use, comes first.
-fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Cause> {
+fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) -> Vec<Rejection> {
     let pod = filters.pod;
     let nodes = pod.nodes();
     let wanted = pod.requests().amount(resource);
     let held_by = |holder: PodRef<'_>, node: NodeId, purpose: &str| {
         let held = holder.requests().amount(resource);
-        let description = format!("needs {wanted}, and {} holds {held} {purpose}", describe_holder(holder, pod));
-        (held.0 > 0 && rejected.contains(node)).then(|| Cause { description, nodes: NodeSet::only(node) })
+        let description = format!("{} holds {} {purpose}", describe_holder(holder, pod), held.of(resource));
+        (held.0 > 0 && rejected.contains(node)).then(|| Rejection { description, nodes: NodeSet::only(node) })
     };
     let mut causes = Vec::new();
     for Nominee { pod: holder, node } in filters.nominees() {
@@ -135,18 +136,23 @@ fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) ->
     causes.truncate(MAX_CAUSES - 1);
     let others = rejected.clone().without(&NodeSet::union(causes.iter().map(|cause| &cause.nodes)));
     let most = nodes.iter(&others).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
-    causes.push(Cause { description: format!("needs {wanted}, and at most {most} is free"), nodes: others });
+    let description = if resource == "pods" {
+        format!("is at its limit of {} pods", nodes.largest(resource, &others).unwrap_or_default().shown_as(resource))
+    } else {
+        format!("has at most {} free, and the pod requests {}", most.of(resource), wanted.shown_as(resource))
+    };
+    causes.push(Rejection { description, nodes: others });
     causes
 }
 
-fn of_claims(reason: &Reason, filters: &Filters<'_, '_>) -> Vec<Cause> {
+fn of_claims(reason: &Reason, filters: &Filters<'_, '_>) -> Vec<Rejection> {
     let pod = filters.pod;
     let nodes = pod.nodes();
     let mut causes = Vec::new();
     if *reason == Reason::ClaimInUse {
         for (claim, holder) in filters.claim_holders() {
             let description = format!("claim {claim} is held by {}", describe_holder(holder, pod));
-            causes.push(Cause { description, nodes: nodes.all().clone() });
+            causes.push(Rejection { description, nodes: nodes.all().clone() });
         }
     }
     for claim in filters.claims {
@@ -164,12 +170,13 @@ fn of_claims(reason: &Reason, filters: &Filters<'_, '_>) -> Vec<Cause> {
                 let class = quoted(unbound.class_name);
                 (format!("the class {class} has no volume for claim {name} here"), unbindable().no_volume)
             }
-            (Reason::NoStorage, _, Some(unbound)) => {
-                (format!("has no room for the {} of claim {name}", unbound.spec.size()), unbindable().no_room)
-            }
+            (Reason::NoStorage, _, Some(unbound)) => (
+                format!("has no room for the {} of claim {name}", unbound.spec.size().notation()),
+                unbindable().no_room,
+            ),
             _ => continue,
         };
-        causes.push(Cause { description, nodes });
+        causes.push(Rejection { description, nodes });
     }
     causes
 }
@@ -181,7 +188,7 @@ fn of_spread(
     counted: &NodeSet,
     counts: &SpreadCounts<'_>,
     rejected: &NodeSet,
-) -> Vec<Cause> {
+) -> Vec<Rejection> {
     let nodes = pod.nodes();
     let key = spread.topology_key.as_str();
     let Some(selector) = pod.spread_selector(spread) else { return Vec::new() };
@@ -194,7 +201,7 @@ fn of_spread(
     };
     let crowded =
         counts.too_crowded(spread.max_skew()).filter(|(domain, _)| nodes.with_label(key, domain).overlaps(rejected));
-    let cause = |(domain, skew): (&str, i64)| Cause {
+    let cause = |(domain, skew): (&str, i64)| Rejection {
         description: format!(
             "{key}={domain} has {} matching {} and {floor}: the skew would be {skew}, above {}",
             count(pods_in(domain), "pod"),
@@ -206,13 +213,13 @@ fn of_spread(
     crowded.take(MAX_CAUSES).map(cause).collect()
 }
 
-fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
+fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Rejection> {
     let pod = filters.pod;
     let nodes = pod.nodes();
     let mut causes = Vec::new();
     for term in &pod.spec.affinity.pod_affinity.required {
         let key = term.topology_key.as_str();
-        causes.push(Cause { description: format!("has no label {key}"), nodes: nodes.except(nodes.with_key(key)) });
+        causes.push(Rejection { description: format!("has no label {key}"), nodes: nodes.except(nodes.with_key(key)) });
         let matcher = pod.matcher(term);
         let peers = filters.present(&matcher);
         let hosts: NodeSet = peers.iter().filter_map(|other| other.node()).collect();
@@ -225,10 +232,10 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Cause> {
                 nodes.list_names(&hosts)
             ),
         };
-        causes.push(Cause { description, nodes: nodes.except(&matcher.domains_of(peers)) });
+        causes.push(Rejection { description, nodes: nodes.except(&matcher.domains_of(peers)) });
     }
     let description = "has no pod near it that matches all the terms at once, as the scheduler demands".into();
-    causes.push(Cause { description, nodes: nodes.all().clone() });
+    causes.push(Rejection { description, nodes: nodes.all().clone() });
     causes
 }
 
@@ -239,7 +246,7 @@ fn by_domain(
     pods: &[PodRef<'_>],
     rejected: &NodeSet,
     describe: impl Fn(&[PodRef<'_>]) -> String,
-) -> Vec<Cause> {
+) -> Vec<Rejection> {
     let nodes = pod.nodes();
     let key = matcher.term.topology_key.as_str();
     let mut pods_in: BTreeMap<&str, Vec<PodRef<'_>>> = BTreeMap::new();
@@ -249,7 +256,7 @@ fn by_domain(
         }
     }
     let domains = pods_in.into_iter().filter(|(domain, _)| nodes.with_label(key, domain).overlaps(rejected));
-    let cause = |(domain, pods): (&str, Vec<PodRef<'_>>)| Cause {
+    let cause = |(domain, pods): (&str, Vec<PodRef<'_>>)| Rejection {
         description: format!("{key}={domain} {}", describe(&pods)),
         nodes: nodes.with_label(key, domain).clone(),
     };

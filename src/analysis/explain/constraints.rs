@@ -53,7 +53,7 @@ pub(super) fn of(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<Constraint>
         } else {
             "resource requests, with a LimitRange's defaults"
         };
-        add(format!("{amount} of {resource}"), &from);
+        add(format!("{} of {resource}", amount.shown_as(resource)), &from);
     }
     if let Some(Priority { class, value, .. }) = Priority::of(pod).filter(|priority| !priority.class.is_empty()) {
         add(format!("priority {value}"), &format!("PriorityClass {class}"));
@@ -69,7 +69,10 @@ pub(super) fn of(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> Vec<Constraint>
                 "" => "no class".into(),
                 name => format!("the class {name}"),
             };
-            add(format!("a volume of {}, of {class}", unbound.spec.size()), &format!("claim {}", claim.name));
+            add(
+                format!("a volume of {}, of {class}", unbound.spec.size().notation()),
+                &format!("claim {}", claim.name),
+            );
         }
     }
     for spread in pod.spec.hard_spreads() {

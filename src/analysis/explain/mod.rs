@@ -14,14 +14,15 @@ use std::collections::BTreeMap;
 
 pub use constraints::Constraint;
 pub use groups::ReachedGroup;
-pub use pools::PoolAnswers;
+pub use pools::PoolSummary;
 use serde::Serialize;
 pub use stored::{Stored, explain_pending, explain_stored};
 
-use self::causes::Cause;
+use self::causes::Rejection;
 use super::refusal;
 use crate::engine::{Request, with_pods_in_context};
 use crate::facts::{Claim, Facts, Replicas, Shortfall, replica_claims};
+use crate::fit::Diagnosis;
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Unscheduled};
 use crate::scheduler::Priority;
@@ -41,11 +42,13 @@ pub struct Explanation {
     pub result: FilterResult,
     /// `None` if a node fits.
     pub scheduler_message: Option<String>,
+    /// The one cause; `None` if a node fits, or the scheduler is not asked.
+    pub diagnosis: Option<Diagnosis>,
     /// For each of the scheduler's reasons, its nodes by the exact cause.
-    pub causes: BTreeMap<Reason, Vec<Cause>>,
+    pub causes: BTreeMap<Reason, Vec<Rejection>>,
     /// Where it would fit by preempting, if it fits nowhere.
     pub preemptible: NodeSet,
-    pub pools: PoolAnswers,
+    pub pools: PoolSummary,
     pub groups: Vec<ReachedGroup>,
     /// What may keep it off the nodes that it fits.
     pub caveats: Vec<String>,
@@ -72,8 +75,10 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
         for (reason, rejected) in &result.rejected {
             causes.insert(reason.clone(), causes::of(reason, rejected, &filters));
         }
-        let pools = if refusal.is_some() { PoolAnswers::default() } else { PoolAnswers::of(&filters) };
+        let pools = if refusal.is_some() { PoolSummary::default() } else { PoolSummary::of(&filters) };
+        let is_unplaced = refusal.is_none() && pod.nodes().are_known() && result.feasible.is_empty();
         Explanation {
+            diagnosis: is_unplaced.then(|| Diagnosis::now(cx, &filters)),
             field: pod.spec_path().to_string(),
             pending: pending(pod),
             constraints: constraints::of(pod, &claims),

@@ -39,7 +39,7 @@ pub(super) fn caveats<'a>(
     if pod.object.is_suspended() {
         caveats.push("it makes no pod while it is suspended".into());
     }
-    if cx.provenance.completeness() == Completeness::AllButVariables || cx.provenance.has_unknown_amounts() {
+    if cx.provenance.document().completeness == Completeness::AllButVariables || cx.provenance.has_unknown_amounts() {
         caveats.push("what its variables stand for is not known".into());
     }
     if pod.stage == Stage::Written {

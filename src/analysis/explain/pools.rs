@@ -1,35 +1,43 @@
 //! What the pools would do for a pod.
 
-use crate::check::diagnosis::unseen_pools;
+use crate::analysis::PoolUsage;
+use crate::scheduler::PoolObstacle;
 use crate::scheduler::filters::Filters;
 use crate::text::Str;
 
 /// The pools' answers to one pod.
 #[derive(Default)]
-pub struct PoolAnswers {
+pub struct PoolSummary {
     /// Those that may add a node for it.
     pub offering: Vec<Str>,
     /// Those that cannot be read, and are not ruled out by the pod itself.
     pub unknown: Vec<Str>,
     /// If none offers, why not.
     pub obstacle: Option<String>,
+    /// The nearest pool does not even have the pod's labels, so it says little.
+    pub is_far: bool,
+    /// The limits of those that offer, or of the one whose limit is in the way.
+    pub usage: Vec<PoolUsage>,
 }
 
-impl PoolAnswers {
+impl PoolSummary {
     pub(super) fn of(filters: &Filters<'_, '_>) -> Self {
-        let pod = filters.pod;
-        let mut answers = Self::default();
-        if pod.is_daemon_set() || pod.pools().is_empty() {
-            return Self { obstacle: unseen_pools(pod.facts).map(String::from), ..answers };
-        }
-        let Some(neighbours) = filters.neighbours() else { return answers };
-        for offer in pod.ask_pools(filters.claims, &neighbours).flatten() {
-            let names = if offer.pool.is_unknown() { &mut answers.unknown } else { &mut answers.offering };
+        let (pod, pools) = (filters.pod, filters.pools_now());
+        let mut summary = Self { obstacle: pod.facts.describe_unseen_pools(), ..Self::default() };
+        for offer in pools.growing() {
+            let names = if offer.pool.is_unknown() { &mut summary.unknown } else { &mut summary.offering };
             names.push(offer.pool.name.clone());
+            summary.usage.extend(PoolUsage::of(offer.pool, pod.facts));
         }
-        if let Err(Some(miss)) = pod.offer_or_miss(filters.claims, &neighbours) {
-            answers.obstacle = miss.describe(pod.facts).map(|obstacle| format!("No pool can add a node: {obstacle}"));
+        if !pod.is_daemon_set()
+            && let Some(miss) = pools.nearest()
+        {
+            summary.obstacle = miss.describe(pod.facts).map(|obstacle| format!("No pool can add a node: {obstacle}"));
+            summary.is_far = !miss.has_the_labels();
+            if let PoolObstacle::Limit(_) = miss.obstacle {
+                summary.usage.extend(PoolUsage::of(miss.pool, pod.facts));
+            }
         }
-        answers
+        summary
     }
 }

@@ -16,6 +16,8 @@ const HOLDING_UP: [&str; 2] = ["kubelet-rejected", "update-stalled"];
 /// All that is said of one stored object.
 pub struct Stored {
     pub object: Reference,
+    /// How many of its pods wait for a node.
+    pub waiting: usize,
     pub explanations: Vec<Explanation>,
     pub findings: Vec<Finding>,
 }
@@ -31,7 +33,12 @@ pub fn explain_stored(object: &Object, cluster: &Cluster, context: RunContext<'_
         Some((_, explanation)) => vec![for_template_of(object, explanation)],
         None => explain(&request, facts),
     };
-    Stored { object: object.reference(), explanations, findings: judge(&request, facts).findings }
+    Stored {
+        object: object.reference(),
+        waiting: waiting.len(),
+        explanations,
+        findings: judge(&request, facts).findings,
+    }
 }
 
 /// Explains every workload that is short of pods, and every pod without a workload that waits for a node.
@@ -43,7 +50,12 @@ pub fn explain_pending(cluster: &Cluster, namespace: Option<&str>, context: RunC
         let type_meta = TypeMeta::new(&owner.api_version, &owner.kind, &[]);
         let object = cluster.get(&type_meta.type_name(), &owner.namespace, &owner.name).unwrap_or(&pod);
         let findings = judge(&context.request(object, Provenance::STORED), context.facts(cluster)).findings;
-        explained.push(Stored { object: owner, explanations: vec![for_template_of(object, explanation)], findings });
+        explained.push(Stored {
+            object: owner,
+            waiting: waiting.len(),
+            explanations: vec![for_template_of(object, explanation)],
+            findings,
+        });
     }
     let with_a_waiting_pod: HashSet<Reference> = explained.iter().map(|stored| stored.object.clone()).collect();
     for object in cluster.objects().filter(|object| is_wanted(object.scope()) && is_topmost_workload(object, cluster)) {

@@ -8,6 +8,7 @@ use super::explain;
 use crate::load::{SnapshotFormat, write_snapshot};
 use crate::model::REQUIRED;
 use crate::report::explain::Explained;
+use crate::report::{Look, Screen};
 use crate::testing::{
     GENERAL, GROUPS, Scenario, UPLOADS, alone, anti_affinity, claim, cluster_with, expression, in_cluster, in_groups,
     limit_range, mounting, namespace, node, nominated_pod, pod, pod_in_state, pod_with, ports, quota, resources,
@@ -17,14 +18,16 @@ use crate::testing::{
 const ON_EDGE: &str = "nodeSelector: {pool: edge}";
 const ON_SSD: &str = "nodeSelector: {disk: ssd}";
 
-/// Gives the JSON, and the text from the headline on.
+/// Gives the JSON, and the text up to the constraints.
 fn explained(scenario: &Scenario, manifest: &str) -> (Value, String) {
     scenario.run(manifest, |request, facts| {
         let one = Explained::each(&request.object.reference(), explain(request, facts), &[]).remove(0);
         let mut text = Vec::new();
-        one.write_text(&facts.cluster.nodes, false, &mut text).unwrap();
-        let from_headline = String::from_utf8(text).unwrap().splitn(3, "\n\n").last().unwrap().to_owned();
-        (one.to_json(&facts.cluster.nodes), from_headline)
+        let look = Look { width: 1_000, colour: false, verbose: false };
+        one.write_detail(&facts.cluster.nodes, &mut Screen::new(&mut text, look)).unwrap();
+        let text = String::from_utf8(text).unwrap();
+        let end = text.find("\nFROM").or(text.find("\nNo constraints")).unwrap();
+        (one.to_json(&facts.cluster.nodes), text[..end].to_owned())
     })
 }
 

@@ -164,12 +164,14 @@ impl Budgets<'_> {
         }
         if account.state.allows_disruption() {
             let remark = format!(
-                "will wait its turn: the budget {name} allows {} at a time",
+                "the budget {name} allows {} at a time, so it will wait its turn",
                 count(account.allowance, "eviction")
             );
             return EvictionAnswer::Granted((account.granted >= account.allowance).then_some(remark));
         }
         let blocker = match &account.blocker {
+            _ if !is_countable => "; only a number in `minAvailable` needs no count".into(),
+            _ if account.granted > 0 => String::new(),
             _ if !pod.is_ready_pod() => {
                 "; `unhealthyPodEvictionPolicy: AlwaysAllow` would let this unready pod go".into()
             }
@@ -177,13 +179,11 @@ impl Budgets<'_> {
             None => String::new(),
         };
         let cause = match (is_countable, account.granted) {
-            (false, _) => {
-                "cannot tell how many pods there should be; only a number in `minAvailable` needs no count".into()
-            }
-            (true, 0) => format!("needs {} and has {healthy}{blocker}", count(desired, "healthy pod")),
+            (false, _) => "cannot tell how many pods there should be".into(),
+            (true, 0) => format!("needs {} and has {healthy}", count(desired, "healthy pod")),
             (true, _) => "is used up by pods whose replacements have nowhere to run".into(),
         };
-        EvictionAnswer::Refused(format!("will hang for ever: the budget {name} {cause}"))
+        EvictionAnswer::Refused(format!("the budget {name} {cause}, so the drain will hang for ever{blocker}"))
     }
 
     /// The budget over a pod, if it allows no eviction any more and has granted more than it allows at a time.

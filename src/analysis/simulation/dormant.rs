@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 
 use super::{Doubt, NotReplaced, Simulation};
-use crate::admission::Provenance;
+use crate::admission::{Context, Provenance};
 use crate::analysis::PodCounts;
 use crate::analysis::owners::is_topmost_workload;
-use crate::engine::{RunContext, with_admitted_pods};
+use crate::engine::{RunContext, with_admitted_pods, with_pods_in_context};
 use crate::facts::{Claim, reaching, replica_claims};
 use crate::index::{Cluster, NodeId, NodeSet};
 use crate::model::{Kind, Object, Reference};
@@ -84,7 +84,7 @@ impl Dormant {
             let answers = with_admitted_pods(&request, context.facts(cluster), |pod| {
                 let claims = claims_of(pod);
                 let usable = open_nodes(pod, &claims);
-                (!usable.is_empty() || pod.can_get_a_new_node_for(&claims)).then(|| (activity(pod), usable))
+                (!usable.is_empty() || pod.pools_ever(&claims).can_grow()).then(|| (activity(pod), usable))
             });
             for (index, answer) in answers.into_iter().enumerate() {
                 let Some((activity, usable)) = answer else { continue };
@@ -144,7 +144,7 @@ impl Simulation<'_> {
                 continue;
             }
             let request = self.context.request(workload, Provenance::STORED);
-            let answers = with_admitted_pods(&request, self.facts(), |pod| self.next_pod(pod, usable));
+            let answers = with_pods_in_context(&request, self.facts(), |cx, pod| self.next_pod(cx, pod, usable));
             if let Some(answer) = answers.into_iter().nth(*index).flatten() {
                 troubled.push(NextPod { workload: reference(), activity: *activity, answer });
             }
@@ -153,13 +153,13 @@ impl Simulation<'_> {
     }
 
     /// `None` if it has a node.
-    fn next_pod(&self, pod: &AdmittedPod<'_>, before: &NodeSet) -> Option<NextPlacement> {
+    fn next_pod(&self, cx: &Context<'_>, pod: &AdmittedPod<'_>, before: &NodeSet) -> Option<NextPlacement> {
         let claims = claims_of(pod);
         if !open_nodes(pod, &claims).without(&self.dead).without(&self.added).is_empty() {
             return None;
         }
         // It was left to a pool before, and what that rests on is not the change's doing.
-        if before.is_empty() && pod.can_get_a_new_node_for(&claims) {
+        if before.is_empty() && pod.pools_ever(&claims).can_grow() {
             return None;
         }
         let filters = Filters::new(pod, &claims);
@@ -167,7 +167,7 @@ impl Simulation<'_> {
             Some(choice) => self.placement(choice).host.doubt().cloned().map(NextPlacement::Perhaps),
             None => {
                 let out = self.dead.clone().or(self.cluster.nodes.cordoned());
-                Some(NextPlacement::Stranded(NotReplaced::of_unplaced(&filters, &out, &NodeSet::default())))
+                Some(NextPlacement::Stranded(NotReplaced::of_unplaced(cx, &filters, &out)))
             }
         }
     }

@@ -34,7 +34,7 @@ impl Doubt {
         // Without the claim's name, it is the same for every replica.
         if pod.claims().iter().any(|claim| matches!(claim.state, ClaimState::Unknown | ClaimState::VolumeUnknown)) {
             doubts.push(Self {
-                condition: "if another node can reach its volumes, which are not among the facts".into(),
+                condition: "if another node can reach its volumes, which are not known".into(),
                 remedy: "pass the claims and the volumes too, as `berth snapshot` and --live do",
             });
         }

@@ -19,7 +19,7 @@ pub use budgets::BudgetStates;
 pub use dormant::{Activity, Dormant, NextPlacement, NextPod};
 pub use doubt::Doubt;
 use foldhash::HashMap;
-pub use not_replaced::{Cause, NotReplaced};
+pub use not_replaced::{NotReplaced, SharedCause};
 pub use rounds::Progress;
 pub use successor::is_replaced;
 
@@ -30,7 +30,8 @@ use self::jobs::JobFailures;
 use self::sandbox::Sandbox;
 use super::owners::answerable;
 use super::refusal;
-use crate::admission::Provenance;
+use crate::admission::{Context, Provenance};
+use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::facts::{Facts, PoolSource};
 use crate::index::{Cluster, NodeSet};
@@ -183,6 +184,14 @@ impl<'a> Simulation<'a> {
         Facts { pool_source: PoolSource::Simulation(self.autoscaler.pools()), ..self.context.facts(&self.cluster) }
     }
 
+    /// How much of their limits the pools have used by now; nothing unless a pod has had to ask them.
+    pub fn pool_usage(&self, is_any_stranded: bool) -> Vec<PoolUsage> {
+        if self.added.is_empty() && !is_any_stranded {
+            return Vec::new();
+        }
+        self.autoscaler.pools().iter().flat_map(|pool| PoolUsage::of(pool, self.facts())).collect()
+    }
+
     /// Copies of the pods that are bound to these nodes, in name order.
     pub fn pods_on(&self, nodes: &[Str]) -> Vec<Object> {
         let cluster = &*self.cluster;
@@ -212,9 +221,9 @@ impl<'a> Simulation<'a> {
     }
 
     /// Calls `look` on the pod that its controller would make in place of one that is in the cluster.
-    pub fn with_successor<T>(&self, pod: &Object, look: impl FnMut(&AdmittedPod<'_>) -> T) -> Option<T> {
+    pub fn with_successor<T>(&self, pod: &Object, mut look: impl FnMut(&AdmittedPod<'_>) -> T) -> Option<T> {
         let draft = successor::draft(pod, &self.workload_of(pod), self.facts());
-        successor::admitted(&draft, self.context, self.facts(), look)
+        successor::admitted(&draft, self.context, self.facts(), |_, pod| look(pod))
     }
 
     /// Has a pod of the cluster leave its node, once `run` is called.
@@ -270,7 +279,7 @@ impl<'a> Simulation<'a> {
     fn draft_successor(&self, displaced: &mut DisplacedPod) {
         let draft = successor::draft(&displaced.pod, &displaced.workload, self.facts());
         let old = self.cluster.pods.find(&draft.meta.namespace, &draft.meta.name);
-        let ask = |pod: &AdmittedPod<'_>| {
+        let ask = |_: &Context<'_>, pod: &AdmittedPod<'_>| {
             displaced.doubts = Doubt::all_of(pod);
             displaced.foreign_demand = ForeignDemand::of(&displaced.pod, pod);
             displaced.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();

@@ -5,11 +5,10 @@ use std::collections::BTreeSet;
 use compact_str::format_compact;
 
 use super::Doubt;
+use super::successor;
 use crate::constraints::LabelSpace;
 use crate::index::{NodeSet, Nodes};
-use crate::model::{
-    Body, Kind, Labels, Node, NodeSpec, Object, Owner, Pod, PodSpec, Quantity, Resources, is_extended_resource, label,
-};
+use crate::model::{Body, Kind, Labels, Node, NodeSpec, Object, Quantity, Resources, is_extended_resource, label};
 use crate::scheduler::{AdmittedPod, PoolOffer};
 use crate::text::{Str, quoted};
 use crate::work::Work;
@@ -50,7 +49,12 @@ impl NewNode {
         let (labels, invented) = choices.min_by_key(|(_, invented)| invented.is_some()).unwrap_or_default();
         node.meta.labels = labels;
         let doubt = doubt(offer, pod, members, invented);
-        let pods = offer.daemons.iter().map(|daemon| (pod_of(daemon.object, name), daemon.requests.clone())).collect();
+        let mut pods = Vec::new();
+        for daemon in &offer.daemons {
+            let mut add =
+                |theirs: &AdmittedPod<'_>| pods.push((successor::stored(theirs, name), daemon.requests.clone()));
+            pod.admission.admit(daemon.object, pod.facts, &mut add);
+        }
         Self { node, pods, position, footprint: offer.footprint.clone(), doubt }
     }
 }
@@ -79,7 +83,7 @@ fn doubt(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, invent
         }
     };
     let (resource, wanted) = pod.nonzero_requests().find(is_unproven)?;
-    doubt(format!("has an instance type with {wanted} of {}", quoted(resource)), "check that by hand")
+    doubt(format!("has an instance type with {}", wanted.of(resource)), "check that by hand")
 }
 
 /// Also gives a key for which none of the values that nodes have today would do, and the pool lists no other.
@@ -120,17 +124,4 @@ fn choose_labels<'a>(
         }
     }
     (labels, invented)
-}
-
-fn pod_of(daemon_set: &Object, node: &str) -> Object {
-    let Object { type_meta, meta, .. } = daemon_set;
-    let mut pod = Object::named(Kind::Pod, &meta.namespace, &format!("{}-{node}", meta.name));
-    let (api_version, kind) = (type_meta.api_version.clone(), type_meta.kind_name.clone());
-    pod.meta.owner_references.push(Owner { api_version, kind, name: meta.name.clone(), controller: true });
-    if let Some(template) = daemon_set.pods().next() {
-        pod.meta.labels = template.labels.clone();
-        let spec = PodSpec { node_name: node.into(), ..template.spec.clone() };
-        pod.body = Body::Pod(Box::new(Pod { spec, ..Pod::default() }));
-    }
-    pod
 }

@@ -70,13 +70,9 @@ impl Simulation<'_> {
 
     fn new_node(&self, filters: &Filters<'_, '_>) -> Option<Choice> {
         let pod = filters.pod;
-        if pod.pools().is_empty() {
-            return None;
-        }
-        let neighbours = filters.neighbours()?;
         let mut doubtful = None;
-        for (position, answer) in pod.ask_pools(filters.claims, &neighbours).enumerate() {
-            let Ok(offer) = answer else { continue };
+        for offer in filters.pools_now().growing() {
+            let position = pod.pools().iter().position(|pool| std::ptr::eq(&**pool, offer.pool))?;
             let node = self.autoscaler.next_name(offer.pool);
             let members = pod.facts.members_of(offer.pool).without(&self.added);
             let mut new = NewNode::of(&offer, pod, &members, &node, position);

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::budgets::EvictionAnswer;
 use super::placement::Choice;
 use super::{Departure, DisplacedPod, Host, Name, NotReplaced, Placement, Replacement, Simulation, successor};
+use crate::admission::Context;
 use crate::facts::is_unready;
 use crate::model::Object;
 use crate::scheduler::AdmittedPod;
@@ -81,9 +82,15 @@ impl Simulation<'_> {
     }
 
     /// Calls `look` on the filters of a pod's successor, as if the pod itself were gone.
-    fn with_filters<T>(&self, displaced: &DisplacedPod, mut look: impl FnMut(&Filters<'_, '_>) -> T) -> Option<T> {
+    fn with_filters<T>(
+        &self,
+        displaced: &DisplacedPod,
+        mut look: impl FnMut(&Context<'_>, &Filters<'_, '_>) -> T,
+    ) -> Option<T> {
         let still_there = self.cluster.pods.find(&displaced.pod.meta.namespace, &displaced.pod.meta.name);
-        let filtered = |pod: &AdmittedPod<'_>| look(&Filters::without(pod, pod.all_claims(), still_there.as_slice()));
+        let filtered = |cx: &Context<'_>, pod: &AdmittedPod<'_>| {
+            look(cx, &Filters::without(pod, pod.all_claims(), still_there.as_slice()))
+        };
         successor::admitted(displaced.successor.as_ref()?, self.context, self.facts(), filtered)
     }
 
@@ -93,7 +100,7 @@ impl Simulation<'_> {
         else {
             return false;
         };
-        let decide = |filters: &Filters<'_, '_>| {
+        let decide = |_: &Context<'_>, filters: &Filters<'_, '_>| {
             let choice = self.choose(filters)?;
             Some((successor::stored(filters.pod, &choice.node), filters.pod.requests().clone(), choice))
         };
@@ -198,11 +205,9 @@ impl Simulation<'_> {
 
     fn replacement_of(&self, displaced: &DisplacedPod) -> Option<Replacement> {
         let out = self.dead.clone().or(self.cluster.nodes.cordoned());
-        let draft = displaced.successor.as_ref()?;
-        let barred = || successor::barred_nodes(draft, self.context, self.facts());
-        self.with_filters(displaced, |filters| match (self.choose(filters), self.awaited_by(displaced)) {
+        self.with_filters(displaced, |cx, filters| match (self.choose(filters), self.awaited_by(displaced)) {
             // Its own trouble would outlast the wait.
-            (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(filters, &out, &barred())),
+            (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(cx, filters, &out)),
             (Some(_), Some(earlier)) => Replacement::Stranded(NotReplaced::new(
                 format!("its StatefulSet makes no later pod until {earlier} is ready"),
                 "set `podManagementPolicy: Parallel`",

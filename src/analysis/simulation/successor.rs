@@ -2,15 +2,13 @@
 
 use compact_str::format_compact;
 
-use crate::admission::Provenance;
-use crate::engine::{RunContext, with_admitted_pods, with_pods_in_context};
+use crate::admission::{Context, Provenance};
+use crate::engine::{RunContext, with_pods_in_context};
 use crate::facts::{Claim, Facts, Lookup, shared_claims};
-use crate::index::NodeSet;
 use crate::model::{
     Body, Kind, NO_DEFAULTS, NO_SCHEDULE, Object, Owner, Pod, PodSource, PodSpec, PodStatus, Reference, User, Volume,
     is_extended_resource, ordinal,
 };
-use crate::policy::Applicant;
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
 
@@ -102,31 +100,25 @@ pub(super) fn admitted<T>(
     draft: &Object,
     context: RunContext<'_>,
     facts: Facts<'_>,
-    look: impl FnMut(&AdmittedPod<'_>) -> T,
+    look: impl FnMut(&Context<'_>, &AdmittedPod<'_>) -> T,
 ) -> Option<T> {
     let context = RunContext { user: &CONTROLLER, ..context };
-    with_admitted_pods(&context.request(draft, Provenance::DRAFT), facts, look).pop()
+    with_pods_in_context(&context.request(draft, Provenance::DRAFT), facts, look).pop()
 }
 
-/// The nodes of the groups that a draft is not allowed on.
-pub(super) fn barred_nodes(draft: &Object, context: RunContext<'_>, facts: Facts<'_>) -> NodeSet {
-    if context.policy.groups.is_empty() {
-        return NodeSet::default();
-    }
-    let context = RunContext { user: &CONTROLLER, ..context };
-    let barred = with_pods_in_context(&context.request(draft, Provenance::DRAFT), facts, |cx, pod| {
-        let applicant = Applicant::Pod(cx.subject(), Some(pod.spec));
-        let barring = cx.policy().groups.iter().filter(|group| group.allows(&applicant) == Some(false));
-        barring.fold(NodeSet::default(), |nodes, group| nodes.or(&group.nodes.nodes(pod.nodes(), facts.work)))
-    });
-    barred.into_iter().next().unwrap_or_default()
-}
-
-/// The pod as the index will hold it on a node, with what admission adds to its requests and its priority.
+/// The pod as the index will hold it on a node, with what admission adds to its requests and its priority. A
+/// DaemonSet's gets a name from its node.
 pub(super) fn stored(pod: &AdmittedPod<'_>, node: &str) -> Object {
+    let Object { type_meta, meta, .. } = pod.object;
     let mut object = pod.object.clone();
-    if let Body::Pod(stored) = &mut object.body {
-        let Pod { spec, .. } = &mut **stored;
+    if pod.is_daemon_set() {
+        object = Object::named(Kind::Pod, &meta.namespace, &format!("{}-{node}", meta.name));
+        let (api_version, kind) = (type_meta.api_version.clone(), type_meta.kind_name.clone());
+        object.meta.owner_references.push(Owner { api_version, kind, name: meta.name.clone(), controller: true });
+        object.meta.labels = pod.written_labels.clone();
+        object.body = Body::Pod(Box::new(Pod { spec: pod.spec.clone(), ..Pod::default() }));
+    }
+    for spec in object.pod_specs_mut() {
         spec.node_name = node.into();
         spec.overhead = pod.overhead.clone();
         spec.priority = Priority::of(pod).map(|priority| priority.value).or(spec.priority);

@@ -9,7 +9,7 @@ use super::{Change, Moved};
 use crate::analysis::PodCount;
 use crate::analysis::control_plane::ControlPlaneLoss;
 use crate::analysis::simulation::{
-    Cause, Departure, DisplacedPod, Doubt, Host, NextPlacement, NextPod, NotReplaced, Replacement,
+    Departure, DisplacedPod, Doubt, Host, NextPlacement, NextPod, NotReplaced, Replacement, SharedCause,
 };
 use crate::model::{Kind, Owner, Reference};
 use crate::text::{listed, quoted};
@@ -135,7 +135,9 @@ impl Impact {
         let cause = format!("its next pod {}", next.answer.describe());
         let reasons = match next.answer {
             NextPlacement::Perhaps(doubt) => vec![Remark::new(cause, doubt.remedy)],
-            NextPlacement::Stranded(not_replaced) => vec![Remark::new(cause, remedy_of(&not_replaced))],
+            NextPlacement::Stranded(not_replaced) => {
+                vec![Remark::new(cause + &not_replaced.of_pools(), not_replaced.remedy)]
+            }
         };
         Self { object: next.workload, running: 0, surviving: 0, replaced: 0, stranded: 0, outcome, uncertain, reasons }
     }
@@ -148,20 +150,17 @@ impl Impact {
 }
 
 /// One remark for each cause, the commonest first.
-fn of_stranded(displaced: &[&DisplacedPod], running: usize) -> Vec<Remark> {
-    let mut alike: BTreeMap<(Cause, String), usize> = BTreeMap::new();
-    for displaced in displaced {
-        let not_replaced = not_replaced_of(displaced);
-        let remedy = remedy_of(&not_replaced);
-        *alike.entry((not_replaced.cause, remedy)).or_default() += 1;
+fn of_stranded(pods: &[&DisplacedPod], running: usize) -> Vec<Remark> {
+    let mut alike: BTreeMap<(SharedCause, String, String), usize> = BTreeMap::new();
+    for why in pods.iter().map(|pod| not_replaced_of(pod)) {
+        *alike.entry((why.cause.clone(), why.of_pools(), why.remedy)).or_default() += 1;
     }
     let mut alike: Vec<_> = alike.into_iter().collect();
     alike.sort_by_key(|(_, pods)| Reverse(*pods));
-    alike.into_iter().map(|((cause, remedy), pods)| Remark::new(cause.describe(pods, running), remedy)).collect()
-}
-
-fn remedy_of(NotReplaced { remedy, pools, .. }: &NotReplaced) -> String {
-    pools.as_ref().map_or(remedy.clone(), |pools| format!("{remedy}; {pools}"))
+    alike
+        .into_iter()
+        .map(|((cause, pools, remedy), pods)| Remark::new(cause.describe(pods, running) + &pools, remedy))
+        .collect()
 }
 
 fn not_replaced_of(displaced: &DisplacedPod) -> NotReplaced {

@@ -14,6 +14,7 @@ use serde::Serialize;
 use super::control_plane::ControlPlaneLoss;
 use super::simulation::{Activity, Departure, DisplacedPod, NotReplaced, Progress, Replacement, Simulation};
 use super::{Dormant, PodCounts};
+use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
 use crate::model::{
@@ -23,10 +24,10 @@ use crate::text::{Str, quoted};
 
 /// Something that happens to some nodes.
 pub struct Event<'a> {
-    /// As the user would write the selector.
+    /// The selector or the names, as the user would write them.
     pub name: String,
-    /// It also tells which of the pools' future nodes are meant.
-    pub selector: LabelSelector,
+    /// It also tells which of the pools' future nodes are meant. Nodes that are chosen by name have none.
+    pub selector: Option<LabelSelector>,
     pub nodes: Vec<Str>,
     pub change: &'a Change,
 }
@@ -42,6 +43,8 @@ pub struct Scenario {
     /// Only those that are affected, the worst first.
     pub workloads: Vec<Impact>,
     pub notes: Vec<String>,
+    #[serde(skip)]
+    pub pools: Vec<PoolUsage>,
 }
 
 impl Scenario {
@@ -113,7 +116,15 @@ pub fn play(
         }
     }
     workloads.sort_by(|left, right| left.rank().cmp(&right.rank()));
-    Scenario { name: event.name, nodes: event.nodes, control_plane_lost: control_plane.is_some(), workloads, notes }
+    let pools = simulation.pool_usage(workloads.iter().any(|impact| impact.stranded > 0));
+    Scenario {
+        name: event.name,
+        nodes: event.nodes,
+        control_plane_lost: control_plane.is_some(),
+        workloads,
+        notes,
+        pools,
+    }
 }
 
 /// Whether it serves now, and is not its kubelet's own.
@@ -133,9 +144,8 @@ fn outlasts(pod: &Object, taint: &Taint) -> bool {
 
 fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {
     simulation.kill(&event.nodes);
-    simulation.autoscaler.split(|pool| event.change.variants_of(pool, &event.selector));
-    if let Some(zones) = lost_zones(event, &simulation.cluster.nodes) {
-        simulation.autoscaler.split(|pool| event.change.variants_of(pool, &zones));
+    for selector in event.selector.iter().chain(&lost_zones(event, &simulation.cluster.nodes)) {
+        simulation.autoscaler.split(|pool| event.change.variants_of(pool, selector));
     }
     let unreachable = Taint { key: UNREACHABLE.into(), value: Str::default(), effect: NO_EXECUTE.into() };
     for pod in pods.into_iter().filter(|pod| !is_daemon(pod)) {
@@ -151,7 +161,7 @@ fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {
 /// The zones of the lost nodes, if they were chosen by another label of their place, which a pool may not list.
 fn lost_zones(event: &Event<'_>, nodes: &Nodes) -> Option<LabelSelector> {
     let is_a_place = |key: &str| label::canonical(key) == label::REGION || key.ends_with("/zone-id");
-    if !event.selector.tests().all(|(key, _)| is_a_place(key)) {
+    if !event.selector.as_ref()?.tests().all(|(key, _)| is_a_place(key)) {
         return None;
     }
     let zones: BTreeSet<&str> = event.nodes.iter().filter_map(|name| nodes.find(name)?.label(label::ZONE)).collect();
@@ -166,7 +176,9 @@ fn edit_nodes(event: &Event<'_>, edit: &Edit, pods: Vec<Object>, simulation: &mu
     for name in &event.nodes {
         simulation.cluster.edit_node(name, |labels, spec| edit.apply(labels, &mut spec.taints));
     }
-    simulation.autoscaler.split(|pool| event.change.variants_of(pool, &event.selector));
+    if let Some(selector) = &event.selector {
+        simulation.autoscaler.split(|pool| event.change.variants_of(pool, selector));
+    }
     let mut unsettled = Vec::new();
     for (pod, before) in pods.into_iter().zip(before) {
         let evicting = edit.taints.iter().find(|taint| taint.effect == NO_EXECUTE && !outlasts(&pod, taint));

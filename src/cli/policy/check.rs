@@ -1,6 +1,5 @@
 //! `berth policy check`
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::bail;
@@ -8,11 +7,11 @@ use serde_json::json;
 
 use crate::cli::Exit;
 use crate::cli::args::{FailOn, Plain, Session, Shared};
-use crate::cli::output::{Output, complain};
+use crate::cli::output::{self, Output};
 use crate::input::{FileError, load_policy};
 use crate::policy::Action;
-use crate::report::write_json;
-use crate::text::{count, printable};
+use crate::report::{Paragraph, Tone, write_json};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,16 +40,20 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.load_with(policy, &[])?;
     let warnings = warnings(&session);
     if !session.policy.groups.is_empty() && !session.cluster.nodes.are_known() {
-        complain("note", "no nodes are known, so the node groups' members are not checked; pass --cluster or --live");
+        output::note("no nodes are known, so the node groups' members are not checked; pass --cluster or --live");
     }
     match args.output {
         Plain::Json => write_json(&json!({"errors": [], "warnings": warnings}), out)?,
-        Plain::Text if warnings.is_empty() => writeln!(out, "The policy is valid.")?,
+        Plain::Text if warnings.is_empty() => out.screen().verdict("The policy is valid.", Tone::Good, "")?,
         Plain::Text => {
-            for warning in &warnings {
-                writeln!(out, "warning: {}", printable(&warning.to_string()))?;
-            }
-            writeln!(out, "The policy is valid, with {}.", count(warnings.len(), "warning"))?;
+            let mut screen = out.screen();
+            screen.verdict(
+                &format!("The policy is valid, with {}.", count(warnings.len(), "warning")),
+                Tone::Warning,
+                "",
+            )?;
+            let paragraph = |warning: &FileError| Paragraph::new("warning:", Tone::Warning, format!(" {warning}"));
+            screen.closing(&warnings.iter().map(paragraph).collect::<Vec<_>>())?;
         }
     }
     Ok(Exit::of(!warnings.is_empty() && args.fail_on.action() == Action::Warn, false))

@@ -63,7 +63,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let rows = |policy: &Policy| {
         let context = RunContext { policy, ..session.context() };
         if args.paths.is_empty() {
-            return Report::from(audit(&session.cluster, args.shared.namespace.as_deref(), context)).rows;
+            return Report::from(audit(&session.cluster, args.shared.scope(), context)).rows;
         }
         Run::new(context, &session.cluster, &files, args.manifests.as_update).report(false).rows
     };
@@ -72,13 +72,13 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let has_failed = diff.added.iter().any(|row| row.action >= fail_on);
     let added = || Report { rows: diff.added.clone(), ..Report::default() };
     match args.output {
-        OutputFormat::Text => diff.write_text(out)?,
+        OutputFormat::Text => diff.write_text(&mut out.screen())?,
         OutputFormat::Json => write_json(&diff, out)?,
         OutputFormat::Markdown => diff.write_markdown(out)?,
-        OutputFormat::Sarif => added().write(Format::Sarif, fail_on, false, out)?,
-        OutputFormat::Junit => added().write(Format::Junit, fail_on, false, out)?,
-        OutputFormat::Github => added().write(Format::Github, fail_on, false, out)?,
-        OutputFormat::Gitlab => added().write(Format::Gitlab, fail_on, false, out)?,
+        OutputFormat::Sarif => added().write(Format::Sarif, fail_on, out.look, out)?,
+        OutputFormat::Junit => added().write(Format::Junit, fail_on, out.look, out)?,
+        OutputFormat::Github => added().write(Format::Github, fail_on, out.look, out)?,
+        OutputFormat::Gitlab => added().write(Format::Gitlab, fail_on, out.look, out)?,
     }
     Ok(Exit::of(has_failed, complain_of_errors(&args.paths, &files)))
 }

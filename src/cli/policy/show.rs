@@ -18,10 +18,10 @@ use crate::input::load_policy;
 use crate::manifest::ManifestRole;
 use crate::model::Reference;
 use crate::policy::{Action, Override, Policy, PortRange, SourceLocation};
-use crate::report::{write_json, write_table};
+use crate::report::{TableRow, Tone, write_json};
 use crate::rules;
 use crate::syntax::to_yaml;
-use crate::text::{listed, printable};
+use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -111,9 +111,11 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     match args.output {
         Plain::Json => write_json(&json!({"objects": objects}), out)?,
         Plain::Text => {
-            for applied in &objects {
-                applied.write(out)?;
-            }
+            let mut screen = out.screen();
+            let overridden = objects.iter().filter(|applied| !applied.overrides.is_empty()).count();
+            let verdict = format!("Overrides match {overridden} of {}.", count(objects.len(), "object"));
+            screen.verdict(&verdict, Tone::Strong, " A rule that is not listed has its default.")?;
+            screen.table(&objects.iter().flat_map(Applied::rows).collect::<Vec<_>>())?;
         }
     }
     Ok(Exit::of(false, complain_of_errors(&paths, &files)))
@@ -161,26 +163,22 @@ fn describe(entry: &Override, at: &SourceLocation) -> String {
 }
 
 impl Applied {
-    fn write(&self, out: &mut Output) -> std::io::Result<()> {
+    fn rows(&self) -> Vec<TableRow> {
         let or_none = |text: String| if text.is_empty() { "none".into() } else { text };
         let ports =
             |ranges: &[PortRange]| or_none(ranges.iter().map(PortRange::to_string).collect::<Vec<_>>().join(", "));
-        writeln!(out, "{}", printable(&self.object.to_string()))?;
-        writeln!(out, "  matching overrides: {}", printable(&or_none(self.overrides.join("; "))))?;
-        writeln!(
-            out,
-            "  host ports: {} allowed; {} reserved",
-            ports(&self.allowed_host_ports),
-            ports(&self.reserved_host_ports)
-        )?;
-        writeln!(out, "  mutations: {}", or_none(listed(&self.mutations)))?;
-        let mut rows = Vec::new();
+        let row = |what: &str, text: String| TableRow::plain([what.into()], &text);
+        let (allowed, reserved) = (ports(&self.allowed_host_ports), ports(&self.reserved_host_ports));
+        let mut rows = vec![
+            TableRow { title: Some(self.object.to_string()), ..row("overrides", or_none(self.overrides.join("; "))) },
+            row("host ports", format!("{allowed} allowed; {reserved} reserved")),
+            row("mutations", or_none(self.mutations.join(", "))),
+        ];
         for Decided { rule, action, decided_by } in &self.rules {
             if !matches!(decided_by, Decider::Default) {
-                rows.push([rule.to_string(), action.name().into(), decided_by.to_string()]);
+                rows.push(row(rule, format!("{}, by {decided_by}", action.name())));
             }
         }
-        write_table("  ", &rows, out)?;
-        writeln!(out, "  all other rules have their default\n")
+        rows
     }
 }

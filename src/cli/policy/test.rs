@@ -1,19 +1,17 @@
 //! `berth policy test`
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::cli::Exit;
 use crate::cli::args::{Plain, parse_time};
-use crate::cli::output::{Output, complain};
+use crate::cli::output::{self, Output};
+use crate::cli::{Exit, progress};
 use crate::input::Excludes;
-use crate::report::write_json;
+use crate::report::{Paragraph, TableRow, Tone, write_json};
 use crate::run::{CaseResult, PolicyTests, TestResults};
 use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, RenderOptions};
-use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +38,7 @@ pub struct Args {
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let render = args.render.then(|| RenderOptions::new(Overrides::default(), DEFAULT_TIMEOUT_SECONDS));
     let tests = PolicyTests { layers: &args.policy, render, now: args.now.unwrap_or_else(Timestamp::now) };
+    progress::show("running the tests");
     let TestResults { cases, errors } = tests.run(&args.paths, &Excludes::new(&args.exclude)?);
     let passed = cases.iter().filter(|case| case.passed).count();
     let failed = cases.len() - passed;
@@ -47,24 +46,22 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         let summary = json!({"passed": passed, "failed": failed});
         write_json(&json!({"cases": cases, "errors": errors, "summary": summary}), out)?;
     } else {
-        for case in &cases {
-            write_case(case, out)?;
-        }
         for error in &errors {
-            complain("error", error);
+            output::error(error);
         }
-        writeln!(out, "\n{passed} passed, {failed} failed")?;
+        let mut screen = out.screen();
+        let tone = if failed > 0 || !errors.is_empty() { Tone::Bad } else { Tone::Good };
+        screen.verdict(&format!("{passed} passed, {failed} failed"), tone, "")?;
+        screen.table(&cases.iter().map(row_of).collect::<Vec<_>>())?;
     }
     Ok(Exit::of(failed > 0, !errors.is_empty()))
 }
 
-fn write_case(case: &CaseResult, out: &mut Output) -> std::io::Result<()> {
+fn row_of(case: &CaseResult) -> TableRow {
     let CaseResult { file, line, test, name, passed, problems } = case;
-    let heading =
-        if *passed { format!("ok    {test}: {name}") } else { format!("FAIL  {test}: {name} ({file}:{line})") };
-    writeln!(out, "{}", printable(&heading))?;
-    for problem in problems {
-        writeln!(out, "        {}", printable(problem))?;
-    }
-    Ok(())
+    let (result, tone, place) =
+        if *passed { ("ok", Tone::Good, String::new()) } else { ("FAIL", Tone::Bad, format!(" ({file}:{line})")) };
+    let mut text = vec![Paragraph::plain(format!("{test}: {name}{place}"))];
+    text.extend(problems.iter().map(|problem| Paragraph::plain(format!("  {problem}"))));
+    TableRow::new([(result.into(), tone)], text)
 }

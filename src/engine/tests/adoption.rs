@@ -15,7 +15,7 @@ const STRICT: &str = "hostPorts: {allow: []},
 /// The overrides in the hints for a manifest.
 fn hinted(scenario: &Scenario, manifest: &str) -> Vec<String> {
     let findings = scenario.findings(manifest);
-    findings.iter().filter_map(|finding| Some(finding.violation.hint.split_once("overrides: ")?.1.into())).collect()
+    findings.iter().filter_map(|finding| Some(finding.override_hint().split_once("overrides: ")?.1.into())).collect()
 }
 
 fn adopting(policy: &str, manifest: &str) -> Scenario {

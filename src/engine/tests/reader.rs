@@ -2,7 +2,8 @@
 
 use rstest::rstest;
 
-use crate::check::{EXAMPLE_CLUSTER, Page};
+use crate::check::{EXAMPLE_CLUSTER, Page, Violation};
+use crate::engine::Finding;
 use crate::rules;
 use crate::testing::{BLANKET, Scenario, alone, in_cluster, node, node_pool, pod, resources, terms, workload};
 
@@ -17,7 +18,11 @@ fn with_secrets() -> Scenario {
 
 fn words(scenario: &Scenario, manifest: &str) -> String {
     let findings = scenario.findings(manifest).into_iter();
-    findings.map(|finding| format!("{} {}\n", finding.violation.message, finding.violation.hint)).collect()
+    let words = |finding: Finding| {
+        let Violation { message, hint, notes, .. } = &finding.violation;
+        format!("{message} {hint}{} {}\n", finding.override_hint(), notes.join(" "))
+    };
+    findings.map(words).collect()
 }
 
 #[rstest]

@@ -66,8 +66,12 @@ impl Block {
     fn describe(&self, field: BudgetField, limit: IntOrPercent) -> String {
         let cause = match self {
             Self::ByItself => "allows no eviction".into(),
-            Self::NoController { pods } => format!("counts replicas, and {pods} has no controller to ask"),
-            Self::NoScale { workload } => format!("counts replicas, which it cannot while {workload} has a pod"),
+            Self::NoController { pods } => {
+                format!("needs a number of replicas, and {pods} has no controller that gives one")
+            }
+            Self::NoScale { workload } => {
+                format!("needs a number of replicas, and {workload}, whose pods it also covers, has none")
+            }
             Self::NoPodToSpare { workloads, replicas } => format!("leaves no pod to evict: {workloads} has {replicas}"),
         };
         format!("`{}: {limit}` {cause}, so a drain would hang for ever", field.name())

@@ -1,12 +1,12 @@
 //! Only the scheduler enforces `NoSchedule` taints, and a Binding is checked against no selector.
 
-use crate::admission::Context;
-use crate::check::diagnosis::describe_residents;
+use crate::admission::{Context, Role};
 use crate::check::{Binding, Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic, Violation};
 use crate::constraints::selector_requirements;
 use crate::index::NodeRef;
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
+use crate::rules::shared::describe_residents;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::quoted;
@@ -49,7 +49,7 @@ fn check_binding(cx: &Context<'_>, binding: &Binding<'_, '_>, report: &mut Repor
 
 fn check(cx: &Context<'_>, binding: &Binding<'_, '_>, path: FieldPath, report: &mut Reporter<'_>) {
     let Some(node) = cx.facts.cluster.nodes.find(binding.node) else { return };
-    if cx.role.is_mirror_pod {
+    if cx.role == Role::Mirror {
         return;
     }
     if let Some((selector, origin)) = cx.imposed().selector
@@ -81,14 +81,14 @@ fn report_bypass<'r>(
     path: FieldPath,
     report: &'r mut Reporter<'_>,
 ) -> &'r mut Violation {
-    let message = format!("the pod is put on {} past the scheduler, although {obstacle}", quoted(node.name()));
+    let message = format!("the pod skips the scheduler and is put on {}, although {obstacle}", quoted(node.name()));
     report
         .violation(OffendingValue::Together(vec![OffendingValue::Name(node.name().into()), bypassed]), path, message)
         .hint("leave the choice of node to the scheduler")
 }
 
 fn check_residents(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    if cx.provenance.residents().is_empty() {
+    if cx.provenance.pods().bound.is_empty() {
         return;
     }
     let Some((selector, origin)) = cx.imposed().selector else { return };

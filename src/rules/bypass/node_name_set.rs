@@ -1,6 +1,6 @@
 //! `nodeName` puts a pod on a node without any of the scheduler's checks.
 
-use crate::admission::Context;
+use crate::admission::{Context, Role};
 use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::scheduler::AdmittedPod;
@@ -20,7 +20,7 @@ pub(super) const RULE: Rule = Rule {
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(node) = pod.node_name else { return };
     // A kubelet names its own node in every mirror pod.
-    if cx.role.is_mirror_pod {
+    if cx.role == Role::Mirror {
         return;
     }
     let message = format!("`nodeName` puts the pod on {} without asking the scheduler", quoted(node));

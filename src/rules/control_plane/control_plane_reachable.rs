@@ -38,7 +38,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                 if nodes.is_empty() { String::new() } else { format!(" ({})", pod.facts.describe_nodes(&nodes)) };
             format!("the control plane{names} is schedulable and nothing keeps the pod off it")
         }
-        Some(Way::Arrived) => "it has reached the control plane".into(),
+        Some(Way::Arrived) => "its pods are on the control plane".into(),
     };
     let cause = match (empty, cx.policy().default_selector()) {
         (Some(empty), Some(default)) => {
@@ -74,7 +74,7 @@ fn way(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Option<Way> {
     }
     // Pods that got past a taint with a toleration are `control-plane-tolerated`.
     let is_tolerated = |node: NodeId| !unguarded.contains(node) && pod.node_sets().after_taints.contains(node);
-    let mut residents = cx.provenance.residents().iter();
+    let mut residents = cx.provenance.pods().bound.iter();
     residents.any(|resident| members.contains(resident.node) && !is_tolerated(resident.node)).then_some(Way::Arrived)
 }
 

@@ -2,9 +2,9 @@
 
 use super::{is_steered, running_there};
 use crate::admission::Context;
-use crate::check::diagnosis::describe_opened_taint;
 use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
+use crate::rules::shared::describe_opened_taint;
 use crate::scheduler::AdmittedPod;
 use crate::text::quoted;
 use crate::work::Cost;

@@ -6,9 +6,9 @@ mod control_plane_tolerated;
 
 use crate::admission::Context;
 use crate::check::Rule;
-use crate::check::diagnosis::describe_residents;
 use crate::constraints::Requirement;
 use crate::model::label;
+use crate::rules::shared::describe_residents;
 use crate::scheduler::AdmittedPod;
 
 pub(super) const RULES: &[Rule] =

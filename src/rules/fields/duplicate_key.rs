@@ -7,7 +7,7 @@ use crate::text::quoted;
 
 pub(super) const RULE: Rule = Rule {
     id: "duplicate-key",
-    summary: "a placement field, or a key inside or around one, stands twice with different values",
+    summary: "a placement field, or a key inside or around one, is written twice with different values",
     topic: Topic::Mistake,
     default: Action::Deny,
     for_daemonsets: None,
@@ -18,7 +18,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
     for RepeatedKey { key, path, lost } in &issues.repeated_keys {
-        let message = format!("{} stands twice, and the first is silently lost", quoted(key));
+        let message = format!("{} is written twice, and the first is silently lost", quoted(key));
         let violation = report.violation(OffendingValue::Key(key.clone()), path.clone(), message);
         violation.label("this one wins").hint("merge the two into one");
         let label = "this one is lost".into();
@@ -36,7 +36,7 @@ mod tests {
     #[test]
     fn points_at_both() {
         assert_snapshot!(alone().report(&pod("nodeSelector: {a: b, a: c}")), @"
-        deny[duplicate-key]: `a` stands twice, and the first is silently lost
+        deny[duplicate-key]: `a` is written twice, and the first is silently lost
         at spec.nodeSelector[a] this one wins
         at spec.nodeSelector[a] this one is lost
         help: merge the two into one
@@ -46,7 +46,7 @@ mod tests {
     #[test]
     fn a_port() {
         assert_snapshot!(alone().report(&pod("containers: [{ports: [{hostPort: 80, hostPort: 81}]}]")), @"
-        deny[duplicate-key]: `hostPort` stands twice, and the first is silently lost
+        deny[duplicate-key]: `hostPort` is written twice, and the first is silently lost
         at spec.containers[0].ports[0].hostPort this one wins
         at spec.containers[0].ports[0].hostPort this one is lost
         help: merge the two into one
@@ -57,7 +57,7 @@ mod tests {
     fn a_second_spec_takes_the_selector_of_the_first() {
         let manifest = "{apiVersion: v1, kind: Pod, spec: {nodeSelector: {a: b}}, spec: {containers: []}}";
         assert_snapshot!(alone().report(manifest), @"
-        deny[duplicate-key]: `spec` stands twice, and the first is silently lost
+        deny[duplicate-key]: `spec` is written twice, and the first is silently lost
         at spec this one wins
         at spec this one is lost
         help: merge the two into one

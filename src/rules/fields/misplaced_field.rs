@@ -29,12 +29,12 @@ fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
 fn message(stray: &StrayKey) -> String {
     let key = quoted(&stray.key);
     match &stray.slip {
-        Slip::Misspelled { .. } => format!("{key} is not a field, so it is dropped"),
-        Slip::NotIndented { under } => format!("`{under}` is empty, and {key} stands beside it instead of under it"),
+        Slip::Misspelled { .. } => format!("{key} is not a field, so Kubernetes ignores it"),
+        Slip::NotIndented { under } => format!("`{under}` is empty, and {key} is beside it instead of under it"),
         _ if stray.parent.steps().is_empty() => {
-            format!("{key} is not a field of the top of the object, so it is dropped")
+            format!("{key} is not a top-level field, so Kubernetes ignores it")
         }
-        _ => format!("{key} is not a field of {}, so it is dropped", quoted(&stray.parent)),
+        _ => format!("{key} is not a field of {}, so Kubernetes ignores it", quoted(&stray.parent)),
     }
 }
 
@@ -42,7 +42,7 @@ fn hint(stray: &StrayKey) -> String {
     match &stray.slip {
         Slip::Misspelled { meant } => format!("write `{meant}`"),
         Slip::Misplaced { home, spec: Some(spec) } => format!("move it to `{spec}.{home}`"),
-        Slip::Misplaced { home, spec: None } => format!("move it to `the pod template's spec.{home}`"),
+        Slip::Misplaced { home, spec: None } => format!("move it to `spec.{home}` of the pod template"),
         Slip::NotIndented { under } => format!("indent {} under `{under}`", quoted(&stray.key)),
         Slip::Unknown { fields } => match fields.iter().find(|field| is_typo_of(&stray.key, field)) {
             Some(meant) => format!("write `{meant}`"),
@@ -102,7 +102,7 @@ mod tests {
     #[test]
     fn a_label_that_is_not_indented() {
         assert_snapshot!(alone().report(&pod("nodeSelector: , disk: ssd")), @"
-        deny[misplaced-field]: `nodeSelector` is empty, and `disk` stands beside it instead of under it
+        deny[misplaced-field]: `nodeSelector` is empty, and `disk` is beside it instead of under it
         at spec.disk
         at spec.nodeSelector nothing is indented under this
         help: indent `disk` under `nodeSelector`
@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn on_the_workload_instead_of_its_template() {
         assert_snapshot!(alone().report(&workload("Deployment", "nodeSelector: {a: b}", "")), @"
-        deny[misplaced-field]: `nodeSelector` is not a field of `spec`, so it is dropped
+        deny[misplaced-field]: `nodeSelector` is not a field of `spec`, so Kubernetes ignores it
         at spec.nodeSelector
         help: move it to `spec.template.spec.nodeSelector`
         ");
@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn among_the_labels() {
         assert_snapshot!(alone().report(&pod_with("name: p, labels: {nodeSelector: {a: b}}", "")), @"
-        deny[misplaced-field]: `nodeSelector` is not a field of `metadata.labels`, so it is dropped
+        deny[misplaced-field]: `nodeSelector` is not a field of `metadata.labels`, so Kubernetes ignores it
         at metadata.labels[nodeSelector]
         help: move it to `spec.nodeSelector`
         ");
@@ -132,7 +132,7 @@ mod tests {
         let manifest = pod("affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecutio: {}}}");
         assert_snapshot!(alone().report(&manifest), @"
         deny[misplaced-field]: `requiredDuringSchedulingIgnoredDuringExecutio` is not a field of
-            `spec.affinity.nodeAffinity`, so it is dropped
+            `spec.affinity.nodeAffinity`, so Kubernetes ignores it
         at spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecutio
         help: write `requiredDuringSchedulingIgnoredDuringExecution`
         ");
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn of_a_custom_kind_only_the_templates_count() {
         assert_snapshot!(alone().under(FLEET_KIND).report(FLEET), @"
-        deny[misplaced-field]: `nodeSelectors` is not a field, so it is dropped
+        deny[misplaced-field]: `nodeSelectors` is not a field, so Kubernetes ignores it
         at spec.ships[0].template.spec.nodeSelectors
         help: write `nodeSelector`
         ");

@@ -52,7 +52,8 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let path = pod.spec_path().join(&path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         let is_left_to_the_base =
-            matches!(cx.provenance.completeness(), Completeness::Patch | Completeness::Fields) && flaw.is_omission();
+            matches!(cx.provenance.document().completeness, Completeness::Patch | Completeness::Fields)
+                && flaw.is_omission();
         if !cx.is_garbled(&path) && !is_left_to_the_base {
             report.violation(OffendingValue::Flaw(flaw.clone()), path, flaw.problem()).hint(flaw.fix());
         }

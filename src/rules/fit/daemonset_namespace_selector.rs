@@ -45,7 +45,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         which = cx.facts.count_nodes(&stranded);
     }
     let message = format!(
-        "the controller will make pods for {which} that {} ({origin}) rules out, and they will stay Pending",
+        "{} ({origin}) rules out {which} for which the DaemonSet will make pods, so those will stay Pending",
         quoted(selector)
     );
     let as_yaml = |pair: &Requirement<'_>| format!("{}: \"{}\"", pair.key, pair.wanted_values().concat());

@@ -7,7 +7,6 @@ use crate::model::Quantity;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
 use crate::scheduler::AdmittedPod;
-use crate::text::quoted;
 
 pub(super) const RULE: Rule = Rule {
     id: "daemonset-unfit-node",
@@ -34,7 +33,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     let lead = |unfit: &NodeSet| format!("its pods for {} will stay Pending", pod.facts.count_nodes(unfit));
     if !for_one_pod.is_empty() {
-        let message = format!("{}: such a node takes only the one pod that it was made for", lead(&for_one_pod));
+        let message = format!("some nodes take only the one pod that they were made for, so {}", lead(&for_one_pod));
         report
             .violation(OffendingValue::Key("pods".into()), pod.path("affinity"), message)
             .hint("rule those nodes out with a node affinity, or do not tolerate their taint");
@@ -47,15 +46,15 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         }
         let most = pod.facts.describe_largest(resource, &too_small);
         let message =
-            format!("{}: each asks for {wanted} of {}, and there is {most}", lead(&too_small), quoted(resource));
+            format!("each pod requests {}, and some nodes have {most}, so {}", wanted.of(resource), lead(&too_small));
         report
             .violation(
                 OffendingValue::Key(resource.into()),
                 pod.path("containers").index(0).field("resources"),
                 message,
             )
-            .extent(Extent::Requests(pod.requests().clone()))
-            .hint("ask for less, or rule those nodes out with a node affinity");
+            .extent(Extent::Requests([(resource.into(), wanted)].into_iter().collect()))
+            .hint("request less, or rule those nodes out with a node affinity");
         unreported = unreported.without(&too_small);
     }
 }
@@ -78,10 +77,10 @@ mod tests {
     #[test]
     fn a_node_that_is_too_small() {
         assert_snapshot!(with_small_node("").report(&asking("DaemonSet", "2Gi")), @"
-        warn[daemonset-unfit-node]: its pods for 1 node (small) will stay Pending: each asks for 2Gi of
-            `memory`, and there is at most 1Gi
+        warn[daemonset-unfit-node]: each pod requests 2Gi of `memory`, and some nodes have at most 1Gi, so
+            its pods for 1 node (small) will stay Pending
         at spec.template.spec.containers[0].resources
-        help: ask for less, or rule those nodes out with a node affinity
+        help: request less, or rule those nodes out with a node affinity
         ");
     }
 
@@ -89,8 +88,8 @@ mod tests {
     fn a_node_for_one_pod() {
         let scenario = in_cluster().with(&sized_node("fargate", "", "memory: 4Gi, pods: 1"));
         assert_snapshot!(scenario.report(&asking("DaemonSet", "2Gi")), @"
-        warn[daemonset-unfit-node]: its pods for 1 node (fargate) will stay Pending: such a node takes only
-            the one pod that it was made for
+        warn[daemonset-unfit-node]: some nodes take only the one pod that they were made for, so its pods
+            for 1 node (fargate) will stay Pending
         at spec.template.spec.affinity
         help: rule those nodes out with a node affinity, or do not tolerate their taint
         ");

@@ -1,16 +1,13 @@
-//! A pod without an eligible node stays Pending. The hint says what comes closest.
+//! A pod that no node would take, even if it were empty, stays Pending.
 
-mod obstacle;
-
-use self::obstacle::{Obstacle, cause_behind, label_in_the_way, obstacle, of_pool, with_nearest_pool};
 use crate::admission::Context;
 use crate::check::{Check, Extent, Needs, OffendingValue, Reporter, Rule, Topic};
-use crate::model::Kind;
+use crate::fit::{Cause, Diagnosis};
+use crate::model::{Kind, Quantity};
 use crate::policy::Action;
 use crate::rules::BROKEN_CONSTRAINTS;
 use crate::scheduler::filters::Filters;
 use crate::scheduler::{AdmittedPod, PoolObstacle, names_only, selected_by};
-use crate::text::quoted;
 use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
@@ -28,29 +25,29 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("no_matching_node.md"),
 };
 
+/// Of the requests that are too large, this many are compared with those of the old object.
+const MAX_RESOURCES: usize = 8;
+
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let sets = pod.node_sets();
-    if !sets.after_size.is_empty() || pod.pool_offers().any(|offer| offer.has_room()) {
+    if !sets.after_size.is_empty() || pod.pools_ever(pod.all_claims()).suitable().any(|offer| offer.has_room()) {
         return;
     }
-    let message = match pod.node_name {
-        Some(name) if only_the_namespace_rules_out(pod, name) => return,
-        Some(name) => format!("the node {} cannot run this pod", quoted(name)),
-        None => {
-            let verdict = Filters::new(pod, &[]).run().message(pod.nodes());
-            format!("no node can take this pod: {}", verdict.unwrap_or_default())
-        }
-    };
-    let Obstacle { path, description } = with_nearest_pool(obstacle(cx, pod), pod);
-    let cause = cause_behind(&path, pod);
-    let violation = report.violation(demands(pod), path, message).hint(description);
-    let is_too_large = !sets.after_topology.is_empty();
-    if is_too_large {
-        violation.extent(Extent::Requests(pod.requests().clone()));
+    if pod.node_name.is_some_and(|name| only_the_namespace_rules_out(pod, name)) {
+        return;
     }
-    if let Some((path, label)) = cause {
-        violation.related(path, label);
+    let violation = report.no_node(demands(pod), diagnose(&Cause::on_empty_nodes(cx, pod, pod.all_claims()), pod));
+    if !sets.after_topology.is_empty() {
+        let is_too_large = |(resource, wanted): &(&str, Quantity)| {
+            pod.nodes().smaller_than(resource, *wanted, pod.facts.work).overlaps(&sets.after_topology)
+        };
+        let too_large = pod.node_requests().filter(is_too_large).take(MAX_RESOURCES);
+        violation.extent(Extent::Requests(too_large.map(|(resource, wanted)| (resource.into(), wanted)).collect()));
     }
+}
+
+fn diagnose(cause: &Cause<'_>, pod: &AdmittedPod<'_>) -> Diagnosis {
+    Diagnosis::new(cause, &Filters::new(pod, &[]), pod.pools_ever(pod.all_claims()))
 }
 
 /// Of a part of a pod only the labels count: the rest may tolerate any taint, but cannot select more nodes.
@@ -58,14 +55,16 @@ fn check_labels_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
     if cx.provenance.is_whole() {
         return;
     }
-    let Some(of_nodes) = label_in_the_way(pod) else { return };
-    let has_a_pool = pod.pool_offers().next().is_some() || pod.nearest_pool().is_some_and(|miss| miss.has_the_labels());
-    if has_a_pool {
+    let Some(cause) = Cause::of_labels(pod) else { return };
+    let pools = pod.pools_ever(pod.all_claims());
+    if pools.suitable().next().is_some() || pools.nearest().is_some_and(|miss| miss.has_the_labels()) {
         return;
     }
-    let Obstacle { path, description } = with_nearest_pool(of_nodes, pod);
-    let path = cause_behind(&path, pod).map_or(path, |(cause, _)| cause);
-    report.violation(demands(pod), path, "no node has the labels that the pod asks for").hint(description);
+    let mut diagnosis = Diagnosis { scheduler_message: None, ..diagnose(&cause, pod) };
+    if let Some((exact, _)) = diagnosis.related.take() {
+        diagnosis.field = exact;
+    }
+    report.no_node(demands(pod), diagnosis);
 }
 
 /// Without any node, the pools decide for a pod that can only run on theirs.
@@ -74,13 +73,12 @@ fn check_pools_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repor
     if !is_left_to_them || pod.is_bound() || !runs_only_on_known_pools(pod) {
         return;
     }
-    // At a limit a pool has nodes, which are not known here.
-    let miss = pod
-        .nearest_pool()
-        .filter(|miss| !matches!(miss.obstacle, PoolObstacle::Limit(_) | PoolObstacle::NotAutoscaled))
-        .filter(|miss| cx.provenance.is_whole() || !miss.has_the_labels());
-    if let Some(Obstacle { path, description }) = miss.and_then(|miss| of_pool(&miss, pod)) {
-        report.violation(demands(pod), path, "no pool can add a node for this pod").hint(description);
+    let Some(miss) = pod.pools_ever(pod.all_claims()).nearest() else { return };
+    // Such a pool has nodes, which are not known here.
+    let may_have_a_node =
+        matches!(miss.obstacle, PoolObstacle::Limit(_) | PoolObstacle::NotAutoscaled | PoolObstacle::NamesANode);
+    if !may_have_a_node && (cx.provenance.is_whole() || !miss.has_the_labels()) {
+        report.no_node(demands(pod), diagnose(&Cause::Pool(miss), pod));
     }
 }
 
@@ -128,10 +126,11 @@ mod tests {
     #[test]
     fn an_affinity_on_a_label_that_no_node_has() {
         assert_snapshot!(in_cluster().report(&pod(&terms(&[&expression("is_worker", "In", "true")]))), @"
-        warn[no-matching-node]: no node can take this pod: 0/5 nodes are available: 2 node(s) had
-            untolerated taint(s), 3 node(s) didn't match Pod's node affinity/selector.
+        warn[no-matching-node]: no node has the label `is_worker=true`
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0]
-        help: no node has `is_worker`
+        note: the scheduler says: 0/5 nodes are available: 2 node(s) had untolerated taint(s), 3 node(s)
+            didn't match Pod's node affinity/selector.
+        help: ask for a label that a node has, or label a node
         ");
     }
 
@@ -172,11 +171,11 @@ mod tests {
     #[test]
     fn the_only_node_with_the_resource_is_tainted() {
         assert_snapshot!(with_gpu_node("accelerator").report(&with_a_gpu("Job")), @"
-        warn[no-matching-node]: no node can take this pod: 0/6 nodes are available: 3 Insufficient
-            example.com/gpu, 3 node(s) had untolerated taint(s).
+        warn[no-matching-node]: the taint `accelerator:NoSchedule` keeps the pod off accel
         at spec.template.spec.tolerations
-        help: the taint `accelerator:NoSchedule` keeps the pod off accel; to run there, tolerate `{key:
-            accelerator, operator: Exists, effect: NoSchedule}`
+        note: the scheduler says: 0/6 nodes are available: 3 Insufficient example.com/gpu, 3 node(s) had
+            untolerated taint(s).
+        help: to run there, tolerate `{key: accelerator, operator: Exists, effect: NoSchedule}`
         ");
     }
 
@@ -223,19 +222,20 @@ mod tests {
     #[test]
     fn a_node_name_with_a_typo() {
         assert_snapshot!(in_cluster().under("rules: {node-name-set: ignore}").report(&pod("nodeName: workr-1")), @"
-        warn[no-matching-node]: the node `workr-1` cannot run this pod
+        warn[no-matching-node]: there is no node `workr-1`; did you mean `worker-1`?
         at spec.nodeName
-        help: there is no node `workr-1`; did you mean `worker-1`?
+        help: correct `nodeName`, or remove it and let the scheduler choose
         ");
     }
 
     #[test]
     fn a_label_from_the_runtime_class() {
         assert_snapshot!(in_cluster().with(KATA_CLASS).report(&pod("runtimeClassName: kata")), @"
-        warn[no-matching-node]: no node can take this pod: 0/5 nodes are available: 2 node(s) had
-            untolerated taint(s), 3 node(s) didn't match Pod's node affinity/selector.
+        warn[no-matching-node]: no node has the label `kata=true` (from the RuntimeClass)
         at spec
-        help: no node has `kata` (from the RuntimeClass)
+        note: the scheduler says: 0/5 nodes are available: 2 node(s) had untolerated taint(s), 3 node(s)
+            didn't match Pod's node affinity/selector.
+        help: ask for a label that a node has, or label a node
         ");
     }
 

@@ -72,7 +72,7 @@ fn is_mixed(pod: &AdmittedPod<'_>) -> bool {
 fn places_by_system<'p>(pod: &'p AdmittedPod<'_>) -> BTreeMap<&'p str, String> {
     let nodes = pod.nodes();
     let mut places = BTreeMap::new();
-    for offer in pod.pool_offers() {
+    for offer in pod.pools_ever(pod.all_claims()).suitable() {
         if let Some([system]) = offer.pool.values(label::OS).as_deref() {
             places.insert(system.as_str(), pod.facts.describe_pool(offer.pool));
         }

@@ -5,11 +5,12 @@ mod node_group_required;
 
 use crate::admission::Context;
 use crate::admission::mutations::node_groups;
-use crate::check::{Extent, Missing, NamespaceWidening, OffendingValue, Reporter, Rule, Violation};
+use crate::check::{Extent, Missing, OffendingValue, Reporter, Rule, Violation};
 use crate::constraints::{Origin, Requirement, TermId};
 use crate::facts::Facts;
 use crate::model::{Expression, LabelSelector};
 use crate::policy::{Applicant, GroupPolicy};
+use crate::rules::shared::NamespaceWidening;
 use crate::scheduler::{AdmittedPod, Certainty, Ground, Landing, NodeGroup, Reach};
 use crate::syntax::FlowYaml;
 use crate::text::{listed, quoted};

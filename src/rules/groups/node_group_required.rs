@@ -5,15 +5,13 @@ use super::{
     report_widening, running_pods_of, selector_of, weigh,
 };
 use crate::admission::Context;
-use crate::check::diagnosis::describe_residents;
-use crate::check::{
-    Binding, Check, Missing, NamespaceWidening, Needs, OffendingValue, Reporter, Rule, Topic, WideningCause,
-};
+use crate::check::{Binding, Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::solver::may_meet;
 use crate::constraints::{Requirement, TermId, requirements_of};
 use crate::index::NodeSet;
 use crate::model::{LabelTest, Labels, Namespace};
 use crate::policy::{Action, Applicant, GroupPolicy};
+use crate::rules::shared::{NamespaceWidening, WideningCause, describe_residents};
 use crate::scheduler::{AdmittedPod, Certainty, Ground, Landing, NodeGroup, Reach};
 use crate::syntax::{FieldPath, FlowYaml};
 use crate::text::{listed, quoted};

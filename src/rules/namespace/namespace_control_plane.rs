@@ -2,12 +2,12 @@
 
 use super::annotation_path;
 use crate::admission::Context;
-use crate::check::diagnosis::describe_opened_taint;
-use crate::check::{Check, Missing, NamespaceWidening, OffendingValue, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::{Origin, Requirement, selector_requirements};
 use crate::index::NodeSet;
 use crate::model::{DEFAULT_TOLERATIONS, Namespace, SelectorAnnotation, Taint};
 use crate::policy::Action;
+use crate::rules::shared::{NamespaceWidening, describe_opened_taint};
 use crate::text::quoted;
 use crate::work::Cost;
 

@@ -2,12 +2,11 @@
 
 use super::annotation_path;
 use crate::admission::Context;
-use crate::check::diagnosis::nearest_miss;
 use crate::check::{Check, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::{Constraints, LabelSpace, Origin, selector_requirements};
 use crate::model::{Growth, Namespace, SelectorAnnotation};
 use crate::policy::Action;
-use crate::text::{count, quoted};
+use crate::scheduler::nearest_miss;
 
 pub(super) const RULE: Rule = Rule {
     id: "namespace-no-matching-node",
@@ -21,7 +20,9 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
-    let Some(nodes) = cx.facts.known_nodes() else { return report.skip(Missing::Nodes) };
+    if cx.facts.known_nodes().is_none() {
+        return report.skip(Missing::Nodes);
+    }
     let Some(SelectorAnnotation { key, parsed: Ok(labels), .. }) = namespace.selector() else { return };
     let own = selector_requirements(labels, Origin::Annotation(key)).collect();
     let constraints = Constraints { own, ..Constraints::default() };
@@ -33,8 +34,9 @@ fn check(cx: &Context<'_>, namespace: &Namespace, report: &mut Reporter<'_>) {
         Some(_) => return,
         None => {}
     }
-    let message = format!("`{key}` ({}) matches none of the {}", quoted(labels), count(nodes.all().len(), "node"));
-    report.violation(OffendingValue::Selector(labels.clone()), annotation_path(key), message).hint(miss.description);
+    report
+        .violation(OffendingValue::Selector(labels.clone()), annotation_path(key), miss.description)
+        .hint("correct the selector, or label a node: until then, no pod of this namespace gets one");
 }
 
 #[cfg(test)]
@@ -48,11 +50,10 @@ mod tests {
     #[test]
     fn gives_the_nearest_value() {
         assert_snapshot!(in_cluster().report(&namespace(&[(OPENSHIFT_SELECTOR, "pool=generl")])), @"
-        warn[namespace-no-matching-node]: `openshift.io/node-selector` (`pool=generl`) matches none of the 5
-            nodes
+        warn[namespace-no-matching-node]: no node has the label `pool=generl` (from the namespace's
+            openshift.io/node-selector); did you mean `general`?
         at metadata.annotations[openshift.io/node-selector]
-        help: no node has `pool=generl` (from the namespace's openshift.io/node-selector); 2 nodes have
-            `pool=general`
+        help: correct the selector, or label a node: until then, no pod of this namespace gets one
         ");
     }
 

@@ -54,7 +54,7 @@ fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>
     let reasons: BTreeSet<&str> = rejected.iter().filter_map(|pod| pod.rejection()).collect();
     let nodes: NodeSet = rejected.iter().filter_map(|pod| pod.node()).collect();
     let message = format!(
-        "it is short of pods, and kubelets have refused {} with {}, on {}",
+        "kubelets have refused {} with {}, on {}, so it is short of pods",
         count(rejected.len(), "pod"),
         listed(reasons.iter().map(quoted)),
         cx.facts.describe_nodes(&nodes),

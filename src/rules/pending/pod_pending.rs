@@ -1,7 +1,8 @@
 //! An audit must not be clean while a pod waits for a node.
 
-use crate::admission::{Context, stored_pod};
+use crate::admission::{Context, with_pods_of};
 use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic, When};
+use crate::fit::Diagnosis;
 use crate::index::PodRef;
 use crate::model::Unscheduled;
 use crate::policy::Action;
@@ -41,7 +42,7 @@ pub(super) const RULE: Rule = Rule {
 const MAX_MESSAGE_CHARS: usize = 400;
 
 fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let waiting = cx.provenance.waiting();
+    let waiting = cx.provenance.pods().waiting;
     // The pods are the whole object's, so one of its templates answers for them.
     let is_first = || template.object.pods().next().is_some_and(|first| std::ptr::eq(first.spec, template.spec));
     if waiting.is_empty() || !is_first() {
@@ -50,36 +51,46 @@ fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>
     if cx.facts.known_nodes().is_none() {
         return report.skip(Missing::Nodes);
     }
-    let mut overdue = cx.provenance.overdue().iter().filter(|pod| pod.spec().scheduling_gates.is_empty());
+    let mut overdue = cx.provenance.pods().overdue.iter().filter(|pod| pod.spec().scheduling_gates.is_empty());
     let found = without_a_node(cx, report).or_else(|| overdue.next().map(|pod| (*pod, why_overdue(*pod))));
-    if let Some((pod, cause)) = found {
-        let message = format!("{} {} Pending, and {cause}", count(waiting.len(), "pod"), is_or_are(waiting.len()));
-        let hint = format!("`berth explain pod/{} -n {}` goes through the nodes", pod.name(), pod.namespace());
-        // If all its replicas have a node, the pod is the extra one of an update.
-        let placed = cx.provenance.residents().len() as i64;
-        let is_short = template.replicas().is_some_and(|replicas| placed < replicas.least);
-        let when = if is_short { When::Now } else { When::Always };
-        report.violation(OffendingValue::Object, template.spec_path(), message).hint(hint).when(when);
+    let Some((pod, mut diagnosis)) = found else { return };
+    let pools = diagnosis.pools.take().map(|pools| format!("; {pools}")).unwrap_or_default();
+    let cause =
+        format!("{} ({} {} Pending){pools}", diagnosis.cause, count(waiting.len(), "pod"), is_or_are(waiting.len()));
+    let violation = report
+        .no_node(OffendingValue::Object, Diagnosis { cause, field: template.spec_path(), related: None, ..diagnosis });
+    violation.notes.push(format!("`berth explain pod/{} -n {}` goes through the nodes", pod.name(), pod.namespace()));
+    // If all its replicas have a node, the pod is the extra one of an update.
+    let placed = cx.provenance.pods().bound.len() as i64;
+    if template.replicas().is_some_and(|replicas| placed < replicas.least) {
+        violation.when(When::Now);
     }
 }
 
-/// The first waiting pod that fits no node now, with the scheduler's words.
-fn without_a_node<'a>(cx: &Context<'a>, report: &mut Reporter<'_>) -> Option<(PodRef<'a>, String)> {
-    for alike in cx.provenance.waiting().chunk_by(|one, next| one.has_spec_of(*next)) {
+/// The first waiting pod that fits no node now.
+fn without_a_node<'a>(cx: &Context<'a>, report: &mut Reporter<'_>) -> Option<(PodRef<'a>, Diagnosis)> {
+    let diagnose = |pod: &AdmittedPod<'_>| {
+        let filters = Filters::new(pod, pod.all_claims());
+        filters.run().feasible.is_empty().then(|| Diagnosis::now(cx, &filters))
+    };
+    for alike in cx.provenance.pods().waiting.chunk_by(|one, next| one.has_spec_of(*next)) {
         let Some(pod) = alike.first().filter(|pod| pod.spec().scheduling_gates.is_empty()) else { continue };
         if !pod.spec().uses_default_scheduler() {
             report.skip(Missing::Scheduler);
-        } else if let Some(verdict) = scheduler_message(cx, *pod) {
-            return Some((*pod, format!("no node takes {} now: {verdict}", pod.name())));
+            continue;
+        }
+        let object = pod.to_object(&cx.facts.cluster.nodes);
+        if let Some(diagnosis) = with_pods_of(&object, cx.effective, cx.facts, diagnose).pop().flatten() {
+            return Some((*pod, diagnosis));
         }
     }
     None
 }
 
 /// For a pod that has waited long, although Berth knows of nothing in its way.
-fn why_overdue(pod: PodRef<'_>) -> String {
+fn why_overdue(pod: PodRef<'_>) -> Diagnosis {
     let (name, spec) = (pod.name(), pod.spec());
-    match pod.unscheduled() {
+    let cause = match pod.unscheduled() {
         Some(Unscheduled { message, .. }) => {
             format!("the scheduler says of {name}: {}", clip(&message, MAX_MESSAGE_CHARS))
         }
@@ -89,18 +100,8 @@ fn why_overdue(pod: PodRef<'_>) -> String {
         None => {
             format!("no scheduler has looked at {name}; {} may be down, or misspelled", quoted(&spec.scheduler_name))
         }
-    }
-}
-
-/// `None` if a node would take it.
-fn scheduler_message(cx: &Context<'_>, pod: PodRef<'_>) -> Option<String> {
-    let nodes = &cx.facts.cluster.nodes;
-    let object = pod.to_object(nodes);
-    let pod = stored_pod(cx, &object)?;
-    let message = Filters::new(&pod, pod.all_claims()).run().message(nodes)?;
-    let pool =
-        pod.growing_pools().next().map(|offer| format!(" The pool {} may add a node.", quoted(&offer.pool.name)));
-    Some(message + &pool.unwrap_or_default())
+    };
+    Diagnosis { cause, remedy: "look at the pod's events, and at the scheduler's log".into(), ..Diagnosis::default() }
 }
 
 #[cfg(test)]
@@ -122,11 +123,12 @@ mod tests {
     #[test]
     fn the_cluster_is_full() {
         assert_snapshot!(waiting(&resources("requests: {cpu: 2}")).audit_report("app"), @"
-        warn[pod-pending]: 1 pod is Pending, and no node takes app-0 now: 0/5 nodes are available: 1
-            Insufficient cpu, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
-            taint(s).
+        warn[pod-pending]: no node that it may use has 2 of `cpu` free (1 pod is Pending)
         at spec.template.spec
-        help: `berth explain pod/app-0 -n shop` goes through the nodes
+        note: the scheduler says: 0/5 nodes are available: 1 Insufficient cpu, 2 node(s) didn't match Pod's
+            node affinity/selector, 2 node(s) had untolerated taint(s).
+        note: `berth explain pod/app-0 -n shop` goes through the nodes
+        help: add a node, or lower its requests
         ");
     }
 

@@ -1,16 +1,16 @@
 //! A host port allows one replica a node.
 
 use crate::admission::Context;
-use crate::check::{Check, Extent, Needs, OffendingValue, Reporter, Rule, Topic, When};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
+use crate::fit::Capacity;
 use crate::policy::Action;
 use crate::rules::NO_NODE;
-use crate::scheduler::{AdmittedPod, PortRoom};
-use crate::syntax::FieldPath;
-use crate::text::{count, is_or_are};
+use crate::rules::shared::report_shortage;
+use crate::scheduler::AdmittedPod;
 
 pub(super) const RULE: Rule = Rule {
     id: "host-port-capacity",
-    summary: "there are more replicas than eligible nodes with the host ports free",
+    summary: "there are more replicas than nodes that it may use with the host ports free",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -20,33 +20,15 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    if pod.ports.is_empty() {
+    if pod.ports.is_empty() || report.replicas_of(pod).is_none() {
         return;
     }
-    let Some(replicas) = report.replicas_of(pod) else { return };
-    let PortRoom { usable, taken, slots } = pod.port_room();
-    let has_no_node_at_all = usable.is_empty() && *slots == 0;
-    if replicas.most <= *slots || has_no_node_at_all {
-        return;
+    let capacity = Capacity::of_host_ports(pod);
+    let has_any_node = capacity.pods > 0 || !pod.nodes_after_volumes().is_empty();
+    if has_any_node && let Some(violation) = report_shortage(pod, &capacity, OffendingValue::ports(&pod.ports), report)
+    {
+        violation.related(pod.port_path(None), "one pod per node").restates = Some("host-port-conflict");
     }
-    let ports = pod.describe_ports();
-    let wanted = replicas.describe_most();
-    let cause = if taken.is_empty() {
-        let nodes = count(*slots, "eligible node");
-        format!("there {} {nodes} for {wanted}: each needs {ports} on a node of its own", is_or_are(*slots))
-    } else {
-        let nodes = count(usable.len(), "eligible node");
-        format!("other pods hold {ports} on {} of {nodes}, which leaves {slots} for {wanted}", taken.len())
-    };
-    let hint = match slots {
-        0 => "choose another port, or other nodes".into(),
-        slots => format!("{}, allow more nodes, or use a DaemonSet", replicas.advise_at_most(*slots)),
-    };
-    let message = format!("{cause}, so {} will stay Pending", replicas.most - slots);
-    let violation = report.violation(OffendingValue::ports(&pod.ports), FieldPath::of("spec.replicas"), message);
-    violation.related(pod.port_path(None), "one pod a node").extent(Extent::Pods(replicas.most)).hint(hint);
-    violation.when(When::short_of(Some(replicas), *slots));
-    violation.restates = Some("host-port-conflict");
 }
 
 #[cfg(test)]
@@ -63,34 +45,34 @@ mod tests {
     #[test]
     fn silences_the_rollout_rule() {
         assert_snapshot!(in_cluster().report(&on_two_nodes("Deployment", 3)), @"
-        warn[host-port-capacity]: there are 2 eligible nodes for 3 replicas: each needs host port 80/TCP on
-            a node of its own, so 1 will stay Pending
+        warn[host-port-capacity]: each pod needs host port 80/TCP, and only 2 nodes can have one, so 1 of 3
+            replicas will stay Pending
         at spec.replicas
-        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
-        help: set `replicas: 2`, allow more nodes, or use a DaemonSet
+        at spec.template.spec.containers[0].ports[0].hostPort one pod per node
+        help: let it use more nodes, or use a DaemonSet; or set `replicas: 2`
         ");
     }
 
     #[test]
     fn leads_with_the_pods_that_hold_the_port() {
         assert_snapshot!(in_cluster().report(&workload("StatefulSet", "replicas: 3", &ports(&[443]))), @"
-        warn[host-port-capacity]: other pods hold host port 443/TCP on 1 of 3 eligible nodes, which leaves 2
-            for 3 replicas, so 1 will stay Pending
+        warn[host-port-capacity]: other pods hold host port 443/TCP on 1 of the 3 nodes that it may use, so
+            1 of 3 replicas will stay Pending
         at spec.replicas
-        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
-        help: set `replicas: 2`, allow more nodes, or use a DaemonSet
+        at spec.template.spec.containers[0].ports[0].hostPort one pod per node
+        help: let it use more nodes, or use a DaemonSet; or set `replicas: 2`
         ");
     }
 
     #[test]
     fn counts_the_maximum_of_an_autoscaler() {
         assert_snapshot!(in_cluster().with(&autoscaler(1, 3)).report(&on_two_nodes("Deployment", 1)), @"
-        warn[host-port-capacity]: there are 2 eligible nodes for 3 replicas (`maxReplicas` of
-            HorizontalPodAutoscaler shop/app): each needs host port 80/TCP on a node of its own, so 1 will
-            stay Pending
+        warn[host-port-capacity]: each pod needs host port 80/TCP, and only 2 nodes can have one, so 1 of 3
+            replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay Pending
         at spec.replicas
-        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
-        help: set `maxReplicas: 2` in HorizontalPodAutoscaler shop/app, allow more nodes, or use a DaemonSet
+        at spec.template.spec.containers[0].ports[0].hostPort one pod per node
+        help: let it use more nodes, or use a DaemonSet; or set `maxReplicas: 2` in HorizontalPodAutoscaler
+            shop/app
         ");
     }
 

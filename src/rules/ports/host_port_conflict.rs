@@ -1,14 +1,15 @@
 //! A host port that other pods hold, or will hold, keeps a pod Pending.
 
-use crate::admission::{Context, sibling_pods};
+use crate::admission::{Context, with_pods_of};
 use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::solver::may_overlap;
 use crate::facts::Facts;
+use crate::fit::Capacity;
 use crate::index::{NodeId, NodeSet, PodRef};
 use crate::model::{Body, Expression, HostPort, LabelSelector, Link, Object, label};
 use crate::policy::Action;
 use crate::rules::NO_NODE;
-use crate::scheduler::{AdmittedPod, PortRoom};
+use crate::scheduler::AdmittedPod;
 use crate::text::{is_or_are, listed};
 
 pub(super) const RULE: Rule = Rule {
@@ -44,19 +45,19 @@ fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
     if pod.ports.is_empty() {
         return;
     }
-    let room = pod.port_room();
+    let taken = pod.nodes_with_ports_taken();
     // A DaemonSet needs every one of its nodes, and any other pod just one.
-    if room.taken.is_empty() || (room.slots > 0 && !pod.is_daemon_set()) {
+    if taken.is_empty() || (!pod.is_daemon_set() && Capacity::of_host_ports(pod).pods > 0) {
         return;
     }
-    let named_nodes = pod.nodes().first(&room.taken, NAMED_NODES);
+    let named_nodes = pod.nodes().first(taken, NAMED_NODES);
     let holders: Vec<Holder<'_>> = named_nodes.iter().flat_map(|node| holders_on(node.id, pod)).collect();
     let is_soon_free = is_soon_free(pod);
     let message = format!(
         "{} {} taken on {}{}: {}",
         pod.describe_ports(),
         is_or_are(pod.ports.len()),
-        describe_share(room),
+        pod.describe_ports_taken(),
         if is_soon_free { ", but about to be free" } else { "" },
         listed(holders.iter().map(|holder| describe_holder(cx, holder))),
     );
@@ -78,19 +79,11 @@ fn holders_on<'a>(node: NodeId, pod: &AdmittedPod<'a>) -> Vec<Holder<'a>> {
 
 /// Whether enough nodes will be free once the terminating pods have gone.
 fn is_soon_free(pod: &AdmittedPod<'_>) -> bool {
-    let taken = &pod.port_room().taken;
+    let taken = pod.nodes_with_ports_taken();
     let is_clearing = |node: &NodeId| holders_on(*node, pod).iter().all(|holder| holder.pod.is_terminating());
     let clearing = taken.clone().and(&pod.facts.cluster.ports.clearing).iter().filter(is_clearing).count();
     let needed = if pod.is_daemon_set() { taken.len() } else { 1 };
     clearing >= needed
-}
-
-fn describe_share(room: &PortRoom) -> String {
-    match (room.taken.len(), room.usable.len()) {
-        (1, 1) => "the only eligible node".into(),
-        (taken, usable) if taken == usable => format!("all {usable} eligible nodes"),
-        (taken, usable) => format!("{taken} of {usable} eligible nodes"),
-    }
 }
 
 fn describe_holder(cx: &Context<'_>, holder: &Holder<'_>) -> String {
@@ -141,7 +134,7 @@ fn check_load_balancers(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Re
         let usable = pod.nodes_after_volumes();
         let is_left_no_node = usable.overlaps(&taken) && (pod.is_daemon_set() || usable.is_within(&taken));
         // Once the Service is in the cluster, `check_cluster` names the pod that holds the port.
-        if is_left_no_node && !usable.clone().and(&taken).is_within(&pod.port_room().taken) {
+        if is_left_no_node && !usable.clone().and(&taken).is_within(pod.nodes_with_ports_taken()) {
             let message = format!("k3s's ServiceLB takes host port {port} on its nodes for {}", service.reference());
             report
                 .violation(OffendingValue::port(port), pod.port_path(Some(port)), message)
@@ -179,10 +172,11 @@ fn holds(object: &Object, port: HostPort<'_>) -> bool {
 }
 
 fn may_share_a_node(cx: &Context<'_>, pod: &AdmittedPod<'_>, other: &Object) -> bool {
-    sibling_pods(cx, other).any(|theirs| {
+    let overlaps = with_pods_of(other, cx.effective, cx.facts, |theirs| {
         may_overlap(&pod.constraints, &theirs.constraints, cx.facts.work)
             && (cx.facts.known_nodes().is_none() || theirs.node_sets().after_size.overlaps(&pod.node_sets().after_size))
-    })
+    });
+    overlaps.contains(&true)
 }
 
 #[cfg(test)]
@@ -204,7 +198,7 @@ mod tests {
     #[test]
     fn names_the_holder() {
         assert_snapshot!(in_cluster().report(&router()), @"
-        warn[host-port-conflict]: host port 443/TCP is taken on the only eligible node: 443/TCP by
+        warn[host-port-conflict]: host port 443/TCP is taken on the only node that it may use: 443/TCP by
             ingress/router-0 on edge-1
         at spec.containers[0].ports[0].hostPort
         help: choose another port, or other nodes
@@ -214,8 +208,8 @@ mod tests {
     #[test]
     fn keeps_other_namespaces_from_a_tenant() {
         assert_snapshot!(in_cluster().at_webhook().report(&router()), @"
-        warn[host-port-conflict]: host port 443/TCP is taken on the only eligible node: 443/TCP by a pod of
-            another namespace on edge-1
+        warn[host-port-conflict]: host port 443/TCP is taken on the only node that it may use: 443/TCP by a
+            pod of another namespace on edge-1
         at spec.containers[0].ports[0].hostPort
         help: choose another port, or other nodes
         ");
@@ -224,7 +218,7 @@ mod tests {
     #[test]
     fn one_taken_node_is_enough_for_a_daemonset() {
         assert_snapshot!(in_cluster().report(&workload("DaemonSet", "", &ports(&[443]))), @"
-        warn[host-port-conflict]: host port 443/TCP is taken on 1 of 3 eligible nodes: 443/TCP by
+        warn[host-port-conflict]: host port 443/TCP is taken on 1 of the 3 nodes that it may use: 443/TCP by
             ingress/router-0 on edge-1
         at spec.template.spec.containers[0].ports[0].hostPort
         help: choose another port, or other nodes
@@ -246,8 +240,8 @@ mod tests {
         let leaving = "name: router-0, namespace: ingress, deletionTimestamp: '2026-01-01T00:00:00Z'";
         let holder = pod_with(leaving, &format!("nodeName: edge-1, {}", ports(&[443])));
         assert_snapshot!(in_cluster().with(&holder).under("rules: {host-port-conflict: deny}").report(&router()), @"
-        warn[host-port-conflict]: host port 443/TCP is taken on the only eligible node, but about to be
-            free: 443/TCP by ingress/router-0 on edge-1, terminating
+        warn[host-port-conflict]: host port 443/TCP is taken on the only node that it may use, but about to
+            be free: 443/TCP by ingress/router-0 on edge-1, terminating
         at spec.containers[0].ports[0].hostPort
         help: wait for the terminating pod to go
         ");

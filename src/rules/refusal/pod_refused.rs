@@ -2,13 +2,14 @@
 
 use crate::admission::quotas::{charges, used_up};
 use crate::admission::{ClassReference, Context, Refusal, class_references, refusals};
-use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Lookup, Shortfall};
+use crate::fit::Capacity;
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
+use crate::rules::shared::report_shortage;
 use crate::scheduler::{AdmittedPod, Stage};
-use crate::syntax::FieldPath;
 use crate::text::count;
 
 pub(super) const RULE: Rule = Rule {
@@ -47,29 +48,17 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     }
     for Refusal { resource, path, cause, fix } in refusals {
         report
-            .violation(OffendingValue::Key(resource), path, format!("the API server will refuse the pod: {cause}"))
+            .violation(OffendingValue::Key(resource), path, format!("{cause}, so the API server will refuse the pod"))
             .hint(fix);
     }
 }
 
-/// A quota may well be meant to hold an autoscaler back, so it is the least replicas that must fit. Says whether
-/// it has reported anything.
+/// Says whether it has reported anything.
 fn report_small_quota(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> bool {
     let Some(charge) = charges(pod).into_iter().flatten().min_by_key(|charge| charge.room()) else { return false };
-    let Some(replicas) = report.replicas_of(pod).filter(|replicas| replicas.least > charge.room()) else {
-        return false;
-    };
-    let message = format!(
-        "the API server will refuse {} of {}: {}",
-        replicas.least - charge.room(),
-        replicas.describe_least(),
-        charge.describe()
-    );
-    report
-        .violation(OffendingValue::Key(charge.resource.into()), FieldPath::of("spec.replicas"), message)
-        .extent(Extent::Pods(replicas.least))
-        .hint("run fewer or smaller pods, or raise the quota");
-    true
+    let offending = OffendingValue::Key(charge.resource.into());
+    report.replicas_of(pod).is_some()
+        && report_shortage(pod, &Capacity::of_empty_quota(charge), offending, report).is_some()
 }
 
 /// No pod is Pending, since none is made.
@@ -77,7 +66,7 @@ fn check_missing_pods(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(Shortfall { wanted, made, is_reported }) = Shortfall::of(pod.object, pod.facts) else { return };
     let lead = format!("it has {made} of {}", count(wanted, "pod"));
     if let Some(charge) = used_up(pod, &[]) {
-        let message = format!("{lead}, and the API server refuses the next: {}", charge.describe_use());
+        let message = format!("{}, so the API server refuses the next pod; {lead}", charge.describe_use());
         report
             .violation(OffendingValue::Key(charge.resource.into()), pod.spec_path(), message)
             .hint("raise the quota, or run fewer or smaller pods in the namespace");
@@ -138,10 +127,10 @@ mod tests {
     fn more_replicas_than_the_quota_holds() {
         let manifest = workload("StatefulSet", "replicas: 3", &resources("requests: {cpu: 1}"));
         assert_snapshot!(alone().with(&quota("hard: {requests.cpu: 2500m}")).report(&manifest), @"
-        warn[pod-refused]: the API server will refuse 1 of 3 replicas: the ResourceQuota `share` allows
-            2500m of `requests.cpu`, and each pod takes 1
+        warn[pod-refused]: the ResourceQuota `share` allows 2500m of `requests.cpu`, and each pod takes 1,
+            so the API server will refuse 1 of 3 replicas
         at spec.replicas
-        help: run fewer or smaller pods, or raise the quota
+        help: request less, or raise the quota
         ");
     }
 

@@ -2,9 +2,11 @@
 
 use super::Surge;
 use crate::admission::Context;
-use crate::check::{Check, Deadlock, Needs, OffendingValue, Reporter, Rule, Topic};
+use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
+use crate::fit::Capacity;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
+use crate::rules::shared::report_stuck_update;
 use crate::scheduler::AdmittedPod;
 
 pub(super) const RULE: Rule = Rule {
@@ -22,12 +24,9 @@ fn check_replicas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
     if pod.ports.is_empty() || report.replicas_of(pod).is_none() {
         return;
     }
-    let slots = pod.port_room().slots;
-    if let Some(deadlock) = Deadlock::of(pod, slots) {
-        let cause = format!("its pods hold {} on every eligible node ({slots})", pod.describe_ports());
-        deadlock
-            .report(OffendingValue::ports(&pod.ports), &cause, report)
-            .related(pod.port_path(None), "one pod a node");
+    let offending = OffendingValue::ports(&pod.ports);
+    if let Some(violation) = report_stuck_update(pod, &Capacity::of_host_ports(pod), offending, report) {
+        violation.related(pod.port_path(None), "one pod per node");
     }
 }
 
@@ -53,10 +52,11 @@ mod tests {
     #[test]
     fn a_deployment_on_every_node() {
         assert_snapshot!(in_cluster().report(&on_two_nodes("Deployment", "replicas: 2")), @"
-        warn[host-port-rollout]: a rolling update will never finish: its pods hold host port 80/TCP on every
-            eligible node (2), and `maxUnavailable: 25%` lets 0 of 2 replicas go first
+        warn[host-port-rollout]: each pod needs host port 80/TCP, and only 2 nodes can have one, so an
+            update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod stops before a
+            new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
-        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
         ");
     }
@@ -65,10 +65,11 @@ mod tests {
     fn a_deployment_config() {
         let manifest = on_two_nodes("DeploymentConfig", "replicas: 2, strategy: {rollingParams: {maxSurge: 1}}");
         assert_snapshot!(in_cluster().report(&manifest), @"
-        warn[host-port-rollout]: a rolling update will never finish: its pods hold host port 80/TCP on every
-            eligible node (2), and `maxUnavailable: 0` lets 0 of 2 replicas go first
+        warn[host-port-rollout]: each pod needs host port 80/TCP, and only 2 nodes can have one, so an
+            update will never finish: with 2 replicas and `maxUnavailable: 0`, no old pod stops before a new
+            one runs
         at spec.strategy.rollingParams.maxUnavailable
-        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: set `maxUnavailable: 1` in `spec.strategy.rollingParams`, or `spec.strategy: {type: Recreate}`
         ");
     }
@@ -77,8 +78,8 @@ mod tests {
     fn a_daemonset_that_surges_needs_no_cluster() {
         let manifest = on_two_nodes("DaemonSet", "updateStrategy: {rollingUpdate: {maxSurge: 1}}");
         assert_snapshot!(alone().report(&manifest), @"
-        warn[host-port-rollout]: an update will never finish: `maxSurge: 1` starts each new pod beside the
-            old one, which holds host port 80/TCP
+        warn[host-port-rollout]: `maxSurge: 1` starts each new pod beside the old one, which holds host port
+            80/TCP, so an update will never finish
         at spec.updateStrategy.rollingUpdate.maxSurge
         help: set `maxSurge: 0` and `maxUnavailable: 1` in `spec.updateStrategy.rollingUpdate`
         ");
@@ -110,10 +111,10 @@ mod tests {
     #[test]
     fn a_blue_green_rollout_needs_every_port_twice() {
         assert_snapshot!(in_cluster().report(&on_two_nodes("Rollout", "replicas: 2, strategy: {blueGreen: {}}")), @"
-        warn[host-port-rollout]: an update will never finish: its pods hold host port 80/TCP on every
-            eligible node (2), and `spec.strategy.blueGreen` runs both sets of 2 replicas at once
+        warn[host-port-rollout]: each pod needs host port 80/TCP, and only 2 nodes can have one, so an
+            update will never finish: `spec.strategy.blueGreen` runs two sets of 2 replicas at once
         at spec.strategy.blueGreen
-        at spec.template.spec.containers[0].ports[0].hostPort one pod a node
+        at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: use a canary without `trafficRouting` and with `maxUnavailable: 1`, or make room for both sets
         ");
     }

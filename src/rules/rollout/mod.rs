@@ -5,7 +5,7 @@ mod host_port_rollout;
 mod resource_rollout;
 mod update_stalled;
 
-use crate::check::{OffendingValue, Reporter, Rule};
+use crate::check::{OffendingValue, Reporter, Rule, Violation};
 use crate::model::{Kind, Object, Rolling};
 use crate::syntax::FieldPath;
 
@@ -23,13 +23,13 @@ impl Surge {
     }
 
     /// `obstacle` says why the old pod leaves no room.
-    fn report(&self, offending: OffendingValue, obstacle: &str, report: &mut Reporter<'_>) {
+    fn report<'r>(&self, offending: OffendingValue, obstacle: &str, report: &'r mut Reporter<'_>) -> &'r mut Violation {
         let Rolling { max_surge, field, .. } = self.0;
         let message = format!(
-            "an update will never finish: `maxSurge: {max_surge}` starts each new pod beside the old one, {obstacle}"
+            "`maxSurge: {max_surge}` starts each new pod beside the old one, {obstacle}, so an update will never finish"
         );
         report
             .violation(offending, FieldPath::of(field).field("maxSurge"), message)
-            .hint(format!("set `maxSurge: 0` and `maxUnavailable: 1` in `{field}`"));
+            .hint(format!("set `maxSurge: 0` and `maxUnavailable: 1` in `{field}`"))
     }
 }

@@ -1,20 +1,20 @@
-//! An update that lets no replica go first needs room for one pod more.
+//! The nodes or a quota may hold too few pods: for the replicas, or for the extra pod that an update waits for.
 
-use std::borrow::Cow;
+use std::iter;
 
 use crate::admission::Context;
 use crate::admission::quotas::charges;
-use crate::check::{Check, Deadlock, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
-use crate::model::{Kind, Quantity, Resources};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
+use crate::fit::{Capacity, Limit};
+use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
+use crate::rules::shared::{report_shortage, report_stuck_update};
 use crate::scheduler::AdmittedPod;
-use crate::text::{count, quoted};
-use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "resource-rollout",
-    summary: "the nodes or the quota hold the replicas, but not the extra pod that an update waits for",
+    summary: "the nodes or the quota have no room for all replicas, or for the extra pod of an update",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -23,68 +23,44 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("resource_rollout.md"),
 };
 
-/// The replicas of a workload whose old pods all stay until a new one is ready, and how many pods it needs at once.
-fn demand(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> Option<(i64, i64)> {
-    let rolling = pod.object.rolling()?;
+/// The most pods that the workload needs to run at once, during an update or not.
+fn pods_needed(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> Option<i64> {
     let replicas = report.replicas_of(pod)?.most;
-    let at_once = rolling.room_needed(replicas)?;
-    (at_once > replicas).then_some((replicas, at_once))
+    // The ReplicaSet of a Deployment says nothing that the Deployment has not.
+    if replicas <= 0 || pod.object.is_managed() {
+        return None;
+    }
+    Some(pod.object.rolling().and_then(|rolling| rolling.room_needed(replicas)).unwrap_or(0).max(replicas))
 }
 
 fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some((replicas, at_once)) = demand(pod, report) else { return };
-    let mut slots = 0_i64;
-    let mut scarce = None;
-    let after_size = pod.facts.work.each(pod.nodes().iter(&pod.node_sets().after_size), Cost::LOOKUP);
-    let nodes = after_size.map(|node| (Cow::Borrowed(&node.node.allocatable), 1));
-    let pools = pod.growing_pools().map(|offer| (Cow::Owned(offer.free()), offer.headroom));
-    for (allocatable, how_many) in nodes.chain(pools) {
-        let Some((each, resource)) = pods_on_empty_node(pod, &allocatable) else { return };
-        slots = slots.saturating_add(each.saturating_mul(how_many));
-        scarce = Some(resource);
-        if slots >= at_once {
-            return;
-        }
-    }
-    if slots >= replicas
-        && let (Some(deadlock), Some(resource)) = (Deadlock::of(pod, slots), scarce)
+    let Some(needed) = pods_needed(pod, report) else { return };
+    // Where not even one pod fits, `no-matching-node` says why.
+    if let Some(capacity @ Capacity { pods: 1.., limit: Limit::Resource(resource) }) =
+        Capacity::of_resources(pod, needed)
+        && report_shortage(pod, &capacity, OffendingValue::Key(resource.into()), report).is_none()
     {
-        let cause = format!(
-            "even when empty, the eligible nodes hold only {} requesting {} of {}",
-            count(slots, "pod"),
-            pod.requests().amount(resource),
-            quoted(resource)
-        );
-        deadlock.report(OffendingValue::Key(resource.into()), &cause, report).extent(Extent::Pods(replicas));
+        report_stuck_update(pod, &capacity, OffendingValue::Key(resource.into()), report);
     }
-}
-
-/// How many such pods a node holds, and which resource it runs out of; `None` if its size is not known.
-fn pods_on_empty_node<'p>(pod: &'p AdmittedPod<'_>, allocatable: &Resources) -> Option<(i64, &'p str)> {
-    let fitting = |(resource, each): (&'p str, Quantity)| Some((allocatable.get(resource)?.0 / each.0, resource));
-    pod.facts.work.each(pod.node_requests(), Cost::COMPARE).filter_map(fitting).min()
 }
 
 fn check_quotas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    let Some((replicas, at_once)) = demand(pod, report) else { return };
+    let Some((needed, replicas)) = pods_needed(pod, report).zip(pod.replicas()) else { return };
     if !pod.facts.knows(Kind::ResourceQuota) {
         report.skip(Missing::Kind(Kind::ResourceQuota));
     }
     let Some(charges) = charges(pod) else { return report.skip(Missing::Unreadable) };
-    let is_too_few = |slots: &i64| (replicas..at_once).contains(slots);
-    for charge in charges {
-        let mut cause = charge.describe();
-        let mut slots = Some(charge.room()).filter(is_too_few);
-        // Its own pods are looked up only where there is too little room.
-        if slots.is_none() && charge.room_without(&[]).is_some_and(|room| room < at_once) {
-            slots = charge.room_without(&pod.facts.pods_of(pod.object)).filter(is_too_few);
-            cause += ", beside what other pods use";
-        }
-        if let Some(deadlock) = slots.and_then(|slots| Deadlock::of(pod, slots)) {
-            deadlock
-                .report(OffendingValue::Name(charge.quota.meta.name.clone()), &cause, report)
-                .extent(Extent::Pods(replicas));
-            return;
+    // A quota that is too small even when empty is `pod-refused`.
+    for charge in charges.into_iter().filter(|charge| charge.room() >= replicas.least) {
+        let offending = || OffendingValue::Name(charge.quota.meta.name.clone());
+        for capacity in iter::once(Capacity::of_empty_quota(charge)).chain(Capacity::of_used_quota(charge, pod, needed))
+        {
+            if report_shortage(pod, &capacity, offending(), report).is_some()
+                || (capacity.pods >= replicas.most
+                    && report_stuck_update(pod, &capacity, offending(), report).is_some())
+            {
+                return;
+            }
         }
     }
 }
@@ -104,8 +80,9 @@ mod tests {
     #[test]
     fn the_nodes_hold_the_replicas_and_no_more() {
         assert_snapshot!(in_cluster().report(&large("replicas: 2")), @"
-        warn[resource-rollout]: a rolling update will never finish: even when empty, the eligible nodes hold
-            only 2 pods requesting 3 of `cpu`, and `maxUnavailable: 25%` lets 0 of 2 replicas go first
+        warn[resource-rollout]: even when empty, the nodes that it may use hold only 2 pods requesting 3 of
+            `cpu`, so an update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod
+            stops before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
         ");
@@ -114,8 +91,9 @@ mod tests {
     #[test]
     fn a_quota_needs_no_nodes() {
         assert_snapshot!(alone().beside(&quota("hard: {requests.cpu: 7}")).report(&large("replicas: 2")), @"
-        warn[resource-rollout]: a rolling update will never finish: the ResourceQuota `share` allows 7 of
-            `requests.cpu`, and each pod takes 3, and `maxUnavailable: 25%` lets 0 of 2 replicas go first
+        warn[resource-rollout]: the ResourceQuota `share` allows 7 of `requests.cpu`, and each pod takes 3,
+            so an update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod stops
+            before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
         ");

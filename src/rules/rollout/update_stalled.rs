@@ -65,12 +65,9 @@ fn check_stateful_set(cx: &Context<'_>, set: &Object, report: &mut Reporter<'_>)
     let (cause, hint) = if is_on_a_dead_node(stuck) {
         ("is on a dead node", "delete that Node, or taint it `node.kubernetes.io/out-of-service`".into())
     } else {
-        (
-            "is of an older revision, and is not ready",
-            format!("delete the pod {name}, which then gets the new template"),
-        )
+        ("is of an older revision and is not ready", format!("delete the pod {name}, which then gets the new template"))
     };
-    let message = format!("its update cannot go on: the StatefulSet waits for {name}, which {cause}");
+    let message = format!("the pod {name} {cause}, so the StatefulSet's update cannot go on");
     report.violation(OffendingValue::Name(name.into()), FieldPath::of("spec.template"), message).hint(hint);
 }
 
@@ -97,10 +94,10 @@ fn check_daemon_set(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Report
     }
     let nodes: NodeSet = lost.iter().filter_map(|own| own.node()).collect();
     let message = format!(
-        "{}: it has {} on dead nodes{}, which uses up `maxUnavailable: {max_unavailable}`",
-        if is_under_way { "its update cannot go on" } else { "an update will replace no running pod" },
+        "it has {} on dead nodes{}, which uses up `maxUnavailable: {max_unavailable}`, so {}",
         count(lost.len(), "pod"),
         cx.facts.names_in_brackets(&nodes),
+        if is_under_way { "its update cannot go on" } else { "an update will replace no running pod" },
     );
     report
         .violation(OffendingValue::Object, FieldPath::of(field).field("maxUnavailable"), message)

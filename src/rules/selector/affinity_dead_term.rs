@@ -58,7 +58,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 }
 
 fn report_dead(pod: &AdmittedPod<'_>, id: TermId, clashes: &[Clash<'_, '_>], report: &mut Reporter<'_>) {
-    let message = format!("{id} can never match: {}", clashes.first().map(describe_clash).unwrap_or_default());
+    let message = format!("{}, so {id} can never match", clashes.first().map(describe_clash).unwrap_or_default());
     report_clashes(pod, clashes, id.path(pod.spec_path()), message, report).hint(fix_for(clashes));
 }
 

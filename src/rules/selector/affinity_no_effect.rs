@@ -24,7 +24,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("affinity_no_effect.md"),
 };
 
-const HINT: &str = "terms are alternatives; to require all of them, put their expressions in one term";
+const HINT: &str = "a node needs to match only one term; to require all of them, put their expressions in one term";
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if pod.constraints.required.len() < 2 {

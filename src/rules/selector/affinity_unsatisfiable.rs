@@ -25,10 +25,11 @@ const MAX_DESCRIBED: usize = 3;
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(clashes) = clash_of_each_term(cx, pod) else { return };
     let causes: Vec<String> = clashes.iter().take(MAX_DESCRIBED).map(describe_clash).collect();
-    let mut message = format!("no node can ever match: {}", causes.join("; "));
+    let mut message = causes.join("; ");
     if clashes.len() > MAX_DESCRIBED {
         message += &format!("; so do {} more terms", clashes.len() - MAX_DESCRIBED);
     }
+    message += ", so no node can ever match";
     let first_term = TermId::Required(0).path(pod.spec_path());
     report_clashes(pod, &clashes, first_term, message, report).hint(fix_for(&clashes));
 }

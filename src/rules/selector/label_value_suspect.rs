@@ -41,7 +41,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                 Some(meant) => format!("write `{meant}`"),
                 None => format!("the values are {}", listed(known)),
             };
-            let message = format!("no node has `{key}={value}`");
+            let message = format!("`{value}` is no value that a kubelet gives to `{key}`, so no node has it");
             report.violation(OffendingValue::label(key, value), pod.requirement_path(requirement), message).hint(hint);
         }
     }

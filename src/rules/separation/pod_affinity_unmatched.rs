@@ -1,6 +1,6 @@
 //! A pod that must be near others stays Pending until one of them runs where it may go.
 
-use crate::admission::{Context, sibling_pods};
+use crate::admission::{Context, with_pods_of};
 use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{Object, REQUIRED, Site, Slot, label};
 use crate::policy::Action;
@@ -44,12 +44,13 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             // No labels stand beside such fields, so the pod may be the first of a group.
             _ if matches!(pod.site, Site::At(Slot::Fields(_))) => return report.skip(Missing::WholePod),
             Peers::Elsewhere => (
-                format!("none can be in a domain of {} that it may use", quoted(&term.topology_key)),
+                format!("none can be in a {} that it may use", label::describe_domain(&term.topology_key)),
                 "let both use the same nodes, or make the affinity preferred".into(),
             ),
-            Peers::Nowhere => ("no pod or template matches".into(), advice(cx, &matcher)),
+            Peers::Nowhere => ("there is no such pod or workload".into(), advice(cx, &matcher)),
         };
-        let message = format!("the pod will stay Pending: it must be near {}, and {problem}", matcher.describe());
+        let message =
+            format!("it must be near a pod with {}, and {problem}, so it will stay Pending", matcher.describe());
         let path = pod.path("affinity.podAffinity").field(REQUIRED).index(index).field("labelSelector");
         report.violation(OffendingValue::pods(&matcher), path, message).hint(hint);
     }
@@ -58,7 +59,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 fn peers(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> Peers {
     let key = matcher.term.topology_key.as_str();
     let usable = pod.nodes_after_volumes();
-    let can_grow = pod.can_get_a_new_node();
+    let can_grow = pod.pools_ever(pod.all_claims()).can_grow();
     // With no node at all, another rule has more to say.
     if usable.is_empty() && !can_grow {
         return Peers::WithinReach;
@@ -71,12 +72,14 @@ fn peers(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> P
     {
         return Peers::WithinReach;
     }
-    let may_share_a_domain = |theirs: AdmittedPod<'_>| {
+    let may_share_a_domain = |theirs: &AdmittedPod<'_>| {
         pod.nodes().domains_of(key, theirs.nodes_after_volumes().iter(), pod.facts.work).overlaps(usable)
-            || theirs.pool_offers().next().is_some()
+            || theirs.pools_ever(theirs.all_claims()).suitable().next().is_some()
     };
     let workloads = matcher.possible_workloads();
-    if workloads.iter().any(|other: &&Object| can_grow || sibling_pods(cx, other).any(may_share_a_domain)) {
+    if workloads.iter().any(|other: &&Object| {
+        can_grow || with_pods_of(other, cx.effective, cx.facts, may_share_a_domain).contains(&true)
+    }) {
         return Peers::WithinReach;
     }
     if pods.is_empty() && workloads.is_empty() { Peers::Nowhere } else { Peers::Elsewhere }
@@ -86,7 +89,7 @@ fn advice(cx: &Context<'_>, matcher: &PodMatcher<'_>) -> String {
     let pods = &cx.facts.cluster.pods;
     let mut elsewhere = Vec::new();
     if let Some(selector) = &matcher.selector
-        && !cx.provenance.may_be_read_by_tenant()
+        && !cx.provenance.is_review()
     {
         let has_a_match = |namespace: &&str| pods.matching(namespace, selector, cx.facts.work).next().is_some();
         elsewhere.extend(pods.namespaces().filter(has_a_match));

@@ -56,7 +56,7 @@ fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
         Kind::Rollout => "rollouts-pod-template-hash",
         _ => return,
     };
-    if cx.provenance.residents().len() < 2 || pod.object.rolling().is_none() || pod.spec.hard_spreads().count() == 0 {
+    if cx.provenance.pods().bound.len() < 2 || pod.object.rolling().is_none() || pod.spec.hard_spreads().count() == 0 {
         return;
     }
     let mut own = cx.facts.pods_of(pod.object);
@@ -107,7 +107,7 @@ fn misses_own_labels(cx: &Context<'_>, selector: &LabelSelector, pod: &AdmittedP
         values.any(|value| has_variable(value)) || pod.written_labels.iter().any(|(_, value)| has_variable(value))
     };
     !matches!(pod.object.kind(), Kind::Custom | Kind::PodTemplate)
-        && !cx.provenance.gains_labels()
+        && !cx.provenance.document().gains_labels
         && !selector.may_match(pod.labels())
         && !has_variables()
 }
@@ -157,11 +157,13 @@ fn is_about_no_pod<'a>(cx: &Context<'_>, term: &'a PodTerm, pod: &AdmittedPod<'a
 fn check_topology_key(key: &Str, path: &dyn Fn() -> FieldPath, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(nodes) = pod.facts.known_nodes() else { return report.skip(Missing::Nodes) };
     let after_size = &pod.node_sets().after_size;
-    let has_key_in_a_pool = || pod.pool_offers().any(|offer| offer.allows(key, LabelTest::Exists));
+    let has_key_in_a_pool =
+        || pod.pools_ever(pod.all_claims()).suitable().any(|offer| offer.allows(key, LabelTest::Exists));
     if after_size.is_empty() || after_size.overlaps(nodes.with_key(key)) || has_key_in_a_pool() {
         return;
     }
-    let message = format!("no eligible node has the label {}, so the anti-affinity keeps nothing apart", quoted(key));
+    let message =
+        format!("no node that it may use has the label {}, so the anti-affinity keeps nothing apart", quoted(key));
     report
         .violation(OffendingValue::Key(key.clone()), path().field("topologyKey"), message)
         .hint("label the nodes, or use a key that they have, such as `kubernetes.io/hostname`");
@@ -221,7 +223,7 @@ mod tests {
     #[test]
     fn a_topology_key_that_no_node_has() {
         assert_snapshot!(in_cluster().report(&away_from("{app: app}", "rack")), @"
-        warn[separation-no-effect]: no eligible node has the label `rack`, so the anti-affinity keeps
+        warn[separation-no-effect]: no node that it may use has the label `rack`, so the anti-affinity keeps
             nothing apart
         at spec.template.spec.affinity.podAntiAffinity.required…[0].topologyKey
         help: label the nodes, or use a key that they have, such as `kubernetes.io/hostname`

@@ -1,23 +1,23 @@
-//! The skew is measured from the emptiest domain. If that must stay empty, each other one takes only `maxSkew` pods.
-
-use std::slice;
+//! A hard spread can leave no room for a replica, for the extra pod of an update, or for an evicted pod.
 
 use crate::admission::Context;
-use crate::check::{Check, Deadlock, Extent, Needs, OffendingValue, Reporter, Rule, Topic, When};
+use crate::check::{Check, Extent, Needs, OffendingValue, Place, Reporter, Rule, Topic, When};
 use crate::facts::Replicas;
 use crate::facts::budgets::{budgets_over, covered_by};
+use crate::fit::{Capacity, count_domains};
 use crate::index::NodeSet;
-use crate::model::{LabelTest, Spread, is_revision_label};
+use crate::model::{Spread, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
-use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
+use crate::rules::shared::{report_shortage, report_stuck_update};
+use crate::scheduler::{AdmittedPod, SpreadDomains};
 use crate::syntax::FieldPath;
 use crate::text::{count, quoted};
 use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "spread-capacity",
-    summary: "a hard spread leaves no room for a replica, an update or a drain",
+    summary: "a `DoNotSchedule` spread leaves no room for a replica, an update or a drain",
     topic: Topic::Prediction,
     default: Action::Warn,
     for_daemonsets: None,
@@ -32,16 +32,8 @@ struct OwnSpread<'p, 'a> {
     replicas: Replicas<'a>,
     spread: &'a Spread,
     path: FieldPath,
-    /// The nodes whose domains it counts.
-    counted: NodeSet,
     /// How many domains the pod can enter; not exact where that is plenty.
     open: i64,
-}
-
-/// Why the emptiest domain counts as zero for good.
-struct HeldDown {
-    cause: String,
-    fix: &'static str,
 }
 
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
@@ -57,96 +49,32 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         }
         // With a domain for each pod of two revisions, no count gets above one.
         let plenty = replicas.most.saturating_mul(2);
-        let open = pod.count_domains(&spread.topology_key, plenty);
+        let open = count_domains(pod, &spread.topology_key, plenty);
         if open == 0 || open >= plenty {
             continue;
         }
-        let counted = domains.counted(pod, spread, WhichTaints::Lasting);
         let path = pod.path("topologySpreadConstraints").index(index);
-        let own = OwnSpread { pod, replicas, spread, path, counted, open };
-        match own.held_down() {
-            Some(held_down) => own.check_room(&held_down, report),
-            None => own.check_drain(report),
+        let Some(capacity) = Capacity::of_spread(pod, spread, &domains, open) else {
+            OwnSpread { pod, replicas, spread, path, open }.check_drain(report);
+            continue;
+        };
+        let offending = OffendingValue::Key(spread.topology_key.clone());
+        if let Some(violation) = report_shortage(pod, &capacity, offending.clone(), report) {
+            violation.places = vec![Place::offending(path)];
+        } else if !spread.match_label_keys.iter().any(|key| is_revision_label(key))
+            && let Some(violation) = report_stuck_update(pod, &capacity, offending, report)
+        {
+            violation.related(path, "no room for one more");
         }
     }
 }
 
 impl OwnSpread<'_, '_> {
-    fn held_down(&self) -> Option<HeldDown> {
-        let Self { pod, spread, counted, .. } = self;
-        let nodes = pod.nodes();
-        let work = pod.facts.work;
-        let key = spread.topology_key.as_str();
-        let mut closed = counted.clone().without(&nodes.domains_of(key, pod.nodes_after_volumes().iter(), work));
-        for offer in pod.growing_pools() {
-            let domains =
-                work.each(nodes.label_values(key), Cost::LOOKUP).filter(|(_, members)| members.overlaps(&closed));
-            let reached = domains.filter(|(domain, _)| offer.allows(key, LabelTest::In(slice::from_ref(domain))));
-            let reached = NodeSet::union(reached.map(|(_, members)| members));
-            closed = closed.without(&reached);
-        }
-        if let Some(least) = spread.min_domains {
-            let domains = self.open.saturating_add(nodes.values_on(key, &closed, least, work).len() as i64);
-            if domains < least {
-                let cause = format!("`minDomains: {least}` asks for more than the {domains} that there are");
-                return Some(HeldDown { cause, fix: "lower `minDomains`" });
-            }
-        }
-        if closed.is_empty() {
-            return None;
-        }
-        // Pods that are there already, from before the domain closed, hold its count up.
-        for domain in SpreadCounts::of(pod, spread, &closed, |_| false).pods_in.keys() {
-            closed = closed.without(nodes.with_label(key, domain));
-        }
-        if closed.is_empty() {
-            return None;
-        }
-        let sets = pod.node_sets();
-        let fix = if !closed.is_within(&sets.selected) {
-            "remove `nodeAffinityPolicy: Ignore`"
-        } else if !closed.overlaps(&sets.after_taints) {
-            "set `nodeTaintsPolicy: Honor`"
-        } else {
-            "rule those nodes out with a `nodeSelector`"
-        };
-        let cause = format!("it also counts {}, where the pod cannot go", pod.facts.describe_nodes(&closed));
-        Some(HeldDown { cause, fix })
-    }
-
-    fn check_room(&self, held_down: &HeldDown, report: &mut Reporter<'_>) {
-        let Self { pod, replicas, spread, open, .. } = self;
-        let slots = open.saturating_mul(spread.max_skew());
-        let offending = OffendingValue::Key(spread.topology_key.clone());
-        let cause = format!(
-            "the spread over {} has room for {}, {} in each of {}, since {}",
-            quoted(&spread.topology_key),
-            count(slots, "pod"),
-            spread.max_skew(),
-            count(*open, "domain"),
-            held_down.cause
-        );
-        let spans_revisions = !spread.match_label_keys.iter().any(|key| is_revision_label(key));
-        if slots < replicas.most {
-            let message =
-                format!("{} of {} will stay Pending: {cause}", replicas.most - slots, replicas.describe_most());
-            report
-                .violation(offending, self.path.clone(), message)
-                .extent(Extent::Pods(replicas.most))
-                .when(When::short_of(Some(*replicas), slots))
-                .hint(format!("{}, or `whenUnsatisfiable: ScheduleAnyway`", held_down.fix));
-        } else if spans_revisions && let Some(deadlock) = Deadlock::of(pod, slots) {
-            let violation = deadlock.report(offending, &cause, report);
-            violation.hint = format!("{} in the constraint; or {}", held_down.fix, violation.hint);
-            violation.related(self.path.clone(), "no room for one more").extent(Extent::Pods(replicas.most));
-        }
-    }
-
     /// A cordoned node still counts, and its count falls with each eviction.
     fn check_drain(&self, report: &mut Reporter<'_>) {
         let Self { pod, replicas, spread, open, .. } = self;
         // A pool would add a node: a domain of its own, or a second one in the same domain.
-        if spread.honors_taints() || *open < 2 || pod.can_get_a_new_node() {
+        if spread.honors_taints() || *open < 2 || pod.pools_ever(pod.all_claims()).can_grow() {
             return;
         }
         let budgets = budgets_over(pod.object, pod.facts);
@@ -164,11 +92,11 @@ impl OwnSpread<'_, '_> {
             return;
         }
         let message = format!(
-            "with {}, a drain of {} will hang: a cordoned node still counts in the spread over {}, so an evicted \
+            "a cordoned node still counts in its spread over {}, so with {} a drain of {} will hang: an evicted \
              pod's replacement fits nowhere, and the budget {} waits for it",
+            quoted(&spread.topology_key),
             count(pods, "replica"),
             pod.facts.describe_node(first),
-            quoted(&spread.topology_key),
             quoted(&object.meta.name)
         );
         report
@@ -222,20 +150,20 @@ mod tests {
     #[test]
     fn a_tainted_node_counts_as_an_empty_domain() {
         assert_snapshot!(in_cluster().report(&over_nodes("StatefulSet", 4, "")), @"
-        warn[spread-capacity]: 1 of 4 replicas will stay Pending: the spread over `kubernetes.io/hostname`
-            has room for 3 pods, 1 in each of 3 domains, since it also counts control-1 and gpu-1, where the
-            pod cannot go
+        warn[spread-capacity]: its spread over `kubernetes.io/hostname` has room for only 3 pods, since it
+            also counts control-1 and gpu-1, where the pod cannot go, so 1 of 4 replicas will stay Pending
         at spec.template.spec.topologySpreadConstraints[0]
-        help: set `nodeTaintsPolicy: Honor`, or `whenUnsatisfiable: ScheduleAnyway`
+        help: set `nodeTaintsPolicy: Honor`, or set `whenUnsatisfiable: ScheduleAnyway`; or set `replicas:
+            3`
         ");
     }
 
     #[test]
     fn no_room_for_the_surge_pod() {
         assert_snapshot!(in_cluster().report(&over_nodes("Deployment", 3, "")), @"
-        warn[spread-capacity]: a rolling update will never finish: the spread over `kubernetes.io/hostname`
-            has room for 3 pods, 1 in each of 3 domains, since it also counts control-1 and gpu-1, where the
-            pod cannot go, and `maxUnavailable: 25%` lets 0 of 3 replicas go first
+        warn[spread-capacity]: its spread over `kubernetes.io/hostname` has room for only 3 pods, since it
+            also counts control-1 and gpu-1, where the pod cannot go, so an update will never finish: with 3
+            replicas and `maxUnavailable: 25%`, no old pod stops before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
         at spec.template.spec.topologySpreadConstraints[0] no room for one more
         help: set `nodeTaintsPolicy: Honor` in the constraint; or set `maxUnavailable: 1` in
@@ -247,18 +175,18 @@ mod tests {
     fn too_few_domains() {
         let fields = [GENERAL, &spread("topologyKey: disk, minDomains: 3")].join(", ");
         assert_snapshot!(in_cluster().report(&workload("StatefulSet", "replicas: 3", &fields)), @"
-        warn[spread-capacity]: 1 of 3 replicas will stay Pending: the spread over `disk` has room for 2
-            pods, 1 in each of 2 domains, since `minDomains: 3` asks for more than the 2 that there are
+        warn[spread-capacity]: its spread over `disk` has room for only 2 pods, since `minDomains: 3` asks
+            for more than the 2 domains that there are, so 1 of 3 replicas will stay Pending
         at spec.template.spec.topologySpreadConstraints[0]
-        help: lower `minDomains`, or `whenUnsatisfiable: ScheduleAnyway`
+        help: lower `minDomains`, or set `whenUnsatisfiable: ScheduleAnyway`; or set `replicas: 2`
         ");
     }
 
     #[test]
     fn a_drain_that_hangs() {
         assert_snapshot!(three_nodes("maxUnavailable: 1").report(&over_nodes("Deployment", 6, "")), @"
-        warn[spread-capacity]: with 6 replicas, a drain of a will hang: a cordoned node still counts in the
-            spread over `kubernetes.io/hostname`, so an evicted pod's replacement fits nowhere, and the
+        warn[spread-capacity]: a cordoned node still counts in its spread over `kubernetes.io/hostname`, so
+            with 6 replicas a drain of a will hang: an evicted pod's replacement fits nowhere, and the
             budget `app` waits for it
         at spec.template.spec.topologySpreadConstraints[0]
         help: set `nodeTaintsPolicy: Honor`, so that a cordoned node does not count

@@ -41,11 +41,11 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let message = format!("nothing spreads its {} over `{}`{running}", replicas.describe_most(), label::ZONE);
         report.violation(OffendingValue::Key(label::ZONE.into()), pod.spec_path(), message).hint(advise_spreading(pod));
     } else if let Some(zone) = today {
-        let pods = count(cx.provenance.residents().len(), "pod");
+        let pods = count(cx.provenance.pods().bound.len(), "pod");
         let message = format!("its {pods} all run in `{}={zone}` today, although it asks for a spread", label::ZONE);
         report
             .violation(OffendingValue::Object, pod.spec_path(), message)
-            .hint("restart it while another zone has room, or make the spread hard");
+            .hint("restart it while another zone has room, or set `whenUnsatisfiable: DoNotSchedule`");
     }
 }
 
@@ -56,7 +56,8 @@ fn is_zone(key: &str) -> bool {
 /// Whether a spread or an anti-affinity, hard or soft, tells its own pods apart by their zones.
 fn is_spread_over_zones(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     let work = cx.facts.work;
-    let selects_itself = |selector: &LabelSelector| cx.provenance.gains_labels() || selector.may_match(pod.labels());
+    let selects_itself =
+        |selector: &LabelSelector| cx.provenance.document().gains_labels || selector.may_match(pod.labels());
     let spreads =
         work.each(&pod.spec.topology_spread_constraints, Cost::COMPARE).filter(|spread| is_zone(&spread.topology_key));
     let avoiding = work.each(pod.spec.affinity.pod_terms(), Cost::COMPARE).filter(|(site, _)| site.is_anti_affinity());
@@ -78,7 +79,7 @@ fn only_usable_zone<'p>(pod: &'p AdmittedPod<'_>) -> Option<&'p str> {
             return None;
         }
         zones.extend(nodes.values_on(label::ZONE, pod.nodes_after_volumes(), 1, pod.facts.work));
-        for offer in pod.growing_pools() {
+        for offer in pod.pools_ever(pod.all_claims()).growing() {
             zones.extend(offer.domains(label::ZONE)?.into_iter().map(|zone| zone.as_str()));
         }
     }
@@ -88,7 +89,7 @@ fn only_usable_zone<'p>(pod: &'p AdmittedPod<'_>) -> Option<&'p str> {
 /// The zone in which an audit finds all of several pods.
 fn only_zone_today<'a>(cx: &Context<'a>) -> Option<&'a str> {
     let nodes = &cx.facts.cluster.nodes;
-    let [first, others @ ..] = cx.provenance.residents() else { return None };
+    let [first, others @ ..] = cx.provenance.pods().bound else { return None };
     let zone = nodes.get(first.node)?.label(label::ZONE)?;
     let in_zone = nodes.with_label(label::ZONE, zone);
     (!others.is_empty() && others.iter().all(|other| in_zone.contains(other.node))).then_some(zone)
@@ -161,7 +162,7 @@ mod tests {
         warn[zone-not-survived]: its 2 pods all run in `topology.kubernetes.io/zone=a` today, although it
             asks for a spread
         at spec.template.spec
-        help: restart it while another zone has room, or make the spread hard
+        help: restart it while another zone has room, or set `whenUnsatisfiable: DoNotSchedule`
         ");
     }
 

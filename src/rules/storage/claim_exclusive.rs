@@ -2,13 +2,15 @@
 
 use foldhash::HashSet;
 
-use crate::admission::{Context, sibling_pods};
-use crate::check::{Check, Deadlock, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic, When};
+use crate::admission::{Context, with_pods_of};
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Access, Claim, ClaimState};
+use crate::fit::{Capacity, Limit};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Link, Object, PodSpec, label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
+use crate::rules::shared::{report_shortage, report_stuck_update};
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::quoted;
@@ -56,7 +58,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let exclusive = Exclusive { pod, claim, is_for_one_pod };
         let are_together = !is_for_one_pod && (has_volume_on_a_node || keeps_to_one_node(pod));
         // One fix does for all its claims.
-        if !are_together && (exclusive.check_replicas(report) || exclusive.check_update(report)) {
+        if !are_together && exclusive.check_own_pods(report) {
             return;
         }
         if (is_for_one_pod || !has_volume_on_a_node) && exclusive.check_others(cx, report) {
@@ -79,49 +81,27 @@ fn only_node<'a>(pod: &AdmittedPod<'a>) -> Option<&'a str> {
     let Some(nodes) = pod.facts.known_nodes() else { return pod.pinned_to() };
     let usable = pod.nodes_after_volumes();
     let first = usable.iter().next()?;
-    (usable.len() == 1 && !pod.can_get_a_new_node()).then(|| nodes.name(first))
+    (usable.len() == 1 && !pod.pools_ever(pod.all_claims()).can_grow()).then(|| nodes.name(first))
 }
 
 impl Exclusive<'_, '_> {
-    /// Each of the checks says whether it has reported anything.
-    fn check_replicas(&self, report: &mut Reporter<'_>) -> bool {
-        let (path, pods, extent) = match report.replicas_of(self.pod) {
-            Some(replicas) if replicas.most > 1 => {
-                (FieldPath::of("spec.replicas"), replicas.describe_most(), Extent::Pods(replicas.most))
-            }
-            None if self.pod.is_daemon_set() && only_node(self.pod).is_none() => {
-                (self.path(), "the pods of a DaemonSet".into(), Extent::Fixed)
-            }
-            _ => return false,
-        };
-        let outcome = if self.is_for_one_pod {
-            "all but one will stay Pending"
-        } else {
-            "those on other nodes than the first will not start (Multi-Attach error)"
-        };
-        let violation =
-            report.violation(self.offending(), path, format!("{pods} mount {}, so {outcome}", self.describe()));
-        violation
-            .extent(extent)
-            .when(When::short_of(self.pod.replicas(), 1))
-            .hint("use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`");
-        if !self.pod.is_daemon_set() {
-            violation.related(self.path(), "they all mount this");
+    /// Says whether it has reported anything, as `check_others` does.
+    fn check_own_pods(&self, report: &mut Reporter<'_>) -> bool {
+        let Self { pod, claim, is_for_one_pod } = *self;
+        let capacity = Capacity { pods: 1, limit: Limit::Claim { name: &claim.name, is_for_one_pod } };
+        if pod.is_daemon_set() && only_node(pod).is_none() {
+            let message =
+                format!("{}, so the DaemonSet's pods on all other nodes will not start", capacity.describe(pod));
+            report.violation(self.offending(), self.path(), message).hint(capacity.remedy());
+            return true;
         }
-        true
-    }
-
-    fn check_update(&self, report: &mut Reporter<'_>) -> bool {
-        let Some(deadlock) = Deadlock::of(self.pod, 1) else { return false };
-        let cause = format!("the old pod holds {}", self.describe());
-        let violation = if self.is_for_one_pod {
-            deadlock.report(self.offending(), &cause, report)
+        let Some(replicas) = report.replicas_of(pod) else { return false };
+        let violation = if replicas.most > 1 {
+            report_shortage(pod, &capacity, self.offending(), report)
         } else {
-            let cause = format!("{cause}, a new pod on another node waits for it (Multi-Attach error)");
-            deadlock.report_risk(self.offending(), &cause, report)
+            report_stuck_update(pod, &capacity, self.offending(), report)
         };
-        violation.related(self.path(), "both pods mount this");
-        true
+        violation.map(|violation| violation.related(self.path(), "all its pods mount this")).is_some()
     }
 
     fn check_others(&self, cx: &Context<'_>, report: &mut Reporter<'_>) -> bool {
@@ -150,8 +130,10 @@ impl Exclusive<'_, '_> {
             run_at_once(pod.object, other)
                 && !is_told_instead(cx, other)
                 && !self.joins_the_pods_of(other)
-                && sibling_pods(cx, other)
-                    .any(|theirs| !theirs.is_idle() && self.clashes_with(theirs.spec, only_node(&theirs)))
+                && with_pods_of(other, cx.effective, cx.facts, |theirs| {
+                    !theirs.is_idle() && self.clashes_with(theirs.spec, only_node(theirs))
+                })
+                .contains(&true)
         };
         if let Some(other) = workloads.iter().find(clashes) {
             return Some(other.reference().to_string());
@@ -245,11 +227,11 @@ mod tests {
     #[test]
     fn a_rolling_update_needs_no_cluster() {
         assert_snapshot!(beside_claim(ONCE).report(&user("Deployment", "", "")), @"
-        warn[claim-exclusive]: a rolling update can hang for ever: the old pod holds the ReadWriteOnce claim
-            `files`, a new pod on another node waits for it (Multi-Attach error), and `maxUnavailable: 25%`
-            lets 0 of 1 replica go first
+        warn[claim-exclusive]: only one node can mount the ReadWriteOnce claim `files`, so an update can
+            hang for ever (Multi-Attach error): with 1 replica and `maxUnavailable: 25%`, no old pod stops
+            before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
-        at spec.template.spec.volumes[0].persistentVolumeClaim.claimName both pods mount this
+        at spec.template.spec.volumes[0].persistentVolumeClaim.claimName all its pods mount this
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
         ");
     }
@@ -258,10 +240,10 @@ mod tests {
     fn a_claim_for_one_pod_hangs_even_on_one_node() {
         let manifest = user("Deployment", "", "nodeSelector: {kubernetes.io/hostname: a}");
         assert_snapshot!(beside_claim("accessModes: [ReadWriteOncePod]").report(&manifest), @"
-        warn[claim-exclusive]: a rolling update will never finish: the old pod holds the ReadWriteOncePod
-            claim `files`, and `maxUnavailable: 25%` lets 0 of 1 replica go first
+        warn[claim-exclusive]: only one pod can mount the ReadWriteOncePod claim `files`, so an update will
+            never finish: with 1 replica and `maxUnavailable: 25%`, no old pod stops before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
-        at spec.template.spec.volumes[0].persistentVolumeClaim.claimName both pods mount this
+        at spec.template.spec.volumes[0].persistentVolumeClaim.claimName all its pods mount this
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
         ");
     }
@@ -270,11 +252,11 @@ mod tests {
     fn replicas_share_it() {
         let scenario = in_cluster().with(&claim("files", ONCE)).at_webhook();
         assert_snapshot!(scenario.report(&user("StatefulSet", "replicas: 2", "")), @"
-        warn[claim-exclusive]: 2 replicas mount the ReadWriteOnce claim `files`, so those on other nodes
-            than the first will not start (Multi-Attach error)
+        warn[claim-exclusive]: only one node can mount the ReadWriteOnce claim `files`, so of 2 replicas,
+            those on other nodes will not start (Multi-Attach error)
         at spec.replicas
-        at spec.template.spec.volumes[0].persistentVolumeClaim.claimName they all mount this
-        help: use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`
+        at spec.template.spec.volumes[0].persistentVolumeClaim.claimName all its pods mount this
+        help: use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`; or set `replicas: 1`
         ");
     }
 

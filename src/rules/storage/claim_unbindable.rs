@@ -5,7 +5,7 @@ use std::slice;
 use crate::admission::Context;
 use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Claim, ClaimState, Lookup, Supply, reaching, replica_claims};
-use crate::index::NodeSet;
+use crate::fit::NoVolume;
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
@@ -23,12 +23,6 @@ pub(super) const RULE: Rule = Rule {
     checks: &[Check::Pod(Needs::Scheduler, check)],
     page: include_str!("claim_unbindable.md"),
 };
-
-/// Why a claim gets no volume.
-struct Obstacle {
-    cause: String,
-    fix: String,
-}
 
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if (pod.all_claims().is_empty() && pod.object.claim_templates().is_empty()) || pod.is_idle() {
@@ -60,7 +54,7 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
             report_claim(
                 pod,
                 claim,
-                Obstacle { cause, fix: "create the volume, or correct `volumeName`".into() },
+                NoVolume { cause, fix: "create the volume, or correct `volumeName`".into() },
                 report,
             );
             return true;
@@ -77,7 +71,7 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     }
     let nodes = reaching(claims, pod.node_sets().after_size.clone(), pod.facts);
     let is_left_without_a_node = |claims: &[Claim<'a>]| {
-        Unbindable::of(claims, pod.facts).taken_from(nodes.clone()).is_empty() && !pod.can_get_a_new_node_for(claims)
+        Unbindable::of(claims, pod.facts).taken_from(nodes.clone()).is_empty() && !pod.pools_ever(claims).can_grow()
     };
     // Its bound volumes are then what leaves it no node.
     if nodes.is_empty() && !pod.node_sets().after_size.is_empty() {
@@ -85,12 +79,12 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     }
     for (claim, supply) in &supplies {
         let obstacle = if is_never_asked_for(supply, pod) {
-            Obstacle {
+            NoVolume {
                 cause: "its class waits for the scheduler to pick a node, which `nodeName` skips".into(),
                 fix: "select the node by its `kubernetes.io/hostname` label instead".into(),
             }
         } else if is_left_without_a_node(slice::from_ref(claim)) {
-            obstacle(supply, &nodes, pod)
+            NoVolume::of(supply, &nodes, pod)
         } else {
             continue;
         };
@@ -106,7 +100,7 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     report_claim(
         pod,
         first,
-        Obstacle { cause, fix: "add volumes, or use classes that serve the same nodes".into() },
+        NoVolume { cause, fix: "add volumes, or use classes that serve the same nodes".into() },
         report,
     );
     true
@@ -117,54 +111,9 @@ fn is_never_asked_for(supply: &Supply<'_>, pod: &AdmittedPod<'_>) -> bool {
     pod.node_name.is_some() && !supply.claim.is_immediate() && supply.claim.selected_node.is_none() && !is_reserved
 }
 
-/// `nodes` are those that the pod may use.
-fn obstacle(supply: &Supply<'_>, nodes: &NodeSet, pod: &AdmittedPod<'_>) -> Obstacle {
-    let claim = supply.claim;
-    let class = quoted(claim.class_name);
-    let usable = pod.facts.describe_nodes(nodes);
-    let name_a_class = || {
-        let mut classes = pod.facts.names(Kind::StorageClass, "");
-        classes.retain(|class| pod.facts.shows_near_miss(claim.class_name, class));
-        if classes.is_empty() {
-            return "set `storageClassName` to a class that exists".to_owned();
-        }
-        format!("set `storageClassName` to one of the classes: {}", listed(classes.iter().map(quoted)))
-    };
-    let (cause, fix) = match (claim.selected_node, claim.class, supply.provisioner) {
-        (Some(node), ..) if !pod.nodes().named(node).overlaps(nodes) => (
-            format!("it is being provisioned for the node {}, which the pod may not use", quoted(node)),
-            "remove the claim's annotation `volume.kubernetes.io/selected-node`".into(),
-        ),
-        (_, _, Some(_)) if supply.provisioned_for(pod.facts).overlaps(nodes) => (
-            format!("the driver of the class {class} has no room for {} on {usable}", claim.spec.size()),
-            "ask for less, or add capacity".into(),
-        ),
-        (_, _, Some(_)) => (
-            format!("the `allowedTopologies` of the class {class} rule out the nodes that the pod may use ({usable})"),
-            "let the pod run where the class makes volumes, or name another class".into(),
-        ),
-        _ if !supply.volumes.is_empty() => (
-            format!("the free volumes that suit it cannot be reached from {usable}"),
-            "let the pod run where they are, or add a volume".into(),
-        ),
-        (_, Lookup::Absent, _) if claim.wants_default => (
-            "it has no `storageClassName`, there is no default class, and no free volume suits it".into(),
-            name_a_class(),
-        ),
-        (_, Lookup::Absent, _) if !claim.class_name.is_empty() => {
-            (format!("there is no StorageClass {class}, and no free volume of that class suits it"), name_a_class())
-        }
-        _ => (
-            format!("nothing makes volumes of its class, and no free one suits it ({})", claim.spec.size()),
-            "add a volume of that class, size and access mode, or name a class that has a provisioner".into(),
-        ),
-    };
-    Obstacle { cause, fix }
-}
-
-fn report_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, obstacle: Obstacle, report: &mut Reporter<'_>) {
+fn report_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, obstacle: NoVolume, report: &mut Reporter<'_>) {
     let message =
-        format!("the pod will not start, since claim {} gets no volume: {}", quoted(&claim.name), obstacle.cause);
+        format!("claim {} gets no volume, so the pod will not start: {}", quoted(&claim.name), obstacle.cause);
     report
         .violation(OffendingValue::Name(claim.name.clone()), claim.class_path(pod.spec_path()), message)
         .hint(obstacle.fix);
@@ -182,7 +131,7 @@ fn check_count<'c, 'a: 'c>(
     let [.., _, last] = waiting.as_slice() else { return };
     let Some(supply) = last.unbound().and_then(|unbound| unbound.supply(&last.name, pod.facts)) else { return };
     let usable = pod.nodes_after_volumes();
-    if supply.provisioned_for(pod.facts).overlaps(usable) || pod.can_get_a_new_node_for(slice::from_ref(last)) {
+    if supply.provisioned_for(pod.facts).overlaps(usable) || pod.pools_ever(slice::from_ref(last)).can_grow() {
         return;
     }
     let volumes = pod.facts.work.each(&supply.volumes, Cost::BUILD);
@@ -238,7 +187,7 @@ mod tests {
     #[test]
     fn a_class_that_does_not_exist() {
         assert_snapshot!(in_cluster().report(&database(2, "gp2", "")), @"
-        warn[claim-unbindable]: the pod will not start, since claim `data-app-0` gets no volume: there is no
+        warn[claim-unbindable]: claim `data-app-0` gets no volume, so the pod will not start: there is no
             StorageClass `gp2`, and no free volume of that class suits it
         at spec.volumeClaimTemplates[0].spec.storageClassName
         help: set `storageClassName` to one of the classes: `standard`

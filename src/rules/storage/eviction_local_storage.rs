@@ -1,7 +1,7 @@
 //! Neither `kubectl drain` nor the descheduler looks behind a claim for node-local data.
 
-use crate::admission::Context;
 use crate::admission::mutations::pin_local_data;
+use crate::admission::{Context, Role};
 use crate::check::{Check, Eviction, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::Claim;
 use crate::index::NodeRef;
@@ -27,7 +27,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
         report.skip(Missing::Volume);
     }
     // A DaemonSet's pod comes back to the same node.
-    if cx.role.is_daemon {
+    if cx.role == Role::Daemon {
         return;
     }
     let is_let_go = is_draining(node, cx.effective) && !cx.effective.guards_drains();
@@ -45,7 +45,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
             quoted(&pod.object.meta.name),
             quoted(&claim.name),
         );
-        let way_past = if is_let_go && is_pinned(claim) {
+        let advice = if is_let_go && is_pinned(claim) {
             "the node is being drained, so the eviction goes ahead, and the next pod waits for that node".into()
         } else if is_let_go {
             "the node is being drained, so the eviction goes ahead".into()
@@ -62,7 +62,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
         };
         let violation =
             report.violation(OffendingValue::Name(claim.name.clone()), claim.path(pod.spec_path()), message);
-        violation.hint(format!("{way_past}; a `nodeAffinity` on the volume would keep the pod with its data"));
+        violation.hint(format!("{advice}; a `nodeAffinity` on the volume would keep the pod with its data"));
         if is_let_go {
             violation.never_deny();
         }

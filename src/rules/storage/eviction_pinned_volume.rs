@@ -1,6 +1,6 @@
 //! A pod whose volume is on one node can only wait for that node.
 
-use crate::admission::Context;
+use crate::admission::{Context, Role};
 use crate::check::{Check, Eviction, Missing, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::text::quoted;
@@ -21,7 +21,7 @@ fn check(cx: &Context<'_>, eviction: &Eviction<'_, '_>, report: &mut Reporter<'_
     let pod = eviction.pod;
     let Some(node) = pod.nodes().find(&pod.spec.node_name) else { return report.skip(Missing::Nodes) };
     // A DaemonSet's pod would not move anyway.
-    if cx.role.is_daemon {
+    if cx.role == Role::Daemon {
         return;
     }
     for claim in cx.facts.work.each(pod.claims(), Cost::BUILD).filter(|claim| claim.is_tied_to(node.id, pod.nodes())) {

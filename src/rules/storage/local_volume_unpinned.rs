@@ -1,7 +1,7 @@
 //! A claim can hide a hostPath volume, whose data does not follow the pod to another node.
 
-use crate::admission::Context;
 use crate::admission::mutations::pin_local_data;
+use crate::admission::{Context, Role};
 use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::facts::{Claim, VolumeRef, bound_volumes, reaching, replica_claims};
 use crate::policy::Action;
@@ -22,7 +22,7 @@ pub(super) const RULE: Rule = Rule {
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // Each pod of a DaemonSet stays with its node.
-    if cx.role.is_daemon {
+    if cx.role == Role::Daemon {
         return;
     }
     let stalls = pod.spec.claim_names().next().is_some() && needs_a_second_node(cx, pod);
@@ -62,7 +62,8 @@ fn check_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, own: &[Claim<'_>], stal
         .violation(OffendingValue::Name(claim.name.clone()), claim.path(pod.spec_path()), message)
         .hint("give the volume a `nodeAffinity` for the node that holds the data");
     if stalls && volume.spec.needs_a_pin() {
-        violation.message += ". Held to its data, a new pod cannot start beside the old one, so an update stalls";
+        violation.message +=
+            ". Berth keeps a new pod on that node, where it cannot start beside the old one, so an update stalls";
         violation.hint += ", and use the strategy `Recreate`";
     }
 }

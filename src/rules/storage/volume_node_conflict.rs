@@ -1,10 +1,12 @@
 //! A volume's node affinity adds to its pod's constraints, and may leave no node.
 
-use std::{iter, slice};
+use std::iter;
 
 use crate::admission::Context;
 use crate::check::{Check, Extent, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
-use crate::facts::{Claim, Facts, VolumeRef, reaching, replica_claims};
+use crate::facts::{Claim, reaching, replica_claims};
+use crate::fit::{Cause, Diagnosis, out_of_reach};
+use crate::index::NodeSet;
 use crate::model::Kind;
 use crate::policy::Action;
 use crate::rules::NO_NODE;
@@ -25,7 +27,7 @@ pub(super) const RULE: Rule = Rule {
     page: include_str!("volume_node_conflict.md"),
 };
 
-fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     // First the claims that all replicas share, then those with each replica's own.
     let replicas = iter::once(Vec::new()).chain(replica_claims(pod.object, pod.facts));
     for own in pod.facts.work.each(replicas, Cost::COMPARE * pod.claims().len()) {
@@ -37,31 +39,20 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         if claims.iter().any(|claim| claim.volume().is_none()) {
             report.skip(Missing::Volume);
         }
-        let offending_values = claims_out_of_reach(pod, &claims);
-        let Some((first, _)) = offending_values.first() else { continue };
-        let pinned: Vec<Claim<'_>> = offending_values
-            .iter()
-            .filter(|(_, volume)| volume.terms().is_some())
-            .map(|(claim, _)| (*claim).clone())
-            .collect();
-        if !pinned.is_empty() && pod.can_get_a_new_node_for(&pinned) {
+        let bound = out_of_reach(pod, &claims);
+        let Some((first, _)) = bound.first() else { continue };
+        let pinned: Vec<Claim<'_>> =
+            bound.iter().filter(|(_, volume)| volume.terms().is_some()).map(|(claim, _)| (*claim).clone()).collect();
+        if !pinned.is_empty() && pod.pools_ever(&pinned).can_grow() {
             continue;
         }
-        let nodes = pod.nodes();
-        let message = format!(
-            "{}, but the pod may only use {}: {}",
-            listed(
-                pod.facts
-                    .work
-                    .each(&offending_values, Cost::BUILD)
-                    .map(|(claim, volume)| describe(claim, *volume, pod.facts))
-            ),
-            pod.facts.describe_nodes(&pod.node_sets().after_size),
-            Filters::new(pod, &claims).run().message(nodes).unwrap_or_default(),
-        );
-        report
-            .violation(OffendingValue::Name(first.name.clone()), first.path(pod.spec_path()), message)
-            .hint("let the pod run where its volumes are, or move the data");
+        let filters = Filters::new(pod, &claims);
+        let diagnosis =
+            Diagnosis::new(&Cause::of(cx, &filters, &NodeSet::default()), &filters, pod.pools_ever(&claims));
+        let at_claim = Diagnosis { field: first.path(pod.spec_path()), related: None, ..diagnosis };
+        let violation = report.no_node(OffendingValue::Name(first.name.clone()), at_claim);
+        let pairs = bound.iter().map(|(claim, volume)| format!("{} to {}", quoted(&claim.name), quoted(volume.name())));
+        violation.notes.insert(0, format!("its claims are bound to volumes with a node affinity: {}", listed(pairs)));
         // A shared claim is the same trouble for every replica.
         if !first.is_templated() {
             return;
@@ -82,7 +73,7 @@ fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
     else {
         return;
     };
-    if pod.can_get_a_new_node_for(&claims) {
+    if pod.pools_ever(&claims).can_grow() {
         return;
     }
     let limit = if pod.facts.shows_cluster() { format!("at most {most}") } else { "fewer".into() };
@@ -93,29 +84,6 @@ fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
         .violation(OffendingValue::Key(driver.into()), path, message)
         .extent(Extent::Pods(volumes))
         .hint("use fewer volumes, or nodes of a type that attaches more");
-}
-
-/// If the claims together rule out every eligible node, those of them that rule out any.
-fn claims_out_of_reach<'c, 'a>(pod: &AdmittedPod<'_>, claims: &'c [Claim<'a>]) -> Vec<(&'c Claim<'a>, VolumeRef<'a>)> {
-    let mut bound: Vec<_> = claims.iter().filter_map(|claim| Some((claim, claim.volume()?))).collect();
-    let after_size = &pod.node_sets().after_size;
-    let left_by = |claims: &[Claim<'_>]| reaching(claims, after_size.clone(), pod.facts);
-    if bound.is_empty() || after_size.is_empty() || !left_by(claims).is_empty() {
-        return Vec::new();
-    }
-    bound.retain(|(claim, _)| !after_size.is_within(&left_by(slice::from_ref(claim))));
-    bound
-}
-
-fn describe(claim: &Claim<'_>, volume: VolumeRef<'_>, facts: Facts<'_>) -> String {
-    let nodes = &facts.cluster.nodes;
-    let reach = reaching(slice::from_ref(claim), nodes.all().clone(), facts);
-    let place = if reach.is_empty() && facts.shows_cluster() {
-        format!("no node ({})", volume.describe_affinity(|requirement| quoted(requirement)))
-    } else {
-        facts.describe_nodes(&reach)
-    };
-    format!("claim {} (volume {}) is tied to {place}", quoted(&claim.name), quoted(volume.name()))
 }
 
 #[cfg(test)]
@@ -137,11 +105,13 @@ mod tests {
     #[test]
     fn a_claim_of_the_pod() {
         assert_snapshot!(in_cluster().report(&pod(&["nodeSelector: {disk: hdd}", LEDGER].join(", "))), @"
-        warn[volume-node-conflict]: claim `ledger` (volume `ledger-disk`) is tied to worker-1, but the pod
-            may only use worker-2: 0/5 nodes are available: 1 node(s) didn't match PersistentVolume's node
+        warn[volume-node-conflict]: the volume of claim `ledger` is on worker-1, but the pod may only run on
+            worker-2
+        at spec.volumes[0].persistentVolumeClaim.claimName
+        note: the node affinity is that of the PersistentVolume `ledger-disk`
+        note: the scheduler says: 0/5 nodes are available: 1 node(s) didn't match PersistentVolume's node
             affinity, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
             taint(s).
-        at spec.volumes[0].persistentVolumeClaim.claimName
         help: let the pod run where its volumes are, or move the data
         ");
     }
@@ -149,11 +119,13 @@ mod tests {
     #[test]
     fn the_claim_of_one_replica() {
         assert_snapshot!(in_cluster().with(SECOND_REPLICAS_CLAIM).report(&stateful_set(2)), @"
-        warn[volume-node-conflict]: claim `data-app-1` (volume `ledger-disk`) is tied to worker-1, but the
-            pod may only use worker-2: 0/5 nodes are available: 1 node(s) didn't match PersistentVolume's
-            node affinity, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
-            taint(s).
+        warn[volume-node-conflict]: the volume of claim `data-app-1` is on worker-1, but the pod may only
+            run on worker-2
         at spec.volumeClaimTemplates[0].metadata.name
+        note: the node affinity is that of the PersistentVolume `ledger-disk`
+        note: the scheduler says: 0/5 nodes are available: 1 node(s) didn't match PersistentVolume's node
+            affinity, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
+            taint(s).
         help: let the pod run where its volumes are, or move the data
         ");
     }

@@ -21,12 +21,13 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 pub use nominees::Nominee;
 pub use preemption::Victim;
-pub use reason::Reason;
+pub use reason::{EarlyRejection, Reason};
 pub use volumes::TooManyVolumes;
 
 use super::AdmittedPod;
 use crate::facts::Claim;
 use crate::index::{NodeId, NodeSet, Nodes, PodRef};
+use crate::scheduler::Neighbours;
 
 /// Sets of nodes that are turned down. A node that is in several gets all their reasons.
 type Rejections = Vec<(Reason, NodeSet)>;
@@ -67,6 +68,7 @@ pub struct Filters<'p, 'a> {
     pub claims: &'p [Claim<'a>],
     absent: Absent<'p>,
     nominees: OnceCell<Vec<Nominee<'a>>>,
+    neighbours: OnceCell<Option<Neighbours<'a>>>,
     /// What each filter that answers for all nodes has answered, once asked.
     answers: [OnceCell<Rejections>; FILTERS.len()],
 }
@@ -80,7 +82,7 @@ impl<'p, 'a> Filters<'p, 'a> {
     /// Like `new`, as if these pods were gone.
     pub fn without(pod: &'p AdmittedPod<'a>, claims: &'p [Claim<'a>], gone: &[PodRef<'p>]) -> Self {
         let answers = [const { OnceCell::new() }; FILTERS.len()];
-        Self { pod, claims, absent: Absent::new(gone), nominees: OnceCell::new(), answers }
+        Self { pod, claims, absent: Absent::new(gone), nominees: OnceCell::new(), neighbours: OnceCell::new(), answers }
     }
 
     /// The scheduler's answer for the whole cluster.
@@ -110,9 +112,9 @@ impl<'p, 'a> Filters<'p, 'a> {
     }
 
     /// Why the scheduler tries no node at all.
-    fn refusal(&self) -> Option<String> {
+    fn refusal(&self) -> Option<EarlyRejection> {
         if node::shortlist(self.pod).is_some_and(|names| names.is_empty()) {
-            return Some("pod affinity terms conflict".into());
+            return Some(EarlyRejection::TermsConflict);
         }
         volumes::refusal(self.claims, self.pod.facts)
     }
@@ -141,12 +143,12 @@ pub struct FilterResult {
     /// A node stands under the first filter that it fails, with all the reasons that this gives.
     pub rejected: BTreeMap<Reason, NodeSet>,
     /// Why the pod was refused before any node was tried.
-    pub refusal: Option<String>,
+    pub refusal: Option<EarlyRejection>,
 }
 
 impl FilterResult {
     /// For a pod that is refused before any node is tried.
-    fn refused(why: String) -> Self {
+    fn refused(why: EarlyRejection) -> Self {
         Self { refusal: Some(why), ..Self::default() }
     }
 
@@ -171,7 +173,7 @@ impl FilterResult {
         let mut counts: Vec<String> =
             self.rejected.iter().map(|(reason, set)| format!("{} {reason}", set.len())).collect();
         counts.sort();
-        let reasons = self.refusal.clone().unwrap_or_else(|| counts.join(", "));
+        let reasons = self.refusal.as_ref().map_or_else(|| counts.join(", "), ToString::to_string);
         Some(format!("0/{} nodes are available: {reasons}.", nodes.all().len()))
     }
 }

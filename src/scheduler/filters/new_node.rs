@@ -1,15 +1,22 @@
 //! What the pods that run already demand of a node that a pool has yet to add.
 
 use super::Filters;
+use super::inter_pod::matchers;
 use super::topology_counts::DomainCounts;
 use crate::model::Expression;
-use crate::scheduler::Neighbours;
+use crate::scheduler::{Neighbours, PoolAnswers};
 use crate::text::Str;
 
-impl Filters<'_, '_> {
-    /// `None` if the pod would be turned down on any node whatever.
-    pub fn neighbours(&self) -> Option<Neighbours<'_>> {
-        if self.refusal().is_some() || !self.claim_holders().is_empty() {
+impl<'a> Filters<'_, 'a> {
+    /// Would a pool add a node for the pod now, given where other pods run?
+    pub fn pools_now(&self) -> PoolAnswers<'_, 'a> {
+        let neighbours = self.neighbours.get_or_init(|| self.neighbours());
+        PoolAnswers { pod: self.pod, claims: self.claims, neighbours: neighbours.as_ref() }
+    }
+
+    /// `None` if there is no pool, or the pod would be turned down on any node whatever.
+    fn neighbours(&self) -> Option<Neighbours<'a>> {
+        if self.pod.pools().is_empty() || self.refusal().is_some() || !self.claim_holders().is_empty() {
             return None;
         }
         let topology_counts = self.topology_counts(&|_| false);
@@ -27,7 +34,7 @@ impl Filters<'_, '_> {
                 topology_counts.wanted.iter().map(|pods| Expression::new(pods.key, "In", domains_above(pods, 0))),
             );
         }
-        Some(Neighbours { avoided, wanted, peers: self.peers().terms })
+        Some(Neighbours { avoided, wanted, peers: matchers(&self.pod.spec.affinity.pod_affinity.required, self.pod) })
     }
 }
 

@@ -75,3 +75,33 @@ impl fmt::Display for Reason {
         })
     }
 }
+
+/// Why the scheduler tries no node at all. All but the first hold the name of a claim.
+#[derive(Clone, Debug, PartialEq)]
+pub enum EarlyRejection {
+    TermsConflict,
+    NoClaim(Str),
+    ClaimIsDeleted(Str),
+    Unbound(Str),
+    /// `is_lost` says that the claim's phase shows it.
+    NoVolume {
+        claim: Str,
+        volume: Str,
+        is_lost: bool,
+    },
+}
+
+impl fmt::Display for EarlyRejection {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TermsConflict => out.write_str("pod affinity terms conflict"),
+            Self::NoClaim(claim) => write!(out, "persistentvolumeclaim \"{claim}\" not found"),
+            Self::ClaimIsDeleted(claim) => write!(out, "persistentvolumeclaim \"{claim}\" is being deleted"),
+            Self::Unbound(_) => out.write_str("pod has unbound immediate PersistentVolumeClaims"),
+            Self::NoVolume { claim, volume, is_lost: true } => {
+                write!(out, "persistentvolumeclaim \"{claim}\" bound to non-existent persistentvolume \"{volume}\"")
+            }
+            Self::NoVolume { volume, .. } => write!(out, "persistentvolume \"{volume}\" not found"),
+        }
+    }
+}

@@ -9,6 +9,7 @@ use crate::facts::{Claim, ClaimState, Facts, bound_volumes, stored_claims};
 use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Body, CsiNode, InlineDisk, Kind, PodSpec, Volume, driver_of};
 use crate::scheduler::Unbindable;
+use crate::scheduler::filters::EarlyRejection;
 use crate::text::Str;
 use crate::work::Cost;
 
@@ -28,33 +29,28 @@ pub struct TooManyVolumes<'a> {
     pub most: i64,
 }
 
-/// Why the scheduler gives up before it looks at any node, in its words. Each plugin goes through all the claims.
-pub(super) fn refusal(claims: &[Claim<'_>], facts: Facts<'_>) -> Option<String> {
+/// Why the scheduler gives up before it looks at any node. Each plugin goes through all the claims.
+pub(super) fn refusal(claims: &[Claim<'_>], facts: Facts<'_>) -> Option<EarlyRejection> {
     let each = || facts.work.each(claims, Cost::GLANCE);
+    let no_volume = |claim: &Claim<'_>, is_lost: bool| {
+        let volume = claim.spec.map(|spec| spec.volume_name.clone()).unwrap_or_default();
+        EarlyRejection::NoVolume { claim: claim.name.clone(), volume, is_lost }
+    };
     if let Some(claim) = each().find(|claim| matches!(claim.state, ClaimState::Missing)) {
-        return Some(format!("persistentvolumeclaim \"{}\" not found", claim.name));
+        return Some(EarlyRejection::NoClaim(claim.name.clone()));
     }
     for claim in each() {
-        let name = &claim.name;
         if claim.phase() == "Lost" {
-            let volume = volume_name(claim);
-            return Some(format!(
-                "persistentvolumeclaim \"{name}\" bound to non-existent persistentvolume \"{volume}\""
-            ));
+            return Some(no_volume(claim, true));
         }
         if claim.stored.is_some_and(|stored| stored.meta.deletion_timestamp.is_some()) {
-            return Some(format!("persistentvolumeclaim \"{name}\" is being deleted"));
+            return Some(EarlyRejection::ClaimIsDeleted(claim.name.clone()));
         }
     }
-    if each().any(|claim| stays_unbound(claim, facts)) {
-        return Some("pod has unbound immediate PersistentVolumeClaims".into());
+    if let Some(claim) = each().find(|claim| stays_unbound(claim, facts)) {
+        return Some(EarlyRejection::Unbound(claim.name.clone()));
     }
-    let lost = each().find(|claim| matches!(claim.state, ClaimState::VolumeMissing))?;
-    Some(format!("persistentvolume \"{}\" not found", volume_name(lost)))
-}
-
-fn volume_name<'a>(claim: &Claim<'a>) -> &'a str {
-    claim.spec.map_or("", |spec| &spec.volume_name)
+    each().find(|claim| matches!(claim.state, ClaimState::VolumeMissing)).map(|claim| no_volume(claim, false))
 }
 
 /// Whether the scheduler waits for something else to bind the claim. One that is yet to be made is given that chance.

@@ -125,5 +125,5 @@ pub fn fits_only(members: &NodeSet, pod: &AdmittedPod<'_>) -> bool {
     !after_size.is_empty()
         && after_size.is_within(members)
         && !pod.nodes().all().is_within(members)
-        && pod.pool_offers().next().is_none()
+        && pod.pools_ever(pod.all_claims()).suitable().next().is_none()
 }

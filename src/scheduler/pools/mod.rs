@@ -1,4 +1,5 @@
-//! The one answer to "could a pool take this pod?".
+//! Whether a pool would add a node for a pod. There are two questions: [`AdmittedPod::pools_ever`] leaves other pods
+//! out, and `Filters::pools_now` heeds them.
 //!
 //! A node that does not exist yet has no labels, only a space of them. Each filter narrows that space or leaves
 //! nothing of it, and says why. So "no" is a proof, and "yes" is a "may": no object lists a cloud's instance types.
@@ -20,7 +21,7 @@ pub use offer::{Neighbours, PoolOffer};
 use super::AdmittedPod;
 use crate::constraints::Requirement;
 use crate::facts::Claim;
-use crate::model::{Growth, NODE_POOL_LABEL, Pool};
+use crate::model::{NODE_POOL_LABEL, Pool};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
@@ -39,84 +40,59 @@ impl<'a> AdmittedPod<'a> {
         self.memo.pools.get_or_init(|| self.facts.pools())
     }
 
-    /// The pools of which a new node would take the pod, whatever their limits and whatever else runs.
-    pub fn pool_offers(&self) -> impl Iterator<Item = PoolOffer<'_>> {
-        let open = self.pools().iter().filter(|pool| pool.growth == Growth::OnDemand);
-        open.filter_map(|pool| PoolOffer::of(pool, self, self.all_claims(), &NOBODY).ok())
-    }
-
-    /// The pools that would grow for one more replica. No autoscaler adds a node for a DaemonSet.
-    pub fn growing_pools(&self) -> impl Iterator<Item = PoolOffer<'_>> {
-        let offers = (!self.is_daemon_set()).then(|| self.pool_offers());
-        offers.into_iter().flatten().filter(PoolOffer::has_room)
-    }
-
-    /// Whether any pool would.
-    pub fn can_get_a_new_node(&self) -> bool {
-        self.growing_pools().next().is_some()
-    }
-
-    /// Like `can_get_a_new_node`, if it mounted just these claims.
-    pub fn can_get_a_new_node_for(&self, claims: &[Claim<'a>]) -> bool {
-        !self.is_daemon_set() && self.offer_or_miss(claims, &NOBODY).is_ok()
-    }
-
-    /// The pool that comes nearest to adding a node for it; `None` if there is no pool, or one would.
-    pub fn nearest_pool(&self) -> Option<PoolMiss<'_>> {
-        self.offer_or_miss(self.all_claims(), &NOBODY).err()?
-    }
-
-    /// What each pool would add now, or why it would not.
-    pub fn ask_pools<'p>(
-        &'p self,
-        claims: &'p [Claim<'a>],
-        neighbours: &'p Neighbours<'_>,
-    ) -> impl Iterator<Item = Result<PoolOffer<'p>, PoolMiss<'p>>> {
-        self.pools().iter().map(move |pool| {
-            let offer = PoolOffer::of(pool, self, claims, neighbours).and_then(PoolOffer::if_it_grows);
-            offer.map_err(|obstacle| PoolMiss { pool, obstacle })
-        })
-    }
-
-    /// The first pool that would add a node now, or else the one that comes nearest, if there is any.
-    pub fn offer_or_miss<'p>(
-        &'p self,
-        claims: &'p [Claim<'a>],
-        neighbours: &'p Neighbours<'_>,
-    ) -> Result<PoolOffer<'p>, Option<PoolMiss<'p>>> {
-        let mut nearest: Option<PoolMiss<'p>> = None;
-        for answer in self.ask_pools(claims, neighbours) {
-            let miss = match answer {
-                Ok(offer) => return Ok(offer),
-                Err(miss) => miss,
-            };
-            if nearest.as_ref().is_none_or(|nearest| miss.obstacle.nearness() > nearest.obstacle.nearness()) {
-                nearest = Some(miss);
-            }
-        }
-        Err(nearest)
+    /// Would a pool add a node for such a pod with these claims, wherever other pods run?
+    pub fn pools_ever<'p>(&'p self, claims: &'p [Claim<'a>]) -> PoolAnswers<'p, 'a> {
+        PoolAnswers { pod: self, claims, neighbours: Some(&NOBODY) }
     }
 
     /// Whether a pool that cannot be read has been taken to offer a node since this was last asked.
     pub fn has_counted_on_unknown_pool(&self) -> bool {
         self.memo.counted_on_unknown_pool.take()
     }
+}
 
-    /// The domains of a key that its usable nodes have, or its pools could add. Above `plenty` the number is not exact.
-    pub fn count_domains(&self, key: &str, plenty: i64) -> i64 {
-        let mut seen = self.nodes().values_on(key, self.nodes_after_volumes(), plenty, self.facts.work);
-        let mut domains = seen.len() as i64;
-        let mut offers = self.growing_pools();
-        while domains <= plenty
-            && let Some(offer) = offers.next()
-        {
-            // Where a pool does not list the values, each new node may be a domain of its own.
-            let new_domains = match offer.domains(key) {
-                Some(values) => values.into_iter().filter(|value| seen.insert(value)).count() as i64,
-                None => i64::MAX,
-            };
-            domains = domains.saturating_add(new_domains.min(offer.headroom));
+/// What the pools say to one pod. Each is asked only when its answer is read.
+#[derive(Clone, Copy)]
+pub struct PoolAnswers<'p, 'a> {
+    pub(super) pod: &'p AdmittedPod<'a>,
+    pub(super) claims: &'p [Claim<'a>],
+    /// `None` if the pod would be turned down on any node whatever, so that no pool is asked.
+    pub(super) neighbours: Option<&'p Neighbours<'p>>,
+}
+
+impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
+    fn each(self) -> impl Iterator<Item = Result<PoolOffer<'p>, PoolMiss<'p>>> {
+        self.pod.pools().iter().filter_map(move |pool| {
+            let offer = PoolOffer::of(pool, self.pod, self.claims, self.neighbours?);
+            Some(offer.map_err(|obstacle| PoolMiss { pool, obstacle }))
+        })
+    }
+
+    /// The autoscaled pools whose nodes would take the pod, also those that are at a limit.
+    pub fn suitable(self) -> impl Iterator<Item = PoolOffer<'p>> {
+        self.each().flatten()
+    }
+
+    /// Those of them that would add a node. No autoscaler adds one for a DaemonSet.
+    pub fn growing(self) -> impl Iterator<Item = PoolOffer<'p>> {
+        let asked = if self.pod.is_daemon_set() { Self { neighbours: None, ..self } } else { self };
+        asked.suitable().filter(PoolOffer::has_room)
+    }
+
+    pub fn can_grow(self) -> bool {
+        self.growing().next().is_some()
+    }
+
+    /// The pool that comes nearest to adding a node; `None` if there is no pool, or a suitable one has room.
+    pub fn nearest(self) -> Option<PoolMiss<'p>> {
+        let mut misses = Vec::new();
+        for answer in self.each() {
+            misses.push(match answer {
+                Ok(offer) if offer.has_room() => return None,
+                Ok(offer) => PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest) },
+                Err(miss) => miss,
+            });
         }
-        domains
+        misses.into_iter().min_by_key(|miss| miss.distance(self.pod))
     }
 }

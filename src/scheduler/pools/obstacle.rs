@@ -1,9 +1,16 @@
 //! Why a pool would add no node for a pod, in words.
 
-use crate::constraints::Requirement;
+use std::cmp::Reverse;
+
+use crate::constraints::{LabelSpace, Requirement};
 use crate::facts::Facts;
-use crate::model::{HostPort, LabelTest, NODES, Object, Pool, Quantity, Taint, Toleration, label};
-use crate::text::{is_typo_of, listed, nearest, quoted};
+use crate::model::{Growth, HostPort, LabelTest, NODES, Object, Pool, Quantity, Taint, label};
+use crate::scheduler::AdmittedPod;
+use crate::text::{count, is_typo_of, listed, nearest, quoted};
+use crate::work::{Cost, Work};
+
+/// Of a pod's terms, and of the requirements of each, this many count for the distance to a pool.
+const MAX_COMPARED: usize = 16;
 
 /// A pool that would add no node for a pod.
 pub struct PoolMiss<'p> {
@@ -15,12 +22,7 @@ pub struct PoolMiss<'p> {
 pub enum PoolObstacle<'p> {
     /// The pod asks for nodes by name, so no pool is of any use.
     NamesANode,
-    /// `met` is how many of the pod's other requirements the pool meets, and `is_listed` whether it lists the key.
-    Label {
-        wanted: Requirement<'p>,
-        met: usize,
-        is_listed: bool,
-    },
+    Label(Requirement<'p>),
     /// Karpenter passes over the pod for this requirement.
     Ignored(Requirement<'p>),
     /// The cluster autoscaler passes over the pod for its low priority.
@@ -51,30 +53,46 @@ pub enum PoolObstacle<'p> {
     Limit(&'p str),
 }
 
-impl PoolObstacle<'_> {
-    /// Orders pools by how near they come to taking a pod.
-    pub(super) fn nearness(&self) -> (usize, i64, bool) {
-        match self {
-            Self::NamesANode => (0, 0, false),
-            Self::Label { met, is_listed, .. } => (1, *met as i64, *is_listed),
-            Self::Ignored(_) | Self::Expendable | Self::TooFewValues { .. } => (2, 0, false),
-            Self::TopologyKey(_) => (3, 0, false),
-            Self::Volume(_) => (4, 0, false),
-            Self::Size { size, .. } => (5, size.0, false),
-            Self::Port { .. } => (6, 0, false),
-            Self::Taint(_) => (7, 0, false),
-            Self::OtherPods(_) => (8, 0, false),
-            Self::NotAutoscaled | Self::Stopped(_) => (9, 0, false),
-            Self::Limit(_) => (10, 0, false),
-        }
-    }
-}
-
 impl PoolMiss<'_> {
+    /// Orders the pools by how much would have to change for them to take the pod, the least first.
+    ///
+    /// `obstacle` is only the first in the way, so labels and taints are counted anew. The pod's labels say which pool
+    /// it is meant for, even with a typo, and a taint says that the pool is meant for other pods.
+    pub(super) fn distance(&self, pod: &AdmittedPod<'_>) -> impl Ord + use<> {
+        let (space, work) = (LabelSpace::of(self.pool), pod.facts.work);
+        let unmet_of = |term: &[Requirement<'_>]| {
+            let mut unmet: Vec<&Requirement<'_>> = pod.constraints.common().chain(term).take(MAX_COMPARED).collect();
+            unmet.retain(|wanted| !space.allows(wanted.key, wanted.test, work));
+            let typos = unmet.iter().filter(|wanted| self.has_but_for_a_typo(wanted, work)).count();
+            let unlisted = unmet.iter().filter(|wanted| !self.pool.labels.contains(label::canonical(wanted.key)));
+            (unmet.len() - typos, unmet.len(), unlisted.count())
+        };
+        let labels = pod.constraints.alternatives().take(MAX_COMPARED).map(unmet_of).min();
+        let taints = work.each(&self.pool.taints, Cost::LOOKUP);
+        let taints = taints.filter(|taint| pod.facts.is_lasting(taint) && !pod.tolerates(taint)).count();
+        let (steps_passed, size) = match &self.obstacle {
+            PoolObstacle::NamesANode | PoolObstacle::Label(_) => (0, 0),
+            PoolObstacle::Ignored(_) | PoolObstacle::Expendable | PoolObstacle::TooFewValues { .. } => (1, 0),
+            PoolObstacle::TopologyKey(_) | PoolObstacle::Volume(_) => (2, 0),
+            PoolObstacle::Size { size, .. } => (3, size.0),
+            PoolObstacle::Port { .. } | PoolObstacle::Taint(_) | PoolObstacle::OtherPods(_) => (4, 0),
+            PoolObstacle::NotAutoscaled | PoolObstacle::Stopped(_) => (5, 0),
+            PoolObstacle::Limit(_) => (6, 0),
+        };
+        (labels, taints, self.pool.growth != Growth::OnDemand, Reverse((steps_passed, size)))
+    }
+
+    fn has_but_for_a_typo(&self, wanted: &Requirement<'_>, work: Work<'_>) -> bool {
+        let Some(written) = wanted.wanted_values().first() else { return false };
+        let similar = work.each(self.pool.labels.iter(), Cost::COMPARE).filter(|(key, _)| is_typo_of(wanted.key, key));
+        let values = similar.flat_map(|(_, listed)| listed).filter(|listed| listed.operator == "In");
+        work.each(values.flat_map(|listed| &listed.values), Cost::LOOKUP).any(|value| is_typo_of(written, value))
+    }
+
     /// Whether the pool's nodes can have the labels that the pod asks for.
     pub fn has_the_labels(&self) -> bool {
         match self.obstacle {
-            PoolObstacle::NamesANode | PoolObstacle::Label { .. } => false,
+            PoolObstacle::NamesANode | PoolObstacle::Label(_) => false,
             // A variable may come to any key.
             PoolObstacle::TopologyKey(key) => !label::is_key(key),
             _ => true,
@@ -88,35 +106,37 @@ impl PoolMiss<'_> {
         }
         let what = match &self.obstacle {
             PoolObstacle::NamesANode => return None,
-            PoolObstacle::Label { wanted, .. } => self.describe_label(wanted),
+            PoolObstacle::Label(wanted) => self.describe_label(wanted),
             PoolObstacle::Ignored(named) => {
-                format!("is Karpenter's, which passes over every pod that names {}", quoted(named.key))
+                format!("is Karpenter's, which ignores every pod that selects by {}", quoted(named.key))
             }
             PoolObstacle::Expendable => "does not grow for a pod whose priority is below -10".into(),
             PoolObstacle::TooFewValues { key, least } => {
-                format!("wants a choice of {least} values of {} (`minValues`), and the pod leaves fewer", quoted(key))
+                format!("needs a choice of {least} values of {} (`minValues`), and the pod allows fewer", quoted(key))
             }
             PoolObstacle::TopologyKey(key) => format!("does not give its nodes the topology key {}", quoted(key)),
             PoolObstacle::Volume(claim) => format!("adds no node where claim {} has its volume", quoted(claim)),
             PoolObstacle::Size { resource, size: Quantity(0), .. } => format!("has no {}", quoted(resource)),
             PoolObstacle::Size { resource, wanted, size, daemons } => {
-                let taken = if daemons.0 > 0 { format!(", of which DaemonSets take {daemons}") } else { String::new() };
-                format!("has nodes with at most {size} of {}{taken}, and the pod asks for {wanted}", quoted(resource))
+                let taken = format!(", of which DaemonSets take {}", daemons.shown_as(resource));
+                let taken = if daemons.0 > 0 { taken.as_str() } else { "" };
+                let wanted = wanted.shown_as(resource);
+                format!("has nodes with at most {}{taken}, and the pod requests {wanted}", size.of(resource))
             }
             PoolObstacle::Port { port, holder } if facts.shows_cluster() => {
                 format!("has {port} taken on every node, by {}", holder.reference())
             }
             PoolObstacle::Port { port, .. } => format!("has port {} taken on every node", port.number),
-            PoolObstacle::Taint(taint) => {
-                format!("has the taint {}; to run there, tolerate {}", quoted(taint), quoted(Toleration::of(taint)))
+            PoolObstacle::Taint(taint) => format!("has the taint {}", quoted(taint)),
+            PoolObstacle::OtherPods(key) => {
+                format!("has no {} that the pod's spread or affinity still allows", label::domain_noun(key))
             }
-            PoolObstacle::OtherPods(key) => format!("adds no node in a {} that other pods leave open", quoted(key)),
             PoolObstacle::NotAutoscaled => "is not autoscaled".into(),
             PoolObstacle::Stopped(why) => (*why).into(),
             PoolObstacle::Limit(resource) => match (*resource, self.pool.limits.amount(resource)) {
                 (_, Quantity(0)) => format!("has a limit of 0 on {}", quoted(resource)),
-                (NODES, limit) => format!("is at its limit of nodes, which is {limit}"),
-                (_, limit) => format!("has too little left of its limit of {limit} on {}", quoted(resource)),
+                (NODES, limit) => format!("is at its limit of {}", count(limit.0 / Quantity::ONE.0, "node")),
+                (_, limit) => format!("would exceed its limit of {}", limit.of(resource)),
             },
         };
         Some(format!("the nearest pool, {}, {what}", quoted(&self.pool.name)))
@@ -126,10 +146,10 @@ impl PoolMiss<'_> {
     fn describe_from_the_pod(&self) -> Option<String> {
         let what = match &self.obstacle {
             PoolObstacle::NamesANode => return None,
-            PoolObstacle::Label { wanted, .. } | PoolObstacle::Ignored(wanted) => format!("for {}", quoted(wanted)),
+            PoolObstacle::Label(wanted) | PoolObstacle::Ignored(wanted) => format!("for {}", quoted(wanted)),
             PoolObstacle::TopologyKey(key) | PoolObstacle::OtherPods(key) => format!("in a suitable {}", quoted(key)),
             PoolObstacle::Volume(claim) => format!("where claim {} has its volume", quoted(claim)),
-            PoolObstacle::Size { resource, wanted, .. } => format!("with room for {wanted} of {}", quoted(resource)),
+            PoolObstacle::Size { resource, wanted, .. } => format!("with room for {}", wanted.of(resource)),
             PoolObstacle::Port { port, .. } => format!("with port {} free", port.number),
             PoolObstacle::Taint(_) => "whose taints the pod tolerates".into(),
             PoolObstacle::Expendable | PoolObstacle::TooFewValues { .. } => "for such a pod".into(),

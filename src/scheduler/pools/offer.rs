@@ -46,12 +46,11 @@ pub struct PoolOffer<'p> {
     /// How many more such nodes the pool may add; 0 if it is at a limit.
     pub headroom: i64,
     /// The limit that decides `headroom`.
-    tightest: &'p str,
+    pub(super) tightest: &'p str,
     work: Work<'p>,
 }
 
 impl<'p> PoolOffer<'p> {
-    /// The filters stand in the order of how near a pool has come that fails them.
     pub(super) fn of<'a: 'p>(
         pool: &'p Pool,
         pod: &'p AdmittedPod<'a>,
@@ -98,7 +97,11 @@ impl<'p> PoolOffer<'p> {
             return Err(PoolObstacle::Taint(taint));
         }
         offer.heed(neighbours)?;
-        offer.count_headroom(pod);
+        match pool.growth {
+            Growth::Stopped(why) => return Err(PoolObstacle::Stopped(why)),
+            Growth::Fixed(_) => return Err(PoolObstacle::NotAutoscaled),
+            Growth::OnDemand => offer.count_headroom(pod),
+        }
         if pool.is_unknown() {
             pod.memo.counted_on_unknown_pool.set(true);
         }
@@ -108,15 +111,6 @@ impl<'p> PoolOffer<'p> {
     /// Whether the pool could add the node now.
     pub fn has_room(&self) -> bool {
         self.headroom > 0
-    }
-
-    pub(super) fn if_it_grows(self) -> Result<Self, PoolObstacle<'p>> {
-        match self.pool.growth {
-            Growth::Stopped(why) => Err(PoolObstacle::Stopped(why)),
-            Growth::Fixed(_) => Err(PoolObstacle::NotAutoscaled),
-            Growth::OnDemand if !self.has_room() => Err(PoolObstacle::Limit(self.tightest)),
-            Growth::OnDemand => Ok(self),
-        }
     }
 
     /// The values that the node may have for a label; `None` if they are not listed, or each node has its own.
@@ -175,10 +169,7 @@ impl<'p> PoolOffer<'p> {
         let Some(wanted) = clash.filter(|wanted| !matches!(wanted.key, NODE_NAME | label::HOSTNAME)) else {
             return Err(PoolObstacle::NamesANode);
         };
-        let space = LabelSpace::of(self.pool);
-        let is_met = |other: &&Requirement<'_>| space.allows(other.key, other.test, self.work);
-        let met = pod.constraints.hard_requirements().filter(is_met).count();
-        Err(PoolObstacle::Label { wanted, met, is_listed: self.pool.labels.contains(label::canonical(wanted.key)) })
+        Err(PoolObstacle::Label(wanted))
     }
 
     fn check_size(&self, pod: &'p AdmittedPod<'_>) -> Result<(), PoolObstacle<'p>> {

@@ -22,9 +22,11 @@ fn requiring(requirements: &str) -> Scenario {
 /// The name of the pool that would add a node, or else what stands in the way.
 fn answer(scenario: &Scenario, manifest: &str) -> String {
     let mut answers = scenario.run(manifest, |request, facts| {
-        with_admitted_pods(request, facts, |pod| match pod.growing_pools().next() {
+        with_admitted_pods(request, facts, |pod| match pod.pools_ever(pod.all_claims()).growing().next() {
             Some(offer) => offer.pool.name.to_string(),
-            None => pod.nearest_pool().and_then(|miss| miss.describe(pod.facts)).unwrap_or_default(),
+            None => {
+                pod.pools_ever(pod.all_claims()).nearest().and_then(|miss| miss.describe(pod.facts)).unwrap_or_default()
+            }
         })
     });
     answers.remove(0)

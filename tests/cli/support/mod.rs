@@ -2,6 +2,7 @@
 
 pub mod api_server;
 pub mod server;
+pub mod shop;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -64,6 +65,8 @@ pub fn command(folder: impl AsRef<Path>, args: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_berth"));
     command.current_dir(folder).args(args.split_whitespace());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    // So that no phrase is split over two lines. `reports.rs` tests the wrapping.
+    command.env("COLUMNS", "5000").env_remove("CLICOLOR_FORCE");
     for variable in ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"] {
         command.env_remove(variable);
     }

@@ -7,7 +7,7 @@ use std::cell::LazyCell;
 
 use super::rivals::{Rivals, rivals};
 use crate::index::{NodeRef, NodeSet, PodRef};
-use crate::model::{Object, Quantity, Spread};
+use crate::model::{Object, Spread};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
 use crate::work::Cost;
@@ -25,7 +25,7 @@ pub(super) enum Room {
 
 impl Room {
     pub fn for_pod(pod: &AdmittedPod<'_>) -> Self {
-        if pod.can_get_a_new_node() {
+        if pod.pools_ever(pod.all_claims()).can_grow() {
             return Self::Enough;
         }
         let meta = &pod.object.meta;
@@ -82,9 +82,8 @@ fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
 
 /// At least one, since the node is feasible.
 fn places_on(node: NodeRef<'_>, pod: &AdmittedPod<'_>) -> i64 {
-    let listed = pod.node_requests().filter(|(resource, _)| node.node.allocatable.contains(resource));
-    let fitting = |(resource, each): (&str, Quantity)| node.free(resource).0 / each.0;
-    pod.facts.work.each(listed, Cost::COMPARE).map(fitting).min().unwrap_or(i64::MAX).max(1)
+    let free = |resource: &str| node.node.allocatable.contains(resource).then(|| node.free(resource));
+    pod.copies_within(free).map_or(i64::MAX, |(copies, _)| copies.max(1))
 }
 
 /// Whether other workloads' pods could leave fewer than `wanted` places. It errs towards yes.

@@ -41,7 +41,7 @@ fn happen_under(policy: &str, change: &Change, selector: &str, objects: &str) ->
         let pod_counts = PodCounts::of(cluster);
         let dormant = Dormant::of(cluster, &pod_counts, context);
         play(
-            Event { name: String::new(), selector, nodes, change },
+            Event { name: String::new(), selector: Some(selector), nodes, change },
             cluster,
             &pod_counts,
             &dormant,
@@ -112,8 +112,10 @@ fn disks_in_the_lost_zone_are_told_as_one_and_no_pool_adds_a_node_there() {
 #[test]
 fn what_keeps_a_pod_from_its_disk_is_named_with_the_disk() {
     assert_snapshot!(reasons(&edit_a("team:NoSchedule", &(database() + &pool_in("b", "")))[0]), @"
-    its disk is in a, where the taint `team:NoSchedule` keeps it off a
-      tolerate `{key: team, operator: Exists, effect: NoSchedule}`; no pool adds a node for it in a
+    the volume of claim `data-db-0` is in a, but the pod may only run in b and c
+      let the pod run where its volumes are, or move the data; the nearest pool, `p`, adds no node where claim `data-db-0` has its volume
+    the volume of claim `data-db-1` is in a, but the pod may only run in b and c
+      let the pod run where its volumes are, or move the data; the nearest pool, `p`, adds no node where claim `data-db-1` has its volume
     ");
 }
 

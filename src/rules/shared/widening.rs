@@ -7,8 +7,8 @@
 use std::borrow::Cow;
 use std::slice;
 
-use super::{OffendingValue, Reporter, Violation};
 use crate::admission::Context;
+use crate::check::{OffendingValue, Reporter, Violation};
 use crate::constraints::{Constraints, Requirement, selector_requirements};
 use crate::facts::Facts;
 use crate::index::NodeSet;

@@ -1,0 +1,169 @@
+//! How many pods of one template can run at once, and what limits them.
+//!
+//! Each limit is counted over the same places: the nodes that the pod may use, taken as empty, and those that pools
+//! could add before they reach their limits. So the number is an upper bound, and does not move with the load.
+
+use crate::admission::quotas::Charge;
+use crate::model::label;
+use crate::scheduler::{AdmittedPod, PoolOffer};
+use crate::text::{count, is_or_are, listed, quoted};
+use crate::work::Cost;
+
+/// The most pods that one limit lets run.
+pub struct Capacity<'p> {
+    /// A count may stop once it has reached the `plenty` that its caller names.
+    pub pods: i64,
+    pub limit: Limit<'p>,
+}
+
+/// What holds a workload to a number of pods.
+pub enum Limit<'p> {
+    HostPorts,
+    /// The resource that the nodes run out of.
+    Resource(&'p str),
+    /// The pods of `taken_by` leave only some of the domains.
+    AntiAffinity {
+        key: &'p str,
+        domains: i64,
+        taken_by: Vec<String>,
+        is_own: bool,
+    },
+    /// The emptiest domain stays empty, for the reason given.
+    Spread {
+        key: &'p str,
+        because: String,
+        remedy: &'static str,
+    },
+    /// One pod can mount the claim, or else the pods of one node.
+    Claim {
+        name: &'p str,
+        is_for_one_pod: bool,
+    },
+    Quota {
+        charge: Charge<'p>,
+        counts_others: bool,
+    },
+}
+
+impl<'p> Capacity<'p> {
+    /// One pod for each node on which no other workload holds one of the ports.
+    pub fn of_host_ports(pod: &AdmittedPod<'_>) -> Self {
+        let free = pod.nodes_after_volumes().len() - pod.nodes_with_ports_taken().len();
+        let new_nodes = pod.pools_ever(pod.all_claims()).growing().map(|offer| offer.headroom);
+        Self { pods: new_nodes.fold(free as i64, i64::saturating_add), limit: Limit::HostPorts }
+    }
+
+    /// `None` if at least `plenty` pods fit, or a size is not known.
+    pub fn of_resources(pod: &'p AdmittedPod<'_>, plenty: i64) -> Option<Self> {
+        let nodes = pod.facts.work.each(pod.nodes().iter(pod.nodes_after_volumes()), Cost::LOOKUP);
+        let on_nodes = nodes.map(|node| pod.copies_within(|resource| node.node.allocatable.get(resource).copied()));
+        let in_pools = pod.pools_ever(pod.all_claims()).growing().map(|offer| copies_in_pool(pod, &offer));
+        let mut capacity: Option<Self> = None;
+        for copies in on_nodes.chain(in_pools) {
+            let (copies, resource) = copies?;
+            let pods = capacity.map_or(0, |so_far| so_far.pods).saturating_add(copies);
+            if pods >= plenty {
+                return None;
+            }
+            capacity = Some(Self { pods, limit: Limit::Resource(resource) });
+        }
+        capacity
+    }
+
+    /// The quota as if it held nothing else.
+    pub fn of_empty_quota(charge: Charge<'p>) -> Self {
+        Self { pods: charge.room(), limit: Limit::Quota { charge, counts_others: false } }
+    }
+
+    /// The quota beside the other workloads' pods; `None` if at least `plenty` fit, or its use is not known.
+    pub fn of_used_quota(charge: Charge<'p>, pod: &AdmittedPod<'_>, plenty: i64) -> Option<Self> {
+        // Its own pods are looked up only where there is too little room.
+        if charge.room_without(&[])? >= plenty {
+            return None;
+        }
+        let pods = charge.room_without(&pod.facts.pods_of(pod.object))?;
+        Some(Self { pods, limit: Limit::Quota { charge, counts_others: true } })
+    }
+
+    /// Why no more pods fit.
+    pub fn describe(&self, pod: &AdmittedPod<'_>) -> String {
+        let pods = count(self.pods, "pod");
+        match &self.limit {
+            Limit::HostPorts if pod.nodes_with_ports_taken().is_empty() => {
+                let nodes = count(self.pods, "node");
+                format!("each pod needs {} on a node of its own, and it may use only {nodes}", pod.describe_ports())
+            }
+            Limit::HostPorts => format!("other pods hold {} on {}", pod.describe_ports(), pod.describe_ports_taken()),
+            Limit::Resource(resource) => {
+                let has_pools = pod.pools_ever(pod.all_claims()).can_grow();
+                let state = if has_pools { "empty, and with its pools at their limits" } else { "empty" };
+                let requesting = format!(" requesting {}", pod.requests().amount(resource).of(resource));
+                let requesting = if *resource == "pods" { "" } else { &requesting };
+                format!("even when {state}, the nodes that it may use hold only {pods}{requesting}")
+            }
+            Limit::AntiAffinity { key, taken_by, is_own: false, .. } => {
+                let (noun, others) = (label::describe_domain(key), listed(taken_by));
+                format!("its anti-affinity keeps it away from {others}, with pods in every {noun} that it may use")
+            }
+            Limit::AntiAffinity { key, domains, taken_by, .. } => {
+                let (noun, taken) = (label::describe_domain(key), domains - self.pods);
+                let others = format!(", of which {} {} taken by {}", taken, is_or_are(taken), listed(taken_by));
+                let others = if taken > 0 { &others } else { "" };
+                format!("its anti-affinity allows one pod per {noun}, and it may use only {domains} of them{others}")
+            }
+            Limit::Spread { key, because, .. } => {
+                format!("its spread over {} has room for only {pods}, since {because}", quoted(key))
+            }
+            Limit::Claim { name, is_for_one_pod: true } => {
+                format!("only one pod can mount the ReadWriteOncePod claim {}", quoted(name))
+            }
+            Limit::Claim { name, .. } => format!("only one node can mount the ReadWriteOnce claim {}", quoted(name)),
+            Limit::Quota { charge, counts_others: false } => charge.describe(),
+            Limit::Quota { charge, .. } => {
+                format!("{}; beside what other pods use, that leaves {pods}", charge.describe())
+            }
+        }
+    }
+
+    /// What would raise the limit.
+    pub fn remedy(&self) -> String {
+        let or_soft = "make the anti-affinity preferred, or use a topology spread constraint";
+        match &self.limit {
+            Limit::HostPorts if self.pods == 0 => "choose another port, or other nodes".into(),
+            Limit::HostPorts => "let it use more nodes, or use a DaemonSet".into(),
+            Limit::Resource("pods") => "add nodes".into(),
+            Limit::Resource(_) => "request less, or add nodes".into(),
+            Limit::AntiAffinity { taken_by, .. } if taken_by.is_empty() => or_soft.into(),
+            Limit::AntiAffinity { .. } => format!("narrow the `labelSelector`, {or_soft}"),
+            Limit::Spread { remedy, .. } => format!("{remedy}, or set `whenUnsatisfiable: ScheduleAnyway`"),
+            Limit::Claim { .. } => "use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`".into(),
+            Limit::Quota { .. } => "request less, or raise the quota".into(),
+        }
+    }
+}
+
+/// A pool is held by its number of nodes where their size is known, and by its limits on resources in any case.
+fn copies_in_pool<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'_>) -> Option<(i64, &'p str)> {
+    let (on_one_node, in_all) = (offer.free(), pod.facts.room_in(offer.pool));
+    let by_nodes = pod.copies_within(|resource| on_one_node.get(resource).copied());
+    let by_nodes = by_nodes.map(|(copies, resource)| (copies.saturating_mul(offer.headroom), resource));
+    by_nodes.into_iter().chain(pod.copies_within(|resource| in_all.get(resource).copied())).min()
+}
+
+/// The domains of a key that the pod's nodes have, or its pools could add. Above `plenty` the number is not exact.
+pub fn count_domains(pod: &AdmittedPod<'_>, key: &str, plenty: i64) -> i64 {
+    let mut seen = pod.nodes().values_on(key, pod.nodes_after_volumes(), plenty, pod.facts.work);
+    let mut domains = seen.len() as i64;
+    let mut offers = pod.pools_ever(pod.all_claims()).growing();
+    while domains <= plenty
+        && let Some(offer) = offers.next()
+    {
+        // Where a pool does not list the values, each new node may be a domain of its own.
+        let new_domains = match offer.domains(key) {
+            Some(values) => values.into_iter().filter(|value| seen.insert(value)).count() as i64,
+            None => i64::MAX,
+        };
+        domains = domains.saturating_add(new_domains.min(offer.headroom));
+    }
+    domains
+}
