@@ -12,7 +12,7 @@ const WATCH: &str = r#"read -r target || exit; read -r _; kill -s KILL -- "$targ
 /// A running program. It is killed when this is dropped.
 pub struct TiedChild {
     pub process: Child,
-    /// Dropped after the child has been killed, to kill what that has started.
+    /// Dropped after the child has been killed, and then kills the child's own children.
     _watcher: Watcher,
 }
 
@@ -22,7 +22,7 @@ struct Watcher(Option<Child>);
 /// Whether a program talks to the user.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Terminal {
-    /// It stays in Berth's process group, since no other may read the terminal. Its own children are not killed.
+    /// The program stays in Berth's process group, so that it can read the terminal. Its own children are not killed.
     Shared,
     Unused,
 }
@@ -54,7 +54,7 @@ pub fn output(command: &mut Command, terminal: Terminal) -> io::Result<Output> {
 
 fn spawn_watched(command: &mut Command, terminal: Terminal) -> io::Result<(Child, Watcher)> {
     let mut shell = Command::new("/bin/sh");
-    // In a group of its own, Ctrl-C does not end it before it has done its work.
+    // The shell gets its own process group, so that Ctrl-C does not kill it before it has killed the child.
     shell.args(["-c", WATCH]).env_clear().process_group(0);
     let mut watcher = Watcher(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok());
 

@@ -9,9 +9,9 @@ pub type Str = compact_str::CompactString;
 /// Longer than any valid label key, so only nonsense is ever cut.
 const MAX_QUOTED_CHARS: usize = 320;
 const MAX_LISTED: usize = 5;
-/// Of more candidates, `nearest` compares those that start and end most like the name.
+/// With more candidates than this, `nearest` compares only those that start and end most like the name.
 const MAX_COMPARED: usize = 64;
-/// Long names that share a prefix, as rule ids and node names do, are not close for that alone.
+/// The most edits between two close names. Without a cap, long names with a shared prefix would all be close.
 const MAX_SLIPS: usize = 4;
 
 /// Whether a character could move the cursor, end a line or reorder text where it is shown.
@@ -19,7 +19,7 @@ pub fn is_disruptive(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// The same, in text that may have lines and tabs.
+/// Like `is_disruptive`, but allows line breaks and tabs.
 pub fn disrupts_a_document(c: char) -> bool {
     is_disruptive(c) && !matches!(c, '\n' | '\t')
 }
@@ -99,7 +99,7 @@ pub fn has_variable(text: &str) -> bool {
     text.contains("${")
 }
 
-/// The number of slips of the finger between two names, whatever their case.
+/// The edit distance between two names, ignoring case. Swapping two adjacent letters is one edit.
 pub fn distance(left: &str, right: &str) -> usize {
     if left.len().max(right.len()) > MAX_QUOTED_CHARS {
         return usize::MAX;
@@ -112,7 +112,7 @@ pub fn is_typo_of(written: &str, meant: &str) -> bool {
     is_within_slips(written.as_bytes(), meant.as_bytes(), (meant.len() / 4).min(2))
 }
 
-/// Whether two names differ by one slip of the finger at most.
+/// Whether two names differ by at most one edit.
 pub fn is_one_slip_from(left: &str, right: &str) -> bool {
     is_within_slips(left.as_bytes(), right.as_bytes(), 1)
 }
@@ -148,7 +148,7 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     most_alike(name, candidates).into_iter().min_by_key(|candidate| (distance(name, candidate), *candidate))
 }
 
-/// The distance to each of thousands of node names would take a tenth of a second.
+/// Keeps the `MAX_COMPARED` likeliest candidates. The distance to thousands of node names would take 0.1 s.
 fn most_alike<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let mut candidates: Vec<&str> = candidates.into_iter().collect();
     if candidates.len() > MAX_COMPARED {
@@ -163,7 +163,7 @@ fn most_alike<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> 
     candidates
 }
 
-/// Whether `written` may be meant for `other`: at most a third of it is amiss, or one holds the other.
+/// Whether `written` may be meant for `other`: at most a third of it differs, or one contains the other.
 fn is_close(written: &str, other: &str) -> bool {
     let (shorter, longer) = if written.len() < other.len() { (written, other) } else { (other, written) };
     let is_a_part = shorter.len() >= 3 && 3 * shorter.len() > longer.len();

@@ -1,8 +1,8 @@
 //! Bounds what one review may cost.
 //!
 //! Work is counted in steps and not in time, so that a verdict does not depend on the machine or its load. A step
-//! stands for about 10 ns, or 8 bytes that are kept. Whatever can cost more than reading the object did pays before it
-//! starts. If it cannot pay, it gives an empty answer at once, and the engine throws away all that was found since.
+//! stands for about 10 ns, or 8 bytes that are kept. Code that can cost more than reading the object must pay first. If
+//! it cannot pay, it returns an empty result at once, and the engine discards what was found after that.
 
 use std::ops::{Add, Mul};
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -47,7 +47,7 @@ impl Add for Cost {
     }
 }
 
-/// The steps that a review has left. Another thread may take them away.
+/// The steps that a review has left. Another thread may cancel them with `withdraw`.
 #[derive(Debug)]
 pub struct Allowance {
     /// Negative once something could not be paid for.
@@ -57,17 +57,17 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// So many steps for each pass over the rules.
+    /// An allowance of `steps` that is refilled for each pass over the rules.
     pub fn for_each_pass(steps: i64) -> Self {
         Self { left: steps.into(), refill: steps.into() }
     }
 
-    /// So many steps in all.
+    /// An allowance of `steps` that is never refilled.
     pub fn in_all(steps: i64) -> Self {
         Self { left: steps.into(), refill: 0.into() }
     }
 
-    /// Ends the work, whose result nobody waits for any more.
+    /// Cancels the work, for when nobody waits for its result any more.
     pub fn withdraw(&self) {
         self.refill.store(0, Ordering::Relaxed);
         self.left.store(-1, Ordering::Relaxed);
@@ -83,7 +83,7 @@ impl Allowance {
 pub struct Work<'a>(Option<&'a Allowance>);
 
 impl Work<'_> {
-    /// For commands, which hold up nobody.
+    /// For CLI commands, which delay no other request.
     pub const UNLIMITED: Self = Self(None);
 
     /// Pays, and says whether that was possible.
@@ -104,12 +104,12 @@ impl Work<'_> {
         items.into_iter().take_while(move |_| self.pay(cost))
     }
 
-    /// Whether something could not be paid for, so that no answer since is to be believed.
+    /// Whether the allowance has run out. Results computed since then may be incomplete.
     pub fn is_spent(self) -> bool {
         self.0.is_some_and(|allowance| allowance.left.load(Ordering::Relaxed) < 0)
     }
 
-    /// Starts another pass. Nothing that was worked out in a spent one may be used in it.
+    /// Refills the allowance for another pass. Results from a pass that ran out must not be reused.
     pub fn start_pass(self) {
         let Some(allowance) = self.0 else { return };
         let refill = allowance.refill.load(Ordering::Relaxed);

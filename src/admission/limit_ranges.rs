@@ -1,4 +1,4 @@
-//! What the LimitRanger plugin fills in, and the ranges that it then holds a pod to.
+//! The defaults that the LimitRanger plugin fills in, and the ranges that it then enforces.
 
 use crate::facts::Facts;
 use crate::model::{Body, Limit, Link, Object, PodSpec, Quantity, ResourceRequirements, Resources};
@@ -7,7 +7,7 @@ use crate::work::Cost;
 
 /// Each of the `limits` of a namespace's LimitRanges, with its object; `None` if one cannot be read.
 ///
-/// They are paid for being held against every container of `spec`.
+/// Charges the work of checking each against every container of `spec`.
 pub(super) fn limits<'a>(namespace: &str, spec: &PodSpec, facts: Facts<'a>) -> Option<Vec<(&'a Object, &'a Limit)>> {
     let containers = 1 + spec.init_containers.len() + spec.containers.len();
     let mut found = Vec::new();

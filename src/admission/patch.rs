@@ -19,7 +19,7 @@ pub struct Mutated {
     pub ids: Vec<&'static str>,
     /// `maxAction` makes this a trial run.
     pub is_held_back: bool,
-    /// The work ran out, so it is not known what they would change.
+    /// The work limit was reached, so the mutations' result is unknown.
     pub is_unfinished: bool,
     pub warnings: Vec<String>,
     /// It is a pod that will not carry its namespace's selector, even with the patch.
@@ -50,7 +50,7 @@ pub fn patch<'a>(cx: &Context<'a>) -> (Mutated, Cow<'a, Object>) {
     (mutated, object)
 }
 
-/// An annotation that does not parse imposes nothing, but another reader may make something of it.
+/// Also true for an annotation that Berth cannot parse, since the selector guard may still read a selector from it.
 fn lacks_namespace_selector(cx: &Context<'_>, spec: &PodSpec) -> bool {
     let annotation = cx.namespace.and_then(Object::as_namespace).and_then(Namespace::selector);
     let is_invalid = annotation.is_some_and(|annotation| annotation.parsed.is_err());

@@ -7,19 +7,19 @@ use crate::scheduler::Priority;
 use crate::text::quoted;
 use crate::work::Cost;
 
-/// What one pod takes of one amount of a quota.
+/// How much one pod uses of one resource of a quota.
 #[derive(Clone, Copy)]
 pub struct Charge<'a> {
     pub quota: &'a Object,
     /// As the quota calls it, such as `limits.cpu`.
     pub resource: &'a str,
     pub hard: Quantity,
-    /// By all of the namespace's pods; `None` if the quota has no status, or the workload's own share is not known.
+    /// The namespace's usage; `None` if the quota has no status, or the workload's own share is not known.
     pub used: Option<Quantity>,
     pub each: Quantity,
 }
 
-/// For every quota that counts the pod; `None` if one cannot be read.
+/// The pod's charges under every quota that counts it; `None` if a quota cannot be read.
 pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
     let work = pod.facts.work;
     let mut charges = Vec::new();
@@ -46,7 +46,7 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
     Some(charges)
 }
 
-/// What has no room for one more such pod, even once these pods are gone.
+/// A quota resource that has no room for one more such pod, even after the `gone` pods are deleted.
 pub fn used_up<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Option<Charge<'a>> {
     charges(pod)?.into_iter().find(|charge| charge.room_without(gone) == Some(0))
 }
@@ -77,7 +77,7 @@ fn is_in_scope(scope: &Expression, pod: &AdmittedPod<'_>, is_best_effort: bool) 
     }
 }
 
-/// `None` for what a quota counts of other objects than pods.
+/// One pod's usage of a quota resource; `None` for resources that pods do not use, such as `requests.storage`.
 fn usage(resource: &str, requests: &Resources, limits: &Resources) -> Option<Quantity> {
     match resource {
         "pods" | "count/pods" => Some(Quantity::ONE),

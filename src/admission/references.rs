@@ -1,4 +1,4 @@
-//! The classes that a pod names. The API server refuses it while one does not exist.
+//! The PriorityClass and RuntimeClass that a pod names. The API server refuses the pod if either does not exist.
 
 use crate::model::{Kind, PodSpec, built_in_priority};
 

@@ -1,4 +1,4 @@
-//! The labels that a node may have which a pool has yet to add.
+//! The labels that a pool's next node may have.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ impl<'a> LabelSpace<'a> {
         Self { pool, demands: BTreeMap::new() }
     }
 
-    /// All that holds of one label.
+    /// Every test that this label must pass: the pool's, and the demands.
     pub fn tests(&self, key: &str) -> Vec<LabelTest<'a>> {
         let key = label::canonical(key);
         let mut tests: Vec<LabelTest<'a>> = match key {
@@ -45,7 +45,7 @@ impl<'a> LabelSpace<'a> {
         self.demands.contains_key(key)
     }
 
-    /// Whether some node has a label that gives each test its answer.
+    /// Whether a node can exist on which each test of `more` has the result beside it. True if the work runs out.
     fn solves(&self, key: &str, more: &[(LabelTest<'_>, bool)], work: Work<'_>) -> bool {
         let tests = self.tests(key);
         let all = || tests.iter().map(|test| (*test, true)).chain(more.iter().copied());
@@ -62,7 +62,7 @@ impl<'a> LabelSpace<'a> {
         !self.solves(key, &[(test, false)], work)
     }
 
-    /// A requirement of `term` for which no node meets the term; `None` if one does.
+    /// A requirement that keeps every node of the space from matching `term`; `None` if some node can match.
     pub fn clash<'t>(&self, term: &[Requirement<'t>], work: Work<'_>) -> Option<Requirement<'t>> {
         let mut sorted: Vec<&Requirement<'t>> = work.each(term, Cost::LOOKUP).collect();
         sorted.sort_by_key(|requirement| label::canonical(requirement.key));
@@ -77,7 +77,7 @@ impl<'a> LabelSpace<'a> {
         None
     }
 
-    /// The nodes of it that meet a term with which it does not clash.
+    /// The part of the space that matches `term`. The caller has checked that `clash` finds nothing.
     pub fn narrowed(&self, term: &[Requirement<'a>], work: Work<'_>) -> Self {
         work.charge(Cost::LOOKUP * (self.demands.len() + term.len()));
         let mut narrowed = self.clone();

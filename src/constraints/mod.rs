@@ -48,7 +48,7 @@ pub enum TermId {
     Preferred(usize),
 }
 
-/// Requirements that must all hold. An empty term matches no node.
+/// Requirements that must all hold. Among a pod's required terms, an empty one matches no node.
 pub type Term<'a> = Vec<Requirement<'a>>;
 
 /// A node must meet `own`, `imposed` and, if there are any, one of the `required` terms.
@@ -115,24 +115,24 @@ impl<'a> Constraints<'a> {
         self.common().chain(self.required.iter().flatten())
     }
 
-    /// The preferred ones too.
+    /// Every requirement, including those of preferred terms.
     pub fn all(&self) -> impl Iterator<Item = &Requirement<'a>> {
         self.hard_requirements().chain(self.preferred.iter().flatten())
     }
 
-    /// The terms that can match, of which one must hold; a single one without requirements if none is written.
+    /// The non-empty required terms, of which one must match. Without required terms, one term that matches any node.
     pub fn alternatives(&self) -> impl Iterator<Item = &[Requirement<'a>]> + Clone {
         let unconstrained = self.required.is_empty().then_some(&[][..]);
         self.required.iter().filter(|term| !term.is_empty()).map(Vec::as_slice).chain(unconstrained)
     }
 
-    /// Whether a requirement that passes `test` holds on every node that the pod may use.
+    /// Whether the pod has a requirement that passes `test` whichever of its terms matches.
     pub fn always(&self, test: impl Fn(&Requirement<'a>) -> bool) -> bool {
         self.common().any(&test) || self.alternatives().all(|term| term.iter().any(&test))
     }
 }
 
-/// The requirements of a selector that no pod has written.
+/// The requirements of a label selector, with `Origin::Given`.
 pub fn requirements_of(selector: &LabelSelector) -> impl Iterator<Item = Requirement<'_>> + Clone {
     selector.tests().map(|(key, test)| Requirement::given(key, test))
 }
@@ -181,7 +181,7 @@ impl TermId {
 }
 
 impl<'a> Requirement<'a> {
-    /// One that no pod has written.
+    /// A requirement that does not come from a pod.
     pub fn given(key: &'a str, test: LabelTest<'a>) -> Self {
         Self { key, test, origin: Origin::Given }
     }
@@ -210,7 +210,7 @@ impl<'a> Requirement<'a> {
         matches!(self.test, LabelTest::In(_) | LabelTest::Exists | LabelTest::Gt(_) | LabelTest::Lt(_))
     }
 
-    /// A node that meets any of these fails it.
+    /// The negation of the requirement: a node fails it if the node meets any of these.
     pub fn opposites(&self) -> impl Iterator<Item = Self> + use<'a> {
         let (opposite, or_absent) = match self.test {
             LabelTest::In(values) => (LabelTest::NotIn(values), false),

@@ -1,7 +1,7 @@
 //! Finds required terms that exclude nothing, which happens when terms are ORed where AND was meant.
 //!
-//! Both questions are hard in general, so both searches have a budget in proportion to the input, and report only
-//! what they proved within it.
+//! Both `exclude_nothing` and `covered_terms` are costly in the worst case. Each has a budget in proportion to its
+//! input, and reports only what it proved within it.
 
 use super::Requirement;
 use super::solver::{Conjunction, has_solution};
@@ -89,7 +89,7 @@ pub fn covered_terms(terms: &Terms<'_, '_>, work: Work<'_>) -> Vec<(usize, usize
     };
     let mut found = Vec::new();
     let mut is_reported = vec![false; terms.len()];
-    // Neighbours first, because that is where a copied term stands.
+    // Adjacent terms first, because a copied term is usually next to its original.
     let pairs = (1..terms.len()).flat_map(|gap| (gap..terms.len()).map(move |later| (later, later - gap)));
     for (covered, wide) in pairs.flat_map(|(later, earlier)| [(later, earlier), (earlier, later)]) {
         match covers(wide, covered) {

@@ -8,7 +8,7 @@ use crate::model::{LabelSelector, LabelTest};
 use crate::work::{Cost, Work};
 
 const MAX_LABEL_LENGTH: usize = 63;
-/// Up to this many requirements on one key, every subset is tried. Beyond it the smallest is a set-cover problem.
+/// Up to this many requirements on one key, every subset is tried. With more, the clash found may not be the smallest.
 const EXHAUSTIVE_UP_TO: usize = 10;
 /// How many times the search for a small clash may read the requirements, beyond a fixed allowance.
 const PASSES: usize = 64;
@@ -90,7 +90,7 @@ pub fn implies<'r, 'a: 'r>(
     !solves_on(other.key, demands, [(other.test, false)].into_iter(), work)
 }
 
-/// Whether one label can meet the demands on it, and give each of `more` its answer.
+/// Whether some value of the label `key` meets `demands`, and gives each test of `more` the result beside it.
 fn solves_on<'r, 'a: 'r>(
     key: &str,
     demands: impl IntoIterator<Item = &'r Requirement<'a>>,

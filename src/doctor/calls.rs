@@ -12,7 +12,7 @@ pub(super) fn checks(observed: &Observed) -> Vec<Check> {
     observed.installed().into_iter().map(|(endpoint, installed)| check(observed, endpoint, installed)).collect()
 }
 
-/// What those checks come to. The validating webhook is the one that must be known to work.
+/// Whether the API server reaches Berth: no if any check failed, yes if the validating one passed, else unknown.
 pub(super) fn is_reached(checks: &[Check]) -> Option<bool> {
     if checks.iter().any(|check| check.status == Status::Failed) {
         return Some(false);
@@ -73,7 +73,7 @@ pub(super) fn role_check(observed: &Observed) -> Option<Check> {
     Some(Check::new("permissions", Status::Failed, message).hint(hint))
 }
 
-/// For a call that was lost although no link was seen to be broken.
+/// The possible causes of a lost call, for when no other check has failed.
 pub(super) fn remaining_cause(observed: &Observed) -> Option<Check> {
     let call_of = |(endpoint, webhook): (Endpoint, &Webhook)| observed.answer.call_of(endpoint, Some(webhook));
     let (_, lost) =
@@ -84,7 +84,7 @@ pub(super) fn remaining_cause(observed: &Observed) -> Option<Check> {
         let names = listed(lost.match_conditions.iter().map(|condition| quoted(&condition.name)));
         suspects.push(format!("a match condition ({names}) is false or fails"));
     }
-    // Both webhooks take the same way.
+    // Both webhooks use the same network path, so suspect it only if neither answered.
     if !observed.webhooks().any(|found| call_of(found) == Call::Answered) {
         suspects.push(suspect_on_the_way(observed).into());
     }

@@ -19,7 +19,7 @@ use crate::server::{Endpoint, crypto_provider};
 const HINT: &str = "Berth, cert-manager or OpenShift sets the caBundle, whichever makes the certificate. \
     See its log, and that no GitOps sync overwrites the field";
 
-/// `None` if there is a bundle, but no certificate to hold against it.
+/// `None` if there is a `caBundle`, but no replica's certificate to verify against it.
 pub(super) fn check(endpoint: Endpoint, webhook: &Webhook, backend: &Backend, now: Timestamp) -> Option<Check> {
     let check = |status: Status, message: String| {
         Check::new(format!("caBundle of the {}", subject_of(endpoint)), status, message)

@@ -1,8 +1,8 @@
 //! Finds out whether the API server reaches Berth, and if not, why.
 //!
-//! A test pod, sent as a dry run, answers the first question (`probe`). An API server that fails open keeps its error
-//! to itself, so the second is answered by looking at each link: the `webhook` configuration, the Service and its
-//! `replicas`, and the `certificate`. Only `observe` does I/O.
+//! A test pod, sent as a dry run, shows whether it does (`probe`). With `failurePolicy: Ignore` the API server hides
+//! its error, so the cause is found by checking each link: the `webhook` configuration, the Service and its `replicas`,
+//! and the `certificate`. Only `observe` does I/O.
 
 mod calls;
 mod certificate;
@@ -23,7 +23,7 @@ pub enum Status {
     Ok,
     /// Worth knowing, but no call is lost by it.
     Warning,
-    /// It could not be made.
+    /// The check could not be run.
     Unknown,
     Failed,
 }
@@ -52,7 +52,7 @@ impl Check {
 pub struct Checkup {
     /// Whether each installed webhook answered for the test pod; `None` if that could not be told.
     pub reached: Option<bool>,
-    /// Whether at least one did.
+    /// Whether at least one webhook answered.
     #[serde(skip)]
     pub is_partly_reached: bool,
     pub checks: Vec<Check>,

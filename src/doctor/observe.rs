@@ -20,7 +20,7 @@ use crate::text::quoted;
 
 /// Behind a firewall that drops packets, the API server would go on dialling for half a minute.
 pub(super) const CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A Service that selects more is not Berth's.
+/// The most pods to contact. A Service that selects more is not Berth's.
 const MAX_REPLICAS: usize = 100;
 
 /// What to examine.
@@ -53,7 +53,7 @@ pub(super) enum Installed {
 
 pub(super) struct Namespace {
     pub name: String,
-    /// `None` if they may not be read.
+    /// `None` if the user may not read the Namespace.
     pub labels: Option<Labels>,
 }
 
@@ -73,9 +73,9 @@ impl Observed {
     }
 }
 
-/// Fails only if the test pod cannot be sent. What else may not be read is left unknown.
+/// Fails only if the test pod cannot be sent. Anything else that cannot be read is left unknown.
 pub async fn observe(api: &Api, target: &Target<'_>) -> anyhow::Result<Observed> {
-    // They go into URLs.
+    // Both names go into URLs.
     for name in [target.configuration, target.namespace] {
         if !label::is_dns_subdomain(name) {
             bail!("{} is not a name that Kubernetes allows", quoted(name));
@@ -147,7 +147,7 @@ async fn read_route(api: &Api, reference: &ServiceReference, port: i32) -> Resul
     Ok(Route::To(join_all(replicas.map(|replica| contact(api, &namespace_path, replica))).await))
 }
 
-/// The API server's proxy takes the same way to a pod as a webhook's call does.
+/// Asks a replica through the API server's pod proxy, which uses the same network path as a webhook call.
 async fn contact(api: &Api, namespace_path: &str, replica: Replica) -> (Replica, Contact) {
     let Some(address) = replica.address else { return (replica, Contact::NotTried) };
     let path = format!("{namespace_path}/pods/https:{}:{}/proxy/status", replica.name, address.port());

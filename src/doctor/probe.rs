@@ -12,13 +12,13 @@ use crate::server::{
 };
 use crate::text::Str;
 
-/// What the test pod breaks. It needs no facts, and Kubernetes and Pod Security admission accept it.
+/// The rule that the test pod breaks. It needs no cluster facts, and Kubernetes and Pod Security accept the pod.
 pub(super) const BROKEN_RULE: &str = "affinity-unsatisfiable";
 const NODE_LABEL: &str = "berth-doctor";
 
 /// A pod that no node can ever match.
 pub(super) fn test_pod(labels: &Labels) -> Value {
-    // The selector guard would refuse it where `/mutate` is not reached, and hide that.
+    // Without this label the selector guard would refuse the pod if `/mutate` is not reached, and hide the cause.
     let mut labels = labels.clone();
     labels.insert(LACKS_SELECTOR_LABEL, "true".into());
     let contradiction = json!({"matchExpressions": [{"key": NODE_LABEL, "operator": "DoesNotExist"}]});

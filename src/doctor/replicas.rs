@@ -27,7 +27,7 @@ pub(super) enum Route {
     To(Vec<(Replica, Contact)>),
     NoService,
     NoPort,
-    /// Such as an ExternalName.
+    /// The Service has no selector, as with `type: ExternalName`.
     NoSelector,
     Unreadable(ApiError),
 }
@@ -35,7 +35,7 @@ pub(super) enum Route {
 /// A pod behind the Service.
 pub(super) struct Replica {
     pub name: String,
-    /// `None` until it has one.
+    /// `None` if the pod has no IP yet, or lacks the Service's target port.
     pub address: Option<SocketAddr>,
     is_ready: bool,
     /// Why it does not run, in the words of the scheduler or the kubelet.
@@ -52,7 +52,7 @@ pub(super) enum Contact {
 }
 
 impl Replica {
-    /// `None` for a pod that is on its way out.
+    /// `None` for a pod that has ended or is terminating.
     pub fn of(pod: &Pod, service_port: &ServicePort) -> Option<Self> {
         let status = pod.status.as_ref()?;
         let has_ended = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));

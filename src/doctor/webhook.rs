@@ -61,7 +61,7 @@ impl Webhook {
         None
     }
 
-    /// Says so if it is not configured to send new pods to this route.
+    /// A failed check if the webhook is not configured to send new pods to this route; otherwise `None`.
     pub fn configuration_check(&self, endpoint: Endpoint) -> Option<Check> {
         let route = endpoint.plain_path();
         let path = self.service().map(|service| service.path.as_deref().unwrap_or("/"));

@@ -22,9 +22,9 @@ pub struct Case<'a> {
     pub(super) target: Target<'a>,
     pub(super) role: Role,
     pub(super) author: Author,
-    /// An Eviction or a Binding itself, and the owners that are believed. A `match` may hold for any of them.
+    /// The Eviction or Binding itself, and the target's trusted owners. A `match` may hit any of them.
     aliases: Vec<&'a Object>,
-    /// The name of the pod of an Eviction or a Binding, if that is all that is known of it.
+    /// A placeholder with only a name, if the pod of an Eviction or a Binding is not among the facts.
     unknown_pod: Option<Object>,
     namespace: Option<&'a Object>,
     pub(super) facts: Facts<'a>,
@@ -53,7 +53,7 @@ impl<'a> Case<'a> {
             namespace,
             user,
             is_mirror: role == Role::Mirror,
-            // The answer is kept for every pass, so it must not be cut short.
+            // The matching overrides are reused in every pass, so a work limit must not cut this short.
             work: Work::UNLIMITED,
         };
         let effective = policy.effective_for(&subject, today);
@@ -84,7 +84,7 @@ impl<'a> Case<'a> {
         matches!(self.target, Target::Pod(_)) && self.role == Role::Daemon && self.author == Author::Controller
     }
 
-    /// Whether a controller is making a pod. It is the last moment to ask whether the inherited verdict still holds.
+    /// Whether a trusted controller is creating a pod. This is the last chance to check the verdict that it inherits.
     pub(super) fn is_new_pod_of_a_controller(&self) -> bool {
         self.author == Author::Controller && self.is_new_pod()
     }
@@ -108,13 +108,13 @@ impl<'a> Case<'a> {
         old.pods().map(|pod| pod.spec).eq(new.pods().map(|pod| pod.spec))
     }
 
-    /// What some rules find in the object that an update replaces, in today's surroundings.
+    /// What the selected rules find in the old object of an update, with the current policy and facts.
     pub(super) fn old_findings(&self, view: View<'_>, selection: Selection<'_>) -> Vec<Finding> {
         let Some(old) = self.request.old else { return Vec::new() };
         let target = Target::of(old, self.request.provenance, self.facts);
         let Some(object) = target.object() else { return Vec::new() };
         let provenance = match self.request.provenance {
-            // The document is the new object's.
+            // The parse issues belong to the new object.
             Provenance::Draft(document) => Provenance::Draft(Document { issues: None, ..document }),
             Provenance::Review { is_dry_run, .. } => Provenance::Review { is_dry_run, issues: None },
             stored @ Provenance::Stored(_) => stored,

@@ -1,4 +1,4 @@
-//! Settles what follows from each violation: the caps on its action, whether it is new, and whether it is a follow-on.
+//! Decides each finding's final action: applies caps and excuses, and drops findings that another finding causes.
 
 use foldhash::{HashMap, HashSet};
 
@@ -11,7 +11,7 @@ use crate::policy::Action;
 use crate::syntax::FieldPath;
 use crate::text::has_variable;
 
-/// Takes the findings as the runner leaves them, and leaves those that are reported.
+/// Turns the runner's raw findings into those that are reported.
 ///
 /// `maxAction` is applied last, so that a trial run can tell what would be denied without it.
 pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
@@ -49,7 +49,7 @@ pub(super) fn excuse_all(case: &Case<'_>, verdict: &mut Verdict) {
     widening::excuse_administrator(case, &mut verdict.findings);
 }
 
-/// What is not proven at most warns.
+/// Caps each finding's action at its violation's ceiling, or at `warn` if it is not proven.
 pub(super) fn cap(case: &Case<'_>, findings: &mut [Finding]) {
     for finding in findings {
         let ceiling = if is_proven(case, finding) { finding.violation.ceiling } else { Action::Warn };
@@ -57,7 +57,7 @@ pub(super) fn cap(case: &Case<'_>, findings: &mut [Finding]) {
     }
 }
 
-/// A chart or an operator may make anything of a field, and a variable may come to a namespace with an override.
+/// Not proven: fields that a chart or an operator may change, and permissions in a namespace that is a variable.
 fn is_proven(case: &Case<'_>, finding: &Finding) -> bool {
     let Request { object, provenance, .. } = case.request;
     let may_be_permitted = finding.rule.topic == Topic::Permission && has_variable(&object.meta.namespace);
@@ -66,14 +66,14 @@ fn is_proven(case: &Case<'_>, finding: &Finding) -> bool {
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
 fn drop_follow_ons(findings: &mut Vec<Finding>) {
-    // For each rule, pod template and time, the strongest action. An ignored finding is here only to be a cause.
+    // The strongest action for each rule, template and `When`. Ignored findings count: they hide their follow-ons.
     let mut strongest: HashMap<(&str, Option<usize>, When), Action> = HashMap::default();
     for finding in findings.iter() {
         let action = strongest.entry((finding.rule.id, finding.pod, finding.violation.when)).or_insert(finding.action);
         *action = finding.action.max(*action);
     }
     findings.retain(|finding| {
-        // It stands for the rules after it too.
+        // An "out of work" finding also stands for the later rules that did not run, so it is always kept.
         if finding.violation.is_unfinished() {
             return true;
         }
@@ -105,7 +105,7 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
     for finding in findings.iter().filter(|finding| is_a_denial(finding)) {
         let mut suggested = SuggestedOverride::for_object(cx.object, case.request.context.today);
         suggested.accept(finding);
-        // A follow-on that denies would take the place of its cause once that is accepted.
+        // Accept the follow-on denials too, or they would appear as soon as their cause is accepted.
         if heard.insert(finding.rule.id) {
             let follows = |other: &&Finding| is_a_denial(other) && other.rule.follows.contains(&finding.rule.id);
             for follow_on in findings.iter().filter(follows) {
@@ -114,7 +114,7 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
         }
         suggestions.push(suggested);
     }
-    // Whoever is told to ask someone cannot change the policy, unless they are an administrator.
+    // If the policy names a contact, only administrators get the override. Others cannot change the policy.
     let is_referred =
         || cx.policy().contact().is_some() && cx.provenance.is_review() && !cx.facts.reader.has(Right::PatchNodes);
     let spells_a_taint = findings

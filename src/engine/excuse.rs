@@ -1,5 +1,5 @@
-//! The excuses for a violation: an override accepts it, a mutation would mend it, or it is not new. What a pod
-//! inherits is in `inheritance`.
+//! Reasons not to deny a violation: an override accepts it, a mutation would fix it, or it is not new. What a pod
+//! inherits from its workload is in `inheritance`.
 
 use foldhash::{HashMap, HashSet};
 
@@ -24,7 +24,7 @@ pub(super) fn accepted(case: &Case<'_>, findings: &mut [Finding]) {
     }
 }
 
-/// A trial run holds the mutations back. What they would prevent would not be denied.
+/// In a trial run mutations are not applied. A violation that they would fix must not show as "would be denied".
 pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     let denying = rules_of(findings, |finding| finding.action == Action::Deny);
     if denying.is_empty() || !case.effective.policy.holds_back_mutations() {
@@ -43,7 +43,7 @@ pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     }
 }
 
-/// Only what is new is denied. A change of scale does not even repeat the findings that have nothing to do with it.
+/// Lowers a denial to a warning if the old object had the violation too. A Scale keeps only new findings and shortages.
 pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
     let is_scale = matches!(case.target, Target::Scale(_));
     // Judging the old object doubles the work, so it is done only where it can matter.
@@ -53,7 +53,7 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
     }
     let old_findings = case.old_findings(View::Today, &|rule| mattering.contains(rule.id));
     let old = Fingerprints::of(&old_findings);
-    // An object that was let in before there was a limit must be able to lose its finalizer.
+    // Out of work, but the pods are unchanged: an object that predates the limit must be able to lose its finalizer.
     let ran_out = case.facts.work.is_spent() || findings.iter().any(|finding| finding.violation.is_unfinished());
     let is_unchanged = ran_out && case.keeps_its_pod_specs();
     if is_scale {
@@ -72,12 +72,12 @@ pub(super) fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) ->
     findings.iter().filter(|finding| test(finding)).map(|finding| finding.rule.id).collect()
 }
 
-/// Whether it predicts too little room for so many pods, or for such large ones.
+/// Whether the finding predicts too little capacity for the number or the size of the pods.
 fn is_a_shortage(finding: &Finding) -> bool {
     finding.rule.topic == Topic::Prediction && finding.violation.fingerprint.extent != Extent::Fixed
 }
 
-/// For each rule, offending value and number of an extent, the most that an earlier object had.
+/// The greatest extent that an earlier object had, by rule, offending value and the name of the number.
 pub(super) struct Fingerprints<'a>(HashMap<(&'static str, &'a OffendingValue, &'a str), i64>);
 
 impl<'a> Fingerprints<'a> {

@@ -1,11 +1,11 @@
-//! What a controller's pod is excused for. docs/threat-model.md states the invariant that this keeps.
+//! Which violations are excused in a pod that a controller creates. docs/threat-model.md states the invariant.
 //!
-//! A pod never vouches for itself, since a tenant can change what admission makes of it long after its workload was
-//! judged. It is excused only for what one of two things has too:
+//! Coming from a controller is not enough: a tenant can change what admission adds to a pod long after its workload was
+//! judged. A violation is excused only if one of these has it too:
 //!
-//! - its owner's template, seen without all that a tenant could add later ([`View::Inherited`]). A template is judged
-//!   in that same view when it is written;
-//! - a pod of the same workload, on the node where that really ran (`predecessors`).
+//! - the owner's template, judged without anything that a tenant could add later ([`View::Inherited`]). A template is
+//!   judged in that same view when it is written;
+//! - an earlier pod of the same workload, judged on the node where it really ran (`predecessors`).
 
 use super::excuse::{self, Fingerprints, rules_of};
 use super::runner::{self, Selection};
@@ -21,7 +21,7 @@ use crate::policy::{Action, Policy};
 use crate::rules;
 use crate::work::Cost;
 
-/// The objects that decide what a controller's pod inherits. The cache's copy of a custom resource has to do.
+/// The objects to read live for an inherited verdict: the Namespace and a built-in owner. Custom owners stay cached.
 pub fn grounds<'a>(pod: &'a Object, policy: &Policy) -> Vec<Identity<'a>> {
     let namespace = pod.meta.namespace.as_str();
     let mut grounds = vec![(Kind::Namespace, "", namespace)];
@@ -31,7 +31,7 @@ pub fn grounds<'a>(pod: &'a Object, policy: &Policy) -> Vec<Identity<'a>> {
     grounds
 }
 
-/// What a trusted controller does is only audited. But a pod that it makes is permitted no more than was let through.
+/// Caps findings at `audit` for a trusted controller, but for a permission that a new pod has and its workload lacked.
 pub(super) fn excuse_controller(case: &Case<'_>, verdict: &mut Verdict) {
     let is_in_doubt = |finding: &Finding| {
         finding.action == Action::Deny && finding.rule.topic == Topic::Permission && case.is_new_pod_of_a_controller()
@@ -55,7 +55,7 @@ pub(super) fn excuse_controller(case: &Case<'_>, verdict: &mut Verdict) {
             finding.violation.message += " (its workload was not admitted with this)";
         }
     }
-    // There is one on every node, and none says more than the DaemonSet did.
+    // A DaemonSet has a pod on every node, and auditing each would only repeat the DaemonSet's findings.
     if case.is_made_by_daemon_set() {
         verdict.findings.retain(|finding| finding.action == Action::Deny);
     }
@@ -78,7 +78,7 @@ pub(super) fn excuse_operator(case: &Case<'_>, findings: &mut [Finding]) {
     }
 }
 
-/// Anyone can write an ownerReference. So where a policy itself denies a permission, the operator has to be trusted.
+/// Anyone can write an ownerReference. So if the policy sets a permission rule's action, the operator must be trusted.
 fn believes_operator(case: &Case<'_>, rule: &Rule) -> bool {
     let is_guarded = rule.topic == Topic::Permission && case.effective.action(rule.id).is_some();
     let is_trusted = || case.effective.policy.trusts(&case.request.context.user.username);
@@ -91,10 +91,10 @@ fn is_an_operators(case: &Case<'_>) -> bool {
     has_operator && case.is_new_pod() && case.author == Author::Requester
 }
 
-/// The verdict on a controller's pod, as the mutations leave it, by the rules that steering could satisfy.
+/// Judges a controller's pod after the mutations, by only the denying rules that a steering mutation could satisfy.
 pub(super) fn judge_for_steering(case: &Case<'_>, pod: &Object) -> Verdict {
     let cx = case.context();
-    // Steering grants nothing, so an operator needs no trust for it.
+    // Steering only narrows where a pod may land, so the operator need not be trusted.
     let may_replace_a_pod = case.is_new_pod_of_a_controller() || is_an_operators(case);
     if !may_replace_a_pod || (cx.policy().groups.is_empty() && !cx.guards_control_plane()) {
         return Verdict::default();
@@ -144,7 +144,7 @@ fn template_specs<'a>(case: &Case<'a>) -> Vec<&'a PodSpec> {
     let namespace = &pod.meta.namespace;
     let Some(reference) = judged_owner(pod, case.effective.policy) else { return Vec::new() };
     let Some(owner) = stored_owner(namespace, reference, facts) else {
-        // A webhook that watches the cluster has read a built-in owner afresh, and has a name for one that is gone.
+        // If the owner cannot be known, use the pod's own spec. A deleted built-in owner is found, without pods.
         let is_unknowable = reference.known_kind().is_workload() || !facts.knows(Kind::Custom);
         return if is_unknowable { pod.pods().map(|own| own.spec).collect() } else { Vec::new() };
     };
@@ -161,7 +161,7 @@ fn stored_owner<'a>(namespace: &str, reference: &Owner, facts: Facts<'a>) -> Opt
     }
 }
 
-/// Denies a template that gives its pods something new to inherit, although today's surroundings hide it.
+/// Denies a template whose pods would inherit a new violation, even if a LimitRange or a mutation hides it today.
 pub(super) fn judge_what_pods_inherit(case: &Case<'_>, findings: &mut Vec<Finding>) {
     let is_written = matches!(case.target, Target::Template(_)) && !case.request.provenance.is_stored();
     if !is_written || case.author == Author::Controller || case.keeps_its_pod_specs() || !views_can_differ(case) {
@@ -178,7 +178,7 @@ pub(super) fn judge_what_pods_inherit(case: &Case<'_>, findings: &mut Vec<Findin
     let denied = Fingerprints::of(findings.iter().filter(|finding| finding.action == Action::Deny));
     inheritable.retain(|finding| !old.cover(finding) && !denied.cover(finding));
 
-    // The same violation may have passed as not new, thanks to a LimitRange.
+    // Replace the milder finding, if the same violation was excused as not new because of a LimitRange.
     let new = Fingerprints::of(&inheritable);
     findings.retain(|finding| finding.action == Action::Deny || !new.cover(finding));
     findings.extend(inheritable);
@@ -191,7 +191,7 @@ fn views_can_differ(case: &Case<'_>) -> bool {
         || MUTATIONS.iter().any(|mutation| !mutation.prevents().is_empty() && policy.may_ask_for(mutation.id))
 }
 
-/// What the pods of a case's templates would be denied for, had they nothing to inherit.
+/// The permission denials for the case's templates, under `View::Inherited`.
 pub(super) fn denials_in_inherited_view(case: &Case<'_>) -> Vec<Finding> {
     let cx = case.context();
     let is_guard = |rule: &Rule| rule.topic == Topic::Permission && rule.action_in(&cx) == Action::Deny;

@@ -1,9 +1,9 @@
 //! The one pure function behind the webhook and every command:
 //! object, old object, policy, facts, requester and date in; findings or a patch out.
 //!
-//! A request becomes a [`Case`]: its `target` says what is being judged, and `trust` who answers for it. The `runner`
-//! has the target admitted and runs the rules on it, and `decide` settles what follows from each violation, unless
-//! there is an `excuse` for it, or it is a matter of `inheritance`.
+//! A request becomes a [`Case`]: `target` says what is being judged, and `trust` which of its owners are believed.
+//! `runner` simulates admission and runs the rules. `decide` then gives each violation its action, which `excuse` and
+//! `inheritance` may lower.
 
 mod case;
 mod decide;
@@ -43,10 +43,10 @@ use crate::{admission, rules};
 #[derive(Clone, Copy)]
 pub struct RunContext<'a> {
     pub policy: &'a Policy,
-    /// Who asks.
+    /// The requester.
     pub user: &'a User,
     pub now: Timestamp,
-    /// Overrides expire by it.
+    /// The date against which an override's `expires` is checked.
     pub today: Date,
 }
 
@@ -81,7 +81,7 @@ pub struct Verdict {
     /// Those about the whole object first, then template by template, each in the order of the rules.
     pub findings: Vec<Finding>,
     pub skipped: Skipped,
-    /// It depends on what a pod inherits, so it is only as good as the facts about its [`grounds`] are fresh.
+    /// The verdict depends on what a pod inherits, so the pod's [`grounds`] must be read live to confirm it.
     pub rests_on_inheritance: bool,
 }
 
@@ -166,7 +166,7 @@ pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     if !is_a_controllers || !request.provenance.is_review() || mutated.is_held_back || mutated.is_unfinished {
         return mutated;
     }
-    // A denial would stop a running workload, where keeping its pod off the guarded nodes does as well.
+    // Denying the pod would stop a running workload. Try keeping it off the guarded nodes instead.
     let verdict = inheritance::judge_for_steering(&case, &object);
     let denying = verdict.findings.iter().filter(|finding| finding.action == Action::Deny);
     let denying: Vec<&str> = denying.map(|finding| finding.rule.id).collect();
@@ -202,7 +202,7 @@ pub fn with_admitted_pods<T>(
     with_pods_in_context(request, facts, |_, pod| look(pod))
 }
 
-/// Like `with_admitted_pods`, for a look that needs the policy too.
+/// Like `with_admitted_pods`, but `look` also gets the `Context`.
 pub fn with_pods_in_context<T>(
     request: &Request<'_>,
     facts: Facts<'_>,

@@ -14,10 +14,10 @@ use crate::model::{Object, Owner};
 use crate::text::Str;
 use crate::work::Cost;
 
-/// So many are judged. Those of one workload differ in few ways that a rule could tell.
+/// The most pods judged of each sort, stored and deleted. A workload's pods rarely differ in ways that rules see.
 const MAX_JUDGED: usize = 16;
 
-/// What some rules find in them.
+/// What the selected rules find in the predecessors of the case's pod.
 pub(super) fn findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding> {
     case.facts.work.start_pass();
     let asked_for = case.request.object.as_pod().map(|pod| &pod.spec.node_name);
@@ -26,11 +26,11 @@ pub(super) fn findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding
         let mut node = Str::default();
         for spec in pod.pod_specs_mut() {
             node = std::mem::take(&mut spec.node_name);
-            // Nothing shows whether it had a `nodeName`. Where there is a template, that does.
+            // A bound pod always has `nodeName`. Count it as written only if no template can say whether it was.
             if case.author == Author::Requester && asked_for == Some(&node) {
                 spec.node_name.clone_from(&node);
             }
-            // The cache has dropped this.
+            // The cache drops the affinity that pins a DaemonSet's pod to its node, so restore it.
             if case.role == Role::Daemon {
                 spec.hold_to_node(&node);
             }
@@ -45,7 +45,7 @@ pub(super) fn exist(case: &Case<'_>) -> bool {
     !representatives(case).is_empty()
 }
 
-/// One for each spec and each sort of node, the most telling first.
+/// The pods to judge: recently deleted ones, then one stored pod for each spec and sort of node.
 fn representatives(case: &Case<'_>) -> Vec<Object> {
     let (pod, facts) = (case.request.object, case.facts);
     let (cluster, work) = (facts.cluster, facts.work);
@@ -67,7 +67,7 @@ fn representatives(case: &Case<'_>) -> Vec<Object> {
         None => cluster.pods_controlled_by(namespace, controller, work),
     };
     stored.retain(|other| other.node().is_some());
-    // An operator gives each of its pods a name and a spec of its own.
+    // Same name first, then terminating pods: an operator may give each of its pods a different spec.
     stored.sort_by_key(|other| (other.name() != pod.meta.name, !other.is_terminating()));
 
     let sorts = sorts_of_node(case);

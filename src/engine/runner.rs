@@ -43,7 +43,7 @@ pub(super) type Selection<'s> = &'s dyn Fn(&Rule) -> bool;
 
 /// The violations of the case's target, each with the action that the policy sets for its rule.
 ///
-/// If the work runs out, the rules that could deny get a pass to themselves, and the others stay skipped.
+/// If the work runs out, the rules that could deny are run again with a new allowance. The others stay skipped.
 pub(super) fn run(case: &Case<'_>) -> Verdict {
     let cx = case.context();
     let is_due = |rule: &Rule| !case.is_made_by_daemon_set() || case.could_be_denied_by(rule, &cx);
@@ -96,7 +96,7 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
                 run(Focus::Document);
             }
             for (index, pod) in admitted.pods().enumerate() {
-                // Without work a run only notes that each rule was skipped, and once is enough for that.
+                // Once the work has run out, one more run records that each rule was skipped. Then stop.
                 let is_last = cx.facts.work.is_spent();
                 run(Focus::Pod { index, pod: &pod });
                 if is_last {
@@ -119,7 +119,7 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
     verdict
 }
 
-/// Evicting any other pod takes nothing away.
+/// Whether the pod is bound and not ending. Evicting any other pod disrupts nothing.
 fn is_running(object: &Object) -> bool {
     !object.is_ending() && object.as_pod().is_some_and(|pod| !pod.spec.node_name.is_empty())
 }
@@ -144,7 +144,7 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
             }
         }
         for missing in report.missing.drain(..) {
-            // Without a cluster, naming each of its kinds would bury the one remedy.
+            // Without a cluster, report only that, instead of listing every kind that is missing.
             let lacks_a_cluster =
                 matches!(missing, Missing::Kind(_) | Missing::Pods) && cx.facts.known_nodes().is_none();
             verdict.skipped.add(rule.id, if lacks_a_cluster { Missing::Nodes } else { missing });
@@ -155,7 +155,7 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
     }
 }
 
-/// A pod that is permitted something is also permitted what follows from it, so such a rule has to run all the same.
+/// Whether the rule must run even when ignored: what it permits also hides the findings that follow from it.
 fn silences_others_when_ignored(rule: &Rule) -> bool {
     rule.topic == Topic::Permission && rules::is_followed(rule)
 }

@@ -14,7 +14,7 @@ use crate::policy::Pattern;
 use crate::syntax::FlowYaml;
 use crate::text::Str;
 
-/// Long enough to fix the cause. `policy check` warns for the last 30 of them.
+/// How long a suggested override lasts: enough to fix the cause. `policy check` warns during the last 30 days.
 const DAYS: i64 = 90;
 
 /// An override that accepts some offending values in one object, for a while.
@@ -22,7 +22,7 @@ const DAYS: i64 = 90;
 pub struct SuggestedOverride {
     namespace: Str,
     kind: Str,
-    /// Patterns.
+    /// The patterns for `match.names`.
     pub names: BTreeSet<Str>,
     expires: Date,
     /// By rule id.
@@ -30,7 +30,7 @@ pub struct SuggestedOverride {
 }
 
 impl SuggestedOverride {
-    /// One that accepts nothing yet.
+    /// An override that matches the object, and accepts nothing yet.
     pub(super) fn for_object(object: &Object, today: Date) -> Self {
         let meta = &object.meta;
         let name = if meta.generate_name.is_empty() {

@@ -10,7 +10,7 @@ use crate::model::{Body, Identity, Kind, Meta, Object};
 use crate::scheduler::Stage;
 use crate::work::Cost;
 
-/// So many of the classes and claims that an object names are looked for.
+/// How many of an object's class and claim references are checked for a live read.
 const MAX_REFERENCES: usize = 8;
 
 /// What is being judged. `None` is an object that is not among the facts.
@@ -83,7 +83,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// How much of its admission lies behind it.
+    /// How far the target has got through admission.
     pub(super) fn stage(&self, request: &Request<'_>) -> Stage {
         match self {
             Self::Template(_) | Self::Scale(_) | Self::Budget(_) | Self::Other(_) => Stage::Written,
@@ -97,7 +97,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// The field that findings point at, for a request that has none of its target's fields.
+    /// The field that findings point at for a Scale, an Eviction or a Binding, which have no pod spec of their own.
     pub(super) fn only_field(&self) -> Option<&'static str> {
         match self {
             Self::Scale(_) => Some("spec.replicas"),
@@ -142,8 +142,8 @@ pub fn missing_facts<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identit
     missing
 }
 
-/// The classes and claims that a person's object names, and that seem not to exist. They may have been created a moment
-/// before it.
+/// The classes and claims that the object names and the cache lacks. They may have been created a moment ago. Empty for
+/// a trusted controller's request.
 pub fn absent_references<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identity<'a>> {
     let Request { object, old, .. } = *request;
     let is_stored_pod = old.is_some() && object.kind() == Kind::Pod;

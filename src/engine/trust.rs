@@ -1,4 +1,4 @@
-//! Who answers for a request, and how much of what its object says about itself can be believed.
+//! Whether to believe what an object says about its owner, and about being a mirror pod.
 //!
 //! Anyone can write an ownerReference or a mirror annotation. They count only where the requester could not have made
 //! them up.
@@ -22,7 +22,7 @@ impl<'a> Trust<'a> {
         let object = target.object();
         let claimed_owner = object.and_then(|object| judged_owner(object, request.context.policy));
 
-        // A controller passes on a verdict by binding a pod, or by making an object for a workload that had one.
+        // A verdict is inherited when a controller binds a pod, or creates an object for a workload that was judged.
         let passes_on_a_verdict = match target {
             Target::Binding { .. } => true,
             Target::Scale(_) | Target::Eviction { .. } => false,
@@ -30,7 +30,7 @@ impl<'a> Trust<'a> {
         };
         let inherits_verdict = passes_on_a_verdict && is_from_trusted_controller(request);
 
-        // In an audit or an eviction the object is the cluster's, and not the requester's to write just now.
+        // In an audit or an eviction the object comes from the cluster, so the requester did not write its metadata.
         let is_read_from_cluster = request.provenance.is_stored() || matches!(target, Target::Eviction { .. });
 
         let owner = if inherits_verdict || is_read_from_cluster { claimed_owner } else { None };

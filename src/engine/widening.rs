@@ -1,7 +1,7 @@
-//! An administrator's way back from a namespace's selector.
+//! Lets an administrator widen or remove a namespace's node selector.
 //!
-//! A tenant may never open a guarded node to their namespace, since one of their workloads could be on its way in.
-//! An administrator races nobody, so their change is judged on the workloads that are there.
+//! A tenant may never open guarded nodes to their namespace, since they could be creating a workload at the same time.
+//! An administrator is trusted not to do that, so their change is judged on the workloads that exist.
 
 use std::slice;
 
@@ -39,7 +39,7 @@ pub(super) fn excuse_administrator(case: &Case<'_>, findings: &mut [Finding]) {
     }
 }
 
-/// The workloads that would have a denial to pass on after the change, and have none now. `None` if the work ran out.
+/// The workloads whose pods would inherit a new violation after the change. `None` if the work ran out.
 fn workloads_that_gain(case: &Case<'_>) -> Option<Vec<String>> {
     let Request { object: new, old, context, .. } = *case.request;
     let (old, facts) = (old?, case.facts);

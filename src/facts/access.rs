@@ -4,7 +4,7 @@ use super::{Claim, Facts, Lookup, Unbound, VolumeRef};
 use crate::model::{Kind, Object};
 use crate::text::has_variable;
 
-/// Words in the name of a driver or a class by which it tells what it hands out.
+/// Words in a driver's or a StorageClass's name that suggest node-local storage, or a file share.
 const ON_NODE_WORDS: [&str; 7] = ["local", "localpv", "hostpath", "topolvm", "lvm", "lvms", "directpv"];
 const FILE_SHARE_WORDS: [&str; 8] = ["nfs", "efs", "smb", "cifs", "file", "azurefile", "filestore", "juicefs"];
 
@@ -17,9 +17,9 @@ pub enum Access {
     Attached,
     /// Its volume is on one node, where the scheduler puts all its pods.
     OnNode,
-    /// Nothing, as far as is known.
+    /// No known restriction.
     Free,
-    /// Its class is not known, and is named like one of local folders or of shares. That proves nothing.
+    /// The StorageClass is unknown. Its name suggests local storage or a file share, but a name is no proof.
     Unknown,
 }
 
@@ -46,7 +46,7 @@ impl<'a> Claim<'a> {
 }
 
 impl VolumeRef<'_> {
-    /// What its source demands, whatever its access modes.
+    /// The restriction that follows from the volume's source alone, ignoring its access modes.
     pub fn access(self, facts: Facts<'_>) -> Access {
         if self.spec.local.is_some() || self.is_on_one_node() {
             return Access::OnNode;
@@ -65,7 +65,7 @@ fn of_future_volume<'a>(claim: Unbound<'a>, name: &str, facts: Facts<'a>) -> Acc
         (Some(volume), _) => volume.access(facts),
         (None, Lookup::Found(class)) if class.provisions() => of_driver(&class.provisioner, facts),
         (None, Lookup::Unknown) => of_class_name(claim.class_name, facts),
-        // Somebody will have to make a volume, and there is no telling of what kind.
+        // Someone must create the volume by hand, so its type is unknown.
         (None, Lookup::Found(_) | Lookup::Absent) => Access::Free,
     }
 }
@@ -78,7 +78,8 @@ fn of_class_name(name: &str, facts: Facts<'_>) -> Access {
     }
 }
 
-/// A driver without a CSIDriver attaches, but most provisioners of local folders and shares are no CSI drivers.
+/// Kubernetes assumes that a driver without a CSIDriver attaches. But most provisioners of local folders and file
+/// shares are not CSI drivers, so Berth goes by the name.
 fn of_driver(name: &str, facts: Facts<'_>) -> Access {
     match (facts.csi_driver(name), by_words(name)) {
         (_, Access::OnNode) => Access::OnNode,

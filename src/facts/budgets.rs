@@ -110,7 +110,7 @@ fn scale(pods: &[PodRef<'_>], budget: &Budget, cluster: &Cluster) -> Option<i64>
         if matches!(owner.known_kind(), Kind::DaemonSet | Kind::Job) {
             return None;
         }
-        // A ReplicaSet gives way to its Deployment, and to no other owner.
+        // The disruption controller uses a Deployment's replicas for its ReplicaSets, and looks past no other owner.
         let mut owners = cluster.owners(pod.namespace(), Some(&owner));
         let nearest = owners.next();
         let scaled = owners.next().filter(|above| above.kind() == Kind::Deployment).or(nearest);

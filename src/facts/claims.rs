@@ -30,7 +30,7 @@ pub struct Claim<'a> {
 enum ClaimSite {
     /// This element of the pod's `volumes`.
     Volume(usize),
-    /// The same, where it is a generic ephemeral volume.
+    /// This element of the pod's `volumes`, which is a generic ephemeral volume.
     Ephemeral(usize),
     /// This element of a StatefulSet's `volumeClaimTemplates`.
     Template(usize),
@@ -64,7 +64,7 @@ impl<'a> ClaimState<'a> {
 }
 
 impl<'a> Claim<'a> {
-    /// `template` is what it will be made from if it does not exist.
+    /// Looks up a claim and its volume. If the claim does not exist, it will be created from `template`.
     fn follow(
         namespace: &'a str,
         name: Str,
@@ -162,8 +162,8 @@ fn ordinals(stateful_set: &Object, facts: Facts<'_>) -> std::ops::Range<i64> {
     first..first.saturating_add(Replicas::of(stateful_set, facts).map_or(0, |replicas| replicas.most))
 }
 
-/// The claims that a pod spec of `object` names, and that all its replicas share. A generic ephemeral volume is none of
-/// them: its data goes with its pod.
+/// The claims that a pod spec of `object` names, which all its replicas share. Generic ephemeral volumes are left out,
+/// since each belongs to one pod.
 pub fn shared_claims<'a>(object: &'a Object, spec: &PodSpec, facts: Facts<'a>) -> Vec<Claim<'a>> {
     let replaced: HashSet<&Str> = object.claim_templates().iter().map(|template| &template.metadata.name).collect();
     named_claims(&object.meta.namespace, spec, &replaced, facts)
@@ -206,7 +206,7 @@ pub fn ephemeral_claims<'a>(
     claims
 }
 
-/// All that a pod of the cluster mounts.
+/// All the claims that a pod in the cluster mounts.
 pub fn stored_claims<'a>(pod: PodRef<'a>, facts: Facts<'a>) -> Vec<Claim<'a>> {
     let mut claims = named_claims(pod.namespace(), pod.spec(), &HashSet::default(), facts);
     claims.extend(ephemeral_claims(pod.namespace(), Some(pod.name()), pod.spec(), facts));

@@ -1,7 +1,7 @@
 //! The DaemonSets among a run's manifests, by host port and by the labels that pin them to nodes.
 //!
-//! Two that are pinned to different values of one label share no node. Leaving such pairs untried keeps thousands of
-//! DaemonSets from being compared with each other.
+//! Two DaemonSets that require different values of a label share no node. Skipping such pairs avoids comparing
+//! thousands of DaemonSets with each other.
 
 use fixedbitset::FixedBitSet;
 use foldhash::{HashMap, HashSet};
@@ -10,7 +10,7 @@ use crate::constraints::{Constraints, Requirement};
 use crate::model::{HostPort, Kind, Object};
 use crate::text::Str;
 
-/// For each label key that every node of a pod must have, the values that it may take.
+/// For each node label that a pod requires, the values that it accepts.
 type Pins<'a> = HashMap<&'a str, Vec<&'a str>>;
 
 /// DaemonSets by port number.

@@ -50,7 +50,7 @@ impl<T> Lookup<T> {
     }
 }
 
-/// What is known. What is not is `None`, never empty.
+/// Everything known while an object is judged. Lookups return `None` for "unknown", never an empty list.
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
     pub cluster: &'a Cluster,
@@ -62,7 +62,7 @@ pub struct Facts<'a> {
     pub fetched: &'a [Object],
     /// Who gets the findings, and so how much of the facts they may show.
     pub reader: Reader<'a>,
-    /// Pays for what is worked out from them.
+    /// The review's work limit. Lookups are charged to it.
     pub work: Work<'a>,
 }
 
@@ -74,7 +74,7 @@ impl<'a> Facts<'a> {
         Self { cluster, pool_source, transient_taints, siblings: None, fetched: &[], reader, work: Work::UNLIMITED }
     }
 
-    /// Whether a taint keeps pods off for good.
+    /// Whether a taint keeps pods off a node, and is not transient.
     pub fn is_lasting(self, taint: &Taint) -> bool {
         taint.repels() && !self.transient_taints.has(&taint.key)
     }
@@ -98,7 +98,7 @@ impl<'a> Facts<'a> {
         nodes.taints().nodes_with_others_than(self.work.each(excepted, Cost::COMPARE + nodes.set_cost() * 2))
     }
 
-    /// `None` if they are not known.
+    /// `None` if the cluster's nodes are not known.
     pub fn known_nodes(self) -> Option<&'a Nodes> {
         let nodes = &self.cluster.nodes;
         nodes.are_known().then_some(nodes)
@@ -141,12 +141,12 @@ impl<'a> Facts<'a> {
         stored.chain(manifests).collect()
     }
 
-    /// Whether the cluster's objects of a kind are all among the facts. Manifests do not make it so.
+    /// Whether all the cluster's objects of a kind are known. Manifests alone never make a kind known.
     pub fn knows(self, kind: Kind) -> bool {
         self.cluster.coverage.knows(kind)
     }
 
-    /// Files that hold the nodes and a namespace, but no pod, are taken for a cluster that runs none yet.
+    /// Whether the namespace's pods are known. Files with nodes and the Namespace, but no pods, mean "no pods yet".
     pub fn knows_pods(self, namespace: &str) -> bool {
         self.knows(Kind::Pod) || (self.known_nodes().is_some() && self.stored(Kind::Namespace, "", namespace).is_some())
     }
@@ -176,19 +176,18 @@ impl<'a> Facts<'a> {
         self.siblings.is_some_and(|(siblings, _)| siblings.contains(stored.identity()))
     }
 
-    /// Whether the scheduler finds a resource among devices, and not among what a node lists.
+    /// Whether a DeviceClass provides the resource, so that the scheduler does not look for it in `allocatable`.
     pub fn is_served_by_devices(self, resource: &str) -> bool {
         let has_class =
             || self.linked(&Link::Serves { resource: resource.into() }).is_none_or(|found| !found.is_empty());
         resource.starts_with("deviceclass.resource.kubernetes.io/") || (is_extended_resource(resource) && has_class())
     }
 
-    /// The Namespace of this name.
     pub fn namespace(self, name: &str) -> Option<&'a Object> {
         self.get(Kind::Namespace, "", name)
     }
 
-    /// The cluster's pods that an object is, or that were made for it, but for those that have finished.
+    /// The object itself if it is a Pod in the cluster, or else the workload's unfinished pods.
     pub fn pods_of(self, object: &'a Object) -> Vec<PodRef<'a>> {
         let (kind, namespace, name) = object.identity();
         if kind == Kind::Pod {

@@ -8,7 +8,7 @@ use crate::index::PodRef;
 use crate::model::{Body, Kind, Link, label};
 use crate::text::Str;
 
-/// What the record says of a volume that was in use on two nodes at once.
+/// The recorded value for a volume that was in use on two nodes at once. Such a volume is not pinned.
 pub const SHARED_MOUNT: &str = "(shared)";
 
 /// The node that a value of the record names. Any other value, such as an operator's note, lifts the pin.
@@ -17,7 +17,7 @@ pub fn pinned_node(value: &str) -> Option<&str> {
 }
 
 impl VolumeRef<'_> {
-    /// What the record should say of it now; `None` if it needs no pin, or no pod is known to have used it.
+    /// The value to record for this volume now; `None` if it needs no pin, or no pod is known to have used it.
     pub fn pin(self, facts: Facts<'_>) -> Option<Str> {
         if !self.spec.needs_a_pin() {
             return None;
@@ -26,7 +26,7 @@ impl VolumeRef<'_> {
         let recorded = cluster.pins.as_ref().and_then(|pins| pins.get(self.name())).cloned();
         let is_lifted = recorded.as_ref().is_some_and(|value| pinned_node(value).is_none());
         let Some(claim) = self.spec.claim_ref.as_ref() else { return recorded };
-        // A released volume still names its claim, whose namesake may have another volume by now.
+        // A released volume keeps its `claimRef`, but a new claim of that name may be bound to another volume.
         let is_bound = facts.stored(Kind::PersistentVolumeClaim, &claim.namespace, &claim.name).is_some_and(|stored| {
             matches!(&stored.body, Body::PersistentVolumeClaim(stored) if stored.spec.volume_name == self.name())
         });
@@ -45,8 +45,8 @@ impl VolumeRef<'_> {
             let oldest = running.iter().min_by_key(|pod| pod.created())?;
             return recorded.or_else(|| node_of(oldest).map(Str::from));
         }
-        // A workload that has moved, as it can while Berth is off, must not be sent back to older data. A pod that
-        // someone has put elsewhere by hand moves nothing.
+        // The pin follows a controller's pod that has moved, say while Berth was down, so that it is not sent back to
+        // older data. A pod without a controller does not move the pin.
         let is_in_force = recorded.as_ref().is_some_and(|node| cluster.nodes.find(node).is_some());
         if let Some(node) = nodes.first()
             && (!is_in_force || running.iter().any(|pod| pod.owner().is_some()))
@@ -63,14 +63,14 @@ impl VolumeRef<'_> {
     }
 }
 
-/// Whether they are the old and the new pod of a single replica. That they overlap does not show that they share data.
+/// Whether the pods are the old and the new pod of a one-replica rolling update. That does not prove a shared mount.
 fn are_one_pods_update(pods: &[&PodRef<'_>], facts: Facts<'_>) -> bool {
     let [first, second] = pods else { return false };
     let workload = facts.cluster.owners(first.namespace(), first.owner().as_ref()).last();
     workload.is_some_and(|workload| workload.replicas() == Some(1) && facts.cluster.belongs_to(**second, workload))
 }
 
-/// The whole record, as it should be now.
+/// The pin of every hostPath volume that needs one, by volume name.
 pub fn all_pins(facts: Facts<'_>) -> BTreeMap<Str, Str> {
     let volumes = facts.cluster.linked(&Link::UnpinnedVolumes, facts.work).into_iter().filter_map(VolumeRef::of);
     volumes.filter_map(|volume| Some((volume.name().into(), volume.pin(facts)?))).collect()

@@ -12,14 +12,14 @@ use crate::work::{Cost, Work};
 /// Where the pools come from.
 #[derive(Clone, Copy)]
 pub enum PoolSource<'a> {
-    /// These are the policy's, to which the cluster and the manifests add.
+    /// The policy's pools. Those of the cluster and the manifests are added to them.
     Policy(&'a [Pool]),
-    /// A simulation has gathered them all, and keeps them up to date.
+    /// All pools, gathered and kept up to date by a simulation.
     Simulation(&'a [Pool]),
 }
 
 impl<'a> Facts<'a> {
-    /// Every pool as it is written, without what its nodes tell of it. Those that cannot be read come last.
+    /// Every pool as declared, without details copied from its existing nodes. Unreadable pools come last.
     pub fn written_pools(self) -> Vec<Cow<'a, Pool>> {
         let declared = match self.pool_source {
             PoolSource::Policy(declared) => declared,
@@ -31,9 +31,9 @@ impl<'a> Facts<'a> {
                 pools.push(object.as_pool().map_or_else(|| unknown(&object.meta.name), Cow::Borrowed));
             }
         }
-        // A management cluster has the pools of many.
+        // A Cluster API management cluster also holds the pools of other clusters.
         pools.retain(|pool| pool.cluster.is_empty() || !self.cluster.nodes.are_of_another_cluster_than(&pool.cluster));
-        // A policy's pool describes its namesake at second hand, so it counts only until that can be read.
+        // A pool in the policy is a fallback: a readable object with the same name takes its place.
         for pool in self.work.each(declared, Cost::GLANCE * pools.len()).collect::<Vec<_>>() {
             pools.retain(|other| other.name != pool.name || !other.is_unknown());
             if !pools.iter().any(|other| other.name == pool.name && other.provisioner != Provisioner::Policy) {
@@ -44,7 +44,7 @@ impl<'a> Facts<'a> {
         pools
     }
 
-    /// Every pool.
+    /// Every pool. MachineSets and MachineDeployments are completed from one of their existing nodes.
     pub fn pools(self) -> Vec<Cow<'a, Pool>> {
         let mut pools = self.written_pools();
         if let PoolSource::Policy(_) = self.pool_source {
@@ -68,7 +68,7 @@ impl<'a> Facts<'a> {
         pools
     }
 
-    /// Where a set of machines has a node, the autoscaler takes the next to be like it.
+    /// If a MachineSet or MachineDeployment has a node, the autoscaler assumes that new nodes will be like it.
     fn copy_a_node_into(self, pool: &mut Cow<'_, Pool>) {
         let nodes = &self.cluster.nodes;
         let Some(node) = nodes.first(&members(pool, nodes, self.work), 1).pop() else { return };
@@ -123,7 +123,7 @@ fn unknown<'a>(name: &str) -> Cow<'a, Pool> {
     Cow::Owned(Pool::new(name, Provisioner::Unknown))
 }
 
-/// A manifest says nothing of what is used. One that raises a fixed number of nodes adds the difference.
+/// The pool once its manifest is applied: usage comes from the cluster, and a higher `replicas` allows new nodes.
 fn once_applied(written: &Pool, stored: Option<&Pool>) -> Pool {
     let mut pool = written.clone();
     if let Some(stored) = stored {
@@ -148,7 +148,7 @@ fn members(pool: &Pool, nodes: &Nodes, work: Work<'_>) -> NodeSet {
         Provisioner::Policy => {
             let listed = pool.labels.iter().flat_map(|(_, expressions)| expressions);
             let labels: Vec<_> = listed.map(|label| Requirement::given(&label.key, label.test())).collect();
-            // Without a label that it gives, there is no telling its nodes from others.
+            // If the pool requires no label, its nodes cannot be told from other nodes.
             if labels.iter().any(Requirement::needs_label) { nodes.matching(&labels, work) } else { NodeSet::default() }
         }
     }

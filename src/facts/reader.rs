@@ -1,7 +1,7 @@
-//! Who reads the findings. An answer holds nothing of the cluster that its reader could not have read.
+//! Who reads the findings. A message must not reveal cluster details that its reader has no right to read.
 //!
-//! Asking the API server about a requester takes a call. So a review is first judged with a guess, and this notes which
-//! rights the findings came to depend on.
+//! Checking a requester's rights takes a SubjectAccessReview. So a review is first judged with assumed rights, and this
+//! module records which of them the findings depended on.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -14,13 +14,13 @@ use crate::work::Cost;
 /// Something that a requester may do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Right {
-    /// It stands for reading all that lies outside the requester's namespace: nodes, pools, volumes and classes.
+    /// `list nodes`. Treated as the right to see everything cluster-scoped: nodes, pools, volumes and classes.
     ListNodes,
     /// Whoever can change a node's labels and taints can undo any guard, and so counts as an administrator.
     PatchNodes,
 }
 
-/// What a requester is taken to be allowed, by [`Right`].
+/// The rights that a requester is assumed to have, indexed by [`Right`].
 #[derive(Debug)]
 pub struct Rights {
     granted: [bool; 2],
@@ -36,7 +36,7 @@ impl Rights {
         Reader(Some(self))
     }
 
-    /// Whether anything has depended on it.
+    /// Whether judging has checked this right, so that the result may depend on it.
     pub fn was_asked(&self, right: Right) -> bool {
         self.asked[right as usize].load(Ordering::Relaxed)
     }
@@ -46,7 +46,7 @@ impl Rights {
 pub struct Reader<'a>(Option<&'a Rights>);
 
 impl Reader<'_> {
-    /// Whoever runs a command has supplied the facts, but is not known to be an administrator.
+    /// The CLI's user, who supplied the facts and so may see them, but is not known to be an administrator.
     pub const OF_A_COMMAND: Self = Self(None);
 
     pub fn has(self, right: Right) -> bool {
@@ -56,14 +56,14 @@ impl Reader<'_> {
     }
 }
 
-/// Every message that tells of the cluster does so through one of these.
+/// Messages must mention cluster details only through these methods. "Or else" is the text for a reader without rights.
 impl Facts<'_> {
     /// Whether a finding may show the names, labels, taints and sizes of nodes, and the like.
     pub fn shows_cluster(self) -> bool {
         self.reader.has(Right::ListNodes)
     }
 
-    /// Whether it may show `meant` to someone who wrote `written`.
+    /// Whether a finding may suggest the name `meant` to someone who wrote `written`.
     pub fn shows_near_miss(self, written: &str, meant: &str) -> bool {
         is_typo_of(written, meant) || self.shows_cluster()
     }
@@ -120,7 +120,7 @@ impl Facts<'_> {
         }
     }
 
-    /// The policy's own pools are no secret.
+    /// Whether a finding may name the pool. Pools that the policy declares may always be named.
     pub fn shows_pool(self, pool: &Pool) -> bool {
         pool.provisioner == Provisioner::Policy || self.shows_cluster()
     }

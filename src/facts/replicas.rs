@@ -4,7 +4,7 @@ use super::Facts;
 use crate::model::{Body, Kind, Link, Object};
 use crate::text::count;
 
-/// The range of a workload's replicas. Budgets are held against the least, and room against the most.
+/// The range of a workload's replicas. Disruption budgets are checked against `least`, and capacity against `most`.
 #[derive(Clone, Copy, Debug)]
 pub struct Replicas<'a> {
     pub least: i64,
@@ -14,7 +14,7 @@ pub struct Replicas<'a> {
 }
 
 impl<'a> Replicas<'a> {
-    /// `None` for a kind that has none, where they are a variable, and where its autoscaler may be unreadable.
+    /// `None` if the kind has no replicas, if they are a variable, or if an unreadable autoscaler may set them.
     pub fn of(object: &Object, facts: Facts<'a>) -> Option<Self> {
         let (kind, namespace, name) = object.identity();
         let default = object.replicas()?;

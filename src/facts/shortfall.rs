@@ -14,7 +14,7 @@ pub struct Shortfall {
 }
 
 impl Shortfall {
-    /// For a stored workload.
+    /// For a workload in the cluster; `None` unless pods are known to be missing.
     pub fn of(object: &Object, facts: Facts<'_>) -> Option<Self> {
         let workload = object.as_workload()?;
         let wanted = wanted_pods(object, facts)?;
@@ -23,7 +23,7 @@ impl Shortfall {
         if made >= wanted || !facts.knows_pods(&object.meta.namespace) {
             return None;
         }
-        // It makes the next pod only once this one is ready.
+        // An ordered StatefulSet creates the next pod only once the earlier ones are ready.
         if object.kind() == Kind::StatefulSet && workload.is_ordered() && pods.iter().any(|pod| is_unready(*pod)) {
             return None;
         }
@@ -53,7 +53,7 @@ pub fn wanted_pods(object: &Object, facts: Facts<'_>) -> Option<i64> {
     }
 }
 
-/// A file that gives no status says nothing against a pod.
+/// A bound pod from a file without `status` counts as ready.
 pub fn is_unready(pod: PodRef<'_>) -> bool {
     pod.is_waiting() || (pod.phase() != Phase::Unset && !pod.is_ready())
 }

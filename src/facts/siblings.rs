@@ -1,9 +1,10 @@
 //! The manifests of one run, as facts for each other.
 //!
-//! A folder is often not one cluster. Objects with one kind, namespace and name are variants: a manifest sees the one
-//! that is nearest to it in the folder tree, and none if two that differ are equally near. And manifests that name no
-//! namespace all end up in `default`, so there only those of one folder are neighbours. Charts, and overlays of
-//! one base, may each be for another cluster: they stand apart, and none sees the objects of another.
+//! A folder often holds manifests for several clusters, so a manifest does not see all the others:
+//! - Objects with the same kind, namespace and name are *variants*. A manifest sees the nearest in the folder tree,
+//!   and none if two different ones are equally near.
+//! - Manifests without a namespace all end up in `default`. There, only those in one folder are *neighbours*.
+//! - Charts, and overlays of one base, stand *apart*: each may be for another cluster, so none sees another's objects.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,7 +20,7 @@ const UNSTATED: &str = "default";
 
 /// A namespace and perhaps one label.
 type LabelKey<'a> = (&'a str, Option<(&'a str, &'a str)>);
-/// The folder to which neighbours are confined, if any.
+/// The folder that neighbours must share: set in the namespace `default`, and `None` elsewhere.
 type Neighbourhood<'a> = Option<&'a Path>;
 
 /// The manifests of a run, indexed by what rules ask about them.
@@ -39,7 +40,7 @@ pub struct Siblings<'a> {
     /// A variable stands in the labels or the namespace of some pod, so any selector may come to match it.
     pub has_unknown_labels: bool,
     apart: HashSet<&'a Path>,
-    /// For an object that is only in files that stand apart, those files.
+    /// For each object that appears only in files that stand apart: those files.
     confined: HashMap<Identity<'a>, HashSet<&'a Path>>,
 }
 
@@ -56,7 +57,7 @@ enum Variants<'a> {
 struct ByLabel<'a>(HashMap<LabelKey<'a>, Vec<Identity<'a>>>);
 
 impl<'a> Siblings<'a> {
-    /// Takes each object with its file, and those of the files that stand apart.
+    /// `all` has each object with its file. `apart` has the files that stand apart.
     pub fn new(all: &[(&'a Path, &'a Object)], apart: HashSet<&'a Path>) -> Self {
         let objects = || all.iter().map(|(_, object)| *object);
         let mut siblings = Self { daemons: DaemonIndex::new(objects()), apart, ..Self::default() };
@@ -70,7 +71,7 @@ impl<'a> Siblings<'a> {
             let identity = first.identity();
             let Some(found) = namesakes.remove(&identity) else { continue };
             siblings.variants.insert(identity, Variants::new(first, &found));
-            // A pool mostly excuses a pod, and may well be in another build for the same cluster.
+            // Pools are visible to all builds: they mostly prevent findings, and are often deployed separately.
             if !first.kind().is_pool() && found.iter().all(|(file, _)| siblings.apart.contains(file)) {
                 siblings.confined.insert(identity, found.iter().map(|(file, _)| *file).collect());
             }
@@ -122,7 +123,7 @@ impl<'a> Siblings<'a> {
         self.apart.contains(file) && confined.get(&wanted).is_some_and(|files| !files.contains(file))
     }
 
-    /// Like `nearest`, but one of them where there is no telling.
+    /// Like `nearest`, but falls back to the first variant instead of `None`.
     fn any_variant(&self, wanted: Identity<'_>, file: &Path) -> Option<&'a Object> {
         let (Variants::Agreed(first) | Variants::Differing { first, .. }) = self.variants_of(wanted)?;
         self.nearest(wanted, file).or(Some(first))
@@ -139,7 +140,7 @@ impl<'a> Siblings<'a> {
         self.variants.contains_key(&wanted)
     }
 
-    /// Like `contains`, where a tool such as Kustomize may yet fill in a name, or move what is in `default`.
+    /// Like `contains`, but allows for a tool such as Kustomize filling in a name or setting the namespace later.
     pub fn may_contain(&self, wanted: Identity<'_>) -> bool {
         let (kind, namespace, name) = wanted;
         self.contains(wanted)
@@ -162,11 +163,11 @@ impl<'a> Siblings<'a> {
         found.filter_map(|(_, identity)| Some(self.any_variant(*identity, file)?.meta.name.as_str())).collect()
     }
 
-    /// The neighbours that a link leads to; `None` if there is no telling which variant of one counts.
+    /// The neighbours indexed under `link`; `None` if one of them has no single nearest variant.
     pub fn linked(&self, link: &Link, file: &Path) -> Option<Vec<&'a Object>> {
         let mut objects = Vec::new();
         for (_, object) in self.each_linked(link, file) {
-            // The link may be another variant's.
+            // Only another variant of the object may have had this link.
             if object?.has_link(link) {
                 objects.push(object?);
             }
@@ -174,7 +175,7 @@ impl<'a> Siblings<'a> {
         Some(objects)
     }
 
-    /// The neighbours of which any variant has a link, each with the variant that counts, if there is one.
+    /// The neighbours that have the link in any variant, each with its nearest variant if there is just one.
     pub fn each_linked(&self, link: &Link, file: &Path) -> Vec<(Identity<'a>, Option<&'a Object>)> {
         let links: &HashMap<(Neighbourhood<'_>, Link), BTreeSet<Identity<'a>>> = &self.links;
         let found = links.get(&(neighbourhood(link.namespace(), file), link.clone())).into_iter().flatten();
@@ -187,7 +188,7 @@ impl<'a> Siblings<'a> {
         self.resolve(self.pods_by_label.get(self.rarest_key(namespace, Some(selector))), file)
     }
 
-    /// Like `near_selector`, with those of which it is not clear which variant counts.
+    /// Like `near_selector`, but also returns the objects that have no single nearest variant.
     pub fn any_near_selector(&self, namespace: &str, selector: &LabelSelector, file: &Path) -> Vec<&'a Object> {
         let found = self.pods_by_label.get(self.rarest_key(namespace, Some(selector)));
         found.iter().filter_map(|identity| self.any_variant(*identity, file)).collect()
@@ -203,14 +204,14 @@ impl<'a> Siblings<'a> {
         self.resolve(self.budgets_by_label.get(self.rarest_key(namespace, budget.selector.as_ref())), file)
     }
 
-    /// The nearest variant of each, once.
+    /// The nearest variant of each object, without duplicates.
     fn resolve<'i>(&self, found: impl IntoIterator<Item = &'i Identity<'i>>, file: &Path) -> Vec<&'a Object> {
         let mut seen = HashSet::default();
         let distinct = found.into_iter().filter(|identity| seen.insert(**identity));
         distinct.filter_map(|identity| self.nearest(*identity, file)).collect()
     }
 
-    /// Of the labels that a selector asks of a template, the one that the fewest have.
+    /// Of the labels that the selector requires, the one that the fewest workloads and pods have.
     fn rarest_key<'b>(&self, namespace: &'b str, selector: Option<&'b LabelSelector>) -> LabelKey<'b> {
         let tests = selector.into_iter().flat_map(LabelSelector::tests);
         let keys = tests.filter_map(|(key, test)| match test {
@@ -244,7 +245,7 @@ impl<'a> Variants<'a> {
 }
 
 impl<'a> ByLabel<'a> {
-    /// `keys` are those of all its variants.
+    /// Indexes an object. `keys` are the label keys of all its variants.
     fn file(&mut self, identity: Identity<'a>, keys: BTreeSet<LabelKey<'a>>) {
         for key in keys {
             // Most labels belong to one object.

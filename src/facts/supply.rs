@@ -13,9 +13,9 @@ pub struct Unbound<'a> {
     pub spec: &'a ClaimSpec,
     /// The class that it names, or else the default one. Empty if there is neither.
     pub class_name: &'a str,
-    /// `Absent` also if it has none.
+    /// `Absent` if the StorageClass does not exist, or the claim has no class.
     pub class: Lookup<&'a StorageClass>,
-    /// It names no class, not even the empty one.
+    /// `storageClassName` is absent, which is not the same as empty.
     pub wants_default: bool,
     /// The node for which the scheduler has asked that it be provisioned.
     pub selected_node: Option<&'a str>,
@@ -26,7 +26,7 @@ pub struct Supply<'a> {
     pub claim: Unbound<'a>,
     /// The free volumes that suit it, smallest first.
     pub volumes: Vec<VolumeRef<'a>>,
-    /// Its class, if that makes volumes.
+    /// The claim's StorageClass, if it provisions volumes dynamically.
     pub provisioner: Option<&'a StorageClass>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> Unbound<'a> {
         }
     }
 
-    /// Whether it is known to get its volume, if at all, without regard to any pod.
+    /// Whether the claim is known to bind immediately, rather than with `WaitForFirstConsumer`.
     pub fn is_immediate(self) -> bool {
         match self.class {
             Lookup::Found(class) => !class.waits_for_a_pod(),
@@ -65,7 +65,7 @@ impl<'a> Unbound<'a> {
     /// `None` if too little is known of the cluster's storage. `name` is the claim's.
     pub fn supply(self, name: &str, facts: Facts<'a>) -> Option<Supply<'a>> {
         let provisioner = self.class.found().filter(|class| class.provisions());
-        // A class that makes no volumes is there for those that somebody has made.
+        // Without a provisioner the claim needs an existing volume, so the volumes must be known.
         let knows_volumes =
             facts.knows(Kind::PersistentVolume) || (self.class == Lookup::Absent && facts.knows(Kind::StorageClass));
         if self.class == Lookup::Unknown || (provisioner.is_none() && !knows_volumes) {
@@ -110,13 +110,13 @@ impl<'a> Unbound<'a> {
     }
 }
 
-/// Applying a volume again does not free it.
+/// Whether the cluster's copy of the volume has a `claimRef`. Applying its manifest again does not remove that.
 fn is_taken_already(volume: VolumeRef<'_>, facts: Facts<'_>) -> bool {
     let stored = facts.stored(Kind::PersistentVolume, "", volume.name()).and_then(VolumeRef::of);
     stored.is_some_and(|stored| stored.spec.claim_ref.is_some())
 }
 
-/// Of several the newest, and then the first by name. One among the manifests is newer than any.
+/// The default StorageClass. Of several, the newest wins, and then the first by name. A manifest counts as newest.
 fn default_class(facts: Facts<'_>) -> Lookup<&Object> {
     let Some(classes) = facts.linked(&Link::DefaultStorageClass) else { return Lookup::Unknown };
     let age = |class: &Object| std::cmp::Reverse(class.meta.creation_timestamp.unwrap_or(jiff::Timestamp::MAX));
@@ -154,7 +154,7 @@ impl<'a> Supply<'a> {
         }
     }
 
-    /// The nodes for which its driver has room; `None` if the scheduler does not ask, or it is not known.
+    /// The nodes with enough CSIStorageCapacity; `None` if the scheduler does not check that, or it is unknown.
     pub fn nodes_with_room(&self, facts: Facts<'_>) -> Option<NodeSet> {
         let class = self.provisioner.filter(|class| class.waits_for_a_pod())?;
         let size = self.claim.spec.resources.requests.storage.0?;

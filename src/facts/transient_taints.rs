@@ -42,12 +42,12 @@ const KEYS: &[&str] = &[
 pub struct TransientTaints {
     /// Keys, of which a `*` at the end stands for any text.
     pub added: Vec<Str>,
-    /// The keys of the taints that make a node one of a group, which last whatever they are called.
+    /// The keys of the taints that define a node group. These are never transient, even if they match a pattern.
     pub lasting: Vec<Str>,
 }
 
 impl TransientTaints {
-    /// Whether the taints of this key pass.
+    /// Whether taints with this key are transient.
     pub fn has(&self, key: &str) -> bool {
         let passes = KEYS.contains(&key)
             || PREFIXES.iter().any(|prefix| key.starts_with(prefix))
@@ -55,7 +55,7 @@ impl TransientTaints {
         passes && !self.lasting.iter().any(|lasting| lasting == key)
     }
 
-    /// Those of a cluster's taints that pass, some perhaps twice.
+    /// The transient taints among a cluster's taints. Some may be returned twice.
     pub fn among<'a>(&self, taints: &'a Taints) -> impl Iterator<Item = Tainted<'a>> {
         let added = self.added.iter().map(|pattern| pattern.strip_suffix('*').unwrap_or(pattern));
         let starts = PREFIXES.iter().chain(KEYS).copied().chain(added);

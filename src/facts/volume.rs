@@ -55,7 +55,7 @@ impl<'a> VolumeRef<'a> {
         self.spec.in_tree_plugin()?.zone_key
     }
 
-    /// The scheduler takes the zone from the affinity, or else from a label, and prefers today's key to the beta one.
+    /// The nodes allowed after CSI migration. The zone comes from the affinity, or else a label; the GA key beats beta.
     fn nodes_once_translated(self, driver_key: &'static str, nodes: &Nodes) -> NodeSet {
         let keys = [label::ZONE, label::BETA_ZONE];
         let mut terms = self.terms();
@@ -108,7 +108,7 @@ fn matching(terms: Option<Vec<Term<'_>>>, nodes: &Nodes) -> NodeSet {
     }
 }
 
-/// The volumes of those claims that are bound, each paid for being held against the nodes.
+/// The volumes of the bound claims. Charges the work of matching each against the nodes.
 pub fn bound_volumes<'a>(claims: &[Claim<'a>], facts: Facts<'a>) -> impl Iterator<Item = VolumeRef<'a>> {
     facts.work.each(facts.work.each(claims, Cost::GLANCE).filter_map(Claim::volume), Cost::BUILD)
 }

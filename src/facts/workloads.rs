@@ -3,14 +3,13 @@
 use super::Facts;
 use crate::model::{LabelSelector, Object};
 
-/// The workloads, and the manifests of pods, that are known to be in a namespace. Some that the selector does not
-/// match are left out.
+/// The workloads and Pod manifests of a namespace that the selector may match. The caller must check the match.
 pub fn known<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
     let manifests = facts.siblings.map(|(siblings, file)| siblings.near_selector(namespace, selector, file));
     with_stored(manifests.unwrap_or_default(), namespace, selector, facts)
 }
 
-/// Like `known`, with the manifests that may well be for another cluster. They can excuse, but never accuse.
+/// Like `known`, plus manifests that may be for another cluster. Use them to suppress a finding, never to raise one.
 pub fn possible<'a>(namespace: &'a str, selector: &LabelSelector, facts: Facts<'a>) -> Vec<&'a Object> {
     let manifests = facts.siblings.map(|(siblings, file)| siblings.any_near_selector(namespace, selector, file));
     with_stored(manifests.unwrap_or_default(), namespace, selector, facts)

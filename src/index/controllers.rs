@@ -10,7 +10,7 @@ use super::tags::Filing;
 
 #[derive(Default)]
 pub(super) struct Controllers {
-    /// Each pod under the stem of its controller's name, and then under the whole name.
+    /// Entries are (hash of the controller's name up to its last `-`, hash of the whole name, pod).
     pods: BTreeSet<(u32, u32, PodId)>,
     hasher: RandomState,
 }
@@ -30,7 +30,7 @@ impl Controllers {
         self.pods.range((stem, name, 0)..=(stem, name, PodId::MAX)).map(|(_, _, pod)| *pod)
     }
 
-    /// The pods whose controller's name is this one with an ending, as a ReplicaSet's is.
+    /// The pods whose controller is named `WORKLOAD-SUFFIX`, like a Deployment's ReplicaSets.
     pub fn named_after(&self, namespace: &str, workload: &str) -> impl Iterator<Item = PodId> + use<'_> {
         let stem = self.hash(namespace, workload);
         self.pods.range((stem, 0, 0)..=(stem, u32::MAX, PodId::MAX)).map(|(_, _, pod)| *pod)

@@ -1,14 +1,13 @@
-//! The kinds of which the index holds every object, so that one which it lacks does not exist.
+//! The kinds that the index holds completely. An object of such a kind that is not in the index does not exist.
 
 use std::collections::BTreeSet;
 
 use crate::model::Kind;
 
-/// Which kinds are known.
 #[derive(Debug, Default)]
 pub struct Coverage {
     known: BTreeSet<Kind>,
-    /// A listing or a snapshot has said what it covers, which plain files do not.
+    /// Whether a listing or a snapshot named the kinds that it covers. Plain files do not.
     is_declared: bool,
 }
 

@@ -19,14 +19,14 @@ pub struct CsiNodes {
 }
 
 struct Summary {
-    /// The lowest of any driver.
+    /// The lowest volume limit among the node's drivers.
     attach_limit: Option<i64>,
     migrated_plugins: Str,
 }
 
 impl CsiNodes {
-    /// The nodes on which a CSI driver serves the volumes of an in-tree plugin. Of those without a CSINode, the ones
-    /// in `with_driver` are taken to.
+    /// The nodes on which a CSI driver serves the volumes of an in-tree plugin. A node without a CSINode counts if it
+    /// is in `with_driver`.
     pub fn migrated(&self, plugin: &str, with_driver: &NodeSet) -> NodeSet {
         let presumed = with_driver.clone().without(&self.described);
         self.migrated.get(plugin).into_iter().fold(presumed, NodeSet::or)
@@ -36,7 +36,7 @@ impl CsiNodes {
         self.by_name.get(name)?.attach_limit
     }
 
-    /// The node of this name must not be filed.
+    /// If the node is indexed, call `unfile` before this and `file` after it.
     pub(super) fn set(&mut self, name: &str, object: Option<&Object>) {
         let Some(Object { meta, body: Body::CsiNode(node), .. }) = object else {
             self.by_name.remove(name);

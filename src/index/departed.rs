@@ -7,14 +7,14 @@ use crate::text::Str;
 use crate::work::{Cost, Work};
 
 const MAX_PODS: usize = 2_048;
-/// So that a busy namespace does not push out the pods of the others.
+/// A limit for each namespace, so that a busy one does not push out the pods of the others.
 const MAX_PODS_OF_A_NAMESPACE: usize = 64;
-/// A usual pod packs into a few hundred.
+/// Larger pods are not kept. A typical pod packs into a few hundred bytes.
 const MAX_BYTES_OF_A_POD: usize = 8 << 10;
 /// How many calls of `age` a pod outlives.
 const MAX_AGE: u8 = 10;
 
-/// The oldest first.
+/// Recently deleted pods, oldest first.
 #[derive(Default)]
 pub struct Departed(VecDeque<Entry>);
 
@@ -45,14 +45,14 @@ impl Departed {
         self.0.push_back(Entry { namespace: namespace.clone(), packed: packed.into(), age: 0 });
     }
 
-    /// Those of a namespace, the latest first.
+    /// The deleted pods of a namespace, newest first.
     pub fn of(&self, namespace: &str, work: Work<'_>) -> Vec<Object> {
         work.charge(Cost::GLANCE * self.0.len());
         let entries = self.0.iter().rev().filter(|entry| entry.namespace == namespace);
         entries.take_while(|entry| work.pay(Cost::GLANCE * entry.packed.len())).map(Entry::unpack).collect()
     }
 
-    /// Forgets the pods that have been gone for long. Whoever keeps the cluster calls it once a minute.
+    /// Forgets the pods that are older than `MAX_AGE`. Call it once a minute.
     pub fn age(&mut self) {
         self.0.retain_mut(|entry| {
             entry.age += 1;

@@ -48,19 +48,19 @@ pub struct Cluster {
     pub ports: Ports,
     pub coverage: Coverage,
     pub departed: Departed,
-    /// The webhook's record of where each hostPath volume has its data. No command has it.
+    /// The webhook's record of which node has each hostPath volume's data. `None` in the CLI.
     pub pins: Option<BTreeMap<Str, Str>>,
     objects: Objects,
 }
 
 impl Cluster {
-    /// Adds an object or replaces its namesake. Kinds that are no facts are dropped.
+    /// Adds an object, or replaces the one with the same name. Ignores kinds that the index does not store.
     pub fn apply(&mut self, mut object: Object) {
         match object.kind() {
             Kind::Node => return self.nodes.apply(object),
             Kind::Pod => return self.apply_pod(object),
             Kind::CsiNode => self.nodes.set_csi_node(&object.meta.name, Some(&object)),
-            // Few of them bear on a drain.
+            // Most webhook configurations have no webhook for evictions, and are not needed.
             _ if matches!(&object.body, Body::EvictionWebhooks(webhooks) if webhooks.is_empty()) => return,
             kind if !kind.is_cluster_fact() => return,
             _ => {}
@@ -69,7 +69,7 @@ impl Cluster {
         self.objects.apply(object);
     }
 
-    /// Old ReplicaSets and Jobs outnumber everything else, and only their owner is judged, so most lose their template.
+    /// Saves memory: a ReplicaSet or Job keeps its template only if it is active and its owner's template differs.
     fn slim_template(&self, object: &mut Object) {
         let is_managed = object.is_managed();
         let Body::Workload(workload) = &mut object.body else { return };
@@ -111,7 +111,7 @@ impl Cluster {
         self.remove(type_meta, namespace, name);
     }
 
-    /// Frees memory that reading and writing have taken, for a moment at most. Whoever keeps a cluster calls it often.
+    /// Frees a batch of the values that reads and writes have unpacked. It is quick, and should be called often.
     pub fn repack(&mut self) {
         self.objects.store.repack();
         self.pods.groups.repack();
@@ -205,7 +205,7 @@ impl Cluster {
         if self.owner(namespace, &owner).is_some() {
             return self.owners(namespace, Some(&owner)).filter_map(|above| above.meta.controller()).any(is_object);
         }
-        // Without the ReplicaSet among the facts, its name still tells whose it is.
+        // The ReplicaSet or Job is not in the index, but its name starts with its owner's name.
         object.kind().intermediary() == Some(owner.known_kind())
             && owner.name.rsplit_once('-').is_some_and(|(stem, _)| stem == name)
     }

@@ -47,10 +47,10 @@ impl LabelStock {
         new
     }
 
-    /// Forgets those of them that no other node has.
+    /// Releases a node's labels, and forgets those that no other node has.
     pub fn release(&mut self, labels: NodeLabels) {
         for label in labels.0 {
-            // One count is this node's, and one is the stock's.
+            // Only this node and `LabelStock` hold a reference.
             if Arc::strong_count(&label) == 2 {
                 self.0.remove(&label);
             }

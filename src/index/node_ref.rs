@@ -10,7 +10,7 @@ use crate::text::Str;
 #[derive(Default)]
 pub(super) struct Slot {
     pub name: Str,
-    /// Without its labels.
+    /// The Node, with its labels moved to `labels`.
     pub object: Option<Box<Object>>,
     pub labels: NodeLabels,
     pub pods: Vec<PodId>,
@@ -66,7 +66,7 @@ impl<'a> NodeRef<'a> {
         self.slot.pods.iter().filter_map(|id| pods.get(*id))
     }
 
-    /// How many claims and cloud disks its pods mount, which is at least how many volumes it has attached.
+    /// How many claims and cloud disks its pods mount: an upper bound on the volumes attached to it.
     pub fn claim_count(self) -> usize {
         self.slot.claims
     }

@@ -44,7 +44,7 @@ impl Nodes {
         &self.all
     }
 
-    /// No nodes at all is taken as not knowing them: no cluster that runs pods has none.
+    /// An index without nodes is treated as "nodes unknown", since every real cluster has some.
     pub fn are_known(&self) -> bool {
         !self.all.is_empty()
     }
@@ -53,7 +53,6 @@ impl Nodes {
         NodeRef::new(id, self.slots.get(id)?)
     }
 
-    /// The node of this name.
     pub fn find(&self, name: &str) -> Option<NodeRef<'_>> {
         self.get(*self.by_name.get(name)?)
     }
@@ -104,7 +103,7 @@ impl Nodes {
         self.by_name.values().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
     }
 
-    /// "a, b, c and 12 more". A finding gets it through `Facts::describe_nodes`, which knows who may see it.
+    /// "a, b, c and 12 more". Findings must use `Facts::describe_nodes`, which checks who may see node names.
     pub fn list_names(&self, set: &NodeSet) -> String {
         let first = self.first(set, 3);
         let names = first.iter().map(|node| node.name().to_owned());
@@ -122,7 +121,7 @@ impl Nodes {
         &self.cordoned
     }
 
-    /// Only those that keep pods off.
+    /// Only `NoSchedule` and `NoExecute` taints.
     pub fn taints(&self) -> &Taints {
         &self.taints
     }
@@ -143,7 +142,7 @@ impl Nodes {
         self.machine_pools.get(name).cloned().unwrap_or_default()
     }
 
-    /// Whether Cluster API knows these nodes, and under another cluster's name than this.
+    /// Whether the nodes have Cluster API's cluster-name annotation, and none has this name in it.
     pub fn are_of_another_cluster_than(&self, name: &str) -> bool {
         !self.clusters.is_empty() && !self.clusters.contains_key(name)
     }
@@ -166,7 +165,7 @@ impl Nodes {
         self.labels.with_value(key, value)
     }
 
-    /// The steps of one operation on a set of nodes.
+    /// The cost of one operation on a `NodeSet`.
     pub fn set_cost(&self) -> Cost {
         Cost::COMPARE + Cost::GLANCE * (self.slots.capacity() / 1_000)
     }
@@ -204,13 +203,13 @@ impl Nodes {
         requirements.into_iter().fold(self.all.clone(), |nodes, requirement| self.narrow(nodes, requirement, work))
     }
 
-    /// The nodes that match any of these terms. One without requirements matches all.
+    /// The nodes that match any of these terms. A term without requirements matches every node.
     pub fn matching_any(&self, terms: &[Term<'_>], work: Work<'_>) -> NodeSet {
         let terms = work.each(terms, self.set_cost() * 2);
         terms.fold(NodeSet::default(), |all, term| all.or(&self.matching(term, work)))
     }
 
-    /// The nodes that have the same value of a label as any of these.
+    /// The nodes in the same topology domain as any of `members`: those with the same value of the label `key`.
     pub fn domains_of(&self, key: &str, members: impl IntoIterator<Item = NodeId>, work: Work<'_>) -> NodeSet {
         let mut domains = NodeSet::default();
         for node in work.each(members, Cost::GLANCE) {
@@ -290,7 +289,7 @@ impl Nodes {
             self.clusters.entry(cluster.clone()).or_default().insert(id);
         }
         slot.labels = self.label_stock.acquire(&labels);
-        // Unlike what was read, a copy has no room to spare in its lists.
+        // Cloning drops the spare capacity that deserializing left in the vectors.
         slot.object = Some(Box::new(object.clone()));
         self.refile_room(id);
     }

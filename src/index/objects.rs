@@ -121,14 +121,14 @@ impl Cluster {
         places.filter_map(|place| self.objects.store.get(*place))
     }
 
-    /// The objects that a link leads to, but for pods.
+    /// The objects indexed under `link`. Pods are not included.
     pub fn linked(&self, link: &Link, work: Work<'_>) -> Vec<&Object> {
         let places = self.objects.tags.find([Tag::Link(link)], work);
         let volumes = |object: &Object| object.pods().map(|pod| pod.spec.volumes.len()).sum();
         self.objects.checked(places, work, |object| work.pay(Cost::GLANCE * volumes(object)) && object.has_link(link))
     }
 
-    /// The workloads that no other manages. Some whose pods the selector cannot match are left out.
+    /// The top-level workloads whose pods may match the selector. These are candidates, which the caller must check.
     pub fn workloads_near(&self, namespace: &str, selector: &LabelSelector, work: Work<'_>) -> Vec<&Object> {
         let is_wanted =
             |object: &Object| object.meta.namespace == namespace && object.kind().is_workload() && !object.is_managed();

@@ -1,7 +1,7 @@
-//! Keeps values packed, equal ones once, and unpacks one when it is read.
+//! Stores values packed, shares equal values, and unpacks a value when it is read.
 //!
-//! Most reviews read a few dozen of a cluster's several hundred thousand objects. Reading needs no more than a shared
-//! reference, so what was unpacked stays so until whoever may write calls `repack`.
+//! Most reviews read a few dozen of a cluster's several hundred thousand objects. Reads take only `&self`, so an
+//! unpacked value stays in memory until a writer calls `repack`.
 
 use std::hash::BuildHasher;
 use std::sync::OnceLock;
@@ -14,12 +14,12 @@ use slab::Slab;
 use crate::model::Pack;
 use crate::work::Cost;
 
-/// A value's place on its shelf. It may be given to another once this one is gone.
+/// A value's index in a `PackedStore`. It may be reused once the value is removed.
 pub(super) type Place = u32;
 
-/// With no more unpacked than this, repacking is not worth holding up the readers.
+/// With this many unpacked values or fewer, repacking is not worth blocking the readers.
 const MAX_UNPACKED: usize = 1_024;
-/// One call of `repack` drops so many, which takes about a millisecond.
+/// How many unpacked values one call of `repack` drops. That takes about a millisecond.
 const REPACKED_AT_ONCE: usize = 2 * MAX_UNPACKED;
 /// A value of more bytes stays unpacked, so that no single read is costly.
 const MAX_PACKED_BYTES: usize = 4_096;
@@ -43,7 +43,7 @@ pub(super) struct Entry<T> {
 }
 
 impl<T> Entry<T> {
-    /// What it may cost to read it. It does not depend on whether it is unpacked now, so that no verdict does.
+    /// The cost of reading the value. It ignores whether the value is unpacked now, so that verdicts are repeatable.
     pub fn cost(&self) -> Cost {
         let to_unpack = if self.stays_unpacked() { 0 } else { self.bytes.len() };
         Cost::LOOKUP + Cost::GLANCE * (to_unpack / 2)
@@ -93,7 +93,7 @@ impl<T: Pack> PackedStore<T> {
         })
     }
 
-    /// The place of this value, which has one user more.
+    /// Stores the value, or adds a reference to an equal one, and returns its place.
     pub fn acquire(&mut self, value: T) -> Place {
         self.scratch.clear();
         value.pack(&mut self.scratch);
@@ -131,7 +131,7 @@ impl<T: Pack> PackedStore<T> {
         place
     }
 
-    /// Counts one user less, and forgets the value with its last.
+    /// Drops one reference, and removes the value when none is left.
     pub fn release(&mut self, place: Place) {
         let Some(entry) = self.entries.get_mut(place as usize) else { return };
         entry.users -= 1;
@@ -145,11 +145,11 @@ impl<T: Pack> PackedStore<T> {
         self.unpacked.lock().len() > MAX_UNPACKED
     }
 
-    /// Drops the unpacked values, or the latest of very many.
+    /// Drops up to `REPACKED_AT_ONCE` unpacked values, newest first.
     pub fn repack(&mut self) {
         let unpacked = self.unpacked.get_mut();
         for place in unpacked.drain(unpacked.len().saturating_sub(REPACKED_AT_ONCE)..) {
-            // By now the place may be another value's.
+            // The place may have been reused for another value since.
             if let Some(entry) = self.entries.get_mut(place as usize).filter(|entry| !entry.stays_unpacked()) {
                 entry.value.take();
             }

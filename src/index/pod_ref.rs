@@ -38,9 +38,9 @@ pub(super) struct Record {
 pub(super) struct Group {
     pub namespace: Str,
     pub labels: Labels,
-    /// Without its name, where that starts the pod's own.
+    /// The controller. Its name is left empty if it is a prefix of the pod's name; see `owner_length`.
     owner: Option<Owner>,
-    /// Only those that bear on evicting a pod.
+    /// Only the annotations that affect eviction.
     annotations: BoxedAnnotations,
     pub shape: Place,
 }
@@ -55,10 +55,10 @@ pub(super) struct Shape {
     size: usize,
 }
 
-/// What few pods have, and so is no part of a record.
+/// Status details that few pods have. They are stored apart, to keep `Record` small.
 pub(super) struct Unusual {
     pub status: PodStatus,
-    /// Those of a pod whose resize is not done.
+    /// What the scheduler reserves while a resize is in progress.
     pub requests: Option<Resources>,
 }
 
@@ -82,7 +82,7 @@ impl Record {
 impl Group {
     pub fn of(meta: Meta, owner_length: u16, shape: Place) -> Self {
         let Annotations { mirror, do_not_disrupt, safe_to_evict, .. } = meta.annotations.into();
-        // The value of `mirror` is a hash of the pod, which says nothing.
+        // Only the presence of `mirror` matters. Its value is a hash of the pod.
         let mirror = mirror.map(|_| Str::default());
         let annotations = Annotations { mirror, do_not_disrupt, safe_to_evict, ..Annotations::default() }.into();
         let mut owner = meta.owner_references.into_iter().find(|owner| owner.controller);
@@ -144,7 +144,6 @@ impl<'a> PodRef<'a> {
         self.group.cost() + self.shape.cost()
     }
 
-    /// Whether both are the same pod.
     pub fn is(self, other: PodRef<'_>) -> bool {
         self.id == other.id
     }
@@ -154,7 +153,7 @@ impl<'a> PodRef<'a> {
         self.record.shape == other.record.shape
     }
 
-    /// Those with equal specs together, and otherwise in the order given.
+    /// Groups pods with equal specs, in the order in which each spec first appears.
     pub fn by_spec(pods: Vec<Self>) -> Vec<Vec<Self>> {
         let mut alike: HashMap<Place, (usize, Vec<Self>)> = HashMap::default();
         for (position, pod) in pods.into_iter().enumerate() {
@@ -273,7 +272,7 @@ impl<'a> PodRef<'a> {
     }
 }
 
-/// How much of a pod's name is its controller's, which then need not be kept twice; 0 if it starts otherwise.
+/// The length of the controller's name if the pod's name starts with it, else 0. Saves storing that name twice.
 pub(super) fn owner_length(meta: &Meta) -> u16 {
     let owner = meta.controller().filter(|owner| meta.name.starts_with(owner.name.as_str()));
     owner.and_then(|owner| owner.name.len().try_into().ok()).unwrap_or(0)

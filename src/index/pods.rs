@@ -19,7 +19,7 @@ use crate::work::{Cost, Work};
 
 pub(super) type PodId = u32;
 
-/// Stands for the namespace of a term that looks in others than its pod's own.
+/// The namespace under which an anti-affinity term is indexed if it has `namespaces` or `namespaceSelector`.
 const ANY_NAMESPACE: &str = "";
 
 /// All pods of a cluster.
@@ -34,7 +34,7 @@ pub struct Pods {
     /// Groups under their labels, claims and disks, and the selectors of their required anti-affinity.
     tags: Tags,
     controllers: Controllers,
-    /// How many groups there are in each.
+    /// How many groups each namespace has.
     namespaces: BTreeMap<Str, usize>,
     pub(super) unusual: HashMap<PodId, Unusual>,
     /// The waiting pods that the scheduler has promised a node.
@@ -101,7 +101,7 @@ impl Pods {
         pods.take_while(|pod| work.pay(Cost::LOOKUP + pod.reading_cost())).collect()
     }
 
-    /// The pods whose required anti-affinity may apply to a pod with these labels, alike ones together.
+    /// The pods whose required anti-affinity may match a pod with these labels, one iterator for each `Group`.
     pub fn repelling<'a>(
         &'a self,
         namespace: &str,
@@ -153,13 +153,13 @@ impl Pods {
         members.filter_map(|(_, id)| self.get(*id))
     }
 
-    /// The caller has removed any namesake.
+    /// The caller must first remove any pod with the same namespace and name.
     pub(super) fn insert(&mut self, object: Object, nodes: &mut Nodes) -> Option<PodId> {
         let Object { meta, body: Body::Pod(pod), .. } = object else { return None };
         let Pod { mut spec, status } = *pod;
         let (phase, is_ready) = (status.phase(), status.is_ready());
         let unusual = Unusual::of(status, &spec);
-        // The API server gives this to every pod without a class.
+        // The API server sets priority 0 on every pod without a PriorityClass, so 0 need not be stored.
         spec.priority.take_if(|priority| *priority == 0);
         let node_name = std::mem::take(&mut spec.node_name);
         let node = (!node_name.is_empty()).then(|| nodes.slot_for(&node_name) as u32);
@@ -218,7 +218,7 @@ impl Pods {
         }
     }
 
-    /// A group is filed with its first pod, and taken out with its last.
+    /// Indexes a group when its first pod is added, and removes it from the index with its last pod.
     fn file_if_alone(&mut self, filing: Filing, place: Place) {
         let Some(entry) = self.groups.entry(place).filter(|entry| entry.has_one_user()) else { return };
         let Group { namespace, labels, shape, .. } = self.groups.open(entry);

@@ -11,17 +11,17 @@ use crate::model::{HostPort, Kind, Object};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
-/// Of one pod. Each takes over a kilobyte, and time at every change of a pod on its node, while reviews wait.
+/// The most host ports indexed for one pod. Each costs over a kilobyte, and slows updates that block reviews.
 const MAX_INDEXED_PORTS: usize = 2_048;
 
 /// The host ports that are taken in a cluster.
 #[derive(Default)]
 pub struct Ports {
-    /// By number, then by the rest.
+    /// By port number, then by protocol, address and namespace.
     taken: HashMap<i64, BTreeMap<Holding, NodeSet>>,
     /// The pods of each node that hold any port.
     holders: HashMap<NodeId, Vec<PodId>>,
-    /// The nodes on which one of those is terminating.
+    /// The nodes on which a pod that holds a host port is terminating.
     pub clearing: NodeSet,
 }
 
@@ -75,7 +75,7 @@ impl Ports {
             }
         }
         self.clearing.remove(node);
-        // `nodeName` can put two holders of one port on a node, so the others take theirs again.
+        // With `nodeName`, two pods on a node can hold the same port, so add the remaining pods' ports again.
         let others = self.holders.remove(&node).into_iter().flatten().filter(|id| *id != pod.id);
         for other in others.filter_map(|id| pods.get(id)) {
             self.take(other);

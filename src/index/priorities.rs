@@ -1,4 +1,4 @@
-//! Which nodes have pods of which priority, so that a search for victims passes over the rest.
+//! Which nodes have pods of which priority, so that preemption can skip the nodes that have no victims.
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;

@@ -1,4 +1,4 @@
-//! What each node has left, so that finding those with room for a pod takes no look at most of them.
+//! Indexes nodes by their free resources, so that finding room for a pod need not check every node.
 
 use super::node_set::ValueIndex;
 use super::{NodeId, NodeRef, NodeSet, Nodes};
@@ -6,10 +6,10 @@ use crate::model::{Quantity, SortedMap};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
-/// How many more volumes a node can surely attach is filed like a resource, under a name that none can have.
+/// Free volume attachments are indexed like a resource, under a name that no real resource can have.
 static ATTACHMENTS: Str = Str::const_new("(attachments)");
 
-/// The number of bits of an amount. It is coarse, so there are few sets, and a pod seldom moves its node to another.
+/// The bit length of an amount. Such coarse buckets are few, and adding a pod seldom changes a node's bucket.
 type Magnitude = u32;
 
 fn magnitude(amount: i64) -> Magnitude {
@@ -19,7 +19,7 @@ fn magnitude(amount: i64) -> Magnitude {
 #[derive(Default)]
 pub(super) struct Room {
     nodes: ValueIndex<Magnitude>,
-    /// Where each node is filed now.
+    /// The buckets that each node is in now, by `NodeId`.
     filed: Vec<SortedMap<Magnitude>>,
     /// Each node's free CPU and pods, side by side, so that all can be compared at once.
     emptiness: Vec<(Quantity, Quantity)>,
@@ -61,7 +61,7 @@ impl Room {
         *filed = now;
     }
 
-    /// The nodes that have more left than `amount` by a magnitude.
+    /// The nodes in a higher bucket than `amount`, which certainly have more than that free.
     fn with_plenty(&self, name: &str, amount: i64) -> NodeSet {
         let larger = self.nodes.values(name).rev().take_while(|(free, _)| **free > magnitude(amount));
         NodeSet::union(larger.map(|(_, nodes)| nodes))
@@ -69,7 +69,7 @@ impl Room {
 }
 
 impl Nodes {
-    /// The nodes of `among` that have less than `amount` left, which is above zero. One of unknown size has enough.
+    /// The nodes of `among` that have less than `amount` free. `amount` must be above 0. Nodes of unknown size pass.
     pub fn short_of(&self, resource: &str, amount: Quantity, among: &NodeSet, work: Work<'_>) -> NodeSet {
         work.charge(self.set_cost() * 16);
         let mut short = among.clone().and(&self.sized).without(&self.room.with_plenty(resource, amount.0));
@@ -97,7 +97,7 @@ impl Nodes {
         self.first(&tied.into_iter().collect(), 1).pop()
     }
 
-    /// The nodes of `among` on which so many more volumes might be more than one of their drivers allows.
+    /// The nodes of `among` on which attaching `volumes` more volumes might exceed a CSI driver's limit.
     pub fn near_attach_limit(&self, volumes: usize, among: &NodeSet) -> NodeSet {
         let limited = among.clone().and(self.room.nodes.with_key(&ATTACHMENTS));
         limited.without(&self.room.with_plenty(&ATTACHMENTS, volumes as i64))

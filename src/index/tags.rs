@@ -1,4 +1,4 @@
-//! Finds what is on a shelf by its labels, its selector or its owner, without a walk over its namespace.
+//! Finds entries of a `PackedStore` by label, selector or owner, without scanning their namespace.
 //!
 //! Only a short hash of each tag is kept. So every answer is a list of candidates, which its reader must check.
 
@@ -13,18 +13,18 @@ use super::packed_store::Place;
 use crate::model::{LabelSelector, LabelTest, Labels, Link, UNCHOSEN, is_controller_label};
 use crate::work::{Cost, Work};
 
-/// Of a selector's requirements, so many are tried as a way in, and none with more values than that.
+/// How many of a selector's `In` requirements are tried as index keys, and how many values each may have.
 const MAX_ANCHORS: usize = 8;
 const MAX_ANCHOR_VALUES: usize = 32;
 
 type Label<'a> = (&'a str, &'a str);
 
-/// Something to be found by. A first field that is text is a namespace.
+/// An index key. Where the first field is a string, it is the namespace.
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Tag<'a> {
-    /// It is a pod with this label, or makes such pods. `None` stands for any pod.
+    /// The entry is a pod with this label, or makes such pods. Every such entry also has the tag with `None`.
     Has(&'a str, Option<Label<'a>>),
-    /// It has a selector that only pods with this label match. `None` stands for one that asks for no such label.
+    /// The entry has a selector that requires this label. `None` is for a selector that requires no specific value.
     Selects(&'a str, Option<Label<'a>>),
     Mounts(&'a str, &'a str),
     /// Its controller, of whatever kind, has this name.
@@ -35,9 +35,9 @@ pub(super) enum Tag<'a> {
 
 #[derive(Default)]
 pub(super) struct Tags {
-    /// The tags that one place has, which most are.
+    /// The tags that belong to exactly one entry, as most do.
     single: HashMap<u32, Place>,
-    /// The others, each with its places in order.
+    /// The tags that several entries share, each with its sorted places.
     shared: HashMap<u32, Vec<Place>>,
     hasher: RandomState,
 }
@@ -81,15 +81,15 @@ impl Tags {
         }
     }
 
-    /// For `matching` to find.
+    /// Indexes an entry by its labels, for `matching`.
     pub fn file_labels(&mut self, filing: Filing, namespace: &str, labels: &Labels, place: Place) {
         for label in each_or_none(labels) {
             self.file(filing, Tag::Has(namespace, label), place);
         }
     }
 
-    /// For `selecting` to find. It goes where the fewest others are, since a label such as Helm's `instance` may be
-    /// in every selector of a namespace.
+    /// Indexes an entry by its selector, for `selecting`. It uses the selector's rarest label, since a label such as
+    /// Helm's `instance` may be in every selector of a namespace.
     pub fn file_selector(&mut self, filing: Filing, namespace: &str, selector: &LabelSelector, place: Place) {
         let choices = anchors(selector, |label| Tag::Selects(namespace, label));
         let tags = match filing {
@@ -101,7 +101,7 @@ impl Tags {
         }
     }
 
-    /// What has any of these tags, each once.
+    /// The entries that have any of these tags, without duplicates.
     pub fn find<'t>(&self, tags: impl IntoIterator<Item = Tag<'t>>, work: Work<'_>) -> Vec<Place> {
         let found = work.each(tags, Cost::LOOKUP).flat_map(|tag| self.with(tag)).copied();
         let mut places: Vec<Place> = work.each(found, Cost::COMPARE).collect();
@@ -110,23 +110,23 @@ impl Tags {
         places
     }
 
-    /// What has labels that a selector may match.
+    /// The entries whose labels may match the selector.
     pub fn matching(&self, namespace: &str, selector: &LabelSelector, work: Work<'_>) -> Vec<Place> {
         let choices = anchors(selector, |label| Tag::Has(namespace, label));
         self.find(self.rarest(choices, work), work)
     }
 
-    /// What has a selector that may match these labels.
+    /// The entries whose selector may match these labels.
     pub fn selecting(&self, namespace: &str, labels: &Labels, work: Work<'_>) -> Vec<Place> {
         self.find(each_or_none(labels).map(|label| Tag::Selects(namespace, label)), work)
     }
 
-    /// What may have been filed with this very selector.
+    /// The entries that may have exactly this selector.
     pub fn with_selector(&self, namespace: &str, selector: &LabelSelector, work: Work<'_>) -> Vec<Place> {
         self.find(anchors(selector, |label| Tag::Selects(namespace, label)).concat(), work)
     }
 
-    /// The first of the choices under whose tags the least is filed.
+    /// The choice whose tags have the fewest entries. The first wins a tie.
     fn rarest<'t>(&self, choices: Vec<Vec<Tag<'t>>>, work: Work<'_>) -> Vec<Tag<'t>> {
         let count = |tags: &Vec<Tag<'t>>| work.each(tags, Cost::LOOKUP).map(|tag| self.with(*tag).len()).sum::<usize>();
         choices.into_iter().min_by_key(count).unwrap_or_default()
@@ -152,7 +152,7 @@ fn each_or_none(labels: &Labels) -> impl Iterator<Item = Option<Label<'_>>> {
     labels.iter().map(|(key, value)| Some((key.as_str(), value.as_str()))).chain([None])
 }
 
-/// Lists of tags such that whatever the selector matches has a label of each list. There is always one.
+/// The ways to look up a selector; at least one. Every object that it matches has a tag from each list.
 fn anchors<'a>(selector: &'a LabelSelector, tag: impl Fn(Option<Label<'a>>) -> Tag<'a>) -> Vec<Vec<Tag<'a>>> {
     let mut choices = Vec::new();
     for (key, test) in selector.tests() {

@@ -1,4 +1,4 @@
-//! The taints that keep pods off nodes. A cluster may have one for each team, so a toleration finds its own by key.
+//! The taints that keep pods off nodes. A cluster may have one for each team, so they are indexed by key.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ pub struct Taints {
     counts: Counts,
 }
 
-/// How many taints each node has: the set at position `n` is of those with more than `n`.
+/// How many taints each node has: the set at index `n` holds the nodes with more than `n` taints.
 #[derive(Default)]
 struct Counts(Vec<NodeSet>);
 
@@ -30,7 +30,7 @@ impl Taints {
         self.nodes.range(first..).take_while(move |(taint, _)| taint.key.starts_with(prefix))
     }
 
-    /// Those that have this key. As in a toleration, an empty one stands for any.
+    /// The taints with this key. As in a toleration, an empty key matches all.
     pub fn with_key<'a, 'k>(&'a self, key: &'k str) -> impl Iterator<Item = Tainted<'a>> + use<'a, 'k> {
         self.with_prefix(key).take_while(move |(taint, _)| key.is_empty() || taint.key == key)
     }
@@ -39,7 +39,7 @@ impl Taints {
         self.nodes.get_key_value(taint)
     }
 
-    /// The nodes that have any taint but these. A node has another if it has more in all than of these.
+    /// The nodes that have a taint outside `excepted`: those with more taints in total than excepted taints.
     pub fn nodes_with_others_than<'a>(&self, excepted: impl IntoIterator<Item = Tainted<'a>>) -> NodeSet {
         let distinct: BTreeMap<&Taint, &NodeSet> = excepted.into_iter().collect();
         let mut of_excepted = Counts::default();

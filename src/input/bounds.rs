@@ -1,6 +1,6 @@
 //! What a run may read: the named paths, and the repositories that they are in.
 //!
-//! Whoever opens a pull request decides where a link or a `../` leads, and CI's logs are often public.
+//! The author of a pull request controls where a link or a `../` leads, and CI logs are often public.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use super::{FileError, STDIN};
 pub struct Bounds {
     /// Real paths.
     roots: Vec<PathBuf>,
-    /// A named path is in no repository, so there is no telling where its project ends.
+    /// Some named path is not in a repository, so the top of its project is unknown.
     has_open_end: bool,
 }
 
@@ -33,12 +33,12 @@ impl Bounds {
         bounds
     }
 
-    /// Whether a path leads to something that may be read. One that leads nowhere does no harm.
+    /// Whether a path may be read. True if it does not exist.
     pub fn contain(&self, path: &Path) -> bool {
         path.canonicalize().map_or(true, |real| self.has_real(&real))
     }
 
-    /// Like `contain`, for a path that a file names. Outside a repository, only a link can lead too far.
+    /// Like `contain`, for a path that a file names. Outside a repository `../` is allowed, but a link out is not.
     pub fn allow_reference(&self, path: &Path) -> bool {
         self.contain(path) || (self.has_open_end && !self.passes_a_link(path))
     }
@@ -54,14 +54,14 @@ impl Bounds {
         below.any(|rest| rest.iter().all(|part| part != ".git"))
     }
 
-    /// A link above the named paths, such as `/tmp` on macOS, is not the project's doing.
+    /// Whether a path goes through a symlink. Links above the named paths, such as `/tmp` on macOS, do not count.
     fn passes_a_link(&self, path: &Path) -> bool {
         let is_above = |real: PathBuf| self.roots.iter().any(|root| root.starts_with(&real));
         path.ancestors().any(|part| part.is_symlink() && !part.canonicalize().is_ok_and(is_above))
     }
 }
 
-/// Whether a path passes a link that is in a repository and leads out of it. A glob or a hook names those too.
+/// Whether a path goes through a symlink that leads out of its repository. Shell globs and hooks name such paths too.
 pub(super) fn passes_a_link_out(path: &Path) -> bool {
     path.ancestors().filter(|part| part.is_symlink()).any(|link| {
         let Ok(folder) = Path::new(".").join(link.parent().unwrap_or(link)).canonicalize() else { return false };

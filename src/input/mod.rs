@@ -66,7 +66,7 @@ impl FileError {
         Self { file: location.file.clone(), line: Some(location.at.line), column: Some(location.at.column), message }
     }
 
-    /// Standard input is none, and cannot be annotated.
+    /// False for standard input, which cannot be annotated.
     pub fn is_in_a_file(&self) -> bool {
         self.file != STDIN_NAME
     }
@@ -95,8 +95,8 @@ pub fn display_name(path: &Path) -> String {
     name
 }
 
-/// A key or a kubeconfig is easily put into the variable that should name its file, as it is or in base64. And a
-/// pair that has lost its `--set` is taken for a path.
+/// Whether a "path" may really be a secret: a key or a kubeconfig, plain or in base64, that was put in the variable for
+/// its file name, or a `key=value` without its `--set`.
 fn may_be_contents(name: &str) -> bool {
     let mut words = name.split(|c: char| !c.is_ascii_alphanumeric() && c != '+');
     let is_encoded = |word: &str| word.len() >= 24 && word.contains(|c: char| c.is_ascii_uppercase());
@@ -145,7 +145,7 @@ pub fn replace_file(path: &Path, text: &str) -> io::Result<()> {
     Ok(())
 }
 
-/// Whether a file is called as a kustomization is.
+/// Whether a file has a kustomization's file name.
 pub fn is_kustomization(path: &Path) -> bool {
     KUSTOMIZATION_NAMES.iter().any(|name| path.ends_with(name))
 }

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use super::bounds::repository_of;
 use crate::child::{self, Terminal};
 
-/// The tracked files below a folder; `None` if there may be some, and git does not tell.
+/// The tracked files below a folder; `None` if it is in a repository and `git ls-files` fails.
 pub(super) fn tracked_files(folder: &Path) -> Option<Vec<PathBuf>> {
     let real = folder.canonicalize().ok()?;
     let Some(git_folder) = repository_of(&real).map(|top| top.join(".git")) else { return Some(Vec::new()) };
@@ -17,9 +17,9 @@ pub(super) fn tracked_files(folder: &Path) -> Option<Vec<PathBuf>> {
     }
 
     let mut git = Command::new("git");
-    // A file system monitor is a program that the repository's configuration names.
+    // `core.fsmonitor` would let the repository's configuration run any program.
     git.args(["-c", "core.fsmonitor=false", "ls-files", "-z", "--cached", "--recurse-submodules"]);
-    // In a hook, these point at the repository relative to its top.
+    // In a git hook these variables are relative to the repository's top, and would be wrong in this folder.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     git.current_dir(real).stdin(Stdio::null()).stderr(Stdio::null());
     let output = child::output(&mut git, Terminal::Unused).ok().filter(|output| output.status.success())?;

@@ -14,7 +14,7 @@ use super::bounds::passes_a_link_out;
 use super::tracked::tracked_files;
 use super::{Bounds, FileError, has_data_extension, is_kustomization, link_leads_outside};
 
-/// `files_nearby` may start in a home folder, so it goes only so deep and so far.
+/// Limits for `files_nearby`, which may start in a home folder.
 const MAX_NEARBY_DEPTH: usize = 10;
 const MAX_NEARBY_ENTRIES: usize = 50_000;
 
@@ -152,7 +152,7 @@ pub fn files_nearby() -> Vec<PathBuf> {
     files.map(DirEntry::into_path).filter(|file| has_data_extension(file)).collect()
 }
 
-/// A loop of links, or a dead link that is not named like a manifest, hides nothing.
+/// Drops the errors that hide no manifest: a symlink loop, or a dead link that is not named like a manifest.
 fn worth_reporting(error: &ignore::Error, path: &Path) -> Option<FileError> {
     match error {
         ignore::Error::WithPath { path, err } => worth_reporting(err, path),
@@ -164,7 +164,7 @@ fn worth_reporting(error: &ignore::Error, path: &Path) -> Option<FileError> {
     }
 }
 
-/// Inside a folder that cannot be searched, there is no telling what anything is.
+/// True also if permission is denied, since the entry's type is then unknown.
 fn may_be_a_folder(path: &Path) -> bool {
     path.metadata().map_or_else(|error| error.kind() == io::ErrorKind::PermissionDenied, |found| found.is_dir())
 }

@@ -1,4 +1,4 @@
-//! Names what a file is that could not be read, where people often pass such a file. No reader asks this.
+//! Recognises files that people often pass by mistake, for a better error. Used only after reading has failed.
 
 /// How gzip, zstd, xz, bzip2 and zip start, once decoded as text.
 const ARCHIVES: [&str; 5] = ["\u{1f}\u{fffd}", "(\u{fffd}/\u{fffd}", "\u{fffd}7zXZ", "BZh91AY", "PK\u{3}\u{4}"];

@@ -49,7 +49,7 @@ pub fn each(review: &[u8], mut time: impl FnMut(&str, &dyn Fn())) {
     }
 }
 
-/// The last two are what plain serde would add: before reading a review's object, and before each item of a snapshot.
+/// Times reading a review, and the extra passes that plain serde would need for a review and for a snapshot's item.
 fn reading(review: &[u8], time: Timer<'_>) {
     assert!(read_review(review, &[]).is_ok_and(|review| review.object.is_some()));
     time(&format!("read a review of {} bytes", review.len()), &|| drop(black_box(read_review(review, &[]))));

@@ -22,14 +22,14 @@ use crate::model::{Accepted, JsonObject, Kind, Object, TypeMeta, WorkloadKind, a
 use crate::text::Str;
 
 const PAGE_SIZE: u32 = 500;
-/// glibc takes a buffer this large straight from the kernel, so only what is filled counts, and only until it is
-/// dropped. Smaller ones would stay in the heap as holes after each list.
+/// The buffer for one page. glibc maps a buffer this large directly, so only the filled part uses memory, and dropping
+/// it frees that. Smaller buffers would fragment the heap after each list.
 const PAGE_ROOM: usize = 32 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(65);
 /// The server ends each watch after this long, so one that stays silent for longer has lost its connection.
 pub(super) const WATCH_SECONDS: u32 = 60;
-/// How often a command asks again when it is told to, as kubectl does.
+/// How often a command retries after a 429 or a `Retry-After`, as kubectl does.
 const COMMAND_RETRIES: usize = 10;
 
 /// A kind, and where the API serves it.
@@ -45,7 +45,7 @@ pub(super) struct Collection {
 pub(super) struct Item {
     pub namespace: Str,
     pub name: Str,
-    /// If it cannot be read at all: only its name where other objects may depend on it, and else `None`.
+    /// If the object cannot be read: a name-only placeholder for a fact-only kind, and else `None`.
     pub object: Option<Object>,
     /// What is wrong with it, if anything.
     pub flaw: Option<String>,
@@ -82,7 +82,7 @@ pub(super) struct WithMetadata {
     pub metadata: Metadata,
 }
 
-/// Apart from [`Metadata`], which every event of a watch is read for.
+/// Kept separate from [`Metadata`], so that watch events do not pay for reading the uid.
 #[derive(Deserialize)]
 struct WithUid {
     metadata: Uid,
@@ -248,7 +248,7 @@ impl Api {
         self.get_as(kind, namespace, name, |collection, json| collection.read(json).object).await
     }
 
-    /// A pod, with the uid that tells it from its namesakes.
+    /// A pod and its uid, which tells it from earlier pods of the same name.
     pub async fn get_pod(&self, namespace: &str, name: &str) -> Result<Option<(Object, String)>, ApiError> {
         let read = |collection: &Collection, json: &str| {
             let WithUid { metadata } = serde_json::from_str(json).ok()?;
@@ -316,7 +316,7 @@ impl Api {
             Request::new(format!("/api/v1/namespaces/{namespace}/pods")).create(&params, pod.to_string().into());
         let request = request.map_err(|error| ApiError::new(&step, &error))?;
         let answer = in_time(&step, self.client.send(request.map(Body::from))).await?;
-        // Each reads `299 - "TEXT"`.
+        // Each `Warning` header has the form `299 - "TEXT"`.
         let headers = answer.headers().get_all(WARNING).into_iter();
         let texts = headers.filter_map(|header| std::str::from_utf8(header.as_bytes()).ok()?.split('"').nth(1));
         let warnings = texts.map(String::from).collect();
@@ -356,7 +356,7 @@ impl Api {
     }
 }
 
-/// A query may hold a token too.
+/// The URL without its user info and its query, either of which may hold a credential.
 fn without_password(url: &http::Uri) -> String {
     let whole = url.to_string();
     let text = whole.split('?').next().unwrap_or_default();

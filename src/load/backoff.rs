@@ -4,14 +4,14 @@ use std::time::Duration;
 
 const FIRST: Duration = Duration::from_millis(200);
 
-/// Pauses that double, each lengthened by chance so that replicas and kinds do not all come back at once.
+/// Exponential backoff with jitter, so that replicas and kinds do not all retry at once.
 #[derive(Default)]
 pub(super) struct Backoff {
     failures: u32,
 }
 
 impl Backoff {
-    /// The pause after one more failure: up to `longest`, or what the server asked for, plus up to a half.
+    /// The next pause: doubled up to `longest`, at least `retry_after`, plus up to 50% of jitter.
     pub fn next(&mut self, longest: Duration, retry_after: Option<Duration>) -> Duration {
         let doubled = FIRST.saturating_mul(2_u32.saturating_pow(self.failures));
         self.failures = self.failures.saturating_add(1);

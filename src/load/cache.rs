@@ -14,16 +14,16 @@ use crate::index::Cluster;
 use crate::model::{Kind, TypeMeta};
 use crate::text::Str;
 
-/// After so long a writer lets the readers in. After each object, it would wait for a costly review each time.
+/// How long a writer keeps the lock. If it unlocked after each object, it could wait for a costly review each time.
 const WRITING_TIME: Duration = Duration::from_millis(2);
 
 /// Reviews read it, and watches write it.
 pub struct Cache {
     /// A writer holds it for a moment at a time, and a reader for one review.
     cluster: RwLock<Cluster>,
-    /// Writers wait for a costly review here. If they waited at the lock above, quick readers could end up behind them.
+    /// Writers wait for a costly review here. If they waited on `cluster`, quick readers could queue up behind them.
     turn: FairMutex<()>,
-    /// One thread makes every change, since the allocator gives what is freed only to the thread that first had it.
+    /// One thread makes every change, since the allocator reuses freed memory only in the thread that allocated it.
     writer: ThreadPool,
     is_synced: AtomicBool,
     /// By type name. Empty for a cache that never changes.
@@ -36,7 +36,7 @@ struct Health {
     holds_back_readiness: bool,
     lists: u64,
     broken: Option<Broken>,
-    /// The cluster does not give it, and the log has said so.
+    /// The kind is not served or may not be listed, and that has been logged.
     is_unknown: bool,
 }
 
@@ -76,7 +76,7 @@ impl Cache {
         Ok(Self { cluster: cluster.into(), is_synced: true.into(), ..Self::empty()? })
     }
 
-    /// For a moment's work. It waits for a writer at most, and never for a costly review.
+    /// For a quick read. It may wait for a writer, but never for a costly review.
     pub fn read(&self) -> RwLockReadGuard<'_, Cluster> {
         self.cluster.read_recursive()
     }
@@ -138,7 +138,7 @@ impl Cache {
         }
     }
 
-    /// Whether every kind that it cannot do without has been listed once.
+    /// Whether every essential kind has been listed once.
     pub fn is_synced(&self) -> bool {
         self.is_synced.load(Ordering::Acquire)
     }
@@ -231,7 +231,7 @@ impl Cache {
         });
     }
 
-    /// An aggregated API that is down may hang rather than fail.
+    /// Lets readiness go ahead without the optional kinds. An aggregated API that is down may hang rather than fail.
     pub(super) fn stop_waiting_for_the_inessential(&self) {
         for health in self.health.lock().values_mut() {
             health.holds_back_readiness &= health.kind.is_essential();

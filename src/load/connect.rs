@@ -26,9 +26,9 @@ pub struct Connection {
 /// What a connection is for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// It ends soon, and a person waits for it.
+    /// A CLI command. It ends soon, and a person waits for it.
     Command,
-    /// It outlasts any token, and its callers retry on their own terms.
+    /// The webhook. It runs longer than any token lasts, and its callers do their own retries.
     Serving,
 }
 
@@ -59,7 +59,7 @@ impl Connection {
         format!("the kubeconfig {}", listed(self.files().iter().map(|path| display_name(path))))
     }
 
-    /// Those of `KUBECONFIG` that are missing are passed over, unless all are.
+    /// The kubeconfig files. Missing files in `KUBECONFIG` are skipped, unless all are missing.
     fn files(&self) -> Vec<PathBuf> {
         if let Some(path) = &self.kubeconfig {
             return vec![path.clone()];
@@ -84,7 +84,7 @@ impl Connection {
         Ok(merged)
     }
 
-    /// The `proxy-url` of the context's cluster, which holds whatever the environment says.
+    /// The `proxy-url` of the context's cluster, which overrides the proxy environment variables.
     fn own_proxy(&self, kubeconfig: &Kubeconfig) -> Option<String> {
         let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
         let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?.context.as_ref()?;
@@ -93,7 +93,7 @@ impl Connection {
     }
 }
 
-/// kube would panic on one that cannot stand in a header.
+/// Refuses a token that is not a valid header value, on which kube would panic.
 fn check_tokens(user: &AuthInfo) -> Result<(), Failure> {
     let of_provider = user.auth_provider.iter().flat_map(|provider| &provider.config);
     let of_provider = of_provider.filter(|(key, _)| key.ends_with("-token")).map(|(_, token)| token.as_str());
@@ -108,8 +108,8 @@ fn no_proxy() -> String {
     std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default()
 }
 
-/// Go's `HTTPS_PROXY` is neither for plain HTTP nor for this machine, where kind and `kubectl proxy` listen. And unlike
-/// to kube, a domain in `NO_PROXY` stands for its subdomains too.
+/// Whether to bypass `HTTPS_PROXY`, as Go does: for plain HTTP, for localhost (kind, `kubectl proxy`), and for
+/// `NO_PROXY`. Unlike in kube, a domain there also covers its subdomains.
 fn takes_no_https_proxy(server: &Uri, no_proxy: &str) -> bool {
     let host = server.host().unwrap_or_default().trim_matches(['[', ']']);
     let is_this_machine = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());

@@ -1,4 +1,4 @@
-//! Says in our words what is wrong with a kubeconfig or its credentials. kube's own errors quote what they choke on.
+//! Describes what is wrong with a kubeconfig or its credentials. kube's own errors can quote the secret input.
 
 use std::error::Error;
 
@@ -56,7 +56,7 @@ fn of_kubeconfig(error: &KubeconfigError) -> String {
     }
 }
 
-/// The name of a file is left out, since the data itself is easily put in its place.
+/// Omits the file name, since users may paste the key itself into the field that takes a path.
 fn of_data(field: &str, error: &LoadDataError) -> String {
     match error {
         LoadDataError::DecodeBase64(_) => format!("its `{field}-data` is not base64"),
@@ -85,7 +85,7 @@ fn of_tls(error: &RustlsTlsError) -> Option<String> {
             "the user's `client-key` holds no private key in PEM format"
         }
         RustlsTlsError::MissingCertificate => "the user's `client-certificate` holds no certificate in PEM format",
-        // The others name a fault, and have no text of the input.
+        // The other errors quote no input, so kube's own text is safe.
         _ => return None,
     };
     Some(cause.into())

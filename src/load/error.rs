@@ -7,7 +7,7 @@ use kube::core::Status;
 
 use super::credential_errors;
 
-/// Whatever a server asks for, nobody waits longer.
+/// The cap on a server's `Retry-After`.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(120);
 
 /// It displays as the step and its cause.
@@ -18,7 +18,7 @@ pub struct ApiError {
     cause: String,
     /// The HTTP status, if the server answered.
     pub(super) code: Option<u16>,
-    /// How long the server asked to be left alone.
+    /// The server's `Retry-After`.
     pub(super) retry_after: Option<Duration>,
 }
 
@@ -65,11 +65,11 @@ impl ApiError {
 
     /// Whether a list or a watch has to start over. After any other failure it can go on from where it was.
     pub(super) fn has_lost_its_place(&self) -> bool {
-        // So says a server that is behind the one that was asked before, or has been restored from a backup.
+        // "Too large resource version" comes from a server that lags behind, or was restored from a backup.
         matches!(self.code, Some(400 | 404 | 410 | 422)) || self.cause.contains("Too large resource version")
     }
 
-    /// Whether the server is there, but what should answer behind it is not.
+    /// Whether the status is 5xx, as when an aggregated API is down.
     pub(super) fn is_outage(&self) -> bool {
         self.code.is_some_and(|code| code >= 500)
     }

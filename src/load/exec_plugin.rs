@@ -1,6 +1,6 @@
 //! Runs a kubeconfig's exec plugin for a command.
 //!
-//! kube would run it three times, and each may ask the user to log in. It would also outlive a Berth that is killed.
+//! kube would run the plugin three times, each perhaps with a login prompt, and leave it running if Berth is killed.
 
 use std::io::{self, IsTerminal};
 use std::process::{Command, Stdio};
@@ -29,15 +29,15 @@ struct Credential {
     client_key_data: Option<String>,
 }
 
-/// Puts what the user's plugin gives in its place. The error has nothing that the plugin printed.
+/// Replaces the user's exec plugin with the credential that it returns. Errors never include the plugin's output.
 pub(super) fn log_in(user: &mut AuthInfo) -> Result<(), String> {
     let Some(plugin) = user.exec.take() else { return Ok(()) };
-    // As in kubectl, a token that is written down wins.
+    // As in kubectl, a `token` or `tokenFile` wins over the plugin.
     if user.token.is_some() || user.token_file.is_some() {
         return Ok(());
     }
     let program = plugin.command.as_deref().ok_or("the user's exec plugin has no `command`")?;
-    // Arguments are easily put into `command`.
+    // Show only the first word, since `command` may wrongly include arguments that hold secrets.
     let name = quoted(display_name(program.split(' ').next().unwrap_or_default().as_ref()));
     let credential = run(program, &plugin).map_err(|cause| format!("the exec plugin {name} {cause}"))?;
 
@@ -53,7 +53,7 @@ pub(super) fn log_in(user: &mut AuthInfo) -> Result<(), String> {
 
 /// The error completes a sentence that starts with the plugin.
 fn run(program: &str, plugin: &ExecConfig) -> Result<Credential, String> {
-    // Without a terminal, its standard error would only go to a log.
+    // Without a terminal, the plugin's standard error is discarded, so that it cannot reach a log.
     let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
     let is_interactive = has_terminal && plugin.interactive_mode != Some(ExecInteractiveMode::Never);
     let mut request = json!({"apiVersion": plugin.api_version, "kind": "ExecCredential"});

@@ -25,14 +25,14 @@ pub use watch::follow;
 
 use crate::index::Cluster;
 
-/// A cluster, and what of it is not known after all.
+/// A loaded cluster, with messages about what could not be loaded.
 #[derive(Default)]
 pub struct Loaded {
     pub cluster: Cluster,
     pub warnings: Vec<String>,
-    /// About what is unknown although nothing is wrong.
+    /// Messages about kinds that are unknown for an ordinary reason, such as RBAC.
     pub notes: Vec<String>,
 }
 
-/// Hears how many objects have been loaded, and from where.
+/// A callback that gets the source and the number of objects loaded so far.
 pub type Progress<'a> = &'a mut dyn FnMut(&str, usize);

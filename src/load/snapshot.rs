@@ -24,7 +24,7 @@ const MAX_SNAPSHOT_BYTES: u64 = 8 << 30;
 
 /// The key of a list under which a snapshot names the kinds that it covers.
 pub(super) const COVERED_KINDS: &str = "coveredKinds";
-/// The key under which it names the objects that could not be read. As items they would read back as empty.
+/// The key under which a snapshot lists its unreadable objects. In `items` they would read back as empty objects.
 pub(super) const UNREADABLE_ITEMS: &str = "unreadableItems";
 
 /// Reads files and folders into one index. With no paths it is empty.
@@ -36,7 +36,7 @@ pub fn read_snapshots(
 ) -> Result<Loaded, FileError> {
     let mut loaded = Loaded::default();
     let (mut files, errors) = find_files(paths, &Excludes::default());
-    // A pattern that keeps the snapshot from being judged as a manifest must not take it away as facts too.
+    // `--exclude` may name the snapshot so that it is not judged as a manifest. It must still be read as facts.
     let is_excluded =
         |file: &Path| paths.iter().any(|folder| file.strip_prefix(folder).is_ok_and(|below| excludes.matches(below)));
     files.retain(|found| found.is_named || !is_excluded(&found.path));
@@ -60,7 +60,7 @@ pub fn read_snapshots(
         };
         let lists_or_objects =
             loader.read_file().map_err(|error| if *is_named { error } else { in_a_folder(error) })?;
-        // What a failed `kubectl get > file` leaves behind must not pass for a cluster without such objects.
+        // A failed `kubectl get > file` leaves an empty file, which must not pass for a cluster without such objects.
         if lists_or_objects == 0 {
             return Err(FileError::new(path, "the snapshot is empty"));
         }
@@ -87,7 +87,7 @@ pub(super) struct Loader<'a> {
     loaded: &'a mut Loaded,
     path: &'a Path,
     pub custom: &'a [WorkloadKind],
-    /// Items without a kind, until their list's is known.
+    /// Items without a `kind`, kept until the kind of their list has been read.
     waiting: Vec<Tree>,
     facts: usize,
     source: Source,
@@ -181,7 +181,7 @@ impl Loader<'_> {
         Ok(())
     }
 
-    /// A later release may name kinds that this one does not read.
+    /// Marks the kinds in `coveredKinds` as known. Ignores kinds that only a later release reads.
     pub fn cover(&mut self, names: &[Str]) {
         self.source.is_complete = true;
         for (kind, _) in Kind::stored().filter(|(kind, _)| names.iter().any(|name| name == kind.name())) {
@@ -213,7 +213,7 @@ impl Loader<'_> {
         self.object(object).map_err(|cause| SyntaxError::new(node.span.start, cause))
     }
 
-    /// Gives `named` back if the other facts are of use without it.
+    /// For a fact-only kind, warns and returns the placeholder `named`. For any other kind, returns the error.
     fn unreadable(&mut self, mut named: Object, error: SyntaxError) -> Result<Object, SyntaxError> {
         named.default_to_namespace("default");
         let error = error_in(&named, error);

@@ -1,4 +1,4 @@
-//! Tells whether the files of facts are of one cluster. Merged, the nodes of one would vouch for the pods of another.
+//! Checks that snapshot files come from one cluster. Otherwise pods would be judged against another cluster's nodes.
 
 use jiff::Timestamp;
 
@@ -7,15 +7,15 @@ use crate::model::{Kind, Object};
 /// What one file shows of the cluster that it is from.
 #[derive(Default)]
 pub(super) struct Source {
-    /// It says that it has every object of its kinds.
+    /// The file has `coveredKinds`, so it holds every object of those kinds.
     pub is_complete: bool,
     has_nodes: bool,
     has_pods_or_namespaces: bool,
-    /// When `kube-system` was made, which is when the cluster was.
+    /// The creation time of `kube-system`, which identifies the cluster.
     founded: Option<Timestamp>,
 }
 
-/// The files so far that matter, each with its name.
+/// The first file that has `kube-system`'s creation time, and the first that looks like a whole cluster.
 #[derive(Default)]
 pub(super) struct Sources {
     dated: Option<(String, Timestamp)>,

@@ -24,10 +24,10 @@ use crate::index::Cluster;
 use crate::model::{Body, Kind, TypeMeta, WorkloadKind};
 use crate::text::Str;
 
-/// The longest pauses. A list is costly for a server that answers, while knocking at one that is away costs nothing.
+/// The longest retry pauses. A list is costly for a server that is up, while retrying one that is down is cheap.
 const LONGEST_PAUSE_BEFORE_LIST: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
-/// A watch that lasts so long has worked, and the failures before it are forgotten.
+/// A watch that lasts this long counts as healthy, and resets the backoff.
 const HEALTHY: Duration = Duration::from_secs(10);
 /// How often to ask whether an extension has been installed.
 const DISCOVERY_INTERVAL: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ const DISCOVERY_INTERVAL: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(3);
 const POLICY_INTERVAL: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
-/// So many events are read on while a write waits for a costly review, and are then written together.
+/// How many events are buffered while a write waits for a costly review. They are then written together.
 const MAX_WAITING: usize = 2_000;
 
 /// Lists and watches every kind, and those that `custom` gives at any time. It never returns.
@@ -81,7 +81,7 @@ async fn follow_custom(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<W
 
 /// What the follower of one kind does next.
 enum Step {
-    /// At the start, and once the server has forgotten where the follower was.
+    /// Look up where the kind is served: at the start, and when the resource version has expired.
     Find,
     List(Collection, Listing),
     /// The cache holds everything up to this resource version.
@@ -91,7 +91,7 @@ enum Step {
 /// How far a list has got.
 #[derive(Default)]
 struct Listing {
-    /// Of the next page.
+    /// The `continue` token of the next page.
     token: String,
     /// Hashes instead of names keep a relist of many pods from doubling their memory.
     seen: HashSet<u64>,
@@ -231,7 +231,7 @@ impl<'a> Follower<'a> {
             }
             Ok(())
         };
-        // It ends after `read`, once all that was read has been written.
+        // `write` ends after `read`, once all that was read has been written.
         let write = async {
             let mut items = Vec::new();
             while arrived.recv_many(&mut items, MAX_WAITING).await > 0 {
@@ -241,7 +241,7 @@ impl<'a> Follower<'a> {
         join(read, write).await.0
     }
 
-    /// An item without an object takes its namesake out of the cache.
+    /// Writes the items to the cache. An item without an object is a deletion.
     async fn apply(&self, collection: &Collection, items: Vec<Item>) {
         for item in &items {
             let Some(error) = &item.flaw else { continue };
@@ -276,7 +276,7 @@ fn read_event(line: &str, collection: &Collection, step: &str, version: &mut Str
     })
 }
 
-/// Drops the objects of a kind that `keep` does not know.
+/// Removes the objects of a kind for which `keep` returns false.
 async fn sweep(cache: &Arc<Cache>, type_meta: &TypeMeta, keep: impl Fn(&str, &str) -> bool) {
     let mut gone: Vec<(Str, Str)> = Vec::new();
     for (namespace, name) in cache.read().names(&type_meta.type_name()) {

@@ -8,7 +8,7 @@ use crate::input::{CHART_FILE, FoundFile};
 use crate::model::{Kind, StatedType, TypeMeta, api_group};
 use crate::syntax::{Entry, SyntaxError, Tree};
 
-/// Why a file was passed over.
+/// Why a file was skipped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SkipReason {
     NotManifest,
@@ -21,7 +21,7 @@ pub(super) fn is_chart_template(path: &Path, text: &str) -> bool {
     text.contains("{{") && path.ancestors().any(is_chart_folder)
 }
 
-/// Why a file that has been read is passed over after all, if it is. `is_unparsed` says that a document is no YAML.
+/// Why a file is skipped, judging by its content; `None` if it is not. `is_unparsed` means a document is invalid YAML.
 pub(super) fn by_content(
     found: &FoundFile,
     text: &str,
@@ -43,7 +43,7 @@ pub(super) fn by_content(
     is_other_json.then_some(SkipReason::NotManifest)
 }
 
-/// Braces elsewhere prove nothing: alerting rules and dashboards hold them inside strings.
+/// Whether a template action caused a parse error. Braces alone prove nothing: alerting rules have them in strings.
 fn has_template_action_at_fault(text: &str, errors: &[SyntaxError], is_unparsed: bool) -> bool {
     let mut faults: HashMap<usize, Vec<usize>> = HashMap::default();
     for error in errors {
@@ -53,7 +53,7 @@ fn has_template_action_at_fault(text: &str, errors: &[SyntaxError], is_unparsed:
         if faults.get(&number).is_some_and(|columns| has_action_at_fault(line, columns)) {
             return true;
         }
-        // A parser may stumble over a line of actions only later. One that has parsed is part of a string.
+        // The parser may report a line of actions only later. If the file did parse, such a line is inside a string.
         let is_next_to_a_fault = faults.contains_key(&(number - 1)) || faults.contains_key(&(number + 1));
         if is_unparsed && (starts_with_action(line) || (is_next_to_a_fault && starts_with_action(line.trim_start()))) {
             return true;
@@ -87,7 +87,7 @@ fn starts_with_action(text: &str) -> bool {
     ACTIONS.iter().any(|(open, close)| text.starts_with(open) && text.contains(close))
 }
 
-/// Whether a line has an action outside quotes, or in a string at which there is a fault. `columns` are sorted.
+/// Whether a line has an action outside quotes, or in a string that has a parse error. `columns` are sorted.
 fn has_action_at_fault(line: &str, columns: &[usize]) -> bool {
     let last_end = ACTIONS.iter().filter_map(|(_, close)| line.rfind(close)).max().unwrap_or(0);
     // The quote that is open, its column, and whether an action has begun since.
@@ -101,7 +101,7 @@ fn has_action_at_fault(line: &str, columns: &[usize]) -> bool {
             None => {}
             Some(('"', ..)) if character == '\\' => _ = characters.next(),
             Some((quote, start, has_action)) if character == *quote => {
-                // A quote inside an action ends the string too early, and the parser stumbles right behind it.
+                // A quote inside an action ends the string too early, and the parser fails right after it.
                 let next_fault = columns.get(columns.partition_point(|fault| fault < start));
                 if *has_action && next_fault.is_some_and(|fault| *fault <= column + 1) {
                     return true;
@@ -111,7 +111,7 @@ fn has_action_at_fault(line: &str, columns: &[usize]) -> bool {
             Some((.., has_action)) => *has_action |= opens_action,
         }
     }
-    // An apostrophe in plain text is no quote.
+    // An unclosed quote was only an apostrophe, so an action after it is outside quotes.
     string.is_some_and(|(.., has_action)| has_action)
 }
 

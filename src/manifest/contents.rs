@@ -20,7 +20,7 @@ pub struct Manifest {
     pub object: Object,
     /// For a kind that Berth does not know, the pods that its placement fields describe.
     fields: Option<Box<Object>>,
-    /// `None` if nothing was.
+    /// `None` if parsing lost nothing.
     issues: Option<Box<ParseIssues>>,
     pub completeness: Completeness,
     gains_labels: bool,
@@ -42,7 +42,7 @@ pub enum ManifestRole {
 }
 
 impl Manifest {
-    /// For what is lost of a chart's values. `chart` gives only its name and namespace.
+    /// A manifest that carries the parse issues of a chart's values. `chart` gives only its name and namespace.
     pub fn of_values(chart: Object, document: Document, issues: ParseIssues) -> Self {
         Self {
             object: Object { body: Body::Workload(Box::default()), ..chart },
@@ -56,7 +56,7 @@ impl Manifest {
         }
     }
 
-    /// What the rules get to see of it.
+    /// The object that the rules see: its placement fields for an unknown kind, and else the object itself.
     pub fn judged(&self) -> &Object {
         self.fields.as_deref().unwrap_or(&self.object)
     }
@@ -74,7 +74,6 @@ impl Manifest {
             && self.judged().pods().next().is_none()
     }
 
-    /// For the request that judges it.
     pub fn provenance(&self) -> Provenance<'_> {
         Provenance::Draft(crate::admission::Document {
             issues: self.issues.as_deref(),
@@ -90,9 +89,9 @@ pub(super) struct Contents {
     pub manifests: Vec<Manifest>,
     /// In the order of the text.
     pub errors: Vec<SyntaxError>,
-    /// A document is no YAML.
+    /// Some document is not valid YAML.
     pub is_unparsed: bool,
-    /// Documents that are no Kubernetes objects. That is a mistake only beside some that are.
+    /// Documents that are not Kubernetes objects. They are errors only in a file that also has objects.
     strangers: Vec<SyntaxError>,
 }
 
@@ -229,7 +228,7 @@ impl Contents {
     fn read(&mut self, type_meta: TypeMeta, node: &Tree, setting: &Setting<'_>) -> Option<(Object, ParseIssues)> {
         let ReadOptions { namespace, custom } = setting.options;
         let is_kept = type_meta.kind.is_fact_only();
-        // A fact with a hole would mislead, so it is unknown as a whole.
+        // A fact-only object with a variable is treated as wholly unknown, since a partial one would mislead.
         let is_variable = if is_kept { None } else { setting.is_variable };
         let read = read_draft(node, is_variable, |tree, mismatches| {
             let mut object = object_from_tree(type_meta.clone(), tree, custom, mismatches)?;
@@ -256,7 +255,7 @@ impl Contents {
     }
 }
 
-/// Whether a variable stands in a fact that would take it for a label or a name. Pools and claims know better.
+/// Whether a variable in a fact would be mistaken for a real value. Pools, claims and autoscalers allow variables.
 fn has_a_hole(fact: &Object) -> bool {
     if fact.kind().is_pool() || matches!(fact.body, Body::PersistentVolumeClaim(_) | Body::Autoscaler(_)) {
         return false;

@@ -1,15 +1,15 @@
-//! The lines of a file that a finding is shown with. All in them that Berth did not judge is masked, since a password
-//! may stand on the next line, or on the same.
+//! The source lines that are shown with a finding. Everything that Berth did not judge is masked, since a password may
+//! be on the same line or the next.
 
 use super::Mark;
 use crate::model::fields::{AFFINITIES, SELECTING_FIELDS};
 use crate::syntax::{Entry, Position, Span, Tree};
 
 const MASK: char = '*';
-/// The rest of a line takes no more than so many, which hides its length too.
+/// A hidden end of a line is always shown as this many masks, which hides its length too.
 const TRAILING_MASKS: usize = 3;
 
-/// Beside the selecting fields, those of which Berth reads all that is inside.
+/// The fields, besides `SELECTING_FIELDS`, whose whole content Berth reads.
 const JUDGED_WHOLE: [&str; 6] =
     ["requests", "limits", "matchLabels", "matchExpressions", "rollingUpdate", "accessModes"];
 const JUDGED_SCALARS: [&str; 17] = [
@@ -32,7 +32,7 @@ const JUDGED_SCALARS: [&str; 17] = [
     "maxSurge",
 ];
 
-/// Whether what stands under a key is judged wherever it stands, and so may be shown.
+/// Whether a key's value is judged wherever it appears, and so may be shown.
 pub fn is_judged_field(key: &str, is_scalar: bool) -> bool {
     if is_scalar {
         return JUDGED_SCALARS.contains(&key);
@@ -83,7 +83,7 @@ impl Shown<'_> {
                 self.spans.push(node.span);
                 return true;
             }
-            // Where a string has escapes, all in it has the span of the whole.
+            // In a string with escapes, every embedded value has the span of the whole string, so show none.
             let is_spread_out =
                 |inner: &Tree| inner.span != node.span || inner.any_entry(&|entry| entry.key_span != node.span);
             return node.embedded().filter(is_spread_out).is_some_and(|inner| self.visit(&inner, under, false));
@@ -127,7 +127,7 @@ fn overlap(one: Span, other: Span) -> bool {
     one.start < other.end && other.start < one.end
 }
 
-/// A template cannot be parsed. Its line is shown if it holds nothing beside the field that it was found by.
+/// Whether a template's line may be shown. Templates cannot be parsed, so it must have one field and no comment.
 fn is_one_field(line: &str) -> bool {
     let mut outside_actions = line.split("{{").map(|part| part.split_once("}}").map_or(part, |(_, after)| after));
     let separators = outside_actions.clone().map(|part| part.matches(':').count()).sum::<usize>();

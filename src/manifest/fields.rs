@@ -25,9 +25,9 @@ const FOREIGN_GROUPS: [&str; 7] = [
     "karmada.io",
     "apiextensions.crossplane.io",
 ];
-/// What stands under these keys describes or reports pods, and places none.
+/// The values under these keys describe or match pods, and do not place any.
 const FOREIGN_KEYS: [&str; 7] = ["status", "metadata", "schema", "openAPIV3Schema", "pattern", "anyPattern", "deny"];
-/// Strings and patches inside each other are read to this depth, since each level is parsed or copied once more.
+/// How deep to follow YAML strings and patches nested in each other. Each level is parsed or copied once more.
 const MAX_UNFOLDED: usize = 3;
 const MAX_KEY_CHARS: usize = 100;
 
@@ -35,7 +35,7 @@ const MAX_KEY_CHARS: usize = 100;
 pub struct Fields {
     /// The keys are the paths of the groups, as reports show them. The positions are those of the file.
     pub tree: Tree,
-    /// The groups that have `nodeAffinity` and the like right beside their other fields.
+    /// The groups that have `nodeAffinity` and the like directly, without `affinity` around them.
     inlined: HashSet<String>,
 }
 
@@ -93,7 +93,7 @@ struct Search {
     inlined: HashSet<String>,
     /// The path of what is being visited.
     place: String,
-    /// How many strings and operations lie around it.
+    /// How many YAML strings and patch operations enclose the current node.
     unfolded: usize,
     /// The labels that Argo CD's parameters set, whatever the values beside them say.
     overridden: HashSet<Str>,
@@ -128,7 +128,7 @@ impl Search {
         let taken = self.take_group(map);
         let dot = if self.place.is_empty() { "" } else { "." };
         for Entry { key, node, .. } in map.entries() {
-            // So it is in Argo CD.
+            // In Argo CD, `valuesObject` replaces `values`.
             let is_replaced = key == "values" && map.get("valuesObject").is_some();
             if is_replaced || FOREIGN_KEYS.contains(&key.as_str()) || taken.contains(&key.as_str()) {
                 continue;
@@ -142,7 +142,7 @@ impl Search {
         }
     }
 
-    /// For a string, or a list of them.
+    /// Visits the YAML inside a string, or inside each string of a list.
     fn visit_texts(&mut self, node: &Tree) {
         for (index, item) in node.items().iter().enumerate() {
             self.below(format_args!("[{index}]"), |search| search.visit_unfolded(|| item.embedded()));
@@ -150,7 +150,7 @@ impl Search {
         self.visit_unfolded(|| node.embedded());
     }
 
-    /// For the tree that a string or an operation stands for.
+    /// Visits the tree that a YAML string or a patch operation expands to.
     fn visit_unfolded(&mut self, unfold: impl FnOnce() -> Option<Tree>) {
         if self.unfolded < MAX_UNFOLDED
             && let Some(tree) = unfold()
@@ -192,7 +192,7 @@ impl Search {
     }
 }
 
-/// The entries of a map that have one of these names and its shape, after those that they replaced.
+/// The entries of a map that have one of these names and the right shape, each after the duplicates that it replaced.
 fn fields_among(node: &Tree, names: &[&str]) -> Vec<Entry> {
     let Some(map) = node.as_map() else { return Vec::new() };
     let mut fields: Vec<Entry> = Vec::new();
@@ -239,7 +239,7 @@ fn parameter_in(node: &Tree) -> Option<Operation> {
     Operation::of_setting(text, value, name.span)
 }
 
-/// A JSON patch or an Argo CD parameter, unless it changes a piece that says nothing by itself.
+/// A JSON patch or an Argo CD parameter. Its path is cleared if it sets a fragment that cannot be judged alone.
 fn operation_in(node: &Tree) -> Option<Operation> {
     let mut operation = Operation::of_json_patch(node).or_else(|| parameter_in(node))?;
     let keys: Vec<Option<&str>> = operation.steps.iter().map(Step::key).collect();

@@ -1,4 +1,4 @@
-//! One file: its objects, its errors, or why it was passed over.
+//! One file: its objects, its errors, or why it was skipped.
 
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
@@ -17,17 +17,17 @@ pub struct ManifestFile {
     text: Text,
     pub manifests: Vec<Manifest>,
     pub errors: Vec<FileError>,
-    /// Why all of it was passed over, or for a template, those of its documents that have actions.
+    /// Why the file was skipped. Of a template, only the documents that have actions are skipped.
     pub skip: Option<SkipReason>,
     /// Set if a tool made the text.
     pub source_map: Option<Box<dyn SourceMap>>,
-    /// It may be for another cluster than others that stand apart: it is a chart, or one of several overlays of a base.
+    /// It is a chart, or one of several overlays of a base, and so may be for another cluster than other such builds.
     pub stands_apart: bool,
 }
 
 /// Most files of a folder have no finding, so their text is read again instead of being kept.
 enum Text {
-    /// A named file may be a pipe.
+    /// For a file named on the command line, which may be a pipe that cannot be read again.
     Kept(Arc<SourceFile>),
     OnDisk {
         hash: u64,

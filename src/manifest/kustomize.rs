@@ -10,7 +10,7 @@ use crate::syntax::{Tree, documents};
 /// What Kustomize will do with the manifests of a file.
 #[derive(Default)]
 pub struct Kustomized<'a> {
-    /// They are patches, so what they lack says nothing.
+    /// The manifests are patches, so an absent field may be set in the base.
     pub is_patch: bool,
     pub gains_labels: bool,
     pub namespace: Option<&'a str>,
@@ -19,9 +19,9 @@ pub struct Kustomized<'a> {
 #[derive(Default)]
 pub struct Kustomizations {
     patches: HashSet<PathBuf>,
-    /// The folders of those that add labels.
+    /// The folders whose kustomization adds labels.
     labelling: HashSet<PathBuf>,
-    /// By folder, the namespace that one sets.
+    /// The namespace that each folder's kustomization sets.
     namespaces: HashMap<PathBuf, String>,
 }
 

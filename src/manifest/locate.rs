@@ -15,14 +15,14 @@ use crate::text::Str;
 #[derive(Clone, Debug)]
 pub struct Location {
     pub file: String,
-    /// Standard input is none, and cannot be annotated.
+    /// False for standard input, which cannot be annotated.
     pub is_a_file: bool,
     /// The chart template that `helm template` says the document came from.
     pub template: Option<String>,
     pub span: Span,
     /// The span holds the offending value, and not only a template or an object that leads to it.
     pub is_exact: bool,
-    /// The main culprit first.
+    /// The mark of the main offending value comes first.
     pub marks: Vec<Mark>,
     /// The whole lines that hold the marks, and the number of the first. What was not judged is masked.
     pub excerpt: Option<(u32, String)>,
@@ -37,7 +37,7 @@ pub struct Location {
 pub struct Mark {
     pub span: Span,
     pub label: String,
-    /// It is at fault itself, and not shown only to explain.
+    /// Whether the mark is on an offending value, rather than shown only as context.
     pub is_at_fault: bool,
     /// The scalar that the finding is about, and its key. They may be shown wherever they were written.
     pub(super) blamed: Vec<Str>,
@@ -46,7 +46,7 @@ pub struct Mark {
 }
 
 impl Location {
-    /// The first of the marks says where it is. Without any it is the top of the file.
+    /// The first mark gives the span. Without marks, it is the top of the file.
     fn new(source: &SourceFile, trees: &[Tree], marks: Vec<Mark>) -> Self {
         let span = marks.first().map_or(Span::START, |mark| mark.span);
         let lines = || marks.iter().map(|mark| mark.span.start.line);
@@ -76,7 +76,7 @@ impl Location {
 }
 
 impl Mark {
-    /// `judged` is what the place's path leads through.
+    /// `judged` is the tree that the place's path refers to.
     fn of(place: &Place, span: Span, judged: &Tree) -> Self {
         let value = judged.at(&place.path).and_then(Tree::as_written);
         let key = place.path.steps().last().and_then(Step::key);
@@ -85,13 +85,13 @@ impl Mark {
     }
 }
 
-/// Few objects have findings, so their trees are read again instead of all being kept.
+/// Locates findings in one file. It parses a document again, since few have findings and no trees are kept.
 pub struct Locator<'a> {
     file: &'a ManifestFile,
     source: Option<Arc<SourceFile>>,
     /// The document that was last asked for.
     parsed: Option<(&'a Document, Tree)>,
-    /// Those of the manifest that was last asked for.
+    /// The placement fields of the manifest that was last asked for.
     fields: Option<(&'a Manifest, Fields)>,
     counterparts: Counterparts,
 }
@@ -148,8 +148,8 @@ impl<'a> Locator<'a> {
     }
 }
 
-/// For a field that is left to its default, the one around it, such as a `strategy` without limits. A whole spec is no
-/// value that anyone has chosen.
+/// The path to trace: for a field that is not written, its nearest written ancestor, such as a `strategy` without
+/// limits. A whole `spec` is too broad for that.
 fn traceable(path: &FieldPath, object: &Tree) -> FieldPath {
     let written = path.ancestors().take_while(|around| object.at(around).is_some()).last();
     written.filter(|around| around.steps().last().and_then(Step::key) != Some("spec")).unwrap_or_else(|| path.clone())
@@ -174,8 +174,8 @@ fn at_origins(mut origins: Vec<(&Place, SourcePlace)>, judged: &Tree) -> Option<
     Some(Location { elsewhere: locations.collect(), is_exact, ..main })
 }
 
-/// Of several culprits it is the one in the topmost layer, since the layers below were fine without it. A place that
-/// only explains will do where the first is nowhere written, or lies around it.
+/// Picks the main place: the offending value in the topmost layer, since the layers below were fine without it. A
+/// context place is picked if it lies inside the first place, or if the first is not written anywhere.
 fn main_origin(origins: &[(&Place, SourcePlace)]) -> Option<usize> {
     let (first, of_first) = origins.first()?;
     let mut ranked = Vec::new();

@@ -31,9 +31,9 @@ use crate::model::WorkloadKind;
 /// Below this, starting threads costs more than it saves.
 const PARALLEL_FROM: usize = 16;
 
-/// What reading takes beside the text.
+/// What is needed to read a manifest, besides its text.
 pub struct ReadOptions<'a> {
-    /// For objects that name none.
+    /// The namespace of objects that have none.
     pub namespace: &'a str,
     /// The policy's `workloadKinds`.
     pub custom: &'a [WorkloadKind],

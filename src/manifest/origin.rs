@@ -39,7 +39,7 @@ pub struct Made<'a> {
     pub(super) counterparts: Option<&'a Counterparts>,
 }
 
-/// The placement fields of an object's bases and patches, by the address of each, since every finding needs them.
+/// Caches the placement fields of an object's bases and patches, keyed by tree address. Every finding needs them.
 #[derive(Default)]
 pub(super) struct Counterparts(RefCell<HashMap<*const Tree, Rc<Tree>>>);
 
@@ -61,7 +61,7 @@ impl SourceFile {
         Ok(Arc::new(Self::new(path, read_text(path)?)))
     }
 
-    /// For a file that can only be named.
+    /// A file of which only the path is known.
     pub fn unread(path: &Path) -> Arc<Self> {
         Arc::new(Self::new(path, String::new()))
     }
@@ -83,7 +83,7 @@ impl SourceFile {
 }
 
 impl Made<'_> {
-    /// Calls `look` with a base or a patch of the object, in the form that `judged` has. The maker must keep `input`.
+    /// Calls `look` with a base or a patch, in the form that `judged` has. The `SourceMap` must keep `input` alive.
     pub fn with_counterpart<T>(&self, input: &Tree, look: impl FnOnce(&Tree) -> T) -> T {
         let Some(Counterparts(known)) = self.counterparts else { return look(input) };
         let fields = known.borrow_mut().entry(input).or_insert_with(|| Rc::new(Fields::find(input).tree)).clone();
@@ -92,7 +92,7 @@ impl Made<'_> {
 }
 
 impl SourcePlace {
-    /// For where there is no telling more than the file.
+    /// For when only the file is known.
     pub fn in_file(file: Arc<SourceFile>) -> Self {
         Self { file, span: None, depth: None }
     }

@@ -6,7 +6,7 @@ use crate::syntax::{Entry, Scalar, Tree, Value};
 /// With one of these, a `nodeSelector` is a label selector, or a chart's own way to build one.
 const NO_LABELS: [&str; 6] = ["matchLabels", "matchExpressions", "nodeSelectorTerms", "enabled", "key", "operator"];
 
-/// Whether a value is of the type that the placement field `name` has in a pod, and says anything.
+/// Whether a value is not empty, and has the shape that the placement field `name` has in a pod.
 pub fn has_shape_of(name: &str, value: &Tree) -> bool {
     let has_item_with = |keys: &[&str]| value.items().iter().any(|item| keys.iter().any(|key| item.get(key).is_some()));
     match name {
@@ -28,7 +28,7 @@ fn is_label(Entry { key, node, .. }: &Entry) -> bool {
     matches!(node.value, Value::Scalar(..)) && !NO_LABELS.contains(&key.as_str())
 }
 
-/// Whether an entry of `affinity` is about terms, be it right or wrong.
+/// Whether an entry of `affinity` holds affinity terms, even under a misspelled or misplaced key.
 pub fn is_part_of_affinity(Entry { key, node, .. }: &Entry) -> bool {
     holds_terms(key) || (is_meant_for_affinity(key) && has_shape_of(AFFINITIES[0], node))
 }

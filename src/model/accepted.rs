@@ -1,5 +1,5 @@
-//! Reads an object that an API server has accepted. That says little for a custom resource, whose schema may let a
-//! field have any type.
+//! Reads an object that an API server has accepted. A custom resource may still have values of the wrong type, because
+//! its schema may allow any type.
 
 use foldhash::HashSet;
 
@@ -7,7 +7,7 @@ use super::custom::{MAX_TEMPLATES, declared_slots};
 use super::{IntOrPercent, JsonObject, Kind, Object, Quantity, object_from_tree};
 use crate::syntax::{Entry, Expected, FieldPath, Mismatch, Position, Step, Tree, Walk, parse_json, read_strict};
 
-/// An object, and the values that it lacks because they have the wrong type.
+/// An object, and the values that were left out of it because they have the wrong type.
 pub struct Accepted {
     pub object: Object,
     pub mistyped: Vec<Mismatch>,
@@ -19,7 +19,7 @@ impl JsonObject<'_> {
         if self.type_meta.kind != Kind::Custom {
             match self.read(json) {
                 Ok(object) => return Ok(Accepted { object, mistyped: Vec::new() }),
-                // A pool without some of its values would offer nodes that it does not make, or the reverse.
+                // Skipping a value of a pool would give a wrong picture of the nodes that it can create.
                 Err(error) if self.type_meta.kind.is_pool() => return Err(error.to_string()),
                 Err(error) if !self.type_meta.kind.is_extension() => return Err(error.to_string()),
                 Err(_) => {}
@@ -41,7 +41,7 @@ impl JsonObject<'_> {
     }
 }
 
-/// An amount may be a number or a string, so the reader cannot tell a bad one by its type, and stops at it.
+/// Removes invalid quantities. They may be numbers or strings, so the lenient reader cannot skip them by their type.
 fn take_out_bad_amounts(tree: &mut Tree) -> Vec<Mismatch> {
     let mut bad = Vec::new();
     tree.walk_maps(&FieldPath::default(), &mut |trail, map| {
@@ -60,7 +60,7 @@ fn take_out_bad_amounts(tree: &mut Tree) -> Vec<Mismatch> {
     bad
 }
 
-/// What an entry would have to be, if it stands for an amount and is none.
+/// The expected type, if the entry should hold a quantity or a count and its value is invalid.
 fn unmet_by(entry: &Entry, trail: &[Step]) -> Option<Expected> {
     if matches!(trail.last().and_then(Step::key), Some("requests" | "limits" | "overhead")) {
         return read_strict::<Quantity>(&entry.node).is_err().then_some(Expected::Quantity);

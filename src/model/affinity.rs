@@ -85,7 +85,7 @@ impl Spread {
         1 + self.match_label_keys.len() + self.label_selector.as_ref().map_or(0, LabelSelector::size)
     }
 
-    /// The API server refuses a constraint without one, or with less than 1.
+    /// `maxSkew`, or 1 if it is absent or below 1. The API server refuses both cases.
     pub fn max_skew(&self) -> i64 {
         self.max_skew.unwrap_or(1).max(1)
     }
@@ -106,12 +106,12 @@ impl Spread {
     }
 }
 
-/// Where a pod affinity term stands.
+/// Where a pod affinity term is in the pod spec.
 #[derive(Clone, Copy)]
 pub struct PodTermSite {
     field: &'static str,
     index: usize,
-    /// Only a preferred term has one.
+    /// `None` for a required term.
     pub weight: Option<i64>,
 }
 

@@ -20,7 +20,7 @@ records! {
 }
 
 impl Autoscaler {
-    /// KEDA lets it be left out.
+    /// The kind of the scaled workload. KEDA defaults it to Deployment.
     pub fn target_kind(&self) -> &str {
         let written = &self.scale_target_ref.kind;
         if written.is_empty() { Kind::Deployment.name() } else { written }

@@ -17,7 +17,6 @@ records! {
     }
 }
 
-/// A PodDisruptionBudget.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Budget {
     pub spec: BudgetSpec,

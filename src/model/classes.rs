@@ -1,4 +1,4 @@
-//! The classes that a pod names or draws on: of runtime, of priority and of devices.
+//! RuntimeClasses, PriorityClasses and DeviceClasses.
 
 use super::{Labels, Resources, Toleration};
 use crate::text::Str;

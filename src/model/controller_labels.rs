@@ -6,7 +6,7 @@ use crate::text::Str;
 /// Stands for a value that the controller has yet to choose. No real label can have it.
 pub const UNCHOSEN: &str = "(next)";
 
-/// They have another value for each revision of a template.
+/// Labels whose value changes with each revision of a pod template.
 const REVISION_LABELS: [&str; 4] =
     ["pod-template-hash", "rollouts-pod-template-hash", "controller-revision-hash", "pod-template-generation"];
 const JOB_NAME_LABELS: [&str; 2] = ["job-name", "batch.kubernetes.io/job-name"];
@@ -27,7 +27,7 @@ pub fn is_controller_label(key: &str) -> bool {
 }
 
 impl Object {
-    /// The labels of the next pod that is made from one of its templates, which has the labels `written`.
+    /// The labels of the workload's next pod: the template's labels (`written`), plus those that the controller adds.
     pub fn next_pod_labels(&self, written: &Labels) -> Labels {
         let name = self.meta.name.as_str();
         let mut labels = written.clone();

@@ -6,10 +6,10 @@ use super::{Body, TypeMeta, WorkloadKind, api_group};
 use crate::syntax::{FieldPath, Mismatch, Step, SyntaxError, Tree, Value, read_lenient};
 use crate::text::Str;
 
-/// No object may describe more pods. Each takes a kilobyte, even if it is written as `{}`.
+/// The most pod templates that one object may have. Each takes a kilobyte of memory, even if it is written as `{}`.
 pub const MAX_TEMPLATES: usize = 1_000;
 
-/// What the policy's `podTemplates` and `podSpecs` lead to.
+/// The parts of `tree` at the paths in the policy's `podTemplates` and `podSpecs`.
 pub(super) fn declared_slots<'a>(
     type_meta: &TypeMeta,
     tree: &'a Tree,
@@ -40,7 +40,8 @@ pub fn read_slots(slots: Vec<(Slot, &Tree)>, mismatches: &mut Vec<Mismatch>) -> 
     Ok(Body::Workload(Box::new(workload)))
 }
 
-/// An operator may have a `priority` or `volumes` of its own, with another type than a pod's.
+/// Reads pod spec fields that are mixed with an operator's own. Its `priority` or `volumes` may have another type than
+/// a pod's, so a wrong type is reported only where it could hide a restricted setting.
 fn read_among_others(node: &Tree, path: &FieldPath, mismatches: &mut Vec<Mismatch>) -> Result<Template, SyntaxError> {
     let earlier = mismatches.len();
     let spec = read_lenient(node, path, mismatches)?;
@@ -52,7 +53,7 @@ fn read_among_others(node: &Tree, path: &FieldPath, mismatches: &mut Vec<Mismatc
     Ok(Template { spec, ..Template::default() })
 }
 
-/// The nodes that a pattern leads to.
+/// The YAML nodes that match a path pattern such as `spec.groups[].template`.
 fn expand<'a>(pattern: &str, root: &'a Tree) -> Vec<(FieldPath, &'a Tree)> {
     let mut reached = vec![(FieldPath::default(), root)];
     for part in pattern.split('.') {

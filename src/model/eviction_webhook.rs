@@ -1,4 +1,4 @@
-//! The admission webhooks of others that have a say in an eviction.
+//! The admission webhooks, other than Berth's, that can refuse an eviction.
 
 use super::{LabelSelector, Labels, Meta};
 use crate::text::Str;
@@ -13,7 +13,7 @@ records! {
         pub webhooks: Vec<Webhook>,
     }
 
-    /// Its name, and which requests it gets. Its address may hold a secret, and is never read.
+    /// A webhook's name, and which requests it gets. `clientConfig` may hold a secret, and is never read.
     pub struct Webhook {
         pub name: Str,
         pub rules: Vec<WebhookRule>,
@@ -29,13 +29,13 @@ records! {
 }
 
 impl WebhookConfiguration {
-    /// Its name, and those of its webhooks that get evictions, each with only the rules that say so.
+    /// Keeps only the configuration's name, and the webhooks and rules that match evictions.
     pub(super) fn for_evictions(self) -> (Meta, Vec<Webhook>) {
         let mut webhooks = self.webhooks;
         for webhook in &mut webhooks {
             webhook.rules.retain(WebhookRule::covers_evictions);
         }
-        // The object is the Eviction, which has no labels.
+        // `objectSelector` is matched against the Eviction, which has no labels.
         webhooks.retain(|webhook| !webhook.rules.is_empty() && webhook.object_selector.matches(&Labels::new()));
         webhooks.retain(|webhook| !webhook.name.ends_with(OWN_SUFFIX));
         (Meta { name: self.metadata.name, ..Meta::default() }, webhooks)

@@ -4,7 +4,7 @@ use super::{PREFERRED, REQUIRED};
 use crate::syntax::Step;
 use crate::text::is_typo_of;
 
-/// The placement fields of a pod spec under which more is indented.
+/// The placement fields of a pod spec that hold a map or a list.
 pub const SELECTING_FIELDS: [&str; 4] = ["nodeSelector", "affinity", "tolerations", "topologySpreadConstraints"];
 /// The fields of `affinity`.
 pub const AFFINITIES: [&str; 3] = ["nodeAffinity", "podAffinity", "podAntiAffinity"];
@@ -76,7 +76,7 @@ const SPREAD: &[&str] = &[
     "nodeTaintsPolicy",
 ];
 
-/// Whether a key is one that holds the terms of an affinity, or nearly.
+/// Whether a key is, or is a misspelling of, a field that holds affinity terms.
 pub fn holds_terms(key: &str) -> bool {
     [REQUIRED, PREFERRED, "nodeSelectorTerms"].iter().any(|name| is_typo_of(key, name))
 }

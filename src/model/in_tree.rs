@@ -2,10 +2,9 @@
 
 use super::{PersistentVolumeSpec, Volume};
 
-/// One such plugin.
 #[derive(Debug)]
 pub struct InTreePlugin {
-    /// As a StorageClass and a CSINode's annotation name it.
+    /// The plugin's name in a StorageClass's `provisioner` and in a CSINode's annotation.
     pub name: &'static str,
     pub driver: &'static str,
     /// The node label that the scheduler tests in place of a volume's zone label.

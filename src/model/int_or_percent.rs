@@ -16,12 +16,12 @@ pub enum IntOrPercent {
 }
 
 impl IntOrPercent {
-    /// How many of `total` it comes to.
+    /// The count, or the percentage of `total` rounded down.
     pub fn rounded_down(self, total: i64) -> Option<i64> {
         self.of(total, 0)
     }
 
-    /// How many of `total` it comes to.
+    /// The count, or the percentage of `total` rounded up.
     pub fn rounded_up(self, total: i64) -> Option<i64> {
         self.of(total, 99)
     }

@@ -31,16 +31,16 @@ records! {
     }
 }
 
-/// How a Job takes it when pods are evicted, or lost with their node.
+/// How many pods a Job can lose, by eviction or with their node, before it fails.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Retries {
     Unlimited,
-    /// So many more pods may fail under this `backoffLimit`.
+    /// `pods` more pods may fail before the Job exceeds `limit`, its `backoffLimit`.
     Left {
         pods: i64,
         limit: i64,
     },
-    /// The first loss fails the Job, in the end, because of this field.
+    /// Losing one pod fails the Job, because of the named field.
     None(&'static str),
 }
 
@@ -64,7 +64,7 @@ impl FailureRule {
 }
 
 impl Workload {
-    /// Whether its `podFailurePolicy` fails the Job for the exit code that a container mostly has once it is stopped.
+    /// Whether the Job's `podFailurePolicy` fails it when a container exits on SIGTERM or SIGKILL.
     pub fn may_fail_on_a_signal(&self) -> bool {
         let rules = self.spec.pod_failure_policy.iter().flat_map(|policy| &policy.rules);
         let rules = rules.take_while(|rule| !rule.is_about_disruptions());
@@ -75,7 +75,6 @@ impl Workload {
         })
     }
 
-    /// For a Job.
     pub fn retries(&self) -> Retries {
         let spec = &self.spec;
         let mut rules = spec.pod_failure_policy.iter().flat_map(|policy| &policy.rules);

@@ -1,4 +1,4 @@
-//! Karpenter's NodePool, and the labels that it knows without being told.
+//! Karpenter's NodePool, and Karpenter's well-known labels.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +32,7 @@ whole_records! {
         pub template: ClaimTemplate,
         pub limits: Resources,
         pub weight: i64,
-        /// A static pool has it.
+        /// Set only on a static NodePool.
         pub replicas: Option<i64>,
     }
 
@@ -71,7 +71,7 @@ whole_records! {
     }
 }
 
-/// Fails as it is read, so that the error has the requirement's line.
+/// A requirement that is validated while it is deserialized, so that an error has the requirement's line.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(try_from = "PoolRequirement")]
 pub struct ValidRequirement(PoolRequirement);
@@ -110,7 +110,7 @@ impl Provider {
     }
 }
 
-/// Whether Karpenter passes over every pod that names this label, with whatever operator.
+/// Whether Karpenter ignores every pod that selects on this label, with any operator.
 pub fn is_restricted_label(key: &str) -> bool {
     let is_its_own = key.split_once('/').is_some_and(|(domain, _)| domain == "karpenter.sh");
     key == label::HOSTNAME || (is_its_own && key != NODE_POOL_LABEL && key != CAPACITY_TYPE)
@@ -159,7 +159,7 @@ impl NodePool {
     }
 
     fn growth(&self, meta: &Meta) -> Growth {
-        // A manifest has no conditions, and is taken to become ready.
+        // A manifest has no status conditions, so the pool is assumed to become ready.
         let is_unready = self.status.conditions.iter().any(|ready| ready.name == "Ready" && ready.status != "True");
         match self.spec.replicas {
             _ if meta.deletion_timestamp.is_some() => Growth::Stopped("is being deleted"),

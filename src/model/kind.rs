@@ -41,7 +41,7 @@ pub enum Kind {
     MachineDeployment,
     ValidatingWebhookConfiguration,
     MutatingWebhookConfiguration,
-    /// It is a fact only among manifests. In a cluster, the pods that hold its ports say all.
+    /// Services are read only from manifests. In a cluster, the load balancer's pods already show the host ports.
     Service,
     Eviction,
     Binding,
@@ -53,7 +53,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Versions do not matter, so removed ones are read too. A namesake in another group is `Other`.
+    /// Ignores the version, so removed API versions are read too. A kind of this name in another group is `Other`.
     pub fn of(group: &str, name: &str) -> Self {
         for kind in Self::VARIANTS {
             let info = kind.info();
@@ -88,7 +88,7 @@ impl Kind {
         self == Self::Custom || self.info().resource.is_some_and(|resource| resource.is_optional)
     }
 
-    /// Whether Berth goes on, and takes the kind as unknown, where a cluster does not give it.
+    /// Whether Berth carries on, and treats the kind as unknown, if it cannot list the kind.
     pub fn is_nonessential(self) -> bool {
         self.info().resource.is_some_and(|resource| resource.is_nonessential)
     }
@@ -98,7 +98,7 @@ impl Kind {
         !self.is_extension() && !self.is_nonessential()
     }
 
-    /// Whether no rule judges its objects, so that one which cannot be read is merely unknown.
+    /// Whether no rule judges its objects. An unreadable object of such a kind is unknown, not an error.
     pub fn is_fact_only(self) -> bool {
         self.is_nonessential()
             || matches!(self, Self::RuntimeClass | Self::PersistentVolume | Self::PersistentVolumeClaim | Self::Service)
@@ -124,7 +124,7 @@ impl Kind {
         }
     }
 
-    /// As it stands in an object's `kind`.
+    /// The value of an object's `kind` field.
     pub fn name(self) -> &'static str {
         self.info().name
     }
@@ -148,7 +148,7 @@ impl Kind {
         matches!(self.info().pods, MakesPods::Replicas { .. })
     }
 
-    /// The kind through which it owns its pods, if not directly.
+    /// The kind between a workload and its pods, such as ReplicaSet for a Deployment.
     pub fn intermediary(self) -> Option<Self> {
         match self.info().pods {
             MakesPods::Replicas { through } | MakesPods::AsNeeded { through } => through,
@@ -183,7 +183,7 @@ const BUILT_IN_GROUPS: [&str; 17] = [
     "storagemigration",
 ];
 
-/// Whether it takes an extension to serve an API group.
+/// Whether an API group comes from a CustomResourceDefinition or an aggregated API.
 pub fn is_custom_group(group: &str) -> bool {
     group.contains('.') && !group.strip_suffix(".k8s.io").is_some_and(|name| BUILT_IN_GROUPS.contains(&name))
 }

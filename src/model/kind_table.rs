@@ -29,7 +29,7 @@ pub(super) enum MakesPods {
     Replicas {
         through: Option<Kind>,
     },
-    /// How many depends on the nodes, or on work to be done.
+    /// The number of pods depends on the nodes (DaemonSet), or on work to be done (Job).
     AsNeeded {
         through: Option<Kind>,
     },
@@ -41,7 +41,7 @@ pub struct ApiResource {
     pub plural: &'static str,
     /// kubectl's abbreviation.
     pub short: &'static str,
-    /// Only some clusters have it, so it is looked up first.
+    /// Only some clusters have the kind, so Berth checks API discovery first.
     pub is_optional: bool,
     /// Berth goes on without it: an older Kubernetes may not serve it, and a user of `--live` may not list it.
     pub is_nonessential: bool,

@@ -36,12 +36,12 @@ pub fn without_prefix(key: &str) -> &str {
     key.rsplit('/').next().unwrap_or(key)
 }
 
-/// The key under today's name.
+/// The successor of a beta label key; any other key unchanged.
 pub fn current(key: &str) -> &str {
     successor(key).unwrap_or(key)
 }
 
-/// The key that stands for all that have one value on a node. Storage drivers repeat the zone under keys of their own,
+/// One key for all the keys that have the same value on a node. Storage drivers repeat the zone under their own keys,
 /// such as `topology.ebs.csi.aws.com/zone`.
 pub fn canonical(key: &str) -> &str {
     if key.starts_with("topology.") && key.ends_with("/zone") { ZONE } else { current(key) }
@@ -53,10 +53,8 @@ pub fn describes_instance_type(key: &str) -> bool {
     name.starts_with("instance-") || name.starts_with("sku-")
 }
 
-/// For a hint.
 pub const KEY_SYNTAX: &str = "a label key is an optional lower-case DNS prefix and `/`, then 1-63 letters, digits, \
     `-`, `_` or `.`, starting and ending with a letter or digit";
-/// For a hint.
 pub const VALUE_SYNTAX: &str =
     "a label value is at most 63 letters, digits, `-`, `_` or `.`, starting and ending with a letter or digit";
 
@@ -72,12 +70,10 @@ pub fn is_value(value: &str) -> bool {
     value.is_empty() || (value.len() <= 63 && value.bytes().all(allowed) && has_alphanumeric_ends(value))
 }
 
-/// Says so if it is no label key.
 pub fn check_key(key: &str) -> Result<(), String> {
     if is_key(key) { Ok(()) } else { Err(format!("{} is not a label key", quoted(key))) }
 }
 
-/// Says so if it is no label value.
 pub fn check_value(value: &str) -> Result<(), String> {
     if is_value(value) { Ok(()) } else { Err(format!("{} is not a label value", quoted(value))) }
 }

@@ -58,7 +58,7 @@ impl Limit {
 }
 
 impl QuotaSpec {
-    /// All that a pod must be for the quota to count it. The key of each is the scope's name.
+    /// The entries of `scopes` and `scopeSelector`, keyed by scope name. The quota counts a pod that matches all.
     pub fn all_scopes(&self) -> impl Iterator<Item = Expression> {
         let named = self.scopes.iter().map(|scope| Expression::new(scope, "Exists", Vec::new()));
         let selected = self.scope_selector.match_expressions.iter();

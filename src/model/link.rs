@@ -3,7 +3,7 @@
 use super::{Body, Kind, Object, PersistentVolume};
 use crate::text::Str;
 
-/// A question that some objects are the answer to.
+/// A key for looking up objects by something other than their name, such as "the quotas of this namespace".
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Link {
     DefaultStorageClass,
@@ -29,7 +29,7 @@ pub enum Link {
         namespace: Str,
         claim: Str,
     },
-    /// The volumes that no claim has, or is promised.
+    /// The PersistentVolumes of a StorageClass that are neither bound nor reserved for a claim.
     FreeVolumes {
         class: Str,
     },
@@ -38,7 +38,7 @@ pub enum Link {
         namespace: Str,
         claim: Str,
     },
-    /// The volumes whose data is on some node that Kubernetes keeps no record of.
+    /// The hostPath volumes that have no node affinity, so Kubernetes does not know which node has their data.
     UnpinnedVolumes,
     Capacities {
         class: Str,
@@ -49,7 +49,7 @@ pub enum Link {
     },
     /// Every pool, readable or not.
     Pools,
-    /// The objects of which only the name is known. The namespace is empty where it makes no difference.
+    /// The objects that could not be parsed. `namespace` is empty if they affect every namespace.
     Unreadable {
         kind: Kind,
         namespace: Str,
@@ -57,7 +57,7 @@ pub enum Link {
 }
 
 impl Link {
-    /// The one namespace in which it looks; empty if there is none.
+    /// The namespace that the lookup is limited to; empty if it covers all.
     pub fn namespace(&self) -> &str {
         match self {
             Self::LimitRanges { namespace }
@@ -69,7 +69,7 @@ impl Link {
         }
     }
 
-    /// The kinds of which an unreadable object might have been an answer.
+    /// The kinds for which one unreadable object makes the result of this lookup unknown.
     pub fn kinds(&self) -> &'static [Kind] {
         match self {
             Self::DefaultStorageClass => &[Kind::StorageClass],
@@ -90,7 +90,7 @@ impl Link {
 }
 
 impl Object {
-    /// Every link that leads to it.
+    /// The links under which the object is indexed.
     pub fn links(&self) -> Vec<Link> {
         let namespace = || self.meta.namespace.clone();
         let link = match &self.body {

@@ -7,7 +7,7 @@ use crate::text::{is_typo_of, quoted, unknown_name};
 /// Groups that people write by analogy with `storage.k8s.io`.
 const NEVER_SERVED: [&str; 5] = ["apps.k8s.io", "batch.k8s.io", "core.k8s.io", "policy.k8s.io", "apps.kubernetes.io"];
 
-/// The `apiVersion` and `kind` that a node states.
+/// The `apiVersion` and `kind` written in a YAML map.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct StatedType<'a> {
     pub api_version: Option<&'a str>,
@@ -29,7 +29,7 @@ impl<'a> StatedType<'a> {
         }
     }
 
-    /// `inherited` stands in for an item that states nothing.
+    /// `inherited` comes from the enclosing list, and fills in a missing `apiVersion` or `kind`.
     pub fn type_meta(self, inherited: Self, custom: &[WorkloadKind]) -> Result<TypeMeta, String> {
         match (self.api_version.or(inherited.api_version), self.kind.or(inherited.kind)) {
             (Some(api_version), Some(kind)) => spelled_right(TypeMeta::new(api_version, kind, custom)),
@@ -47,7 +47,7 @@ fn spelled_right(type_meta: TypeMeta) -> Result<TypeMeta, String> {
     }
     let group = api_group(&type_meta.api_version);
     let TypeMeta { api_version, kind_name, .. } = &type_meta;
-    // No extension can serve such a group, so a kind in it is no namesake.
+    // No CustomResourceDefinition can be in such a group, so a built-in kind's name there is a mistake.
     let is_of_kubernetes = !is_custom_group(group) || NEVER_SERVED.contains(&group);
     for (kind, _) in Kind::stored() {
         if kind.group() == group && is_typo_of(kind_name, kind.name()) {

@@ -11,7 +11,7 @@ const DEFAULT_MAX_PODS: i64 = 110;
 const NVIDIA_GPU: &str = "nvidia.com/gpu";
 
 whole_records! {
-    /// The union of both kinds. Their annotations are many and of use to no other kind, so the metadata is their own.
+    /// The fields of both kinds. They have their own metadata type, because no other kind needs their many annotations.
     pub struct Machines {
         pub metadata: MachinesMeta,
         pub spec: MachinesSpec,
@@ -83,7 +83,7 @@ impl Machines {
         let mut pool = Pool::new(&self.metadata.name, Provisioner::Machines);
         pool.cluster = self.spec.cluster_name.clone();
         annotations.add_size_to(&mut pool);
-        // What the autoscaler assumes from zero. Without a size, the controller has yet to write the annotations.
+        // The autoscaler assumes these labels when it scales from zero. No size means the annotations are not set yet.
         if replicas == 0 && !pool.allocatable.is_empty() {
             pool.set_label(label::OS, Some("linux"));
             pool.set_label(label::ARCH, Some("amd64"));
@@ -95,7 +95,7 @@ impl Machines {
             pool.set_label(key, Some(value));
         }
         pool.taints = template.taints.clone();
-        // The autoscaler passes over an entry that is no taint.
+        // The autoscaler ignores an entry that is not a valid taint.
         for taint in annotations.taints.split(',').flat_map(str::parse::<Taint>) {
             taint.add_to(&mut pool.taints);
         }
@@ -110,7 +110,7 @@ impl Machines {
 }
 
 impl ScalingAnnotations {
-    /// Without both, the autoscaler takes the size from a node or from another object.
+    /// Needs both the CPU and the memory annotation. Otherwise the autoscaler takes the size from elsewhere.
     fn add_size_to(&self, pool: &mut Pool) {
         let in_bytes = |mebibytes: Quantity| Quantity(mebibytes.0.saturating_mul(MEBIBYTE));
         let Some(cpu) = self.cpu.or(self.openshift_cpu) else { return };

@@ -94,7 +94,7 @@ pub struct Annotations {
     pub migrated_plugins: Option<Str>,
 }
 
-/// Most objects have none of them, and then this takes a word.
+/// Annotations behind a pointer. Most objects have none that Berth reads, and then pay only for the pointer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(from = "Annotations", into = "Annotations")]
 pub struct BoxedAnnotations(pub(super) Option<Box<Annotations>>);
@@ -126,7 +126,7 @@ fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Str>, D::Error>
 }
 
 impl Annotations {
-    /// The MachineSet or MachineDeployment of a node. Both name what they make after themselves, with a random ending.
+    /// The name of a node's MachineSet or MachineDeployment: its Machine's or owner's name without the random suffix.
     pub fn machine_pool(&self) -> Option<&str> {
         let made = self.openshift_machine.as_deref().or(self.machine_owner.as_deref())?;
         Some(label::without_prefix(made).rsplit_once('-')?.0)
@@ -139,7 +139,7 @@ impl Annotations {
 }
 
 impl Annotations {
-    /// The texts with which a Namespace steers its pods.
+    /// The values of a Namespace's node selector and toleration annotations.
     pub fn steering(&self) -> impl Iterator<Item = &str> {
         [&self.openshift_selector, &self.scheduler_selector, &self.default_tolerations, &self.tolerations_whitelist]
             .into_iter()

@@ -134,6 +134,6 @@ fn is_empty<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 records! {
-    /// A field that matters only by being there.
+    /// A field whose content is ignored: only its presence matters.
     pub struct Present {}
 }

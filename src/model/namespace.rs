@@ -19,7 +19,7 @@ pub struct SelectorAnnotation {
 /// What a Namespace's annotations mean for its pods.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Namespace {
-    /// The annotations that are present, the one in force last.
+    /// The selector annotations that are present. The last one takes effect.
     pub selectors: Vec<SelectorAnnotation>,
     /// Empty if the annotation does not parse.
     pub default_tolerations: Vec<Toleration>,

@@ -1,5 +1,5 @@
-//! A term of node affinity. Unlike other records it notes a field that it does not know: a term that has nothing else
-//! would read as empty, and so as matching no node.
+//! A node affinity term. Unlike other types, it records that it had an unknown field. Otherwise a term with only
+//! unknown fields would look empty, and an empty term matches no node.
 
 use std::fmt;
 
@@ -17,7 +17,7 @@ pub struct NodeTerm {
     pub match_expressions: Vec<Expression>,
     #[serde(skip_serializing_if = "is_empty")]
     pub match_fields: Vec<Expression>,
-    /// In a snapshot this is itself an unknown field, so it reads back the same.
+    /// A snapshot writes this as `hasUnknownField`. That is itself an unknown field, so it reads back as true.
     #[serde(skip_serializing_if = "is_empty")]
     pub has_unknown_field: bool,
 }

@@ -52,7 +52,7 @@ pub enum Body {
     PriorityClass(PriorityClass),
     DeviceClass(DeviceClass),
     Pool(Box<PoolObject>),
-    /// Of a validating or mutating configuration.
+    /// The webhooks of a validating or mutating configuration that are called for evictions.
     EvictionWebhooks(Vec<Webhook>),
     Service(Box<Service>),
     Eviction {
@@ -129,7 +129,7 @@ impl TypeMeta {
         Self { kind, api_version: Str::const_new(info.api_version), kind_name: Str::const_new(info.name) }
     }
 
-    /// A name for the kind that no namesake in another group has.
+    /// The kind's name, with the API group added for kinds that are not built in, so that it is unique.
     pub fn type_name(&self) -> Cow<'_, str> {
         match self.kind {
             Kind::Custom | Kind::Other => format!("{}.{}", self.kind_name, api_group(&self.api_version)).into(),
@@ -149,7 +149,6 @@ impl Object {
         self.type_meta.kind
     }
 
-    /// Its identity, for a report.
     pub fn reference(&self) -> Reference {
         Reference {
             api_version: self.type_meta.api_version.clone(),
@@ -159,12 +158,11 @@ impl Object {
         }
     }
 
-    /// What tells it from every other object of a built-in kind.
     pub fn identity(&self) -> Identity<'_> {
         (self.kind(), &self.meta.namespace, &self.meta.name)
     }
 
-    /// The namespace whose policy applies: its own, for a Namespace.
+    /// The namespace whose policy applies to the object. For a Namespace, that is its own name.
     pub fn scope(&self) -> &str {
         if self.kind() == Kind::Namespace { self.meta.display_name() } else { &self.meta.namespace }
     }
@@ -178,7 +176,7 @@ impl Object {
         }
     }
 
-    /// The pod that it is, or the pods that its templates describe.
+    /// The object itself if it is a Pod, or else the pods that its templates describe.
     pub fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
         let own =
             self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels: &self.meta.labels, spec: &pod.spec });
@@ -213,17 +211,17 @@ impl Object {
         self.as_workload().is_some_and(|workload| workload.has_unknown_replicas)
     }
 
-    /// The limits of its rolling update; `None` where old pods always go before new ones come.
+    /// The limits of its rolling update; `None` if old pods are always deleted before new ones are created.
     pub fn rolling(&self) -> Option<Rolling> {
         self.as_workload()?.rolling(self.kind())
     }
 
-    /// Empty but for a StatefulSet.
+    /// A StatefulSet's `volumeClaimTemplates`; empty for other kinds.
     pub fn claim_templates(&self) -> &[ClaimTemplate] {
         self.as_workload().map_or(&[], |workload| &workload.spec.volume_claim_templates)
     }
 
-    /// Whether a built-in workload controls it, and so answers for it.
+    /// Whether its controller is a built-in workload, which is then judged in its place.
     pub fn is_managed(&self) -> bool {
         self.meta.controller().is_some_and(|owner| owner.known_kind().is_workload())
     }

@@ -1,4 +1,4 @@
-//! What a document says about placement that is lost on its way into an object, here as in kubectl and the API server.
+//! Placement settings that are lost when a document is parsed, by Berth as well as by kubectl and the API server.
 //!
 //! These are facts about the text, which no policy changes. They are noted while the tree is at hand, so that the
 //! trees of thousands of files need not be kept until the objects are judged.
@@ -11,7 +11,7 @@ use super::{Kind, Object, Variables};
 use crate::syntax::{Entry, FieldPath, Mismatch, Span, Step, SyntaxError, Tree, Walk};
 use crate::text::Str;
 
-/// Beside the selecting fields and `ports`, the fields on which a permission rests.
+/// The other fields, besides `SELECTING_FIELDS` and `ports`, that a policy can allow or forbid.
 const GUARDED_FIELDS: [&str; 5] = ["nodeName", "hostNetwork", "runtimeClassName", "containers", "initContainers"];
 
 /// The parts of one document that its object does not hold.
@@ -19,7 +19,7 @@ const GUARDED_FIELDS: [&str; 5] = ["nodeName", "hostNetwork", "runtimeClassName"
 pub struct ParseIssues {
     /// Values of the wrong type in a pod's selectors, affinity, tolerations and spread constraints.
     pub mistyped_selectors: Vec<Mismatch>,
-    /// In a custom resource that an API server has accepted, those that are old or on which no permission rests.
+    /// Values of the wrong type in an accepted custom resource that are unchanged, or that hide no restricted setting.
     pub mistyped_harmlessly: Vec<Mismatch>,
     /// A Namespace's annotations that are no strings, each with its key.
     pub mistyped_annotations: Vec<(Str, Mismatch)>,
@@ -27,24 +27,24 @@ pub struct ParseIssues {
     pub stray_keys: Vec<StrayKey>,
     pub unused_values: Vec<UnusedValue>,
     pub variables: Variables,
-    /// The values of the wrong type, the variables, and everything above them.
+    /// The paths of mistyped values and of variables, and all their ancestors.
     garbled: HashSet<FieldPath>,
 }
 
-/// A placement field, or a key inside or around one, that a later key of the same name and another value replaced.
+/// A duplicate key in or around a placement field. The later value replaced the earlier one.
 #[derive(Debug)]
 pub struct RepeatedKey {
     pub key: Str,
-    /// It leads to the one that wins.
+    /// The path of the later key, which wins.
     pub path: FieldPath,
     pub lost: Span,
 }
 
-/// A placement field among a chart's values that is in nothing that the chart renders.
+/// A placement field in a chart's values that appears in none of the rendered manifests.
 #[derive(Clone, Debug)]
 pub struct UnusedValue {
     pub path: FieldPath,
-    /// The placement field that it is, or nearly.
+    /// The placement field that the key names, perhaps misspelled.
     pub field: &'static str,
     /// A part of it that no pod has, such as one label.
     pub lost: String,
@@ -57,8 +57,8 @@ pub struct UnusedValue {
 }
 
 impl ParseIssues {
-    /// `object` was read from `tree`, with these `mismatches`. One that has no bearing on placement is an error, since
-    /// the API server refuses the object all the same.
+    /// `object` was read from `tree`, with these `mismatches`. A mismatch outside the placement fields is returned as
+    /// an error, since the API server refuses such an object.
     pub fn find(tree: &Tree, object: &Object, mismatches: &[Mismatch]) -> Result<Self, SyntaxError> {
         let specs: Vec<FieldPath> = object.pods().map(|pod| pod.site.spec_path()).collect();
         let repeated_keys = if specs.is_empty() { Vec::new() } else { repeated_keys(tree, bears_on_placement) };
@@ -79,7 +79,7 @@ impl ParseIssues {
         Ok(Self { repeated_keys, stray_keys, ..issues })
     }
 
-    /// For a values file. There an empty field is a place to fill in, so replacing it loses nothing.
+    /// For a Helm values file. An empty field there is a placeholder, so a duplicate key that replaces it is harmless.
     pub fn of_values(tree: &Tree, unused_values: Vec<UnusedValue>) -> Self {
         let is_filled_in = |entry: &Entry| home_of(&entry.key).is_some() && !is_blank(&entry.node);
         let matters = |trail: &[Step], lost: &Entry| {
@@ -123,14 +123,14 @@ impl ParseIssues {
     }
 }
 
-/// An operator may well take `hostPort: "22"` for 22, where Berth reads no port at all.
+/// Whether a mistyped value here could hide a restricted setting: an operator may read `hostPort: "22"` as 22.
 pub(super) fn hides_a_permission(path: &[Step]) -> bool {
     let keys: Vec<&str> = path.iter().filter_map(Step::key).collect();
     keys.iter().any(|key| SELECTING_FIELDS.contains(key) || *key == "ports")
         || keys.last().is_some_and(|key| GUARDED_FIELDS.contains(key))
 }
 
-/// There a value of the wrong type leaves the rest of the object readable.
+/// Whether `path` is inside one of `SELECTING_FIELDS`, where a wrong type leaves the rest of the object readable.
 fn is_in_selecting_field(path: &FieldPath, specs: &[FieldPath]) -> bool {
     let mut fields = specs.iter().filter_map(|spec| path.below(spec)?.first()?.key());
     fields.any(|field| SELECTING_FIELDS.contains(&field))
@@ -161,7 +161,7 @@ fn repeated_keys(tree: &Tree, matters: impl Fn(&[Step], &Entry) -> bool) -> Vec<
     found
 }
 
-/// A `spec` or `containers` that stands twice takes the placement fields inside the first with it.
+/// Whether a duplicate key loses placement settings. A second `spec` or `containers` discards those in the first.
 fn bears_on_placement(trail: &[Step], lost: &Entry) -> bool {
     let is_placement_field = |key: &str| home_of(key).is_some();
     is_in_placement_field(trail)

@@ -16,7 +16,7 @@ records! {
         pub init_containers: Vec<Container>,
         pub containers: Vec<Container>,
         pub ephemeral_containers: Vec<Container>,
-        /// Even an empty one decides the pod's QoS class.
+        /// Pod-level resources. If set, even to `{}`, they decide the pod's QoS class.
         pub resources: Option<ResourceRequirements>,
         pub overhead: Resources,
         pub volumes: Vec<Volume>,
@@ -24,14 +24,14 @@ records! {
         pub scheduler_name: Str,
         pub scheduling_gates: Vec<Present>,
         pub resource_claims: Vec<Present>,
-        /// Only the API server may set it. It refuses a new pod with another value than its class has.
+        /// Set by the API server, which refuses a new pod whose value differs from its PriorityClass's.
         pub priority: Option<i64>,
         pub priority_class_name: Str,
         pub preemption_policy: Str,
         pub os: PodOs,
-        /// Only a quota's scopes look at it.
+        /// Read only for the `Terminating` and `NotTerminating` scopes of a ResourceQuota.
         pub active_deadline_seconds: Option<i64>,
-        /// Either makes the pod one of a gang.
+        /// This field or `workload_ref` makes the pod part of a gang, which is scheduled together.
         pub scheduling_group: Option<Present>,
         pub workload_ref: Option<Present>,
     }
@@ -70,7 +70,7 @@ impl Container {
 }
 
 impl PodSpec {
-    /// That of a stored pod.
+    /// The priority of a pod that has been through admission, which fills in the field.
     pub fn priority(&self) -> i64 {
         self.priority.unwrap_or(0)
     }
@@ -80,7 +80,7 @@ impl PodSpec {
         self.affinity.node_affinity.required.as_ref().map(|required| required.terms.as_slice())
     }
 
-    /// Adds to each required term that the node must have this name. An empty term matches no node, and stays so.
+    /// Pins the pod to a node by adding `matchFields` to each required term. Empty terms match no node, and stay empty.
     pub fn hold_to_node(&mut self, name: &str) {
         let field = Expression::new("metadata.name", "In", vec![name.into()]);
         let Some(required) = &mut self.affinity.node_affinity.required else {
@@ -114,7 +114,7 @@ impl PodSpec {
         size += self.affinity.size() + self.topology_spread_constraints.iter().map(Spread::size).sum::<usize>();
         size += 2 * self.resources.as_ref().map_or(0, ResourceRequirements::size);
         for container in self.init_containers.iter().chain(&self.containers).chain(&self.ephemeral_containers) {
-            // Summing a resource takes a search among those that are known by then.
+            // Resources count twice, because adding one to the pod's total needs a search.
             size += 1 + container.ports.len() + 2 * container.resources.size();
         }
         size

@@ -9,9 +9,9 @@ use crate::text::Str;
 const SCHEDULED: &str = "PodScheduled";
 const RESIZE_PENDING: &str = "PodResizePending";
 
-/// How a kubelet starts its message. It gives a pod that it refuses for pressure on the node the reason `Evicted`.
+/// How the message starts for a pod that the kubelet refused. Under node pressure, its reason is still `Evicted`.
 const REJECTED: &str = "Pod was rejected";
-/// The reasons of a failed pod that a kubelet had let in. With any other, it has turned the pod away.
+/// The `status.reason`s of a pod that failed after the kubelet admitted it. Any other reason is a rejection.
 const REASONS_AFTER_A_START: [&str; 7] =
     ["Evicted", "DeadlineExceeded", "Terminated", "Shutdown", "NodeShutdown", "NodeLost", "Preempting"];
 
@@ -19,7 +19,7 @@ records! {
     pub struct PodStatus {
         pub phase: Str,
         pub reason: Str,
-        /// Only its first words are ever kept.
+        /// The index keeps only the `REJECTED` prefix of the message.
         pub message: Str,
         pub conditions: Vec<Condition>,
         pub nominated_node_name: Str,
@@ -54,7 +54,7 @@ records! {
 pub struct Unscheduled {
     pub reason: Str,
     pub message: Str,
-    /// Where it has preempted other pods, and waits for them to go.
+    /// The node on which the scheduler has preempted pods to make room for this one.
     #[serde(skip_serializing_if = "str::is_empty")]
     pub nominated_node: Str,
 }
@@ -62,7 +62,7 @@ pub struct Unscheduled {
 /// A pod's `status.phase`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 pub enum Phase {
-    /// It is left out, or none that Kubernetes defines.
+    /// The phase is absent, or is not one that Kubernetes defines.
     #[default]
     #[strum(serialize = "")]
     Unset,
@@ -81,7 +81,7 @@ impl Phase {
 }
 
 impl PodStatus {
-    /// The status that gives these answers, and says nothing else.
+    /// A status with only a phase and a `Ready` condition.
     pub fn new(phase: Phase, is_ready: bool) -> Self {
         let conditions = if is_ready { vec![Condition::holding("Ready")] } else { Vec::new() };
         Self { phase: Str::const_new(phase.into()), conditions, ..Self::default() }
@@ -142,7 +142,7 @@ impl PodStatus {
 
     /// What the scheduler reserves for a pod whose resize is not done; `None` for any other pod.
     ///
-    /// Each container counts with the most that it asks for or has. A resize that can never be done does not count.
+    /// Each container counts with the larger of its requested and actual resources. An infeasible resize is ignored.
     pub fn requests_while_resizing(&self, spec: &PodSpec) -> Option<Resources> {
         if !self.is_resizing(spec) {
             return None;
@@ -177,7 +177,7 @@ impl PodStatus {
         self.conditions.iter().any(|condition| condition.name == RESIZE_PENDING && condition.reason == "Infeasible")
     }
 
-    /// By name, the containers for which the kubelet reports resources. The scheduler heeds no other's status.
+    /// The statuses that have `resources`, by container name. The scheduler ignores the others.
     fn with_resources(&self) -> HashMap<&Str, &ContainerStatus> {
         let statuses = self.container_statuses.iter().chain(&self.init_container_statuses);
         statuses.filter(|status| status.resources.is_some()).map(|status| (&status.name, status)).collect()

@@ -10,37 +10,37 @@ use crate::text::{Str, has_variable, quoted};
 /// The resource under which a pool's nodes are counted, as in Karpenter's `limits`.
 pub const NODES: &str = "nodes";
 
-/// A kind of node that an autoscaler can add. A policy, a NodePool and a set of machines all come down to this.
+/// A kind of node that an autoscaler can add. Built from a policy, a NodePool, a MachineSet or a MachineDeployment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
     pub name: Str,
     pub provisioner: Provisioner,
-    /// What holds of each label that it lists, by the label's canonical key.
+    /// The requirements on its nodes' labels, by canonical key.
     pub labels: SortedMap<Vec<Expression>>,
     /// Karpenter's `minValues`, by key.
     pub min_values: SortedMap<usize>,
     pub taints: Vec<Taint>,
-    /// Of one node. If it lists anything, no other extended resource is there; any other resource suffices.
+    /// The size of one node. If not empty, an unlisted extended resource is absent, and any other is unlimited.
     pub allocatable: Resources,
-    /// For all its nodes together.
+    /// Limits on the sum over all its nodes.
     pub limits: Resources,
     /// How much of `limits` is taken, as far as the pool itself says.
     pub used: Resources,
     pub growth: Growth,
-    /// Pools with more are asked first.
+    /// Pools with a higher weight are tried first.
     pub weight: i64,
     /// The cluster that its nodes join; empty if it does not say.
     pub cluster: Str,
 }
 
-/// Where a pool comes from, which decides what holds of the labels that it does not list.
+/// Where a pool comes from. This decides what is assumed about the labels that the pool does not list.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Provisioner {
     Policy,
     Karpenter(Provider),
     /// A MachineSet or a MachineDeployment.
     Machines,
-    /// It cannot be read, so nothing is ruled out.
+    /// The pool's object cannot be read, so its nodes may have any labels.
     Unknown,
 }
 
@@ -50,7 +50,7 @@ pub enum Growth {
     OnDemand,
     /// It keeps this many nodes.
     Fixed(i64),
-    /// It adds none. The text says why, after the pool's name.
+    /// It adds no nodes. The text is the reason, worded to follow the pool's name: "is not ready".
     Stopped(&'static str),
 }
 
@@ -81,7 +81,7 @@ pub enum PoolOperator {
 }
 
 impl PoolRequirement {
-    /// The same in the operators of a pod.
+    /// Converts it to a node selector expression, which has no `Gte` or `Lte`.
     pub fn expression(&self) -> Result<Expression, String> {
         let values: Vec<Str> = self.values.iter().flatten().map(Str::from).collect();
         let bound = || match values.as_slice() {
@@ -124,7 +124,7 @@ impl Pool {
         }
     }
 
-    /// Adds to what holds of a label.
+    /// Adds a requirement on a label of the pool's nodes.
     pub fn require(&mut self, expression: Expression) {
         let key = label::canonical(&expression.key).to_owned();
         let mut all = self.labels.remove(&key).unwrap_or_default();
@@ -132,7 +132,7 @@ impl Pool {
         self.labels.insert(&key, all);
     }
 
-    /// Adds written requirements. One that is not valid was refused when it was read.
+    /// Skips invalid requirements, which were already reported when the pool was read.
     pub fn require_all<'r>(&mut self, requirements: impl IntoIterator<Item = &'r PoolRequirement>) {
         for requirement in requirements {
             let Ok(expression) = requirement.expression() else { continue };
@@ -143,7 +143,7 @@ impl Pool {
         }
     }
 
-    /// Gives all its nodes a label, or takes it from them, whatever held of it before.
+    /// Sets a label on all the pool's nodes, or removes it for `None`. Replaces earlier requirements on that key.
     pub fn set_label(&mut self, key: &str, value: Option<&str>) {
         let expression = match value {
             Some(value) if has_variable(value) => Expression::new(key, "Exists", Vec::new()),
@@ -159,14 +159,14 @@ impl Pool {
         }
     }
 
-    /// What holds of the label with this canonical key. Nothing, where it is left to the instance types.
+    /// The tests that this label (a canonical key) passes on every node. Empty if the instance type decides.
     pub fn tests(&self, key: &str) -> impl Iterator<Item = LabelTest<'_>> + Clone + use<'_> {
         let listed = self.labels.get(key);
         let otherwise = if listed.is_some() { None } else { self.unlisted(key) };
         listed.into_iter().flatten().map(Expression::test).chain(otherwise)
     }
 
-    /// Whether one look shows that none of its nodes passes a test. If not, it takes the solver to tell.
+    /// A quick check that no node of the pool passes `test`. False proves nothing: only the solver can tell.
     pub fn rules_out(&self, key: &str, test: LabelTest<'_>) -> bool {
         self.tests(label::canonical(key)).any(|own| match own {
             LabelTest::DoesNotExist => key != label::HOSTNAME && !test.passes(None),

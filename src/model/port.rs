@@ -61,7 +61,7 @@ impl DeclaredPort<'_> {
 }
 
 impl PodSpec {
-    /// Every host port, in the order in which the containers start. With `hostNetwork` every port is one.
+    /// Every host port, in the order in which the containers start. With `hostNetwork`, every port is a host port.
     pub fn declared_ports(&self) -> Vec<DeclaredPort<'_>> {
         let lists = [
             ("initContainers", &self.init_containers),

@@ -45,7 +45,7 @@ records! {
     /// What a CSIStorageCapacity holds beside its metadata.
     pub struct StorageCapacity {
         pub storage_class_name: Str,
-        /// Absent for no node, and empty for all.
+        /// The nodes that can reach this storage: none if absent, all if empty.
         pub node_topology: Option<LabelSelector>,
         pub capacity: Option<Quantity>,
         pub maximum_volume_size: Option<Quantity>,

@@ -18,7 +18,7 @@ pub type Resources = SortedMap<Quantity>;
 impl Quantity {
     pub const ONE: Self = Self(1000);
 
-    /// So many nodes, pods or cores.
+    /// A whole number of nodes, pods or cores.
     pub const fn whole(number: i64) -> Self {
         Self(number.saturating_mul(Self::ONE.0))
     }
@@ -34,7 +34,7 @@ impl Quantity {
             return None;
         }
         let (power_of_ten, factor) = scale(suffix)?;
-        // Digits this far behind the point cannot change a count of thousandths.
+        // Only 18 digits after the point are read, so that a long fraction cannot saturate the mantissa.
         let fraction = fraction.get(..18).unwrap_or(fraction);
         let digits = whole.bytes().chain(fraction.bytes());
         let mantissa =
@@ -99,7 +99,7 @@ impl Quantity {
     }
 }
 
-/// No node offers this many, so a pod that asks for more fits none either way. The cap keeps sums linear.
+/// The most resource names in a sum, to keep summing fast. No node has this many, so the cap changes no verdict.
 const MAX_RESOURCES: usize = 512;
 
 impl Resources {

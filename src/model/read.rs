@@ -39,7 +39,7 @@ struct Standard<Spec, Status = IgnoredAny> {
     status: Status,
 }
 
-/// The fields that are read, but not kept in this shape.
+/// Types that exist only for deserializing. Their fields are then moved into the model's types.
 mod wire {
     use super::{LabelSelector, Meta, Quantity, RuntimeOverhead, RuntimeScheduling, Str, Template, TopologyTerm};
     use crate::model::Labels;
@@ -69,7 +69,7 @@ mod wire {
             pub target: ObjectReference,
         }
 
-        /// No other object's uid is needed, and so none is kept.
+        /// Unlike `Meta`, this has `uid`, which only a Binding needs.
         pub struct BindingMeta {
             pub name: Str,
             pub namespace: Str,
@@ -293,7 +293,7 @@ pub fn well_typed_object(
     }
 }
 
-/// What stands in for an object that cannot be read, so that it is unknown rather than absent.
+/// A placeholder with only the name of an unreadable object, so that lookups find it unknown rather than absent.
 pub fn name_from_tree(type_meta: TypeMeta, tree: &syntax::Tree) -> Object {
     let text = |key: &str| tree.get("metadata").and_then(|meta| meta.text_at(key)).unwrap_or_default().into();
     let meta = Meta { name: text("name"), namespace: text("namespace"), ..Meta::default() };
@@ -326,7 +326,7 @@ impl<'de> DeserializeSeed<'de> for JsonObject<'_> {
         if self.type_meta.kind != Kind::Custom {
             return read(self.type_meta.clone(), Stream(input, std::marker::PhantomData));
         }
-        // Templates may stand anywhere in a custom kind, so it takes the way through a tree.
+        // A custom kind may have pod templates at any path, so it is parsed into a tree first.
         parse_json(<&RawValue>::deserialize(input)?.get(), Position::START)
             .and_then(|(tree, _)| well_typed_object(self.type_meta.clone(), &tree, self.custom))
             .map_err(|error| D::Error::custom(error.message))

@@ -41,7 +41,7 @@ impl Container {
         self.resources.requests_with(defaults)
     }
 
-    /// Its own, and those of `defaults` for the other resources.
+    /// The container's limits, plus those of `defaults` for the resources that have none.
     pub fn limits<'a>(&'a self, defaults: &'a ResourceRequirements) -> impl Iterator<Item = (&'a str, Quantity)> {
         let limits = &self.resources.limits;
         limits.amounts().chain(defaults.limits.amounts().filter(|(resource, _)| !limits.contains(resource)))
@@ -49,7 +49,7 @@ impl Container {
 }
 
 impl PodSpec {
-    /// What the scheduler reserves for the pod: its busiest moment, plus `overhead`, and one of the node's `pods`.
+    /// What the scheduler reserves: the peak of the containers' requests, plus `overhead`, and 1 of the node's `pods`.
     pub fn requests(&self, defaults: &ResourceRequirements, overhead: &Resources) -> Resources {
         let mut total = self.container_requests(defaults);
         total.combine(self.pod_level().requests.amounts(), |_, own| own);
@@ -58,7 +58,7 @@ impl PodSpec {
         total
     }
 
-    /// The limits of its busiest moment. `overhead` adds to those that there are.
+    /// The peak of the containers' limits. `overhead` is added only to the resources that have a limit.
     pub fn limits(&self, defaults: &ResourceRequirements, overhead: &Resources) -> Resources {
         let mut total = self.container_limits(defaults);
         total.combine(self.pod_level().limits.amounts(), |_, own| own);
@@ -66,7 +66,7 @@ impl PodSpec {
         total
     }
 
-    /// What its containers ask for at their busiest moment.
+    /// The peak of the containers' requests over the pod's life.
     pub fn container_requests(&self, defaults: &ResourceRequirements) -> Resources {
         self.peak(|container| container.requests(defaults))
     }
@@ -76,7 +76,7 @@ impl PodSpec {
         self.peak(|container| container.limits(defaults))
     }
 
-    /// Its own `resources`, as the API server completes them. It does so before any LimitRange has its say.
+    /// The pod-level `resources` with the API server's defaults, which it applies before any LimitRange.
     pub fn pod_level(&self) -> ResourceRequirements {
         let Some(ResourceRequirements { mut requests, mut limits }) =
             self.resources.clone().filter(|own| !own.is_empty())
@@ -103,7 +103,7 @@ impl PodSpec {
         ResourceRequirements { requests, limits }
     }
 
-    /// Whether its QoS class is BestEffort. Where it has `resources` of its own, its containers' do not count.
+    /// Whether its QoS class is BestEffort. If the pod has pod-level `resources`, only those count.
     pub fn is_best_effort(&self, defaults: &ResourceRequirements) -> bool {
         let ResourceRequirements { requests, limits } = match self.resources {
             Some(_) => self.pod_level(),

@@ -79,7 +79,7 @@ impl Expression {
         Self { key: key.into(), operator: operator.into(), values }
     }
 
-    /// The expression whose `test` this is.
+    /// The inverse of `test`.
     pub fn of(key: &str, test: LabelTest<'_>) -> Self {
         let (operator, values) = match test {
             LabelTest::In(values) => ("In", values.to_vec()),
@@ -93,7 +93,7 @@ impl Expression {
         Self::new(key, operator, values)
     }
 
-    /// A later Kubernetes may have more.
+    /// Whether Berth knows the operator. A later Kubernetes may add more.
     pub fn has_known_operator(&self) -> bool {
         NODE_OPERATORS.contains(&self.operator.as_str())
     }

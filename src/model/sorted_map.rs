@@ -59,7 +59,7 @@ impl Labels {
         wanted.iter().all(|(key, value)| self.get(key) == Some(value))
     }
 
-    /// All that is known of the labels of a namespace that is not among the facts.
+    /// The labels to assume for a Namespace that Berth has not seen: only `kubernetes.io/metadata.name`.
     pub fn of_unknown_namespace(name: &str) -> Self {
         Self(vec![(label::NAMESPACE_NAME.into(), name.into())])
     }

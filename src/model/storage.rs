@@ -107,7 +107,7 @@ impl<'de> Deserialize<'de> for Size {
 }
 
 impl ClaimSpec {
-    /// A snapshot of an earlier release has only the name of a claim's volume.
+    /// Whether the full spec is known. Snapshots from earlier Berth releases have only `volumeName`.
     pub fn is_described(&self) -> bool {
         !self.access_modes.is_empty()
     }
@@ -124,14 +124,14 @@ impl ClaimSpec {
 }
 
 impl PersistentVolume {
-    /// Whether it has not been through a claim, or has been made available again.
+    /// Whether its phase is neither `Released` nor `Failed`. A bound volume passes too.
     pub fn is_unused(&self) -> bool {
         !matches!(self.status.phase.as_str(), "Released" | "Failed")
     }
 }
 
 impl PersistentVolumeSpec {
-    /// A snapshot of an earlier release does not say which volumes are free, nor how large.
+    /// Whether the full spec is known. Snapshots from earlier Berth releases lack `capacity` and `claimRef`.
     pub fn is_described(&self) -> bool {
         self.capacity.storage.0.is_some()
     }
@@ -141,7 +141,7 @@ impl PersistentVolumeSpec {
         self.host_path.as_ref().or(self.local.as_ref()).map(|source| source.path.as_str())
     }
 
-    /// Whether it is a folder that one node writes to, and nothing says which. With other modes it is a shared mount.
+    /// Whether it is a ReadWriteOnce hostPath without node affinity. Other access modes suggest a shared mount.
     pub fn needs_a_pin(&self) -> bool {
         let has_mode = |start: &str| self.access_modes.iter().any(|mode| mode.starts_with(start));
         self.host_path.is_some()

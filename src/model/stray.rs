@@ -1,4 +1,4 @@
-//! Finds the keys of a document that were meant for placement, but that Kubernetes does not know where they stand.
+//! Finds placement keys that are misspelled or in the wrong place, and that Kubernetes therefore drops.
 
 use super::fields::{AFFINITIES, Level, SELECTING_FIELDS, is_meant_for_affinity};
 use super::{Body, Kind, Object, Slot};
@@ -21,7 +21,7 @@ const HOMES: [(&str, &str); 13] = [
     ("hostNetwork", "hostNetwork"),
     ("hostPort", "containers[].ports[].hostPort"),
 ];
-/// Real fields that are only a slip away from a placement field.
+/// Real fields whose names look like a typo of a placement field.
 const LOOKALIKES: [&str; 5] = ["hostPath", "hostPID", "hostIP", "hostIPC", "nodeSelectorTerms"];
 /// Maps whose keys users choose. A placement field is out of place there only if it has children.
 const FREE_MAPS: [&str; 10] = [
@@ -45,11 +45,11 @@ pub struct StrayKey {
     /// The map that it stands in.
     pub parent: FieldPath,
     pub slip: Slip,
-    /// An empty placement field right before it, under which it may belong.
+    /// An empty placement field just before the key. The key may need indenting under it.
     pub empty_neighbour: Option<FieldPath>,
 }
 
-/// How a key came to be stray.
+/// The mistake that made the key unknown.
 #[derive(Debug)]
 pub enum Slip {
     /// It is nearly the name of a placement field that belongs right here.
@@ -95,7 +95,7 @@ pub(super) fn stray_keys(tree: &Tree, object: &Object, specs: &[FieldPath]) -> V
     found
 }
 
-/// Where the other fields are an operator's or a chart's own, only the inside of a placement field is known.
+/// For pod spec fields mixed with an operator's or a chart's own: searches only inside the placement fields.
 fn search_among_others(tree: &Tree, spec: &FieldPath, found: &mut Vec<StrayKey>) {
     let mut strays = Vec::new();
     for field in SELECTING_FIELDS {
@@ -105,7 +105,7 @@ fn search_among_others(tree: &Tree, spec: &FieldPath, found: &mut Vec<StrayKey>)
             if is_known { Walk::Deeper } else { Walk::Past }
         });
     }
-    // Some put settings of their own into `affinity`.
+    // Some operators and charts put their own settings into `affinity`.
     let affinity = spec.clone().field("affinity");
     for stray in strays {
         let is_a_setting = match stray.path.below(&affinity) {
@@ -120,7 +120,7 @@ fn search_among_others(tree: &Tree, spec: &FieldPath, found: &mut Vec<StrayKey>)
 }
 
 fn is_not_for_placement(trail: &[Step]) -> bool {
-    // Only maps are visited, so the elements of a list go by the list's key.
+    // Only maps are visited, so use the nearest key: for an element of a list, that is the list's key.
     match trail.iter().rev().find_map(Step::key) {
         Some("status") => trail.len() == 1,
         Some("managedFields" | "plugins") => true,
@@ -159,7 +159,7 @@ fn search_map(trail: &[Step], map: &Map, specs: &[FieldPath], found: &mut Vec<St
     }
 }
 
-/// The placement field that `key` is, or is a misspelling of, with its home.
+/// The placement field that `key` names, perhaps misspelled, and the field's path below the pod spec.
 pub fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
     let alike = HOMES.into_iter().filter(|(name, _)| shares_an_end(key, name) && is_typo_of(key, name));
     let (name, home) = alike.min_by_key(|(name, _)| distance(key, name))?;
@@ -167,7 +167,7 @@ pub fn resembled(key: &str) -> Option<(&'static str, &'static str)> {
     is_closest.then_some((name, home))
 }
 
-/// A quick first test: nearly every key of a manifest gets here, and nearly none has this much of a placement field.
+/// A cheap filter before the edit distance: a similar length, and the same first or last three letters.
 fn shares_an_end(key: &str, name: &str) -> bool {
     let same = |(ours, theirs): (u8, u8)| ours.eq_ignore_ascii_case(&theirs);
     let mut first_letters = key.bytes().zip(name.bytes()).take(3);

@@ -103,7 +103,7 @@ impl Toleration {
         self.reaches(&taint.key, &taint.effect) && self.takes_value(&taint.value)
     }
 
-    /// One that is not understood takes every value, so that it opens no way past a guard.
+    /// A toleration that Berth does not understand matches every value, so that it cannot bypass a rule.
     pub fn takes_value(&self, value: &str) -> bool {
         let numbers = || value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
         match self.operator.as_str() {

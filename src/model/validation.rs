@@ -82,7 +82,7 @@ pub enum Choice {
 }
 
 impl Fault {
-    /// The others pass the API server, and trip up the scheduler.
+    /// Whether the API server refuses the pod. It accepts the other faults, and the scheduler then fails on them.
     pub fn is_refused(&self) -> bool {
         let is_preferred = self.path.steps().iter().any(|step| step.key() == Some("preference"));
         !matches!((&self.flaw, is_preferred), (Flaw::BoundNotInteger { .. }, _) | (Flaw::LabelValue(_), true))

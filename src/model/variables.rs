@@ -16,9 +16,9 @@ pub type IsVariable = fn(&str) -> bool;
 /// The variables in the fields that Berth reads.
 #[derive(Debug, Default, PartialEq)]
 pub struct Variables {
-    /// Those that leave it open where a pod may land, or what a Namespace imposes.
+    /// The paths of the variables that affect a pod's placement, or a Namespace's selector and tolerations.
     pub(super) paths: Vec<FieldPath>,
-    /// A request or a limit is one. It is read as zero, so a pod that fits nowhere with that fits nowhere at all.
+    /// Whether a request or a limit is a variable. It is read as zero, so "fits no node" is true for any value.
     pub hide_amounts: bool,
 }
 
@@ -28,7 +28,7 @@ impl Variables {
     }
 }
 
-/// Has `read` make an object of a tree, and notes what is lost or unknown on the way.
+/// Reads an object with `read`, and collects its parse issues and variables.
 pub fn read_draft(
     tree: &Tree,
     is_variable: Option<IsVariable>,
@@ -63,7 +63,7 @@ fn zero_amounts(tree: &mut Tree, is_variable: IsVariable, variables: &mut Variab
             }
             amount.value = Value::Scalar(Scalar::Int(0), "0".into());
             variables.hide_amounts = true;
-            // Asking for a device also tolerates its taint, and may open a node group.
+            // Requesting an extended resource also adds a toleration for it, and may give access to a node group.
             if is_extended_resource(resource) {
                 variables.paths.push(FieldPath::of("spec"));
             }

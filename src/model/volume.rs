@@ -73,7 +73,7 @@ impl InlineDisk {
             && (is_ebs || !self.read_only || !other.read_only)
     }
 
-    /// Only disks that are equal in this can clash.
+    /// The fields that identify the disk. Two disks can clash only if these are equal.
     pub fn identity(&self) -> [&str; 5] {
         let pool = if self.pool.is_empty() { "rbd" } else { &self.pool };
         [&self.volume_id, &self.pd_name, &self.iqn, pool, &self.image]

@@ -111,7 +111,7 @@ pub struct Workload {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Slot {
     Template(FieldPath),
-    /// The fields of a pod spec stand here, among others.
+    /// A map that has pod spec fields mixed with other fields.
     Fields(FieldPath),
 }
 
@@ -162,7 +162,7 @@ impl RollingLimits {
 }
 
 impl Strategy {
-    /// Where Argo Rollouts switches traffic between two sets of pods, it heeds no limit.
+    /// For an Argo Rollout. One that switches traffic between two full sets of pods ignores the rolling limits.
     fn of_rollout(&self) -> Option<Rolling> {
         let side_by_side = |field| Rolling {
             max_surge: IntOrPercent::Percent(100),
@@ -201,7 +201,7 @@ impl Workload {
     /// Whether its status says that pods are missing: by a condition, or for a kind that has none, by its counts.
     pub fn reports_missing_pods(&self) -> bool {
         let WorkloadStatus { conditions, replicas, desired_number_scheduled, .. } = &self.status;
-        // An ordered StatefulSet waits that long after each pod.
+        // An ordered StatefulSet waits `minReadySeconds` after each pod, so missing pods may be normal.
         let may_be_waiting = self.is_ordered() && self.spec.min_ready_seconds > 0 && *replicas > Some(0);
         !conditions.is_empty() || *desired_number_scheduled > 0 || (replicas.is_some() && !may_be_waiting)
     }
@@ -244,7 +244,7 @@ impl Workload {
         kind.has_replicas().then(|| self.spec.replicas.unwrap_or(1))
     }
 
-    /// `None` where old pods always go before new ones come.
+    /// `None` if old pods are always deleted before new ones are created.
     pub fn rolling(&self, kind: Kind) -> Option<Rolling> {
         let unset = Strategy::default();
         let written = if kind == Kind::DaemonSet { &self.spec.update_strategy } else { &self.spec.strategy };

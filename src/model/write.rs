@@ -49,7 +49,7 @@ impl Object {
     }
 }
 
-/// For the kinds whose body has the shape of the object's top.
+/// For kinds, such as StorageClass, whose fields go at the top level of the object.
 fn with_fields(mut object: Value, body: Value) -> Value {
     if let (Some(object), Value::Object(fields)) = (object.as_object_mut(), body) {
         object.extend(fields);
@@ -65,7 +65,7 @@ fn set_other_templates(root: &mut Value, templates: &[(Slot, Template)]) {
             Slot::Fields(path) => (path, json!(template.spec)),
         });
     }
-    // One may stand inside another, which would replace it if that came later.
+    // Write outer paths first. A template may be nested in another, and writing the outer one would erase it.
     values.sort_by_key(|(path, _)| path.steps().len());
     for (path, value) in values {
         set_unless_empty(root, path, value);

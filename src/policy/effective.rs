@@ -40,7 +40,7 @@ impl<'a> EffectivePolicy<'a> {
         self.override_of(rule).map(|(action, ..)| action).or_else(|| self.policy.spec.rules.get(rule).copied())
     }
 
-    /// Whether an override, and not only the policy at large, permits what the rule is about.
+    /// Whether a matching override sets the rule to `audit` or `ignore`. The top-level `rules` do not count.
     pub fn is_lifted_by_override(&self, rule: &str) -> bool {
         self.override_of(rule).is_some_and(|(action, ..)| action.permits())
     }
@@ -61,7 +61,7 @@ impl<'a> EffectivePolicy<'a> {
         self.overridden_mutation(id).unwrap_or_else(|| self.policy.spec.mutations.get(id) == Some(&true))
     }
 
-    /// Whether it is switched on by a layer or an override, and not only by default.
+    /// Whether a policy file or an override switches the mutation on. The built-in default does not count.
     pub fn asks_for(&self, id: &str) -> bool {
         self.overridden_mutation(id).unwrap_or_else(|| self.policy.asks_for(id))
     }

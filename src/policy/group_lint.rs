@@ -31,7 +31,7 @@ impl Policy {
                 warnings.extend(typos.map(|typo| (at, format!("this entry of the node group {name} {typo}"))));
             }
             for (entry, at) in group.allow.iter().flatten().zip(&group.origins.allow) {
-                // Whoever requests a device pays for it out of a quota, which is the point of such an entry.
+                // An entry with `requests` is meant to admit anyone who requests the device; quotas limit that.
                 if entry.is_open_to_tenants() && entry.requests.is_none() {
                     let warning = format!(
                         "this `allow` of the node group {name} rests only on what a tenant chooses (kinds, names, \
@@ -52,7 +52,7 @@ impl Policy {
     }
 }
 
-/// `None` if it has a member, or no nodes are known.
+/// The reason why a group matches nothing; `None` if it has a member, or no nodes are known.
 fn describe_lack_of_members(group: &NodeGroup, facts: Facts<'_>) -> Option<String> {
     if facts.known_nodes().is_none() || group.is_known(facts) {
         return None;
@@ -64,7 +64,7 @@ fn describe_lack_of_members(group: &NodeGroup, facts: Facts<'_>) -> Option<Strin
     Some(nearest_miss(&constraints, facts).map(|miss| format!(": {}", miss.description)).unwrap_or_default())
 }
 
-/// One for each of its taints that a known member lacks.
+/// One message for each of the group's taints that one of its nodes or pools lacks.
 fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> {
     let nodes = &facts.cluster.nodes;
     let members = group.nodes(nodes, facts.work).into_owned();
@@ -82,7 +82,7 @@ fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> 
     lacks
 }
 
-/// What `other` does to some of the pods that `group` requires with `entry`.
+/// How `other` keeps out some of the pods that `entry`, in the `require` of `group`, selects.
 fn describe_conflict(group: &GroupPolicy, entry: &Match, other: &GroupPolicy, facts: Facts<'_>) -> Option<String> {
     let is_itself = group.nodes.name == other.nodes.name;
     let name = quoted(&other.nodes.name);
@@ -152,7 +152,7 @@ impl Match {
         [self.mirror_pods, self.has_claims]
     }
 
-    /// Whether one pod can match both. Namespaces by name and by label are taken for different ones.
+    /// Whether one pod can match both. `namespaces` and `namespaceSelector` are assumed to select different namespaces.
     fn may_overlap(&self, other: &Self) -> bool {
         let share_a_name = |(left, right): (&Patterns, &Patterns)| match (left, right) {
             (Some(left), Some(right)) => {
@@ -173,7 +173,7 @@ impl Match {
             && !by_name_and_by_label(other, self)
     }
 
-    /// Whether every pod that matches it matches one of `entries`, which may share its namespaces among them.
+    /// Whether every pod that matches `self` matches one of `entries`. Each namespace may be covered by another entry.
     fn is_covered_by(&self, entries: &[Self]) -> bool {
         let is_covered = |part: &Self| entries.iter().any(|entry| entry.covers(part));
         match &self.namespaces {
@@ -199,7 +199,7 @@ impl Match {
     }
 }
 
-/// Exact for names and prefixes, and a fair guess for other patterns.
+/// Whether `wide` matches every name that `narrow` does. Exact for names and prefixes, a guess for other globs.
 fn takes_in(wide: &Parsed<Pattern>, narrow: &Parsed<Pattern>) -> bool {
     wide.text == narrow.text || wide.value.matches(&narrow.text)
 }

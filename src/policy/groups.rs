@@ -19,7 +19,7 @@ pub struct GroupPolicy {
     pub(super) origins: GroupOrigins,
 }
 
-/// Where the parts of a group stand, each in the last layer that gives it.
+/// Where each part of a group is written, in the last layer that sets it.
 #[derive(Clone, Debug)]
 pub(super) struct GroupOrigins {
     pub members: SourceLocation,
@@ -28,7 +28,7 @@ pub(super) struct GroupOrigins {
     pub require: Vec<SourceLocation>,
 }
 
-/// Whom a question about a group is asked for.
+/// What is matched against a group's `allow`, `forbid` and `require`.
 #[derive(Clone, Copy)]
 pub enum Applicant<'a> {
     /// One pod of an object. Its spec is `None` if it is not known.
@@ -70,7 +70,7 @@ impl GroupPolicy {
         }
     }
 
-    /// Those of `allow`, `forbid` and `require`, each with its place.
+    /// The entries of `allow`, `forbid` and `require`, each with its location.
     pub(super) fn entries(&self) -> impl Iterator<Item = (&Match, &SourceLocation)> {
         let allowed = self.allow.iter().flatten().zip(&self.origins.allow);
         let forbidden = self.forbid.iter().zip(&self.origins.forbid);
@@ -88,7 +88,7 @@ impl GroupPolicy {
         applicant.is_among(&self.require)
     }
 
-    /// "a pod with a claim", where its spec is what bars an applicant. Other tenants' names are not given away.
+    /// Describes a barred pod, such as "a pod with a claim". It never reveals which namespaces or users are allowed.
     pub fn describe_barred(&self, applicant: &Applicant<'_>) -> String {
         let resources = |entry: &Match| Some(listed(entry.requests.as_ref()?.iter().map(|name| quoted(&name.text))));
         if let Some(entry) = self.forbid.iter().find(|entry| applicant.is(entry) == Some(true)) {

@@ -44,8 +44,8 @@ impl Layers {
         Ok(layers)
     }
 
-    /// Adds the policies of one file and says how many there were. Policy tests are passed over, and
-    /// `in_folder` so are the Kubernetes objects that such tests use.
+    /// Adds the policies of one file and returns how many there were. Skips policy tests and, if `in_folder`, the
+    /// Kubernetes objects that such tests use.
     pub fn add(&mut self, file: &str, text: &str, in_folder: bool) -> Result<usize, SyntaxError> {
         let mut policies = 0;
         let mut is_empty = true;
@@ -105,7 +105,7 @@ impl Layers {
         for written in &self.spec.node_groups {
             let Some(origins) = self.group_origins.remove(&written.name) else { continue };
             let group = GroupPolicy::new(written, origins);
-            // One layer may say who is allowed, and a later one which nodes are meant.
+            // Checked only after merging: one layer may set `allow`, and a later one the group's nodes.
             check_members(&group.nodes).map_err(|problem| (group.origins.members.clone(), problem))?;
             groups.push(group);
         }

@@ -76,13 +76,13 @@ fn exceeds(ranges: &Option<Vec<PortRange>>, bounds: &Option<Vec<PortRange>>) -> 
 }
 
 impl Match {
-    /// One for each kind or namespace that nothing can match.
+    /// One message for each kind or namespace that looks like a typo.
     pub(super) fn describe_typos(&self, policy: &Policy) -> Vec<String> {
         let built_in = Kind::VARIANTS.iter().map(|kind| kind.name()).filter(|name| !name.is_empty());
         let kinds: Vec<&str> = built_in.chain(policy.workload_kinds().iter().map(|own| own.kind.as_str())).collect();
         let mut typos = Vec::new();
         for written in self.kinds.iter().flatten() {
-            // A kind that is like no other may be declared in a layer that is not given.
+            // Warn only about near misses: any other kind may be declared in a policy file that was not loaded.
             if !kinds.iter().any(|kind| written.value.matches(kind))
                 && let Some(meant) = probably_meant(&written.text, kinds.iter().copied())
             {

@@ -9,12 +9,12 @@ use super::values::{Parsed, Pattern};
 use crate::model::{Labels, NO_DEFAULTS, Object, PodSpec, User, Volume, label};
 use crate::work::{Cost, Work};
 
-/// What a `match` is held against.
+/// What a `match` is tested against.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    /// For an Eviction or a Binding the pod, and for a Scale the workload.
+    /// The judged object: the pod for an Eviction or a Binding, and the workload for a Scale.
     pub object: &'a Object,
-    /// What else stands for it, such as its owners.
+    /// Other objects that a `match` may hit in place of `object`, such as its owners.
     pub aliases: &'a [&'a Object],
     /// `None` if the namespace is not known.
     pub namespace: Option<&'a Object>,
@@ -62,7 +62,7 @@ impl Match {
         })
     }
 
-    /// Whether it holds for every pod that a namespace may ever have, or for none.
+    /// `Some` if the result is the same for every pod that the namespace could have; otherwise `None`.
     pub(super) fn holds_throughout(&self, namespace: &Object) -> Option<bool> {
         let Self { label_selector, kinds, names, users, groups, mirror_pods, .. } = self;
         let tells_pods_apart = [kinds, names, users, groups].iter().any(|patterns| patterns.is_some())
@@ -76,7 +76,7 @@ impl Match {
         self.requests.is_some() || self.has_claims.is_some()
     }
 
-    /// All but what it asks of a pod's spec.
+    /// Tests every key of the `match` except `requests` and `hasClaims`, which need the pod spec.
     fn holds_for_pod_owner(&self, subject: &Subject<'_>) -> Option<bool> {
         both(self.holds_for_namespace(subject.object.scope(), subject.namespace), || {
             let mut objects = iter::once(subject.object).chain(subject.aliases.iter().copied());

@@ -1,4 +1,4 @@
-//! Says where a key belongs that stands at the wrong level of a file. The file's JSON Schema tells.
+//! Says where a key belongs if it is at the wrong level of a file, by searching the file's JSON Schema.
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;

@@ -34,15 +34,15 @@ use crate::syntax::Position;
 
 /// The first layer of every policy.
 pub const DEFAULT_POLICY: &str = include_str!("../../policies/default.yaml");
-/// What stands for its file name in messages.
+/// The file name that messages show for the default policy.
 pub const DEFAULT_POLICY_NAME: &str = "built-in default";
 
 /// All layers, merged and checked.
 #[derive(Debug)]
 pub struct Policy {
-    /// As it would be written in one file.
+    /// The merged layers, as they would be written in one file.
     pub spec: Spec,
-    /// The built-in group. Rules of its own say who may land there.
+    /// The built-in group. The `control-plane-*` rules decide who may land there.
     pub control_plane: NodeGroup,
     pub groups: Vec<GroupPolicy>,
     pub pools: Vec<Pool>,
@@ -81,12 +81,12 @@ impl Policy {
         self.asks_for(id) || self.spec.overrides.iter().any(|entry| entry.mutations.get(id) == Some(&true))
     }
 
-    /// The same, before overrides.
+    /// Like `may_ask_for`, but ignores overrides.
     fn asks_for(&self, id: &str) -> bool {
         self.set_mutations.contains(id) && self.spec.mutations.get(id) == Some(&true)
     }
 
-    /// What ends a denial at admission, in place of an override that its reader could not apply.
+    /// Whom to ask about a denial. The webhook shows it in place of an override, which a tenant could not apply.
     pub fn contact(&self) -> Option<&str> {
         self.spec.contact.as_deref().map(str::trim).filter(|contact| !contact.is_empty())
     }
@@ -96,7 +96,7 @@ impl Policy {
         self.spec.control_plane.schedulable == Some(true)
     }
 
-    /// `None` if there is none, or it is empty.
+    /// `defaultNodeSelector`; `None` if it is absent or empty.
     pub fn default_selector(&self) -> Option<&Labels> {
         self.spec.default_node_selector.as_ref().map(|selector| &selector.value).filter(|labels| !labels.is_empty())
     }
@@ -116,7 +116,7 @@ impl Policy {
         self.spec.trusted_controllers.iter().flatten().any(|pattern| pattern.value.matches(username))
     }
 
-    /// Those of all layers, in order.
+    /// The overrides of all layers, in order.
     pub fn overrides(&self) -> impl Iterator<Item = (&Override, &SourceLocation)> {
         self.spec.overrides.iter().zip(&self.origins)
     }

@@ -94,7 +94,7 @@ pub(super) fn check_id(what: &str, id: &str, known: &[&str], path: impl Fn() -> 
     if known.contains(&id) { Ok(()) } else { invalid(path(), unknown_name(what, id, known.iter().copied())) }
 }
 
-/// A key whose children slipped out from under it would otherwise widen an override or a group in silence.
+/// Refuses a key without a value. Wrong indentation would otherwise silently widen an override or a group.
 fn refuse_empty_keys(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
     let empty = match tree.at(&path).and_then(Tree::as_map) {
         None => path,
@@ -127,7 +127,7 @@ fn check_group(path: FieldPath, group: &GroupSpec, tree: &Tree) -> Result<(), In
     Ok(())
 }
 
-/// The mutation writes it into pods, all of which the API server would refuse for one bad label.
+/// The `node-groups` mutation copies the selector into pods, so one invalid label would get them all refused.
 fn check_node_selector(path: FieldPath, selector: &LabelSelector) -> Result<(), Invalid> {
     if selector.is_empty() {
         return invalid(path, "the selector is empty; name a label, or leave it out and give `taints`");
@@ -140,7 +140,7 @@ fn check_node_selector(path: FieldPath, selector: &LabelSelector) -> Result<(), 
     values.try_for_each(|value| label::check_value(value)).or_else(|cause| invalid(path, cause))
 }
 
-/// For a group as all layers leave it.
+/// Checks that a group says which nodes it has, after all layers are merged.
 pub(super) fn check_members(group: &NodeGroup) -> Result<(), String> {
     let name = quoted(&group.name);
     if !group.selectors.is_empty() {
@@ -190,7 +190,7 @@ fn is_template_path(pattern: &str) -> bool {
     names.all(|name| !name.is_empty() && !name.contains(['[', ']']))
 }
 
-/// In a file of Berth's own, a key that stands twice would drop a setting in silence.
+/// Refuses duplicate keys in Berth's own files, where the later key would silently replace a setting.
 pub fn refuse_duplicates(node: &Tree) -> Result<(), SyntaxError> {
     match &node.value {
         Value::Scalar(..) => Ok(()),

@@ -74,7 +74,7 @@ impl Pattern {
         globset::escape(name).replace('\\', "\\\\").into()
     }
 
-    /// The same for every name that starts so.
+    /// The text of the pattern that matches every name with this prefix.
     pub fn for_prefix(prefix: &str) -> Str {
         Self::for_name(prefix) + "*"
     }

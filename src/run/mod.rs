@@ -24,7 +24,7 @@ pub struct Run<'a> {
     pub context: RunContext<'a>,
     cluster: &'a Cluster,
     files: &'a [ManifestFile],
-    /// Each object is an update of its namesake in the cluster.
+    /// Each object is judged as an update of the cluster's object with the same name.
     as_update: bool,
     /// The manifests that bear on others, each with its file.
     siblings: Vec<(&'a Path, Cow<'a, Object>)>,
@@ -43,13 +43,12 @@ pub struct Judged {
 }
 
 impl<'a> Run<'a> {
-    /// With `as_update`, each object is judged as an update of its namesake in the cluster.
     pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
         let mut siblings = Vec::new();
         for file in files {
             for Manifest { object, completeness, .. } in &file.manifests {
                 let (kind, namespace, name) = object.identity();
-                // Applying a Node does not make one.
+                // A Node manifest does not create a machine, so it is not a fact.
                 let is_a_fact = (kind.is_cluster_fact() && kind != Kind::Node) || kind == Kind::Service;
                 let is_known = match completeness {
                     Completeness::Whole => true,
@@ -59,7 +58,7 @@ impl<'a> Run<'a> {
                 if is_a_fact && is_known {
                     siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
                 } else if kind.is_pool() {
-                    // What a patch makes of a pool is not known, and the pool without it proves nothing.
+                    // A patched pool is treated as unknown, since the pool without its patch would mislead.
                     siblings.push((file.path.as_path(), Cow::Owned(Object::named(kind, namespace, name))));
                 }
             }
@@ -151,7 +150,7 @@ impl IndexedRun<'_> {
     }
 }
 
-/// With `--render`, such a file is not read by itself, and so is never skipped.
+/// A chart or a kustomization that was skipped, which happens only without `--render`.
 fn unbuilt_recipe(file: &ManifestFile) -> Option<Recipe> {
     if file.skip.is_some() { Recipe::of(&file.path) } else { None }
 }

@@ -10,12 +10,12 @@ use crate::facts::Right;
 use crate::load::Api;
 use crate::text::printable;
 
-/// It comes on top of the live reads.
+/// In addition to the time that live reads may take.
 const TIMEOUT: Duration = Duration::from_millis(500);
 /// Its members pass every authorizer, so there is no need to ask.
 const MASTERS: &str = "system:masters";
 
-/// No answer is a no.
+/// Sends a SubjectAccessReview. An error or a timeout counts as "not allowed".
 pub(super) async fn has_right(api: Option<&Api>, review: &Review, right: Right) -> bool {
     let Review { user, credentials, .. } = review;
     if user.groups.iter().any(|group| group == MASTERS) {

@@ -1,4 +1,4 @@
-//! Takes a review through the engine: on the spot if that is quick, and else in the lane for costly work.
+//! Runs a review through the engine: on the HTTP worker if that is quick, and else on the `WorkQueue`.
 
 mod answer;
 
@@ -24,7 +24,7 @@ use crate::policy::{Action, Policy};
 use crate::text::Str;
 use crate::work::{Allowance, REVIEW_STEPS, Work};
 
-/// About half a millisecond, for which the other connections of a worker can wait.
+/// The work limit on an HTTP worker: about half a millisecond, during which its other connections wait.
 const QUICK_STEPS: i64 = 50_000;
 
 /// The two routes that take reviews.
@@ -60,16 +60,16 @@ pub(super) struct Task {
     review: Review,
     policy: Arc<Policy>,
     state: Data<State>,
-    /// What has been read live.
+    /// The objects that were read from the API server for this review.
     fetched: Vec<Object>,
     has_fresh_grounds: bool,
     /// The uid of the pod that a Binding names, where the Binding leaves it out.
     missing_uid: Option<String>,
     /// `None` until a finding depends on it.
     is_administrator: Option<bool>,
-    /// A verdict that tells more of the cluster than the requester may know. It goes only into the log.
+    /// The full verdict, if it reveals cluster details that the requester may not see. It is only logged.
     withheld: Option<Verdict>,
-    /// Its memory, from when it has turned out to be costly.
+    /// The memory reserved for the review. Set once it is known to be costly.
     lease: Option<Lease>,
 }
 
@@ -80,7 +80,7 @@ enum Attempt {
     NeedsFreshGrounds(Box<Task>),
     /// The verdict depends on whether the requester is an administrator.
     NeedsAdministrator(Box<Task>),
-    /// The verdict tells of the cluster.
+    /// The verdict reveals cluster details, so the requester's right to see them must be checked.
     NeedsReader(Box<Task>, Verdict),
 }
 
@@ -106,7 +106,7 @@ impl Task {
         }
     }
 
-    /// `is_large` spares the first try on the spot.
+    /// A review that `is_large` goes straight to the work queue.
     pub async fn answer(self, is_large: bool, deadline: Instant) -> Result<Answer, HttpError> {
         let state = self.state.clone();
         let mut task = Box::new(self);
@@ -183,7 +183,7 @@ impl Task {
         Ok(())
     }
 
-    /// A Binding names its pod by name, and a tenant can replace that pod at any moment. Only the uid ties the two.
+    /// Reads a Binding's pod live. A tenant can replace a pod under the same name, so only the uid identifies it.
     async fn fetch_bound_pod(&mut self) -> Result<(), String> {
         let (Some(api), Some(binding)) = (&self.state.api, &self.review.object) else { return Ok(()) };
         let Body::Binding { uid, .. } = &binding.body else { return Ok(()) };
@@ -193,7 +193,7 @@ impl Task {
         }
         let mut pod = Object::named(Kind::Pod, &binding.meta.namespace, &binding.meta.name);
         if let Some((stored, stored_uid)) = live_read::pod_of(api, binding).await? {
-            // A trial run holds back the patch that would have added it.
+            // In a trial run, the mutating webhook does not add the uid to the Binding.
             if *uid == stored_uid || (uid.is_empty() && self.policy.holds_back_mutations()) {
                 pod = stored;
             } else if uid.is_empty() {
@@ -204,7 +204,7 @@ impl Task {
         Ok(())
     }
 
-    /// Another replica may have admitted the pod's workload on facts that this one's cache has yet to see.
+    /// Reads the pod's Namespace and owner live: another replica may have admitted the workload on newer facts.
     async fn fetch_grounds(&mut self) -> Result<(), String> {
         if let (Some(api), Some(pod)) = (&self.state.api, &self.review.object) {
             self.fetched = live_read::grounds_of(api, pod, &self.policy).await?;
@@ -213,7 +213,7 @@ impl Task {
         Ok(())
     }
 
-    /// An administrator's change of a Namespace is judged on its workloads, so it counts only if they can be read.
+    /// A Namespace change is judged on its workloads. If they cannot be read, the requester gets no special treatment.
     async fn ask_for_administrator(&mut self) {
         let api = self.state.api.as_ref();
         let mut is_administrator = access::has_right(api, &self.review, Right::PatchNodes).await;
@@ -232,7 +232,7 @@ impl Task {
         self.is_administrator = Some(is_administrator);
     }
 
-    /// A controller copies a denial into an event or a status, where the tenant reads it.
+    /// False for an object with a controller, which copies a denial into an event or a status that tenants can read.
     async fn may_read_cluster(&self, object: &Object) -> bool {
         object.meta.controller().is_none()
             && access::has_right(self.state.api.as_ref(), &self.review, Right::ListNodes).await

@@ -10,7 +10,7 @@ use futures_util::StreamExt;
 
 use super::Settings;
 
-/// Bodies up to this size are bounded by the number of connections, so that large ones can never starve them.
+/// Bodies up to this size need no lease, so large ones cannot starve them. The connection limit bounds their memory.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 
 /// The limits, and how much of the memory for large bodies is free.
@@ -30,7 +30,7 @@ pub(super) struct Lease {
 /// The HTTP status and the cause, for a review that gets no verdict.
 pub(super) type HttpError = (StatusCode, String);
 
-/// For where Berth could not decide.
+/// A 503, for when Berth cannot decide.
 pub(super) fn unavailable(cause: impl ToString) -> HttpError {
     (StatusCode::SERVICE_UNAVAILABLE, cause.to_string())
 }
@@ -50,7 +50,7 @@ impl BodyLimits {
         tokio::time::timeout(self.timeout, self.collect(payload, declared)).await.map_err(late)?
     }
 
-    /// Memory for a review that has to wait. One that needs more than all there is gets it when no other has any.
+    /// Reserves memory for a queued review. One that needs more than the limit succeeds only if no other lease is held.
     pub fn lease(&self, bytes: usize) -> Result<Lease, HttpError> {
         let mut lease = self.empty_lease();
         lease.grow_to(bytes.min(self.max_in_flight))?;

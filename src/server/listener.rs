@@ -1,7 +1,7 @@
 //! The socket, and how many connections it takes.
 //!
-//! Probes come to the same port as reviews, and cannot be told from them before they ask. So connections past the limit
-//! are taken too, but only for a moment.
+//! Health probes use the same port as reviews, and look the same until they send a request. So connections over the
+//! limit are accepted too, as short-lived "spare" connections.
 
 use std::any::Any;
 use std::io;
@@ -45,7 +45,7 @@ fn listen_on(address: SocketAddr) -> io::Result<TcpListener> {
     Ok(socket.into())
 }
 
-/// The places for connections that may stay open.
+/// One permit for each connection that may be kept alive.
 pub(super) struct Places(Arc<Semaphore>);
 
 /// Marks a connection that got no place, and is closed after its first answer.
@@ -67,7 +67,7 @@ impl Places {
         }
         let (_is_open, has_ended) = oneshot::channel();
         extensions.insert(Spare { _is_open });
-        // A slow client may never get as far as an answer, and a 404 does not close.
+        // Close it by a timer too: a slow client may never finish a request, and a 404 does not close the connection.
         let stream = connection.downcast_ref::<TlsStream<TcpStream>>();
         let Some(socket) = stream.and_then(|stream| SockRef::from(stream.get_ref().0).try_clone().ok()) else { return };
         rt::spawn(async move {

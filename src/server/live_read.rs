@@ -1,4 +1,4 @@
-//! Asks the API server for the few objects that a verdict needs and the cache cannot vouch for.
+//! Reads from the API server the few objects that a verdict needs, where the cache may be out of date.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_millis(1500);
 pub(super) async fn missing(api: &Api, wanted: &[Identity<'_>], object: &Object) -> Result<Vec<Object>, String> {
     match read(api, wanted).await {
         Ok(found) => Ok(found.into_iter().flatten().collect()),
-        // An Eviction whose pod cannot be found passes, and the API server answers for it.
+        // Let the Eviction pass without its pod, and leave the decision to the API server.
         Err(cause) if object.kind() == Kind::Eviction => {
             tracing::warn!(error = cause, "cannot read the pod of an Eviction");
             Ok(Vec::new())
@@ -31,8 +31,8 @@ pub(super) async fn named(api: &Api, wanted: &[Identity<'_>]) -> Vec<Object> {
     found.unwrap_or_default().into_iter().flatten().collect()
 }
 
-/// Reads what a controller's pod inherits its verdict from. What is gone stays as a name, from which nothing is
-/// inherited, so that the cache's copy does not stand in for it.
+/// Reads the Namespace and the owner that a controller's pod inherits its verdict from. A deleted object becomes a
+/// name-only placeholder, so that nothing is inherited from the cache's stale copy.
 pub(super) async fn grounds_of(api: &Api, pod: &Object, policy: &Policy) -> Result<Vec<Object>, String> {
     let wanted = grounds(pod, policy);
     let found = read(api, &wanted).await?.into_iter().zip(wanted);

@@ -18,7 +18,7 @@ const BUFFERED_LINES: usize = 4096;
 
 const REST: Duration = Duration::from_millis(10);
 
-/// Rests after each batch. A lone line is written at once, while under load no request pays for waking the log thread.
+/// Sleeps after each flush. A single line is written at once, and under load no request has to wake the log thread.
 struct Batched(BufWriter<Stderr>);
 
 impl Write for Batched {

@@ -46,7 +46,7 @@ use crate::input::{Excludes, PolicyTexts};
 use crate::load::{Api, Cache, Connection, Loaded, Purpose, follow, read_snapshots};
 use crate::policy::Policy;
 
-/// Longer than the API server's 90 s, so that it is the one to close, and never sends into a closing connection.
+/// Longer than the API server's 90 s idle timeout, so that it closes first and never sends on a closing connection.
 const KEEP_ALIVE: Duration = Duration::from_secs(100);
 const HEAD_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long requests in flight get once the grace period is over.
@@ -67,7 +67,7 @@ struct State {
     metrics: Metrics,
     /// With `--manage-webhooks`.
     configurations: Option<Configurations>,
-    /// With `--live`, until the record of the pins has been asked for once.
+    /// With `--live`, true until the first attempt to read the pins' ConfigMap.
     awaits_pins: AtomicBool,
     needs_client_certificate: bool,
     is_stopping: AtomicBool,
@@ -165,7 +165,7 @@ fn listen(settings: &Settings, state: &web::Data<State>) -> anyhow::Result<(acti
     let client_names = settings.client_name.clone();
     let places = Arc::new(Places::new(settings.max_connections));
     let all_connections = settings.max_connections.saturating_add(SPARE_CONNECTIONS);
-    // Many containers start with room for 1,024 files. Where no more are to be had, fewer connections are taken.
+    // Many containers limit open files to 1,024. If that cannot be raised, Berth accepts fewer connections.
     let _ = rlimit::increase_nofile_limit(u64::MAX);
     let mut server = HttpServer::new(move || App::new().app_data(shared.clone()).configure(routes::configure))
         .workers(workers)

@@ -1,6 +1,6 @@
 //! Keeps the record of where each hostPath volume has its data, in a ConfigMap beside Berth.
 //!
-//! That takes no right to change a volume, outlasts every replica, and can be read and edited with kubectl.
+//! A ConfigMap needs no right to change volumes, outlives every replica, and can be read and edited with kubectl.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -144,7 +144,7 @@ impl Keeper {
     }
 }
 
-/// A script that moves data starts the next pod right after its edit. The rounds report what goes wrong.
+/// Wakes the keeper on each edit, since a script may start a pod right after it. Errors are left to `round` to report.
 async fn watch_for_edits(config_maps: kube::Api<ConfigMap>, edited: &Notify) {
     let params = WatchParams::default().fields(&format!("metadata.name={CONFIG_MAP}")).disable_bookmarks();
     loop {
@@ -160,7 +160,7 @@ async fn watch_for_edits(config_maps: kube::Api<ConfigMap>, edited: &Notify) {
     }
 }
 
-/// The record as it is, and as it should be.
+/// The pins as they are recorded (`before`), and as they should be.
 struct Look {
     before: Pins,
     pins: Pins,

@@ -19,7 +19,7 @@ impl Review {
     }
 }
 
-/// A warning, since that is all that the API server passes on from a webhook that allows.
+/// The receipt is sent as a warning, since the API server passes on nothing else from a webhook that allows.
 pub fn receipt(endpoint: Endpoint, outcome: ReviewOutcome) -> String {
     format!("{} {}", start_of_receipt(endpoint), <&str>::from(outcome))
 }

@@ -31,7 +31,7 @@ impl<T: PartialEq + Clone> Debounced<T> {
     }
 }
 
-/// Starts the thread that polls the files. `texts` and `key_pair` are what is in force, however old that is by now.
+/// Starts the thread that polls the files. Changes are detected against `texts` and `key_pair`, which are in use.
 pub(super) fn start(
     settings: &Settings,
     texts: PolicyTexts,

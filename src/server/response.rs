@@ -50,7 +50,7 @@ struct Status {
     message: String,
 }
 
-/// What a trial run puts first, where no limit on length can cut it off.
+/// The prefix of a message in a trial run. It comes first, so that truncation cannot remove it.
 pub(super) fn trial_prefix(would_deny: bool) -> &'static str {
     if would_deny { "would be denied: " } else { "" }
 }
@@ -100,7 +100,7 @@ impl<'a> Response<'a> {
         }
     }
 
-    /// Ends a denial with whom to ask, and in a trial run the warnings about what `would_deny` it.
+    /// Appends the policy's contact to a denial, or to the warnings if a trial run `would_deny`.
     pub fn refer_to(&mut self, contact: &str, would_deny: bool) {
         let contact = clip(&printable(contact), MAX_CONTACT_CHARS).into_owned();
         match &mut self.status {
@@ -163,7 +163,7 @@ impl<'a> Response<'a> {
     }
 }
 
-/// The first findings, and the first of each rule after those.
+/// The first `MAX_DENIALS` findings, and after those the first of each rule that is not listed yet.
 fn denials(findings: &[&Finding]) -> Vec<String> {
     let mut lines = Vec::new();
     let mut heard: BTreeSet<&str> = BTreeSet::new();
@@ -181,7 +181,7 @@ fn denials(findings: &[&Finding]) -> Vec<String> {
     lines
 }
 
-/// Fits the warnings into the budget. Every rule is heard once before any is heard twice.
+/// Fits the warnings into the budget. Each rule gets an equal share, and at least its first warning.
 fn warnings(findings: &[&Finding]) -> Vec<String> {
     let mut lines = Vec::new();
     if findings.is_empty() {

@@ -76,7 +76,7 @@ async fn metrics(request: HttpRequest, state: Data<State>) -> HttpResponse {
     send(respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text), &request, &state)
 }
 
-/// The manifests leave the path out, so applying them can empty it.
+/// For `POST /`. Berth's manifests omit the webhook's path, so applying them can erase it. Ask the keeper to repair it.
 async fn without_path(request: HttpRequest, state: Data<State>) -> HttpResponse {
     if let Some(configurations) = &state.configurations {
         configurations.read_again();

@@ -120,7 +120,7 @@ impl Settings {
         if let Some(path) = file {
             layers = layers.add_source(file_layer(path, &flags.keys().map(String::as_str).collect::<Vec<_>>())?);
         }
-        // Other variables are passed over: Kubernetes itself sets BERTH_PORT and the like for a Service of that name.
+        // Unknown variables are ignored: Kubernetes itself sets BERTH_PORT and the like for a Service of that name.
         layers = layers.add_source(Environment::with_prefix("BERTH").ignore_empty(true));
         // `config` would split lists only along with guessing types, which turns the name `1.10` into `1.1`.
         for name in LISTS.into_iter().filter(|name| !is_given(name)) {

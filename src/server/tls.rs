@@ -29,7 +29,7 @@ pub(super) struct Certificate(ArcSwap<Loaded>);
 pub(super) struct Loaded {
     key: Arc<CertifiedKey>,
     expires: i64,
-    /// It only lets probes through until the real one is known.
+    /// A self-signed certificate that lets health probes connect until the real one has been read.
     is_placeholder: bool,
 }
 

@@ -1,4 +1,4 @@
-//! What the loops have in common that keep an object of the cluster in order. Every replica runs each of them.
+//! Helpers for the loops that maintain the Secret, the pins and the webhook configurations. Every replica runs them.
 //!
 //! Writes carry the resource version that was read, so of two that race one loses, and adopts the other's result on its
 //! next round.

@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, oneshot};
 
 use crate::work::{Allowance, REVIEW_STEPS, Work};
 
-/// Parties share these by the hash of their name, so that nothing has to be forgotten when one goes.
+/// The number of per-party locks. Parties (namespaces) share them by hash, so there is nothing to clean up.
 const TURNS: usize = 1024;
 
 /// Runs one job at a time. Each party has one job in the queue at most, so a flood delays little but itself.

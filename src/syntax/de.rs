@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, V
 use super::{Entry, FieldPath, Position, Scalar, Span, Step, SyntaxError, Tree, Value};
 use crate::text::{Str, is_one_slip_from, quoted, unknown_choice};
 
-/// The fields that are read, and also hold others that are not.
+/// Fields that Berth reads, and whose content also has unread fields that may hold secrets.
 const HOLDS_SECRETS: [&str; 12] = [
     "items",
     "metadata",
@@ -55,13 +55,13 @@ pub enum Expected {
 }
 
 impl Mismatch {
-    /// No object is read past so many.
+    /// Reading an object fails after this many mismatches.
     pub const MAX: usize = 10_000;
 
     /// `node` stands at `path`.
     pub fn new(path: FieldPath, node: &Tree, expected: Expected) -> Self {
         let written = if let Value::Scalar(_, text) = &node.value { Some(text.clone()) } else { None };
-        // A text in place of a whole document, a spec or a container may hold anything, such as a key.
+        // A string in place of a whole document, a spec or a container may hold a secret, so show only its type.
         let may_be_secret = matches!(expected, Expected::Map | Expected::List)
             && path.steps().iter().rev().find_map(Step::key).is_none_or(|key| HOLDS_SECRETS.contains(&key));
         let found = if may_be_secret { node.describe_type().into() } else { node.describe() };
@@ -78,7 +78,6 @@ impl Mismatch {
         }
     }
 
-    /// For where it cannot be tolerated.
     pub fn to_error(&self) -> SyntaxError {
         SyntaxError::new(self.span.start, self.message())
     }
@@ -122,7 +121,7 @@ pub fn read_lenient<T: DeserializeOwned>(
 struct Error {
     message: String,
     position: Option<Position>,
-    /// An unknown key that is more than a slip away from those that may stand there.
+    /// An unknown key that is not a typo of a valid one, and so may belong at another level.
     stray_key: Option<Str>,
 }
 
@@ -247,7 +246,7 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     integers!(deserialize_i32 deserialize_u16 deserialize_u32 deserialize_u64);
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        // An unquoted value still says what was meant, which keeps other rules from misreading it as empty.
+        // Keep the text of an unquoted boolean or number, so that other rules do not see an empty string.
         let meant = if let Value::Scalar(Scalar::Bool(_) | Scalar::Int(_) | Scalar::Float(_), text) = &self.node.value {
             Some(text.as_str())
         } else {

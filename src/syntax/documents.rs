@@ -94,7 +94,7 @@ impl<'a> Splitter<'a> {
         match parse_yaml(text, start.line, &mut self.copy_budget) {
             Ok(node) => Ok(node.map(|node| (document, node))),
             Err(mut error) => {
-                // It looks like a space, and comes along when YAML is copied from a web page.
+                // A no-break space looks like a space, and often comes with YAML that is copied from a web page.
                 if let Some((before, _)) = text.split_once('\u{a0}') {
                     error.message += &format!(" (line {} has a no-break space)", start.after(before).line);
                 }

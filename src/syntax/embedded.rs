@@ -9,7 +9,7 @@ const COPIES_PER_BYTE: usize = 4;
 impl Tree {
     /// The map or list that a string holds, with positions in the file of the string.
     ///
-    /// Escapes and folded lines leave no telling where something stood, so there it all gets the span of the string.
+    /// If the string has escapes or folded lines, positions inside it are unknown, and every value gets its span.
     pub fn embedded(&self) -> Option<Self> {
         self.embedded_as(self.as_text()?)
     }

@@ -11,7 +11,7 @@ pub enum Step {
     Index(usize),
     /// A key that the user chose, such as a label. It locates a finding but is not part of the field's name.
     Entry(Str),
-    /// Goes nowhere. It says that the field of this name is not written, since its children stand right here.
+    /// Stays at the same node. The field of this name is not written: its children appear directly here.
     Inlined(&'static str),
 }
 

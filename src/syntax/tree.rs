@@ -73,7 +73,7 @@ pub struct Entry {
     pub key: Str,
     pub key_span: Span,
     pub node: Tree,
-    /// It came in through `<<`, so replacing it, or being replaced by it, is no accident.
+    /// It came from a `<<` merge key, so overriding it, or being overridden by it, is not a duplicate key.
     pub(super) merged: bool,
 }
 
@@ -133,7 +133,7 @@ impl Map {
         }
     }
 
-    /// The entry that replaced a lost one, unless it says the same.
+    /// The entry that replaced a duplicate; `None` if both have the same value.
     pub fn replacement_of(&self, lost: &Entry) -> Option<&Entry> {
         self.entry(&lost.key).filter(|kept| kept.node.to_json() != lost.node.to_json())
     }
@@ -264,7 +264,7 @@ impl Tree {
         }
     }
 
-    /// All of it, or the first entry of a map that takes several lines.
+    /// What to underline: the whole value, or the first entry of a map that takes several lines.
     fn highlight(&self) -> Span {
         match self.as_map().and_then(|map| map.entries.first()) {
             Some(first) if self.span.start.line != self.span.end.line => first.highlight(),

@@ -1,6 +1,6 @@
 //! Hides the braces of each `${VARIABLE}` from the parser, one character for another, so that positions hold.
 
-/// From the private use area, which no manifest has a use for.
+/// Characters from Unicode's private use area, which manifests do not use.
 const OPENING: char = '\u{e000}';
 const CLOSING: char = '\u{e001}';
 

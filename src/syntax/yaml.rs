@@ -26,7 +26,7 @@ pub(super) fn parse_yaml(text: &str, first_line: u32, copy_budget: &mut usize) -
         Err(error) if has_variable(text) => error,
         result => return result,
     };
-    // `[${ZONE}]` is only YAML once a tool such as envsubst has been over it.
+    // `[${ZONE}]` is valid YAML only after a tool such as envsubst has run, so retry with the braces masked.
     parse_as(&variables::masked(text), true, first_line, copy_budget).or(Err(error))
 }
 
@@ -125,7 +125,7 @@ impl<'a, I: Iterator<Item = ParseResult<'a>>> Builder<I> {
         let anchor = event.anchor_id();
         let node = match event {
             Event::Scalar { value, style, tag, .. } => {
-                // The parser lets a block end at whatever comes next.
+                // The parser's span of a block scalar runs up to the next token, which is too far.
                 let is_literal = matches!(style, ScalarStyle::Literal { .. });
                 let span = if is_literal { verbatim_span(span.start, &value) } else { span };
                 let value = if self.is_masked { variables::unmasked(&value).into() } else { value };

@@ -23,7 +23,7 @@ use crate::manifest::{ManifestFile, ReadOptions, kustomizations_above, read_foun
 /// The largest public charts take a few seconds.
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 
-/// What building takes beside the files.
+/// The settings for `--render`.
 pub struct RenderOptions {
     /// For every chart.
     overrides: Overrides,
@@ -118,7 +118,7 @@ fn with_errors(
     files
 }
 
-/// The output of each chart, then the values files of which something is lost.
+/// The output of each chart, then the values files that have unused or duplicate fields.
 fn build_charts(
     files: &[&Path],
     options: &ReadOptions<'_>,

@@ -1,4 +1,4 @@
-//! Traces what `helm template` or `kustomize build` pipe in, by the marks that they leave in it.
+//! Traces piped output of `helm template` or `kustomize build`, by its marks: `# Source:` and origin annotations.
 //!
 //! The marks are relative to a folder that is not known, so the files are looked for below the current one. Nor are
 //! the values files and overlays known, so a finding is traced no further than the template or the base.

@@ -11,7 +11,7 @@ use crate::child::TiedChild;
 use crate::input::{FileError, MAX_FILE_BYTES};
 use crate::syntax::decode;
 
-/// Of a tool's complaints, this much is kept.
+/// How much of a tool's standard error is kept.
 const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
 /// Neither tool has a switch against fetching, but both heed a proxy, and nothing listens on port 0.
 const DEAD_PROXY: &str = "http://127.0.0.1:0";
@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_micros(200);
 /// Why a build gave nothing.
 pub struct Failure {
     pub error: FileError,
-    /// Set if it is the same for every build of that tool.
+    /// Set if the tool is not installed, which is reported once for all builds.
     pub missing_tool: Option<&'static str>,
 }
 
@@ -37,7 +37,7 @@ pub struct Call<'a> {
     /// The `Chart.yaml` or the kustomization.
     pub recipe: &'a Path,
     pub timeout: Duration,
-    /// The cause in our words, from the tool's own. Those may quote any value, so they are never passed on.
+    /// Turns the tool's error into Berth's own words. The error may quote a secret, so it is never passed on.
     pub cause_of: &'a dyn Fn(&str) -> Option<String>,
 }
 

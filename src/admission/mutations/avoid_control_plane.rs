@@ -24,9 +24,9 @@ pub(super) const MUTATION: Mutation = Mutation {
     change: Change::Steer { change, prevents: &GUARDS },
 };
 
-/// Any layer of the policy that lifts this rule allows the control plane.
+/// Setting this rule to `audit` or `ignore`, anywhere in the policy, allows pods on the control plane.
 const PERMISSION: &str = "control-plane-requested";
-/// Lifting these for all only quietens them, so it takes an override to allow the control plane.
+/// These allow the control plane only if an override relaxes them. Relaxing them for everyone only silences them.
 const GUARDS: [&str; 2] = ["control-plane-tolerated", "control-plane-reachable"];
 const HEAVIEST_WEIGHT: i64 = 100;
 
@@ -48,7 +48,7 @@ fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     for selector in &selectors {
         steering.keep_off(selector);
     }
-    // The verdict on a template must not move with the load, and a pod that would be denied had better wait.
+    // Ignore free capacity for a template, whose verdict must not vary with load, and if the alternative is a denial.
     let heeds_room = cx.object.kind() == Kind::Pod && cx.view != View::Inherited && !MUTATION.is_forced(cx);
     let room = if heeds_room {
         Room::for_pod(&merged(cx, PodSource { spec: &steering.spec, ..source }))
@@ -57,7 +57,7 @@ fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     };
     let changed = match room {
         Room::Enough => steering.spec,
-        // A mere preference would get the pod denied.
+        // With only a preferred affinity, the pod would be denied.
         Room::Contested if cx.guards_control_plane() => steering.spec,
         Room::Contested | Room::TooLittle => preferring_other_nodes(source.spec, &selectors),
         Room::Nothing => return None,
@@ -74,8 +74,8 @@ fn reachable_members(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> NodeSet {
     pod.node_sets().after_taints.clone().and(cx.control_plane_nodes())
 }
 
-/// As few of the control plane's labels as it takes, since the API server warns of the deprecated ones. None if the pod
-/// cannot get there.
+/// The control-plane labels to exclude: as few as possible, since the API server warns about deprecated ones. Empty if
+/// the pod cannot reach the control plane.
 fn selectors_to_avoid<'a>(cx: &Context<'a>, pod: &AdmittedPod<'_>) -> Vec<&'a LabelSelector> {
     let control_plane = &cx.policy().control_plane;
     let Some(nodes) = cx.facts.known_nodes() else {
@@ -91,7 +91,7 @@ fn selectors_to_avoid<'a>(cx: &Context<'a>, pod: &AdmittedPod<'_>) -> Vec<&'a La
             break;
         }
         let labelled = nodes.matching(&requirements_of(selector).collect::<Vec<_>>(), cx.facts.work);
-        // The first is the one that a node which joins later will have.
+        // Always exclude the first label, which control-plane nodes that join later will have.
         if index == 0 || open.overlaps(&labelled) {
             needed.push(selector);
             open = open.without(&labelled);
@@ -100,7 +100,7 @@ fn selectors_to_avoid<'a>(cx: &Context<'a>, pod: &AdmittedPod<'_>) -> Vec<&'a La
     needed
 }
 
-/// The patch would strand such a pod. `control-plane-requested` says why it may not go there, if it may not.
+/// Whether steering would leave the pod without a node. If it may not go there, `control-plane-requested` reports it.
 fn needs_control_plane(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     let members = cx.control_plane_nodes();
     cx.facts.known_nodes().is_some_and(|nodes| nodes.all().is_within(members))
@@ -108,7 +108,7 @@ fn needs_control_plane(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
         || fits_only(members, pod)
 }
 
-/// A default must not let in a person's pod that the policy denies as it is written.
+/// Whether to leave a user's pod unchanged, so that it is denied. A mutation that is on by default must not rescue it.
 fn is_left_to_be_denied(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
     cx.author == Author::Requester
         && !MUTATION.is_counted_on(cx)
@@ -116,7 +116,7 @@ fn is_left_to_be_denied(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
         && reachable_members(cx, pod).overlaps(&cx.guarded_control_plane_nodes())
 }
 
-/// The scheduler then fills the other nodes first, and the replicas that are left over still run.
+/// Adds a preferred affinity for the other nodes. They fill up first, and replicas that do not fit there still run.
 fn preferring_other_nodes(spec: &PodSpec, selectors: &[&LabelSelector]) -> PodSpec {
     let marks = selectors.iter().filter_map(|selector| requirements_of(selector).next());
     let opposites = marks.filter_map(|mark| mark.opposites().next());

@@ -1,4 +1,4 @@
-//! The mutations, one a file. Each changes the slim model; the patch is the difference.
+//! The mutations, one in each file. Each changes the slim model, and the JSON patch is the difference.
 
 mod avoid_control_plane;
 pub mod namespace_selector;
@@ -43,7 +43,7 @@ enum Change {
     Pod(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Writes into a pod what its namespace imposes.
     Merge(fn(&Context<'_>, &PodSpec) -> Option<PodSpec>),
-    /// Holds a pod to a node that only the webhook knows of.
+    /// Pins a pod to a node, from a record that only the webhook has.
     Pin(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Keeps a pod off the nodes that the rules in `prevents` guard.
     Steer {
@@ -58,21 +58,21 @@ impl Mutation {
         if let Change::Steer { prevents, .. } = self.change { prevents } else { &[] }
     }
 
-    /// Whether the webhook makes it.
+    /// Whether the webhook applies this mutation.
     pub(super) fn is_made(&self, cx: &Context<'_>) -> bool {
         cx.effective.mutates(self.id) || self.is_forced(cx)
     }
 
-    /// Whether it is all that saves a pod from a denial.
+    /// Whether the mutation is applied, even if it is off, because the pod would otherwise be denied.
     fn is_forced(&self, cx: &Context<'_>) -> bool {
         matches!(cx.view, View::Confined(rules) if self.prevents().iter().any(|rule| rules.contains(rule)))
     }
 
-    /// Whether a template or a file is judged as if it had been made. Berth may be down or not installed, so one that
-    /// is on only by default silences nothing.
+    /// Whether templates and files are judged as if the mutation had been applied. Berth may be down or not installed,
+    /// so a mutation that is on only by default does not hide any finding.
     pub(super) fn is_counted_on(&self, cx: &Context<'_>) -> bool {
         match self.change {
-            // It only writes down what `merge` records with its origin.
+            // `merge` already simulates this, and also records where each constraint came from.
             Change::Merge(_) => false,
             Change::Pin(_) => false,
             // A tenant may since have changed the labels by which an override switched it on.
@@ -81,7 +81,7 @@ impl Mutation {
         }
     }
 
-    /// For copying the object. Those that hold or steer a pod pay for reading it when they merge it.
+    /// The cost of copying the object. `Pin` and `Steer` mutations charge their own work when they merge the pod.
     fn cost(&self, cx: &Context<'_>, object: &Object) -> Cost {
         let elements: usize = object.pods().map(|pod| 1 + pod.spec.size()).sum();
         match self.change {
@@ -111,7 +111,7 @@ impl Mutation {
     }
 }
 
-/// An empty annotation switches off the cluster default too.
+/// A copy of the namespace with an empty selector annotation, which also switches off the cluster default.
 fn without_selector(namespace: &Object) -> Object {
     let mut copy = namespace.clone();
     if let Body::Namespace(Namespace { selectors, .. }) = &mut copy.body {

@@ -13,7 +13,7 @@ pub const MUTATION: Mutation = Mutation {
     change: Change::Merge(change),
 };
 
-/// The key of a toleration, and its value unless it takes any. Only one of the same or a wider scope can cover it.
+/// A toleration's key, and its value unless the operator is `Exists`. Only an equal or wider scope can cover it.
 type Scope<'a> = (&'a str, Option<&'a str>);
 
 fn scope(toleration: &Toleration) -> Scope<'_> {

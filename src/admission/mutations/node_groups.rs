@@ -19,7 +19,7 @@ pub const MUTATION: Mutation = Mutation {
     change: Change::Steer { change, prevents: &["node-group-forbidden", "node-group-required"] },
 };
 
-/// A template's pods are sent by a controller, so the requester's name will not steer them.
+/// The user for templates. A controller creates their pods, so the template's author must not affect steering.
 static NOBODY: User = User { username: Str::const_new(""), groups: Vec::new() };
 
 fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
@@ -47,7 +47,7 @@ fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     (steering.spec != *source.spec).then_some(steering.spec)
 }
 
-/// The groups that pass a test, but for those from which an override frees the object.
+/// The groups that pass `test`, except those that an override of `rule` exempts the object from.
 fn groups_where<'a>(cx: &Context<'a>, rule: &str, test: impl Fn(&GroupPolicy) -> bool) -> Vec<&'a NodeGroup> {
     if cx.effective.is_lifted_by_override(rule) {
         return Vec::new();
@@ -77,10 +77,10 @@ fn groups_to_close<'g>(
     let landing = Landing::of(pod);
     let must_close = |group: &&NodeGroup| {
         let members = group.nodes(pod.nodes(), pod.facts.work);
-        // Today's members may be out of its reach by chance, and the next one not.
+        // Also count future nodes: today's members may be out of the pod's reach only by chance.
         let is_open =
             landing.on_known(group, &members).is_some() || (group.lets_in(pod).is_some() && landing.may_select(group));
-        // The patch would strand a pod that wants the group. `node-group-forbidden` says why it may not go there.
+        // Leave a pod that asks for the group, or it would have no node. `node-group-forbidden` reports it.
         let wants_it = || {
             !group.requests(as_written, &members).is_empty()
                 || (group.is_all_left_to(as_written, &members) && group.is_all_left_to(pod, &members))

@@ -1,4 +1,4 @@
-//! Holds a new pod to the node that has the data of its claim. A hostPath volume without node affinity does not.
+//! Pins a new pod to the node that has its claim's data. Kubernetes does not, for a hostPath volume without affinity.
 
 use super::{Change, Mutation};
 use crate::admission::Role;
@@ -18,7 +18,7 @@ pub const MUTATION: Mutation = Mutation {
 
 const MAX_WARNINGS: usize = 5;
 
-/// What becomes of one pod.
+/// The node to pin one pod to, if any, and the warnings for it.
 #[derive(Default)]
 struct Plan {
     node: Option<Str>,
@@ -32,7 +32,7 @@ fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     (spec != *source.spec).then_some(spec)
 }
 
-/// Where a new pod will not find its data, or will wait for it in vain.
+/// Warnings for a new pod that will start without its data, or stay Pending because of the pin.
 pub(in crate::admission) fn warnings(cx: &Context<'_>) -> Vec<String> {
     if cx.stage == Stage::Stored || cx.is_system_pod() || !MUTATION.is_made(cx) {
         return Vec::new();

@@ -14,7 +14,7 @@ fn change(cx: &Context<'_>, pod: PodSource<'_>) -> Option<PodSpec> {
     let mut spec = pod.spec.clone();
     for (old, value) in pod.spec.node_selector.iter() {
         let Some(new) = label::successor(old) else { continue };
-        // A pair from the namespace would only be merged in again, and a contradiction must not be hidden.
+        // Keep a label that the namespace would add again, and one that contradicts its successor.
         let is_imposed = cx.imposed().selector.is_some_and(|(imposed, _)| imposed.contains(old));
         let contradicts = spec.node_selector.get(new).is_some_and(|other| other != value);
         if !is_imposed && !contradicts {

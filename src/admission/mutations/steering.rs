@@ -6,7 +6,7 @@ use crate::model::{Expression, LabelSelector, LabelTest, NodeSelector, NodeTerm,
 use crate::scheduler::AdmittedPod;
 use crate::work::{Cost, Work};
 
-/// A node can miss a selector by any of its labels, and each way takes a term. With so many, only the first is kept.
+/// Excluding a selector takes one term for each of its labels. Past this many terms, only its first label is used.
 const MAX_TERMS: usize = 16;
 
 /// A copy of a pod's spec that is being narrowed.
@@ -22,7 +22,7 @@ impl<'p> Steering<'p> {
         Self { spec: pod.spec.clone(), common: pod.constraints.common().copied().collect(), work: pod.facts.work }
     }
 
-    /// Lets the pod use only nodes that match, unless it rules all of them out. Says whether it now does.
+    /// Restricts the pod to the nodes that match. Returns false, and changes nothing, if the pod excludes them all.
     pub fn keep_on(&mut self, selector: &'p LabelSelector) -> bool {
         let has_a_way = |term: &NodeTerm| may_meet(&self.demands(term), selector, self.work);
         let is_possible = match self.spec.required_terms() {
@@ -48,7 +48,7 @@ impl<'p> Steering<'p> {
         true
     }
 
-    /// Keeps the pod off the nodes that match. A term that leaves it no others stays as it is.
+    /// Keeps the pod off the nodes that match. A term that allows only such nodes is left unchanged.
     pub fn keep_off(&mut self, selector: &LabelSelector) {
         self.rewrite_terms(|steering, term, spare_terms| {
             let demands = steering.demands(&term);
@@ -93,7 +93,7 @@ impl<'p> Steering<'p> {
     }
 }
 
-/// Groups mostly differ in the value of one label, so their `NotIn`s share an expression.
+/// Adds a requirement to a term. `NotIn`s on one key are merged, since groups mostly differ in one label's value.
 fn with(mut term: NodeTerm, requirement: &Requirement<'_>) -> NodeTerm {
     let added = Expression::of(requirement.key, requirement.test);
     let is_alike = |other: &&mut Expression| other.key == added.key && matches!(other.test(), LabelTest::NotIn(_));

@@ -24,7 +24,7 @@ impl<'a> Invalid<'a> {
         Self { resource, problem, fix: fix.into() }
     }
 
-    /// `written` stands at `path`.
+    /// `path` is where `written` is in the object.
     fn of(self, subject: &str, written: &ResourceRequirements, path: FieldPath) -> Refusal {
         let Self { resource, problem, fix } = self;
         let is_a_limit = written.limits.contains(resource) && !written.requests.contains(resource);

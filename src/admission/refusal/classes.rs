@@ -12,7 +12,7 @@ const GKE_NODE_LABEL: &str = "cloud.google.com/gke-nodepool";
 const GKE_QUOTA: &str = "gcp-critical-pods";
 
 pub(super) fn of(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Refusal> {
-    // In the copy of a stored pod, these very plugins have written the fields.
+    // A pod from the cluster has these fields because the plugins filled them in.
     let is_a_copy = provenance.is_stored() && pod.object.kind() == Kind::Pod;
     let for_its_fields = if is_a_copy { None } else { of_priority(pod, provenance).or_else(|| of_runtime_class(pod)) };
     for_its_fields.or_else(|| lacking_quota_on_gke(pod))
@@ -27,7 +27,7 @@ fn of_priority(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Refu
     if spec.priority.is_none() && spec.preemption_policy.is_empty() {
         return None;
     }
-    // A workload that is in a cluster may well agree with a default class that the facts lack.
+    // If the PriorityClasses are unknown, a stored workload may match a default class that Berth cannot see.
     if provenance.is_stored() && !pod.facts.knows(Kind::PriorityClass) {
         return None;
     }

@@ -21,7 +21,7 @@ pub struct Refusal {
     pub fix: String,
 }
 
-/// What a pod is held against.
+/// A pod, with the LimitRanges and quotas that apply to it.
 struct Bounds<'p, 'a> {
     pod: &'p AdmittedPod<'a>,
     limits: Vec<(&'a Object, &'a Limit)>,
@@ -30,11 +30,11 @@ struct Bounds<'p, 'a> {
     has_pod_level: bool,
 }
 
-/// At most one for its classes, its ports and each container, and else one for the pod.
+/// At most one refusal each for the pod's classes, its ports and every container; if none, one for the whole pod.
 ///
 /// `None` if a LimitRange or a quota cannot be read.
 pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec<Refusal>> {
-    // Any other pod has been let in.
+    // A pod at any later stage has already reached the webhook or the cluster.
     if pod.stage != Stage::Written {
         return Some(Vec::new());
     }
@@ -55,7 +55,7 @@ pub fn refusals(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Vec
     Some(refusals)
 }
 
-/// On the host's network no port can be mapped to another.
+/// With `hostNetwork`, `hostPort` must equal `containerPort`.
 fn remapped_port(pod: &AdmittedPod<'_>) -> Option<Refusal> {
     if !pod.spec.host_network {
         return None;
@@ -103,7 +103,7 @@ impl Bounds<'_, '_> {
         }
     }
 
-    /// A quota on CPU or memory makes every container name them, unless the pod does so as a whole.
+    /// Under a CPU or memory quota every container must set that resource, unless the pod has pod-level `resources`.
     fn uncounted(
         &self,
         subject: &str,

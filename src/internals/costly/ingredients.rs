@@ -1,6 +1,6 @@
 //! The ways in which a pod spec can be made large. Each adds `count` of something, and they are worst in combination.
 //!
-//! The names of labels, taints, ports and claims are those of the benchmark's cluster, so that they meet something.
+//! The names of labels, taints, ports and claims are those of the benchmark's cluster, so that lookups find matches.
 
 use serde_json::{Value, json};
 
@@ -84,7 +84,7 @@ fn prefer(spec: &mut Value, count: usize, term: &Value) {
     );
 }
 
-/// It takes every one of the expressions to make the clash.
+/// One unsatisfiable term, whose smallest clash needs every one of its expressions.
 fn one_large_clash(spec: &mut Value, count: usize) {
     let mut term = term("k", "In", names(count));
     let excluding = |name: String| json!({"key": "k", "operator": "NotIn", "values": [name]});
@@ -131,7 +131,7 @@ fn claims(spec: &mut Value, count: usize) {
     mount(spec, count, |_| json!({"persistentVolumeClaim": {"claimName": "data-db-0-0"}}));
 }
 
-/// Each is about the pod itself, and has every node's domain counted.
+/// Spread constraints that select the pod itself, so that each counts pods in every node's domain.
 fn own_spreads(spec: &mut Value, count: usize) {
     let own = json!({"matchLabels": {"app": "costly"}});
     let spread =
@@ -139,7 +139,7 @@ fn own_spreads(spec: &mut Value, count: usize) {
     extend(&mut spec["topologySpreadConstraints"], (0..count).map(|_| spread.clone()));
 }
 
-/// Each has every pod and template of the cluster searched in vain.
+/// Affinity terms that match nothing, so that each searches every pod and template of the cluster.
 fn unmatched_terms(spec: &mut Value, count: usize) {
     let nothing = json!({"matchExpressions": [{"key": "k", "operator": "Exists"}]});
     let term = json!({"labelSelector": nothing, "namespaceSelector": {}, "topologyKey": HOSTNAME});

@@ -39,7 +39,7 @@ pub fn from_recipe(recipe: &[u8]) -> Costly {
     loop {
         let mut description = holder.to_owned();
         let mut spec = json!({"containers": [{"name": "app"}]});
-        // A denial has the old object, or what a controller's pod inherits, judged too.
+        // Force a denial, so that the old object, or what a controller's pod inherits, is judged too.
         if holder != "Pod" {
             spec["containers"][0]["ports"] = json!([{"hostPort": 22}]);
         }
@@ -124,7 +124,7 @@ fn holding(holder: &str, spec: Value, count: usize) -> Value {
     }
 }
 
-/// A Pod is created, and all else updated, which has the old object judged too.
+/// A CREATE for a Pod, and an UPDATE for any other kind, so that the old object is judged too.
 fn review_of(holder: &str, object: &Value) -> Value {
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));

@@ -1,4 +1,4 @@
-//! The form in which the index keeps what it is not reading: a tenth of the size, and quick to undo.
+//! A compact binary encoding for objects in the index: a tenth of their size in memory, and quick to decode.
 //!
 //! It never leaves the process, so it has no version. serde cannot make it: the serde form of these types is that of
 //! Kubernetes, which spells out every field's name and each quantity as text.
@@ -24,7 +24,7 @@ pub trait Pack {
     fn unpack(input: &mut &[u8]) -> Self;
 }
 
-/// Implements [`Pack`] for a struct, given all its fields: a bit for each that is not empty, and then those.
+/// Implements [`Pack`] for a struct, given all its fields: a bitmap of the non-empty fields, then their values.
 macro_rules! pack_fields {
     ($name:ident { $($field:ident),* $(,)? }) => {
         const _: () = assert!(<[&str]>::len(&[$(stringify!($field)),*]) <= 64);
@@ -68,7 +68,7 @@ impl<'a> FieldWriter<'a> {
         self
     }
 
-    /// The bits are known last, but needed first.
+    /// Moves the bitmap in front of the fields: it is complete only now, but the reader needs it first.
     pub fn finish(self) {
         let end = self.out.len();
         self.present.pack(self.out);

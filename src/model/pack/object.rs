@@ -8,7 +8,7 @@ use crate::model::{Annotations, Body, Budget, Kind, Meta, Object, TypeMeta};
 use crate::text::Str;
 
 impl Object {
-    /// Whether the index keeps it packed. Of any other object, only the metadata would come back.
+    /// Whether the index keeps the object packed. Packing any other object would lose all but its metadata.
     ///
     /// A claim reads every capacity of its class, and every free volume, so those cost too much to unpack.
     pub fn is_kept_packed(&self) -> bool {

@@ -47,8 +47,8 @@ impl Task {
         self.reply(Response::mutated(&self.review.uid, &mutated)?, log_mutations(&self.review, object, &mutated))
     }
 
-    /// What is not judged, or not given its namespace's selector, could be anything. So it passes only in a trial run,
-    /// or where it is there already.
+    /// For an object that is too large or costly to judge or mutate. It could hold anything, so it is allowed only in a
+    /// trial run, or in an update that leaves its spec unchanged.
     pub(super) fn answer_past_limit(&self, object: &Object, cause: &str) -> serde_json::Result<Answer> {
         let is_new = !self.review.keeps_its_spec;
         let is_denied = is_new && self.policy.max_action() == Action::Deny;
@@ -83,7 +83,7 @@ fn add<const N: usize>(path: [&str; N], value: Value) -> PatchOperation {
     PatchOperation::Add(AddOperation { path: PointerBuf::from_tokens(path), value })
 }
 
-/// `None` if the object has the label.
+/// The operation that sets the label `key` to `true`; `None` if the object already has the label.
 fn label(object: &Object, key: &str) -> Option<PatchOperation> {
     match &object.meta.labels {
         labels if labels.contains(key) => None,

@@ -1,7 +1,7 @@
 //! What the Secret holds, and the steps by which it is renewed. Time is an argument, so nothing here waits.
 //!
-//! A rotation has three steps, each after the one before has rested: trust a new CA beside the old, serve a
-//! certificate from the new one, and drop the old.
+//! A CA rotation has three steps, with a wait after each: trust a new CA beside the old, serve a certificate from the
+//! new CA, and drop the old CA.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -25,7 +25,7 @@ const PEM_END: &str = "-----END CERTIFICATE-----";
 pub struct Material {
     /// The CAs to trust, the newest first.
     pub bundle: String,
-    /// Of the newest CA.
+    /// The private key of the newest CA.
     ca_key: String,
     pub certificate: String,
     pub key: String,

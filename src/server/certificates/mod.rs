@@ -24,7 +24,7 @@ use crate::load::Api;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(5);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(20);
-/// How many rounds a step of a rotation rests, so that every replica and API server has seen it before the next.
+/// How many rounds to wait between the steps of a rotation, so that every replica and API server has seen each.
 const RESTING_ROUNDS: u32 = 6;
 
 /// The loop, and what it remembers from round to round.
@@ -113,7 +113,7 @@ impl Keeper {
         Ok(())
     }
 
-    /// Takes the Secret one step on if that is due, and gives what it then holds.
+    /// Creates or renews the Secret's contents if that is due, and returns them.
     async fn keep_secret(&self) -> anyhow::Result<Material> {
         let name = &self.secret_name;
         let found = self.secrets.get_opt(name).await.with_context(|| format!("cannot read the Secret {name}"))?;

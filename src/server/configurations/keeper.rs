@@ -24,10 +24,10 @@ use crate::work::Work;
 
 const INTERVAL: Duration = Duration::from_secs(5);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a secret lasts where the webhooks fail closed: at most, and after a call has failed.
+/// How long a secret path lasts with `failurePolicy: Fail`: normally, and after a failed call, which may leak it.
 const SECRET_LIFETIME: Duration = Duration::from_secs(300);
 const SECRET_LIFETIME_AFTER_FAILURE: Duration = Duration::from_secs(10);
-/// The manifests give it to the replicas that run with `--manage-webhooks`. Any other takes only the plain paths.
+/// The label of replicas that run with `--manage-webhooks`. Replicas without it serve only the plain paths.
 const MANAGING_LABEL: &str = "berth/manages-webhooks";
 
 pub struct Keeper {
@@ -87,7 +87,7 @@ impl Keeper {
             }
             shared.read_at.send_replace(started);
             health.note(result, &state);
-            // Anyone can wake it, and must not get it to flood the API server.
+            // Any caller can wake this loop, so pause to avoid flooding the API server.
             tokio::time::sleep(SHORT_PAUSE).await;
             let _ = tokio::time::timeout(INTERVAL, shared.wake.notified()).await;
         }
@@ -119,7 +119,7 @@ impl Keeper {
         repaired.and(looked)
     }
 
-    /// Patches the configurations, and leaves them as they then are.
+    /// Patches both configurations, and updates the arguments with the results.
     async fn repair(
         &mut self,
         validating: &mut Option<Configuration>,
@@ -161,7 +161,7 @@ impl Keeper {
         Ok(())
     }
 
-    /// While no replica ran, every call failed. So a replica that starts makes new ones.
+    /// Whether to renew the secret paths. Always at start: calls that failed while Berth was down may have leaked them.
     fn are_secrets_due(&self, fails_closed: bool, shared: &Configurations) -> bool {
         let Some((_, since)) = &self.secrets else { return true };
         let has_failed_call = shared.has_failed_call.load(Ordering::Relaxed);
@@ -183,7 +183,7 @@ impl Keeper {
         Ok(wrong.map(|hook| json!({"name": hook.name, "clientConfig": {"service": {"path": wanted}}})).collect())
     }
 
-    /// A configuration that a user wrote keeps working, although anyone can then call its path.
+    /// Keeps open the paths that users' own webhook configurations call, although anyone can then call them.
     async fn look_for_foreign_paths(&mut self, own: &[&Webhook]) -> anyhow::Result<()> {
         let params = ListParams::default();
         let validating = self.validating.list(&params).await.context("cannot list the validating webhooks")?;

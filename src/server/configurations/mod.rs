@@ -26,12 +26,12 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What the keeper and the handlers share.
 pub(super) struct Configurations {
-    /// `None` until they have been read.
+    /// `None` until the configurations have been read.
     open: ArcSwapOption<OpenPaths>,
     wake: Notify,
-    /// When the latest round that has ended began.
+    /// The start time of the keeper's last finished round.
     read_at: watch::Sender<Instant>,
-    /// Someone has called `/validate` or `/mutate` since the last round. It may be for a configuration of a user's own.
+    /// Whether `/validate` or `/mutate` was called since the last round, perhaps through a user's own configuration.
     has_plain_call: AtomicBool,
     /// A call has failed, and an API server that fails closed prints the path in the requester's error.
     has_failed_call: AtomicBool,
@@ -65,7 +65,7 @@ impl Configurations {
                 return false;
             }
         }
-        // The selector guard must be on by the time that Berth is seen to work, since it could go down right after.
+        // On the first call, wait for the keeper to switch the selector guard on: Berth could go down right after.
         if endpoint == Endpoint::Mutate && !self.is_reached.swap(true, Ordering::Relaxed) {
             self.wait_for_a_new_round().await;
         }

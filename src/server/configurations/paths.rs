@@ -1,7 +1,7 @@
-//! The paths at which reviews are taken.
+//! The URL paths at which reviews are accepted.
 //!
-//! The API server sends no credentials unless its own flags say so, and managed clusters allow none. What only it
-//! knows is the path in a webhook configuration, which no tenant can read. So Berth puts a secret there.
+//! The API server sends no credentials unless its flags say so, and managed clusters do not allow that. But tenants
+//! cannot read a webhook configuration, so Berth authenticates the API server by a secret in the path.
 
 use std::fmt::Write;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::server::Endpoint;
 
-/// For how long a path is still taken once no configuration has it, since an API server may be a moment behind.
+/// How long a path is still accepted after it leaves the configurations, since an API server may lag behind.
 const GRACE: Duration = Duration::from_secs(5);
 const SECRET_BYTES: usize = 16;
 
@@ -38,7 +38,7 @@ impl Endpoint {
     }
 }
 
-/// Each path, with the end of its grace once it is no longer in use.
+/// The accepted paths. One that is no longer in use has the time at which its grace period ends.
 #[derive(Default)]
 pub(super) struct OpenPaths(Vec<(String, Option<Instant>)>);
 
@@ -56,7 +56,7 @@ impl OpenPaths {
     }
 }
 
-/// It takes the same time wherever two differ.
+/// Compares in constant time, so that timing does not leak the secret.
 fn is_same(left: &str, right: &str) -> bool {
     let differences =
         left.bytes().zip(right.bytes()).fold(0, |differences, (left, right)| differences | (left ^ right));

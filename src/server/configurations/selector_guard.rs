@@ -1,7 +1,7 @@
-//! Switches the ValidatingAdmissionPolicy that refuses a pod without its namespace's selector while no replica answers.
+//! Switches the selector guard: a ValidatingAdmissionPolicy that refuses pods without their namespace's node selector.
 //!
-//! That policy reads two annotations of the MutatingWebhookConfiguration. It must be on only while every replica would
-//! merge the same selector, or it would refuse pods that Berth has answered for.
+//! The guard covers for Berth while it is down, and reads two annotations of the MutatingWebhookConfiguration. It must
+//! be on only while every replica would merge the same selector, or it would refuse pods that Berth has handled.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::policy::Policy;
 /// `on`, `off`, or `off until TIME`.
 pub(super) const SWITCH: &str = "berth/selector-guard";
 const DEFAULT_SELECTOR: &str = "berth/default-node-selector";
-/// The policy lets a pod with this label pass: Berth has seen it, and has left it without the selector.
+/// The guard lets a pod with this label pass: Berth has seen the pod, and has left it without the selector.
 pub const LACKS_SELECTOR_LABEL: &str = "berth/lacks-namespace-selector";
 
 const PAUSED: &str = "off until ";
@@ -36,10 +36,10 @@ pub(super) struct Wish {
 pub(super) struct Situation<'a> {
     /// The value of [`SWITCH`].
     pub switch: &'a str,
-    /// Its wish has changed, and other replicas may still have the one before.
+    /// This replica's `Wish` has changed, and other replicas may still have the old policy.
     pub others_may_differ: bool,
     pub has_older_replica: bool,
-    /// The API server has called its `/mutate`.
+    /// The API server has called this replica's `/mutate`.
     pub is_reached: bool,
     pub now: Timestamp,
 }

@@ -47,7 +47,7 @@ impl Configuration {
         self.metadata.annotations.as_ref().and_then(|annotations| annotations.get(key)).map_or("", String::as_str)
     }
 
-    /// The patch that changes these webhooks and annotations, unless someone else has changed it since it was read.
+    /// A patch for these webhooks and annotations; `None` if nothing changes. It fails if `resourceVersion` is stale.
     pub fn patch(&self, webhooks: Vec<Value>, mut annotations: BTreeMap<&str, String>) -> Option<Patch<Value>> {
         annotations.retain(|key, value| self.annotation(key) != value);
         if webhooks.is_empty() && annotations.is_empty() {

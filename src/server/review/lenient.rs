@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use super::shape::Shape;
 use crate::model::{Accepted, JsonObject, Kind, WorkloadKind, api_group};
 
-/// Of one object. With these, no review takes more than 250 ms or 64 MiB.
+/// Limits on one object. With these, no review takes more than 250 ms or 64 MiB.
 const MAX_VALUES: usize = 100_000;
 const MAX_MAPS_IN_LISTS: usize = 30_000;
 /// A custom resource is read into a tree first, which takes three times as long.
@@ -26,7 +26,7 @@ pub(super) fn read(reader: JsonObject<'_>, json: &str) -> Result<Accepted, Unrea
     reader.read_accepted(json).map_err(if kind.is_extension() { Unreadable::PastLimit } else { Unreadable::Malformed })
 }
 
-/// Of a built-in kind only some fields are kept, and only their lists can take much more memory than their text.
+/// A built-in kind is limited only by its lists, since its other fields take little more memory than their text.
 pub(super) fn check_size(shape: &Shape, is_kept_whole: bool) -> Result<(), Unreadable> {
     let past =
         |limit: usize, what: &str| Err(Unreadable::PastLimit(format!("it has more than the limit of {limit} {what}")));
@@ -42,7 +42,7 @@ pub(super) fn check_size(shape: &Shape, is_kept_whole: bool) -> Result<(), Unrea
     Ok(())
 }
 
-/// Whether two objects have the same text in `spec`, and have their pods there.
+/// Whether two objects have the same text in `spec`, and their kind keeps all its pods under `spec`.
 pub(super) fn have_equal_pods(reader: JsonObject<'_>, new: &str, old: &str) -> bool {
     #[derive(Deserialize)]
     struct WithSpec<'a> {

@@ -28,18 +28,18 @@ pub struct Review {
     pub is_dry_run: bool,
     /// `None` for a request that Berth is not registered for, which is allowed unread.
     pub object: Option<Object>,
-    /// Only its name is known if it cannot be read, so that all in the new object is new.
+    /// If the old object cannot be read, only its name is kept, so every violation counts as new.
     pub old: Option<Object>,
     /// The mistyped values of `object`, if there are any.
     pub issues: Option<Box<ParseIssues>>,
-    /// Why only the name of `object` is known, if that is so.
+    /// The limit that `object` exceeds, if any. Only its name is then known.
     pub past_limit: Option<String>,
     /// Whether an object that is past a limit is updated without a change to its pods, as when it loses a finalizer.
     pub keeps_its_spec: bool,
     body_bytes: usize,
 }
 
-/// What else the API server knows of the requester. Only its own authorizers make anything of it.
+/// The requester's `uid` and `extra`. Berth only passes them on in a SubjectAccessReview.
 #[derive(Debug, Default)]
 pub struct Credentials {
     pub uid: Option<Str>,

@@ -1,4 +1,4 @@
-//! The serde visitors that read a review's objects on the spot, as the kind that the request has named by then.
+//! The serde visitors that read a review in one pass, parsing its objects as the kind that the request named earlier.
 //!
 //! Derived code would have to keep each object as text and read it afterwards. `docs/performance.md` says what that
 //! second pass costs.
@@ -38,7 +38,7 @@ enum Key {
 #[derive(Clone, Copy)]
 pub(super) struct Reading<'a> {
     pub custom: &'a [WorkloadKind],
-    /// If not, the objects are kept as text, and read with care afterwards.
+    /// Whether to parse the objects in this pass. If not, they are kept as text for the `lenient` reader.
     pub is_on_the_spot: bool,
 }
 
@@ -71,7 +71,7 @@ impl<'de> Visitor<'de> for Envelope<'_> {
     }
 }
 
-/// An object of the request. The API server names the kind first, so that it can be read on the spot.
+/// An object of the request. The API server sends `kind` first, so the object can usually be parsed at once.
 #[expect(clippy::large_enum_variant, reason = "two of these live on the stack; a box would cost every request")]
 enum Slot<'de> {
     Read(Option<Object>),

@@ -34,7 +34,7 @@ pub(super) fn check_files(folder: &Path, bounds: &Bounds) -> Result<Option<TempD
         !is_ignored && !entry.path().parent().is_some_and(|parent| parent.ends_with(GIT_FOLDER))
     });
     let mut entries: Vec<DirEntry> = Vec::new();
-    // A link is given before anything behind it.
+    // The walk yields a link before anything behind it.
     for entry in walker.build().flatten() {
         if entry.path_is_symlink() && !bounds.contain(entry.path()) {
             return Err(refusal(entry.path()));
@@ -67,13 +67,13 @@ fn ignored_by(ignore_file: &Path, folder: &Path) -> Gitignore {
     let mut patterns = GitignoreBuilder::new(folder);
     let text = if ignore_file.is_file() { read_text(ignore_file).unwrap_or_default() } else { String::new() };
     for line in text.lines().filter(|line| !line.contains(['[', '{', '\\', '!'])) {
-        // A pattern that is left out only makes the search longer.
+        // Skipping an invalid pattern is safe: it only means that more files are checked.
         let _ = patterns.add_line(None, line);
     }
     patterns.build().unwrap_or_else(|_| Gitignore::empty())
 }
 
-/// Helm resolves a schema's references against the top of the file system.
+/// Refuses a schema that refers to a file, which Helm would resolve from the root of the file system.
 pub(super) fn check_schemas(files: &ChartFiles) -> Result<(), FileError> {
     let names_a_file = |entry: &Entry| {
         let target = entry.node.as_text().unwrap_or_default().to_ascii_lowercase();

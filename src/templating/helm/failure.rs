@@ -1,4 +1,4 @@
-//! Says in our words why Helm failed. Of Helm's error, only what the chart itself spells out is repeated.
+//! Explains why Helm failed. Helm's error may hold secrets, so only text that is also in the chart is quoted.
 
 use super::Chart;
 use super::files::ChartFiles;
@@ -55,7 +55,7 @@ fn template_line(word: &str, files: &ChartFiles) -> Option<String> {
     Some(line.map_or(name.into(), |line| format!("{name}:{line}")))
 }
 
-/// The start of a message, as far as it stands in a template. What follows may be a value that was put in.
+/// The longest start of a message that appears in a template. The rest may be a value, and so a secret.
 fn written_part(message: &str, files: &ChartFiles) -> Option<String> {
     let message = clip(message.split(" Use --debug flag").next()?.trim(), MAX_QUOTED_CHARS);
     let templates = || files.0.iter().flat_map(|part| part.templates.values());

@@ -18,7 +18,7 @@ use crate::syntax::{Tree, decode};
 const MAX_CHARTS: usize = 1_000;
 const SCHEMA_FILE: &str = "values.schema.json";
 
-/// A chart, then its subcharts. What cannot be read is left out: Helm has not missed it, and it only serves to trace.
+/// A chart, then its subcharts. Unreadable files are skipped, since these are used only to trace findings.
 pub struct ChartFiles(pub Vec<Part>);
 
 /// The chart itself, or one subchart under one of its names.

@@ -38,7 +38,7 @@ const MAX_RELEASE_NAME: usize = 53;
 /// A chart, by its `Chart.yaml`.
 pub struct Chart(Arc<SourceFile>);
 
-/// What has come of a chart.
+/// The result of building a chart.
 pub struct Build {
     pub output: ManifestFile,
     chart_name: String,
@@ -55,7 +55,7 @@ pub struct Inputs {
 }
 
 impl Chart {
-    /// The tool reports a file that cannot be read.
+    /// An unreadable file is not an error here, since Helm will report it.
     pub fn at(file: &Path) -> Self {
         Self(SourceFile::read(file).unwrap_or_else(|_| SourceFile::unread(file)))
     }
@@ -78,7 +78,7 @@ impl Chart {
     fn has_dependency(&self, name: &str) -> bool {
         let dependencies = self.0.trees().first().and_then(|tree| tree.get("dependencies"));
         let listed = dependencies.map_or(&[][..], Tree::items);
-        // A chart of the first API version lists them in another file.
+        // A chart with `apiVersion: v1` lists its dependencies in `requirements.yaml`.
         listed.is_empty() || listed.iter().any(|dependency| dependency.text_at("name") == Some(name))
     }
 
@@ -96,7 +96,7 @@ impl Chart {
         let folder = copy.as_ref().map_or(folder.as_path(), |copy| copy.path());
         let mut args: Vec<OsString> = vec!["template".into(), folder.into()];
         args.push(format!("--namespace={}", options.namespace).into());
-        // Under one name, the objects and labels of all charts would be taken for each other's.
+        // Name each release after its chart. With one release name, different charts' objects and labels would collide.
         if label::is_dns_subdomain(self.name()) && self.name().len() <= MAX_RELEASE_NAME {
             args.push(format!("--name-template={}", self.name()).into());
         }

@@ -1,7 +1,7 @@
 //! Traces a value of a rendered object to the values file that has it, or else to the template.
 //!
-//! No template is run here. A value counts if it equals what was rendered. Where chance could explain that, or where
-//! several do, the template must also name it. If that does not settle it, the finding stays with the template.
+//! No template is run here. A value is the source if it equals what was rendered. If that could be chance, or several
+//! values are equal, the template must also name it. Failing that, the finding points at the template.
 
 use std::path::Path;
 
@@ -15,9 +15,9 @@ use crate::syntax::{FieldPath, Scalar, Span, Step, Tree, Value};
 use crate::templating::only;
 use crate::templating::same::is_same;
 
-/// Words that nearly every toleration or expression has, so that they point nowhere.
+/// Keys whose values nearly all tolerations and expressions share, so that they identify no source.
 const COMMON_KEYS: [&str; 2] = ["operator", "effect"];
-/// With more, a value is no expression or toleration, and no one of them stands for it.
+/// A value with more scalars is larger than an expression or a toleration, and is not traced by one of them.
 const MAX_SCALARS: usize = 4;
 /// Large charts have some hundred values that are `1`.
 const MAX_CANDIDATES: usize = 500;
@@ -95,7 +95,7 @@ impl Search<'_> {
         helpers.chain([self.template]).map(|input| input.file.text.as_str())
     }
 
-    /// Among those that the template's chart can see. `None` if there are too many to tell apart.
+    /// The values equal to `wanted` that the template's chart can see. `None` if there are too many to tell apart.
     fn values_like(&self, wanted: &Tree) -> Option<Vec<FieldPath>> {
         let is_visible = |steps: &[Step]| {
             steps.first().and_then(Step::key) == Some("global")
@@ -106,7 +106,7 @@ impl Search<'_> {
         (alike.len() <= MAX_CANDIDATES).then(|| visible.cloned().collect())
     }
 
-    /// Those of which most of the surroundings were copied too, such as the whole list around a toleration.
+    /// The candidates whose enclosing values also match the output best, such as the whole list around a toleration.
     fn most_alike(&self, copies: Vec<FieldPath>) -> Vec<FieldPath> {
         let rendered: Vec<FieldPath> = self.path.ancestors().collect();
         best(copies, |copy| {

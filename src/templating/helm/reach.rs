@@ -13,11 +13,11 @@ const PLACING_WORDS: [&str; 7] = ["selector", "affinity", "toleration", "spread"
 pub struct Piece {
     pub path: FieldPath,
     pub text: String,
-    /// A chart may change its form, as from a selector to an affinity, but keeps these.
+    /// The words to look for in the output. They survive if a chart turns, say, a selector into an affinity.
     words: Vec<String>,
 }
 
-/// Those of the placement field `field`, which stands at `path`.
+/// Splits the placement field `field`, which is at `path`, into pieces.
 pub fn pieces(field: &str, path: &FieldPath, value: &Tree) -> Vec<Piece> {
     let piece = |step: Option<Step>, part: &Tree| {
         let mut words = Vec::new();

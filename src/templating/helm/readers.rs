@@ -16,7 +16,7 @@ struct Reader<'a> {
     text: &'a str,
     references: Vec<Reference<'a>>,
     dumps: bool,
-    /// It gets at values in a way that names none, as `index .Values` does.
+    /// The template uses `.Values` as a whole, as in `index .Values`, and so may read any value.
     takes_all_values: bool,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Readers<'a> {
         Self(readers)
     }
 
-    /// False only if no template names the value, passes on one around it, or picks a field of its name from one.
+    /// False only if no template names the value, dumps a value around it, or picks a field of its name from one.
     pub fn may_read(&self, path: &FieldPath) -> bool {
         let mut has_one_around = false;
         for reader in &self.0 {
@@ -60,7 +60,7 @@ impl<'a> Readers<'a> {
     }
 }
 
-/// Whether a template takes a field from a value that it does not name in the same breath: `$pod.name`, or `"name"`.
+/// Whether a template reads a field without a `.Values` path, as in `$pod.name` or `"name"`.
 fn picks(text: &str, name: &str) -> bool {
     let is_loose = |at: usize| {
         let chain = text.get(..at).and_then(|before| before.rsplit([' ', '(', ')', '{', '\n']).next());

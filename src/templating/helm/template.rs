@@ -7,7 +7,7 @@ use crate::syntax::{FieldPath, Step};
 pub struct Reference<'a>(Vec<&'a str>);
 
 impl<'a> Reference<'a> {
-    /// Those in a text of the chart whose values stand at `scope`. All of `.Values` is none, as it says nothing.
+    /// The references in a template of the chart whose values are at `scope`. A bare `.Values` is not counted.
     pub fn all_in(text: &'a str, scope: &'a [String]) -> impl Iterator<Item = Self> {
         text.split(".Values.").skip(1).filter_map(move |after| {
             let name = after.split(|c: char| !c.is_alphanumeric() && !matches!(c, '.' | '_')).next()?;
@@ -22,7 +22,7 @@ impl<'a> Reference<'a> {
         self.0.iter().zip(steps).all(|(key, step)| step.key().is_none_or(|other| other == *key))
     }
 
-    /// How many keys it has. The more, the more it says.
+    /// How many keys it has. A deeper reference is more specific.
     pub fn depth(&self) -> usize {
         self.0.len()
     }

@@ -1,4 +1,4 @@
-//! Finds the line of a template that writes a field, by its indentation. Where several may, there is none.
+//! Finds the line of a template that writes a field, by indentation. If several could, it falls back to an outer field.
 
 use super::template::{has_word, label_key, writes_key};
 use crate::manifest::{Made, SourceFile};

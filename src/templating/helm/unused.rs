@@ -1,4 +1,4 @@
-//! Finds what is lost of a chart's values: placement fields that are in nothing that it renders, or stand twice.
+//! Finds placement fields in a chart's values that have no effect: those that are never rendered, and duplicate keys.
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
@@ -19,7 +19,7 @@ use crate::model::{Kind, Object, ParseIssues, TypeMeta, UnusedValue, resembled};
 use crate::syntax::{FieldPath, Step, Tree, documents};
 use crate::templating::tool::Failure;
 
-/// Of the places where a chart takes a field, a hint is made from the first so many.
+/// The most paths that are considered for the hint about where a chart reads a field.
 const MAX_PLACES: usize = 200;
 
 /// One unused field, and the file that it is reported in.
@@ -30,7 +30,7 @@ pub struct Unused {
     value: UnusedValue,
 }
 
-/// The fields of one build. `output` is what it has rendered.
+/// The unused fields of one build. `output` is what it rendered.
 pub fn find(Inputs { chart, files, values }: &Inputs, output: &str) -> Vec<Unused> {
     let rendered = LazyCell::new(|| Rendered::of(output));
     let readers = LazyCell::new(|| Readers::of(files));
@@ -59,7 +59,7 @@ pub fn find(Inputs { chart, files, values }: &Inputs, output: &str) -> Vec<Unuse
     unused
 }
 
-/// Each with the field that it is, or is a misspelling of.
+/// The placement fields among the values, each with its correctly spelled name.
 fn placement_fields(values: &Values) -> Vec<(FieldPath, &'static str, &Tree)> {
     let mut fields: Vec<(FieldPath, &'static str, &Tree)> = Vec::new();
     values.walk(&mut |steps, value| {
@@ -96,7 +96,7 @@ fn places_of(field: &str, readers: &Readers<'_>, values: &Values) -> BTreeSet<St
     places
 }
 
-/// Without `path` itself.
+/// The `places` other than `path`, those with the longest common prefix first.
 fn nearest_first(path: &FieldPath, places: &BTreeSet<String>) -> Vec<String> {
     let own = path.to_string();
     let shared_keys =
@@ -106,9 +106,9 @@ fn nearest_first(path: &FieldPath, places: &BTreeSet<String>) -> Vec<String> {
     others
 }
 
-/// A file for each values file of which something is lost.
+/// A `ManifestFile` for each values file that has an unused or duplicate placement field.
 ///
-/// What goes to every chart is unused only if every chart was built and none has a use for it.
+/// A value from `--values` or `--set` is unused only if every chart was built and none uses it.
 pub fn lost_values(builds: &[Result<Build, Failure>], overrides: &Overrides, namespace: &str) -> Vec<ManifestFile> {
     let mut misses: HashMap<&FieldPath, usize> = HashMap::default();
     for unused in builds.iter().flatten().flat_map(|build| &build.unused).filter(|unused| unused.is_for_all) {

@@ -26,9 +26,9 @@ pub struct Overrides {
 /// The values that the templates see.
 pub struct Values {
     pub merged: Tree,
-    /// The one that wins first.
+    /// In order of precedence, highest first.
     layers: Vec<Layer>,
-    /// The merged values, for when there is a finding to trace.
+    /// The paths of the merged values, by `fingerprint`. Built only when a finding is traced.
     by_fingerprint: OnceLock<HashMap<u64, Vec<FieldPath>>>,
 }
 
@@ -182,7 +182,7 @@ fn walk_from<'v>(value: &'v Tree, trail: &mut Vec<Step>, visit: &mut impl FnMut(
     }
 }
 
-/// One for each document of a file, the last first, moved down to where its chart's values stand.
+/// One layer for each document of a file, the last first, nested under the keys of `scope`.
 fn layers_of(file: &SourceFile, scope: &[String], source: &Source) -> Vec<Layer> {
     let mut layers = Vec::new();
     for mut tree in file.trees().iter().rev().cloned() {

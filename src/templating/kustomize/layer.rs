@@ -33,7 +33,7 @@ pub struct Layer {
     /// The kustomizations of the folders that it names.
     pub base_files: Vec<PathBuf>,
     pub component_files: Vec<PathBuf>,
-    /// The same, once they have been read.
+    /// The layers of `base_files` and `component_files`, once they have been read.
     pub bases: Vec<LayerId>,
     pub components: Vec<LayerId>,
     /// The files that it names.
@@ -48,11 +48,11 @@ pub struct Layer {
 /// One change that a layer makes.
 pub struct Patch {
     pub file: Arc<SourceFile>,
-    /// As a part of an object.
+    /// The change, in the form of a partial object.
     pub tree: Tree,
-    /// The `path` of a JSON patch.
+    /// The `path` of a JSON patch operation.
     pub pointer: Option<FieldPath>,
-    /// What it says of the objects that it is for, in the form of a patch's `target`.
+    /// Which objects the patch applies to, in the form of a patch's `target`.
     pub target: Tree,
 }
 
@@ -109,7 +109,7 @@ impl Layer {
         self.names_in(lists).filter_map(Tree::as_text).map(|name| self.path_of(name))
     }
 
-    /// Without `..`, unless a link makes that lead elsewhere.
+    /// Resolves a name against the kustomization's folder. Removes `..`, unless a symlink makes that lead elsewhere.
     fn path_of(&self, name: &str) -> PathBuf {
         let joined = self.file.path.with_file_name("").join(name);
         let plain = normalized(&joined);
@@ -211,7 +211,7 @@ fn all_lists() -> Vec<&'static str> {
     INPUT_LISTS.into_iter().chain(PATCH_LISTS).collect()
 }
 
-/// Anything but a plain file could block.
+/// Reads only regular files, since a pipe or a device could block.
 fn read_file(path: &Path) -> Option<Arc<SourceFile>> {
     if path.is_file() { SourceFile::read(path).ok() } else { None }
 }

@@ -21,7 +21,7 @@ use crate::manifest::{ManifestFile, ReadOptions};
 /// The kustomizations under the paths of a run, and all that they include.
 pub struct Kustomizations {
     layers: Arc<[Layer]>,
-    /// The first so many are under the paths.
+    /// How many of `layers`, from the start, were found under the paths. The rest are only included.
     found: usize,
     /// By the real path of their file.
     ids: HashMap<PathBuf, LayerId>,
@@ -38,7 +38,7 @@ pub struct Root {
 }
 
 impl Kustomizations {
-    /// Takes the files that are called as kustomizations are.
+    /// `files` are those with a kustomization's file name.
     pub fn load(files: &[&Path], bounds: &Bounds) -> Self {
         let mut layers: Vec<Layer> = Vec::new();
         let mut ids: HashMap<PathBuf, LayerId> = HashMap::default();
@@ -57,12 +57,12 @@ impl Kustomizations {
         Self { layers: layers.into(), found, ids }
     }
 
-    /// Whether a file is one of them.
+    /// Whether a file is one of the loaded kustomizations.
     pub fn has(&self, file: &Path) -> bool {
         file.canonicalize().is_ok_and(|file| self.ids.contains_key(&file))
     }
 
-    /// Those that none includes, and one of each circle, so that the tool can say what is wrong with it.
+    /// The kustomizations that no other includes, and one from each cycle, so that Kustomize can report the cycle.
     pub fn roots(&self) -> Vec<Root> {
         let included: HashSet<LayerId> = self.layers.iter().flat_map(Layer::included).collect();
         let (inner, outer): (Vec<LayerId>, Vec<LayerId>) = (0..self.found).partition(|id| included.contains(id));

@@ -13,7 +13,7 @@ use crate::templating::same::find_same;
 
 /// Kustomize refuses circles, so this only guards the stack.
 const MAX_DEPTH: usize = 100;
-/// As far as from an expression to one of its values. A change deeper inside is not about the value as a whole.
+/// How deep a patch may reach into a value and still count as its source: from an expression to one of its values.
 const MAX_STEPS_INSIDE: usize = 2;
 
 /// What an object is called at some stage.
@@ -80,7 +80,7 @@ impl Root {
         if !is_no_value && let Some(patch) = last_change_inside(&lineage, name, made, path) {
             return Some(SourcePlace { file: patch.file.clone(), span: Some(patch.tree.span), depth: Some(0) });
         }
-        // What an object lacks, or is as a whole, is best mended in its base.
+        // A missing field, or a finding about a whole spec, is best fixed in the base.
         let (file, base) = lineage.base.filter(|_| is_no_value)?;
         Some(SourcePlace {
             file: file.clone(),
@@ -89,7 +89,7 @@ impl Root {
         })
     }
 
-    /// Without a base unless exactly one fits.
+    /// The object's lineage. It has a base only if exactly one base object matches.
     fn lineage<'a>(&'a self, name: Name<'a>) -> Lineage<'a> {
         let mut found = self.lineages(self.id, name, 0);
         if found.len() > 1 {
@@ -140,7 +140,7 @@ impl Root {
 }
 
 impl Lineage<'_> {
-    /// The one that the object ends up in.
+    /// The namespace that the object ends up in.
     fn namespace(&self) -> Option<&str> {
         let of_base = || Name::of(self.base?.1)?.namespace;
         self.layers.iter().find_map(|layer| layer.text_at("namespace")).or_else(of_base)

@@ -1,4 +1,4 @@
-//! The pods of other workloads that are about to take room. After a drain, many are made in the same moment.
+//! Other workloads' pods that will soon compete for the same nodes. After a drain, many are created at once.
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef};
 use crate::model::{Kind, NO_DEFAULTS, Object, Resources, UNREACHABLE};
@@ -8,14 +8,14 @@ use crate::work::{Allowance, Cost, Work};
 const MAX_STEPS: usize = 100_000;
 const CONTROLLERS: [Kind; 4] = [Kind::ReplicaSet, Kind::StatefulSet, Kind::ReplicationController, Kind::Job];
 
-/// So many pods that each ask for the same.
+/// A number of pods with equal requests.
 pub(super) struct Rivals {
     pub count: i64,
     pub requests: Resources,
 }
 
-/// Those that wait for the scheduler, that a controller has yet to make, or that are about to lose their node. `None`
-/// in a large cluster.
+/// The pods that wait for the scheduler, are yet to be created, or are about to lose their node. `None` if the search
+/// exceeds `MAX_STEPS`, as in a large cluster.
 pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Rivals>> {
     let allowance = Allowance::in_all(MAX_STEPS as i64);
     let work = allowance.work();
@@ -25,7 +25,7 @@ pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Riva
     let paid = |pod: &PodRef<'_>| work.pay(Cost::COPY + pod.reading_cost());
     let waiting = cluster.pods.iter().filter(|pod| pod.is_waiting() && pod.unscheduled().is_none()).take_while(paid);
     let others = waiting.filter(|pod| own.is_none_or(|own| !cluster.belongs_to(*pod, own)));
-    // The cache hears of an eviction no sooner than the controller does, but of the cordon well before.
+    // The cache sees a cordon well before the evictions, so count the pods on such nodes as needing a new node.
     let staying = staying_nodes(&cluster.nodes, work);
     let leaving =
         cluster.pods.iter().filter(|pod| pod.is_running() && pod.node().is_some_and(|id| !staying.contains(id)));
@@ -40,7 +40,7 @@ pub(super) fn rivals(cluster: &Cluster, own: Option<&Object>) -> Option<Vec<Riva
     (!work.is_spent()).then_some(found)
 }
 
-/// All but those that are cordoned or unreachable.
+/// The nodes that are neither cordoned nor unreachable.
 fn staying_nodes(nodes: &Nodes, work: Work<'_>) -> NodeSet {
     let unreachable = nodes.taints_on(nodes.all(), work).into_iter().filter(|(taint, _)| taint.key == UNREACHABLE);
     unreachable.fold(nodes.except(nodes.cordoned()), |staying, (_, tainted)| staying.without(tainted))

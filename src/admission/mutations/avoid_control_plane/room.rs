@@ -1,7 +1,7 @@
-//! Whether the nodes that a steered pod is left with can take it now. A pod's affinity cannot be changed later.
+//! Whether a pod still fits once it is kept off the control plane. Its affinity cannot be changed after creation.
 //!
-//! Controllers make pods faster than they are bound, so each would see the same free place. The question is
-//! therefore asked for all the replicas that still need a node, and with other workloads' pods that are on their way.
+//! Controllers create pods faster than the scheduler binds them, so each pod would see the same free capacity. The
+//! check therefore covers all the replicas that still need a node, and other workloads' upcoming pods.
 
 use std::cell::LazyCell;
 
@@ -12,7 +12,7 @@ use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
 use crate::work::Cost;
 
-/// With so many places to spare, a node's worth, other workloads are not looked at.
+/// With room for this many more pods (one node's default limit), other workloads are not considered.
 const PLENTY: i64 = 110;
 
 pub(super) enum Room {
@@ -31,7 +31,7 @@ impl Room {
         let meta = &pod.object.meta;
         let owner = meta.controller().and_then(|owner| pod.facts.cluster.owner(&meta.namespace, owner));
         let replicas = owner.and_then(Object::pods_at_once).unwrap_or(1);
-        // Mostly there is so much room that it does not matter how many of them run already.
+        // First try with all replicas. Usually they fit, and the running ones need not be counted.
         let room = Self::for_replicas(pod, owner, replicas, &[]);
         if matches!(room, Self::Enough) {
             return room;
@@ -45,7 +45,7 @@ impl Room {
 
     fn for_replicas(pod: &AdmittedPod<'_>, owner: Option<&Object>, replicas: i64, leaving: &[PodRef<'_>]) -> Self {
         let mut result = Filters::without(pod, pod.all_claims(), leaving).run();
-        // A claim that is not there yet, or not bound, holds the pod up on every node alike.
+        // A missing or unbound claim blocks the pod on every node alike, so try again without claims.
         if result.refusal.is_some() {
             result = Filters::without(pod, &[], leaving).run();
         }
@@ -59,13 +59,13 @@ impl Room {
     }
 }
 
-/// Whether so many pods like it fit on nodes that each have room for one.
+/// Whether `wanted` copies of the pod fit on the `feasible` nodes.
 fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
     let (nodes, work) = (pod.nodes(), pod.facts.work);
     let has_domains = |key: &str, least: i64| {
         !feasible.is_within(nodes.with_key(key)) || nodes.values_on(key, feasible, least, work).len() as i64 >= least
     };
-    // Such a spread still counts the nodes that the pod is steered off, and stalls while they stay empty.
+    // These spread constraints still expect the excluded nodes' domains, and block pods while those stay empty.
     let stalls = |spread: &Spread| {
         spread.node_affinity_policy.as_deref() == Some("Ignore")
             || spread.min_domains.is_some_and(|least| !has_domains(&spread.topology_key, least))
@@ -80,13 +80,13 @@ fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
     pod.ports.is_empty() && places.fold(0, i64::saturating_add) >= wanted
 }
 
-/// At least one, since the node is feasible.
+/// How many copies of the pod fit on the node. At least one, since the node is feasible.
 fn places_on(node: NodeRef<'_>, pod: &AdmittedPod<'_>) -> i64 {
     let free = |resource: &str| node.node.allocatable.contains(resource).then(|| node.free(resource));
     pod.copies_within(free).map_or(i64::MAX, |(copies, _)| copies.max(1))
 }
 
-/// Whether other workloads' pods could leave fewer than `wanted` places. It errs towards yes.
+/// Whether other workloads' pods could leave room for fewer than `wanted` copies. True when in doubt.
 fn is_contested(pod: &AdmittedPod<'_>, owner: Option<&Object>, feasible: &NodeSet, wanted: i64) -> bool {
     if feasible.len() as i64 >= wanted.saturating_add(PLENTY) {
         return false;
