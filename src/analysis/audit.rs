@@ -28,7 +28,7 @@ pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>
         let pods = pods_by_owner.remove(&object.reference()).unwrap_or_default();
         audit.add(object.scope(), object.reference(), judge_stored(object, &pods, cluster, context));
     }
-    // What is left has no template among the facts, so its pods speak for it: one of each shape.
+    // The remaining owners have no known template, so one of their pods is judged for each distinct spec.
     for (owner, pods) in pods_by_owner {
         let names = name_patterns(&owner, &pods);
         for alike in PodRef::by_spec(pods) {
@@ -73,7 +73,7 @@ impl Audit {
     }
 }
 
-/// Names for an override that covers these pods and, where their names share the owner's, their successors.
+/// Name patterns for an override. `owner-*` also covers future pods, where the pods are named that way.
 fn name_patterns(owner: &Reference, pods: &[PodRef<'_>]) -> BTreeSet<Str> {
     let prefix = format!("{}-", owner.name);
     let pattern = |pod: &PodRef<'_>| {

@@ -4,7 +4,7 @@ use crate::engine::RunContext;
 use crate::index::{Cluster, NodeSet};
 use crate::work::Work;
 
-/// So many of its nodes that etcd, if it runs on them, has no quorum.
+/// The loss of so many control-plane nodes that etcd, if it runs on them, has no quorum.
 pub(super) struct ControlPlaneLoss {
     pub nodes: NodeSet,
     all: usize,

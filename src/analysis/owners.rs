@@ -1,4 +1,4 @@
-//! Sorts a cluster's pods by the object that answers for them.
+//! Groups a cluster's pods by their topmost controller.
 
 use std::collections::BTreeMap;
 
@@ -19,7 +19,7 @@ pub fn by_owner(cluster: &Cluster, is_wanted: impl Fn(PodRef<'_>) -> bool) -> BT
     pods_by_owner
 }
 
-/// Whether it has a pod template, and no other known object answers for it.
+/// Whether the object has a pod template, and no known controller above it.
 pub(super) fn is_topmost_workload(object: &Object, cluster: &Cluster) -> bool {
     let known_owner = || cluster.owner(&object.meta.namespace, object.meta.controller()?);
     object.kind().is_workload() && object.pods().next().is_some() && known_owner().is_none()
@@ -54,7 +54,7 @@ impl PodCounts {
 impl PodCount {
     /// How many pods serve once some are gone, each given by whether it was ready.
     pub fn left_without(self, gone: impl Iterator<Item = bool>) -> usize {
-        // If none is ready, readiness tells none from another: a file may simply give no status.
+        // If no pod is ready, the file may simply have no status, so every running pod counts.
         if self.ready == 0 {
             return self.running.saturating_sub(gone.count());
         }

@@ -1,4 +1,4 @@
-//! What decides where a pod runs, and Berth cannot work out. No answer that rests on it is given bare.
+//! What affects where a pod runs, but is not modelled. An answer that depends on it comes with a caveat.
 
 use crate::scheduler::AdmittedPod;
 use crate::text::{Str, quoted};

@@ -1,4 +1,4 @@
-//! What a violation consists in, as a value. It tells a new violation from an old one, whatever the wording.
+//! A violation's identity as data. Comparing two tells a new violation from an old one, whatever the wording.
 
 use crate::constraints::Requirement;
 use crate::model::validation::Flaw;
@@ -64,7 +64,7 @@ pub enum OffendingValue {
     Taint(Taint),
     Toleration(Toleration),
     Flaw(Flaw),
-    /// Values that offend only in this combination.
+    /// Values that break the rule only together.
     Together(Vec<OffendingValue>),
 }
 
@@ -80,12 +80,12 @@ pub enum Demand {
     Invalid,
 }
 
-/// How bad an offence is, where that can change. Less of an old offence is not new.
+/// How bad a violation is. An update that makes an old violation smaller adds nothing new.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Extent {
     /// It is there or it is not.
     Fixed,
-    /// Nothing stands in the way of what the pod asks for any more, which is worse than only asking.
+    /// The pod can really get to the nodes that it asks for, which is worse than only asking.
     Effective,
     /// A number of pods, or of volumes.
     Pods(i64),
@@ -108,7 +108,7 @@ impl Extent {
 }
 
 impl OffendingValue {
-    /// The address is no part of it.
+    /// Without the address.
     pub fn port(port: HostPort<'_>) -> Self {
         Self::Port { number: port.number, protocol: port.protocol.into() }
     }
@@ -118,7 +118,7 @@ impl OffendingValue {
         Self::Address { number: port.number, protocol: port.protocol.into(), ip: port.ip.into() }
     }
 
-    /// Whether it passes a test, or a culprit does that includes it, as all addresses include one.
+    /// Whether this value passes the test, or a wider one does: a port on all addresses includes one address.
     pub fn is_or_is_within(&self, test: impl Fn(&Self) -> bool) -> bool {
         let Self::Address { number, protocol, .. } = self else { return test(self) };
         test(self) || test(&Self::Address { number: *number, protocol: protocol.clone(), ip: Str::default() })
@@ -132,12 +132,12 @@ impl OffendingValue {
         }
     }
 
-    /// Ports that offend as one, since a pod needs them all on one node.
+    /// Ports that count as one value, since a pod needs them all on one node.
     pub fn ports(ports: &[HostPort<'_>]) -> Self {
         Self::Together(ports.iter().copied().map(Self::port).collect())
     }
 
-    /// The time limit is no part of it.
+    /// Without `tolerationSeconds`.
     pub fn toleration(toleration: &Toleration) -> Self {
         Self::Toleration(toleration.without_time_limit())
     }

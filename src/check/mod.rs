@@ -29,7 +29,7 @@ pub struct Rule {
     pub default: Action,
     /// Replaces `default` for DaemonSets, unless a policy sets the rule.
     pub for_daemonsets: Option<Action>,
-    /// The ids of the rules whose findings make this one's a mere follow-on.
+    /// If any of these rules has a finding, this rule's would only be its consequence, and is left out.
     pub follows: &'static [&'static str],
     pub checks: &'static [Check],
     /// The Markdown file beside the rule. [`Page`] has the format.
@@ -51,7 +51,7 @@ pub enum Topic {
 /// One function of a rule, by what it looks at.
 #[derive(Clone, Copy)]
 pub enum Check {
-    /// What a document says that its object does not hold.
+    /// What went wrong in parsing a document, which its object does not show.
     Document(fn(&ParseIssues, &mut Reporter<'_>)),
     Namespace(fn(&Context<'_>, &Namespace, &mut Reporter<'_>)),
     Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter<'_>)),

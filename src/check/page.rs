@@ -35,7 +35,7 @@ const GOOD: &str = "Good:";
 pub const EXAMPLE_CLUSTER: &str = include_str!("../../examples/cluster.yaml");
 
 impl Page {
-    /// What is missing from the page stays empty, which the catalogue's test does not let pass.
+    /// A part that the page lacks stays empty. A test fails on that.
     pub fn of(rule: &Rule) -> Self {
         let (explanation, examples) = rule.page.split_once("\n\n").unwrap_or((rule.page, ""));
         let mut page = Self { explanation: explanation.replace('\n', " "), examples, ..Self::default() };

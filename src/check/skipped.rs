@@ -24,7 +24,7 @@ pub enum Missing {
     /// The pod that a chart or an operator makes from some fields.
     WholePod,
     Variable,
-    /// No fact, but the steps that it would have taken.
+    /// The review ran out of its work limit.
     Work,
 }
 
@@ -50,7 +50,7 @@ impl fmt::Display for Missing {
 }
 
 impl Missing {
-    /// What a rule lacks that needs the whole object.
+    /// Why a rule that needs the whole object cannot run on a partial one.
     pub fn beside(completeness: Completeness) -> Option<Self> {
         match completeness {
             Completeness::Whole => None,
@@ -89,7 +89,7 @@ impl Skipped {
         self.0.iter().filter(|(_, missed)| *missed == missing).map(|(rule, _)| *rule).collect()
     }
 
-    /// Takes back that a rule missed this.
+    /// Undoes `add`.
     pub fn remove(&mut self, rule: &str, missing: Missing) {
         self.0.retain(|skipped| *skipped != (rule, missing));
     }

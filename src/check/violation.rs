@@ -13,25 +13,25 @@ use crate::work::{Cost, REVIEW_STEPS, Work};
 #[derive(Clone, Debug)]
 pub struct Violation {
     pub fingerprint: Fingerprint,
-    /// What stands at the field, where the culprit is only its path. A baseline records both.
+    /// The value at the field, if the fingerprint holds only its path. A baseline records both.
     pub value: Option<String>,
     /// For people only. No decision reads it.
     pub message: String,
     pub hint: String,
     /// What supports the message, such as the scheduler's own sentence.
     pub notes: Vec<String>,
-    /// Where the culprits stand, the main one first.
+    /// The fields to point at, the main one first.
     pub places: Vec<Place>,
     /// The strongest action that it may get, whatever the policy says.
     pub ceiling: Action,
     /// The rule that gives the same cause. Both findings count, but text shows them as one.
     pub restates: Option<&'static str>,
     pub when: When,
-    /// It is about what a change of a Namespace could let its workloads do, whether or not any would.
+    /// The finding is that a Namespace's update opens nodes to its pods, even if no workload would use them.
     pub widens_namespace: bool,
 }
 
-/// When a violation does its harm. What happens only later is no cause of what is wrong now.
+/// When a violation does its harm. A `Later` finding does not hide a `Now` one as its consequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum When {
     Always,
@@ -132,7 +132,7 @@ impl<'a> Reporter<'a> {
 }
 
 impl Violation {
-    /// Stands for whatever a rule that denies would have found with more work.
+    /// The finding of a denying rule that ran out of work before it could finish.
     pub fn unfinished() -> Self {
         Self {
             fingerprint: OffendingValue::Unknown.into(),
@@ -152,7 +152,7 @@ impl Violation {
         self.fingerprint.offending_values == [OffendingValue::Unknown]
     }
 
-    /// The path of the main culprit, as reports show it.
+    /// The path of the main field, as reports show it.
     pub fn field(&self) -> String {
         self.places.first().map(|place| place.path.to_string()).unwrap_or_default()
     }
@@ -163,7 +163,7 @@ impl Violation {
         self
     }
 
-    /// Says what stands at a field that is the culprit.
+    /// Records the value at a field whose path is the fingerprint.
     pub fn holds(&mut self, value: impl Into<String>) -> &mut Self {
         self.value = Some(value.into());
         self
@@ -200,7 +200,7 @@ impl Violation {
         self
     }
 
-    /// For where the cause lies elsewhere, or denying would do harm.
+    /// Caps the action at a warning, for when the object is not to blame, or a denial would do harm.
     pub fn never_deny(&mut self) -> &mut Self {
         self.ceiling = Action::Warn;
         self

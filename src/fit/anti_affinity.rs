@@ -8,7 +8,7 @@ use crate::model::{Kind, Object, label};
 use crate::scheduler::{AdmittedPod, PodMatcher};
 use crate::work::Cost;
 
-/// How many of the pod's domains the other pods that a term is about take at the least.
+/// The least number of the pod's domains that are taken by other workloads' pods which match a term.
 #[derive(Default)]
 struct Taken {
     domains: i64,
@@ -24,7 +24,7 @@ impl<'p> Capacity<'p> {
         plenty: i64,
     ) -> Option<Self> {
         let key = matcher.term.topology_key.as_str();
-        // Anti-affinity does not bind on a node without the key.
+        // Anti-affinity has no effect on a node without the key.
         if !pod.nodes_after_volumes().is_within(pod.nodes().with_key(key)) {
             return None;
         }
@@ -38,7 +38,7 @@ impl<'p> Capacity<'p> {
 }
 
 impl Taken {
-    /// The more of what runs today, and of what the templates call for.
+    /// The larger of two counts: by today's pods, and by the workloads' templates.
     fn of(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> Self {
         let by_templates = Self::by_templates(cx, pod, matcher);
         let by_pods = Self::by_pods(cx, pod, matcher);

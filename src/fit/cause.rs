@@ -115,7 +115,7 @@ impl<'p> Cause<'p> {
         if selected.is_empty() {
             return nearest_miss(&pod.constraints, pod.facts).map(Self::Label);
         }
-        // What is no label key is a variable, or another rule's.
+        // A key that is not valid is a variable, or `selector-invalid` reports it.
         let mut keys = pod.topology_keys().filter(|key| label::is_key(key));
         keys.find(|key| !selected.overlaps(pod.nodes().with_key(key))).map(Self::TopologyKey)
     }

@@ -28,7 +28,7 @@ pub struct Row {
     pub field: String,
     /// What tells findings of one rule apart.
     pub offending_values: Vec<OffendingValue>,
-    /// What stands at the field, where that is the culprit.
+    /// The value at the field, if the fingerprint holds only its path.
     pub(super) value: Option<String>,
     restates: Option<&'static str>,
     /// `None` for an object of the cluster.

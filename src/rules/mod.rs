@@ -39,14 +39,14 @@ static FAMILIES: &[&[Rule]] = &[
     pending::RULES,
 ];
 
-/// Constraints that are broken in themselves, after which nothing is worth predicting.
+/// The rules about constraints that are invalid or contradictory. After one of them, no prediction is useful.
 const BROKEN_CONSTRAINTS: &[&str] = &["selector-invalid", "selector-conflict", "affinity-unsatisfiable"];
-/// The same, or no node to predict anything about.
+/// Those, and the rule that finds no node at all.
 const NO_NODE: &[&str] = &["selector-invalid", "selector-conflict", "affinity-unsatisfiable", "no-matching-node"];
-/// The same, or no room for its replicas whatever else holds.
+/// Those, and the rule that finds too few nodes for the host ports.
 const NO_ROOM: &[&str] =
     &["selector-invalid", "selector-conflict", "affinity-unsatisfiable", "no-matching-node", "host-port-capacity"];
-/// The same, or an update that is stuck for a plainer reason.
+/// Those, and the rules that give a simpler reason for a stuck update.
 const NO_ROOM_TO_UPDATE: &[&str] = &[
     "selector-invalid",
     "selector-conflict",
@@ -68,7 +68,7 @@ pub fn find(id: &str) -> Option<&'static Rule> {
     all().find(|rule| rule.id == id)
 }
 
-/// Whether the findings of any rule are follow-ons of this one's.
+/// Whether another rule lists this one in its `follows`.
 pub fn is_followed(rule: &Rule) -> bool {
     all().any(|other| other.follows.contains(&rule.id))
 }

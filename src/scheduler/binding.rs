@@ -16,7 +16,7 @@ pub struct Unbindable {
 }
 
 impl Unbindable {
-    /// Claims of whose supply too little is known rule out no node.
+    /// A claim rules out no node if its class or the volumes are not known.
     pub fn of(claims: &[Claim<'_>], facts: Facts<'_>) -> Self {
         let unbound =
             facts.work.each(claims, Cost::GLANCE).filter_map(|claim| claim.unbound()?.supply(&claim.name, facts));

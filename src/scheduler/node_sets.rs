@@ -2,16 +2,16 @@
 //!
 //! | set | the nodes of the set above that ... | from |
 //! |---|---|---|
-//! | selected | have the labels, or the name, that the pod asks for | [`NodeSets`] |
-//! | permitted | have no lasting taint that keeps it off | [`NodeSets`] |
-//! | placeable | have its topology keys | [`NodeSets`] |
-//! | eligible | are large enough when empty | [`NodeSets`] |
-//! | usable | can reach its volumes, or get them | [`AdmittedPod::nodes_after_volumes`] |
-//! | feasible | the scheduler could pick now, given cordons, transient taints and other pods | `Filters::run` |
+//! | `selected` | have the labels, or the name, that the pod asks for | [`NodeSets`] |
+//! | `after_taints` | have no lasting taint that keeps it off | [`NodeSets`] |
+//! | `after_topology` | have its topology keys | [`NodeSets`] |
+//! | `after_size` | are large enough when empty | [`NodeSets`] |
+//! | after volumes | can reach its volumes, or get them | [`AdmittedPod::nodes_after_volumes`] |
+//! | `feasible` | the scheduler could pick now, given cordons, transient taints and other pods | `Filters::run` |
 //!
-//! Down to `usable` it does not matter what runs on a node, so those sets are what rules reason with. Pods are
-//! resized, so a rule about where a pod must never land stops at `after_topology`. `nodeName` skips the scheduler, so for
-//! such a pod the sets heed no taint or topology key.
+//! Only the last depends on what runs on a node, so rules reason with the others. "The nodes that it may use", in a
+//! message, are those after volumes. A pod can be resized, so a rule about where it must never land stops at
+//! `after_topology`. `nodeName` skips the scheduler, so for such a pod the sets heed no taint or topology key.
 
 use std::collections::BTreeSet;
 
@@ -60,12 +60,12 @@ impl NodeSets {
 }
 
 impl<'a> AdmittedPod<'a> {
-    /// Its selected, permitted, placeable and eligible nodes.
+    /// The nodes that are left after its selectors, taints, topology keys and size.
     pub fn node_sets(&self) -> &NodeSets {
         self.memo.node_sets.get_or_init(|| NodeSets::of(self))
     }
 
-    /// The eligible nodes from which its volumes can be reached, and for which its unbound claims can get one.
+    /// Those of `after_size` from which its volumes can be reached, and for which its unbound claims can get one.
     pub fn nodes_after_volumes(&self) -> &NodeSet {
         self.memo.after_volumes.get_or_init(|| {
             let reaching = reaching(self.claims(), self.node_sets().after_size.clone(), self.facts);

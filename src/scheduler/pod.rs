@@ -66,7 +66,7 @@ pub struct AdmittedPod<'a> {
     pub ports: Vec<HostPort<'a>>,
     /// The node that the pod asks for by name. Not the node that a stored pod was bound to.
     pub node_name: Option<&'a str>,
-    /// What it is held against.
+    /// The cluster that it is checked against.
     pub facts: Facts<'a>,
     pub admission: &'a dyn Admission,
     pub memo: Memo<'a>,

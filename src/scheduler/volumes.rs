@@ -47,7 +47,7 @@ impl<'a> AdmittedPod<'a> {
         pinned
     }
 
-    /// The node to which `pin-local-data` has held it. That is no wish of the pod's own.
+    /// The node to which `pin-local-data` has pinned the pod, as opposed to one that the pod asks for.
     pub fn data_pin(&self) -> Option<&'a Str> {
         let node = self.spec.held_to_node()?;
         let may_be_pinned = self.object.kind() == Kind::Pod && self.facts.cluster.pins.is_some();

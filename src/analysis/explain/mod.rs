@@ -46,7 +46,7 @@ pub struct Explanation {
     pub diagnosis: Option<Diagnosis>,
     /// For each of the scheduler's reasons, its nodes by the exact cause.
     pub causes: BTreeMap<Reason, Vec<Rejection>>,
-    /// Where it would fit by preempting, if it fits nowhere.
+    /// The nodes where it would fit by preempting. Empty if it fits some node anyway.
     pub preemptible: NodeSet,
     pub pools: PoolSummary,
     pub groups: Vec<ReachedGroup>,
@@ -126,7 +126,7 @@ fn replaced_pods<'a>(request: &Request<'a>, facts: Facts<'a>) -> Vec<PodRef<'a>>
     if is_short || own.iter().any(|pod| pod.is_waiting()) { Vec::new() } else { own }
 }
 
-/// With those of the first replica of a StatefulSet that has no node, or else of the first.
+/// The pod's claims. For a StatefulSet, with those of the first replica that fits nowhere, or else of the first.
 fn claims_to_explain<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Vec<Claim<'a>> {
     let mut first = None;
     let mut has_tried_a_new_one = false;

@@ -1,4 +1,4 @@
-//! Says what an explanation leaves out, so that "Fits" is never said bare about what was not judged.
+//! Says what an explanation leaves out, so that "fits" never comes without its caveats.
 
 use super::claim_caveats;
 use crate::admission::{Completeness, Context, class_references, refusals};

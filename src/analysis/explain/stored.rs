@@ -1,4 +1,4 @@
-//! Explains what is in a cluster already. Where a workload has a pod that waits for a node, that pod speaks for it.
+//! Explains what is in a cluster already. If a workload has a Pending pod, that pod is explained, not the template.
 
 use foldhash::HashSet;
 

@@ -16,10 +16,11 @@ use crate::model::{Kind, Object, Reference};
 use crate::scheduler::filters::Filters;
 use crate::scheduler::{AdmittedPod, WhichTaints};
 
-/// Those of a cluster whose next pod has somewhere to run today.
+/// A cluster's dormant workloads whose next pod has somewhere to run today.
 pub struct Dormant {
     templates: Vec<Template>,
-    /// Each under one node that it can use, and so is safe while that is unchanged; under `None` if it needs a pool.
+    /// Each template is filed under one node that it can use, and is checked again only if that node changes.
+    /// One that needs a pool is filed under `None`.
     by_node: HashMap<Option<NodeId>, Vec<usize>>,
 }
 
@@ -57,7 +58,7 @@ pub enum NextPlacement {
 }
 
 impl NextPod {
-    /// Whether it is open if any harm comes: a pool may add a node, or the workload may never want a pod again.
+    /// Whether the harm is uncertain: a pool may add a node, or the workload may never want a pod again.
     pub fn is_uncertain(&self) -> bool {
         matches!(self.answer, NextPlacement::Perhaps(_)) || self.activity == Activity::Unknown
     }
@@ -158,7 +159,7 @@ impl Simulation<'_> {
         if !open_nodes(pod, &claims).without(&self.dead).without(&self.added).is_empty() {
             return None;
         }
-        // It was left to a pool before, and what that rests on is not the change's doing.
+        // It already needed a pool before the change, so any doubt about that pool is not new.
         if before.is_empty() && pod.pools_ever(&claims).can_grow() {
             return None;
         }

@@ -1,4 +1,4 @@
-//! What a successor's place rests on that no fact shows.
+//! The assumptions, beyond the known facts, under which a replacement can run.
 
 use foldhash::HashSet;
 

@@ -65,13 +65,13 @@ pub struct Simulation<'a> {
 pub enum Departure {
     /// Through the eviction API, once its budget allows.
     Evicted,
-    /// At once.
+    /// Without an eviction, so no budget applies.
     Deleted,
-    /// The same, for the successor of the pod of this name.
+    /// The scheduler deletes it to make room for the replacement of the pod `by`.
     Preempted { by: String },
-    /// At once, but some day, and for a reason of its own.
+    /// It keeps running. The simulation restarts it only to see whether a later restart would work.
     Restarted,
-    /// It does not leave. Its fate says what would happen if it did.
+    /// It is blocked and stays. Its `replacement` says what would happen if it left.
     Supposed,
 }
 
@@ -82,7 +82,7 @@ pub struct DisplacedPod {
     pub workload: Reference,
     pub departure: Departure,
     pub replacement: Replacement,
-    /// Why its budget does not let it go. It is then still on its node, and its fate is supposed.
+    /// Why its budget refuses the eviction. The pod then stays, and `replacement` is only hypothetical.
     pub held_back: Option<String>,
     /// Why the drain hangs if this pod is evicted before others, which kubectl leaves to chance.
     pub may_hang: Option<String>,
@@ -104,7 +104,7 @@ impl DisplacedPod {
         matches!(self.departure, Departure::Preempted { .. }) && self.priority() < 0
     }
 
-    /// What the place of its successor rests on; nothing if that has none.
+    /// The assumptions under which its replacement can run. None if that is not placed.
     pub fn doubts(&self) -> impl Iterator<Item = &Doubt> {
         let (of_pod, of_pool) = match &self.replacement {
             Replacement::Placed(placement) => (self.doubts.as_slice(), placement.host.doubt()),

@@ -15,7 +15,8 @@ use crate::work::Work;
 
 /// Every node has some of each. Where a pool does not say how much, it suffices.
 const BASIC_RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
-/// What a node of any instance type has. Of more, a pool that names its types needs a node to show for it.
+/// Every instance type has this much. If a pool lists its types, a larger request is in doubt unless a node of
+/// such a type shows that it fits.
 const SMALL_AMOUNTS: [(&str, Quantity); 2] = [("cpu", Quantity::ONE), ("memory", Quantity::whole(2 << 30))];
 /// A kubelet or a cloud gives them to every node, though no pod asks.
 const USUAL_LABELS: [&str; 3] = [label::OS, label::ARCH, label::ZONE];
@@ -59,7 +60,7 @@ impl NewNode {
     }
 }
 
-/// `invented` is the key of a label whose value nothing vouches for.
+/// `invented` is the key of a label whose value no node has and the pool does not list.
 fn doubt(offer: &PoolOffer<'_>, pod: &AdmittedPod<'_>, members: &NodeSet, invented: Option<&str>) -> Option<Doubt> {
     let doubt = |what: String, remedy: &'static str| {
         Some(Doubt { condition: format!("if the pool {} {what}", quoted(&offer.pool.name)), remedy })

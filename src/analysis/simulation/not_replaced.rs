@@ -20,10 +20,10 @@ pub struct NotReplaced {
     pub ends_workload: bool,
 }
 
-/// A cause in words that are the same for all the pods that have it.
+/// A cause without the names of pods or claims, so that replicas with the same cause can be grouped.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SharedCause {
-    /// Such as "in eu-west-1a". Those of several pods are told as one.
+    /// `place` is like "in eu-west-1a". The disks of several pods are reported together.
     Disk {
         place: String,
     },

@@ -12,7 +12,7 @@ use crate::model::{
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
 
-/// Who makes it, so that the overrides for its workload reach it.
+/// The replacement is admitted as this user's, so that its workload's overrides apply to it.
 static CONTROLLER: User = User { username: Str::const_new("system:kube-controller-manager"), groups: Vec::new() };
 
 /// The successor of `old`, before admission. It keeps the name, the phase and the readiness of `old`.
@@ -59,7 +59,7 @@ fn template_of<'a>(old: &'a Object, workload: &Reference, facts: Facts<'a>) -> O
     (!keeps_its_revision).then_some((maker, template))
 }
 
-/// What admission gave the old pod and will give again, where the facts do not let Berth work it out.
+/// Copies what admission added to the old pod, where Berth lacks the facts to work that out again.
 fn add_unforeseen(old: &PodSpec, new: &mut PodSpec, namespace: &str, facts: Facts<'_>) {
     for (before, containers) in
         [(&old.init_containers, &mut new.init_containers), (&old.containers, &mut new.containers)]

@@ -127,7 +127,7 @@ pub fn play(
     }
 }
 
-/// Whether it serves now, and is not its kubelet's own.
+/// Whether the pod is running, and is no mirror pod.
 fn is_at_stake(pod: &Object) -> bool {
     !pod.is_ending() && pod.meta.annotations.mirror.is_none()
 }
@@ -171,7 +171,7 @@ fn lost_zones(event: &Event<'_>, nodes: &Nodes) -> Option<LabelSelector> {
 
 /// Gives the pods that keep running on a node that would no longer take them.
 fn edit_nodes(event: &Event<'_>, edit: &Edit, pods: Vec<Object>, simulation: &mut Simulation<'_>) -> Vec<Object> {
-    // What was amiss before is not the change's doing.
+    // A node that would not have taken the pod before the change is not held against the change.
     let before: Vec<Welcome> = pods.iter().map(|pod| welcome(pod, &[], simulation)).collect();
     for name in &event.nodes {
         simulation.cluster.edit_node(name, |labels, spec| edit.apply(labels, &mut spec.taints));
@@ -212,7 +212,7 @@ enum Welcome {
     Unusable,
 }
 
-/// `added` are taints that count even if they are of a sort that passes.
+/// `added` are the new taints, which count even if they are transient.
 fn welcome(pod: &Object, added: &[Taint], simulation: &Simulation<'_>) -> Welcome {
     let node = pod.as_pod().map(|pod| simulation.cluster.nodes.named(&pod.spec.node_name)).unwrap_or_default();
     let answer = simulation.with_successor(pod, |successor| {

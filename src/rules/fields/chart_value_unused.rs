@@ -1,4 +1,4 @@
-//! Words the values that `templating::helm` finds in no rendered pod.
+//! Reports the values that `templating::helm` finds in no rendered pod.
 
 use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{ParseIssues, UnusedValue};

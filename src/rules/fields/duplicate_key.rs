@@ -1,4 +1,4 @@
-//! Words the repeated keys that `model::issues` finds in a document.
+//! Reports the repeated keys that `model::parse_issues` finds in a document.
 
 use crate::check::{Check, OffendingValue, Place, Reporter, Rule, Topic};
 use crate::model::{ParseIssues, RepeatedKey};

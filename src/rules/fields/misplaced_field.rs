@@ -1,4 +1,4 @@
-//! Words the stray keys that `model::stray` finds in a document.
+//! Reports the stray keys that `model::stray` finds in a document.
 
 use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
 use crate::model::{ParseIssues, Slip, StrayKey};

@@ -1,4 +1,4 @@
-//! Words what `model::validation` finds, and the values of the wrong type.
+//! Reports what `model::validation` finds, and the values of the wrong type.
 
 use crate::admission::{Completeness, Context};
 use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic, Violation};

@@ -50,7 +50,7 @@ fn diagnose(cause: &Cause<'_>, pod: &AdmittedPod<'_>) -> Diagnosis {
     Diagnosis::new(cause, &Filters::new(pod, &[]), pod.pools_ever(pod.all_claims()))
 }
 
-/// Of a part of a pod only the labels count: the rest may tolerate any taint, but cannot select more nodes.
+/// For a partial pod, only labels are checked. The missing part may add tolerations, but cannot select more nodes.
 fn check_labels_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if cx.provenance.is_whole() {
         return;
@@ -67,7 +67,7 @@ fn check_labels_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
     report.no_node(demands(pod), diagnosis);
 }
 
-/// Without any node, the pools decide for a pod that can only run on theirs.
+/// If no nodes are known, a pod that can only run on the known pools' nodes is checked against those pools.
 fn check_pools_alone(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let is_left_to_them = !pod.nodes().are_known() && pod.spec.uses_default_scheduler();
     if !is_left_to_them || pod.is_bound() || !runs_only_on_known_pools(pod) {
@@ -87,7 +87,7 @@ fn runs_only_on_known_pools(pod: &AdmittedPod<'_>) -> bool {
     pod.facts.knows(Kind::Node) || pod.constraints.always(|wanted| names_only(pod.pools(), wanted, pod.facts.work))
 }
 
-/// That is `node-name-bypass`.
+/// `node-name-bypass` reports this case.
 fn only_the_namespace_rules_out(pod: &AdmittedPod<'_>, node: &str) -> bool {
     let nodes = pod.nodes();
     pod.node_sets().selected.is_empty()

@@ -46,7 +46,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             near.min_by_key(|(taint, _)| (taint.key != toleration.key, distance(&taint.value, &toleration.value)));
         let Some((taint, tainted)) = nearest else { continue };
         let kept_off = pod.facts.describe_nodes(&pod.node_sets().selected.clone().and(tainted));
-        // A key that is nearly right does not entitle its writer to the value.
+        // A tenant who guesses a taint's key must not learn its value from the message.
         let is_shown = taint.value.is_empty() || cx.facts.shows_near_miss(&toleration.value, &taint.value);
         let (near, remedy) = if is_shown {
             (quoted(taint), format!("tolerate `{}`", Toleration::of(taint)))

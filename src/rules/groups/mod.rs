@@ -28,7 +28,7 @@ fn groups_where<'a>(
     for group in &cx.policy().groups {
         match (applies(group, applicant), applicant) {
             (Some(false), _) => {}
-            // A namespace answers for any pod that it may have.
+            // A Namespace is judged for any pod that it may get.
             (Some(true), _) | (None, Applicant::Namespace(_)) => groups.push(group),
             // Any pod of that name may have been created by the time that a Binding is carried out.
             (None, Applicant::Pod(_, None)) if cx.provenance.is_review() => groups.push(group),
@@ -41,7 +41,7 @@ fn groups_where<'a>(
 
 /// Where a scheduler may put the pod; `None` if none will be asked.
 ///
-/// In an audit a bound pod speaks for the next one that its controller makes, unless that will be steered.
+/// In an audit, a bound pod stands in for its controller's next pod, unless a mutation will steer that one.
 fn landing_of<'p>(cx: &Context<'_>, pod: &'p AdmittedPod<'_>, report: &mut Reporter<'_>) -> Option<Landing<'p>> {
     let speaks_for_the_next = cx.provenance.is_stored()
         && pod.object.meta.controller().is_some()
@@ -55,7 +55,7 @@ fn landing_of<'p>(cx: &Context<'_>, pod: &'p AdmittedPod<'_>, report: &mut Repor
     Some(Landing::of(pod))
 }
 
-/// The required terms by which the pod gets somewhere, unless all of them do.
+/// The required terms for which `leaks` holds. Empty if it holds for all, since no single term is then to blame.
 fn leaking_terms(landing: &Landing<'_>, leaks: impl Fn(&Landing<'_>) -> bool) -> Vec<TermId> {
     let mut leaking = Vec::new();
     let mut is_any_tight = false;
@@ -75,19 +75,19 @@ fn term_of(requirement: &Requirement<'_>) -> Option<TermId> {
     }
 }
 
-/// A group, with what else is to blame, if anything is.
+/// The group's name, alone and together with each of the `others`.
 fn offending_values(group: &NodeGroup, others: impl IntoIterator<Item = OffendingValue>) -> Vec<OffendingValue> {
     let name = OffendingValue::Name(group.name.clone());
     let together = others.into_iter().map(|other| OffendingValue::Together(vec![name.clone(), other]));
     [name.clone()].into_iter().chain(together).collect()
 }
 
-/// Pods that are in the wrong place today. To accept them is not to accept a way there for new ones.
+/// Pods that run in the wrong place today. This is a value of its own, so accepting it lets no new pod in.
 fn running_pods_of(group: &NodeGroup) -> OffendingValue {
     OffendingValue::Together(vec![OffendingValue::Name(group.name.clone()), OffendingValue::RunningPods])
 }
 
-/// What is not proven at most warns, and proving it later is new.
+/// An unproven finding only warns. If an update makes it certain, it counts as new.
 fn weigh(violation: &mut Violation, certainty: Certainty) {
     match certainty {
         Certainty::Certain => violation.extent(Extent::Effective),
@@ -104,7 +104,7 @@ fn describe_ground(ground: &Ground<'_>, described: &str, facts: Facts<'_>) -> St
     }
 }
 
-/// Ends a message whose proof is open.
+/// What a message ends with if the finding is unproven.
 fn describe_doubt(reach: &Reach<'_>) -> &'static str {
     match (reach.certainty, &reach.ground) {
         (Certainty::Certain, _) => "",
@@ -130,7 +130,7 @@ fn selector_of(group: &NodeGroup) -> Option<&LabelSelector> {
     group.selectors.first()
 }
 
-/// `place` is what is opened.
+/// `place` names the nodes that are opened.
 fn report_widening(
     widening: &NamespaceWidening<'_>,
     group: &NodeGroup,

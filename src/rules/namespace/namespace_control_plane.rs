@@ -80,7 +80,8 @@ fn check_tolerations(cx: &Context<'_>, namespace: &Namespace, report: &mut Repor
     }
     let members = cx.control_plane_nodes();
     let mut taints = cx.facts.lasting_taints_on(members);
-    // A taint that workers have too opens nothing while another guards the node, unless a pod tolerates that other.
+    // Tolerating one of a node's taints does not open it while another is left. But where the policy denies
+    // `control-plane-tolerated`, every taint counts, since a pod may already tolerate the other one.
     if !cx.denies_tolerating_control_plane() {
         let is_tolerated = |taint: &Taint| {
             cx.facts

@@ -43,7 +43,7 @@ const MAX_MESSAGE_CHARS: usize = 400;
 
 fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let waiting = cx.provenance.pods().waiting;
-    // The pods are the whole object's, so one of its templates answers for them.
+    // The Pending pods belong to the whole object, so only its first template reports them.
     let is_first = || template.object.pods().next().is_some_and(|first| std::ptr::eq(first.spec, template.spec));
     if waiting.is_empty() || !is_first() {
         return;

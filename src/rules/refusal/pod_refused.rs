@@ -1,4 +1,4 @@
-//! Words what `admission` finds when it holds a template against its classes, LimitRanges and quotas.
+//! Reports what `admission` finds when it checks a template against its classes, LimitRanges and quotas.
 
 use crate::admission::quotas::{charges, used_up};
 use crate::admission::{ClassReference, Context, Refusal, class_references, refusals};
@@ -24,7 +24,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    // Any other pod has been let in.
+    // A pod at any later stage has been admitted already.
     if pod.stage != Stage::Written {
         return;
     }

@@ -24,7 +24,7 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    // A pod that has been let in needs its classes no more.
+    // A pod that has been admitted no longer needs its classes.
     if pod.stage == Stage::Written {
         check_classes(pod, report);
     }

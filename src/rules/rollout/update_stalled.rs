@@ -1,4 +1,4 @@
-//! A StatefulSet or a DaemonSet replaces no further pod while it waits for one that will not come round.
+//! A StatefulSet or a DaemonSet replaces no further pod while it waits for one that will never be ready.
 
 use crate::admission::Context;
 use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};

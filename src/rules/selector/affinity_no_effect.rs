@@ -34,8 +34,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     if !cx.provenance.is_whole() && cx.is_garbled(&pod.path("affinity.nodeAffinity")) {
         return report.skip(Missing::Variable);
     }
-    // Terms that can never match are another rule's.
-    // What Berth cannot read may be just what tells two terms apart.
+    // A field that Berth does not know may be the very thing that tells two terms apart.
     let mut terms = pod.spec.required_terms().unwrap_or_default().iter().zip(&pod.constraints.required);
     let is_read_in_part = |(written, read): (&NodeTerm, &Term<'_>)| {
         written.has_unknown_field || read.len() < written.match_expressions.len() + written.match_fields.len()

@@ -28,7 +28,7 @@ pub(super) const RULES: &[Rule] = &[
 
 /// A finding marks at most this many requirements.
 const MAX_MARKS: usize = 12;
-/// A longer list is blamed by its key, or each of the terms that clash with it would keep a copy.
+/// For a longer list of values the fingerprint has only the key. Otherwise each clashing term would copy the list.
 const MAX_BLAMED_VALUES: usize = 64;
 
 /// The clash that keeps a term from ever matching; an empty one for an empty term. A term that is invalid has none.

@@ -30,7 +30,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let own = Conjunction::new(&constraints.own, cx.facts.work);
     let merged = Conjunction::new(constraints.own.iter().chain(&imposed), cx.facts.work);
     let mut clashes = Vec::new();
-    // Terms that are dead by themselves are another rule's.
+    // Other rules report the terms that can never match even without the selector.
     for term in constraints.alternatives().filter(|term| own.admits(*term)) {
         let Some(clash) = merged.clash_with(term) else { return };
         clashes.push(clash);

@@ -41,7 +41,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let (problem, hint) = match peers(cx, pod, &matcher) {
             Peers::WithinReach => continue,
             _ if has_unknown_labels => return report.skip(Missing::Variable),
-            // No labels stand beside such fields, so the pod may be the first of a group.
+            // In a chart's values or a custom resource the pod's own labels are unknown, so it may match itself.
             _ if matches!(pod.site, Site::At(Slot::Fields(_))) => return report.skip(Missing::WholePod),
             Peers::Elsewhere => (
                 format!("none can be in a {} that it may use", label::describe_domain(&term.topology_key)),

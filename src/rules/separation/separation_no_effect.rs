@@ -99,7 +99,7 @@ fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
     }
 }
 
-/// What reads a custom resource or a PodTemplate adds labels of its own, and a variable may come to anything.
+/// False where the labels are not final: an operator adds its own, and a variable may have any value.
 fn misses_own_labels(cx: &Context<'_>, selector: &LabelSelector, pod: &AdmittedPod<'_>) -> bool {
     let has_variables = || {
         let mut values =
@@ -142,7 +142,7 @@ fn check_anti_affinity(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Rep
 fn is_about_no_pod<'a>(cx: &Context<'_>, term: &'a PodTerm, pod: &AdmittedPod<'a>, report: &mut Reporter<'_>) -> bool {
     let Some(selector) = &term.label_selector else { return true };
     let matcher = pod.matcher(term);
-    // A term that is about pods with another value of a label waits for those to come.
+    // With `mismatchLabelKeys`, the term is about other pods that may not exist yet.
     let may_be_own = !misses_own_labels(cx, selector, pod) && matcher.looks_in(pod.namespace());
     if may_be_own || !term.mismatch_label_keys.is_empty() || pod.is_bound() {
         return false;

@@ -55,8 +55,8 @@ impl<'a> NamespaceWidening<'a> {
         let old = cx.old.and_then(Object::as_namespace)?;
         let (before, _) = cx.selector_of(old)?;
         let now = cx.selector_of(namespace).map(|(labels, _)| labels);
-        let issues = before.iter().filter(|(key, value)| now.and_then(|now| now.get(key)) != Some(value));
-        let required: Vec<_> = issues
+        let removed = before.iter().filter(|(key, value)| now.and_then(|now| now.get(key)) != Some(value));
+        let required: Vec<_> = removed
             .map(|(key, value)| vec![Requirement::given(key, LabelTest::NotIn(slice::from_ref(value)))])
             .collect();
         if required.is_empty() {
@@ -97,14 +97,14 @@ impl<'a> NamespaceWidening<'a> {
         Landing::new(&self.constraints, self.nodes.clone(), self.pools.iter().map(|pool| &**pool), self.facts)
     }
 
-    /// Whether it bears on the taints that a group is taken to have.
+    /// Whether the change lets pods past the taints that the policy gives a group.
     pub fn gets_past_taints_of(&self, group: &NodeGroup) -> Option<Certainty> {
         let WideningCause::Toleration(toleration) = self.cause else { return Some(Certainty::Certain) };
         let mut guards = group.taints.iter().filter(|marker| marker.is_lasting(self.facts));
         guards.any(|marker| marker.is_covered_by(toleration)).then_some(Certainty::Certain)
     }
 
-    /// The change itself, which is nothing that the old object could have been guilty of.
+    /// The change itself. The old object cannot have had it, so the finding always counts as new.
     pub fn offending(&self) -> OffendingValue {
         match self.cause {
             WideningCause::Selector { before, now } => {
@@ -114,7 +114,7 @@ impl<'a> NamespaceWidening<'a> {
         }
     }
 
-    /// `place` is what it opens.
+    /// `place` names the nodes that it opens.
     pub fn report<'r>(
         &self,
         offending: OffendingValue,

@@ -36,7 +36,7 @@ struct Exclusive<'p, 'a> {
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    // A controller's pods and ReplicaSets would each find the others, and say nothing that their workload has not.
+    // A managed pod or ReplicaSet would clash with its own siblings. Its workload gets the finding instead.
     if pod.claims().is_empty() || pod.is_bound() || pod.object.is_managed() || pod.is_idle() {
         return;
     }

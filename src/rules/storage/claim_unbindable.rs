@@ -73,7 +73,7 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     let is_left_without_a_node = |claims: &[Claim<'a>]| {
         Unbindable::of(claims, pod.facts).taken_from(nodes.clone()).is_empty() && !pod.pools_ever(claims).can_grow()
     };
-    // Its bound volumes are then what leaves it no node.
+    // Then its bound volumes leave it no node, which `volume-node-conflict` reports.
     if nodes.is_empty() && !pod.node_sets().after_size.is_empty() {
         return false;
     }
@@ -119,7 +119,7 @@ fn report_claim(pod: &AdmittedPod<'_>, claim: &Claim<'_>, obstacle: NoVolume, re
         .hint(obstacle.fix);
 }
 
-/// Whether the free volumes go round, where the claims that one template gives the replicas can get no others.
+/// Reports too few free volumes for the replicas' claims of one template, if no further ones can be provisioned.
 fn check_count<'c, 'a: 'c>(
     pod: &AdmittedPod<'a>,
     claims: impl Iterator<Item = &'c Claim<'a>>,

@@ -53,7 +53,7 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         let violation = report.no_node(OffendingValue::Name(first.name.clone()), at_claim);
         let pairs = bound.iter().map(|(claim, volume)| format!("{} to {}", quoted(&claim.name), quoted(volume.name())));
         violation.notes.insert(0, format!("its claims are bound to volumes with a node affinity: {}", listed(pairs)));
-        // A shared claim is the same trouble for every replica.
+        // A shared claim would give the same finding for every replica.
         if !first.is_templated() {
             return;
         }

@@ -6,7 +6,7 @@ use crate::model::{Labels, PodTerm};
 use crate::scheduler::{AdmittedPod, PodMatcher};
 use crate::work::Cost;
 
-/// Whom a pod must be near.
+/// The pods that a pod's required affinity wants it near.
 pub(super) struct AffinityPeers<'a> {
     pub terms: Vec<PodMatcher<'a>>,
     pub pods: Vec<PodRef<'a>>,

@@ -14,7 +14,7 @@ impl<'a> Filters<'_, 'a> {
         PoolAnswers { pod: self.pod, claims: self.claims, neighbours: neighbours.as_ref() }
     }
 
-    /// `None` if there is no pool, or the pod would be turned down on any node whatever.
+    /// `None` if there is no pool, or the scheduler would refuse the pod on every node, even a new one.
     fn neighbours(&self) -> Option<Neighbours<'a>> {
         if self.pod.pools().is_empty() || self.refusal().is_some() || !self.claim_holders().is_empty() {
             return None;

@@ -13,7 +13,7 @@ pub struct Nominee<'a> {
     pub node: NodeId,
 }
 
-/// Those that a pod has to leave room for, which are all but the ones of lower priority.
+/// The nominated pods that this pod must leave room for: those of the same or a higher priority.
 fn before<'a>(pod: &AdmittedPod<'a>) -> Vec<Nominee<'a>> {
     let cluster = pod.facts.cluster;
     let mut nominees = Vec::new();

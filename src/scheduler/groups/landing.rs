@@ -20,11 +20,11 @@ pub enum Certainty {
     Certain,
 }
 
-/// What shows that a pod can get somewhere.
+/// The evidence that a pod can get somewhere.
 pub enum Ground<'p> {
     Nodes(NodeSet),
     Pool(&'p Pool),
-    /// No node or pool, but what the policy says of the group.
+    /// The group's selector and taints in the policy, where no node or pool of it is known.
     Description,
 }
 
@@ -130,7 +130,7 @@ impl<'p> Landing<'p> {
             return in_pool;
         }
         let certainty = self.outside_description(group)?;
-        // Its other labels then lead to a pool of the group, and to no other.
+        // The pod's other labels match a pool of the group and no pool outside it, which settles the doubt.
         let is_explained = certainty == Certainty::Unproven && self.on_known(group, members).is_some();
         (!is_explained).then_some(Reach { ground: Ground::Description, certainty })
     }
@@ -140,7 +140,7 @@ impl<'p> Landing<'p> {
         self.inside_description(group).is_some()
     }
 
-    /// Whether every term names pools that can speak for themselves.
+    /// Whether every term selects, by name, only pools that are known.
     fn is_held_to_known_pools(&self) -> bool {
         let pools = self.facts.pools();
         let names_them = |demand: &Requirement<'_>| names_only(&pools, demand, self.facts.work);
@@ -243,7 +243,8 @@ impl<'p> Landing<'p> {
     }
 }
 
-/// Any label of which the group says nothing may go with being a member, or with being none. Linux goes with both.
+/// Unproven if the pod selects on a label that the group's selector does not mention, since its members may or may
+/// not have it. Linux is the exception: nodes inside and outside the group are taken to have it.
 fn certainty_despite(demands: &[Requirement<'_>], group: &NodeGroup) -> Certainty {
     let is_harmless = |demand: &Requirement<'_>| {
         demand.origin == Origin::Given

@@ -83,7 +83,7 @@ impl Marker {
             || (pod.tolerates_its_resources && pod.is_named_after_a_resource(&self.to_taint()))
     }
 
-    /// Like `is_covered_by`, where the markers of many distributions stand side by side.
+    /// Like `is_covered_by`, for the control plane, whose markers list the taints of many distributions.
     pub(super) fn is_opened_by(&self, toleration: &Toleration) -> bool {
         // Every distribution guards its API servers with `NoSchedule`, so a blanket `NoExecute` opens none.
         if toleration.key.is_empty() {

@@ -92,7 +92,7 @@ impl NodeGroup {
             || facts.pools().iter().any(|pool| self.has_some_of(pool, facts.work))
     }
 
-    /// The key of one of its taints that the toleration opens.
+    /// The key of one of the group's taints that the toleration covers.
     pub fn taint_opened_by(&self, toleration: &Toleration) -> Option<&str> {
         self.taints.iter().find(|marker| marker.is_opened_by(toleration)).map(|marker| marker.key.as_str())
     }

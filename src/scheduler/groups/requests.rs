@@ -42,7 +42,7 @@ impl NodeGroup {
         let (nodes, constraints, work) = (pod.nodes(), &pod.constraints, pod.facts.work);
         let pin = pod.data_pin();
         let selects = |requirement: &Requirement<'_>, term: &[Requirement<'a>]| {
-            // Berth's own pin, or the node that it runs on, is nothing that the pod asks for.
+            // A node name that Berth or the DaemonSet controller added is not the pod's own request.
             let is_imposed = requirement.origin == Origin::Given || requirement.wanted_values().first() == pin;
             if requirement.key == NODE_NAME && is_imposed {
                 return false;

@@ -24,7 +24,7 @@ pub struct Daemon<'a> {
 }
 
 impl<'a> AdmittedPod<'a> {
-    /// None for a DaemonSet, since there is no telling which of two comes first.
+    /// Empty if the pod is a DaemonSet's itself, since it is not known which of two gets to a new node first.
     pub(super) fn daemons(&self) -> &[Daemon<'a>] {
         if self.is_daemon_set() {
             return &[];

@@ -93,7 +93,7 @@ impl PoolMiss<'_> {
     pub fn has_the_labels(&self) -> bool {
         match self.obstacle {
             PoolObstacle::NamesANode | PoolObstacle::Label(_) => false,
-            // A variable may come to any key.
+            // A variable may stand for any key.
             PoolObstacle::TopologyKey(key) => !label::is_key(key),
             _ => true,
         }

@@ -13,7 +13,7 @@ use crate::scheduler::{AdmittedPod, PodMatcher, Priority};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
-/// With more ways than this to meet the demands so far, a demand narrows nothing. That can only turn "no" into "may".
+/// A requirement that would split the labels into more alternatives is ignored. That can only turn "no" into "may".
 const MAX_SPACES: usize = 16;
 /// The cluster autoscaler's default.
 const LOWEST_SERVED_PRIORITY: i64 = -10;
