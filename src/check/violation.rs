@@ -88,27 +88,15 @@ impl<'a> Reporter<'a> {
         if self.work.pay(Cost::FINDING) {
             self.sound += 1;
         }
-        self.violations.push_mut(Violation {
-            fingerprint: fingerprint.into(),
-            value: None,
-            message: message.into(),
-            hint: String::new(),
-            notes: Vec::new(),
-            places: vec![Place::offending(path)],
-            ceiling: Action::Deny,
-            restates: None,
-            when: When::Always,
-            widens_namespace: false,
-        })
+        self.violations.push_mut(Violation::new(fingerprint.into(), path, message.into()))
     }
 
     /// Reports a pod that no node takes.
     pub fn no_node(&mut self, fingerprint: impl Into<Fingerprint>, diagnosis: Diagnosis) -> &mut Violation {
         let Diagnosis { cause, remedy, field, related, pools, scheduler_message } = diagnosis;
         let violation = self.violation(fingerprint, field, cause).hint(remedy);
-        violation
-            .notes
-            .extend(pools.into_iter().chain(scheduler_message.map(|words| format!("the scheduler says: {words}"))));
+        violation.notes.extend(pools);
+        violation.notes.extend(scheduler_message.map(|words| format!("the scheduler says: {words}")));
         if let Some((path, label)) = related {
             violation.related(path, label);
         }
@@ -132,20 +120,26 @@ impl<'a> Reporter<'a> {
 }
 
 impl Violation {
-    /// The finding of a denying rule that ran out of work before it could finish.
-    pub fn unfinished() -> Self {
+    fn new(fingerprint: Fingerprint, path: FieldPath, message: String) -> Self {
         Self {
-            fingerprint: OffendingValue::Unknown.into(),
+            fingerprint,
             value: None,
-            message: format!("the object is too complex to judge within the limit of {REVIEW_STEPS} steps"),
-            hint: "use fewer terms, values, tolerations, ports or volumes".into(),
+            message,
+            hint: String::new(),
             notes: Vec::new(),
-            places: vec![Place::offending(FieldPath::of("spec"))],
+            places: vec![Place::offending(path)],
             ceiling: Action::Deny,
             restates: None,
             when: When::Always,
             widens_namespace: false,
         }
+    }
+
+    /// The finding of a denying rule that ran out of work before it could finish.
+    pub fn unfinished() -> Self {
+        let message = format!("the object is too complex to judge within the limit of {REVIEW_STEPS} steps");
+        let hint = "use fewer terms, values, tolerations, ports or volumes".into();
+        Self { hint, ..Self::new(OffendingValue::Unknown.into(), FieldPath::of("spec"), message) }
     }
 
     pub fn is_unfinished(&self) -> bool {

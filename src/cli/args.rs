@@ -2,6 +2,7 @@
 //!
 //! A doc comment on one of the `clap::Args` structs would become a command's help text, so those have plain ones.
 
+use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -19,12 +20,12 @@ use crate::index::Cluster;
 use crate::input::{Excludes, STDIN, load_policy};
 use crate::load::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
-use crate::model::{User, WorkloadKind};
+use crate::model::{Object, User, WorkloadKind};
 use crate::policy::{Action, Policy};
 use crate::report::{Format, Report, text};
 use crate::run::Run;
 use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
-use crate::text::{Str, count};
+use crate::text::{Str, count, unknown_name};
 
 /// The formats of output that holds no list of findings.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -99,6 +100,16 @@ impl Shared {
     /// The only namespace to report on.
     pub fn scope(&self) -> Option<&str> {
         if self.all_namespaces { None } else { self.namespace.as_deref() }
+    }
+
+    /// Like `scope`. A mistyped namespace is an error, since a report on it would look clean.
+    pub fn scope_in(&self, cluster: &Cluster) -> anyhow::Result<Option<&str>> {
+        let Some(name) = self.scope() else { return Ok(None) };
+        let known: BTreeSet<&str> = cluster.objects().map(Object::scope).chain(cluster.pods.namespaces()).collect();
+        if !known.contains(name) {
+            bail!(unknown_name("namespace", name, known));
+        }
+        Ok(Some(name))
     }
 
     pub fn has_cluster(&self) -> bool {

@@ -6,13 +6,11 @@ use anyhow::bail;
 use serde_json::json;
 
 use super::Exit;
-use super::args::{Findings, Session, Shared};
+use super::args::{Findings, Shared};
 use super::output::{self, Output};
-use crate::analysis::audit::{audit, suggested_overrides};
-use crate::model::Kind;
+use crate::analysis::audit::{Audit, audit, suggested_overrides};
 use crate::report::{Format, Report, write_json};
 use crate::syntax::to_yaml;
-use crate::text::unknown_name;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,21 +25,16 @@ pub struct Args {
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
-    let namespace = args.shared.scope();
-    if args.suggest_overrides {
-        return suggest(&session, namespace, args.findings.output, out);
-    }
+    let namespace = args.shared.scope_in(&session.cluster)?;
     let found = audit(&session.cluster, namespace, session.context());
-    if let Some(name) = namespace
-        && found.objects.is_empty()
-    {
-        bail!(unknown_name("namespace", name, session.cluster.names(Kind::Namespace.name()).map(|(_, name)| name)));
+    if args.suggest_overrides {
+        return suggest(&found, args.findings.output, out);
     }
     args.findings.print(&Report::from(found), out)
 }
 
-fn suggest(session: &Session, namespace: Option<&str>, format: Format, out: &mut Output) -> anyhow::Result<Exit> {
-    let overrides = suggested_overrides(&audit(&session.cluster, namespace, session.context()));
+fn suggest(found: &Audit, format: Format, out: &mut Output) -> anyhow::Result<Exit> {
+    let overrides = suggested_overrides(found);
     if overrides.is_empty() {
         output::note("nothing is denied, so no override is needed");
     }
@@ -53,11 +46,8 @@ fn suggest(session: &Session, namespace: Option<&str>, format: Format, out: &mut
     });
     match format {
         Format::Text => {
-            writeln!(
-                out,
-                "# Lay this over your other policy files. Give each override a real reason, or fix its cause."
-            )?;
-            write!(out, "{}", to_yaml(&policy)?)?;
+            let advice = "Lay this over your other policy files. Give each override a real reason, or fix its cause.";
+            write!(out, "# {advice}\n{}", to_yaml(&policy)?)?;
         }
         Format::Json => write_json(&policy, out)?,
         _ => bail!("--suggest-overrides writes a policy: use -o text or -o json"),

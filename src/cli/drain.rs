@@ -91,15 +91,10 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let mut session = args.shared.require_cluster()?.load()?;
     let context = RunContext::new(&session.policy, &session.user, session.now);
     let cluster = &mut *session.cluster;
-    let nodes = if args.nodes.is_empty() {
-        nodes::matching(
-            &node_selector,
-            "--selector",
-            args.selector.as_deref().unwrap_or_default(),
-            context.facts(cluster),
-        )?
-    } else {
-        nodes::named(&args.nodes, context.facts(cluster))?
+    let (facts, written) = (context.facts(cluster), args.selector.as_deref().unwrap_or_default());
+    let nodes = match args.nodes.as_slice() {
+        [] => nodes::matching(&node_selector, "--selector", written, facts)?,
+        names => nodes::named(names, facts)?,
     };
     let options = DrainOptions {
         pod_selector,
@@ -119,7 +114,13 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     }
     progress::show("planning the drain");
     if args.each {
-        return each(cluster, &nodes, &options, context, args, out);
+        let mut show = |done: usize, all: usize| progress::show(format_args!("planning node {done} of {all}"));
+        let plans = plan_each(cluster, &nodes, &options, context, &mut show);
+        match args.output {
+            Plain::Text => write_nodes(&plans, &mut out.screen())?,
+            Plain::Json => write_nodes_as_json(&plans, out)?,
+        }
+        return Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), plans.iter().any(|node| node.does_harm)));
     }
     let mut show = |done: usize, all: usize| progress::show(format_args!("placing pod {done} of {all}"));
     let plan = plan(cluster, &nodes, &options, context, &mut show);
@@ -136,22 +137,4 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 fn has_any_pod(cluster: &Cluster, nodes: &[Str], selector: &LabelSelector) -> bool {
     let mut pods = nodes.iter().filter_map(|name| cluster.nodes.find(name)).flat_map(|node| node.pods(&cluster.pods));
     pods.any(|pod| selector.matches(pod.labels()))
-}
-
-fn each(
-    cluster: &mut Cluster,
-    nodes: &[Str],
-    options: &DrainOptions,
-    context: RunContext<'_>,
-    args: &Args,
-    out: &mut Output,
-) -> anyhow::Result<Exit> {
-    let mut show = |done: usize, all: usize| progress::show(format_args!("planning node {done} of {all}"));
-    let plans = plan_each(cluster, nodes, options, context, &mut show);
-    match args.output {
-        Plain::Text => write_nodes(&plans, &mut out.screen())?,
-        Plain::Json => write_nodes_as_json(&plans, out)?,
-    }
-    let does_harm = plans.iter().any(|node| node.does_harm);
-    Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), does_harm))
 }

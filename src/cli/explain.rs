@@ -18,7 +18,7 @@ use crate::model::{ApiResource, Kind, Object, TypeMeta};
 use crate::report::explain::{Explained, Question, write_text};
 use crate::report::write_json;
 use crate::run::Run;
-use crate::text::{did_you_mean, quoted, unknown_name};
+use crate::text::{did_you_mean, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -83,14 +83,7 @@ fn run_pending(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
     let cluster = &session.cluster;
     require_pods(cluster)?;
-    let namespace = args.shared.scope();
-    if let Some(name) = namespace
-        && cluster.coverage.knows(Kind::Namespace)
-        && cluster.get(Kind::Namespace.name(), "", name).is_none()
-    {
-        bail!(unknown_name("namespace", name, cluster.names(Kind::Namespace.name()).map(|(_, name)| name)));
-    }
-    let pending = explain_pending(cluster, namespace, session.context());
+    let pending = explain_pending(cluster, args.shared.scope_in(cluster)?, session.context());
     let explained: Vec<Explained> = pending.into_iter().flat_map(Explained::each_of_stored).collect();
     print(&explained, Question::WhatIsPending, args.output, &cluster.nodes, out)?;
     Ok(Exit::Passed)

@@ -57,17 +57,13 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     for file in &files {
         let mut locator = Locator::new(file);
         // A Template is printed as it is, with the objects in it.
-        for manifest in file
-            .manifests
-            .iter()
-            .filter(|manifest| matches!(manifest.role, ManifestRole::Applied | ManifestRole::Template))
-        {
+        let is_printed = |manifest: &&Manifest| matches!(manifest.role, ManifestRole::Applied | ManifestRole::Template);
+        for manifest in file.manifests.iter().filter(is_printed) {
             let mutated = indexed.with_request(manifest, |request| mutate(request, indexed.facts(file)));
             let change = Change::new(file, manifest, mutated, &mut locator)?;
             if args.diff {
-                for (template, mutated) in
-                    indexed.with_request(manifest, |request| mutate_pods(request, indexed.facts(file)))
-                {
+                let pods = indexed.with_request(manifest, |request| mutate_pods(request, indexed.facts(file)));
+                for (template, mutated) in pods {
                     changes.push(change.of_pod(template, mutated)?);
                 }
             }
@@ -171,7 +167,8 @@ impl<'a> Change<'a> {
     }
 
     fn patch_json(&self) -> Value {
-        let mut entry = json!({"object": self.manifest.object.reference(), "mutations": self.mutated.ids, "patch": self.mutated.patch});
+        let Mutated { ids, patch, .. } = &self.mutated;
+        let mut entry = json!({"object": self.manifest.object.reference(), "mutations": ids, "patch": patch});
         if let Some(template) = &self.template {
             entry["field"] = json!(template.to_string());
         }

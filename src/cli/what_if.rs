@@ -1,8 +1,6 @@
 //! `berth what-if`
 
-use std::collections::BTreeSet;
-
-use anyhow::{anyhow, bail};
+use anyhow::anyhow;
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
 
@@ -13,12 +11,11 @@ use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Scenario, play}
 use crate::analysis::{Dormant, PodCounts};
 use crate::engine::RunContext;
 use crate::facts::Facts;
-use crate::index::Cluster;
-use crate::model::{Expression, Kind, LabelSelector, Taint};
+use crate::model::{Expression, LabelSelector, Taint};
 use crate::report::drain::CAVEAT;
 use crate::report::what_if::{write_each, write_one};
 use crate::report::write_json;
-use crate::text::{Str, listed, unknown_name};
+use crate::text::{Str, listed};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").multiple(true).required(true))]
@@ -79,7 +76,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             vec![Event { name: listed(&nodes), selector: None, nodes, change: &change }]
         }
     };
-    require_pods(cluster, args.shared.scope())?;
+    nodes::require_pods(cluster)?;
+    let namespace = args.shared.scope_in(cluster)?;
 
     let pod_counts = PodCounts::of(cluster);
     let dormant = Dormant::of(cluster, &pod_counts, context);
@@ -90,7 +88,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         progress::show(&stage);
         let mut show = |done: usize, all: usize| progress::show(format_args!("{stage}: placing pod {done} of {all}"));
         let mut scenario = play(event, cluster, &pod_counts, &dormant, context, &mut show);
-        if let Some(namespace) = args.shared.scope() {
+        if let Some(namespace) = namespace {
             scenario.workloads.retain(|impact| impact.object.namespace == namespace);
         }
         scenarios.push(scenario);
@@ -103,27 +101,14 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     Ok(Exit::of(!scenarios.iter().all(Scenario::is_harmless), false))
 }
 
-/// "No workload is affected" must not come of a mistyped namespace, or of facts that leave the pods out.
-fn require_pods(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<()> {
-    nodes::require_pods(cluster)?;
-    let Some(name) = namespace else { return Ok(()) };
-    let mut known: BTreeSet<&str> = cluster.names(Kind::Namespace.name()).map(|(_, name)| name).collect();
-    known.extend(cluster.pods.namespaces());
-    if !known.contains(name) {
-        bail!(unknown_name("namespace", name, known));
-    }
-    Ok(())
-}
-
 fn one_for_each_value<'c>(key: &str, change: &'c Change, facts: Facts<'_>) -> anyhow::Result<Vec<Event<'c>>> {
     nodes::require_label(key, "--lose-each", facts)?;
     let nodes = &facts.cluster.nodes;
     let mut events = Vec::new();
     for (value, members) in nodes.label_values(key) {
-        let match_expressions = vec![Expression::new(key, "In", vec![value.clone()])];
         events.push(Event {
             name: format!("{key}={value}"),
-            selector: Some(LabelSelector { match_expressions, ..LabelSelector::default() }),
+            selector: Some(LabelSelector::of(Expression::new(key, "In", vec![value.clone()]))),
             nodes: nodes.names(members).into_iter().map(Str::from).collect(),
             change,
         });

@@ -73,8 +73,8 @@ fn fields_may_stand_together_in_affinity() {
          nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {{{terms}}}}}}}"
     );
     assert_snapshot!(alone().report(&custom("postgresql.cnpg.io", &affinity)), @"
-    warn[affinity-unsatisfiable]: no node can ever match: `disk=ssd` (nodeSelector) and `disk=hdd`
-        (nodeAffinity, required term 1) contradict each other
+    warn[affinity-unsatisfiable]: `disk=ssd` (nodeSelector) and `disk=hdd` (nodeAffinity, required term
+        1) contradict each other, so no node can ever match
     at spec.affinity.nodeSelector[disk] requires `disk=ssd`
     at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0] requires
         `disk=hdd`

@@ -103,7 +103,7 @@ pub struct PodSource<'a> {
 }
 
 /// An object's identity, as reports show it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Reference {
     pub api_version: Str,

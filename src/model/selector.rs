@@ -123,6 +123,10 @@ pub(super) fn size_of_all(expressions: &[Expression]) -> usize {
 }
 
 impl LabelSelector {
+    pub fn of(only: Expression) -> Self {
+        Self { match_expressions: vec![only], ..Self::default() }
+    }
+
     pub fn matches(&self, labels: &Labels) -> bool {
         let passes = |expression: &Expression| expression.test().passes(labels.get(&expression.key).map(Str::as_str));
         labels.includes(&self.match_labels) && self.match_expressions.iter().all(passes)

@@ -50,6 +50,7 @@ pub struct TableRow {
     pub title: Option<String>,
     pub cells: Vec<(String, Tone)>,
     pub text: Vec<Paragraph>,
+    pub is_heading: bool,
 }
 
 /// Where a report is written.
@@ -79,7 +80,7 @@ impl Paragraph {
 
 impl TableRow {
     pub fn new(cells: impl IntoIterator<Item = (String, Tone)>, text: Vec<Paragraph>) -> Self {
-        Self { title: None, cells: cells.into_iter().collect(), text }
+        Self { title: None, cells: cells.into_iter().collect(), text, is_heading: false }
     }
 
     /// Without any colour.
@@ -91,7 +92,7 @@ impl TableRow {
     /// The headings of the cells, and that of the text, which may be empty.
     pub fn headings(cells: &[&str], text: &str) -> Self {
         let cells = cells.iter().map(|cell| ((*cell).into(), Tone::Strong));
-        Self::new(cells, if text.is_empty() { Vec::new() } else { vec![Paragraph::new(text, Tone::Strong, "")] })
+        Self { is_heading: true, ..Self::new(cells, vec![Paragraph::new(text, Tone::Strong, "")]) }
     }
 }
 
@@ -211,6 +212,8 @@ fn row_lines(row: &TableRow, widths: &[usize], look: Look) -> Vec<String> {
     } else {
         wrap(&row.cells.iter().map(|(cell, _)| cell.as_str()).collect::<Vec<_>>().join(GAP), look.width, "  ")
     };
-    lines.extend(text.map(|line| format!("{:margin$}{line}", "")));
+    if !row.is_heading {
+        lines.extend(text.map(|line| format!("{:margin$}{line}", "")));
+    }
     lines
 }

@@ -37,7 +37,12 @@ fn every_rule_file_is_listed_once_under_its_own_name() {
 fn every_rule_has_a_test_that_shows_its_finding() {
     for (id, path) in rule_files() {
         let source = fs::read_to_string(path).unwrap();
-        assert!(source.contains(&format!("[{id}]: ")), "{id} needs a snapshot of `Scenario::report`");
+        let (_, tests) = source.split_once("#[cfg(test)]").unwrap_or_default();
+        let snapshots = tests.split("assert_snapshot!(").skip(1);
+        let mut lines = snapshots.flat_map(|snapshot| snapshot.split("\");").next().unwrap().lines().map(str::trim));
+        let is_its_finding =
+            |line: &str| ["deny", "warn"].iter().any(|action| line.starts_with(&format!("{action}[{id}]: ")));
+        assert!(lines.any(is_its_finding), "{id} needs a snapshot of `Scenario::report`");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{AdmittedPod, Stage, WhichTaints, selected_by};
 use crate::constraints::NODE_NAME;
-use crate::facts::{Claim, ephemeral_claims, pinned_node, reaching, shared_claims};
+use crate::facts::{Claim, ephemeral_claims, pinned_node, reaching, replica_claims, shared_claims};
 use crate::index::NodeId;
 use crate::model::Kind;
 use crate::text::Str;
@@ -21,6 +21,12 @@ impl<'a> AdmittedPod<'a> {
             let stored_pod = is_waiting.then_some(self.object.meta.name.as_str());
             [self.claims(), &ephemeral_claims(self.namespace(), stored_pod, self.spec, self.facts)].concat()
         })
+    }
+
+    /// `all_claims`, with the first replica's own if it is a StatefulSet.
+    pub fn claims_of_first_replica(&self) -> Vec<Claim<'a>> {
+        let own = replica_claims(self.object, self.facts).next().unwrap_or_default();
+        [own.as_slice(), self.all_claims()].concat()
     }
 
     /// The claims whose data is in a folder of a node, each with that folder.

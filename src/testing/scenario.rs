@@ -1,11 +1,14 @@
 //! Takes a manifest through the real reader and the engine.
 
+use std::panic::Location;
+use std::path::Path;
+
 use serde_json::Value;
 
 use crate::admission::Provenance;
 use crate::analysis::audit::audit;
 use crate::check::{EXAMPLE_CLUSTER, Place, Violation};
-use crate::engine::{Finding, Request, RunContext, judge, mutate, vocabulary};
+use crate::engine::{Finding, Request, RunContext, Verdict, judge, mutate, vocabulary};
 use crate::facts::{Facts, Rights};
 use crate::index::Cluster;
 use crate::load::{SnapshotFormat, write_snapshot};
@@ -175,8 +178,19 @@ impl Scenario {
     }
 
     /// Like "deny:rule-a warn:rule-b".
+    ///
+    /// In the tests of a rule, "" means that the rule ran and was silent. If it had to skip a check, the text says
+    /// what it lacked, like "skipped:Nodes".
+    #[track_caller]
     pub fn verdicts(&self, manifest: &str) -> String {
-        self.findings(manifest).iter().map(verdict).collect::<Vec<_>>().join(" ")
+        let Verdict { findings, skipped, .. } = self.run(manifest, judge);
+        let mut verdicts: Vec<String> = findings.iter().map(verdict).collect();
+        let file = Path::new(Location::caller().file());
+        let rule = file.file_stem().unwrap().to_str().unwrap().replace('_', "-");
+        if findings.is_empty() {
+            verdicts.extend(skipped.of(&rule).iter().map(|missing| format!("skipped:{missing:?}")));
+        }
+        verdicts.join(" ")
     }
 
     /// Fails unless there is exactly one finding.

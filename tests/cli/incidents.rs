@@ -59,6 +59,8 @@ fn is_caught_and_its_fix_passes(#[files("tests/incidents/*/expect.json")] path: 
     if folder.join("fixed.yaml").exists() {
         let fixed = validate(folder, "fixed.yaml -o json").json();
         assert_eq!(verdicts(&fixed["findings"], tolerated), [""; 0]);
+        assert_eq!(fixed["errors"], serde_json::json!([]));
+        assert_ne!(fixed["summary"]["objects"], 0);
     }
 }
 

@@ -104,11 +104,8 @@ impl NodePlan {
         }
         for pod in plan.leaving() {
             if pod.is_given_up && !pod.stranded {
-                problems.insert(Problem::new(
-                    Harm::Note,
-                    &pod.workload,
-                    "it has no controller, so with --force it is gone for good",
-                ));
+                let note = "it has no controller, so with --force it is gone for good";
+                problems.insert(Problem::new(Harm::Note, &pod.workload, note));
             }
             problems.extend(pod.risks.iter().map(|(harm, reason)| Problem::new(*harm, &pod.workload, reason)));
         }
@@ -147,18 +144,14 @@ fn of_stranded(pods: &[&PodPlan], pod_count: PodCount) -> Vec<Problem> {
             alike.entry(&not_replaced.cause).or_default().push(pod);
         }
     }
-    let describe = |(cause, pods): (&SharedCause, Vec<&PodPlan>)| {
-        let pod = pods.first()?;
-        let cause = cause.describe(pods.len(), running);
-        let pools = pod.not_replaced.as_ref()?.of_pools();
+    let describe = |pods: Vec<&PodPlan>| {
+        let (pod, why) = pods.first().and_then(|pod| Some((pod, pod.not_replaced.as_ref()?)))?;
         let preempted = if pod.outcome == PodOutcome::Preempted { "it is preempted, and " } else { "" };
-        let (harm, reason) = match left {
-            // Without the node's name, the rows of all its nodes become one.
-            _ if pod.pinned => (Harm::Pinned, tally.clone()),
-            0 => (Harm::Down, format!("{tally}, {preempted}{cause}{pools}")),
-            _ => (Harm::Degraded, format!("{tally}, {preempted}{cause}{pools}")),
-        };
-        Some(Problem { remedy: pod.not_replaced.as_ref()?.remedy.clone(), ..Problem::new(harm, &pod.workload, reason) })
+        let harm = if left == 0 { Harm::Down } else { Harm::Degraded };
+        let cause = format!("{tally}, {preempted}{}", why.describe(pods.len(), running));
+        // Without the node's name, the rows of all its nodes become one.
+        let (harm, reason) = if pod.pinned { (Harm::Pinned, tally.clone()) } else { (harm, cause) };
+        Some(Problem { remedy: why.remedy.clone(), ..Problem::new(harm, &pod.workload, reason) })
     };
-    alike.into_iter().filter_map(describe).collect()
+    alike.into_values().filter_map(describe).collect()
 }

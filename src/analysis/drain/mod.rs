@@ -33,10 +33,11 @@ pub struct DrainOptions {
 }
 
 /// What a drain does with a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum PodOutcome {
+    #[default]
     Evict,
     Skip,
     Blocked,
@@ -64,7 +65,7 @@ pub struct NodeNote {
 }
 
 /// What becomes of one pod, and why.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodPlan {
     pub namespace: Str,
@@ -198,9 +199,9 @@ fn problem_of(next: NextPod) -> Option<Problem> {
     if next.activity == Activity::SwitchedOff {
         return None;
     }
-    let harm = if next.is_uncertain() { Harm::Unknown } else { Harm::CannotRestart };
-    let reason = format!("it has no pod now, and its next one {}", next.answer.describe());
-    Some(Problem::new(harm, &next.workload, reason))
+    let harm = if next.is_uncertain { Harm::Unknown } else { Harm::CannotRestart };
+    let reason = format!("it has no pod now, and its next one {}", next.outlook);
+    Some(Problem { remedy: next.remedy, ..Problem::new(harm, &next.workload, reason) })
 }
 
 impl PodPlan {
@@ -211,25 +212,10 @@ impl PodPlan {
             node: pod.as_pod().map(|pod| pod.spec.node_name.clone()).unwrap_or_default(),
             workload,
             outcome,
-            reasons: Vec::new(),
-            notes: Vec::new(),
-            destinations: Vec::new(),
-            destination_count: 0,
-            hindrances: Vec::new(),
-            is_daemon: false,
-            placed_on: None,
-            pool: None,
-            stranded: false,
-            pinned: false,
-            loses_data: false,
-            unknown: false,
             created: pod.meta.creation_timestamp,
-            blockers: Vec::new(),
-            not_replaced: None,
-            risks: Vec::new(),
             is_given_up: !pod.is_ending() && pod.meta.controller().is_none(),
-            is_spent_placeholder: false,
             is_ready: pod.is_ready_pod(),
+            ..Self::default()
         }
     }
 

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use super::{Doubt, NotReplaced, Simulation};
+use super::{NotReplaced, Simulation};
 use crate::admission::{Context, Provenance};
 use crate::analysis::PodCounts;
 use crate::analysis::owners::is_topmost_workload;
 use crate::engine::{RunContext, with_admitted_pods, with_pods_in_context};
-use crate::facts::{Claim, reaching, replica_claims};
+use crate::facts::{Claim, reaching};
 use crate::index::{Cluster, NodeId, NodeSet};
 use crate::model::{Kind, Object, Reference};
 use crate::scheduler::filters::Filters;
@@ -47,31 +47,11 @@ pub enum Activity {
 pub struct NextPod {
     pub workload: Reference,
     pub activity: Activity,
-    pub answer: NextPlacement,
-}
-
-/// What becomes of its next pod.
-pub enum NextPlacement {
-    /// A pool adds a node, if this is true.
-    Perhaps(Doubt),
-    Stranded(NotReplaced),
-}
-
-impl NextPod {
-    /// Whether the harm is uncertain: a pool may add a node, or the workload may never want a pod again.
-    pub fn is_uncertain(&self) -> bool {
-        matches!(self.answer, NextPlacement::Perhaps(_)) || self.activity == Activity::Unknown
-    }
-}
-
-impl NextPlacement {
-    /// Goes after "its next pod".
-    pub fn describe(&self) -> String {
-        match self {
-            Self::Perhaps(doubt) => format!("has a node only {}", doubt.condition),
-            Self::Stranded(not_replaced) => format!("could not start: {}", not_replaced.cause.describe(1, 1)),
-        }
-    }
+    /// What becomes of it. Goes after "its next pod".
+    pub outlook: String,
+    pub remedy: String,
+    /// A pool may add a node after all, or the workload may never want a pod again.
+    pub is_uncertain: bool,
 }
 
 impl Dormant {
@@ -83,7 +63,7 @@ impl Dormant {
             }
             let request = context.request(workload, Provenance::STORED);
             let answers = with_admitted_pods(&request, context.facts(cluster), |pod| {
-                let claims = claims_of(pod);
+                let claims = pod.claims_of_first_replica();
                 let usable = open_nodes(pod, &claims);
                 (!usable.is_empty() || pod.pools_ever(&claims).can_grow()).then(|| (activity(pod), usable))
             });
@@ -117,12 +97,6 @@ fn activity(pod: &AdmittedPod<'_>) -> Activity {
     }
 }
 
-/// With those of the first replica of a StatefulSet.
-fn claims_of<'a>(pod: &AdmittedPod<'a>) -> Vec<Claim<'a>> {
-    let own = replica_claims(pod.object, pod.facts).next().unwrap_or_default();
-    [pod.all_claims(), &own].concat()
-}
-
 /// The nodes that would take it now, if nothing ran on them.
 fn open_nodes(pod: &AdmittedPod<'_>, claims: &[Claim<'_>]) -> NodeSet {
     reaching(claims, pod.nodes_after_volumes().clone(), pod.facts).without(&pod.repelling_nodes(WhichTaints::All))
@@ -137,39 +111,46 @@ impl Simulation<'_> {
         let positions: BTreeSet<usize> = keys.filter_map(|key| dormant.by_node.get(&key)).flatten().copied().collect();
         let mut troubled: Vec<NextPod> = Vec::new();
         for position in positions {
-            let Some(Template { workload, index, activity, usable }) = dormant.templates.get(position) else {
-                continue;
-            };
-            let reference = || workload.reference();
-            if !usable.is_within(changed) || troubled.last().is_some_and(|last| last.workload == reference()) {
+            let Some(template) = dormant.templates.get(position) else { continue };
+            let is_listed = troubled.last().is_some_and(|last| last.workload == template.workload.reference());
+            if is_listed || !template.usable.is_within(changed) {
                 continue;
             }
-            let request = self.context.request(workload, Provenance::STORED);
-            let answers = with_pods_in_context(&request, self.facts(), |cx, pod| self.next_pod(cx, pod, usable));
-            if let Some(answer) = answers.into_iter().nth(*index).flatten() {
-                troubled.push(NextPod { workload: reference(), activity: *activity, answer });
-            }
+            let request = self.context.request(&template.workload, Provenance::STORED);
+            let answers = with_pods_in_context(&request, self.facts(), |cx, pod| self.next_pod(cx, pod, template));
+            troubled.extend(answers.into_iter().nth(template.index).flatten());
         }
         troubled
     }
 
     /// `None` if it has a node.
-    fn next_pod(&self, cx: &Context<'_>, pod: &AdmittedPod<'_>, before: &NodeSet) -> Option<NextPlacement> {
-        let claims = claims_of(pod);
+    fn next_pod(&self, cx: &Context<'_>, pod: &AdmittedPod<'_>, template: &Template) -> Option<NextPod> {
+        let claims = pod.claims_of_first_replica();
         if !open_nodes(pod, &claims).without(&self.dead).without(&self.added).is_empty() {
             return None;
         }
         // It already needed a pool before the change, so any doubt about that pool is not new.
-        if before.is_empty() && pod.pools_ever(&claims).can_grow() {
+        if template.usable.is_empty() && pod.pools_ever(&claims).can_grow() {
             return None;
         }
         let filters = Filters::new(pod, &claims);
-        match self.choose(&filters) {
-            Some(choice) => self.placement(choice).host.doubt().cloned().map(NextPlacement::Perhaps),
-            None => {
-                let out = self.dead.clone().or(self.cluster.nodes.cordoned());
-                Some(NextPlacement::Stranded(NotReplaced::of_unplaced(cx, &filters, &out)))
+        let (outlook, remedy, may_get_a_node) = match self.choose(&filters) {
+            Some(choice) => {
+                let doubt = self.placement(choice).host.doubt()?.clone();
+                (format!("has a node only {}", doubt.condition), doubt.remedy.into(), true)
             }
-        }
+            None => {
+                let why = NotReplaced::of_unplaced(cx, &filters, &self.nodes_out());
+                (format!("could not start: {}", why.describe(1, 1)), why.remedy, false)
+            }
+        };
+        let (workload, activity) = (template.workload.reference(), template.activity);
+        Some(NextPod {
+            workload,
+            activity,
+            outlook,
+            remedy,
+            is_uncertain: may_get_a_node || activity == Activity::Unknown,
+        })
     }
 }

@@ -16,7 +16,7 @@ mod sandbox;
 mod successor;
 
 pub use budgets::BudgetStates;
-pub use dormant::{Activity, Dormant, NextPlacement, NextPod};
+pub use dormant::{Activity, Dormant, NextPod};
 pub use doubt::Doubt;
 use foldhash::HashMap;
 pub use not_replaced::{NotReplaced, SharedCause};
@@ -214,6 +214,11 @@ impl<'a> Simulation<'a> {
         }
     }
 
+    /// The nodes that are dead or cordoned.
+    fn nodes_out(&self) -> NodeSet {
+        self.dead.clone().or(self.cluster.nodes.cordoned())
+    }
+
     /// The topmost controller of a pod that is in the cluster.
     pub fn workload_of(&self, pod: &Object) -> Reference {
         let stored = self.cluster.pods.find(&pod.meta.namespace, &pod.meta.name);
@@ -288,10 +293,8 @@ impl<'a> Simulation<'a> {
         match successor::admitted(&draft, self.context, self.facts(), ask).flatten() {
             Some(refusal) => {
                 let cause = format!("the API server refuses a new pod: {refusal}");
-                displaced.replacement = Replacement::Stranded(NotReplaced::new(
-                    cause,
-                    "correct that first, since any restart would meet it",
-                ));
+                let remedy = "correct that first, since any restart would meet it";
+                displaced.replacement = Replacement::Stranded(NotReplaced::new(cause, remedy));
             }
             None => displaced.successor = Some(draft),
         }

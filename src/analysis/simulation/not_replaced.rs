@@ -6,7 +6,7 @@ use crate::scheduler::PoolObstacle;
 use crate::scheduler::filters::Filters;
 
 /// What keeps a pod from being replaced.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct NotReplaced {
     pub cause: SharedCause,
     pub remedy: String,
@@ -30,12 +30,6 @@ pub enum SharedCause {
     Other(String),
 }
 
-impl Default for SharedCause {
-    fn default() -> Self {
-        Self::Other(String::new())
-    }
-}
-
 impl SharedCause {
     /// For so many of a workload's `running` pods.
     pub fn describe(&self, pods: usize, running: usize) -> String {
@@ -52,12 +46,14 @@ impl SharedCause {
 
 impl NotReplaced {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause: SharedCause::Other(cause.into()), remedy: remedy.into(), ..Self::default() }
+        let (cause, remedy) = (SharedCause::Other(cause.into()), remedy.into());
+        Self { cause, remedy, scheduler_message: None, pools: None, is_pinned: false, ends_workload: false }
     }
 
-    /// What follows the cause: why no pool helps, or nothing.
-    pub fn of_pools(&self) -> String {
-        self.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default()
+    /// The cause for so many of a workload's `running` pods, and why no pool helps.
+    pub fn describe(&self, pods: usize, running: usize) -> String {
+        let pools = self.pools.as_ref().map(|pools| format!("; {pools}")).unwrap_or_default();
+        self.cause.describe(pods, running) + &pools
     }
 
     /// For a pod that no node takes. `out` are the nodes that are dead or cordoned.

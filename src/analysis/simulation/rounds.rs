@@ -204,10 +204,9 @@ impl Simulation<'_> {
     }
 
     fn replacement_of(&self, displaced: &DisplacedPod) -> Option<Replacement> {
-        let out = self.dead.clone().or(self.cluster.nodes.cordoned());
         self.with_filters(displaced, |cx, filters| match (self.choose(filters), self.awaited_by(displaced)) {
             // It would have no node even after the wait, so that is the cause to give.
-            (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(cx, filters, &out)),
+            (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(cx, filters, &self.nodes_out())),
             (Some(_), Some(earlier)) => Replacement::Stranded(NotReplaced::new(
                 format!("its StatefulSet makes no later pod until {earlier} is ready"),
                 "set `podManagementPolicy: Parallel`",

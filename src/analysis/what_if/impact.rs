@@ -1,16 +1,14 @@
 //! Sums up what an event does to one workload.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde::{Serialize, Serializer};
 
 use super::{Change, Moved};
 use crate::analysis::PodCount;
 use crate::analysis::control_plane::ControlPlaneLoss;
-use crate::analysis::simulation::{
-    Departure, DisplacedPod, Doubt, Host, NextPlacement, NextPod, NotReplaced, Replacement, SharedCause,
-};
+use crate::analysis::simulation::{Departure, DisplacedPod, Doubt, Host, NextPod, NotReplaced, Replacement};
 use crate::model::{Kind, Owner, Reference};
 use crate::text::{listed, quoted};
 
@@ -82,7 +80,7 @@ impl Impact {
         let mut replaced = moved.lost.iter().filter(is_placed).count();
         let mut surviving = pod_count.left_without(moved.lost.iter().map(|displaced| displaced.pod.is_ready_pod()));
         let mut stranded: Vec<&DisplacedPod> = moved.lost.iter().filter(|displaced| !is_placed(displaced)).collect();
-        if stranded.iter().any(|displaced| matches!(&displaced.replacement, Replacement::Stranded(not_replaced) if not_replaced.ends_workload)) {
+        if stranded.iter().any(|displaced| not_replaced_of(displaced).ends_workload) {
             (replaced, surviving) = (0, 0);
         }
         let has_lost_pods = !stranded.is_empty();
@@ -130,15 +128,9 @@ impl Impact {
 
     /// For a workload that has no pod now.
     pub(super) fn of_dormant(next: NextPod) -> Self {
-        let uncertain = next.is_uncertain();
+        let uncertain = next.is_uncertain;
         let outcome = if uncertain { Outcome::Unknown } else { Outcome::CannotRestart };
-        let cause = format!("its next pod {}", next.answer.describe());
-        let reasons = match next.answer {
-            NextPlacement::Perhaps(doubt) => vec![Remark::new(cause, doubt.remedy)],
-            NextPlacement::Stranded(not_replaced) => {
-                vec![Remark::new(cause + &not_replaced.of_pools(), not_replaced.remedy)]
-            }
-        };
+        let reasons = vec![Remark::new(format!("its next pod {}", next.outlook), next.remedy)];
         Self { object: next.workload, running: 0, surviving: 0, replaced: 0, stranded: 0, outcome, uncertain, reasons }
     }
 
@@ -151,16 +143,14 @@ impl Impact {
 
 /// One remark for each cause, the commonest first.
 fn of_stranded(pods: &[&DisplacedPod], running: usize) -> Vec<Remark> {
-    let mut alike: BTreeMap<(SharedCause, String, String), usize> = BTreeMap::new();
-    for why in pods.iter().map(|pod| not_replaced_of(pod)) {
-        *alike.entry((why.cause.clone(), why.of_pools(), why.remedy)).or_default() += 1;
-    }
-    let mut alike: Vec<_> = alike.into_iter().collect();
-    alike.sort_by_key(|(_, pods)| Reverse(*pods));
-    alike
-        .into_iter()
-        .map(|((cause, pools, remedy), pods)| Remark::new(cause.describe(pods, running) + &pools, remedy))
-        .collect()
+    let mut causes: Vec<NotReplaced> = pods.iter().map(|pod| not_replaced_of(pod)).collect();
+    causes.sort_by_cached_key(|why| (why.cause.clone(), why.pools.clone(), why.remedy.clone()));
+    let mut alike: Vec<&[NotReplaced]> =
+        causes.chunk_by(|one, next| one.cause == next.cause && one.pools == next.pools).collect();
+    alike.sort_by_key(|same| Reverse(same.len()));
+    let remark =
+        |same: &[NotReplaced]| same.first().map(|why| Remark::new(why.describe(same.len(), running), &why.remedy));
+    alike.into_iter().filter_map(remark).collect()
 }
 
 fn not_replaced_of(displaced: &DisplacedPod) -> NotReplaced {

@@ -166,7 +166,7 @@ fn lost_zones(event: &Event<'_>, nodes: &Nodes) -> Option<LabelSelector> {
     }
     let zones: BTreeSet<&str> = event.nodes.iter().filter_map(|name| nodes.find(name)?.label(label::ZONE)).collect();
     let in_them = Expression::new(label::ZONE, "In", zones.into_iter().map(Str::from).collect());
-    (!in_them.values.is_empty()).then(|| LabelSelector { match_expressions: vec![in_them], ..LabelSelector::default() })
+    (!in_them.values.is_empty()).then(|| LabelSelector::of(in_them))
 }
 
 /// Gives the pods that keep running on a node that would no longer take them.

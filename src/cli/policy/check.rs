@@ -47,11 +47,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         Plain::Text if warnings.is_empty() => out.screen().verdict("The policy is valid.", Tone::Good, "")?,
         Plain::Text => {
             let mut screen = out.screen();
-            screen.verdict(
-                &format!("The policy is valid, with {}.", count(warnings.len(), "warning")),
-                Tone::Warning,
-                "",
-            )?;
+            let verdict = format!("The policy is valid, with {}.", count(warnings.len(), "warning"));
+            screen.verdict(&verdict, Tone::Warning, "")?;
             let paragraph = |warning: &FileError| Paragraph::new("warning:", Tone::Warning, format!(" {warning}"));
             screen.closing(&warnings.iter().map(paragraph).collect::<Vec<_>>())?;
         }

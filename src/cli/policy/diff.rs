@@ -60,10 +60,11 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let custom = workload_kinds_of_both(&old, &new);
     let session = args.shared.load_with(new, &custom)?;
     let files = args.manifests.read_with(&args.paths, &session, &custom)?;
+    let namespace = if args.paths.is_empty() { args.shared.scope_in(&session.cluster)? } else { None };
     let rows = |policy: &Policy| {
         let context = RunContext { policy, ..session.context() };
         if args.paths.is_empty() {
-            return Report::from(audit(&session.cluster, args.shared.scope(), context)).rows;
+            return Report::from(audit(&session.cluster, namespace, context)).rows;
         }
         Run::new(context, &session.cluster, &files, args.manifests.as_update).report(false).rows
     };

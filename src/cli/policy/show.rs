@@ -1,6 +1,5 @@
 //! `berth policy show`
 
-use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -58,23 +57,17 @@ struct Decided {
 }
 
 /// What sets a rule's action.
+#[derive(strum::Display)]
 enum Decider {
+    #[strum(to_string = "default")]
     Default,
+    #[strum(to_string = "spec.rules")]
     Rules,
     /// With its place and reason.
+    #[strum(to_string = "the override at {0}")]
     Override(String),
+    #[strum(to_string = "maxAction")]
     MaxAction,
-}
-
-impl fmt::Display for Decider {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => out.write_str("default"),
-            Self::Rules => out.write_str("spec.rules"),
-            Self::Override(which) => write!(out, "the override at {which}"),
-            Self::MaxAction => out.write_str("maxAction"),
-        }
-    }
 }
 
 impl Serialize for Decider {

@@ -228,8 +228,8 @@ mod tests {
     fn over_a_pod_without_a_controller() {
         let scenario = alone().with(&pod_with("name: p, labels: {app: app}", ""));
         assert_snapshot!(scenario.report(&budget("a", "maxUnavailable: 1")), @"
-        warn[budget-blocks-drain]: `maxUnavailable: 1` counts replicas, and Pod shop/p has no controller to
-            ask, so a drain would hang for ever
+        warn[budget-blocks-drain]: `maxUnavailable: 1` needs a number of replicas, and Pod shop/p has no
+            controller that gives one, so a drain would hang for ever
         at spec.maxUnavailable
         help: use a whole number in `minAvailable`
         ");
@@ -249,8 +249,8 @@ mod tests {
     fn over_pods_that_have_no_scale() {
         let job = named("nightly", &workload("Job", "", ""));
         assert_snapshot!(three_replicas().beside(&job).report(&budget("a", "maxUnavailable: 1")), @"
-        warn[budget-blocks-drain]: `maxUnavailable: 1` counts replicas, which it cannot while Job
-            shop/nightly has a pod, so a drain would hang for ever
+        warn[budget-blocks-drain]: `maxUnavailable: 1` needs a number of replicas, and Job shop/nightly,
+            whose pods it also covers, has none, so a drain would hang for ever
         at spec.maxUnavailable
         help: narrow the selector to the other pods, or use a whole number in `minAvailable`
         ");

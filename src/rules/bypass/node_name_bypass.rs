@@ -115,8 +115,8 @@ mod tests {
     #[test]
     fn past_a_taint() {
         assert_snapshot!(scenario().report(&pod("nodeName: gpu-1")), @r#"
-        deny[node-name-bypass]: the pod is put on `gpu-1` past the scheduler, although it does not tolerate
-            the taint `dedicated=gpu:NoSchedule`
+        deny[node-name-bypass]: the pod skips the scheduler and is put on `gpu-1`, although it does not
+            tolerate the taint `dedicated=gpu:NoSchedule`
         at spec.nodeName
         help: leave the choice of node to the scheduler. If it is deliberate, add to the policy's overrides:
             {reason: "...", expires: 2027-09-28, match: {namespaces: [shop], kinds: [Pod], names: [app]},
@@ -127,8 +127,8 @@ mod tests {
     #[test]
     fn a_binding_past_the_namespaces_selector() {
         assert_snapshot!(scenario().report(&binding("ingress", "worker-1")), @r#"
-        deny[node-name-bypass]: the pod is put on `worker-1` past the scheduler, although `pool=edge` (the
-            namespace's scheduler.alpha.kubernetes.io/node-selector) rules that node out
+        deny[node-name-bypass]: the pod skips the scheduler and is put on `worker-1`, although `pool=edge`
+            (the namespace's scheduler.alpha.kubernetes.io/node-selector) rules that node out
         at target.name
         help: leave the choice of node to the scheduler. If it is deliberate, add to the policy's overrides:
             {reason: "...", expires: 2027-09-28, match: {namespaces: [ingress], kinds: [Pod], names: [app]},

@@ -77,8 +77,8 @@ mod tests {
     #[test]
     fn names_the_nodes_whose_pods_will_be_stuck() {
         assert_snapshot!(with_default().report(&workload("DaemonSet", "", "")), @r#"
-        warn[daemonset-namespace-selector]: the controller will make pods for 1 node (edge-1) that
-            `pool=general` (the cluster default) rules out, and they will stay Pending
+        warn[daemonset-namespace-selector]: `pool=general` (the cluster default) rules out 1 node (edge-1)
+            for which the DaemonSet will make pods, so those will stay Pending
         at spec.template.spec.nodeSelector
         help: copy it into the template: `nodeSelector: {pool: "general"}`
         "#);
@@ -88,8 +88,8 @@ mod tests {
     fn needs_no_nodes() {
         let scenario = alone().with(&namespace(&[(OPENSHIFT_SELECTOR, "a=b")]));
         assert_snapshot!(scenario.report(&workload("DaemonSet", "", "")), @r#"
-        warn[daemonset-namespace-selector]: the controller will make pods for nodes that `a=b` (the
-            namespace's openshift.io/node-selector) rules out, and they will stay Pending
+        warn[daemonset-namespace-selector]: `a=b` (the namespace's openshift.io/node-selector) rules out
+            nodes for which the DaemonSet will make pods, so those will stay Pending
         at spec.template.spec.nodeSelector
         help: copy it into the template: `nodeSelector: {a: "b"}`
         "#);

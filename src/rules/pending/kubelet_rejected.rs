@@ -84,8 +84,8 @@ mod tests {
     #[test]
     fn no_pod_has_been_let_in() {
         assert_snapshot!(with_failed_pod("ReplicaSet", "SysctlForbidden").audit_report("app"), @"
-        warn[kubelet-rejected]: it is short of pods, and kubelets have refused 1 pod with `SysctlForbidden`,
-            on worker-1
+        warn[kubelet-rejected]: kubelets have refused 1 pod with `SysctlForbidden`, on worker-1, so it is
+            short of pods
         at spec.template.spec
         help: `kubectl describe pod app-x -n shop` has the kubelet's words
         ");

@@ -45,8 +45,8 @@ mod tests {
     #[test]
     fn silences_the_rollout_rule() {
         assert_snapshot!(in_cluster().report(&on_two_nodes("Deployment", 3)), @"
-        warn[host-port-capacity]: each pod needs host port 80/TCP, and only 2 nodes can have one, so 1 of 3
-            replicas will stay Pending
+        warn[host-port-capacity]: each pod needs host port 80/TCP on a node of its own, and it may use only
+            2 nodes, so 1 of 3 replicas will stay Pending
         at spec.replicas
         at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: let it use more nodes, or use a DaemonSet; or set `replicas: 2`
@@ -67,8 +67,9 @@ mod tests {
     #[test]
     fn counts_the_maximum_of_an_autoscaler() {
         assert_snapshot!(in_cluster().with(&autoscaler(1, 3)).report(&on_two_nodes("Deployment", 1)), @"
-        warn[host-port-capacity]: each pod needs host port 80/TCP, and only 2 nodes can have one, so 1 of 3
-            replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay Pending
+        warn[host-port-capacity]: each pod needs host port 80/TCP on a node of its own, and it may use only
+            2 nodes, so 1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay
+            Pending
         at spec.replicas
         at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: let it use more nodes, or use a DaemonSet; or set `maxReplicas: 2` in HorizontalPodAutoscaler

@@ -147,8 +147,7 @@ fn check_load_balancers(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Re
 /// Empty unless ServiceLB has a DaemonSet in the cluster, since many switch it off.
 fn service_lb_nodes(facts: Facts<'_>) -> NodeSet {
     let Facts { cluster, work, .. } = facts;
-    let match_expressions = vec![Expression::new(SERVICE_LB_POD, "Exists", Vec::new())];
-    let its_pods = LabelSelector { match_expressions, ..LabelSelector::default() };
+    let its_pods = LabelSelector::of(Expression::new(SERVICE_LB_POD, "Exists", Vec::new()));
     let has_them = |workload: &&Object| workload.pods().any(|pod| its_pods.matches(pod.labels));
     let is_running = cluster.pods.matching("kube-system", &its_pods, work).next().is_some()
         || cluster.workloads_near("kube-system", &its_pods, work).iter().any(has_them);

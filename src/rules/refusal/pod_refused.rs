@@ -103,8 +103,8 @@ mod tests {
     fn a_request_above_the_default_limit() {
         let scenario = with_limit("type: Container, default: {memory: 512Mi}");
         assert_snapshot!(scenario.report(&pod(&resources("requests: {memory: 2Gi}"))), @"
-        warn[pod-refused]: the API server will refuse the pod: container `app` requests 2Gi of `memory`,
-            which is above the namespace's default limit of 512Mi
+        warn[pod-refused]: container `app` requests 2Gi of `memory`, which is above the namespace's default
+            limit of 512Mi, so the API server will refuse the pod
         at spec.containers[0].resources.requests[memory]
         help: give it a limit of at least 2Gi, or request less
         ");
@@ -115,8 +115,8 @@ mod tests {
         let fields = ["initContainers: [{name: setup}]", &resources("limits: {cpu: 1, memory: 1Gi}")].join(", ");
         let scenario = alone().with(&quota("hard: {limits.cpu: 8, memory: 8Gi}"));
         assert_snapshot!(scenario.report(&pod(&fields)), @"
-        warn[pod-refused]: the API server will refuse the pod: container `setup` does not set `limits.cpu`
-            and `memory`, which the ResourceQuota `share` counts
+        warn[pod-refused]: container `setup` does not set `limits.cpu` and `memory`, which the ResourceQuota
+            `share` counts, so the API server will refuse the pod
         at spec.initContainers[0].resources
         help: set that in every container, init containers too, or give the namespace a LimitRange with
             defaults
@@ -241,8 +241,8 @@ mod tests {
     fn an_audit_finds_a_quota_that_others_have_used_up() {
         let used_up = with_status(&quota("hard: {pods: 4}"), "used: {pods: 4}");
         assert_snapshot!(short_of_pods("").with(&used_up).audit_report("app"), @"
-        warn[pod-refused]: it has 1 of 3 pods, and the API server refuses the next: the ResourceQuota
-            `share` allows 4 of `pods`, and each pod takes 1, but 4 is used already
+        warn[pod-refused]: the ResourceQuota `share` allows 4 of `pods`, and each pod takes 1, but 4 is used
+            already, so the API server refuses the next pod; it has 1 of 3 pods
         at spec.template.spec
         help: raise the quota, or run fewer or smaller pods in the namespace
         ");

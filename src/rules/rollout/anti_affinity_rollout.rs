@@ -75,8 +75,8 @@ mod tests {
     #[test]
     fn more_replicas_than_domains() {
         assert_snapshot!(in_cluster().report(&apart("StatefulSet", "replicas: 3", "")), @"
-        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2, so
-            1 of 3 replicas will stay Pending
+        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2 of
+            them, so 1 of 3 replicas will stay Pending
         at spec.replicas
         at spec.template.spec.affinity.podAntiAffinity.required…[0] this term
         help: make the anti-affinity preferred, or use a topology spread constraint; or set `replicas: 2`
@@ -86,9 +86,9 @@ mod tests {
     #[test]
     fn no_domain_for_the_surge_pod() {
         assert_snapshot!(in_cluster().report(&apart("Deployment", "replicas: 2", "")), @"
-        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2, so
-            an update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod stops before
-            a new one runs
+        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2 of
+            them, so an update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod
+            stops before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
         at spec.template.spec.affinity.podAntiAffinity.required…[0] this term
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
@@ -115,8 +115,8 @@ mod tests {
     fn a_sibling_uses_up_a_domain() {
         let scenario = in_cluster().beside(&proxy("Deployment", "replicas: 3", GENERAL));
         assert_snapshot!(scenario.report(&apart("StatefulSet", "replicas: 2", "")), @"
-        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2, of
-            which 1 is taken by Deployment shop/proxy, so 1 of 2 replicas will stay Pending
+        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2 of
+            them, of which 1 is taken by Deployment shop/proxy, so 1 of 2 replicas will stay Pending
         at spec.replicas
         at spec.template.spec.affinity.podAntiAffinity.required…[0] this term
         help: narrow the `labelSelector`, make the anti-affinity preferred, or use a topology spread
@@ -129,7 +129,7 @@ mod tests {
         let away = anti_affinity("labelSelector: {matchLabels: {app: web}}, topologyKey: pool");
         assert_snapshot!(in_cluster().report(&workload("Deployment", "", &[GENERAL, &away].join(", "))), @"
         warn[anti-affinity-rollout]: its anti-affinity keeps it away from Pod shop/web-0, with pods in every
-            `pool` that it may use, so 1 of 1 replica will stay Pending
+            `pool` that it may use, so 1 replica will stay Pending
         at spec.replicas
         at spec.template.spec.affinity.podAntiAffinity.required…[0] this term
         help: narrow the `labelSelector`, make the anti-affinity preferred, or use a topology spread
@@ -140,8 +140,8 @@ mod tests {
     #[test]
     fn the_maximum_of_an_autoscaler_counts() {
         assert_snapshot!(in_cluster().beside(&autoscaler(1, 3)).report(&apart("Deployment", "", "")), @"
-        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2, so
-            1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay Pending
+        warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2 of
+            them, so 1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay Pending
         at spec.replicas
         at spec.template.spec.affinity.podAntiAffinity.required…[0] this term
         help: make the anti-affinity preferred, or use a topology spread constraint; or set `maxReplicas: 2`

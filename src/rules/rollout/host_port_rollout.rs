@@ -52,9 +52,9 @@ mod tests {
     #[test]
     fn a_deployment_on_every_node() {
         assert_snapshot!(in_cluster().report(&on_two_nodes("Deployment", "replicas: 2")), @"
-        warn[host-port-rollout]: each pod needs host port 80/TCP, and only 2 nodes can have one, so an
-            update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod stops before a
-            new one runs
+        warn[host-port-rollout]: each pod needs host port 80/TCP on a node of its own, and it may use only 2
+            nodes, so an update will never finish: with 2 replicas and `maxUnavailable: 25%`, no old pod
+            stops before a new one runs
         at spec.strategy.rollingUpdate.maxUnavailable
         at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: set `maxUnavailable: 1` in `spec.strategy.rollingUpdate`, or `spec.strategy: {type: Recreate}`
@@ -65,9 +65,9 @@ mod tests {
     fn a_deployment_config() {
         let manifest = on_two_nodes("DeploymentConfig", "replicas: 2, strategy: {rollingParams: {maxSurge: 1}}");
         assert_snapshot!(in_cluster().report(&manifest), @"
-        warn[host-port-rollout]: each pod needs host port 80/TCP, and only 2 nodes can have one, so an
-            update will never finish: with 2 replicas and `maxUnavailable: 0`, no old pod stops before a new
-            one runs
+        warn[host-port-rollout]: each pod needs host port 80/TCP on a node of its own, and it may use only 2
+            nodes, so an update will never finish: with 2 replicas and `maxUnavailable: 0`, no old pod stops
+            before a new one runs
         at spec.strategy.rollingParams.maxUnavailable
         at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: set `maxUnavailable: 1` in `spec.strategy.rollingParams`, or `spec.strategy: {type: Recreate}`
@@ -111,8 +111,9 @@ mod tests {
     #[test]
     fn a_blue_green_rollout_needs_every_port_twice() {
         assert_snapshot!(in_cluster().report(&on_two_nodes("Rollout", "replicas: 2, strategy: {blueGreen: {}}")), @"
-        warn[host-port-rollout]: each pod needs host port 80/TCP, and only 2 nodes can have one, so an
-            update will never finish: `spec.strategy.blueGreen` runs two sets of 2 replicas at once
+        warn[host-port-rollout]: each pod needs host port 80/TCP on a node of its own, and it may use only 2
+            nodes, so an update will never finish: `spec.strategy.blueGreen` runs two sets of 2 replicas at
+            once
         at spec.strategy.blueGreen
         at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: use a canary without `trafficRouting` and with `maxUnavailable: 1`, or make room for both sets

@@ -129,8 +129,8 @@ mod tests {
     #[test]
     fn the_broken_pod_of_an_earlier_release() {
         assert_snapshot!(with_unready_pod("", "b").audit_report("app"), @"
-        warn[update-stalled]: its update cannot go on: the StatefulSet waits for app-1, which is of an older
-            revision, and is not ready
+        warn[update-stalled]: the pod app-1 is of an older revision and is not ready, so the StatefulSet's
+            update cannot go on
         at spec.template
         help: delete the pod app-1, which then gets the new template
         ");
@@ -162,8 +162,8 @@ mod tests {
     #[test]
     fn a_dead_node_uses_up_what_may_be_unavailable() {
         assert_snapshot!(with_dead_daemon("").report(&workload("DaemonSet", "", "")), @"
-        warn[update-stalled]: an update will replace no running pod: it has 1 pod on dead nodes (worker-2),
-            which uses up `maxUnavailable: 1`
+        warn[update-stalled]: it has 1 pod on dead nodes (worker-2), which uses up `maxUnavailable: 1`, so
+            an update will replace no running pod
         at spec.updateStrategy.rollingUpdate.maxUnavailable
         help: delete the dead Nodes, or set `maxUnavailable: 2`
         ");

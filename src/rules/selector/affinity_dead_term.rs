@@ -71,7 +71,7 @@ mod tests {
     #[test]
     fn an_empty_term_beside_one_that_works() {
         assert_snapshot!(alone().report(&pod(&terms(&[&expression("a", "In", "b"), ""]))), @"
-        warn[affinity-dead-term]: required term 2 can never match: an empty term matches no node
+        warn[affinity-dead-term]: an empty term matches no node, so required term 2 can never match
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1]
         help: remove the empty term, or give it `matchExpressions`
         ");
@@ -81,8 +81,8 @@ mod tests {
     fn a_preference_against_the_selector() {
         let fields = ["nodeSelector: {a: b}", &preferred(1, &expression("a", "In", "c"))].join(", ");
         assert_snapshot!(alone().report(&pod(&fields)), @"
-        warn[affinity-dead-term]: preferred term 1 can never match: `a=b` (nodeSelector) and `a=c`
-            (nodeAffinity, preferred term 1) contradict each other
+        warn[affinity-dead-term]: `a=b` (nodeSelector) and `a=c` (nodeAffinity, preferred term 1) contradict
+            each other, so preferred term 1 can never match
         at spec.nodeSelector[a] requires `a=b`
         at spec.affinity.nodeAffinity.preferred…[0].preference.matchExpressions[0] requires `a=c`
         help: a node has one value for `a`; if either will do, list both in a single `In` expression
@@ -97,8 +97,8 @@ mod tests {
             preferredDuringSchedulingIgnoredDuringExecution:
                 [{weight: 1, preference: {matchExpressions: [{key: a, operator: Exists}]}}]}}";
         assert_snapshot!(alone().report(&pod(fields)), @"
-        warn[affinity-dead-term]: preferred term 1 can never match: `a exists` (nodeAffinity, preferred term
-            1) and `a does not exist` (nodeAffinity, required term 1) contradict each other
+        warn[affinity-dead-term]: `a exists` (nodeAffinity, preferred term 1) and `a does not exist`
+            (nodeAffinity, required term 1) contradict each other, so preferred term 1 can never match
         at spec.affinity.nodeAffinity.preferred…[0].preference.matchExpressions[0] requires `a exists`
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0] requires `a does
             not exist`

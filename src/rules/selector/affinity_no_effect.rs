@@ -109,7 +109,7 @@ mod tests {
             `pool!=spot` and `pool!=batch`
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0] a node that fails this term
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1] matches another
-        help: terms are alternatives; to require all of them, put their expressions in one term
+        help: a node needs to match only one term; to require all of them, put their expressions in one term
         ");
     }
 
@@ -122,7 +122,7 @@ mod tests {
             already matches required term 1 (`a=b`)
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1]
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0] this term is enough
-        help: terms are alternatives; to require all of them, put their expressions in one term
+        help: a node needs to match only one term; to require all of them, put their expressions in one term
         ");
     }
 

@@ -62,8 +62,8 @@ mod tests {
     fn points_at_both_values_of_one_label() {
         let fields = ["nodeSelector: {disk: ssd}", &terms(&[&expression("disk", "In", "hdd")])].join(", ");
         assert_snapshot!(alone().report(&pod(&fields)), @"
-        deny[affinity-unsatisfiable]: no node can ever match: `disk=ssd` (nodeSelector) and `disk=hdd`
-            (nodeAffinity, required term 1) contradict each other
+        deny[affinity-unsatisfiable]: `disk=ssd` (nodeSelector) and `disk=hdd` (nodeAffinity, required term
+            1) contradict each other, so no node can ever match
         at spec.nodeSelector[disk] requires `disk=ssd`
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0] requires
             `disk=hdd`
@@ -74,8 +74,8 @@ mod tests {
     #[test]
     fn bounds_with_no_integer_between() {
         assert_snapshot!(alone().report(&pod(&between("3", "4"))), @"
-        deny[affinity-unsatisfiable]: no node can ever match: `cores>3` (nodeAffinity, required term 1) and
-            `cores<4` (nodeAffinity, required term 1) contradict each other
+        deny[affinity-unsatisfiable]: `cores>3` (nodeAffinity, required term 1) and `cores<4` (nodeAffinity,
+            required term 1) contradict each other, so no node can ever match
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0] requires
             `cores>3`
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[1] requires
@@ -87,7 +87,7 @@ mod tests {
     #[test]
     fn an_empty_term() {
         assert_snapshot!(alone().report(&pod(&terms(&[""]))), @"
-        deny[affinity-unsatisfiable]: no node can ever match: an empty term matches no node
+        deny[affinity-unsatisfiable]: an empty term matches no node, so no node can ever match
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0]
         help: remove the empty term, or give it `matchExpressions`
         ");
@@ -97,8 +97,8 @@ mod tests {
     fn a_runtime_class_can_contradict_the_selector() {
         let manifest = pod("runtimeClassName: kata, nodeSelector: {kata: 'false'}");
         assert_snapshot!(alone().with(KATA_CLASS).report(&manifest), @"
-        deny[affinity-unsatisfiable]: no node can ever match: `kata=false` (nodeSelector) and `kata=true`
-            (the RuntimeClass) contradict each other
+        deny[affinity-unsatisfiable]: `kata=false` (nodeSelector) and `kata=true` (the RuntimeClass)
+            contradict each other, so no node can ever match
         at spec.nodeSelector[kata] requires `kata=false`
         help: a node has one value for `kata`; if either will do, list both in a single `In` expression
         ");

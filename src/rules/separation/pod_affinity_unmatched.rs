@@ -117,8 +117,8 @@ mod tests {
     #[test]
     fn its_company_runs_in_another_namespace() {
         assert_snapshot!(in_cluster().report(&pod(&near("{app: router}", ""))), @"
-        warn[pod-affinity-unmatched]: the pod will stay Pending: it must be near `app=router` in the
-            namespace `shop`, and no pod or template matches
+        warn[pod-affinity-unmatched]: it must be near a pod with `app=router` in the namespace `shop`, and
+            there is no such pod or workload, so it will stay Pending
         at spec.affinity.podAffinity.required…[0].labelSelector
         help: such pods run in `ingress`: add that to the term's `namespaces`
         ");
@@ -127,8 +127,8 @@ mod tests {
     #[test]
     fn a_tenant_does_not_learn_in_which() {
         assert_snapshot!(in_cluster().at_webhook().report(&pod(&near("{app: router}", ""))), @"
-        warn[pod-affinity-unmatched]: the pod will stay Pending: it must be near `app=router` in the
-            namespace `shop`, and no pod or template matches
+        warn[pod-affinity-unmatched]: it must be near a pod with `app=router` in the namespace `shop`, and
+            there is no such pod or workload, so it will stay Pending
         at spec.affinity.podAffinity.required…[0].labelSelector
         help: correct the `labelSelector`, name the other pod's namespace in `namespaces`, or deploy that
             pod
@@ -139,8 +139,8 @@ mod tests {
     fn its_company_is_out_of_reach() {
         let manifest = pod(&["nodeSelector: {pool: edge}", &near("{app: web}", "")].join(", "));
         assert_snapshot!(in_cluster().report(&manifest), @"
-        warn[pod-affinity-unmatched]: the pod will stay Pending: it must be near `app=web` in the namespace
-            `shop`, and none can be in a domain of `pool` that it may use
+        warn[pod-affinity-unmatched]: it must be near a pod with `app=web` in the namespace `shop`, and none
+            can be in a `pool` that it may use, so it will stay Pending
         at spec.affinity.podAffinity.required…[0].labelSelector
         help: let both use the same nodes, or make the affinity preferred
         ");

@@ -51,12 +51,8 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     for claim in pod.facts.work.each(claims, Cost::COMPARE) {
         if let (ClaimState::VolumeMissing, Some(spec)) = (claim.state, claim.spec) {
             let cause = format!("it names the volume {}, which does not exist", quoted(&spec.volume_name));
-            report_claim(
-                pod,
-                claim,
-                NoVolume { cause, fix: "create the volume, or correct `volumeName`".into() },
-                report,
-            );
+            let fix = "create the volume, or correct `volumeName`".into();
+            report_claim(pod, claim, NoVolume { cause, fix }, report);
             return true;
         }
         let Some(unbound) = claim.unbound() else { continue };
@@ -97,12 +93,8 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
     }
     let names = listed(supplies.iter().map(|(claim, _)| quoted(&claim.name)));
     let cause = format!("no one node that the pod may use can give a volume to each of {names}");
-    report_claim(
-        pod,
-        first,
-        NoVolume { cause, fix: "add volumes, or use classes that serve the same nodes".into() },
-        report,
-    );
+    let fix = "add volumes, or use classes that serve the same nodes".into();
+    report_claim(pod, first, NoVolume { cause, fix }, report);
     true
 }
 

@@ -66,8 +66,7 @@ fn check_attach_limits(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Repo
     if (pod.spec.volumes.is_empty() && !has_templates) || pod.facts.cluster.count(Kind::CsiNode.name()) == 0 {
         return;
     }
-    let own = replica_claims(pod.object, pod.facts).next().unwrap_or_default();
-    let claims = [own.as_slice(), pod.all_claims()].concat();
+    let claims = pod.claims_of_first_replica();
     let reachable = reaching(&claims, pod.node_sets().after_size.clone(), pod.facts);
     let Some(TooManyVolumes { driver, volumes, most }) = Filters::new(pod, &claims).beyond_attach_limits(&reachable)
     else {
@@ -108,7 +107,7 @@ mod tests {
         warn[volume-node-conflict]: the volume of claim `ledger` is on worker-1, but the pod may only run on
             worker-2
         at spec.volumes[0].persistentVolumeClaim.claimName
-        note: the node affinity is that of the PersistentVolume `ledger-disk`
+        note: its claims are bound to volumes with a node affinity: `ledger` to `ledger-disk`
         note: the scheduler says: 0/5 nodes are available: 1 node(s) didn't match PersistentVolume's node
             affinity, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
             taint(s).
@@ -122,7 +121,7 @@ mod tests {
         warn[volume-node-conflict]: the volume of claim `data-app-1` is on worker-1, but the pod may only
             run on worker-2
         at spec.volumeClaimTemplates[0].metadata.name
-        note: the node affinity is that of the PersistentVolume `ledger-disk`
+        note: its claims are bound to volumes with a node affinity: `data-app-1` to `ledger-disk`
         note: the scheduler says: 0/5 nodes are available: 1 node(s) didn't match PersistentVolume's node
             affinity, 2 node(s) didn't match Pod's node affinity/selector, 2 node(s) had untolerated
             taint(s).

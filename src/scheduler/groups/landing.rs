@@ -90,10 +90,8 @@ impl<'p> Landing<'p> {
     /// Where it can land among a group's known nodes, which are `members`, and its pools.
     pub fn on_known(&self, group: &NodeGroup, members: &NodeSet) -> Option<Reach<'p>> {
         if self.nodes.overlaps(members) {
-            return Some(Reach {
-                ground: Ground::Nodes(self.nodes.clone().and(members)),
-                certainty: Certainty::Certain,
-            });
+            let ground = Ground::Nodes(self.nodes.clone().and(members));
+            return Some(Reach { ground, certainty: Certainty::Certain });
         }
         self.surest_pool(|pool| self.inside_pool(group, pool))
     }
@@ -120,10 +118,8 @@ impl<'p> Landing<'p> {
     /// Where it can land outside a group.
     pub fn outside(&self, group: &NodeGroup, members: &NodeSet) -> Option<Reach<'p>> {
         if !self.nodes.is_within(members) {
-            return Some(Reach {
-                ground: Ground::Nodes(self.nodes.clone().without(members)),
-                certainty: Certainty::Certain,
-            });
+            let ground = Ground::Nodes(self.nodes.clone().without(members));
+            return Some(Reach { ground, certainty: Certainty::Certain });
         }
         let in_pool = self.surest_pool(|pool| self.outside_in_pool(group, pool));
         if in_pool.is_some() || self.facts.known_nodes().is_some() {

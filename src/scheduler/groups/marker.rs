@@ -30,11 +30,10 @@ impl Marker {
 
     /// The selector of the nodes that have it as a label.
     pub fn to_selector(&self) -> LabelSelector {
-        let expression = match &self.value {
-            Some(value) => Expression::new(&self.key, "In", vec![value.clone()]),
-            None => Expression::new(&self.key, "Exists", Vec::new()),
-        };
-        LabelSelector { match_expressions: vec![expression], ..LabelSelector::default() }
+        match &self.value {
+            Some(value) => LabelSelector::of(Expression::new(&self.key, "In", vec![value.clone()])),
+            None => LabelSelector::of(Expression::new(&self.key, "Exists", Vec::new())),
+        }
     }
 
     /// The taint that it is if all that it leaves out is as usual.

@@ -104,18 +104,16 @@ fn only_affected_workloads_are_listed_and_the_worst_first() {
 #[test]
 fn disks_in_the_lost_zone_are_told_as_one_and_no_pool_adds_a_node_there() {
     assert_snapshot!(reasons(&lose_a(&(database() + &pool_in("a, b", "")))[0]), @"
-    both disks are in a
-      keep a replica of the data in another zone, or use a regional disk; no pool adds a node for it in a
+    both disks are in a; no pool adds a node for it in a
+      keep a replica of the data in another zone, or use a regional disk
     ");
 }
 
 #[test]
 fn what_keeps_a_pod_from_its_disk_is_named_with_the_disk() {
     assert_snapshot!(reasons(&edit_a("team:NoSchedule", &(database() + &pool_in("b", "")))[0]), @"
-    the volume of claim `data-db-0` is in a, but the pod may only run in b and c
-      let the pod run where its volumes are, or move the data; the nearest pool, `p`, adds no node where claim `data-db-0` has its volume
-    the volume of claim `data-db-1` is in a, but the pod may only run in b and c
-      let the pod run where its volumes are, or move the data; the nearest pool, `p`, adds no node where claim `data-db-1` has its volume
+    its disk is in a, where the taint `team:NoSchedule` keeps the pod off a; no pool adds a node for it in a
+      to run there, tolerate `{key: team, operator: Exists, effect: NoSchedule}`
     ");
 }
 
