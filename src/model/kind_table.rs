@@ -1,5 +1,6 @@
 //! One table of what Berth knows about each kind.
 
+use self::MakesPods::{AsNeeded, Replicas};
 use super::Kind;
 
 /// One row of the table in [`Kind::info`].
@@ -57,318 +58,131 @@ const fn nonessential(plural: &'static str, short: &'static str) -> ApiResource 
     ApiResource { is_nonessential: true, ..served(plural, short) }
 }
 
+const fn optional(resource: ApiResource) -> ApiResource {
+    ApiResource { is_optional: true, ..resource }
+}
+
+const fn unwatched(resource: ApiResource) -> ApiResource {
+    ApiResource { is_watched: false, ..resource }
+}
+
 const fn for_commands(plural: &'static str) -> ApiResource {
-    ApiResource { is_watched: false, ..nonessential(plural, plural) }
+    unwatched(nonessential(plural, plural))
+}
+
+const fn namespaced(api_version: &'static str, name: &'static str) -> KindInfo {
+    KindInfo { name, api_version, former_groups: &[], scope: Scope::Namespaced, pods: MakesPods::No, resource: None }
+}
+
+const fn cluster_wide(api_version: &'static str, name: &'static str) -> KindInfo {
+    KindInfo { scope: Scope::Cluster, ..namespaced(api_version, name) }
+}
+
+impl KindInfo {
+    const fn formerly_in(self, former_groups: &'static [&'static str]) -> Self {
+        Self { former_groups, ..self }
+    }
+
+    const fn makes_pods(self, pods: MakesPods) -> Self {
+        Self { pods, ..self }
+    }
+
+    const fn at(self, resource: ApiResource) -> Self {
+        Self { resource: Some(resource), ..self }
+    }
 }
 
 impl Kind {
-    /// The table. It has no default row and no default column, so a new kind does not compile until it is described.
+    /// The table. It has no default row, so a new kind does not compile until it is described.
     pub const fn info(self) -> KindInfo {
         match self {
-            Self::Pod => KindInfo {
-                name: "Pod",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(served("pods", "po")),
-            },
-            Self::Namespace => KindInfo {
-                name: "Namespace",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("namespaces", "ns")),
-            },
-            Self::Node => KindInfo {
-                name: "Node",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("nodes", "no")),
-            },
-            Self::RuntimeClass => KindInfo {
-                name: "RuntimeClass",
-                api_version: "node.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("runtimeclasses", "runtimeclass")),
-            },
-            Self::PersistentVolume => KindInfo {
-                name: "PersistentVolume",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(served("persistentvolumes", "pv")),
-            },
-            Self::PersistentVolumeClaim => KindInfo {
-                name: "PersistentVolumeClaim",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(served("persistentvolumeclaims", "pvc")),
-            },
-            Self::PodDisruptionBudget => KindInfo {
-                name: "PodDisruptionBudget",
-                api_version: "policy/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(served("poddisruptionbudgets", "pdb")),
-            },
-            Self::Deployment => KindInfo {
-                name: "Deployment",
-                api_version: "apps/v1",
-                former_groups: &["extensions"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: Some(Kind::ReplicaSet) },
-                resource: Some(served("deployments", "deploy")),
-            },
-            Self::ReplicaSet => KindInfo {
-                name: "ReplicaSet",
-                api_version: "apps/v1",
-                former_groups: &["extensions"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: None },
-                resource: Some(served("replicasets", "rs")),
-            },
-            Self::ReplicationController => KindInfo {
-                name: "ReplicationController",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: None },
-                resource: Some(served("replicationcontrollers", "rc")),
-            },
-            Self::StatefulSet => KindInfo {
-                name: "StatefulSet",
-                api_version: "apps/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: None },
-                resource: Some(served("statefulsets", "sts")),
-            },
-            Self::DaemonSet => KindInfo {
-                name: "DaemonSet",
-                api_version: "apps/v1",
-                former_groups: &["extensions"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: Some(served("daemonsets", "ds")),
-            },
-            Self::Job => KindInfo {
-                name: "Job",
-                api_version: "batch/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: Some(served("jobs", "job")),
-            },
-            Self::CronJob => KindInfo {
-                name: "CronJob",
-                api_version: "batch/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: Some(Kind::Job) },
-                resource: Some(served("cronjobs", "cj")),
-            },
-            Self::PodTemplate => KindInfo {
-                name: "PodTemplate",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: Some(ApiResource { is_watched: false, ..served("podtemplates", "podtemplate") }),
-            },
-            Self::DeploymentConfig => KindInfo {
-                name: "DeploymentConfig",
-                api_version: "apps.openshift.io/v1",
-                former_groups: &[""],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: Some(Kind::ReplicationController) },
-                resource: Some(ApiResource { is_optional: true, ..served("deploymentconfigs", "dc") }),
-            },
-            Self::Rollout => KindInfo {
-                name: "Rollout",
-                api_version: "argoproj.io/v1alpha1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::Replicas { through: Some(Kind::ReplicaSet) },
-                resource: Some(ApiResource { is_optional: true, ..served("rollouts", "ro") }),
-            },
-            Self::HorizontalPodAutoscaler => KindInfo {
-                name: "HorizontalPodAutoscaler",
-                api_version: "autoscaling/v2",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(nonessential("horizontalpodautoscalers", "hpa")),
-            },
-            Self::ScaledObject => KindInfo {
-                name: "ScaledObject",
-                api_version: "keda.sh/v1alpha1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..nonessential("scaledobjects", "so") }),
-            },
-            Self::StorageClass => KindInfo {
-                name: "StorageClass",
-                api_version: "storage.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(nonessential("storageclasses", "sc")),
-            },
-            Self::CsiDriver => KindInfo {
-                name: "CSIDriver",
-                api_version: "storage.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(nonessential("csidrivers", "csidriver")),
-            },
-            Self::CsiNode => KindInfo {
-                name: "CSINode",
-                api_version: "storage.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(nonessential("csinodes", "csinode")),
-            },
-            Self::CsiStorageCapacity => KindInfo {
-                name: "CSIStorageCapacity",
-                api_version: "storage.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(nonessential("csistoragecapacities", "csistoragecapacity")),
-            },
-            Self::LimitRange => KindInfo {
-                name: "LimitRange",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(nonessential("limitranges", "limits")),
-            },
-            Self::ResourceQuota => KindInfo {
-                name: "ResourceQuota",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(nonessential("resourcequotas", "quota")),
-            },
-            Self::PriorityClass => KindInfo {
-                name: "PriorityClass",
-                api_version: "scheduling.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(nonessential("priorityclasses", "pc")),
-            },
-            Self::DeviceClass => KindInfo {
-                name: "DeviceClass",
-                api_version: "resource.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..nonessential("deviceclasses", "deviceclass") }),
-            },
-            Self::NodePool => KindInfo {
-                name: "NodePool",
-                api_version: "karpenter.sh/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..nonessential("nodepools", "nodepool") }),
-            },
-            Self::MachineSet => KindInfo {
-                name: "MachineSet",
-                api_version: "machine.openshift.io/v1beta1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..nonessential("machinesets", "machineset") }),
-            },
-            Self::MachineDeployment => KindInfo {
-                name: "MachineDeployment",
-                api_version: "cluster.x-k8s.io/v1beta1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: Some(ApiResource { is_optional: true, ..nonessential("machinedeployments", "md") }),
-            },
-            Self::ValidatingWebhookConfiguration => KindInfo {
-                name: "ValidatingWebhookConfiguration",
-                api_version: "admissionregistration.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(for_commands("validatingwebhookconfigurations")),
-            },
-            Self::MutatingWebhookConfiguration => KindInfo {
-                name: "MutatingWebhookConfiguration",
-                api_version: "admissionregistration.k8s.io/v1",
-                former_groups: &[],
-                scope: Scope::Cluster,
-                pods: MakesPods::No,
-                resource: Some(for_commands("mutatingwebhookconfigurations")),
-            },
-            Self::Service => KindInfo {
-                name: "Service",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-            },
-            Self::Eviction => KindInfo {
-                name: "Eviction",
-                api_version: "policy/v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-            },
-            Self::Binding => KindInfo {
-                name: "Binding",
-                api_version: "v1",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-            },
-            Self::Scale => KindInfo {
-                name: "Scale",
-                api_version: "autoscaling/v1",
-                former_groups: &["extensions", "apps"],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-            },
-            Self::Custom => KindInfo {
-                name: "",
-                api_version: "",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::AsNeeded { through: None },
-                resource: None,
-            },
-            Self::Other => KindInfo {
-                name: "",
-                api_version: "",
-                former_groups: &[],
-                scope: Scope::Namespaced,
-                pods: MakesPods::No,
-                resource: None,
-            },
+            Self::Pod => namespaced("v1", "Pod").at(served("pods", "po")),
+            Self::Namespace => cluster_wide("v1", "Namespace").at(served("namespaces", "ns")),
+            Self::Node => cluster_wide("v1", "Node").at(served("nodes", "no")),
+            Self::RuntimeClass => {
+                cluster_wide("node.k8s.io/v1", "RuntimeClass").at(served("runtimeclasses", "runtimeclass"))
+            }
+            Self::PersistentVolume => cluster_wide("v1", "PersistentVolume").at(served("persistentvolumes", "pv")),
+            Self::PersistentVolumeClaim => {
+                namespaced("v1", "PersistentVolumeClaim").at(served("persistentvolumeclaims", "pvc"))
+            }
+            Self::PodDisruptionBudget => {
+                namespaced("policy/v1", "PodDisruptionBudget").at(served("poddisruptionbudgets", "pdb"))
+            }
+            Self::Deployment => namespaced("apps/v1", "Deployment")
+                .formerly_in(&["extensions"])
+                .makes_pods(Replicas { through: Some(Kind::ReplicaSet) })
+                .at(served("deployments", "deploy")),
+            Self::ReplicaSet => namespaced("apps/v1", "ReplicaSet")
+                .formerly_in(&["extensions"])
+                .makes_pods(Replicas { through: None })
+                .at(served("replicasets", "rs")),
+            Self::ReplicationController => namespaced("v1", "ReplicationController")
+                .makes_pods(Replicas { through: None })
+                .at(served("replicationcontrollers", "rc")),
+            Self::StatefulSet => namespaced("apps/v1", "StatefulSet")
+                .makes_pods(Replicas { through: None })
+                .at(served("statefulsets", "sts")),
+            Self::DaemonSet => namespaced("apps/v1", "DaemonSet")
+                .formerly_in(&["extensions"])
+                .makes_pods(AsNeeded { through: None })
+                .at(served("daemonsets", "ds")),
+            Self::Job => namespaced("batch/v1", "Job").makes_pods(AsNeeded { through: None }).at(served("jobs", "job")),
+            Self::CronJob => namespaced("batch/v1", "CronJob")
+                .makes_pods(AsNeeded { through: Some(Kind::Job) })
+                .at(served("cronjobs", "cj")),
+            Self::PodTemplate => namespaced("v1", "PodTemplate")
+                .makes_pods(AsNeeded { through: None })
+                .at(unwatched(served("podtemplates", "podtemplate"))),
+            Self::DeploymentConfig => namespaced("apps.openshift.io/v1", "DeploymentConfig")
+                .formerly_in(&[""])
+                .makes_pods(Replicas { through: Some(Kind::ReplicationController) })
+                .at(optional(served("deploymentconfigs", "dc"))),
+            Self::Rollout => namespaced("argoproj.io/v1alpha1", "Rollout")
+                .makes_pods(Replicas { through: Some(Kind::ReplicaSet) })
+                .at(optional(served("rollouts", "ro"))),
+            Self::HorizontalPodAutoscaler => namespaced("autoscaling/v2", "HorizontalPodAutoscaler")
+                .at(nonessential("horizontalpodautoscalers", "hpa")),
+            Self::ScaledObject => {
+                namespaced("keda.sh/v1alpha1", "ScaledObject").at(optional(nonessential("scaledobjects", "so")))
+            }
+            Self::StorageClass => {
+                cluster_wide("storage.k8s.io/v1", "StorageClass").at(nonessential("storageclasses", "sc"))
+            }
+            Self::CsiDriver => {
+                cluster_wide("storage.k8s.io/v1", "CSIDriver").at(nonessential("csidrivers", "csidriver"))
+            }
+            Self::CsiNode => cluster_wide("storage.k8s.io/v1", "CSINode").at(nonessential("csinodes", "csinode")),
+            Self::CsiStorageCapacity => namespaced("storage.k8s.io/v1", "CSIStorageCapacity")
+                .at(nonessential("csistoragecapacities", "csistoragecapacity")),
+            Self::LimitRange => namespaced("v1", "LimitRange").at(nonessential("limitranges", "limits")),
+            Self::ResourceQuota => namespaced("v1", "ResourceQuota").at(nonessential("resourcequotas", "quota")),
+            Self::PriorityClass => {
+                cluster_wide("scheduling.k8s.io/v1", "PriorityClass").at(nonessential("priorityclasses", "pc"))
+            }
+            Self::DeviceClass => cluster_wide("resource.k8s.io/v1", "DeviceClass")
+                .at(optional(nonessential("deviceclasses", "deviceclass"))),
+            Self::NodePool => {
+                cluster_wide("karpenter.sh/v1", "NodePool").at(optional(nonessential("nodepools", "nodepool")))
+            }
+            Self::MachineSet => namespaced("machine.openshift.io/v1beta1", "MachineSet")
+                .at(optional(nonessential("machinesets", "machineset"))),
+            Self::MachineDeployment => namespaced("cluster.x-k8s.io/v1beta1", "MachineDeployment")
+                .at(optional(nonessential("machinedeployments", "md"))),
+            Self::ValidatingWebhookConfiguration => {
+                cluster_wide("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
+                    .at(for_commands("validatingwebhookconfigurations"))
+            }
+            Self::MutatingWebhookConfiguration => {
+                cluster_wide("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration")
+                    .at(for_commands("mutatingwebhookconfigurations"))
+            }
+            Self::Service => namespaced("v1", "Service"),
+            Self::Eviction => namespaced("policy/v1", "Eviction"),
+            Self::Binding => namespaced("v1", "Binding"),
+            Self::Scale => namespaced("autoscaling/v1", "Scale").formerly_in(&["extensions", "apps"]),
+            Self::Custom => namespaced("", "").makes_pods(AsNeeded { through: None }),
+            Self::Other => namespaced("", ""),
         }
     }
 }
