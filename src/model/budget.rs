@@ -15,12 +15,11 @@ records! {
     pub struct BudgetStatus {
         pub expected_pods: i64,
     }
-}
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Budget {
-    pub spec: BudgetSpec,
-    pub status: BudgetStatus,
+    pub struct Budget {
+        pub spec: BudgetSpec,
+        pub status: BudgetStatus,
+    }
 }
 
 /// The field of a budget that sets its limit.

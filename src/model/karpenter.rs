@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::pool::{Growth, Pool, PoolRequirement, Provisioner};
-use super::{Labels, Meta, Resources, Taint, api_group, label};
+use super::workload::TemplateMeta;
+use super::{Meta, Resources, Taint, api_group, label};
 use crate::text::Str;
 
 /// On every node that Karpenter makes, with the name of its pool.
@@ -39,10 +40,6 @@ whole_records! {
     pub struct ClaimTemplate {
         pub metadata: TemplateMeta,
         pub spec: TemplateSpec,
-    }
-
-    pub struct TemplateMeta {
-        pub labels: Labels,
     }
 
     pub struct TemplateSpec {

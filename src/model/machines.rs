@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::pool::{Growth, NODES, Pool, Provisioner};
-use super::{Kind, Labels, Quantity, Taint, label};
+use super::workload::TemplateMeta;
+use super::{Kind, Quantity, Taint, label};
 use crate::text::Str;
 
 const MEBIBYTE: i64 = 1 << 20;
@@ -66,12 +67,8 @@ whole_records! {
     }
 
     pub struct MachineSpec {
-        pub metadata: NodeMeta,
+        pub metadata: TemplateMeta,
         pub taints: Vec<Taint>,
-    }
-
-    pub struct NodeMeta {
-        pub labels: Labels,
     }
 }
 

@@ -136,9 +136,7 @@ impl Annotations {
     pub fn mark_default_class(&self) -> bool {
         [&self.default_class, &self.beta_default_class].iter().any(|value| value.as_deref() == Some("true"))
     }
-}
 
-impl Annotations {
     /// The values of a Namespace's node selector and toleration annotations.
     pub fn steering(&self) -> impl Iterator<Item = &str> {
         [&self.openshift_selector, &self.scheduler_selector, &self.default_tolerations, &self.tolerations_whitelist]

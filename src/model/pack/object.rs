@@ -4,7 +4,7 @@ use super::{FieldReader, FieldWriter, Pack, pack_fields};
 use crate::model::meta::BoxedAnnotations;
 use crate::model::storage::Size;
 use crate::model::workload::Workload;
-use crate::model::{Annotations, Body, Budget, Kind, Meta, Object, TypeMeta};
+use crate::model::{Annotations, Body, Kind, Meta, Object, TypeMeta};
 use crate::text::Str;
 
 impl Object {
@@ -77,8 +77,6 @@ impl Pack for Workload {
         }
     }
 }
-
-pack_fields!(Budget { spec, status });
 
 pack_fields!(Annotations {
     openshift_selector,
