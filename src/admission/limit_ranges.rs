@@ -36,8 +36,7 @@ pub(super) fn defaults(namespace: &str, spec: &PodSpec, facts: Facts<'_>) -> Res
 
 fn fill(resources: &mut Resources, sources: &[&Resources]) {
     for source in sources {
-        let missing: Vec<(&str, Quantity)> = source.amounts().filter(|(name, _)| !resources.contains(name)).collect();
-        resources.combine(missing.into_iter(), |_, amount| amount);
+        resources.add_missing(source.amounts());
     }
 }
 

@@ -117,6 +117,15 @@ impl Resources {
         }
     }
 
+    /// Takes from `other` the resources that are not listed yet.
+    pub fn add_missing<'a>(&mut self, other: impl Iterator<Item = (&'a str, Quantity)>) {
+        for (resource, amount) in other {
+            if self.iter().len() < MAX_RESOURCES && !self.contains(resource) {
+                self.insert(resource, amount);
+            }
+        }
+    }
+
     /// In name order.
     pub fn amounts(&self) -> impl Iterator<Item = (&str, Quantity)> {
         self.iter().map(|(resource, amount)| (resource.as_str(), *amount))

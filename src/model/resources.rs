@@ -83,22 +83,13 @@ impl PodSpec {
         else {
             return ResourceRequirements::default();
         };
-        let keep_or_take = |amounts: &mut Resources, (resource, amount): (&str, Quantity)| {
-            if !amounts.contains(resource) {
-                amounts.combine([(resource, amount)].into_iter(), |_, amount| amount);
-            }
-        };
-        for limit @ (resource, _) in self.container_limits(&NO_DEFAULTS).amounts() {
-            if is_huge_pages(resource) && !requests.contains(resource) {
-                keep_or_take(&mut limits, limit);
-            }
-        }
+        let container_limits = self.container_limits(&NO_DEFAULTS);
+        let huge_pages = container_limits.amounts().filter(|(resource, _)| is_huge_pages(resource));
+        limits.add_missing(huge_pages.filter(|(resource, _)| !requests.contains(resource)));
         if !limits.is_empty() {
             let of_containers = self.container_requests(&NO_DEFAULTS);
             let of_containers = of_containers.amounts().filter(|(resource, _)| matches!(*resource, "cpu" | "memory"));
-            for request in of_containers.chain(limits.amounts()) {
-                keep_or_take(&mut requests, request);
-            }
+            requests.add_missing(of_containers.chain(limits.amounts()));
         }
         ResourceRequirements { requests, limits }
     }
