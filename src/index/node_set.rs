@@ -82,11 +82,7 @@ impl NodeSet {
 
 impl FromIterator<NodeId> for NodeSet {
     fn from_iter<I: IntoIterator<Item = NodeId>>(nodes: I) -> Self {
-        let mut set = Self::default();
-        for node in nodes {
-            set.insert(node);
-        }
-        set
+        Self(FixedBitSet::from_iter(nodes))
     }
 }
 

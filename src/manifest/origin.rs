@@ -15,6 +15,7 @@ use crate::syntax::{FieldPath, Span, Tree, documents};
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
 
 /// The text of a file that findings may point into.
+#[derive(Default)]
 pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,

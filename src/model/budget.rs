@@ -23,7 +23,8 @@ records! {
 }
 
 /// The field of a budget that sets its limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
 pub enum BudgetField {
     MinAvailable,
     MaxUnavailable,
@@ -31,10 +32,7 @@ pub enum BudgetField {
 
 impl BudgetField {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::MinAvailable => "minAvailable",
-            Self::MaxUnavailable => "maxUnavailable",
-        }
+        self.into()
     }
 }
 

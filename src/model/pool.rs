@@ -11,7 +11,7 @@ use crate::text::{Str, has_variable, quoted};
 pub const NODES: &str = "nodes";
 
 /// A kind of node that an autoscaler can add. Built from a policy, a NodePool, a MachineSet or a MachineDeployment.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pool {
     pub name: Str,
     pub provisioner: Provisioner,
@@ -34,19 +34,21 @@ pub struct Pool {
 }
 
 /// Where a pool comes from. This decides what is assumed about the labels that the pool does not list.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Provisioner {
     Policy,
     Karpenter(Provider),
     /// A MachineSet or a MachineDeployment.
     Machines,
     /// The pool's object cannot be read, so its nodes may have any labels.
+    #[default]
     Unknown,
 }
 
 /// Whether a pool adds nodes for pods that wait.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Growth {
+    #[default]
     OnDemand,
     /// It keeps this many nodes.
     Fixed(i64),
@@ -109,19 +111,7 @@ impl PoolRequirement {
 impl Pool {
     /// A pool that lists nothing, and has no limit.
     pub fn new(name: &str, provisioner: Provisioner) -> Self {
-        Self {
-            name: name.into(),
-            provisioner,
-            labels: SortedMap::new(),
-            min_values: SortedMap::new(),
-            taints: Vec::new(),
-            allocatable: Resources::new(),
-            limits: Resources::new(),
-            used: Resources::new(),
-            growth: Growth::OnDemand,
-            weight: 0,
-            cluster: Str::default(),
-        }
+        Self { name: name.into(), provisioner, ..Self::default() }
     }
 
     /// Adds a requirement on a label of the pool's nodes.

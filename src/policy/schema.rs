@@ -6,6 +6,7 @@ use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use strum::IntoStaticStr;
 
 use super::PortRange;
 use super::values::{OneOrMany, Parsed, Pattern, Selector, TaintKey, TaintMarker};
@@ -13,8 +14,11 @@ use crate::model::{Labels, PoolRequirement, Quantity, WorkloadKind};
 use crate::scheduler::Marker;
 
 /// What happens to a finding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema, IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Action {
     Ignore,
     Audit,
@@ -25,12 +29,7 @@ pub enum Action {
 impl Action {
     /// As a policy writes it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Ignore => "ignore",
-            Self::Audit => "audit",
-            Self::Warn => "warn",
-            Self::Deny => "deny",
-        }
+        self.into()
     }
 
     /// Whether nobody is told, which is how a policy permits something.

@@ -21,7 +21,7 @@ const KEYS: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
 const PEM_END: &str = "-----END CERTIFICATE-----";
 
 /// The contents of the Secret, all in PEM.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Material {
     /// The CAs to trust, the newest first.
     pub bundle: String,
@@ -95,9 +95,7 @@ pub struct Issuing {
 impl Issuing {
     /// A new CA, and a certificate from it. Times are in seconds since 1970.
     pub fn fresh(&self, now: i64) -> anyhow::Result<Material> {
-        let empty =
-            Material { bundle: String::new(), ca_key: String::new(), certificate: String::new(), key: String::new() };
-        self.with_new_certificate(&self.with_new_ca(&empty, now)?, now)
+        self.with_new_certificate(&self.with_new_ca(&Material::default(), now)?, now)
     }
 
     /// The next state, if a step is due. `has_rested` says that `current` has been published for long enough.

@@ -28,6 +28,7 @@ const INPUT_LISTS: [&str; 9] = [
 pub type LayerId = usize;
 
 /// One kustomization or component.
+#[derive(Default)]
 pub struct Layer {
     pub file: Arc<SourceFile>,
     /// The kustomizations of the folders that it names.
@@ -59,17 +60,7 @@ pub struct Patch {
 impl Layer {
     /// `None` if the file is something else, as Flux's own `Kustomization` often is. The tool reports a broken one.
     pub fn read(path: &Path, bounds: &Bounds) -> Option<Self> {
-        let mut layer = Self {
-            file: SourceFile::read(path).ok()?,
-            base_files: Vec::new(),
-            component_files: Vec::new(),
-            bases: Vec::new(),
-            components: Vec::new(),
-            inputs: Vec::new(),
-            outside_input: None,
-            resources: OnceLock::new(),
-            patches: OnceLock::new(),
-        };
+        let mut layer = Self { file: SourceFile::read(path).ok()?, ..Self::default() };
         if layer.text_at("apiVersion").is_some_and(|version| api_group(version) != "kustomize.config.k8s.io") {
             return None;
         }
