@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 
 use super::Facts;
 use crate::constraints::Requirement;
-use crate::index::{NodeSet, Nodes};
+use crate::index::NodeSet;
 use crate::model::{Growth, Kind, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity, Resources, label};
-use crate::work::{Cost, Work};
+use crate::work::Cost;
 
 /// Where the pools come from.
 #[derive(Clone, Copy)]
@@ -71,7 +71,7 @@ impl<'a> Facts<'a> {
     /// If a MachineSet or MachineDeployment has a node, the autoscaler assumes that new nodes will be like it.
     fn copy_a_node_into(self, pool: &mut Cow<'_, Pool>) {
         let nodes = &self.cluster.nodes;
-        let Some(node) = nodes.first(&members(pool, nodes, self.work), 1).pop() else { return };
+        let Some(node) = nodes.first(&self.members_of(pool), 1).pop() else { return };
         self.work.charge(Cost::COPY * (pool.size() + node.labels().len()));
         let pool = pool.to_mut();
         for (key, value) in node.labels().filter(|(key, _)| *key != label::HOSTNAME) {
@@ -89,7 +89,22 @@ impl<'a> Facts<'a> {
 
     /// The nodes that a pool has today, as far as they can be told from others.
     pub fn members_of(self, pool: &Pool) -> NodeSet {
-        members(pool, &self.cluster.nodes, self.work)
+        let nodes = &self.cluster.nodes;
+        match pool.provisioner {
+            Provisioner::Karpenter(_) => nodes.with_label(NODE_POOL_LABEL, &pool.name).clone(),
+            Provisioner::Machines => nodes.of_machine_pool(&pool.name),
+            Provisioner::Unknown => NodeSet::default(),
+            Provisioner::Policy => {
+                let listed = pool.labels.iter().flat_map(|(_, expressions)| expressions);
+                let labels: Vec<_> = listed.map(|label| Requirement::given(&label.key, label.test())).collect();
+                // If the pool requires no label, its nodes cannot be told from other nodes.
+                if labels.iter().any(Requirement::needs_label) {
+                    nodes.matching(&labels, self.work)
+                } else {
+                    NodeSet::default()
+                }
+            }
+        }
     }
 
     /// A remark for facts that have nodes of Karpenter's, but no pool.
@@ -138,18 +153,4 @@ fn once_applied(written: &Pool, stored: Option<&Pool>) -> Pool {
         }
     }
     pool
-}
-
-fn members(pool: &Pool, nodes: &Nodes, work: Work<'_>) -> NodeSet {
-    match pool.provisioner {
-        Provisioner::Karpenter(_) => nodes.with_label(NODE_POOL_LABEL, &pool.name).clone(),
-        Provisioner::Machines => nodes.of_machine_pool(&pool.name),
-        Provisioner::Unknown => NodeSet::default(),
-        Provisioner::Policy => {
-            let listed = pool.labels.iter().flat_map(|(_, expressions)| expressions);
-            let labels: Vec<_> = listed.map(|label| Requirement::given(&label.key, label.test())).collect();
-            // If the pool requires no label, its nodes cannot be told from other nodes.
-            if labels.iter().any(Requirement::needs_label) { nodes.matching(&labels, work) } else { NodeSet::default() }
-        }
-    }
 }

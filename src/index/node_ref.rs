@@ -78,10 +78,6 @@ impl<'a> NodeRef<'a> {
 }
 
 impl Slot {
-    pub fn reserve(&mut self, pod: PodRef<'_>) {
-        self.count(pod, i64::saturating_add);
-    }
-
     pub fn count(&mut self, pod: PodRef<'_>, combine: fn(i64, i64) -> i64) {
         if pod.occupied_node().is_some() {
             self.requested.combine(pod.requests().amounts(), combine);

@@ -352,7 +352,7 @@ impl Nodes {
         let Some(slot) = self.slots.get_mut(id) else { return };
         slot.pods.push(pod.id);
         slot.claims += claim_count(pod);
-        slot.reserve(pod);
+        slot.count(pod, i64::saturating_add);
         self.priorities.add(id, pod.spec().priority());
         self.refile_room(id);
     }
@@ -368,7 +368,7 @@ impl Nodes {
             // A sum that saturated cannot be undone by subtracting.
             slot.requested = Resources::new();
             for other in slot.pods.clone().into_iter().filter_map(|id| pods.get(id)) {
-                slot.reserve(other);
+                slot.count(other, i64::saturating_add);
             }
         }
         self.priorities.remove(id, pod.spec().priority());

@@ -50,11 +50,6 @@ impl FileError {
         Self { line: Some(error.at.line), column: Some(error.at.column), ..Self::new(path, error.message) }
     }
 
-    /// Like `at`, for a file of objects that starts with this text. It may be some other file altogether.
-    pub fn in_objects(path: &Path, text: &str, error: SyntaxError) -> Self {
-        Self::of_wrong_file(path, text).unwrap_or_else(|| Self::at(path, error))
-    }
-
     /// For a file that could not be read, if it is of a sort that people often pass by mistake.
     pub fn of_wrong_file(path: &Path, text: &str) -> Option<Self> {
         let (line, cause) = wrong_file::explain_wrong_file(text)?;

@@ -113,7 +113,7 @@ impl Loader<'_> {
             let bytes = decoder.utf8_passthru(true).strip_bom(true).build(start.as_slice().chain(source));
             if is_json { stream_json(bytes, self) } else { self.stream_yaml(BufReader::new(bytes)) }
         };
-        result.map_err(|error| FileError::in_objects(path, &text, error))
+        result.map_err(|error| FileError::of_wrong_file(path, &text).unwrap_or_else(|| FileError::at(path, error)))
     }
 
     fn read_whole(&mut self, text: &str) -> Result<usize, SyntaxError> {
