@@ -83,7 +83,7 @@ fn fields_may_stand_together_in_affinity() {
 }
 
 #[rstest]
-#[case::a_label("nodeSelector: {pol: gpu}".into(), "no node has `pol`; 4 nodes have `pool`")]
+#[case::a_label("nodeSelector: {pol: gpu}".into(), "no node has the label `pol=gpu`; did you mean `pool`?")]
 #[case::a_topology_key(spread("topologyKey: rack,"), "topology key `rack`")]
 fn fields_are_held_against_the_labels_of_nodes(#[case] values: String, #[case] words: &str) {
     let finding = in_cluster().only_finding(&release(&values));

@@ -148,7 +148,8 @@ impl Metrics {
 
     /// Brings the gauges up to date, and gives the text of `/metrics`.
     pub fn encode(&self, state: &State) -> String {
-        for kind in Kind::stored().map(|(kind, _)| kind).filter(|kind| !kind.is_incidental()).chain([Kind::Custom]) {
+        let watched = Kind::stored().filter(|(_, resource)| resource.is_watched).map(|(kind, _)| kind);
+        for kind in watched.chain([Kind::Custom]) {
             let labels = [("kind", if kind == Kind::Custom { "Custom" } else { kind.name() })];
             let Summary { objects, lists, broken_since, is_known } = state.cache.summary(kind);
             // Rounded up, so that a broken watch is never 0.

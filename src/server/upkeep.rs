@@ -54,8 +54,8 @@ impl Health {
                 self.last_error.clear();
                 state.metrics.set_reload_ok(self.source, true);
             }
-            Err(error) if error.to_string() != self.last_error => {
-                self.last_error = error.to_string();
+            Err(error) if format!("{error:#}") != self.last_error => {
+                self.last_error = format!("{error:#}");
                 record(self.source, Err(error), state);
             }
             Err(_) => {}

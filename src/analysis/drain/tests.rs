@@ -53,8 +53,8 @@ fn the_first_replacement_uses_up(#[case] fields: &str, #[case] reason: &str) {
     let plans = drain(&two(fields), "");
     assert_eq!(line(&plans[0]), "evict [edge-1] ");
     let second = line(&plans[1]);
-    assert!(second.starts_with("evict [] its replacement has nowhere to go: 0/5"), "{second}");
-    assert!(second.contains(reason), "{second}");
+    assert!(second.starts_with("evict [] ") && second.contains("that it may use has"), "{second}");
+    assert!(plans[1].notes[0].starts_with("0/5") && plans[1].notes[0].contains(reason), "{plans:?}");
 }
 
 #[rstest]
@@ -78,7 +78,7 @@ fn a_new_node_passes_the_filters_of_a_real_one(#[case] fields: &str) {
     let pool = "nodePools: [{name: p, labels: {pool: spare}, maxNodes: 1}]";
     let plans = drain(&two(&format!("{ON_A_POOL}, {fields}")), pool);
     assert_eq!(line(&plans[0]), "evict [] its replacement needs a new node from the pool `p`");
-    assert!(line(&plans[1]).ends_with("the nearest pool, `p`, is at its limit of nodes, which is 1"), "{plans:?}");
+    assert!(line(&plans[1]).ends_with("the nearest pool, `p`, is at its limit of 1 node"), "{plans:?}");
 }
 
 #[rstest]
@@ -110,7 +110,7 @@ fn a_replacement_is_made_and_admitted_anew(#[case] objects: String, #[case] old:
 fn a_sidecar_that_a_webhook_injects_takes_room_again() {
     let injected = "containers: [{name: app}, {name: proxy, resources: {requests: {memory: 12Gi}}}]";
     let set = workload("StatefulSet", "", "containers: [{name: app}]");
-    assert!(line(&drain(&(set + &replica("app-0", "worker-1", injected)), "")[0]).contains("1 Insufficient memory"));
+    assert!(line(&drain(&(set + &replica("app-0", "worker-1", injected)), "")[0]).contains("of `memory` free"));
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn a_pod_that_tolerates_the_cordon_comes_back() {
 }
 
 #[rstest]
-#[case::ordered("", "evict [] it is not replaced: its StatefulSet makes no later pod until app-0 is ready")]
+#[case::ordered("", "evict [] its StatefulSet makes no later pod until app-0 is ready")]
 #[case::parallel("podManagementPolicy: Parallel", "evict [edge-1] ")]
 fn a_stateful_set_whose_first_pod_is_not_ready(#[case] fields: &str, #[case] expected: &str) {
     let unready = replica("app-0", "edge-1", "").replace("'True'", "'False'");
@@ -185,14 +185,14 @@ fn each_tells_pinned_pods_from_lost_ones(#[case] fields: &str, #[case] nodes: &[
 #[test]
 fn a_budget_comes_back_when_the_replacement_can_run() {
     let plans = drain(&(two("") + &budget("b", "maxUnavailable: 1")), "");
-    assert_eq!(line(&plans[1]), "evict [edge-1] will wait its turn: the budget `b` allows 1 eviction at a time");
+    assert_eq!(line(&plans[1]), "evict [edge-1] the budget `b` allows 1 eviction at a time, so it will wait its turn");
 }
 
 #[test]
 fn a_budget_stays_spent_when_the_replacement_cannot_run() {
     let plans = drain(&(two(GENERAL) + &budget("b", "maxUnavailable: 1")), "");
     assert!(line(&plans[0]).starts_with("evict []"), "{plans:?}");
-    assert!(line(&plans[1]).starts_with("blocked [] will hang for ever"), "{plans:?}");
+    assert!(line(&plans[1]).starts_with("blocked [] the budget `b` is used up"), "{plans:?}");
 }
 
 #[test]
@@ -200,7 +200,7 @@ fn a_budget_that_needs_every_pod_blocks_the_first() {
     let plans = drain(&(two("") + &budget("b", "minAvailable: 2")), "");
     assert_eq!(
         line(&plans[0]),
-        "blocked [edge-1] will hang for ever: the budget `b` needs 2 healthy pods and has 2; \
+        "blocked [edge-1] the budget `b` needs 2 healthy pods and has 2, so the drain will hang for ever; \
          `minAvailable: 2` leaves none to evict"
     );
 }
@@ -234,7 +234,7 @@ fn every_reason_is_given() {
 }
 
 #[rstest]
-#[case::a_sibling_is_sick("minAvailable: 1", &[true, false], "needs 1 healthy pod and has 1; app-1 is not ready")]
+#[case::a_sibling_is_sick("minAvailable: 1", &[true, false], "will hang for ever; app-1 is not ready")]
 #[case::the_limit_leaves_none("maxUnavailable: 0", &[true, true], "; `maxUnavailable: 0` leaves none to evict")]
 #[case::none_is_ready("minAvailable: 1", &[false, false], "; `unhealthyPodEvictionPolicy: AlwaysAllow` would let")]
 fn a_blocked_drain_names_its_blocker(#[case] limit: &str, #[case] ready: &[bool], #[case] words: &str) {

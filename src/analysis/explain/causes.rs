@@ -138,6 +138,8 @@ fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) ->
     let most = nodes.iter(&others).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
     let description = if resource == "pods" {
         format!("is at its limit of {} pods", nodes.largest(resource, &others).unwrap_or_default().shown_as(resource))
+    } else if most.0 == 0 {
+        format!("has no {} free", quoted(resource))
     } else {
         format!("has at most {} free, and the pod requests {}", most.of(resource), wanted.shown_as(resource))
     };

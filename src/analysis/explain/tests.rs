@@ -62,7 +62,7 @@ fn a_pod_that_is_refused_fits_nowhere(#[case] scenario: Scenario, #[case] fields
     let (json, text) = explained(&scenario, &pod(fields));
     assert!(json["refusal"].as_str().unwrap().contains(words), "{json}");
     assert_eq!((&json["feasibleNodes"], &json["schedulerMessage"]), (&json!([]), &Value::Null));
-    assert!(text.starts_with("The API server would refuse the pod: "), "{text}");
+    assert!(text.starts_with("Pod shop/app is refused by the API server: "), "{text}");
 }
 
 #[rstest]
@@ -144,9 +144,9 @@ fn a_pod_term_gives_its_selector_and_its_pods(#[case] field: &str, #[case] selec
 #[case::an_unknown_claim(&mounting("files"), "claim `files` is not known in full")]
 fn what_is_not_judged_qualifies_the_headline(#[case] fields: &str, #[case] words: &str) {
     let scenario = one_node().with(&limit_range("type: Pod")).with(&quota(""));
-    assert_eq!(explained(&scenario, &pod("")).1, "Fits 1 of 1 node: one\n");
+    assert_eq!(explained(&scenario, &pod("")).1, "Pod shop/app fits 1 of 1 node: one\n");
     let (_, text) = explained(&scenario, &pod(fields));
-    assert!(text.starts_with(&format!("Fits 1 of 1 node: one; but {words}")), "{text}");
+    assert!(text.starts_with(&format!("Pod shop/app fits 1 of 1 node: one; but {words}")), "{text}");
 }
 
 fn one_node() -> Scenario {
@@ -176,7 +176,7 @@ const ONCE: &str = "accessModes: [ReadWriteOnce]";
 )]
 fn what_may_yet_go_wrong_does_too(#[case] scenario: Scenario, #[case] manifest: String, #[case] words: &str) {
     let (_, text) = explained(&scenario, &manifest);
-    assert!(text.lines().next().is_some_and(|line| line.starts_with("Fits") && line.contains(words)), "{text}");
+    assert!(text.lines().next().is_some_and(|line| line.contains(" fits ") && line.contains(words)), "{text}");
 }
 
 #[rstest]
@@ -263,11 +263,11 @@ fn a_resize_holds_the_larger_amount(#[case] spec: &str, #[case] actual: &str, #[
     let scenario = from_a_snapshot(&(four_cores() + &pod_in_state("name: grower", &fields, &status)));
     let (json, text) = explained(&scenario, &pod(&resources("requests: {cpu: 2}")));
     assert_eq!(json["feasibleNodes"] == json!(["a"]), fits, "{text}");
-    assert_eq!(text.contains("needs 2, and shop/grower holds 3 while it is being resized"), !fits, "{text}");
+    assert_eq!(text.contains("shop/grower holds 3 of `cpu` while it is being resized"), !fits, "{text}");
 }
 
 #[rstest]
-#[case::its_room(&resources("requests: {cpu: 3}"), &resources("requests: {cpu: 2}"), "shop/for-a holds 3 as the pod")]
+#[case::its_room(&resources("requests: {cpu: 3}"), &resources("requests: {cpu: 2}"), "shop/for-a holds 3 of `cpu` as")]
 #[case::its_port(&ports(&[80]), &ports(&[80]), "80/TCP is kept for shop/for-a")]
 #[case::we_avoid_it("", &apart_from("urgent"), "didn't match pod anti-affinity rules")]
 #[case::it_avoids_us(&apart_from("app"), "", "existing pods anti-affinity rules")]
@@ -291,7 +291,7 @@ fn a_toleration_that_is_only_assumed_is_a_caveat(#[case] fields: &str, #[case] h
         sized_node("g", "taints: [{key: example.com/gpu, effect: NoSchedule}]", "pods: 9, example.com/gpu: 1");
     let manifest = pod(&[&resources("limits: {example.com/gpu: 1}"), fields].join(", "));
     let (_, text) = explained(&in_cluster().with(&gpu_node), &manifest);
-    assert_eq!(text.contains("Fits 1 of 6 nodes: g; but it has no toleration for"), has_caveat, "{text}");
+    assert_eq!(text.contains("Pod shop/app fits 1 of 6 nodes: g; but it has no toleration for"), has_caveat, "{text}");
 }
 
 const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";

@@ -48,7 +48,7 @@ fn a_tenant_still_gets_the_near_miss_of_their_own_value() {
     with_secrets()
         .for_tenant()
         .only_finding(&pod("nodeSelector: {pool: genral}"))
-        .assert_says("1 node has `pool=general`");
+        .assert_says("did you mean `general`?");
 }
 
 #[test]

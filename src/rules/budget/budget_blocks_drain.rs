@@ -269,12 +269,12 @@ mod tests {
     }
 
     #[rstest]
-    #[case::in_the_cluster(three_replicas().with(&autoscaler(4, 9)))]
-    #[case::among_the_manifests(three_replicas().beside(&autoscaler(4, 9)))]
-    #[case::keda_before_its_own_autoscaler(three_replicas().with(&autoscaler(1, 9)).with(SCALED_OBJECT))]
-    #[case::unknown(three_replicas().beside(&SCALED_OBJECT.replace('4', "'${LEAST}'")))]
-    fn an_autoscaler_sets_the_count(#[case] scenario: Scenario) {
-        assert_eq!(scenario.verdicts(&budget("a", "minAvailable: 3")), "");
+    #[case::in_the_cluster(three_replicas().with(&autoscaler(4, 9)), "")]
+    #[case::among_the_manifests(three_replicas().beside(&autoscaler(4, 9)), "")]
+    #[case::keda_before_its_own_autoscaler(three_replicas().with(&autoscaler(1, 9)).with(SCALED_OBJECT), "")]
+    #[case::unknown(three_replicas().beside(&SCALED_OBJECT.replace('4', "'${LEAST}'")), "skipped:Unreadable")]
+    fn an_autoscaler_sets_the_count(#[case] scenario: Scenario, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&budget("a", "minAvailable: 3")), expected);
     }
 
     const SCALED_OBJECT: &str = "{apiVersion: keda.sh/v1alpha1, kind: ScaledObject, metadata: {name: app},
@@ -312,9 +312,9 @@ mod tests {
     }
 
     #[rstest]
-    #[case::the_workload_is_unknown(alone(), budget("a", "minAvailable: 3"))]
-    #[case::it_replaces_its_namesake(guarded(), budget("a", "minAvailable: 1"))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::the_workload_is_unknown(alone(), budget("a", "minAvailable: 3"), "skipped:Workload")]
+    #[case::it_replaces_its_namesake(guarded(), budget("a", "minAvailable: 1"), "")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

@@ -79,11 +79,11 @@ mod tests {
     }
 
     #[rstest]
-    #[case::steered_without_nodes(alone(), pod(&format!("{BLANKET}, {GENERAL}")))]
-    #[case::steered_with_nodes(in_cluster(), pod(&format!("{BLANKET}, {GENERAL}")))]
-    #[case::only_no_execute(alone(), pod("tolerations: [{operator: Exists, effect: NoExecute}]"))]
-    #[case::the_default_selector_may_apply(alone().under("defaultNodeSelector: a=b"), pod(BLANKET))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::steered_without_nodes(alone(), pod(&format!("{BLANKET}, {GENERAL}")), "")]
+    #[case::steered_with_nodes(in_cluster(), pod(&format!("{BLANKET}, {GENERAL}")), "")]
+    #[case::only_no_execute(alone(), pod("tolerations: [{operator: Exists, effect: NoExecute}]"), "")]
+    #[case::the_default_selector_may_apply(alone().under("defaultNodeSelector: a=b"), pod(BLANKET), "skipped:Namespace")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

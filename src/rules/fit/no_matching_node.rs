@@ -135,11 +135,15 @@ mod tests {
     }
 
     #[rstest]
-    #[case::key_with_a_typo("nodeSelector: {pol: edge}", "nodeSelector[pol]", "no node has `pol`; 4 nodes have `pool`")]
+    #[case::key_with_a_typo(
+        "nodeSelector: {pol: edge}",
+        "nodeSelector[pol]",
+        "the label `pol=edge`; did you mean `pool`?"
+    )]
     #[case::never_together(
         "nodeSelector: {disk: ssd, pool: edge}",
         "nodeSelector[pool]",
-        "1 node has `disk=ssd` (worker-1), but not `pool=edge`"
+        "no node with `disk=ssd` (worker-1) also has the label `pool=edge`"
     )]
     #[case::taint(
         "nodeSelector: {pool: gpu}",
@@ -269,9 +273,9 @@ mod tests {
     }
 
     #[rstest]
-    #[case::a_pool_could_add_a_node(with_pool(""), pod(FOR_A_NEW_POOL))]
-    #[case::another_scheduler(in_cluster(), pod("schedulerName: other, nodeSelector: {a: b}"))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::a_pool_could_add_a_node(with_pool(""), pod(FOR_A_NEW_POOL), "")]
+    #[case::another_scheduler(in_cluster(), pod("schedulerName: other, nodeSelector: {a: b}"), "skipped:Scheduler")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

@@ -124,16 +124,21 @@ mod tests {
     }
 
     #[rstest]
-    #[case::one_system(in_cluster(), pod("os: {name: linux}"))]
-    #[case::selected(with_windows(""), pod("nodeSelector: {kubernetes.io/os: linux}"))]
-    #[case::kept_off_by_another_label(with_windows(""), pod("nodeSelector: {pool: general}"))]
-    #[case::by_an_unknown_class(with_windows(""), pod("runtimeClassName: win, os: {name: windows}"))]
-    #[case::tainted(with_windows("taints: [{key: os, effect: NoSchedule}]"), pod(""))]
+    #[case::one_system(in_cluster(), pod("os: {name: linux}"), "")]
+    #[case::selected(with_windows(""), pod("nodeSelector: {kubernetes.io/os: linux}"), "")]
+    #[case::kept_off_by_another_label(with_windows(""), pod("nodeSelector: {pool: general}"), "")]
+    #[case::by_an_unknown_class(
+        with_windows(""),
+        pod("runtimeClassName: win, os: {name: windows}"),
+        "skipped:Kind(RuntimeClass)"
+    )]
+    #[case::tainted(with_windows("taints: [{key: os, effect: NoSchedule}]"), pod(""), "")]
     #[case::for_both(
         with_windows(""),
-        pod(&terms(&["{key: kubernetes.io/os, operator: In, values: [linux, windows]}"]))
+        pod(&terms(&["{key: kubernetes.io/os, operator: In, values: [linux, windows]}"])),
+        ""
     )]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

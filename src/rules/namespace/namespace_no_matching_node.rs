@@ -58,9 +58,9 @@ mod tests {
     }
 
     #[rstest]
-    #[case::a_pool_could_add_one(in_cluster().under("nodePools: [{name: p, labels: {pool: [x, z]}}]"))]
-    #[case::no_nodes_are_known(alone())]
-    fn is_silent(#[case] scenario: Scenario) {
-        assert_eq!(scenario.verdicts(&namespace(&[(OPENSHIFT_SELECTOR, "pool=z")])), "");
+    #[case::a_pool_could_add_one(in_cluster().under("nodePools: [{name: p, labels: {pool: [x, z]}}]"), "")]
+    #[case::no_nodes_are_known(alone(), "skipped:Nodes")]
+    fn is_silent(#[case] scenario: Scenario, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&namespace(&[(OPENSHIFT_SELECTOR, "pool=z")])), expected);
     }
 }

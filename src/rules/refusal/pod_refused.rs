@@ -167,7 +167,7 @@ mod tests {
     #[case::of_its_class(OF_CLASS_HIGH, "priorityClassName: high", true)]
     #[case::of_another_class(OF_CLASS_HIGH, "", false)]
     fn a_quota_counts_only_the_pods_of_its_scopes(#[case] scope: &str, #[case] fields: &str, #[case] counts: bool) {
-        let scenario = alone().with(&quota(&format!("hard: {{pods: 0}}, {scope}")));
+        let scenario = in_cluster().with(&quota(&format!("hard: {{pods: 0}}, {scope}")));
         assert_eq!(scenario.verdicts(&pod(fields)), if counts { "warn:pod-refused" } else { "" });
     }
 
@@ -175,23 +175,25 @@ mod tests {
         "scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: In, values: [high]}]}";
 
     fn counting_cpu() -> Scenario {
-        alone().with(&quota("hard: {cpu: 8}"))
+        in_cluster().with(&quota("hard: {cpu: 8}"))
     }
 
     #[rstest]
-    #[case::a_limit_stands_for_the_request(counting_cpu(), pod(&resources("limits: {cpu: 1}")))]
+    #[case::a_limit_stands_for_the_request(counting_cpu(), pod(&resources("limits: {cpu: 1}")), "")]
     #[case::a_default_fills_it_in(
         counting_cpu().with(&limit_range("type: Container, min: {cpu: 1}")),
-        pod(&resources(""))
+        pod(&resources("")),
+        ""
     )]
-    #[case::the_pod_asks_as_a_whole(counting_cpu(), pod("resources: {requests: {cpu: 1}}, containers: [{}]"))]
+    #[case::the_pod_asks_as_a_whole(counting_cpu(), pod("resources: {requests: {cpu: 1}}, containers: [{}]"), "")]
     #[case::a_limit_range_is_unknown(
         counting_cpu().beside(&limit_range("type: Container, default: {cpu: '${CPU}'}")),
-        pod(&resources(""))
+        pod(&resources("")),
+        "skipped:Unreadable"
     )]
-    #[case::the_api_server_has_let_it_in(counting_cpu().at_webhook(), pod(&resources("")))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::the_api_server_has_let_it_in(counting_cpu().at_webhook(), pod(&resources("")), "")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 
     #[rstest]
@@ -205,7 +207,7 @@ mod tests {
     )]
     #[case::the_pod_allows_less(
         format!("resources: {{limits: {{cpu: 1}}}}, {}", resources("requests: {cpu: 1}, limits: {cpu: 2}")),
-        "has a limit of 1 for `cpu`, and a container's limit is 2"
+        "has a limit of 1 of `cpu`, and a container's limit is 2"
     )]
     #[case::a_priority("priority: 1000".into(), "a pod without a PriorityClass has 0")]
     #[case::a_priority_of_zero("priority: 0, priorityClassName: system-node-critical".into(), "`priority: 0`")]
@@ -227,7 +229,7 @@ mod tests {
     #[case::elsewhere("", "", "")]
     fn a_system_class_needs_a_quota(#[case] labels: &str, #[case] covered: &str, #[case] expected: &str) {
         let scope = OF_CLASS_HIGH.replace("high", &format!("high, '{covered}'"));
-        let scenario = alone().with(&node("a", labels, "")).with(&quota(&scope));
+        let scenario = alone().with(&node("a", labels, "")).with(&quota(&scope)).with(&limit_range("type: Pod"));
         assert_eq!(scenario.verdicts(&workload("Job", "", "priorityClassName: system-cluster-critical")), expected);
     }
 

@@ -128,23 +128,25 @@ mod tests {
     }
 
     #[rstest]
-    #[case::built_in(in_cluster(), pod("priorityClassName: system-node-critical"))]
-    #[case::among_the_manifests(in_cluster().beside(&claim("files", "")), pod(&mounting("files")))]
+    #[case::built_in(in_cluster(), pod("priorityClassName: system-node-critical"), "")]
+    #[case::among_the_manifests(in_cluster().beside(&claim("files", "")), pod(&mounting("files")), "")]
     #[case::the_claim_has_no_namespace_yet(
         in_cluster().beside(&claim("files, namespace: default", "")),
-        pod(&mounting("files"))
+        pod(&mounting("files")),
+        "skipped:Unreadable"
     )]
     #[case::the_pod_has_none_yet(
         in_cluster().beside(&claim("files", "")),
-        pod_with("namespace: default", &mounting("files"))
+        pod_with("namespace: default", &mounting("files")),
+        "skipped:Unreadable"
     )]
-    #[case::a_template_will_make_it(database(2), pod(&mounting("data-my-db-1")))]
-    #[case::the_kind_is_unknown(alone().with(&node("n1", "", "")), pod("priorityClassName: a, runtimeClassName: b"))]
-    #[case::a_manifest_makes_no_kind_known(alone().beside(&claim("files", "")), pod(&mounting("other")))]
-    #[case::a_variable(in_cluster(), pod("priorityClassName: '${PRIORITY}'"))]
-    #[case::scaled_to_zero(in_cluster(), workload("Deployment", "replicas: 0", "priorityClassName: gone"))]
-    #[case::the_api_server_has_found_it(in_cluster().at_webhook(), pod("priorityClassName: new"))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::a_template_will_make_it(database(2), pod(&mounting("data-my-db-1")), "")]
+    #[case::the_kind_is_unknown(alone().with(&node("n1", "", "")), pod("priorityClassName: a, runtimeClassName: b"), "skipped:Kind(RuntimeClass) skipped:Kind(PriorityClass)")]
+    #[case::a_manifest_makes_no_kind_known(alone().beside(&claim("files", "")), pod(&mounting("other")), "skipped:Nodes")]
+    #[case::a_variable(in_cluster(), pod("priorityClassName: '${PRIORITY}'"), "skipped:Unreadable")]
+    #[case::scaled_to_zero(in_cluster(), workload("Deployment", "replicas: 0", "priorityClassName: gone"), "")]
+    #[case::the_api_server_has_found_it(in_cluster().at_webhook(), pod("priorityClassName: new"), "")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

@@ -70,11 +70,16 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{GENERAL, Scenario, alone, in_cluster, limit_range, quota, resources, workload};
+    use crate::testing::{GENERAL, Scenario, alone, in_cluster, limit_range, node, quota, resources, workload};
 
     /// On the two general workers, which have four CPUs each.
     fn large(spec: &str) -> String {
         workload("Deployment", spec, &[GENERAL, &resources("requests: {cpu: 3}")].join(", "))
+    }
+
+    /// One node of unknown size, so that only a quota can be too small.
+    fn roomy() -> Scenario {
+        alone().with(&node("large", "pool: general", ""))
     }
 
     #[test]
@@ -101,7 +106,7 @@ mod tests {
 
     #[test]
     fn other_pods_use_the_rest_of_the_quota() {
-        let scenario = alone().with(&quota("hard: {cpu: 10}}, status: {used: {cpu: 3}"));
+        let scenario = roomy().with(&quota("hard: {cpu: 10}}, status: {used: {cpu: 3}"));
         scenario.only_finding(&large("replicas: 2")).assert_says("beside what other pods use");
         // They may be its own.
         assert_eq!(scenario.with(&large("replicas: 2")).verdicts(&large("replicas: 2")), "");
@@ -122,7 +127,7 @@ mod tests {
         in_cluster().under("nodePools: [{name: p, labels: {pool: general}}]"),
         large("replicas: 2")
     )]
-    #[case::a_larger_quota(alone().with(&quota("hard: {cpu: 9}")), large("replicas: 2"))]
+    #[case::a_larger_quota(roomy().with(&quota("hard: {cpu: 9}")), large("replicas: 2"))]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
     }

@@ -148,7 +148,7 @@ mod tests {
     #[test]
     fn a_dead_node_stalls_even_a_parallel_set() {
         let report = with_unready_pod("podManagementPolicy: Parallel", "b").with(&node("worker-2", "", DEAD));
-        assert!(report.audit_report("app").contains("waits for app-1, which is on a dead"));
+        assert!(report.audit_report("app").contains("the pod app-1 is on a dead node"));
     }
 
     fn with_dead_daemon(deleted: &str) -> Scenario {

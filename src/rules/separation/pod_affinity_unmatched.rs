@@ -147,15 +147,16 @@ mod tests {
     }
 
     #[rstest]
-    #[case::a_running_pod(in_cluster(), pod(&near("{app: web}", "")))]
-    #[case::the_namespace_is_named(in_cluster(), pod(&near("{app: router}", "namespaces: [ingress]")))]
-    #[case::itself(in_cluster(), workload("Deployment", "", &near("{app: app}", "")))]
+    #[case::a_running_pod(in_cluster(), pod(&near("{app: web}", "")), "")]
+    #[case::the_namespace_is_named(in_cluster(), pod(&near("{app: router}", "namespaces: [ingress]")), "")]
+    #[case::itself(in_cluster(), workload("Deployment", "", &near("{app: app}", "")), "")]
     #[case::a_label_that_a_controller_will_add(
         in_cluster().beside(&named("db", &workload("StatefulSet", "", ""))),
-        pod(&near("{statefulset.kubernetes.io/pod-name: db-0}", ""))
+        pod(&near("{statefulset.kubernetes.io/pod-name: db-0}", "")),
+        ""
     )]
-    #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), pod(&near("{app: db}", "")))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), pod(&near("{app: db}", "")), "skipped:Pods")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

@@ -231,23 +231,30 @@ mod tests {
     }
 
     #[rstest]
-    #[case::a_label_from_the_controller(alone(), spread_with("Job", "labelSelector: {matchLabels: {job-name: app}}"))]
+    #[case::a_label_from_the_controller(
+        alone(),
+        spread_with("Job", "labelSelector: {matchLabels: {job-name: app}}"),
+        ""
+    )]
     #[case::only_label_keys(
         alone(),
-        spread_with("Deployment", "labelSelector: {}, matchLabelKeys: [pod-template-hash]")
+        spread_with("Deployment", "labelSelector: {}, matchLabelKeys: [pod-template-hash]"),
+        ""
     )]
-    #[case::a_running_pod(in_cluster(), away_from("{app: web}", "kubernetes.io/hostname"))]
+    #[case::a_running_pod(in_cluster(), away_from("{app: web}", "kubernetes.io/hostname"), "")]
     #[case::another_manifest(
         in_cluster().beside(&named("nightly", &workload("Job", "", ""))),
-        away_from("{job-name: nightly}", "pool")
+        away_from("{job-name: nightly}", "pool"),
+        ""
     )]
-    #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), away_from("{app: db}", "pool"))]
+    #[case::pods_are_unknown(alone().with(&node("n1", "pool: a", "")), away_from("{app: db}", "pool"), "skipped:Pods")]
     #[case::a_pool_has_the_key(
         in_cluster().under("nodePools: [{name: p, labels: {rack: r1}}]"),
-        away_from("{app: app}", "rack")
+        away_from("{app: app}", "rack"),
+        ""
     )]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 
     const MADE_LATER: &str = "creationTimestamp: '2027-02-01T00:00:00Z', labels";

@@ -297,14 +297,17 @@ mod tests {
     }
 
     #[rstest]
-    #[case::for_many_nodes(beside_claim("accessModes: [ReadWriteOnce, ReadOnlyMany]"))]
-    #[case::unknown(alone())]
-    #[case::a_class_of_local_folders(beside_claim("accessModes: [ReadWriteOnce], storageClassName: local-path"))]
-    #[case::a_free_host_path(beside_claim("accessModes: [ReadWriteOnce], storageClassName: manual").with(FOLDER))]
-    #[case::a_driver_that_attaches_nothing(in_cluster().with(NO_ATTACHING).beside(&claim("files", ONCE)))]
-    #[case::a_cluster_of_one_node(beside_claim(ONCE).with(&node("only", "", "")))]
-    fn the_claim_is_no_obstacle(#[case] scenario: Scenario) {
-        assert_eq!(scenario.verdicts(&user("Deployment", "", "")), "");
+    #[case::for_many_nodes(beside_claim("accessModes: [ReadWriteOnce, ReadOnlyMany]"), "")]
+    #[case::unknown(alone(), "skipped:Nodes")]
+    #[case::a_class_of_local_folders(
+        beside_claim("accessModes: [ReadWriteOnce], storageClassName: local-path"),
+        "skipped:Nodes"
+    )]
+    #[case::a_free_host_path(beside_claim("accessModes: [ReadWriteOnce], storageClassName: manual").with(FOLDER), "")]
+    #[case::a_driver_that_attaches_nothing(in_cluster().with(NO_ATTACHING).beside(&claim("files", ONCE)), "")]
+    #[case::a_cluster_of_one_node(beside_claim(ONCE).with(&node("only", "", "")), "")]
+    fn the_claim_is_no_obstacle(#[case] scenario: Scenario, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&user("Deployment", "", "")), expected);
     }
 
     #[test]

@@ -236,15 +236,16 @@ mod tests {
     }
 
     #[rstest]
-    #[case::the_default_class(in_cluster(), database(9, "null", ""))]
-    #[case::enough_free_volumes(with_local_disks(), database(2, "local", ""))]
+    #[case::the_default_class(in_cluster(), database(9, "null", ""), "")]
+    #[case::enough_free_volumes(with_local_disks(), database(2, "local", ""), "")]
     #[case::a_pool_is_in_the_topology(
         with_ssd_class().under("nodePools: [{name: p, labels: {pool: edge, disk: ssd}}]"),
-        database(1, "fast", "nodeSelector: {pool: edge}")
+        database(1, "fast", "nodeSelector: {pool: edge}"),
+        ""
     )]
-    #[case::storage_is_unknown(alone().with(&node("n1", "", "")), database(1, "gp2", ""))]
-    #[case::a_variable(in_cluster(), database(1, "'${CLASS}'", ""))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::storage_is_unknown(alone().with(&node("n1", "", "")), database(1, "gp2", ""), "skipped:Kind(StorageClass)")]
+    #[case::a_variable(in_cluster(), database(1, "'${CLASS}'", ""), "skipped:Unreadable")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 }

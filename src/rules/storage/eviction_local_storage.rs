@@ -121,13 +121,14 @@ mod tests {
 
     #[rstest]
     #[case::terminating(
-        on_worker_1(UPLOADS).replace("name: app", "name: app, deletionTimestamp: '2026-01-01T00:00:00Z'")
+        on_worker_1(UPLOADS).replace("name: app", "name: app, deletionTimestamp: '2026-01-01T00:00:00Z'"),
+        ""
     )]
-    #[case::finished(on_worker_1(UPLOADS).replace("kind: Pod", "kind: Pod, status: {phase: Succeeded}"))]
-    #[case::fits_no_other_node(on_worker_1(&["nodeSelector: {disk: ssd}", UPLOADS].join(", ")))]
-    #[case::ephemeral_volume(on_worker_1("volumes: [{name: v, ephemeral: {}}]"))]
-    #[case::unknown(String::new())]
-    fn lets_go_of_a_pod_with_nothing_to_lose(#[case] stored: String) {
-        assert_eq!(in_cluster().with(&stored).verdicts(&eviction("app")), "");
+    #[case::finished(on_worker_1(UPLOADS).replace("kind: Pod", "kind: Pod, status: {phase: Succeeded}"), "")]
+    #[case::fits_no_other_node(on_worker_1(&["nodeSelector: {disk: ssd}", UPLOADS].join(", ")), "")]
+    #[case::ephemeral_volume(on_worker_1("volumes: [{name: v, ephemeral: {}}]"), "")]
+    #[case::unknown(String::new(), "skipped:Pod")]
+    fn lets_go_of_a_pod_with_nothing_to_lose(#[case] stored: String, #[case] expected: &str) {
+        assert_eq!(in_cluster().with(&stored).verdicts(&eviction("app")), expected);
     }
 }

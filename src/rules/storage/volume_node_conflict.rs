@@ -130,17 +130,17 @@ mod tests {
     }
 
     #[rstest]
-    #[case::free_to_follow_its_volume(in_cluster(), pod(LEDGER))]
-    #[case::that_replica_is_not_wanted(in_cluster().with(SECOND_REPLICAS_CLAIM), stateful_set(1))]
-    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
-        assert_eq!(scenario.verdicts(&manifest), "");
+    #[case::free_to_follow_its_volume(in_cluster(), pod(LEDGER), "")]
+    #[case::that_replica_is_not_wanted(in_cluster().with(SECOND_REPLICAS_CLAIM), stateful_set(1), "skipped:Volume")]
+    fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&manifest), expected);
     }
 
     #[rstest]
     #[case::of_a_driver("ebs.csi.aws.com", 1, "warn:volume-node-conflict")]
     #[case::of_its_in_tree_plugin("kubernetes.io/aws-ebs", 1, "warn:volume-node-conflict")]
-    #[case::one_node_attaches_enough("ebs.csi.aws.com", 2, "")]
-    #[case::of_another_driver("disk.example.com", 1, "")]
+    #[case::one_node_attaches_enough("ebs.csi.aws.com", 2, "skipped:Volume")]
+    #[case::of_another_driver("disk.example.com", 1, "skipped:Volume")]
     fn more_volumes_than_any_node_attaches(#[case] provisioner: &str, #[case] most: u32, #[case] expected: &str) {
         let limited = |name: &str, count: u32| {
             let spec = format!("spec: {{drivers: [{{name: ebs.csi.aws.com, allocatable: {{count: {count}}}}}]}}");

@@ -99,7 +99,7 @@ fn requirements_on_one_key_all_hold() {
 )]
 #[case::a_host_that_is_excluded(
     &terms(&[&expression("kubernetes.io/hostname", "NotIn", "spare")]),
-    "is Karpenter's, which passes over every pod that names `kubernetes.io/hostname`"
+    "is Karpenter's, which ignores every pod that selects by `kubernetes.io/hostname`"
 )]
 #[case::a_capacity_type(
     "nodeSelector: {karpenter.sh/capacity-type: ondemand}",
@@ -127,18 +127,18 @@ fn one_node_must_meet_the_selector_and_reach_the_disk() {
 #[case::a_soft_taint("taints: [{key: gpu, effect: PreferNoSchedule}]", "", "p")]
 #[case::a_startup_taint("startupTaints: [{key: gpu, effect: NoSchedule}]", "", "p")]
 #[case::switched_off("", "limits: {cpu: 0}", "has a limit of 0 on `cpu`")]
-#[case::a_limit_below_the_pod("", "limits: {cpu: 3}", "has too little left of its limit of 3 on `cpu`")]
+#[case::a_limit_below_the_pod("", "limits: {cpu: 3}", "would exceed its limit of 3 of `cpu`")]
 #[case::a_limit_on_something_else("", "limits: {nvidia.com/gpu: 0}", "p")]
 #[case::static_pool("", "replicas: 2", "is not autoscaled")]
 #[case::small_types(
     "requirements: [{key: karpenter.k8s.aws/instance-cpu, operator: Lt, values: ['4']}]",
     "",
-    "has nodes with at most 3 of `cpu`, and the pod asks for 4"
+    "has nodes with at most 3 of `cpu`, and the pod requests 4"
 )]
 #[case::types_above_the_limit(
     "requirements: [{key: karpenter.k8s.aws/instance-cpu, operator: In, values: ['16', '32']}]",
     "limits: {cpu: 8}",
-    "has too little left of its limit of 8 on `cpu`"
+    "would exceed its limit of 8 of `cpu`"
 )]
 fn a_pod_of_four_cores(#[case] template: &str, #[case] spec: &str, #[case] expected: &str) {
     let answer = answer(&with(&node_pool("p", template, spec)), &pod(&resources("requests: {cpu: 4}")));
@@ -147,7 +147,7 @@ fn a_pod_of_four_cores(#[case] template: &str, #[case] spec: &str, #[case] expec
 }
 
 #[rstest]
-#[case::used_up("resources: {cpu: 10}", "has too little left of its limit of 10 on `cpu`")]
+#[case::used_up("resources: {cpu: 10}", "would exceed its limit of 10 of `cpu`")]
 #[case::not_ready("conditions: [{type: Ready, status: 'False'}]", "is not ready")]
 #[case::ready("resources: {cpu: 8}, conditions: [{type: Ready, status: 'True'}]", "p")]
 fn the_status_of_a_node_pool(#[case] status: &str, #[case] expected: &str) {
@@ -177,7 +177,7 @@ fn a_pod_must_leave_the_least_number_of_values() {
     let scenario = requiring(&format!("{{key: {family}, operator: Exists, minValues: 2}}"));
     let asking = |families: &str| pod(&terms(&[&requirement(family, families)]));
     assert_answers(&scenario, &asking("In m5 c5"), "p");
-    assert!(answer(&scenario, &asking("In m5")).contains("wants a choice of 2 values"));
+    assert!(answer(&scenario, &asking("In m5")).contains("needs a choice of 2 values"));
 }
 
 #[rstest]
@@ -204,7 +204,7 @@ fn the_heaviest_pool_is_asked_first_and_the_nearest_is_named() {
 #[case::room_beside_it(&resources("requests: {cpu: 3}"), "p")]
 #[case::no_room(
     &resources("requests: {cpu: 4}"),
-    "has nodes with at most 4 of `cpu`, of which DaemonSets take 1, and the pod asks for 4"
+    "has nodes with at most 4 of `cpu`, of which DaemonSets take 1, and the pod requests 4"
 )]
 #[case::an_unlisted_resource(&resources("limits: {example.com/gpu: 1}"), "has no `example.com/gpu`")]
 #[case::its_port(&ports(&[80]), "has 80/TCP taken on every node, by DaemonSet shop/app")]
@@ -231,7 +231,7 @@ const GPU_MACHINES: &str = "{apiVersion: machine.openshift.io/v1beta1, kind: Mac
 #[case::its_gpu(&resources("limits: {nvidia.com/gpu: 1}"), "p")]
 #[case::its_memory(
     &resources("requests: {memory: 2Gi}"),
-    "has nodes with at most 1Gi of `memory`, and the pod asks for 2Gi"
+    "has nodes with at most 1Gi of `memory`, and the pod requests 2Gi"
 )]
 #[case::no_zone_at_zero(
     &spread("topologyKey: topology.kubernetes.io/zone"),
@@ -243,7 +243,7 @@ fn a_machine_set_at_zero(#[case] fields: &str, #[case] expected: &str) {
 }
 
 #[rstest]
-#[case::at_its_most("replicas: 0", "replicas: 2", "is at its limit of nodes, which is 2")]
+#[case::at_its_most("replicas: 0", "replicas: 2", "is at its limit of 2 nodes")]
 #[case::without_an_autoscaler("max-size", "min-size", "is not autoscaled")]
 fn a_machine_set_that_does_not_grow(#[case] from: &str, #[case] to: &str, #[case] expected: &str) {
     assert_answers(&with(&GPU_MACHINES.replace(from, to)), &pod(""), expected);

@@ -21,7 +21,7 @@ fn a_pod_comes_back_without_its_host_path() {
 }
 
 #[rstest]
-#[case::a_claim_is_not_among_the_facts(&mounting("d"), "its volumes, which are not among the facts")]
+#[case::a_claim_is_not_among_the_facts(&mounting("d"), "its volumes, which are not known")]
 #[case::a_resource_claim("resourceClaims: [{name: gpu}]", "the devices that it claims")]
 #[case::another_scheduler("schedulerName: volcano", "the scheduler `volcano`")]
 #[case::a_gate("schedulingGates: [{name: queue}]", "its scheduling gates")]
