@@ -29,6 +29,8 @@ mod syntax;
 mod templating;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 mod text;
 mod work;
 

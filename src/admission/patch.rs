@@ -64,7 +64,7 @@ fn difference(before: &Object, after: &Object, work: Work<'_>) -> Patch {
     };
     let old = placement_unlike(&before.spec, &after.spec);
     let new = placement_unlike(&after.spec, &before.spec);
-    if !work.pay(Cost::BUILD * (old.size() + new.size())) {
+    if !work.pay((Cost::COPY * 2 + Cost::LOOKUP) * (old.size() + new.size())) {
         return Patch::default();
     }
     // The model leaves out empty fields, so a missing, null or empty parent is replaced whole, which always applies.

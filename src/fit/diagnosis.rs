@@ -121,7 +121,8 @@ fn describe(cause: &Cause<'_>, filters: &Filters<'_, '_>) -> (String, String) {
                 PoolObstacle::Limit(_) => "raise the pool's limit, or let the pod use other nodes".into(),
                 _ => "change the pool, or let the pod use other nodes".into(),
             };
-            (miss.describe(facts).unwrap_or_else(|| "no pool adds a node of a given name".into()), remedy)
+            let obstacle = miss.describe(facts).unwrap_or_else(|| "no pool adds a node of a given name".into());
+            (format!("{obstacle}, so the pod gets no node"), remedy)
         }
         Cause::Claim(rejection) => describe_claim(rejection),
         Cause::NoVolume { claim, why: Some(why) } => {

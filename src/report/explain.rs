@@ -338,9 +338,9 @@ fn write_constraints(constraints: &[Constraint], screen: &mut Screen<'_>) -> io:
     if constraints.is_empty() {
         return screen.closing(&[Paragraph::plain("No constraints: any node without a taint will do.")]);
     }
-    let mut rows = vec![TableRow::headings(&["FROM"], "CONSTRAINT")];
+    let mut rows = vec![TableRow::headings(&["CONSTRAINT"], "FROM")];
     for Constraint { requires, from } in constraints.iter().take(MAX_CONSTRAINTS) {
-        rows.push(TableRow::plain([from.clone()], requires));
+        rows.push(TableRow::plain([requires.clone()], from));
     }
     if constraints.len() > MAX_CONSTRAINTS {
         rows.push(TableRow::plain([format!("and {} more", constraints.len() - MAX_CONSTRAINTS)], ""));

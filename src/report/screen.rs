@@ -202,10 +202,11 @@ fn row_lines(row: &TableRow, widths: &[usize], look: Look) -> Vec<String> {
         cells += &format!("{}{padding}{GAP}", look.paint(&cell, *tone));
         used += display_width(&cell).max(*width) + GAP.len();
     }
-    let is_beside = used + MIN_TEXT_WIDTH <= look.width;
-    let margin = if is_beside { used } else { 4 };
+    let columns: usize = widths.iter().take(row.cells.len()).map(|width| width + GAP.len()).sum();
+    let has_room = columns + MIN_TEXT_WIDTH <= look.width;
+    let margin = if has_room { columns.max(GAP.len()) } else { 4 };
     let mut text = row.text.iter().flat_map(|paragraph| look.lines(paragraph, look.width - margin));
-    let mut lines = if is_beside {
+    let mut lines = if has_room && used == columns {
         vec![(cells + &text.next().unwrap_or_default()).trim_end().to_owned()]
     } else if used <= look.width + GAP.len() {
         vec![cells.trim_end().to_owned()]

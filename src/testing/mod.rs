@@ -2,6 +2,7 @@
 
 mod groups;
 mod manifests;
+pub mod random;
 mod scenario;
 
 pub use groups::{GPU_TOLERATION, GROUPS, TEAM_SELECTOR, TEAM_TOLERATION, brief, groups_alone, in_groups, of_payments};

@@ -225,12 +225,16 @@ impl Scenario {
 
     /// Like `report`, for what an audit of the cluster finds in the objects of this name. It may be empty.
     pub fn audit_report(&self, name: &str) -> String {
+        describe(&self.audit_findings(name))
+    }
+
+    /// What an audit of the cluster finds in the objects of this name.
+    pub fn audit_findings(&self, name: &str) -> Vec<Finding> {
         let policy = policy_of(&self.policy);
         let user = User::default();
         let context = RunContext::new(&policy, &user, NOW);
         let objects = audit(&cluster_with(&self.cluster), None, context).objects.into_iter();
-        let findings = objects.filter(|((_, object), _)| object.name == name).flat_map(|(_, findings)| findings);
-        describe(&findings.collect::<Vec<_>>())
+        objects.filter(|((_, object), _)| object.name == name).flat_map(|(_, findings)| findings).collect()
     }
 
     /// The verdicts on what the mutating webhook leaves of a manifest.

@@ -5,7 +5,9 @@ use rstest::rstest;
 use serde_json::Value;
 
 use crate::support::server::{Server, review};
-use crate::support::{ROOT, assert_contains, berth, berth_with, example, folder, items, policy, read, text};
+use crate::support::{
+    ROOT, assert_contains, berth, berth_with, command, example, folder, items, policy, read, run, text,
+};
 
 /// The first three are refused or dropped before any webhook sees them. The last has its claim beside it in the file.
 const FILES_ONLY: [&str; 4] = ["selector-invalid", "misplaced-field", "duplicate-key", "claim-exclusive"];
@@ -135,11 +137,20 @@ fn the_chart_and_the_base_name_this_version() {
     assert_contains(&read("docs/install.md"), &format!("$IMAGE:{version}"));
 }
 
-#[test]
-fn the_readme_shows_real_output() {
-    let run = berth(ROOT, "validate examples/web.yaml");
-    assert_eq!(run.code, 1);
-    assert_contains(&read("README.md"), run.out.split("\n\n").next().unwrap());
+/// Each is taken at 110 columns. One that ends in `...` shows only the start.
+#[rstest]
+fn the_manual_shows_real_output(
+    #[values("README.md", "docs/drain.md", "docs/explain.md", "docs/groups.md", "docs/pools.md")] page: &str,
+) {
+    let page = read(page);
+    let blocks: Vec<&str> = page.split("```console\n$ berth ").skip(1).collect();
+    assert!(!blocks.is_empty());
+    for block in blocks {
+        let (args, shown) = block.split("```").next().unwrap().split_once('\n').unwrap();
+        let real = run(command(ROOT, args).env("COLUMNS", "110"), "").out;
+        let is_true = shown.strip_suffix("...\n").map_or(real == shown, |start| real.starts_with(start));
+        assert!(is_true, "stale: `berth {args}` prints\n{real}");
+    }
 }
 
 #[rstest]

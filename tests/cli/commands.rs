@@ -68,10 +68,10 @@ fn drain(args: &str) -> Run {
 }
 
 #[rstest]
-#[case::selected_pods("worker-1 --pod-selector app=web", 0, "shop        web-0   9d    evict")]
+#[case::selected_pods("worker-1 --pod-selector app=web", 0, "shop/web-0   9d    evict")]
 #[case::nodes_by_label("-l disk=ssd", 1, "use --delete-local-data")]
-#[case::data_accepted("worker-1 --delete-local-data --force=false", 0, "0 blocked")]
-#[case::each("--each", 1, "1 of 5 nodes blocked")]
+#[case::data_accepted("worker-1 --delete-local-data --force=false", 0, "would finish")]
+#[case::each("--each", 1, "1 of 5 nodes cannot be drained")]
 #[case::no_pod("worker-1 --pod-selector app=none", 0, "no pod on worker-1 matches")]
 fn drain_plans(#[case] args: &str, #[case] code: i32, #[case] words: &str) {
     let run = drain(args);

@@ -135,13 +135,14 @@ fn an_override_for_a_custom_kind_reaches_its_pods() {
 }
 
 #[test]
-fn a_custom_kind_that_the_role_does_not_cover_is_done_without() {
+fn a_custom_kind_that_the_role_does_not_cover_is_a_fault_but_holds_nothing_back() {
     let api = ApiServer::start();
     api.serve_kind("example.com/v1", "Fleet", "fleets");
     api.script(Verb::Get, FLEETS, [failure(403)]);
     let server = live(&api, FLEET_KIND);
-    assert_contains(text(&server.logged("doing without a custom kind")["error"]), "cannot list fleets");
-    assert_eq!(server.metric(r#"berth_cache_staleness_seconds{kind="Custom"}"#), 0);
+    assert_contains(text(&server.logged("watch refused")["error"]), "cannot list fleets");
+    assert!(server.metric(r#"berth_cache_staleness_seconds{kind="Custom"}"#) > 0);
+    assert_eq!(server.ask("GET /readyz", "").0, 200);
 }
 
 #[test]

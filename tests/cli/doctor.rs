@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::api_server::{ApiServer, Reply, Verb, failure, with_warnings};
 use crate::support::server::{Server, review};
-use crate::support::{Run, assert_contains, berth, folder, items, policy, text, wait_until};
+use crate::support::{Run, assert_contains, berth, command, folder, items, policy, run, text, wait_until};
 
 const VALIDATING: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/berth";
 const MUTATING: &str = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/berth";
@@ -127,16 +127,16 @@ fn test_pod(cluster: Cluster) -> Value {
 fn a_healthy_cluster() {
     let run = Cluster::healthy().doctor("--expect-denial");
     assert_eq!(run.code, 0);
-    insta::assert_snapshot!(run.out, @r"
-    ok      validating webhook: answered for a test pod in `default`
-    ok      mutating webhook: answered for a test pod in `default`
-    ok      verdict: the test pod, which no node can match, was denied
-    ok      Service berth-system/berth: has 1 replica ready, of 1
-    ok      replica berth-a: Berth 9.9.9, reached at [fd00::7]:8443
-    ok      caBundle of the validating webhook: vouches for berth.berth-system.svc
-    ok      caBundle of the mutating webhook: vouches for berth.berth-system.svc
-
+    insta::assert_snapshot!(run.out, @"
     The API server reaches Berth.
+
+    ok   validating webhook: answered for a test pod in `default`
+    ok   mutating webhook: answered for a test pod in `default`
+    ok   verdict: the test pod, which no node can match, was denied
+    ok   Service berth-system/berth: has 1 replica ready, of 1
+    ok   replica berth-a: Berth 9.9.9, reached at [fd00::7]:8443
+    ok   caBundle of the validating webhook: vouches for berth.berth-system.svc
+    ok   caBundle of the mutating webhook: vouches for berth.berth-system.svc
     ");
 }
 
@@ -144,16 +144,14 @@ fn a_healthy_cluster() {
 fn a_firewall() {
     let run = Cluster { status: failure(503), ..Cluster::unreached() }.doctor("");
     assert_eq!(run.code, 1);
-    insta::assert_snapshot!(run.out, @r"
-    failed  validating webhook: gave no answer for a test pod in `default`, and the API server went on
-    failed  mutating webhook: gave no answer for a test pod in `default`, and the API server went on
-    ok      Service berth-system/berth: has 1 replica ready, of 1
-    failed  replica berth-a: is ready, but the API server cannot reach [fd00::7]:8443: scripted failure 503 (HTTP 503)
-            help: let the control plane reach this port through any firewall and
-                NetworkPolicy. On private GKE, set the chart's `port` to 10250. With
-                an overlay network on EKS, set `hostNetwork`
-
+    insta::assert_snapshot!(run.out, @"
     The API server does not reach Berth.
+
+    failed   validating webhook: gave no answer for a test pod in `default`, and the API server went on
+    failed   mutating webhook: gave no answer for a test pod in `default`, and the API server went on
+    ok       Service berth-system/berth: has 1 replica ready, of 1
+    failed   replica berth-a: is ready, but the API server cannot reach [fd00::7]:8443: scripted failure 503 (HTTP 503)
+             help: let the control plane reach this port through any firewall and NetworkPolicy. On private GKE, set the chart's `port` to 10250. With an overlay network on EKS, set `hostNetwork`
     ");
 }
 
@@ -223,11 +221,11 @@ fn a_lost_call_is_explained(#[case] damage: fn(&mut Cluster), #[case] cause: &st
         cluster.mutating = failure(404);
         cluster.dry_run = with_warnings(refusal(DENIAL), &["[probe] /validate: denied"]);
     },
-    "warning mutating webhook: there is none"
+    "warning   mutating webhook: there is none"
 )]
 #[case::another_webhook_denies_too(
     |cluster: &mut Cluster| cluster.dry_run.1["message"] = json!("a label is required"),
-    "ok      verdict"
+    "ok   verdict"
 )]
 #[case::a_broken_policy(|cluster: &mut Cluster| cluster.status.1["isPolicyCurrent"] = json!(false), "cannot load its")]
 #[case::no_right_to_the_proxy(|cluster: &mut Cluster| cluster.status = failure(403), "you need `get` on `pods/proxy`")]
@@ -235,7 +233,7 @@ fn a_lost_call_is_explained(#[case] damage: fn(&mut Cluster), #[case] cause: &st
     |cluster: &mut Cluster| {
         (cluster.validating, cluster.mutating, cluster.namespace) = (failure(403), failure(403), failure(403));
     },
-    "ok      validating webhook"
+    "ok   validating webhook"
 )]
 fn these_lose_no_call(#[case] change: fn(&mut Cluster), #[case] remark: &str) {
     let mut cluster = Cluster::healthy();
@@ -268,7 +266,7 @@ fn an_exempt_namespace_says_nothing_against_berth() {
     cluster.namespace.1["metadata"]["labels"] = json!({"judged": "never"});
     let run = cluster.doctor("");
     assert_eq!(run.code, 2);
-    assert_contains(&run.out, "unknown validating webhook: was not asked: its namespaceSelector");
+    assert_contains(&run.out, "unknown   validating webhook: was not asked: its namespaceSelector");
     assert!(!run.out.contains("failed") && !run.out.contains("cause"), "{}", run.out);
 }
 
@@ -351,4 +349,15 @@ fn a_replica_tells_its_certificate_and_whether_its_policy_loads() {
 
     server.write("policy.yaml", &policy("maxAction: wran"));
     wait_until("the reload has failed", || status()["isPolicyCurrent"] == false);
+}
+
+#[rstest]
+fn its_report_fits_the_width(#[values(80, 140)] width: usize) {
+    let api = Cluster { status: failure(503), ..Cluster::unreached() }.serve();
+    let files = folder(&[("kubeconfig", &api.kubeconfig())]);
+    let shown = run(command(&files, "doctor --kubeconfig kubeconfig").env("COLUMNS", width.to_string()), "").out;
+    assert!(shown.lines().all(|line| line.len() <= width), "{shown}");
+    insta::with_settings!({snapshot_path => "reports", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(format!("doctor-{width}"), shown);
+    });
 }

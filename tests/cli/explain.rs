@@ -73,7 +73,7 @@ fn names(run: &Run) -> Vec<String> {
 #[test]
 fn a_workloads_pending_pod_speaks_for_it() {
     let shown = with_a_pending_pod("deployment/api -n shop").out;
-    assert_contains(&shown, "Pod api-5d9-x is Pending. Its own condition is Unschedulable: its own words");
+    assert_contains(&shown, "pod api-5d9-x is Pending. Its own condition is Unschedulable: its own words");
     assert_contains(&shown, "0/5 nodes are available");
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::server::{Server, review};
-use crate::support::{ROOT, assert_contains, berth, berth_with, example, folder, policy, read, text};
+use crate::support::{assert_contains, berth, berth_with, example, folder, policy, text};
 
 const GPU_GROUP: &str = "nodeGroups: [{name: gpu, selector: pool=gpu, allow: [{namespaces: [ml]}]}]";
 
@@ -18,14 +18,6 @@ fn files_with(spec: &str) -> tempfile::TempDir {
 
 fn serving(spec: &str) -> Server {
     Server::start(&[("policy.yaml", &policy(spec))], "--policy policy.yaml")
-}
-
-#[test]
-fn the_manual_shows_the_real_output() {
-    let args = "validate examples/database.yaml --policy examples/groups.yaml";
-    let shown = berth(ROOT, args).out;
-    let (finding, _) = shown.split_once("add to the policy's overrides").unwrap();
-    assert_contains(&read("docs/groups.md"), &format!("$ berth {args}\n{finding}"));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A kind that is unknown accuses nobody, and one that is known to be empty does.
+//! An object counts as missing only if its kind is known.
 
 use rstest::rstest;
 use serde_json::{Value, json};
@@ -85,7 +85,7 @@ fn a_command_says_which_kinds_it_may_not_list() {
     api.script(Verb::Get, CLASSES, [failure(403)]);
     let run = live(&api, "validate pod.json -o json");
     assert_eq!((run.code, run.findings().as_str()), (0, ""));
-    assert_contains(&run.err, "note: not known, since you may not list them: PriorityClasses");
+    assert_contains(&run.err, "warning: not known, since you may not list them: PriorityClasses");
 }
 
 #[rstest]

@@ -176,7 +176,7 @@ fn it_is_not_ready_and_gives_no_verdict_until_every_kind_is_listed() {
     let api = ApiServer::start();
     api.script(Verb::Get, NODES, vec![failure(403); 1000]);
     let server = serve(&api);
-    server.logged("watch failed");
+    server.logged("watch refused");
     let (status, cause) = server.ask("GET /readyz", "");
     assert_eq!(status, 503);
     assert_contains(&cause, "the cache has not synced: cannot list nodes");

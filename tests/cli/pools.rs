@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::api_server::{ApiServer, Verb, failure, page};
 use crate::support::server::{Server, review};
-use crate::support::{ROOT, Run, assert_contains, berth, folder, read, wait_until};
+use crate::support::{Run, assert_contains, berth, folder, wait_until};
 
 const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 const NO_NODE: &str = "warn:no-matching-node";
@@ -38,13 +38,6 @@ fn api_with(pools: &[Value]) -> ApiServer {
     api
 }
 
-#[test]
-fn the_manual_shows_the_real_output() {
-    let shown = berth(ROOT, "validate examples/karpenter.yaml").out;
-    let (finding, _summary) = shown.split_once("\n\n").unwrap();
-    assert_contains(&read("docs/pools.md"), finding);
-}
-
 #[rstest]
 fn a_live_pool_is_kept_in_a_snapshot(#[values("json", "yaml")] format: &str) {
     let api = api_with(&[pool("In", "data")]);
@@ -72,7 +65,7 @@ fn pools_that_may_not_be_listed_are_not_taken_to_be_none() {
     let files = folder(&[("config", &api.kubeconfig()), ("pod.json", &pod("data").to_string())]);
     let run = berth(&files, "validate pod.json --kubeconfig config");
     assert_contains(&run.err, "since you may not list them: NodePools");
-    assert_contains(&run.out, "Karpenter may add a node, but its NodePools are not among the facts");
+    assert_contains(&run.out, "Karpenter may add a node, but its NodePools are not known");
 }
 
 #[rstest]

@@ -114,3 +114,32 @@ fn daemon_set_pods_are_a_count_unless_asked_for() {
     assert!(brief.contains("4 DaemonSet pods") && !brief.contains("monitoring/logs-0"), "{brief}");
     assert_contains(&with_environment("drain general-a1 -v", &[]).out, "monitoring/logs-0");
 }
+
+#[rstest]
+#[case("audit -n shop -A", "audit")]
+#[case("what-if -l workload=general --lose", "what-if --nodes workload=general --lose")]
+#[case("what-if node/general-a1 --lose", "what-if general-a1 --lose")]
+#[case("explain deploy/ranker -A", "explain deploy/ranker -n search")]
+fn these_mean_the_same(#[case] one: &str, #[case] other: &str) {
+    let (one, other) = (with_environment(one, &[]), with_environment(other, &[]));
+    assert!(one.code < 2, "{}", one.err);
+    assert_eq!((one.code, one.out), (other.code, other.out));
+}
+
+#[rstest]
+fn a_mistyped_namespace_is_an_error(
+    #[values("audit", "explain --pending", "what-if general-a1 --lose", "policy diff empty.yaml strict.yaml")]
+    args: &str,
+) {
+    let shown = with_environment(&format!("{args} -n shpo"), &[]);
+    assert_eq!((shown.code, shown.out.as_str()), (2, ""));
+    assert_contains(&shown.err, "`shop`");
+}
+
+#[test]
+fn a_workloads_patch_is_apart_from_that_of_its_pods() {
+    let json = with_environment("mutate app.yaml --diff --policy default.yaml -o json", &[]).json();
+    assert_eq!(json["patches"], serde_json::json!([]));
+    assert_eq!(json["podPatches"][0]["field"], "spec.template.spec");
+    assert_contains(&json["podPatches"][0]["patch"].to_string(), "/spec/nodeSelector");
+}

@@ -59,10 +59,7 @@ fn an_eviction_is_refused_with_429_so_that_drainers_try_again() {
     assert_eq!(response["allowed"], false);
     assert_eq!(response["status"]["code"], 429);
     assert_eq!(response["status"]["reason"], "TooManyRequests");
-    assert_contains(
-        text(&response["status"]["message"]),
-        "[eviction-local-storage] metadata.name: evicting pod `gallery-0`",
-    );
+    assert_contains(text(&response["status"]["message"]), "[eviction-local-storage] evicting pod `gallery-0`");
     assert_eq!(server.verdicts(&eviction_review("web-0")), "");
 }
 

@@ -3,19 +3,10 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::support::{ROOT, Run, assert_contains, berth, in_cluster, read};
+use crate::support::{ROOT, Run, assert_contains, berth, in_cluster};
 
 fn in_zones(args: &str) -> Run {
     berth(ROOT, &format!("{args} --cluster examples/zones.yaml"))
-}
-
-#[rstest]
-#[case("drain --each")]
-#[case("what-if --nodes topology.kubernetes.io/zone=eu-west-1a --lose")]
-fn the_manual_shows_the_real_output_and_it_fits_a_terminal(#[case] args: &str) {
-    let shown = in_zones(args).out;
-    assert_contains(&read("docs/drain.md"), &format!("$ berth {args} --cluster examples/zones.yaml\n{shown}```"));
-    assert!(shown.lines().all(|line| line.len() <= 80), "{shown}");
 }
 
 #[test]

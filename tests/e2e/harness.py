@@ -9,6 +9,7 @@ import contextlib
 import functools
 import itertools
 import json
+import os
 import re
 import subprocess
 import tempfile
@@ -68,7 +69,9 @@ def shared_installation():
 
 def run_berth(*args, stdin=None):
     command = [binary_under_test(), *args]
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60, check=False)
+    # So that no phrase is split over two lines.
+    wide = {**os.environ, "COLUMNS": "5000"}
+    return subprocess.run(command, input=stdin, env=wide, capture_output=True, text=True, timeout=60, check=False)
 
 
 def delete_all(api, collection):

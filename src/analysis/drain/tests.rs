@@ -110,7 +110,8 @@ fn a_replacement_is_made_and_admitted_anew(#[case] objects: String, #[case] old:
 fn a_sidecar_that_a_webhook_injects_takes_room_again() {
     let injected = "containers: [{name: app}, {name: proxy, resources: {requests: {memory: 12Gi}}}]";
     let set = workload("StatefulSet", "", "containers: [{name: app}]");
-    assert!(line(&drain(&(set + &replica("app-0", "worker-1", injected)), "")[0]).contains("of `memory` free"));
+    let plan = drain(&(set + &replica("app-0", "worker-1", injected)), "").remove(0);
+    assert_snapshot!(line(&plan), @"evict [] the taint `dedicated=gpu:NoSchedule` keeps the pod off gpu-1");
 }
 
 #[test]
@@ -292,4 +293,13 @@ fn a_preempted_pod_that_nothing_replaces_is_stranded() {
     let urgent = running_set("app", "", &format!("priorityClassName: high, {large}"), &["worker-1"]);
     let plan = whole_plan(&(bare + &urgent), "");
     assert_eq!(plan.stranded().map(|pod| pod.name.as_str()).collect::<Vec<_>>(), ["bare"]);
+}
+
+#[test]
+fn destinations_are_the_first_twenty_and_a_count() {
+    let spares: String = (10..40).map(|number| node(&format!("spare-{number}"), "pool: spare", "")).collect();
+    let plan =
+        drain(&(spares + &workload("StatefulSet", "", ON_A_POOL) + &replica("app-0", "worker-1", "")), "").remove(0);
+    assert_eq!((plan.destinations.len(), plan.destination_count), (20, 30));
+    assert_eq!([&plan.destinations[0], &plan.destinations[19]], ["spare-10", "spare-29"]);
 }

@@ -26,7 +26,7 @@ fn explained(scenario: &Scenario, manifest: &str) -> (Value, String) {
         let look = Look { width: 1_000, colour: false, verbose: false };
         one.write_detail(&facts.cluster.nodes, &mut Screen::new(&mut text, look)).unwrap();
         let text = String::from_utf8(text).unwrap();
-        let end = text.find("\nFROM").or(text.find("\nNo constraints")).unwrap();
+        let end = text.find("\nCONSTRAINT").or(text.find("\nNo constraints")).unwrap();
         (one.to_json(&facts.cluster.nodes), text[..end].to_owned())
     })
 }

@@ -126,3 +126,44 @@ fn choose_labels<'a>(
     }
     (labels, invented)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::NewNode;
+    use crate::admission::Provenance;
+    use crate::analysis::simulation::sandbox::Sandbox;
+    use crate::engine::with_admitted_pods;
+    use crate::index::NodeSet;
+    use crate::scheduler::filters::Filters;
+    use crate::testing::{leaves_as_it_was, random, workload};
+
+    /// The simulation puts a pod on its new node without asking the filters again.
+    #[test]
+    fn a_node_made_from_an_offer_passes_the_filters() {
+        let mut offers = 0;
+        for (objects, fields) in random::samples(&(random::cluster(), random::pod_fields()), 1_000) {
+            let objects = objects + &workload("Job", "", &fields);
+            leaves_as_it_was(&objects, "", |cluster, context| {
+                let job = cluster.get("Job", "shop", "app").unwrap().clone();
+                let request = context.request(&job, Provenance::STORED);
+                let mut made = with_admitted_pods(&request, context.facts(cluster), |pod| {
+                    let filters = Filters::new(pod, &[]);
+                    let offer = filters.pools_now().growing().next()?;
+                    Some(NewNode::of(&offer, pod, &NodeSet::default(), "new", 0))
+                });
+                let Some(new) = made.remove(0) else { return };
+                offers += 1;
+                let mut cluster = Sandbox::new(cluster);
+                cluster.apply(new.node);
+                for (daemon, _) in new.pods {
+                    cluster.apply(daemon);
+                }
+                with_admitted_pods(&request, context.facts(&cluster), |pod| {
+                    let result = Filters::new(pod, &[]).run_on(pod.nodes().named("new"));
+                    assert!(!result.feasible.is_empty(), "{:?} in\n{objects}", result.rejected.keys());
+                });
+            });
+        }
+        assert!(offers > 200, "{offers}");
+    }
+}

@@ -278,4 +278,19 @@ mod tests {
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
         assert_eq!(scenario.verdicts(&manifest), expected);
     }
+
+    #[rstest]
+    #[case::less("cpu: 4500m, memory: 2Mi", "warn")]
+    #[case::more("cpu: 6, memory: 2Mi", "deny")]
+    #[case::far_more_with_less_of_another("cpu: 1024, memory: 1Mi", "deny")]
+    fn each_resource_is_compared_with_the_old_one_by_itself(#[case] requests: &str, #[case] action: &str) {
+        let asking = |amounts: &str| workload("Job", "", &resources(&format!("requests: {{{amounts}}}")));
+        let scenario = in_cluster().under("rules: {no-matching-node: deny}").updating(&asking("cpu: 5, memory: 2Mi"));
+        assert_eq!(scenario.verdicts(&asking(requests)), format!("{action}:no-matching-node"));
+    }
+
+    #[test]
+    fn cores_have_no_binary_suffix() {
+        in_cluster().only_finding(&pod(&resources("requests: {cpu: 1024}"))).assert_says("it requests 1024 of `cpu`");
+    }
 }

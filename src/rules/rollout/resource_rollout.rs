@@ -70,7 +70,9 @@ mod tests {
     use insta::assert_snapshot;
     use rstest::rstest;
 
-    use crate::testing::{GENERAL, Scenario, alone, in_cluster, limit_range, node, quota, resources, workload};
+    use crate::testing::{
+        GENERAL, Scenario, alone, in_cluster, limit_range, mounting, node, node_pool, quota, resources, workload,
+    };
 
     /// On the two general workers, which have four CPUs each.
     fn large(spec: &str) -> String {
@@ -130,5 +132,48 @@ mod tests {
     #[case::a_larger_quota(roomy().with(&quota("hard: {cpu: 9}")), large("replicas: 2"))]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String) {
         assert_eq!(scenario.verdicts(&manifest), "");
+    }
+
+    #[rstest]
+    #[case(3, "1 of 3 replicas will stay Pending")]
+    #[case(10, "8 of 10 replicas will stay Pending")]
+    fn more_replicas_are_no_better(#[case] replicas: u32, #[case] words: &str) {
+        let finding = in_cluster().only_finding(&large(&format!("replicas: {replicas}, strategy: {{type: Recreate}}")));
+        assert_eq!((finding.verdict.as_str(), finding.field.as_str()), ("warn:resource-rollout", "spec.replicas"));
+        finding.assert_says(words);
+    }
+
+    #[test]
+    fn a_local_volume_holds_it_to_one_node() {
+        let fields = [resources("requests: {cpu: 3}"), mounting("ledger")].join(", ");
+        in_cluster().only_finding(&workload("Deployment", "", &fields)).assert_says("hold only 1 pod requesting 3 of");
+    }
+
+    #[rstest]
+    #[case::its_most_nodes(
+        in_cluster().under("nodePools: [{name: p, labels: {pool: general}, allocatable: {cpu: 4}, maxNodes: 4}]")
+    )]
+    #[case::its_limit_on_cpu(in_cluster().with(&node_pool(
+        "p",
+        "requirements: [{key: pool, operator: In, values: [general]}]",
+        "limits: {cpu: 7}"
+    )))]
+    fn a_pool_counts_up_to(#[case] scenario: Scenario) {
+        assert_eq!(scenario.verdicts(&large("replicas: 4")), "");
+        scenario.only_finding(&large("replicas: 5")).assert_says("with its pools at their limits");
+    }
+
+    #[test]
+    fn a_quota_is_too_full_for_the_replicas() {
+        let scenario = roomy().with(&quota("hard: {cpu: 10}}, status: {used: {cpu: 6}"));
+        scenario.only_finding(&large("replicas: 2")).assert_says("the API server will refuse 1 of 2 replicas");
+    }
+
+    #[rstest]
+    #[case::as_many(3, "warn:resource-rollout")]
+    #[case::more(4, "deny:resource-rollout")]
+    fn only_more_replicas_are_new(#[case] replicas: u32, #[case] expected: &str) {
+        let scenario = in_cluster().under("rules: {resource-rollout: deny}").updating(&large("replicas: 3"));
+        assert_eq!(scenario.verdicts(&large(&format!("replicas: {replicas}, minReadySeconds: 1"))), expected);
     }
 }

@@ -3,9 +3,10 @@
 use rstest::rstest;
 
 use crate::engine::with_admitted_pods;
+use crate::model::OPENSHIFT_SELECTOR;
 use crate::testing::{
-    Scenario, alone, expression, mounting, node, node_pool, pod, ports, resources, sized_node, spread, terms, workload,
-    zonal_disk,
+    Scenario, alone, expression, mounting, namespace, node, node_pool, pod, ports, resources, sized_node, spread,
+    terms, workload, zonal_disk,
 };
 
 const GENERATION: &str = "karpenter.k8s.aws/instance-generation";
@@ -294,4 +295,30 @@ fn a_manifest_wins_over_the_cluster_which_wins_over_the_policy() {
     let stored = declared.with(&in_zone("b"));
     assert_eq!(zones(&stored), [false, true, false]);
     assert_eq!(zones(&stored.beside(&in_zone("c"))), [false, false, true]);
+}
+
+fn labelled_pool(name: &str, value: &str, more: &str) -> String {
+    node_pool(name, &format!("requirements: [{}], {more}", expression("pool", "In", value)), "")
+}
+
+#[rstest]
+#[case::confined_by_the_cluster_default("defaultNodeSelector: pool=general", "p")]
+#[case::everywhere("", "has 80/TCP taken on every node, by DaemonSet agents/agent")]
+fn a_daemonset_is_admitted_like_any_workload(#[case] policy: &str, #[case] expected: &str) {
+    let agent = workload("DaemonSet", "", &ports(&[80])).replacen("name: app", "name: agent, namespace: agents", 1);
+    let scenario = with(&labelled_pool("p", "edge", ""))
+        .with(&namespace(&[(OPENSHIFT_SELECTOR, "pool=edge")]))
+        .with("{apiVersion: v1, kind: Namespace, metadata: {name: agents}}")
+        .with(&agent);
+    assert_answers(&scenario.under(policy), &pod(&ports(&[80])), expected);
+}
+
+#[rstest]
+#[case::but_for_a_typo("nodeSelector: {pool: genral}", "has `pool=general`, not `pool=genral`")]
+#[case::not_one_that_a_taint_sets_aside(&resources("requests: {cpu: 3}"), "would exceed its limit of 2 of `cpu`")]
+fn the_nearest_pool_is_the_one_that_the_pod_is_meant_for(#[case] fields: &str, #[case] expected: &str) {
+    let general =
+        node_pool("p", &format!("requirements: [{}]", expression("pool", "In", "general")), "limits: {cpu: 2}");
+    let tainted = |name: &str| labelled_pool(name, "gpu", "taints: [{key: gpu, effect: NoSchedule}]");
+    assert_answers(&with(&[tainted("a"), general, tainted("z")].concat()), &pod(fields), expected);
 }
