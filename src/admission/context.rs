@@ -17,13 +17,13 @@ use crate::work::Work;
 pub enum Provenance<'a> {
     /// No API server has seen it: a manifest, or what a simulation would create.
     Draft(Document<'a>),
-    /// An API server asks about it. `issues` are the mistyped values of a custom resource.
+    /// An admission review. `issues` are the mistyped values of a custom resource.
     Review { is_dry_run: bool, issues: Option<&'a ParseIssues> },
     /// It is in the cluster already.
     Stored(PodsToday<'a>),
 }
 
-/// What a manifest's text tells beyond the object that was read from it.
+/// What is known of a manifest beyond the object that was parsed from it.
 #[derive(Clone, Copy)]
 pub struct Document<'a> {
     /// What Kubernetes would refuse or drop; `None` if there is nothing.
@@ -111,7 +111,7 @@ impl<'a> Provenance<'a> {
     }
 }
 
-/// What a pod is for. An ownerReference or a mirror annotation counts only where the engine believes it.
+/// The sort of pod. An ownerReference or a mirror annotation counts only if the engine trusts its author.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     Ordinary,
@@ -121,7 +121,7 @@ pub enum Role {
     Mirror,
 }
 
-/// Who answers for an object.
+/// Who is responsible for an object.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Author {
     Requester,
@@ -132,12 +132,12 @@ pub enum Author {
 /// What is assumed about an object's admission.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum View<'a> {
-    /// Nothing: it goes as the policy and the facts say.
+    /// Nothing: admission runs as the policy and the facts say.
     Today,
     /// Berth's mutations are made, although a trial run holds them back.
     Enforced,
-    /// What a template's pods may inherit. Nothing counts that a tenant could add later to let them onto more nodes:
-    /// no LimitRange applies, and they are steered as far as the template alone allows.
+    /// The verdict that a template's pods may inherit. A tenant could add a LimitRange later, so none applies, and the
+    /// pods are steered only as far as the template alone allows.
     Inherited,
     /// The pod is steered, whatever the policy's `mutations` say, since these rules would deny it otherwise.
     Confined(&'a [&'static str]),
@@ -145,7 +145,7 @@ pub enum View<'a> {
     OnNode(&'a Str),
 }
 
-/// An object in its surroundings.
+/// An object, with its namespace, its policy and the facts.
 #[derive(Clone)]
 pub struct Context<'a> {
     /// As it was written. For an Eviction or a Binding the pod, and for a Scale the workload.
@@ -161,7 +161,7 @@ pub struct Context<'a> {
     pub author: Author,
     /// Who asks.
     pub user: &'a User,
-    /// What else stands for the object when a policy's `match` is held against it.
+    /// The other objects, such as its owners, that a policy's `match` may hit in its place.
     pub aliases: &'a [&'a Object],
     pub effective: &'a EffectivePolicy<'a>,
     pub facts: Facts<'a>,
@@ -192,8 +192,8 @@ impl<'a> Context<'a> {
 
     /// The same object under another assumption.
     pub fn assuming(&self, view: View<'a>) -> Self {
-        // These two ask what admission would have made of the pod, so they start again from before it. Without the
-        // namespace that cannot be told, and rules would be skipped rather than say so.
+        // These two views replay admission from the start. That needs the namespace: without it the rules would be
+        // skipped, and so find nothing.
         let starts_again = view == View::Enforced || (view == View::Inherited && self.namespace.is_some());
         let stage = if starts_again && self.stage == Stage::AtWebhook { Stage::Written } else { self.stage };
         Self { view, stage, ..self.clone() }
@@ -204,7 +204,7 @@ impl<'a> Context<'a> {
         self.provenance.is_review() && pod.namespace() != self.object.meta.namespace
     }
 
-    /// What a policy's `match` is held against.
+    /// What a policy's `match` is compared with.
     pub fn subject(&self) -> Subject<'a> {
         let Self { object, aliases, namespace, user, role, facts, .. } = *self;
         Subject { object, aliases, namespace, user, is_mirror: role == Role::Mirror, work: facts.work }
@@ -260,7 +260,7 @@ impl<'a> Context<'a> {
         self.role == Role::Mirror || self.object.meta.namespace == "kube-system"
     }
 
-    /// Whether the cluster default might yet be merged into a pod without our knowing.
+    /// Whether it is unknown if the pod will get the cluster's default selector.
     pub fn may_get_default_selector(&self) -> bool {
         self.stage == Stage::Written
             && self.namespace.is_none()

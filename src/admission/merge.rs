@@ -15,7 +15,7 @@ use crate::model::{
 use crate::scheduler::{AdmittedPod, Memo, Stage, TolerationOrigin};
 use crate::work::Cost;
 
-/// Stands in for a spec that cannot be paid for.
+/// Used in place of a spec that is too large for the work that is left.
 static EMPTY_SPEC: LazyLock<PodSpec> = LazyLock::new(PodSpec::default);
 
 /// The API server gives every pod the first two. The DaemonSet controller adds the next four, and the last to pods
@@ -75,7 +75,7 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
             }
         }
     }
-    // The DaemonSet controller picks nodes by the template alone, so a toleration that comes later opens none.
+    // The DaemonSet controller picks nodes by the template alone, so a toleration that is added later gains no node.
     let is_daemon_set = cx.object.kind() == Kind::DaemonSet;
     if is_daemon_set {
         from_namespace = &[];

@@ -149,10 +149,15 @@ fn of_nodes_left<'p>(cx: &Context<'_>, pod: &'p AdmittedPod<'_>, reach: &NodeSet
     }
     // A pod that selects nothing is not meant for nodes that a taint sets aside.
     let selects_nothing = pod.constraints.hard_requirements().next().is_none();
-    if selects_nothing && selected.overlaps(out) && !left.overlaps(&pod.node_sets().after_taints) {
-        return Cause::NoNodeLeft { any_is_tainted: true };
+    if !selects_nothing || !selected.overlaps(out) {
+        return of_selected_nodes(cx, pod, &left);
     }
-    of_selected_nodes(cx, pod, &left)
+    let untainted = left.and(&pod.node_sets().after_taints);
+    if untainted.is_empty() {
+        Cause::NoNodeLeft { any_is_tainted: true }
+    } else {
+        of_selected_nodes(cx, pod, &untainted)
+    }
 }
 
 /// For nodes that have the pod's labels, but would not take it even if they were empty.

@@ -183,13 +183,12 @@ fn describe(cause: &Cause<'_>, filters: &Filters<'_, '_>) -> (String, String) {
                 "run such a pod where this one may go, or make the pod affinity preferred",
             )
         }
-        Cause::OwnAntiAffinity => say(
-            &format!(
-                "every {} that it may use has a pod that its anti-affinity avoids",
-                nouns(&pod.spec.affinity.pod_anti_affinity.required)
-            ),
-            "add one more, or make the anti-affinity preferred",
-        ),
+        Cause::OwnAntiAffinity => {
+            let terms = &pod.spec.affinity.pod_anti_affinity.required;
+            let another = listed(terms.iter().map(|term| label::domain_noun(&term.topology_key)));
+            let cause = format!("every {} that it may use has a pod that its anti-affinity avoids", nouns(terms));
+            (cause, format!("let it use another {another}, or make the anti-affinity preferred"))
+        }
         Cause::OthersAntiAffinity => say(
             "other pods' anti-affinity keeps it off every node that it may use",
             "add a node away from them, or make their anti-affinity preferred",

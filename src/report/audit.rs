@@ -26,7 +26,8 @@ pub(super) fn write_findings(report: &Report, screen: &mut Screen<'_>) -> io::Re
     let mut rows = Vec::new();
     for findings in by_object {
         for (index, finding) in findings.iter().enumerate() {
-            let mut text = vec![Paragraph::plain(&finding.message)];
+            let is_restated = findings[..index].last().is_some_and(|before| finding.restates(before));
+            let mut text = vec![Paragraph::plain(if is_restated { "for the same reason" } else { &finding.message })];
             if screen.look.verbose {
                 text.push(Paragraph::note(&format!("at {}", finding.field)));
                 text.extend(finding.notes.iter().map(|note| Paragraph::note(note)));

@@ -111,7 +111,7 @@ fn a_sidecar_that_a_webhook_injects_takes_room_again() {
     let injected = "containers: [{name: app}, {name: proxy, resources: {requests: {memory: 12Gi}}}]";
     let set = workload("StatefulSet", "", "containers: [{name: app}]");
     let plan = drain(&(set + &replica("app-0", "worker-1", injected)), "").remove(0);
-    assert_snapshot!(line(&plan), @"evict [] the taint `dedicated=gpu:NoSchedule` keeps the pod off gpu-1");
+    assert!(line(&plan).starts_with("evict [] it requests 12Gi of `memory`"), "{plan:?}");
 }
 
 #[test]
