@@ -153,7 +153,10 @@ mod tests {
     /// The values that only an audit or a review gives. `tests/cli/baseline.rs` pins those of files.
     #[rstest]
     #[case(OffendingValue::Unknown, "(unknown)")]
-    #[case(OffendingValue::Together(vec![OffendingValue::Name("gpu".into()), OffendingValue::RunningPods]), "gpu with pods that run today")]
+    #[case(
+        OffendingValue::Together(vec![OffendingValue::Name("gpu".into()), OffendingValue::RunningPods]),
+        "gpu with pods that run today"
+    )]
     #[case(OffendingValue::Together(vec![OffendingValue::Key("zone".into()), OffendingValue::Skew]), "zone with skew")]
     #[case(OffendingValue::Field(FieldPath::of("spec.tolerations").index(1).field("key")), "spec.tolerations[1].key")]
     #[case(change(&[]), "from a=b,c=d to no selector")]

@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use rstest::rstest;
 use serde_json::{Value, json};
 
+use crate::reports::assert_report;
 use crate::support::api_server::{ApiServer, Reply, Verb, failure, with_warnings};
 use crate::support::server::{Server, review};
 use crate::support::{Run, assert_contains, berth, command, folder, items, policy, run, text, wait_until};
@@ -140,19 +141,13 @@ fn a_healthy_cluster() {
     ");
 }
 
-#[test]
-fn a_firewall() {
-    let run = Cluster { status: failure(503), ..Cluster::unreached() }.doctor("");
-    assert_eq!(run.code, 1);
-    insta::assert_snapshot!(run.out, @"
-    The API server does not reach Berth.
-
-    failed   validating webhook: gave no answer for a test pod in `default`, and the API server went on
-    failed   mutating webhook: gave no answer for a test pod in `default`, and the API server went on
-    ok       Service berth-system/berth: has 1 replica ready, of 1
-    failed   replica berth-a: is ready, but the API server cannot reach [fd00::7]:8443: scripted failure 503 (HTTP 503)
-             help: let the control plane reach this port through any firewall and NetworkPolicy. On private GKE, set the chart's `port` to 10250. With an overlay network on EKS, set `hostNetwork`
-    ");
+#[rstest]
+fn a_firewall(#[values(80, 140)] width: usize) {
+    let api = Cluster { status: failure(503), ..Cluster::unreached() }.serve();
+    let files = folder(&[("kubeconfig", &api.kubeconfig())]);
+    let shown = run(command(&files, "doctor --kubeconfig kubeconfig").env("COLUMNS", width.to_string()), "");
+    assert_eq!(shown.code, 1);
+    assert_report("doctor", width, &shown.out);
 }
 
 #[rstest]
@@ -349,15 +344,4 @@ fn a_replica_tells_its_certificate_and_whether_its_policy_loads() {
 
     server.write("policy.yaml", &policy("maxAction: wran"));
     wait_until("the reload has failed", || status()["isPolicyCurrent"] == false);
-}
-
-#[rstest]
-fn its_report_fits_the_width(#[values(80, 140)] width: usize) {
-    let api = Cluster { status: failure(503), ..Cluster::unreached() }.serve();
-    let files = folder(&[("kubeconfig", &api.kubeconfig())]);
-    let shown = run(command(&files, "doctor --kubeconfig kubeconfig").env("COLUMNS", width.to_string()), "").out;
-    assert!(shown.lines().all(|line| line.len() <= width), "{shown}");
-    insta::with_settings!({snapshot_path => "reports", prepend_module_to_snapshot => false, omit_expression => true}, {
-        insta::assert_snapshot!(format!("doctor-{width}"), shown);
-    });
 }

@@ -64,6 +64,14 @@ fn widest(text: &str) -> usize {
     text.lines().map(|line| line.chars().count()).max().unwrap()
 }
 
+/// Holds a report to its width, and to its snapshot in `reports/`.
+pub fn assert_report(name: &str, width: usize, text: &str) {
+    assert!(widest(text) <= width, "{text}");
+    insta::with_settings!({snapshot_path => "reports", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(format!("{name}-{width}"), text);
+    });
+}
+
 #[rstest]
 #[case("validate", "validate app.yaml")]
 #[case("audit", "audit")]
@@ -84,10 +92,8 @@ fn widest(text: &str) -> usize {
 fn fits_its_width_and_has_colour(#[case] name: &str, #[case] args: &str) {
     for width in [80, 140] {
         let shown = with_environment(args, &[("COLUMNS", &width.to_string())]);
-        assert!(shown.code < 2 && widest(&shown.out) <= width, "{}{}", shown.out, shown.err);
-        insta::with_settings!({snapshot_path => "reports", prepend_module_to_snapshot => false, omit_expression => true}, {
-            insta::assert_snapshot!(format!("{name}-{width}"), shown.out);
-        });
+        assert!(shown.code < 2, "{}{}", shown.out, shown.err);
+        assert_report(name, width, &shown.out);
     }
     let piped = with_environment(args, &[]).out;
     assert!(widest(&piped) <= 120 && !piped.contains('\x1b'), "{piped}");

@@ -38,7 +38,7 @@ impl PodPlan {
     }
 }
 
-/// kubectl's filters, without stopping at the first that objects. False if the pod is never evicted, whatever the flags.
+/// kubectl's filters, without stopping at the first that objects. False if no flag gets the pod evicted.
 fn kubectl_checks(meta: &Meta, pod: &Pod, cluster: &Cluster, options: &DrainOptions, plan: &mut PodPlan) -> bool {
     let is_running = !pod.status.is_finished();
     if let Some(daemon) = meta.controller().filter(|owner| is_running && owner.known_kind() == Kind::DaemonSet) {

@@ -1,6 +1,5 @@
 //! What `explain` says beyond the scheduler's filters, which `tests/cli` holds against recordings.
 
-use insta::assert_snapshot;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -115,7 +114,9 @@ fn the_default_priority_class_counts() {
 fn a_spread_gives_its_counts() {
     let scenario = in_cluster().with(&running("a", "edge-1", "")).with(&running("b", "edge-1", ""));
     let manifest = workload("Job", "", &[ON_EDGE, &spread("topologyKey: pool, nodeAffinityPolicy: Ignore")].join(", "));
-    assert_snapshot!(explained(&scenario, &manifest).1.lines().last().unwrap().replace(": ", ":\n"), @"1       control-1   has the taint node-role.kubernetes.io/control-plane:NoSchedule");
+    let (_, text) = explained(&scenario, &manifest);
+    let counts = "pool=edge has 2 pods matching `app=app` and pool=general has 0: the skew would be 3, above 1";
+    assert!(text.contains(&format!("edge-1      {counts}")), "{text}");
 }
 
 #[rstest]

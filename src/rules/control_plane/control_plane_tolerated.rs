@@ -82,7 +82,10 @@ mod tests {
     #[case::steered_without_nodes(alone(), pod(&format!("{BLANKET}, {GENERAL}")), "")]
     #[case::steered_with_nodes(in_cluster(), pod(&format!("{BLANKET}, {GENERAL}")), "")]
     #[case::only_no_execute(alone(), pod("tolerations: [{operator: Exists, effect: NoExecute}]"), "")]
-    #[case::the_default_selector_may_apply(alone().under("defaultNodeSelector: a=b"), pod(BLANKET), "skipped:Namespace")]
+    #[case::the_default_selector_may_apply(
+        alone().under("defaultNodeSelector: a=b"), pod(BLANKET),
+        "skipped:Namespace"
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
         assert_eq!(scenario.verdicts(&manifest), expected);
     }

@@ -257,7 +257,10 @@ mod tests {
 
     #[rstest]
     #[case::another_node_is_free(in_cluster(), pod(&ports(&[443])), "")]
-    #[case::daemonsets_that_keep_apart(alone().beside(&daemon("b", "{pool: b}")), daemon("a", "{pool: a}"), "skipped:Nodes")]
+    #[case::daemonsets_that_keep_apart(
+        alone().beside(&daemon("b", "{pool: b}")), daemon("a", "{pool: a}"),
+        "skipped:Nodes"
+    )]
     fn is_silent(#[case] scenario: Scenario, #[case] manifest: String, #[case] expected: &str) {
         assert_eq!(scenario.verdicts(&manifest), expected);
     }

@@ -141,8 +141,14 @@ mod tests {
         "skipped:Unreadable"
     )]
     #[case::a_template_will_make_it(database(2), pod(&mounting("data-my-db-1")), "")]
-    #[case::the_kind_is_unknown(alone().with(&node("n1", "", "")), pod("priorityClassName: a, runtimeClassName: b"), "skipped:Kind(RuntimeClass) skipped:Kind(PriorityClass)")]
-    #[case::a_manifest_makes_no_kind_known(alone().beside(&claim("files", "")), pod(&mounting("other")), "skipped:Nodes")]
+    #[case::the_kind_is_unknown(
+        alone().with(&node("n1", "", "")), pod("priorityClassName: a, runtimeClassName: b"),
+        "skipped:Kind(RuntimeClass) skipped:Kind(PriorityClass)"
+    )]
+    #[case::a_manifest_makes_no_kind_known(
+        alone().beside(&claim("files", "")), pod(&mounting("other")),
+        "skipped:Nodes"
+    )]
     #[case::a_variable(in_cluster(), pod("priorityClassName: '${PRIORITY}'"), "skipped:Unreadable")]
     #[case::scaled_to_zero(in_cluster(), workload("Deployment", "replicas: 0", "priorityClassName: gone"), "")]
     #[case::the_api_server_has_found_it(in_cluster().at_webhook(), pod("priorityClassName: new"), "")]
