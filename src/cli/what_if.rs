@@ -20,6 +20,8 @@ use crate::text::{Str, listed};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").multiple(true).required(true))]
 #[command(group = clap::ArgGroup::new("which").required(true))]
+#[command(override_usage = "berth what-if [OPTIONS] <NODE...|-l SELECTOR> <--lose|--taint ..|--label ..>
+       berth what-if [OPTIONS] --lose-each KEY")]
 pub struct Args {
     /// The nodes that change
     #[arg(value_name = "NODE", group = "which")]

@@ -93,9 +93,11 @@ impl<'p> Capacity<'p> {
                 let nodes = count(self.pods, "node");
                 format!("each pod needs {} on a node of its own, and it may use only {nodes}", pod.describe_ports())
             }
-            Limit::HostPorts => format!("other pods hold {} on {}", pod.describe_ports(), pod.describe_ports_taken()),
+            Limit::HostPorts => {
+                format!("other pods hold {} on {}", pod.describe_any_port(), pod.describe_ports_taken())
+            }
             Limit::Resource(resource) => {
-                let has_pools = pod.pools_ever(pod.all_claims()).can_grow();
+                let has_pools = pod.pools_ever(pod.all_claims()).suitable().next().is_some();
                 let state = if has_pools { "empty, and with its pools at their limits" } else { "empty" };
                 let requesting = format!(" requesting {}", pod.requests().amount(resource).of(resource));
                 let requesting = if *resource == "pods" { "" } else { &requesting };
@@ -120,23 +122,25 @@ impl<'p> Capacity<'p> {
             Limit::Claim { name, .. } => format!("only one node can mount the ReadWriteOnce claim {}", quoted(name)),
             Limit::Quota { charge, counts_others: false } => charge.describe(),
             Limit::Quota { charge, .. } => {
-                format!("{}; beside what other pods use, that leaves {pods}", charge.describe())
+                format!("{}; beside what other pods use, that leaves room for {pods}", charge.describe())
             }
         }
     }
 
     /// What would raise the limit.
     pub fn remedy(&self) -> String {
+        let more_nodes = "add nodes (if an autoscaler does, declare its pool in the policy's `nodePools`)";
         let or_soft = "make the anti-affinity preferred, or use a topology spread constraint";
         match &self.limit {
             Limit::HostPorts if self.pods == 0 => "choose another port, or other nodes".into(),
             Limit::HostPorts => "let it use more nodes, or use a DaemonSet".into(),
-            Limit::Resource("pods") => "add nodes".into(),
-            Limit::Resource(_) => "request less, or add nodes".into(),
+            Limit::Resource("pods") => more_nodes.into(),
+            Limit::Resource(_) => format!("request less, or {more_nodes}"),
             Limit::AntiAffinity { taken_by, .. } if taken_by.is_empty() => or_soft.into(),
             Limit::AntiAffinity { .. } => format!("narrow the `labelSelector`, {or_soft}"),
             Limit::Spread { remedy, .. } => format!("{remedy}, or set `whenUnsatisfiable: ScheduleAnyway`"),
             Limit::Claim { .. } => "use a ReadWriteMany claim, or a StatefulSet with `volumeClaimTemplates`".into(),
+            Limit::Quota { charge, .. } if charge.resource.ends_with("pods") => "raise the quota".into(),
             Limit::Quota { .. } => "request less, or raise the quota".into(),
         }
     }

@@ -5,6 +5,7 @@ use std::slice;
 
 use super::volumes::{NoVolume, out_of_reach};
 use crate::admission::Context;
+use crate::constraints::solver::Conjunction;
 use crate::facts::{Access, Claim, VolumeRef, reaching};
 use crate::index::{NodeSet, Tainted};
 use crate::model::{Taint, label};
@@ -100,6 +101,10 @@ impl<'p> Cause<'p> {
         }
         if let Some(name) = pod.node_name {
             return Self::NamedNode(name);
+        }
+        let common = Conjunction::new(pod.constraints.common(), pod.facts.work);
+        if !pod.constraints.alternatives().any(|term| common.admits(term)) {
+            return Self::NoTermCanMatch;
         }
         match pod.pools_ever(claims).nearest() {
             Some(miss) if !matches!(miss.obstacle, PoolObstacle::Label(_) | PoolObstacle::NamesANode) => {

@@ -6,9 +6,9 @@ use crate::admission::Context;
 use crate::constraints::{NODE_NAME, Requirement};
 use crate::facts::Facts;
 use crate::index::NodeSet;
-use crate::model::{PodTerm, ResourceRequirements, Spread, Toleration, label};
+use crate::model::{PodTerm, Quantity, ResourceRequirements, Spread, Toleration, label};
 use crate::scheduler::filters::{EarlyRejection, Filters};
-use crate::scheduler::{AdmittedPod, PoolAnswers, PoolMiss, PoolObstacle, WhichTaints};
+use crate::scheduler::{AdmittedPod, PoolAnswers, PoolMiss, PoolObstacle, WhichTaints, nearest_miss};
 use crate::syntax::FieldPath;
 use crate::text::{Str, listed, quoted};
 
@@ -49,12 +49,13 @@ impl Diagnosis {
             }
             None => match (cause, pools.nearest()) {
                 (Cause::Pool(_), _) => None,
-                (Cause::Taint { taint, .. }, Some(PoolMiss { obstacle: PoolObstacle::Taint(same), .. }))
-                    if *taint == same =>
-                {
-                    None
+                (_, Some(miss)) if adds_nothing(&miss, cause) => None,
+                (_, Some(miss)) => {
+                    if matches!(miss.obstacle, PoolObstacle::Limit(_)) && pod.facts.shows_pool(miss.pool) {
+                        remedy = "raise the pool's limit".into();
+                    }
+                    miss.describe(pod.facts)
                 }
-                (_, Some(miss)) => miss.describe(pod.facts),
                 (_, None) => pod.facts.describe_unseen_pools(),
             },
         };
@@ -67,6 +68,15 @@ impl Diagnosis {
             pools: of_pools,
             scheduler_message: if asks_scheduler { filters.run().message(pod.nodes()) } else { None },
         }
+    }
+}
+
+/// Whether the pool only fails for the same reason as the nodes.
+fn adds_nothing(miss: &PoolMiss<'_>, cause: &Cause<'_>) -> bool {
+    match (cause, &miss.obstacle) {
+        (Cause::Taint { taint, .. }, PoolObstacle::Taint(same)) => taint == same,
+        (Cause::VolumesOutOfReach(volumes), PoolObstacle::Volume(_)) => volumes.len() > 1,
+        _ => false,
     }
 }
 
@@ -87,10 +97,10 @@ fn describe(cause: &Cause<'_>, filters: &Filters<'_, '_>) -> (String, String) {
             "remove `nodeName`, or what rules that node out",
         ),
         Cause::NoTermCanMatch => {
-            say("no term of the required node affinity can match a node", "correct or remove the terms")
+            say("no node could meet its selectors and its required node affinity", "correct or remove one of them")
         }
         Cause::Label(miss) if miss.offending.key == NODE_NAME => say(&miss.description, "correct the node's name"),
-        Cause::Label(miss) => say(&miss.description, "ask for a label that a node has, or label a node"),
+        Cause::Label(miss) => say(&miss.description, "use a label that a node has, or label a node"),
         Cause::Taint { taint, nodes, is_tolerated_too_late } => {
             let cause = format!("{} keeps the pod off {}", facts.describe_taint(taint), facts.describe_nodes(nodes));
             let toleration = if facts.shows_cluster() { quoted(Toleration::of(taint)) } else { "it".into() };
@@ -122,7 +132,11 @@ fn describe(cause: &Cause<'_>, filters: &Filters<'_, '_>) -> (String, String) {
                 _ => "change the pool, or let the pod use other nodes".into(),
             };
             let obstacle = miss.describe(facts).unwrap_or_else(|| "no pool adds a node of a given name".into());
-            (format!("{obstacle}, so the pod gets no node"), remedy)
+            // The label may be the real mistake, since a pool allows any value of the labels that it does not list.
+            match nearest_miss(&pod.constraints, facts) {
+                Some(label) if pod.nodes().are_known() => (format!("{obstacle}, and {}", label.description), remedy),
+                _ => (format!("{obstacle}, so the pod gets no node"), remedy),
+            }
         }
         Cause::Claim(rejection) => describe_claim(rejection),
         Cause::NoVolume { claim, why: Some(why) } => {
@@ -157,7 +171,7 @@ fn describe(cause: &Cause<'_>, filters: &Filters<'_, '_>) -> (String, String) {
             say("only nodes of groups that it is not allowed on are left", "add a node outside them")
         }
         Cause::Cordoned(nodes) => say(
-            &format!("every node that it may use is cordoned{}", facts.names_in_brackets(nodes)),
+            &format!("every node that could hold it is cordoned{}", facts.names_in_brackets(nodes)),
             "run `kubectl uncordon` on one, or add a node",
         ),
         Cause::Evicted(nodes) => say(
@@ -165,29 +179,30 @@ fn describe(cause: &Cause<'_>, filters: &Filters<'_, '_>) -> (String, String) {
             "tolerate the taint without `tolerationSeconds`, or let it use other nodes",
         ),
         Cause::Full(resources) => describe_full(resources, pod),
-        Cause::PortsTaken => say(
-            &format!("no node that it may use has its {} free", pod.describe_ports()),
-            "add a node, or use another port",
-        ),
+        Cause::PortsTaken => {
+            let remedy = if pod.nodes_after_volumes().is_within(pod.nodes_with_ports_taken()) {
+                "add a node, or use another port"
+            } else {
+                "let one of its own old pods stop first, with `maxUnavailable: 1`, or add a node"
+            };
+            say(&format!("no node that it may use has its {} free", pod.describe_ports()), remedy)
+        }
         Cause::CannotAttach => say("no node that it may use can attach its disks", "add a node"),
         Cause::ClaimInUse => say("another pod holds its ReadWriteOncePod claim", "give each pod a claim of its own"),
         Cause::Spread => describe_spread(filters),
         Cause::PodAffinity => {
             let terms = &pod.spec.affinity.pod_affinity.required;
             let peers = listed(terms.iter().map(|term| pod.matcher(term).describe()));
-            say(
-                &format!(
-                    "it must share a {} with a pod that has {peers}, and no node that it may use does",
-                    nouns(terms)
-                ),
-                "run such a pod where this one may go, or make the pod affinity preferred",
-            )
+            let cause = format!("its pod affinity finds no pod with {peers} in any {} that it may use", nouns(terms));
+            say(&cause, "run such a pod where this one may go, or make the pod affinity preferred")
         }
         Cause::OwnAntiAffinity => {
             let terms = &pod.spec.affinity.pod_anti_affinity.required;
-            let another = listed(terms.iter().map(|term| label::domain_noun(&term.topology_key)));
-            let cause = format!("every {} that it may use has a pod that its anti-affinity avoids", nouns(terms));
-            (cause, format!("let it use another {another}, or make the anti-affinity preferred"))
+            let cause = format!("its anti-affinity rules out every {} that has a node for it", nouns(terms));
+            let per_node = "its anti-affinity rules out every node (`kubernetes.io/hostname`) that it may use";
+            let is_per_node = terms.iter().all(|term| term.topology_key == label::HOSTNAME);
+            let remedy = "add a node away from the pods that it avoids, or make the anti-affinity preferred";
+            say(if is_per_node { per_node } else { &cause }, remedy)
         }
         Cause::OthersAntiAffinity => say(
             "other pods' anti-affinity keeps it off every node that it may use",
@@ -212,6 +227,9 @@ fn describe_size(resource: &str, among: &NodeSet, pod: &AdmittedPod<'_>) -> (Str
     let mut cause = format!("it requests {}, and the nodes that it may use have {most}", wanted.of(resource));
     if pod.defaults.requests.contains(resource) {
         cause += "; a LimitRange fills in what its containers leave out";
+    }
+    if resource == "cpu" && wanted >= Quantity::MEBI {
+        return (cause, "that suffix is for bytes; a thousandth of a core is `m`".into());
     }
     let large_enough = pod.nodes().except(&pod.nodes().smaller_than(resource, wanted, facts.work));
     let unselected = large_enough.without(&pod.node_sets().selected);

@@ -17,6 +17,7 @@ pub type Resources = SortedMap<Quantity>;
 
 impl Quantity {
     pub const ONE: Self = Self(1000);
+    pub const MEBI: Self = Self::whole(1 << 20);
 
     /// A whole number of nodes, pods or cores.
     pub const fn whole(number: i64) -> Self {
@@ -87,9 +88,11 @@ impl Quantity {
         format!("{amount}{suffix}")
     }
 
-    /// For a message about a resource. Only bytes get a suffix, since 1,024 cores are not "1Ki".
+    /// For a message about a resource. Only bytes get a suffix, since 1,024 cores are not "1Ki". A million cores can
+    /// only come from a suffix such as `Mi`, which the reader needs to see.
     pub fn shown_as(self, resource: &str) -> String {
         let is_bytes = resource.ends_with("memory") || resource.ends_with("storage") || resource.contains("hugepages-");
+        let is_bytes = is_bytes || self >= Self::MEBI;
         if is_bytes || self.0 % 1000 != 0 { self.notation() } else { (self.0 / 1000).to_string() }
     }
 

@@ -88,7 +88,7 @@ fn summary(plan: &Plan) -> String {
     let mut parts =
         vec![format!("{} to evict{}", count(count_with(pods, PodOutcome::Evict), "pod"), describe_risks(pods))];
     for (number, words) in [
-        (blocked, format!("{blocked} blocked")),
+        (blocked, format!("{} blocked", count(blocked, "pod"))),
         (preempted.len(), format!("{} preempted", preempted.len())),
         (daemons, format!("{} to skip", count(daemons, "DaemonSet pod"))),
         (others, format!("{} to skip", count(others, "mirror pod"))),
@@ -224,7 +224,7 @@ fn write_problems(mut problems: BTreeMap<&Problem, Vec<&Str>>, screen: &mut Scre
         let cells = [(count(daemons, "DaemonSet"), Tone::Plain), result_of(Harm::Blocked)];
         rows.push(TableRow::new(
             cells,
-            vec![Paragraph::plain("kubectl does not evict their pods (use --ignore-daemonsets)")],
+            vec![Paragraph::plain("kubectl does not evict DaemonSet pods (use --ignore-daemonsets)")],
         ));
     }
     for (Problem { harm, workload, reason, remedy, .. }, nodes) in problems {

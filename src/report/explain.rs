@@ -131,6 +131,9 @@ impl Explained {
         if !nodes.are_known() {
             return ("may or may not fit".into(), Tone::Warning);
         }
+        if let Some(node) = &self.explanation.bypassed_node {
+            return (format!("is put on {node} by `nodeName`, which the scheduler would not pick"), Tone::Warning);
+        }
         if !self.fits() {
             return ("does not fit".into(), Tone::Bad);
         }
@@ -249,8 +252,7 @@ pub fn write_text(
     }
     screen.table(&rows)?;
     let unplaced = explained.iter().filter(|one| !one.fits());
-    super::pools::write(unplaced.flat_map(|one| &one.explanation.pools.usage), screen)?;
-    screen.closing(&[Paragraph::help("--verbose goes through the nodes for each workload")])
+    super::pools::write(unplaced.flat_map(|one| &one.explanation.pools.usage), screen)
 }
 
 fn write_verdict(
@@ -261,20 +263,22 @@ fn write_verdict(
 ) -> io::Result<()> {
     let all = count(explained.len(), "workload");
     let tone = explained.iter().map(|one| one.verdict(nodes).1).max().unwrap_or(Tone::Good);
-    let fitting = explained.iter().filter(|one| one.fits()).count();
-    match question {
+    let fitting = explained.iter().filter(|one| one.fits() || one.explanation.bypassed_node.is_some()).count();
+    let pods: usize = explained.iter().map(|one| one.waiting).sum();
+    let (verdict, rest) = match question {
         Question::WhatIsPending => {
-            let pods: usize = explained.iter().map(|one| one.waiting).sum();
-            let verdict = format!("{all} {} short of pods.", is_or_are(explained.len()));
-            screen.verdict(&verdict, Tone::Bad, &format!(" {} {} Pending.", count(pods, "pod"), is_or_are(pods)))
+            let pending = format!(" {} {} Pending.", count(pods, "pod"), is_or_are(pods));
+            (format!("{all} {} short of pods.", is_or_are(explained.len())), pending)
         }
-        _ if !nodes.are_known() => screen.verdict(&format!("Where these {all} fit is not known."), tone, ""),
+        _ if !nodes.are_known() => (format!("Where these {all} fit is not known."), String::new()),
         _ if fitting < explained.len() => {
-            screen.verdict(&format!("No node takes {} of {all}.", explained.len() - fitting), tone, "")
+            (format!("No node takes {} of {all}.", explained.len() - fitting), String::new())
         }
-        _ if tone == Tone::Good => screen.verdict(&format!("All {all} fit."), tone, ""),
-        _ => screen.verdict(&format!("All {all} fit,"), tone, " but see the findings and caveats."),
-    }
+        _ if tone == Tone::Good => (format!("All {all} fit."), String::new()),
+        _ => (format!("All {all} fit,"), " but see the findings and caveats.".into()),
+    };
+    let more = if screen.look.verbose || !nodes.are_known() { "" } else { " --verbose has the detail." };
+    screen.verdict(&verdict, if question == Question::WhatIsPending { Tone::Bad } else { tone }, &(rest + more))
 }
 
 fn describe_pending(pod: &PendingPod) -> String {

@@ -12,6 +12,7 @@ use crate::text::printable;
 const GAP: &str = "   ";
 /// A wider cell gets a line of its own instead of widening every row.
 const MAX_CELL_WIDTH: usize = 50;
+const MIN_CELL_WIDTH: usize = 8;
 /// With less room beside the cells, a row's text goes below them.
 const MIN_TEXT_WIDTH: usize = 40;
 
@@ -177,17 +178,22 @@ impl<'o> Screen<'o> {
         for (column, (cell, _)) in rows.iter().flat_map(|row| row.cells.iter().enumerate()) {
             widths.resize(widths.len().max(column + 1), 0);
             let width = display_width(&printable(cell));
-            if width <= MAX_CELL_WIDTH {
+            if width <= MAX_CELL_WIDTH.min(self.look.width / 4 * 3) {
                 widths[column] = widths[column].max(width);
             }
         }
         let indent = if rows.iter().any(|row| row.title.is_some()) { "  " } else { "" };
+        let look = Look { width: self.look.width - indent.len(), ..self.look };
+        // If the columns do not fit, the first gives way, and its long cells get lines of their own.
+        if let [first, others @ ..] = widths.as_mut_slice() {
+            let taken: usize = others.iter().map(|width| GAP.len() + width).sum();
+            *first = (*first).min(look.width.saturating_sub(taken).max(MIN_CELL_WIDTH));
+        }
         let mut lines = vec![String::new()];
         for row in rows {
             if let Some(title) = &row.title {
                 lines.extend(self.look.lines(&Paragraph::new(title, Tone::Strong, ""), self.look.width));
             }
-            let look = Look { width: self.look.width - indent.len(), ..self.look };
             lines.extend(row_lines(row, &widths, look).into_iter().map(|line| format!("{indent}{line}")));
         }
         self.verbatim(&lines.join("\n"))
@@ -195,26 +201,75 @@ impl<'o> Screen<'o> {
 }
 
 fn row_lines(row: &TableRow, widths: &[usize], look: Look) -> Vec<String> {
-    let (mut cells, mut used) = (String::new(), 0);
+    let mut lines = Vec::new();
+    let (mut line, mut column) = (String::new(), 0);
     for ((cell, tone), width) in row.cells.iter().zip(widths) {
         let cell = printable(cell);
-        let padding = " ".repeat(width.saturating_sub(display_width(&cell)));
-        cells += &format!("{}{padding}{GAP}", look.paint(&cell, *tone));
-        used += display_width(&cell).max(*width) + GAP.len();
+        if column + display_width(&cell).min(look.width / 2).max(*width) > look.width {
+            lines.push(std::mem::replace(&mut line, GAP.into()));
+            column = GAP.len();
+        }
+        match width.checked_sub(display_width(&cell)) {
+            Some(padding) => line += &format!("{}{:padding$}{GAP}", look.paint(&cell, *tone), ""),
+            // The next cells go below this one, in their own columns.
+            None => {
+                for part in wrap(&cell, look.width - column, "") {
+                    lines.push(std::mem::replace(&mut line, " ".repeat(column)) + &look.paint(&part, *tone));
+                }
+                line = " ".repeat(column + width + GAP.len());
+            }
+        }
+        column += width + GAP.len();
     }
-    let columns: usize = widths.iter().take(row.cells.len()).map(|width| width + GAP.len()).sum();
-    let has_room = columns + MIN_TEXT_WIDTH <= look.width;
-    let margin = if has_room { columns.max(GAP.len()) } else { 4 };
+    let is_beside = column + MIN_TEXT_WIDTH <= look.width;
+    let margin = if is_beside { column } else { 4 };
     let mut text = row.text.iter().flat_map(|paragraph| look.lines(paragraph, look.width - margin));
-    let mut lines = if has_room && used == columns {
-        vec![(cells + &text.next().unwrap_or_default()).trim_end().to_owned()]
-    } else if used <= look.width + GAP.len() {
-        vec![cells.trim_end().to_owned()]
-    } else {
-        wrap(&row.cells.iter().map(|(cell, _)| cell.as_str()).collect::<Vec<_>>().join(GAP), look.width, "  ")
-    };
+    if is_beside {
+        line += &text.next().unwrap_or_default();
+    }
+    lines.push(line);
     if !row.is_heading {
         lines.extend(text.map(|line| format!("{:margin$}{line}", "")));
     }
-    lines
+    lines.iter().map(|line| line.trim_end().to_owned()).filter(|line| !line.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::{prop, proptest};
+
+    use super::{Look, Screen, TableRow, Tone, display_width};
+
+    fn table(rows: &[TableRow], width: usize) -> String {
+        let mut text = Vec::new();
+        Screen::new(&mut text, Look { width, colour: false, verbose: false }).table(rows).unwrap();
+        String::from_utf8(text).unwrap()
+    }
+
+    #[test]
+    fn a_long_name_gets_its_own_line_and_the_columns_stay() {
+        let row = |name: &str| TableRow::plain([name.into(), "drains".into(), "2".into()], "");
+        let long = "ip-10-120-200-0.eu-central-1.internal";
+        let rows = [TableRow::headings(&["NODE", "RESULT", "EVICTS"], ""), row(long), row("a")];
+        insta::assert_snapshot!(table(&rows, 40).trim_start(), @"
+        NODE   RESULT   EVICTS
+        ip-10-120-200-0.eu-central-1.internal
+               drains   2
+        a      drains   2
+        ");
+    }
+
+    proptest! {
+        #[test]
+        fn no_line_is_too_wide_and_no_letter_is_lost(
+            cells in prop::collection::vec(prop::collection::vec("[a界 ]{0,70}", 1..5), 1..4),
+            width in 40..130_usize,
+        ) {
+            let plain = |cell: &String| (cell.clone(), Tone::Plain);
+            let row = |cells: &Vec<String>| TableRow::new(cells.iter().map(plain), Vec::new());
+            let text = table(&cells.iter().map(row).collect::<Vec<_>>(), width);
+            assert!(text.lines().all(|line| display_width(line) <= width), "{text}");
+            assert_eq!(text.matches('a').count(), cells.concat().concat().matches('a').count());
+        }
+    }
 }

@@ -14,7 +14,7 @@ use crate::text::count;
 /// With more scenarios than this, each gets a row instead of a column.
 const MAX_COLUMNS: usize = 12;
 /// Without --verbose, workloads that recover are listed only up to this many rows.
-const MAX_ROWS: usize = 40;
+const MAX_ROWS: usize = 12;
 /// The widest text of a cell in the grid.
 const CELL_WIDTH: usize = "no restart".len();
 const GAP: usize = 3;
@@ -128,7 +128,7 @@ fn write_grid(workloads: &[Workload<'_>], values: &[&str], screen: &mut Screen<'
 fn write_scenario_rows(scenarios: &[Scenario], values: &[&str], screen: &mut Screen<'_>) -> io::Result<()> {
     let mut rows = vec![TableRow::headings(&["LOST"], "WORKLOADS")];
     for (scenario, value) in scenarios.iter().zip(values) {
-        if screen.look.verbose || scenarios.len() <= MAX_ROWS || !scenario.is_harmless() {
+        if screen.look.verbose || !scenario.is_harmless() {
             let (_, tone) = verdict(std::slice::from_ref(scenario));
             rows.push(TableRow::new([((*value).into(), tone)], vec![Paragraph::plain(tally(scenario))]));
         }

@@ -6,11 +6,13 @@ use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement};
 use crate::facts::Facts;
 use crate::index::NodeSet;
 use crate::model::{LabelTest, label};
-use crate::text::{Str, is_typo_of, listed, nearest, probably_meant, quoted};
+use crate::text::{Str, distance, is_typo_of, listed, nearest, probably_meant, quoted};
 use crate::work::Cost;
 
 /// Only this many terms are searched for the nearest miss.
 const MAX_TERMS: usize = 32;
+/// A suggestion is compared with this many other values of its label.
+const MAX_RIVALS: usize = 8;
 
 /// The requirement that leaves a pod without a node.
 pub struct LabelMiss<'a> {
@@ -99,8 +101,14 @@ fn suggestion(wanted: &Requirement<'_>, facts: Facts<'_>) -> Option<String> {
         return None;
     }
     let written = wanted.wanted_values().first().map_or("", Str::as_str);
+    // A third zone is no typo of the first, if the second is just as near.
+    let has_a_rival = |meant: &str| {
+        let mut alike = values.iter().filter(|other| **other != meant && other.len() == meant.len()).take(MAX_RIVALS);
+        alike.any(|other| distance(written, other) == distance(written, meant))
+    };
     if !written.is_empty()
         && let Some(meant) = probably_meant(written, values.iter().copied())
+        && !has_a_rival(meant)
     {
         return facts.shows_near_miss(written, meant).then(|| format!("; did you mean {}?", quoted(meant)));
     }

@@ -30,6 +30,11 @@ impl AdmittedPod<'_> {
         format!("{noun} {}", listed(&self.ports))
     }
 
+    /// "host port 80/TCP", or "one of the host ports 80/TCP and 443/TCP".
+    pub fn describe_any_port(&self) -> String {
+        if self.ports.len() == 1 { self.describe_ports() } else { format!("one of the {}", self.describe_ports()) }
+    }
+
     /// Where one of its `ports` is declared, or else the first.
     pub fn port_path(&self, port: Option<HostPort<'_>>) -> FieldPath {
         for declared in self.spec.declared_ports() {

@@ -110,6 +110,7 @@ fn the_long_ones_fit_too(#[values("rules", "audit -v", "explain --pending -v", "
 fn ten_pending_workloads_take_one_screen_and_the_detail_is_one_flag_away() {
     let brief = with_environment("explain --pending", &[]).out;
     assert!(brief.starts_with("10 workloads are short of pods") && brief.lines().count() <= 45, "{brief}");
+    assert!(with_environment("explain --pending", &[("COLUMNS", "80")]).out.lines().count() <= 45);
     assert!(!brief.contains("nodes are available"), "{brief}");
     assert_eq!(with_environment("explain --pending --verbose", &[]).out.matches("nodes are available").count(), 10);
 }

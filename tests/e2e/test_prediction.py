@@ -16,7 +16,8 @@ class Prediction(Case):
 
         message = self.wait_for_unschedulable()
         self.assertRegex(message, "^0/3 nodes are available: ")
-        self.assertIn(f"{message} Help: no node has `lane=trial`; 2 nodes have `lane=trials`", applied.stderr)
+        self.assertIn("no node has the label `lane=trial`; did you mean `trials`?", applied.stderr)
+        self.assertIn(f"Note: the scheduler says: {message}", applied.stderr)
         self.assertEqual(self.explained("pod/lost")["schedulerMessage"], message)
 
     def assert_deadlock_and_cure(self, rule, **fields):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.e2e.harness import Case
+from tests.e2e.harness import Case, run_berth
 from tests.e2e.objects import names_of, pod, requesting, workload
 from tests.e2e.testbed.waiting import eventually
 
@@ -138,4 +138,4 @@ class Pending(Case):
         self.assertEqual((explained["object"]["name"], explained["pendingPod"]["name"]), ("db", "db-0"))
         self.assertEqual(explained["schedulerMessage"], message)
         self.assertIn(message, explained["pendingPod"]["condition"]["message"])
-        self.assertIn("warn[pod-pending]", self.run_live("audit", "-n", self.namespace).stdout)
+        self.assertIn("warn   pod-pending", self.run_live("audit", "-n", self.namespace).stdout)

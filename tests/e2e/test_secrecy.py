@@ -89,7 +89,7 @@ class Requesters(Case):
         return json.dumps(self.tenant.warnings)
 
     def test_a_tenant_gets_counts_and_near_misses_until_it_may_list_nodes(self):
-        self.assertIn("1 node has `pool=general`", self.warnings(nodeSelector={"pool": "genral"}))
+        self.assertIn("did you mean `general`?", self.warnings(nodeSelector={"pool": "genral"}))
         told = self.warnings(nodeSelector={"customer": "x"})
         self.assertIn("[no-matching-node]", told)
         self.assertNotIn("zq", told)

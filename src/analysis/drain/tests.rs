@@ -53,7 +53,7 @@ fn the_first_replacement_uses_up(#[case] fields: &str, #[case] reason: &str) {
     let plans = drain(&two(fields), "");
     assert_eq!(line(&plans[0]), "evict [edge-1] ");
     let second = line(&plans[1]);
-    assert!(second.starts_with("evict [] ") && second.contains("that it may use has"), "{second}");
+    assert!(second.starts_with("evict [] ") && second.contains("that it may use"), "{second}");
     assert!(plans[1].notes[0].starts_with("0/5") && plans[1].notes[0].contains(reason), "{plans:?}");
 }
 

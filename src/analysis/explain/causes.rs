@@ -137,7 +137,8 @@ fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) ->
     let others = rejected.clone().without(&NodeSet::union(causes.iter().map(|cause| &cause.nodes)));
     let most = nodes.iter(&others).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
     let description = if resource == "pods" {
-        format!("is at its limit of {} pods", nodes.largest(resource, &others).unwrap_or_default().shown_as(resource))
+        let limit = nodes.largest(resource, &others).unwrap_or_default();
+        format!("is at its limit of {}", count(limit.0 / Quantity::ONE.0, "pod"))
     } else if most.0 == 0 {
         format!("has no {} free", quoted(resource))
     } else {

@@ -44,6 +44,8 @@ pub struct Explanation {
     pub scheduler_message: Option<String>,
     /// The one cause; `None` if a node fits, or the scheduler is not asked.
     pub diagnosis: Option<Diagnosis>,
+    /// The node that `nodeName` puts the pod on, past a cordon or a taint that the scheduler would heed.
+    pub bypassed_node: Option<Str>,
     /// For each of the scheduler's reasons, its nodes by the exact cause.
     pub causes: BTreeMap<Reason, Vec<Rejection>>,
     /// The nodes where it would fit by preempting. Empty if it fits some node anyway.
@@ -77,8 +79,16 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
         }
         let pools = if refusal.is_some() { PoolSummary::default() } else { PoolSummary::of(&filters) };
         let is_unplaced = refusal.is_none() && pod.nodes().are_known() && result.feasible.is_empty();
+        let is_kept_off = |reason: &Reason| {
+            result.rejected.get(reason).is_some_and(|nodes| nodes.overlaps(&filters.admitted_by_kubelet()))
+        };
+        let bypassed_node = match pod.node_name {
+            Some(name) if is_kept_off(&Reason::Cordoned) || is_kept_off(&Reason::Taint) => Some(Str::from(name)),
+            _ => None,
+        };
         Explanation {
-            diagnosis: is_unplaced.then(|| Diagnosis::now(cx, &filters)),
+            diagnosis: (is_unplaced && bypassed_node.is_none()).then(|| Diagnosis::now(cx, &filters)),
+            bypassed_node,
             field: pod.spec_path().to_string(),
             pending: pending(pod),
             constraints: constraints::of(pod, &claims),

@@ -11,7 +11,7 @@ use crate::report::{Look, Screen};
 use crate::testing::{
     GENERAL, GROUPS, Scenario, UPLOADS, alone, anti_affinity, claim, cluster_with, expression, in_cluster, in_groups,
     limit_range, mounting, namespace, node, nominated_pod, pod, pod_in_state, pod_with, ports, quota, resources,
-    sized_node, spread, workload,
+    sized_node, spread, terms, workload,
 };
 
 const ON_EDGE: &str = "nodeSelector: {pool: edge}";
@@ -324,4 +324,15 @@ fn an_in_tree_disk_is_translated(
     objects += &(node("a", &format!("{label}: z"), "") + &claim("d", "volumeName: v"));
     let (json, text) = explained(&from_a_snapshot(&objects), &pod(&mounting("d")));
     assert_eq!(json["feasibleNodes"] == json!(["a"]), fits, "{text}");
+}
+
+#[rstest]
+#[case::past_a_taint("nodeName: gpu-1", "is put on gpu-1 by `nodeName`")]
+#[case::a_contradiction(
+    &format!("{ON_EDGE}, {}", terms(&[&expression("pool", "In", "general")])),
+    "does not fit: no node could meet its selectors"
+)]
+fn the_verdict_does_not_blame_the_nodes(#[case] fields: &str, #[case] words: &str) {
+    let (_, text) = explained(&in_cluster(), &pod(fields));
+    assert!(text.starts_with(&format!("Pod shop/app {words}")), "{text}");
 }

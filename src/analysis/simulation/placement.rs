@@ -4,8 +4,8 @@ use super::new_node::NewNode;
 use super::{Doubt, Name, Simulation};
 use crate::index::{NodeRef, NodeSet, PodRef};
 use crate::model::{Pool, label};
+use crate::scheduler::Priority;
 use crate::scheduler::filters::{Filters, Victim};
-use crate::scheduler::{Priority, WhichTaints};
 use crate::text::{Str, quoted};
 
 /// Of the nodes that pools have added, so many are considered.
@@ -34,8 +34,7 @@ impl Simulation<'_> {
         let nodes = pod.nodes();
         let fitting = match pod.node_name {
             // `nodeName` in the template brings the pod back past the cordon.
-            Some(_) => filters
-                .with_room(pod.node_sets().selected.clone().without(&pod.repelling_nodes(WhichTaints::NoExecute))),
+            Some(_) => filters.admitted_by_kubelet(),
             None => filters.run().feasible,
         };
         let fitting = fitting.without(&self.dead).without(&pod.evicting_nodes());

@@ -110,8 +110,8 @@ mod tests {
 
     use crate::model::DEFAULT_TOLERATIONS;
     use crate::testing::{
-        KATA_CLASS, Scenario, alone, expression, in_cluster, namespace, node, pod, resources, sized_node, terms,
-        workload,
+        KATA_CLASS, Scenario, alone, expression, in_cluster, namespace, node, node_pool, pod, resources, sized_node,
+        terms, workload,
     };
 
     const OVER_RACKS: &str =
@@ -130,7 +130,7 @@ mod tests {
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0]
         note: the scheduler says: 0/5 nodes are available: 2 node(s) had untolerated taint(s), 3 node(s)
             didn't match Pod's node affinity/selector.
-        help: ask for a label that a node has, or label a node
+        help: use a label that a node has, or label a node
         ");
     }
 
@@ -239,7 +239,7 @@ mod tests {
         at spec
         note: the scheduler says: 0/5 nodes are available: 2 node(s) had untolerated taint(s), 3 node(s)
             didn't match Pod's node affinity/selector.
-        help: ask for a label that a node has, or label a node
+        help: use a label that a node has, or label a node
         ");
     }
 
@@ -292,5 +292,26 @@ mod tests {
     #[test]
     fn cores_have_no_binary_suffix() {
         in_cluster().only_finding(&pod(&resources("requests: {cpu: 1024}"))).assert_says("it requests 1024 of `cpu`");
+    }
+
+    #[test]
+    fn a_suffix_for_bytes_on_cores_is_shown() {
+        let finding = in_cluster().only_finding(&pod(&resources("requests: {cpu: 100Mi}")));
+        finding.assert_says("it requests 100Mi of `cpu`");
+        finding.assert_says("a thousandth of a core is `m`");
+    }
+
+    #[test]
+    fn a_full_pool_does_not_hide_a_typo() {
+        let scenario =
+            alone().with(&node("a", "kubernetes.io/arch: amd64", "")).with(&node_pool("p", "", "limits: {cpu: 0}"));
+        let report = scenario.report(&pod("nodeSelector: {kubernetes.io/arch: amd46}"));
+        assert!(report.contains("has a limit of 0") && report.contains("did you mean `amd64`?"), "{report}");
+    }
+
+    #[test]
+    fn of_two_values_that_are_equally_near_neither_is_suggested() {
+        let scenario = alone().with(&node("a", "rack: west-1a", "")).with(&node("b", "rack: west-1b", ""));
+        scenario.only_finding(&pod("nodeSelector: {rack: west-1c}")).assert_says("only `west-1a` and `west-1b`");
     }
 }

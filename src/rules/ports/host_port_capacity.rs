@@ -68,8 +68,8 @@ mod tests {
     fn counts_the_maximum_of_an_autoscaler() {
         assert_snapshot!(in_cluster().with(&autoscaler(1, 3)).report(&on_two_nodes("Deployment", 1)), @"
         warn[host-port-capacity]: each pod needs host port 80/TCP on a node of its own, and it may use only
-            2 nodes, so 1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay
-            Pending
+            2 nodes, so at full scale 1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app)
+            will stay Pending
         at spec.replicas
         at spec.template.spec.containers[0].ports[0].hostPort one pod per node
         help: let it use more nodes, or use a DaemonSet; or set `maxReplicas: 2` in HorizontalPodAutoscaler

@@ -10,7 +10,7 @@ use crate::model::{Body, Expression, HostPort, LabelSelector, Link, Object, labe
 use crate::policy::Action;
 use crate::rules::NO_NODE;
 use crate::scheduler::AdmittedPod;
-use crate::text::{is_or_are, listed};
+use crate::text::listed;
 
 pub(super) const RULE: Rule = Rule {
     id: "host-port-conflict",
@@ -54,11 +54,11 @@ fn check_cluster(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<
     let holders: Vec<Holder<'_>> = named_nodes.iter().flat_map(|node| holders_on(node.id, pod)).collect();
     let is_soon_free = is_soon_free(pod);
     let message = format!(
-        "{} {} taken on {}{}: {}",
-        pod.describe_ports(),
-        is_or_are(pod.ports.len()),
+        "{} is taken on {}{}{} {}",
+        pod.describe_any_port(),
         pod.describe_ports_taken(),
         if is_soon_free { ", but about to be free" } else { "" },
+        if taken.len() > NAMED_NODES { ", such as" } else { ":" },
         listed(holders.iter().map(|holder| describe_holder(cx, holder))),
     );
     let path = pod.port_path(holders.first().map(|holder| holder.port));

@@ -141,7 +141,8 @@ mod tests {
     fn the_maximum_of_an_autoscaler_counts() {
         assert_snapshot!(in_cluster().beside(&autoscaler(1, 3)).report(&apart("Deployment", "", "")), @"
         warn[anti-affinity-rollout]: its anti-affinity allows one pod per `disk`, and it may use only 2 of
-            them, so 1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will stay Pending
+            them, so at full scale 1 of 3 replicas (`maxReplicas` of HorizontalPodAutoscaler shop/app) will
+            stay Pending
         at spec.replicas
         at spec.template.spec.affinity.podAntiAffinity.required…[0] this term
         help: make the anti-affinity preferred, or use a topology spread constraint; or set `maxReplicas: 2`

@@ -23,6 +23,9 @@ pub fn report_shortage<'r>(
     if wanted <= capacity.pods {
         return None;
     }
+    let when = if replicas.least.max(1) <= capacity.pods { When::Later } else { When::Always };
+    let unseen_pools = unseen_pools(pod, capacity);
+    let will = if unseen_pools.is_some() { "may" } else { "will" };
     let lacking =
         if capacity.pods == 0 { described.clone() } else { format!("{} of {described}", wanted - capacity.pods) };
     let outcome = match capacity.limit {
@@ -30,17 +33,17 @@ pub fn report_shortage<'r>(
         Limit::Claim { is_for_one_pod: false, .. } => {
             format!("of {described}, those on other nodes will not start (Multi-Attach error)")
         }
-        _ => format!("{lacking} will stay Pending"),
+        _ if when == When::Later => format!("at full scale {lacking} {will} stay Pending"),
+        _ => format!("{lacking} {will} stay Pending"),
     };
     let hint = match capacity.limit {
         Limit::Quota { .. } => capacity.remedy(),
         _ if capacity.pods == 0 => capacity.remedy(),
         _ => format!("{}; or {}", capacity.remedy(), replicas.advise_at_most(capacity.pods)),
     };
-    let when = if replicas.least.max(1) <= capacity.pods { When::Later } else { When::Always };
     let message = format!("{}, so {outcome}", capacity.describe(pod));
     let violation = report.violation(offending, FieldPath::of("spec.replicas"), message);
-    violation.notes.extend(unseen_pools(pod, capacity));
+    violation.notes.extend(unseen_pools);
     Some(violation.hint(hint).extent(Extent::Pods(wanted)).when(when))
 }
 

@@ -27,7 +27,7 @@ pub use volumes::TooManyVolumes;
 use super::AdmittedPod;
 use crate::facts::Claim;
 use crate::index::{NodeId, NodeSet, Nodes, PodRef};
-use crate::scheduler::Neighbours;
+use crate::scheduler::{Neighbours, WhichTaints};
 
 /// Sets of nodes that are turned down. A node that is in several gets all their reasons.
 type Rejections = Vec<(Reason, NodeSet)>;
@@ -106,9 +106,11 @@ impl<'p, 'a> Filters<'p, 'a> {
         }
     }
 
-    /// Those of these nodes that have enough left for it, whatever else speaks against them.
-    pub fn with_room(&self, nodes: NodeSet) -> NodeSet {
-        self.run_some(nodes, |filter| matches!(filter, Filter::Room(_))).feasible
+    /// The node that `nodeName` names, if its kubelet admits the pod. Cordons and NoSchedule taints do not count.
+    pub fn admitted_by_kubelet(&self) -> NodeSet {
+        let pod = self.pod;
+        let named = pod.node_sets().selected.clone().without(&pod.repelling_nodes(WhichTaints::NoExecute));
+        self.run_some(named, |filter| matches!(filter, Filter::Room(_))).feasible
     }
 
     /// Why the scheduler tries no node at all.

@@ -79,7 +79,9 @@ impl PoolMiss<'_> {
             PoolObstacle::NotAutoscaled | PoolObstacle::Stopped(_) => (5, 0),
             PoolObstacle::Limit(_) => (6, 0),
         };
-        (labels, taints, self.pool.growth != Growth::OnDemand, Reverse((steps_passed, size)))
+        // Of two that are equally near, the pod more likely belongs in the one with more nodes.
+        let members = pod.facts.members_of(self.pool).len();
+        (labels, taints, self.pool.growth != Growth::OnDemand, Reverse((steps_passed, size, members)))
     }
 
     fn has_but_for_a_typo(&self, wanted: &Requirement<'_>, work: Work<'_>) -> bool {

@@ -322,3 +322,10 @@ fn the_nearest_pool_is_the_one_that_the_pod_is_meant_for(#[case] fields: &str, #
     let tainted = |name: &str| labelled_pool(name, "gpu", "taints: [{key: gpu, effect: NoSchedule}]");
     assert_answers(&with(&[tainted("a"), general, tainted("z")].concat()), &pod(fields), expected);
 }
+
+#[test]
+fn of_two_pools_that_are_equally_near_the_one_with_nodes_is_named() {
+    let tainted = |name: &str| node_pool(name, "taints: [{key: a, effect: NoSchedule}]", "");
+    let member = node("member", "karpenter.sh/nodepool: p", "");
+    assert_answers(&with(&[tainted("a"), tainted("p"), member].concat()), &pod(""), "has the taint `a:NoSchedule`");
+}
