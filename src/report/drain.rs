@@ -72,9 +72,7 @@ pub fn write_pods(plan: &Plan, nodes: &[Str], now: Timestamp, screen: &mut Scree
     for pod in listed_pods {
         rows.push(pod_row(pod, nodes.len() > 1, now, screen));
     }
-    if rows.len() > 1 {
-        screen.table(&rows)?;
-    }
+    screen.table(&rows)?;
     super::pools::write(plan.pools.iter(), screen)?;
     screen.closing(&closing_notes(plan, verbose))
 }
@@ -213,9 +211,6 @@ pub fn write_nodes(nodes: &[NodePlan], screen: &mut Screen<'_>) -> io::Result<()
 }
 
 fn write_problems(mut problems: BTreeMap<&Problem, Vec<&Str>>, screen: &mut Screen<'_>) -> io::Result<()> {
-    if problems.is_empty() {
-        return Ok(());
-    }
     let name_of = short_names(problems.keys().copied().map(|problem| &problem.workload).collect());
     let mut rows = vec![TableRow::headings(&["WORKLOAD", "RESULT"], "WHY")];
     let daemons = problems.keys().filter(|problem| problem.is_daemon).count();

@@ -312,7 +312,7 @@ fn write_rejections(explanation: &Explanation, nodes: &Nodes, screen: &mut Scree
             rows.push(TableRow::plain([rejection.nodes.len().to_string(), first.into()], &why));
         }
     }
-    if rows.len() == 1 { Ok(()) } else { screen.table(&rows) }
+    screen.table(&rows)
 }
 
 fn write_groups(groups: &[ReachedGroup], screen: &mut Screen<'_>) -> io::Result<()> {
@@ -335,7 +335,7 @@ fn write_groups(groups: &[ReachedGroup], screen: &mut Screen<'_>) -> io::Result<
             Vec::new(),
         ));
     }
-    if groups.is_empty() { Ok(()) } else { screen.table(&rows) }
+    screen.table(&rows)
 }
 
 fn write_constraints(constraints: &[Constraint], screen: &mut Screen<'_>) -> io::Result<()> {

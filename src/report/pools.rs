@@ -16,9 +16,6 @@ pub(super) fn write<'u>(usage: impl Iterator<Item = &'u PoolUsage>, screen: &mut
     sorted.sort();
     let highest: BTreeMap<_, &PoolUsage> = sorted.into_iter().map(|one| ((&one.pool, &one.resource), one)).collect();
     let mut shown: Vec<&PoolUsage> = highest.into_values().collect();
-    if shown.is_empty() {
-        return Ok(());
-    }
     shown.sort_by_key(|usage| -filled(usage));
     shown.truncate(if screen.look.verbose { usize::MAX } else { MAX_BARS });
     let mut rows = vec![TableRow::headings(&["POOL", "LIMIT", "USED", ""], "")];

@@ -9,7 +9,7 @@ use textwrap::{Options, WordSplitter};
 
 use crate::text::printable;
 
-const GAP: &str = "   ";
+pub(super) const GAP: &str = "   ";
 /// A wider cell gets a line of its own instead of widening every row.
 const MAX_CELL_WIDTH: usize = 50;
 const MIN_CELL_WIDTH: usize = 8;
@@ -172,8 +172,11 @@ impl<'o> Screen<'o> {
         Ok(())
     }
 
-    /// After an empty line. Any headings are the first row.
+    /// After an empty line. Any headings are the first row. Headings alone are not printed.
     pub fn table(&mut self, rows: &[TableRow]) -> io::Result<()> {
+        if matches!(rows, [only] if only.is_heading) {
+            return Ok(());
+        }
         let mut widths: Vec<usize> = Vec::new();
         for (column, (cell, _)) in rows.iter().flat_map(|row| row.cells.iter().enumerate()) {
             widths.resize(widths.len().max(column + 1), 0);

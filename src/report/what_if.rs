@@ -6,6 +6,7 @@ use std::io;
 use foldhash::HashSet;
 
 use super::drain::CAVEAT;
+use super::screen::GAP;
 use super::{Paragraph, Screen, TableRow, Tone, short_names};
 use crate::analysis::what_if::{Impact, Outcome, Remark, Scenario};
 use crate::model::Reference;
@@ -17,7 +18,6 @@ const MAX_COLUMNS: usize = 12;
 const MAX_ROWS: usize = 12;
 /// The widest text of a cell in the grid.
 const CELL_WIDTH: usize = "no restart".len();
-const GAP: usize = 3;
 
 /// For one event. `happening` says what becomes of its nodes, such as "lost".
 pub fn write_one(scenario: &Scenario, happening: &str, screen: &mut Screen<'_>) -> io::Result<()> {
@@ -34,9 +34,7 @@ pub fn write_one(scenario: &Scenario, happening: &str, screen: &mut Screen<'_>) 
         let cells = [(name_of(&impact.object), Tone::Plain), outcome, (numbers(impact), Tone::Plain)];
         rows.push(TableRow::new(cells, reasons(&impact.reasons, screen)));
     }
-    if shown > 0 {
-        screen.table(&rows)?;
-    }
+    screen.table(&rows)?;
     write_closing(std::slice::from_ref(scenario), workloads.len() - shown, screen)
 }
 
@@ -107,12 +105,9 @@ fn rows_to_show(outcomes: impl ExactSizeIterator<Item = Outcome>, screen: &Scree
 
 /// Columns that do not fit side by side go into a further grid.
 fn write_grid(workloads: &[Workload<'_>], values: &[&str], screen: &mut Screen<'_>) -> io::Result<()> {
-    if workloads.is_empty() {
-        return Ok(());
-    }
     let name_of = short_names(workloads.iter().map(|workload| workload.object).collect());
     let names = workloads.iter().map(|workload| name_of(workload.object).len()).fold("WORKLOAD".len(), usize::max);
-    let column = values.iter().map(|value| value.len()).fold(CELL_WIDTH, usize::max) + GAP;
+    let column = values.iter().map(|value| value.len()).fold(CELL_WIDTH, usize::max) + GAP.len();
     let side_by_side = (screen.look.width.saturating_sub(names) / column).max(1);
     for (part, headings) in values.chunks(side_by_side).enumerate() {
         let mut rows = vec![TableRow::headings(&[&["WORKLOAD"], headings].concat(), "")];
@@ -133,7 +128,7 @@ fn write_scenario_rows(scenarios: &[Scenario], values: &[&str], screen: &mut Scr
             rows.push(TableRow::new([((*value).into(), tone)], vec![Paragraph::plain(tally(scenario))]));
         }
     }
-    if rows.len() == 1 { Ok(()) } else { screen.table(&rows) }
+    screen.table(&rows)
 }
 
 /// Each workload's reasons once, with the values whose loss gives them. Those for recovering need --verbose.
@@ -159,7 +154,7 @@ fn write_causes(workloads: &[Workload<'_>], values: &[&str], screen: &mut Screen
             ));
         }
     }
-    if rows.len() == 1 { Ok(()) } else { screen.table(&rows) }
+    screen.table(&rows)
 }
 
 /// `hidden` workloads that recover have got no row.

@@ -49,11 +49,7 @@ pub struct Landing<'p> {
 impl<'p> Landing<'p> {
     /// For a pod that leaves the choice of its node to a scheduler.
     pub fn of<'a: 'p>(pod: &'p AdmittedPod<'a>) -> Self {
-        let lets_in = |pool: &&Pool| {
-            let mut taints = pod.facts.work.each(&pool.taints, Cost::LOOKUP);
-            taints.all(|taint| pod.tolerates(taint) || !pod.facts.is_lasting(taint))
-        };
-        let pools = pod.pools().iter().map(|pool| &**pool).filter(lets_in);
+        let pools = pod.pools().iter().map(|pool| &**pool).filter(|pool| pod.taints_against(pool).next().is_none());
         let mut landing = Self::new(&pod.constraints, pod.node_sets().after_topology.clone(), pools, pod.facts);
         landing.common.extend(pod.topology_keys().map(|key| Requirement::given(key, LabelTest::Exists)));
         landing

@@ -21,7 +21,7 @@ pub use offer::{Neighbours, PoolOffer};
 use super::AdmittedPod;
 use crate::constraints::Requirement;
 use crate::facts::Claim;
-use crate::model::{NODE_POOL_LABEL, Pool};
+use crate::model::{NODE_POOL_LABEL, Pool, Taint};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
@@ -38,6 +38,12 @@ impl<'a> AdmittedPod<'a> {
     /// Every pool. Those that cannot be read come last.
     pub fn pools(&self) -> &[Cow<'a, Pool>] {
         self.memo.pools.get_or_init(|| self.facts.pools())
+    }
+
+    /// The lasting taints of a pool's nodes that the pod does not tolerate.
+    pub(super) fn taints_against<'p>(&self, pool: &'p Pool) -> impl Iterator<Item = &'p Taint> {
+        let taints = self.facts.work.each(&pool.taints, Cost::LOOKUP);
+        taints.filter(|taint| self.facts.is_lasting(taint) && !self.tolerates(taint))
     }
 
     /// Would a pool add a node for such a pod with these claims, wherever other pods run?

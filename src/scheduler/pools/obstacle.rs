@@ -68,8 +68,7 @@ impl PoolMiss<'_> {
             (unmet.len() - typos, unmet.len(), unlisted.count())
         };
         let labels = pod.constraints.alternatives().take(MAX_COMPARED).map(unmet_of).min();
-        let taints = work.each(&self.pool.taints, Cost::LOOKUP);
-        let taints = taints.filter(|taint| pod.facts.is_lasting(taint) && !pod.tolerates(taint)).count();
+        let taints = pod.taints_against(self.pool).count();
         let (steps_passed, size) = match &self.obstacle {
             PoolObstacle::NamesANode | PoolObstacle::Label(_) => (0, 0),
             PoolObstacle::Ignored(_) | PoolObstacle::Expendable | PoolObstacle::TooFewValues { .. } => (1, 0),

@@ -92,8 +92,7 @@ impl<'p> PoolOffer<'p> {
         karpenter::rule_out_gpus(&mut offer, work);
         offer.check_size(pod)?;
         offer.check_ports(pod)?;
-        let mut taints = work.each(&pool.taints, Cost::LOOKUP);
-        if let Some(taint) = taints.find(|taint| pod.facts.is_lasting(taint) && !pod.tolerates(taint)) {
+        if let Some(taint) = pod.taints_against(pool).next() {
             return Err(PoolObstacle::Taint(taint));
         }
         offer.heed(neighbours)?;
