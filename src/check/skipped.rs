@@ -18,6 +18,8 @@ pub enum Missing {
     Volume,
     Unreadable,
     Pool,
+    /// How far an autoscaler may grow the nodes.
+    Autoscaler,
     Workload,
     Scheduler,
     WholeObject,
@@ -38,6 +40,7 @@ impl fmt::Display for Missing {
             Self::Kind(kind) => return write!(out, "{} are not known", kind.plural_name()),
             Self::Unreadable => "an object that it needs cannot be read",
             Self::Pool => "a node pool is unreadable, patched or written twice",
+            Self::Autoscaler => "an autoscaler may add nodes",
             Self::Volume => "a claim is not known or not bound",
             Self::Workload => "the budget's workload is not known",
             Self::Scheduler => "another scheduler places the pod",

@@ -114,6 +114,14 @@ impl<'a> Facts<'a> {
         is_unseen.then(|| "Karpenter may add a node, but its NodePools are not known".into())
     }
 
+    /// Whether an autoscaler whose pools are not known may add more nodes like these. A policy that declares any pool
+    /// is taken to declare all.
+    pub fn may_grow_unseen(self, among: &NodeSet) -> bool {
+        let is_in_a_group = label::NODE_GROUPS.iter().any(|key| among.overlaps(self.cluster.nodes.with_key(key)));
+        let is_declared = || self.written_pools().iter().any(|pool| pool.provisioner == Provisioner::Policy);
+        (is_in_a_group && !is_declared()) || self.describe_unseen_pools().is_some()
+    }
+
     /// What is left of each of a pool's limits.
     pub fn room_in(self, pool: &Pool) -> Resources {
         let left = |(resource, limit): (&str, Quantity)| {

@@ -3,6 +3,10 @@
 use crate::text::quoted;
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const GKE_NODE_POOL: &str = "cloud.google.com/gke-nodepool";
+/// The labels by which EKS, eksctl, GKE and AKS name a node's group. The group's limits are kept outside the cluster.
+pub const NODE_GROUPS: [&str; 4] =
+    ["eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", GKE_NODE_POOL, "kubernetes.azure.com/agentpool"];
 pub const OS: &str = "kubernetes.io/os";
 pub const ARCH: &str = "kubernetes.io/arch";
 pub const ZONE: &str = "topology.kubernetes.io/zone";

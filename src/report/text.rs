@@ -88,6 +88,7 @@ pub fn notes(report: &Report, verbose: bool) -> Vec<String> {
     for (rule, missing) in report.skipped_rules() {
         let reason = match missing {
             Missing::Nodes => format!("{missing}; pass --cluster or --live"),
+            Missing::Autoscaler => format!("{missing}; declare its pools in the policy's `nodePools`"),
             Missing::Unreadable | Missing::Pool | Missing::Work => missing.to_string(),
             _ if !verbose => continue,
             Missing::Kind(_) => unknown_kinds.clone(),

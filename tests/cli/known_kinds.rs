@@ -80,6 +80,12 @@ fn what_was_made_a_moment_ago_is_not_called_missing(#[case] object: Value, #[cas
 }
 
 #[test]
+fn only_watched_kinds_have_cache_metrics() {
+    let (_, metrics) = serve(&api_with_a_node()).ask("GET /metrics", "");
+    assert!(metrics.contains(KNOWS_CLASSES) && !metrics.contains("PodTemplate"), "{metrics}");
+}
+
+#[test]
 fn a_command_says_which_kinds_it_may_not_list() {
     let api = api_with_a_node();
     api.script(Verb::Get, CLASSES, [failure(403)]);

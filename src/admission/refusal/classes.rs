@@ -3,12 +3,11 @@
 use super::Refusal;
 use crate::admission::Provenance;
 use crate::facts::Lookup;
-use crate::model::{Body, Expression, Kind, Link, Object, built_in_priority};
+use crate::model::{Body, Expression, Kind, Link, Object, built_in_priority, label};
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::quoted;
 use crate::work::Cost;
 
-const GKE_NODE_LABEL: &str = "cloud.google.com/gke-nodepool";
 const GKE_QUOTA: &str = "gcp-critical-pods";
 
 pub(super) fn of(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Refusal> {
@@ -71,7 +70,7 @@ fn of_runtime_class(pod: &AdmittedPod<'_>) -> Option<Refusal> {
 fn lacking_quota_on_gke(pod: &AdmittedPod<'_>) -> Option<Refusal> {
     let (facts, class) = (pod.facts, pod.spec.priority_class_name.as_str());
     built_in_priority(class)?;
-    let is_gke = !pod.nodes().with_key(GKE_NODE_LABEL).is_empty()
+    let is_gke = !pod.nodes().with_key(label::GKE_NODE_POOL).is_empty()
         || facts.stored(Kind::ResourceQuota, "kube-system", GKE_QUOTA).is_some();
     // GKE has put the quota into its own namespaces.
     let is_gkes_own = pod.namespace() == "kube-system" || pod.namespace().starts_with("gke-");

@@ -36,10 +36,14 @@ fn pods_needed(pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) -> Option<i64> 
 fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let Some(needed) = pods_needed(pod, report) else { return };
     // Where not even one pod fits, `no-matching-node` says why.
-    if let Some(capacity @ Capacity { pods: 1.., limit: Limit::Resource(resource) }) =
-        Capacity::of_resources(pod, needed)
-        && report_shortage(pod, &capacity, OffendingValue::Key(resource.into()), report).is_none()
-    {
+    let Some(capacity @ Capacity { pods: 1.., limit: Limit::Resource(resource) }) = Capacity::of_resources(pod, needed)
+    else {
+        return;
+    };
+    if pod.facts.may_grow_unseen(pod.nodes_after_volumes()) {
+        return report.skip(Missing::Autoscaler);
+    }
+    if report_shortage(pod, &capacity, OffendingValue::Key(resource.into()), report).is_none() {
         report_stuck_update(pod, &capacity, OffendingValue::Key(resource.into()), report);
     }
 }
@@ -175,5 +179,29 @@ mod tests {
     fn only_more_replicas_are_new(#[case] replicas: u32, #[case] expected: &str) {
         let scenario = in_cluster().under("rules: {resource-rollout: deny}").updating(&large("replicas: 3"));
         assert_eq!(scenario.verdicts(&large(&format!("replicas: {replicas}, minReadySeconds: 1"))), expected);
+    }
+
+    #[rstest]
+    #[case::eks("eks.amazonaws.com/nodegroup", "", 3, "skipped:Autoscaler")]
+    #[case::only_for_an_update("cloud.google.com/gke-nodepool", "", 1, "skipped:Autoscaler")]
+    #[case::karpenter_without_its_pools("karpenter.sh/nodepool", "", 3, "skipped:Autoscaler")]
+    #[case::declared(
+        "eks.amazonaws.com/nodegroup",
+        "nodePools: [{name: a, labels: {pool: general}, maxNodes: 1}]",
+        3,
+        "warn:resource-rollout"
+    )]
+    #[case::no_group("rack", "", 3, "warn:resource-rollout")]
+    fn a_node_group_of_unknown_limits_is_not_called_too_small(
+        #[case] key: &str,
+        #[case] policy: &str,
+        #[case] replicas: u32,
+        #[case] expected: &str,
+    ) {
+        let labels = format!("labels: {{pool: general, {key}: a}}");
+        let node =
+            format!("kind: Node, metadata: {{name: n1, {labels}}}, status: {{allocatable: {{cpu: 4, pods: 9}}}}");
+        let scenario = alone().with(&format!("{{apiVersion: v1, {node}}}")).with(&quota("")).under(policy);
+        assert_eq!(scenario.verdicts(&large(&format!("replicas: {replicas}"))), expected);
     }
 }
