@@ -13,11 +13,23 @@ node_privileges=(
 
 # Only one run at a time can have it, so whoever has made it owns all that has the label.
 claim_network() {
-  if ! docker network create --label "$label" --internal --subnet "$docker_range" "$cluster" >/dev/null; then
+  if is_left_by_a_killed_run; then
+    echo "Removing the cluster of a run that was killed." >&2
+    remove_cluster
+  fi
+  if ! docker network create --label "$label" --label "host=$HOSTNAME" --label "pid=$$" \
+    --internal --subnet "$docker_range" "$cluster" >/dev/null; then
     echo "If an earlier run has left its cluster, and none is using it, remove it:" >&2
     echo "  bash -c '. tests/cluster/rig/cluster.sh && remove_cluster'" >&2
     return 1
   fi
+}
+
+# Several machines may share one Docker engine. Only this machine's processes can be seen to be gone.
+is_left_by_a_killed_run() {
+  local host pid
+  read -r host pid < <(docker network inspect --format '{{.Labels.host}} {{.Labels.pid}}' "$cluster" 2>/dev/null) &&
+    [ "$host" = "$HOSTNAME" ] && [ ! -d "/proc/$pid" ]
 }
 
 # start_cluster KUBECONFIG
