@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Exit;
@@ -12,9 +13,9 @@ use super::nodes::require_pods;
 use super::output::{Output, complain_of_errors};
 use crate::analysis::explain::{explain, explain_pending, explain_stored};
 use crate::index::Nodes;
-use crate::input::{STDIN, has_data_extension};
+use crate::input::{STDIN, display_name, has_data_extension};
 use crate::manifest::{Locator, ManifestFile};
-use crate::model::{ApiResource, Kind, Object, TypeMeta};
+use crate::model::{ApiResource, Kind, Object, Reference, TypeMeta};
 use crate::report::explain::{Explained, Question, write_text};
 use crate::report::write_json;
 use crate::run::Run;
@@ -152,6 +153,10 @@ fn advice_on_missing(kind: Kind, name: &str, session: &Session) -> String {
 
 fn explain_files(run: &Run<'_>, files: &[ManifestFile]) -> Vec<Explained> {
     let indexed = run.indexed();
+    let mut copies: HashMap<Reference, usize> = HashMap::default();
+    for manifest in files.iter().flat_map(|file| &file.manifests) {
+        *copies.entry(manifest.object.reference()).or_default() += 1;
+    }
     let mut explained = Vec::new();
     for file in files {
         let mut locator = Locator::new(file);
@@ -160,7 +165,12 @@ fn explain_files(run: &Run<'_>, files: &[ManifestFile]) -> Vec<Explained> {
             // Even for an update, the question is where a new pod would go.
             let request = run.context.request(&manifest.object, manifest.provenance());
             let explanations = explain(&request, indexed.facts(file));
-            explained.extend(Explained::each(&manifest.object.reference(), explanations, &rows));
+            let object = manifest.object.reference();
+            let has_namesake = copies.get(&object).is_some_and(|copies| *copies > 1);
+            for mut one in Explained::each(&object, explanations, &rows) {
+                one.file = has_namesake.then(|| display_name(&file.path));
+                explained.push(one);
+            }
         }
     }
     explained

@@ -2,6 +2,7 @@
 
 use std::io::{self};
 
+use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::text::{tone_of, write_findings};
@@ -17,6 +18,8 @@ const MAX_CONSTRAINTS: usize = 40;
 /// The explanation of one pod or template, with the findings about it.
 pub struct Explained {
     pub object: Reference,
+    /// Set where another file has an object of the same name.
+    pub file: Option<String>,
     /// How many of its pods wait for a node.
     waiting: usize,
     /// Its object has several pod templates.
@@ -33,7 +36,8 @@ impl Explained {
         let mut explained = Vec::new();
         for (index, explanation) in explanations.into_iter().enumerate() {
             let rows = rows.iter().filter(|row| is_alone || row.pod.unwrap_or(0) == index).cloned().collect();
-            explained.push(Self { object: object.clone(), waiting: 0, has_siblings: !is_alone, explanation, rows });
+            let object = object.clone();
+            explained.push(Self { object, file: None, waiting: 0, has_siblings: !is_alone, explanation, rows });
         }
         explained
     }
@@ -114,8 +118,15 @@ impl Explained {
         rows
     }
 
-    fn name(&self, of_object: String) -> String {
-        if self.has_siblings { format!("{of_object} ({})", self.explanation.field) } else { of_object }
+    /// Adds to its object's name what tells it from the others.
+    fn name(&self, mut name: String) -> String {
+        if self.has_siblings {
+            name += &format!(" ({})", self.explanation.field);
+        }
+        if let Some(file) = &self.file {
+            name += &format!(" in {file}");
+        }
+        name
     }
 
     fn fits(&self) -> bool {
@@ -154,6 +165,11 @@ impl Explained {
         caveats.iter().map(String::as_str).collect()
     }
 
+    /// A row that says why it does not fit leaves them out.
+    fn shows_doubts(&self) -> bool {
+        self.explanation.refusal.is_none() && self.explanation.diagnosis.is_none()
+    }
+
     /// What follows the verdict.
     fn why(&self, nodes: &Nodes) -> Option<String> {
         let Explanation { refusal, diagnosis, result, .. } = &self.explanation;
@@ -186,7 +202,7 @@ impl Explained {
     }
 
     /// Its text in a table of several.
-    fn summary(&self, nodes: &Nodes, screen: &mut Screen<'_>) -> Vec<Paragraph> {
+    fn summary(&self, nodes: &Nodes, shared: &SharedDoubts<'_>, screen: &mut Screen<'_>) -> Vec<Paragraph> {
         let Explanation { refusal, diagnosis, .. } = &self.explanation;
         if let Some(refusal) = refusal {
             return vec![Paragraph::plain(format!("the API server refuses its pod: {refusal}"))];
@@ -205,9 +221,46 @@ impl Explained {
             text.extend(screen.help_once(&row.hint));
         }
         if !self.doubts().is_empty() {
-            text.push(Paragraph::plain(format!("it fits, but {}", self.doubts().join("; and "))));
+            text.push(Paragraph::plain(format!("it fits, but {}", shared.shorten(&self.doubts()))));
         }
         text
+    }
+}
+
+/// The doubts that several rows have. Each is said once, as a numbered note below the table.
+struct SharedDoubts<'e> {
+    numbers: HashMap<&'e str, usize>,
+    notes: Vec<Paragraph>,
+}
+
+impl<'e> SharedDoubts<'e> {
+    fn of(explained: &'e [Explained]) -> Self {
+        let mut shared = Self { numbers: HashMap::default(), notes: Vec::new() };
+        let mut seen: HashSet<&str> = HashSet::default();
+        for doubt in explained.iter().filter(|one| one.shows_doubts()).flat_map(Explained::doubts) {
+            if !seen.insert(doubt) && !shared.numbers.contains_key(doubt) {
+                let number = shared.notes.len() + 1;
+                shared.numbers.insert(doubt, number);
+                shared.notes.push(Paragraph::new(format!("note {number}:"), Tone::Strong, format!(" {doubt}")));
+            }
+        }
+        shared
+    }
+
+    fn shorten(&self, doubts: &[&str]) -> String {
+        let (mut parts, mut numbers): (Vec<String>, Vec<String>) = (Vec::new(), Vec::new());
+        for doubt in doubts {
+            match self.numbers.get(doubt) {
+                Some(number) => numbers.push(number.to_string()),
+                None => parts.push((*doubt).to_owned()),
+            }
+        }
+        match numbers.as_slice() {
+            [] => {}
+            [only] => parts.push(format!("see note {only}")),
+            several => parts.push(format!("see notes {}", several.join(", "))),
+        }
+        parts.join("; and ")
     }
 }
 
@@ -242,15 +295,17 @@ pub fn write_text(
         return Ok(());
     }
     let name_of = short_names(explained.iter().map(|one| &one.object).collect());
+    let shared = SharedDoubts::of(explained);
     let is_pending = question == Question::WhatIsPending;
     let mut rows = vec![TableRow::headings(&["WORKLOAD", if is_pending { "PENDING" } else { "FITS" }], "WHY")];
     for one in explained {
         let number =
             if is_pending { one.waiting.to_string() } else { count(one.explanation.result.feasible.len(), "node") };
         let cells = [(one.name(name_of(&one.object)), Tone::Plain), (number, one.verdict(nodes).1)];
-        rows.push(TableRow::new(cells, one.summary(nodes, screen)));
+        rows.push(TableRow::new(cells, one.summary(nodes, &shared, screen)));
     }
     screen.table(&rows)?;
+    screen.closing(&shared.notes)?;
     let unplaced = explained.iter().filter(|one| !one.fits());
     super::pools::write(unplaced.flat_map(|one| &one.explanation.pools.usage), screen)
 }

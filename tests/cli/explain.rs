@@ -26,6 +26,41 @@ fn explain_says_what_it_does_not_model() {
     assert_eq!(in_cluster("explain -", odd).out.matches("not modelled").count(), 2);
 }
 
+fn explain_folder(pods: &[(&str, &str, &str)], flags: &str) -> String {
+    let files = folder(&[("cluster.yaml", &example("cluster.yaml"))]);
+    std::fs::create_dir(files.path().join("apps")).unwrap();
+    for (file, name, scheduler) in pods {
+        let metadata = json!({"name": name, "namespace": "shop"});
+        let pod =
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"schedulerName": scheduler}});
+        std::fs::write(files.path().join("apps").join(file), pod.to_string()).unwrap();
+    }
+    berth(&files, &format!("explain apps --cluster cluster.yaml {flags}")).out
+}
+
+#[rstest]
+fn workloads_of_one_name_are_told_apart_by_their_files(#[values("", "--verbose")] flags: &str) {
+    let text = explain_folder(&[("dev.yaml", "web", "a"), ("prod.yaml", "web", "a"), ("db.yaml", "db", "a")], flags);
+    assert_contains(&text, "shop/web in apps/dev.yaml");
+    assert_contains(&text, "shop/web in apps/prod.yaml");
+    assert!(text.contains("shop/db") && !text.contains("db.yaml"), "{text}");
+}
+
+#[test]
+fn a_caveat_that_rows_share_is_said_once() {
+    let text = explain_folder(&[("a.yaml", "a", "own"), ("b.yaml", "b", "volcano"), ("c.yaml", "c", "volcano")], "");
+    insta::assert_snapshot!(text, @"
+    All 3 workloads fit, but see the findings and caveats. --verbose has the detail.
+
+    WORKLOAD   FITS      WHY
+    shop/a     3 nodes   it fits, but the scheduler `own` is not modelled, only the default one
+    shop/b     3 nodes   it fits, but see note 1
+    shop/c     3 nodes   it fits, but see note 1
+
+    note 1: the scheduler `volcano` is not modelled, only the default one
+    ");
+}
+
 #[rstest]
 #[case::with_room(3, true)]
 #[case::at_its_limit(2, false)]
