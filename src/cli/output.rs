@@ -1,7 +1,9 @@
 //! Standard output holds the report and nothing else; everything else goes to standard error.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use terminal_size::{Height, Width, terminal_size_of};
@@ -19,13 +21,20 @@ const MIN_WIDTH: usize = 40;
 /// Buffered standard output, which knows how its reader wants a report.
 pub struct Output {
     stdout: BufWriter<Stdout>,
+    /// What goes into a pipe may end up on the terminal too, in the middle of the progress line.
+    is_a_file: bool,
     pub look: Look,
 }
 
 impl Output {
     pub fn stdout(verbose: bool) -> Self {
         let size = terminal_size_of(io::stdout());
-        Self { stdout: BufWriter::new(io::stdout()), look: look(io::stdout().is_terminal(), size, verbose) }
+        let target = io::stdout().as_fd().try_clone_to_owned().and_then(|copy| File::from(copy).metadata());
+        Self {
+            stdout: BufWriter::new(io::stdout()),
+            is_a_file: target.is_ok_and(|target| target.is_file()),
+            look: look(io::stdout().is_terminal(), size, verbose),
+        }
     }
 
     pub fn screen(&mut self) -> Screen<'_> {
@@ -53,7 +62,9 @@ fn unless_closed<T>(result: io::Result<T>, instead: T) -> io::Result<T> {
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        progress::hide();
+        if !self.is_a_file {
+            progress::hide();
+        }
         unless_closed(self.stdout.write(bytes), bytes.len())
     }
 

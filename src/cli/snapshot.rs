@@ -3,6 +3,7 @@
 use super::Exit;
 use super::args::Shared;
 use super::output::Output;
+use super::progress;
 use crate::load::{SnapshotFormat, write_snapshot};
 
 #[derive(clap::Args)]
@@ -27,6 +28,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     }
     let session = args.shared.require_cluster()?.load()?;
     let format = if args.output == OutputFormat::Yaml { SnapshotFormat::Yaml } else { SnapshotFormat::Json };
+    progress::show("writing the snapshot");
     write_snapshot(&session.cluster, format, out)?;
     Ok(Exit::Passed)
 }
