@@ -54,11 +54,30 @@ impl Health {
                 self.last_error.clear();
                 state.metrics.set_reload_ok(self.source, true);
             }
-            Err(error) if format!("{error:#}") != self.last_error => {
-                self.last_error = format!("{error:#}");
-                record(self.source, Err(error), state);
+            Err(error) => {
+                if self.remember(&error) {
+                    record(self.source, Err(error), state);
+                }
             }
-            Err(_) => {}
         }
+    }
+
+    /// Whether it differs from the last error, in its own text or in its cause.
+    fn remember(&mut self, error: &anyhow::Error) -> bool {
+        let last = std::mem::replace(&mut self.last_error, format!("{error:#}"));
+        last != self.last_error
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Health;
+
+    #[test]
+    fn a_failure_is_logged_again_only_when_its_cause_changes() {
+        let mut health = Health::new("pins");
+        let logged = ["forbidden", "forbidden", "timed out"]
+            .map(|cause| health.remember(&anyhow::anyhow!(cause).context("cannot write the ConfigMap")));
+        assert_eq!(logged, [true, false, true]);
     }
 }
