@@ -2,7 +2,6 @@
 //!
 //! A doc comment on one of the `clap::Args` structs would become a command's help text, so those have plain ones.
 
-use std::collections::BTreeSet;
 use std::io::IsTerminal;
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
@@ -20,7 +19,7 @@ use crate::index::Cluster;
 use crate::input::{Excludes, STDIN, load_policy};
 use crate::load::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::manifest::{ManifestFile, ReadOptions, read_files};
-use crate::model::{Object, User, WorkloadKind};
+use crate::model::{User, WorkloadKind};
 use crate::policy::{Action, Policy};
 use crate::report::{Format, Report, text};
 use crate::run::Run;
@@ -105,7 +104,7 @@ impl Shared {
     /// Like `scope`. A mistyped namespace is an error, since a report on it would look clean.
     pub fn scope_in(&self, cluster: &Cluster) -> anyhow::Result<Option<&str>> {
         let Some(name) = self.scope() else { return Ok(None) };
-        let known: BTreeSet<&str> = cluster.objects().map(Object::scope).chain(cluster.pods.namespaces()).collect();
+        let known = cluster.namespaces();
         if !known.contains(name) {
             bail!(unknown_name("namespace", name, known));
         }

@@ -1,6 +1,6 @@
 //! Every object but pods and nodes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Cluster;
 use super::packed_store::{PackedStore, Place};
@@ -113,6 +113,13 @@ impl Cluster {
     pub fn all_of_kind(&self, kind: Kind) -> impl Iterator<Item = &Object> {
         let places = self.objects.of_type(kind.name()).flat_map(|(_, by_name)| by_name.values());
         places.filter_map(|place| self.objects.store.get(*place))
+    }
+
+    /// The namespaces that have a Namespace object, or that any object is in. It unpacks no object.
+    pub fn namespaces(&self) -> BTreeSet<&str> {
+        let of_objects = self.objects.places.values().flat_map(BTreeMap::keys).map(Str::as_str);
+        let all = of_objects.chain(self.names_in(Kind::Namespace, "")).chain(self.pods.namespaces());
+        all.filter(|name| !name.is_empty()).collect()
     }
 
     /// Every object but pods and nodes, in a stable order.

@@ -144,6 +144,13 @@ fn a_mistyped_namespace_is_an_error(
 }
 
 #[test]
+fn so_is_an_empty_one_as_from_an_unset_variable() {
+    let shown = with_environment("audit --namespace=", &[]);
+    assert_eq!((shown.code, shown.out.as_str()), (2, ""));
+    assert_contains(&shown.err, "unknown namespace");
+}
+
+#[test]
 fn a_workloads_patch_is_apart_from_that_of_its_pods() {
     let json = with_environment("mutate app.yaml --diff --policy default.yaml -o json", &[]).json();
     assert_eq!(json["patches"], serde_json::json!([]));
