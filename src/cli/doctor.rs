@@ -1,6 +1,6 @@
 //! `berth doctor`
 
-use std::io::{self};
+use std::io;
 use std::path::PathBuf;
 
 use super::args::Plain;

@@ -40,9 +40,7 @@ const MAX_WAITING: usize = 2_000;
 
 /// Lists and watches every kind, and those that `custom` gives at any time. It never returns.
 pub async fn follow(cache: &Arc<Cache>, api: &Api, custom: impl Fn() -> Vec<WorkloadKind>) {
-    // No rule needs stored PodTemplates, so not every stored kind is watched.
-    let watched = Kind::stored().filter(|(_, resource)| resource.is_watched);
-    let built_in = join_all(watched.map(|(kind, _)| Follower::new(cache, api, Wanted::built_in(kind)).run()));
+    let built_in = join_all(Kind::watched().map(|(kind, _)| Follower::new(cache, api, Wanted::built_in(kind)).run()));
     let patience = async {
         sleep(PATIENCE).await;
         cache.stop_waiting_for_the_inessential();

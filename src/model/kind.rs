@@ -78,6 +78,11 @@ impl Kind {
         Self::VARIANTS.iter().filter_map(|kind| Some((*kind, kind.info().resource?)))
     }
 
+    /// Those of the stored kinds that the webhook watches. No rule needs the others, such as PodTemplates.
+    pub fn watched() -> impl Iterator<Item = (Self, ApiResource)> {
+        Self::stored().filter(|(_, resource)| resource.is_watched)
+    }
+
     /// Whether its objects are kept in the index and in snapshots.
     pub fn is_cluster_fact(self) -> bool {
         self.info().resource.is_some() || self == Self::Custom

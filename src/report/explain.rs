@@ -1,6 +1,6 @@
 //! The output of `berth explain`.
 
-use std::io::{self};
+use std::io;
 
 use foldhash::{HashMap, HashSet};
 use serde_json::{Value, json};

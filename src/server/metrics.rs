@@ -148,8 +148,7 @@ impl Metrics {
 
     /// Brings the gauges up to date, and gives the text of `/metrics`.
     pub fn encode(&self, state: &State) -> String {
-        let watched = Kind::stored().filter(|(_, resource)| resource.is_watched).map(|(kind, _)| kind);
-        for kind in watched.chain([Kind::Custom]) {
+        for kind in Kind::watched().map(|(kind, _)| kind).chain([Kind::Custom]) {
             let labels = [("kind", if kind == Kind::Custom { "Custom" } else { kind.name() })];
             let Summary { objects, lists, broken_since, is_known } = state.cache.summary(kind);
             // Rounded up, so that a broken watch is never 0.

@@ -71,9 +71,8 @@ fn the_cluster_role_lists_and_watches_the_watched_kinds_and_no_others() {
     let text = fs::read_to_string(path_of("deploy/base/rbac.yaml")).unwrap();
     let mut objects = documents(&text).map(|document| document.unwrap().1.to_json());
     let role = objects.find(|object| object["kind"] == "ClusterRole").unwrap();
-    let watched = Kind::stored().filter(|(_, resource)| resource.is_watched);
     let expected: BTreeSet<_> =
-        watched.map(|(kind, resource)| (api_group(kind.info().api_version), resource.plural)).collect();
+        Kind::watched().map(|(kind, resource)| (api_group(kind.info().api_version), resource.plural)).collect();
     for verb in ["list", "watch"] {
         let mut granted = BTreeSet::new();
         for rule in role["rules"].as_array().unwrap() {

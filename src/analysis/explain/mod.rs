@@ -79,13 +79,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
         }
         let pools = if refusal.is_some() { PoolSummary::default() } else { PoolSummary::of(&filters) };
         let is_unplaced = refusal.is_none() && pod.nodes().are_known() && result.feasible.is_empty();
-        let is_kept_off = |reason: &Reason| {
-            result.rejected.get(reason).is_some_and(|nodes| nodes.overlaps(&filters.admitted_by_kubelet()))
-        };
-        let bypassed_node = match pod.node_name {
-            Some(name) if is_kept_off(&Reason::Cordoned) || is_kept_off(&Reason::Taint) => Some(Str::from(name)),
-            _ => None,
-        };
+        let bypassed_node = bypassed_node(&filters, &result);
         Explanation {
             diagnosis: (is_unplaced && bypassed_node.is_none()).then(|| Diagnosis::now(cx, &filters)),
             bypassed_node,
@@ -134,6 +128,13 @@ fn replaced_pods<'a>(request: &Request<'a>, facts: Facts<'a>) -> Vec<PodRef<'a>>
     let lacks_replicas = replicas.is_some_and(|wanted| (own.len() as i64) < wanted.least);
     let is_short = request.provenance.is_stored() && (lacks_replicas || Shortfall::of(object, facts).is_some());
     if is_short || own.iter().any(|pod| pod.is_waiting()) { Vec::new() } else { own }
+}
+
+fn bypassed_node(filters: &Filters<'_, '_>, result: &FilterResult) -> Option<Str> {
+    let name = filters.pod.node_name?;
+    let admitted = filters.admitted_by_kubelet();
+    let is_kept_off = |reason: &Reason| result.rejected.get(reason).is_some_and(|nodes| nodes.overlaps(&admitted));
+    (is_kept_off(&Reason::Cordoned) || is_kept_off(&Reason::Taint)).then(|| Str::from(name))
 }
 
 /// The pod's claims. For a StatefulSet, with those of the first replica that fits nowhere, or else of the first.
