@@ -41,7 +41,7 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
                 Some(meant) => format!("write `{meant}`"),
                 None => format!("the values are {}", listed(known)),
             };
-            let message = format!("`{value}` is no value that a kubelet gives to `{key}`, so no node has it");
+            let message = format!("no node has `{key}={value}`: kubelets never set that value");
             report.violation(OffendingValue::label(key, value), pod.requirement_path(requirement), message).hint(hint);
         }
     }
@@ -66,8 +66,7 @@ mod tests {
     #[test]
     fn a_capital_letter() {
         assert_snapshot!(alone().report(&pod("nodeSelector: {kubernetes.io/os: Linux}")), @"
-        warn[label-value-suspect]: `Linux` is no value that a kubelet gives to `kubernetes.io/os`, so no
-            node has it
+        warn[label-value-suspect]: no node has `kubernetes.io/os=Linux`: kubelets never set that value
         at spec.nodeSelector[kubernetes.io/os]
         help: write `linux`
         ");
@@ -76,8 +75,7 @@ mod tests {
     #[test]
     fn the_name_that_uname_gives() {
         assert_snapshot!(alone().report(&pod(&terms(&[&expression("kubernetes.io/arch", "NotIn", "aarch64")]))), @"
-        warn[label-value-suspect]: `aarch64` is no value that a kubelet gives to `kubernetes.io/arch`, so no
-            node has it
+        warn[label-value-suspect]: no node has `kubernetes.io/arch=aarch64`: kubelets never set that value
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0]
         help: write `arm64`
         ");
@@ -86,8 +84,7 @@ mod tests {
     #[test]
     fn nothing_like_a_known_value() {
         assert_snapshot!(alone().report(&pod("nodeSelector: {kubernetes.io/os: ubuntu}")), @"
-        warn[label-value-suspect]: `ubuntu` is no value that a kubelet gives to `kubernetes.io/os`, so no
-            node has it
+        warn[label-value-suspect]: no node has `kubernetes.io/os=ubuntu`: kubelets never set that value
         at spec.nodeSelector[kubernetes.io/os]
         help: the values are linux, windows, darwin and freebsd
         ");
