@@ -28,7 +28,7 @@ const CLUSTER: &str = "Given this cluster:";
 const BAD: &str = "Bad:";
 const BAD_IN_CLUSTER: &str = "Bad (with `--cluster examples/cluster.yaml`):";
 const BAD_IN_AUDIT: &str = "Bad (in `berth audit`, beside `examples/cluster.yaml`):";
-const BAD_VALUES: &str = "Bad (as values, with `berth validate examples/chart --render --values FILE`):";
+const BAD_VALUES: &str = "Bad (as values, with `berth validate examples/chart --values FILE`):";
 const GOOD: &str = "Good:";
 
 /// The small cluster that the documentation uses throughout.

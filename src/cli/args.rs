@@ -1,10 +1,10 @@
-//! The flags that several commands share, and what they load.
+//! The flags that several commands share.
 //!
 //! A doc comment on one of the `clap::Args` structs would become a command's help text, so those have plain ones.
 
 use std::io::IsTerminal;
-use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
@@ -13,17 +13,17 @@ use jiff::civil::Date;
 use jiff::tz::Offset;
 
 use super::output::{self, Output};
+use super::session::{FactsSource, Session};
 use super::{Exit, progress};
-use crate::engine::RunContext;
 use crate::index::Cluster;
-use crate::input::{Excludes, STDIN, load_policy};
-use crate::load::{Api, Connection, Loaded, Purpose, load, read_snapshots};
-use crate::manifest::{ManifestFile, ReadOptions, read_files};
-use crate::model::{User, WorkloadKind};
-use crate::policy::{Action, Policy};
+use crate::input::STDIN;
+use crate::load::Connection;
+use crate::manifest::ReadOptions;
+use crate::model::Version;
+use crate::project::{FailOn, Project, ProjectCluster};
 use crate::report::{Format, Report, text};
-use crate::run::Run;
-use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, RenderOptions, build_and_read};
+use crate::repository::{self, Query, Sources};
+use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, Piped, Rendering};
 use crate::text::{Str, count, unknown_name};
 
 /// The formats of output that holds no list of findings.
@@ -34,9 +34,9 @@ pub enum Plain {
 }
 
 // Where the policy and the facts come from, and who asks.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Shared {
-    /// A policy file or folder, laid over the built-in default (repeatable)
+    /// A policy file, a folder or builtin:NAME, laid over the default and the project's (repeatable)
     #[arg(long, value_name = "PATH")]
     pub policy: Vec<PathBuf>,
     /// Cluster facts, from `berth snapshot` or `kubectl get -o yaml` (repeatable)
@@ -44,7 +44,13 @@ pub struct Shared {
     cluster: Vec<PathBuf>,
     /// Leave out the files and folders that match, also inside a folder of --cluster (repeatable)
     #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
+    pub(super) exclude: Vec<String>,
+    /// The project file [default: berth.yaml, here or above in the repository]
+    #[arg(long, value_name = "FILE", overrides_with = "no_project")]
+    project: Option<PathBuf>,
+    /// Read no project file
+    #[arg(long, overrides_with = "project")]
+    no_project: bool,
     /// Read the facts from the current cluster
     #[arg(long)]
     live: bool,
@@ -62,33 +68,21 @@ pub struct Shared {
     pub all_namespaces: bool,
     /// Judge as if this user had sent the request
     #[arg(long = "as", value_name = "USER")]
-    user: Option<Str>,
+    pub(super) user: Option<Str>,
     /// A group of that user (repeatable)
     #[arg(long = "as-group", value_name = "GROUP")]
-    groups: Vec<Str>,
+    pub(super) groups: Vec<Str>,
     /// The date by which overrides expire, as YYYY-MM-DD or RFC 3339 [default: today, UTC]
     #[arg(long, value_name = "DATE", value_parser = parse_time)]
-    now: Option<Timestamp>,
+    pub(super) now: Option<Timestamp>,
     #[arg(from_global)]
-    verbose: bool,
+    pub(super) verbose: bool,
 }
 
 /// Reads the value of `--now`.
 pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let midnight = || Offset::UTC.to_timestamp(text.parse::<Date>().ok()?.into()).ok();
     text.parse().ok().or_else(midnight).ok_or("write it as YYYY-MM-DD")
-}
-
-/// All that a command judges with.
-pub struct Session {
-    pub policy: Policy,
-    excludes: Excludes,
-    /// Freeing 150,000 pods just before the process ends would only cost time.
-    pub cluster: ManuallyDrop<Cluster>,
-    pub user: User,
-    pub now: Timestamp,
-    /// For manifests that name none.
-    pub namespace: String,
 }
 
 impl Shared {
@@ -123,59 +117,33 @@ impl Shared {
         Ok(self)
     }
 
-    /// Reads the policy and the cluster.
-    pub fn load(&self) -> anyhow::Result<Session> {
-        let policy = load_policy(&self.policy).context("invalid policy")?;
-        let custom = policy.workload_kinds().to_vec();
-        self.load_with(policy, &custom)
+    /// The project file that applies, if any.
+    pub fn project(&self) -> anyhow::Result<Option<Project>> {
+        let path = if self.no_project { None } else { self.project.clone().or_else(Project::find) };
+        path.as_deref().map(Project::read).transpose().context("invalid project")
     }
 
-    /// Like `load`, for a policy that has been read. Objects of the `custom` kinds are facts too.
-    pub fn load_with(&self, policy: Policy, custom: &[WorkloadKind]) -> anyhow::Result<Session> {
-        let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
-        let mut progress = |source: &str, count: usize| progress::show(format_args!("loading {source}: {count}"));
-        let (loaded, namespace) = if self.is_live() {
-            let connection = Connection { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() };
-            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let api = Api::connect(&connection, Purpose::Command).await?;
-                // Not sooner, since a credential plugin may ask for a password.
-                progress::show("asking the API server");
-                anyhow::Ok((load(&api, custom, &mut progress).await?, api.client.default_namespace().to_owned()))
-            })?
-        } else {
-            progress::show("reading the cluster");
-            let loaded = read_snapshots(&self.cluster, &excludes, custom, &mut progress);
-            (loaded.context("unusable snapshot")?, "default".into())
-        };
-        let Loaded { cluster, warnings, notes } = loaded;
-        for warning in warnings {
-            output::warning(warning);
+    /// Where the flags say that the facts are.
+    pub(super) fn facts(&self) -> FactsSource {
+        if self.is_live() { self.live_in(self.context.clone()) } else { FactsSource::Files(self.cluster.clone()) }
+    }
+
+    fn live_in(&self, context: Option<String>) -> FactsSource {
+        FactsSource::Live(Connection { kubeconfig: self.kubeconfig.clone(), context })
+    }
+
+    /// Where the facts of a project's cluster are; `None` if the flags name one cluster for all.
+    pub(super) fn facts_of(&self, cluster: &ProjectCluster, project: &Project) -> Option<FactsSource> {
+        match &cluster.context {
+            Some(context) if self.reads_contexts_of(project) => Some(self.live_in(Some(context.clone()))),
+            _ if self.has_cluster() && !self.reads_contexts_of(project) => None,
+            _ => Some(FactsSource::Files(cluster.facts.clone())),
         }
-        if self.verbose {
-            for note in notes {
-                output::note(note);
-            }
-        }
-        progress::show("judging");
-        Ok(Session {
-            policy,
-            excludes,
-            cluster: ManuallyDrop::new(cluster),
-            user: User { username: self.user.clone().unwrap_or_default(), groups: self.groups.clone() },
-            now: self.now.unwrap_or_else(Timestamp::now),
-            namespace: self.namespace.clone().unwrap_or(namespace),
-        })
-    }
-}
-
-impl Session {
-    pub fn context(&self) -> RunContext<'_> {
-        RunContext::new(&self.policy, &self.user, self.now)
     }
 
-    /// Judges these files against the session's cluster.
-    pub fn run<'a>(&'a self, files: &'a [ManifestFile], as_update: bool) -> Run<'a> {
-        Run::new(self.context(), &self.cluster, files, as_update)
+    /// Whether `--live` means the contexts that the project names, and not the current one.
+    pub(super) fn reads_contexts_of(&self, project: &Project) -> bool {
+        self.is_live() && self.context.is_none() && project.clusters.iter().any(|cluster| cluster.context.is_some())
     }
 }
 
@@ -185,67 +153,76 @@ pub struct Manifests {
     /// Judge each object as an update of its namesake in the cluster, so that only what is new is denied
     #[arg(long)]
     pub as_update: bool,
-    /// Build the charts and kustomizations with the helm and kustomize (or kubectl) on PATH, and judge their output
-    #[arg(long)]
-    render: bool,
     /// A values file for every chart (repeatable; the last wins)
-    #[arg(long, value_name = "FILE", requires = "render")]
+    #[arg(long, value_name = "FILE", conflicts_with = "no_render")]
     values: Vec<PathBuf>,
     /// A value for every chart, as Helm takes it (repeatable)
-    #[arg(long, value_name = "KEY=VALUE", requires = "render")]
+    #[arg(long, value_name = "KEY=VALUE", conflicts_with = "no_render")]
     set: Vec<String>,
+    /// The version of Kubernetes that charts are built for [default: that of the cluster's nodes]
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<Version>,
+    #[command(flatten)]
+    render: Render,
     /// Stop a build that takes longer
-    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS, requires = "render")]
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_TIMEOUT_SECONDS)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     render_timeout: u32,
 }
 
-impl Manifests {
-    /// Reads files and folders for a session.
-    pub fn read(&self, paths: &[PathBuf], session: &Session) -> anyhow::Result<Vec<ManifestFile>> {
-        self.read_with(paths, session, session.policy.workload_kinds())
-    }
+// Whether Helm and Kustomize are run.
+#[derive(clap::Args)]
+pub struct Render {
+    /// Make it an error if helm or kustomize (or kubectl) is needed and not on PATH
+    #[arg(long, overrides_with = "no_render")]
+    render: bool,
+    /// Build no chart or kustomization; their values and patches are judged by their shape
+    #[arg(long, overrides_with = "render")]
+    no_render: bool,
+}
 
-    /// Like `read`, with other `custom` kinds than those of the session's policy.
-    pub fn read_with(
-        &self,
-        paths: &[PathBuf],
-        session: &Session,
-        custom: &[WorkloadKind],
-    ) -> anyhow::Result<Vec<ManifestFile>> {
-        let options = &ReadOptions { namespace: &session.namespace, custom };
-        let excludes = &session.excludes;
+impl Render {
+    pub fn rendering(&self) -> Rendering {
+        match (self.render, self.no_render) {
+            (true, _) => Rendering::Required,
+            (false, true) => Rendering::Off,
+            (false, false) => Rendering::WherePossible,
+        }
+    }
+}
+
+/// What a command does with an Application or a HelmRelease.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Deployers {
+    Followed,
+    /// For a command that prints what it is given.
+    LeftAlone,
+}
+
+impl Manifests {
+    /// Reads files and folders for a session, and builds what they deploy.
+    pub fn read(&self, paths: &[PathBuf], session: &Session, deployers: Deployers) -> anyhow::Result<Sources> {
         if paths.iter().any(|path| path == Path::new(STDIN)) && std::io::stdin().is_terminal() {
             progress::hide();
         } else {
-            progress::show(if self.render { "building and reading the manifests" } else { "reading the manifests" });
+            progress::show("reading and building the manifests");
         }
-        let mut files = if self.render {
-            let overrides = Overrides::read(&self.values, &self.set).context("unusable values")?;
-            build_and_read(paths, excludes, options, &RenderOptions::new(overrides, self.render_timeout))
-        } else {
-            read_files(paths, excludes, options)
-        };
-        if let Some(piped) = files.iter_mut().find(|file| file.path == Path::new(STDIN)) {
-            piped.source_map = Some(Box::<Piped>::default());
+        let mut sources = repository::read(&Query {
+            paths,
+            excludes: &session.excludes,
+            options: ReadOptions { namespace: &session.namespace, custom: &session.custom },
+            rendering: self.render.rendering(),
+            timeout_seconds: self.render_timeout,
+            overrides: &Overrides::read(&self.values, &self.set).context("unusable values")?,
+            project: session.project.as_ref(),
+            follows: deployers == Deployers::Followed,
+            version_of: &|cluster| self.kubernetes_version.or_else(|| session.version_of(cluster)),
+        });
+        if let Some(piped) = sources.files.iter_mut().find(|file| file.path == Path::new(STDIN)) {
+            piped.source_map = Some(Arc::new(Piped::default()));
         }
-        progress::show(format_args!("judging {}", count(files.len(), "file")));
-        Ok(files)
-    }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum FailOn {
-    Deny,
-    Warn,
-}
-
-impl FailOn {
-    pub fn action(self) -> Action {
-        match self {
-            Self::Deny => Action::Deny,
-            Self::Warn => Action::Warn,
-        }
+        progress::show(format_args!("judging {}", count(sources.files.len(), "file")));
+        Ok(sources)
     }
 }
 
@@ -255,22 +232,22 @@ pub struct Findings {
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     pub output: Format,
-    /// The mildest action that makes the exit code 1
-    #[arg(long, value_name = "ACTION", default_value = "deny")]
-    fail_on: FailOn,
+    /// The mildest action that makes the exit code 1 [default: deny; for `validate`, the project's]
+    #[arg(long, value_name = "ACTION")]
+    fail_on: Option<FailOn>,
 }
 
 impl Findings {
     /// Also gives the exit code that the report calls for.
-    pub fn print(&self, report: &Report, out: &mut Output) -> anyhow::Result<Exit> {
-        let fail_on = self.fail_on.action();
+    pub fn print(&self, report: &Report, of_project: Option<FailOn>, out: &mut Output) -> anyhow::Result<Exit> {
+        let fail_on = self.fail_on.or(of_project).unwrap_or(FailOn::Deny).action();
         // These formats have no place for what was not judged.
         if !matches!(self.output, Format::Text | Format::Json) {
-            for note in text::notes(report, out.look.verbose) {
+            for note in text::notes(report, out.look.verbose).into_iter().chain(report.coverage.summary()) {
                 output::note(note);
             }
         }
         report.write(self.output, fail_on, out.look, out)?;
-        Ok(Exit::of(report.rows.iter().any(|row| row.action >= fail_on), !report.errors.is_empty()))
+        Ok(Exit::of(report.rows.iter().any(|row| row.action >= fail_on), !report.all_errors().is_empty()))
     }
 }

@@ -30,7 +30,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if args.suggest_overrides {
         return suggest(&found, args.findings.output, out);
     }
-    args.findings.print(&Report::from(found), out)
+    args.findings.print(&Report::from(found), None, out)
 }
 
 fn suggest(found: &Audit, format: Format, out: &mut Output) -> anyhow::Result<Exit> {

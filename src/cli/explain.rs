@@ -8,18 +8,19 @@ use foldhash::HashMap;
 use serde_json::{Value, json};
 
 use super::Exit;
-use super::args::{Manifests, Plain, Session, Shared};
+use super::args::{Deployers, Manifests, Plain, Shared};
 use super::nodes::require_pods;
 use super::output::{Output, complain_of_errors};
+use super::session::Session;
 use crate::analysis::explain::{explain, explain_pending, explain_stored};
-use crate::index::Nodes;
+use crate::index::{Cluster, Nodes};
 use crate::input::{STDIN, display_name, has_data_extension};
-use crate::manifest::{Locator, ManifestFile};
+use crate::manifest::Locator;
 use crate::model::{ApiResource, Kind, Object, Reference, TypeMeta};
 use crate::report::explain::{Explained, Question, write_text};
 use crate::report::write_json;
 use crate::run::Run;
-use crate::text::{did_you_mean, quoted};
+use crate::text::{did_you_mean, listed, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -48,8 +49,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     {
         bail!("name the {} too, as in `{} NAME`, or pass --pending", kind.name(), only.display());
     }
-    let session = args.shared.load()?;
     let (names, paths) = sort_targets(&args.targets);
+    let session = if names.is_empty() { args.shared.load_for(args.shared.project()?)? } else { args.shared.load()? };
     let mut explained = Vec::new();
     for (kind, name) in names {
         args.shared.require_cluster()?;
@@ -64,19 +65,22 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             explained.extend(Explained::each_of_stored(explain_stored(&object, &session.cluster, session.context())));
         }
     }
-    let files = args.manifests.read(&paths, &session)?;
-    explained.extend(explain_files(&session.run(&files, args.manifests.as_update), &files));
-    let has_errors = complain_of_errors(&paths, &files);
+    let sources = args.manifests.read(&paths, &session, Deployers::Followed)?;
+    let mut runs = session.runs(&sources.files, args.manifests.as_update)?;
+    runs.retain(|run| run.files.iter().flat_map(|file| &file.manifests).any(|it| it.object.pods().next().is_some()));
+    let cluster = one_cluster_of(&runs)?.unwrap_or(&session.cluster);
+    explained.extend(runs.iter().flat_map(explain_files));
+    let has_errors = complain_of_errors(&paths, &sources);
     if explained.is_empty() && !has_errors {
         bail!("no pod or workload among the objects");
     }
-    if !args.shared.has_cluster() {
+    if !args.shared.has_cluster() && !cluster.nodes.are_known() {
         // Nothing was asked about nodes, so "no nodes available" would mislead.
         for Explained { explanation, .. } in &mut explained {
             explanation.scheduler_message = None;
         }
     }
-    print(&explained, Question::WhereTheseFit, args.output, &session.cluster.nodes, out)?;
+    print(&explained, Question::WhereTheseFit, args.output, &cluster.nodes, out)?;
     Ok(Exit::of(false, has_errors))
 }
 
@@ -151,7 +155,20 @@ fn advice_on_missing(kind: Kind, name: &str, session: &Session) -> String {
     did_you_mean(name, neighbours)
 }
 
-fn explain_files(run: &Run<'_>, files: &[ManifestFile]) -> Vec<Explained> {
+/// A report shows the nodes of one cluster.
+fn one_cluster_of<'a>(runs: &[Run<'a>]) -> anyhow::Result<Option<&'a Cluster>> {
+    let Some(cluster) = runs.iter().map(|run| run.cluster).find(|cluster| cluster.nodes.are_known()) else {
+        return Ok(None);
+    };
+    if !runs.iter().all(|run| std::ptr::eq(run.cluster, cluster)) {
+        let names = listed(runs.iter().map(|run| run.cluster_name.map_or("one without a name".into(), quoted)));
+        bail!("these are deployed to several clusters: {names}; name the files of one, or pass --cluster");
+    }
+    Ok(Some(cluster))
+}
+
+fn explain_files(run: &Run<'_>) -> Vec<Explained> {
+    let files = &run.files;
     let indexed = run.indexed();
     let mut copies: HashMap<Reference, usize> = HashMap::default();
     for manifest in files.iter().flat_map(|file| &file.manifests) {

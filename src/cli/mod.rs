@@ -5,6 +5,7 @@ mod audit;
 mod doctor;
 mod drain;
 mod explain;
+mod init;
 mod mutate;
 mod nodes;
 mod output;
@@ -12,6 +13,7 @@ mod policy;
 mod progress;
 mod rules;
 mod serve;
+mod session;
 mod snapshot;
 mod validate;
 mod what_if;
@@ -42,8 +44,10 @@ const EXIT_CODES: &str =
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Judge manifests as the webhook would
+    /// Judge a repository, or some manifests, as the webhook would
     Validate(validate::Args),
+    /// Write berth.yaml and a baseline for the repository in the current folder
+    Init(init::Args),
     /// Print manifests as they would be admitted
     Mutate(mutate::Args),
     /// Show a pod's constraints, and node by node why it fits or not
@@ -108,6 +112,7 @@ pub fn run() -> ExitCode {
 fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
     match Cli::from_arg_matches(matches)?.command {
         Command::Validate(args) => validate::run(&args, out),
+        Command::Init(args) => init::run(&args, out),
         Command::Mutate(args) => mutate::run(&args, out),
         Command::Explain(args) => explain::run(&args, out),
         Command::Audit(args) => audit::run(&args, out),

@@ -7,7 +7,7 @@ use anyhow::Context;
 use serde_json::{Value, json};
 
 use super::Exit;
-use super::args::{Manifests, Plain, Shared};
+use super::args::{Deployers, Manifests, Plain, Shared};
 use super::output::{self, Output, complain_of_errors};
 use crate::admission::Mutated;
 use crate::engine::{mutate, mutate_pods};
@@ -15,6 +15,7 @@ use crate::input::display_name;
 use crate::manifest::{Locator, Manifest, ManifestFile, ManifestRole, is_judged_field};
 use crate::model::TypeMeta;
 use crate::report::{Tone, write_json};
+use crate::run::{IndexedRun, Run};
 use crate::syntax::{FieldPath, Step, to_yaml};
 use crate::text::{disrupts_a_document, printable};
 
@@ -49,12 +50,14 @@ struct Change<'a> {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let session = args.shared.load()?;
-    let files = args.manifests.read(&args.paths, &session)?;
-    let run = session.run(&files, args.manifests.as_update);
-    let indexed = run.indexed();
+    let session = args.shared.load_for(args.shared.project()?)?;
+    let sources = args.manifests.read(&args.paths, &session, Deployers::LeftAlone)?;
+    let runs = session.runs(&sources.files, args.manifests.as_update)?;
+    let indexed: Vec<IndexedRun<'_>> = runs.iter().map(Run::indexed).collect();
     let mut changes = Vec::new();
-    for file in &files {
+    for (indexed, file) in
+        indexed.iter().zip(&runs).flat_map(|(indexed, run)| run.files.iter().map(move |file| (indexed, *file)))
+    {
         let mut locator = Locator::new(file);
         // A Template is printed as it is, with the objects in it.
         let is_printed = |manifest: &&Manifest| matches!(manifest.role, ManifestRole::Applied | ManifestRole::Template);
@@ -79,7 +82,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     } else {
         write_objects(&changes, args.output, out)?;
     }
-    Ok(Exit::of(false, complain_of_errors(&args.paths, &files)))
+    Ok(Exit::of(false, complain_of_errors(&args.paths, &sources)))
 }
 
 fn write_objects(changes: &[Change<'_>], format: Plain, out: &mut Output) -> anyhow::Result<()> {

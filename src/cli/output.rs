@@ -10,9 +10,8 @@ use terminal_size::{Height, Width, terminal_size_of};
 
 use super::progress;
 use crate::input::FileError;
-use crate::manifest::ManifestFile;
-use crate::report::{Look, Paragraph, Screen, Tone};
-use crate::run::no_objects;
+use crate::report::{Coverage, Look, Paragraph, Screen, Tone};
+use crate::repository::Sources;
 
 /// For a pipe or a file.
 const DEFAULT_WIDTH: usize = 120;
@@ -98,9 +97,15 @@ pub fn note(message: impl Display) {
 }
 
 /// For commands whose output has no place for the errors of reading `paths`. True if there were any.
-pub fn complain_of_errors(paths: &[PathBuf], files: &[ManifestFile]) -> bool {
-    let mut errors: Vec<FileError> = files.iter().flat_map(|file| file.errors.clone()).collect();
-    errors.extend(no_objects(paths, files));
+pub fn complain_of_errors(paths: &[PathBuf], sources: &Sources) -> bool {
+    let coverage = Coverage { builds: sources.builds.clone() };
+    if sources.builds.iter().any(|build| build.gap.is_some()) {
+        for line in coverage.notes(false).into_iter().chain(coverage.summary()) {
+            note(line);
+        }
+    }
+    let mut errors: Vec<FileError> = sources.errors();
+    errors.extend(sources.no_objects(paths));
     for error in &errors {
         self::error(error);
     }

@@ -6,25 +6,28 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::Exit;
-use super::args::{Findings, Manifests, Shared};
+use super::args::{Deployers, Findings, Manifests, Shared};
 use super::output::{self, Output};
-use crate::input::{FileError, display_name, read_text, replace_file};
+use crate::input::{FileError, display_name, read_text, real_path, replace_file};
+use crate::project::Project;
 use crate::report::{Baseline, Format, Report};
-use crate::run::no_objects;
 use crate::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Files, folders, or - for standard input
-    #[arg(required = true, value_name = "PATH")]
+    /// Files, folders, or - for standard input [default: the project's folder, or the current one]
+    #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Pass even if the files hold no object, as a pre-commit hook needs
     #[arg(long)]
     allow_empty: bool,
-    /// Leave out the findings that this file records, so that only new ones count
+    /// Leave out the findings and failed builds that this file records, so that only new ones count
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
-    /// Record today's findings in this file, and pass
+    /// Count every finding, whatever the project's baseline records
+    #[arg(long, conflicts_with_all = ["baseline", "write_baseline"])]
+    no_baseline: bool,
+    /// Record today's findings and failed builds in this file, and pass
     #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
     write_baseline: Option<PathBuf>,
     #[command(flatten)]
@@ -36,43 +39,74 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    if args.manifests.as_update {
+    let project = args.shared.project()?;
+    let has_facts = |project: &Project| project.clusters.iter().any(|cluster| !cluster.facts.is_empty());
+    if args.manifests.as_update && !project.as_ref().is_some_and(has_facts) {
         args.shared.require_cluster()?;
     }
-    let mut baseline = args.baseline.as_deref().map(read_baseline).transpose().context("unusable baseline")?;
-    let session = args.shared.load()?;
+    let fail_on = project.as_ref().and_then(|project| project.fail_on);
+    let top = [Path::new(".").join(project.as_ref().map_or(Path::new(""), |project| &project.folder))];
+    let paths: &[PathBuf] = if args.paths.is_empty() { &top } else { &args.paths };
+    let of_project = project.as_ref().and_then(|project| project.baseline.clone()).filter(|_| !args.no_baseline);
+    let path = args.write_baseline.clone().or(args.baseline.clone()).or(of_project);
+    let to_read = path.as_deref().filter(|_| args.write_baseline.is_none());
+    let mut baseline = to_read.map(read_baseline).transpose().context("unusable baseline")?;
+
+    let session = args.shared.load_for(project)?;
     // The process ends right after this, sooner than thousands of objects are freed.
-    let files = ManuallyDrop::new(args.manifests.read(&args.paths, &session)?);
-    let mut report = session.run(&files, args.manifests.as_update).report(args.findings.output == Format::Junit);
-    if !args.allow_empty {
-        report.errors.extend(no_objects(&args.paths, &files));
-    }
-    if let Some(path) = &args.write_baseline {
+    let sources = ManuallyDrop::new(args.manifests.read(paths, &session, Deployers::Followed)?);
+    let mut report = session.report(&sources, args.manifests.as_update, args.findings.output == Format::Junit)?;
+    let no_objects = if args.allow_empty { None } else { sources.no_objects(paths) };
+    if let Some(path) = args.write_baseline.as_ref().filter(|_| no_objects.is_none()) {
         baseline = write_baseline(path, &report)?;
     }
-    if let Some(baseline) = baseline {
-        baseline.apply(&mut report);
+    if let Some((baseline, path)) = baseline.zip(path) {
+        baseline.apply(&mut report, &path);
     }
-    args.findings.print(&report, out)
+    // The project's baseline is of all its files.
+    if session.project.is_some() && args.baseline.is_none() && !args.paths.is_empty() && !is_the_same(paths, &top) {
+        report.stale.clear();
+    }
+    report.errors.extend(no_objects);
+    report.fold_objects();
+    args.findings.print(&report, fail_on, out)
 }
 
-fn read_baseline(path: &Path) -> Result<Baseline, FileError> {
+fn is_the_same(paths: &[PathBuf], others: &[PathBuf]) -> bool {
+    paths.iter().map(|path| real_path(path)).eq(others.iter().map(|path| real_path(path)))
+}
+
+pub(super) fn read_baseline(path: &Path) -> Result<Baseline, FileError> {
     Baseline::parse(&read_text(path)?).map_err(|error| FileError::at(path, error))
 }
 
-/// `None` after errors, since the entries for what could not be read would be lost.
+/// `None` if a tool is missing or a file has become unreadable, since the entries for what they hide would be lost.
 fn write_baseline(path: &Path, report: &Report) -> anyhow::Result<Option<Baseline>> {
     let name = display_name(path);
-    if !report.errors.is_empty() {
+    let old = if path.is_file() { read_text(path)? } else { String::new() };
+    // The flag takes the next word, which is easily a manifest. A baseline with merge conflicts may be replaced.
+    if !Baseline::may_replace(&old) {
+        bail!("{name} is not a baseline, and is left as it is; name another file for --write-baseline");
+    }
+    if report.coverage.lacks_a_tool() && !old.trim().is_empty() {
+        bail!("{name} is not written, since a tool is missing: {}", report.coverage.notes(false).join(". "));
+    }
+    let known_errors = Baseline::parse(&old).map(|old| old.errors).unwrap_or_default();
+    if !known_errors.cover_files_of(report, path) {
         output::error(format_args!("{name} is not written, since some input cannot be judged"));
         return Ok(None);
     }
-    // The flag takes the next word, which is easily a manifest. A baseline with merge conflicts may be replaced.
-    if path.is_file() && !Baseline::may_replace(&read_text(path)?) {
-        bail!("{name} is not a baseline, and is left as it is; name another file for --write-baseline");
-    }
-    let baseline = Baseline::of(&report.rows);
+    let baseline = Baseline::of(report, path);
     replace_file(path, &baseline.to_text()).with_context(|| format!("cannot write {name}"))?;
-    output::note(format_args!("recorded {} in {name}", count(report.rows.len(), "finding")));
+    output::note(format_args!("recorded {} in {name}", describe_recorded(report, &baseline)));
     Ok(Some(baseline))
+}
+
+/// "3 findings and 1 error".
+pub(super) fn describe_recorded(report: &Report, baseline: &Baseline) -> String {
+    let findings = count(report.rows.len(), "finding");
+    match baseline.errors.entries().len() {
+        0 => findings,
+        errors => format!("{findings} and {}", count(errors, "error")),
+    }
 }

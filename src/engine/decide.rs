@@ -2,12 +2,14 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::fold::fold_repeats;
 use super::suggested_override::SuggestedOverride;
 use super::{Case, Finding, Request, Verdict, excuse, inheritance, widening};
 use crate::admission::{Author, Completeness};
 use crate::check::{OffendingValue, Place, Topic, When};
 use crate::facts::Right;
-use crate::policy::Action;
+use crate::model::Kind;
+use crate::policy::{Action, OPENSHIFT_LAYER};
 use crate::syntax::FieldPath;
 use crate::text::has_variable;
 
@@ -27,12 +29,26 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
     drop_follow_ons(findings);
     findings.retain(|finding| finding.action != Action::Ignore);
     let max_action = case.effective.policy.max_action();
-    for finding in findings {
+    for finding in findings.iter_mut() {
         if let Some(field) = case.target.only_field() {
             finding.violation.places = vec![Place::offending(FieldPath::of(field))];
         }
         finding.would_deny = finding.action == Action::Deny && max_action < Action::Deny;
+        name_the_openshift_layer(case, finding);
         finding.action = finding.action.min(max_action);
+    }
+    fold_repeats(findings);
+}
+
+/// A repository for OpenShift is denied for the platform's own namespaces, until it takes the layer that allows them.
+fn name_the_openshift_layer(case: &Case<'_>, finding: &mut Finding) {
+    let Request { object, provenance, .. } = case.request;
+    let namespace = if object.kind() == Kind::Namespace { object.meta.name.as_str() } else { object.scope() };
+    let is_the_platforms = namespace == "openshift" || namespace.starts_with("openshift-");
+    let is_allowed_by_it = || OPENSHIFT_LAYER.contains(&format!(" {}: ignore", finding.rule.id));
+    if is_the_platforms && !provenance.is_review() && finding.action >= Action::Warn && is_allowed_by_it() {
+        let note = "OpenShift's own namespaces need this; to allow it there, add `builtin:openshift` to the policy";
+        finding.violation.notes.push(note.into());
     }
 }
 

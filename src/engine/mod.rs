@@ -8,6 +8,7 @@
 mod case;
 mod decide;
 mod excuse;
+mod fold;
 mod inheritance;
 mod predecessors;
 mod runner;

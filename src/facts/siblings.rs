@@ -4,7 +4,7 @@
 //! - Objects with the same kind, namespace and name are *variants*. A manifest sees the nearest in the folder tree,
 //!   and none if two different ones are equally near.
 //! - Manifests without a namespace all end up in `default`. There, only those in one folder are *neighbours*.
-//! - Charts, and overlays of one base, stand *apart*: each may be for another cluster, so none sees another's objects.
+//! - A build may be for another cluster than the next. So it has a *site*, and sees no objects of other sites.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -39,9 +39,16 @@ pub struct Siblings<'a> {
     unnamed_kinds: HashSet<Kind>,
     /// A variable stands in the labels or the namespace of some pod, so any selector may come to match it.
     pub has_unknown_labels: bool,
-    apart: HashSet<&'a Path>,
-    /// For each object that appears only in files that stand apart: those files.
+    /// By file.
+    sites: HashMap<&'a Path, &'a Path>,
+    /// For each object that appears only in files with a site: those sites.
     confined: HashMap<Identity<'a>, HashSet<&'a Path>>,
+    /// Each build with each namespace in which it has a workload.
+    pub built_workloads: HashSet<(&'a Path, &'a str)>,
+    /// The namespaces in which an operator may make pods that no manifest shows.
+    pub operated: HashSet<&'a str>,
+    /// The namespaces in which Kustomize has yet to change a workload, and perhaps its labels.
+    pub patched: HashSet<&'a str>,
 }
 
 enum Variants<'a> {
@@ -57,10 +64,10 @@ enum Variants<'a> {
 struct ByLabel<'a>(HashMap<LabelKey<'a>, Vec<Identity<'a>>>);
 
 impl<'a> Siblings<'a> {
-    /// `all` has each object with its file. `apart` has the files that stand apart.
-    pub fn new(all: &[(&'a Path, &'a Object)], apart: HashSet<&'a Path>) -> Self {
+    /// `all` has each object with its file. `sites` has those files that have a site.
+    pub fn new(all: &[(&'a Path, &'a Object)], sites: HashMap<&'a Path, &'a Path>) -> Self {
         let objects = || all.iter().map(|(_, object)| *object);
-        let mut siblings = Self { daemons: DaemonIndex::new(objects()), apart, ..Self::default() };
+        let mut siblings = Self { daemons: DaemonIndex::new(objects()), sites, ..Self::default() };
         let mut namesakes: HashMap<Identity<'a>, Vec<(&Path, &Object)>> = HashMap::default();
         for (file, object) in all {
             namesakes.entry(object.identity()).or_default().push((file, object));
@@ -72,8 +79,10 @@ impl<'a> Siblings<'a> {
             let Some(found) = namesakes.remove(&identity) else { continue };
             siblings.variants.insert(identity, Variants::new(first, &found));
             // Pools are visible to all builds: they mostly prevent findings, and are often deployed separately.
-            if !first.kind().is_pool() && found.iter().all(|(file, _)| siblings.apart.contains(file)) {
-                siblings.confined.insert(identity, found.iter().map(|(file, _)| *file).collect());
+            let sites: Option<HashSet<&Path>> =
+                found.iter().map(|(file, _)| siblings.sites.get(file).copied()).collect();
+            if let Some(sites) = sites.filter(|_| !first.kind().is_pool()) {
+                siblings.confined.insert(identity, sites);
             }
             siblings.pods_by_label.file(identity, found.iter().flat_map(|(_, object)| label_keys(object)).collect());
             if first.kind() == Kind::PodDisruptionBudget {
@@ -117,10 +126,10 @@ impl<'a> Siblings<'a> {
         }
     }
 
-    /// Whether `file` stands apart, and the object is only in others that do.
+    /// Whether `file` has a site, and the object is only at other sites.
     pub fn is_hidden(&self, wanted: Identity<'_>, file: &Path) -> bool {
         let confined: &HashMap<Identity<'_>, HashSet<&Path>> = &self.confined;
-        self.apart.contains(file) && confined.get(&wanted).is_some_and(|files| !files.contains(file))
+        self.sites.get(file).zip(confined.get(&wanted)).is_some_and(|(own, sites)| !sites.contains(own))
     }
 
     /// Like `nearest`, but falls back to the first variant instead of `None`.

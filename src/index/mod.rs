@@ -33,7 +33,7 @@ pub use taints::{Tainted, Taints};
 
 use self::departed::Departed;
 use self::objects::Objects;
-use crate::model::{Body, Kind, Object, Owner, PodSpec, TypeMeta};
+use crate::model::{Body, Kind, Object, Owner, PodSpec, TypeMeta, Version};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
@@ -48,6 +48,8 @@ pub struct Cluster {
     pub ports: Ports,
     pub coverage: Coverage,
     pub departed: Departed,
+    /// That of its newest kubelet, which the API server has reached too.
+    pub version: Option<Version>,
     /// The webhook's record of which node has each hostPath volume's data. `None` in the CLI.
     pub pins: Option<BTreeMap<Str, Str>>,
     objects: Objects,
@@ -56,6 +58,9 @@ pub struct Cluster {
 impl Cluster {
     /// Adds an object, or replaces the one with the same name. Ignores kinds that the index does not store.
     pub fn apply(&mut self, mut object: Object) {
+        if let Body::Node(node) = &object.body {
+            self.version = self.version.max(node.version);
+        }
         match object.kind() {
             Kind::Node => return self.nodes.apply(object),
             Kind::Pod => return self.apply_pod(object),

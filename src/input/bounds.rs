@@ -43,6 +43,12 @@ impl Bounds {
         self.contain(path) || (self.has_open_end && !self.passes_a_link(path))
     }
 
+    /// The real path of the repository that holds a real path, or of the folder that stands for it.
+    pub fn top_of<'a>(&'a self, real: &'a Path) -> Option<&'a Path> {
+        let widest = self.roots.iter().filter(|root| real.starts_with(root)).min_by_key(|root| root.iter().count())?;
+        if widest.is_dir() { Some(widest) } else { widest.parent() }
+    }
+
     /// Whether the named paths are all in repositories.
     pub(super) fn are_repositories(&self) -> bool {
         !self.has_open_end

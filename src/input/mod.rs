@@ -1,21 +1,24 @@
 //! Gets text off the disk: finding files, size limits, and errors that name a file.
 
 mod bounds;
+mod git;
+mod patterns;
 mod policy;
-mod tracked;
 mod walk;
 mod wrong_file;
 
 use std::fmt;
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 pub use bounds::{Bounds, link_leads_outside, repository_of};
-pub use policy::{PolicyTexts, load_policy};
+pub use git::remote_urls;
+pub use patterns::{ENV, Match, is_pattern, matching};
+pub use policy::{BUILT_IN, PolicyTexts, is_shipped, load_policy, shipped_layer};
 use serde::Serialize;
 pub use walk::{Excludes, FoundFile, files_nearby, find_files};
-pub use wrong_file::{CLUSTER_DUMP, LOGS_MARK};
+pub use wrong_file::{CLUSTER_DUMP, LOGS_MARK, is_encrypted};
 
 use crate::policy::SourceLocation;
 use crate::syntax::{SyntaxError, decode};
@@ -31,7 +34,7 @@ pub const CHART_FILE: &str = "Chart.yaml";
 pub const KUSTOMIZATION_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 /// Why a file cannot be used, and where in it, if that is known.
-#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, thiserror::Error)]
 pub struct FileError {
     pub file: String,
     pub line: Option<u32>,
@@ -84,6 +87,9 @@ pub fn display_name(path: &Path) -> String {
         return STDIN_NAME.into();
     }
     let name = path.strip_prefix(".").unwrap_or(path).display().to_string();
+    if name.is_empty() {
+        return ".".into();
+    }
     if may_be_contents(&name) && !path.exists() {
         return "<a value that names no file, and may be a secret>".into();
     }
@@ -147,4 +153,44 @@ pub fn is_kustomization(path: &Path) -> bool {
 
 pub fn has_data_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| ["yaml", "yml", "json"].iter().any(|known| extension == *known))
+}
+
+/// The kustomization of a folder.
+pub fn kustomization_in(folder: &Path) -> Option<PathBuf> {
+    KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file())
+}
+
+/// A path without links, from the root of the file system. The empty path is the current folder.
+pub fn real_path(path: &Path) -> Option<PathBuf> {
+    Path::new(".").join(path).canonicalize().ok()
+}
+
+/// Like `real_path`, but the file itself may be a link: it then still belongs to the chart that it lies in.
+pub fn in_real_folder(file: &Path) -> PathBuf {
+    real_path(&file.with_file_name("")).unwrap_or_default().join(file.file_name().unwrap_or_default())
+}
+
+/// Without `.`, and without the `..` that can be resolved without looking at the disk.
+pub fn normalized(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in path.components().filter(|component| *component != Component::CurDir) {
+        let goes_back_up = component == Component::ParentDir && !plain.ends_with("..") && plain.pop();
+        if !goes_back_up {
+            plain.push(component);
+        }
+    }
+    plain
+}
+
+/// Resolves a name against a folder. Removes `..`, unless a link makes that lead elsewhere.
+pub fn resolved(folder: &Path, name: impl AsRef<Path>) -> PathBuf {
+    let joined = folder.join(name);
+    let plain = normalized(&joined);
+    if real_path(&plain) == real_path(&joined) { plain } else { joined }
+}
+
+/// The way from one absolute path to another.
+pub fn relative_path(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.iter().zip(to).take_while(|(left, right)| left == right).count();
+    from.iter().skip(shared).map(|_| "..".as_ref()).chain(to.iter().skip(shared)).collect()
 }

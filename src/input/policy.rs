@@ -4,7 +4,16 @@ use std::path::{Path, PathBuf};
 
 use super::{Bounds, FileError, display_name, has_data_extension, link_leads_outside, read_text};
 use crate::engine::vocabulary;
-use crate::policy::{DEFAULT_POLICY_NAME, Layers, Policy};
+use crate::policy::{DEFAULT_POLICY_NAME, Layers, OPENSHIFT_LAYER, Policy};
+use crate::text::unknown_choice;
+
+/// With a name after it, this stands for a shipped layer wherever a policy file may be named.
+pub const BUILT_IN: &str = "builtin:";
+const SHIPPED_LAYERS: [(&str, &str); 3] = [
+    ("local-volumes", include_str!("../../policies/local-volumes.yaml")),
+    ("openshift", OPENSHIFT_LAYER),
+    ("strict", include_str!("../../policies/strict.yaml")),
+];
 
 /// The policy files as they were at one moment, so that a reload can tell whether anything changed.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +36,12 @@ impl PolicyTexts {
     pub fn read(paths: &[PathBuf]) -> Result<Self, FileError> {
         let mut arguments = Vec::new();
         for path in paths {
+            if let Some(name) = path.to_str().and_then(|path| path.strip_prefix(BUILT_IN)) {
+                let text = shipped_layer(name).map_err(|cause| FileError::new(path, cause))?;
+                let files = vec![(path.clone(), text.into())];
+                arguments.push(Argument { path: path.clone(), is_folder: false, files });
+                continue;
+            }
             let is_folder = path.is_dir();
             let names = if is_folder {
                 files_of(path).map_err(|error| FileError::new(path, error))?
@@ -64,6 +79,17 @@ impl PolicyTexts {
         }
         layers.finish().map_err(|(location, problem)| FileError::in_policy(&location, problem))
     }
+}
+
+/// Whether a path stands for a shipped layer.
+pub fn is_shipped(path: &Path) -> bool {
+    path.to_str().is_some_and(|name| name.starts_with(BUILT_IN))
+}
+
+/// The text of a shipped layer, or else an error that lists them.
+pub fn shipped_layer(name: &str) -> Result<&'static str, String> {
+    let found = SHIPPED_LAYERS.iter().find(|(known, _)| *known == name).map(|(_, text)| *text);
+    found.ok_or_else(|| unknown_choice("shipped layer", name, &SHIPPED_LAYERS.map(|(known, _)| known)))
 }
 
 /// In name order. Dot files are left out, which also skips the inner folders of a mounted ConfigMap.

@@ -11,14 +11,15 @@ use ignore::{DirEntry, WalkBuilder, WalkState};
 use parking_lot::Mutex;
 
 use super::bounds::passes_a_link_out;
-use super::tracked::tracked_files;
-use super::{Bounds, FileError, has_data_extension, is_kustomization, link_leads_outside};
+use super::git::tracked_files;
+use super::{Bounds, FileError, has_data_extension, is_kustomization, link_leads_outside, normalized, real_path};
 
 /// Limits for `files_nearby`, which may start in a home folder.
 const MAX_NEARBY_DEPTH: usize = 10;
 const MAX_NEARBY_ENTRIES: usize = 50_000;
 
 /// A file to be read.
+#[derive(Clone)]
 pub struct FoundFile {
     pub path: PathBuf,
     /// It was named itself, not found in a folder.
@@ -27,7 +28,11 @@ pub struct FoundFile {
 
 /// Patterns that match a path, or any run of its components.
 #[derive(Clone, Default)]
-pub struct Excludes(GlobSet);
+pub struct Excludes {
+    anywhere: GlobSet,
+    /// A folder, the current one, both as real paths, and the patterns that start at the first.
+    anchored: Option<(PathBuf, PathBuf, GlobSet)>,
+}
 
 impl Excludes {
     /// Takes the values of `--exclude`.
@@ -37,11 +42,20 @@ impl Excludes {
             let anywhere = if pattern.starts_with('/') { pattern.to_owned() } else { format!("**/{pattern}") };
             set.add(Glob::new(&anywhere)?).add(Glob::new(&format!("{anywhere}/**"))?);
         }
-        set.build().map(Self)
+        Ok(Self { anywhere: set.build()?, anchored: None })
+    }
+
+    /// Adds patterns for the paths from a folder down.
+    pub fn and_below(self, folder: &Path, patterns: GlobSet) -> Self {
+        let anchored = real_path(folder).zip(real_path(Path::new("."))).map(|(top, current)| (top, current, patterns));
+        Self { anchored, ..self }
     }
 
     pub fn matches(&self, path: &Path) -> bool {
-        self.0.is_match(path)
+        let is_below = |(top, current, patterns): &(PathBuf, PathBuf, GlobSet)| {
+            normalized(&current.join(path)).strip_prefix(top).is_ok_and(|below| patterns.is_match(below))
+        };
+        self.anywhere.is_match(path) || self.anchored.as_ref().is_some_and(is_below)
     }
 }
 

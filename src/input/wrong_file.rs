@@ -1,4 +1,4 @@
-//! Recognises files that people often pass by mistake, for a better error. Used only after reading has failed.
+//! Recognises files that people often pass by mistake, for a better error, and those that only look broken.
 
 /// How gzip, zstd, xz, bzip2 and zip start, once decoded as text.
 const ARCHIVES: [&str; 5] = ["\u{1f}\u{fffd}", "(\u{fffd}/\u{fffd}", "\u{fffd}7zXZ", "BZh91AY", "PK\u{3}\u{4}"];
@@ -32,4 +32,10 @@ pub fn explain_wrong_file(text: &str) -> Option<(u32, &'static str)> {
 /// Like `E0131 12:00:00.000000 ...`, as Kubernetes' tools log.
 fn is_log_line(line: &str) -> bool {
     matches!(line.as_bytes(), [b'I' | b'W' | b'E', _, _, _, _, b' ', _, _, b':', _, _, b':', _, _, b'.', ..])
+}
+
+/// Whether a file is the ciphertext of git-crypt, Ansible Vault, age or PGP, as a checkout without the key has it.
+pub fn is_encrypted(text: &str) -> bool {
+    let headers = ["\0GITCRYPT", "$ANSIBLE_VAULT;", "age-encryption.org/", "-----BEGIN AGE ", "-----BEGIN PGP MESSAGE"];
+    headers.iter().any(|header| text.starts_with(header))
 }

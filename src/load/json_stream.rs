@@ -12,7 +12,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::snapshot::{COVERED_KINDS, Loader, UNREADABLE_ITEMS, object_too_large};
+use super::snapshot::{COVERED_KINDS, Loader, UNREADABLE_ITEMS, VERSION, object_too_large};
 use crate::input::{CLUSTER_DUMP, LOGS_MARK, MAX_FILE_BYTES};
 use crate::model::{JsonObject, Object, StatedType, TypeMeta};
 use crate::syntax::{Position, SyntaxError, parse_json};
@@ -58,6 +58,7 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
             "apiVersion" => list.api_version = window.value()?.0,
             "kind" => list.kind = window.value()?.0,
             COVERED_KINDS => loader.cover(&window.value::<Vec<Str>>()?.0),
+            VERSION => loader.version(&window.value::<Str>()?.0),
             UNREADABLE_ITEMS => {
                 let (_, place) = window.value::<IgnoredAny>()?;
                 loader.unreadable_items(&parse_json(&window.text(place.clone()), window.position(place.start))?.0)?;

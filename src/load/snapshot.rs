@@ -24,6 +24,8 @@ const MAX_SNAPSHOT_BYTES: u64 = 8 << 30;
 
 /// The key of a list under which a snapshot names the kinds that it covers.
 pub(super) const COVERED_KINDS: &str = "coveredKinds";
+/// The key under which a snapshot has the cluster's version.
+pub(super) const VERSION: &str = "kubernetesVersion";
 /// The key under which a snapshot lists its unreadable objects. In `items` they would read back as empty objects.
 pub(super) const UNREADABLE_ITEMS: &str = "unreadableItems";
 
@@ -171,6 +173,9 @@ impl Loader<'_> {
         if let Some(names) = document.get(COVERED_KINDS) {
             self.cover(&read_strict::<Vec<Str>>(names)?);
         }
+        if let Some(version) = document.text_at(VERSION) {
+            self.version(version);
+        }
         if let Some(names) = document.get(UNREADABLE_ITEMS) {
             self.unreadable_items(names)?;
         }
@@ -187,6 +192,11 @@ impl Loader<'_> {
         for (kind, _) in Kind::stored().filter(|(kind, _)| names.iter().any(|name| name == kind.name())) {
             self.loaded.cluster.coverage.declare(kind);
         }
+    }
+
+    pub fn version(&mut self, text: &str) {
+        let cluster = &mut self.loaded.cluster;
+        cluster.version = cluster.version.max(text.parse().ok());
     }
 
     pub fn unreadable_items(&mut self, names: &Tree) -> Result<(), SyntaxError> {
@@ -285,6 +295,7 @@ pub fn write_snapshot(cluster: &Cluster, format: SnapshotFormat, out: &mut impl 
     let unreadable: Vec<Value> = cluster.objects().filter(is_unread).map(Object::to_json).collect();
     let header = [
         (COVERED_KINDS, cluster.coverage.declared().map(Value::from)),
+        (VERSION, cluster.version.map(|version| version.to_string().into())),
         (UNREADABLE_ITEMS, (!unreadable.is_empty()).then(|| unreadable.into())),
     ];
     // These are JSON, which is YAML too.

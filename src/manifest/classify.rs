@@ -4,8 +4,9 @@ use std::path::Path;
 
 use foldhash::HashMap;
 
-use crate::input::{CHART_FILE, FoundFile};
-use crate::model::{Kind, StatedType, TypeMeta, api_group};
+use super::SourceFile;
+use crate::input::{CHART_FILE, FoundFile, is_kustomization};
+use crate::model::{Kind, StatedType, TypeMeta, api_group, list_items};
 use crate::syntax::{Entry, SyntaxError, Tree};
 
 /// Why a file was skipped.
@@ -13,6 +14,9 @@ use crate::syntax::{Entry, SyntaxError, Tree};
 pub enum SkipReason {
     NotManifest,
     Template,
+    Encrypted,
+    /// It cannot be parsed, and nothing in it looks like a Kubernetes object.
+    Broken,
 }
 
 /// A chart's templates may happen to parse, but are not what will be applied.
@@ -35,12 +39,31 @@ pub(super) fn by_content(
     if has_template_action_at_fault(text, errors, is_unparsed) {
         return Some(SkipReason::Template);
     }
+    if found.is_named || !has_no_objects || looks_like_a_manifest(text) {
+        return None;
+    }
     // Editors' settings are JSON with comments.
-    let is_other_json = !found.is_named
-        && found.path.extension().is_some_and(|end| end == "json")
-        && text.contains("//")
-        && !text.contains("\"apiVersion\"");
-    is_other_json.then_some(SkipReason::NotManifest)
+    let is_other_json = found.path.extension().is_some_and(|end| end == "json") && text.contains("//");
+    Some(if is_other_json { SkipReason::NotManifest } else { SkipReason::Broken })
+}
+
+/// For a text that cannot be parsed. Two of the three keys will do, since the mistake may be in the third.
+fn looks_like_a_manifest(text: &str) -> bool {
+    let is_key = |after: &str| after.trim_start_matches(['"', '\'', ' ']).starts_with(':');
+    let has = |key: &&&str| text.split(**key).skip(1).any(is_key);
+    ["apiVersion", "kind", "metadata"].iter().filter(has).count() >= 2
+}
+
+/// Whether SOPS has encrypted a document. It may have left the type and the name readable.
+pub(super) fn is_encrypted_by_sops(document: &Tree) -> bool {
+    document.get("sops").is_some_and(|sops| sops.get("mac").is_some())
+}
+
+/// Whether a file without objects holds values or patches, going by its name and its place.
+pub(super) fn holds_values_or_patches(path: &Path, text: &str) -> bool {
+    let mut nearest_names = path.iter().rev().take(3).map(|name| name.to_string_lossy().to_ascii_lowercase());
+    let is_a_json_patch = text.contains("op") && text.contains("/spec/");
+    is_kustomization(path) || is_a_json_patch || nearest_names.any(|name| name.contains("values"))
 }
 
 /// Whether a template action caused a parse error. Braces alone prove nothing: alerting rules have them in strings.
@@ -121,6 +144,14 @@ pub(super) fn is_meant_as_manifest(document: &Tree) -> bool {
     let has = |key: &str| document.get(key).is_some_and(|node| node.as_map().is_some());
     (api_version.is_some() && kind.is_some())
         || ((api_version.is_some() || kind.is_some()) && has("metadata") && has("spec"))
+}
+
+/// Whether a file holds objects and nothing else, as a kustomization's resources must.
+pub fn is_all_objects(file: &SourceFile) -> bool {
+    let is_an_object =
+        |tree: &Tree| tree.word("apiVersion").and(tree.word("kind")).and(tree.word("metadata.name")).is_some();
+    let trees = file.trees();
+    !trees.is_empty() && trees.iter().all(|tree| is_an_object(tree) || list_items(tree).is_some())
 }
 
 /// Files that have the shape of a manifest, but are never applied.

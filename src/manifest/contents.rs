@@ -1,19 +1,40 @@
 //! Turns the documents of a text into manifests.
 
-use super::fields::Fields;
+use super::fields::{Fields, is_passed_on};
 use super::kustomize::Kustomized;
-use super::{ReadOptions, classify};
+use super::{DeployerKind, ReadOptions, classify};
 use crate::admission::{Completeness, Provenance};
 use crate::model::{
-    Body, IsVariable, Kind, Meta, Object, ParseIssues, TypeMeta, api_group, error_in, is_custom_group, list_items,
-    name_from_tree, object_from_tree, objects_in, read_draft, template_objects,
+    Body, IsVariable, Kind, Meta, Object, ParseIssues, Slot, StrayKey, TypeMeta, api_group, error_in, is_custom_group,
+    list_items, name_from_tree, object_from_tree, objects_in, read_draft, template_objects,
 };
-use crate::syntax::{Document, Entry, FieldPath, SyntaxError, Tree, documents};
-use crate::text::has_variable;
+use crate::syntax::{Document, Entry, FieldPath, Step, SyntaxError, Tree, documents};
+use crate::text::{Str, has_variable};
 
 /// Where a HelmRelease, a Flux Kustomization and an Argo CD Application say which namespace they install into.
 const TARGET_NAMESPACES: [&str; 3] =
     ["spec.targetNamespace", "spec.destination.namespace", "spec.template.spec.destination.namespace"];
+
+/// The custom kinds whose names end like this make no pods, and often stand beside a workload.
+const PODLESS_KINDS: [&str; 17] = [
+    "Monitor",
+    "Rule",
+    "Secret",
+    "SecretStore",
+    "SecretProviderClass",
+    "Certificate",
+    "Issuer",
+    "Route",
+    "Policy",
+    "VirtualService",
+    "Middleware",
+    "Autoscaler",
+    "ScaledObject",
+    "Authentication",
+    "Ingress",
+    "Binding",
+    "Dashboard",
+];
 
 /// An object, and where it stands in its file.
 pub struct Manifest {
@@ -24,6 +45,10 @@ pub struct Manifest {
     issues: Option<Box<ParseIssues>>,
     pub completeness: Completeness,
     gains_labels: bool,
+    /// For a custom resource whose operator may make pods, the namespace in which it would.
+    pub operated: Option<Str>,
+    /// What it deploys has been built.
+    is_followed: bool,
     pub role: ManifestRole,
     pub document: Document,
     /// The way from the top of the document to the object.
@@ -37,7 +62,7 @@ pub enum ManifestRole {
     /// An OpenShift Template, which is applied only as the objects in it.
     Template,
     InTemplate,
-    /// No object, but the values of a chart.
+    /// No object, but the values of a chart, or patches.
     Values,
 }
 
@@ -50,9 +75,37 @@ impl Manifest {
             issues: Some(Box::new(issues)),
             completeness: Completeness::Values,
             gains_labels: false,
+            operated: None,
+            is_followed: false,
             role: ManifestRole::Values,
             document,
             path: FieldPath::default(),
+        }
+    }
+
+    /// The placement fields among some values or patches; `None` if there are none. `owner` gives only a name.
+    pub fn by_shape(owner: &Object, document: Document, values: &Tree) -> Option<Self> {
+        let (mut fields, issues) = Fields::find(values).to_object(&owner.type_meta, &Tree::empty()).ok()??;
+        fields.meta = owner.meta.clone();
+        let values = Self::of_values(owner.clone(), document, issues);
+        Some(Self { fields: Some(Box::new(fields)), completeness: Completeness::Fields, ..values })
+    }
+
+    /// Leaves the placement fields at and below a place to the build that has taken them.
+    pub fn leave_to_a_build(&mut self, place: &str) {
+        self.is_followed = true;
+        self.operated = None;
+        let is_there = |path: &FieldPath| {
+            let below = path.steps().first().and_then(Step::key).and_then(|group| group.strip_prefix(place));
+            below.is_some_and(|below| below.is_empty() || below.starts_with(['.', '[']))
+        };
+        if let Some(Object { body: Body::Workload(workload), .. }) = self.fields.as_deref_mut() {
+            workload.other_templates.retain(|(slot, _)| !matches!(slot, Slot::Fields(path) if is_there(path)));
+        }
+        // A duplicate key is lost before the build, and a field outside the values never gets there.
+        if let Some(issues) = &mut self.issues {
+            issues.stray_keys.retain(|stray| stray.is_outside_values() || !is_there(&stray.path));
+            issues.mistyped_selectors.retain(|mismatch| !is_there(&mismatch.path));
         }
     }
 
@@ -72,6 +125,12 @@ impl Manifest {
             && matches!(self.role, ManifestRole::Applied | ManifestRole::InTemplate)
             && is_custom_group(api_group(&self.object.type_meta.api_version))
             && self.judged().pods().next().is_none()
+            && !self.is_followed
+    }
+
+    /// Whether it is a workload that Kustomize has yet to finish.
+    pub fn is_unfinished_workload(&self) -> bool {
+        self.object.kind().is_workload() && (self.gains_labels || self.completeness == Completeness::Patch)
     }
 
     pub fn provenance(&self) -> Provenance<'_> {
@@ -91,6 +150,8 @@ pub(super) struct Contents {
     pub errors: Vec<SyntaxError>,
     /// Some document is not valid YAML.
     pub is_unparsed: bool,
+    /// SOPS has made some document unreadable.
+    pub is_encrypted: bool,
     /// Documents that are not Kubernetes objects. They are errors only in a file that also has objects.
     strangers: Vec<SyntaxError>,
 }
@@ -112,8 +173,18 @@ impl Contents {
             match document {
                 Ok((document, tree)) => {
                     let is_patch = kustomized.is_patch || classify::is_patch(&tree);
-                    let is_variable = has_variable(document.text(text)).then_some::<IsVariable>(has_variable);
-                    contents.add(tree, &Setting { document: &document, is_patch, is_variable, kustomized, options });
+                    let test: IsVariable = if kustomized.may_have_vars { has_variable_or_var } else { has_variable };
+                    let is_variable = test(document.text(text)).then_some(test);
+                    let errors_before = contents.errors.len();
+                    let is_by_sops = classify::is_encrypted_by_sops(&tree);
+                    if !is_by_sops || !tree.text_at("kind").is_none_or(|kind| kind.starts_with("ENC[")) {
+                        contents
+                            .add(tree, &Setting { document: &document, is_patch, is_variable, kustomized, options });
+                    }
+                    if is_by_sops {
+                        contents.is_encrypted = true;
+                        contents.errors.truncate(errors_before);
+                    }
                 }
                 Err(error) => {
                     contents.is_unparsed = true;
@@ -124,6 +195,7 @@ impl Contents {
         if !contents.manifests.is_empty() {
             contents.errors.append(&mut contents.strangers);
         }
+        contents.manifests.retain(|manifest| !kustomized.deletes(&manifest.object));
         contents.errors.sort_by_key(|error| error.at);
         contents.manifests.shrink_to_fit();
         contents
@@ -193,11 +265,13 @@ impl Contents {
             Completeness::Whole
         };
         self.manifests.push(Manifest {
+            operated: operated_namespace(&object, node, setting),
             object,
             fields,
             issues: (!issues.is_empty()).then(|| Box::new(issues)),
             completeness,
             gains_labels: setting.kustomized.gains_labels,
+            is_followed: false,
             role,
             document: setting.document.clone(),
             path,
@@ -208,7 +282,7 @@ impl Contents {
         if !Fields::may_be_in(&owner.type_meta) {
             return None;
         }
-        let (mut object, issues) = match Fields::find(node).to_object(&owner.type_meta, node) {
+        let (mut object, issues) = match placement_in(owner, node) {
             Ok(found) => found?,
             Err(error) => {
                 self.errors.push(error_in(owner, error));
@@ -253,6 +327,45 @@ impl Contents {
         }
         is_kept.then(|| (named, ParseIssues::default()))
     }
+}
+
+fn operated_namespace(object: &Object, node: &Tree, setting: &Setting<'_>) -> Option<Str> {
+    let TypeMeta { kind, api_version, kind_name } = &object.type_meta;
+    if *kind != Kind::Other
+        || !is_custom_group(api_group(api_version))
+        || PODLESS_KINDS.iter().any(|end| kind_name.ends_with(end))
+    {
+        return None;
+    }
+    let named = TARGET_NAMESPACES.iter().chain(&["metadata.namespace"]).find_map(|path| node.word(path));
+    Some(named.or(setting.kustomized.namespace).unwrap_or(setting.options.namespace).into())
+}
+
+/// Like `has_variable`, but also for the `$(NAME)` of Kustomize's `vars`.
+fn has_variable_or_var(text: &str) -> bool {
+    has_variable(text) || text.contains("$(")
+}
+
+/// An object with a pod for each group of placement fields in a kind that Berth does not know.
+fn placement_in(owner: &Object, node: &Tree) -> Result<Option<(Object, ParseIssues)>, SyntaxError> {
+    let mut fields = Fields::find(node);
+    let slipped = DeployerKind::of(&owner.type_meta).map(|kind| kind.take_slipped(&mut fields)).unwrap_or_default();
+    let mut found = fields.to_object(&owner.type_meta, node)?;
+    // An operator may have names of its own, such as `node_affinity`, so a field with an unknown key is left alone.
+    let is_the_operators =
+        |stray: &mut StrayKey| !stray.path.steps().first().and_then(Step::key).is_some_and(is_passed_on);
+    let odd: Vec<StrayKey> =
+        found.iter_mut().flat_map(|(_, issues)| issues.stray_keys.extract_if(.., is_the_operators)).collect();
+    if !odd.is_empty() {
+        fields.drop_fields_with(&odd);
+        found = fields.to_object(&owner.type_meta, node)?;
+    }
+    if !slipped.is_empty() {
+        let type_meta = TypeMeta { kind: Kind::Custom, ..owner.type_meta.clone() };
+        let without_pods = Object { type_meta, meta: owner.meta.clone(), body: Body::Workload(Box::default()) };
+        found.get_or_insert((without_pods, ParseIssues::default())).1.stray_keys.extend(slipped);
+    }
+    Ok(found)
 }
 
 /// Whether a variable in a fact would be mistaken for a real value. Pools, claims and autoscalers allow variables.

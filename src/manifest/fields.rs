@@ -9,8 +9,8 @@ use super::operations::Operation;
 use super::shapes::{has_placeholder, has_shape_of, is_part_of_affinity, is_switched_off};
 use crate::model::fields::{AFFINITIES, SELECTING_FIELDS};
 use crate::model::{
-    Kind, MAX_TEMPLATES, Object, ParseIssues, Slot, TypeMeta, api_group, is_custom_group, object_from_tree, read_draft,
-    read_slots,
+    Kind, MAX_TEMPLATES, Object, ParseIssues, Slot, StrayKey, TypeMeta, api_group, is_custom_group, object_from_tree,
+    read_draft, read_slots,
 };
 use crate::syntax::{Entry, FieldPath, Scalar, Step, SyntaxError, Tree, Value};
 use crate::text::{Str, clip};
@@ -27,8 +27,10 @@ const FOREIGN_GROUPS: [&str; 7] = [
 ];
 /// The values under these keys describe or match pods, and do not place any.
 const FOREIGN_KEYS: [&str; 7] = ["status", "metadata", "schema", "openAPIV3Schema", "pattern", "anyPattern", "deny"];
+/// The ConfigMaps whose `config.yaml` places OpenShift's monitoring stack.
+const MONITORING: [&str; 2] = ["cluster-monitoring-config", "user-workload-monitoring-config"];
 /// How deep to follow YAML strings and patches nested in each other. Each level is parsed or copied once more.
-const MAX_UNFOLDED: usize = 3;
+pub(super) const MAX_UNFOLDED: usize = 3;
 const MAX_KEY_CHARS: usize = 100;
 
 /// The placement fields of one object, each group of them in the form of a pod spec.
@@ -51,9 +53,37 @@ impl Fields {
     }
 
     pub fn find(object: &Tree) -> Self {
-        let mut search = Search::default();
+        let name = object.get("metadata").and_then(|metadata| metadata.text_at("name"));
+        let mut search =
+            Search { reads_config: name.is_some_and(|name| MONITORING.contains(&name)), ..Search::default() };
         search.visit(object);
         Self { tree: Tree::of_entries(search.groups, object.span), inlined: search.inlined }
+    }
+
+    /// Removes the groups whose place passes a test.
+    pub fn take_groups(&mut self, test: impl Fn(&str) -> bool) -> Vec<Entry> {
+        let (taken, kept) = self.tree.entries().iter().cloned().partition(|group| test(&group.key));
+        self.tree = Tree::of_entries(kept, self.tree.span);
+        taken
+    }
+
+    /// Removes the fields that have one of these keys in them. A group that has no field left goes too.
+    pub fn drop_fields_with(&mut self, strays: &[StrayKey]) {
+        let odd: HashSet<(&str, &str)> = strays
+            .iter()
+            .filter_map(|stray| {
+                let mut keys = stray.path.steps().iter().filter_map(Step::key);
+                keys.next().zip(keys.next())
+            })
+            .collect();
+        let mut groups: Vec<Entry> = self.tree.entries().to_vec();
+        for group in &mut groups {
+            let is_plain = |field: &&Entry| !odd.contains(&(group.key.as_str(), field.key.as_str()));
+            group.node =
+                Tree::of_entries(group.node.entries().iter().filter(is_plain).cloned().collect(), group.node.span);
+        }
+        groups.retain(|group| !group.node.entries().is_empty());
+        self.tree = Tree::of_entries(groups, self.tree.span);
     }
 
     /// An object with a pod for each group; `None` if there is no group.
@@ -97,6 +127,7 @@ struct Search {
     unfolded: usize,
     /// The labels that Argo CD's parameters set, whatever the values beside them say.
     overridden: HashSet<Str>,
+    reads_config: bool,
 }
 
 impl Search {
@@ -135,7 +166,7 @@ impl Search {
             }
             self.below(format_args!("{dot}{}", clip(key, MAX_KEY_CHARS)), |search| {
                 search.visit(node);
-                if holds_yaml(key) {
+                if holds_yaml(key) || (search.reads_config && key == "config.yaml") {
                     search.visit_texts(node);
                 }
             });
@@ -221,6 +252,11 @@ fn as_field(Entry { key, key_span, node, .. }: &Entry) -> Option<Entry> {
         value = Tree::of_entries(parts, value.span);
     }
     Some(Entry::new(key, *key_span, value))
+}
+
+/// Whether the fields at a place reach a pod as they are written, so that Kubernetes' names hold for them.
+pub(super) fn is_passed_on(place: &str) -> bool {
+    place.split('.').any(|key| holds_yaml(key) || key == "config")
 }
 
 /// The keys under which Argo CD, Flux, k3s and Fleet keep values and patches as text.

@@ -1,5 +1,6 @@
 //! One file: its objects, its errors, or why it was skipped.
 
+use std::ffi::OsStr;
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +9,9 @@ use super::classify::SkipReason;
 use super::contents::Contents;
 use super::kustomize::Kustomized;
 use super::{Manifest, ReadOptions, SourceFile, SourceMap, classify};
-use crate::input::{FileError, FoundFile, read_text};
+use crate::input::{CHART_FILE, FileError, FoundFile, is_encrypted, is_kustomization, read_text};
+use crate::model::{Kind, Object, TypeMeta};
+use crate::text::Str;
 
 /// What was read from one file, or from the output of one build.
 pub struct ManifestFile {
@@ -20,9 +23,21 @@ pub struct ManifestFile {
     /// Why the file was skipped. Of a template, only the documents that have actions are skipped.
     pub skip: Option<SkipReason>,
     /// Set if a tool made the text.
-    pub source_map: Option<Box<dyn SourceMap>>,
-    /// It is a chart, or one of several overlays of a base, and so may be for another cluster than other such builds.
-    pub stands_apart: bool,
+    pub source_map: Option<Arc<dyn SourceMap>>,
+    pub destination: Destination,
+}
+
+/// Where the objects of a file are deployed, as far as that is known.
+#[derive(Clone, Default)]
+pub struct Destination {
+    /// The project's names for its clusters. It is judged against each.
+    pub clusters: Vec<Str>,
+    /// What tells it from other deployments of the same files.
+    pub environment: Option<Str>,
+    /// Set if it may be for another cluster than other files. Those with the same site are deployed together.
+    pub site: Option<PathBuf>,
+    /// Its place among the other files, where its path is not its own: one chart may be built many times.
+    pub key: Option<PathBuf>,
 }
 
 /// Most files of a folder have no finding, so their text is read again instead of being kept.
@@ -41,13 +56,37 @@ impl ManifestFile {
     }
 
     /// Reads what a tool printed. `namespace` is the one that a kustomization further up would give its objects.
-    pub fn from_build(recipe: &Path, text: String, namespace: Option<&str>, options: &ReadOptions<'_>) -> Self {
-        let kustomized = Kustomized { namespace, ..Kustomized::default() };
-        let contents = Contents::of(&text, &kustomized, options);
+    pub fn from_build(output: Arc<SourceFile>, namespace: Option<&str>, options: &ReadOptions<'_>) -> Self {
+        let contents = Contents::of(&output.text, &Kustomized::built(namespace), options);
         let errors = contents.errors.into_iter().map(|error| {
-            FileError::new(recipe, format!("line {} of what it renders: {}", error.at.line, error.message))
+            FileError::new(&output.path, format!("line {} of what it renders: {}", error.at.line, error.message))
         });
-        Self { errors: errors.collect(), ..Self::holding(Arc::new(SourceFile::new(recipe, text)), contents.manifests) }
+        Self {
+            errors: errors.collect(),
+            source_map: output.made_by.clone(),
+            ..Self::holding(output, contents.manifests)
+        }
+    }
+
+    /// What stands for values or patches in a report, since they are no object.
+    pub fn owner_of_values(file: &Path, name: &str, namespace: &str) -> Object {
+        let (api_version, kind) = if is_kustomization(file) {
+            ("kustomize.config.k8s.io/v1beta1", "Kustomization")
+        } else {
+            ("helm.sh/v2", "Chart")
+        };
+        let type_meta = TypeMeta { kind: Kind::Custom, api_version: api_version.into(), kind_name: kind.into() };
+        Object { type_meta, ..Object::named(Kind::Custom, namespace, name) }
+    }
+
+    /// Whether it is the whole output of a chart or a kustomization.
+    pub fn is_built(&self) -> bool {
+        matches!(&self.text, Text::Kept(source) if source.made_by.is_some())
+    }
+
+    /// Its place among the other files of a run.
+    pub fn key(&self) -> &Path {
+        self.destination.key.as_deref().unwrap_or(&self.path)
     }
 
     /// For manifests that have been made from a file already.
@@ -60,7 +99,7 @@ impl ManifestFile {
             errors: Vec::new(),
             skip: None,
             source_map: None,
-            stands_apart: false,
+            destination: Destination::default(),
         }
     }
 
@@ -83,10 +122,22 @@ impl ManifestFile {
         if classify::is_chart_template(path, &text) {
             return Self::empty(path, Some(SkipReason::Template));
         }
-        let Contents { mut manifests, mut errors, is_unparsed, .. } = Contents::of(&text, kustomized, options);
+        if is_encrypted(&text) {
+            return Self::empty(path, Some(SkipReason::Encrypted));
+        }
+        let Contents { mut manifests, mut errors, is_unparsed, is_encrypted, .. } =
+            Contents::of(&text, kustomized, options);
         let skip = classify::by_content(found, &text, &errors, is_unparsed, manifests.is_empty());
         match skip {
-            Some(SkipReason::NotManifest) => return Self::empty(path, skip),
+            Some(SkipReason::NotManifest) if is_encrypted => return Self::empty(path, Some(SkipReason::Encrypted)),
+            Some(SkipReason::NotManifest) if classify::holds_values_or_patches(path, &text) => {
+                let source = Arc::new(SourceFile::new(path, text));
+                let manifests = by_shape(&source, kustomized.namespace.unwrap_or(options.namespace));
+                return if manifests.is_empty() { Self::empty(path, skip) } else { Self::holding(source, manifests) };
+            }
+            Some(SkipReason::NotManifest | SkipReason::Encrypted | SkipReason::Broken) => {
+                return Self::empty(path, skip);
+            }
             Some(SkipReason::Template) => {
                 Contents { manifests, errors, .. } =
                     Contents::of(&classify::without_templates(&text), kustomized, options);
@@ -107,7 +158,15 @@ impl ManifestFile {
         } else {
             Text::OnDisk { hash: hash(&text) }
         };
-        Self { path: path.clone(), text, manifests, errors, skip, source_map: None, stands_apart: false }
+        Self {
+            path: path.clone(),
+            text,
+            manifests,
+            errors,
+            skip,
+            source_map: None,
+            destination: Destination::default(),
+        }
     }
 
     /// `None` if the file has changed since it was read.
@@ -120,6 +179,15 @@ impl ManifestFile {
             }
         }
     }
+}
+
+/// The placement fields in a file of values or patches. They are named after their chart, or else their folder.
+fn by_shape(source: &SourceFile, namespace: &str) -> Vec<Manifest> {
+    let mut folders = source.path.ancestors().skip(1);
+    let folder = folders.clone().find(|folder| folder.join(CHART_FILE).is_file()).or(folders.next());
+    let name = folder.and_then(Path::file_name).map_or(".".into(), OsStr::to_string_lossy);
+    let owner = ManifestFile::owner_of_values(&source.path, &name, namespace);
+    source.documents().filter_map(|(document, tree)| Manifest::by_shape(&owner, document.clone(), tree)).collect()
 }
 
 fn hash(text: &str) -> u64 {

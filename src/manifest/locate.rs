@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::fields::Fields;
-use super::origin::Counterparts;
+use super::origin::{Counterparts, helm_source};
 use super::{Made, Manifest, ManifestFile, SourceFile, SourcePlace, excerpt};
 use crate::check::Place;
 use crate::input::{STDIN, display_name};
@@ -137,7 +137,8 @@ impl<'a> Locator<'a> {
             let made = Made { template, object, judged, counterparts };
             // A key that was replaced has no path of its own.
             let places = places.iter().filter(|place| place.span.is_none());
-            let origin = |place: &Place| source_map.origin(&made, &traceable(&place.path, judged));
+            let origin =
+                |place: &Place| source_map.origin(&made, &traceable(&place.path, judged)).map(SourcePlace::written);
             if let Some(written) =
                 at_origins(places.filter_map(|place| Some((place, origin(place)?))).collect(), judged)
             {
@@ -188,10 +189,4 @@ fn main_origin(origins: &[(&Place, SourcePlace)]) -> Option<usize> {
         }
     }
     Some(ranked.into_iter().min().map_or(0, |(.., index)| index))
-}
-
-/// The template that `helm template` names in the comments above a document.
-fn helm_source(document: &str) -> Option<&str> {
-    let mut comments = document.lines().take_while(|line| line.is_empty() || line.starts_with('#'));
-    comments.find_map(|line| line.strip_prefix("# Source:")).map(str::trim)
 }

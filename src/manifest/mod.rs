@@ -2,6 +2,7 @@
 
 mod classify;
 mod contents;
+mod deployers;
 mod excerpt;
 mod fields;
 mod file;
@@ -13,25 +14,25 @@ pub mod shapes;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
-
-pub use classify::SkipReason;
+pub use classify::{SkipReason, is_all_objects};
 pub use contents::{Manifest, ManifestRole};
+pub use deployers::DeployerKind;
 pub use excerpt::is_judged_field;
-pub use file::ManifestFile;
-pub use kustomize::{kustomizations_above, normalized};
+pub use file::{Destination, ManifestFile};
+pub use kustomize::kustomizations_above;
 pub use locate::{Location, Locator, Mark};
 pub use operations::{Operation, split_unescaped};
 pub use origin::{Made, SourceFile, SourceMap, SourcePlace};
 use rayon::prelude::*;
 
-use crate::input::{Excludes, FoundFile, find_files, read_text};
+use crate::input::{FoundFile, read_text};
 use crate::model::WorkloadKind;
 
 /// Below this, starting threads costs more than it saves.
 const PARALLEL_FROM: usize = 16;
 
 /// What is needed to read a manifest, besides its text.
+#[derive(Clone, Copy)]
 pub struct ReadOptions<'a> {
     /// The namespace of objects that have none.
     pub namespace: &'a str,
@@ -39,15 +40,7 @@ pub struct ReadOptions<'a> {
     pub custom: &'a [WorkloadKind],
 }
 
-/// Reads files and folders. What cannot be read becomes a file with an error and no manifests.
-pub fn read_files(paths: &[PathBuf], excludes: &Excludes, options: &ReadOptions<'_>) -> Vec<ManifestFile> {
-    let (found, errors) = find_files(paths, excludes);
-    let mut files = read_found(&found, options);
-    files.extend(errors.into_iter().map(ManifestFile::failed));
-    files
-}
-
-/// Like `read_files`, for files that have been found already.
+/// What cannot be read becomes a file with an error and no manifests.
 pub fn read_found(found: &[FoundFile], options: &ReadOptions<'_>) -> Vec<ManifestFile> {
     let kustomizations = kustomizations_above(found.iter().map(|found| found.path.as_path()));
     map_in_order(found, |found| match read_text(&found.path) {

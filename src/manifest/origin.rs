@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::fields::Fields;
+use super::fields::{Fields, MAX_UNFOLDED};
 use crate::input::{FileError, read_text};
-use crate::syntax::{FieldPath, Span, Tree, documents};
+use crate::syntax::{Document, Entry, FieldPath, Position, Span, Step, Tree, Value, documents};
 
 /// Beyond this, as in minified JSON, a finding is shown without its source.
 const MAX_EXCERPT_BYTES: usize = 16 << 10;
@@ -20,7 +20,9 @@ pub struct SourceFile {
     pub path: PathBuf,
     pub text: String,
     line_starts: OnceLock<Vec<usize>>,
-    trees: OnceLock<Vec<Tree>>,
+    /// Set if a tool made the text. `path` is then the file that says how.
+    pub made_by: Option<Arc<dyn SourceMap>>,
+    parsed: OnceLock<(Vec<Document>, Vec<Tree>)>,
 }
 
 /// The inputs of a tool, which can say where a part of its output came from.
@@ -45,6 +47,7 @@ pub struct Made<'a> {
 pub(super) struct Counterparts(RefCell<HashMap<*const Tree, Rc<Tree>>>);
 
 /// A place in one of the inputs.
+#[derive(Clone)]
 pub struct SourcePlace {
     pub file: Arc<SourceFile>,
     /// `None` if only the file is known.
@@ -55,7 +58,12 @@ pub struct SourcePlace {
 
 impl SourceFile {
     pub fn new(path: &Path, text: String) -> Self {
-        Self { path: path.to_owned(), text, line_starts: OnceLock::new(), trees: OnceLock::new() }
+        Self { path: path.to_owned(), text, ..Self::default() }
+    }
+
+    /// For what a tool has printed.
+    pub fn made(recipe: &Path, text: String, by: Arc<dyn SourceMap>) -> Arc<Self> {
+        Arc::new(Self { made_by: Some(by), ..Self::new(recipe, text) })
     }
 
     pub fn read(path: &Path) -> Result<Arc<Self>, FileError> {
@@ -69,7 +77,24 @@ impl SourceFile {
 
     /// The documents that can be parsed.
     pub fn trees(&self) -> &[Tree] {
-        self.trees.get_or_init(|| documents(&self.text).flatten().map(|(_, tree)| tree).collect())
+        &self.parsed().1
+    }
+
+    /// Like `trees`, each with its place in the text.
+    pub fn documents(&self) -> impl DoubleEndedIterator<Item = (&Document, &Tree)> {
+        let (documents, trees) = self.parsed();
+        documents.iter().zip(trees)
+    }
+
+    /// The document that a position is in.
+    pub fn document_at(&self, at: Position) -> Option<(&Document, &Tree)> {
+        let (documents, trees) = self.parsed();
+        let index = documents.partition_point(|document| document.start() <= at).saturating_sub(1);
+        documents.get(index).zip(trees.get(index))
+    }
+
+    fn parsed(&self) -> &(Vec<Document>, Vec<Tree>) {
+        self.parsed.get_or_init(|| documents(&self.text).flatten().unzip())
     }
 
     /// Whole lines, if they are few enough to show.
@@ -97,4 +122,68 @@ impl SourcePlace {
     pub fn in_file(file: Arc<SourceFile>) -> Self {
         Self { file, span: None, depth: None }
     }
+
+    /// For a value that stands just there.
+    pub fn at(file: Arc<SourceFile>, span: Span) -> Self {
+        Self { file, span: Some(span), depth: Some(0) }
+    }
+
+    /// The same value in a file that a person wrote. An input may be the output of another build, as the values of an
+    /// Application in an app of apps are.
+    pub fn written(mut self) -> Self {
+        while let Some(source_map) = self.file.made_by.clone() {
+            let origin = self.origin_in(&*source_map);
+            let origin = origin.unwrap_or_else(|| Self::in_file(SourceFile::unread(&self.file.path)));
+            self = Self { depth: origin.depth.and(self.depth), ..origin };
+        }
+        self
+    }
+
+    fn origin_in(&self, source_map: &dyn SourceMap) -> Option<Self> {
+        let span = self.span?;
+        let (document, object) = self.file.document_at(span.start)?;
+        let (mut steps, judged) = way_to(span, object, 0)?;
+        steps.reverse();
+        let template = helm_source(document.text(&self.file.text));
+        source_map.origin(&Made { template, object, judged: &judged, counterparts: None }, &steps.into())
+    }
+}
+
+/// The steps to the outermost value that stands at `span`, the last first. They may lead into YAML inside a string, so
+/// it also gives a copy of the tree in which the strings on the way are parsed.
+fn way_to(span: Span, tree: &Tree, unfolded: usize) -> Option<(Vec<Step>, Tree)> {
+    if tree.as_text().is_some() {
+        let holds_it = unfolded < MAX_UNFOLDED && tree.span.start <= span.start && span.end <= tree.span.end;
+        return if holds_it { way_to(span, &tree.embedded()?, unfolded + 1) } else { None };
+    }
+    let keys = tree.entries().iter().map(|entry| Step::Field(entry.key.clone()));
+    for step in keys.chain((0..tree.items().len()).map(Step::Index)) {
+        let (child, highlight) = tree.child(&step)?;
+        let found = if highlight == span { Some((Vec::new(), child.clone())) } else { way_to(span, child, unfolded) };
+        if let Some((mut steps, child)) = found {
+            let copy = with_child(tree, &step, child);
+            steps.push(step);
+            return Some((steps, copy));
+        }
+    }
+    None
+}
+
+fn with_child(tree: &Tree, step: &Step, child: Tree) -> Tree {
+    if let Step::Index(index) = step {
+        let mut items: Vec<Tree> = tree.items().to_vec();
+        items.splice(*index..=*index, [child]);
+        return Tree { value: Value::List(items), span: tree.span };
+    }
+    let mut entries: Vec<Entry> = tree.entries().to_vec();
+    if let Some(entry) = entries.iter_mut().find(|entry| step.key() == Some(&entry.key)) {
+        entry.node = child;
+    }
+    Tree::of_entries(entries, tree.span)
+}
+
+/// The template that `helm template` names in the comments above a document.
+pub(super) fn helm_source(document: &str) -> Option<&str> {
+    let mut comments = document.lines().take_while(|line| line.is_empty() || line.starts_with('#'));
+    comments.find_map(|line| line.strip_prefix("# Source:")).map(str::trim)
 }

@@ -120,6 +120,11 @@ impl PodTermSite {
         self.field == "podAntiAffinity"
     }
 
+    /// The path of a preferred term's weight, from the pod spec down.
+    pub fn weight_path(self) -> FieldPath {
+        FieldPath::of("affinity").field(self.field).field(PREFERRED).index(self.index).field("weight")
+    }
+
     /// The path of the term, below the pod spec at `spec`.
     pub fn path(self, spec: FieldPath) -> FieldPath {
         let list = spec.field("affinity").field(self.field);

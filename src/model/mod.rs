@@ -71,6 +71,7 @@ mod taint;
 mod tests;
 pub mod validation;
 mod variables;
+mod version;
 mod volume;
 mod workload;
 mod write;
@@ -120,6 +121,7 @@ pub use storage::{ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeCl
 pub use stray::{Slip, StrayKey, resembled};
 pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE};
 pub use variables::{IsVariable, Variables, read_draft};
+pub use version::Version;
 pub use volume::{InlineDisk, Volume};
 pub use workload::{Rolling, Site, Slot, ordinal};
 

@@ -1,6 +1,7 @@
 //! Nodes.
 
-use super::{Resources, Taint};
+use super::{Resources, Taint, Version};
+use crate::text::Str;
 
 records! {
     pub struct NodeSpec {
@@ -11,8 +12,12 @@ records! {
     pub struct NodeStatus {
         pub allocatable: Resources,
         pub capacity: Resources,
+        pub node_info: NodeInfo,
     }
 
+    pub struct NodeInfo {
+        pub kubelet_version: Str,
+    }
 }
 
 /// What a Node holds beside its metadata.
@@ -21,4 +26,5 @@ pub struct Node {
     pub spec: NodeSpec,
     /// Empty if the node's size is unknown, as in a file that leaves out `status`.
     pub allocatable: Resources,
+    pub version: Option<Version>,
 }

@@ -50,8 +50,8 @@ pub struct UnusedValue {
     pub lost: String,
     /// A template may read it, under some setting.
     pub may_be_read: bool,
-    /// It is from `--set`, and so in no file.
-    pub is_a_setting: bool,
+    /// Where it stands in its file; `None` if it is from `--set`.
+    pub span: Option<Span>,
     /// The other values under which the chart's templates read a field of that name.
     pub read_at: Vec<String>,
 }

@@ -170,7 +170,7 @@ fn standard<S: Source, Spec: DeserializeOwned + Default, Status: DeserializeOwne
 
 fn node(spec: NodeSpec, status: NodeStatus) -> Body {
     let allocatable = if status.allocatable.is_empty() { status.capacity } else { status.allocatable };
-    Body::Node(Node { spec, allocatable })
+    Body::Node(Node { spec, allocatable, version: status.node_info.kubelet_version.parse().ok() })
 }
 
 fn flat<S: Source>(source: S, body: impl FnOnce(wire::Flat) -> Body) -> Result<(Meta, Body), S::Error> {

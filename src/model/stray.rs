@@ -1,5 +1,7 @@
 //! Finds placement keys that are misspelled or in the wrong place, and that Kubernetes therefore drops.
 
+use foldhash::HashSet;
+
 use super::fields::{AFFINITIES, Level, SELECTING_FIELDS, is_meant_for_affinity};
 use super::{Body, Kind, Object, Slot};
 use crate::syntax::{Entry, FieldPath, Map, Step, Tree, Value, Walk};
@@ -49,6 +51,12 @@ pub struct StrayKey {
     pub empty_neighbour: Option<FieldPath>,
 }
 
+impl StrayKey {
+    pub fn is_outside_values(&self) -> bool {
+        matches!(self.slip, Slip::OutsideValues { .. })
+    }
+}
+
 /// The mistake that made the key unknown.
 #[derive(Debug)]
 pub enum Slip {
@@ -58,6 +66,8 @@ pub enum Slip {
     Misplaced { home: &'static str, spec: Option<FieldPath> },
     /// It stands beside the empty field that it belongs under.
     NotIndented { under: Str },
+    /// It is meant for a chart, but stands outside the `values` of its release.
+    OutsideValues { values: &'static str },
     /// It is inside a placement field, which has only these fields at that level.
     Unknown { fields: &'static [&'static str] },
 }
@@ -92,7 +102,17 @@ pub(super) fn stray_keys(tree: &Tree, object: &Object, specs: &[FieldPath]) -> V
         }
         _ => {}
     }
-    found
+    without_inner(found)
+}
+
+/// Drops the keys inside another stray key, which would be right if that were.
+fn without_inner(mut strays: Vec<StrayKey>) -> Vec<StrayKey> {
+    let keys_of = |path: &FieldPath| -> Vec<Step> {
+        path.steps().iter().map(|step| step.key().map_or(step.clone(), |key| Step::Field(key.into()))).collect()
+    };
+    let paths: HashSet<Vec<Step>> = strays.iter().map(|stray| keys_of(&stray.path)).collect();
+    strays.retain(|stray| !stray.parent.ancestors().any(|around| paths.contains(&keys_of(&around))));
+    strays
 }
 
 /// For pod spec fields mixed with an operator's or a chart's own: searches only inside the placement fields.

@@ -183,7 +183,7 @@ pub fn faults(spec: &PodSpec, labels: &Labels, is_accepted: bool, work: Work<'_>
     faults.node_affinity(&spec.affinity.node_affinity);
     for (site, term) in spec.affinity.pod_terms() {
         let path = || site.path(FieldPath::default());
-        faults.add(site.weight.map_or(Ok(()), check_weight), path);
+        faults.add(site.weight.map_or(Ok(()), check_weight), || site.weight_path());
         faults.add(check_topology_key(&term.topology_key), || path().field("topologyKey"));
         faults.selector(term.label_selector.as_ref(), &|| path().field("labelSelector"));
         faults.label_keys(term, labels, &path);

@@ -7,7 +7,7 @@ use crate::syntax::{SyntaxError, Tree, read_strict_with};
 use crate::text::quoted;
 
 /// Like `read_strict`. `schema` describes `T`, and is only made for an error.
-pub(super) fn read_placed<T: DeserializeOwned>(tree: &Tree, schema: impl Fn() -> Value) -> Result<T, SyntaxError> {
+pub fn read_placed<T: DeserializeOwned>(tree: &Tree, schema: impl Fn() -> Value) -> Result<T, SyntaxError> {
     read_strict_with(tree, |key| {
         let schema = schema();
         let mut homes = Vec::new();
@@ -34,6 +34,9 @@ fn find_homes(key: &str, part: &Value, path: &str, whole: &Value, homes: &mut Ve
     }
     if let Some(items) = part.get("items") {
         find_homes(key, items, &format!("{path}[]"), whole, homes);
+    }
+    if let Some(named) = part.get("additionalProperties").filter(|named| named.get("$ref").is_some()) {
+        find_homes(key, named, &format!("{path}.NAME"), whole, homes);
     }
     let Some(properties) = part["properties"].as_object() else { return };
     if properties.contains_key(key) {

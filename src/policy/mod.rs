@@ -21,9 +21,10 @@ pub use effective::EffectivePolicy;
 pub use groups::{Applicant, GroupPolicy};
 pub use layers::{Layers, Vocabulary};
 pub use matching::Subject;
+pub use misplaced_keys::read_placed;
 pub use port_range::PortRange;
 pub use refusals::refuse_duplicates;
-pub use schema::{Action, Override, Spec, json_schema};
+pub use schema::{Action, ApiVersion, Metadata, Override, Spec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 pub use values::Pattern;
 
@@ -34,6 +35,8 @@ use crate::syntax::Position;
 
 /// The first layer of every policy.
 pub const DEFAULT_POLICY: &str = include_str!("../../policies/default.yaml");
+/// The shipped layer that allows what OpenShift's own components do.
+pub const OPENSHIFT_LAYER: &str = include_str!("../../policies/openshift.yaml");
 /// The file name that messages show for the default policy.
 pub const DEFAULT_POLICY_NAME: &str = "built-in default";
 

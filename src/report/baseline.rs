@@ -4,10 +4,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::known_errors::{KnownError, KnownErrors};
 use super::{Report, Row};
 use crate::model::api_group;
 use crate::policy::{Action, refuse_duplicates};
@@ -17,8 +19,11 @@ use crate::text::{printable_json, quoted};
 const API_VERSION: &str = "berth/v1";
 const KIND: &str = "Baseline";
 
-/// How often each entry may be found.
-pub struct Baseline(BTreeMap<Entry, u32>);
+/// How often each entry may be found, and what may fail to be judged.
+pub struct Baseline {
+    findings: BTreeMap<Entry, u32>,
+    pub errors: KnownErrors,
+}
 
 /// One offending value of one object. It has no file or line, so it holds when they change.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -55,6 +60,8 @@ struct File {
     #[serde(rename = "kind")]
     _kind: String,
     findings: Option<Vec<Entry>>,
+    #[serde(default, rename = "notJudged")]
+    not_judged: Vec<KnownError>,
 }
 
 impl Entry {
@@ -93,15 +100,15 @@ impl fmt::Display for Entry {
 }
 
 impl Baseline {
-    /// The one that covers just these findings.
-    pub fn of(rows: &[Row]) -> Self {
+    /// The one that covers just the findings and errors of a report, if it is kept at `path`.
+    pub fn of(report: &Report, path: &Path) -> Self {
         let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
-        for row in rows {
+        for row in &report.rows {
             for entry in Entry::all_of(row) {
                 *counts.entry(entry.up_to(row.action)).or_default() += 1;
             }
         }
-        Self(counts)
+        Self { findings: counts, errors: KnownErrors::of(report, path) }
     }
 
     /// Anything but a whole baseline is an error, an empty file too.
@@ -119,7 +126,7 @@ impl Baseline {
             }
         }
         refuse_duplicates(&tree)?;
-        let File { findings, .. } = read_strict(&tree)?;
+        let File { findings, not_judged, .. } = read_strict(&tree)?;
         let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
         for mut entry in findings.ok_or_else(|| SyntaxError::new(at("findings"), "`findings` must be a list"))? {
             let more = entry.count.take().unwrap_or(1);
@@ -127,7 +134,7 @@ impl Baseline {
             let count = counts.entry(entry.up_to(action)).or_default();
             *count = count.saturating_add(more);
         }
-        Ok(Self(counts))
+        Ok(Self { findings: counts, errors: KnownErrors::read(not_judged) })
     }
 
     /// Whether a file of this text is empty, or is or was a baseline.
@@ -138,19 +145,23 @@ impl Baseline {
     /// JSON, sorted and with one entry a line, so that a change is easy to review.
     pub fn to_text(&self) -> String {
         let line = |(entry, count): (&Entry, &u32)| format!("\n    {}", json!(entry.clone().counted(*count)));
-        let entries = self.0.iter().map(line).collect::<Vec<String>>().join(",");
+        let entries = self.findings.iter().map(line).collect::<Vec<String>>().join(",");
         let head = format!("{{\n  \"apiVersion\": \"{API_VERSION}\",\n  \"kind\": \"{KIND}\",");
-        format!("{head}\n  \"findings\": [{}\n  ]\n}}\n", printable_json(&entries))
+        let errors: Vec<String> = self.errors.entries().map(|entry| format!("\n    {}", json!(entry))).collect();
+        let errors =
+            if errors.is_empty() { String::new() } else { format!(",\n  \"notJudged\": [{}\n  ]", errors.join(",")) };
+        format!("{head}\n  \"findings\": [{}\n  ]{}\n}}\n", printable_json(&entries), printable_json(&errors))
     }
 
     /// The mildest entry that is left and covers a value under this action.
     fn covering(&self, value: &Entry, action: Action) -> Option<Entry> {
         let harsh_enough = [Action::Audit, Action::Warn, Action::Deny].into_iter().filter(|other| *other >= action);
-        harsh_enough.map(|action| value.clone().up_to(action)).find(|entry| self.0.get(entry) > Some(&0))
+        harsh_enough.map(|action| value.clone().up_to(action)).find(|entry| self.findings.get(entry) > Some(&0))
     }
 
-    /// Takes the findings that it covers out of a report, and notes the entries that cover none.
-    pub fn apply(mut self, report: &mut Report) {
+    /// Takes what it covers out of a report, and notes the entries that cover nothing. It is kept at `path`.
+    pub fn apply(mut self, report: &mut Report, path: &Path) {
+        self.errors.apply(report, path);
         let before = report.rows.len();
         let mut seen: BTreeSet<Entry> = BTreeSet::new();
         report.rows.retain(|row| {
@@ -162,13 +173,15 @@ impl Baseline {
                 return true;
             };
             for entry in covering {
-                self.0.entry(entry).and_modify(|count| *count -= 1);
+                self.findings.entry(entry).and_modify(|count| *count -= 1);
             }
             false
         });
         report.baselined = before - report.rows.len();
-        let stale =
-            self.0.into_iter().filter(|(entry, left)| *left > 0 && !seen.contains(&entry.clone().up_to(Action::Deny)));
+        let stale = self
+            .findings
+            .into_iter()
+            .filter(|(entry, left)| *left > 0 && !seen.contains(&entry.clone().up_to(Action::Deny)));
         report.stale = stale.map(|(entry, left)| entry.counted(left)).collect();
     }
 }

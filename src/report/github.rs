@@ -24,7 +24,7 @@ pub(super) fn write(report: &Report, repository: &Repository, out: &mut dyn Writ
         let place = row.location.as_ref().filter(|at| at.is_a_file).map(|at| place(at, repository)).unwrap_or_default();
         writeln!(out, "::{level} {place}title={}::{}", row.rule, data(&printable(&row.full_text())))?;
     }
-    for error in &report.errors {
+    for error in &report.all_errors() {
         if !error.is_in_a_file() {
             let line = error.line.map(|line| format!("line {line} of the input: ")).unwrap_or_default();
             writeln!(out, "::error title=unreadable::{line}{}", data(&error.message))?;

@@ -23,7 +23,7 @@ pub(super) fn issues(report: &Report, repository: &Repository) -> Value {
             "location": {"path": path, "lines": {"begin": line}},
         }));
     }
-    for error in &report.errors {
+    for error in &report.all_errors() {
         let (path, line) =
             if error.is_in_a_file() { (repository.relative(&error.file), error.line) } else { (NO_FILE.into(), None) };
         issues.push(json!({

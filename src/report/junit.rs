@@ -13,9 +13,10 @@ fn escaped(text: &str) -> String {
 
 /// A case for each finding, clean object and unreadable file. Findings below `fail_on` pass, with their text.
 pub(super) fn write(report: &Report, fail_on: Action, out: &mut dyn Write) -> io::Result<()> {
-    let tests = report.shown().count() + report.clean.len() + report.errors.len();
+    let errors = report.all_errors();
+    let tests = report.shown().count() + report.clean.len() + errors.len();
     let failures = report.shown().filter(|row| row.action >= fail_on).count();
-    let totals = format!(r#"name="berth" tests="{tests}" failures="{failures}" errors="{}""#, report.errors.len());
+    let totals = format!(r#"name="berth" tests="{tests}" failures="{failures}" errors="{}""#, errors.len());
     writeln!(out, "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals}>")?;
     let mut case = |class: &str, name: &str, body: String| {
         writeln!(out, r#"    <testcase classname="{}" name="{}">{body}</testcase>"#, escaped(class), escaped(name))
@@ -35,7 +36,7 @@ pub(super) fn write(report: &Report, fail_on: Action, out: &mut dyn Write) -> io
     for (file, object) in &report.clean {
         case(file, &object.to_string(), String::new())?;
     }
-    for error in &report.errors {
+    for error in &errors {
         case(&error.file, &error.place(), format!(r#"<error message="{}"/>"#, escaped(&error.message)))?;
     }
     writeln!(out, "  </testsuite>\n</testsuites>")

@@ -2,13 +2,16 @@
 
 mod audit;
 mod baseline;
+mod coverage;
 pub mod diff;
 pub mod drain;
 pub mod explain;
 mod github;
 mod gitlab;
 mod junit;
+mod known_errors;
 mod pools;
+mod repeats;
 mod row;
 pub mod rules;
 mod sarif;
@@ -21,6 +24,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 pub use baseline::Baseline;
+pub use coverage::Coverage;
 use foldhash::{HashMap, HashSet};
 pub use row::Row;
 pub use screen::{Look, Paragraph, Screen, TableRow, Tone, wrap};
@@ -32,7 +36,8 @@ use crate::check::{Missing, Skipped};
 use crate::input::{FileError, repository_of};
 use crate::model::Reference;
 use crate::policy::Action;
-use crate::text::{Str, count};
+use crate::templating::BuildKind;
+use crate::text::{Str, count, listed};
 
 /// More stale entries than this are counted instead of named.
 const MAX_NAMED_ENTRIES: usize = 10;
@@ -57,6 +62,7 @@ pub struct Report {
     /// It is about the objects of a cluster, which have no lines to show.
     pub is_audit: bool,
     pub rows: Vec<Row>,
+    /// Of files. Those of builds are in `coverage`.
     pub errors: Vec<FileError>,
     pub skipped: Skipped,
     pub objects: usize,
@@ -66,20 +72,20 @@ pub struct Report {
     pub other_files: usize,
     /// The files that are unrendered templates, whole or in part.
     pub templates: Vec<String>,
-    pub unbuilt: Unbuilt,
+    pub encrypted: Vec<String>,
+    /// The files that cannot be parsed, and are no manifests.
+    pub broken: Vec<String>,
+    pub coverage: Coverage,
     /// By `apiVersion` and `kind`, how many custom resources had nothing to judge.
     pub unjudged: BTreeMap<(Str, Str), usize>,
     /// How many findings a baseline has taken out of `rows`.
     pub baselined: usize,
+    /// The errors that a baseline has taken out of `errors`.
+    pub known_errors: Vec<FileError>,
+    /// The builds that work, though the baseline records them as failing.
+    pub mended: Vec<String>,
     /// The entries of the baseline that match no finding.
     pub stale: Vec<baseline::Entry>,
-}
-
-/// What `--render` would have built.
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Unbuilt {
-    pub charts: usize,
-    pub kustomizations: usize,
 }
 
 impl From<Audit> for Report {
@@ -107,23 +113,16 @@ impl Report {
         self.clean.extend(other.clean);
         self.other_files += other.other_files;
         self.templates.extend(other.templates);
-        self.unbuilt.charts += other.unbuilt.charts;
-        self.unbuilt.kustomizations += other.unbuilt.kustomizations;
+        self.encrypted.extend(other.encrypted);
+        self.broken.extend(other.broken);
         for (kind, objects) in other.unjudged {
             *self.unjudged.entry(kind).or_default() += objects;
         }
     }
 
-    /// A mistake in a base shows in every overlay. It is reported once for each name that its object gets.
-    pub fn drop_repeats(&mut self) {
-        let mut seen = HashSet::default();
-        self.rows.retain(|row| {
-            let Some(at) = row.location.as_deref().filter(|at| row.build().is_some() && !at.marks.is_empty()) else {
-                return true;
-            };
-            let place = (at.file.clone(), at.span.start.line, at.span.start.column, row.field.clone());
-            seen.insert((row.rule, row.action, row.object.clone(), row.message.clone(), place))
-        });
+    /// The errors of files and of builds, each once.
+    pub fn all_errors(&self) -> Vec<FileError> {
+        [self.errors.clone(), self.coverage.errors()].concat()
     }
 
     /// What there is to say of the entries of the baseline that match no finding.
@@ -132,6 +131,9 @@ impl Report {
         let mut notes: Vec<String> = named.map(|entry| format!("stale in the baseline: {entry}")).collect();
         if let Some(more @ 1..) = self.stale.len().checked_sub(MAX_NAMED_ENTRIES) {
             notes.push(format!("stale in the baseline: {}; `-o json` lists all", count(more, "more value")));
+        }
+        if !self.mended.is_empty() {
+            notes.push(format!("stale in the baseline: the failed build of {}", listed(&self.mended)));
         }
         if !notes.is_empty() {
             notes.push("if this run had all files and facts, --write-baseline can drop what is stale".into());
@@ -173,7 +175,9 @@ impl Report {
             skipped: Vec<serde_json::Value>,
             summary: serde_json::Value,
             skipped_files: serde_json::Value,
-            unbuilt: Unbuilt,
+            unbuilt: serde_json::Value,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            coverage: Option<serde_json::Value>,
             unjudged: Vec<serde_json::Value>,
             stale_baseline: &'a [baseline::Entry],
         }
@@ -192,11 +196,20 @@ impl Report {
         });
         let json = Json {
             findings: &self.rows,
-            errors: &self.errors,
+            errors: &self.all_errors(),
             skipped: skipped.collect(),
             summary,
-            skipped_files: json!({"notManifests": self.other_files, "templates": self.templates.len()}),
-            unbuilt: self.unbuilt,
+            skipped_files: json!({
+                "notManifests": self.other_files,
+                "templates": self.templates.len(),
+                "encrypted": self.encrypted.len(),
+                "broken": self.broken.len(),
+            }),
+            unbuilt: json!({
+                "charts": self.coverage.unbuilt(BuildKind::Chart),
+                "kustomizations": self.coverage.unbuilt(BuildKind::Kustomization),
+            }),
+            coverage: (!self.is_audit).then(|| self.coverage.to_json()),
             unjudged: unjudged.collect(),
             stale_baseline: &self.stale,
         };

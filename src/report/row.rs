@@ -1,5 +1,7 @@
 //! One finding, ready for any format.
 
+use std::path::{Path, PathBuf};
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -8,7 +10,7 @@ use crate::engine::Finding;
 use crate::manifest::{Location, Mark};
 use crate::model::Reference;
 use crate::policy::Action;
-use crate::text::sentence;
+use crate::text::{Str, listed, sentence};
 
 /// A finding, with the object and the place that it is about.
 #[derive(Clone, Debug)]
@@ -33,6 +35,14 @@ pub struct Row {
     restates: Option<&'static str>,
     /// `None` for an object of the cluster.
     pub location: Option<Box<Location>>,
+    /// The project's name for the cluster that it was judged against.
+    pub cluster: Option<Str>,
+    /// Where its object is deployed, if the same files are deployed more than once.
+    pub environments: Vec<Str>,
+    /// Tells the file or the build of its object from all others.
+    pub origin: PathBuf,
+    /// The objects of other builds that have the same finding at the same line.
+    pub(super) also_in: Vec<Reference>,
 }
 
 impl Row {
@@ -54,6 +64,10 @@ impl Row {
             value: violation.value,
             restates: violation.restates,
             location: location.map(Box::new),
+            cluster: None,
+            environments: Vec::new(),
+            origin: PathBuf::new(),
+            also_in: Vec::new(),
         }
     }
 
@@ -88,8 +102,25 @@ impl Row {
     /// The message with its object and hint, for formats that have one text for all.
     pub(super) fn full_text(&self) -> String {
         let source = self.made_from().map(|name| format!(" (from {name})")).unwrap_or_default();
-        let notes: String = self.notes.iter().map(|note| format!(" Note: {}", sentence(note))).collect();
+        let notes: String =
+            self.spread().iter().chain(&self.notes).map(|note| format!(" Note: {}", sentence(note))).collect();
         format!("{}{source}: {}{notes} Help: {}", self.object, sentence(&self.message), self.full_hint())
+    }
+
+    /// In which environments and other objects it was found, where that is news.
+    pub(super) fn spread(&self) -> Option<String> {
+        let is_in_sight = |name: &Str| {
+            *name == self.object.name
+                || self.build().is_some_and(|build| Path::new(build).with_file_name("").ends_with(name))
+        };
+        let environments = match self.environments.as_slice() {
+            [] => None,
+            [only] if self.cluster.is_none() && (only == "." || is_in_sight(only)) => None,
+            names => Some(format!("deployed to {}", listed(names))),
+        };
+        let objects = (!self.also_in.is_empty()).then(|| format!("the same in {}", listed(&self.also_in)));
+        let parts: Vec<String> = environments.into_iter().chain(objects).collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
     }
 
     pub(super) fn full_hint(&self) -> String {
@@ -120,6 +151,15 @@ impl Serialize for Row {
         }
         if let Some(build) = self.build() {
             row["build"] = json!(build);
+        }
+        if let Some(cluster) = &self.cluster {
+            row["cluster"] = json!(cluster);
+        }
+        if !self.environments.is_empty() {
+            row["environments"] = json!(self.environments);
+        }
+        if !self.also_in.is_empty() {
+            row["alsoIn"] = json!(self.also_in);
         }
         let related: Vec<Value> = at.into_iter().flat_map(Location::other_marks).map(mark_json).collect();
         if !related.is_empty() {

@@ -16,7 +16,7 @@ use crate::text::printable;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
 pub(super) fn log(report: &Report, repository: &Repository) -> Value {
-    let notifications: Vec<Value> = report.errors.iter().map(|error| notification(error, repository)).collect();
+    let notifications: Vec<Value> = report.all_errors().iter().map(|error| notification(error, repository)).collect();
     let driver = json!({
         "name": "berth",
         "version": env!("CARGO_PKG_VERSION"),

@@ -3,15 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::Path;
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use super::screen::{Look, Paragraph, Screen, Tone, wrap};
-use super::{Report, Row, Unbuilt, audit};
+use super::{Report, Row, audit};
 use crate::check::Missing;
 use crate::manifest::{Location, Mark};
 use crate::policy::Action;
 use crate::syntax::Position;
+use crate::templating::is_part_of_a_chart;
 use crate::text::{Str, clip, count, disrupts_a_document, listed, printable};
 
 /// More skipped rules than this are counted instead of named.
@@ -21,8 +23,9 @@ const MAX_NAMED_RULES: usize = 3;
 const MAX_IN_SIGHT: usize = 3;
 
 pub(super) fn write(report: &Report, fail_on: Action, screen: &mut Screen<'_>) -> io::Result<()> {
+    let errors = report.all_errors();
     let (word, tone) = match report.rows.iter().map(|row| row.action).max() {
-        _ if !report.errors.is_empty() => ("Incomplete.", Tone::Bad),
+        _ if !errors.is_empty() => ("Incomplete.", Tone::Bad),
         Some(worst) if worst >= fail_on => ("Failed.", Tone::Bad),
         Some(Action::Warn) => ("Passed.", Tone::Warning),
         _ => ("Passed.", Tone::Good),
@@ -40,9 +43,13 @@ pub(super) fn write(report: &Report, fail_on: Action, screen: &mut Screen<'_>) -
     for error in &report.errors {
         screen.closing(&[Paragraph::new("error:", Tone::Bad, format!(" {error}"))])?;
     }
-    if report.shown().count() + report.errors.len() > MAX_IN_SIGHT {
+    report.coverage.write_errors(screen)?;
+    if report.shown().count() + errors.len() > MAX_IN_SIGHT {
         closing.insert(0, verdict);
     }
+    closing.extend(
+        report.coverage.summary().map(|summary| Paragraph::new("Coverage:", Tone::Strong, format!(" {summary}"))),
+    );
     screen.closing(&closing)
 }
 
@@ -56,7 +63,7 @@ fn summary(report: &Report, verbose: bool) -> String {
         (report.count(Action::Deny), "denial"),
         (report.count(Action::Warn), "warning"),
         (report.count(Action::Audit), "audit finding"),
-        (report.errors.len(), "error"),
+        (report.all_errors().len(), "error"),
     ];
     let found: Vec<String> =
         tally.into_iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(number, noun)).collect();
@@ -104,31 +111,32 @@ pub fn notes(report: &Report, verbose: bool) -> Vec<String> {
     if verbose && report.other_files > 0 {
         notes.push(format!("skipped {} with no Kubernetes object", count(report.other_files, "file")));
     }
-    if !report.templates.is_empty() {
-        let templates = count(report.templates.len(), "unrendered template");
-        // Where the chart itself was among the files, the next note says what to do.
-        notes.push(match report.unbuilt.charts {
-            0 => format!(
-                "skipped {templates}, in {}; for a chart, pass its folder with --render",
-                listed(&report.templates)
-            ),
-            _ => format!("skipped {templates}"),
-        });
+    // The coverage tells of the charts that were not built.
+    let has_gaps = report.coverage.gaps().next().is_some();
+    let loose: Vec<&String> =
+        report.templates.iter().filter(|file| !(has_gaps && is_part_of_a_chart(Path::new(file)))).collect();
+    if !loose.is_empty() {
+        let templates = count(loose.len(), "unrendered template");
+        notes.push(format!("skipped {templates}, in {}; for a chart, pass its folder", listed(loose)));
     }
-    notes.extend(describe_unbuilt(report.unbuilt));
+    let skipped_files =
+        [(&report.encrypted, "encrypted file", ""), (&report.broken, "file", " with broken YAML and no object")];
+    for (files, noun, rest) in skipped_files.into_iter().filter(|(files, ..)| !files.is_empty()) {
+        notes.push(format!("skipped {}{rest}: {}", count(files.len(), noun), listed(files)));
+    }
+    if !report.known_errors.is_empty() {
+        let files: BTreeSet<&String> = report.known_errors.iter().map(|error| &error.file).collect();
+        notes.push(format!("the baseline records errors in {}, so what they hide is not judged", listed(files)));
+    }
+    if verbose {
+        notes.extend(report.known_errors.iter().map(|error| format!("not judged: {error}")));
+    }
+    notes.extend(report.coverage.notes(verbose));
     if verbose {
         notes.extend(describe_unjudged(report));
     }
     notes.extend(report.baseline_notes());
     notes
-}
-
-fn describe_unbuilt(Unbuilt { charts, kustomizations }: Unbuilt) -> Option<String> {
-    let mut kinds = vec![(charts, "chart", "`helm template`"), (kustomizations, "kustomization", "`kustomize build`")];
-    kinds.retain(|(number, ..)| *number > 0);
-    let what = listed(kinds.iter().map(|(number, noun, _)| count(*number, noun)));
-    let tools = listed(kinds.iter().map(|(.., tool)| tool));
-    (!kinds.is_empty()).then(|| format!("did not build {what}; pass --render to run {tools} and judge the output"))
 }
 
 /// The most common kinds first.
@@ -184,7 +192,7 @@ pub fn render(row: &Row, restated: Option<&Row>, look: Look) -> String {
         context += &format!(", from {source}");
     }
     group = group.element(Level::NOTE.message(footer(&context)));
-    group = group.elements(row.notes.iter().map(|note| Level::NOTE.message(footer(note))));
+    group = group.elements(row.spread().iter().chain(&row.notes).map(|note| Level::NOTE.message(footer(note))));
     if let Some(Row { action, rule, .. }) = restated {
         group = group.element(Level::NOTE.message(format!("this also counts as {}[{rule}]", action.name())));
     }

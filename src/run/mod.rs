@@ -4,7 +4,7 @@
 mod policy_test;
 
 use std::borrow::Cow;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 pub use policy_test::{CaseResult, PolicyTests, TestResults};
 
@@ -13,17 +13,19 @@ use crate::check::Skipped;
 use crate::engine::{Case, Request, RunContext, Verdict, judge};
 use crate::facts::{Facts, Siblings};
 use crate::index::Cluster;
-use crate::input::{FileError, display_name};
+use crate::input::display_name;
 use crate::manifest::{Locator, Manifest, ManifestFile, ManifestRole, SkipReason, map_in_order};
 use crate::model::{Kind, Object, TypeMeta};
 use crate::report::{Report, Row};
-use crate::templating::Recipe;
+use crate::text::Str;
 
 /// Files to be judged together.
 pub struct Run<'a> {
     pub context: RunContext<'a>,
-    cluster: &'a Cluster,
-    files: &'a [ManifestFile],
+    pub cluster: &'a Cluster,
+    /// The project's name for the cluster.
+    pub cluster_name: Option<&'a Str>,
+    pub files: Vec<&'a ManifestFile>,
     /// Each object is judged as an update of the cluster's object with the same name.
     as_update: bool,
     /// The manifests that bear on others, each with its file.
@@ -43,9 +45,15 @@ pub struct Judged {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(context: RunContext<'a>, cluster: &'a Cluster, files: &'a [ManifestFile], as_update: bool) -> Self {
+    pub fn new(
+        context: RunContext<'a>,
+        cluster: &'a Cluster,
+        files: impl IntoIterator<Item = &'a ManifestFile>,
+        as_update: bool,
+    ) -> Self {
+        let files: Vec<&ManifestFile> = files.into_iter().collect();
         let mut siblings = Vec::new();
-        for file in files {
+        for file in &files {
             for Manifest { object, completeness, .. } in &file.manifests {
                 let (kind, namespace, name) = object.identity();
                 // A Node manifest does not create a machine, so it is not a fact.
@@ -56,28 +64,41 @@ impl<'a> Run<'a> {
                     Completeness::Patch | Completeness::Fields | Completeness::Values => false,
                 };
                 if is_a_fact && is_known {
-                    siblings.push((file.path.as_path(), as_stored(object, context, cluster)));
+                    siblings.push((file.key(), as_stored(object, context, cluster)));
                 } else if kind.is_pool() {
                     // A patched pool is treated as unknown, since the pool without its patch would mislead.
-                    siblings.push((file.path.as_path(), Cow::Owned(Object::named(kind, namespace, name))));
+                    siblings.push((file.key(), Cow::Owned(Object::named(kind, namespace, name))));
                 }
             }
         }
-        Self { context, cluster, files, as_update, siblings }
+        Self { context, cluster, cluster_name: None, files, as_update, siblings }
     }
 
     /// Indexes the manifests as facts for each other.
     pub fn indexed(&self) -> IndexedRun<'_> {
         let siblings: Vec<(&Path, &Object)> = self.siblings.iter().map(|(path, object)| (*path, &**object)).collect();
-        let apart = self.files.iter().filter(|file| file.stands_apart).map(|file| file.path.as_path()).collect();
-        IndexedRun { run: self, siblings: Siblings::new(&siblings, apart) }
+        let sites =
+            self.files.iter().filter_map(|file| Some((file.key(), file.destination.site.as_deref()?))).collect();
+        let mut siblings = Siblings::new(&siblings, sites);
+        for file in &self.files {
+            for manifest in &file.manifests {
+                let namespace = manifest.object.meta.namespace.as_str();
+                siblings.operated.extend(manifest.operated.as_deref());
+                if manifest.is_unfinished_workload() {
+                    siblings.patched.insert(namespace);
+                } else if file.is_built() && manifest.object.pods().next().is_some() {
+                    siblings.built_workloads.insert((file.key(), namespace));
+                }
+            }
+        }
+        IndexedRun { run: self, siblings }
     }
 
     /// Judges every manifest. `lists_clean` also records the objects that have no finding.
     pub fn report(&self, lists_clean: bool) -> Report {
         let indexed = self.indexed();
         let mut report = Report::default();
-        for of_file in map_in_order(self.files, |file| indexed.report_on(file, lists_clean)) {
+        for of_file in map_in_order(&self.files, |file| indexed.report_on(file, lists_clean)) {
             report.merge(of_file);
         }
         report.drop_repeats();
@@ -98,7 +119,7 @@ fn as_stored<'a>(object: &'a Object, context: RunContext<'_>, cluster: &Cluster)
 impl IndexedRun<'_> {
     /// What a manifest in this file sees.
     pub fn facts<'f>(&'f self, file: &'f ManifestFile) -> Facts<'f> {
-        Facts { siblings: Some((&self.siblings, &file.path)), ..self.run.context.facts(self.run.cluster) }
+        Facts { siblings: Some((&self.siblings, file.key())), ..self.run.context.facts(self.run.cluster) }
     }
 
     /// Calls `work` with the request that applying a manifest would make.
@@ -115,7 +136,11 @@ impl IndexedRun<'_> {
         let mut rows = Vec::new();
         for finding in findings {
             let location = locator.locate(manifest, &finding.violation.places);
-            rows.push(Row::new(finding, manifest.object.reference(), location));
+            let mut row = Row::new(finding, manifest.object.reference(), location);
+            row.origin = file.key().into();
+            row.cluster = self.run.cluster_name.cloned();
+            row.environments.extend(self.run.cluster_name.or(file.destination.environment.as_ref()).cloned());
+            rows.push(row);
         }
         Judged { rows, skipped }
     }
@@ -123,13 +148,10 @@ impl IndexedRun<'_> {
     fn report_on(&self, file: &ManifestFile, lists_clean: bool) -> Report {
         let objects = file.manifests.iter().filter(|manifest| manifest.role != ManifestRole::Values).count();
         let mut report = Report { errors: file.errors.clone(), objects, ..Report::default() };
-        match unbuilt_recipe(file) {
-            Some(Recipe::Chart) => report.unbuilt.charts = 1,
-            Some(Recipe::Kustomization) => report.unbuilt.kustomizations = 1,
-            None => {}
-        }
         match file.skip {
             Some(SkipReason::NotManifest) => report.other_files = 1,
+            Some(SkipReason::Encrypted) => report.encrypted.push(display_name(&file.path)),
+            Some(SkipReason::Broken) => report.broken.push(display_name(&file.path)),
             Some(SkipReason::Template) => report.templates.push(display_name(&file.path)),
             None => {}
         }
@@ -148,19 +170,4 @@ impl IndexedRun<'_> {
         }
         report
     }
-}
-
-/// A chart or a kustomization that was skipped, which happens only without `--render`.
-fn unbuilt_recipe(file: &ManifestFile) -> Option<Recipe> {
-    if file.skip.is_some() { Recipe::of(&file.path) } else { None }
-}
-
-/// The error of a run that had nothing to judge, unless another error already says why.
-pub fn no_objects(paths: &[PathBuf], files: &[ManifestFile]) -> Option<FileError> {
-    if files.iter().any(|file| !file.manifests.is_empty() || !file.errors.is_empty()) {
-        return None;
-    }
-    let has_recipes = files.iter().any(|file| unbuilt_recipe(file).is_some());
-    let advice = if has_recipes { "; pass --render to build its charts and kustomizations" } else { "" };
-    Some(FileError::new(paths.first()?, format!("no Kubernetes objects found{advice}")))
 }

@@ -8,22 +8,22 @@ use serde::Serialize;
 use super::Run;
 use crate::engine::{RunContext, utc_date, vocabulary};
 use crate::index::Cluster;
-use crate::input::{Bounds, Excludes, FileError, display_name, find_files, load_policy, read_text};
+use crate::input::{Bounds, Excludes, FileError, display_name, find_files, is_shipped, load_policy, read_text};
 use crate::load::read_snapshots;
-use crate::manifest::{ManifestFile, ReadOptions, read_files};
+use crate::manifest::{ManifestFile, ReadOptions};
 use crate::model::User;
 use crate::policy::{Expect, Policy, TestCase, TestFile};
 use crate::report::Row;
+use crate::repository::{self, Query};
 use crate::syntax::{Tree, documents};
-use crate::templating::{RenderOptions, build_and_read};
+use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, Rendering};
 use crate::text::quoted;
 
 /// Finds and runs policy tests.
 pub struct PolicyTests<'a> {
     /// The policy layers beneath each test's own.
     pub layers: &'a [PathBuf],
-    /// Set if charts and kustomizations are to be built.
-    pub render: Option<RenderOptions>,
+    pub rendering: Rendering,
     /// For cases that set no date.
     pub now: Timestamp,
 }
@@ -126,19 +126,26 @@ impl PolicyTests<'_> {
         let options =
             ReadOptions { namespace: case.namespace.as_deref().unwrap_or("default"), custom: policy.workload_kinds() };
         let paths = beside(folder, case.manifest.as_slice());
-        let mut files = match &self.render {
-            Some(render) => build_and_read(&paths, &Excludes::default(), &options, render),
-            None => read_files(&paths, &Excludes::default(), &options),
-        };
+        let mut sources = repository::read(&Query {
+            paths: &paths,
+            excludes: &Excludes::default(),
+            options,
+            rendering: self.rendering,
+            timeout_seconds: DEFAULT_TIMEOUT_SECONDS,
+            overrides: &Overrides::default(),
+            project: None,
+            follows: false,
+            version_of: &|_| cluster.version,
+        });
         if let Some(inline) = written.and_then(|case| case.get("object")).filter(|object| !object.is_null()) {
-            files.push(ManifestFile::from_text(Path::new("object"), inline.to_json().to_string(), &options));
+            sources.files.push(ManifestFile::from_text(Path::new("object"), inline.to_json().to_string(), &options));
         }
         let user = User { username: case.requester.user.clone(), groups: case.requester.groups.clone() };
         let today = case.now.as_ref().map_or_else(|| utc_date(self.now), |date| date.value);
         let context = RunContext { policy, user: &user, now: self.now, today };
-        let report = Run::new(context, cluster, &files, case.as_update).report(false);
+        let report = Run::new(context, cluster, &sources.files, case.as_update).report(false);
 
-        let mut problems: Vec<String> = report.errors.iter().map(FileError::to_string).collect();
+        let mut problems: Vec<String> = sources.errors().iter().map(FileError::to_string).collect();
         if report.objects == 0 {
             problems.push("the case has no object: give it a `manifest` or an `object`".into());
         }
@@ -147,7 +154,7 @@ impl PolicyTests<'_> {
 }
 
 fn beside(folder: &Path, names: &[PathBuf]) -> Vec<PathBuf> {
-    names.iter().map(|name| folder.join(name)).collect()
+    names.iter().map(|name| if is_shipped(name) { name.clone() } else { folder.join(name) }).collect()
 }
 
 fn differences(expect: &Expect, rows: &[Row]) -> Vec<String> {

@@ -19,6 +19,10 @@ impl Document {
         file.get(self.bytes.clone()).unwrap_or_default()
     }
 
+    pub fn start(&self) -> Position {
+        self.start
+    }
+
     /// Its tree, from the text that it was first read from.
     pub fn reread(&self, file: &str) -> Option<Tree> {
         if self.is_json {

@@ -4,6 +4,7 @@ mod de;
 mod documents;
 mod embedded;
 mod json;
+mod merge;
 mod path;
 mod scalar;
 #[cfg(test)]

@@ -88,6 +88,8 @@ impl fmt::Display for FieldPath {
         let mut previous: Option<&Step> = None;
         for step in &self.0 {
             match step {
+                // The top of a values file has no name.
+                Step::Field(name) if name.is_empty() && previous.is_none() => continue,
                 Step::Field(name) if matches!(previous, Some(Step::Inlined(inlined)) if inlined == name) => {}
                 Step::Field(name) if previous.is_none() => out.write_str(name)?,
                 Step::Field(name) => write!(out, ".{name}")?,

@@ -165,6 +165,35 @@ impl Tree {
         Self { value: Value::Map(Map::new(entries)), span }
     }
 
+    /// A map without entries, which stands nowhere.
+    pub fn empty() -> Self {
+        Self::of_entries(Vec::new(), Span::START)
+    }
+
+    pub fn of_text(text: &str, span: Span) -> Self {
+        Self { value: Value::Scalar(Scalar::Text, text.into()), span }
+    }
+
+    /// The value that dot-separated field names lead to, unless it is null.
+    pub fn field(&self, fields: &str) -> Option<&Self> {
+        fields.split('.').try_fold(self, Self::get).filter(|value| !value.is_null())
+    }
+
+    /// The scalar that dot-separated field names lead to, as it is written, unless it is empty.
+    pub fn word(&self, fields: &str) -> Option<&str> {
+        self.field(fields)?.as_written().filter(|word| !word.is_empty())
+    }
+
+    /// The elements of the list that dot-separated field names lead to.
+    pub fn list(&self, fields: &str) -> &[Self] {
+        self.field(fields).map_or(&[], Self::items)
+    }
+
+    /// Whether dot-separated field names lead to `true`.
+    pub fn is_on(&self, fields: &str) -> bool {
+        self.field(fields).is_some_and(|value| matches!(value.value, Value::Scalar(Scalar::Bool(true), _)))
+    }
+
     /// The value under `key`, if this is a map.
     pub fn get(&self, key: &str) -> Option<&Self> {
         Some(&self.as_map()?.entry(key)?.node)
@@ -332,8 +361,29 @@ impl Tree {
         }
     }
 
+    /// Calls `edit` on every string, be it a key or a value.
+    pub fn edit_texts(&mut self, edit: &mut impl FnMut(&mut Str)) {
+        match &mut self.value {
+            Value::Scalar(Scalar::Text, text) => edit(text),
+            Value::Scalar(..) => {}
+            Value::List(items) => {
+                for item in items {
+                    item.edit_texts(edit);
+                }
+            }
+            Value::Map(map) => {
+                let mut entries = std::mem::take(&mut map.entries);
+                for entry in &mut entries {
+                    edit(&mut entry.key);
+                    entry.node.edit_texts(edit);
+                }
+                *map = Map::new(entries);
+            }
+        }
+    }
+
     /// Calls `edit` on the span of every key and value.
-    pub(super) fn edit_spans(&mut self, edit: &impl Fn(Span) -> Span) {
+    pub fn edit_spans(&mut self, edit: &impl Fn(Span) -> Span) {
         self.span = edit(self.span);
         match &mut self.value {
             Value::Scalar(..) => {}

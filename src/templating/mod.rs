@@ -2,38 +2,131 @@
 
 mod helm;
 mod kustomize;
+mod outcome;
 mod piped;
 mod same;
 mod tool;
 
+use std::hash::Hash;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
+use std::{fs, io};
 
-use foldhash::HashSet;
-pub use helm::Overrides;
+use foldhash::HashMap;
+pub use helm::{
+    Chart, ChartOutput, Overrides, Release, Setting, SettingKind, ValuesLayer, is_input, is_part_of_a_chart,
+    lost_values,
+};
+pub use kustomize::{Changes, Overlay, Resource};
+pub use outcome::{Build, BuildKind, Gap, Reason};
+use parking_lot::Mutex;
 pub use piped::Piped;
-use rayon::prelude::*;
+use tempfile::TempDir;
 
-use self::helm::Chart;
-use self::kustomize::Kustomizations;
-use self::tool::Failure;
-use crate::input::{Bounds, CHART_FILE, Excludes, FileError, FoundFile, find_files, is_kustomization};
-use crate::manifest::{ManifestFile, ReadOptions, kustomizations_above, read_found};
+use crate::input::{Bounds, CHART_FILE, FileError, is_kustomization, real_path};
+use crate::manifest::SourceFile;
 
 /// The largest public charts take a few seconds.
 pub const DEFAULT_TIMEOUT_SECONDS: u32 = 30;
 
-/// The settings for `--render`.
-pub struct RenderOptions {
-    /// For every chart.
-    overrides: Overrides,
-    /// For one build.
-    timeout: Duration,
+/// Whether the tools are run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rendering {
+    Off,
+    /// What needs a missing tool is counted as not judged.
+    WherePossible,
+    /// A missing tool is an error.
+    Required,
 }
 
-impl RenderOptions {
-    pub fn new(overrides: Overrides, timeout_seconds: u32) -> Self {
-        Self { overrides, timeout: Duration::from_secs(timeout_seconds.into()) }
+/// Runs the tools for one command. It reads each input once, and runs each distinct build once.
+pub struct Builder {
+    pub bounds: Bounds,
+    rendering: Rendering,
+    /// For one build.
+    timeout: Duration,
+    sources: Memo<PathBuf, Result<Arc<SourceFile>, FileError>>,
+    /// These two go by the real path of their folder.
+    charts: Memo<PathBuf, Arc<Chart>>,
+    layers: Memo<PathBuf, Option<Arc<kustomize::Layer>>>,
+    /// By the arguments of the tool.
+    outputs: Memo<String, Result<String, Gap>>,
+    /// The folders that were written for the tools, by the names and texts of their files.
+    written: Memo<Vec<(String, String)>, Result<PathBuf, io::ErrorKind>>,
+    /// Holds whatever the tools need that is not in the working tree. It is removed with the builder.
+    scratch: OnceLock<io::Result<TempDir>>,
+}
+
+/// Works each value out once, even if several threads ask at the same time.
+struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+
+impl<K: Hash + Eq, V: Clone> Memo<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
+        let cell = self.0.lock().entry(key).or_default().clone();
+        cell.get_or_init(make).clone()
+    }
+}
+
+impl Builder {
+    pub fn new(bounds: Bounds, rendering: Rendering, timeout_seconds: u32) -> Self {
+        Self {
+            bounds,
+            rendering,
+            timeout: Duration::from_secs(timeout_seconds.into()),
+            sources: Memo::new(),
+            charts: Memo::new(),
+            layers: Memo::new(),
+            outputs: Memo::new(),
+            written: Memo::new(),
+            scratch: OnceLock::new(),
+        }
+    }
+
+    /// Reads only regular files within the bounds. A pipe or a device could block.
+    pub fn source(&self, path: &Path) -> Result<Arc<SourceFile>, FileError> {
+        self.sources.get(path.strip_prefix(".").unwrap_or(path).into(), || {
+            let may_be_read = path.is_file() && self.bounds.allow_reference(path);
+            if may_be_read { SourceFile::read(path) } else { Err(FileError::new(path, "is no file in the repository")) }
+        })
+    }
+
+    /// Takes the path of a `Chart.yaml`.
+    pub fn chart(&self, file: &Path) -> Arc<Chart> {
+        let folder = real_path(&file.with_file_name("")).unwrap_or_else(|| file.into());
+        self.charts.get(folder, || Arc::new(Chart::read(file, self)))
+    }
+
+    /// The real path of the folder that holds all that is written for the tools.
+    fn scratch(&self) -> io::Result<PathBuf> {
+        let make =
+            || tempfile::Builder::new().prefix("berth-").permissions(fs::Permissions::from_mode(0o700)).tempdir();
+        self.scratch.get_or_init(make).as_ref().map_err(io::Error::kind)?.path().canonicalize()
+    }
+
+    /// A new, empty folder right in `scratch`.
+    fn scratch_folder(&self) -> io::Result<PathBuf> {
+        Ok(TempDir::with_prefix_in("build-", self.scratch()?)?.keep())
+    }
+
+    /// Like `scratch_folder`, with these names and texts in it. Equal files share one, so that equal builds run once.
+    fn folder_with(&self, files: Vec<(String, String)>, recipe: &Path) -> Result<PathBuf, Gap> {
+        let write = || -> io::Result<PathBuf> {
+            let folder = self.scratch_folder()?;
+            for (name, text) in &files {
+                let path = folder.join(name);
+                fs::create_dir_all(path.with_file_name(""))?;
+                fs::write(path, text)?;
+            }
+            Ok(folder)
+        };
+        let written = self.written.get(files.clone(), || write().map_err(|error| error.kind()));
+        written.map_err(|kind| Gap::failed(FileError::new(recipe, format!("cannot write a temporary file: {kind}"))))
     }
 }
 
@@ -48,120 +141,20 @@ impl Recipe {
     /// By the name and place of a file. What is inside a chart is built only with that chart.
     pub fn of(file: &Path) -> Option<Self> {
         if file.ends_with(CHART_FILE) {
-            (!helm::is_part_of_a_chart(file)).then_some(Self::Chart)
+            Some(Self::Chart)
         } else {
             (is_kustomization(file) && !helm::is_part_of_a_chart(file)).then_some(Self::Kustomization)
         }
     }
 }
 
-/// Like `manifest::read_files`, but charts and kustomizations are built, and their inputs are not read by themselves.
-pub fn build_and_read(
-    paths: &[PathBuf],
-    excludes: &Excludes,
-    options: &ReadOptions<'_>,
-    render: &RenderOptions,
-) -> Vec<ManifestFile> {
-    let (mut found, mut errors) = find_files(paths, excludes);
-    let all = || found.iter().map(|found| found.path.as_path());
-    let mut chart_files: Vec<&Path> = all().filter(|file| file.ends_with(CHART_FILE)).collect();
-    let chart_folders: HashSet<PathBuf> =
-        chart_files.iter().filter_map(|file| file.parent()).map(Path::to_owned).collect();
-    // A subchart is built by itself only if its parent is not under the paths.
-    chart_files.retain(|file| !file.parent().is_some_and(|folder| helm::is_input(folder, &chart_folders)));
-    let kustomization_files: Vec<&Path> =
-        all().filter(|file| Recipe::of(file) == Some(Recipe::Kustomization)).collect();
-    let bounds = Bounds::of(paths);
-    let kustomizations = Kustomizations::load(&kustomization_files, &bounds);
-    if let Some(path) = paths.first().filter(|_| chart_files.is_empty() && !render.overrides.is_empty()) {
-        errors.push(FileError::new(path, "--values and --set are for charts, and no chart was found"));
-    }
-    let (charts, overlays) = rayon::join(
-        || build_charts(&chart_files, options, render, &bounds),
-        || build_kustomizations(&kustomizations, options, render),
-    );
-
-    let mut inputs: HashSet<PathBuf> = overlays.inputs;
-    inputs.extend(render.overrides.files.iter().filter_map(|file| file.path.canonicalize().ok()));
-    found.retain(|FoundFile { path, .. }| {
-        let is_input = helm::is_input(path, &chart_folders)
-            || charts.iter().flatten().any(|output| helm::has_printed(output, path))
-            || path.canonicalize().is_ok_and(|path| inputs.contains(&path));
-        !is_input && !kustomizations.has(path)
-    });
-
-    let mut files = read_found(&found, options);
-    files.extend(with_errors(charts.into_iter().chain(overlays.results), errors));
-    files
-}
-
-/// The outputs, and then a file for each error. One that several builds share is given once.
-fn with_errors(
-    results: impl Iterator<Item = Result<ManifestFile, Failure>>,
-    mut errors: Vec<FileError>,
-) -> Vec<ManifestFile> {
-    let mut files = Vec::new();
-    let mut missing_tools: Vec<&str> = Vec::new();
-    for result in results {
-        match result {
-            Ok(file) => files.push(file),
-            Err(Failure { missing_tool: Some(tool), .. }) if missing_tools.contains(&tool) => {}
-            Err(Failure { error, missing_tool }) => {
-                missing_tools.extend(missing_tool);
-                errors.push(error);
-            }
-        }
-    }
-    let mut heard: HashSet<String> = HashSet::default();
-    errors.retain(|error| heard.insert(error.to_string()));
-    files.extend(errors.into_iter().map(ManifestFile::failed));
-    files
-}
-
-/// The output of each chart, then the values files that have unused or duplicate fields.
-fn build_charts(
-    files: &[&Path],
-    options: &ReadOptions<'_>,
-    render: &RenderOptions,
-    bounds: &Bounds,
-) -> Vec<Result<ManifestFile, Failure>> {
-    let mut seen: HashSet<Option<PathBuf>> = HashSet::default();
-    let distinct = files.iter().filter(|file| seen.insert(file.canonicalize().ok()));
-    let charts: Vec<Chart> = distinct.map(|file| Chart::at(file)).filter(Chart::is_installable).collect();
-    let builds: Vec<Result<helm::Build, Failure>> =
-        charts.into_par_iter().with_max_len(1).map(|chart| chart.build(options, render, bounds)).collect();
-    let lost = helm::lost_values(&builds, &render.overrides, options.namespace);
-    let outputs = builds.into_iter().map(|build| Ok(build?.output));
-    outputs.chain(lost.into_iter().map(Ok)).collect()
-}
-
-struct BuiltOverlays {
-    results: Vec<Result<ManifestFile, Failure>>,
-    /// The real paths of what went into the builds that worked. The inputs of the others are judged as they are.
-    inputs: HashSet<PathBuf>,
-}
-
-fn build_kustomizations(all: &Kustomizations, options: &ReadOptions<'_>, render: &RenderOptions) -> BuiltOverlays {
-    let roots = all.roots();
-    let above = kustomizations_above(roots.iter().map(|root| root.file()));
-    let build = |root: &kustomize::Root| root.build(above.of(root.file()).namespace, options, render.timeout);
-    let results: Vec<Result<ManifestFile, Failure>> = roots.par_iter().with_max_len(1).map(build).collect();
-    let mut inputs = HashSet::default();
-    for (root, result) in roots.iter().zip(&results) {
-        if result.is_ok() {
-            inputs.extend(root.inputs().filter_map(|input| input.canonicalize().ok()));
-        }
-    }
-    BuiltOverlays { results, inputs }
-}
-
-/// The folder of a file, in a form that no tool takes for a flag, a repository or a URL.
-fn folder_argument(file: &Path) -> PathBuf {
-    Path::new(".").join(file.parent().unwrap_or(file)).components().collect()
+/// A path in a form that no tool takes for a flag, a repository or a URL.
+fn path_argument(path: &Path) -> PathBuf {
+    Path::new(".").join(path).components().collect()
 }
 
 /// `None` if there are several, or none.
-fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
+pub fn only<T>(items: impl IntoIterator<Item = T>) -> Option<T> {
     let mut items = items.into_iter();
     let first = items.next()?;
     items.next().is_none().then_some(first)

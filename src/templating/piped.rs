@@ -9,12 +9,12 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
-use super::helm::{Chart, line_in_template};
+use super::helm::line_in_template;
 use super::kustomize::written_object;
 use super::only;
 use super::same::find_same;
-use crate::input::{Bounds, CHART_FILE, files_nearby};
-use crate::manifest::{Made, SourceFile, SourceMap, SourcePlace, normalized};
+use crate::input::{Bounds, CHART_FILE, files_nearby, normalized};
+use crate::manifest::{Made, SourceFile, SourceMap, SourcePlace};
 use crate::syntax::FieldPath;
 
 /// Kustomize writes it under `buildMetadata: [originAnnotations]`.
@@ -73,7 +73,9 @@ impl Piped {
         let name = parts.next()?;
         let charts = self.nearby().filter(|file| file.ends_with(CHART_FILE));
         let with_template = charts.filter(|chart| chart.with_file_name(parts.as_path()).is_file());
-        let named = with_template.filter(|chart| name == Chart::at(chart).name());
+        let has_name =
+            |chart: &SourceFile| chart.trees().first().and_then(|tree| tree.text_at("name")) == name.to_str();
+        let named = with_template.filter(|chart| SourceFile::read(chart).is_ok_and(|chart| has_name(&chart)));
         only(named.map(|chart| chart.with_file_name(parts.as_path())))
     }
 

@@ -6,13 +6,21 @@ use foldhash::quality::FixedState;
 
 use crate::manifest::Made;
 use crate::syntax::{Entry, FieldPath, Scalar, Span, Step, Tree, Value};
+use crate::text::has_variable;
 
 /// The keys by which Kubernetes merges the elements of a list.
 const MERGE_KEYS: [&str; 3] = ["containerPort", "topologyKey", "name"];
 
 /// Whether two values are equal but for order of keys, quotes, nulls and the directives of a patch.
 pub fn is_same(left: &Tree, right: &Tree) -> bool {
+    is_alike(left, right, |_| false)
+}
+
+/// Like `is_same`, but a string on the left for which `is_open` holds stands for anything.
+fn is_alike(left: &Tree, right: &Tree, is_open: fn(&str) -> bool) -> bool {
+    let is_same = |left: &Tree, right: &Tree| is_alike(left, right, is_open);
     match (&left.value, &right.value) {
+        (Value::Scalar(Scalar::Text, text), _) if is_open(text) => true,
         (Value::Scalar(left, left_text), Value::Scalar(right, right_text)) => {
             left_text == right_text || (left == right && *left != Scalar::Text)
         }
@@ -52,9 +60,12 @@ pub fn find_same(input: &Tree, made: &Made<'_>, path: &FieldPath) -> Option<Span
 fn find_below(input: &Tree, made: &Tree, steps: &[Step]) -> Option<Span> {
     let (step, rest) = steps.split_first()?;
     let (wanted, _) = made.child(step)?;
+    // A release may have its values as a string.
+    let unfolded = input.embedded();
+    let input = unfolded.as_ref().unwrap_or(input);
     let look_into = |step: &Step| {
         let (child, span) = input.child(step)?;
-        if rest.is_empty() { is_same(child, wanted).then_some(span) } else { find_below(child, wanted, rest) }
+        if rest.is_empty() { may_become(child, wanted).then_some(span) } else { find_below(child, wanted, rest) }
     };
     let Step::Index(index) = step else { return look_into(step) };
     // Merging moves the elements of a list.
@@ -65,5 +76,10 @@ fn find_below(input: &Tree, made: &Tree, steps: &[Step]) -> Option<Span> {
 
 fn is_another_element(left: &Tree, right: &Tree) -> bool {
     let keys = MERGE_KEYS.iter().find_map(|key| left.get(key).zip(right.get(key)));
-    keys.is_some_and(|(left, right)| !is_same(left, right))
+    keys.is_some_and(|(left, right)| !may_become(left, right))
+}
+
+/// Flux fills in variables after the build.
+fn may_become(input: &Tree, made: &Tree) -> bool {
+    is_alike(input, made, has_variable)
 }

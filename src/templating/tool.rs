@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::io::{self, Read};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
+use super::{Builder, Gap, Reason, Rendering};
 use crate::child::TiedChild;
 use crate::input::{FileError, MAX_FILE_BYTES};
 use crate::syntax::decode;
@@ -17,18 +18,9 @@ const MAX_COMPLAINT_BYTES: u64 = 1 << 20;
 const DEAD_PROXY: &str = "http://127.0.0.1:0";
 const POLL: Duration = Duration::from_micros(200);
 
-/// Why a build gave nothing.
-pub struct Failure {
-    pub error: FileError,
-    /// Set if the tool is not installed, which is reported once for all builds.
-    pub missing_tool: Option<&'static str>,
-}
-
-impl From<FileError> for Failure {
-    fn from(error: FileError) -> Self {
-        Self { error, missing_tool: None }
-    }
-}
+const NO_HELM: (&str, &str) = ("`helm` is not on PATH", "install it as https://helm.sh/docs/intro/install says");
+const NO_KUSTOMIZE: (&str, &str) =
+    ("neither `kustomize` nor `kubectl` is on PATH", "install one as https://kubernetes.io/docs/tasks/tools says");
 
 /// One run of a tool.
 pub struct Call<'a> {
@@ -36,13 +28,37 @@ pub struct Call<'a> {
     pub args: &'a [OsString],
     /// The `Chart.yaml` or the kustomization.
     pub recipe: &'a Path,
-    pub timeout: Duration,
     /// Turns the tool's error into Berth's own words. The error may quote a secret, so it is never passed on.
-    pub cause_of: &'a dyn Fn(&str) -> Option<String>,
+    pub cause_of: &'a dyn Fn(&str) -> Option<Cause>,
 }
 
-/// What the tool prints.
-pub fn run(call: &Call<'_>) -> Result<String, Failure> {
+/// Why a tool has failed.
+pub enum Cause {
+    Failed(String),
+    /// For a reason that reports count by itself.
+    Other(Gap),
+}
+
+impl Builder {
+    /// What the tool prints.
+    pub(super) fn run(&self, call: &Call<'_>) -> Result<String, Gap> {
+        self.may_run(call.recipe)?;
+        let output = self.outputs.get(format!("{} {:?}", call.program, call.args), || run(call, self.timeout));
+        output.map_err(|gap| match gap.reason {
+            Reason::ToolMissing => Gap { is_an_error: self.rendering == Rendering::Required, ..gap },
+            _ => gap,
+        })
+    }
+
+    pub(super) fn may_run(&self, recipe: &Path) -> Result<(), Gap> {
+        if self.rendering == Rendering::Off {
+            return Err(Gap::note(Reason::NotRendered, FileError::new(recipe, "--no-render runs no tool"), ""));
+        }
+        Ok(())
+    }
+}
+
+fn run(call: &Call<'_>, timeout: Duration) -> Result<String, Gap> {
     let Call { program, args, recipe, .. } = *call;
     let mut command = Command::new(program);
     command.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -50,19 +66,40 @@ pub fn run(call: &Call<'_>) -> Result<String, Failure> {
     command.envs(["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"].map(|name| (name, DEAD_PROXY)));
     let mut child = match TiedChild::spawn(&mut command) {
         Ok(child) => child,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            let error = FileError::new(recipe, format!("--render needs `{program}`, which is not on PATH"));
-            return Err(Failure { error, missing_tool: Some(program) });
-        }
-        Err(error) => return Err(FileError::new(recipe, format!("cannot run `{program}`: {error}")).into()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(missing_tool(program, recipe)),
+        Err(error) => return Err(Gap::failed(FileError::new(recipe, format!("cannot run `{program}`: {error}")))),
     };
-    let output = output_of(&mut child.process, call);
-    output.map_err(|cause| FileError::new(recipe, format!("`{program}` {cause}")).into())
+    let failure = |cause: String| Gap::failed(FileError::new(recipe, format!("`{program}` {cause}")));
+    match ending_of(&mut child.process, timeout).map_err(failure)? {
+        Ending::Printed(output) => Ok(output),
+        Ending::Failed(status, error) => {
+            let advice = match program {
+                "helm" => "run `helm template` to see its own message, which may quote a secret",
+                "kubectl" => "run `kubectl kustomize` to see its own message, which may quote a secret",
+                _ => "run `kustomize build` to see its own message, which may quote a secret",
+            };
+            let unknown = || Gap { advice, ..failure(format!("failed with {status}")) };
+            Err((call.cause_of)(&error).map_or_else(unknown, |cause| match cause {
+                Cause::Failed(words) => Gap { advice, ..failure(format!("failed: {words}")) },
+                Cause::Other(gap) => gap,
+            }))
+        }
+    }
+}
+
+pub fn missing_tool(program: &str, recipe: &Path) -> Gap {
+    let (cause, advice) = if program == "helm" { NO_HELM } else { NO_KUSTOMIZE };
+    Gap::note(Reason::ToolMissing, FileError::new(recipe, cause), advice)
+}
+
+/// How a tool has ended by itself.
+enum Ending {
+    Printed(String),
+    Failed(ExitStatus, String),
 }
 
 /// The error completes a sentence that starts with the program.
-fn output_of(child: &mut Child, call: &Call<'_>) -> Result<String, String> {
-    let timeout = call.timeout;
+fn ending_of(child: &mut Child, timeout: Duration) -> Result<Ending, String> {
     let started = Instant::now();
     let left = || timeout.saturating_sub(started.elapsed());
     let too_slow = || format!("was stopped at the limit of {} s; --render-timeout sets it", timeout.as_secs());
@@ -85,13 +122,10 @@ fn output_of(child: &mut Child, call: &Call<'_>) -> Result<String, String> {
         }
     };
     if status.success() {
-        return Ok(decode(&output).into_owned());
+        return Ok(Ending::Printed(decode(&output).into_owned()));
     }
     let complaints = complaints.recv_timeout(left()).ok().and_then(Result::ok).unwrap_or_default();
-    let cause = (call.cause_of)(&error_among(&decode(&complaints)));
-    let cause = cause.map_or(format!(" with {status}"), |cause| format!(": {cause}"));
-    let verb = call.args.first().map(|verb| verb.to_string_lossy()).unwrap_or_default();
-    Err(format!("failed{cause}. Its own message may quote a secret; run `{} {verb}` to see it", call.program))
+    Ok(Ending::Failed(status, error_among(&decode(&complaints))))
 }
 
 /// The thread is not joined, since a child of the tool may hold the pipe open for ever.

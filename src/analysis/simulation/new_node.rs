@@ -43,7 +43,7 @@ impl NewNode {
         }
         let taints = offer.pool.taints.iter().filter(|taint| pod.facts.is_lasting(taint)).cloned().collect();
         let mut node = Object::named(Kind::Node, "", name);
-        node.body = Body::Node(Node { spec: NodeSpec { unschedulable: false, taints }, allocatable });
+        node.body = Body::Node(Node { spec: NodeSpec { unschedulable: false, taints }, allocatable, version: None });
 
         // Of the ways to meet the pod's demands, one that invents no value is best.
         let choices = offer.spaces.iter().map(|space| choose_labels(space, pod.nodes(), members, name));

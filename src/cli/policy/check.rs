@@ -6,10 +6,12 @@ use anyhow::bail;
 use serde_json::json;
 
 use crate::cli::Exit;
-use crate::cli::args::{FailOn, Plain, Session, Shared};
+use crate::cli::args::{Plain, Shared};
 use crate::cli::output::{self, Output};
+use crate::cli::session::Session;
 use crate::input::{FileError, load_policy};
 use crate::policy::Action;
+use crate::project::FailOn;
 use crate::report::{Paragraph, Tone, write_json};
 use crate::text::count;
 
@@ -37,7 +39,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         }
         Err(error) => bail!("invalid policy: {error}"),
     };
-    let session = args.shared.load_with(policy, &[])?;
+    let session = args.shared.load_with(policy, Vec::new())?;
     let warnings = warnings(&session);
     if !session.policy.groups.is_empty() && !session.cluster.nodes.are_known() {
         output::note("no nodes are known, so the node groups' members are not checked; pass --cluster or --live");

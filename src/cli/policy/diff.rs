@@ -6,12 +6,13 @@ use anyhow::{Context, bail};
 
 use crate::analysis::audit::audit;
 use crate::cli::Exit;
-use crate::cli::args::{FailOn, Manifests, Shared};
+use crate::cli::args::{Deployers, Manifests, Shared};
 use crate::cli::output::{Output, complain_of_errors};
+use crate::cli::session::add_kinds;
 use crate::engine::RunContext;
 use crate::input::load_policy;
-use crate::model::WorkloadKind;
 use crate::policy::Policy;
+use crate::project::FailOn;
 use crate::report::diff::Diff;
 use crate::report::{Format, Report, write_json};
 use crate::run::Run;
@@ -57,16 +58,17 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     };
     let old = revision(&args.old)?;
     let new = revision(&args.new)?;
-    let custom = workload_kinds_of_both(&old, &new);
-    let session = args.shared.load_with(new, &custom)?;
-    let files = args.manifests.read_with(&args.paths, &session, &custom)?;
+    let mut custom = new.workload_kinds().to_vec();
+    add_kinds(&mut custom, &old);
+    let session = args.shared.load_with(new, custom)?;
+    let sources = args.manifests.read(&args.paths, &session, Deployers::Followed)?;
     let namespace = if args.paths.is_empty() { args.shared.scope_in(&session.cluster)? } else { None };
     let rows = |policy: &Policy| {
         let context = RunContext { policy, ..session.context() };
         if args.paths.is_empty() {
             return Report::from(audit(&session.cluster, namespace, context)).rows;
         }
-        Run::new(context, &session.cluster, &files, args.manifests.as_update).report(false).rows
+        Run::new(context, &session.cluster, &sources.files, args.manifests.as_update).report(false).rows
     };
     let diff = Diff::between(&rows(&old), &rows(&session.policy));
     let fail_on = args.fail_on.action();
@@ -81,16 +83,5 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         OutputFormat::Github => added().write(Format::Github, fail_on, out.look, out)?,
         OutputFormat::Gitlab => added().write(Format::Gitlab, fail_on, out.look, out)?,
     }
-    Ok(Exit::of(has_failed, complain_of_errors(&args.paths, &files)))
-}
-
-/// Objects are read once for both revisions. Where both declare a kind, the new one says where its templates are.
-fn workload_kinds_of_both(old: &Policy, new: &Policy) -> Vec<WorkloadKind> {
-    let mut kinds = new.workload_kinds().to_vec();
-    for kind in old.workload_kinds() {
-        if !new.workload_kinds().iter().any(|other| other.is(&kind.group, &kind.kind)) {
-            kinds.push(kind.clone());
-        }
-    }
-    kinds
+    Ok(Exit::of(has_failed, complain_of_errors(&args.paths, &sources)))
 }

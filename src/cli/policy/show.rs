@@ -10,15 +10,16 @@ use serde_json::json;
 use crate::admission::mutations::MUTATIONS;
 use crate::check::Rule;
 use crate::cli::Exit;
-use crate::cli::args::{Manifests, Plain, Shared};
+use crate::cli::args::{Deployers, Manifests, Plain, Shared};
 use crate::cli::output::{Output, complain_of_errors};
 use crate::engine::Case;
-use crate::input::load_policy;
+use crate::input::{is_shipped, load_policy};
 use crate::manifest::ManifestRole;
 use crate::model::Reference;
 use crate::policy::{Action, Override, Policy, PortRange, SourceLocation};
 use crate::report::{TableRow, Tone, write_json};
 use crate::rules;
+use crate::run::Run;
 use crate::syntax::to_yaml;
 use crate::text::count;
 
@@ -77,8 +78,9 @@ impl Serialize for Decider {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let is_policy =
-        |path: &PathBuf| (path.is_file() || path.is_dir()) && load_policy(std::slice::from_ref(path)).is_ok();
+    let is_policy = |path: &PathBuf| {
+        (path.is_file() || path.is_dir() || is_shipped(path)) && load_policy(std::slice::from_ref(path)).is_ok()
+    };
     let (layers, paths): (Vec<PathBuf>, Vec<PathBuf>) =
         args.paths.iter().cloned().partition(|path| args.shared.policy.is_empty() && is_policy(path));
     let policy = load_policy(&[args.shared.policy.clone(), layers].concat()).context("invalid policy")?;
@@ -91,12 +93,12 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         return Ok(Exit::Passed);
     }
     let custom = policy.workload_kinds().to_vec();
-    let session = args.shared.load_with(policy, &custom)?;
-    let files = args.manifests.read(&paths, &session)?;
-    let run = session.run(&files, false);
+    let session = args.shared.load_with(policy, custom)?;
+    let sources = args.manifests.read(&paths, &session, Deployers::Followed)?;
+    let run = Run::new(session.context(), &session.cluster, &sources.files, false);
     let indexed = run.indexed();
     let mut objects = Vec::new();
-    for file in &files {
+    for file in &sources.files {
         for manifest in file.manifests.iter().filter(|manifest| manifest.role != ManifestRole::Values) {
             objects.push(indexed.with_request(manifest, |request| applied(&Case::new(request, indexed.facts(file)))));
         }
@@ -111,7 +113,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
             screen.table(&objects.iter().flat_map(Applied::rows).collect::<Vec<_>>())?;
         }
     }
-    Ok(Exit::of(false, complain_of_errors(&paths, &files)))
+    Ok(Exit::of(false, complain_of_errors(&paths, &sources)))
 }
 
 fn merged(policy: &Policy) -> serde_json::Value {

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::cli::args::{Plain, parse_time};
+use crate::cli::args::{Plain, Render, parse_time};
 use crate::cli::output::{self, Output};
 use crate::cli::{Exit, progress};
 use crate::input::Excludes;
 use crate::report::{Paragraph, TableRow, Tone, write_json};
 use crate::run::{CaseResult, PolicyTests, TestResults};
-use crate::templating::{DEFAULT_TIMEOUT_SECONDS, Overrides, RenderOptions};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,17 +26,16 @@ pub struct Args {
     /// Leave out the files and folders that match (repeatable)
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
-    /// Build the charts and kustomizations that a case's `manifest` names, each chart with its own values
-    #[arg(long)]
-    render: bool,
+    #[command(flatten)]
+    render: Render,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Plain,
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let render = args.render.then(|| RenderOptions::new(Overrides::default(), DEFAULT_TIMEOUT_SECONDS));
-    let tests = PolicyTests { layers: &args.policy, render, now: args.now.unwrap_or_else(Timestamp::now) };
+    let rendering = args.render.rendering();
+    let tests = PolicyTests { layers: &args.policy, rendering, now: args.now.unwrap_or_else(Timestamp::now) };
     progress::show("running the tests");
     let TestResults { cases, errors } = tests.run(&args.paths, &Excludes::new(&args.exclude)?);
     let passed = cases.iter().filter(|case| case.passed).count();

@@ -1,6 +1,6 @@
 //! Reports the values that `templating::helm` finds in no rendered pod.
 
-use crate::check::{Check, OffendingValue, Reporter, Rule, Topic};
+use crate::check::{Check, OffendingValue, Place, Reporter, Rule, Topic};
 use crate::model::{ParseIssues, UnusedValue};
 use crate::policy::Action;
 use crate::text::{listed, quoted};
@@ -17,8 +17,8 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
-    for UnusedValue { path, field, lost, may_be_read, is_a_setting, read_at } in &issues.unused_values {
-        let source = if *is_a_setting { " from --set" } else { "" };
+    for UnusedValue { path, field, lost, may_be_read, span, read_at } in &issues.unused_values {
+        let source = if span.is_none() { " from --set" } else { "" };
         let message = format!("the value {}{source} is not used: no rendered pod has {}", quoted(path), quoted(lost));
         let elsewhere = listed(read_at.iter().map(quoted));
         let hint = match (may_be_read, read_at.is_empty()) {
@@ -27,7 +27,8 @@ fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
             (true, false) => format!("the chart may read it only under other settings; it also reads {elsewhere}"),
             (true, true) => "the chart may read it only under other settings; see what its templates test".into(),
         };
-        report.violation(OffendingValue::Field(path.clone()), path.clone(), message).hint(hint).holds(lost);
+        let violation = report.violation(OffendingValue::Field(path.clone()), path.clone(), message);
+        violation.hint(hint).holds(lost).places = vec![Place { span: *span, ..Place::offending(path.clone()) }];
     }
 }
 
@@ -36,7 +37,7 @@ mod tests {
     use insta::assert_snapshot;
 
     use super::*;
-    use crate::syntax::FieldPath;
+    use crate::syntax::{FieldPath, Span};
     use crate::testing::alone;
 
     fn selector_at_the_top() -> UnusedValue {
@@ -47,7 +48,7 @@ mod tests {
             field: "nodeSelector",
             lost: "disk=ssd".into(),
             may_be_read: false,
-            is_a_setting: false,
+            span: Some(Span::START),
             read_at,
         }
     }

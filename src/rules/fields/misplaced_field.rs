@@ -31,6 +31,7 @@ fn message(stray: &StrayKey) -> String {
     match &stray.slip {
         Slip::Misspelled { .. } => format!("{key} is not a field, so Kubernetes ignores it"),
         Slip::NotIndented { under } => format!("`{under}` is empty, and {key} is beside it instead of under it"),
+        Slip::OutsideValues { .. } => format!("{key} is outside the release's values, so the chart never gets it"),
         _ if stray.parent.steps().is_empty() => {
             format!("{key} is not a top-level field, so Kubernetes ignores it")
         }
@@ -44,6 +45,7 @@ fn hint(stray: &StrayKey) -> String {
         Slip::Misplaced { home, spec: Some(spec) } => format!("move it to `{spec}.{home}`"),
         Slip::Misplaced { home, spec: None } => format!("move it to `spec.{home}` of the pod template"),
         Slip::NotIndented { under } => format!("indent {} under `{under}`", quoted(&stray.key)),
+        Slip::OutsideValues { values } => format!("move it under `{values}`"),
         Slip::Unknown { fields } => match fields.iter().find(|field| is_typo_of(&stray.key, field)) {
             Some(meant) => format!("write `{meant}`"),
             None => format!("the fields here are {}", listed(fields.iter().map(quoted))),

@@ -25,10 +25,21 @@ fn check_selectors(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
     let avoids = |requirement: &Requirement<'_>, key: &str| requirement.key == key && !requirement.needs_label();
     let avoids_new_role = pod.constraints.all().any(|requirement| avoids(requirement, label::CONTROL_PLANE_ROLE));
     for requirement in pod.facts.work.each(pod.constraints.all(), Cost::COMPARE) {
-        if !(avoids_new_role && avoids(requirement, label::MASTER_ROLE)) {
+        let is_a_fallback = requirement.needs_label() && is_beside_its_replacement(requirement, pod);
+        if !(is_a_fallback || (avoids_new_role && avoids(requirement, label::MASTER_ROLE))) {
             check_key(requirement.key, || pod.requirement_path(requirement), report);
         }
     }
+}
+
+/// Terms are ORed, so where another term asks for the new label and not the old, the old one can only add nodes.
+fn is_beside_its_replacement(old: &Requirement<'_>, pod: &AdmittedPod<'_>) -> bool {
+    let Some(new) = label::replacement(old.key) else { return false };
+    let needs = |term: &[Requirement<'_>], key: &str| term.iter().any(|other| other.key == key && other.needs_label());
+    let is_always_needed = pod.constraints.common().any(|other| other.key == old.key);
+    let mut terms = pod.constraints.alternatives();
+    !is_always_needed
+        && terms.any(|term| pod.facts.work.pay(Cost::GLANCE * term.len()) && needs(term, new) && !needs(term, old.key))
 }
 
 fn check_topology_keys(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
@@ -89,6 +100,14 @@ mod tests {
         at spec.affinity.nodeAffinity.required….nodeSelectorTerms[0].matchExpressions[0]
         help: use `node-role.kubernetes.io/control-plane`
         ");
+    }
+
+    #[test]
+    fn an_old_label_in_a_second_term_is_a_fallback() {
+        let [old, new] =
+            ["beta.kubernetes.io/os", "kubernetes.io/os"].map(|key| format!("{{key: {key}, operator: Exists}}"));
+        assert_eq!(alone().verdicts(&pod(&terms(&[&new, &old]))), "");
+        assert_eq!(alone().verdicts(&pod(&terms(&[&format!("{new}, {old}")]))), "warn:label-deprecated");
     }
 
     #[test]

@@ -1,24 +1,56 @@
 //! Keeps Helm from reading `.git`, or anything outside the repository. It loads every file in a chart and follows every
 //! link, and a template can print any file that it has loaded.
 
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use ignore::{DirEntry, WalkBuilder};
-use tempfile::TempDir;
 
+use super::dependencies::Mount;
 use super::files::ChartFiles;
 use crate::input::{Bounds, FileError, link_leads_outside, read_text};
 use crate::syntax::{Entry, SyntaxError};
+use crate::templating::{Builder, Gap, path_argument};
 
 const IGNORE_FILE: &str = ".helmignore";
 const GIT_FOLDER: &str = ".git";
 
-/// Refuses a chart with a link that leads out of bounds. If Helm would load a `.git` folder, gives a copy of the chart
-/// without it, to be built in the chart's place.
-pub(super) fn check_files(folder: &Path, bounds: &Bounds) -> Result<Option<TempDir>, FileError> {
+/// The folder to give to Helm: the chart's own, or a copy that has its `file://` dependencies and no `.git`.
+pub(super) fn folder_for_helm(mounts: &[Mount], builder: &Builder) -> Result<PathBuf, Gap> {
+    let folders: Vec<PathBuf> = mounts.iter().map(|mount| path_argument(&mount.folder)).collect();
+    let loaded = folders.iter().map(|folder| loaded_files(folder, &builder.bounds));
+    let loaded: Vec<Vec<DirEntry>> = loaded.collect::<Result<_, _>>().map_err(Gap::outside)?;
+    if let ([folder], [entries]) = (folders.as_slice(), loaded.as_slice())
+        && !holds_git(entries)
+    {
+        return Ok(folder.clone());
+    }
+    let copy = || -> io::Result<PathBuf> {
+        let top = builder.scratch_folder()?;
+        for ((mount, folder), entries) in mounts.iter().zip(&folders).zip(&loaded) {
+            copy_into(&top.join(&mount.at), folder, entries)?;
+        }
+        Ok(top)
+    };
+    let chart = folders.first().map_or(Path::new(""), PathBuf::as_path);
+    copy().map_err(|error| Gap::failed(FileError::new(chart, format!("cannot copy the chart for Helm: {error}"))))
+}
+
+/// Refuses a chart that Helm cannot be given as it is.
+pub(super) fn check_in_place(folder: &Path, bounds: &Bounds) -> Result<(), FileError> {
+    if holds_git(&loaded_files(&path_argument(folder), bounds)?) {
+        return Err(FileError::new(folder, format!("Helm would load `.git`; add it to {IGNORE_FILE}")));
+    }
+    Ok(())
+}
+
+fn holds_git(entries: &[DirEntry]) -> bool {
+    entries.iter().any(|entry| entry.file_name() == GIT_FOLDER && entry.path().is_dir())
+}
+
+/// What Helm would load of a chart, but for what is in `.git`. Refuses a link that leads out of bounds.
+fn loaded_files(folder: &Path, bounds: &Bounds) -> Result<Vec<DirEntry>, FileError> {
     let refusal = |link: &Path| link_leads_outside(link, "Helm would follow it, so copy its target into the chart");
     let ignore_file = folder.join(IGNORE_FILE);
     if !bounds.contain(&ignore_file) {
@@ -41,25 +73,20 @@ pub(super) fn check_files(folder: &Path, bounds: &Bounds) -> Result<Option<TempD
         }
         entries.push(entry);
     }
-    if !entries.iter().any(|entry| entry.file_name() == GIT_FOLDER && entry.path().is_dir()) {
-        return Ok(None);
-    }
-    let cause = |error: io::Error| format!("cannot copy the chart without `.git` ({error}); add it to {IGNORE_FILE}");
-    copy_of(folder, &entries).map(Some).map_err(|error| FileError::new(folder, cause(error)))
+    Ok(entries)
 }
 
 /// `entries` are below `folder`, and each comes after its parent.
-fn copy_of(folder: &Path, entries: &[DirEntry]) -> io::Result<TempDir> {
-    let copy = tempfile::Builder::new().prefix("berth-").permissions(fs::Permissions::from_mode(0o700)).tempdir()?;
+fn copy_into(copy: &Path, folder: &Path, entries: &[DirEntry]) -> io::Result<()> {
     for path in entries.iter().map(DirEntry::path) {
-        let target = copy.path().join(path.strip_prefix(folder).map_err(io::Error::other)?);
+        let target = copy.join(path.strip_prefix(folder).map_err(io::Error::other)?);
         if path.is_dir() {
             fs::create_dir_all(target)?;
         } else if path.is_file() {
             fs::copy(path, target)?;
         }
     }
-    Ok(copy)
+    Ok(())
 }
 
 /// Only the patterns that mean the same to Helm as to git.

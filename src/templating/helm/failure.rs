@@ -1,9 +1,10 @@
 //! Explains why Helm failed. Helm's error may hold secrets, so only text that is also in the chart is quoted.
 
 use super::Chart;
+use super::dependencies::lacking;
 use super::files::ChartFiles;
-use crate::templating::tool::known_cause;
-use crate::text::{clip, listed, quoted};
+use crate::templating::tool::{Cause, known_cause};
+use crate::text::{clip, quoted};
 
 /// Anything shorter could stand in a template by chance.
 const MIN_QUOTED_CHARS: usize = 6;
@@ -11,7 +12,7 @@ const MAX_QUOTED_CHARS: usize = 400;
 
 const REFUSED: &str = "execution error at";
 
-const CAUSES: [(&str, &str); 13] = [
+const CAUSES: [(&str, &str); 14] = [
     ("failed parsing --set", "a --set is not of the form KEY=VALUE; a comma in a value needs a backslash before it"),
     (REFUSED, "the chart refuses these values"),
     ("YAML parse error on", "a template does not print valid YAML; a value may need `quote`"),
@@ -20,17 +21,18 @@ const CAUSES: [(&str, &str); 13] = [
     ("associated with template", "a template includes one that is not defined"),
     ("executing \"", "a template cannot be run with these values"),
     ("specifications of the schema", "the values do not match the chart's `values.schema.json`"),
-    ("chart requires kubeVersion", "the chart's `kubeVersion` rules out the Kubernetes version that Helm assumes"),
+    ("chart requires kubeVersion", "the chart's `kubeVersion` rules out the Kubernetes version that it is built for"),
+    ("failed to parse", "a values file is not valid YAML"),
     ("cannot load values.yaml", "a `values.yaml` is not valid YAML"),
     ("cannot load Chart.yaml", "a `Chart.yaml` is not valid YAML"),
     ("chart.metadata", "a `Chart.yaml` lacks a field, or has an invalid one"),
     ("error unpacking", "a subchart in `charts` cannot be read"),
 ];
 
-pub(super) fn cause_of(error: &str, chart: &Chart, files: &ChartFiles) -> Option<String> {
+pub(super) fn cause_of(error: &str, chart: &Chart, files: &ChartFiles) -> Option<Cause> {
     if let Some((_, names)) = error.split_once("missing in charts/ directory:") {
         let missing = names.split(',').map(str::trim).filter(|name| chart.has_dependency(name));
-        return Some(format!("`charts` lacks {}; run `helm dependency build` first", listed(missing.map(quoted))));
+        return Some(Cause::Other(lacking(&chart.file.path, missing)));
     }
     let mut cause = known_cause(error, &CAUSES)?.to_owned();
     if let Some(place) = error.split([' ', '(', ')', '"']).find_map(|word| template_line(word, files)) {
@@ -43,7 +45,7 @@ pub(super) fn cause_of(error: &str, chart: &Chart, files: &ChartFiles) -> Option
     if let Some(words) = own_words.and_then(|words| written_part(words, files)) {
         cause += &format!(": {}", quoted(words));
     }
-    Some(cause)
+    Some(Cause::Failed(cause))
 }
 
 /// `chart/templates/a.yaml:3`, if the word names a template of the chart.

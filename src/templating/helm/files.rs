@@ -9,7 +9,8 @@ use std::sync::Arc;
 use flate2::read::GzDecoder;
 use ignore::WalkBuilder;
 
-use super::VALUES_FILE;
+use super::dependencies::Mount;
+use super::{REQUIREMENTS_FILE, VALUES_FILE};
 use crate::input::{Bounds, CHART_FILE, MAX_FILE_BYTES};
 use crate::manifest::SourceFile;
 use crate::syntax::{Tree, decode};
@@ -43,9 +44,11 @@ pub struct Input {
 type Inputs = BTreeMap<PathBuf, Input>;
 
 impl ChartFiles {
-    /// Takes the path of a `Chart.yaml`.
-    pub fn read(chart_file: &Path, bounds: &Bounds) -> Self {
-        let inputs = read_inputs(&chart_file.with_file_name(""), bounds.clone());
+    pub fn read(mounts: &[Mount], bounds: &Bounds) -> Self {
+        let mut inputs = Inputs::new();
+        for Mount { at, folder } in mounts {
+            inputs.extend(read_inputs(folder, bounds.clone()).into_iter().map(|(path, input)| (at.join(path), input)));
+        }
         let mut parts = Vec::new();
         let mut waiting: Vec<(PathBuf, Vec<String>)> = vec![(PathBuf::new(), Vec::new())];
         while let Some((folder, scope)) = waiting.pop().filter(|_| parts.len() < MAX_CHARTS) {
@@ -78,8 +81,8 @@ fn below<'a>(inputs: &'a Inputs, folder: &Path) -> impl Iterator<Item = (&'a Pat
 
 /// The folder of each subchart of a chart, with each key under which the chart has values for it.
 fn subcharts(inputs: &Inputs, chart: &Path) -> Vec<(PathBuf, String)> {
-    let metadata = inputs.get(&chart.join(CHART_FILE)).and_then(|input| input.file.trees().first());
-    let dependencies = metadata.and_then(|tree| tree.get("dependencies")).map_or(&[][..], Tree::items);
+    let lists = [CHART_FILE, REQUIREMENTS_FILE].map(|name| inputs.get(&chart.join(name))?.file.trees().first());
+    let dependencies: Vec<&Tree> = lists.into_iter().flatten().flat_map(|tree| tree.list("dependencies")).collect();
     let charts = chart.join("charts");
     let mut found = Vec::new();
     for (path, input) in
@@ -102,7 +105,7 @@ fn read_inputs(folder: &Path, bounds: Bounds) -> Inputs {
     let mut walker = WalkBuilder::new(&root);
     // A chart at the top of a repository has much else beside it. Packed subcharts are often ignored by git.
     walker.standard_filters(false).follow_links(true).filter_entry(move |entry| {
-        let own = [CHART_FILE, VALUES_FILE, SCHEMA_FILE, "templates", "charts"];
+        let own = [CHART_FILE, REQUIREMENTS_FILE, VALUES_FILE, SCHEMA_FILE, "templates", "charts"];
         (entry.depth() != 1 || own.iter().any(|name| entry.file_name() == *name))
             && (!entry.path_is_symlink() || bounds.contain(entry.path()))
     });
@@ -120,7 +123,7 @@ fn read_inputs(folder: &Path, bounds: Bounds) -> Inputs {
 }
 
 fn is_wanted(path: &Path) -> bool {
-    [CHART_FILE, VALUES_FILE, SCHEMA_FILE].iter().any(|name| path.ends_with(name))
+    [CHART_FILE, REQUIREMENTS_FILE, VALUES_FILE, SCHEMA_FILE].iter().any(|name| path.ends_with(name))
         || path.iter().any(|part| part == "templates")
 }
 

@@ -1,11 +1,16 @@
 //! Builds a chart, and keeps what it takes to trace the output.
 
+mod by_shape;
+mod capabilities;
 mod confined;
+mod dependencies;
 mod failure;
 mod files;
+mod go_templates;
 mod origin;
 mod reach;
 mod readers;
+mod release;
 mod template;
 mod template_line;
 mod unused;
@@ -13,71 +18,121 @@ mod values;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+pub(super) use capabilities::api_versions;
 use foldhash::HashSet;
+pub use release::{Overrides, Release, Setting, SettingKind, ValuesLayer};
 pub use template_line::line_in_template;
 pub use unused::lost_values;
-pub use values::Overrides;
 
+use self::dependencies::Dependencies;
 use self::files::ChartFiles;
-use self::unused::Unused;
+use self::unused::ValueUse;
 use self::values::Values;
-use super::tool::{self, Call, Failure};
-use super::{RenderOptions, folder_argument};
-use crate::input::{Bounds, CHART_FILE, read_text};
-use crate::manifest::{ManifestFile, ReadOptions, SourceFile};
-use crate::model::label;
-use crate::syntax::{Span, Tree};
+use super::tool::Call;
+use super::{Builder, Gap, Reason};
+use crate::input::{Bounds, CHART_FILE, read_text, real_path};
+use crate::manifest::{ManifestFile, SourceFile, SourceMap};
+use crate::model::{Object, label};
+use crate::syntax::{Scalar, Span, Tree, Value};
 
 /// The folders of a chart that only Helm reads.
 const OWN_FOLDERS: [&str; 3] = ["templates", "charts", "crds"];
 const VALUES_FILE: &str = "values.yaml";
+/// A chart with `apiVersion: v1` lists its dependencies here.
+const REQUIREMENTS_FILE: &str = "requirements.yaml";
 const MAX_RELEASE_NAME: usize = 53;
 
-/// A chart, by its `Chart.yaml`.
-pub struct Chart(Arc<SourceFile>);
+/// A chart, whatever its values.
+pub struct Chart {
+    /// Its `Chart.yaml`.
+    pub file: Arc<SourceFile>,
+    dependencies: Dependencies,
+    bounds: Bounds,
+    files: OnceLock<ChartFiles>,
+    folder_for_helm: OnceLock<Result<PathBuf, Gap>>,
+}
 
 /// The result of building a chart.
-pub struct Build {
-    pub output: ManifestFile,
-    chart_name: String,
-    /// Its `Chart.yaml` and its `values.yaml`.
-    own_files: Vec<Arc<SourceFile>>,
-    unused: Vec<Unused>,
+pub struct ChartOutput {
+    /// What Helm printed.
+    pub source: Arc<SourceFile>,
+    chart: Arc<Chart>,
+    release: Release,
+    uses: Vec<ValueUse>,
 }
 
 /// All that went into a build.
 pub struct Inputs {
-    chart: Chart,
-    files: ChartFiles,
+    chart: Arc<Chart>,
     values: Values,
 }
 
 impl Chart {
     /// An unreadable file is not an error here, since Helm will report it.
-    pub fn at(file: &Path) -> Self {
-        Self(SourceFile::read(file).unwrap_or_else(|_| SourceFile::unread(file)))
+    pub(super) fn read(path: &Path, builder: &Builder) -> Self {
+        let file = builder.source(path).unwrap_or_else(|_| SourceFile::unread(path));
+        Self {
+            dependencies: Dependencies::of(&file.path.with_file_name(""), builder),
+            file,
+            bounds: builder.bounds.clone(),
+            files: OnceLock::new(),
+            folder_for_helm: OnceLock::new(),
+        }
     }
 
     fn text_at(&self, key: &str) -> Option<&str> {
-        self.0.trees().first()?.text_at(key)
+        self.file.trees().first()?.text_at(key)
     }
 
     pub fn name(&self) -> &str {
         self.text_at("name").unwrap_or_default()
     }
 
+    pub fn folder(&self) -> &Path {
+        self.file.path.parent().unwrap_or(&self.file.path)
+    }
+
+    /// The folders of its `file://` dependencies, and of theirs.
+    pub fn local_dependencies(&self) -> impl Iterator<Item = &Path> {
+        self.dependencies.mounts.iter().skip(1).map(|mount| mount.folder.as_path())
+    }
+
+    fn files(&self) -> &ChartFiles {
+        self.files.get_or_init(|| ChartFiles::read(&self.dependencies.mounts, &self.bounds))
+    }
+
+    /// Its own `values.yaml`.
+    fn defaults(&self) -> Option<&Arc<SourceFile>> {
+        Some(&self.files().0.first()?.values.as_ref()?.file)
+    }
+
+    /// The layers that give it these values in place of its `values.yaml`. Helm drops a default that is set to null.
+    pub fn in_place_of_defaults(&self, mut layers: Vec<ValuesLayer>) -> Vec<ValuesLayer> {
+        let Some(defaults) = self.defaults() else { return layers };
+        if layers.first().is_some_and(|first| real_path(&first.file().path) == real_path(&defaults.path)) {
+            return layers.split_off(1);
+        }
+        let mut nulls = defaults.trees().first().cloned().unwrap_or_else(Tree::empty);
+        nulls.edit_values(&mut |_, value| {
+            if value.as_map().is_none() {
+                value.value = Value::Scalar(Scalar::Null, "null".into());
+            }
+        });
+        layers.insert(0, ValuesLayer::Inline(defaults.clone(), nulls));
+        layers
+    }
+
     /// Where it names the subchart whose values stand under `key`.
     fn dependency(&self, key: &str) -> Option<Span> {
-        let dependencies = self.0.trees().first()?.get("dependencies")?.items().iter();
+        let dependencies = self.file.trees().first()?.list("dependencies").iter();
         let mut names = dependencies.filter_map(|dependency| dependency.get("alias").or(dependency.get("name")));
         names.find(|name| name.as_text() == Some(key)).map(|name| name.span)
     }
 
     fn has_dependency(&self, name: &str) -> bool {
-        let dependencies = self.0.trees().first().and_then(|tree| tree.get("dependencies"));
-        let listed = dependencies.map_or(&[][..], Tree::items);
+        let listed: &[Tree] = self.file.trees().first().map_or(&[], |tree| tree.list("dependencies"));
         // A chart with `apiVersion: v1` lists its dependencies in `requirements.yaml`.
         listed.is_empty() || listed.iter().any(|dependency| dependency.text_at("name") == Some(name))
     }
@@ -87,45 +142,74 @@ impl Chart {
         self.text_at("type") != Some("library")
     }
 
-    pub fn build(self, options: &ReadOptions<'_>, render: &RenderOptions, bounds: &Bounds) -> Result<Build, Failure> {
-        let folder = folder_argument(&self.0.path);
-        let copy = confined::check_files(&folder, bounds)?;
-        let files = ChartFiles::read(&self.0.path, bounds);
-        confined::check_schemas(&files)?;
-
-        let folder = copy.as_ref().map_or(folder.as_path(), |copy| copy.path());
-        let mut args: Vec<OsString> = vec!["template".into(), folder.into()];
-        args.push(format!("--namespace={}", options.namespace).into());
-        // Name each release after its chart. With one release name, different charts' objects and labels would collide.
-        if label::is_dns_subdomain(self.name()) && self.name().len() <= MAX_RELEASE_NAME {
-            args.push(format!("--name-template={}", self.name()).into());
-        }
-        args.extend(render.overrides.arguments());
-        let cause_of = &|error: &str| failure::cause_of(error, &self, &files);
-        let text =
-            tool::run(&Call { program: "helm", args: &args, recipe: &self.0.path, timeout: render.timeout, cause_of })?;
-        Ok(self.with_output(text, files, options, &render.overrides))
+    /// Whether any of its templates has one of these words.
+    pub fn mentions(&self, words: &[&str]) -> bool {
+        let mut templates = self.files().0.iter().flat_map(|part| part.templates.values());
+        templates.any(|template| words.iter().any(|word| template.file.text.contains(word)))
     }
 
-    fn with_output(self, text: String, files: ChartFiles, options: &ReadOptions<'_>, overrides: &Overrides) -> Build {
-        let values_file = files.0.first().and_then(|chart| chart.values.as_ref()).map(|input| input.file.clone());
-        let own_files = [self.0.clone()].into_iter().chain(values_file).collect();
-        let chart_name = self.name().to_owned();
-        let inputs = Inputs { chart: self, values: Values::new(overrides, &files), files };
-        let unused = unused::find(&inputs, &text);
-        let mut output = ManifestFile::from_build(&inputs.chart.0.path, text, None, options);
-        output.source_map = Some(Box::new(inputs));
-        output.stands_apart = true;
-        Build { output, chart_name, own_files, unused }
+    /// Refuses a chart that Kustomize may not hand to Helm.
+    pub(super) fn check_in_place(&self) -> Result<(), Gap> {
+        self.dependencies.check()?;
+        confined::check_in_place(self.folder(), &self.bounds).map_err(Gap::outside)?;
+        confined::check_schemas(self.files()).map_err(Gap::outside)
+    }
+
+    /// Says where the values of a release's output are written.
+    pub(super) fn source_map(self: &Arc<Self>, release: &Release) -> Inputs {
+        Inputs { chart: self.clone(), values: Values::new(release, self.files()) }
+    }
+
+    pub fn build(self: &Arc<Self>, release: &Release, builder: &Builder) -> Result<ChartOutput, Gap> {
+        let recipe = &self.file.path;
+        builder.may_run(recipe)?;
+        self.dependencies.check()?;
+        let folder = self.folder_for_helm.get_or_init(|| {
+            confined::check_schemas(self.files()).map_err(Gap::outside)?;
+            confined::folder_for_helm(&self.dependencies.mounts, builder)
+        });
+
+        let mut args: Vec<OsString> = vec!["template".into(), folder.clone()?.into()];
+        args.push(format!("--namespace={}", release.namespace).into());
+        // With one release name, different charts' objects and labels would collide. Helm runs the name as a template,
+        // which can read the environment, so it must be a plain one.
+        let mut names = release.name.as_deref().into_iter().chain([self.name()]);
+        if let Some(name) = names.find(|name| label::is_dns_subdomain(name) && name.len() <= MAX_RELEASE_NAME) {
+            args.push(format!("--name-template={name}").into());
+        }
+        args.extend(release.arguments(recipe, builder)?);
+        args.push(format!("--api-versions={}", api_versions(&release.api_versions)).into());
+        args.extend(release.version.map(|version| format!("--kube-version={version}").into()));
+        let cause_of = &|error: &str| failure::cause_of(error, self, self.files());
+        let text = match builder.run(&Call { program: "helm", args: &args, recipe, cause_of }) {
+            Ok(text) => text,
+            Err(gap) if gap.reason == Reason::BuildFailed => {
+                return Err(release.broken_file().map_or(gap, Gap::failed));
+            }
+            Err(gap) => return Err(gap),
+        };
+
+        let inputs = self.source_map(release);
+        let uses = unused::find(&inputs, &text);
+        let source = SourceFile::made(recipe, text, Arc::new(inputs) as Arc<dyn SourceMap>);
+        Ok(ChartOutput { source, chart: self.clone(), release: release.clone(), uses })
     }
 }
 
-/// Whether a chart has printed a file of its `files` folder as it is.
-pub fn has_printed(output: &ManifestFile, file: &Path) -> bool {
-    let is_in = |output: Arc<SourceFile>| {
-        read_text(file).is_ok_and(|text| output.text.contains(text.trim_start_matches("---").trim()))
-    };
-    file.starts_with(output.path.with_file_name("files")) && output.source().is_some_and(is_in)
+impl ChartOutput {
+    fn owner_of_values(&self) -> Object {
+        ManifestFile::owner_of_values(&self.chart.file.path, self.chart.name(), &self.release.namespace)
+    }
+
+    fn values_files(&self) -> impl Iterator<Item = &Arc<SourceFile>> {
+        self.chart.defaults().into_iter().chain(self.release.files())
+    }
+
+    /// Whether the chart has printed a file of its `files` folder as it is.
+    pub fn has_printed(&self, file: &Path) -> bool {
+        let is_in_output = |text: String| self.source.text.contains(text.trim_start_matches("---").trim());
+        file.starts_with(self.chart.folder().join("files")) && read_text(file).is_ok_and(is_in_output)
+    }
 }
 
 /// Whether a file is in one of the own folders of a chart, as a subchart is.

@@ -11,7 +11,7 @@ use super::reach::is_placing;
 use super::template::{Reference, has_word, label_key, writes_key};
 use super::template_line::line_in_template;
 use crate::manifest::{Made, SourceMap, SourcePlace};
-use crate::syntax::{FieldPath, Scalar, Span, Step, Tree, Value};
+use crate::syntax::{Entry, FieldPath, Scalar, Span, Step, Tree, Value};
 use crate::templating::only;
 use crate::templating::same::is_same;
 
@@ -26,24 +26,46 @@ const MAX_COPIES: usize = 32;
 
 impl SourceMap for Inputs {
     fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
-        let Some((part, template)) = made.template.and_then(|source| self.files.template(source)) else {
-            return Some(SourcePlace::in_file(self.chart.0.clone()));
+        let Some((part, template)) = made.template.and_then(|source| self.chart.files().template(source)) else {
+            return Some(SourcePlace::in_file(self.chart.file.clone()));
         };
+        Some(self.origin_through(part, template, made, path))
+    }
+}
+
+impl Inputs {
+    /// For output that has lost Helm's comments, as in Kustomize. `None` if no one template can have made it.
+    pub fn origin_without_source(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
+        let kind = made.object.text_at("kind")?;
+        let makes_the_kind = |line: &str| line.starts_with("kind:") && has_word(line, kind);
+        let mut origins: Vec<SourcePlace> = Vec::new();
+        for part in &self.chart.files().0 {
+            let templates = part.templates.values().filter(|template| template.file.text.lines().any(makes_the_kind));
+            origins.extend(templates.map(|template| self.origin_through(part, template, made, path)));
+        }
+        if origins.iter().any(|origin| origin.depth.is_some()) {
+            origins.retain(|origin| origin.depth.is_some());
+            origins.dedup_by(|one, other| (&one.file.path, one.span) == (&other.file.path, other.span));
+        }
+        only(origins)
+    }
+
+    fn origin_through(&self, part: &Part, template: &Input, made: &Made<'_>, path: &FieldPath) -> SourcePlace {
         let search = made.judged.at(path).map(|rendered| Search { inputs: self, part, template, made, path, rendered });
         let written = search.and_then(|search| self.values.written(&search.run()?));
         if let Some(written) = written
             && let Some(file) = written.source.file()
         {
-            return Some(SourcePlace { file: file.clone(), span: Some(written.span), depth: Some(written.depth) });
+            return SourcePlace { file: file.clone(), span: Some(written.span), depth: Some(written.depth) };
         }
         if template.is_packed {
             let span = part.scope.first().and_then(|key| self.chart.dependency(key));
-            return Some(SourcePlace { span, ..SourcePlace::in_file(self.chart.0.clone()) });
+            return SourcePlace { span, ..SourcePlace::in_file(self.chart.file.clone()) };
         }
-        Some(SourcePlace {
+        SourcePlace {
             span: line_in_template(&template.file, made, path),
             ..SourcePlace::in_file(template.file.clone())
-        })
+        }
     }
 }
 
@@ -60,6 +82,34 @@ struct Search<'a> {
 impl Search<'_> {
     /// The path of the value.
     fn run(&self) -> Option<FieldPath> {
+        self.passed_on().or_else(|| self.by_value())
+    }
+
+    /// For a value that an app of apps hands to an Application: the one that stands under the same keys here.
+    fn passed_on(&self) -> Option<FieldPath> {
+        let steps = self.path.steps();
+        let start = steps.iter().position(|step| matches!(step.key(), Some("values" | "valuesObject")))? + 1;
+        let below = steps
+            .get(start..)
+            .filter(|below| !below.is_empty() && steps.first() == Some(&Step::Field("spec".into())))?;
+        let handed_over = self.made.judged.at(&steps.get(..start)?.to_vec().into())?;
+        let name = self.made.object.word("metadata.name")?;
+        let values = &self.inputs.values;
+
+        let candidates = values.like(self.rendered).filter(|copy| copy.steps().ends_with(below)).cloned().collect();
+        only(best(candidates, |copy| {
+            let top = FieldPath::from(copy.steps().strip_suffix(below).unwrap_or_default().to_vec());
+            let around = || top.ancestors().filter_map(|path| values.merged.at(&path));
+            let is_by_its_name = around().any(|map| map.text_at("name") == Some(name))
+                || top.steps().iter().any(|step| step.key() == Some(name));
+            let beside = values.merged.at(&top).map_or(&[][..], Tree::entries);
+            let is_shared = |entry: &&Entry| handed_over.get(&entry.key).is_some_and(|it| is_same(it, &entry.node));
+            let shared = beside.iter().filter(is_shared).count();
+            (is_by_its_name, shared == beside.len() || top.steps().is_empty(), shared)
+        }))
+    }
+
+    fn by_value(&self) -> Option<FieldPath> {
         let label_key = label_key(self.made, self.path);
         let is_hard_coded = label_key.is_some_and(|key| self.helpers_and_template().any(|text| has_word(text, key)));
         let is_scalar = matches!(self.rendered.value, Value::Scalar(..));

@@ -3,60 +3,72 @@
 use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::files::ChartFiles;
 use super::reach::{Rendered, pieces};
 use super::readers::Readers;
-use super::values::{Source, Values};
-use super::{Build, Inputs, Overrides};
+use super::values::{Source, Values, Written};
+use super::{ChartOutput, Inputs, Release};
 use crate::manifest::shapes::{has_shape_of, is_switched_off};
-use crate::manifest::{Manifest, ManifestFile, SourceFile};
+use crate::manifest::{Manifest, ManifestFile, SourceFile, SourcePlace};
 use crate::model::fields::AFFINITIES;
-use crate::model::{Kind, Object, ParseIssues, TypeMeta, UnusedValue, resembled};
-use crate::syntax::{FieldPath, Step, Tree, documents};
-use crate::templating::tool::Failure;
+use crate::model::{Object, ParseIssues, UnusedValue, resembled};
+use crate::syntax::{FieldPath, Span, Step, Tree};
 
 /// The most paths that are considered for the hint about where a chart reads a field.
 const MAX_PLACES: usize = 200;
 
-/// One unused field, and the file that it is reported in.
-pub struct Unused {
-    file: Arc<SourceFile>,
-    /// It is from `--values` or `--set`, which go to every chart.
-    is_for_all: bool,
-    value: UnusedValue,
+/// Whether one build has used a placement field of its values.
+pub struct ValueUse {
+    /// The path of a label or an element of the field.
+    piece: FieldPath,
+    /// Where that is written.
+    place: SourcePlace,
+    /// `None` if it is used.
+    unused: Option<UnusedValue>,
 }
 
-/// The unused fields of one build. `output` is what it rendered.
-pub fn find(Inputs { chart, files, values }: &Inputs, output: &str) -> Vec<Unused> {
+/// What became of each placement field that a person has set. `output` is what the build rendered.
+pub fn find(Inputs { chart, values }: &Inputs, output: &str) -> Vec<ValueUse> {
+    let files = chart.files();
     let rendered = LazyCell::new(|| Rendered::of(output));
     let readers = LazyCell::new(|| Readers::of(files));
     let silent_subcharts = LazyCell::new(|| silent_subcharts(files, output));
     let mut places: HashMap<&str, BTreeSet<String>> = HashMap::default();
-    let mut unused = Vec::new();
+    let mut uses = Vec::new();
     for (path, field, value) in placement_fields(values) {
-        for piece in pieces(field, &path, value).into_iter().filter(|piece| !rendered.has(piece)) {
+        for piece in pieces(field, &path, value) {
+            let Some(Written { source, span, .. }) = values.written(&piece.path) else { continue };
+            let place = match &source {
+                Source::User(file) | Source::Chart(file) => SourcePlace::at(file.clone(), span),
+                Source::Setting => SourcePlace::in_file(chart.file.clone()),
+                Source::Subchart(_) | Source::PackedSubchart => continue,
+            };
+            if rendered.has(&piece) {
+                uses.push(ValueUse { piece: piece.path, place, unused: None });
+                continue;
+            }
             let may_be_read = readers.may_read(&path);
             let is_off = is_for_an_absent_component(&path, values, &silent_subcharts);
-            let is_wanted_now = !(may_be_read && is_off);
-            let (file, is_for_all, is_a_setting) = match values.written(&piece.path).map(|written| written.source) {
-                Some(Source::User(file)) if is_wanted_now => (file, true, false),
-                Some(Source::Setting) if is_wanted_now => (chart.0.clone(), true, true),
+            let is_lost = match source {
                 // Defaults are there for every mode of a chart, so they are only wrong where no template reads them.
-                Some(Source::Chart(file)) if !may_be_read && !is_off => (file, false, false),
-                _ => continue,
+                Source::Chart(_) => !may_be_read && !is_off,
+                _ => !(may_be_read && is_off),
             };
-            let read_at =
-                nearest_first(&path, places.entry(field).or_insert_with(|| places_of(field, &readers, values)));
-            let value = UnusedValue { path, field, lost: piece.text, may_be_read, is_a_setting, read_at };
-            unused.push(Unused { file, is_for_all, value });
-            break;
+            let unused = is_lost.then(|| {
+                let all = places.entry(field).or_insert_with(|| places_of(field, &readers, values));
+                let read_at = nearest_first(&path, all);
+                let span = place.span.and(values.span_around(&piece.path, &path));
+                UnusedValue { path: path.clone(), field, lost: piece.text, may_be_read, span, read_at }
+            });
+            uses.push(ValueUse { piece: piece.path, place, unused });
         }
     }
-    unused
+    uses
 }
 
 /// The placement fields among the values, each with its correctly spelled name.
@@ -106,50 +118,86 @@ fn nearest_first(path: &FieldPath, places: &BTreeSet<String>) -> Vec<String> {
     others
 }
 
-/// A `ManifestFile` for each values file that has an unused or duplicate placement field.
+/// What tells a piece of a field from all others, whichever build has met it.
+#[derive(PartialEq, Eq, Hash)]
+enum PieceId {
+    Written(PathBuf, u32, u32),
+    /// `--set` goes to every chart.
+    Set(String),
+}
+
+/// For each build, the files that have its unused or duplicate placement fields.
 ///
-/// A value from `--values` or `--set` is unused only if every chart was built and none uses it.
-pub fn lost_values(builds: &[Result<Build, Failure>], overrides: &Overrides, namespace: &str) -> Vec<ManifestFile> {
-    let mut misses: HashMap<&FieldPath, usize> = HashMap::default();
-    for unused in builds.iter().flatten().flat_map(|build| &build.unused).filter(|unused| unused.is_for_all) {
-        *misses.entry(&unused.value.path).or_default() += 1;
-    }
+/// Several charts may share a values file. A field is unused only if none of them uses it, and none has failed:
+/// `failed` are the values of those that have.
+pub fn lost_values(builds: &[&ChartOutput], failed: &[&Release]) -> Vec<Vec<ManifestFile>> {
+    let is_any_unused = builds.iter().flat_map(|build| &build.uses).any(|it| it.unused.is_some());
+    let uses = |build: &ChartOutput| -> Vec<(PieceId, SourcePlace, Option<UnusedValue>)> {
+        build.uses.iter().filter(|_| is_any_unused).filter_map(ValueUse::as_written).collect()
+    };
+    let all: Vec<_> = builds.iter().map(|build| uses(build)).collect();
+    let used: HashSet<&PieceId> =
+        all.iter().flatten().filter(|(.., unused)| unused.is_none()).map(|(id, ..)| id).collect();
+    let in_doubt: HashSet<&Path> = failed.iter().flat_map(|release| release.files()).map(|file| &*file.path).collect();
+
+    let mut reported: HashSet<(&PieceId, &FieldPath)> = HashSet::default();
+    let mut checked: HashSet<&Path> = HashSet::default();
     let mut lost = Vec::new();
-    for (index, build) in builds.iter().flatten().enumerate() {
-        let is_first = index == 0;
-        let is_lost = |unused: &&Unused| {
-            !unused.is_for_all || (is_first && misses.get(&unused.value.path) == Some(&builds.len()))
-        };
-        let user_files = overrides.files.iter().filter(|_| is_first);
-        for file in build.own_files.iter().chain(user_files) {
-            let in_file = build.unused.iter().filter(is_lost).filter(|unused| Arc::ptr_eq(&unused.file, file));
-            lost.extend(as_file(
-                file,
-                in_file.map(|unused| unused.value.clone()).collect(),
-                &build.chart_name,
-                namespace,
-            ));
+    for (build, uses) in builds.iter().zip(&all) {
+        let owner = build.owner_of_values();
+        let mut files = Vec::new();
+        let mut last_field: Option<&FieldPath> = None;
+        for (id, place, unused) in uses {
+            let Some(unused) = unused else { continue };
+            let may_be_used = match id {
+                PieceId::Written(file, ..) => used.contains(id) || in_doubt.contains(file.as_path()),
+                PieceId::Set(_) => used.contains(id) || !failed.is_empty(),
+            };
+            if !may_be_used && reported.insert((id, &unused.path)) && last_field != Some(&unused.path) {
+                last_field = Some(&unused.path);
+                files.extend(unused_in(&place.file, unused.clone(), &owner));
+            }
         }
+        for file in build.values_files().filter(|file| checked.insert(&file.path)) {
+            files.extend(duplicates_in(file, &owner));
+        }
+        lost.push(files);
     }
     lost
 }
 
-fn as_file(
-    file: &Arc<SourceFile>,
-    mut unused: Vec<UnusedValue>,
-    chart_name: &str,
-    namespace: &str,
-) -> Option<ManifestFile> {
-    if unused.is_empty() && file.trees().iter().all(|tree| ParseIssues::of_values(tree, Vec::new()).is_empty()) {
-        return None;
+impl ValueUse {
+    /// With the places in the files that a person wrote. `None` if those cannot be found.
+    fn as_written(&self) -> Option<(PieceId, SourcePlace, Option<UnusedValue>)> {
+        let Some(span) = self.place.span else {
+            return Some((PieceId::Set(self.piece.to_string()), self.place.clone(), self.unused.clone()));
+        };
+        let written = |span: Span| SourcePlace::at(self.place.file.clone(), span).written();
+        let place = Some(written(span)).filter(|place| place.depth.is_some())?;
+        let start = place.span?.start;
+        let mut unused = self.unused.clone();
+        if let Some(UnusedValue { span: Some(span), .. }) = &mut unused {
+            let field =
+                Some(written(*span)).filter(|field| field.file.path == place.file.path && field.depth.is_some());
+            *span = field.unwrap_or(place.clone()).span?;
+        }
+        Some((PieceId::Written(place.file.path.clone(), start.line, start.column), place, unused))
     }
-    let type_meta = TypeMeta { kind: Kind::Custom, api_version: "helm.sh/v2".into(), kind_name: "Chart".into() };
-    let chart = Object { type_meta, ..Object::named(Kind::Custom, namespace, chart_name) };
+}
+
+fn unused_in(file: &Arc<SourceFile>, value: UnusedValue, owner: &Object) -> Option<ManifestFile> {
+    let (document, _) = file.document_at(value.span.unwrap_or(Span::START).start)?;
+    let issues = ParseIssues::of_values(&Tree::empty(), vec![value]);
+    Some(ManifestFile::holding(file.clone(), vec![Manifest::of_values(owner.clone(), document.clone(), issues)]))
+}
+
+fn duplicates_in(file: &Arc<SourceFile>, owner: &Object) -> Option<ManifestFile> {
     let mut manifests = Vec::new();
-    for (document, tree) in documents(&file.text).flatten() {
-        let is_here = |value: &mut UnusedValue| value.is_a_setting || tree.at(&value.path).is_some();
-        let issues = ParseIssues::of_values(&tree, unused.extract_if(.., is_here).collect());
-        manifests.push(Manifest::of_values(chart.clone(), document, issues));
+    for (document, tree) in file.documents() {
+        let issues = ParseIssues::of_values(tree, Vec::new());
+        if !issues.is_empty() {
+            manifests.push(Manifest::of_values(owner.clone(), document.clone(), issues));
+        }
     }
-    Some(ManifestFile::holding(file.clone(), manifests))
+    (!manifests.is_empty()).then(|| ManifestFile::holding(file.clone(), manifests))
 }

@@ -1,27 +1,16 @@
 //! The values of one build, merged as Helm merges them, and the file that each came from.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::Release;
 use super::files::ChartFiles;
 use super::template::without_actions;
-use crate::input::{FileError, STDIN};
-use crate::manifest::{Operation, SourceFile, split_unescaped};
+use crate::manifest::SourceFile;
 use crate::model::fields::SELECTING_FIELDS;
-use crate::syntax::{Entry, FieldPath, Scalar, Span, Step, SyntaxError, Tree, Value, documents};
+use crate::syntax::{Entry, FieldPath, Span, Step, Tree};
 use crate::templating::same::{fingerprint, is_same};
-
-/// What the user lays over the values of every chart.
-#[derive(Default)]
-pub struct Overrides {
-    /// Of `--values`. The last wins.
-    pub files: Vec<Arc<SourceFile>>,
-    /// Of `--set`.
-    settings: Vec<String>,
-}
 
 /// The values that the templates see.
 pub struct Values {
@@ -40,12 +29,12 @@ struct Layer {
 /// Who has set a value.
 #[derive(Clone)]
 pub enum Source {
-    /// A file of `--values`.
+    /// A release's values, or the object that holds them.
     User(Arc<SourceFile>),
     Chart(Arc<SourceFile>),
     Subchart(Arc<SourceFile>),
     PackedSubchart,
-    /// `--set`.
+    /// `--set` on the command line.
     Setting,
 }
 
@@ -57,57 +46,9 @@ pub struct Written {
     pub depth: usize,
 }
 
-impl Overrides {
-    /// Fails on a file that no chart could be built with.
-    pub fn read(files: &[PathBuf], settings: &[String]) -> Result<Self, FileError> {
-        let files = files.iter().map(|path| read_values_file(path)).collect::<Result<_, _>>()?;
-        Ok(Self { files, settings: settings.to_vec() })
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.settings.is_empty()
-    }
-
-    /// The flags for `helm template`.
-    pub(super) fn arguments(&self) -> Vec<OsString> {
-        let mut args: Vec<OsString> = Vec::new();
-        for file in &self.files {
-            // Helm would take some names for URLs, and reads the flag as a line of CSV.
-            let path = Path::new(".").join(&file.path);
-            let text = path.to_string_lossy();
-            let is_plain = !text.contains([',', '"', '\n']);
-            args.push("--values".into());
-            args.push(if is_plain { path.clone().into() } else { format!("\"{}\"", text.replace('"', "\"\"")).into() });
-        }
-        args.extend(self.settings.iter().map(|setting| format!("--set={setting}").into()));
-        args
-    }
-}
-
-fn read_values_file(path: &Path) -> Result<Arc<SourceFile>, FileError> {
-    if path == Path::new(STDIN) || (path.exists() && !path.is_file()) {
-        return Err(FileError::new(path, "--values needs a plain file, since both Berth and Helm read it"));
-    }
-    let file = SourceFile::read(path)?;
-    for document in documents(&file.text) {
-        let (_, tree) = document.map_err(|error| FileError::at(path, error))?;
-        if tree.as_map().is_none() {
-            let cause = format!("values must be a map, but this is {}", tree.describe_type());
-            return Err(FileError::at(path, SyntaxError::new(tree.span.start, cause)));
-        }
-    }
-    Ok(file)
-}
-
 impl Values {
-    pub fn new(overrides: &Overrides, files: &ChartFiles) -> Self {
-        let mut layers: Vec<Layer> = Vec::new();
-        for setting in overrides.settings.iter().flat_map(|text| split_unescaped(text, ',')).rev() {
-            layers.extend(tree_of_setting(setting).map(|tree| Layer { tree, source: Source::Setting }));
-        }
-        for file in overrides.files.iter().rev() {
-            layers.extend(layers_of(file, &[], &Source::User(file.clone())));
-        }
+    pub fn new(release: &Release, files: &ChartFiles) -> Self {
+        let mut layers: Vec<Layer> = release.layers().map(|(tree, source)| Layer { tree, source }).collect();
         for part in &files.0 {
             let Some(input) = &part.values else { continue };
             let source = match (input.is_packed, part.scope.is_empty()) {
@@ -118,17 +59,18 @@ impl Values {
             layers.extend(layers_of(&input.file, &part.scope, &source));
         }
         let trees: Vec<&Tree> = layers.iter().map(|layer| &layer.tree).collect();
-        Self {
-            merged: merged(&trees).unwrap_or(Tree::of_entries(Vec::new(), Span::START)),
-            layers,
-            by_fingerprint: OnceLock::new(),
-        }
+        Self { merged: Tree::merged(&trees).unwrap_or_else(Tree::empty), layers, by_fingerprint: OnceLock::new() }
     }
 
     /// The topmost layer that has a value.
     pub fn written(&self, path: &FieldPath) -> Option<Written> {
         let (depth, layer) = self.layers.iter().enumerate().find(|(_, layer)| layer.tree.at(path).is_some())?;
         Some(Written { source: layer.source.clone(), span: layer.tree.locate(path), depth })
+    }
+
+    /// Where the layer that has the value at `inner` has the one at `around`.
+    pub fn span_around(&self, inner: &FieldPath, around: &FieldPath) -> Option<Span> {
+        Some(self.layers.iter().find(|layer| layer.tree.at(inner).is_some())?.tree.locate(around))
     }
 
     /// The paths of the merged values that equal this one.
@@ -182,18 +124,10 @@ fn walk_from<'v>(value: &'v Tree, trail: &mut Vec<Step>, visit: &mut impl FnMut(
     }
 }
 
-/// One layer for each document of a file, the last first, nested under the keys of `scope`.
+/// Each document of a file, the last first, as a layer below the keys of `scope`.
 fn layers_of(file: &SourceFile, scope: &[String], source: &Source) -> Vec<Layer> {
     let mut layers = Vec::new();
-    for mut tree in file.trees().iter().rev().cloned() {
-        // Some charts take placement fields as strings, to run them through `tpl`.
-        tree.edit_values(&mut |key, value| {
-            if SELECTING_FIELDS.contains(&key)
-                && let Some(parsed) = value.as_text().and_then(|text| value.embedded_as(&without_actions(text)))
-            {
-                *value = parsed;
-            }
-        });
+    for mut tree in file.trees().iter().rev().map(with_fields_parsed) {
         for key in scope.iter().rev() {
             tree = Tree::of_entries(vec![Entry::new(key, Span::START, tree)], Span::START);
         }
@@ -202,32 +136,15 @@ fn layers_of(file: &SourceFile, scope: &[String], source: &Source) -> Vec<Layer>
     layers
 }
 
-fn tree_of_setting(setting: &str) -> Option<Tree> {
-    let (name, text) = setting.split_once('=')?;
-    let scalar = match text {
-        "null" => Scalar::Null,
-        "false" => Scalar::Bool(false),
-        _ => Scalar::Text,
-    };
-    let value = Tree { value: Value::Scalar(scalar, text.into()), span: Span::START };
-    Some(Operation::of_setting(name, value, Span::START)?.into_tree())
-}
-
-/// Takes what each layer has at one place, the topmost first. Maps merge, a null deletes, and anything else replaces.
-fn merged(layers: &[&Tree]) -> Option<Tree> {
-    let top = layers.first().filter(|top| !top.is_null())?;
-    if top.as_map().is_none() {
-        return Some((*top).clone());
-    }
-    let maps: Vec<&Tree> = layers.iter().copied().take_while(|layer| layer.as_map().is_some()).collect();
-    let mut entries = Vec::new();
-    for (depth, map) in maps.iter().enumerate() {
-        for Entry { key, key_span, .. } in map.entries() {
-            if maps.iter().take(depth).all(|above| above.get(key).is_none()) {
-                let values: Vec<&Tree> = maps.iter().filter_map(|map| map.get(key)).collect();
-                entries.extend(merged(&values).map(|value| Entry::new(key, *key_span, value)));
-            }
+/// Some charts take placement fields as strings, to run them through `tpl`.
+pub(super) fn with_fields_parsed(values: &Tree) -> Tree {
+    let mut values = values.clone();
+    values.edit_values(&mut |key, value| {
+        if SELECTING_FIELDS.contains(&key)
+            && let Some(parsed) = value.as_text().and_then(|text| value.embedded_as(&without_actions(text)))
+        {
+            *value = parsed;
         }
-    }
-    Some(Tree::of_entries(entries, top.span))
+    });
+    values
 }

@@ -1,48 +1,41 @@
-//! What one kustomization names: its bases, components, resources and patches.
+//! What one kustomization names: its bases, components, resources, charts and patches.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use crate::input::{Bounds, FileError, KUSTOMIZATION_NAMES};
-use crate::manifest::{Operation, SourceFile, normalized};
+use super::charts::Inflated;
+use super::confined::Reach;
+use crate::input::{kustomization_in, resolved};
+use crate::manifest::{Operation, SourceFile};
 use crate::model::api_group;
-use crate::syntax::{Entry, FieldPath, SyntaxError, Tree};
-use crate::text::quoted;
+use crate::syntax::{Entry, FieldPath, Tree};
+use crate::templating::{Builder, Gap};
 
 /// The lists of patches, in the order in which Kustomize applies them.
-const PATCH_LISTS: [&str; 3] = ["patchesStrategicMerge", "patches", "patchesJson6902"];
+pub(super) const PATCH_LISTS: [&str; 3] = ["patchesStrategicMerge", "patches", "patchesJson6902"];
+/// The lists of the configurations of plugins.
+pub(super) const PLUGIN_LISTS: [&str; 3] = ["generators", "transformers", "validators"];
 /// The other lists that name files or folders.
-const INPUT_LISTS: [&str; 9] = [
-    "resources",
-    "bases",
-    "components",
-    "crds",
-    "generators",
-    "transformers",
-    "validators",
-    "configurations",
-    "replacements",
-];
+const INPUT_LISTS: [&str; 6] = ["resources", "bases", "components", "crds", "configurations", "replacements"];
+/// In the target of a patch that stands for a generator: the name before its hash.
+pub(super) const GENERATED_FROM: &str = "generatedFrom";
 
-/// A position among all the kustomizations of a run.
-pub type LayerId = usize;
-
-/// One kustomization or component.
-#[derive(Default)]
+/// One kustomization or component, or the changes that a deployer makes on top.
 pub struct Layer {
     pub file: Arc<SourceFile>,
+    /// Its names are relative to this.
+    pub(super) folder: PathBuf,
+    pub(super) tree: Tree,
     /// The kustomizations of the folders that it names.
     pub base_files: Vec<PathBuf>,
     pub component_files: Vec<PathBuf>,
-    /// The layers of `base_files` and `component_files`, once they have been read.
-    pub bases: Vec<LayerId>,
-    pub components: Vec<LayerId>,
     /// The files that it names.
     pub inputs: Vec<PathBuf>,
-    /// Set if it names anything that may not be read. None of its inputs is then followed.
-    pub outside_input: Option<FileError>,
+    pub(super) charts: Vec<Inflated>,
+    /// Why it must not be built. If it names anything that may not be read, none of its inputs is followed.
+    pub(super) reach: Result<Reach, Gap>,
     /// These are only read if there is a finding to trace.
-    resources: OnceLock<Vec<Arc<SourceFile>>>,
+    pub(super) resources: OnceLock<Vec<Arc<SourceFile>>>,
     patches: OnceLock<Vec<Patch>>,
 }
 
@@ -58,41 +51,59 @@ pub struct Patch {
 }
 
 impl Layer {
+    /// A layer that names nothing yet.
+    pub(super) fn new(file: Arc<SourceFile>, folder: PathBuf, tree: Tree) -> Self {
+        Self {
+            file,
+            folder,
+            tree,
+            base_files: Vec::new(),
+            component_files: Vec::new(),
+            inputs: Vec::new(),
+            charts: Vec::new(),
+            reach: Ok(Reach::default()),
+            resources: OnceLock::new(),
+            patches: OnceLock::new(),
+        }
+    }
+
     /// `None` if the file is something else, as Flux's own `Kustomization` often is. The tool reports a broken one.
-    pub fn read(path: &Path, bounds: &Bounds) -> Option<Self> {
-        let mut layer = Self { file: SourceFile::read(path).ok()?, ..Self::default() };
-        if layer.text_at("apiVersion").is_some_and(|version| api_group(version) != "kustomize.config.k8s.io") {
+    pub fn read(path: &Path, builder: &Builder) -> Option<Self> {
+        let file = builder.source(path).ok()?;
+        let tree = file.trees().first().cloned().unwrap_or_else(Tree::empty);
+        if tree.text_at("apiVersion").is_some_and(|version| api_group(version) != "kustomize.config.k8s.io") {
             return None;
         }
-        layer.outside_input = layer.find_outside_input(bounds);
-        if layer.outside_input.is_some() {
+        let mut layer = Self::new(file, path.with_file_name(""), tree);
+        layer.reach = Reach::of(&layer, builder);
+        if layer.reach.is_err() {
             return Some(layer);
         }
-        layer.base_files = layer.kustomizations_in(&["resources", "bases", "generators", "transformers", "validators"]);
+        layer.base_files = layer.kustomizations_in(&[&["resources", "bases"][..], &PLUGIN_LISTS].concat());
         layer.component_files = layer.kustomizations_in(&["components"]);
-        layer.inputs = layer.paths_in(&all_lists()).filter(|path| path.is_file()).collect();
+        let generated_from = layer.generator_files().map(|(.., path)| path);
+        let mut inputs: Vec<PathBuf> = layer.paths_in(&all_lists()).chain(generated_from).collect();
+        match Inflated::all_of(&layer, builder) {
+            Ok(charts) => layer.charts = charts,
+            Err(gap) => layer.reach = Err(gap),
+        }
+        inputs.extend(layer.charts.iter().flat_map(|chart| chart.release.files()).map(|file| file.path.clone()));
+        inputs.retain(|path| path.is_file());
+        layer.inputs = inputs;
         Some(layer)
     }
 
     pub fn text_at(&self, key: &str) -> Option<&str> {
-        self.file.trees().first()?.text_at(key)
-    }
-
-    fn list(&self, key: &str) -> &[Tree] {
-        self.file.trees().first().and_then(|tree| tree.get(key)).map_or(&[], Tree::items)
+        self.tree.text_at(key)
     }
 
     pub fn is_component(&self) -> bool {
         self.text_at("kind") == Some("Component")
     }
 
-    pub fn included(&self) -> impl Iterator<Item = LayerId> {
-        self.bases.iter().chain(&self.components).copied()
-    }
-
     /// The strings in some lists that name a file, a folder or a URL.
-    fn names_in(&self, lists: &[&str]) -> impl Iterator<Item = &Tree> {
-        let names = lists.iter().flat_map(|key| self.list(key)).map(|item| item.get("path").unwrap_or(item));
+    pub(super) fn names_in(&self, lists: &[&str]) -> impl Iterator<Item = &Tree> {
+        let names = lists.iter().flat_map(|key| self.tree.list(key)).map(|item| item.get("path").unwrap_or(item));
         names.filter(|name| name.as_text().is_some_and(|text| !text.contains('\n')))
     }
 
@@ -100,17 +111,12 @@ impl Layer {
         self.names_in(lists).filter_map(Tree::as_text).map(|name| self.path_of(name))
     }
 
-    /// Resolves a name against the kustomization's folder. Removes `..`, unless a symlink makes that lead elsewhere.
-    fn path_of(&self, name: &str) -> PathBuf {
-        let joined = self.file.path.with_file_name("").join(name);
-        let plain = normalized(&joined);
-        if Path::new(".").join(&plain).canonicalize().ok() == joined.canonicalize().ok() { plain } else { joined }
+    pub(super) fn path_of(&self, name: &str) -> PathBuf {
+        resolved(&self.folder, name)
     }
 
     fn kustomizations_in(&self, lists: &[&str]) -> Vec<PathBuf> {
-        let in_folder =
-            |folder: PathBuf| KUSTOMIZATION_NAMES.iter().map(|name| folder.join(name)).find(|file| file.is_file());
-        self.paths_in(lists).filter_map(in_folder).collect()
+        self.paths_in(lists).filter_map(|folder| kustomization_in(&folder)).collect()
     }
 
     /// The first name of a file or folder that passes a test, with its line.
@@ -119,32 +125,20 @@ impl Layer {
         names.into_iter().find_map(|name| Some((name.as_text().filter(|text| test(text))?, name.span.start.line)))
     }
 
-    /// Kustomize keeps files to the kustomization's folder, but takes a base from anywhere.
-    fn find_outside_input(&self, bounds: &Bounds) -> Option<FileError> {
-        let is_outside = |name: &str| {
-            let path = self.file.path.with_file_name("").join(name);
-            let mut reached = KUSTOMIZATION_NAMES.iter().map(|file| path.join(file)).chain([path.clone()]);
-            reached.any(|path| !bounds.allow_reference(&path))
-        };
-        let (name, line) = self.input_called(is_outside)?;
-        let cause = format!(
-            "{} is outside the repository and the named paths, so it is not read; name that folder too",
-            quoted(name)
-        );
-        Some(FileError { line: Some(line), ..FileError::new(&self.file.path, cause) })
+    /// The values files that it puts into ConfigMaps, each with its generator and its key.
+    fn generator_files(&self) -> impl Iterator<Item = (&Tree, &str, PathBuf)> {
+        self.tree.list("configMapGenerator").iter().flat_map(move |generator| {
+            generator.list("files").iter().filter_map(Tree::as_text).filter_map(move |entry| {
+                let (key, name) = entry.split_once('=').or_else(|| Some((entry.rsplit('/').next()?, entry)))?;
+                (key.starts_with("values") || key == "config.yaml").then(|| (generator, key, self.path_of(name)))
+            })
+        })
     }
 
-    /// The first thing that Kustomize would fetch.
-    pub fn remote_input(&self) -> Option<FileError> {
-        let lists = all_lists();
-        let is_remote = |name: &str| looks_remote(name) && !self.path_of(name).exists();
-        let remote = self.names_in(&lists).find(|name| name.as_text().is_some_and(is_remote))?;
-        let cause = format!(
-            "{} is remote, and Berth fetches nothing; keep a copy in the repository, or run \
-             `kustomize build FOLDER | berth validate -`",
-            quoted(remote.as_text()?)
-        );
-        Some(FileError::at(&self.file.path, SyntaxError::new(remote.span.start, cause)))
+    /// Whether a chart or a generator of its own may make such an object.
+    pub fn may_generate(&self, kind: &str, name: &str) -> bool {
+        let mut stems = self.tree.list("configMapGenerator").iter().filter_map(|generator| generator.word("name"));
+        !self.charts.is_empty() || (kind == "ConfigMap" && stems.any(|stem| is_generated_from(name, stem)))
     }
 
     /// The files of its own objects.
@@ -155,18 +149,21 @@ impl Layer {
     /// In the order in which they are applied.
     pub fn patches(&self) -> &[Patch] {
         self.patches.get_or_init(|| {
-            let entries = PATCH_LISTS.iter().flat_map(|key| self.list(key));
-            let mut patches: Vec<Patch> = entries.flat_map(|entry| self.patches_of(entry)).collect();
-            patches.extend(self.list("replicas").iter().filter_map(|entry| self.patch_of_replicas(entry)));
+            let generated =
+                self.generator_files().filter_map(|(generator, key, path)| generated(generator, key, &path));
+            let entries = PATCH_LISTS.iter().flat_map(|key| self.tree.list(key));
+            let mut patches: Vec<Patch> = generated.chain(entries.flat_map(|entry| self.patches_of(entry))).collect();
+            patches.extend(self.tree.list("replicas").iter().filter_map(|entry| self.patch_of_replicas(entry)));
             patches
         })
     }
 
     fn patches_of(&self, entry: &Tree) -> Vec<Patch> {
-        let written = entry.get("path").or(entry.get("patch")).unwrap_or(entry);
-        let (file, documents) = match written.embedded() {
-            Some(inline) => (self.file.clone(), vec![inline]),
-            None => match written.as_text().and_then(|name| read_file(&self.path_of(name))) {
+        let written = entry.field("patch").or(entry.get("path")).unwrap_or(entry);
+        let (file, documents) = match (written.embedded(), written.as_text()) {
+            (Some(inline), _) => (self.file.clone(), vec![inline]),
+            (None, None) => (self.file.clone(), vec![written.clone()]),
+            (None, Some(name)) => match read_file(&self.path_of(name)) {
                 Some(file) => (file.clone(), file.trees().to_vec()),
                 None => return Vec::new(),
             },
@@ -198,19 +195,28 @@ impl Layer {
     }
 }
 
-fn all_lists() -> Vec<&'static str> {
-    INPUT_LISTS.into_iter().chain(PATCH_LISTS).collect()
+/// A file that a generator puts into a ConfigMap, as a patch of that ConfigMap.
+fn generated(generator: &Tree, key: &str, path: &Path) -> Option<Patch> {
+    let file = read_file(path)?;
+    let values = file.trees().first()?.clone();
+    let span = values.span;
+    let map = |key: &str, value: Tree| Tree::of_entries(vec![Entry::new(key, span, value)], span);
+    let target = map(GENERATED_FROM, generator.get("name")?.clone());
+    Some(Patch { tree: map("data", map(key, values)), file, pointer: None, target })
+}
+
+/// Whether a generator with the name `stem` may have made an object: it adds a hash of ten characters.
+pub(super) fn is_generated_from(name: &str, stem: &str) -> bool {
+    name.strip_prefix(stem).is_some_and(|hash| hash.is_empty() || (hash.len() == 11 && hash.starts_with('-')))
+}
+
+pub(super) fn all_lists() -> Vec<&'static str> {
+    [&INPUT_LISTS[..], &PLUGIN_LISTS, &PATCH_LISTS].concat()
 }
 
 /// Reads only regular files, since a pipe or a device could block.
 fn read_file(path: &Path) -> Option<Arc<SourceFile>> {
     if path.is_file() { SourceFile::read(path).ok() } else { None }
-}
-
-/// A URL, or one of the short forms that git takes.
-fn looks_remote(name: &str) -> bool {
-    let first = name.split(['/', ':']).next().unwrap_or(name);
-    !name.contains(' ') && (name.contains("://") || first.eq_ignore_ascii_case("github.com") || first.contains('@'))
 }
 
 /// A strategic-merge patch without a `target` is for the object that it names.

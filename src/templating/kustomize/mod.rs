@@ -1,5 +1,8 @@
-//! Finds the kustomizations that no other includes, and builds them.
+//! Builds a kustomization, and keeps what it takes to trace the output.
 
+mod changes;
+mod charts;
+mod confined;
 mod failure;
 mod layer;
 mod origin;
@@ -7,161 +10,169 @@ mod origin;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+pub use changes::{Changes, Resource};
+use foldhash::HashMap;
+pub(super) use layer::Layer;
 pub use origin::written_object;
 
-use self::layer::{Layer, LayerId};
-use super::folder_argument;
-use super::tool::{self, Call, Failure};
-use crate::input::Bounds;
-use crate::manifest::{ManifestFile, ReadOptions};
+use self::confined::Reach;
+use super::helm::api_versions;
+use super::tool::Call;
+use super::{Builder, Chart, Gap, Reason, Release, path_argument};
+use crate::input::{FileError, is_encrypted, real_path};
+use crate::manifest::SourceFile;
+use crate::model::Version;
 
-/// The kustomizations under the paths of a run, and all that they include.
-pub struct Kustomizations {
-    layers: Arc<[Layer]>,
-    /// How many of `layers`, from the start, were found under the paths. The rest are only included.
-    found: usize,
-    /// By the real path of their file.
-    ids: HashMap<PathBuf, LayerId>,
+/// A position among the members of an overlay.
+type LayerId = usize;
+const TOP: LayerId = 0;
+
+/// A kustomization with all that it includes.
+pub struct Overlay {
+    /// The one that is built comes first.
+    members: Vec<Member>,
+    /// A finding that cannot be traced points at this file.
+    home: Arc<SourceFile>,
+    /// The top layer is a deployer's changes, and no kustomization of the repository.
+    has_changes: bool,
 }
 
-/// A kustomization that is built by itself.
-#[derive(Clone)]
-pub struct Root {
-    layers: Arc<[Layer]>,
-    id: LayerId,
-    /// Itself, and all that it includes.
-    members: Vec<LayerId>,
-    stands_apart: bool,
+struct Member {
+    layer: Arc<Layer>,
+    bases: Vec<LayerId>,
+    components: Vec<LayerId>,
 }
 
-impl Kustomizations {
-    /// `files` are those with a kustomization's file name.
-    pub fn load(files: &[&Path], bounds: &Bounds) -> Self {
-        let mut layers: Vec<Layer> = Vec::new();
-        let mut ids: HashMap<PathBuf, LayerId> = HashMap::default();
-        for file in files {
-            id_of(file, bounds, &mut layers, &mut ids);
+impl Builder {
+    /// `None` for some other file of a kustomization's name.
+    pub fn overlay(&self, file: &Path) -> Option<Overlay> {
+        Some(Overlay::from_top(self.layer(file)?, self))
+    }
+
+    /// A deployer's changes on top of some resources.
+    pub fn overlay_with(&self, changes: Changes, resources: &[Resource]) -> Overlay {
+        let mut overlay = Overlay::from_top(Arc::new(changes.into_layer(resources)), self);
+        match resources {
+            [Resource::Kustomization(file)] => overlay.home = self.source(file).unwrap_or(overlay.home),
+            [Resource::Text(output)] if output.made_by.is_some() => overlay.home = output.clone(),
+            _ => {}
         }
-        let found = layers.len();
-        let mut next = 0;
-        while let Some(Layer { base_files, component_files, .. }) = layers.get(next) {
-            let [bases, components] = [base_files.clone(), component_files.clone()]
-                .map(|files| files.iter().filter_map(|file| id_of(file, bounds, &mut layers, &mut ids)).collect());
-            layers[next].bases = bases;
-            layers[next].components = components;
+        Overlay { has_changes: true, ..overlay }
+    }
+
+    fn layer(&self, file: &Path) -> Option<Arc<Layer>> {
+        let real = real_path(&file.with_file_name(""))?.join(file.file_name()?);
+        self.layers.get(real, || Layer::read(file, self).map(Arc::new))
+    }
+}
+
+impl Overlay {
+    fn from_top(top: Arc<Layer>, builder: &Builder) -> Self {
+        let home = top.file.clone();
+        let mut ids: HashMap<*const Layer, LayerId> = [(Arc::as_ptr(&top), TOP)].into_iter().collect();
+        let mut members = vec![Member { layer: top, bases: Vec::new(), components: Vec::new() }];
+        let mut next = TOP;
+        while let Some(layer) = members.get(next).map(|member| member.layer.clone()) {
+            let mut id_of = |file: &PathBuf| {
+                let layer = builder.layer(file)?;
+                Some(*ids.entry(Arc::as_ptr(&layer)).or_insert_with(|| {
+                    members.push(Member { layer, bases: Vec::new(), components: Vec::new() });
+                    members.len() - 1
+                }))
+            };
+            let bases = layer.base_files.iter().filter_map(&mut id_of).collect();
+            let components = layer.component_files.iter().filter_map(&mut id_of).collect();
+            members[next] = Member { layer, bases, components };
             next += 1;
         }
-        Self { layers: layers.into(), found, ids }
+        Self { members, home, has_changes: false }
     }
 
-    /// Whether a file is one of the loaded kustomizations.
-    pub fn has(&self, file: &Path) -> bool {
-        file.canonicalize().is_ok_and(|file| self.ids.contains_key(&file))
-    }
-
-    /// The kustomizations that no other includes, and one from each cycle, so that Kustomize can report the cycle.
-    pub fn roots(&self) -> Vec<Root> {
-        let included: HashSet<LayerId> = self.layers.iter().flat_map(Layer::included).collect();
-        let (inner, outer): (Vec<LayerId>, Vec<LayerId>) = (0..self.found).partition(|id| included.contains(id));
-        let mut roots: Vec<Root> = Vec::new();
-        let mut uses: HashMap<LayerId, usize> = HashMap::default();
-        for id in outer.into_iter().chain(inner) {
-            // A component is a change to whatever includes it, and nothing by itself.
-            if uses.contains_key(&id) || self.layers[id].is_component() {
-                continue;
-            }
-            let members = self.members_of(id);
-            for member in &members {
-                *uses.entry(*member).or_default() += 1;
-            }
-            roots.push(Root { layers: self.layers.clone(), id, members, stands_apart: false });
-        }
-        let is_shared_base = |id: &LayerId| !self.layers[*id].is_component() && uses.get(id) > Some(&1);
-        for root in &mut roots {
-            root.stands_apart = root.members.iter().any(is_shared_base);
-        }
-        roots
-    }
-
-    fn members_of(&self, root: LayerId) -> Vec<LayerId> {
-        let mut members = vec![root];
-        let mut seen: HashSet<LayerId> = [root].into_iter().collect();
-        let mut next = 0;
-        while let Some(member) = members.get(next).copied() {
-            members.extend(self.layers[member].included().filter(|id| seen.insert(*id)));
-            next += 1;
-        }
-        members
-    }
-}
-
-/// Reads a kustomization unless it is known already. `None` for some other file of that name.
-fn id_of(
-    file: &Path,
-    bounds: &Bounds,
-    layers: &mut Vec<Layer>,
-    ids: &mut HashMap<PathBuf, LayerId>,
-) -> Option<LayerId> {
-    let real = file.canonicalize().ok()?;
-    if let Some(id) = ids.get(&real) {
-        return Some(*id);
-    }
-    let id = layers.len();
-    layers.push(Layer::read(file, bounds)?);
-    ids.insert(real, id);
-    Some(id)
-}
-
-impl Root {
+    /// Its kustomization, or the nearest thing to one.
     pub fn file(&self) -> &Path {
-        &self.layers[self.id].file.path
+        &self.home.path
     }
 
-    fn members(&self) -> impl Iterator<Item = &Layer> {
-        self.members.iter().map(|id| &self.layers[*id])
+    fn layers(&self) -> impl Iterator<Item = &Layer> {
+        self.members.iter().map(|member| &*member.layer)
     }
 
-    /// The manifests and patches that go into it.
+    /// A component is a change to whatever includes it, and nothing by itself.
+    pub fn is_component(&self) -> bool {
+        self.members[TOP].layer.is_component()
+    }
+
+    /// The kustomizations that it is made of, its own first, each with whether it is a component.
+    pub fn kustomizations(&self) -> impl Iterator<Item = (&Path, bool)> {
+        self.layers().skip(usize::from(self.has_changes)).map(|layer| (layer.file.path.as_path(), layer.is_component()))
+    }
+
+    /// The manifests, patches and values files that go into it.
     pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
-        self.members().flat_map(|layer| &layer.inputs)
+        self.layers().flat_map(|layer| &layer.inputs)
     }
 
-    /// `namespace` is the one that a kustomization further up sets.
-    pub fn build(
-        &self,
-        namespace: Option<&str>,
-        options: &ReadOptions<'_>,
-        timeout: Duration,
-    ) -> Result<ManifestFile, Failure> {
-        if let Some(error) =
-            self.members().find_map(|layer| layer.outside_input.clone().or_else(|| layer.remote_input()))
-        {
-            return Err(error.into());
-        }
-        let mut file = ManifestFile::from_build(self.file(), self.run_tool(timeout)?, namespace, options);
-        file.source_map = Some(Box::new(self.clone()));
-        file.stands_apart = self.stands_apart;
-        Ok(file)
+    /// Its `helmCharts`.
+    pub fn charts(&self) -> impl Iterator<Item = (&Arc<Chart>, &Release)> {
+        self.layers().flat_map(|layer| &layer.charts).map(|inflated| (&inflated.chart, &inflated.release))
     }
 
-    fn run_tool(&self, timeout: Duration) -> Result<String, Failure> {
+    /// What Kustomize prints. `version` is the cluster's.
+    pub fn build(&self, version: Option<Version>, builder: &Builder) -> Result<String, Gap> {
+        builder.may_run(self.file())?;
+        let flags = self.flags(version)?;
+        let top = &self.members[TOP].layer;
+        let folder = if self.has_changes { changes::write(top, builder)? } else { path_argument(&top.folder) };
         let run = |program: &'static str, verb: &str| {
-            let args: [OsString; 2] = [verb.into(), folder_argument(self.file()).into()];
-            let cause_of = &|error: &str| failure::cause_of(error, self);
-            tool::run(&Call { program, args: &args, recipe: self.file(), timeout, cause_of })
+            let args: Vec<OsString> = [verb.into(), folder.clone().into()].into_iter().chain(flags.clone()).collect();
+            builder.run(&Call {
+                program,
+                args: &args,
+                recipe: self.file(),
+                cause_of: &|error| failure::cause_of(error, self),
+            })
         };
-        match run("kustomize", "build") {
-            Err(mut failure) if failure.missing_tool.is_some() => match run("kubectl", "kustomize") {
-                Err(Failure { missing_tool: Some(_), .. }) => {
-                    failure.error.message += ", and neither is `kubectl`";
-                    Err(failure)
-                }
-                result => result,
+        let output = match run("kustomize", "build") {
+            Err(gap) if gap.reason == Reason::ToolMissing => match run("kubectl", "kustomize") {
+                // The first gap may be for lack of Helm.
+                Err(Gap { reason: Reason::ToolMissing, .. }) => Err(gap),
+                output => output,
             },
-            result => result,
+            output => output,
+        };
+        output.map_err(|gap| self.encrypted_input(builder).filter(|_| gap.reason == Reason::BuildFailed).unwrap_or(gap))
+    }
+
+    /// Lifts a restriction only if the build needs that, and if it is safe.
+    fn flags(&self, version: Option<Version>) -> Result<Vec<OsString>, Gap> {
+        let mut reaches: Vec<Reach> = Vec::new();
+        for layer in self.layers() {
+            reaches.push(layer.reach.clone()?);
+            confined::check_local(layer)?;
         }
+        let mut flags: Vec<String> = Vec::new();
+        if reaches.iter().any(|reach| reach.is_unchecked) {
+            return Ok(Vec::new());
+        }
+        if reaches.iter().any(|reach| reach.leaves_its_folder) {
+            flags.push("--load-restrictor=LoadRestrictionsNone".into());
+        }
+        if self.charts().next().is_some() && !reaches.iter().any(|reach| reach.has_plugins) {
+            let mut others: Vec<String> = Vec::new();
+            for (chart, release) in self.charts() {
+                chart.check_in_place()?;
+                others.extend(release.api_versions.iter().cloned());
+            }
+            flags.push("--enable-helm".into());
+            flags.extend(api_versions(&others).split(',').map(|served| format!("--helm-api-versions={served}")));
+            flags.extend(version.map(|version| format!("--helm-kube-version={version}")));
+        }
+        Ok(flags.into_iter().map(OsString::from).collect())
+    }
+
+    fn encrypted_input(&self, builder: &Builder) -> Option<Gap> {
+        let input = self.inputs().find(|input| builder.source(input).is_ok_and(|source| is_encrypted(&source.text)))?;
+        Some(Gap::note(Reason::ValuesMissing, FileError::new(input, "the file is encrypted"), ""))
     }
 }

@@ -4,11 +4,12 @@
 
 use std::sync::Arc;
 
-use super::Root;
-use super::layer::{Layer, LayerId, Patch};
+use super::layer::{GENERATED_FROM, Layer, Patch, is_generated_from};
+use super::{LayerId, Overlay, TOP};
 use crate::manifest::{Made, SourceFile, SourceMap, SourcePlace};
 use crate::model::{list_items, template_objects};
 use crate::syntax::{FieldPath, Step, Tree};
+use crate::templating::only;
 use crate::templating::same::find_same;
 
 /// Kustomize refuses circles, so this only guards the stack.
@@ -52,14 +53,14 @@ impl<'a> Name<'a> {
     }
 }
 
-impl SourceMap for Root {
+impl SourceMap for Overlay {
     fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         let traced = Name::of(made.object).and_then(|name| self.trace(name, made, path));
-        Some(traced.unwrap_or_else(|| SourcePlace::in_file(self.layers[self.id].file.clone())))
+        Some(traced.unwrap_or_else(|| SourcePlace::in_file(self.home.clone())))
     }
 }
 
-impl Root {
+impl Overlay {
     fn trace(&self, name: Name<'_>, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         let lineage = self.lineage(name);
         let mut inputs: Vec<(Applies, &Arc<SourceFile>, &Tree)> = Vec::new();
@@ -80,6 +81,10 @@ impl Root {
         if !is_no_value && let Some(patch) = last_change_inside(&lineage, name, made, path) {
             return Some(SourcePlace { file: patch.file.clone(), span: Some(patch.tree.span), depth: Some(0) });
         }
+        if lineage.base.is_none() {
+            let charts = lineage.layers.iter().flat_map(|layer| &layer.charts);
+            return only(charts.filter_map(|chart| chart.source_map().origin_without_source(made, path)));
+        }
         // A missing field, or a finding about a whole spec, is best fixed in the base.
         let (file, base) = lineage.base.filter(|_| is_no_value)?;
         Some(SourcePlace {
@@ -91,19 +96,23 @@ impl Root {
 
     /// The object's lineage. It has a base only if exactly one base object matches.
     fn lineage<'a>(&'a self, name: Name<'a>) -> Lineage<'a> {
-        let mut found = self.lineages(self.id, name, 0);
+        let mut found = self.lineages(TOP, name, 0);
+        if found.iter().any(|lineage| lineage.base.is_some()) {
+            found.retain(|lineage| lineage.base.is_some());
+        }
         if found.len() > 1 {
             found.retain(|lineage| lineage.namespace() == name.namespace);
         }
         match found.pop() {
             Some(only) if found.is_empty() => only,
-            _ => Lineage { layers: self.with_components(self.id, 0), names: vec![name.name], base: None },
+            _ => Lineage { layers: self.layers_at(&self.with_components(TOP, 0)), names: vec![name.name], base: None },
         }
     }
 
     /// The ways in which a layer may have made an object of this name.
     fn lineages<'a>(&'a self, id: LayerId, mut name: Name<'a>, depth: usize) -> Vec<Lineage<'a>> {
-        let layers = self.with_components(id, depth);
+        let ids = self.with_components(id, depth);
+        let layers = self.layers_at(&ids);
         let mut names = vec![name.name];
         for layer in layers.iter().filter(|_| name.kind != "Namespace") {
             let text = |key: &str| layer.text_at(key).unwrap_or_default();
@@ -119,7 +128,11 @@ impl Root {
                 found.push(Lineage { layers: layers.clone(), names: names.clone(), base: Some((file, object)) });
             }
         }
-        for base in layers.iter().flat_map(|layer| &layer.bases) {
+        // What a chart or a generator makes is in no file.
+        if found.is_empty() && layers.iter().any(|layer| layer.may_generate(name.kind, name.name)) {
+            found.push(Lineage { layers: layers.clone(), names: names.clone(), base: None });
+        }
+        for base in ids.iter().flat_map(|id| &self.members[*id].bases) {
             for inner in self.lineages(*base, name, depth + 1) {
                 let layers = [layers.as_slice(), &inner.layers].concat();
                 found.push(Lineage { layers, names: [names.as_slice(), &inner.names].concat(), base: inner.base });
@@ -129,13 +142,16 @@ impl Root {
     }
 
     /// A layer and its components, the last to be applied first.
-    fn with_components(&self, id: LayerId, depth: usize) -> Vec<&Layer> {
+    fn with_components(&self, id: LayerId, depth: usize) -> Vec<LayerId> {
         if depth > MAX_DEPTH {
             return Vec::new();
         }
-        let layer = &self.layers[id];
-        let components = layer.components.iter().rev().flat_map(|id| self.with_components(*id, depth + 1));
-        [layer].into_iter().chain(components).collect()
+        let components = self.members[id].components.iter().rev().flat_map(|id| self.with_components(*id, depth + 1));
+        [id].into_iter().chain(components).collect()
+    }
+
+    fn layers_at(&self, ids: &[LayerId]) -> Vec<&Layer> {
+        ids.iter().map(|id| &*self.members[*id].layer).collect()
     }
 }
 
@@ -197,5 +213,10 @@ fn applies(target: &Tree, object: Name<'_>, names: &[&str]) -> Applies {
     let by_namespace = by_text("namespace", object.namespace.as_slice()).max(Applies::Maybe);
     let has_selector = target.get("labelSelector").or(target.get("annotationSelector")).is_some();
     let by_selector = if has_selector { Applies::Maybe } else { Applies::Yes };
+    // A generator adds a hash to the name.
+    let is_generated_as = |stem: &str| names.iter().any(|name| is_generated_from(name, stem));
+    if target.text_at(GENERATED_FROM).is_some_and(|stem| !is_generated_as(stem)) {
+        return Applies::No;
+    }
     by_text("kind", &[object.kind]).min(by_text("name", names)).min(by_namespace).min(by_selector)
 }

@@ -1,0 +1,127 @@
+//! The Applications that an ApplicationSet makes.
+
+use std::cell::Cell;
+
+use foldhash::HashMap;
+use serde_json::Value;
+
+use super::argo;
+use super::deployer::{Deployer, Written};
+use super::generators::generate;
+use super::parameters::{Parameters, UNKNOWN, is_a_name, lookup, replace_actions};
+use super::target::{Target, What};
+use crate::syntax::{Entry, Tree};
+use crate::templating::{Gap, Reason};
+use crate::text::Str;
+
+const PATCH: &str = "templatePatch";
+
+pub fn targets(deployer: Deployer<'_>) -> Vec<Target> {
+    let Some(spec) = deployer.object.tree.field("spec") else { return Vec::new() };
+    let mut targets = Vec::new();
+    for generator in spec.list("generators") {
+        match applications(deployer, spec, generator) {
+            Ok(applications) => targets.extend(applications.into_iter().flat_map(|made| targets_of(deployer, made))),
+            Err(gap) => targets.push(deployer.unbuildable(gap)),
+        }
+    }
+    targets
+}
+
+fn targets_of(deployer: Deployer<'_>, (tree, is_guessed): (Tree, bool)) -> Vec<Target> {
+    let application = Written { tree, ..deployer.object.clone() };
+    let mut targets = argo::targets(Deployer { object: &application, ..deployer }, "spec.template.spec");
+    for target in &mut targets {
+        target.name = target.name.take().map(|name| if name.contains(UNKNOWN) { deployer.name().into() } else { name });
+    }
+    // If its path does not exist, Argo CD has no such cluster.
+    let is_for_no_cluster =
+        |target: &Target| matches!(&target.what, What::Unbuildable(gap, _) if gap.reason == Reason::PathMissing);
+    targets.retain(|target| !(is_guessed && is_for_no_cluster(target)));
+    targets
+}
+
+/// Each Application with its positions in the set, and whether it is only guessed.
+fn applications(deployer: Deployer<'_>, spec: &Tree, generator: &Tree) -> Result<Vec<(Tree, bool)>, Gap> {
+    let own_template = generator.entries().iter().find_map(|entry| entry.node.field("template"));
+    let layers: Vec<&Tree> = own_template.into_iter().chain(spec.field("template")).collect();
+    let Some(template) = Tree::merged(&layers).map(|template| what_matters(&template, spec)) else {
+        return Ok(Vec::new());
+    };
+    let all: Vec<Parameters> = generate(deployer, generator, 0)?;
+    let printed = if spec.is_on("goTemplate") { run_go_templates(deployer, &template, &all)? } else { Vec::new() };
+
+    let mut applications = Vec::new();
+    for (index, Parameters { values, is_guessed }) in all.iter().enumerate() {
+        let value_of =
+            |name: &str| lookup(values, name).or_else(|| (*is_guessed && is_a_name(name)).then(|| UNKNOWN.into()));
+        let mut application = template.clone();
+        application.edit_texts(&mut |text| {
+            *text = match printed.get(index).and_then(|printed| printed.get(text)) {
+                Some(printed) => printed.replace("<no value>", UNKNOWN).into(),
+                None => replace_actions(text, value_of).into(),
+            }
+        });
+        let patch = application.field(PATCH).and_then(Tree::embedded);
+        let patched = patch.and_then(|patch| Tree::merged(&[&patch, &application]));
+        applications.push((patched.unwrap_or(application), *is_guessed));
+    }
+    Ok(applications)
+}
+
+/// The parts of a template that decide what is deployed, with the set's patch beside them.
+fn what_matters(template: &Tree, spec: &Tree) -> Tree {
+    let part = |key: &str, kept: &[&str]| {
+        let Entry { key_span, node, .. } = template.as_map()?.entry(key)?;
+        let entries = node.entries().iter().filter(|entry| kept.contains(&entry.key.as_str())).cloned().collect();
+        Some(Entry::new(key, *key_span, Tree::of_entries(entries, node.span)))
+    };
+    let patch = spec.as_map().and_then(|spec| spec.entry(PATCH)).cloned();
+    let entries = [part("metadata", &["name"]), part("spec", &["source", "sources", "destination"]), patch];
+    Tree::of_entries(entries.into_iter().flatten().collect(), template.span)
+}
+
+/// For each set of parameters, what becomes of the texts that do more than name one.
+fn run_go_templates(
+    deployer: Deployer<'_>,
+    template: &Tree,
+    all: &[Parameters],
+) -> Result<Vec<HashMap<Str, String>>, Gap> {
+    let mut texts: Vec<Str> = Vec::new();
+    template.clone().edit_texts(&mut |text| {
+        let does_more = Cell::new(false);
+        replace_actions(text, |action| {
+            does_more.set(does_more.get() || !(action.starts_with('.') && is_a_name(action)));
+            None
+        });
+        texts.extend(does_more.get().then(|| text.clone()));
+    });
+    if texts.is_empty() || all.is_empty() {
+        return Ok(Vec::new());
+    }
+    let values: Vec<Value> = all.iter().map(|parameters| parameters.values.clone()).collect();
+    let for_helm: Vec<String> =
+        texts.iter().map(|text| replace_actions(text, |action| in_helms_words(action))).collect();
+    let for_helm: Vec<&str> = for_helm.iter().map(String::as_str).collect();
+    let printed = deployer.builder.run_go_templates(&for_helm, &values, &deployer.object.file.path).map_err(|gap| {
+        match gap.reason {
+            Reason::BuildFailed => {
+                Gap::note(Reason::UnknownGenerator, deployer.error(template, "Berth cannot run its Go template"), "")
+            }
+            _ => gap,
+        }
+    })?;
+    Ok(printed.into_iter().map(|printed| texts.iter().cloned().zip(printed).collect()).collect())
+}
+
+/// Argo CD's own `normalize` and `slugify` turn a text into a name. Helm lacks them.
+fn in_helms_words(action: &str) -> Option<String> {
+    const TO_A_NAME: &str = r#"lower | replace "_" "-" | replace "/" "-" | replace " " "-""#;
+    let function =
+        ["normalize", "slugify"].into_iter().find(|name| action.split([' ', '|']).any(|word| word == *name))?;
+    let piped = match action.strip_prefix(function) {
+        Some(argument) => format!("{argument} | {TO_A_NAME}"),
+        None => action.replace(function, TO_A_NAME),
+    };
+    Some(format!("{{{{{piped}}}}}"))
+}

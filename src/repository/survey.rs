@@ -1,0 +1,307 @@
+//! Builds the nodes and follows their deployers, a wave at a time, until nothing is left.
+
+use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::Query;
+use super::checkout::Checkout;
+use super::deployer::Deployer;
+use super::graph::{Built, Graph, Node, NodeId};
+use super::known::{Known, written};
+use super::scope::Scope;
+use super::target::{Leads, Outcome, Target, What};
+use crate::input::{FileError, display_name, real_path};
+use crate::manifest::{DeployerKind, Destination, ManifestFile, ManifestRole};
+use crate::model::Version;
+use crate::templating::{Builder, Gap};
+use crate::text::{Str, has_variable};
+
+/// Real repositories have three or four levels of apps of apps, and some thousand releases.
+const MAX_DEPTH: usize = 12;
+const MAX_NODES: usize = 20_000;
+
+/// All that is known of a repository so far.
+pub struct Survey<'a> {
+    pub query: &'a Query<'a>,
+    pub builder: &'a Builder,
+    pub scope: &'a Scope,
+    pub graph: Graph,
+    /// All that has been read or built.
+    pub files: Vec<ManifestFile>,
+    /// For each file, the node that it belongs to. `None` for a plain file without a deployer.
+    pub owners: Vec<Option<NodeId>>,
+    /// A limit that was reached.
+    pub refusal: Option<FileError>,
+    known: Known,
+    /// By the real path of their top.
+    checkouts: HashMap<PathBuf, Checkout>,
+    real_paths: HashMap<PathBuf, PathBuf>,
+    /// What each node may deploy.
+    leads: Vec<Leads>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(query: &'a Query<'a>, builder: &'a Builder, scope: &'a Scope) -> Self {
+        Self {
+            query,
+            builder,
+            scope,
+            graph: Graph::default(),
+            files: Vec::new(),
+            owners: Vec::new(),
+            refusal: None,
+            known: Known::default(),
+            checkouts: HashMap::default(),
+            real_paths: HashMap::default(),
+            leads: Vec::new(),
+        }
+    }
+
+    /// Many builds share their bases, and each look at the disk costs a call for every folder on the way.
+    fn real_paths(&mut self, paths: Vec<&Path>) -> Vec<PathBuf> {
+        let real = |path: &Path| {
+            self.real_paths.entry(path.into()).or_insert_with(|| real_path(path).unwrap_or_default()).clone()
+        };
+        paths.into_iter().map(real).collect()
+    }
+
+    fn clusters_of(&self, path: &Path) -> Vec<Str> {
+        self.query.project.map(|project| project.clusters_of(path)).unwrap_or_default()
+    }
+
+    /// A folder's path from the top of its repository, which is the same wherever the command runs.
+    fn name_of(&self, folder: &Path) -> Str {
+        let real = real_path(folder).unwrap_or_default();
+        let below = self.builder.bounds.top_of(&real).and_then(|top| real.strip_prefix(top).ok());
+        display_name(below.unwrap_or(folder)).into()
+    }
+
+    /// Adds files that were read as they stand. One that has a deployer becomes a root.
+    pub fn add_plain(&mut self, files: Vec<ManifestFile>, is_in_scope: bool) {
+        for mut file in files {
+            file.destination.clusters = self.clusters_of(&file.path);
+            let has_deployers = self.query.follows && !deployers_in(&file, 0).is_empty();
+            if !has_deployers {
+                self.add_file(file, None);
+                continue;
+            }
+            let position = self.files.len();
+            let node = Node {
+                is_root: true,
+                real: real_path(&file.path).unwrap_or_default(),
+                is_in_scope,
+                destination: Destination { site: Some(file.path.with_file_name("")), ..file.destination.clone() },
+                built: Some(Built { files: position..position + 1, ..Built::default() }),
+                deployers: deployers_in(&file, position),
+                ..Node::default()
+            };
+            self.add_file(file, Some(self.graph.nodes.len()));
+            self.graph.nodes.push(node);
+            self.leads.push(Leads::Anywhere);
+        }
+    }
+
+    fn add_file(&mut self, file: ManifestFile, owner: Option<NodeId>) {
+        self.known.add(self.files.len(), &file);
+        self.files.push(file);
+        self.owners.push(owner);
+    }
+
+    /// Adds a chart or a kustomization that was found.
+    pub fn add_root(&mut self, target: Target, recipe: &Path) {
+        let is_a_chart = matches!(target.what, What::Chart(..));
+        let environment: Option<Str> = (!is_a_chart).then(|| self.name_of(&target.path));
+        let clusters = self.clusters_of(&target.path);
+        let destination =
+            Destination { clusters, environment: environment.clone(), site: Some(recipe.into()), key: None };
+        self.add(target, Node { is_root: true, destination, environment, ..Node::default() });
+    }
+
+    /// Adds a release that the project declares.
+    pub fn add_declared(&mut self, target: Target, environment: Option<Str>) {
+        let clusters = target.cluster.clone().map_or_else(|| self.clusters_by_paths(&target), |name| vec![name]);
+        // The releases of one cluster are judged in a run of their own.
+        let site =
+            if clusters.is_empty() { target.path.join(format!("#{}", self.graph.nodes.len())) } else { "#".into() };
+        let environment = environment.or(target.cluster.clone());
+        let destination = Destination { clusters, environment: environment.clone(), site: Some(site), key: None };
+        self.add(target, Node { destination, environment, ..Node::default() });
+    }
+
+    fn clusters_by_paths(&self, target: &Target) -> Vec<Str> {
+        let paths = target.values_files().rev().chain([target.path.as_path()]);
+        paths.map(|path| self.clusters_of(path)).find(|clusters| !clusters.is_empty()).unwrap_or_default()
+    }
+
+    fn add_deployed(&mut self, mut target: Target, kind: DeployerKind, parent: NodeId) {
+        let real = real_path(&target.path).unwrap_or_default();
+        let is_the_same = |node: &Node| {
+            let is_alike = |other: &Target| other.name == target.name || !matches!(other.what, What::Chart(..));
+            !node.is_root && node.real == real && node.target.as_ref().is_some_and(is_alike)
+        };
+        let is_repeated = self.graph.chain(parent).any(|id| is_the_same(&self.graph.nodes[id]));
+        if is_repeated || self.query.excludes.matches(&target.path) {
+            return;
+        }
+        if self.graph.chain(parent).count() > MAX_DEPTH {
+            let cause = format!("deployers are nested deeper than the limit of {MAX_DEPTH} levels");
+            target.what = What::Unbuildable(Gap::failed(FileError::new(&target.path, cause)), None);
+        }
+        if let What::Chart(_, release, _) = &mut target.what {
+            self.query.overrides.lay_over(release);
+        }
+        let above = &self.graph.nodes[parent];
+        let clusters = self.clusters_below(above, &target);
+        let mut site = above.destination.site.clone().unwrap_or_default();
+        let mut environment = above.environment.clone();
+        match &target.cluster {
+            Some(name) if has_variable(name) => site.push(format!("#{}", self.graph.nodes.len())),
+            Some(name) => {
+                site.push(format!("#{}", name.replace('/', "-")));
+                environment = Some(name.clone());
+            }
+            // Flux keeps the entry points of a cluster in one folder.
+            None if above.target.is_none() && kind == DeployerKind::FluxKustomization => {
+                environment = Some(self.name_of(&site));
+            }
+            None => {}
+        }
+        let shown = environment.clone().or(target.name.clone());
+        let destination = Destination { clusters, environment: shown, site: Some(site), key: None };
+        let is_in_scope = above.is_in_scope;
+        self.add(target, Node { deployed_by: Some(parent), is_in_scope, destination, environment, ..Node::default() });
+    }
+
+    /// By the cluster that the deployer names, else by the target's paths, else where the deployer itself goes.
+    fn clusters_below(&self, above: &Node, target: &Target) -> Vec<Str> {
+        let named = self.query.project.zip(target.cluster.as_ref()).and_then(|(project, name)| project.cluster(name));
+        if let Some(cluster) = named {
+            return vec![cluster.name.clone()];
+        }
+        let inherited: &[Str] = if target.cluster.is_none() { &above.destination.clusters } else { &[] };
+        let own = self.clusters_by_paths(target);
+        let both: Vec<Str> = own.iter().filter(|name| inherited.contains(name)).cloned().collect();
+        [both, own, inherited.to_vec()].into_iter().find(|clusters| !clusters.is_empty()).unwrap_or_default()
+    }
+
+    fn add(&mut self, target: Target, mut node: Node) {
+        node.real = real_path(&target.path).unwrap_or_default();
+        node.parts = self.real_paths(target.parts());
+        // Its values are not known, but they are not the defaults.
+        if matches!(target.what, What::Unbuildable(..)) && node.real.is_dir() {
+            node.parts.push(node.real.clone());
+        }
+        node.is_in_scope |= self.scope.has_target(&target, &node.real);
+        if !node.is_root {
+            let site = node.destination.site.clone().unwrap_or_default();
+            node.destination.key = Some(site.join(format!("#{}", self.graph.nodes.len())));
+        }
+        self.leads.push(if self.query.follows { target.leads(self.builder) } else { Leads::Nowhere });
+        self.graph.nodes.push(Node { target: Some(target), ..node });
+    }
+
+    /// Builds and follows all that there is. A root waits for whatever might turn out to deploy it.
+    pub fn finish(&mut self) {
+        for turn in [Leads::Anywhere, Leads::ToCharts, Leads::Nowhere] {
+            loop {
+                self.graph.settle();
+                if !self.build_wave(turn) && !self.follow_wave() {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Says whether there was anything to build.
+    fn build_wave(&mut self, turn: Leads) -> bool {
+        let is_due = |(id, node): &(NodeId, &Node)| {
+            let leads = self.leads[*id];
+            node.built.is_none() && leads <= turn && (node.is_in_scope || self.scope.is_reached_by(leads))
+        };
+        let due = self.graph.alive().filter(is_due).filter_map(|(id, node)| {
+            let cluster = node.destination.clusters.first().map(Str::as_str);
+            let target = node.target.as_ref()?;
+            let needs_version = node.is_in_scope && !target.charts().is_empty();
+            Some((id, target, if needs_version { (self.query.version_of)(cluster) } else { None }))
+        });
+        let due: Vec<(NodeId, &Target, Option<Version>)> = due.collect();
+        let (builder, options) = (self.builder, &self.query.options);
+        let build =
+            |(id, target, version): (NodeId, &Target, Option<Version>)| (id, target.build(version, builder, options));
+        let outcomes: Vec<(NodeId, Outcome)> = due.into_par_iter().with_max_len(1).map(build).collect();
+        let has_built = !outcomes.is_empty();
+        for (id, outcome) in outcomes {
+            self.record(id, outcome);
+        }
+        has_built
+    }
+
+    fn record(&mut self, id: NodeId, Outcome { files, gap, chart_output }: Outcome) {
+        let start = self.files.len();
+        for mut file in files {
+            let node = &mut self.graph.nodes[id];
+            if self.query.follows {
+                node.deployers.extend(deployers_in(&file, self.files.len()));
+            }
+            let key = node.destination.key.as_ref().map(|key| key.join(self.files.len().to_string()));
+            file.destination = Destination { key, ..node.destination.clone() };
+            self.add_file(file, Some(id));
+        }
+        let target = self.graph.nodes[id].target.take();
+        let inputs = target.as_ref().filter(|_| gap.is_none()).map(|target| self.real_paths(target.inputs()));
+        let built = Built { files: start..self.files.len(), gap, chart_output, inputs: inputs.unwrap_or_default() };
+        let node = &mut self.graph.nodes[id];
+        node.target = target;
+        node.built = Some(built);
+    }
+
+    /// Says whether there was anything to follow. HelmReleases come last, since any build may hold their values.
+    fn follow_wave(&mut self) -> bool {
+        let is_a_release = |kind: DeployerKind| kind == DeployerKind::HelmRelease;
+        let ids: Vec<NodeId> =
+            self.graph.alive().filter(|(_, node)| !node.deployers.is_empty()).map(|(id, _)| id).collect();
+        let only_releases =
+            ids.iter().flat_map(|id| &self.graph.nodes[*id].deployers).all(|(kind, ..)| is_a_release(*kind));
+        for id in &ids {
+            let deployers = &mut self.graph.nodes[*id].deployers;
+            let due: Vec<_> = deployers.extract_if(.., |(kind, ..)| only_releases || !is_a_release(*kind)).collect();
+            for (kind, file, manifest) in due {
+                if self.graph.nodes.len() >= MAX_NODES {
+                    let cause = format!("the repository deploys more than the limit of {MAX_NODES} releases");
+                    self.refusal.get_or_insert_with(|| FileError::new(&self.files[file].path, cause));
+                    break;
+                }
+                for target in self.targets_of(kind, (file, manifest), *id) {
+                    self.add_deployed(target, kind, *id);
+                }
+            }
+        }
+        !ids.is_empty()
+    }
+
+    fn targets_of(&mut self, kind: DeployerKind, id: (usize, usize), node: NodeId) -> Vec<Target> {
+        let Some(object) = written(id, &self.files) else { return Vec::new() };
+        // Piped input is taken to be of the current folder.
+        let real = real_path(&object.file.path).or_else(|| real_path(Path::new("."))).unwrap_or_default();
+        let Some(top) = self.builder.bounds.top_of(&real) else { return Vec::new() };
+        let checkout = &*self.checkouts.entry(top.into()).or_insert_with(|| Checkout::at(top));
+        let counts = |file: usize| self.owners[file].is_none_or(|owner| self.graph.is_alive(owner));
+        let find = |kind: &str, namespace: &str, name: &str| {
+            self.known.find((kind, namespace, name), &self.files[id.0], &self.files, counts)
+        };
+        let given = self.graph.nodes[node].target.as_ref().and_then(|target| target.namespace.as_deref());
+        let namespace = object.tree.word("metadata.namespace").or(given).unwrap_or(self.query.options.namespace);
+        let (builder, excludes) = (self.builder, self.query.excludes);
+        Deployer { object: &object, namespace, checkout, builder, excludes, find: &find }.targets(kind)
+    }
+}
+
+/// `position` is that of the file among all.
+fn deployers_in(file: &ManifestFile, position: usize) -> Vec<(DeployerKind, usize, usize)> {
+    let applied = file.manifests.iter().enumerate().filter(|(_, manifest)| manifest.role == ManifestRole::Applied);
+    applied
+        .filter_map(|(index, manifest)| Some((DeployerKind::of(&manifest.object.type_meta)?, position, index)))
+        .collect()
+}

@@ -1,0 +1,187 @@
+//! A PodDisruptionBudget that selects no pod protects nothing.
+
+use crate::admission::Context;
+use crate::check::{Check, Missing, OffendingValue, Reporter, Rule, Topic};
+use crate::facts::workloads;
+use crate::model::{BudgetSpec, Kind, LabelSelector, LabelTest, Labels, Meta, Object};
+use crate::policy::Action;
+use crate::syntax::FieldPath;
+use crate::text::{Str, distance, has_variable, quoted};
+
+pub(super) const RULE: Rule = Rule {
+    id: "budget-no-effect",
+    summary: "a PodDisruptionBudget selects no pod",
+    topic: Topic::Mistake,
+    default: Action::Warn,
+    for_daemonsets: None,
+    follows: &[],
+    checks: &[Check::Budget(check)],
+    page: include_str!("budget_no_effect.md"),
+};
+
+/// Only so many of a namespace's workloads are searched for the one that was meant.
+const MAX_COMPARED: usize = 100;
+
+fn check(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
+    // Its workload may come next.
+    if cx.provenance.is_review() {
+        return;
+    }
+    let Some(selector) = &budget.selector else {
+        report
+            .violation(
+                OffendingValue::Object,
+                FieldPath::of("spec"),
+                "the budget has no `selector`, so it protects no pod",
+            )
+            .hint("select the labels of its workload's pods");
+        return;
+    };
+    let Meta { namespace, name, .. } = &cx.object.meta;
+    if selects_a_pod(cx, selector) {
+        return;
+    }
+    let mut all = workloads::known(namespace, &LabelSelector::default(), cx.facts);
+    all.sort_by_key(|workload| workload.meta.name != name);
+    all.truncate(MAX_COMPARED);
+    let is_unknown = |(key, test): (&str, LabelTest<'_>)| {
+        has_variable(key) || values_of(test).iter().any(|value| has_variable(value))
+    };
+    if has_variable(namespace) || selector.tests().any(is_unknown) {
+        return report.skip(Missing::Variable);
+    }
+    let has_a_namesake = all.first().is_some_and(|workload| workload.meta.name == name);
+    if !sees_all_pods(cx, has_a_namesake) {
+        return report.skip(Missing::Workload);
+    }
+
+    let message = format!("no pod in {} has {}, so the budget protects nothing", quoted(namespace), quoted(selector));
+    let hint = match meant(selector, &all, has_a_namesake) {
+        Some((workload, label)) => format!("the pods of {} have {}", workload.reference(), quoted(label)),
+        None => "select the labels of its workload's pods, or delete the budget".into(),
+    };
+    report.violation(OffendingValue::Object, FieldPath::of("spec.selector"), message).hint(hint);
+}
+
+/// A label that a controller or a variable has yet to set may have any value.
+fn selects_a_pod(cx: &Context<'_>, selector: &LabelSelector) -> bool {
+    let namespace = &cx.object.meta.namespace;
+    let may_match =
+        |workload: &&Object| workload.pods().any(|pod| selector.may_match(&workload.next_pod_labels(pod.labels)));
+    let may_come_to_match = |workload: &&Object| {
+        workload.pods().any(|pod| {
+            selector.tests().all(|(key, test)| match pod.labels.get(key) {
+                Some(value) => has_variable(value) || test.passes(Some(value)),
+                None => test.passes(None),
+            })
+        })
+    };
+    let has_unknown_labels = cx.facts.siblings.is_some_and(|(siblings, _)| siblings.has_unknown_labels);
+    workloads::known(namespace, selector, cx.facts).iter().any(may_match)
+        || cx.facts.cluster.pods.matching(namespace, selector, cx.facts.work).next().is_some()
+        || (has_unknown_labels
+            && workloads::known(namespace, &LabelSelector::default(), cx.facts).iter().any(may_come_to_match))
+}
+
+/// A workload with the budget's own name shows what it is for, even where an operator makes other pods.
+fn sees_all_pods(cx: &Context<'_>, has_a_namesake: bool) -> bool {
+    let namespace = cx.object.meta.namespace.as_str();
+    let is_in_the_cluster = cx.facts.knows(Kind::Pod) && cx.facts.stored(Kind::Namespace, "", namespace).is_some();
+    let Some((siblings, file)) = cx.facts.siblings else { return cx.facts.knows(Kind::Pod) };
+    let is_in_its_build = siblings.built_workloads.contains(&(file, namespace));
+    let is_as_written = !cx.provenance.document().gains_labels && !siblings.patched.contains(namespace);
+    is_as_written
+        && (is_in_its_build || is_in_the_cluster)
+        && (has_a_namesake || !siblings.operated.contains(namespace))
+}
+
+fn values_of<'t>(test: LabelTest<'t>) -> &'t [Str] {
+    if let LabelTest::In(values) = test { values } else { &[] }
+}
+
+/// The workload that fails the selector by the least, and the label that it has in place of the one that it fails.
+fn meant<'w>(selector: &LabelSelector, workloads: &[&'w Object], has_a_namesake: bool) -> Option<(&'w Object, String)> {
+    let compared = if has_a_namesake { workloads.get(..1)? } else { workloads };
+    let pods = compared.iter().flat_map(|workload| workload.pods().map(move |pod| (*workload, pod.labels)));
+    let misses = pods.filter_map(|(workload, labels)| Some((nearest_label(selector, labels)?, workload)));
+    let ((slips, label), workload) = misses.min_by_key(|((slips, _), _)| *slips)?;
+    (compared.len() == 1 || slips <= 2).then_some((workload, label))
+}
+
+/// For labels that fail just one test: the label that comes nearest to passing it, and by how many edits.
+fn nearest_label(selector: &LabelSelector, labels: &Labels) -> Option<(usize, String)> {
+    let mut failed = selector.tests().filter(|(key, test)| !test.passes(labels.get(key).map(Str::as_str)));
+    let (key, test) = failed.next()?;
+    let wanted = values_of(test).first().filter(|_| failed.next().is_none())?;
+    let related = labels.iter().filter(|(own_key, value)| *own_key == key || *value == wanted);
+    related
+        .map(|(own_key, value)| {
+            (distance(own_key, key).saturating_add(distance(value, wanted)), format!("{own_key}={value}"))
+        })
+        .min()
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::testing::{Scenario, alone, in_cluster, pod_with, workload};
+
+    const OPERATED: &str = "{apiVersion: example.com/v1, kind: Database, metadata: {name: db, namespace: shop}}";
+
+    fn budget(name: &str, selector: &str) -> String {
+        format!(
+            "{{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {{name: {name}, namespace: shop}},
+            spec: {{minAvailable: 1, selector: {selector}}}}}"
+        )
+    }
+
+    fn with_pods() -> Scenario {
+        in_cluster()
+            .with(&pod_with("name: p, labels: {role: db}", ""))
+            .with(&pod_with("name: q, labels: {role: db}", ""))
+    }
+
+    fn with_app() -> Scenario {
+        with_pods().beside(&workload("Deployment", "replicas: 2", ""))
+    }
+
+    #[test]
+    fn names_the_label_that_was_meant() {
+        assert_snapshot!(with_app().report(&budget("a", "{matchLabels: {apps: app}}")), @"
+        warn[budget-no-effect]: no pod in `shop` has `apps=app`, so the budget protects nothing
+        at spec.selector
+        help: the pods of Deployment shop/app have `app=app`
+        ");
+    }
+
+    #[test]
+    fn without_a_selector() {
+        assert_snapshot!(alone().report(&budget("a", "null")), @"
+        warn[budget-no-effect]: the budget has no `selector`, so it protects no pod
+        at spec
+        help: select the labels of its workload's pods
+        ");
+    }
+
+    #[test]
+    fn beside_an_operator_if_a_workload_has_its_name() {
+        let scenario = with_app().beside(OPERATED);
+        assert_eq!(scenario.verdicts(&budget("app", "{matchLabels: {app: other}}")), "warn:budget-no-effect");
+    }
+
+    #[rstest]
+    #[case::it_selects_a_template(with_app(), "{matchLabels: {app: app}}", "")]
+    #[case::it_selects_a_running_pod(with_app(), "{matchLabels: {role: db}}", "")]
+    #[case::a_label_that_a_controller_adds(with_app(), "{matchLabels: {pod-template-hash: abc}}", "")]
+    #[case::at_admission(with_pods().at_webhook(), "{matchLabels: {app: other}}", "")]
+    #[case::a_variable(with_app(), "{matchLabels: {app: '${APP}'}}", "skipped:Variable")]
+    #[case::an_operator_may_make_the_pods(with_app().beside(OPERATED), "{matchLabels: {app: db}}", "skipped:Workload")]
+    #[case::plain_files_may_not_be_all(
+        alone().beside(&workload("Deployment", "", "")), "{matchLabels: {app: other}}", "skipped:Workload"
+    )]
+    fn is_silent(#[case] scenario: Scenario, #[case] selector: &str, #[case] expected: &str) {
+        assert_eq!(scenario.verdicts(&budget("a", selector)), expected);
+    }
+}
