@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::screen::{Paragraph, Screen, Tone};
 use crate::input::{FileError, display_name};
 use crate::templating::{Build, BuildKind, Gap, Reason};
-use crate::text::{count, listed};
+use crate::text::{count, listed, printable};
 
 /// More failed builds of one cause than this are counted, unless the report is verbose.
 const MAX_LINES_OF_A_CAUSE: usize = 8;
@@ -76,18 +76,23 @@ impl Coverage {
                 lines[position].1.extend(name);
             }
             let shown = if screen.look.verbose { lines.len() } else { MAX_LINES_OF_A_CAUSE };
-            let mut paragraphs = vec![Paragraph::new("error:", Tone::Bad, format!(" {}", describe(reason, &gaps)))];
+            screen.closing(&[Paragraph::new("error:", Tone::Bad, format!(" {}", describe(reason, &gaps)))])?;
+            lines.sort();
             for (cause, names) in lines.iter_mut().take(shown) {
                 names.sort_unstable();
                 names.dedup();
                 let names = if names.is_empty() { String::new() } else { format!(" (for {})", listed(names.iter())) };
-                paragraphs.push(Paragraph::plain(format!("  {cause}{names}")));
+                // Not wrapped, so that it can be searched for.
+                screen.verbatim(&printable(&format!("  {cause}{names}")))?;
             }
             if lines.len() > shown {
-                paragraphs.push(Paragraph::plain(format!("  and {} more; --verbose lists all", lines.len() - shown)));
+                screen.verbatim(&format!("  and {} more; --verbose lists all", lines.len() - shown))?;
             }
-            paragraphs.extend(gaps.iter().filter_map(|(_, gap)| screen.help_once(gap.advice)));
-            screen.closing(&paragraphs)?;
+            for (_, gap) in &gaps {
+                if let Some(help) = screen.help_once(gap.advice) {
+                    screen.say(&help)?;
+                }
+            }
         }
         Ok(())
     }
@@ -129,10 +134,10 @@ fn describe(reason: Reason, gaps: &[NotJudged<'_>]) -> String {
         _ if are_all(BuildKind::Chart) => "chart",
         _ if are_all(BuildKind::Kustomization) => "kustomization",
         _ if are_all(BuildKind::Release) => "release",
-        _ => "build",
+        _ => "source",
     };
     let (of_one, of_many, rest) = match reason {
-        Reason::BuildFailed | Reason::Unreadable => ("fails", "fail", "to build"),
+        Reason::BuildFailed | Reason::Unreadable => ("does", "do", "not build"),
         Reason::DependenciesMissing => ("lacks", "lack", "dependencies"),
         Reason::RemoteBase => ("needs", "need", "a remote base or chart"),
         Reason::OutsideRepository => ("reads", "read", "outside the repository"),

@@ -15,7 +15,7 @@ impl Report {
         self.merge_rows(|row| Some((place_of(row)?, row.object.clone(), row.message.clone())));
     }
 
-    /// Also merges those of different objects. This comes after the baseline, which knows each object by itself.
+    /// Also merges those that one line gives to different objects. This comes after the baseline, which knows each object by itself.
     pub fn fold_objects(&mut self) {
         self.merge_rows(|row| {
             let own_name = format!("{}/{}", row.object.namespace, row.object.name);
@@ -29,8 +29,8 @@ impl Report {
         for row in std::mem::take(&mut self.rows) {
             let position = key_of(&row).map(|key| *positions.entry(key).or_insert(merged.len()));
             match position.and_then(|position| merged.get_mut(position)) {
-                // Each finding of one build stays, since a script or a baseline may count them.
-                Some(first) if first.origin != row.origin || first.cluster != row.cluster => {
+                // One object may have the same finding twice, and a baseline counts both.
+                Some(first) if (&first.origin, &first.cluster, &first.object) != (&row.origin, &row.cluster, &row.object) => {
                     first.environments.extend(row.environments);
                     first.also_in.extend((first.object != row.object).then_some(row.object));
                 }

@@ -41,7 +41,7 @@ pub struct Row {
     pub environments: Vec<Str>,
     /// Tells the file or the build of its object from all others.
     pub origin: PathBuf,
-    /// The objects of other builds that have the same finding at the same line.
+    /// The other objects that have the same finding at the same line.
     pub(super) also_in: Vec<Reference>,
 }
 

@@ -18,27 +18,33 @@ const PATCH: &str = "templatePatch";
 
 pub fn targets(deployer: Deployer<'_>) -> Vec<Target> {
     let Some(spec) = deployer.object.tree.field("spec") else { return Vec::new() };
-    let mut targets = Vec::new();
-    for generator in spec.list("generators") {
-        match applications(deployer, spec, generator) {
-            Ok(applications) => targets.extend(applications.into_iter().flat_map(|made| targets_of(deployer, made))),
-            Err(gap) => targets.push(deployer.unbuildable(gap)),
-        }
-    }
-    targets
+    let of_generator = |generator: &Tree| match applications(deployer, spec, generator) {
+        Ok(applications) => targets_of(deployer, applications),
+        Err(gap) => vec![deployer.unbuildable(gap)],
+    };
+    spec.list("generators").iter().flat_map(of_generator).collect()
 }
 
-fn targets_of(deployer: Deployer<'_>, (tree, is_guessed): (Tree, bool)) -> Vec<Target> {
-    let application = Written { tree, ..deployer.object.clone() };
-    let mut targets = argo::targets(Deployer { object: &application, ..deployer }, "spec.template.spec");
-    for target in &mut targets {
-        target.name = target.name.take().map(|name| if name.contains(UNKNOWN) { deployer.name().into() } else { name });
+fn targets_of(deployer: Deployer<'_>, applications: Vec<(Tree, bool)>) -> Vec<Target> {
+    let mut targets = Vec::new();
+    let mut without_a_folder = None;
+    for (tree, is_guessed) in applications {
+        let application = Written { tree, ..deployer.object.clone() };
+        for mut target in argo::targets(Deployer { object: &application, ..deployer }, "spec.template.spec") {
+            if target.name.as_ref().is_some_and(|name| name.contains(UNKNOWN)) {
+                target.name = Some(deployer.name().into());
+            }
+            // If a guessed cluster has no folder, this Argo CD does not have that cluster.
+            match &mut target.what {
+                What::Unbuildable(gap, None) if is_guessed && matches!(gap.reason, Reason::PathMissing | Reason::RemoteSource) => {
+                    gap.is_an_error = false;
+                    without_a_folder.get_or_insert(target);
+                }
+                _ => targets.push(target),
+            }
+        }
     }
-    // If its path does not exist, Argo CD has no such cluster.
-    let is_for_no_cluster =
-        |target: &Target| matches!(&target.what, What::Unbuildable(gap, _) if gap.reason == Reason::PathMissing);
-    targets.retain(|target| !(is_guessed && is_for_no_cluster(target)));
-    targets
+    if targets.is_empty() { without_a_folder.into_iter().collect() } else { targets }
 }
 
 /// Each Application with its positions in the set, and whether it is only guessed.

@@ -1,5 +1,6 @@
 //! Guesses the project file of a repository, for `berth init`.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use super::{Query, Sources, read_with};
 use crate::input::{
     CHART_FILE, ENV, FileError, FoundFile, display_name, find_files, matching, normalized, read_text, real_path,
 };
+use crate::input::Match;
 use crate::manifest::{SourceFile, map_in_order};
 use crate::project::{PROJECT_FILE, Project};
 use crate::syntax::FlowYaml;
@@ -114,7 +116,11 @@ fn is_for_openshift(file: &Path) -> bool {
 
 fn candidate(folder: &Path, builder: &Builder) -> Option<Candidate> {
     let chart = builder.chart(&folder.join(CHART_FILE));
-    let matches = |pattern: &'static str| Some((pattern, matching(folder, pattern, &builder.bounds).ok()?));
+    // A file that a template reads holds the values of some other chart.
+    let is_read = |file: &Match| file.path.file_name().and_then(OsStr::to_str).is_some_and(|name| chart.mentions(&[&format!("{name}\"")]));
+    let matches = |pattern: &'static str| {
+        Some((pattern, matching(folder, pattern, &builder.bounds).ok().filter(|files| !files.iter().all(is_read))?))
+    };
     let (pattern, files) = PATTERNS.into_iter().filter_map(matches).find(|(_, files)| !files.is_empty())?;
     let names = files.iter().filter_map(|file| file.environment.clone());
     let (for_all, environments): (Vec<String>, Vec<String>) = names.partition(|name| FOR_ALL.contains(&name.as_str()));

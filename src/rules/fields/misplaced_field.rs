@@ -17,13 +17,28 @@ pub(super) const RULE: Rule = Rule {
 };
 
 fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
-    for stray in &issues.stray_keys {
-        let violation = report.violation(OffendingValue::Key(stray.key.clone()), stray.path.clone(), message(stray));
+    for strays in issues.stray_keys.chunk_by(have_one_cause) {
+        let Some((stray, others)) = strays.split_first() else { continue };
+        let keys: Vec<OffendingValue> = strays.iter().map(|stray| OffendingValue::Key(stray.key.clone())).collect();
+        let violation = report.violation(keys, stray.path.clone(), message(stray));
         violation.hint(hint(stray));
         if let Some(neighbour) = &stray.empty_neighbour {
             violation.related(neighbour.clone(), "nothing is indented under this");
         }
+        if !others.is_empty() {
+            violation.notes.push(format!("the same goes for {}", listed(others.iter().map(|other| quoted(&other.key)))));
+        }
     }
+}
+
+/// A whole map in the wrong place is one mistake, however many keys it has. Each typo is one of its own.
+fn have_one_cause(one: &StrayKey, next: &StrayKey) -> bool {
+    let is_foreign = |stray: &StrayKey| match &stray.slip {
+        Slip::Unknown { fields } => !fields.iter().any(|field| is_typo_of(&stray.key, field)),
+        Slip::NotIndented { .. } => true,
+        Slip::Misspelled { .. } | Slip::Misplaced { .. } | Slip::OutsideValues { .. } => false,
+    };
+    one.parent == next.parent && one.empty_neighbour == next.empty_neighbour && is_foreign(one) && is_foreign(next)
 }
 
 fn message(stray: &StrayKey) -> String {
@@ -117,6 +132,22 @@ mod tests {
         deny[misplaced-field]: `nodeSelector` is not a field of `spec`, so Kubernetes ignores it
         at spec.nodeSelector
         help: move it to `spec.template.spec.nodeSelector`
+        ");
+    }
+
+    #[test]
+    fn what_is_inside_a_misplaced_field_is_not_reported_again() {
+        let manifest = workload("Deployment", "affinity: {podAntiAffinity: {}}", "");
+        assert_eq!(alone().only_finding(&manifest).field, "spec.affinity");
+    }
+
+    #[test]
+    fn a_foreign_map_is_one_mistake() {
+        assert_snapshot!(alone().report(&pod("affinity: {Chart: a, Files: b, Release: c}")), @"
+        deny[misplaced-field]: `Chart` is not a field of `spec.affinity`, so Kubernetes ignores it
+        at spec.affinity.Chart
+        note: the same goes for `Files` and `Release`
+        help: the fields here are `nodeAffinity`, `podAffinity` and `podAntiAffinity`
         ");
     }
 
