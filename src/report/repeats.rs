@@ -30,7 +30,9 @@ impl Report {
             let position = key_of(&row).map(|key| *positions.entry(key).or_insert(merged.len()));
             match position.and_then(|position| merged.get_mut(position)) {
                 // One object may have the same finding twice, and a baseline counts both.
-                Some(first) if (&first.origin, &first.cluster, &first.object) != (&row.origin, &row.cluster, &row.object) => {
+                Some(first)
+                    if (&first.origin, &first.cluster, &first.object) != (&row.origin, &row.cluster, &row.object) =>
+                {
                     first.environments.extend(row.environments);
                     first.also_in.extend((first.object != row.object).then_some(row.object));
                 }

@@ -36,7 +36,9 @@ fn targets_of(deployer: Deployer<'_>, applications: Vec<(Tree, bool)>) -> Vec<Ta
             }
             // If a guessed cluster has no folder, this Argo CD does not have that cluster.
             match &mut target.what {
-                What::Unbuildable(gap, None) if is_guessed && matches!(gap.reason, Reason::PathMissing | Reason::RemoteSource) => {
+                What::Unbuildable(gap, None)
+                    if is_guessed && matches!(gap.reason, Reason::PathMissing | Reason::RemoteSource) =>
+                {
                     gap.is_an_error = false;
                     without_a_folder.get_or_insert(target);
                 }

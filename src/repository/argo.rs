@@ -68,7 +68,11 @@ impl Source<'_> {
                 self.in_folder(&folder).unwrap_or_else(|gap| deployer.target(What::Unbuildable(gap, None), &folder))
             }
             Err(gap) => {
-                let release = tree.field("helm").or(tree.field("chart")).and_then(|_| self.release(None).ok()).map(|(release, _)| release);
+                let release = tree
+                    .field("helm")
+                    .or(tree.field("chart"))
+                    .and_then(|_| self.release(None).ok())
+                    .map(|(release, _)| release);
                 Target { what: What::Unbuildable(gap.clone(), release), ..deployer.unbuildable(gap) }
             }
         })

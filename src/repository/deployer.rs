@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::checkout::{Checkout, Ours};
 use super::target::{ObjectId, Target, What};
-use super::{application_set, argo, flux};
+use super::{application_set, argo, flux, helm_release};
 use crate::input::{
     CHART_FILE, Excludes, FileError, FoundFile, has_data_extension, is_encrypted, kustomization_in, matching,
     real_path, resolved,
@@ -41,8 +41,8 @@ impl Deployer<'_> {
         match kind {
             DeployerKind::Application => argo::targets(self, "spec"),
             DeployerKind::ApplicationSet => application_set::targets(self),
-            DeployerKind::HelmRelease => flux::of_release(self).into_iter().collect(),
-            DeployerKind::FluxKustomization => flux::of_kustomization(self).into_iter().collect(),
+            DeployerKind::HelmRelease => helm_release::target(self).into_iter().collect(),
+            DeployerKind::FluxKustomization => flux::target(self).into_iter().collect(),
         }
     }
 

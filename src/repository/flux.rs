@@ -1,19 +1,19 @@
-//! What a Flux Kustomization or HelmRelease deploys, as Flux's controllers would build it.
+//! What a Flux Kustomization deploys, as Flux's controllers would build it, and the sources that Flux reads.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::deployer::{Deployer, Written};
+use super::known::ARTIFACT_GENERATOR;
 use super::substitute::Variables;
 use super::target::{Target, What};
-use crate::input::{CHART_FILE, kustomization_in, matching, resolved};
-use crate::manifest::{SourceFile, is_all_objects};
+use crate::input::{kustomization_in, matching, normalized, resolved};
+use crate::manifest::is_all_objects;
 use crate::syntax::{Entry, Tree};
-use crate::templating::{Changes, Chart, Gap, Reason, Release, Resource, Setting, SettingKind, ValuesLayer};
-use crate::text::{has_variable, quoted};
+use crate::templating::{Changes, Gap, Resource};
 
 /// `None` for a patch of a Kustomization.
-pub fn of_kustomization(deployer: Deployer<'_>) -> Option<Target> {
+pub fn target(deployer: Deployer<'_>) -> Option<Target> {
     let spec = deployer.object.tree.field("spec")?;
     let top = Tree::of_text(".", spec.span);
     let folder = match folder_in(deployer, spec.field("sourceRef")?, spec.field("path").unwrap_or(&top)) {
@@ -26,12 +26,33 @@ pub fn of_kustomization(deployer: Deployer<'_>) -> Option<Target> {
 }
 
 /// The folder that a path names in a source. A bucket or an OCI artifact is often a copy of the repository.
-fn folder_in(deployer: Deployer<'_>, source: &Tree, path: &Tree) -> Result<PathBuf, Gap> {
+pub fn folder_in(deployer: Deployer<'_>, source: &Tree, path: &Tree) -> Result<PathBuf, Gap> {
+    if source.word("kind") == Some("ExternalArtifact") {
+        let name = path.as_written().unwrap_or_default();
+        let (source, name) = copied_from(deployer, source, name).ok_or_else(|| deployer.remote(path, name))?;
+        return folder_in(deployer, &source, &Tree::of_text(&name, path.span));
+    }
     let repository = if source.word("kind") == Some("GitRepository") { find(deployer, source) } else { None };
     deployer.folder(repository.as_ref().and_then(|repository| repository.tree.word("spec.url")), path)
 }
 
-fn find(deployer: Deployer<'_>, reference: &Tree) -> Option<Written> {
+/// The source and the folder from which an ArtifactGenerator copies a folder of its artifact, as a whole.
+fn copied_from(deployer: Deployer<'_>, artifact: &Tree, path: &str) -> Option<(Tree, String)> {
+    let name = artifact.word("name")?;
+    let generator =
+        (deployer.find)(ARTIFACT_GENERATOR, artifact.word("namespace").unwrap_or(deployer.namespace), name)?;
+    let artifact = generator.tree.list("spec.artifacts").iter().find(|artifact| artifact.word("name") == Some(name))?;
+    artifact.list("copy").iter().rev().find_map(|copy| {
+        let to = normalized(Path::new(copy.word("to")?.strip_prefix("@artifact")?.trim_start_matches('/')));
+        let below = normalized(Path::new(path)).strip_prefix(to).ok()?.to_owned();
+        let (alias, from) = copy.word("from")?.strip_prefix('@')?.strip_suffix("**")?.split_once('/')?;
+        let source = generator.tree.list("spec.sources").iter().find(|source| source.word("alias") == Some(alias))?;
+        (source.word("kind") != Some("ExternalArtifact"))
+            .then(|| (source.clone(), format!("{from}{}", below.display())))
+    })
+}
+
+pub fn find(deployer: Deployer<'_>, reference: &Tree) -> Option<Written> {
     let namespace = reference.word("namespace").unwrap_or(deployer.namespace);
     (deployer.find)(reference.word("kind")?, namespace, reference.word("name")?)
 }
@@ -116,111 +137,7 @@ fn variables(deployer: Deployer<'_>, post_build: &Tree) -> Variables {
 }
 
 /// A Secret is never read, since its values could end up in a finding.
-fn config_map(deployer: Deployer<'_>, reference: &Tree) -> Option<Written> {
+pub fn config_map(deployer: Deployer<'_>, reference: &Tree) -> Option<Written> {
     let found = if reference.word("kind") == Some("ConfigMap") { find(deployer, reference) } else { None };
     found.filter(|map| map.tree.field("sops").is_none())
-}
-
-/// `None` for a patch of a HelmRelease.
-pub fn of_release(deployer: Deployer<'_>) -> Option<Target> {
-    let spec = deployer.object.tree.field("spec")?;
-    let helm_chart = spec.field("chartRef").and_then(|reference| find(deployer, reference));
-    let chart_spec = match (spec.field("chartRef"), &helm_chart) {
-        (Some(_), Some(helm_chart)) if helm_chart.tree.word("kind") == Some("HelmChart") => {
-            helm_chart.tree.field("spec")?
-        }
-        (Some(reference), _) => return Some(deployer.unbuildable(deployer.remote(reference, reference.word("name")?))),
-        (None, _) => spec.field("chart.spec")?,
-    };
-    let of_chart = Deployer { object: helm_chart.as_ref().unwrap_or(deployer.object), ..deployer };
-    let (path, source) = (chart_spec.field("chart")?, chart_spec.field("sourceRef")?);
-    let folder = match source.word("kind") {
-        Some("GitRepository" | "Bucket") => folder_in(of_chart, source, path),
-        _ => Err(of_chart.remote(path, path.as_written()?)),
-    };
-    let folder = match folder {
-        Ok(folder) if folder.join(CHART_FILE).is_file() => folder,
-        Ok(_) => return Some(deployer.unbuildable(of_chart.remote(path, path.as_written()?))),
-        Err(gap) => return Some(deployer.unbuildable(gap)),
-    };
-    let chart = deployer.builder.chart(&folder.join(CHART_FILE));
-    let target = values_files(of_chart, chart_spec, &chart).and_then(|values| release(deployer, spec, chart, values));
-    Some(target.unwrap_or_else(|gap| deployer.target(What::Unbuildable(gap, None), &folder)))
-}
-
-/// These start at the top of the repository, and stand in the place of the chart's own `values.yaml`.
-fn values_files(deployer: Deployer<'_>, chart_spec: &Tree, chart: &Chart) -> Result<Vec<ValuesLayer>, Gap> {
-    let mut layers = Vec::new();
-    for name in chart_spec.list("valuesFiles") {
-        let text = name.as_written().unwrap_or_default();
-        if has_variable(text) {
-            return Err(deployer.unknown(name));
-        }
-        match deployer.values_file(deployer.checkout.path_of(text), name) {
-            Err(gap) if gap.reason == Reason::PathMissing && chart_spec.is_on("ignoreMissingValuesFiles") => {}
-            layer => layers.extend(layer?),
-        }
-    }
-    Ok(if layers.is_empty() { layers } else { chart.in_place_of_defaults(layers) })
-}
-
-fn release(deployer: Deployer<'_>, spec: &Tree, chart: Arc<Chart>, values: Vec<ValuesLayer>) -> Result<Target, Gap> {
-    let file: &Arc<SourceFile> = &deployer.object.file;
-    let target_namespace = spec.word("targetNamespace");
-    let default_name =
-        target_namespace.map_or(deployer.name().into(), |namespace| format!("{namespace}-{}", deployer.name()));
-    let mut release = Release {
-        name: Some(spec.word("releaseName").map_or(default_name, str::to_owned)),
-        namespace: target_namespace.unwrap_or(deployer.namespace).into(),
-        values,
-        skips_schema: spec.is_on("install.disableSchemaValidation"),
-        ..Release::default()
-    };
-    let mut takes = vec![(deployer.object.id, "spec".to_owned())];
-    let mut lacks_values = false;
-    for reference in spec.list("valuesFrom") {
-        let map = config_map(deployer, reference);
-        let key = reference.word("valuesKey").unwrap_or("values.yaml");
-        let entry = map.as_ref().and_then(|map| map.tree.field("data")?.as_map()?.entry(key));
-        match (map.as_ref().zip(entry), reference.word("targetPath")) {
-            (Some((map, entry)), Some(name)) => {
-                let value = entry.node.as_written().unwrap_or_default();
-                release.settings.push(Setting::of(name, value, SettingKind::Typed, &map.file, entry.highlight()));
-            }
-            (Some((map, entry)), None) => {
-                release
-                    .values
-                    .extend(entry.node.embedded().map(|values| ValuesLayer::Inline(map.file.clone(), values)));
-                takes.push((map.id, format!("data.{key}")));
-            }
-            // It may well override a default of the chart that would give a finding.
-            (None, None) if reference.word("kind") == Some("ConfigMap") && !reference.is_on("optional") => {
-                let cause = format!(
-                    "the ConfigMap {} is not in this repository",
-                    quoted(reference.word("name").unwrap_or_default())
-                );
-                return Err(Gap::note(Reason::ValuesMissing, deployer.error(reference, cause), ""));
-            }
-            (None, _) => lacks_values |= !reference.is_on("optional"),
-        }
-    }
-    if let Some(values) = spec.field("values") {
-        lacks_values |= values.any_entry(&|entry| entry.node.as_text().is_some_and(has_variable));
-        release.values.push(ValuesLayer::Inline(file.clone(), values.clone()));
-    }
-
-    let changes_of = |renderer: &Tree| {
-        let entries = renderer.field("kustomize")?.entries().to_vec();
-        Some(Changes { file: file.clone(), folder: chart.folder().into(), entries, components: Vec::new() })
-    };
-    let post_renderers =
-        spec.list("postRenderers").iter().filter_map(changes_of).filter(|changes| !changes.is_empty()).collect();
-    let namespace = Some(release.namespace.clone());
-    let folder = chart.folder().to_owned();
-    Ok(Target {
-        namespace,
-        takes,
-        lacks_values,
-        ..deployer.target(What::Chart(chart, release, post_renderers), &folder)
-    })
 }

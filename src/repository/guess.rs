@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::target::{Leads, Target, What};
 use super::{Query, Sources, read_with};
+use crate::input::Match;
 use crate::input::{
     CHART_FILE, ENV, FileError, FoundFile, display_name, find_files, matching, normalized, read_text, real_path,
 };
-use crate::input::Match;
 use crate::manifest::{SourceFile, map_in_order};
 use crate::project::{PROJECT_FILE, Project};
 use crate::syntax::FlowYaml;
@@ -117,7 +117,9 @@ fn is_for_openshift(file: &Path) -> bool {
 fn candidate(folder: &Path, builder: &Builder) -> Option<Candidate> {
     let chart = builder.chart(&folder.join(CHART_FILE));
     // A file that a template reads holds the values of some other chart.
-    let is_read = |file: &Match| file.path.file_name().and_then(OsStr::to_str).is_some_and(|name| chart.mentions(&[&format!("{name}\"")]));
+    let is_read = |file: &Match| {
+        file.path.file_name().and_then(OsStr::to_str).is_some_and(|name| chart.mentions(&[&format!("{name}\"")]))
+    };
     let matches = |pattern: &'static str| {
         Some((pattern, matching(folder, pattern, &builder.bounds).ok().filter(|files| !files.iter().all(is_read))?))
     };

@@ -11,6 +11,8 @@ use crate::syntax::Tree;
 use crate::text::Str;
 
 const KINDS: [&str; 3] = ["ConfigMap", "GitRepository", "HelmChart"];
+/// It goes by the names of the artifacts that it makes.
+pub const ARTIFACT_GENERATOR: &str = "ArtifactGenerator";
 
 /// By kind and name.
 #[derive(Default)]
@@ -21,8 +23,15 @@ impl Known {
     pub fn add(&mut self, position: usize, file: &ManifestFile) {
         for (index, manifest) in file.manifests.iter().enumerate() {
             let kind = &manifest.object.type_meta.kind_name;
+            let mut add = |name: &str| self.0.entry((kind.clone(), name.into())).or_default().push((position, index));
             if KINDS.contains(&kind.as_str()) {
-                self.0.entry((kind.clone(), manifest.object.meta.name.clone())).or_default().push((position, index));
+                add(&manifest.object.meta.name);
+            } else if kind == ARTIFACT_GENERATOR
+                && let Some(generator) = written((0, index), std::slice::from_ref(file))
+            {
+                for name in generator.tree.list("spec.artifacts").iter().filter_map(|artifact| artifact.word("name")) {
+                    add(name);
+                }
             }
         }
     }
@@ -47,8 +56,9 @@ impl Known {
         let nearest = found.iter().map(nearness).max()?;
         let mut objects = found.into_iter().filter(|id| nearness(id) == nearest).filter_map(|id| written(id, files));
         let first = objects.next()?;
-        let content =
-            |object: &Written| ["data", "spec.url", "spec.chart"].map(|key| object.tree.field(key).map(Tree::to_json));
+        let content = |object: &Written| {
+            ["data", "spec.url", "spec.chart", "spec.artifacts"].map(|key| object.tree.field(key).map(Tree::to_json))
+        };
         objects.all(|other| content(&other) == content(&first)).then_some(first)
     }
 }

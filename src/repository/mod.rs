@@ -9,6 +9,7 @@ mod flux;
 mod generators;
 mod graph;
 mod guess;
+mod helm_release;
 mod known;
 mod parameters;
 mod roots;

@@ -56,11 +56,17 @@ fn check(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
     }
 
     let message = format!("no pod in {} has {}, so the budget protects nothing", quoted(namespace), quoted(selector));
-    let hint = match meant(selector, &all, has_a_namesake) {
-        Some((workload, label)) => format!("the pods of {} have {}", workload.reference(), quoted(label)),
-        None => "select the labels of its workload's pods, or delete the budget".into(),
+    let (path, hint) = match nearest_miss(selector, if has_a_namesake { &all[..1] } else { &all }) {
+        Some(Miss { workload, key, instead, .. }) => {
+            let have =
+                instead.map_or(format!("have no label {}", quoted(key)), |label| format!("have {}", quoted(label)));
+            let is_a_label = selector.match_labels.contains(key);
+            let path = is_a_label.then(|| FieldPath::of("spec.selector.matchLabels").entry(key));
+            (path, format!("the pods of {} {have}", workload.reference()))
+        }
+        None => (None, "select the labels of its workload's pods, or delete the budget".into()),
     };
-    report.violation(OffendingValue::Object, FieldPath::of("spec.selector"), message).hint(hint);
+    report.violation(OffendingValue::Object, path.unwrap_or(FieldPath::of("spec.selector")), message).hint(hint);
 }
 
 /// A label that a controller or a variable has yet to set may have any value.
@@ -99,26 +105,33 @@ fn values_of<'t>(test: LabelTest<'t>) -> &'t [Str] {
     if let LabelTest::In(values) = test { values } else { &[] }
 }
 
-/// The workload that fails the selector by the least, and the label that it has in place of the one that it fails.
-fn meant<'w>(selector: &LabelSelector, workloads: &[&'w Object], has_a_namesake: bool) -> Option<(&'w Object, String)> {
-    let compared = if has_a_namesake { workloads.get(..1)? } else { workloads };
-    let pods = compared.iter().flat_map(|workload| workload.pods().map(move |pod| (*workload, pod.labels)));
-    let misses = pods.filter_map(|(workload, labels)| Some((nearest_label(selector, labels)?, workload)));
-    let ((slips, label), workload) = misses.min_by_key(|((slips, _), _)| *slips)?;
-    (compared.len() == 1 || slips <= 2).then_some((workload, label))
+/// A workload whose pods fail just one test of the selector.
+struct Miss<'a> {
+    workload: &'a Object,
+    key: &'a str,
+    /// The label that comes nearest to passing the test.
+    instead: Option<String>,
+    /// How many edits that is from the wanted one.
+    slips: usize,
 }
 
-/// For labels that fail just one test: the label that comes nearest to passing it, and by how many edits.
-fn nearest_label(selector: &LabelSelector, labels: &Labels) -> Option<(usize, String)> {
+/// The workload that was meant: the only one, one that passes the other tests, or one whose label is a typo away.
+fn nearest_miss<'a>(selector: &'a LabelSelector, workloads: &[&'a Object]) -> Option<Miss<'a>> {
+    let pods = workloads.iter().flat_map(|workload| workload.pods().map(move |pod| (*workload, pod.labels)));
+    let nearest =
+        pods.filter_map(|(workload, labels)| miss_of(selector, workload, labels)).min_by_key(|miss| miss.slips)?;
+    (workloads.len() == 1 || selector.tests().count() > 1 || nearest.slips <= 2).then_some(nearest)
+}
+
+fn miss_of<'a>(selector: &'a LabelSelector, workload: &'a Object, labels: &Labels) -> Option<Miss<'a>> {
     let mut failed = selector.tests().filter(|(key, test)| !test.passes(labels.get(key).map(Str::as_str)));
     let (key, test) = failed.next()?;
     let wanted = values_of(test).first().filter(|_| failed.next().is_none())?;
     let related = labels.iter().filter(|(own_key, value)| *own_key == key || *value == wanted);
-    related
-        .map(|(own_key, value)| {
-            (distance(own_key, key).saturating_add(distance(value, wanted)), format!("{own_key}={value}"))
-        })
-        .min()
+    let slips_of = |own_key: &str, value: &str| distance(own_key, key).saturating_add(distance(value, wanted));
+    let nearest = related.map(|(own_key, value)| (slips_of(own_key, value), format!("{own_key}={value}"))).min();
+    let (slips, instead) = nearest.unzip();
+    Some(Miss { workload, key, instead, slips: slips.unwrap_or(usize::MAX) })
 }
 
 #[cfg(test)]
@@ -151,7 +164,7 @@ mod tests {
     fn names_the_label_that_was_meant() {
         assert_snapshot!(with_app().report(&budget("a", "{matchLabels: {apps: app}}")), @"
         warn[budget-no-effect]: no pod in `shop` has `apps=app`, so the budget protects nothing
-        at spec.selector
+        at spec.selector.matchLabels[apps]
         help: the pods of Deployment shop/app have `app=app`
         ");
     }

@@ -26,7 +26,9 @@ fn check(issues: &ParseIssues, report: &mut Reporter<'_>) {
             violation.related(neighbour.clone(), "nothing is indented under this");
         }
         if !others.is_empty() {
-            violation.notes.push(format!("the same goes for {}", listed(others.iter().map(|other| quoted(&other.key)))));
+            violation
+                .notes
+                .push(format!("the same goes for {}", listed(others.iter().map(|other| quoted(&other.key)))));
         }
     }
 }

@@ -78,14 +78,17 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    pub fn of(output: &str) -> Self {
-        let mut rendered = Self::default();
+    /// What a chart has put into its own objects, and what it has passed on to the releases that it deploys.
+    pub fn of(output: &str) -> (Self, Self) {
+        let (mut own, mut passed_on) = (Self::default(), Self::default());
         for (_, tree) in documents(output).flatten() {
-            if tree.text_at("kind") != Some("CustomResourceDefinition") {
-                rendered.add(&tree);
+            match tree.text_at("kind") {
+                Some("CustomResourceDefinition") => {}
+                Some("Application" | "ApplicationSet" | "HelmRelease") => passed_on.add(&tree),
+                _ => own.add(&tree),
             }
         }
-        rendered
+        (own, passed_on)
     }
 
     fn add(&mut self, value: &Tree) {

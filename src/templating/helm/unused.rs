@@ -48,8 +48,13 @@ pub fn find(Inputs { chart, values }: &Inputs, output: &str) -> Vec<ValueUse> {
                 Source::Setting => SourcePlace::in_file(chart.file.clone()),
                 Source::Subchart(_) | Source::PackedSubchart => continue,
             };
-            if rendered.has(&piece) {
+            let (own, passed_on) = &*rendered;
+            if own.has(&piece) {
                 uses.push(ValueUse { piece: piece.path, place, unused: None });
+                continue;
+            }
+            // The release that gets it decides.
+            if passed_on.has(&piece) {
                 continue;
             }
             let may_be_read = readers.may_read(&path);
@@ -128,17 +133,18 @@ enum PieceId {
 
 /// For each build, the files that have its unused or duplicate placement fields.
 ///
-/// Several charts may share a values file. A field is unused only if none of them uses it, and none has failed:
-/// `failed` are the values of those that have.
+/// Several charts may share a values file. A field is unused only if none of them uses it, and none of those
+/// that `failed` to be built gets it.
 pub fn lost_values(builds: &[&ChartOutput], failed: &[&Release]) -> Vec<Vec<ManifestFile>> {
     let is_any_unused = builds.iter().flat_map(|build| &build.uses).any(|it| it.unused.is_some());
     let uses = |build: &ChartOutput| -> Vec<(PieceId, SourcePlace, Option<UnusedValue>)> {
         build.uses.iter().filter(|_| is_any_unused).filter_map(ValueUse::as_written).collect()
     };
     let all: Vec<_> = builds.iter().map(|build| uses(build)).collect();
+    let unbuilt = failed.iter().filter(|_| is_any_unused).flat_map(|release| may_use(release));
+    let in_doubt: Vec<_> = unbuilt.filter_map(|it| it.as_written()).collect();
     let used: HashSet<&PieceId> =
-        all.iter().flatten().filter(|(.., unused)| unused.is_none()).map(|(id, ..)| id).collect();
-    let in_doubt: HashSet<&Path> = failed.iter().flat_map(|release| release.files()).map(|file| &*file.path).collect();
+        all.iter().flatten().chain(&in_doubt).filter(|(.., unused)| unused.is_none()).map(|(id, ..)| id).collect();
 
     let mut reported: HashSet<(&PieceId, &FieldPath)> = HashSet::default();
     let mut checked: HashSet<&Path> = HashSet::default();
@@ -149,11 +155,7 @@ pub fn lost_values(builds: &[&ChartOutput], failed: &[&Release]) -> Vec<Vec<Mani
         let mut last_field: Option<&FieldPath> = None;
         for (id, place, unused) in uses {
             let Some(unused) = unused else { continue };
-            let may_be_used = match id {
-                PieceId::Written(file, ..) => used.contains(id) || in_doubt.contains(file.as_path()),
-                PieceId::Set(_) => used.contains(id) || !failed.is_empty(),
-            };
-            if !may_be_used && reported.insert((id, &unused.path)) && last_field != Some(&unused.path) {
+            if !used.contains(id) && reported.insert((id, &unused.path)) && last_field != Some(&unused.path) {
                 last_field = Some(&unused.path);
                 files.extend(unused_in(&place.file, unused.clone(), &owner));
             }
@@ -164,6 +166,19 @@ pub fn lost_values(builds: &[&ChartOutput], failed: &[&Release]) -> Vec<Vec<Mani
         lost.push(files);
     }
     lost
+}
+
+/// A release that was not built may use any of its values.
+fn may_use(release: &Release) -> Vec<ValueUse> {
+    let values = Values::new(release, &ChartFiles(Vec::new()));
+    let mut uses = Vec::new();
+    for piece in placement_fields(&values).into_iter().flat_map(|(path, field, value)| pieces(field, &path, value)) {
+        let Some(Written { source, span, .. }) = values.written(&piece.path) else { continue };
+        let place =
+            source.file().map_or(SourcePlace::in_file(Arc::default()), |file| SourcePlace::at(file.clone(), span));
+        uses.push(ValueUse { piece: piece.path, place, unused: None });
+    }
+    uses
 }
 
 impl ValueUse {
