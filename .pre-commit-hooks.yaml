@@ -1,8 +1,8 @@
 - id: berth
   name: berth validate
-  description: Checks where the pods of changed manifests may land.
+  description: Checks where the pods of the repository may land.
   entry: berth validate --allow-empty
   language: rust
-  files: \.(yaml|yml|json)$
-  # Manifests are facts for each other, so they must be judged in one run.
-  require_serial: true
+  files: (\.(yaml|yml|json|tpl)|Kustomization)$
+  # A values file or a patch means nothing without its chart or its base, so the whole repository is judged.
+  pass_filenames: false

@@ -2,8 +2,8 @@ name: Berth
 description: Checks where the pods of your manifests may land, and annotates the pull request.
 inputs:
   paths:
-    description: Files and folders to judge, one a line.
-    default: .
+    description: Files and folders to judge, one a line. Without any, the repository is judged as its berth.yaml says.
+    default: ""
   policy:
     description: Policy files or folders, one a line.
     default: ""
@@ -17,20 +17,20 @@ inputs:
     description: The namespace of manifests and charts that name none.
     default: ""
   render:
-    description: true to build charts and kustomizations, with the helm and kustomize or kubectl on PATH.
-    default: "false"
+    description: false to build no chart or kustomization. true makes a missing helm or kustomize an error.
+    default: ""
   values:
-    description: Values files for the charts, one a line. It needs render.
+    description: Values files for the charts, one a line.
     default: ""
   set:
-    description: KEY=VALUE for the charts, one a line. It needs render.
+    description: KEY=VALUE for the charts, one a line.
     default: ""
   baseline:
     description: A file from `berth validate --write-baseline`, whose findings are left out.
     default: ""
   fail-on:
-    description: deny or warn.
-    default: deny
+    description: deny or warn. Without it, what berth.yaml says, or else deny.
+    default: ""
   sarif:
     description: Also write a SARIF report to this file.
     default: ""

@@ -1,18 +1,20 @@
 #!/usr/bin/env bash
 # The body of the GitHub Action. action.yml says what the variables hold.
 set -euo pipefail
-args=("--fail-on=${FAIL_ON:-deny}")
+args=()
 add() {
   local line
   while IFS= read -r line; do
     [ -z "$line" ] || args+=("$1$line")
   done <<<"$2"
 }
-case ${RENDER:-false} in
+case ${RENDER:-} in
   true) args+=(--render) ;;
-  false) ;;
+  false) args+=(--no-render) ;;
+  "") ;;
   *) echo "::error::The input 'render' must be true or false." && exit 2 ;;
 esac
+add --fail-on= "${FAIL_ON:-}"
 add --values= "${VALUES:-}"
 add --set= "${SET:-}"
 add --namespace= "${NAMESPACE:-}"
@@ -21,7 +23,7 @@ add --policy= "${POLICY:-}"
 add --cluster= "${CLUSTER:-}"
 add --exclude= "${EXCLUDE:-}"
 args+=(--)
-add "" "${PATHS:-.}"
+add "" "${PATHS:-}"
 
 # The report quotes the repository's files, and no line of those may be taken for a workflow command.
 token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')

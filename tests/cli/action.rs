@@ -34,6 +34,14 @@ fn passes_on_the_baseline() {
 }
 
 #[test]
+fn without_inputs_it_runs_the_bare_command() {
+    let project = "{apiVersion: berth/v1, kind: Project, spec: {failOn: warn}}";
+    let files = folder(&[("values.yaml", "nodeSelector: {kubernetes.io/os: Linux}"), ("berth.yaml", project)]);
+    assert_eq!(action(files.path(), &[]).code, 1);
+    assert_eq!(action(files.path(), &[("FAIL_ON", "deny")]).code, 0);
+}
+
+#[test]
 fn passes_on_what_rendering_takes() {
     let files = folder(&[("web.yaml", &example("web.yaml"))]);
     assert_contains(&action(files.path(), &[("RENDER", "true"), ("VALUES", "gone.yaml")]).err, "values: gone.yaml");

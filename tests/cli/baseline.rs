@@ -96,13 +96,15 @@ fn a_broken_baseline_is_never_an_empty_one(#[case] baseline: String, #[case] wor
     assert_contains(&run.err, words);
 }
 
+const BROKEN: &str = "apiVersion: v1\nkind: [";
+
 #[rstest]
 #[case::after_an_error("validate . --write-baseline baseline.json")]
 #[case::over_a_manifest("validate --write-baseline web.yaml pod.yaml")]
 fn writing_loses_nothing(#[case] args: &str) {
     let web = format!("# Baseline for berth/v1\n{}", example("web.yaml"));
     let files =
-        folder(&[("baseline.json", STORED), ("web.yaml", &web), ("pod.yaml", &pod(1)), ("broken.yaml", "a: [")]);
+        folder(&[("baseline.json", STORED), ("web.yaml", &web), ("pod.yaml", &pod(1)), ("broken.yaml", BROKEN)]);
     assert_eq!(berth(&files, args).code, 2);
     assert_eq!((read(&files, "baseline.json"), read(&files, "web.yaml")), (STORED.into(), web));
 }

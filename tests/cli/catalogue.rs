@@ -98,6 +98,8 @@ fn the_cli_and_the_webhook_give_the_same_verdicts_and_patches(#[case] policy: St
             if object.to_string().contains(r#""node-role.kubernetes.io/control-plane","operator":"DoesNotExist""#) {
                 expected.retain(|verdict| *verdict != "warn:control-plane-tolerated");
             }
+            // At admission, a budget's workload may come next.
+            expected.retain(|verdict| *verdict != "warn:budget-no-effect");
             assert_eq!(shown(&of_webhook), expected, "{manifest}");
             assert_eq!(run.code, i32::from(of_webhook.contains("deny:")), "{manifest}");
             denials += run.code;
@@ -116,6 +118,7 @@ fn the_shipped_policies_pass_their_tests_and_their_check() {
 #[rstest]
 #[case::rules("docs/rules.md", "rules -o markdown")]
 #[case::schema("policies/policy.schema.json", "policy schema")]
+#[case::project_schema("policies/project.schema.json", "init --schema")]
 fn a_generated_file_is_fresh(#[case] path: &str, #[case] args: &str) {
     assert!(read(path) == berth(ROOT, args).out, "stale: run `cargo run -- {args} > {path}`");
 }

@@ -95,7 +95,7 @@ fn a_closed_pipe_is_not_a_crash() {
 fn gitlab_gets_distinct_fingerprints_that_outlive_a_moved_line() {
     let twice = format!("{0}---\n{0}", example("web.yaml"));
     let report = |text: &str| {
-        let files = folder(&[(".git/HEAD", ""), ("k8s/web.yaml", text), ("k8s/broken.yaml", "a: 1\n b: 2")]);
+        let files = folder(&[(".git/HEAD", ""), ("k8s/web.yaml", text), ("k8s/broken.yaml", "kind: a\n metadata: b")]);
         berth(files.path().join("k8s"), "validate . -o gitlab").json()
     };
     let (before, after) = (report(&twice), report(&format!("# moved\n{twice}")));

@@ -17,6 +17,7 @@ mod incidents;
 mod known_kinds;
 mod live;
 mod pools;
+mod project;
 mod render;
 mod reports;
 mod repository;

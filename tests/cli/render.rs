@@ -1,4 +1,4 @@
-//! How `--render` runs its tools, with a script in their place. `tests/e2e/test_render.py` runs the real ones.
+//! How Helm and Kustomize are run, with a script in their place. `tests/e2e/test_render.py` runs the real ones.
 
 use std::path::Path;
 use std::process::Command;
@@ -47,7 +47,7 @@ fn errors(run: &Run) -> Vec<String> {
 }
 
 #[test]
-fn without_the_flag_nothing_is_run_and_the_summary_says_so() {
+fn with_no_render_nothing_is_run_and_the_coverage_says_so() {
     let router = example("router.yaml");
     let files = folder(&[
         ("chart/Chart.yaml", CHART),
@@ -55,10 +55,17 @@ fn without_the_flag_nothing_is_run_and_the_summary_says_so() {
         ("app/Kustomization", "resources: [router.yaml]"),
         ("app/router.yaml", &router),
     ]);
-    let run = with_tools(&files, &["helm", "kustomize"], "validate .");
-    assert_contains(&run.out, "did not build 1 chart and 1 kustomization; pass --render");
+    let run = with_tools(&files, &["helm", "kustomize"], "validate . --no-render");
+    assert!(
+        run.out.ends_with("Coverage: 0 of 2 judged; 2 sources were not built, because of --no-render\n"),
+        "{}",
+        run.out
+    );
     assert_eq!(calls(&files), "");
-    assert_eq!(berth(&files, "validate . -o json").json()["unbuilt"], json!({"charts": 1, "kustomizations": 1}));
+    assert_eq!(
+        berth(&files, "validate --no-render -o json").json()["unbuilt"],
+        json!({"charts": 1, "kustomizations": 1})
+    );
 }
 
 #[test]
@@ -66,7 +73,10 @@ fn names_reach_a_tool_as_arguments_that_it_cannot_take_for_anything_else() {
     let files = folder(&[("--debug;$(id)/Chart.yaml", CHART), ("--debug;$(id)/build", ""), ("a,b.yaml", "{}")]);
     with_tools(&files, &["helm"], "validate . --render -n shop --values a,b.yaml --set a=b");
     let flags = r#"--namespace=shop | --name-template=shop | --values | "./a,b.yaml" | --set=a=b"#;
-    assert_eq!(calls(&files), format!("helm | template | ./--debug;$(id) | {flags}"));
+    let calls = calls(&files);
+    let (call, served) = calls.split_once(" | --api-versions=").unwrap();
+    assert_eq!(call, format!("helm | template | ./--debug;$(id) | {flags}"));
+    assert_contains(served, ",policy/v1/PodDisruptionBudget,");
 }
 
 #[rstest]
@@ -96,10 +106,16 @@ fn a_missing_tool_is_said_once_and_plain_inputs_are_still_judged() {
         ("c/kustomization.yaml", "resources: [web.yaml]"),
         ("c/web.yaml", &web),
     ]);
+    let bare = with_tools(&files, &[], "validate");
+    assert_eq!(bare.out.matches("`helm` is not on PATH; install it").count(), 1);
+    assert_contains(&bare.out, "0 of 3 judged; 3 sources need a tool that is not installed");
+    assert_eq!(bare.code, 1);
+
     let run = with_tools(&files, &[], "validate . --render -o json");
     let expected = [
-        "a/Chart.yaml: --render needs `helm`, which is not on PATH",
-        "c/kustomization.yaml: --render needs `kustomize`, which is not on PATH, and neither is `kubectl`",
+        "a/Chart.yaml: `helm` is not on PATH; install it as https://helm.sh/docs/intro/install says",
+        "c/kustomization.yaml: neither `kustomize` nor `kubectl` is on PATH; install one as \
+         https://kubernetes.io/docs/tasks/tools says",
     ];
     assert_eq!(errors(&run), expected);
     assert_eq!((run.code, run.findings().as_str()), (2, CONFLICT));
@@ -123,6 +139,45 @@ fn only_what_stands_by_itself_is_built_and_no_input_is_judged_twice() {
     assert_eq!(run.findings(), CONFLICT);
     assert_eq!(run.json()["findings"][0]["file"], "base/web.yaml");
     assert_eq!(run.json()["unbuilt"], json!({"charts": 0, "kustomizations": 0}));
+}
+
+#[rstest]
+#[case::of_the_nodes("--cluster nodes.yaml", "1.31.4")]
+#[case::of_a_snapshot("--cluster snapshot.json", "1.31.4")]
+#[case::of_the_flag("--cluster nodes.yaml --kubernetes-version 1.33", "1.33.0")]
+fn helm_gets_the_version_of_the_cluster(#[case] flags: &str, #[case] expected: &str) {
+    let node = |name: &str, version: &str| {
+        format!(
+            "{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}, status: {{nodeInfo: {{kubeletVersion: {version}}}}}}}"
+        )
+    };
+    let nodes = format!("{}\n---\n{}", node("a", "v1.31.4-eks-1"), node("b", "v1.30.9"));
+    let files = folder(&[("a/Chart.yaml", CHART), ("a/build", ""), ("nodes.yaml", &nodes)]);
+    std::fs::write(files.path().join("snapshot.json"), berth(&files, "snapshot --cluster nodes.yaml").out).unwrap();
+    with_tools(&files, &["helm"], &format!("validate a {flags}"));
+    assert!(calls(&files).ends_with(&format!("--kube-version={expected}")), "{}", calls(&files));
+}
+
+#[test]
+fn failed_builds_are_grouped_by_cause_and_a_baseline_holds_only_those() {
+    let lacking = format!("{CHART}dependencies: [{{name: db, repository: 'https://example.com'}}]");
+    let files = folder(&[
+        ("a/Chart.yaml", &lacking),
+        ("b/Chart.yaml", &lacking),
+        ("c/Chart.yaml", CHART),
+        ("c/build", PRINT_A_CONFLICT),
+    ]);
+    let lines =
+        "error: 2 charts lack dependencies\n  a/Chart.yaml: `charts` lacks `db`\n  b/Chart.yaml: `charts` lacks `db`\n";
+    assert_contains(&with_tools(&files, &["helm"], "validate").out, lines);
+    assert_eq!(with_tools(&files, &["helm"], "validate --write-baseline known.json").code, 0);
+    assert_eq!(with_tools(&files, &["helm"], "validate --baseline known.json").code, 0);
+    // Without Helm, the findings of `c` would be lost.
+    assert_eq!(with_tools(&files, &[], "validate --write-baseline known.json").code, 2);
+
+    std::fs::write(files.path().join("c/build"), "exit 1").unwrap();
+    let run = with_tools(&files, &["helm"], "validate --baseline known.json -o json");
+    assert_eq!((run.code, errors(&run).len()), (2, 1));
 }
 
 #[test]
@@ -162,7 +217,7 @@ fn a_policy_test_can_build_its_manifest() {
 }
 
 #[rstest]
-#[case::without_render("a --values list.yaml", "--render")]
+#[case::with_no_render("a --no-render --values list.yaml", "--no-render")]
 #[case::missing("a --render --values gone.yaml", "gone.yaml")]
 #[case::no_map("a --render --values list.yaml", "list.yaml:1:1: values must be a map")]
 #[case::without_a_chart("list.yaml --render --set a=b", "no chart was found")]

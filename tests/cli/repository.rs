@@ -39,7 +39,7 @@ fn what_is_not_a_manifest_is_skipped_and_counted() {
             "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources: [web.yaml]\n",
         ),
         ("chart/Chart.yaml", "apiVersion: v2\nname: chart\n"),
-        ("chart/values.yaml", "kind: DaemonSet\nnodeSelector: {a: yes}\n"),
+        ("chart/values.yaml", "kind: DaemonSet\nnodeSelector: {a: b}\n"),
         ("chart/templates/pod.yaml", "apiVersion: v1\nkind: Pod\nspec: {nodeName: '{{ .Values.node }}'}\n"),
         ("ansible/pod.yml", "apiVersion: v1\nkind: Pod\nmetadata:\n  name: {{ name }}\n"),
         (".github/workflows/ci.yml", "on: push\njobs: {a: {steps: [{run: 'echo ${{ a }}'}]}}\n"),
@@ -50,16 +50,17 @@ fn what_is_not_a_manifest_is_skipped_and_counted() {
     ]);
     std::os::unix::fs::symlink("..", files.path().join("app/loop")).unwrap();
     std::os::unix::fs::symlink("self", files.path().join("self")).unwrap();
-    let run = berth(&files, "validate . --exclude vendor -o json");
+    let run = berth(&files, "validate . --no-render --exclude vendor -o json");
     assert_eq!(run.findings(), CONFLICT);
     assert_eq!(run.json()["findings"][0]["file"], "app/web.yaml");
     assert_eq!(run.code, 1);
-    assert_eq!(run.json()["skippedFiles"], json!({"notManifests": 5, "templates": 2}));
-    let chart = berth(&files, "validate chart");
-    assert_contains(&chart.out, "helm template");
+    assert_eq!(run.json()["skippedFiles"], json!({"notManifests": 3, "templates": 2, "encrypted": 0, "broken": 0}));
+    std::fs::remove_file(files.path().join("chart/values.yaml")).unwrap();
+    let chart = berth(&files, "validate chart --no-render");
+    assert_contains(&chart.out, "nothing was built: --no-render runs no tool");
     assert_eq!(chart.code, 2);
-    assert_contains(&berth(&files, "validate chart/templates").out, "pass its folder with --render");
-    assert_eq!(berth(&files, "validate chart --allow-empty").code, 0);
+    assert_contains(&berth(&files, "validate chart/templates").out, "pass its folder");
+    assert_eq!(berth(&files, "validate chart --no-render --allow-empty").code, 0);
 }
 
 #[test]

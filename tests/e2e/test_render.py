@@ -1,4 +1,4 @@
-"""`--render` with the real Helm and Kustomize. It needs no cluster.
+"""Builds with the real Helm and Kustomize. It needs no cluster.
 
 In the files of a test, `# here` marks the line that its findings must point at.
 """
@@ -285,7 +285,8 @@ class Overlays(RenderCase):
         }
         self.assert_finds([], files)
         self.write({"other.yaml": deployment("other", kind="DaemonSet", port="hostPort: 9100")})
-        self.assertEqual([finding["rule"] for finding in self.validate(".")["findings"]], ["host-port-conflict"] * 3)
+        findings = [(finding["rule"], finding.get("environments")) for finding in self.validate(".")["findings"]]
+        self.assertEqual(findings, [("host-port-conflict", None), ("host-port-conflict", ["prod", "test"])])
 
     def test_a_circle_is_an_error(self):
         self.write({"a/kustomization.yaml": "resources: [../b]", "b/kustomization.yaml": "resources: [../a]"})

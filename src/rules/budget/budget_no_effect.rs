@@ -92,7 +92,7 @@ fn selects_a_pod(cx: &Context<'_>, selector: &LabelSelector) -> bool {
 /// A workload with the budget's own name shows what it is for, even where an operator makes other pods.
 fn sees_all_pods(cx: &Context<'_>, has_a_namesake: bool) -> bool {
     let namespace = cx.object.meta.namespace.as_str();
-    let is_in_the_cluster = cx.facts.knows(Kind::Pod) && cx.facts.stored(Kind::Namespace, "", namespace).is_some();
+    let is_in_the_cluster = cx.facts.knows_pods(namespace);
     let Some((siblings, file)) = cx.facts.siblings else { return cx.facts.knows(Kind::Pod) };
     let is_in_its_build = siblings.built_workloads.contains(&(file, namespace));
     let is_as_written = !cx.provenance.document().gains_labels && !siblings.patched.contains(namespace);
@@ -160,6 +160,10 @@ mod tests {
         with_pods().beside(&workload("Deployment", "replicas: 2", ""))
     }
 
+    fn with_an_operator() -> Scenario {
+        with_pods().beside(&format!("{}\n---\n{OPERATED}", workload("Deployment", "replicas: 2", "")))
+    }
+
     #[test]
     fn names_the_label_that_was_meant() {
         assert_snapshot!(with_app().report(&budget("a", "{matchLabels: {apps: app}}")), @"
@@ -180,7 +184,7 @@ mod tests {
 
     #[test]
     fn beside_an_operator_if_a_workload_has_its_name() {
-        let scenario = with_app().beside(OPERATED);
+        let scenario = with_an_operator();
         assert_eq!(scenario.verdicts(&budget("app", "{matchLabels: {app: other}}")), "warn:budget-no-effect");
     }
 
@@ -190,7 +194,7 @@ mod tests {
     #[case::a_label_that_a_controller_adds(with_app(), "{matchLabels: {pod-template-hash: abc}}", "")]
     #[case::at_admission(with_pods().at_webhook(), "{matchLabels: {app: other}}", "")]
     #[case::a_variable(with_app(), "{matchLabels: {app: '${APP}'}}", "skipped:Variable")]
-    #[case::an_operator_may_make_the_pods(with_app().beside(OPERATED), "{matchLabels: {app: db}}", "skipped:Workload")]
+    #[case::an_operator_may_make_the_pods(with_an_operator(), "{matchLabels: {app: db}}", "skipped:Workload")]
     #[case::plain_files_may_not_be_all(
         alone().beside(&workload("Deployment", "", "")), "{matchLabels: {app: other}}", "skipped:Workload"
     )]

@@ -38,7 +38,8 @@ impl Inflated {
         }
         let name = entry.word("name").unwrap_or_default();
         let file = folder_of(entry, name, layer).join(CHART_FILE);
-        if !file.is_file() || !builder.bounds.contain(&file) {
+        let is_inside = |name: &str| builder.bounds.contain(&file.with_file_name(name));
+        if !file.is_file() || !is_inside(CHART_FILE) || !is_inside("values.yaml") {
             return Err(remote_gap(layer, entry, format!("the chart {} is not in the repository", quoted(name))));
         }
         let mut release = Release::default();

@@ -155,7 +155,8 @@ impl Overlay {
         if reaches.iter().any(|reach| reach.is_unchecked) {
             return Ok(Vec::new());
         }
-        if reaches.iter().any(|reach| reach.leaves_its_folder) {
+        // Kustomize reads a chart's `values.yaml` itself, wherever the chart is.
+        if reaches.iter().any(|reach| reach.leaves_its_folder) || self.charts().next().is_some() {
             flags.push("--load-restrictor=LoadRestrictionsNone".into());
         }
         if self.charts().next().is_some() && !reaches.iter().any(|reach| reach.has_plugins) {
