@@ -49,10 +49,10 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         (Ok(Adoption { guess, report, written, .. }), Plain::Json) => {
             let found =
                 json!({"objects": report.objects, "findings": report.rows.len(), "errors": report.all_errors().len()});
-            write_json(
-                &json!({"written": written, "guessed": guess, "summary": found, "coverage": report.coverage.to_json(), "errors": []}),
-                out,
-            )?;
+            let coverage = report.coverage.to_json();
+            let all =
+                json!({"written": written, "guessed": guess, "summary": found, "coverage": coverage, "errors": []});
+            write_json(&all, out)?;
         }
         (Err(error), Plain::Json) => {
             write_json(&json!({"written": [], "errors": [{"message": format!("{error:#}")}]}), out)?;

@@ -37,8 +37,7 @@ impl Coverage {
 
     /// "234 of 525 judged; 55 charts lack dependencies". `None` if there was nothing to build.
     pub fn summary(&self) -> Option<String> {
-        let judged = self.builds.len() - self.gaps().count();
-        let mut parts = vec![format!("{judged} of {} judged", self.builds.len())];
+        let mut parts = vec![format!("{} of {} judged", self.judged(), self.builds.len())];
         parts.extend(by_reason(self.gaps()).into_iter().map(|(reason, gaps)| describe(reason, &gaps)));
         (!self.builds.is_empty()).then(|| parts.join("; "))
     }
@@ -108,7 +107,11 @@ impl Coverage {
             }
             entry
         };
-        json!({"judged": self.builds.len() - self.gaps().count(), "notJudged": self.gaps().map(entry).collect::<Value>()})
+        json!({"judged": self.judged(), "notJudged": self.gaps().map(entry).collect::<Value>()})
+    }
+
+    fn judged(&self) -> usize {
+        self.builds.len() - self.gaps().count()
     }
 
     /// How many of a kind no tool was run for.

@@ -15,7 +15,7 @@ impl Report {
         self.merge_rows(|row| Some((place_of(row)?, row.object.clone(), row.message.clone())));
     }
 
-    /// Also merges those that one line gives to different objects. This comes after the baseline, which knows each object by itself.
+    /// Also merges those that one line gives to different objects. The baseline knows each object, so it comes first.
     pub fn fold_objects(&mut self) {
         self.merge_rows(|row| {
             let own_name = format!("{}/{}", row.object.namespace, row.object.name);

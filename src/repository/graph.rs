@@ -1,8 +1,8 @@
 //! Who deploys what.
 //!
 //! Every chart, kustomization and file with a deployer starts as a *root*, to be taken as it stands. Following the
-//! deployers adds nodes below the roots. Once another node is seen to be made of a root, that root is *superseded*, with
-//! all below it: a chart's defaults, or an Application before its patches, are not what is deployed.
+//! deployers adds nodes below the roots. Once another node is seen to be made of a root, that root is *superseded*,
+//! with all below it: a chart's defaults, or an Application before its patches, are not what is deployed.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};

@@ -36,7 +36,7 @@ impl Known {
         }
     }
 
-    /// Of the objects in the files that count, the one that is nearest to `from`. `None` if two that differ are as near.
+    /// The object nearest to `from`, in the files that count. `None` if two that differ are as near.
     pub fn find(
         &self,
         (kind, namespace, name): (&str, &str, &str),

@@ -147,9 +147,8 @@ fn only_what_stands_by_itself_is_built_and_no_input_is_judged_twice() {
 #[case::of_the_flag("--cluster nodes.yaml --kubernetes-version 1.33", "1.33.0")]
 fn helm_gets_the_version_of_the_cluster(#[case] flags: &str, #[case] expected: &str) {
     let node = |name: &str, version: &str| {
-        format!(
-            "{{apiVersion: v1, kind: Node, metadata: {{name: {name}}}, status: {{nodeInfo: {{kubeletVersion: {version}}}}}}}"
-        )
+        let status = json!({"nodeInfo": {"kubeletVersion": version}});
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status})
     };
     let nodes = format!("{}\n---\n{}", node("a", "v1.31.4-eks-1"), node("b", "v1.30.9"));
     let files = folder(&[("a/Chart.yaml", CHART), ("a/build", ""), ("nodes.yaml", &nodes)]);

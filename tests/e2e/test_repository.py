@@ -270,7 +270,8 @@ class WhatTheRepositoryHolds(RepositoryCase):
 
         outside = self.folder / "outside"
         leak = f"nodeSelector: {{kubernetes.io/os: {SECRET}}}"
-        plugin = f"apiVersion: builtin\nkind: ConfigMapGenerator\nmetadata: {{name: a}}\nfiles: [values.yaml={outside}/v.yaml]"
+        plugin = "apiVersion: builtin\nkind: ConfigMapGenerator\nmetadata: {name: a}\n"
+        plugin += f"files: [values.yaml={outside}/v.yaml]"
         inflating = "helmGlobals: {chartHome: ..}\nhelmCharts: [{name: web, %s}]"
         attempts = {
             "a values file": {"app.yaml": application(helm_source("valueFiles: [../../outside/v.yaml]"))},
@@ -286,8 +287,8 @@ class WhatTheRepositoryHolds(RepositoryCase):
         self.write({"outside/v.yaml": leak, "outside/pod.yaml": deployment("a", leak)} | web_chart(leak, "outside/web"))
         for number, (name, files) in enumerate(attempts.items()):
             with self.subTest(name):
-                files |= web_chart() | {".git/config": leak, "base.yaml": deployment("base")}
-                self.write({f"{number}/{path}": text for path, text in files.items()})
+                repository = files | web_chart() | {".git/config": leak, "base.yaml": deployment("base")}
+                self.write({f"{number}/{path}": text for path, text in repository.items()})
                 run = self.berth("validate", str(number), "--verbose")
                 self.assertEqual(run.returncode, 2, run.stdout)
                 self.assertNotIn(SECRET, run.stdout + run.stderr)
