@@ -9,7 +9,9 @@ use super::classify::SkipReason;
 use super::contents::Contents;
 use super::kustomize::Kustomized;
 use super::{Manifest, ReadOptions, SourceFile, SourceMap, classify};
-use crate::input::{CHART_FILE, FileError, FoundFile, is_encrypted, is_kustomization, read_text};
+use crate::input::{
+    CHART_FILE, FileError, FoundFile, is_encrypted, is_kustomization, read_text, real_path, repository_of,
+};
 use crate::model::{Kind, Object, TypeMeta};
 use crate::text::Str;
 
@@ -185,7 +187,10 @@ impl ManifestFile {
 fn by_shape(source: &SourceFile, namespace: &str) -> Vec<Manifest> {
     let mut folders = source.path.ancestors().skip(1);
     let folder = folders.clone().find(|folder| folder.join(CHART_FILE).is_file()).or(folders.next());
-    let name = folder.and_then(Path::file_name).map_or(".".into(), OsStr::to_string_lossy);
+    // A baseline has the name, so it must not depend on the current folder, nor on what a clone is called.
+    let below_the_top = folder.and_then(real_path).filter(|real| repository_of(real).is_some_and(|top| top != real));
+    let name = folder.and_then(Path::file_name).or_else(|| below_the_top.as_deref()?.file_name());
+    let name = name.map_or(".".into(), OsStr::to_string_lossy);
     let owner = ManifestFile::owner_of_values(&source.path, &name, namespace);
     source.documents().filter_map(|(document, tree)| Manifest::by_shape(&owner, document.clone(), tree)).collect()
 }

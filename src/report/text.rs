@@ -74,7 +74,7 @@ fn summary(report: &Report, verbose: bool) -> String {
     }
     let unjudged: usize = report.unjudged.values().sum();
     if unjudged > 0 {
-        found += &format!("; {unjudged} not judged");
+        found += &format!("; {unjudged} without placement fields");
     }
     let skipped: BTreeSet<&str> = report.skipped_rules().map(|(rule, _)| rule).collect();
     if !skipped.is_empty() {

@@ -108,8 +108,7 @@ fn run_go_templates(
         return Ok(Vec::new());
     }
     let values: Vec<Value> = all.iter().map(|parameters| parameters.values.clone()).collect();
-    let for_helm: Vec<String> =
-        texts.iter().map(|text| replace_actions(text, |action| in_helms_words(action))).collect();
+    let for_helm: Vec<String> = texts.iter().map(|text| replace_actions(text, in_helms_words)).collect();
     let for_helm: Vec<&str> = for_helm.iter().map(String::as_str).collect();
     let printed = deployer.builder.run_go_templates(&for_helm, &values, &deployer.object.file.path).map_err(|gap| {
         match gap.reason {

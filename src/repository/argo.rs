@@ -59,7 +59,7 @@ impl Source<'_> {
         let url = tree.word("repoURL")?;
         let folder = match (tree.field("chart"), tree.field("path")) {
             (Some(chart), _) if tree.word("chart").is_some() => Err(deployer.remote(chart, chart.as_written()?)),
-            (_, Some(path)) if url.starts_with("oci://") => Err(deployer.remote(path, url.rsplit('/').next()?)),
+            (_, Some(path)) if url.starts_with("oci://") => Err(deployer.remote(path, deployer.name())),
             (_, Some(path)) => deployer.folder(Some(url), path),
             (_, None) => return None,
         };

@@ -10,6 +10,9 @@ use crate::syntax::Tree;
 use crate::templating::{Changes, Chart, Gap, Reason, Release, Setting, SettingKind, ValuesLayer};
 use crate::text::{has_variable, quoted};
 
+/// A chart in the repository, and the values files that go with it.
+type LocalChart = (Arc<Chart>, Vec<ValuesLayer>);
+
 /// What a HelmRelease and its ConfigMaps give to a chart.
 struct Given {
     release: Release,
@@ -45,8 +48,7 @@ pub fn target(deployer: Deployer<'_>) -> Option<Target> {
     Some(Target { namespace, takes, lacks_values, ..deployer.target(what, &folder) })
 }
 
-/// The chart in the repository, and the values files that go with it.
-fn chart_of(deployer: Deployer<'_>, spec: &Tree) -> Option<Result<(Arc<Chart>, Vec<ValuesLayer>), Gap>> {
+fn chart_of(deployer: Deployer<'_>, spec: &Tree) -> Option<Result<LocalChart, Gap>> {
     let reference = spec.field("chartRef");
     let helm_chart = reference.filter(|it| it.word("kind") == Some("HelmChart")).and_then(|it| find(deployer, it));
     let chart_spec = match (reference, &helm_chart) {

@@ -7,8 +7,8 @@ use foldhash::{HashMap, HashSet};
 use super::graph::{Built, Node};
 use super::survey::Survey;
 use super::target::{Target, What};
-use crate::input::{FileError, real_path};
-use crate::manifest::{Destination, ManifestFile};
+use crate::input::{FileError, is_kustomization, real_path};
+use crate::manifest::{Destination, ManifestFile, ManifestRole};
 use crate::templating::{Build, ChartOutput, Release, lost_values};
 
 /// All that a command judges.
@@ -56,11 +56,17 @@ impl Sources {
                 && !outputs.iter().any(|output| output.has_printed(file))
         };
 
+        // With `--values`, the facts are of that one stage, and would give false findings for the files of others.
+        let is_for_another_stage = |file: &ManifestFile| {
+            let are_values = file.manifests.first().is_some_and(|manifest| manifest.role == ManifestRole::Values);
+            are_values && !query.overrides.files.is_empty() && !is_kustomization(&file.path)
+        };
+
         let mut files: Vec<Option<ManifestFile>> = files.into_iter().map(Some).collect();
         let mut sources = Self::default();
         for (file, owner) in files.iter_mut().zip(&owners) {
             if owner.is_none_or(|owner| graph.nodes[owner].target.is_none()) {
-                sources.files.extend(file.take_if(|file| is_left(&file.path)));
+                sources.files.extend(file.take_if(|file| is_left(&file.path) && !is_for_another_stage(file)));
             }
         }
         let together = overlays_without_a_shared_base(&done);

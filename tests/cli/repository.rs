@@ -296,7 +296,7 @@ fn custom_resources_without_placement_fields_are_counted_as_not_judged() {
     let expected = json!([{"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "count": 2}]);
     assert_eq!(berth_with(".", "validate - -o json", &input).json()["unjudged"], expected);
     let text = berth_with(".", "validate - --verbose", &input).out;
-    assert_contains(&text, "4 objects: 1 warning; 2 not judged");
+    assert_contains(&text, "4 objects: 1 warning; 2 without placement fields");
     assert_contains(&text, "Application (2)");
 }
 

@@ -113,6 +113,11 @@ class Charts(RenderCase):
         files = two_components() | {"a.yaml": values, "b,c.yaml": f"{values} # here"}
         self.assert_finds([SUSPECT], files, "--values=a.yaml", "--values=b,c.yaml")
 
+    def test_with_values_the_files_of_other_stages_are_left_alone(self):
+        files = two_components() | {"app/values-a.yaml": "{}", "app/values-b.yaml": f"web:\n  {WRONG_OS}"}
+        self.assert_finds([], files, "--values=app/values-a.yaml")
+        self.assertEqual([finding["file"] for finding in self.validate(".")["findings"]], ["app/values-b.yaml"])
+
     def test_of_equal_values_each_template_leads_to_its_own(self):
         values = f"agent:\n  {WRONG_OS} # here\nweb:\n  {WRONG_OS} # here"
         findings = self.assert_finds([SUSPECT] * 2, two_components() | {"a.yaml": values}, "--values=a.yaml")

@@ -3,6 +3,7 @@
 In the files of a test, `# here` marks the line that its findings must point at.
 """
 
+import base64
 import json
 import subprocess
 import textwrap
@@ -272,6 +273,7 @@ class WhatTheRepositoryHolds(RepositoryCase):
         leak = f"nodeSelector: {{kubernetes.io/os: {SECRET}}}"
         plugin = "apiVersion: builtin\nkind: ConfigMapGenerator\nmetadata: {name: a}\n"
         plugin += f"files: [values.yaml={outside}/v.yaml]"
+        in_base64 = f"!!binary {base64.b64encode(f'values.yaml={outside}/v.yaml'.encode()).decode()}"
         inflating = "helmGlobals: {chartHome: ..}\nhelmCharts: [{name: web, %s}]"
         attempts = {
             "a values file": {"app.yaml": application(helm_source("valueFiles: [../../outside/v.yaml]"))},
@@ -280,6 +282,7 @@ class WhatTheRepositoryHolds(RepositoryCase):
             "a generator": {"a/kustomization.yaml": generating(f"{outside}/v.yaml")},
             "git's own files": {"a/kustomization.yaml": generating("../.git/config")},
             "a key in capitals": {"a/kustomization.yaml": generating("../../outside/v.yaml").replace("files", "Files")},
+            "a name in base64": {"a/kustomization.yaml": generating("x").replace("'values.yaml=x'", in_base64)},
             "a plugin": {"a/kustomization.yaml": "resources: [../base.yaml]\ngenerators: [g.yaml]", "a/g.yaml": plugin},
             "a chart's values": {"a/kustomization.yaml": inflating % f"valuesFile: {outside}/v.yaml"},
             "a flag for Helm": {"a/kustomization.yaml": inflating % f"releaseName: '--values={outside}/v.yaml'"},

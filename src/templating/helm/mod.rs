@@ -32,7 +32,7 @@ use self::unused::ValueUse;
 use self::values::Values;
 use super::tool::Call;
 use super::{Builder, Gap, Reason};
-use crate::input::{Bounds, CHART_FILE, read_text, real_path};
+use crate::input::{Bounds, CHART_FILE, normalized, read_text, real_path};
 use crate::manifest::{ManifestFile, SourceFile, SourceMap};
 use crate::model::{Object, label};
 use crate::syntax::{Scalar, Span, Tree, Value};
@@ -208,7 +208,8 @@ impl ChartOutput {
     /// Whether the chart has printed a file of its `files` folder as it is.
     pub fn has_printed(&self, file: &Path) -> bool {
         let is_in_output = |text: String| self.source.text.contains(text.trim_start_matches("---").trim());
-        file.starts_with(self.chart.folder().join("files")) && read_text(file).is_ok_and(is_in_output)
+        let is_in_files = || normalized(file).starts_with(normalized(self.chart.folder()).join("files"));
+        file.iter().any(|part| part == "files") && is_in_files() && read_text(file).is_ok_and(is_in_output)
     }
 }
 

@@ -38,7 +38,8 @@ impl Reach {
     pub fn of(layer: &Layer, builder: &Builder) -> Result<Self, Gap> {
         let is_known = |key: &str| KNOWN_KEYS.split_whitespace().any(|known| known == key);
         let entries = layer.tree.entries();
-        let is_unchecked = entries.is_empty() || !entries.iter().all(|entry| is_known(&entry.key));
+        let has_known_keys = !entries.is_empty() && entries.iter().all(|entry| is_known(&entry.key));
+        let is_unchecked = !has_known_keys || has_tags(&layer.file.text);
         let mut check = Check { layer, builder, reach: Self { is_unchecked, ..Self::default() } };
         check.names_in(&layer.tree, &layer.file.path)?;
         for plugin in PLUGIN_LISTS.iter().flat_map(|key| layer.tree.list(key)) {
@@ -66,6 +67,7 @@ impl Check<'_> {
         let text = source.as_ref().map_or(entry.as_text().unwrap_or_default(), |source| &source.text);
         // A folder's configurations are built first, and so may say anything.
         self.reach.is_unchecked |= configurations.is_empty() || documents(text).count() != configurations.len();
+        self.reach.is_unchecked |= has_tags(text);
         self.reach.has_plugins |= text.contains("Helm") || text.contains('\\') || configurations.is_empty();
         for configuration in configurations {
             self.names_in(configuration, file)?;
@@ -74,7 +76,9 @@ impl Check<'_> {
     }
 
     fn names_in(&mut self, tree: &Tree, file: &Path) -> Result<(), Gap> {
-        if let Some(text) = tree.as_text().filter(|text| !text.contains('\n')) {
+        // A plugin takes a number for the name that it prints as.
+        let printed = tree.as_written().filter(|_| tree.as_text().is_none()).map(|_| tree.to_json().to_string());
+        if let Some(text) = printed.as_deref().or(tree.as_text()) {
             // A generator takes `KEY=FILE`.
             for name in [text].into_iter().chain(text.split_once('=').map(|(_, name)| name)) {
                 self.name(name)
@@ -105,10 +109,16 @@ impl Check<'_> {
             }
             let is_elsewhere = real.is_file() && real_path(&self.layer.folder).is_none_or(|own| !real.starts_with(own));
             self.reach.leaves_its_folder |= is_elsewhere;
-            self.reach.is_unchecked |= !real.is_dir() && !bounds.contain(&real);
+            // A name with a line break in it is taken for a patch, and so is not followed.
+            self.reach.is_unchecked |= name.contains('\n') || (!real.is_dir() && !bounds.contain(&real));
         }
         Ok(())
     }
+}
+
+/// With `!!binary`, a name could be written in base64.
+fn has_tags(text: &str) -> bool {
+    ["!!b", "!<", "%TAG"].iter().any(|mark| text.contains(mark))
 }
 
 /// Fails on the first thing that Kustomize would fetch.
