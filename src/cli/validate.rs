@@ -4,6 +4,7 @@ use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use foldhash::HashSet;
 
 use super::Exit;
 use super::args::{Deployers, Findings, Manifests, Shared};
@@ -11,7 +12,8 @@ use super::output::{self, Output};
 use crate::input::{FileError, display_name, read_text, real_path, replace_file};
 use crate::project::Project;
 use crate::report::{Baseline, Format, Report};
-use crate::text::count;
+use crate::repository::Sources;
+use crate::text::{Str, count, quoted};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -63,13 +65,26 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     if let Some((baseline, path)) = baseline.zip(path) {
         baseline.apply(&mut report, &path);
     }
-    // The project's baseline is of all its files.
-    if session.project.is_some() && args.baseline.is_none() && !args.paths.is_empty() && !is_the_same(paths, &top) {
-        report.stale.clear();
+    match &session.project {
+        Some(project) if is_the_same(paths, &top) => warn_of_idle_clusters(project, &sources),
+        // The project's baseline is of all its files.
+        Some(_) if args.baseline.is_none() => report.stale.clear(),
+        _ => {}
     }
     report.errors.extend(no_objects);
     report.fold_objects();
     args.findings.print(&report, fail_on, out)
+}
+
+/// A typo in a name or a path would leave a cluster's facts unused in silence.
+fn warn_of_idle_clusters(project: &Project, sources: &Sources) {
+    let used: HashSet<&Str> = sources.files.iter().flat_map(|file| &file.destination.clusters).collect();
+    for cluster in project.clusters.iter().filter(|cluster| !used.contains(&cluster.name)) {
+        let name = quoted(&cluster.name);
+        output::warning(format_args!(
+            "nothing is judged against the cluster {name}; check its `paths`, or the `cluster` of your `charts`"
+        ));
+    }
 }
 
 fn is_the_same(paths: &[PathBuf], others: &[PathBuf]) -> bool {

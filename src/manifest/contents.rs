@@ -195,7 +195,6 @@ impl Contents {
         if !contents.manifests.is_empty() {
             contents.errors.append(&mut contents.strangers);
         }
-        contents.manifests.retain(|manifest| !kustomized.deletes(&manifest.object));
         contents.errors.sort_by_key(|error| error.at);
         contents.manifests.shrink_to_fit();
         contents

@@ -27,6 +27,8 @@ pub struct ManifestFile {
     /// Set if a tool made the text.
     pub source_map: Option<Arc<dyn SourceMap>>,
     pub destination: Destination,
+    /// It is judged as written, since the build that takes it has not worked.
+    pub is_unbuilt_input: bool,
 }
 
 /// Where the objects of a file are deployed, as far as that is known.
@@ -81,9 +83,12 @@ impl ManifestFile {
         Object { type_meta, ..Object::named(Kind::Custom, namespace, name) }
     }
 
-    /// Whether it is the whole output of a chart or a kustomization.
-    pub fn is_built(&self) -> bool {
-        matches!(&self.text, Text::Kept(source) if source.made_by.is_some())
+    /// What stands for the chart, kustomization or deployed folder that it is of: its key, or the folder of that.
+    pub fn build(&self) -> Option<&Path> {
+        match &self.destination.key {
+            Some(key) => key.parent(),
+            None => matches!(&self.text, Text::Kept(source) if source.made_by.is_some()).then_some(&self.path),
+        }
     }
 
     /// Its place among the other files of a run.
@@ -102,6 +107,7 @@ impl ManifestFile {
             skip: None,
             source_map: None,
             destination: Destination::default(),
+            is_unbuilt_input: false,
         }
     }
 
@@ -132,7 +138,9 @@ impl ManifestFile {
         let skip = classify::by_content(found, &text, &errors, is_unparsed, manifests.is_empty());
         match skip {
             Some(SkipReason::NotManifest) if is_encrypted => return Self::empty(path, Some(SkipReason::Encrypted)),
-            Some(SkipReason::NotManifest) if classify::holds_values_or_patches(path, &text) => {
+            Some(SkipReason::NotManifest)
+                if kustomized.holds_values || classify::holds_values_or_patches(path, &text) =>
+            {
                 let source = Arc::new(SourceFile::new(path, text));
                 let manifests = by_shape(&source, kustomized.namespace.unwrap_or(options.namespace));
                 return if manifests.is_empty() { Self::empty(path, skip) } else { Self::holding(source, manifests) };
@@ -168,6 +176,7 @@ impl ManifestFile {
             skip,
             source_map: None,
             destination: Destination::default(),
+            is_unbuilt_input: false,
         }
     }
 

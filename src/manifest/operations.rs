@@ -9,7 +9,7 @@ const MAX_STEPS: usize = 40;
 pub struct Operation {
     pub steps: Vec<Step>,
     pub value: Tree,
-    /// Where the path is written.
+    /// What stands for the keys of the path.
     span: Span,
 }
 
@@ -26,7 +26,10 @@ impl Operation {
             Err(_) => Step::Field(token.replace("~1", "/").replace("~0", "~").into()),
         };
         let steps = path.as_text()?.strip_prefix('/')?.split('/').map(step).collect();
-        Self::new(steps, operation.get("value")?.clone(), path.span)
+        let value = operation.as_map()?.entry("value")?;
+        // A scalar has no key of its own to point at.
+        let span = if value.node.as_written().is_some() { value.key_span } else { path.span };
+        Self::new(steps, value.node.clone(), span)
     }
 
     /// `name` is in the syntax of `--set`, such as `a[0].b\.c`, and stands at `span`.

@@ -29,6 +29,11 @@ pub struct SourceFile {
 pub trait SourceMap: Send + Sync {
     /// `None` if not even a file can be named.
     fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace>;
+
+    /// For a text that keeps the positions of its input, and so needs no search.
+    fn origin_at(&self, _span: Span) -> Option<SourcePlace> {
+        None
+    }
 }
 
 /// An object that a tool has made.
@@ -128,6 +133,23 @@ impl SourcePlace {
         Self { file, span: Some(span), depth: Some(0) }
     }
 
+    /// What stands between the marks of the one placeholder in the value here, such as `NAME` in `${NAME}`.
+    pub fn placeholder(&self, open: &str, close: &str) -> Option<&str> {
+        let Span { start, end } = self.span.filter(|span| self.depth.is_some() && span.start.line == span.end.line)?;
+        let line = self.file.lines(start.line, start.line)?;
+        let offset = |at: Position| {
+            line.char_indices().nth(at.column.saturating_sub(1) as usize).map_or(line.len(), |(offset, _)| offset)
+        };
+        // In a block of YAML, the columns are those after the placeholders were filled in.
+        let value = if line.matches(open).count() == 1 && line.matches(':').count() <= 1 {
+            line
+        } else {
+            line.get(offset(start)..offset(end))?
+        };
+        let (inside, rest) = value.split_once(open)?.1.split_once(close)?;
+        (!rest.contains(open)).then_some(inside.trim())
+    }
+
     /// The same value in a file that a person wrote. An input may be the output of another build, as the values of an
     /// Application in an app of apps are.
     pub fn written(mut self) -> Self {
@@ -141,6 +163,9 @@ impl SourcePlace {
 
     fn origin_in(&self, source_map: &dyn SourceMap) -> Option<Self> {
         let span = self.span?;
+        if let Some(origin) = source_map.origin_at(span) {
+            return Some(origin);
+        }
         let (document, object) = self.file.document_at(span.start)?;
         let (mut steps, judged) = way_to(span, object, 0)?;
         steps.reverse();

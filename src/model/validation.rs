@@ -10,7 +10,7 @@ use super::{
     Expression, LabelSelector, LabelTest, Labels, NO_EXECUTE, NodeTerm, PREFERRED, PodSpec, PodTerm, REQUIRED, Spread,
     Toleration,
 };
-use crate::syntax::FieldPath;
+use crate::syntax::{FieldPath, Step};
 use crate::text::{Str, did_you_mean, quoted};
 use crate::work::{Cost, Work};
 
@@ -82,6 +82,22 @@ pub enum Choice {
 }
 
 impl Fault {
+    /// Its path, down to the very field of a toleration or an expression that is at fault.
+    pub fn exact_path(&self) -> FieldPath {
+        let is_a_toleration = self.path.steps().first().and_then(Step::key) == Some("tolerations");
+        let field = match &self.flaw {
+            _ if !matches!(self.path.steps().last(), Some(Step::Index(_))) => "",
+            Flaw::NotOneOf { what: Choice::Effect, .. } => "effect",
+            Flaw::NotOneOf { .. } => "operator",
+            Flaw::LabelKey(_) => "key",
+            Flaw::LabelValue(_) | Flaw::ValueWithExists(_) if is_a_toleration => "value",
+            Flaw::LabelValue(_) | Flaw::NeedlessValues { .. } | Flaw::BoundNotInteger { .. } => "values",
+            Flaw::SecondsWithoutNoExecute(_) => "tolerationSeconds",
+            _ => "",
+        };
+        self.path.clone().field(field)
+    }
+
     /// Whether the API server refuses the pod. It accepts the other faults, and the scheduler then fails on them.
     pub fn is_refused(&self) -> bool {
         let is_preferred = self.path.steps().iter().any(|step| step.key() == Some("preference"));

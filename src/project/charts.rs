@@ -27,6 +27,14 @@ pub struct DeclaredRelease {
     pub cluster: Option<Str>,
 }
 
+impl DeclaredRelease {
+    /// Whether it says nothing of its chart, as when a pattern has matched one without values files.
+    pub fn is_bare(&self) -> bool {
+        let has_values = !self.values_files.is_empty() || !self.inline.is_empty() || !self.settings.is_empty();
+        !has_values && self.name.is_none() && self.namespace.is_none() && self.cluster.is_none()
+    }
+}
+
 impl Resolver<'_> {
     pub(super) fn releases(&self, spec: &ChartSpec, at: &FieldPath) -> Result<Vec<DeclaredRelease>, SyntaxError> {
         let mut charts = self.paths(&spec.path, &at.clone().field("path"))?;

@@ -212,6 +212,11 @@ impl Resolver<'_> {
             name if !name.contains('/') => format!("**/{name}"),
             path => path.trim_start_matches("./").trim_start_matches('/').into(),
         };
+        if let Some(index) = patterns.iter().position(|pattern| pattern.starts_with('!')) {
+            return Err(
+                self.error(&at.clone().index(index), "a pattern cannot take back another; list only what to leave out")
+            );
+        }
         let facts = clusters.iter().flat_map(|cluster| &cluster.facts);
         let facts = facts.filter_map(|path| {
             let below = normalized(path).strip_prefix(normalized(self.folder)).ok()?.to_owned();

@@ -164,13 +164,23 @@ impl Baseline {
         self.errors.apply(report, path);
         let before = report.rows.len();
         let mut seen: BTreeSet<Entry> = BTreeSet::new();
+        // A run without its tools sees a mistake in values or in a base, and not in the object that was recorded for it.
+        let is_unbuilt = report.coverage.has_unbuilt();
+        let mut in_any_object: BTreeMap<(String, String), Action> = BTreeMap::new();
+        for Entry { rule, value, action, .. } in self.findings.keys().filter(|_| is_unbuilt) {
+            let harshest = in_any_object.entry((rule.clone(), value.clone())).or_insert(Action::Ignore);
+            *harshest = action.unwrap_or(Action::Deny).max(*harshest);
+        }
         report.rows.retain(|row| {
             let entries = Entry::all_of(row);
             let covering: Option<Vec<Entry>> = entries.iter().map(|entry| self.covering(entry, row.action)).collect();
             let Some(covering) = covering else {
+                let is_known =
+                    |entry: &Entry| in_any_object.get(&(entry.rule.clone(), entry.value.clone())) >= Some(&row.action);
+                let is_new = !(row.is_of_unbuilt_input && entries.iter().all(is_known));
                 // A finding that has grown is new, but its old values are still there.
                 seen.extend(entries);
-                return true;
+                return is_new;
             };
             for entry in covering {
                 self.findings.entry(entry).and_modify(|count| *count -= 1);
@@ -182,6 +192,6 @@ impl Baseline {
             .findings
             .into_iter()
             .filter(|(entry, left)| *left > 0 && !seen.contains(&entry.clone().up_to(Action::Deny)));
-        report.stale = stale.map(|(entry, left)| entry.counted(left)).collect();
+        report.stale = stale.filter(|_| !is_unbuilt).map(|(entry, left)| entry.counted(left)).collect();
     }
 }

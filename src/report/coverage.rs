@@ -114,6 +114,11 @@ impl Coverage {
         self.builds.len() - self.gaps().count()
     }
 
+    /// Whether any tool was not run.
+    pub(super) fn has_unbuilt(&self) -> bool {
+        self.unbuilt(BuildKind::Chart) + self.unbuilt(BuildKind::Kustomization) > 0
+    }
+
     /// How many of a kind no tool was run for.
     pub(super) fn unbuilt(&self, kind: BuildKind) -> usize {
         let is_unbuilt = |gap: &Gap| matches!(gap.reason, Reason::NotRendered | Reason::ToolMissing);

@@ -39,6 +39,8 @@ pub struct Row {
     pub cluster: Option<Str>,
     /// Where its object is deployed, if the same files are deployed more than once.
     pub environments: Vec<Str>,
+    /// Its file would have gone into a build, had that been run.
+    pub is_of_unbuilt_input: bool,
     /// Tells the file or the build of its object from all others.
     pub origin: PathBuf,
     /// The other objects that have the same finding at the same line.
@@ -66,6 +68,7 @@ impl Row {
             location: location.map(Box::new),
             cluster: None,
             environments: Vec::new(),
+            is_of_unbuilt_input: false,
             origin: PathBuf::new(),
             also_in: Vec::new(),
         }

@@ -1,43 +1,80 @@
 //! The Applications that an ApplicationSet makes.
 
 use std::cell::Cell;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde_json::Value;
 
 use super::argo;
 use super::deployer::{Deployer, Written};
-use super::generators::generate;
-use super::parameters::{Parameters, UNKNOWN, is_a_name, lookup, replace_actions};
+use super::generators::{any_cluster, generate};
+use super::parameters::{Filled, Parameters, UNKNOWN, is_a_name, lookup, replace_actions};
 use super::target::{Target, What};
+use crate::input::CHART_FILE;
+use crate::manifest::SourceFile;
 use crate::syntax::{Entry, Tree};
 use crate::templating::{Gap, Reason};
 use crate::text::Str;
 
 const PATCH: &str = "templatePatch";
 
+/// What each text of a template has become.
+type Printed = HashMap<Str, String>;
+
 pub fn targets(deployer: Deployer<'_>) -> Vec<Target> {
     let Some(spec) = deployer.object.tree.field("spec") else { return Vec::new() };
-    let of_generator = |generator: &Tree| match applications(deployer, spec, generator) {
-        Ok(applications) => targets_of(deployer, applications),
-        Err(gap) => vec![deployer.unbuildable(gap)],
+    let of_generator = |generator: &Tree| {
+        let Some(template) = template_of(spec, generator) else { return Vec::new() };
+        let made = generate(deployer, generator, 0).and_then(|all| {
+            let printed =
+                if spec.is_on("goTemplate") { run_go_templates(deployer, &template, &all)? } else { Vec::new() };
+            Ok(targets_of(deployer, &template, &all, &printed))
+        });
+        made.unwrap_or_else(|gap| not_followed(deployer, &template, gap))
     };
     spec.list("generators").iter().flat_map(of_generator).collect()
 }
 
-fn targets_of(deployer: Deployer<'_>, applications: Vec<(Tree, bool)>) -> Vec<Target> {
+fn template_of(spec: &Tree, generator: &Tree) -> Option<Tree> {
+    let of_generator = generator.entries().iter().find_map(|entry| entry.node.field("template"));
+    let layers: Vec<&Tree> = of_generator.into_iter().chain(spec.field("template")).collect();
+    Some(what_matters(&Tree::merged(&layers)?, spec))
+}
+
+/// The charts that the template names without any parameter are still not deployed with their defaults.
+fn not_followed(deployer: Deployer<'_>, template: &Tree, gap: Gap) -> Vec<Target> {
+    let mut charts: Vec<Target> = Vec::new();
+    for target in targets_of(deployer, template, &[any_cluster()], &[]) {
+        let release = match target.what {
+            What::Chart(_, release, _) => Some(release),
+            What::Unbuildable(..) if target.path.join(CHART_FILE).is_file() => None,
+            _ => continue,
+        };
+        charts.push(Target { what: What::Unbuildable(gap.clone(), release), ..target });
+    }
+    if charts.is_empty() { vec![deployer.unbuildable(gap)] } else { charts }
+}
+
+/// `printed` has what Helm has made of the template's texts, for each set of parameters.
+fn targets_of(deployer: Deployer<'_>, template: &Tree, all: &[Parameters], printed: &[Printed]) -> Vec<Target> {
     let mut targets = Vec::new();
     let mut without_a_folder = None;
-    for (tree, is_guessed) in applications {
-        let application = Written { tree, ..deployer.object.clone() };
+    for (index, parameters) in all.iter().enumerate() {
+        let Written { id, file, .. } = deployer.object;
+        let filled = Filled { template: file.clone(), written: parameters.written.clone() };
+        let file = SourceFile::made(&file.path, String::new(), Arc::new(filled));
+        let application = Written { id: *id, file, tree: application(template, parameters, printed.get(index)) };
         for mut target in argo::targets(Deployer { object: &application, ..deployer }, "spec.template.spec") {
             if target.name.as_ref().is_some_and(|name| name.contains(UNKNOWN)) {
                 target.name = Some(deployer.name().into());
             }
+            let files = parameters.written.iter().map(|(file, _)| file.path.clone());
+            target.parameter_files = files.filter(|path| *path != application.file.path).collect();
             // If a guessed cluster has no folder, this Argo CD does not have that cluster.
             match &mut target.what {
                 What::Unbuildable(gap, None)
-                    if is_guessed && matches!(gap.reason, Reason::PathMissing | Reason::RemoteSource) =>
+                    if parameters.is_guessed && matches!(gap.reason, Reason::PathMissing | Reason::RemoteSource) =>
                 {
                     gap.is_an_error = false;
                     without_a_folder.get_or_insert(target);
@@ -49,32 +86,19 @@ fn targets_of(deployer: Deployer<'_>, applications: Vec<(Tree, bool)>) -> Vec<Ta
     if targets.is_empty() { without_a_folder.into_iter().collect() } else { targets }
 }
 
-/// Each Application with its positions in the set, and whether it is only guessed.
-fn applications(deployer: Deployer<'_>, spec: &Tree, generator: &Tree) -> Result<Vec<(Tree, bool)>, Gap> {
-    let own_template = generator.entries().iter().find_map(|entry| entry.node.field("template"));
-    let layers: Vec<&Tree> = own_template.into_iter().chain(spec.field("template")).collect();
-    let Some(template) = Tree::merged(&layers).map(|template| what_matters(&template, spec)) else {
-        return Ok(Vec::new());
-    };
-    let all: Vec<Parameters> = generate(deployer, generator, 0)?;
-    let printed = if spec.is_on("goTemplate") { run_go_templates(deployer, &template, &all)? } else { Vec::new() };
-
-    let mut applications = Vec::new();
-    for (index, Parameters { values, is_guessed }) in all.iter().enumerate() {
-        let value_of =
-            |name: &str| lookup(values, name).or_else(|| (*is_guessed && is_a_name(name)).then(|| UNKNOWN.into()));
-        let mut application = template.clone();
-        application.edit_texts(&mut |text| {
-            *text = match printed.get(index).and_then(|printed| printed.get(text)) {
-                Some(printed) => printed.replace("<no value>", UNKNOWN).into(),
-                None => replace_actions(text, value_of).into(),
-            }
-        });
-        let patch = application.field(PATCH).and_then(Tree::embedded);
-        let patched = patch.and_then(|patch| Tree::merged(&[&patch, &application]));
-        applications.push((patched.unwrap_or(application), *is_guessed));
-    }
-    Ok(applications)
+/// One Application, with its positions in the set.
+fn application(template: &Tree, Parameters { values, is_guessed, .. }: &Parameters, printed: Option<&Printed>) -> Tree {
+    let value_of =
+        |name: &str| lookup(values, name).or_else(|| is_guessed.then(|| UNKNOWN.into()).filter(|_| is_a_name(name)));
+    let mut application = template.clone();
+    application.edit_texts(&mut |text| {
+        *text = match printed.and_then(|printed| printed.get(text)) {
+            Some(printed) => printed.replace("<no value>", UNKNOWN).into(),
+            None => replace_actions(text, value_of).into(),
+        }
+    });
+    let patch = application.field(PATCH).and_then(Tree::embedded);
+    patch.and_then(|patch| Tree::merged(&[&patch, &application])).unwrap_or(application)
 }
 
 /// The parts of a template that decide what is deployed, with the set's patch beside them.
@@ -90,11 +114,7 @@ fn what_matters(template: &Tree, spec: &Tree) -> Tree {
 }
 
 /// For each set of parameters, what becomes of the texts that do more than name one.
-fn run_go_templates(
-    deployer: Deployer<'_>,
-    template: &Tree,
-    all: &[Parameters],
-) -> Result<Vec<HashMap<Str, String>>, Gap> {
+fn run_go_templates(deployer: Deployer<'_>, template: &Tree, all: &[Parameters]) -> Result<Vec<Printed>, Gap> {
     let mut texts: Vec<Str> = Vec::new();
     template.clone().edit_texts(&mut |text| {
         let does_more = Cell::new(false);

@@ -45,7 +45,7 @@ pub fn targets(deployer: Deployer<'_>, place: &str) -> Vec<Target> {
 
 /// `None` for Argo CD's own cluster.
 fn cluster_of(spec: &Tree) -> Option<Str> {
-    let host = || spec.word("destination.server")?.split("://").last()?.split(['/', ':']).next();
+    let host = || spec.word("destination.server")?.split("://").last()?.rsplit('@').next();
     spec.word("destination.name")
         .or_else(host)
         .filter(|name| !OWN_CLUSTER.iter().any(|own| name.starts_with(own)))

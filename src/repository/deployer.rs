@@ -85,7 +85,8 @@ impl Deployer<'_> {
         }
         let folder = self.within(self.checkout.path_of(name), path)?;
         // Every repository has a top.
-        let is_any = real_path(&folder) == real_path(&self.checkout.top)
+        let is_any = url.is_some()
+            && real_path(&folder) == real_path(&self.checkout.top)
             && kustomization_in(&folder).is_none()
             && !folder.join(CHART_FILE).is_file();
         match (ours, Path::new(".").join(&folder).is_dir()) {

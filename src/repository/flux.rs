@@ -8,7 +8,7 @@ use super::known::ARTIFACT_GENERATOR;
 use super::substitute::Variables;
 use super::target::{Target, What};
 use crate::input::{kustomization_in, matching, normalized, resolved};
-use crate::manifest::is_all_objects;
+use crate::manifest::{SourceFile, SourcePlace, is_all_objects};
 use crate::syntax::{Entry, Tree};
 use crate::templating::{Changes, Gap, Resource};
 
@@ -122,17 +122,20 @@ fn resources_in(deployer: Deployer<'_>, folder: &Path) -> Vec<Resource> {
 
 fn variables(deployer: Deployer<'_>, post_build: &Tree) -> Variables {
     let mut variables = Variables::default();
-    let mut add = |map: Option<&Tree>| {
-        for Entry { key, node, .. } in map.map_or(&[][..], Tree::entries) {
-            variables.values.insert(key.to_string(), node.as_written().unwrap_or_default().replace('\n', ""));
+    let mut add = |map: Option<&Tree>, file: &Arc<SourceFile>| {
+        for entry in map.map_or(&[][..], Tree::entries) {
+            variables
+                .values
+                .insert(entry.key.to_string(), entry.node.as_written().unwrap_or_default().replace('\n', ""));
+            variables.places.insert(entry.key.to_string(), SourcePlace::at(file.clone(), entry.highlight()));
         }
     };
     let sources: Vec<Option<Written>> =
         post_build.list("substituteFrom").iter().map(|from| config_map(deployer, from)).collect();
     for source in sources.iter().flatten() {
-        add(source.tree.field("data"));
+        add(source.tree.field("data"), &source.file);
     }
-    add(post_build.field("substitute"));
+    add(post_build.field("substitute"), &deployer.object.file);
     Variables { may_have_more: sources.iter().any(Option::is_none), ..variables }
 }
 

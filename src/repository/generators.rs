@@ -11,7 +11,7 @@ use super::deployer::Deployer;
 use super::parameters::{Parameters, UNKNOWN, fill_in_known, lookup};
 use crate::input::matching;
 use crate::model::{LabelSelector, Labels};
-use crate::syntax::{Tree, documents, read_strict};
+use crate::syntax::{Entry, Tree, read_strict};
 use crate::templating::{Gap, Reason};
 use crate::text::quoted;
 
@@ -41,7 +41,8 @@ pub fn generate(deployer: Deployer<'_>, generator: &Tree, nesting: usize) -> Res
     for parameters in &mut all {
         if let Some(mut values) = spec.field("values").cloned() {
             values.edit_texts(&mut |text| *text = fill_in_known(text, &parameters.values).into());
-            parameters.lay_over(&json!({"values": values.to_json()}));
+            let map = Tree::of_entries(vec![Entry::new("values", values.span, values)], spec.span);
+            parameters.lay_over(Parameters::written_in(&deployer.object.file, &map));
         }
     }
     if let Some(Ok(selector)) = generator.field("selector").map(read_strict::<LabelSelector>) {
@@ -68,19 +69,19 @@ fn may_match(selector: &LabelSelector, parameters: &Parameters) -> bool {
 }
 
 fn list(deployer: Deployer<'_>, spec: &Tree) -> Result<Vec<Parameters>, Gap> {
-    let mut elements: Vec<Value> = spec.list("elements").iter().map(Tree::to_json).collect();
+    let mut elements: Vec<Tree> = spec.list("elements").to_vec();
     if let Some(text) = spec.field("elementsYaml").filter(|text| text.as_text() != Some("")) {
         let more = text.embedded().ok_or_else(|| unknown(deployer, text, "`elementsYaml` holds no list"))?;
-        elements.extend(more.items().iter().map(Tree::to_json));
+        elements.extend(more.items().iter().cloned());
     }
-    Ok(elements.into_iter().map(Parameters::of).collect())
+    Ok(elements.iter().map(|element| Parameters::written_in(&deployer.object.file, element)).collect())
 }
 
 /// Which clusters Argo CD has is not in the repository. Often their names make no difference to what is deployed.
-fn any_cluster() -> Parameters {
+pub fn any_cluster() -> Parameters {
     let metadata = json!({"labels": {}, "annotations": {}});
     let values = json!({"name": UNKNOWN, "nameNormalized": UNKNOWN, "server": UNKNOWN, "metadata": metadata});
-    Parameters { values, is_guessed: true }
+    Parameters { is_guessed: true, ..Parameters::of(values) }
 }
 
 fn git(deployer: Deployer<'_>, spec: &Tree) -> Result<Vec<Parameters>, Gap> {
@@ -119,19 +120,13 @@ fn git(deployer: Deployer<'_>, spec: &Tree) -> Result<Vec<Parameters>, Gap> {
 fn of_file(deployer: Deployer<'_>, path: &Path, name: &str, spec: &Tree) -> Vec<Parameters> {
     let Ok(file) = deployer.builder.source(path) else { return Vec::new() };
     let (folder, file_name) = name.rsplit_once('/').unwrap_or((".", name));
-    let sets: Vec<Value> = match documents(&file.text).next() {
-        Some(Ok((_, tree))) => {
-            tree.as_list().map_or(vec![tree.to_json()], |sets| sets.iter().map(Tree::to_json).collect())
-        }
-        Some(Err(_)) => Vec::new(),
-        None => vec![json!({})],
-    };
-    let with_path = |set: Value| {
-        let mut parameters = Parameters::of(set);
-        parameters.lay_over(&path_parameters(folder, Some(file_name), spec));
+    let whole = file.trees().first().cloned().unwrap_or_else(Tree::empty);
+    let with_path = |set: &Tree| {
+        let mut parameters = Parameters::written_in(&file, set);
+        parameters.lay_over(Parameters::of(path_parameters(folder, Some(file_name), spec)));
         parameters
     };
-    sets.into_iter().map(with_path).collect()
+    whole.as_list().unwrap_or(std::slice::from_ref(&whole)).iter().map(with_path).collect()
 }
 
 fn path_parameters(folder: &str, file_name: Option<&str>, spec: &Tree) -> Value {
@@ -171,8 +166,8 @@ fn matrix(deployer: Deployer<'_>, generators: &[Tree], nesting: usize) -> Result
             }
         });
         for mut inner in generate(deployer, &second, nesting)? {
-            inner.lay_over(&outer.values);
-            all.push(Parameters { is_guessed: inner.is_guessed || outer.is_guessed, ..inner });
+            inner.lay_over(outer.clone());
+            all.push(inner);
         }
         if all.len() > MAX_APPLICATIONS {
             let cause = format!("the matrix gives more than the limit of {MAX_APPLICATIONS} Applications");
@@ -205,7 +200,7 @@ fn merge(deployer: Deployer<'_>, spec: &Tree, nesting: usize) -> Result<Vec<Para
                 all.push(base);
             }
             if let Some(base) = positions.get(&keys).and_then(|position| all.get_mut(*position)) {
-                base.lay_over(&upper.values);
+                base.lay_over(upper);
             }
         }
     }

@@ -36,6 +36,8 @@ pub struct Node {
     pub parts: Vec<PathBuf>,
     /// It is under the named paths, or deployed from there. Other nodes are only searched for deployers.
     pub is_in_scope: bool,
+    /// Set if it is in scope only for these inputs of its. What it deploys is then in scope only if they name it.
+    pub named_inputs: Vec<PathBuf>,
     pub destination: Destination,
     /// The environment of what it deploys.
     pub environment: Option<Str>,

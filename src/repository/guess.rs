@@ -9,28 +9,26 @@ use serde::Serialize;
 
 use super::target::{Leads, Target, What};
 use super::{Query, Sources, read_with};
-use crate::input::Match;
 use crate::input::{
-    CHART_FILE, ENV, FileError, FoundFile, display_name, find_files, matching, normalized, read_text, real_path,
+    CHART_FILE, ENV, FileError, FoundFile, Match, display_name, find_files, matching, normalized, read_text, real_path,
 };
 use crate::manifest::{SourceFile, map_in_order};
 use crate::project::{PROJECT_FILE, Project};
 use crate::syntax::FlowYaml;
-use crate::templating::{Builder, Recipe, Release, is_part_of_a_chart};
+use crate::templating::{Builder, Gap, Reason, Recipe, Release, is_part_of_a_chart};
 
-/// How teams name the values file of an environment. The first that matches any file of a chart is taken.
-const PATTERNS: [&str; 15] = [
+/// How teams name the values file of an environment. The first that matches, also with `.yml`, is taken.
+const PATTERNS: [&str; 14] = [
     "values-{env}.yaml",
     "values.{env}.yaml",
     "values_{env}.yaml",
-    "values-{env}.yml",
-    "values.{env}.yml",
     "{env}-values.yaml",
     "{env}.values.yaml",
     "values/values-{env}.yaml",
     "values/{env}.yaml",
     "values/{env}/values.yaml",
     "env/{env}.yaml",
+    "env/{env}/values.yaml",
     "envs/{env}.yaml",
     "envs/{env}/values.yaml",
     "environments/{env}.yaml",
@@ -89,11 +87,16 @@ pub fn guess(query: &Query<'_>, builder: &Builder) -> Result<Guess, FileError> {
         let excludes = query.excludes.clone().and_below(&project.folder, project.excluded.clone());
         let Sources { builds, taken, .. } =
             read_with(&Query { project: Some(&project), excludes: &excludes, ..*query }, builder);
-        let deployed: HashSet<PathBuf> =
-            builds.iter().filter(|build| build.name.is_some()).map(|build| normalized(&build.path)).collect();
-        waiting.retain(|chart| match chart.is_an_app_of_apps {
-            true => !chart.files.iter().all(|file| taken.contains(file)),
-            false => !deployed.contains(&chart.folder),
+        let lacks_values = |gap: &Gap| matches!(gap.reason, Reason::ValuesMissing | Reason::UnknownGenerator);
+        let followed =
+            builds.iter().filter(|build| build.name.is_some() && !build.gap.as_ref().is_some_and(lacks_values));
+        let deployed: HashSet<PathBuf> = followed.map(|build| normalized(&build.path)).collect();
+        waiting.retain(|chart| {
+            if chart.is_an_app_of_apps {
+                !chart.files.iter().all(|file| taken.contains(file))
+            } else {
+                !deployed.contains(&chart.folder)
+            }
         });
         let has_app_of_apps = waiting.iter().any(|chart| chart.is_an_app_of_apps);
         chosen.extend(waiting.extract_if(.., |chart| chart.is_an_app_of_apps == has_app_of_apps));
@@ -120,14 +123,14 @@ fn candidate(folder: &Path, builder: &Builder) -> Option<Candidate> {
     let is_read = |file: &Match| {
         file.path.file_name().and_then(OsStr::to_str).is_some_and(|name| chart.mentions(&[&format!("{name}\"")]))
     };
-    let matches = |pattern: &'static str| {
-        Some((pattern, matching(folder, pattern, &builder.bounds).ok().filter(|files| !files.iter().all(is_read))?))
-    };
-    let (pattern, files) = PATTERNS.into_iter().filter_map(matches).find(|(_, files)| !files.is_empty())?;
+    let mut patterns = PATTERNS.into_iter().flat_map(|pattern| [pattern.to_owned(), pattern.replace(".yaml", ".yml")]);
+    let (files, pattern) = patterns.find_map(|pattern| {
+        Some((matching(folder, &pattern, &builder.bounds).ok().filter(|files| !files.iter().all(is_read))?, pattern))
+    })?;
     let names = files.iter().filter_map(|file| file.environment.clone());
     let (for_all, environments): (Vec<String>, Vec<String>) = names.partition(|name| FOR_ALL.contains(&name.as_str()));
     let mut values: Vec<String> = for_all.iter().map(|name| pattern.replace(ENV, name)).collect();
-    values.push(pattern.into());
+    values.push(pattern);
     let is_installable = chart.is_installable();
     let target = Target::new(What::Chart(chart, Release::default(), Vec::new()), folder);
     is_installable.then(|| Candidate {
@@ -141,13 +144,13 @@ fn candidate(folder: &Path, builder: &Builder) -> Option<Candidate> {
 /// One entry for each chart, or one for a folder whose charts all go the same way, so that a new chart is covered too.
 fn entries(chosen: &[Candidate], all_charts: &[PathBuf]) -> Vec<GuessedCharts> {
     let mut entries: Vec<GuessedCharts> = Vec::new();
-    for Candidate { folder, entry, .. } in chosen {
+    for Candidate { folder, entry, is_an_app_of_apps, .. } in chosen {
         let neighbours = all_charts.iter().filter(|other| other.parent() == folder.parent()).count();
         let alike = chosen
             .iter()
             .filter(|other| other.folder.parent() == folder.parent() && other.entry.values == entry.values);
         let path = match entry.path.rsplit_once('/') {
-            Some((parent, _)) if neighbours > 1 && alike.count() == neighbours => format!("{parent}/*"),
+            Some((parent, _)) if !is_an_app_of_apps && alike.count() == neighbours => format!("{parent}/*"),
             _ => entry.path.clone(),
         };
         match entries.iter_mut().find(|known| known.path == path) {

@@ -65,8 +65,11 @@ pub fn read_with(query: &Query<'_>, builder: &Builder) -> Sources {
     let held_back = roots::add_all(&mut survey, found);
     survey.finish();
     // The inputs of a build that has failed are judged as they are written, and may hold deployers too.
-    let unbuilt = roots::not_taken(&survey, held_back);
-    survey.add_plain(read_found(&unbuilt, &query.options), true);
+    let mut unbuilt = read_found(&roots::not_taken(&survey, held_back), &query.options);
+    for file in &mut unbuilt {
+        file.is_unbuilt_input = true;
+    }
+    survey.add_plain(unbuilt, true);
     survey.finish();
 
     errors.extend(survey.refusal.take());

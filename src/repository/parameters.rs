@@ -1,6 +1,11 @@
 //! The parameters of an ApplicationSet, and the `{{ name }}` by which a template takes one.
 
+use std::sync::Arc;
+
 use serde_json::Value;
+
+use crate::manifest::{Made, SourceFile, SourceMap, SourcePlace};
+use crate::syntax::{FieldPath, Span, Tree};
 
 /// Stands for what only Argo CD knows. It reads as a variable, so nothing is concluded from it.
 pub const UNKNOWN: &str = "${unknown}";
@@ -9,17 +14,51 @@ pub const UNKNOWN: &str = "${unknown}";
 #[derive(Clone)]
 pub struct Parameters {
     pub values: Value,
+    /// The maps that a person wrote them in, each with its file. The last wins.
+    pub written: Vec<(Arc<SourceFile>, Tree)>,
     /// It stands for clusters that Argo CD may or may not have.
     pub is_guessed: bool,
 }
 
+/// The positions of an Application that a set has made. They are those of the set's template, but a value that is a
+/// parameter leads on to where that is written.
+pub struct Filled {
+    pub template: Arc<SourceFile>,
+    pub written: Vec<(Arc<SourceFile>, Tree)>,
+}
+
 impl Parameters {
     pub fn of(values: Value) -> Self {
-        Self { values, is_guessed: false }
+        Self { values, written: Vec::new(), is_guessed: false }
     }
 
-    pub fn lay_over(&mut self, upper: &Value) {
-        json_patch::merge(&mut self.values, upper);
+    pub fn written_in(file: &Arc<SourceFile>, map: &Tree) -> Self {
+        Self { written: vec![(file.clone(), map.clone())], ..Self::of(map.to_json()) }
+    }
+
+    pub fn lay_over(&mut self, upper: Self) {
+        json_patch::merge(&mut self.values, &upper.values);
+        self.written.extend(upper.written);
+        self.is_guessed |= upper.is_guessed;
+    }
+}
+
+impl SourceMap for Filled {
+    fn origin(&self, _: &Made<'_>, _: &FieldPath) -> Option<SourcePlace> {
+        None
+    }
+
+    fn origin_at(&self, span: Span) -> Option<SourcePlace> {
+        let in_template = SourcePlace::at(self.template.clone(), span);
+        let name = in_template.placeholder("{{", "}}").and_then(|action| action.split([' ', '|']).next());
+        let place_of = |name: &str| {
+            let paths = [FieldPath::default().entry(name), FieldPath::of(name)];
+            self.written.iter().rev().find_map(|(file, map)| {
+                let path = paths.iter().find(|path| !path.steps().is_empty() && map.at(path).is_some())?;
+                Some(SourcePlace::at(file.clone(), map.locate(path)))
+            })
+        };
+        name.and_then(|name| place_of(name.trim_start_matches('.'))).or(Some(in_template))
     }
 }
 

@@ -28,7 +28,7 @@ pub fn add_all(survey: &mut Survey<'_>, found: Vec<FoundFile>) -> HeldBack {
         // `--values` stands in the place of the project's files, and so of its environments.
         let is_replaced = !survey.query.overrides.files.is_empty();
         let is_repeated = !declared.insert(&release.chart) && is_replaced;
-        if !is_repeated && !survey.query.excludes.matches(&release.chart) {
+        if !is_repeated && !release.is_bare() && !survey.query.excludes.matches(&release.chart) {
             add_declared(survey, release, is_replaced);
         }
     }

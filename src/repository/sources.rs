@@ -7,9 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::graph::{Built, Node};
 use super::survey::Survey;
 use super::target::{Target, What};
-use crate::input::{FileError, is_kustomization, real_path};
-use crate::manifest::{Destination, ManifestFile, ManifestRole};
-use crate::templating::{Build, ChartOutput, Release, lost_values};
+use crate::input::{FileError, is_kustomization, normalized, real_path};
+use crate::manifest::{Destination, Manifest, ManifestFile, ManifestRole};
+use crate::templating::{Build, ChartOutput, Overlay, Release, lost_values};
 
 /// All that a command judges.
 #[derive(Default)]
@@ -69,6 +69,7 @@ impl Sources {
                 sources.files.extend(file.take_if(|file| is_left(&file.path) && !is_for_another_stage(file)));
             }
         }
+        drop_deleted(&mut sources.files, &done);
         let together = overlays_without_a_shared_base(&done);
         for Done { node, target, built } in &done {
             for mut file in files[built.files.clone()].iter_mut().filter_map(Option::take) {
@@ -107,6 +108,23 @@ impl Sources {
         let gap = self.builds.iter().find_map(|build| build.gap.as_ref());
         let why = gap.map(|gap| format!(", and nothing was built: {}", gap.in_full().message)).unwrap_or_default();
         Some(FileError::new(paths.first()?, format!("no Kubernetes objects found{why}")))
+    }
+}
+
+/// The manifests of an overlay that was not built are judged as written, but for those that each such overlay deletes.
+fn drop_deleted(files: &mut [ManifestFile], done: &[Done<'_>]) {
+    let mut takers: HashMap<PathBuf, Vec<&Overlay>> = HashMap::default();
+    for Done { target, .. } in done.iter().filter(|done| done.built.gap.is_some()) {
+        let What::Overlay(overlay, _) = &target.what else { continue };
+        for input in overlay.inputs() {
+            takers.entry(normalized(input)).or_default().push(overlay);
+        }
+    }
+    for file in files.iter_mut().filter(|_| !takers.is_empty()) {
+        let Some(overlays) = takers.get(&normalized(&file.path)) else { continue };
+        file.manifests.retain(|Manifest { object, .. }| {
+            !overlays.iter().all(|overlay| overlay.deletes(&object.type_meta.kind_name, &object.meta.name))
+        });
     }
 }
 

@@ -1,11 +1,14 @@
 //! Fills in the variables of a Flux Kustomization's `postBuild`. One whose value is not known stays as it is.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use crate::input::{FileError, MAX_FILE_BYTES};
-use crate::templating::Gap;
+use crate::manifest::{Made, SourceMap, SourcePlace};
+use crate::syntax::FieldPath;
+use crate::templating::{Gap, Overlay};
 
 /// The label or annotation by which an object opts out, as Kustomize prints it.
 const OPTED_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute: disabled";
@@ -13,8 +16,24 @@ const OPTED_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute: disabled";
 #[derive(Default)]
 pub struct Variables {
     pub values: HashMap<String, String>,
+    /// Where each value is written.
+    pub places: HashMap<String, SourcePlace>,
     /// A Secret, or a ConfigMap that is not in the repository, may set more. A default then proves nothing.
     pub may_have_more: bool,
+}
+
+/// Traces a value that a variable has given to where that variable is set, since the manifest is often shared.
+pub struct Substituted {
+    pub overlay: Arc<Overlay>,
+    pub places: HashMap<String, SourcePlace>,
+}
+
+impl SourceMap for Substituted {
+    fn origin(&self, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
+        let origin = self.overlay.origin(made, path)?;
+        let name = origin.placeholder("${", "}").and_then(|inside| inside.split([':', '=', '-']).next());
+        Some(name.and_then(|name| self.places.get(name)).cloned().unwrap_or(origin))
+    }
 }
 
 impl Variables {
@@ -79,12 +98,15 @@ mod tests {
     #[case::escaped("a: $${POOL}", false, "a: $${POOL}")]
     fn fills_in_what_is_known(#[case] text: &str, #[case] may_have_more: bool, #[case] expected: &str) {
         let values = [("POOL".into(), "spot".into()), ("EMPTY".into(), String::new())].into_iter().collect();
-        assert_eq!(Variables { values, may_have_more }.fill_in(text, Path::new("")).unwrap(), expected);
+        assert_eq!(
+            Variables { values, may_have_more, ..Variables::default() }.fill_in(text, Path::new("")).unwrap(),
+            expected
+        );
     }
 
     #[test]
     fn an_object_can_opt_out() {
-        let variables = Variables { values: [("A".into(), "1".into())].into_iter().collect(), may_have_more: false };
+        let variables = Variables { values: [("A".into(), "1".into())].into_iter().collect(), ..Variables::default() };
         let filled = variables.fill_in(&format!("{OPTED_OUT}\na: ${{A}}\n---\na: ${{A}}\n"), Path::new("")).unwrap();
         assert_eq!(filled, format!("{OPTED_OUT}\na: ${{A}}\n---\na: 1\n"));
     }

@@ -12,7 +12,7 @@ use super::graph::{Built, Graph, Node, NodeId};
 use super::known::{Known, written};
 use super::scope::Scope;
 use super::target::{Leads, Outcome, Target, What};
-use crate::input::{FileError, display_name, real_path};
+use crate::input::{FileError, display_name, real_path, repository_of};
 use crate::manifest::{DeployerKind, Destination, ManifestFile, ManifestRole};
 use crate::model::Version;
 use crate::templating::{Builder, Gap};
@@ -135,7 +135,7 @@ impl<'a> Survey<'a> {
         paths.map(|path| self.clusters_of(path)).find(|clusters| !clusters.is_empty()).unwrap_or_default()
     }
 
-    fn add_deployed(&mut self, mut target: Target, kind: DeployerKind, parent: NodeId) {
+    fn add_deployed(&mut self, mut target: Target, kind: DeployerKind, parent: NodeId, is_in_scope: bool) {
         let real = real_path(&target.path).unwrap_or_default();
         let is_the_same = |node: &Node| {
             let is_alike = |other: &Target| other.name == target.name || !matches!(other.what, What::Chart(..));
@@ -170,7 +170,6 @@ impl<'a> Survey<'a> {
         }
         let shown = environment.clone().or(target.name.clone());
         let destination = Destination { clusters, environment: shown, site: Some(site), key: None };
-        let is_in_scope = above.is_in_scope;
         self.add(target, Node { deployed_by: Some(parent), is_in_scope, destination, environment, ..Node::default() });
     }
 
@@ -194,6 +193,11 @@ impl<'a> Survey<'a> {
             node.parts.push(node.real.clone());
         }
         node.is_in_scope |= self.scope.has_target(&target, &node.real);
+        if !node.is_in_scope && self.scope.takes_inputs {
+            node.named_inputs = self.real_paths(target.inputs());
+            node.named_inputs.retain(|input| self.scope.has(input));
+            node.is_in_scope = !node.named_inputs.is_empty();
+        }
         if !node.is_root {
             let site = node.destination.site.clone().unwrap_or_default();
             node.destination.key = Some(site.join(format!("#{}", self.graph.nodes.len())));
@@ -273,20 +277,34 @@ impl<'a> Survey<'a> {
                     self.refusal.get_or_insert_with(|| FileError::new(&self.files[file].path, cause));
                     break;
                 }
+                let is_in_scope = self.is_asked_for(*id, &self.files[file].manifests[manifest].object.meta.name);
                 for target in self.targets_of(kind, (file, manifest), *id) {
-                    self.add_deployed(target, kind, *id);
+                    self.add_deployed(target, kind, *id, is_in_scope);
                 }
             }
         }
         !ids.is_empty()
     }
 
+    /// Whether a deployer of this name, in the files of a node, comes from the named paths.
+    fn is_asked_for(&self, id: NodeId, name: &str) -> bool {
+        let Node { is_in_scope, named_inputs, .. } = &self.graph.nodes[id];
+        let names_it = |input: &PathBuf| self.builder.source(input).is_ok_and(|file| file.text.contains(name));
+        *is_in_scope && (named_inputs.is_empty() || named_inputs.iter().any(names_it))
+    }
+
     fn targets_of(&mut self, kind: DeployerKind, id: (usize, usize), node: NodeId) -> Vec<Target> {
         let Some(object) = written(id, &self.files) else { return Vec::new() };
         // Piped input is taken to be of the current folder.
         let real = real_path(&object.file.path).or_else(|| real_path(Path::new("."))).unwrap_or_default();
-        let Some(top) = self.builder.bounds.top_of(&real) else { return Vec::new() };
-        let checkout = &*self.checkouts.entry(top.into()).or_insert_with(|| Checkout::at(top));
+        let mut tops: Vec<&Path> = self.builder.bounds.top_of(&real).into_iter().collect();
+        // Without `.git`, the top may be the current folder or one that was named.
+        if repository_of(&real).is_none() {
+            tops.extend(real.ancestors().skip(1).filter(|folder| self.scope.is_named(folder)));
+        }
+        for top in &tops {
+            self.checkouts.entry(top.into()).or_insert_with(|| Checkout::at(top));
+        }
         let counts = |file: usize| self.owners[file].is_none_or(|owner| self.graph.is_alive(owner));
         let find = |kind: &str, namespace: &str, name: &str| {
             self.known.find((kind, namespace, name), &self.files[id.0], &self.files, counts)
@@ -294,7 +312,17 @@ impl<'a> Survey<'a> {
         let given = self.graph.nodes[node].target.as_ref().and_then(|target| target.namespace.as_deref());
         let namespace = object.tree.word("metadata.namespace").or(given).unwrap_or(self.query.options.namespace);
         let (builder, excludes) = (self.builder, self.query.excludes);
-        Deployer { object: &object, namespace, checkout, builder, excludes, find: &find }.targets(kind)
+        let from = |top: &&Path| {
+            Deployer { object: &object, namespace, checkout: &self.checkouts[*top], builder, excludes, find: &find }
+                .targets(kind)
+        };
+        let leads_nowhere =
+            |targets: &[Target]| targets.iter().all(|target| matches!(target.what, What::Unbuildable(..)));
+        let of_first = tops.first().map(from).unwrap_or_default();
+        if !leads_nowhere(&of_first) {
+            return of_first;
+        }
+        tops.iter().skip(1).map(from).find(|targets| !leads_nowhere(targets)).unwrap_or(of_first)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::substitute::Variables;
+use super::substitute::{Substituted, Variables};
 use crate::input::FoundFile;
 use crate::manifest::{ManifestFile, ReadOptions, SourceFile, SourceMap, kustomizations_above, read_found};
 use crate::model::Version;
@@ -30,6 +30,8 @@ pub struct Target {
     pub cluster: Option<Str>,
     /// Some of its values are secret or unknown, so Helm may refuse it through no fault of the repository.
     pub lacks_values: bool,
+    /// The files from which an ApplicationSet has its parameters.
+    pub parameter_files: Vec<PathBuf>,
     /// The places of other objects whose placement fields go into it.
     pub takes: Vec<(ObjectId, String)>,
 }
@@ -85,6 +87,7 @@ impl Target {
             namespace: None,
             cluster: None,
             lacks_values: false,
+            parameter_files: Vec::new(),
             takes: Vec::new(),
         }
     }
@@ -163,7 +166,14 @@ impl Target {
                 // A base that is built by itself may be for the namespace that a kustomization further up sets.
                 let above = self.name.is_none().then(|| kustomizations_above([overlay.file()].into_iter()));
                 let namespace = above.as_ref().and_then(|above| above.of(overlay.file()).namespace);
-                let file = ManifestFile::from_build(output_of(overlay, text), namespace, options);
+                let source_map: Arc<dyn SourceMap> = match variables {
+                    Some(variables) => {
+                        Arc::new(Substituted { overlay: overlay.clone(), places: variables.places.clone() })
+                    }
+                    None => overlay.clone(),
+                };
+                let file =
+                    ManifestFile::from_build(SourceFile::made(overlay.file(), text, source_map), namespace, options);
                 Ok(Outcome { files: vec![file], ..Outcome::default() })
             }),
             What::Folder(files) => Ok(Outcome { files: read_found(files, options), ..Outcome::default() }),
@@ -185,10 +195,6 @@ impl Target {
     }
 }
 
-fn output_of(overlay: &Arc<Overlay>, text: String) -> Arc<SourceFile> {
-    SourceFile::made(overlay.file(), text, overlay.clone() as Arc<dyn SourceMap>)
-}
-
 fn build_chart(
     chart: &Arc<Chart>,
     release: &Release,
@@ -200,7 +206,7 @@ fn build_chart(
     let mut source = output.source.clone();
     for changes in post_renderers {
         let overlay = Arc::new(builder.overlay_with(changes.clone(), &[Resource::Text(source)]));
-        source = output_of(&overlay, overlay.build(None, builder)?);
+        source = SourceFile::made(overlay.file(), overlay.build(None, builder)?, overlay.clone());
     }
     Ok(Outcome { files: vec![ManifestFile::from_build(source, None, options)], gap: None, chart_output: Some(output) })
 }

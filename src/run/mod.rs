@@ -86,8 +86,8 @@ impl<'a> Run<'a> {
                 siblings.operated.extend(manifest.operated.as_deref());
                 if manifest.is_unfinished_workload() {
                     siblings.patched.insert(namespace);
-                } else if file.is_built() && manifest.object.pods().next().is_some() {
-                    siblings.built_workloads.insert((file.key(), namespace));
+                } else if let Some(build) = file.build().filter(|_| manifest.object.pods().next().is_some()) {
+                    siblings.built_workloads.insert((build, namespace));
                 }
             }
         }
@@ -137,6 +137,7 @@ impl IndexedRun<'_> {
         for finding in findings {
             let location = locator.locate(manifest, &finding.violation.places);
             let mut row = Row::new(finding, manifest.object.reference(), location);
+            row.is_of_unbuilt_input = file.is_unbuilt_input || manifest.completeness == Completeness::Fields;
             row.origin = file.key().into();
             row.cluster = self.run.cluster_name.cloned();
             row.environments.extend(self.run.cluster_name.or(file.destination.environment.as_ref()).cloned());

@@ -2,6 +2,7 @@
 
 use serde::{Serialize, Serializer};
 
+use super::embedded::verbatim_span;
 use super::{FieldPath, Step};
 use crate::text::{Str, quoted};
 
@@ -364,7 +365,15 @@ impl Tree {
     /// Calls `edit` on every string, be it a key or a value.
     pub fn edit_texts(&mut self, edit: &mut impl FnMut(&mut Str)) {
         match &mut self.value {
-            Value::Scalar(Scalar::Text, text) => edit(text),
+            Value::Scalar(Scalar::Text, text) => {
+                let was_verbatim = self.span == verbatim_span(self.span.start, text);
+                edit(text);
+                // YAML in a block keeps its positions for as long as it keeps its lines.
+                let span = verbatim_span(self.span.start, text);
+                if was_verbatim && span.end.line == self.span.end.line {
+                    self.span = span;
+                }
+            }
             Value::Scalar(..) => {}
             Value::List(items) => {
                 for item in items {

@@ -246,7 +246,7 @@ class Overlays(RenderCase):
         self.assert_finds(["selector-invalid"], overlay(f"patches:\n{added}", "tolerations: [{key: a}]"))
 
     def test_a_json_patch_of_one_key(self):
-        change = "- op: add\n  path: /spec/template/spec/tolerations/0/effect # here\n  value: Never"
+        change = "- op: add\n  path: /spec/template/spec/tolerations/0/effect\n  value: Never # here"
         files = overlay(f"patches:\n{inline(change, 'target: {name: shop-web}')}", "tolerations: [{key: a}]")
         self.assert_finds(["selector-invalid"], files)
 

@@ -21,6 +21,8 @@ pub(super) const RULE: Rule = Rule {
 
 /// Only so many of a namespace's workloads are searched for the one that was meant.
 const MAX_COMPARED: usize = 100;
+/// A label that is so many edits from the wanted one is a typo.
+const MAX_SLIPS: usize = 2;
 
 fn check(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
     // Its workload may come next.
@@ -51,12 +53,13 @@ fn check(cx: &Context<'_>, budget: &BudgetSpec, report: &mut Reporter<'_>) {
         return report.skip(Missing::Variable);
     }
     let has_a_namesake = all.first().is_some_and(|workload| workload.meta.name == name);
-    if !sees_all_pods(cx, has_a_namesake) {
+    let miss = nearest_miss(selector, if has_a_namesake { &all[..1] } else { &all });
+    if !sees_all_pods(cx, has_a_namesake && miss.as_ref().is_some_and(|miss| miss.slips <= MAX_SLIPS)) {
         return report.skip(Missing::Workload);
     }
 
     let message = format!("no pod in {} has {}, so the budget protects nothing", quoted(namespace), quoted(selector));
-    let (path, hint) = match nearest_miss(selector, if has_a_namesake { &all[..1] } else { &all }) {
+    let (path, hint) = match miss {
         Some(Miss { workload, key, instead, .. }) => {
             let have =
                 instead.map_or(format!("have no label {}", quoted(key)), |label| format!("have {}", quoted(label)));
@@ -89,16 +92,17 @@ fn selects_a_pod(cx: &Context<'_>, selector: &LabelSelector) -> bool {
             && workloads::known(namespace, &LabelSelector::default(), cx.facts).iter().any(may_come_to_match))
 }
 
-/// A workload with the budget's own name shows what it is for, even where an operator makes other pods.
-fn sees_all_pods(cx: &Context<'_>, has_a_namesake: bool) -> bool {
+/// `is_a_typo` if a workload of the budget's own name just misses it. That holds even where others make pods too.
+fn sees_all_pods(cx: &Context<'_>, is_a_typo: bool) -> bool {
     let namespace = cx.object.meta.namespace.as_str();
     let is_in_the_cluster = cx.facts.knows_pods(namespace);
     let Some((siblings, file)) = cx.facts.siblings else { return cx.facts.knows(Kind::Pod) };
-    let is_in_its_build = siblings.built_workloads.contains(&(file, namespace));
+    let is_in_its_build = file.ancestors().take(2).any(|build| siblings.built_workloads.contains(&(build, namespace)));
+    // The platform runs pods there that no repository has, such as CoreDNS.
+    let is_the_platforms = namespace == "kube-system" || namespace.starts_with("openshift-");
+    let is_in_its_build = is_in_its_build && (is_a_typo || !is_the_platforms);
     let is_as_written = !cx.provenance.document().gains_labels && !siblings.patched.contains(namespace);
-    is_as_written
-        && (is_in_its_build || is_in_the_cluster)
-        && (has_a_namesake || !siblings.operated.contains(namespace))
+    is_as_written && (is_in_its_build || is_in_the_cluster) && (is_a_typo || !siblings.operated.contains(namespace))
 }
 
 fn values_of<'t>(test: LabelTest<'t>) -> &'t [Str] {
@@ -120,7 +124,7 @@ fn nearest_miss<'a>(selector: &'a LabelSelector, workloads: &[&'a Object]) -> Op
     let pods = workloads.iter().flat_map(|workload| workload.pods().map(move |pod| (*workload, pod.labels)));
     let nearest =
         pods.filter_map(|(workload, labels)| miss_of(selector, workload, labels)).min_by_key(|miss| miss.slips)?;
-    (workloads.len() == 1 || selector.tests().count() > 1 || nearest.slips <= 2).then_some(nearest)
+    (workloads.len() == 1 || selector.tests().count() > 1 || nearest.slips <= MAX_SLIPS).then_some(nearest)
 }
 
 fn miss_of<'a>(selector: &'a LabelSelector, workload: &'a Object, labels: &Labels) -> Option<Miss<'a>> {
@@ -183,9 +187,10 @@ mod tests {
     }
 
     #[test]
-    fn beside_an_operator_if_a_workload_has_its_name() {
+    fn beside_an_operator_only_for_a_typo() {
         let scenario = with_an_operator();
-        assert_eq!(scenario.verdicts(&budget("app", "{matchLabels: {app: other}}")), "warn:budget-no-effect");
+        assert_eq!(scenario.verdicts(&budget("app", "{matchLabels: {app: ap}}")), "warn:budget-no-effect");
+        assert_eq!(scenario.verdicts(&budget("app", "{matchLabels: {app: redis}}")), "skipped:Workload");
     }
 
     #[rstest]

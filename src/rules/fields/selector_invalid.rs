@@ -48,13 +48,15 @@ fn report_mismatch<'r>(mismatch: &Mismatch, report: &'r mut Reporter<'_>) -> &'r
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
-    for Fault { path, flaw } in cx.facts.work.each(pod.faults(), Cost::GLANCE) {
-        let path = pod.spec_path().join(&path);
+    for fault in cx.facts.work.each(pod.faults(), Cost::GLANCE) {
+        let Fault { path, flaw } = &fault;
+        let path = pod.spec_path().join(path);
         // A value of the wrong type was read as empty, and has been reported as what it is.
         let is_left_to_the_base =
             matches!(cx.provenance.document().completeness, Completeness::Patch | Completeness::Fields)
                 && flaw.is_omission();
         if !cx.is_garbled(&path) && !is_left_to_the_base {
+            let path = pod.spec_path().join(&fault.exact_path());
             report.violation(OffendingValue::Flaw(flaw.clone()), path, flaw.problem()).hint(flaw.fix());
         }
     }

@@ -9,20 +9,22 @@ use ignore::{DirEntry, WalkBuilder};
 
 use super::dependencies::Mount;
 use super::files::ChartFiles;
-use crate::input::{Bounds, FileError, link_leads_outside, read_text};
+use crate::input::{Bounds, FileError, is_encrypted, link_leads_outside, read_text};
 use crate::syntax::{Entry, SyntaxError};
 use crate::templating::{Builder, Gap, path_argument};
 
 const IGNORE_FILE: &str = ".helmignore";
 const GIT_FOLDER: &str = ".git";
 
-/// The folder to give to Helm: the chart's own, or a copy that has its `file://` dependencies and no `.git`.
+/// The folder to give to Helm: the chart's own, or a copy that has its `file://` dependencies, and has neither `.git`
+/// nor the templates that are encrypted.
 pub(super) fn folder_for_helm(mounts: &[Mount], builder: &Builder) -> Result<PathBuf, Gap> {
     let folders: Vec<PathBuf> = mounts.iter().map(|mount| path_argument(&mount.folder)).collect();
     let loaded = folders.iter().map(|folder| loaded_files(folder, &builder.bounds));
     let loaded: Vec<Vec<DirEntry>> = loaded.collect::<Result<_, _>>().map_err(Gap::outside)?;
     if let ([folder], [entries]) = (folders.as_slice(), loaded.as_slice())
         && !holds_git(entries)
+        && !entries.iter().any(|entry| is_an_encrypted_template(entry.path()))
     {
         return Ok(folder.clone());
     }
@@ -43,6 +45,12 @@ pub(super) fn check_in_place(folder: &Path, bounds: &Bounds) -> Result<(), FileE
         return Err(FileError::new(folder, format!("Helm would load `.git`; add it to {IGNORE_FILE}")));
     }
     Ok(())
+}
+
+fn is_an_encrypted_template(path: &Path) -> bool {
+    path.iter().any(|part| part == "templates")
+        && path.is_file()
+        && read_text(path).is_ok_and(|text| is_encrypted(&text))
 }
 
 fn holds_git(entries: &[DirEntry]) -> bool {
@@ -82,7 +90,7 @@ fn copy_into(copy: &Path, folder: &Path, entries: &[DirEntry]) -> io::Result<()>
         let target = copy.join(path.strip_prefix(folder).map_err(io::Error::other)?);
         if path.is_dir() {
             fs::create_dir_all(target)?;
-        } else if path.is_file() {
+        } else if path.is_file() && !is_an_encrypted_template(path) {
             fs::copy(path, target)?;
         }
     }

@@ -28,11 +28,12 @@ pub use unused::lost_values;
 
 use self::dependencies::Dependencies;
 use self::files::ChartFiles;
+use self::release::check_values;
 use self::unused::ValueUse;
 use self::values::Values;
 use super::tool::Call;
 use super::{Builder, Gap, Reason};
-use crate::input::{Bounds, CHART_FILE, normalized, read_text, real_path};
+use crate::input::{Bounds, CHART_FILE, FileError, is_encrypted, normalized, read_text, real_path};
 use crate::manifest::{ManifestFile, SourceFile, SourceMap};
 use crate::model::{Object, label};
 use crate::syntax::{Scalar, Span, Tree, Value};
@@ -163,7 +164,15 @@ impl Chart {
     pub fn build(self: &Arc<Self>, release: &Release, builder: &Builder) -> Result<ChartOutput, Gap> {
         let recipe = &self.file.path;
         builder.may_run(recipe)?;
-        self.dependencies.check()?;
+        if let Some(defaults) = self.defaults().filter(|defaults| is_encrypted(&defaults.text)) {
+            return Err(Gap::note(Reason::ValuesMissing, FileError::new(&defaults.path, "the file is encrypted"), ""));
+        }
+        // Says what Helm would not: on which line a values file is broken.
+        let or_broken = |gap: Gap| {
+            let mut files = self.defaults().into_iter().chain(release.files());
+            files.find_map(|file| check_values(file).err()).map_or(gap, Gap::failed)
+        };
+        self.dependencies.check().map_err(or_broken)?;
         let folder = self.folder_for_helm.get_or_init(|| {
             confined::check_schemas(self.files()).map_err(Gap::outside)?;
             confined::folder_for_helm(&self.dependencies.mounts, builder)
@@ -184,7 +193,7 @@ impl Chart {
         let text = match builder.run(&Call { program: "helm", args: &args, recipe, cause_of }) {
             Ok(text) => text,
             Err(gap) if gap.reason == Reason::BuildFailed => {
-                return Err(release.broken_file().map_or(gap, Gap::failed));
+                return Err(or_broken(gap));
             }
             Err(gap) => return Err(gap),
         };

@@ -91,8 +91,7 @@ fn read_values_file(path: &Path) -> Result<Arc<SourceFile>, FileError> {
     Ok(file)
 }
 
-/// Says what Helm would not: on which line a values file is broken.
-fn check_values(file: &SourceFile) -> Result<(), FileError> {
+pub(super) fn check_values(file: &SourceFile) -> Result<(), FileError> {
     for document in documents(&file.text) {
         let (_, tree) = document.map_err(|error| FileError::at(&file.path, error))?;
         if tree.as_map().is_none() {
@@ -149,11 +148,6 @@ impl Release {
     /// Its values files.
     pub fn files(&self) -> impl DoubleEndedIterator<Item = &Arc<SourceFile>> {
         self.values.iter().filter(|layer| matches!(layer, ValuesLayer::File(_))).map(ValuesLayer::file)
-    }
-
-    /// The first of its values files that Helm cannot read.
-    pub(super) fn broken_file(&self) -> Option<FileError> {
-        self.files().find_map(|file| check_values(file).err())
     }
 
     /// What each setting sets, the one that wins first.

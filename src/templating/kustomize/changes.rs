@@ -7,9 +7,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::layer::{Layer, PATCH_LISTS};
-use crate::input::{FileError, KUSTOMIZATION_NAMES, real_path, relative_path};
+use crate::input::{Bounds, FileError, KUSTOMIZATION_NAMES, real_path, relative_path};
 use crate::manifest::SourceFile;
-use crate::syntax::{Entry, Tree};
+use crate::syntax::{Entry, Span, Tree};
 use crate::templating::{Builder, Gap};
 
 /// The keys of a kustomization that a deployer may set, beside its patches. None of them names a file.
@@ -46,8 +46,10 @@ impl Changes {
         self.components.is_empty() && !self.entries.iter().any(has_effect)
     }
 
-    pub(super) fn into_layer(self, resources: &[Resource]) -> Layer {
-        let tree = Tree::of_entries(self.entries, Tree::empty().span);
+    pub(super) fn into_layer(self, resources: &[Resource], bounds: &Bounds) -> Layer {
+        let is_heeded =
+            |entry: &Entry| SETTINGS.contains(&entry.key.as_str()) || PATCH_LISTS.contains(&entry.key.as_str());
+        let tree = Tree::of_entries(self.entries.into_iter().filter(is_heeded).collect(), Span::START);
         let mut layer = Layer::new(self.file, self.folder, tree);
         let mut texts = Vec::new();
         for resource in resources {
@@ -59,8 +61,12 @@ impl Changes {
         layer.component_files = self.components;
         layer.inputs = texts.iter().filter(|text| text.made_by.is_none()).map(|text| text.path.clone()).collect();
         let patch_files: Vec<PathBuf> =
-            layer.tree.list("patches").iter().filter_map(|patch| Some(layer.path_of(patch.word("path")?))).collect();
-        layer.inputs.extend(patch_files);
+            layer.names_in(&PATCH_LISTS).filter_map(Tree::as_text).map(|name| layer.path_of(name)).collect();
+        if patch_files.iter().all(|file| bounds.contain(file)) {
+            layer.inputs.extend(patch_files);
+        } else {
+            layer.reach = Err(Gap::outside(FileError::new(&layer.file.path, "a patch is outside the repository")));
+        }
         layer.resources = texts.into();
         layer
     }
@@ -97,9 +103,6 @@ pub(super) fn write(layer: &Layer, builder: &Builder) -> Result<PathBuf, Gap> {
 /// An entry of `patches` that has the patch in it. Flux's older lists have objects where Kustomize takes a string.
 fn patch_of(entry: &Tree, layer: &Layer, builder: &Builder) -> Result<Value, Gap> {
     let text = match (entry.field("patch"), entry.word("path").map(|name| layer.path_of(name))) {
-        (None, Some(path)) if !builder.bounds.contain(&path) => {
-            return Err(Gap::outside(FileError::new(&layer.file.path, "a patch is outside the repository")));
-        }
         (None, Some(path)) => builder.source(&path).map_err(Gap::failed)?.text.clone(),
         (Some(patch), _) => patch.as_text().map_or_else(|| patch.to_json().to_string(), str::to_owned),
         (None, None) => entry.to_json().to_string(),

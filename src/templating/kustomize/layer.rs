@@ -135,6 +135,13 @@ impl Layer {
         })
     }
 
+    /// All the files that its generators read.
+    pub fn generator_inputs(&self) -> impl Iterator<Item = PathBuf> {
+        let generators = ["configMapGenerator", "secretGenerator"].into_iter().flat_map(|key| self.tree.list(key));
+        let names = generators.flat_map(|it| it.list("envs").iter().chain(it.list("files")).chain(it.field("env")));
+        names.filter_map(|name| name.as_text()?.rsplit('=').next()).map(|name| self.path_of(name))
+    }
+
     /// Whether a chart or a generator of its own may make such an object.
     pub fn may_generate(&self, kind: &str, name: &str) -> bool {
         let mut stems = self.tree.list("configMapGenerator").iter().filter_map(|generator| generator.word("name"));
@@ -160,9 +167,11 @@ impl Layer {
 
     fn patches_of(&self, entry: &Tree) -> Vec<Patch> {
         let written = entry.field("patch").or(entry.get("path")).unwrap_or(entry);
+        let is_inline = entry.field("patch").is_some();
         let (file, documents) = match (written.embedded(), written.as_text()) {
             (Some(inline), _) => (self.file.clone(), vec![inline]),
             (None, None) => (self.file.clone(), vec![written.clone()]),
+            (None, Some(_)) if is_inline => return Vec::new(),
             (None, Some(name)) => match read_file(&self.path_of(name)) {
                 Some(file) => (file.clone(), file.trees().to_vec()),
                 None => return Vec::new(),

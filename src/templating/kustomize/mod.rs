@@ -52,7 +52,7 @@ impl Builder {
 
     /// A deployer's changes on top of some resources.
     pub fn overlay_with(&self, changes: Changes, resources: &[Resource]) -> Overlay {
-        let mut overlay = Overlay::from_top(Arc::new(changes.into_layer(resources)), self);
+        let mut overlay = Overlay::from_top(Arc::new(changes.into_layer(resources, &self.bounds)), self);
         match resources {
             [Resource::Kustomization(file)] => overlay.home = self.source(file).unwrap_or(overlay.home),
             [Resource::Text(output)] if output.made_by.is_some() => overlay.home = output.clone(),
@@ -173,7 +173,8 @@ impl Overlay {
     }
 
     fn encrypted_input(&self, builder: &Builder) -> Option<Gap> {
-        let input = self.inputs().find(|input| builder.source(input).is_ok_and(|source| is_encrypted(&source.text)))?;
-        Some(Gap::note(Reason::ValuesMissing, FileError::new(input, "the file is encrypted"), ""))
+        let mut inputs = self.inputs().cloned().chain(self.layers().flat_map(Layer::generator_inputs));
+        let input = inputs.find(|input| builder.source(input).is_ok_and(|source| is_encrypted(&source.text)))?;
+        Some(Gap::note(Reason::ValuesMissing, FileError::new(&input, "the file is encrypted"), ""))
     }
 }

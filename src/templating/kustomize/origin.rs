@@ -61,6 +61,15 @@ impl SourceMap for Overlay {
 }
 
 impl Overlay {
+    /// Whether one of its patches has `$patch: delete` for an object of its inputs.
+    pub fn deletes(&self, kind: &str, name: &str) -> bool {
+        let object = Name { kind, name, namespace: None };
+        let mut patches = self.layers().filter(|layer| layer.reach.is_ok()).flat_map(Layer::patches);
+        patches.any(|patch| {
+            patch.tree.text_at("$patch") == Some("delete") && applies(&patch.target, object, &[name]) != Applies::No
+        })
+    }
+
     fn trace(&self, name: Name<'_>, made: &Made<'_>, path: &FieldPath) -> Option<SourcePlace> {
         let lineage = self.lineage(name);
         let mut inputs: Vec<(Applies, &Arc<SourceFile>, &Tree)> = Vec::new();
