@@ -141,50 +141,44 @@ fn create(path: &Path, text: &str) -> anyhow::Result<String> {
 
 impl Adoption {
     fn write_text(&self, out: &mut Output) -> std::io::Result<()> {
-        let Self { guess, report, written, recorded } = self;
-        let mut found: Vec<String> =
-            vec![format!("{}, with {recorded} for the baseline", count(report.objects, "object"))];
-        found.extend(report.coverage.summary());
-        found.extend(guess.policy.iter().map(|layer| format!("OpenShift, so the policy has the layer `{layer}`")));
-        found.extend(
-            guess
-                .exclude
-                .iter()
-                .map(|folder| format!("{} looks like samples for tests, and is left out", quoted(folder))),
-        );
-        for chart in &guess.charts {
-            let (path, values) = (quoted(&chart.path), listed(chart.values.iter().map(quoted)));
-            let environments = if chart.environments.is_empty() {
-                String::new()
-            } else {
-                format!(", for {}", listed(&chart.environments))
-            };
-            found.push(format!("{path} is built with {values}{environments}"));
+        let Self { report, written, .. } = self;
+        let found = |line: String| Paragraph::new("found:", Tone::Strong, format!(" {line}"));
+        let mut help: Vec<Paragraph> = Vec::new();
+        if !report.rows.is_empty() || !report.all_errors().is_empty() {
+            help.push(Paragraph::help("`berth validate --no-baseline` shows what the baseline records"));
         }
+        help.push(Paragraph::help("commit what was written, and run `berth validate` in CI"));
+
         let mut screen = out.screen();
-        screen.verdict(
-            &format!("Wrote {}.", listed(written)),
-            Tone::Good,
-            " From now on, `berth validate` fails only on what is new.",
-        )?;
-        screen.closing(
-            &found.iter().map(|line| Paragraph::new("found:", Tone::Strong, format!(" {line}"))).collect::<Vec<_>>(),
-        )?;
-        let is_clean = report.rows.is_empty() && report.all_errors().is_empty();
-        let see_them =
-            (!is_clean).then(|| Paragraph::help("`berth validate --no-baseline` shows what the baseline records"));
-        screen.closing(
-            &see_them
-                .into_iter()
-                .chain([Paragraph::help("commit what was written, and run `berth validate` in CI")])
-                .collect::<Vec<_>>(),
-        )?;
+        let verdict = format!("Wrote {}.", listed(written));
+        screen.verdict(&verdict, Tone::Good, " From now on, `berth validate` fails only on what is new.")?;
+        screen.closing(&self.discoveries().into_iter().map(found).collect::<Vec<Paragraph>>())?;
+        screen.closing(&help)?;
         if report.coverage.lacks_a_tool() {
             let missing = report.coverage.notes(false).join(". ");
-            output::warning(format_args!(
-                "{missing}. Then delete the baseline and run `berth init` again, or its old findings count as new"
-            ));
+            let advice = "Then delete the baseline and run `berth init` again, or what is there today counts as new";
+            output::warning(format_args!("{missing}. {advice}"));
         }
         Ok(())
+    }
+
+    fn discoveries(&self) -> Vec<String> {
+        let Self { guess, report, recorded, .. } = self;
+        let mut lines = vec![format!("{}, with {recorded} for the baseline", count(report.objects, "object"))];
+        lines.extend(report.coverage.summary());
+        for layer in &guess.policy {
+            lines.push(format!("OpenShift, so the policy has the layer `{layer}`"));
+        }
+        for folder in &guess.exclude {
+            lines.push(format!("`{folder}` looks like samples for tests, and is left out"));
+        }
+        for chart in &guess.charts {
+            let mut line = format!("{} is built with {}", quoted(&chart.path), listed(chart.values.iter().map(quoted)));
+            if !chart.environments.is_empty() {
+                line += &format!(", for {}", listed(&chart.environments));
+            }
+            lines.push(line);
+        }
+        lines
     }
 }

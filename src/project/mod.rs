@@ -123,6 +123,8 @@ impl Project {
 /// A repository may have a policy or a manifest of the same name.
 fn may_be_a_project(file: &Path) -> bool {
     let is_another_object = |tree: &Tree| match (tree.text_at("apiVersion"), tree.text_at("kind")) {
+        // OpenShift has a kind of this name too.
+        (Some(version), Some("Project")) => version.contains('.') && !version.starts_with("berth"),
         (Some(version), Some(kind)) => !version.starts_with("berth") || kind.starts_with("Policy"),
         _ => false,
     };

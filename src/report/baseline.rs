@@ -164,7 +164,7 @@ impl Baseline {
         self.errors.apply(report, path);
         let before = report.rows.len();
         let mut seen: BTreeSet<Entry> = BTreeSet::new();
-        // A run without its tools sees a mistake in values or in a base, and not in the object that was recorded for it.
+        // A run without its tools sees a mistake in the values or the base, and not in the recorded object.
         let is_unbuilt = report.coverage.has_unbuilt();
         let mut in_any_object: BTreeMap<(String, String), Action> = BTreeMap::new();
         for Entry { rule, value, action, .. } in self.findings.keys().filter(|_| is_unbuilt) {

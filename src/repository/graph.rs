@@ -76,6 +76,10 @@ impl Graph {
         self.chain(id).find(is_a_top).unwrap_or(id)
     }
 
+    pub fn depends_on_a_root(&self, id: NodeId) -> bool {
+        self.nodes[self.top_of(id)].is_root
+    }
+
     pub fn is_alive(&self, id: NodeId) -> bool {
         !self.nodes[self.top_of(id)].is_superseded
     }

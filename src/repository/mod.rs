@@ -5,6 +5,7 @@ mod application_set;
 mod argo;
 mod checkout;
 mod deployer;
+mod destinations;
 mod flux;
 mod generators;
 mod graph;

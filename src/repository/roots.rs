@@ -102,7 +102,7 @@ fn add_recipe(survey: &mut Survey<'_>, recipe: Recipe, file: &Path, is_named: bo
     let Some(target) = what.map(|what| Target::new(what, &folder)) else { return Vec::new() };
     let is_built = is_named || survey.scope.is_reached_by(target.leads(survey.builder));
     let inputs = target.inputs().into_iter().filter(|_| is_built).map(Path::to_owned).collect();
-    survey.add_root(target, file);
+    survey.add_root(target, file, is_named);
     inputs
 }
 

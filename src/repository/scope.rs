@@ -10,8 +10,7 @@ use foldhash::HashSet;
 use super::Query;
 use super::target::{Leads, Target};
 use crate::input::{
-    CHART_FILE, FoundFile, KUSTOMIZATION_NAMES, STDIN, in_real_folder, is_kustomization, read_text, real_path,
-    repository_of,
+    CHART_FILE, FoundFile, KUSTOMIZATION_NAMES, in_real_folder, is_kustomization, read_text, real_path, repository_of,
 };
 
 /// Of more files than this, none is opened just to see whether it holds values.
@@ -65,9 +64,7 @@ impl Scope {
 
     /// Like `has`, for a file that may be a link.
     pub fn has_file(&self, file: &Path) -> bool {
-        file == Path::new(STDIN)
-            || self.has(&in_real_folder(file))
-            || real_path(file).is_some_and(|real| self.has(&real))
+        self.has(&in_real_folder(file)) || real_path(file).is_some_and(|real| self.has(&real))
     }
 
     /// Whether its folder, its recipe or one of its values files is under the named paths. `real` is its folder's.

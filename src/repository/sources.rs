@@ -30,7 +30,7 @@ struct Done<'a> {
 
 impl Sources {
     pub(super) fn of(survey: Survey<'_>) -> Self {
-        let Survey { graph, mut files, owners, scope, query, .. } = survey;
+        let Survey { graph, mut files, plain, query, .. } = survey;
         let in_scope = graph.alive().filter(|(_, node)| node.is_in_scope);
         let done: Vec<Done<'_>> = in_scope
             .filter_map(|(_, node)| Some(Done { node, target: node.target.as_ref()?, built: node.built.as_ref()? }))
@@ -47,15 +47,10 @@ impl Sources {
             done.iter().flat_map(|done| done.target.values_files()).chain(given).collect();
         taken.extend(values_files.into_iter().filter_map(real_path));
         let outputs: Vec<&ChartOutput> = done.iter().filter_map(|done| done.built.chart_output.as_ref()).collect();
-        let is_left = |file: &Path| {
-            let needs_a_look = !taken.is_empty() || scope.wider.is_some();
-            let real = if needs_a_look { real_path(file) } else { None };
-            let is_elsewhere = scope.wider.is_some() && !scope.has_file(file);
-            !is_elsewhere
-                && !real.is_some_and(|real| taken.contains(&real))
-                && !outputs.iter().any(|output| output.has_printed(file))
+        let is_taken = |file: &Path| {
+            (!taken.is_empty() && real_path(file).is_some_and(|real| taken.contains(&real)))
+                || outputs.iter().any(|output| output.has_printed(file))
         };
-
         // With `--values`, the facts are of that one stage, and would give false findings for the files of others.
         let is_for_another_stage = |file: &ManifestFile| {
             let are_values = file.manifests.first().is_some_and(|manifest| manifest.role == ManifestRole::Values);
@@ -64,10 +59,8 @@ impl Sources {
 
         let mut files: Vec<Option<ManifestFile>> = files.into_iter().map(Some).collect();
         let mut sources = Self::default();
-        for (file, owner) in files.iter_mut().zip(&owners) {
-            if owner.is_none_or(|owner| graph.nodes[owner].target.is_none()) {
-                sources.files.extend(file.take_if(|file| is_left(&file.path) && !is_for_another_stage(file)));
-            }
+        for position in plain {
+            sources.files.extend(files[position].take_if(|file| !is_taken(&file.path) && !is_for_another_stage(file)));
         }
         drop_deleted(&mut sources.files, &done);
         let together = overlays_without_a_shared_base(&done);

@@ -12,14 +12,13 @@ use super::graph::{Built, Graph, Node, NodeId};
 use super::known::{Known, written};
 use super::scope::Scope;
 use super::target::{Leads, Outcome, Target, What};
-use crate::input::{FileError, display_name, real_path, repository_of};
+use crate::input::{FileError, real_path, repository_of};
 use crate::manifest::{DeployerKind, Destination, ManifestFile, ManifestRole};
 use crate::model::Version;
-use crate::templating::{Builder, Gap};
-use crate::text::{Str, has_variable};
+use crate::templating::Builder;
+use crate::text::Str;
 
-/// Real repositories have three or four levels of apps of apps, and some thousand releases.
-const MAX_DEPTH: usize = 12;
+/// Large repositories have some thousand releases.
 const MAX_NODES: usize = 20_000;
 
 /// All that is known of a repository so far.
@@ -31,7 +30,9 @@ pub struct Survey<'a> {
     /// All that has been read or built.
     pub files: Vec<ManifestFile>,
     /// For each file, the node that it belongs to. `None` for a plain file without a deployer.
-    pub owners: Vec<Option<NodeId>>,
+    owners: Vec<Option<NodeId>>,
+    /// The positions of the plain files that are to be reported. The others were only searched.
+    pub plain: Vec<usize>,
     /// A limit that was reached.
     pub refusal: Option<FileError>,
     known: Known,
@@ -51,6 +52,7 @@ impl<'a> Survey<'a> {
             graph: Graph::default(),
             files: Vec::new(),
             owners: Vec::new(),
+            plain: Vec::new(),
             refusal: None,
             known: Known::default(),
             checkouts: HashMap::default(),
@@ -67,20 +69,10 @@ impl<'a> Survey<'a> {
         paths.into_iter().map(real).collect()
     }
 
-    fn clusters_of(&self, path: &Path) -> Vec<Str> {
-        self.query.project.map(|project| project.clusters_of(path)).unwrap_or_default()
-    }
-
-    /// A folder's path from the top of its repository, which is the same wherever the command runs.
-    fn name_of(&self, folder: &Path) -> Str {
-        let real = real_path(folder).unwrap_or_default();
-        let below = self.builder.bounds.top_of(&real).and_then(|top| real.strip_prefix(top).ok());
-        display_name(below.unwrap_or(folder)).into()
-    }
-
     /// Adds files that were read as they stand. One that has a deployer becomes a root.
     pub fn add_plain(&mut self, files: Vec<ManifestFile>, is_in_scope: bool) {
         for mut file in files {
+            self.plain.extend(is_in_scope.then_some(self.files.len()));
             file.destination.clusters = self.clusters_of(&file.path);
             let has_deployers = self.query.follows && !deployers_in(&file, 0).is_empty();
             if !has_deployers {
@@ -109,83 +101,7 @@ impl<'a> Survey<'a> {
         self.owners.push(owner);
     }
 
-    /// Adds a chart or a kustomization that was found.
-    pub fn add_root(&mut self, target: Target, recipe: &Path) {
-        let is_a_chart = matches!(target.what, What::Chart(..));
-        let environment: Option<Str> = (!is_a_chart).then(|| self.name_of(&target.path));
-        let clusters = self.clusters_of(&target.path);
-        let destination =
-            Destination { clusters, environment: environment.clone(), site: Some(recipe.into()), key: None };
-        self.add(target, Node { is_root: true, destination, environment, ..Node::default() });
-    }
-
-    /// Adds a release that the project declares.
-    pub fn add_declared(&mut self, target: Target, environment: Option<Str>) {
-        let clusters = target.cluster.clone().map_or_else(|| self.clusters_by_paths(&target), |name| vec![name]);
-        // The releases of one cluster are judged in a run of their own.
-        let site =
-            if clusters.is_empty() { target.path.join(format!("#{}", self.graph.nodes.len())) } else { "#".into() };
-        let environment = environment.or(target.cluster.clone());
-        let destination = Destination { clusters, environment: environment.clone(), site: Some(site), key: None };
-        self.add(target, Node { destination, environment, ..Node::default() });
-    }
-
-    fn clusters_by_paths(&self, target: &Target) -> Vec<Str> {
-        let paths = target.values_files().rev().chain([target.path.as_path()]);
-        paths.map(|path| self.clusters_of(path)).find(|clusters| !clusters.is_empty()).unwrap_or_default()
-    }
-
-    fn add_deployed(&mut self, mut target: Target, kind: DeployerKind, parent: NodeId, is_in_scope: bool) {
-        let real = real_path(&target.path).unwrap_or_default();
-        let is_the_same = |node: &Node| {
-            let is_alike = |other: &Target| other.name == target.name || !matches!(other.what, What::Chart(..));
-            !node.is_root && node.real == real && node.target.as_ref().is_some_and(is_alike)
-        };
-        let is_repeated = self.graph.chain(parent).any(|id| is_the_same(&self.graph.nodes[id]));
-        if is_repeated || self.query.excludes.matches(&target.path) {
-            return;
-        }
-        if self.graph.chain(parent).count() > MAX_DEPTH {
-            let cause = format!("deployers are nested deeper than the limit of {MAX_DEPTH} levels");
-            target.what = What::Unbuildable(Gap::failed(FileError::new(&target.path, cause)), None);
-        }
-        if let What::Chart(_, release, _) = &mut target.what {
-            self.query.overrides.lay_over(release);
-        }
-        let above = &self.graph.nodes[parent];
-        let clusters = self.clusters_below(above, &target);
-        let mut site = above.destination.site.clone().unwrap_or_default();
-        let mut environment = above.environment.clone();
-        match &target.cluster {
-            Some(name) if has_variable(name) => site.push(format!("#{}", self.graph.nodes.len())),
-            Some(name) => {
-                site.push(format!("#{}", name.replace('/', "-")));
-                environment = Some(name.clone());
-            }
-            // Flux keeps the entry points of a cluster in one folder.
-            None if above.target.is_none() && kind == DeployerKind::FluxKustomization => {
-                environment = Some(self.name_of(&site));
-            }
-            None => {}
-        }
-        let shown = environment.clone().or(target.name.clone());
-        let destination = Destination { clusters, environment: shown, site: Some(site), key: None };
-        self.add(target, Node { deployed_by: Some(parent), is_in_scope, destination, environment, ..Node::default() });
-    }
-
-    /// By the cluster that the deployer names, else by the target's paths, else where the deployer itself goes.
-    fn clusters_below(&self, above: &Node, target: &Target) -> Vec<Str> {
-        let named = self.query.project.zip(target.cluster.as_ref()).and_then(|(project, name)| project.cluster(name));
-        if let Some(cluster) = named {
-            return vec![cluster.name.clone()];
-        }
-        let inherited: &[Str] = if target.cluster.is_none() { &above.destination.clusters } else { &[] };
-        let own = self.clusters_by_paths(target);
-        let both: Vec<Str> = own.iter().filter(|name| inherited.contains(name)).cloned().collect();
-        [both, own, inherited.to_vec()].into_iter().find(|clusters| !clusters.is_empty()).unwrap_or_default()
-    }
-
-    fn add(&mut self, target: Target, mut node: Node) {
+    pub(super) fn add(&mut self, target: Target, mut node: Node) {
         node.real = real_path(&target.path).unwrap_or_default();
         node.parts = self.real_paths(target.parts());
         // Its values are not known, but they are not the defaults.
@@ -222,7 +138,9 @@ impl<'a> Survey<'a> {
     fn build_wave(&mut self, turn: Leads) -> bool {
         let is_due = |(id, node): &(NodeId, &Node)| {
             let leads = self.leads[*id];
-            node.built.is_none() && leads <= turn && (node.is_in_scope || self.scope.is_reached_by(leads))
+            // What no root deploys stays whatever is found later, so it may keep the cores busy meanwhile.
+            let is_its_turn = leads <= turn || !self.graph.depends_on_a_root(*id);
+            node.built.is_none() && is_its_turn && (node.is_in_scope || self.scope.is_reached_by(leads))
         };
         let due = self.graph.alive().filter(is_due).filter_map(|(id, node)| {
             let cluster = node.destination.clusters.first().map(Str::as_str);
@@ -230,7 +148,8 @@ impl<'a> Survey<'a> {
             let needs_version = node.is_in_scope && !target.charts().is_empty();
             Some((id, target, if needs_version { (self.query.version_of)(cluster) } else { None }))
         });
-        let due: Vec<(NodeId, &Target, Option<Version>)> = due.collect();
+        let mut due: Vec<(NodeId, &Target, Option<Version>)> = due.collect();
+        due.sort_by_key(|(id, ..)| self.leads[*id]);
         let (builder, options) = (self.builder, &self.query.options);
         let build =
             |(id, target, version): (NodeId, &Target, Option<Version>)| (id, target.build(version, builder, options));

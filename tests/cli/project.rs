@@ -1,4 +1,4 @@
-//! `berth.yaml` and `berth init`, as far as they need no Helm or Kustomize. `tests/e2e/test_repository.py` has the rest.
+//! `berth.yaml` and `berth init`, as far as they need no tool. `tests/e2e/test_repository.py` has the rest.
 
 use std::fs;
 
@@ -46,6 +46,19 @@ fn it_is_found_above_and_its_paths_are_relative_to_it() {
     assert_eq!(run.json()["findings"][0]["file"], "../apps/vendor/web.yaml");
     assert_eq!(berth(&docs, "validate --fail-on deny").code, 0);
     assert_eq!(berth(&docs, "validate ../vendor --no-project -o json").findings(), CONFLICT);
+}
+
+#[test]
+fn a_project_with_a_wrong_version_is_not_passed_over() {
+    let files = folder(&[("berth.yaml", "apiVersion: v1\nkind: Project"), ("web.yaml", &example("web.yaml"))]);
+    assert_contains(&berth(&files, "validate").err, "invalid project: berth.yaml:1:");
+}
+
+#[test]
+fn a_cluster_that_gets_nothing_is_warned_of() {
+    let spec = "clusters: {prod: {facts: [prod.yaml]}}";
+    let files = folder(&[("berth.yaml", &project(spec)), ("prod.yaml", &node("a")), ("a.yaml", &pod("a", "b", ""))]);
+    assert_contains(&berth(&files, "validate").err, "nothing is judged against the cluster `prod`");
 }
 
 #[test]

@@ -94,9 +94,9 @@ class Applications(RepositoryCase):
 
     def test_a_named_values_file_is_judged_through_its_release(self):
         port = chart("web", {"a.yaml": deployment("web", port="hostPort: {{ .Values.port }}")})
-        app = application(helm_source("valueFiles: [values-prod.yaml]"))
-        self.write(port | {"web/values-prod.yaml": "port: 22", "app.yaml": app, ".git/HEAD": ""})
-        (finding,) = self.validate("web/values-prod.yaml")["findings"]
+        app = application(helm_source("valueFiles: [../env/prod.yaml]"))
+        self.write(port | {"env/prod.yaml": "port: 22", "app.yaml": app, ".git/HEAD": ""})
+        (finding,) = self.validate("env/prod.yaml")["findings"]
         self.assertEqual((finding["rule"], finding["action"]), ("host-port-forbidden", "deny"))
 
     def test_an_app_of_apps_is_traced_to_its_own_values(self):
@@ -142,6 +142,14 @@ class Applications(RepositoryCase):
         files = web_chart() | {"apps/root.yaml": application(source("apps"), "root")}
         self.assertEqual(self.coverage(files | {"apps/web.yaml": application(source("web"))}), (2, []))
 
+    def test_a_folder_without_git_may_be_named_from_above(self):
+        files = web_chart(WRONG_OS) | {"app.yaml": application(helm_source(f"valuesObject: {{{RIGHT_OS}}}"))}
+        self.write({f"repository/{name}": text for name, text in files.items()})
+        self.assertEqual(self.validate("repository")["findings"], [])
+
+    def test_an_encrypted_template_is_left_out(self):
+        self.assert_finds([SUSPECT], web_chart(HERE) | {"web/templates/secret.yaml": "\0GITCRYPT\0{{"})
+
     def test_encrypted_values_excuse_a_failed_build(self):
         files = chart("web", {"a.yaml": '{{ required "no key" .Values.key }}'}) | {"web/keys.yaml": "\0GITCRYPT\0"}
         files["app.yaml"] = application(helm_source("valueFiles: [keys.yaml]"))
@@ -171,17 +179,24 @@ class ApplicationSets(RepositoryCase):
         name = '{{ .env | default "test" | normalize }}'
         self.assert_takes_prod(f"merge: {{mergeKeys: [id], generators: [{lists}]}}", name, "goTemplate: true")
 
-    def test_a_generator_that_needs_more_is_counted(self):
-        files = web_chart() | {"set.yaml": application_set("pullRequest: {}", source("web"))}
-        self.assertEqual(self.coverage(files), (1, ["unknown-generator"]))
+    def test_a_generator_that_needs_more_is_counted_and_its_chart_is_not_built_with_defaults(self):
+        files = web_chart(WRONG_OS) | {"set.yaml": application_set("pullRequest: {}", source("web"))}
+        self.assertEqual(self.coverage(files), (0, ["unknown-generator"]))
+
+    def test_a_parameter_is_traced_to_its_element_or_its_file(self):
+        generators = "list:\n        elements:\n          - os: linux\n          - os: Linux # here\n"
+        generators += f"    - git: {{repoURL: '{URL}', files: [{{path: envs/*.yaml}}]}}"
+        helm = "values: |\n  host: a\n  nodeSelector:\n    kubernetes.io/os: {{os}}"
+        files = {"set.yaml": application_set(generators, helm_source(helm)), "envs/a.yaml": "a: b\nos: Linux # here"}
+        self.assert_finds([SUSPECT] * 2, web_chart() | files)
 
 
 class Flux(RepositoryCase):
     def test_a_kustomization_with_its_namespace_patches_and_variables(self):
-        changes = "targetNamespace: prod\npostBuild: {substitute: {OS: Linux}}\npatches:\n"
+        changes = "targetNamespace: prod\npostBuild:\n  substitute:\n    OS: Linux # here\npatches:\n"
         changes += inline(patch("db", HERE), "target: {name: db}")
         files = {
-            "apps/web.yaml": deployment("web", "nodeSelector:\n  kubernetes.io/os: ${OS} # here"),
+            "apps/web.yaml": deployment("web", "nodeSelector:\n  kubernetes.io/os: ${OS}"),
             "apps/db/kustomization.yaml": "resources: [db.yaml]",
             "apps/db/db.yaml": deployment("db"),
             "clusters/prod/apps.yaml": flux_kustomization("./apps", changes),
@@ -251,11 +266,37 @@ class WhatTheRepositoryHolds(RepositoryCase):
         self.assert_finds([SUSPECT], files)
         self.assertEqual(self.tree(), before)
 
+    def test_what_a_named_folder_links_to_is_judged(self):
+        self.write(web_chart(WRONG_OS, "shared/web") | {"shared/db.yaml": deployment("db", WRONG_OS), ".git/HEAD": ""})
+        (self.folder / "prod").mkdir()
+        (self.folder / "prod/shared").symlink_to("../shared")
+        self.assertEqual(
+            sorted(finding["object"]["name"] for finding in self.validate("prod")["findings"]), ["db", "web"]
+        )
+
     def test_a_chart_that_a_kustomization_inflates(self):
         kustomization = f"helmGlobals: {{chartHome: ..}}\nhelmCharts:\n- name: web\n  valuesInline:\n    {HERE}"
         self.assert_finds(
             [SUSPECT], web_chart("nodeSelector: {kubernetes.io/os: linux}") | {"a/kustomization.yaml": kustomization}
         )
+
+    def test_what_is_not_built_is_judged_without_what_its_overlay_deletes(self):
+        deleting = inline("$patch: delete\napiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}")
+        self.write(
+            {
+                "base/kustomization.yaml": "resources: [web.yaml]",
+                "base/web.yaml": deployment("web", WRONG_OS),
+                "prod/kustomization.yaml": f"resources: [../base]\npatches:\n{deleting}",
+            }
+        )
+        self.assertEqual(self.validate("--no-render", "--allow-empty")["findings"], [])
+        self.write({"test/kustomization.yaml": "resources: [../base]"})
+        self.assertEqual([finding["rule"] for finding in self.validate("--no-render")["findings"]], [SUSPECT])
+
+    def test_the_values_of_a_remote_chart_of_a_kustomization_are_judged_by_shape(self):
+        charts = "helmCharts: [{name: db, repo: 'https://example.com', valuesFile: prod.yaml}]"
+        self.write({"kustomization.yaml": charts, "prod.yaml": WRONG_OS})
+        self.assertEqual([finding["file"] for finding in self.validate(errors=1)["findings"]], ["prod.yaml"])
 
     def test_a_budget_is_not_blamed_where_an_operator_may_make_its_pods(self):
         budget = "apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {name: db, namespace: shop}\n"
@@ -314,6 +355,14 @@ class Init(RepositoryCase):
         self.assertEqual((finding["file"], finding["cluster"]), ("web/values-prod.yaml", "prod"))
         self.write({"web/values-prod.yaml": "host: [\n"})
         self.assertIn("  web/values-prod.yaml:", self.berth("validate").stdout)
+
+    def test_the_baseline_holds_for_a_named_file_and_without_the_tools(self):
+        manifest = deployment("db", WRONG_OS).replace(", namespace: shop", "")
+        apps = application(source("db"), "db") + "---\n" + application(source("web"))
+        self.write(web_chart(WRONG_OS) | {"db/db.yaml": manifest, "apps.yaml": apps})
+        self.berth("init")
+        for args in ([], ["db/db.yaml"], ["web"], ["--no-render"]):
+            self.assertEqual(self.berth("validate", *args).returncode, 0, args)
 
     def test_a_file_for_all_is_no_environment(self):
         values = {f"apps/{app}/values-{name}.yaml": "host: a" for app in "ab" for name in ("common", "prod")}

@@ -90,22 +90,26 @@ mod tests {
     }
 
     #[rstest]
-    #[case::no_key("{value: a}", "has no key")]
-    #[case::value_with_exists("{key: a, operator: Exists, value: b}", "has both `Exists` and a value")]
-    #[case::misspelled_effect("{key: a, effect: Noschedule}", "did you mean `NoSchedule`?")]
-    #[case::seconds_without_no_execute("{key: a, tolerationSeconds: 5}", "needs `effect: NoExecute`")]
-    #[case::gated_operator("{key: a, operator: Gt, value: '1'}", "must be one of Equal, Exists")]
-    fn a_toleration(#[case] toleration: &str, #[case] words: &str) {
-        assert_invalid(&format!("tolerations: [{toleration}]"), "spec.tolerations[0]", words);
+    #[case::no_key("{value: a}", "", "has no key")]
+    #[case::value_with_exists("{key: a, operator: Exists, value: b}", ".value", "has both `Exists` and a value")]
+    #[case::misspelled_effect("{key: a, effect: Noschedule}", ".effect", "did you mean `NoSchedule`?")]
+    #[case::seconds_without_no_execute(
+        "{key: a, tolerationSeconds: 5}",
+        ".tolerationSeconds",
+        "needs `effect: NoExecute`"
+    )]
+    #[case::gated_operator("{key: a, operator: Gt, value: '1'}", ".operator", "must be one of Equal, Exists")]
+    fn a_toleration(#[case] toleration: &str, #[case] below: &str, #[case] words: &str) {
+        assert_invalid(&format!("tolerations: [{toleration}]"), &format!("spec.tolerations[0]{below}"), words);
     }
 
     #[rstest]
     #[case::no_values("{key: a, operator: In}", "[0]", "`In` on `a` needs at least one value")]
-    #[case::needless_values("{key: a, operator: Exists, values: [b]}", "[0]", "`Exists` on `a` takes no values")]
+    #[case::needless_values("{key: a, operator: Exists, values: [b]}", "[0].values", "`Exists` on `a` takes no values")]
     #[case::scalar_for_list("{key: a, operator: In, values: b}", "[0].values", "write it as a list: [b]")]
-    #[case::lower_case_operator("{key: a, operator: in, values: [b]}", "[0]", "did you mean `In`?")]
-    #[case::negative_bound("{key: a, operator: Gt, values: ['-1']}", "[0]", "`-1` is not a label value")]
-    #[case::word_for_bound("{key: a, operator: Lt, values: [x]}", "[0]", "needs an integer, not `x`")]
+    #[case::lower_case_operator("{key: a, operator: in, values: [b]}", "[0].operator", "did you mean `In`?")]
+    #[case::negative_bound("{key: a, operator: Gt, values: ['-1']}", "[0].values", "`-1` is not a label value")]
+    #[case::word_for_bound("{key: a, operator: Lt, values: [x]}", "[0].values", "needs an integer, not `x`")]
     #[case::two_bounds("{key: a, operator: Lt, values: ['1', '2']}", "[0]", "needs exactly one value")]
     fn an_expression(#[case] expression: &str, #[case] below: &str, #[case] words: &str) {
         assert_invalid(&terms(&[expression]), &format!("{TERM}.matchExpressions{below}"), words);
@@ -199,7 +203,7 @@ mod tests {
         let fields = terms(&["{key: a, operator: Exists}", "{key: a, operator: Lt, values: [x]}"]);
         assert_snapshot!(alone().report(&pod(&fields)), @"
         deny[selector-invalid]: `Lt` on `a` needs an integer, not `x`
-        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1].matchExpressions[0]
+        at spec.affinity.nodeAffinity.required….nodeSelectorTerms[1].matchExpressions[0].values
         help: compare with a whole number, in quotes
         ");
     }
