@@ -4,6 +4,7 @@ import os
 import pty
 import select
 import subprocess
+import time
 import unittest
 
 from tests.e2e.testbed.replica import binary_under_test
@@ -15,7 +16,10 @@ WIPE = b"\r\x1b[K"
 class OnATerminal(unittest.TestCase):
     def read_until(self, terminal, words):
         shown = b""
+        # Progress with other words never falls silent, so a timeout on each read is not enough.
+        deadline = time.monotonic() + 60
         while words not in shown:
+            self.assertLess(time.monotonic(), deadline, shown[-200:])
             self.assertTrue(select.select([terminal], [], [], 30)[0], shown)
             shown += os.read(terminal, 4096)
         return shown
@@ -28,7 +32,7 @@ class OnATerminal(unittest.TestCase):
         streams = {"stdin": subprocess.PIPE, "stdout": its_end, "stderr": its_end}
         with subprocess.Popen(command, env={"TERM": "xterm"}, **streams) as berth:
             try:
-                self.read_until(terminal, b"reading the manifests (")
+                self.read_until(terminal, b"reading and building the manifests (")
             finally:
                 berth.communicate(POD, timeout=30)
         report = self.read_until(terminal, b"Passed.").rpartition(WIPE)[2]
