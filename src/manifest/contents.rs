@@ -351,8 +351,9 @@ fn placement_in(owner: &Object, node: &Tree) -> Result<Option<(Object, ParseIssu
     let slipped = DeployerKind::of(&owner.type_meta).map(|kind| kind.take_slipped(&mut fields)).unwrap_or_default();
     let mut found = fields.to_object(&owner.type_meta, node)?;
     // An operator may have names of its own, such as `node_affinity`, so a field with an unknown key is left alone.
-    let is_the_operators =
-        |stray: &mut StrayKey| !stray.path.steps().first().and_then(Step::key).is_some_and(is_passed_on);
+    let is_the_operators = |stray: &mut StrayKey| {
+        !stray.path.steps().first().and_then(Step::key).is_some_and(|place| is_passed_on(&owner.type_meta, place))
+    };
     let odd: Vec<StrayKey> =
         found.iter_mut().flat_map(|(_, issues)| issues.stray_keys.extract_if(.., is_the_operators)).collect();
     if !odd.is_empty() {

@@ -5,9 +5,6 @@ use crate::model::fields::SELECTING_FIELDS;
 use crate::model::{Slip, StrayKey, TypeMeta, api_group};
 use crate::syntax::{FieldPath, Step};
 
-/// The keys below which a deployer has what it passes on to a chart or to Kustomize.
-const PASSED_ON: [&str; 6] = ["values", "parameters", "patch", "postRenderers", "generators", "templatePatch"];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DeployerKind {
     Application,
@@ -37,10 +34,20 @@ impl DeployerKind {
         }
     }
 
+    /// The keys below which it has what it passes on to a chart or to Kustomize.
+    fn passed_on(self) -> &'static [&'static str] {
+        match self {
+            Self::Application => &["values", "valuesObject", "parameters", "patches"],
+            Self::ApplicationSet => &["values", "valuesObject", "parameters", "patches", "generators", "templatePatch"],
+            Self::HelmRelease => &["values", "postRenderers"],
+            Self::FluxKustomization => &["patches"],
+        }
+    }
+
     /// Takes the groups of placement fields that stand outside its values, where no chart gets them.
     pub(super) fn take_slipped(self, fields: &mut Fields) -> Vec<StrayKey> {
         let Some(values) = self.values() else { return Vec::new() };
-        let is_outside = |place: &str| !place.split('.').any(|key| PASSED_ON.iter().any(|name| key.starts_with(name)));
+        let is_outside = |place: &str| !place.split(['.', '[']).any(|key| self.passed_on().contains(&key));
         let mut strays = Vec::new();
         for group in fields.take_groups(is_outside) {
             let parent = FieldPath::from(vec![Step::Field(group.key.clone())]);

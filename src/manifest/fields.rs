@@ -255,8 +255,9 @@ fn as_field(Entry { key, key_span, node, .. }: &Entry) -> Option<Entry> {
 }
 
 /// Whether the fields at a place reach a pod as they are written, so that Kubernetes' names hold for them.
-pub(super) fn is_passed_on(place: &str) -> bool {
-    place.split('.').any(|key| holds_yaml(key) || key == "config")
+pub(super) fn is_passed_on(owner: &TypeMeta, place: &str) -> bool {
+    let kind = (api_group(&owner.api_version), owner.kind_name.as_str());
+    matches!(kind, ("", "ConfigMap") | ("operators.coreos.com", "Subscription")) || place.split('.').any(holds_yaml)
 }
 
 /// The keys under which Argo CD, Flux, k3s and Fleet keep values and patches as text.

@@ -10,6 +10,7 @@ use crate::testing::{
 };
 
 const WRONG_OS: &str = "nodeSelector: {kubernetes.io/os: Linux}";
+const ODD_TOLERATION: &str = "tolerations: [{key: a, operator: Exists, group: b}]";
 const NEAR_DB: &str = "affinity: {podAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [
     {topologyKey: pool, labelSelector: {matchLabels: {app: db}}}]}}";
 
@@ -107,10 +108,32 @@ fn fields_are_held_against_the_labels_of_nodes(#[case] values: String, #[case] w
 #[case::a_piece_of_a_toleration(json_patch("/spec/tolerations/0/effect", "NoSchedule"))]
 #[case::a_status(custom("a.io", &format!("a: {{status: {{{WRONG_OS}}}}}")))]
 #[case::another_engine(custom("policies.kyverno.io", WRONG_OS))]
+#[case::an_operators_own_key(custom("a.io", &format!("config: {{{ODD_TOLERATION}}}")))]
 #[case::a_built_in_kind(custom("resource.k8s.io", "tolerations: [{key: a, effect: None}]"))]
 #[case::bound_for_kube_system(custom("a.io", &format!("targetNamespace: kube-system, values: {{{ON_MASTER}}}")))]
 fn what_only_looks_wrong_is_left_alone(#[case] manifest: String) {
     assert_eq!(in_cluster().under("nodePools: [{name: p, labels: {pool: new}, taints: [t]}]").verdicts(&manifest), "");
+}
+
+#[rstest]
+#[case::a_subscription(
+    custom("operators.coreos.com", &format!("config: {{{ODD_TOLERATION}}}")).replace("Thing", "Subscription")
+)]
+#[case::the_monitoring_stack(format!(
+    "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: cluster-monitoring-config}},
+      data: {{config.yaml: 'prometheusK8s: {{{ODD_TOLERATION}}}'}}}}"
+))]
+fn an_unknown_key_is_reported_where_the_names_are_a_pods(#[case] manifest: String) {
+    assert_eq!(alone().verdicts(&manifest), "warn:misplaced-field");
+}
+
+#[rstest]
+#[case::right("values", "")]
+#[case::misspelled("valuess", "warn:misplaced-field")]
+#[case::as_in_argo_cd("valuesObject", "warn:misplaced-field")]
+fn a_release_has_its_values_under_one_key(#[case] key: &str, #[case] expected: &str) {
+    let manifest = custom("helm.toolkit.fluxcd.io", &format!("{key}: {{nodeSelector: {{pool: edge}}}}"));
+    assert_eq!(alone().verdicts(&manifest.replace("Thing", "HelmRelease")), expected);
 }
 
 #[test]
