@@ -99,3 +99,47 @@ webhooks:
         resources:
           - pods/binding
           - bindings
+  # Changes to what pods depend on. It always fails open: these objects must stay editable while Berth is down, and a
+  # namespace cannot be deleted until its quotas and LimitRanges are.
+  - name: changes.berth.berth-system.svc
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    clientConfig:
+      service:
+        name: berth
+        namespace: berth-system
+        port: 443
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, berth-system]
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources:
+          - limitranges
+          - resourcequotas
+      - apiGroups: [scheduling.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE, DELETE]
+        resources:
+          - priorityclasses
+      - apiGroups: [node.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE, DELETE]
+        resources:
+          - runtimeclasses
+      - apiGroups: [storage.k8s.io]
+        apiVersions: [v1]
+        operations: [UPDATE, DELETE]
+        resources:
+          - storageclasses
+      - apiGroups: [karpenter.sh]
+        apiVersions: [v1, v1beta1]
+        operations: [UPDATE, DELETE]
+        resources:
+          - nodepools

@@ -149,6 +149,12 @@ class Values(unittest.TestCase):
                 self.assertEqual(webhook["namespaceSelector"]["matchLabels"], {"judged": "true"})
                 self.assertEqual(webhook["objectSelector"], EVERYTHING["webhooks"]["objectSelector"])
 
+    def test_only_the_webhook_for_changes_never_fails_closed(self):
+        objects = rendered_objects("--set=failurePolicy=Fail")
+        webhooks = [webhook for kind in WEBHOOK_KINDS for webhook in objects[kind, "berth"]["webhooks"]]
+        failing_open = [webhook["name"] for webhook in webhooks if webhook["failurePolicy"] == "Ignore"]
+        self.assertEqual(failing_open, ["changes.berth.berth-system.svc"])
+
     def test_on_the_host_network_berth_has_nothing_against_its_own_rollout(self):
         rendered = render_chart("--set=hostNetwork=true")
         nodes = "--cluster", ROOT / "examples/cluster.yaml"

@@ -22,13 +22,13 @@ so an upgrade must leave it to the new ones to change it.
 {{- end }}
 {{- end }}
 
-{{/* What the webhooks have in common. It takes a dict of `root` and `path`. */}}
+{{/* What the webhooks have in common. It takes a dict of `root`, `path`, and perhaps a `failurePolicy` of its own. */}}
 {{- define "berth.webhookFields" -}}
 {{- $values := .root.Values }}
 {{- $namespace := include "berth.namespace" .root -}}
 admissionReviewVersions: [v1]
 sideEffects: None
-failurePolicy: {{ $values.failurePolicy }}
+failurePolicy: {{ .failurePolicy | default $values.failurePolicy }}
 timeoutSeconds: {{ $values.timeoutSeconds }}
 clientConfig:
   service:

@@ -1,4 +1,5 @@
 # Refuses what Berth cannot judge. kube-system and berth-system stay exempt, so the cluster can always recover.
+# The third validating webhook, for changes to quotas, classes and pools, goes on failing open.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
