@@ -146,7 +146,8 @@ fn runtime_class<'a>(spec: &PodSpec, facts: Facts<'a>) -> Option<&'a RuntimeClas
     facts.get(Kind::RuntimeClass, "", &spec.runtime_class_name)?.as_runtime_class()
 }
 
-fn automatic_tolerations(kind: Kind, spec: &PodSpec) -> &'static [Toleration] {
+/// Those that Kubernetes adds to the pods of an object of this kind.
+pub fn automatic_tolerations(kind: Kind, spec: &PodSpec) -> &'static [Toleration] {
     match kind {
         Kind::DaemonSet if spec.host_network => &AUTOMATIC_TOLERATIONS,
         Kind::DaemonSet => &AUTOMATIC_TOLERATIONS[..6],

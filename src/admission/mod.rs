@@ -23,9 +23,10 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 pub use context::{Author, BoundPod, Completeness, Context, Document, PodsToday, Provenance, Role, View};
+pub use merge::automatic_tolerations;
 pub use patch::{Mutated, patch};
 pub use references::{ClassReference, class_references};
-pub use refusal::{Refusal, refusals};
+pub use refusal::{Refusal, lasting_refusal, refusal_now, refusals};
 
 use self::mutations::MUTATIONS;
 use crate::facts::Facts;

@@ -1,7 +1,12 @@
 //! What a pod costs under the ResourceQuotas of its namespace.
 
+use super::with_pods_of;
+use crate::facts::{Edit, Facts};
 use crate::index::PodRef;
-use crate::model::{Body, Expression, Kind, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources, is_huge_pages};
+use crate::model::{
+    Body, Expression, Kind, LabelSelector, Link, NO_DEFAULTS, Object, Quantity, Quota, Resources, is_huge_pages,
+};
+use crate::policy::EffectivePolicy;
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::Priority;
 use crate::text::quoted;
@@ -49,6 +54,34 @@ pub fn charges<'a>(pod: &AdmittedPod<'a>) -> Option<Vec<Charge<'a>>> {
 /// A quota resource that has no room for one more such pod, even after the `gone` pods are deleted.
 pub fn used_up<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Option<Charge<'a>> {
     charges(pod)?.into_iter().find(|charge| charge.room_without(gone) == Some(0))
+}
+
+/// A quota with its use counted from the pods, as its controller will, for each resource of which it states none.
+pub fn with_use(mut object: Object, beside: &EffectivePolicy<'_>, facts: Facts<'_>) -> Object {
+    let Body::Quota(quota) = &object.body else { return object };
+    let (stated, namespace) = (&quota.status.used, &object.meta.namespace);
+    let uncounted = quota.spec.hard.amounts().filter(|(resource, _)| !stated.contains(resource));
+    let mut counted: Resources = uncounted.map(|(resource, _)| (resource.into(), Quantity(0))).collect();
+    if counted.is_empty() || !facts.knows_pods(namespace) {
+        return object;
+    }
+    let facts = Facts { edit: Some(Edit::Apply(&object)), ..facts };
+    let every_pod = LabelSelector::default();
+    let pods = facts.work.each(facts.cluster.pods.matching(namespace, &every_pod, facts.work), Cost::LOOKUP);
+    for alike in PodRef::by_spec(pods.filter(|pod| !pod.is_finished()).collect()) {
+        let Some(first) = alike.first().map(|pod| pod.to_object(&facts.cluster.nodes)) else { continue };
+        with_pods_of(&first, beside, facts, |pod| {
+            let all = charges(pod).unwrap_or_default().into_iter();
+            let own = all.filter(|charge| charge.quota.meta.name == object.meta.name);
+            let new = own.filter(|charge| !stated.contains(charge.resource));
+            let sums = new.map(|charge| (charge.resource, Quantity(charge.each.0.saturating_mul(alike.len() as i64))));
+            counted.combine(sums, i64::saturating_add);
+        });
+    }
+    if let Body::Quota(quota) = &mut object.body {
+        quota.status.used.add_missing(counted.amounts());
+    }
+    object
 }
 
 fn counts(quota: &Quota, pod: &AdmittedPod<'_>, is_best_effort: bool) -> bool {

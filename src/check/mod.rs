@@ -57,6 +57,8 @@ pub enum Check {
     Budget(fn(&Context<'_>, &BudgetSpec, &mut Reporter<'_>)),
     /// A Pod, or each pod template of a workload.
     Pod(Needs, fn(&Context<'_>, &AdmittedPod<'_>, &mut Reporter<'_>)),
+    /// An admission review that writes or deletes what the pods of others depend on, such as a quota or a class.
+    Change(fn(&Context<'_>, &mut Reporter<'_>)),
     Binding(fn(&Context<'_>, &Binding<'_, '_>, &mut Reporter<'_>)),
     Eviction(fn(&Context<'_>, &Eviction<'_, '_>, &mut Reporter<'_>)),
 }

@@ -17,6 +17,8 @@ pub struct Page {
     pub cluster: Option<&'static str>,
     /// The examples stand in that cluster, and are for `berth audit`.
     pub is_for_audit: bool,
+    /// Only the webhook judges the examples.
+    pub is_for_admission: bool,
     /// The examples are no manifests, but values for `examples/chart`.
     pub is_for_chart: bool,
     /// All that follows the explanation.
@@ -28,6 +30,7 @@ const CLUSTER: &str = "Given this cluster:";
 const BAD: &str = "Bad:";
 const BAD_IN_CLUSTER: &str = "Bad (with `--cluster examples/cluster.yaml`):";
 const BAD_IN_AUDIT: &str = "Bad (in `berth audit`, beside `examples/cluster.yaml`):";
+const BAD_AT_ADMISSION: &str = "Bad (at admission):";
 const BAD_VALUES: &str = "Bad (as values, with `berth validate examples/chart --values FILE`):";
 const GOOD: &str = "Good:";
 
@@ -48,6 +51,10 @@ impl Page {
                     page.bad = yaml;
                     page.is_for_audit = caption == BAD_IN_AUDIT;
                     page.cluster = Some(EXAMPLE_CLUSTER);
+                }
+                BAD_AT_ADMISSION => {
+                    page.bad = yaml;
+                    page.is_for_admission = true;
                 }
                 BAD_VALUES => {
                     page.bad = yaml;

@@ -120,7 +120,7 @@ impl<'a> Reporter<'a> {
 }
 
 impl Violation {
-    fn new(fingerprint: Fingerprint, path: FieldPath, message: String) -> Self {
+    pub fn new(fingerprint: Fingerprint, path: FieldPath, message: String) -> Self {
         Self {
             fingerprint,
             value: None,

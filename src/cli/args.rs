@@ -16,7 +16,7 @@ use super::output::{self, Output};
 use super::session::{FactsSource, Session};
 use super::{Exit, progress};
 use crate::index::Cluster;
-use crate::input::STDIN;
+use crate::input::{Excludes, STDIN};
 use crate::load::Connection;
 use crate::manifest::ReadOptions;
 use crate::model::Version;
@@ -199,9 +199,31 @@ pub enum Deployers {
     LeftAlone,
 }
 
+/// What differs between the working tree and the base of a change.
+#[derive(Clone, Copy)]
+pub struct Side<'a> {
+    pub project: Option<&'a Project>,
+    pub excludes: &'a Excludes,
+    /// Where this side has a file of `--values`.
+    pub values: &'a dyn Fn(&Path) -> PathBuf,
+}
+
 impl Manifests {
     /// Reads files and folders for a session, and builds what they deploy.
     pub fn read(&self, paths: &[PathBuf], session: &Session, deployers: Deployers) -> anyhow::Result<Sources> {
+        let side = Side { project: session.project.as_ref(), excludes: &session.excludes, values: &Path::to_owned };
+        self.read_side(paths, side, session, deployers)
+    }
+
+    /// Like `read`, for either side of a change.
+    pub fn read_side(
+        &self,
+        paths: &[PathBuf],
+        side: Side<'_>,
+        session: &Session,
+        deployers: Deployers,
+    ) -> anyhow::Result<Sources> {
+        let values: Vec<PathBuf> = self.values.iter().map(|file| (side.values)(file)).collect();
         if paths.iter().any(|path| path == Path::new(STDIN)) && std::io::stdin().is_terminal() {
             progress::hide();
         } else {
@@ -209,12 +231,12 @@ impl Manifests {
         }
         let mut sources = repository::read(&Query {
             paths,
-            excludes: &session.excludes,
+            excludes: side.excludes,
             options: ReadOptions { namespace: &session.namespace, custom: &session.custom },
             rendering: self.render.rendering(),
             timeout_seconds: self.render_timeout,
-            overrides: &Overrides::read(&self.values, &self.set).context("unusable values")?,
-            project: session.project.as_ref(),
+            overrides: &Overrides::read(&values, &self.set).context("unusable values")?,
+            project: side.project,
             follows: deployers == Deployers::Followed,
             version_of: &|cluster| self.kubernetes_version.or_else(|| session.version_of(cluster)),
         });

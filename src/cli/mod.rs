@@ -9,6 +9,7 @@ mod init;
 mod mutate;
 mod nodes;
 mod output;
+mod plan;
 mod policy;
 mod progress;
 mod rules;
@@ -46,6 +47,8 @@ const EXIT_CODES: &str =
 enum Command {
     /// Judge a repository, or some manifests, as the webhook would
     Validate(validate::Args),
+    /// Say what applying a change would do to the workloads of a cluster; changes nothing
+    Plan(plan::Args),
     /// Write berth.yaml and a baseline for the repository in the current folder
     Init(init::Args),
     /// Print manifests as they would be admitted
@@ -112,6 +115,7 @@ pub fn run() -> ExitCode {
 fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
     match Cli::from_arg_matches(matches)?.command {
         Command::Validate(args) => validate::run(&args, out),
+        Command::Plan(args) => plan::run(&args, out),
         Command::Init(args) => init::run(&args, out),
         Command::Mutate(args) => mutate::run(&args, out),
         Command::Explain(args) => explain::run(&args, out),

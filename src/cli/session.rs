@@ -158,18 +158,45 @@ pub fn add_kinds(kinds: &mut Vec<WorkloadKind>, policy: &Policy) {
     }
 }
 
+/// The files under each cluster that they are deployed to, and under `None` those that name none.
+pub fn by_cluster(files: &[ManifestFile]) -> BTreeMap<Option<&Str>, Vec<&ManifestFile>> {
+    let mut by_cluster: BTreeMap<Option<&Str>, Vec<&ManifestFile>> = BTreeMap::new();
+    for file in files {
+        let clusters = &file.destination.clusters;
+        for name in clusters.iter().map(Some).chain(clusters.is_empty().then_some(None)) {
+            by_cluster.entry(name).or_default().push(file);
+        }
+    }
+    by_cluster
+}
+
 impl Session {
     pub fn context(&self) -> RunContext<'_> {
         RunContext::new(&self.policy, &self.user, self.now)
     }
 
     /// The facts of a cluster of the project. Any other name gets those of the flags.
-    fn facts_of(&self, name: Option<&str>) -> anyhow::Result<&Cluster> {
+    pub fn facts_of(&self, name: Option<&str>) -> anyhow::Result<&Cluster> {
         let declared = name.and_then(|name| self.declared.get_key_value(name));
         let Some((name, Declared { source: Some(source), facts, .. })) = declared else { return Ok(&self.cluster) };
         let load =
             || self.loader.load(source, &self.custom).map(|(cluster, _)| cluster).map_err(|error| format!("{error:#}"));
         facts.get_or_init(load).as_deref().map_err(|error| anyhow!("cluster {}: {error}", quoted(name)))
+    }
+
+    /// Whether a cluster of the project has no facts of its own, and gets those that the flags name.
+    pub fn has_facts_of_flags(&self, name: &str) -> bool {
+        self.declared.get(name).is_none_or(|declared| declared.source.is_none())
+    }
+
+    /// Like `facts_of`, to be edited, and with the cluster's policy.
+    pub fn for_a_simulation(&mut self, name: Option<&str>) -> anyhow::Result<(RunContext<'_>, &mut Cluster)> {
+        self.facts_of(name)?;
+        let (policy, own) = match name.and_then(|name| self.declared.get_mut(name)) {
+            Some(Declared { policy, facts, .. }) => (&*policy, facts.get_mut().and_then(|facts| facts.as_mut().ok())),
+            None => (&self.policy, None),
+        };
+        Ok((RunContext::new(policy, &self.user, self.now), own.unwrap_or(&mut self.cluster)))
     }
 
     /// Facts that cannot be read are reported when they are needed for judging.
@@ -179,15 +206,8 @@ impl Session {
 
     /// One run for each cluster that the files are deployed to, after one for the files that name none.
     pub fn runs<'a>(&'a self, files: &'a [ManifestFile], as_update: bool) -> anyhow::Result<Vec<Run<'a>>> {
-        let mut by_cluster: BTreeMap<Option<&Str>, Vec<&ManifestFile>> = BTreeMap::new();
-        for file in files {
-            let clusters = &file.destination.clusters;
-            for name in clusters.iter().map(Some).chain(clusters.is_empty().then_some(None)) {
-                by_cluster.entry(name).or_default().push(file);
-            }
-        }
         let mut runs = Vec::new();
-        for (name, files) in by_cluster {
+        for (name, files) in by_cluster(files) {
             let policy =
                 name.and_then(|name| self.declared.get(name)).map_or(&self.policy, |declared| &declared.policy);
             let mut run = Run::new(

@@ -42,16 +42,16 @@ pub struct Args {
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let project = args.shared.project()?;
-    let has_facts = |project: &Project| project.clusters.iter().any(|cluster| !cluster.facts.is_empty());
-    if args.manifests.as_update && !project.as_ref().is_some_and(has_facts) {
+    if args.manifests.as_update && !project.as_ref().is_some_and(Project::has_facts) {
         args.shared.require_cluster()?;
     }
     let fail_on = project.as_ref().and_then(|project| project.fail_on);
     let top = [Path::new(".").join(project.as_ref().map_or(Path::new(""), |project| &project.folder))];
     let paths: &[PathBuf] = if args.paths.is_empty() { &top } else { &args.paths };
-    let of_project = project.as_ref().and_then(|project| project.baseline.clone()).filter(|_| !args.no_baseline);
+    let of_project =
+        if args.no_baseline { None } else { project.as_ref().and_then(|project| project.baseline.clone()) };
     let path = args.write_baseline.clone().or(args.baseline.clone()).or(of_project);
-    let to_read = path.as_deref().filter(|_| args.write_baseline.is_none());
+    let to_read = if args.write_baseline.is_some() { None } else { path.as_deref() };
     let mut baseline = to_read.map(read_baseline).transpose().context("unusable baseline")?;
 
     let session = args.shared.load_for(project)?;
@@ -59,7 +59,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let sources = ManuallyDrop::new(args.manifests.read(paths, &session, Deployers::Followed)?);
     let mut report = session.report(&sources, args.manifests.as_update, args.findings.output == Format::Junit)?;
     let no_objects = if args.allow_empty { None } else { sources.no_objects(paths) };
-    if let Some(path) = args.write_baseline.as_ref().filter(|_| no_objects.is_none()) {
+    if let (Some(path), None) = (&args.write_baseline, &no_objects) {
         baseline = write_baseline(path, &report)?;
     }
     if let Some((baseline, path)) = baseline.zip(path) {

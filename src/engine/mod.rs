@@ -87,7 +87,7 @@ pub struct Verdict {
 }
 
 impl Finding {
-    fn new(rule: &'static Rule, action: Action, violation: Violation, pod: Option<usize>) -> Self {
+    pub fn new(rule: &'static Rule, action: Action, violation: Violation, pod: Option<usize>) -> Self {
         Self { rule, action, violation, pod, would_deny: false, suggested_override: None, shows_override: false }
     }
 

@@ -19,6 +19,7 @@ enum Focus<'p, 'a> {
         index: usize,
         pod: &'p AdmittedPod<'a>,
     },
+    Change,
     Binding(Binding<'p, 'a>),
     /// `None` if the pod is not known.
     Eviction(Option<Eviction<'p, 'a>>),
@@ -32,6 +33,7 @@ impl Focus<'_, '_> {
                 | (Check::Namespace(_), Self::Namespace(_))
                 | (Check::Budget(_), Self::Budget(_))
                 | (Check::Pod(..), Self::Pod { .. })
+                | (Check::Change(_), Self::Change)
                 | (Check::Binding(_), Self::Binding(_))
                 | (Check::Eviction(_), Self::Eviction(_))
         )
@@ -58,6 +60,8 @@ fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
     let cx = case.context();
     let mut due = verdict.skipped.for_lack_of(Missing::Work);
     due.retain(|id| rules::find(id).is_some_and(|rule| case.could_be_denied_by(rule, &cx)));
+    // Its work goes by the size of the cluster, which is not the fault of the object.
+    due.retain(|id| *id != rules::CHANGE_RULE.id);
     if due.is_empty() {
         return;
     }
@@ -115,6 +119,9 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
             Some(_) => {}
         },
         Target::Other(_) => {}
+    }
+    if cx.provenance.is_review() && cx.object.kind().is_depended_on() {
+        run(Focus::Change);
     }
     verdict
 }
@@ -194,6 +201,11 @@ fn run_check(check: Check, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut
             }
             if pod.has_counted_on_unknown_pool() {
                 report.skip(Missing::Pool);
+            }
+        }
+        Check::Change(check) => {
+            if let Focus::Change = focus {
+                check(cx, report);
             }
         }
         Check::Binding(check) => {

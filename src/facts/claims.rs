@@ -5,7 +5,7 @@ use foldhash::HashSet;
 
 use super::{Facts, Lookup, Replicas, Unbound, VolumeRef};
 use crate::index::{NodeId, Nodes, PodRef};
-use crate::model::{Annotations, Body, ClaimSpec, ClaimTemplate, Kind, Object, PodSpec};
+use crate::model::{Annotations, Body, ClaimSpec, ClaimTemplate, Kind, Object, PodSpec, UNCHOSEN};
 use crate::syntax::FieldPath;
 use crate::text::Str;
 use crate::work::Cost;
@@ -75,7 +75,8 @@ impl<'a> Claim<'a> {
         let found = facts.find(Kind::PersistentVolumeClaim, namespace, &name);
         if let Lookup::Found(Object { meta, body: Body::PersistentVolumeClaim(claim), .. }) = found {
             let state = ClaimState::of(namespace, &claim.spec, &meta.annotations, facts);
-            let stored = facts.stored(Kind::PersistentVolumeClaim, namespace, &name);
+            let is_planned = claim.status.phase == UNCHOSEN;
+            let stored = if is_planned { None } else { facts.stored(Kind::PersistentVolumeClaim, namespace, &name) };
             return Self { name, spec: Some(&claim.spec), stored, state, site };
         }
         match template.or_else(|| template_that_makes(namespace, &name, facts)) {

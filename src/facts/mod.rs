@@ -4,6 +4,7 @@ mod access;
 pub mod budgets;
 mod claims;
 mod daemon_index;
+mod drift;
 mod pins;
 mod pools;
 mod reader;
@@ -20,6 +21,7 @@ use std::path::Path;
 
 pub use access::Access;
 pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
+pub use drift::{Drift, PoolChange};
 pub use pins::{SHARED_MOUNT, all_pins, pinned_node};
 pub use pools::PoolSource;
 pub use reader::{Reader, Right, Rights};
@@ -31,7 +33,7 @@ pub use transient_taints::TransientTaints;
 pub use volume::{VolumeRef, bound_volumes, reaching};
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef, Tainted};
-use crate::model::{Body, Kind, Link, Object, Pool, Taint, is_extended_resource};
+use crate::model::{Body, Identity, Kind, Link, Object, Pool, Taint, is_extended_resource};
 use crate::text::has_variable;
 use crate::work::{Cost, Work};
 
@@ -50,6 +52,24 @@ impl<T> Lookup<T> {
     }
 }
 
+/// What an admission review is about to do to an object of the cluster.
+#[derive(Clone, Copy)]
+pub enum Edit<'a> {
+    Apply(&'a Object),
+    Delete(&'a Object),
+}
+
+impl<'a> Edit<'a> {
+    fn is_of(self, identity: Identity<'_>) -> bool {
+        let (Self::Apply(object) | Self::Delete(object)) = self;
+        object.identity() == identity
+    }
+
+    fn result(self) -> Option<&'a Object> {
+        if let Self::Apply(object) = self { Some(object) } else { None }
+    }
+}
+
 /// Everything known while an object is judged. Lookups return `None` for "unknown", never an empty list.
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
@@ -60,6 +80,8 @@ pub struct Facts<'a> {
     pub siblings: Option<(&'a Siblings<'a>, &'a Path)>,
     /// Objects that were read from the API server just now. They win over the cache.
     pub fetched: &'a [Object],
+    /// It is taken as done. It is of a kind other than a pod, a node or a pool.
+    pub edit: Option<Edit<'a>>,
     /// Who gets the findings, and so how much of the facts they may show.
     pub reader: Reader<'a>,
     /// The review's work limit. Lookups are charged to it.
@@ -71,7 +93,8 @@ impl<'a> Facts<'a> {
     pub fn new(cluster: &'a Cluster, pools: &'a [Pool], transient_taints: &'a TransientTaints) -> Self {
         let pool_source = PoolSource::Policy(pools);
         let reader = Reader::OF_A_COMMAND;
-        Self { cluster, pool_source, transient_taints, siblings: None, fetched: &[], reader, work: Work::UNLIMITED }
+        let work = Work::UNLIMITED;
+        Self { cluster, pool_source, transient_taints, siblings: None, fetched: &[], edit: None, reader, work }
     }
 
     /// Whether a taint keeps pods off a node, and is not transient.
@@ -118,7 +141,10 @@ impl<'a> Facts<'a> {
 
     /// Like `get`, whatever the manifests say.
     pub fn stored(self, kind: Kind, namespace: &str, name: &str) -> Option<&'a Object> {
-        self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.name(), namespace, name))
+        match self.edit {
+            Some(edit) if edit.is_of((kind, namespace, name)) => edit.result(),
+            _ => self.fetched(kind, namespace, name).or_else(|| self.cluster.get(kind.name(), namespace, name)),
+        }
     }
 
     /// Like `get`, where it matters whether the object is absent or only unknown.
@@ -168,6 +194,10 @@ impl<'a> Facts<'a> {
         };
         let stored = self.cluster.linked(link, self.work).into_iter();
         objects.extend(stored.filter(|object| !self.is_rewritten(object)));
+        if let Some(edit) = self.edit {
+            objects.retain(|object| !edit.is_of(object.identity()));
+            objects.extend(edit.result().filter(|object| object.has_link(link)));
+        }
         Some(objects)
     }
 

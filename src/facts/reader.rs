@@ -18,18 +18,25 @@ pub enum Right {
     ListNodes,
     /// Whoever can change a node's labels and taints can undo any guard, and so counts as an administrator.
     PatchNodes,
+    /// `list pods` in the namespace of the object under review, or in all if it has none.
+    ListPods,
 }
 
 /// The rights that a requester is assumed to have, indexed by [`Right`].
 #[derive(Debug)]
 pub struct Rights {
-    granted: [bool; 2],
-    asked: [AtomicBool; 2],
+    granted: [bool; 3],
+    asked: [AtomicBool; 3],
 }
 
 impl Rights {
     pub fn new(may_list_nodes: bool, may_patch_nodes: bool) -> Self {
-        Self { granted: [may_list_nodes, may_patch_nodes], asked: Default::default() }
+        Self { granted: [may_list_nodes, may_patch_nodes, false], asked: Default::default() }
+    }
+
+    pub fn and_list_pods(mut self, is_granted: bool) -> Self {
+        self.granted[Right::ListPods as usize] = is_granted;
+        self
     }
 
     pub fn reader(&self) -> Reader<'_> {
@@ -50,7 +57,7 @@ impl Reader<'_> {
     pub const OF_A_COMMAND: Self = Self(None);
 
     pub fn has(self, right: Right) -> bool {
-        let Some(rights) = self.0 else { return right == Right::ListNodes };
+        let Some(rights) = self.0 else { return right != Right::PatchNodes };
         rights.asked[right as usize].store(true, Ordering::Relaxed);
         rights.granted[right as usize]
     }

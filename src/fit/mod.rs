@@ -1,13 +1,15 @@
-//! The two answers that rules, `explain`, `drain` and `what-if` share: how many such pods fit, and why one does not.
+//! The answers that rules and commands share: how many such pods fit, why one does not, and whether one could restart.
 
 mod anti_affinity;
 mod capacity;
 mod cause;
 mod diagnosis;
+mod restart;
 mod spread;
 mod volumes;
 
 pub use capacity::{Capacity, Limit, count_domains};
 pub use cause::Cause;
 pub use diagnosis::{Diagnosis, describe_disk};
+pub use restart::{Obstacle, lasting_nodes};
 pub use volumes::{NoVolume, out_of_reach};

@@ -29,13 +29,22 @@ pub fn remote_urls(top: &Path) -> Vec<String> {
     String::from_utf8_lossy(&output).lines().filter_map(|line| Some(line.split_once(' ')?.1.into())).collect()
 }
 
-fn git(folder: &Path, args: &[&str]) -> Option<Vec<u8>> {
+/// What git prints; `None` if it fails.
+pub(super) fn git(folder: &Path, args: &[&str]) -> Option<Vec<u8>> {
+    output_of(&mut command(folder, args))
+}
+
+pub(super) fn command(folder: &Path, args: &[&str]) -> Command {
     let mut git = Command::new("git");
     // `core.fsmonitor` would let the repository's configuration run any program.
     git.args(["-c", "core.fsmonitor=false"]).args(args);
     // In a git hook these variables are relative to the repository's top, and would be wrong in this folder.
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     git.current_dir(folder).stdin(Stdio::null()).stderr(Stdio::null());
-    let output = child::output(&mut git, Terminal::Unused).ok()?;
+    git
+}
+
+pub(super) fn output_of(git: &mut Command) -> Option<Vec<u8>> {
+    let output = child::output(git, Terminal::Unused).ok()?;
     output.status.success().then_some(output.stdout)
 }

@@ -4,6 +4,7 @@ mod bounds;
 mod git;
 mod patterns;
 mod policy;
+mod revision;
 mod walk;
 mod wrong_file;
 
@@ -16,6 +17,7 @@ pub use bounds::{Bounds, link_leads_outside, repository_of};
 pub use git::remote_urls;
 pub use patterns::{ENV, Match, is_pattern, matching};
 pub use policy::{BUILT_IN, PolicyTexts, is_shipped, load_policy, shipped_layer};
+pub use revision::Checkout;
 use serde::Serialize;
 pub use walk::{Excludes, FoundFile, files_nearby, find_files};
 pub use wrong_file::{CLUSTER_DUMP, LOGS_MARK, is_encrypted};

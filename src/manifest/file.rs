@@ -91,6 +91,11 @@ impl ManifestFile {
         }
     }
 
+    /// Whether it may be deployed to this cluster of the project.
+    pub fn is_for(&self, cluster: &Str) -> bool {
+        self.destination.clusters.is_empty() || self.destination.clusters.contains(cluster)
+    }
+
     /// Its place among the other files of a run.
     pub fn key(&self) -> &Path {
         self.destination.key.as_deref().unwrap_or(&self.path)

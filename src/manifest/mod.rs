@@ -1,5 +1,6 @@
 //! Files as people keep them in a repository, turned into objects that remember where they stood. No rule runs here.
 
+mod canonical;
 mod classify;
 mod contents;
 mod deployers;
@@ -14,6 +15,7 @@ pub mod shapes;
 #[cfg(test)]
 mod tests;
 
+pub use canonical::canonical;
 pub use classify::{SkipReason, is_all_objects};
 pub use contents::{Manifest, ManifestRole};
 pub use deployers::DeployerKind;

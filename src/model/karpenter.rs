@@ -1,5 +1,7 @@
 //! Karpenter's NodePool, and Karpenter's well-known labels.
 
+use foldhash::HashSet;
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::pool::{Growth, Pool, PoolRequirement, Provisioner};
@@ -12,6 +14,8 @@ pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
 pub(super) const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub(super) static CAPACITY_TYPES: [Str; 3] =
     [Str::const_new("on-demand"), Str::const_new("spot"), Str::const_new("reserved")];
+/// What the API server fills in for `expireAfter`.
+pub const DEFAULT_EXPIRY: &str = "720h";
 const CORE_LABELS: [&str; 7] = [
     CAPACITY_TYPE,
     label::ZONE,
@@ -45,6 +49,9 @@ whole_records! {
     pub struct TemplateSpec {
         pub requirements: Vec<ValidRequirement>,
         pub taints: Vec<Taint>,
+        pub startup_taints: Vec<Taint>,
+        pub expire_after: Str,
+        pub termination_grace_period: Str,
         pub node_class_ref: NodeClassRef,
     }
 
@@ -125,6 +132,25 @@ impl NodeClassRef {
             ("karpenter.azure.com", _) | ("", "AKSNodeClass") => Provider::Azure,
             _ => Provider::Other,
         }
+    }
+}
+
+impl ClaimTemplate {
+    /// Whether Karpenter gives both the same hash, which covers all but the requirements, in any order.
+    pub(super) fn has_hash_of(&self, other: &Self) -> bool {
+        let (own, others) = (&self.spec, &other.spec);
+        let are_same = |left: &[Taint], right: &[Taint]| HashSet::from_iter(left) == HashSet::from_iter(right);
+        // The API server may write `720h` back as `720h0m0s`. `Never` is no duration.
+        let times = |spec: &TemplateSpec| {
+            let expiry = if spec.expire_after.is_empty() { DEFAULT_EXPIRY } else { &spec.expire_after };
+            [expiry, &spec.termination_grace_period].map(|time| time.parse::<SignedDuration>().ok())
+        };
+        let (class, other_class) = (&own.node_class_ref, &others.node_class_ref);
+        self.metadata == other.metadata
+            && are_same(&own.taints, &others.taints)
+            && are_same(&own.startup_taints, &others.startup_taints)
+            && (class.group(), &class.kind, &class.name) == (other_class.group(), &other_class.kind, &other_class.name)
+            && times(own) == times(others)
     }
 }
 

@@ -119,6 +119,12 @@ impl Kind {
         matches!(self, Self::NodePool | Self::MachineSet | Self::MachineDeployment)
     }
 
+    /// Whether the webhook asks of a change to such an object what it does to running workloads.
+    pub fn is_depended_on(self) -> bool {
+        let is_a_class = matches!(self, Self::PriorityClass | Self::RuntimeClass | Self::StorageClass);
+        is_a_class || matches!(self, Self::Namespace | Self::NodePool | Self::LimitRange | Self::ResourceQuota)
+    }
+
     /// "StorageClasses".
     pub fn plural_name(self) -> String {
         let name = self.name();

@@ -1,6 +1,6 @@
 //! The ways in which an object is looked for other than by its name. The cluster and a run's manifests index them.
 
-use super::{Body, Kind, Object, PersistentVolume};
+use super::{Body, Kind, Object, PersistentVolume, PodSource};
 use crate::text::Str;
 
 /// A key for looking up objects by something other than their name, such as "the quotas of this namespace".
@@ -28,6 +28,12 @@ pub enum Link {
     Mounts {
         namespace: Str,
         claim: Str,
+    },
+    /// The workloads that name a PriorityClass, a RuntimeClass or a StorageClass. No name stands for the default
+    /// StorageClass.
+    NamesClass {
+        kind: Str,
+        name: Str,
     },
     /// The PersistentVolumes of a StorageClass that are neither bound nor reserved for a claim.
     FreeVolumes {
@@ -81,6 +87,7 @@ impl Link {
             Self::FreeVolumes { .. } | Self::ReservedFor { .. } => &[Kind::PersistentVolume],
             Self::Capacities { .. } => &[Kind::CsiStorageCapacity],
             Self::Mounts { .. }
+            | Self::NamesClass { .. }
             | Self::LoadBalancers { .. }
             | Self::UnpinnedVolumes
             | Self::Pools
@@ -94,7 +101,8 @@ impl Object {
     pub fn links(&self) -> Vec<Link> {
         let namespace = || self.meta.namespace.clone();
         let link = match &self.body {
-            Body::Pod(_) | Body::Workload(_) => return self.mount_links(),
+            Body::Pod(_) => return self.mount_links(),
+            Body::Workload(_) => return [self.mount_links(), self.class_links()].concat(),
             Body::PersistentVolume(volume) => {
                 let unpinned = volume.spec.needs_a_pin().then_some(Link::UnpinnedVolumes);
                 return self.volume_link(volume).into_iter().chain(unpinned).collect();
@@ -132,6 +140,22 @@ impl Object {
     fn mount_links(&self) -> Vec<Link> {
         let claims = self.pods().flat_map(|pod| pod.spec.claim_names());
         claims.map(|claim| Link::Mounts { namespace: self.meta.namespace.clone(), claim: claim.clone() }).collect()
+    }
+
+    fn class_links(&self) -> Vec<Link> {
+        let link = |kind: Kind, name: &Str| Link::NamesClass { kind: kind.name().into(), name: name.clone() };
+        let mut links = Vec::new();
+        for PodSource { spec, .. } in self.pods() {
+            let named =
+                [(Kind::PriorityClass, &spec.priority_class_name), (Kind::RuntimeClass, &spec.runtime_class_name)];
+            links.extend(named.into_iter().filter(|(_, name)| !name.is_empty()).map(|(kind, name)| link(kind, name)));
+            // A StatefulSet's pods keep their claims, so only these are made anew at a restart.
+            for ephemeral in spec.volumes.iter().filter_map(|volume| volume.ephemeral.as_ref()) {
+                let class = ephemeral.volume_claim_template.spec.storage_class_name.clone();
+                links.push(link(Kind::StorageClass, &class.unwrap_or_default()));
+            }
+        }
+        links
     }
 
     fn volume_link(&self, volume: &PersistentVolume) -> Option<Link> {

@@ -73,6 +73,23 @@ whole_records! {
 }
 
 impl Machines {
+    /// Keeps what a manifest leaves to controllers: the replicas, the autoscaler's limit and the size of a machine.
+    pub(super) fn keep_from(&mut self, stored: &Self) {
+        self.spec.replicas = self.spec.replicas.or(stored.spec.replicas);
+        let (own, kept) = (&mut *self.metadata.annotations, &*stored.metadata.annotations);
+        for (own, kept) in [
+            (&mut own.cpu, kept.cpu),
+            (&mut own.memory, kept.memory),
+            (&mut own.gpus, kept.gpus),
+            (&mut own.openshift_max_size, kept.openshift_max_size),
+            (&mut own.openshift_cpu, kept.openshift_cpu),
+            (&mut own.openshift_mebibytes, kept.openshift_mebibytes),
+            (&mut own.openshift_gpus, kept.openshift_gpus),
+        ] {
+            *own = own.or(kept);
+        }
+    }
+
     pub(super) fn to_pool(&self, kind: Kind) -> Pool {
         let annotations = &self.metadata.annotations;
         let template = &self.spec.template.spec;

@@ -28,6 +28,7 @@ macro_rules! records {
 
 mod accepted;
 mod affinity;
+mod applied;
 mod autoscaler;
 mod budget;
 mod classes;
@@ -87,7 +88,7 @@ pub use eviction_webhook::Webhook;
 pub use in_tree::driver_of;
 pub use int_or_percent::IntOrPercent;
 pub use job::Retries;
-pub use karpenter::{NODE_POOL_LABEL, is_restricted_label};
+pub use karpenter::{DEFAULT_EXPIRY, NODE_POOL_LABEL, is_restricted_label};
 pub use kind::{Kind, WorkloadKind, api_group, is_custom_group};
 pub use kind_table::ApiResource;
 pub use limits::{Limit, LimitRange, Quota};
@@ -117,7 +118,9 @@ pub use resources::{NO_DEFAULTS, is_extended_resource, is_huge_pages};
 pub use selector::{Expression, LabelSelector, LabelTest};
 pub use service::Service;
 pub use sorted_map::{Labels, SortedMap};
-pub use storage::{ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec};
+pub use storage::{
+    ClaimReference, ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec,
+};
 pub use stray::{Slip, StrayKey, resembled};
 pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE};
 pub use variables::{IsVariable, Variables, read_draft};

@@ -206,6 +206,14 @@ impl Object {
         Some(if *is_finished || spec.suspend { 0 } else { spec.parallelism.unwrap_or(1) })
     }
 
+    /// The fewest pods that a workload or an autoscaler asks for.
+    pub fn least_pods(&self) -> i64 {
+        match &self.body {
+            Body::Autoscaler(autoscaler) => autoscaler.range(self.kind()).0,
+            _ => self.replicas().unwrap_or(0),
+        }
+    }
+
     /// Whether its manifest has a variable for its replicas.
     pub fn has_unknown_replicas(&self) -> bool {
         self.as_workload().is_some_and(|workload| workload.has_unknown_replicas)

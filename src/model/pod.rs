@@ -95,6 +95,17 @@ impl PodSpec {
         }
     }
 
+    /// Undoes `hold_to_node`.
+    pub fn release_from_node(&mut self) {
+        let Some(required) = &mut self.affinity.node_affinity.required else { return };
+        for term in &mut required.terms {
+            term.match_fields.pop();
+        }
+        if required.terms.iter().all(NodeTerm::is_empty) {
+            self.affinity.node_affinity.required = None;
+        }
+    }
+
     /// The node that every required term names in its `matchFields`, as after `hold_to_node`.
     pub fn held_to_node(&self) -> Option<&Str> {
         let mut terms = self.required_terms()?.iter().filter(|term| !term.is_empty());

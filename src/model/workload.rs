@@ -211,6 +211,11 @@ impl Workload {
         self.spec.pod_management_policy != "Parallel"
     }
 
+    /// Of a StatefulSet: whether a pod gets the new template only once someone deletes it.
+    pub fn updates_on_delete(&self) -> bool {
+        self.spec.update_strategy.as_ref().is_some_and(|strategy| strategy.name == "OnDelete")
+    }
+
     /// Of a StatefulSet: the ordinal from which pods get the new template.
     pub fn partition(&self) -> i64 {
         self.spec.update_strategy.as_ref().map_or(0, |strategy| strategy.rolling_update.partition)

@@ -27,6 +27,7 @@ pub const PROJECT_FILE: &str = "berth.yaml";
 
 /// A project file, with its paths resolved and checked.
 pub struct Project {
+    pub file: PathBuf,
     /// Empty if it is the current folder.
     pub folder: PathBuf,
     pub policy: Vec<PathBuf>,
@@ -54,6 +55,14 @@ struct Resolver<'a> {
     tree: &'a Tree,
     folder: &'a Path,
     bounds: &'a Bounds,
+    missing: Missing,
+}
+
+/// What it means that a path which a project names is not there.
+#[derive(Clone, Copy, PartialEq)]
+enum Missing {
+    IsAnError,
+    IsSkipped,
 }
 
 impl Project {
@@ -74,10 +83,21 @@ impl Project {
 
     /// Like `read`, for a file that need not be on disk.
     pub fn parse(file: &Arc<SourceFile>) -> Result<Self, FileError> {
+        Self::parse_with(file, Missing::IsAnError)
+    }
+
+    /// Like `parse`, for the base of a change. That lacks what git does not track, such as a fresh snapshot.
+    pub fn parse_for_base(file: &Arc<SourceFile>) -> Result<Self, FileError> {
+        Self::parse_with(file, Missing::IsSkipped)
+    }
+
+    fn parse_with(file: &Arc<SourceFile>, missing: Missing) -> Result<Self, FileError> {
         let folder = file.path.with_file_name("");
         let folder: PathBuf = folder.strip_prefix(".").unwrap_or(&folder).components().collect();
         let bounds = Bounds::of(&[Path::new(".").join(&folder)]);
-        let read = || Self::of(&Resolver { file, tree: &only_document(&file.text)?, folder: &folder, bounds: &bounds });
+        let read = || {
+            Self::of(&Resolver { file, tree: &only_document(&file.text)?, folder: &folder, bounds: &bounds, missing })
+        };
         read().map_err(|error| FileError::at(&file.path, error))
     }
 
@@ -93,6 +113,7 @@ impl Project {
             releases.extend(resolver.releases(chart, &at("charts").index(index))?);
         }
         Ok(Self {
+            file: resolver.file.path.clone(),
             folder: resolver.folder.into(),
             policy: resolver.layers(&spec.policy, &at("policy"))?,
             baseline: spec.baseline.map(|name| resolver.path(&name, &at("baseline"))).transpose()?,
@@ -101,6 +122,11 @@ impl Project {
             clusters,
             releases,
         })
+    }
+
+    /// Whether it names a snapshot for any cluster.
+    pub fn has_facts(&self) -> bool {
+        self.clusters.iter().any(|cluster| !cluster.facts.is_empty())
     }
 
     pub fn cluster(&self, name: &str) -> Option<&ProjectCluster> {
@@ -157,7 +183,11 @@ impl Resolver<'_> {
 
     fn existing(&self, name: &str, at: &FieldPath) -> Result<PathBuf, SyntaxError> {
         let path = self.path(name, at)?;
-        if path.exists() { Ok(path) } else { Err(self.error(at, format!("{} does not exist", quoted(name)))) }
+        if path.exists() || self.missing == Missing::IsSkipped {
+            Ok(path)
+        } else {
+            Err(self.error(at, format!("{} does not exist", quoted(name))))
+        }
     }
 
     fn matches(&self, folder: &Path, pattern: &str, at: &FieldPath) -> Result<Vec<Match>, SyntaxError> {
@@ -171,7 +201,11 @@ impl Resolver<'_> {
             self.existing(pattern, at)?;
         }
         let found = self.matches(self.folder, pattern, at)?;
-        if found.is_empty() { Err(self.error(at, format!("{} matches nothing", quoted(pattern)))) } else { Ok(found) }
+        if found.is_empty() && self.missing == Missing::IsAnError {
+            Err(self.error(at, format!("{} matches nothing", quoted(pattern))))
+        } else {
+            Ok(found)
+        }
     }
 
     fn layers(&self, names: &[String], at: &FieldPath) -> Result<Vec<PathBuf>, SyntaxError> {

@@ -102,13 +102,18 @@ impl fmt::Display for Entry {
 impl Baseline {
     /// The one that covers just the findings and errors of a report, if it is kept at `path`.
     pub fn of(report: &Report, path: &Path) -> Self {
+        Self { errors: KnownErrors::of(report, path), ..Self::of_findings(report) }
+    }
+
+    /// The one that covers the findings of a report, and no error.
+    pub fn of_findings(report: &Report) -> Self {
         let mut counts: BTreeMap<Entry, u32> = BTreeMap::new();
         for row in &report.rows {
             for entry in Entry::all_of(row) {
                 *counts.entry(entry.up_to(row.action)).or_default() += 1;
             }
         }
-        Self { findings: counts, errors: KnownErrors::of(report, path) }
+        Self { findings: counts, errors: KnownErrors::read(Vec::new()) }
     }
 
     /// Anything but a whole baseline is an error, an empty file too.
@@ -160,8 +165,13 @@ impl Baseline {
     }
 
     /// Takes what it covers out of a report, and notes the entries that cover nothing. It is kept at `path`.
-    pub fn apply(mut self, report: &mut Report, path: &Path) {
+    pub fn apply(self, report: &mut Report, path: &Path) {
         self.errors.apply(report, path);
+        report.stale = self.drop_findings(report);
+    }
+
+    /// Takes the findings that it covers out of a report, and gives the entries that cover nothing.
+    pub fn drop_findings(mut self, report: &mut Report) -> Vec<Entry> {
         let before = report.rows.len();
         let mut seen: BTreeSet<Entry> = BTreeSet::new();
         // A run without its tools sees a mistake in the values or the base, and not in the recorded object.
@@ -187,11 +197,14 @@ impl Baseline {
             }
             false
         });
-        report.baselined = before - report.rows.len();
+        report.baselined += before - report.rows.len();
+        if is_unbuilt {
+            return Vec::new();
+        }
         let stale = self
             .findings
             .into_iter()
             .filter(|(entry, left)| *left > 0 && !seen.contains(&entry.clone().up_to(Action::Deny)));
-        report.stale = stale.filter(|_| !is_unbuilt).map(|(entry, left)| entry.counted(left)).collect();
+        stale.map(|(entry, left)| entry.counted(left)).collect()
     }
 }

@@ -5,10 +5,11 @@ use std::io::{self, Write};
 use foldhash::HashSet;
 use serde::Serialize;
 
+use super::markdown::literal;
 use super::text::tone_of;
 use super::{Paragraph, Row, Screen, TableRow, Tone};
 use crate::policy::Action;
-use crate::text::{clip, count, printable};
+use crate::text::count;
 
 /// A pull-request comment holds 65,536 characters.
 const MAX_MARKDOWN_ROWS: usize = 40;
@@ -66,7 +67,7 @@ impl Diff {
             let mut rows = Vec::new();
             for row in &findings {
                 let cells = [(format!("{}[{}]", row.action.name(), row.rule), tone_of(row.action))];
-                let text = vec![Paragraph::plain(format!("{}{}: {}", row.object, place(row), row.message))];
+                let text = vec![Paragraph::plain(format!("{}{}: {}", row.object, row.place(), row.message))];
                 let title = rows.is_empty().then(|| format!("{title} ({}):", findings.len()));
                 rows.push(TableRow { title, ..TableRow::new(cells, text) });
             }
@@ -85,7 +86,7 @@ impl Diff {
                 rows.len()
             )?;
             for row in rows.iter().take(MAX_MARKDOWN_ROWS) {
-                let object = literal(&format!("{}{}", row.object, place(row)), 120);
+                let object = literal(&format!("{}{}", row.object, row.place()), 120);
                 writeln!(
                     out,
                     "| {object} | `{}` | {} | {} |",
@@ -100,13 +101,4 @@ impl Diff {
         }
         Ok(())
     }
-}
-
-fn place(row: &Row) -> String {
-    row.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.span.start.line)).unwrap_or_default()
-}
-
-/// A code span, inside which links, mentions and HTML stay text. Only a backtick or a bar could end it.
-fn literal(text: &str, limit: usize) -> String {
-    format!("`{}`", printable(&clip(text, limit)).replace('`', "'").replace('|', "\\|").replace('<', "‹"))
 }

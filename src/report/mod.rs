@@ -10,6 +10,8 @@ mod github;
 mod gitlab;
 mod junit;
 mod known_errors;
+mod markdown;
+pub mod plan;
 mod pools;
 mod repeats;
 mod row;

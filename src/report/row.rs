@@ -5,11 +5,13 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::check::OffendingValue;
+use crate::check::{OffendingValue, Violation};
 use crate::engine::Finding;
 use crate::manifest::{Location, Mark};
 use crate::model::Reference;
 use crate::policy::Action;
+use crate::rules::CHANGE_RULE;
+use crate::syntax::FieldPath;
 use crate::text::{Str, listed, sentence};
 
 /// A finding, with the object and the place that it is about.
@@ -72,6 +74,18 @@ impl Row {
             origin: PathBuf::new(),
             also_in: Vec::new(),
         }
+    }
+
+    /// What a plan says of a workload, under the rule that says the same at admission.
+    pub(super) fn of_plan(object: Reference, is_unknown: bool, message: String, hint: String) -> Self {
+        let action = if is_unknown { Action::Warn } else { Action::Deny };
+        let violation = Violation::new(OffendingValue::Object.into(), FieldPath::default(), message);
+        Self::new(Finding::new(&CHANGE_RULE, action, Violation { hint, ..violation }, None), object, None)
+    }
+
+    /// " (web.yaml:12)", or nothing.
+    pub(super) fn place(&self) -> String {
+        self.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.span.start.line)).unwrap_or_default()
     }
 
     /// Audit findings appear only in JSON and in `policy diff`.

@@ -40,6 +40,7 @@ pub fn rule_json(rule: &Rule) -> Value {
         "examplePolicy": page.policy,
         "exampleCluster": page.cluster,
         "auditOnly": page.is_for_audit,
+        "admissionOnly": page.is_for_admission,
         "renderOnly": page.is_for_chart,
     })
 }

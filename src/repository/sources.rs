@@ -1,5 +1,6 @@
 //! What a survey comes to: the files to judge, and the fate of each build.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use foldhash::{HashMap, HashSet};
@@ -7,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::graph::{Built, Node};
 use super::survey::Survey;
 use super::target::{Target, What};
-use crate::input::{FileError, is_kustomization, normalized, real_path};
+use crate::input::{FileError, display_name, is_kustomization, normalized, real_path};
 use crate::manifest::{Destination, Manifest, ManifestFile, ManifestRole};
 use crate::templating::{Build, ChartOutput, Overlay, Release, lost_values};
 
@@ -91,6 +92,13 @@ impl Sources {
         let mut seen: HashSet<String> = HashSet::default();
         let all = of_files.chain(gaps.map(|gap| (gap.line(), gap.in_full())));
         all.filter_map(|(line, error)| seen.insert(line).then_some(error)).collect()
+    }
+
+    /// The files and builds that may hold objects which were not read, by the names that reports give them.
+    pub fn unread(&self) -> BTreeSet<String> {
+        let files = self.files.iter().filter(|file| !file.errors.is_empty()).map(|file| &file.path);
+        let builds = self.builds.iter().filter(|build| build.gap.is_some()).map(|build| &build.path);
+        files.chain(builds).map(|path| display_name(path)).collect()
     }
 
     /// The error of a run that had nothing to judge, unless another error already says why.

@@ -4,6 +4,7 @@
 
 mod budget;
 mod bypass;
+mod change;
 mod control_plane;
 mod fields;
 mod fit;
@@ -19,6 +20,8 @@ mod shared;
 mod storage;
 #[cfg(test)]
 mod tests;
+
+pub use change::CHANGE_RULE;
 
 use crate::check::Rule;
 
@@ -37,6 +40,7 @@ static FAMILIES: &[&[Rule]] = &[
     storage::RULES,
     budget::RULES,
     pending::RULES,
+    change::RULES,
 ];
 
 /// The rules about constraints that are invalid or contradictory. After one of them, no prediction is useful.

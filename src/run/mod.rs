@@ -1,11 +1,13 @@
 //! Judges a set of manifest files, each with the others as facts. It is the core of `validate`, and of every other
 //! command that reads manifests.
 
+mod changes;
 mod policy_test;
 
 use std::borrow::Cow;
 use std::path::Path;
 
+pub use changes::{Changes, Written};
 pub use policy_test::{CaseResult, PolicyTests, TestResults};
 
 use crate::admission::{Completeness, Provenance, admit};

@@ -118,7 +118,7 @@ impl<'a> AdmittedPod<'a> {
     }
 
     /// The cordoned nodes, unless the pod tolerates that.
-    pub(super) fn closed_nodes(&self) -> NodeSet {
+    pub fn closed_nodes(&self) -> NodeSet {
         if self.tolerates(&CORDON) { NodeSet::default() } else { self.nodes().cordoned().clone() }
     }
 

@@ -22,12 +22,17 @@ pub(super) async fn has_right(api: Option<&Api>, review: &Review, right: Right) 
         return true;
     }
     let Some(api) = api else { return false };
-    let verb = match right {
-        Right::ListNodes => "list",
-        Right::PatchNodes => "patch",
+    let (verb, resource, namespace) = match right {
+        Right::ListNodes => ("list", "nodes", None),
+        Right::PatchNodes => ("patch", "nodes", None),
+        Right::ListPods => ("list", "pods", review.object.as_ref().map(|object| object.scope().into())),
     };
-    let attributes =
-        ResourceAttributes { verb: Some(verb.into()), resource: Some("nodes".into()), ..ResourceAttributes::default() };
+    let attributes = ResourceAttributes {
+        verb: Some(verb.into()),
+        resource: Some(resource.into()),
+        namespace,
+        ..ResourceAttributes::default()
+    };
     let spec = SubjectAccessReviewSpec {
         user: Some(user.username.to_string()),
         groups: Some(user.groups.iter().map(ToString::to_string).collect()),
@@ -43,6 +48,6 @@ pub(super) async fn has_right(api: Option<&Api>, review: &Review, right: Right) 
         Ok(Err(error)) => error.to_string(),
         Err(_) => "the API server did not answer in time".into(),
     };
-    tracing::warn!(error = %printable(&cause), "cannot ask whether a requester may {verb} nodes; taking it as no");
+    tracing::warn!(error = %printable(&cause), "cannot ask whether a requester may {verb} {resource}; taking it as no");
     false
 }

@@ -67,6 +67,8 @@ pub(super) struct Task {
     missing_uid: Option<String>,
     /// `None` until a finding depends on it.
     is_administrator: Option<bool>,
+    /// The same.
+    may_list_pods: Option<bool>,
     /// The full verdict, if it reveals cluster details that the requester may not see. It is only logged.
     withheld: Option<Verdict>,
     /// The memory reserved for the review. Set once it is known to be costly.
@@ -80,6 +82,8 @@ enum Attempt {
     NeedsFreshGrounds(Box<Task>),
     /// The verdict depends on whether the requester is an administrator.
     NeedsAdministrator(Box<Task>),
+    /// The verdict names workloads if the requester may see them.
+    NeedsPodReader(Box<Task>),
     /// The verdict reveals cluster details, so the requester's right to see them must be checked.
     NeedsReader(Box<Task>, Verdict),
 }
@@ -101,6 +105,7 @@ impl Task {
             has_fresh_grounds: false,
             missing_uid: None,
             is_administrator: None,
+            may_list_pods: None,
             withheld: None,
             lease: None,
         }
@@ -135,6 +140,11 @@ impl Task {
                 Attempt::NeedsAdministrator(again) => {
                     task = again;
                     task.ask_for_administrator().await;
+                }
+                Attempt::NeedsPodReader(again) => {
+                    task = again;
+                    task.may_list_pods =
+                        Some(access::has_right(state.api.as_ref(), &task.review, Right::ListPods).await);
                 }
                 Attempt::NeedsReader(again, verdict) => {
                     task = again;
@@ -246,6 +256,7 @@ impl Task {
             return Attempt::Answered(self.answer_past_limit(object, cause));
         }
         let rights = Rights::new(self.withheld.is_none(), self.is_administrator == Some(true));
+        let rights = rights.and_list_pods(self.may_list_pods == Some(true));
         let decision = self.decide(object, &rights, work);
         if work.is_spent() && !self.is_costly() {
             return Attempt::NeedsMoreWork(self);
@@ -256,6 +267,9 @@ impl Task {
         match decision {
             Decision::Judged(_) if rights.was_asked(Right::PatchNodes) && self.is_administrator.is_none() => {
                 Attempt::NeedsAdministrator(self)
+            }
+            Decision::Judged(_) if rights.was_asked(Right::ListPods) && self.may_list_pods.is_none() => {
+                Attempt::NeedsPodReader(self)
             }
             Decision::Judged(verdict) => {
                 let is_read = verdict.findings.iter().any(|finding| finding.action >= Action::Warn);

@@ -2,6 +2,9 @@
 
 mod amounts;
 mod classes;
+mod now;
+
+pub use now::{lasting_refusal, refusal_now};
 
 use super::Provenance;
 use super::limit_ranges::{self, Breach};

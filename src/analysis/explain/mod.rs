@@ -19,7 +19,7 @@ use serde::Serialize;
 pub use stored::{Stored, explain_pending, explain_stored};
 
 use self::causes::Rejection;
-use super::refusal;
+use crate::admission::refusal_now;
 use crate::engine::{Request, with_pods_in_context};
 use crate::facts::{Claim, Facts, Replicas, Shortfall, replica_claims};
 use crate::fit::Diagnosis;
@@ -71,7 +71,7 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
     with_pods_in_context(request, facts, |cx, pod| {
         let claims = claims_to_explain(pod, &gone);
         let filters = Filters::without(pod, &claims, &gone);
-        let refusal = refusal::of(pod, &gone, request.provenance);
+        let refusal = refusal_now(pod, &gone, request.provenance);
         let result = if refusal.is_some() { FilterResult::default() } else { filters.run() };
         let mut causes = BTreeMap::new();
         for (reason, rejected) in &result.rejected {

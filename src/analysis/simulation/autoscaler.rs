@@ -1,11 +1,13 @@
 //! Plays the autoscalers: which nodes the pools add, and what that leaves of their limits.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use super::Doubt;
 use super::new_node::NewNode;
 use crate::facts::Facts;
-use crate::model::{NODES, Pool, Quantity, Resources};
+use crate::model::{Growth, NODES, Pool, Quantity, Resources};
 use crate::text::Str;
 
 /// The pools of one simulation.
@@ -59,6 +61,33 @@ impl Autoscaler {
     /// `None` for a node that the cluster really has.
     pub(super) fn added(&self, node: &str) -> Option<&Added> {
         self.added.get(node)
+    }
+
+    /// How many nodes each pool has added.
+    pub fn added_by_pool(&self) -> BTreeMap<Str, usize> {
+        let mut counts: BTreeMap<Str, usize> = BTreeMap::new();
+        for added in self.added.values() {
+            *counts.entry(added.pool.clone()).or_default() += 1;
+        }
+        counts
+    }
+
+    /// Has a pool of a fixed size add the nodes that it lacks, as pods need them. It has `members` now.
+    pub fn let_refill(&mut self, name: &str, members: usize) {
+        for pool in self.pools.iter_mut().filter(|pool| pool.name == name) {
+            if let Growth::Fixed(size) = pool.growth {
+                pool.growth = Growth::OnDemand;
+                pool.limits.insert(NODES, Quantity::whole(size));
+            }
+            pool.used.insert(NODES, Quantity::whole(members as i64));
+        }
+    }
+
+    /// Takes what nodes that are gone have used off their pool's limits.
+    pub fn give_back(&mut self, name: &str, amounts: &Resources) {
+        for pool in self.pools.iter_mut().filter(|pool| pool.name == name) {
+            pool.used.combine(amounts.amounts(), |used, freed| used.saturating_sub(freed).max(0));
+        }
     }
 
     /// A name that no real node can have.

@@ -92,6 +92,8 @@ impl Account {
 impl Budgets<'_> {
     /// Finds the budgets over a pod, which must still be in the cluster.
     pub fn cover(&mut self, pod: &Object, cluster: &Cluster) {
+        // In a rolling drain, a pod of this name may have moved before.
+        self.covering.remove(&name_of(pod));
         if !is_guarded(pod) {
             return;
         }

@@ -80,14 +80,14 @@ impl Dormant {
     }
 }
 
-fn may_make_pods(object: &Object, cluster: &Cluster) -> bool {
+pub(super) fn may_make_pods(object: &Object, cluster: &Cluster) -> bool {
     !matches!(object.kind(), Kind::DaemonSet | Kind::PodTemplate)
         && !object.is_ending()
         && object.as_workload().is_some_and(|workload| !workload.is_finished)
         && is_topmost_workload(object, cluster)
 }
 
-fn activity(pod: &AdmittedPod<'_>) -> Activity {
+pub(super) fn activity(pod: &AdmittedPod<'_>) -> Activity {
     if pod.is_idle() || pod.object.is_suspended() {
         Activity::SwitchedOff
     } else if pod.object.kind() == Kind::Custom {

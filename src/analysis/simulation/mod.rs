@@ -1,49 +1,76 @@
-//! What becomes of pods that lose their node. `drain` and `what-if` are both this, with different beginnings.
+//! What becomes of pods that need a node. `drain`, `what-if` and `plan` are all this, with different beginnings.
 //!
 //! It plays the eviction API, the controllers, admission, the scheduler and the autoscalers. It edits the index itself
 //! and puts it back afterwards, so successors use up ports, resources and domains through the same code as real pods.
 
 mod autoscaler;
+mod binder;
 mod budgets;
+mod controllers;
 mod dormant;
 mod doubt;
 mod jobs;
+mod luck;
 mod new_node;
 mod not_replaced;
 mod placement;
+mod quotas;
+mod restart;
 mod rounds;
 mod sandbox;
 mod successor;
 
 pub use budgets::BudgetStates;
+pub use controllers::{Unfinished, Update};
 pub use dormant::{Activity, Dormant, NextPod};
 pub use doubt::Doubt;
 use foldhash::HashMap;
+pub use luck::Luck;
 pub use not_replaced::{NotReplaced, SharedCause};
+pub use restart::{Restart, Stranded};
 pub use rounds::Progress;
 pub use successor::is_replaced;
 
 use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
+use self::controllers::Controller;
 use self::doubt::ForeignDemand;
 use self::jobs::JobFailures;
+use self::quotas::{Quotas, Share};
 use self::sandbox::Sandbox;
+use self::successor::Formers;
 use super::owners::answerable;
-use super::refusal;
-use crate::admission::{Context, Provenance};
+use crate::admission::{Context, Provenance, lasting_refusal};
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::facts::{Facts, PoolSource};
 use crate::index::{Cluster, NodeSet};
-use crate::model::{NO_EXECUTE, NO_SCHEDULE, Object, Reference, Taint, UNREACHABLE};
-use crate::scheduler::AdmittedPod;
+use crate::model::{
+    Body, Kind, NO_EXECUTE, NO_SCHEDULE, Object, Owner, Phase, PodStatus, Reference, Taint, UNREACHABLE,
+};
+use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
 
 /// A namespace and a name.
 type Name = (Str, Str);
 
-fn name_of(object: &Object) -> Name {
+pub fn name_of(object: &Object) -> Name {
     (object.meta.namespace.clone(), object.meta.name.clone())
+}
+
+pub fn is_daemon(pod: &Object) -> bool {
+    pod.meta.controller().map(Owner::known_kind) == Some(Kind::DaemonSet)
+}
+
+/// Whether the pod is running, and is no mirror pod.
+pub fn is_at_stake(pod: &Object) -> bool {
+    !pod.is_ending() && pod.meta.annotations.mirror.is_none()
+}
+
+/// Whether a NoExecute taint never evicts a pod. Only the first toleration that matches counts.
+pub fn outlasts(pod: &Object, taint: &Taint) -> bool {
+    let mut tolerations = pod.pods().flat_map(|pod| &pod.spec.tolerations);
+    tolerations.find(|toleration| toleration.tolerates(taint)).is_some_and(|first| first.toleration_seconds.is_none())
 }
 
 /// One course of events on a cluster, which is as it was once this is dropped.
@@ -51,13 +78,23 @@ pub struct Simulation<'a> {
     pub cluster: Sandbox<'a>,
     pub autoscaler: Autoscaler,
     pub context: RunContext<'a>,
+    pub luck: Luck,
+    /// How often a pod has been drafted or tried, which is what a simulation's time goes into.
+    pub cost: usize,
     budgets: Budgets<'a>,
+    quotas: Quotas,
+    controllers: Vec<Controller>,
+    formers: Formers,
+    /// The pods that their controllers have deleted, and that hold their room until the end of this round.
+    terminating: Vec<Name>,
     job_failures: JobFailures,
     dead: NodeSet,
     /// The nodes that pools have added.
     added: NodeSet,
     displaced: Vec<DisplacedPod>,
     positions: HashMap<Name, usize>,
+    /// The positions of the pods that may have yet to leave, or to get a node.
+    open: Vec<usize>,
 }
 
 /// How a pod leaves its node.
@@ -73,6 +110,10 @@ pub enum Departure {
     Restarted,
     /// It is blocked and stays. Its `replacement` says what would happen if it left.
     Supposed,
+    /// There is no old pod. Its controller makes a new one, which `pod` shows.
+    Created,
+    /// It has been waiting for a node, and is its own successor.
+    Waiting,
 }
 
 /// A pod that leaves its node, and what becomes of it.
@@ -88,6 +129,10 @@ pub struct DisplacedPod {
     pub may_hang: Option<String>,
     /// What else its budget means for it.
     pub budget_remarks: Vec<String>,
+    /// The workload whose pod has preempted it, or its successor.
+    pub preempted_by: Option<Reference>,
+    /// Its controller has deleted it since, and wants no successor.
+    pub is_withdrawn: bool,
     /// Those that hold for its successor on any node.
     doubts: Vec<Doubt>,
     foreign_demand: Option<ForeignDemand>,
@@ -96,12 +141,32 @@ pub struct DisplacedPod {
     /// Before admission; `None` if nothing replaces it.
     successor: Option<Object>,
     is_gone: bool,
+    /// What its successor takes from quotas, and whether they have let it be made.
+    shares: Vec<Share>,
+    is_made: bool,
+    /// How often its successor has found no node, and the round before which it is not tried again.
+    failures: u32,
+    next_try: usize,
 }
 
 impl DisplacedPod {
     /// Whether it has a priority below zero and has been preempted, which is what such a pod is for.
     pub fn is_spent_placeholder(&self) -> bool {
         matches!(self.departure, Departure::Preempted { .. }) && self.priority() < 0
+    }
+
+    /// Why no successor runs, for a pod that has none.
+    pub fn not_replaced(&self) -> NotReplaced {
+        match &self.replacement {
+            Replacement::Stranded(not_replaced) => not_replaced.clone(),
+            _ if self.pod.meta.controller().is_some() => {
+                NotReplaced::new("it cannot go to another node", "raise its priority")
+            }
+            _ => NotReplaced::new(
+                "it has no controller, so nothing replaces it",
+                "run it from a Deployment or a StatefulSet",
+            ),
+        }
     }
 
     /// The assumptions under which its replacement can run. None if that is not placed.
@@ -113,6 +178,11 @@ impl DisplacedPod {
         of_pod.iter().chain(of_pool)
     }
 
+    /// The one of its `doubts` that is about the pool which adds its node.
+    pub fn doubt_of_pool(&self) -> Option<&Doubt> {
+        if let Replacement::Placed(placement) = &self.replacement { placement.host.doubt() } else { None }
+    }
+
     /// The claims whose data its successor comes back without.
     pub fn lost_claims(&self) -> &[Str] {
         let Replacement::Placed(Placement { host, .. }) = &self.replacement else { return &[] };
@@ -120,7 +190,7 @@ impl DisplacedPod {
         if matches!(host, Host::Node { name, .. } if is_back(name)) { &[] } else { &self.local_claims }
     }
 
-    fn priority(&self) -> i64 {
+    pub fn priority(&self) -> i64 {
         self.pod.as_pod().map_or(0, |pod| pod.spec.priority())
     }
 }
@@ -163,12 +233,19 @@ impl<'a> Simulation<'a> {
             autoscaler: Autoscaler::new(context.facts(cluster)),
             cluster: Sandbox::new(cluster),
             context,
+            luck: Luck::NONE,
+            cost: 0,
             budgets: Budgets::default(),
+            quotas: Quotas::default(),
+            controllers: Vec::new(),
+            formers: Formers::default(),
+            terminating: Vec::new(),
             job_failures: JobFailures::default(),
             dead: NodeSet::default(),
             added: NodeSet::default(),
             displaced: Vec::new(),
             positions: HashMap::default(),
+            open: Vec::new(),
         }
     }
 
@@ -177,6 +254,16 @@ impl<'a> Simulation<'a> {
         let mut simulation = Self::new(cluster, context);
         simulation.budgets.initial_states = Some(states);
         simulation
+    }
+
+    /// Reads the pools again, after their objects have been edited and before any has added a node.
+    pub fn reload_pools(&mut self) {
+        self.autoscaler = Autoscaler::new(self.context.facts(&self.cluster));
+    }
+
+    /// The nodes that pools have added.
+    pub fn added_nodes(&self) -> &NodeSet {
+        &self.added
     }
 
     /// The cluster and the pools, as they are by now.
@@ -227,25 +314,59 @@ impl<'a> Simulation<'a> {
 
     /// Calls `look` on the pod that its controller would make in place of one that is in the cluster.
     pub fn with_successor<T>(&self, pod: &Object, mut look: impl FnMut(&AdmittedPod<'_>) -> T) -> Option<T> {
-        let draft = successor::draft(pod, &self.workload_of(pod), self.facts());
+        let draft = successor::draft(pod, &self.workload_of(pod), &self.formers, self.facts());
         successor::admitted(&draft, self.context, self.facts(), |_, pod| look(pod))
     }
 
     /// Has a pod of the cluster leave its node, once `run` is called.
     pub fn displace(&mut self, pod: Object, departure: Departure) {
+        if self.positions.contains_key(&name_of(&pod)) {
+            return;
+        }
         if matches!(departure, Departure::Evicted | Departure::Preempted { .. }) {
             self.budgets.cover(&pod, &self.cluster);
         }
         let mut displaced = self.displaced(pod, departure);
-        if is_replaced(&displaced.pod) {
+        if is_replaced(&displaced.pod) || displaced.departure == Departure::Restarted {
             let is_a_failure = displaced.departure != Departure::Restarted;
             let not_replaced = if is_a_failure { self.job_failures.count(&displaced.pod, &self.cluster) } else { None };
             match not_replaced {
                 Some(not_replaced) => displaced.replacement = Replacement::Stranded(not_replaced),
-                None => self.draft_successor(&mut displaced),
+                None => {
+                    let draft = successor::draft(&displaced.pod, &displaced.workload, &self.formers, self.facts());
+                    self.admit_successor(&mut displaced, draft);
+                }
             }
         }
         self.add(displaced);
+    }
+
+    /// Has a pod that has been made, and has no node, try for one beside the others.
+    pub fn let_wait(&mut self, pod: Object) {
+        // It may be on its way out already.
+        if self.positions.contains_key(&name_of(&pod)) {
+            return;
+        }
+        let mut waiting = pod.clone();
+        if let Body::Pod(waiting) = &mut waiting.body {
+            waiting.status = PodStatus::new(Phase::Running, true);
+        }
+        let displaced = DisplacedPod {
+            shares: self.shares_of_stored(&pod),
+            successor: Some(waiting),
+            is_gone: true,
+            is_made: true,
+            ..self.displaced(pod, Departure::Waiting)
+        };
+        self.cluster.remove(&displaced.pod);
+        self.add(displaced);
+    }
+
+    /// Has a pod that an earlier run has stranded try again in the next.
+    pub fn retry(&mut self, displaced: DisplacedPod) {
+        if displaced.is_gone && displaced.successor.is_some() {
+            self.add(DisplacedPod { replacement: Replacement::None, failures: 0, next_try: 0, ..displaced });
+        }
     }
 
     /// A pod of the cluster stops working, but stays, and so is not replaced.
@@ -267,35 +388,44 @@ impl<'a> Simulation<'a> {
             held_back: None,
             may_hang: None,
             budget_remarks: Vec::new(),
+            preempted_by: None,
+            is_withdrawn: false,
             doubts: Vec::new(),
             foreign_demand: None,
             local_claims: Vec::new(),
             successor: None,
             is_gone: false,
+            shares: Vec::new(),
+            is_made: false,
+            failures: 0,
+            next_try: 0,
         }
     }
 
     fn add(&mut self, displaced: DisplacedPod) {
         self.positions.insert(name_of(&displaced.pod), self.displaced.len());
+        self.open.push(self.displaced.len());
         self.displaced.push(displaced);
     }
 
-    /// Done while the old pod is there, since what that frees of a quota is read from it.
-    fn draft_successor(&self, displaced: &mut DisplacedPod) {
-        let draft = successor::draft(&displaced.pod, &displaced.workload, self.facts());
-        let old = self.cluster.pods.find(&draft.meta.namespace, &draft.meta.name);
+    fn admit_successor(&mut self, displaced: &mut DisplacedPod, draft: Object) {
+        self.cost += 1;
         let ask = |_: &Context<'_>, pod: &AdmittedPod<'_>| {
             displaced.doubts = Doubt::all_of(pod);
-            displaced.foreign_demand = ForeignDemand::of(&displaced.pod, pod);
-            displaced.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
-            refusal::of(pod, old.as_slice(), Provenance::STORED)
+            displaced.shares = Share::all_of(pod);
+            if displaced.departure == Departure::Created {
+                // The queue goes by the old pod's priority, which admission has filled in.
+                for spec in displaced.pod.pod_specs_mut() {
+                    spec.priority = Priority::of(pod).map(|priority| priority.value);
+                }
+            } else {
+                displaced.foreign_demand = ForeignDemand::of(&displaced.pod, pod);
+                displaced.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
+            }
+            lasting_refusal(pod, Provenance::STORED)
         };
         match successor::admitted(&draft, self.context, self.facts(), ask).flatten() {
-            Some(refusal) => {
-                let cause = format!("the API server refuses a new pod: {refusal}");
-                let remedy = "correct that first, since any restart would meet it";
-                displaced.replacement = Replacement::Stranded(NotReplaced::new(cause, remedy));
-            }
+            Some(refusal) => displaced.replacement = Replacement::Stranded(NotReplaced::of_refused(&refusal)),
             None => displaced.successor = Some(draft),
         }
     }

@@ -4,6 +4,7 @@ use crate::fit::{Cause, Diagnosis, describe_disk};
 use crate::index::NodeSet;
 use crate::scheduler::PoolObstacle;
 use crate::scheduler::filters::Filters;
+use crate::syntax::FieldPath;
 
 /// What keeps a pod from being replaced.
 #[derive(Clone, Debug)]
@@ -18,6 +19,12 @@ pub struct NotReplaced {
     pub is_pinned: bool,
     /// Its workload's other pods end with it.
     pub ends_workload: bool,
+    /// The API server does not make it.
+    pub is_refused: bool,
+    /// An autoscaler whose pools are not known may add a node for it.
+    pub may_get_a_node: bool,
+    /// The field of the pod that leads to the cause.
+    pub field: Option<FieldPath>,
 }
 
 /// A cause without the names of pods or claims, so that replicas with the same cause can be grouped.
@@ -47,7 +54,22 @@ impl SharedCause {
 impl NotReplaced {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         let (cause, remedy) = (SharedCause::Other(cause.into()), remedy.into());
-        Self { cause, remedy, scheduler_message: None, pools: None, is_pinned: false, ends_workload: false }
+        Self {
+            cause,
+            remedy,
+            scheduler_message: None,
+            pools: None,
+            is_pinned: false,
+            ends_workload: false,
+            is_refused: false,
+            may_get_a_node: false,
+            field: None,
+        }
+    }
+
+    pub(super) fn of_refused(refusal: &str) -> Self {
+        let cause = format!("the API server refuses a new pod: {refusal}");
+        Self { is_refused: true, ..Self::new(cause, "correct that first, since any restart would meet it") }
     }
 
     /// The cause for so many of a workload's `running` pods, and why no pool helps.
@@ -60,7 +82,7 @@ impl NotReplaced {
     pub(super) fn of_unplaced(cx: &Context<'_>, filters: &Filters<'_, '_>, out: &NodeSet) -> Self {
         let (pod, pools) = (filters.pod, filters.pools_now());
         let cause = Cause::of(cx, filters, out);
-        let Diagnosis { cause: words, remedy, pools: mut of_pools, scheduler_message, .. } =
+        let Diagnosis { cause: words, remedy, pools: mut of_pools, scheduler_message, field, .. } =
             Diagnosis::new(&cause, filters, pools);
         let place = match &cause {
             Cause::DiskLeftBehind { nodes, is_on_node } => Some(describe_disk(nodes, *is_on_node, pod.facts)),
@@ -83,6 +105,9 @@ impl NotReplaced {
             (Cause::DiskLeftBehind { .. }, Some(place)) => SharedCause::Disk { place },
             _ => SharedCause::Other(words),
         };
-        Self { cause, remedy, scheduler_message, pools: of_pools, is_pinned, ends_workload: false }
+        let usable = pod.nodes_after_volumes();
+        let may_get_a_node = !is_pinned && !usable.is_empty() && pod.facts.may_grow_unseen(usable);
+        let field = Some(field);
+        Self { cause, scheduler_message, pools: of_pools, is_pinned, may_get_a_node, field, ..Self::new("", remedy) }
     }
 }

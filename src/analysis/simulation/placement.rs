@@ -46,8 +46,8 @@ impl Simulation<'_> {
             best = affordable.map(|node| node.id).take(ADDED_SAMPLE).collect();
         }
         // A cordoned node is the last resort.
-        let emptiest = nodes.emptiest(&best).or_else(|| nodes.emptiest(&destinations))?;
-        Some(Choice { node: emptiest.name().into(), destinations, ..Choice::default() })
+        let node = self.luck.node_for(pod, &best).or_else(|| nodes.emptiest(&destinations))?;
+        Some(Choice { node: node.name().into(), destinations, ..Choice::default() })
     }
 
     fn node_by_preempting(&self, filters: &Filters<'_, '_>) -> Option<Choice> {
@@ -56,13 +56,14 @@ impl Simulation<'_> {
         let is_real = |node: &NodeRef<'_>| !self.dead.contains(node.id) && !self.added.contains(node.id);
         let real = filters.preemptible_nodes(priority, &result).filter(is_real);
         let break_budgets = |pods: &[PodRef<'_>]| self.budgets.broken_by_each(pods, &self.cluster);
-        let options =
-            real.take(PREEMPTION_SAMPLE).map(|node| (node.name(), filters.victims_on(node, priority, break_budgets)));
+        let luck = |pod: PodRef<'_>| self.luck.of(pod.name());
+        let victims_on = |node| filters.victims_on(node, priority, break_budgets, luck);
+        let options = real.take(PREEMPTION_SAMPLE).map(|node| (node.name(), victims_on(node)));
         let harm = |victims: &[Victim<'_>]| {
             let highest = victims.iter().map(|victim| victim.pod.spec().priority()).max();
             (victims.iter().filter(|victim| victim.breaks_budget).count(), highest, victims.len())
         };
-        let (node, victims) = options.min_by_key(|(node, victims)| (harm(victims), *node))?;
+        let (node, victims) = options.min_by_key(|(node, victims)| (harm(victims), self.luck.of(node), *node))?;
         let victims = victims.iter().map(|Victim { pod, .. }| (pod.namespace().into(), pod.name().into())).collect();
         Some(Choice { node: node.into(), victims, ..Choice::default() })
     }

@@ -4,10 +4,13 @@ use std::cmp::Reverse;
 
 use super::budgets::EvictionAnswer;
 use super::placement::Choice;
-use super::{Departure, DisplacedPod, Host, Name, NotReplaced, Placement, Replacement, Simulation, successor};
-use crate::admission::Context;
+use super::{
+    Departure, DisplacedPod, Host, Name, NotReplaced, Placement, Replacement, Simulation, Unfinished, binder, name_of,
+    successor,
+};
+use crate::admission::{Context, Provenance, refusal_now};
 use crate::facts::is_unready;
-use crate::model::Object;
+use crate::model::{Object, Reference};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
 use crate::text::{Str, quoted};
@@ -15,7 +18,14 @@ use crate::text::{Str, quoted};
 /// Hears how many pods have been dealt with, and how many there are.
 pub type Progress<'p> = &'p mut dyn FnMut(usize, usize);
 
+/// As the scheduler backs off, a pod that has failed so often waits for twice as many rounds after each failure.
+const PROMPT_TRIES: u32 = 6;
+
 impl DisplacedPod {
+    fn is_open(&self) -> bool {
+        if self.is_gone { self.awaits_a_node() } else { self.departure != Departure::Supposed }
+    }
+
     fn awaits_a_node(&self) -> bool {
         self.successor.is_some() && matches!(self.replacement, Replacement::None)
     }
@@ -30,24 +40,66 @@ impl Simulation<'_> {
     ///
     /// The cluster stays as this leaves it, so another run can follow.
     pub fn run(&mut self, progress: Progress<'_>) -> Vec<DisplacedPod> {
-        // All that may go do so at once, as under kubectl. A successor that runs can then unblock others.
-        let mut has_moved = true;
-        while has_moved {
-            has_moved = false;
-            for position in 0..self.displaced.len() {
-                has_moved |= self.let_go(position);
+        let (displaced, _) = self.run_with_controllers(progress);
+        displaced
+    }
+
+    /// Like `run`. Also gives the workloads that do not get all the pods which their controllers want.
+    pub fn run_with_controllers(&mut self, progress: Progress<'_>) -> (Vec<DisplacedPod>, Vec<Unfinished>) {
+        let mut round = 0;
+        loop {
+            round += 1;
+            if self.play_round(round, progress) {
+                continue;
             }
-            let queue = self.queue();
-            for (tried, position) in queue.iter().enumerate() {
-                progress(self.displaced.len() - queue.len() + tried, self.displaced.len());
-                has_moved |= self.place(*position);
+            let has_backed_off = self.end_back_off(round);
+            if !(has_backed_off && self.play_round(round, progress)) && !self.end_jobs() {
+                break;
             }
         }
+        self.quotas.write_to(&mut self.cluster);
         for position in 0..self.displaced.len() {
             self.settle(position);
         }
+        let unfinished = self.dismiss_controllers();
         self.positions.clear();
-        std::mem::take(&mut self.displaced)
+        self.open.clear();
+        (std::mem::take(&mut self.displaced), unfinished)
+    }
+
+    /// Says whether anything has moved.
+    fn play_round(&mut self, round: usize, progress: Progress<'_>) -> bool {
+        let mut has_moved = self.step_controllers(round);
+        self.open.retain(|position| self.displaced.get(*position).is_some_and(DisplacedPod::is_open));
+        self.open.sort_unstable();
+        self.open.dedup();
+        // All that may go do so at once, as under kubectl. A successor that runs can then unblock others.
+        for position in self.open.clone() {
+            has_moved |= self.let_go(position);
+        }
+        let queue = self.queue(round);
+        for (tried, position) in queue.iter().enumerate() {
+            progress(self.displaced.len() - queue.len() + tried, self.displaced.len());
+            if self.place(*position) {
+                has_moved = true;
+            } else if let Some(displaced) = self.displaced.get_mut(*position) {
+                displaced.failures += 1;
+                displaced.next_try = round + (1 << displaced.failures.saturating_sub(PROMPT_TRIES).min(20));
+            }
+        }
+        self.finish_terminating() || has_moved
+    }
+
+    /// Lets the pods that were not tried in this round be tried now, and says whether there are any.
+    fn end_back_off(&mut self, round: usize) -> bool {
+        let mut has_backed_off = false;
+        for position in &self.open {
+            if let Some(displaced) = self.displaced.get_mut(*position).filter(|it| it.failures > PROMPT_TRIES) {
+                displaced.next_try = round;
+                has_backed_off = true;
+            }
+        }
+        has_backed_off
     }
 
     /// Takes a pod off its node if it may go now, and says whether it did.
@@ -56,7 +108,7 @@ impl Simulation<'_> {
             return false;
         };
         match displaced.departure {
-            Departure::Supposed => return false,
+            Departure::Supposed | Departure::Created | Departure::Waiting => return false,
             Departure::Deleted | Departure::Restarted | Departure::Preempted { .. } => {}
             Departure::Evicted => match self.budgets.ask(&displaced.pod) {
                 EvictionAnswer::Granted(wait) => displaced.budget_remarks.extend(wait),
@@ -64,25 +116,29 @@ impl Simulation<'_> {
             },
         }
         self.budgets.spend(&displaced.pod);
-        self.cluster.remove(&displaced.pod);
         displaced.is_gone = true;
+        let name = name_of(&displaced.pod);
+        self.remove_pod(&name);
         true
     }
 
     /// The successors that need a node, by priority, and a StatefulSet's in the order of their numbers.
     ///
     /// Those with claims come first, since an autoscaler sees all together and picks the zone that they need.
-    fn queue(&self) -> Vec<usize> {
-        let mut waiting: Vec<(usize, &DisplacedPod)> = self.displaced.iter().enumerate().collect();
-        waiting.retain(|(_, displaced)| displaced.is_gone && displaced.awaits_a_node());
+    fn queue(&self, round: usize) -> Vec<usize> {
+        let open = self.open.iter().filter_map(|position| Some((*position, self.displaced.get(*position)?)));
+        let mut waiting: Vec<(usize, &DisplacedPod)> = open.collect();
+        waiting.retain(|(_, displaced)| displaced.is_gone && displaced.awaits_a_node() && displaced.next_try <= round);
         waiting.sort_by_cached_key(|(_, displaced)| {
-            (Reverse(displaced.priority()), !displaced.has_claims(), &displaced.workload, displaced.pod.meta.name.len())
+            let DisplacedPod { pod, workload, departure, .. } = displaced;
+            let turn = (self.luck.turn_of(workload, &pod.meta.name, round), *departure != Departure::Waiting);
+            (Reverse(displaced.priority()), turn, !displaced.has_claims(), workload, pod.meta.name.len())
         });
         waiting.into_iter().map(|(position, _)| position).collect()
     }
 
     /// Calls `look` on the filters of a pod's successor, as if the pod itself were gone.
-    fn with_filters<T>(
+    pub(super) fn with_filters<T>(
         &self,
         displaced: &DisplacedPod,
         mut look: impl FnMut(&Context<'_>, &Filters<'_, '_>) -> T,
@@ -96,17 +152,25 @@ impl Simulation<'_> {
 
     /// Puts a successor into the cluster, under the old pod's name, and says whether it had somewhere to run.
     fn place(&mut self, position: usize) -> bool {
-        let Some(displaced) = self.displaced.get(position).filter(|displaced| self.awaited_by(displaced).is_none())
-        else {
+        if !self.make(position) {
             return false;
-        };
+        }
+        self.cost += 1;
+        let Some(displaced) = self.displaced.get(position) else { return false };
+        let workload = displaced.workload.clone();
         let decide = |_: &Context<'_>, filters: &Filters<'_, '_>| {
             let choice = self.choose(filters)?;
-            Some((successor::stored(filters.pod, &choice.node), filters.pod.requests().clone(), choice))
+            let bound = binder::bind(filters, &choice.node);
+            Some((successor::stored(filters.pod, &choice.node), filters.pod.requests().clone(), bound, choice))
         };
-        let Some((stored, requests, mut choice)) = self.with_filters(displaced, decide).flatten() else { return false };
+        let Some((stored, requests, bound, mut choice)) = self.with_filters(displaced, decide).flatten() else {
+            return false;
+        };
         for victim in &choice.victims {
-            self.preempt(victim, &stored);
+            self.preempt(victim, &stored, &workload);
+        }
+        for object in bound {
+            self.cluster.apply(object);
         }
         if let Some(new) = choice.new_node.take() {
             self.autoscaler.add(&new);
@@ -127,7 +191,18 @@ impl Simulation<'_> {
         true
     }
 
-    fn preempt(&mut self, victim: &Name, preemptor: &Object) {
+    /// Says whether a successor exists by now. Its StatefulSet or a quota may hold it back.
+    fn make(&mut self, position: usize) -> bool {
+        let Some(displaced) = self.displaced.get(position) else { return false };
+        let is_made =
+            self.awaited_by(displaced).is_none() && (displaced.is_made || self.quotas.take(&displaced.shares));
+        if let Some(displaced) = self.displaced.get_mut(position) {
+            displaced.is_made |= is_made;
+        }
+        is_made
+    }
+
+    fn preempt(&mut self, victim: &Name, preemptor: &Object, by: &Reference) {
         let departure = Departure::Preempted { by: format!("{}/{}", preemptor.meta.namespace, preemptor.meta.name) };
         match self.positions.get(victim).and_then(|position| self.displaced.get_mut(*position)) {
             // It is the successor of a pod that has moved already, which then has to move again.
@@ -135,7 +210,7 @@ impl Simulation<'_> {
                 self.budgets.spend(&displaced.pod);
                 self.cluster.remove(&displaced.pod);
                 displaced.replacement = Replacement::None;
-                return;
+                self.open.extend(self.positions.get(victim));
             }
             Some(displaced) => displaced.departure = departure,
             None => {
@@ -143,8 +218,10 @@ impl Simulation<'_> {
                 self.displace(pod.to_object(&self.cluster.nodes), departure);
             }
         }
-        if let Some(position) = self.positions.get(victim).copied() {
-            self.let_go(position);
+        let Some(position) = self.positions.get(victim).copied() else { return };
+        self.let_go(position);
+        if let Some(displaced) = self.displaced.get_mut(position) {
+            displaced.preempted_by = Some(by.clone());
         }
     }
 
@@ -165,6 +242,9 @@ impl Simulation<'_> {
 
     /// The pod without which an ordered StatefulSet does not make this one's successor.
     fn awaited_by(&self, displaced: &DisplacedPod) -> Option<Str> {
+        if matches!(displaced.departure, Departure::Created | Departure::Waiting) {
+            return None;
+        }
         let namespace = &displaced.pod.meta.namespace;
         successor::predecessors(&displaced.pod, self.facts()).find(|name| {
             let earlier = self.positions.get(&(namespace.clone(), name.clone())).and_then(|at| self.displaced.get(*at));
@@ -204,6 +284,15 @@ impl Simulation<'_> {
     }
 
     fn replacement_of(&self, displaced: &DisplacedPod) -> Option<Replacement> {
+        if !displaced.is_made {
+            let old = self.cluster.pods.find(&displaced.pod.meta.namespace, &displaced.pod.meta.name);
+            let ask = |_: &Context<'_>, filters: &Filters<'_, '_>| {
+                refusal_now(filters.pod, old.as_slice(), Provenance::STORED)
+            };
+            if let Some(refusal) = self.with_filters(displaced, ask).flatten() {
+                return Some(Replacement::Stranded(NotReplaced::of_refused(&refusal)));
+            }
+        }
         self.with_filters(displaced, |cx, filters| match (self.choose(filters), self.awaited_by(displaced)) {
             // It would have no node even after the wait, so that is the cause to give.
             (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(cx, filters, &self.nodes_out())),

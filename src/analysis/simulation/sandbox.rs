@@ -2,6 +2,8 @@
 
 use std::ops::Deref;
 
+use foldhash::HashSet;
+
 use crate::index::Cluster;
 use crate::model::{Body, Labels, NodeSpec, Object, TypeMeta};
 use crate::text::Str;
@@ -10,6 +12,8 @@ use crate::text::Str;
 pub struct Sandbox<'a> {
     cluster: &'a mut Cluster,
     undo: Vec<Undo>,
+    /// The kind, namespace and name of each object in `undo`. Only its first state is needed.
+    edited: HashSet<[Str; 3]>,
 }
 
 enum Undo {
@@ -19,7 +23,7 @@ enum Undo {
 
 impl<'a> Sandbox<'a> {
     pub fn new(cluster: &'a mut Cluster) -> Self {
-        Self { cluster, undo: Vec::new() }
+        Self { cluster, undo: Vec::new(), edited: HashSet::default() }
     }
 
     pub fn apply(&mut self, object: Object) {
@@ -43,6 +47,9 @@ impl<'a> Sandbox<'a> {
 
     fn remember(&mut self, object: &Object) {
         let Object { type_meta, meta, .. } = object;
+        if !self.edited.insert([type_meta.type_name().into(), meta.namespace.clone(), meta.name.clone()]) {
+            return;
+        }
         self.undo.push(match self.cluster.copy_of(type_meta, &meta.namespace, &meta.name) {
             Some(before) => Undo::Apply(Box::new(before)),
             None => Undo::Remove {

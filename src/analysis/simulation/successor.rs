@@ -1,13 +1,14 @@
 //! The pod that a controller makes in place of one that is gone.
 
 use compact_str::format_compact;
+use foldhash::HashMap;
 
-use crate::admission::{Context, Provenance};
+use crate::admission::{Context, Provenance, automatic_tolerations};
 use crate::engine::{RunContext, with_pods_in_context};
 use crate::facts::{Claim, Facts, Lookup, shared_claims};
 use crate::model::{
-    Body, Kind, NO_DEFAULTS, NO_SCHEDULE, Object, Owner, Pod, PodSource, PodSpec, PodStatus, Reference, User, Volume,
-    is_extended_resource, ordinal,
+    Body, Kind, NO_DEFAULTS, NO_SCHEDULE, Object, Owner, Pod, PodSource, PodSpec, PodStatus, Reference,
+    ResourceRequirements, User, Volume, is_extended_resource, ordinal,
 };
 use crate::scheduler::{AdmittedPod, Priority};
 use crate::text::Str;
@@ -15,19 +16,42 @@ use crate::text::Str;
 /// The replacement is admitted as this user's, so that its workload's overrides apply to it.
 static CONTROLLER: User = User { username: Str::const_new("system:kube-controller-manager"), groups: Vec::new() };
 
+/// The workloads that a change updates, as they were.
+pub(super) type Formers = HashMap<Reference, Object>;
+
 /// The successor of `old`, before admission. It keeps the name, the phase and the readiness of `old`.
 ///
 /// Where the template is not known, or an operator builds its pods in code, it is a copy.
-pub(super) fn draft(old: &Object, workload: &Reference, facts: Facts<'_>) -> Object {
+pub(super) fn draft(old: &Object, workload: &Reference, formers: &Formers, facts: Facts<'_>) -> Object {
+    draft_from(old, template_of(old, workload, facts), formers.get(workload), facts)
+}
+
+/// Like `draft`, from a template and its object. `former` is the workload as it was when `old` was made.
+pub(super) fn draft_from(
+    old: &Object,
+    template: Option<(&Object, PodSource<'_>)>,
+    former: Option<&Object>,
+    facts: Facts<'_>,
+) -> Object {
     let mut successor = old.clone();
     successor.meta.deletion_timestamp = None;
     let Body::Pod(pod) = &mut successor.body else { return successor };
     pod.status = PodStatus::new(pod.status.phase(), pod.status.is_ready());
-    let Some((maker, template)) = template_of(old, workload, facts) else {
+    let Some((maker, template)) = template else {
         pod.spec.node_name = Str::default();
         return successor;
     };
-    let old_spec = std::mem::replace(&mut pod.spec, template.spec.clone());
+    let mut old_spec = std::mem::replace(&mut pod.spec, template.spec.clone());
+    if let Some(former) = former.and_then(|former| former.pods().next()) {
+        forget_template(&mut old_spec, former.spec, template.spec);
+        for (key, _) in former.labels.iter() {
+            successor.meta.labels.remove(key);
+        }
+    }
+    if maker.kind() == Kind::DaemonSet {
+        pod.spec.tolerations.extend_from_slice(automatic_tolerations(Kind::DaemonSet, template.spec));
+        pod.spec.hold_to_node(old_spec.held_to_node().unwrap_or(&old_spec.node_name));
+    }
     for (key, value) in template.labels.iter() {
         successor.meta.labels.insert(key, value.clone());
     }
@@ -57,6 +81,26 @@ fn template_of<'a>(old: &'a Object, workload: &Reference, facts: Facts<'a>) -> O
     let keeps_its_revision =
         maker.kind() == Kind::StatefulSet && ordinal(&old.meta.name).is_some_and(|own| own < partition);
     (!keeps_its_revision).then_some((maker, template))
+}
+
+/// Takes out of a pod what its former template put there, which would else pass for the work of a webhook.
+fn forget_template(pod: &mut PodSpec, former: &PodSpec, new: &PodSpec) {
+    for (own, before, now) in [
+        (&mut pod.init_containers, &former.init_containers, &new.init_containers),
+        (&mut pod.containers, &former.containers, &new.containers),
+    ] {
+        own.retain(|container| match before.iter().find(|written| written.name == container.name) {
+            Some(written) => written.resources.is_empty() && now.iter().any(|kept| kept.name == container.name),
+            None => true,
+        });
+    }
+    for (key, _) in former.node_selector.iter() {
+        pod.node_selector.remove(key);
+    }
+    pod.tolerations.retain(|toleration| !former.tolerations.contains(toleration));
+    if former.priority_class_name != new.priority_class_name {
+        pod.priority = None;
+    }
 }
 
 /// Copies what admission added to the old pod, where Berth lacks the facts to work that out again.
@@ -124,7 +168,8 @@ pub(super) fn stored(pod: &AdmittedPod<'_>, node: &str) -> Object {
         spec.priority = Priority::of(pod).map(|priority| priority.value).or(spec.priority);
         for container in spec.init_containers.iter_mut().chain(&mut spec.containers) {
             let requests = container.requests(&pod.defaults).map(|(resource, amount)| (resource.into(), amount));
-            container.resources.requests = requests.collect();
+            let limits = container.limits(&pod.defaults).map(|(resource, amount)| (resource.into(), amount));
+            container.resources = ResourceRequirements { requests: requests.collect(), limits: limits.collect() };
         }
     }
     object

@@ -52,12 +52,13 @@ pub struct Remark {
 
 impl Serialize for Remark {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_str(&format_args!("{}; {}", self.cause, self.remedy))
+        let separator = if self.remedy.is_empty() { "" } else { "; " };
+        out.collect_str(&format_args!("{}{separator}{}", self.cause, self.remedy))
     }
 }
 
 impl Remark {
-    fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+    pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { cause: cause.into(), remedy: remedy.into() }
     }
 
@@ -80,7 +81,7 @@ impl Impact {
         let mut replaced = moved.lost.iter().filter(is_placed).count();
         let mut surviving = pod_count.left_without(moved.lost.iter().map(|displaced| displaced.pod.is_ready_pod()));
         let mut stranded: Vec<&DisplacedPod> = moved.lost.iter().filter(|displaced| !is_placed(displaced)).collect();
-        if stranded.iter().any(|displaced| not_replaced_of(displaced).ends_workload) {
+        if stranded.iter().any(|displaced| displaced.not_replaced().ends_workload) {
             (replaced, surviving) = (0, 0);
         }
         let has_lost_pods = !stranded.is_empty();
@@ -143,7 +144,7 @@ impl Impact {
 
 /// One remark for each cause, the commonest first.
 fn of_stranded(pods: &[&DisplacedPod], running: usize) -> Vec<Remark> {
-    let mut causes: Vec<NotReplaced> = pods.iter().map(|pod| not_replaced_of(pod)).collect();
+    let mut causes: Vec<NotReplaced> = pods.iter().map(|pod| pod.not_replaced()).collect();
     causes.sort_by_cached_key(|why| (why.cause.clone(), why.pools.clone(), why.remedy.clone()));
     let mut alike: Vec<&[NotReplaced]> =
         causes.chunk_by(|one, next| one.cause == next.cause && one.pools == next.pools).collect();
@@ -151,19 +152,6 @@ fn of_stranded(pods: &[&DisplacedPod], running: usize) -> Vec<Remark> {
     let remark =
         |same: &[NotReplaced]| same.first().map(|why| Remark::new(why.describe(same.len(), running), &why.remedy));
     alike.into_iter().filter_map(remark).collect()
-}
-
-fn not_replaced_of(displaced: &DisplacedPod) -> NotReplaced {
-    match &displaced.replacement {
-        Replacement::Stranded(not_replaced) => not_replaced.clone(),
-        _ if displaced.pod.meta.controller().is_some() => {
-            NotReplaced::new("it cannot go to another node", "raise its priority")
-        }
-        _ => NotReplaced::new(
-            "it has no controller, so nothing replaces it",
-            "run it from a Deployment or a StatefulSet",
-        ),
-    }
 }
 
 /// The order in which remarks are given.

@@ -12,14 +12,14 @@ pub use impact::{Impact, Outcome, Remark};
 use serde::Serialize;
 
 use super::control_plane::ControlPlaneLoss;
-use super::simulation::{Activity, Departure, DisplacedPod, NotReplaced, Progress, Replacement, Simulation};
+use super::simulation::{
+    Activity, Departure, DisplacedPod, NotReplaced, Progress, Replacement, Simulation, is_at_stake, is_daemon, outlasts,
+};
 use super::{Dormant, PodCounts};
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
-use crate::model::{
-    Expression, Kind, LabelSelector, NO_EXECUTE, Object, Owner, Reference, Taint, Toleration, UNREACHABLE, label,
-};
+use crate::model::{Expression, LabelSelector, NO_EXECUTE, Object, Reference, Taint, Toleration, UNREACHABLE, label};
 use crate::text::{Str, quoted};
 
 /// Something that happens to some nodes.
@@ -125,21 +125,6 @@ pub fn play(
         notes,
         pools,
     }
-}
-
-/// Whether the pod is running, and is no mirror pod.
-fn is_at_stake(pod: &Object) -> bool {
-    !pod.is_ending() && pod.meta.annotations.mirror.is_none()
-}
-
-fn is_daemon(pod: &Object) -> bool {
-    pod.meta.controller().map(Owner::known_kind) == Some(Kind::DaemonSet)
-}
-
-/// Whether a NoExecute taint never evicts a pod. Only the first toleration that matches counts.
-fn outlasts(pod: &Object, taint: &Taint) -> bool {
-    let mut tolerations = pod.pods().flat_map(|pod| &pod.spec.tolerations);
-    tolerations.find(|toleration| toleration.tolerates(taint)).is_some_and(|first| first.toleration_seconds.is_none())
 }
 
 fn lose(event: &Event<'_>, pods: Vec<Object>, simulation: &mut Simulation<'_>) {

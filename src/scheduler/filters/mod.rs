@@ -114,7 +114,7 @@ impl<'p, 'a> Filters<'p, 'a> {
     }
 
     /// Why the scheduler tries no node at all.
-    fn refusal(&self) -> Option<EarlyRejection> {
+    pub fn refusal(&self) -> Option<EarlyRejection> {
         if node::shortlist(self.pod).is_some_and(|names| names.is_empty()) {
             return Some(EarlyRejection::TermsConflict);
         }

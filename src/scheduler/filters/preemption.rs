@@ -43,16 +43,21 @@ impl<'a> Filters<'_, 'a> {
     ///
     /// Like the scheduler, it takes all of lower priority off the node and puts back those that it can: first those
     /// whose loss would break a budget, and then the others, each highest first. `break_budgets` tells the two apart.
+    /// Of equal pods the older stays, and `luck` decides among those of one age.
     pub fn victims_on(
         &self,
         node: NodeRef<'a>,
         priority: i64,
         break_budgets: impl FnOnce(&[PodRef<'a>]) -> Vec<bool>,
+        luck: impl Fn(PodRef<'a>) -> u64,
     ) -> Vec<Victim<'a>> {
         let on_node = node.pods(&self.pod.facts.cluster.pods).filter(|other| !other.is_finished());
         let mut lower: Vec<PodRef<'a>> =
             on_node.filter(|other| other.spec().priority() < priority && !self.absent.contains(*other)).collect();
-        lower.sort_by_key(|other| Reverse((other.spec().priority(), other.namespace(), other.name())));
+        lower.sort_by_cached_key(|other| {
+            let minute = other.created().map(|created| created.as_second() / 60);
+            (Reverse(other.spec().priority()), minute, luck(*other), Reverse((other.namespace(), other.name())))
+        });
         let marked = break_budgets(&lower).into_iter().zip(lower);
         let mut undecided: Vec<Victim<'a>> = marked.map(|(breaks_budget, pod)| Victim { pod, breaks_budget }).collect();
         undecided.reverse();

@@ -8,7 +8,7 @@ use super::{Answer, Endpoint, ReviewOutcome, Task};
 use crate::admission::Mutated;
 use crate::check::Missing;
 use crate::engine::Verdict;
-use crate::model::Object;
+use crate::model::{Kind, Object};
 use crate::policy::Action;
 use crate::server::configurations::{LACKS_SELECTOR_LABEL, merges_selectors};
 use crate::server::probe::{REFUSED_KINDS, receipt};
@@ -48,9 +48,10 @@ impl Task {
     }
 
     /// For an object that is too large or costly to judge or mutate. It could hold anything, so it is allowed only in a
-    /// trial run, or in an update that leaves its spec unchanged.
+    /// trial run, in an update that leaves its spec unchanged, or if it is a quota or the like.
     pub(super) fn answer_past_limit(&self, object: &Object, cause: &str) -> serde_json::Result<Answer> {
-        let is_new = !self.review.keeps_its_spec;
+        let holds_no_pod = object.kind().is_depended_on() && object.kind() != Kind::Namespace;
+        let is_new = !self.review.keeps_its_spec && !holds_no_pod;
         let is_denied = is_new && self.policy.max_action() == Action::Deny;
         let would_deny = is_new && !is_denied;
         let (verdict, outcome) =

@@ -26,7 +26,8 @@ pub struct Review {
     pub user: User,
     pub credentials: Credentials,
     pub is_dry_run: bool,
-    /// `None` for a request that Berth is not registered for, which is allowed unread.
+    /// `None` for a request that Berth is not registered for, which is allowed unread. For a deletion it is the old
+    /// object, with a `deletionTimestamp`.
     pub object: Option<Object>,
     /// If the old object cannot be read, only its name is kept, so every violation counts as new.
     pub old: Option<Object>,
@@ -145,6 +146,7 @@ impl RequestFields {
             (Kind::Eviction, "" | "eviction") | (Kind::Binding, "" | "binding") => creates,
             (Kind::Namespace, "" | "status" | "finalize") | (Kind::Scale, "scale") => writes,
             (Kind::Pod | Kind::PodDisruptionBudget, "") => writes,
+            (kind, "") if kind.is_depended_on() => self.operation? != Operation::Connect,
             (kind, "") => writes && kind.is_workload(),
             _ => false,
         };

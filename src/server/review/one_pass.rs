@@ -5,6 +5,7 @@
 
 use std::{fmt, mem};
 
+use jiff::Timestamp;
 use serde::de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
@@ -210,6 +211,14 @@ fn assemble<E: Error>(
         let object = Object { type_meta: type_meta.clone(), meta: Meta::default(), body: Body::Unread };
         Accepted { object, mistyped: Vec::new() }
     };
+    if review.operation == Operation::Delete {
+        review.old = old.finish(reader).and_then(Result::ok).map(|old| fields.complete(old.object));
+        review.object = review.old.clone();
+        if let Some(object) = &mut review.object {
+            object.meta.deletion_timestamp = Some(Timestamp::UNIX_EPOCH);
+        }
+        return Ok(review);
+    }
     let texts = object.text().zip(old.text());
     let new = match object.finish(reader).ok_or_else(|| missing("object"))? {
         Ok(accepted) => accepted,

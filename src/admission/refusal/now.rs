@@ -1,6 +1,7 @@
 //! Why the API server would not create a pod now.
 
-use crate::admission::{ClassReference, Provenance, class_references, quotas, refusals};
+use super::refusals;
+use crate::admission::{ClassReference, Provenance, class_references, quotas};
 use crate::facts::Lookup;
 use crate::index::PodRef;
 use crate::model::Kind;
@@ -9,7 +10,16 @@ use crate::scheduler::{AdmittedPod, Stage};
 use crate::text::quoted;
 
 /// `gone` are the pods that make way for it.
-pub(super) fn of(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provenance<'_>) -> Option<String> {
+pub fn refusal_now(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provenance<'_>) -> Option<String> {
+    let lasting = lasting_refusal(pod, provenance);
+    if pod.stage != Stage::Written || !provenance.is_whole() || provenance.has_unknown_amounts() {
+        return lasting;
+    }
+    lasting.or_else(|| Some(quotas::used_up(pod, gone)?.describe_use()))
+}
+
+/// Like `refusal_now`, whatever other pods use of its quotas.
+pub fn lasting_refusal(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<String> {
     if pod.stage != Stage::Written || !provenance.is_whole() {
         return None;
     }
@@ -18,8 +28,7 @@ pub(super) fn of(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>], provenance: Provena
     if provenance.has_unknown_amounts() {
         return for_its_fields;
     }
-    let for_its_resources = || Some(refusals(pod, provenance)?.into_iter().next()?.cause);
-    for_its_fields.or_else(for_its_resources).or_else(|| Some(quotas::used_up(pod, gone)?.describe_use()))
+    for_its_fields.or_else(|| Some(refusals(pod, provenance)?.into_iter().next()?.cause))
 }
 
 fn ending_namespace(pod: &AdmittedPod<'_>) -> Option<String> {

@@ -1,0 +1,81 @@
+//! How a node differs from the one that its pool would make in its place.
+
+use std::collections::BTreeSet;
+
+use crate::index::NodeRef;
+use crate::model::{LabelTest, Labels, Pool, Provisioner, Taint, label};
+use crate::text::Str;
+
+/// The ends of the labels that leave a machine's size as it is, though they describe its type.
+const OF_ANY_SIZE: [&str; 6] = ["-family", "-category", "-generation", "-manufacturer", "-series", "-version"];
+
+/// A pool before and after a change. Without a change, both are the same.
+#[derive(Clone, Copy)]
+pub struct PoolChange<'a> {
+    pub old: &'a Pool,
+    pub new: &'a Pool,
+    /// Its controller replaces every node, even one that looks as it should.
+    pub replaces_all: bool,
+}
+
+/// What takes the place of a node that has drifted.
+pub enum Drift {
+    /// A node of the same size in the same zone can, with these labels and taints.
+    Alike { labels: Labels, taints: Vec<Taint> },
+    /// The pool makes no node of its size, or none in its zone.
+    Unlike,
+}
+
+impl PoolChange<'_> {
+    /// `None` if the node is as its pool would make it.
+    pub fn drift_of(self, node: NodeRef<'_>) -> Option<Drift> {
+        let keys = self.old.labels.iter().chain(self.new.labels.iter()).map(|(key, _)| key.as_str());
+        let mut relabelled: Vec<(&str, Option<&Str>)> = Vec::new();
+        for key in keys.collect::<BTreeSet<&str>>() {
+            let value = node.label(key);
+            if self.new.tests(key).all(|test| test.passes(value)) || (value.is_none() && self.is_not_ours(key)) {
+                continue;
+            }
+            if fixes_size_or_place(key) {
+                return Some(Drift::Unlike);
+            }
+            match self.new.values(key).and_then(|values| values.first().copied()) {
+                Some(value) => relabelled.push((key, Some(value))),
+                None if self.new.tests(key).all(|test| test == LabelTest::DoesNotExist) => relabelled.push((key, None)),
+                None => return Some(Drift::Unlike),
+            }
+        }
+        let own = &node.node.spec.taints;
+        let is_dropped = |taint: &Taint| self.old.taints.contains(taint) && !self.new.taints.contains(taint);
+        let is_tainted_alike = self.new.taints.iter().all(|taint| own.contains(taint)) && !own.iter().any(is_dropped);
+        if relabelled.is_empty() && is_tainted_alike && !self.replaces_all {
+            return None;
+        }
+
+        let mut labels = node.to_object().meta.labels;
+        for (key, value) in relabelled {
+            labels.remove(key);
+            if let Some(value) = value {
+                labels.insert(key, value.clone());
+            }
+        }
+        let mut taints: Vec<Taint> = own.iter().filter(|taint| !is_dropped(taint)).cloned().collect();
+        for taint in &self.new.taints {
+            taint.clone().add_to(&mut taints);
+        }
+        Some(Drift::Alike { labels, taints })
+    }
+
+    /// Whether the cloud or the controller sets a label. Karpenter does not hold it against a node to lack one.
+    fn is_not_ours(self, key: &str) -> bool {
+        match self.new.provisioner {
+            Provisioner::Karpenter(provider) => provider.knows(key) || key.starts_with("karpenter.sh/"),
+            _ => matches!(key, label::OS | label::ARCH | label::ZONE),
+        }
+    }
+}
+
+fn fixes_size_or_place(key: &str) -> bool {
+    let is_a_place = matches!(key, label::ZONE | label::REGION) || key.ends_with("/zone-id");
+    is_a_place || (label::describes_instance_type(key) && !OF_ANY_SIZE.iter().any(|end| key.ends_with(end)))
+}
