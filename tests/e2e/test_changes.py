@@ -17,12 +17,13 @@ class Changes(Case):
     """Two pods of one core each run under a PriorityClass, a quota and a LimitRange."""
 
     def setUp(self):
+        # This runs last, since Berth may refuse it while the workload is there.
+        self.addCleanup(eventually, lambda: self.api.status("DELETE", CLASS_PATH) == 404, "the class to be gone")
         super().setUp()
         self.quota_path = f"{self.namespace_path}/resourcequotas/share"
         self.limits_path = f"{self.namespace_path}/limitranges/defaults"
         self.add_nodes("worker", labels={"pool": "general"})
         self.api.must("POST", CLASSES, {"metadata": {"name": "business"}, "value": 1000})
-        self.addCleanup(self.api.call, "DELETE", CLASS_PATH)
         self.api.must("POST", f"{self.namespace_path}/limitranges", limit_range(max={"cpu": "2"}))
         quota = {"metadata": {"name": "share"}, "spec": {"hard": {"requests.cpu": "8"}}}
         self.api.must("POST", f"{self.namespace_path}/resourcequotas", quota)
@@ -155,6 +156,6 @@ class Denying(Changes):
         self.assert_denied(self.kubectl("delete", "priorityclass", "business", "--dry-run=server"), RULE)
 
     def test_a_namespace_with_a_quota_and_a_limit_range_can_be_deleted(self):
-        """Unlike the harness, this leaves the work to the namespace controller."""
+        # Unlike the harness, this leaves the work to the namespace controller.
         self.api.must("DELETE", self.namespace_path)
         eventually(lambda: self.api.status("GET", self.namespace_path) == 404, "the namespace to be gone", seconds=90)
