@@ -5,7 +5,7 @@ use anyhow::{Context, anyhow};
 use super::args::{Plain, Shared};
 use super::output::{self, Output};
 use super::{Exit, nodes, progress};
-use crate::analysis::drain::{DrainOptions, plan, plan_each};
+use crate::analysis::drain::{DrainOptions, plan, plan_each, plan_rolling};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::{Kind, LabelSelector};
@@ -16,7 +16,7 @@ use crate::text::Str;
 #[derive(clap::Args)]
 pub struct Args {
     /// The nodes, drained together
-    #[arg(value_name = "NODE", required_unless_present_any = ["selector", "each"], conflicts_with = "selector")]
+    #[arg(value_name = "NODE", required_unless_present_any = ["selector", "each", "rolling"], conflicts_with = "selector")]
     nodes: Vec<String>,
     /// Choose the nodes by label
     #[arg(short = 'l', long, value_name = "SELECTOR")]
@@ -27,6 +27,12 @@ pub struct Args {
     /// Drain each node alone, all of them by default, and sum up the problems by workload
     #[arg(long)]
     each: bool,
+    /// Play an upgrade: drain the nodes one after another, all by default, and let each come back empty
+    #[arg(long, conflicts_with = "each")]
+    rolling: bool,
+    /// With --rolling, so many spare nodes like the drained one stand by
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "rolling")]
+    surge: usize,
     /// Leave the pods of DaemonSets in place
     #[arg(long, kubectl_switch())]
     ignore_daemonsets: bool,
@@ -109,16 +115,21 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     }
     let remark = nothing_matched(args.pod_selector.as_deref(), &nodes);
     let is_empty = !has_any_pod(cluster, &nodes, &options.pod_selector);
-    if is_empty && (args.output == Plain::Json || args.each) {
+    if is_empty && (args.output == Plain::Json || args.each || args.rolling) {
         output::note(&remark);
     }
     progress::show("planning the drain");
-    if args.each {
+    if args.each || args.rolling {
         let mut show = |done: usize, all: usize| progress::show(format_args!("planning node {done} of {all}"));
-        let plans = plan_each(cluster, &nodes, &options, context, &mut show);
+        let (plans, spares) = if args.rolling {
+            let (plans, spares) = plan_rolling(cluster, &nodes, args.surge, &options, context, &mut show);
+            (plans, Some(spares))
+        } else {
+            (plan_each(cluster, &nodes, &options, context, &mut show), None)
+        };
         match args.output {
-            Plain::Text => write_nodes(&plans, &mut out.screen())?,
-            Plain::Json => write_nodes_as_json(&plans, out)?,
+            Plain::Text => write_nodes(&plans, spares, &mut out.screen())?,
+            Plain::Json => write_nodes_as_json(&plans, spares, out)?,
         }
         return Ok(args.fail_on.exit(plans.iter().any(|node| node.blocked), plans.iter().any(|node| node.does_harm)));
     }

@@ -12,7 +12,7 @@ use super::args::{Deployers, Manifests, Plain, Shared};
 use super::nodes::require_pods;
 use super::output::{Output, complain_of_errors};
 use super::session::Session;
-use crate::analysis::explain::{explain, explain_pending, explain_stored};
+use crate::analysis::explain::{add_room, explain, explain_pending, explain_stored};
 use crate::index::{Cluster, Nodes};
 use crate::input::{STDIN, display_name, has_data_extension};
 use crate::manifest::Locator;
@@ -30,6 +30,9 @@ pub struct Args {
     /// Explain every workload that is short of pods, in all namespaces unless one is named
     #[arg(long, conflicts_with = "targets")]
     pending: bool,
+    /// Also say how many more such pods fit, and what limits them
+    #[arg(long, conflicts_with = "pending")]
+    room: bool,
     /// The format of the report
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Plain,
@@ -62,14 +65,26 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         }
         for namespace in namespaces {
             let object = find(kind, namespace, name, &session)?;
-            explained.extend(Explained::each_of_stored(explain_stored(&object, &session.cluster, session.context())));
+            let mut stored = explain_stored(&object, &session.cluster, session.context());
+            if args.room {
+                add_room(
+                    &mut stored.explanations,
+                    &object,
+                    session.context(),
+                    session.context().facts(&session.cluster),
+                );
+            }
+            explained.extend(Explained::each_of_stored(stored));
         }
     }
     let sources = args.manifests.read(&paths, &session, Deployers::Followed)?;
     let mut runs = session.runs(&sources.files, args.manifests.as_update)?;
     runs.retain(|run| run.files.iter().flat_map(|file| &file.manifests).any(|it| it.object.pods().next().is_some()));
     let cluster = one_cluster_of(&runs)?.unwrap_or(&session.cluster);
-    explained.extend(runs.iter().flat_map(explain_files));
+    if args.room && !cluster.nodes.are_known() {
+        bail!("--room needs the cluster's nodes: pass --live, or --cluster with a snapshot");
+    }
+    explained.extend(runs.iter().flat_map(|run| explain_files(run, args.room)));
     let has_errors = complain_of_errors(&paths, &sources);
     if explained.is_empty() && !has_errors {
         bail!("no pod or workload among the objects");
@@ -167,7 +182,7 @@ fn one_cluster_of<'a>(runs: &[Run<'a>]) -> anyhow::Result<Option<&'a Cluster>> {
     Ok(Some(cluster))
 }
 
-fn explain_files(run: &Run<'_>) -> Vec<Explained> {
+fn explain_files(run: &Run<'_>, with_room: bool) -> Vec<Explained> {
     let files = &run.files;
     let indexed = run.indexed();
     let mut copies: HashMap<Reference, usize> = HashMap::default();
@@ -181,7 +196,10 @@ fn explain_files(run: &Run<'_>) -> Vec<Explained> {
             let rows = indexed.judge(file, manifest, &mut locator).rows;
             // Even for an update, the question is where a new pod would go.
             let request = run.context.request(&manifest.object, manifest.provenance());
-            let explanations = explain(&request, indexed.facts(file));
+            let mut explanations = explain(&request, indexed.facts(file));
+            if with_room {
+                add_room(&mut explanations, &manifest.object, run.context, indexed.facts(file));
+            }
             let object = manifest.object.reference();
             let has_namesake = copies.get(&object).is_some_and(|copies| *copies > 1);
             for mut one in Explained::each(&object, explanations, &rows) {

@@ -147,7 +147,7 @@ impl<'p> Capacity<'p> {
 }
 
 /// A pool is held by its number of nodes where their size is known, and by its limits on resources in any case.
-fn copies_in_pool<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'_>) -> Option<(i64, &'p str)> {
+pub(super) fn copies_in_pool<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'_>) -> Option<(i64, &'p str)> {
     let (on_one_node, in_all) = (offer.free(), pod.facts.room_in(offer.pool));
     let by_nodes = pod.copies_within(|resource| on_one_node.get(resource).copied());
     let by_nodes = by_nodes.map(|(copies, resource)| (copies.saturating_mul(offer.headroom), resource));

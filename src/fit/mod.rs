@@ -5,6 +5,7 @@ mod capacity;
 mod cause;
 mod diagnosis;
 mod restart;
+mod room;
 mod spread;
 mod volumes;
 
@@ -12,4 +13,5 @@ pub use capacity::{Capacity, Limit, count_domains};
 pub use cause::Cause;
 pub use diagnosis::{Diagnosis, describe_disk};
 pub use restart::{Obstacle, lasting_nodes};
+pub use room::Room;
 pub use volumes::{NoVolume, out_of_reach};

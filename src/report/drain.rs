@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{Paragraph, Screen, TableRow, Tone, short_names, write_json};
-use crate::analysis::drain::{Harm, NodeNote, NodePlan, Plan, PodOutcome, PodPlan, Problem};
+use crate::analysis::drain::{Harm, NodeNote, NodePlan, Plan, PodOutcome, PodPlan, Problem, Spares};
 use crate::model::Kind;
 use crate::text::{Str, count, listed};
 
@@ -30,6 +30,8 @@ struct PodsJson<'a> {
 struct NodesJson<'a> {
     nodes: &'a [NodePlan],
     pods: Vec<&'a PodPlan>,
+    #[serde(flatten)]
+    spares: Option<Spares>,
     note: &'a str,
 }
 
@@ -38,9 +40,9 @@ pub fn write_pods_as_json(plan: &Plan, out: &mut dyn Write) -> io::Result<()> {
     write_json(&PodsJson { pods, preempted, workloads_without_pods: dormant, node_notes, note: CAVEAT }, out)
 }
 
-pub fn write_nodes_as_json(nodes: &[NodePlan], out: &mut dyn Write) -> io::Result<()> {
+pub fn write_nodes_as_json(nodes: &[NodePlan], spares: Option<Spares>, out: &mut dyn Write) -> io::Result<()> {
     let pods = nodes.iter().flat_map(|node| &node.troubled).collect();
-    write_json(&NodesJson { nodes, pods, note: CAVEAT }, out)
+    write_json(&NodesJson { nodes, pods, spares, note: CAVEAT }, out)
 }
 
 fn count_with(pods: &[PodPlan], outcome: PodOutcome) -> usize {
@@ -175,11 +177,16 @@ fn some_of(names: &[&Str]) -> String {
 }
 
 /// For `--each`: the verdict, each problem once with the nodes that have it, and one row for each node.
-pub fn write_nodes(nodes: &[NodePlan], screen: &mut Screen<'_>) -> io::Result<()> {
+pub fn write_nodes(nodes: &[NodePlan], spares: Option<Spares>, screen: &mut Screen<'_>) -> io::Result<()> {
     let blocked = nodes.iter().filter(|node| node.blocked).count();
     let harmful = nodes.iter().filter(|node| !node.blocked && node.does_harm).count();
     let all = count(nodes.len(), "node");
     let (verdict, tone) = match (blocked, harmful) {
+        (0, 0) if spares.is_some() => (format!("The upgrade of {all} would finish."), Tone::Good),
+        (0, _) if spares.is_some() => {
+            (format!("The upgrade would finish, but {harmful} of {all} may harm workloads."), Tone::Warning)
+        }
+        _ if spares.is_some() => (format!("The upgrade would hang at {blocked} of {all}."), Tone::Bad),
         (0, 0) => (format!("{0} of {all} can be drained.", nodes.len()), Tone::Good),
         (0, _) => (format!("No drain is blocked, but draining {harmful} of {all} may harm workloads."), Tone::Warning),
         (_, 0) => (format!("{blocked} of {all} cannot be drained."), Tone::Bad),
@@ -188,7 +195,18 @@ pub fn write_nodes(nodes: &[NodePlan], screen: &mut Screen<'_>) -> io::Result<()
             Tone::Bad,
         ),
     };
-    screen.verdict(&verdict, tone, " Each is drained alone, from the cluster as it is now.")?;
+    let method = match spares {
+        None => " Each is drained alone, from the cluster as it is now.".into(),
+        Some(Spares { surge, spare_nodes_needed: needed }) if needed > surge => {
+            format!(" It needs {}: try `--surge {needed}`.", count(needed, "spare node"))
+        }
+        Some(Spares { spare_nodes_needed: 0, .. }) if blocked + harmful > 0 => " A spare node would not help.".into(),
+        Some(Spares { spare_nodes_needed: 0, .. }) => " It needs no spare node.".into(),
+        Some(Spares { spare_nodes_needed: needed, .. }) => {
+            format!(" It needs {}, and no more would help.", count(needed, "spare node"))
+        }
+    };
+    screen.verdict(&verdict, tone, &method)?;
 
     let mut problems: BTreeMap<&Problem, Vec<&Str>> = BTreeMap::new();
     let mut node_rows = vec![TableRow::headings(&["NODE", "RESULT", "EVICTS", "STRANDED", "PINNED"], "")];

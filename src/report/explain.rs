@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::text::{tone_of, write_findings};
 use super::{Paragraph, Row, Screen, TableRow, Tone, short_names};
 use crate::analysis::explain::{Constraint, Explanation, PendingPod, ReachedGroup, Stored};
+use crate::fit::Room;
 use crate::index::{NodeRef, Nodes};
 use crate::model::{Reference, Unscheduled};
 use crate::policy::Action;
@@ -52,7 +53,7 @@ impl Explained {
     pub fn to_json(&self, nodes: &Nodes) -> Value {
         let explanation = &self.explanation;
         let each_node = nodes.in_order();
-        json!({
+        let mut json = json!({
             "object": self.object,
             "field": explanation.field,
             "pendingPod": explanation.pending,
@@ -71,7 +72,11 @@ impl Explained {
             "notes": explanation.notes.iter().chain(&explanation.caveats).collect::<Vec<_>>(),
             "findings": self.rows,
             "nodes": each_node.map(|node| node_json(node, explanation)).collect::<Value>(),
-        })
+        });
+        if let Some(room) = &explanation.room {
+            json["room"] = json!(room);
+        }
+        json
     }
 
     /// The verdict, and then all that it rests on.
@@ -81,7 +86,8 @@ impl Explained {
         let why = self.why(nodes).map(|why| format!(": {why}")).unwrap_or_default();
         screen.verdict(&format!("{} {verdict}", self.name(self.object.to_string())), tone, &why)?;
 
-        let mut remarks: Vec<Paragraph> = self.ways_out(nodes, true).iter().map(|way| Paragraph::note(way)).collect();
+        let mut remarks: Vec<Paragraph> = self.explanation.room.iter().map(describe_room).collect();
+        remarks.extend(self.ways_out(nodes, true).iter().map(|way| Paragraph::note(way)));
         let own_words = pending.as_ref().and_then(|pod| Some(&pod.condition.as_ref()?.message));
         if let Some(message) =
             scheduler_message.as_ref().filter(|ours| own_words.is_none_or(|own| !own.contains(*ours)))
@@ -227,6 +233,23 @@ impl Explained {
     }
 }
 
+fn describe_room(Room { on_nodes, with_pools, limited_by }: &Room) -> Paragraph {
+    let (Some(on_nodes), Some(limit)) = (on_nodes, limited_by) else {
+        return Paragraph::new("room:", Tone::Strong, " the nodes state no size, so nothing known limits it");
+    };
+    let of_pools = match with_pools {
+        None => "; an autoscaler may add nodes without a known limit".into(),
+        Some(all) if all > on_nodes => format!("; {all} in all once the pools have grown"),
+        Some(_) => String::new(),
+    };
+    let pods = count(*on_nodes, "more pod");
+    Paragraph::new(
+        "room:",
+        Tone::Strong,
+        format!(" for {pods} on today's nodes, limited by {}{of_pools}", quoted(limit)),
+    )
+}
+
 /// The doubts that several rows have. Each is said once, as a numbered note below the table.
 struct SharedDoubts<'e> {
     numbers: HashMap<&'e str, usize>,
@@ -302,7 +325,8 @@ pub fn write_text(
         let number =
             if is_pending { one.waiting.to_string() } else { count(one.explanation.result.feasible.len(), "node") };
         let cells = [(one.name(name_of(&one.object)), Tone::Plain), (number, one.verdict(nodes).1)];
-        rows.push(TableRow::new(cells, one.summary(nodes, &shared, screen)));
+        let room = one.explanation.room.iter().map(describe_room);
+        rows.push(TableRow::new(cells, room.chain(one.summary(nodes, &shared, screen)).collect()));
     }
     screen.table(&rows)?;
     screen.closing(&shared.notes)?;

@@ -21,7 +21,7 @@ mod screen;
 pub mod text;
 pub mod what_if;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -80,6 +80,8 @@ pub struct Report {
     pub coverage: Coverage,
     /// By `apiVersion` and `kind`, how many custom resources had nothing to judge.
     pub unjudged: BTreeMap<(Str, Str), usize>,
+    /// The objects that may harm running workloads in a way that only `plan` can judge.
+    pub needs_plan: BTreeSet<Reference>,
     /// How many findings a baseline has taken out of `rows`.
     pub baselined: usize,
     /// The errors that a baseline has taken out of `errors`.
@@ -117,6 +119,7 @@ impl Report {
         self.templates.extend(other.templates);
         self.encrypted.extend(other.encrypted);
         self.broken.extend(other.broken);
+        self.needs_plan.extend(other.needs_plan);
         for (kind, objects) in other.unjudged {
             *self.unjudged.entry(kind).or_default() += objects;
         }
@@ -182,6 +185,8 @@ impl Report {
             coverage: Option<serde_json::Value>,
             unjudged: Vec<serde_json::Value>,
             stale_baseline: &'a [baseline::Entry],
+            #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+            needs_plan: &'a BTreeSet<Reference>,
         }
         let [deny, warn, audit] = [Action::Deny, Action::Warn, Action::Audit].map(|action| self.count(action));
         let skipped = self.skipped_rules().map(|(rule, missing)| json!({"rule": rule, "reason": missing.to_string()}));
@@ -214,6 +219,7 @@ impl Report {
             coverage: (!self.is_audit).then(|| self.coverage.to_json()),
             unjudged: unjudged.collect(),
             stale_baseline: &self.stale,
+            needs_plan: &self.needs_plan,
         };
         write_json(&json, out)
     }

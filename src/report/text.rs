@@ -108,6 +108,12 @@ pub fn notes(report: &Report, verbose: bool) -> Vec<String> {
         let which = if rules.len() > MAX_NAMED_RULES { count(rules.len(), "rule") } else { listed(rules) };
         notes.push(format!("skipped {which} where {reason}"));
     }
+    if !report.needs_plan.is_empty() {
+        notes.push(format!(
+            "only `berth plan` judges what a change to {} does to running pods",
+            listed(&report.needs_plan)
+        ));
+    }
     if verbose && report.other_files > 0 {
         notes.push(format!("skipped {} with no Kubernetes object", count(report.other_files, "file")));
     }

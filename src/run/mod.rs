@@ -2,6 +2,7 @@
 //! command that reads manifests.
 
 mod changes;
+mod needs_plan;
 mod policy_test;
 
 use std::borrow::Cow;
@@ -10,6 +11,7 @@ use std::path::Path;
 pub use changes::{Changes, Written};
 pub use policy_test::{CaseResult, PolicyTests, TestResults};
 
+use self::needs_plan::needs_plan;
 use crate::admission::{Completeness, Provenance, admit};
 use crate::check::Skipped;
 use crate::engine::{Case, Request, RunContext, Verdict, judge};
@@ -167,6 +169,9 @@ impl IndexedRun<'_> {
             if manifest.is_unjudged() {
                 let TypeMeta { api_version, kind_name, .. } = &manifest.object.type_meta;
                 *report.unjudged.entry((api_version.clone(), kind_name.clone())).or_default() += 1;
+            }
+            if needs_plan(manifest, self.run.cluster) {
+                report.needs_plan.insert(manifest.object.reference());
             }
             report.rows.extend(rows);
             report.skipped.merge(&skipped);

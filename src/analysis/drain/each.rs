@@ -84,7 +84,7 @@ pub fn plan_each(
     let mut plans = Vec::new();
     for node in nodes {
         progress(plans.len(), nodes.len());
-        let simulation = Simulation::with_budgets(cluster, &budgets, context);
+        let simulation = &mut Simulation::with_budgets(cluster, &budgets, context);
         let plan = play(simulation, std::slice::from_ref(node), options, &dormant, &mut |_, _| {});
         plans.push(NodePlan::new(node.clone(), plan, &pod_counts));
     }

@@ -3,10 +3,12 @@
 mod checks;
 mod each;
 mod notes;
+mod rolling;
 #[cfg(test)]
 mod tests;
 
 pub use each::{Harm, NodePlan, Problem, plan_each};
+pub use rolling::{Spares, plan_rolling};
 use serde::Serialize;
 
 use super::simulation::{
@@ -148,16 +150,23 @@ pub fn plan(
     progress: Progress<'_>,
 ) -> Plan {
     let dormant = Dormant::of(cluster, &PodCounts::of(cluster), context);
-    play(Simulation::new(cluster, context), nodes, options, &dormant, progress)
+    play(&mut Simulation::new(cluster, context), nodes, options, &dormant, progress)
 }
 
 fn play(
-    mut simulation: Simulation<'_>,
+    simulation: &mut Simulation<'_>,
     nodes: &[Str],
     options: &DrainOptions,
     dormant: &Dormant,
     progress: Progress<'_>,
 ) -> Plan {
+    let plan = start(simulation, nodes, options);
+    let displaced = simulation.run(progress);
+    finish(plan, displaced, simulation, nodes, dormant)
+}
+
+/// Cordons the nodes, and has the pods that pass kubectl's checks leave.
+fn start(simulation: &mut Simulation<'_>, nodes: &[Str], options: &DrainOptions) -> Plan {
     let context = simulation.context;
     for name in nodes {
         simulation.cluster.edit_node(name, |_, spec| {
@@ -177,7 +186,18 @@ fn play(
         }
         plan.pods.push(of_pod);
     }
-    for displaced in simulation.run(progress) {
+    plan
+}
+
+/// Adds what the simulation has made of the pods.
+fn finish(
+    mut plan: Plan,
+    displaced: Vec<DisplacedPod>,
+    simulation: &Simulation<'_>,
+    nodes: &[Str],
+    dormant: &Dormant,
+) -> Plan {
+    for displaced in displaced {
         let (_, namespace, name) = displaced.pod.identity();
         let found = plan.pods.binary_search_by(|pod| (&*pod.namespace, &*pod.name).cmp(&(namespace, name)));
         match found.ok().and_then(|at| plan.pods.get_mut(at)) {
@@ -191,6 +211,7 @@ fn play(
     }
     let is_any_stranded = plan.stranded().next().is_some();
     plan.pools = simulation.pool_usage(is_any_stranded);
+    let drained = simulation.cluster.nodes.all_named(nodes);
     plan.dormant = simulation.next_pods(dormant, &drained).into_iter().filter_map(problem_of).collect();
     plan
 }

@@ -19,12 +19,12 @@ use serde::Serialize;
 pub use stored::{Stored, explain_pending, explain_stored};
 
 use self::causes::Rejection;
-use crate::admission::refusal_now;
-use crate::engine::{Request, with_pods_in_context};
+use crate::admission::{Provenance, lasting_refusal, refusal_now};
+use crate::engine::{Request, RunContext, with_admitted_pods, with_pods_in_context};
 use crate::facts::{Claim, Facts, Replicas, Shortfall, replica_claims};
-use crate::fit::Diagnosis;
+use crate::fit::{Diagnosis, Room};
 use crate::index::{NodeSet, PodRef};
-use crate::model::{Kind, Unscheduled};
+use crate::model::{Body, Kind, Object, Unscheduled};
 use crate::scheduler::Priority;
 use crate::scheduler::filters::{FilterResult, Filters, Reason};
 use crate::scheduler::{AdmittedPod, Stage};
@@ -55,6 +55,8 @@ pub struct Explanation {
     /// What may keep it off the nodes that it fits.
     pub caveats: Vec<String>,
     pub notes: Vec<String>,
+    /// Only if it was asked for.
+    pub room: Option<Room>,
 }
 
 /// A pod of the cluster that waits for a node.
@@ -95,10 +97,29 @@ pub fn explain(request: &Request<'_>, facts: Facts<'_>) -> Vec<Explanation> {
             groups: groups::reached_by(cx, pod),
             caveats: [notes::caveats(cx, pod, &claims, &gone), notes::caveats_on(&result.feasible, &filters)].concat(),
             notes: notes::on(cx, pod),
+            room: None,
             refusal,
             result,
         }
     })
+}
+
+/// Says in the explanation of each of the object's templates how many more such pods fit. Its own pods stay.
+pub fn add_room(explanations: &mut [Explanation], object: &Object, context: RunContext<'_>, facts: Facts<'_>) {
+    // A further pod like one that runs is not bound to its node.
+    let mut further = object.clone();
+    if let Body::Pod(pod) = &mut further.body
+        && !facts.pods_of(object).is_empty()
+    {
+        pod.spec.node_name = Str::default();
+    }
+    let rooms = with_admitted_pods(&context.request(&further, Provenance::DRAFT), facts, |pod| {
+        let is_refused = lasting_refusal(pod, Provenance::DRAFT).is_some();
+        if is_refused { Room::none() } else { Room::of(&Filters::new(pod, pod.all_claims())) }
+    });
+    for (explanation, room) in explanations.iter_mut().zip(rooms) {
+        explanation.room = Some(room);
+    }
 }
 
 fn pending(pod: &AdmittedPod<'_>) -> Option<PendingPod> {

@@ -17,6 +17,7 @@ use crate::scheduler::filters::Filters;
 use crate::scheduler::{AdmittedPod, WhichTaints};
 
 /// A cluster's dormant workloads whose next pod has somewhere to run today.
+#[derive(Default)]
 pub struct Dormant {
     templates: Vec<Template>,
     /// Each template is filed under one node that it can use, and is checked again only if that node changes.

@@ -40,7 +40,7 @@ use self::quotas::{Quotas, Share};
 use self::sandbox::Sandbox;
 use self::successor::Formers;
 use super::owners::answerable;
-use crate::admission::{Context, Provenance, lasting_refusal};
+use crate::admission::Context;
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::facts::{Facts, PoolSource};
@@ -362,11 +362,25 @@ impl<'a> Simulation<'a> {
         self.add(displaced);
     }
 
-    /// Has a pod that an earlier run has stranded try again in the next.
-    pub fn retry(&mut self, displaced: DisplacedPod) {
-        if displaced.is_gone && displaced.successor.is_some() {
-            self.add(DisplacedPod { replacement: Replacement::None, failures: 0, next_try: 0, ..displaced });
+    /// For a pod of the last run whose successor still waits: that successor, to be tried again by `retry`.
+    pub fn still_waiting(&self, old: &DisplacedPod) -> Option<DisplacedPod> {
+        let is_stranded = old.is_gone && old.successor.is_some() && matches!(old.replacement, Replacement::Stranded(_));
+        is_stranded.then(|| DisplacedPod {
+            workload: old.workload.clone(),
+            successor: old.successor.clone(),
+            shares: old.shares.clone(),
+            is_gone: true,
+            is_made: old.is_made,
+            ..self.displaced(old.pod.clone(), Departure::Deleted)
+        })
+    }
+
+    /// Lets these pods take the room that there is by now. Those that find none are given up.
+    pub fn retry(&mut self, waiting: Vec<DisplacedPod>) {
+        for displaced in waiting {
+            self.add(displaced);
         }
+        self.run(&mut |_, _| {});
     }
 
     /// A pod of the cluster stops working, but stays, and so is not replaced.
@@ -422,10 +436,10 @@ impl<'a> Simulation<'a> {
                 displaced.foreign_demand = ForeignDemand::of(&displaced.pod, pod);
                 displaced.local_claims = pod.local_data().into_iter().map(|(claim, _)| claim.name.clone()).collect();
             }
-            lasting_refusal(pod, Provenance::STORED)
+            NotReplaced::of_lasting_refusal(pod)
         };
         match successor::admitted(&draft, self.context, self.facts(), ask).flatten() {
-            Some(refusal) => displaced.replacement = Replacement::Stranded(NotReplaced::of_refused(&refusal)),
+            Some(refused) => displaced.replacement = Replacement::Stranded(refused),
             None => displaced.successor = Some(draft),
         }
     }

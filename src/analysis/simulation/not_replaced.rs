@@ -1,9 +1,9 @@
 //! Why a pod has no successor that runs, and what would change that.
-use crate::admission::Context;
+use crate::admission::{Context, Provenance, lasting_refusal, quotas};
 use crate::fit::{Cause, Diagnosis, describe_disk};
-use crate::index::NodeSet;
-use crate::scheduler::PoolObstacle;
+use crate::index::{NodeSet, PodRef};
 use crate::scheduler::filters::Filters;
+use crate::scheduler::{AdmittedPod, PoolObstacle};
 use crate::syntax::FieldPath;
 
 /// What keeps a pod from being replaced.
@@ -67,9 +67,21 @@ impl NotReplaced {
         }
     }
 
-    pub(super) fn of_refused(refusal: &str) -> Self {
-        let cause = format!("the API server refuses a new pod: {refusal}");
-        Self { is_refused: true, ..Self::new(cause, "correct that first, since any restart would meet it") }
+    /// `None` if the API server would make the pod once these are gone.
+    pub(super) fn of_refusal(pod: &AdmittedPod<'_>, gone: &[PodRef<'_>]) -> Option<Self> {
+        let over_quota =
+            || Some(Self::refused(&quotas::used_up(pod, gone)?.describe_use(), "request less, or raise the quota"));
+        Self::of_lasting_refusal(pod).or_else(over_quota)
+    }
+
+    /// Like `of_refusal`, whatever other pods use of its quotas.
+    pub(super) fn of_lasting_refusal(pod: &AdmittedPod<'_>) -> Option<Self> {
+        let refusal = lasting_refusal(pod, Provenance::STORED)?;
+        Some(Self::refused(&refusal, "correct that first, since any restart would meet it"))
+    }
+
+    fn refused(refusal: &str, remedy: &str) -> Self {
+        Self { is_refused: true, ..Self::new(format!("the API server refuses a new pod: {refusal}"), remedy) }
     }
 
     /// The cause for so many of a workload's `running` pods, and why no pool helps.

@@ -15,6 +15,7 @@ use crate::text::Str;
 pub(super) struct Quotas(BTreeMap<(Name, Str), i64>);
 
 /// What one pod takes of one resource of a quota.
+#[derive(Clone)]
 pub(super) struct Share {
     /// The quota and the resource.
     account: (Name, Str),

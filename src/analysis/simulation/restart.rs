@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::dormant::{activity, may_make_pods};
 use super::successor::{self, Formers};
 use super::{Activity, Departure, Name, NotReplaced, Simulation, is_daemon};
-use crate::admission::{Context, Provenance, refusal_now};
+use crate::admission::{Context, Provenance};
 use crate::analysis::owners::by_owner;
 use crate::engine::{RunContext, with_pods_in_context};
 use crate::facts::Facts;
@@ -135,8 +135,8 @@ impl View<'_> {
             Some(Prospect { stranded: Some(stranded), ..Prospect::default() })
         };
         let look = |cx: &Context<'_>, pod: &AdmittedPod<'_>| {
-            if let Some(refusal) = refusal_now(pod, &[first], Provenance::STORED) {
-                return strand(pods, NotReplaced::of_refused(&refusal));
+            if let Some(refused) = NotReplaced::of_refusal(pod, &[first]) {
+                return strand(pods, refused);
             }
             let (home, lost) = self.home_of(pod, is_daemon(&old));
             let is_at_home = |old: &PodRef<'_>| old.node().is_some_and(|node| home.contains(node));
@@ -197,7 +197,7 @@ impl View<'_> {
             let (claims, none) = (pod.claims_of_first_replica(), NodeSet::default());
             match Obstacle::of(pod, &claims, &[], &none)? {
                 _ if activity(pod) != Activity::Expected => None,
-                Obstacle::Refused(refusal) => Some(NotReplaced::of_refused(&refusal)),
+                Obstacle::Refused(_) => NotReplaced::of_refusal(pod, &[]),
                 Obstacle::NoNode => Some(NotReplaced::of_unplaced(cx, &Filters::new(pod, &claims), &none)),
             }
         });

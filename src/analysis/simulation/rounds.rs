@@ -8,7 +8,7 @@ use super::{
     Departure, DisplacedPod, Host, Name, NotReplaced, Placement, Replacement, Simulation, Unfinished, binder, name_of,
     successor,
 };
-use crate::admission::{Context, Provenance, refusal_now};
+use crate::admission::Context;
 use crate::facts::is_unready;
 use crate::model::{Object, Reference};
 use crate::scheduler::AdmittedPod;
@@ -286,11 +286,9 @@ impl Simulation<'_> {
     fn replacement_of(&self, displaced: &DisplacedPod) -> Option<Replacement> {
         if !displaced.is_made {
             let old = self.cluster.pods.find(&displaced.pod.meta.namespace, &displaced.pod.meta.name);
-            let ask = |_: &Context<'_>, filters: &Filters<'_, '_>| {
-                refusal_now(filters.pod, old.as_slice(), Provenance::STORED)
-            };
-            if let Some(refusal) = self.with_filters(displaced, ask).flatten() {
-                return Some(Replacement::Stranded(NotReplaced::of_refused(&refusal)));
+            let ask = |_: &Context<'_>, filters: &Filters<'_, '_>| NotReplaced::of_refusal(filters.pod, old.as_slice());
+            if let Some(refused) = self.with_filters(displaced, ask).flatten() {
+                return Some(Replacement::Stranded(refused));
             }
         }
         self.with_filters(displaced, |cx, filters| match (self.choose(filters), self.awaited_by(displaced)) {

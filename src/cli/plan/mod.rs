@@ -80,6 +80,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         baseline.apply(&mut report.findings, &path);
     }
     report.findings.stale.clear();
+    report.findings.needs_plan.clear();
     Baseline::of_findings(&old_findings(&sides, &session)?).drop_findings(&mut report.findings);
     report.findings.fold_objects();
     if old.as_ref().is_none_or(|old| old.files.iter().all(|file| file.manifests.is_empty())) {

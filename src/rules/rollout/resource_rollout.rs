@@ -4,13 +4,17 @@ use std::iter;
 
 use crate::admission::Context;
 use crate::admission::quotas::charges;
-use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
-use crate::fit::{Capacity, Limit};
-use crate::model::Kind;
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic, When};
+use crate::fit::{Capacity, Cause, Limit};
+use crate::index::NodeSet;
+use crate::model::{Kind, Rolling};
 use crate::policy::Action;
 use crate::rules::NO_ROOM_TO_UPDATE;
 use crate::rules::shared::{report_shortage, report_stuck_update};
 use crate::scheduler::AdmittedPod;
+use crate::scheduler::filters::Filters;
+use crate::syntax::FieldPath;
+use crate::text::{listed, quoted};
 
 pub(super) const RULE: Rule = Rule {
     id: "resource-rollout",
@@ -19,7 +23,11 @@ pub(super) const RULE: Rule = Rule {
     default: Action::Warn,
     for_daemonsets: None,
     follows: NO_ROOM_TO_UPDATE,
-    checks: &[Check::Pod(Needs::Scheduler, check_nodes), Check::Pod(Needs::WholeObject, check_quotas)],
+    checks: &[
+        Check::Pod(Needs::Scheduler, check_nodes),
+        Check::Pod(Needs::WholeObject, check_quotas),
+        Check::Pod(Needs::Scheduler, check_update_under_way),
+    ],
     page: include_str!("resource_rollout.md"),
 };
 
@@ -46,6 +54,37 @@ fn check_nodes(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>
     if report_shortage(pod, &capacity, OffendingValue::Key(resource.into()), report).is_none() {
         report_stuck_update(pod, &capacity, OffendingValue::Key(resource.into()), report);
     }
+}
+
+/// Only an audit knows the pods that wait, and so counts what else runs on the nodes.
+fn check_update_under_way(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let Some(new) = cx.provenance.pods().waiting.first() else { return };
+    let mut old = pod.facts.pods_of(pod.object);
+    old.retain(|own| own.is_running() && own.owner() != new.owner());
+    let (Some(rolling), Some(needed), false) = (pod.object.rolling(), pods_needed(pod, report), old.is_empty()) else {
+        return;
+    };
+    // If even empty nodes would not do, `check_nodes` says so.
+    if Capacity::of_resources(pod, needed).is_some() || pod.facts.may_grow_unseen(pod.nodes_after_volumes()) {
+        return;
+    }
+    let now = Filters::new(pod, pod.all_claims());
+    let has_no_place = now.run().feasible.is_empty() && !now.pools_now().can_grow();
+    if !has_no_place || Filters::without(pod, pod.all_claims(), &old).run().feasible.is_empty() {
+        return;
+    }
+    let Cause::Full(resources) = Cause::of(cx, &now, &NodeSet::default()) else { return };
+    let Rolling { max_unavailable, field, .. } = rolling;
+    let message = format!(
+        "the update is stuck: the new pod needs the {} that the old ones hold, and with `maxUnavailable: \
+         {max_unavailable}` no more of them stop before it runs",
+        listed(resources.iter().map(quoted))
+    );
+    let offending = OffendingValue::Key(resources.first().cloned().unwrap_or_default());
+    report
+        .violation(offending, FieldPath::of(field).field("maxUnavailable"), message)
+        .hint(format!("raise `maxUnavailable` in `{field}`, or make room for one more pod"))
+        .when(When::Now);
 }
 
 fn check_quotas(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {

@@ -1,0 +1,33 @@
+//! The manifests whose harm only `plan` can judge, since it falls on the pods of others.
+
+use crate::analysis::plan::differences;
+use crate::index::Cluster;
+use crate::manifest::{Manifest, ManifestRole};
+use crate::model::{Body, Kind, Object};
+
+/// Whether a manifest is of the platform, and is not known to be in the cluster as it is written.
+pub(super) fn needs_plan(manifest: &Manifest, cluster: &Cluster) -> bool {
+    let Object { type_meta, meta, .. } = &manifest.object;
+    let kind = type_meta.kind;
+    if manifest.role != ManifestRole::Applied || !(kind.is_depended_on() || kind.is_pool() || kind == Kind::Node) {
+        return false;
+    }
+    let Some(stored) = cluster.copy_of(type_meta, &meta.namespace, &meta.name) else {
+        // A class or a pool that is new takes nothing away.
+        return match kind {
+            Kind::LimitRange | Kind::ResourceQuota => true,
+            Kind::Namespace => !cluster.coverage.knows(kind) && meta.annotations.steering().next().is_some(),
+            _ => kind.is_pool() && !cluster.coverage.knows(kind),
+        };
+    };
+    let new = manifest.object.applied_over(Some(&stored), None);
+    match (&new.body, &stored.body) {
+        (Body::Namespace(_), _) => !new.meta.annotations.steering().eq(stored.meta.annotations.steering()),
+        (Body::Pool(now), Body::Pool(before)) => now.pool != before.pool || new.replaces_nodes_of(&stored),
+        (Body::Node(_), _) => new != stored,
+        // What the API server fills in is not written, and is no change.
+        _ => differences(&stored.to_json(), &new.to_json())
+            .iter()
+            .any(|it| !it.is_removal || kind == Kind::ResourceQuota),
+    }
+}
