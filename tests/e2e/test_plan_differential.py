@@ -1,6 +1,7 @@
 """Holds `berth plan` against what random changes really do to random small clusters.
 
-SCENARIOS is how many are run, and SEED is where their seeds start. WORKERS is how many control planes share them.
+SCENARIOS is how many are run, and SEED is where their seeds start. Without either, a few chosen seeds are run.
+WORKERS is how many control planes share them.
 KEEP names a folder that gets the manifests, a snapshot and the plan of each scenario that fails.
 """
 
@@ -19,9 +20,19 @@ from tests.e2e.plans.observation import HARMLESS
 from tests.e2e.plans.trial import run_seed
 from tests.e2e.plans.world import Plane
 
-SCENARIOS = int(os.environ.get("SCENARIOS", "6"))
-SEED = int(os.environ.get("SEED", "1"))
-WORKERS = min(SCENARIOS, int(os.environ.get("WORKERS", "6" if SCENARIOS >= 50 else "2")))
+# Between them they have every outcome, and a harmless change. An edit of the generator may call for others.
+CHOSEN_SEEDS = (6, 8, 10, 11, 12, 49)
+
+
+def seeds_to_run():
+    if "SCENARIOS" not in os.environ and "SEED" not in os.environ:
+        return CHOSEN_SEEDS
+    first = int(os.environ.get("SEED", "1"))
+    return range(first, first + int(os.environ.get("SCENARIOS", "1")))
+
+
+SEEDS = seeds_to_run()
+WORKERS = min(len(SEEDS), int(os.environ.get("WORKERS", "5" if len(SEEDS) >= 50 else "2")))
 KEEP = os.environ.get("KEEP")
 
 OUTCOMES = ("preempted", "refused", "pending", "rollout-stuck", "cannot-restart")
@@ -29,10 +40,9 @@ OUTCOMES = ("preempted", "refused", "pending", "rollout-stuck", "cannot-restart"
 
 def observations_needed():
     """Of each outcome, so that agreement is not reached by a generator that harms nothing."""
-    if SCENARIOS >= 300:
-        return 20
-    is_default_run = "SCENARIOS" not in os.environ and "SEED" not in os.environ
-    return 1 if is_default_run else 0
+    if SEEDS is CHOSEN_SEEDS:
+        return 1
+    return 20 if len(SEEDS) >= 300 else 0
 
 
 class PlanDifferential(unittest.TestCase):
@@ -55,7 +65,7 @@ class PlanDifferential(unittest.TestCase):
 
     def test_differential_changes_end_as_the_plan_says(self):
         started = time.monotonic()
-        runs = {seed: self.workers.submit(self.run_on_idle_plane, seed) for seed in range(SEED, SEED + SCENARIOS)}
+        runs = {seed: self.workers.submit(self.run_on_idle_plane, seed) for seed in SEEDS}
         observed = collections.Counter()
         verdicts = collections.Counter()
         for seed, run in runs.items():
@@ -68,7 +78,7 @@ class PlanDifferential(unittest.TestCase):
                     self.fail("\n\n".join(sorted(stories)))
 
         seconds = time.monotonic() - started
-        print(f"\n{SCENARIOS} scenarios from seed {SEED}, in {seconds:.0f} s on {WORKERS} workers", file=sys.stderr)
+        print(f"\n{len(SEEDS)} scenarios in {seconds:.0f} s on {WORKERS} workers", file=sys.stderr)
         print(f"scenarios by what was observed: {dict(observed.most_common())}", file=sys.stderr)
         print(f"workloads by verdict: {dict(verdicts.most_common())}", file=sys.stderr)
         for outcome in OUTCOMES:

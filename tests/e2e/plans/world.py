@@ -1,5 +1,6 @@
 """Builds a cluster on a control plane, changes it, and plays its kubelets until it comes to rest."""
 
+import datetime
 import itertools
 import time
 
@@ -16,6 +17,7 @@ from tests.e2e.testbed.waiting import eventually
 CACHE_SECONDS = 0.3
 # Nor when the scheduler has tried a pod again. It backs off for a second, and looks at such pods once a second.
 BACK_OFF_SECONDS = 2.5
+SLOW_POLL_SECONDS = 0.8
 RECOUNT_SECONDS = 2
 PATIENCE_SECONDS = 90
 
@@ -205,7 +207,11 @@ class World:
             if not was_done:
                 was_done = self.are_controllers_done(pods)
                 return False
-            return all(map(node_of, pods)) or still_seconds > back_off_seconds
+            if all(map(node_of, pods)) or still_seconds > back_off_seconds:
+                return True
+            # Only the scheduler can act now, and each look costs the API server time.
+            time.sleep(min(back_off_seconds - still_seconds, SLOW_POLL_SECONDS))
+            return False
 
         try:
             eventually(is_over, "the cluster to come to rest", PATIENCE_SECONDS)
@@ -234,7 +240,9 @@ class World:
             for pod in stopping:
                 self.delete_pod(pod)
         else:
-            ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+            # Of two victims with one priority, the scheduler spares the older.
+            now = datetime.datetime.now(datetime.timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+            ready = {"phase": "Running", "startTime": now, "conditions": [{"type": "Ready", "status": "True"}]}
             for pod in starting:
                 patch = {"metadata": {"uid": uid_of(pod)}, "status": ready}
                 self.api.call("PATCH", f"{self.path}/pods/{name_of(pod)}/status", patch)
