@@ -77,10 +77,6 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [rollouts]
     verbs: [list]
-  # These show which webhooks are asked about evictions. They also hold the secret paths of Berth's own webhooks.
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
-    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -15,7 +15,7 @@ use crate::index::Cluster;
 use crate::input::{Excludes, load_policy};
 use crate::load::{Api, Connection, Loaded, Purpose, load, read_snapshots};
 use crate::manifest::ManifestFile;
-use crate::model::{User, Version, WorkloadKind};
+use crate::model::{Kind, User, Version, WorkloadKind};
 use crate::policy::Policy;
 use crate::project::Project;
 use crate::report::{Coverage, Report};
@@ -59,6 +59,8 @@ struct FactsLoader {
     /// Of `--exclude`.
     excludes: Excludes,
     verbose: bool,
+    /// Says which kinds are listed from a live cluster.
+    is_needed: fn(Kind) -> bool,
 }
 
 impl FactsLoader {
@@ -71,7 +73,10 @@ impl FactsLoader {
                     let api = Api::connect(connection, Purpose::Command).await?;
                     // Not sooner, since a credential plugin may ask for a password.
                     progress::show("asking the API server");
-                    anyhow::Ok((load(&api, custom, &mut progress).await?, api.client.default_namespace().to_owned()))
+                    anyhow::Ok((
+                        load(&api, self.is_needed, custom, &mut progress).await?,
+                        api.client.default_namespace().to_owned(),
+                    ))
                 })?
             }
             FactsSource::Files(paths) => {
@@ -104,14 +109,19 @@ impl Shared {
 
     /// For a policy that has been read, and without the project. Objects of the `custom` kinds are facts too.
     pub fn load_with(&self, policy: Policy, custom: Vec<WorkloadKind>) -> anyhow::Result<Session> {
-        self.session(policy, custom, &self.facts())
+        self.session(policy, custom, &self.facts(), |_| true)
     }
 
     /// For a command on manifests, each of which goes with its cluster of the project.
     pub fn load_for(&self, project: Option<Project>) -> anyhow::Result<Session> {
+        self.load_only(|_| true, project)
+    }
+
+    /// Like `load_for`, for a command that can do with a role for fewer kinds.
+    pub fn load_only(&self, is_needed: fn(Kind) -> bool, project: Option<Project>) -> anyhow::Result<Session> {
         let policy = self.policy_over(project.as_ref().map_or(&[], |project| &project.policy))?;
         let mut custom = policy.workload_kinds().to_vec();
-        let Some(project) = project else { return self.load_with(policy, custom) };
+        let Some(project) = project else { return self.session(policy, custom, &self.facts(), is_needed) };
 
         let mut declared = BTreeMap::new();
         for cluster in &project.clusters {
@@ -121,7 +131,7 @@ impl Shared {
             declared.insert(cluster.name.clone(), Declared { policy, version, source, facts: OnceCell::new() });
         }
         let facts = if self.reads_contexts_of(&project) { FactsSource::Files(Vec::new()) } else { self.facts() };
-        let session = self.session(policy, custom, &facts)?;
+        let session = self.session(policy, custom, &facts, is_needed)?;
         let excludes = session.excludes.and_below(&project.folder, project.excluded.clone());
         Ok(Session { project: Some(project), declared, excludes, ..session })
     }
@@ -130,9 +140,15 @@ impl Shared {
         load_policy(&[beneath, &self.policy].concat()).context("invalid policy")
     }
 
-    fn session(&self, policy: Policy, custom: Vec<WorkloadKind>, facts: &FactsSource) -> anyhow::Result<Session> {
+    fn session(
+        &self,
+        policy: Policy,
+        custom: Vec<WorkloadKind>,
+        facts: &FactsSource,
+        is_needed: fn(Kind) -> bool,
+    ) -> anyhow::Result<Session> {
         let excludes = Excludes::new(&self.exclude).context("invalid --exclude")?;
-        let loader = FactsLoader { excludes: excludes.clone(), verbose: self.verbose };
+        let loader = FactsLoader { excludes: excludes.clone(), verbose: self.verbose, is_needed };
         let (cluster, namespace) = loader.load(facts, &custom)?;
         Ok(Session {
             project: None,

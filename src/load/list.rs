@@ -5,12 +5,18 @@ use super::error::ApiError;
 use super::{Loaded, Progress};
 use crate::model::{Body, Kind, WorkloadKind};
 
-/// Lists everything that Berth uses. `custom` is the policy's `workloadKinds`.
-pub async fn load(api: &Api, custom: &[WorkloadKind], progress: Progress<'_>) -> Result<Loaded, ApiError> {
+/// Lists the built-in kinds that are needed, and `custom`, the policy's `workloadKinds`.
+pub async fn load(
+    api: &Api,
+    is_needed: fn(Kind) -> bool,
+    custom: &[WorkloadKind],
+    progress: Progress<'_>,
+) -> Result<Loaded, ApiError> {
     let mut loaded = Loaded::default();
     let mut forbidden = Vec::new();
     let mut not_served = Vec::new();
-    for wanted in Kind::stored().map(|(kind, _)| Wanted::built_in(kind)).chain(Wanted::custom(custom)) {
+    let built_in = Kind::stored().map(|(kind, _)| kind).filter(|kind| is_needed(*kind));
+    for wanted in built_in.map(Wanted::built_in).chain(Wanted::custom(custom)) {
         let kind = wanted.type_meta.kind;
         match loaded.add_kind(api, &wanted, progress).await {
             Ok(()) if kind.is_nonessential() && !loaded.cluster.coverage.knows(kind) => not_served.push(kind),

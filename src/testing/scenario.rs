@@ -32,7 +32,7 @@ pub struct Scenario {
     old: Option<String>,
     user: String,
     is_review: bool,
-    /// Whether the requester may list nodes, and patch them.
+    /// Whether the requester may list nodes and pods, and patch nodes.
     rights: Option<(bool, bool)>,
     deleted_pods: Vec<String>,
     pins: Option<Vec<(String, String)>>,
@@ -163,7 +163,8 @@ impl Scenario {
         let request =
             Request { context, object: manifest.judged(), old: old.as_ref(), provenance: manifest.provenance() };
         if self.is_review {
-            let rights = self.rights.map(|(may_list, may_patch)| Rights::new(may_list, may_patch));
+            let rights =
+                self.rights.map(|(may_list, may_patch)| Rights::new(may_list, may_patch).and_list_pods(may_list));
             let mut facts = context.facts(&cluster);
             facts.reader = rights.as_ref().map_or(facts.reader, Rights::reader);
             return work(&Request { provenance: Provenance::REVIEW, ..request }, facts);

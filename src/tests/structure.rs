@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::model::{Kind, api_group};
+use crate::model::{ApiResource, Kind, api_group};
 use crate::syntax::documents;
 
 fn path_of(relative: &str) -> PathBuf {
@@ -65,22 +65,37 @@ fn imports_go_down_the_layers() {
     assert_eq!(upward, [""; 0]);
 }
 
+/// The groups and resources on which the ClusterRole of a file grants a verb.
+fn granted(file: &str, verb: &str) -> BTreeSet<(String, String)> {
+    let text = fs::read_to_string(path_of(file)).unwrap();
+    let mut objects = documents(&text).map(|document| document.unwrap().1.to_json());
+    let role = objects.find(|object| object["kind"] == "ClusterRole").unwrap();
+    let mut granted = BTreeSet::new();
+    for rule in role["rules"].as_array().unwrap() {
+        let words = |field: &str| rule[field].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+        if words("verbs").any(|own| own == verb) {
+            granted.extend(
+                words("apiGroups").flat_map(|group| words("resources").map(|name| (group.into(), name.into()))),
+            );
+        }
+    }
+    granted
+}
+
+fn resources(kinds: impl Iterator<Item = (Kind, ApiResource)>) -> BTreeSet<(String, String)> {
+    kinds.map(|(kind, resource)| (api_group(kind.info().api_version).into(), resource.plural.into())).collect()
+}
+
 /// `tests/e2e` holds the chart's role equal to this one.
 #[test]
 fn the_cluster_role_lists_and_watches_the_watched_kinds_and_no_others() {
-    let text = fs::read_to_string(path_of("deploy/base/rbac.yaml")).unwrap();
-    let mut objects = documents(&text).map(|document| document.unwrap().1.to_json());
-    let role = objects.find(|object| object["kind"] == "ClusterRole").unwrap();
-    let expected: BTreeSet<_> =
-        Kind::watched().map(|(kind, resource)| (api_group(kind.info().api_version), resource.plural)).collect();
     for verb in ["list", "watch"] {
-        let mut granted = BTreeSet::new();
-        for rule in role["rules"].as_array().unwrap() {
-            let words = |field: &str| rule[field].as_array().unwrap().iter().map(|word| word.as_str().unwrap());
-            if words("verbs").any(|own| own == verb) {
-                granted.extend(words("apiGroups").flat_map(|group| words("resources").map(move |name| (group, name))));
-            }
-        }
-        assert_eq!(granted, expected, "{verb}");
+        assert_eq!(granted("deploy/base/rbac.yaml", verb), resources(Kind::watched()), "{verb}");
     }
+}
+
+#[test]
+fn the_role_for_plans_lists_the_kinds_that_are_played_and_no_others() {
+    let played = Kind::stored().filter(|(kind, _)| crate::analysis::plan::is_played(*kind));
+    assert_eq!(granted("deploy/plan/rbac.yaml", "list"), resources(played));
 }

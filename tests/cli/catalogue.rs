@@ -17,7 +17,7 @@ const MUTATING: &str = "defaultNodeSelector: pool=general, \
 /// Those whose examples are manifests. `tests/e2e/test_render.py` runs the ones that need Helm.
 fn rules() -> Vec<Value> {
     let mut rules = items(&berth(ROOT, "rules -o json").json()["rules"]).to_vec();
-    rules.retain(|rule| rule["renderOnly"] == false);
+    rules.retain(|rule| rule["renderOnly"] == false && rule["admissionOnly"] == false);
     rules
 }
 
@@ -143,7 +143,7 @@ fn the_chart_and_the_base_name_this_version() {
 /// Each is taken at 110 columns. One that ends in `...` shows only the start.
 #[rstest]
 fn the_manual_shows_real_output(
-    #[values("README.md", "docs/drain.md", "docs/explain.md", "docs/groups.md", "docs/pools.md")] page: &str,
+    #[values("README.md", "docs/plan.md", "docs/drain.md", "docs/explain.md", "docs/groups.md", "docs/pools.md")] page: &str,
 ) {
     let page = read(page);
     let blocks: Vec<&str> = page.split("```console\n$ berth ").skip(1).collect();

@@ -16,6 +16,7 @@ mod groups;
 mod incidents;
 mod known_kinds;
 mod live;
+mod plan;
 mod pools;
 mod project;
 mod render;

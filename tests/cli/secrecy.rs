@@ -13,7 +13,7 @@ use crate::support::{ROOT, Run, berth, berth_with, command, example, folder, ite
 const MARKER: &str = "hunter2marker";
 
 /// The maps of which Berth judges every entry, and all below it.
-const JUDGED_WHOLE: [&str; 11] = [
+const JUDGED_WHOLE: [&str; 12] = [
     "labels",
     "selector",
     "nodeSelector",
@@ -25,6 +25,7 @@ const JUDGED_WHOLE: [&str; 11] = [
     "nodeAffinity",
     "allocatable",
     "hard",
+    "max",
 ];
 
 #[track_caller]
@@ -185,6 +186,11 @@ fn no_command_shows_what_it_does_not_judge() {
             let run = berth(&files, &format!("{args} --cluster c.yaml"));
             assert!(run.code < 2, "seed {seed}: {args}: {}{}", run.out, run.err);
             assert_keeps_it(&run, &format!("seed {seed}: {args}"));
+        }
+        for format in ["text", "json", "markdown", "github", "sarif"] {
+            let run = berth(&files, &format!("plan m.yaml --cluster c.yaml --verbose -o {format}"));
+            assert!(run.out.contains("Deployment"), "seed {seed}: {}{}", run.out, run.err);
+            assert_keeps_it(&run, &format!("seed {seed}: plan -o {format}"));
         }
         masks += berth(&files, "validate m.yaml").out.matches("***").count();
         for _ in 0..4 {

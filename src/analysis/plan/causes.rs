@@ -5,14 +5,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::differences::{Difference, differences};
-use super::{Cause, Change, Harm, Operation, Outcome, Replays, When};
-use crate::admission::class_references;
+use super::suspects::Suspects;
+use super::{Cause, Change, Harm, Operation, Outcome, Replays};
 use crate::analysis::simulation::Luck;
 use crate::model::{Kind, Object, Reference};
 use crate::syntax::{FieldPath, Step};
 
 /// What the replays for one question may cost, in units of `Simulation::cost`.
 const BUDGET: usize = 8_000;
+/// What it may cost to play each edit alone.
+const BUDGET_ALONE: usize = 40_000;
 /// No more edits are named for one harm.
 const MAX_CAUSES: usize = 5;
 
@@ -55,7 +57,9 @@ impl Replays<'_> {
         }
         // Where no single edit is needed, each that is enough is a cause. Together these replays cost about one.
         let mut open: Vec<&mut &mut Harm> = harms.iter_mut().filter(|harm| harm.caused_by.is_empty()).collect();
-        if changes.len() > 1 && !open.is_empty() && changes.len().pow(2) <= BUDGET && self.can_pay(1, budget) {
+        let cost = self.cost.saturating_add(changes.len().saturating_mul(changes.len() + self.focus.len()));
+        let is_affordable = cost <= BUDGET_ALONE && (luck == Luck::NONE || self.can_pay(1, budget));
+        if changes.len() > 1 && !open.is_empty() && is_affordable {
             for (position, change) in changes.iter().enumerate() {
                 let alone = self.harms_of(&[change], luck);
                 for harm in open.iter_mut().filter(|harm| alone.contains_key(&harm.object)) {
@@ -63,9 +67,10 @@ impl Replays<'_> {
                 }
             }
         }
+        let suspects = Suspects::of(changes, self.context.facts(self.cluster));
         for harm in harms {
             if harm.caused_by.is_empty() {
-                for position in self.likely_causes(harm) {
+                for position in suspects.nearest_to(harm) {
                     blame(harm, position);
                 }
             }
@@ -73,33 +78,6 @@ impl Replays<'_> {
             let (own, others): (Vec<Cause>, Vec<Cause>) = harm.caused_by.iter().cloned().partition(is_own);
             harm.caused_by = own.into_iter().chain(others).take(MAX_CAUSES).collect();
         }
-    }
-
-    /// The edits that bear most directly on a harm.
-    fn likely_causes(&self, harm: &Harm) -> Vec<usize> {
-        let Reference { kind, namespace, name, .. } = &harm.object;
-        let facts = self.context.facts(self.cluster);
-        let node = self.cluster.nodes.named(&harm.node);
-        let workload = self.cluster.get(kind, namespace, name);
-        let classes = workload.iter().flat_map(|workload| workload.pods()).flat_map(|pod| class_references(pod.spec));
-        let classes: Vec<(Kind, &str, &str)> = classes.map(|class| (class.kind, "", class.name)).collect();
-        let distance = |Change { object, .. }: &Change| {
-            let has_its_node = object.as_pool().is_some_and(|pool| facts.members_of(pool).overlaps(&node))
-                || object.identity() == (Kind::Node, "", &harm.node);
-            let is_around_it = object.scope() == namespace && object.pods().next().is_none();
-            match harm.preemptor.as_ref() {
-                Some(preemptor) if is(object, preemptor) => 0,
-                _ if has_its_node && (harm.when != When::NextRestart || object.kind() == Kind::Node) => 1,
-                _ if classes.contains(&object.identity()) => 1,
-                _ if is(object, &harm.object) => 2,
-                _ if is_around_it => 3,
-                _ if object.kind().is_pool() || object.kind() == Kind::Node => 4,
-                _ => 5,
-            }
-        };
-        let distances: Vec<u8> = self.changes.iter().map(distance).collect();
-        let least = distances.iter().min();
-        distances.iter().enumerate().filter(|(_, own)| Some(*own) == least).map(|(position, _)| position).collect()
     }
 
     /// Says for the harms that one edit does, which of its fields does each.

@@ -165,6 +165,9 @@ impl Tally {
             reason.cause += "; an autoscaler may add a node, but its pools are not known";
             reason.remedy = "declare them in the policy's `nodePools`".into();
         }
+        if when == When::NodeReplacement {
+            reason.cause = format!("once the nodes are replaced, {}", reason.cause);
+        }
         if pods == 0 {
             reason.cause = format!("it has no pod now, and its next one could not start: {}", reason.cause);
         }

@@ -8,8 +8,7 @@ mod differences;
 mod harm;
 mod nodes;
 mod play;
-#[cfg(test)]
-mod tests;
+mod suspects;
 
 use std::collections::{BTreeMap, BTreeSet};
 

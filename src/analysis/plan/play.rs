@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::harm::{Harm, Tally, When};
 use super::{Change, Operation, PoolPlan, nodes};
 use crate::admission::{Provenance, admit, quotas};
-use crate::analysis::simulation::{Departure, Luck, Restart, Simulation, Update, is_at_stake, is_daemon, name_of};
+use crate::analysis::simulation::{Departure, Luck, Restart, Simulation, is_at_stake, is_daemon, name_of};
 use crate::engine::{Case, RunContext};
 use crate::facts::Facts;
 use crate::index::{Cluster, NodeSet, PodRef};
@@ -15,6 +15,7 @@ use crate::work::Work;
 
 /// A look at so many pods or nodes costs as much as placing one pod.
 const GLANCES_PER_PLACEMENT: usize = 1_000;
+const GLANCES_PER_POOL: usize = 200;
 
 #[derive(Clone, Copy)]
 pub(super) struct Setup<'s> {
@@ -60,6 +61,7 @@ pub(super) fn play(setup: Setup<'_>, cluster: &mut Cluster, context: RunContext<
         }
     }
     simulation.reload_pools();
+    end_terminating_pods(&mut simulation);
 
     let mut tally = Tally::default();
     let mut pools: BTreeMap<Str, PoolPlan> = BTreeMap::new();
@@ -92,6 +94,7 @@ pub(super) fn play(setup: Setup<'_>, cluster: &mut Cluster, context: RunContext<
         restart(When::NodeReplacement, Some(&replaced), &mut simulation);
     }
     let glances = simulation.cluster.pods.len() + simulation.cluster.nodes.all().len();
+    let glances = glances + GLANCES_PER_POOL * simulation.facts().pools().len();
     let cost = simulation.cost + setup.all.len() + replaced.len() + glances / GLANCES_PER_PLACEMENT;
     let (harms, unsettled) = tally.finish();
     Played { harms, pools, unsettled, cost }
@@ -106,6 +109,9 @@ pub(super) fn count_quota_use(quota: Object, context: RunContext<'_>, facts: Fac
 fn apply<'c>(change: &'c Change, simulation: &mut Simulation<'_>) -> Edit<'c> {
     let Object { type_meta, meta, .. } = &change.object;
     let old = simulation.cluster.copy_of(type_meta, &meta.namespace, &meta.name);
+    if let Some(old) = &old {
+        simulation.formers.add(old.clone());
+    }
     if change.operation == Operation::Delete {
         match old.clone() {
             // Pods have to leave first.
@@ -158,7 +164,7 @@ fn start_controllers(setup: Setup<'_>, edits: &[Edit<'_>], tally: &mut Tally, si
             None => simulation.dissolve(&change.object, &pods),
             Some(new) => {
                 tally.note_change(new, old.is_none(), pods.len());
-                simulation.control(new, &pods, Update { former: old.clone(), rolls: change.rolls || old.is_none() });
+                simulation.control(new, &pods, change.rolls || old.is_none());
             }
         }
     }
@@ -171,13 +177,22 @@ fn start_controllers(setup: Setup<'_>, edits: &[Edit<'_>], tally: &mut Tally, si
         let Some(stored) = simulation.cluster.get(&type_name, &object.meta.namespace, name).cloned() else { continue };
         if started.insert(key(&stored)) {
             let pods = simulation.live_pods_of(&stored);
-            simulation.control(&stored, &pods, Update { former: None, rolls: false });
+            simulation.control(&stored, &pods, false);
         }
     }
 }
 
 fn makes_pods(object: &Object) -> bool {
     object.pods().next().is_some()
+}
+
+/// Their room is about to be free.
+fn end_terminating_pods(simulation: &mut Simulation<'_>) {
+    let terminating = simulation.cluster.pods.iter().filter(|pod| pod.is_terminating());
+    let names: Vec<(Str, Str)> = terminating.map(|pod| (pod.namespace().into(), pod.name().into())).collect();
+    for name in &names {
+        simulation.remove_pod(name);
+    }
 }
 
 /// They take the room that a change frees, and may have counted on a pool that it takes away.

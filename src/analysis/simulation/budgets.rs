@@ -20,6 +20,8 @@ pub(super) struct Budgets<'a> {
     accounts: HashMap<Name, Account>,
     /// The names of the budgets over each pod.
     covering: HashMap<Name, Vec<Str>>,
+    /// The budgets that have granted an eviction in this drain.
+    spent: Vec<Name>,
 }
 
 /// The state of every budget of a cluster, which spares many drains counting the same pods.
@@ -195,11 +197,23 @@ impl Budgets<'_> {
         (account.granted > account.allowance && !account.state.allows_disruption()).then_some(name)
     }
 
+    /// Begins the count of another drain, with the budgets as they are by now.
+    pub fn start_another_drain(&mut self) {
+        for name in std::mem::take(&mut self.spent) {
+            if let Some(account) = self.accounts.get_mut(&name) {
+                account.granted = 0;
+                account.allowance = account.state.healthy - account.state.desired;
+            }
+        }
+    }
+
     /// Counts the pod as evicted.
     pub fn spend(&mut self, pod: &Object) {
         if let Some(account) = self.account_of(pod) {
             account.state.healthy -= 1;
             account.granted += 1;
+            let budget = self.covering.get(&name_of(pod)).and_then(|names| names.first());
+            self.spent.extend(budget.map(|name| (pod.meta.namespace.clone(), name.clone())));
         }
     }
 

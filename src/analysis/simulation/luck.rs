@@ -16,6 +16,7 @@ const SCORED_NODES: usize = 8;
 const MAX_NOISE: u64 = 40;
 /// What the scheduler's default spread takes off for each pod of the same workload, on the node and in its zone.
 const PER_SIBLING: [(&str, i64); 2] = [(label::HOSTNAME, 40), (label::ZONE, 20)];
+const MAX_SIBLINGS: usize = 100;
 
 /// One way to settle all that is left to chance.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,7 +52,8 @@ impl Luck {
             Some(owner) if self.has("spreads") => cluster.pods_controlled_by(pod.namespace(), owner, Work::UNLIMITED),
             _ => Vec::new(),
         };
-        let sibling_nodes: Vec<NodeRef<'_>> = siblings.iter().filter_map(|pod| nodes.get(pod.node()?)).collect();
+        let sibling_nodes: Vec<NodeRef<'_>> =
+            siblings.iter().take(MAX_SIBLINGS).filter_map(|pod| nodes.get(pod.node()?)).collect();
         let score = |node: &NodeRef<'_>| {
             let crowding = PER_SIBLING.map(|(key, each)| {
                 each * sibling_nodes.iter().filter(|other| other.label(key) == node.label(key)).count() as i64

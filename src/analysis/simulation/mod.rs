@@ -9,11 +9,13 @@ mod budgets;
 mod controllers;
 mod dormant;
 mod doubt;
+mod formers;
 mod jobs;
 mod luck;
 mod new_node;
 mod not_replaced;
 mod placement;
+mod prospect;
 mod quotas;
 mod restart;
 mod rounds;
@@ -21,7 +23,7 @@ mod sandbox;
 mod successor;
 
 pub use budgets::BudgetStates;
-pub use controllers::{Unfinished, Update};
+pub use controllers::Unfinished;
 pub use dormant::{Activity, Dormant, NextPod};
 pub use doubt::Doubt;
 use foldhash::HashMap;
@@ -35,10 +37,10 @@ use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
 use self::controllers::Controller;
 use self::doubt::ForeignDemand;
+use self::formers::Formers;
 use self::jobs::JobFailures;
 use self::quotas::{Quotas, Share};
 use self::sandbox::Sandbox;
-use self::successor::Formers;
 use super::owners::answerable;
 use crate::admission::Context;
 use crate::analysis::PoolUsage;
@@ -79,12 +81,12 @@ pub struct Simulation<'a> {
     pub autoscaler: Autoscaler,
     pub context: RunContext<'a>,
     pub luck: Luck,
+    pub formers: Formers,
     /// How often a pod has been drafted or tried, which is what a simulation's time goes into.
     pub cost: usize,
     budgets: Budgets<'a>,
     quotas: Quotas,
     controllers: Vec<Controller>,
-    formers: Formers,
     /// The pods that their controllers have deleted, and that hold their room until the end of this round.
     terminating: Vec<Name>,
     job_failures: JobFailures,
@@ -319,10 +321,11 @@ impl<'a> Simulation<'a> {
     }
 
     /// Has a pod of the cluster leave its node, once `run` is called.
-    pub fn displace(&mut self, pod: Object, departure: Departure) {
+    pub fn displace(&mut self, mut pod: Object, departure: Departure) {
         if self.positions.contains_key(&name_of(&pod)) {
             return;
         }
+        self.formers.forget_admission(&mut pod);
         if matches!(departure, Departure::Evicted | Departure::Preempted { .. }) {
             self.budgets.cover(&pod, &self.cluster);
         }
@@ -375,12 +378,13 @@ impl<'a> Simulation<'a> {
         })
     }
 
-    /// Lets these pods take the room that there is by now. Those that find none are given up.
+    /// Between two drains, lets these pods take the room that there is by now. Those that find none are given up.
     pub fn retry(&mut self, waiting: Vec<DisplacedPod>) {
         for displaced in waiting {
             self.add(displaced);
         }
         self.run(&mut |_, _| {});
+        self.budgets.start_another_drain();
     }
 
     /// A pod of the cluster stops working, but stays, and so is not replaced.

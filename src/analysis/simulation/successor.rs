@@ -1,8 +1,8 @@
 //! The pod that a controller makes in place of one that is gone.
 
 use compact_str::format_compact;
-use foldhash::HashMap;
 
+use super::formers::{Formers, forget_template};
 use crate::admission::{Context, Provenance, automatic_tolerations};
 use crate::engine::{RunContext, with_pods_in_context};
 use crate::facts::{Claim, Facts, Lookup, shared_claims};
@@ -16,14 +16,15 @@ use crate::text::Str;
 /// The replacement is admitted as this user's, so that its workload's overrides apply to it.
 static CONTROLLER: User = User { username: Str::const_new("system:kube-controller-manager"), groups: Vec::new() };
 
-/// The workloads that a change updates, as they were.
-pub(super) type Formers = HashMap<Reference, Object>;
-
 /// The successor of `old`, before admission. It keeps the name, the phase and the readiness of `old`.
 ///
 /// Where the template is not known, or an operator builds its pods in code, it is a copy.
 pub(super) fn draft(old: &Object, workload: &Reference, formers: &Formers, facts: Facts<'_>) -> Object {
-    draft_from(old, template_of(old, workload, facts), formers.get(workload), facts)
+    let mut successor = draft_from(old, template_of(old, workload, facts), formers.of(workload), facts);
+    for spec in successor.pod_specs_mut().into_iter().filter(|spec| formers.has_class_of(spec)) {
+        (spec.priority, spec.preemption_policy) = (None, Str::default());
+    }
+    successor
 }
 
 /// Like `draft`, from a template and its object. `former` is the workload as it was when `old` was made.
@@ -81,26 +82,6 @@ fn template_of<'a>(old: &'a Object, workload: &Reference, facts: Facts<'a>) -> O
     let keeps_its_revision =
         maker.kind() == Kind::StatefulSet && ordinal(&old.meta.name).is_some_and(|own| own < partition);
     (!keeps_its_revision).then_some((maker, template))
-}
-
-/// Takes out of a pod what its former template put there, which would else pass for the work of a webhook.
-fn forget_template(pod: &mut PodSpec, former: &PodSpec, new: &PodSpec) {
-    for (own, before, now) in [
-        (&mut pod.init_containers, &former.init_containers, &new.init_containers),
-        (&mut pod.containers, &former.containers, &new.containers),
-    ] {
-        own.retain(|container| match before.iter().find(|written| written.name == container.name) {
-            Some(written) => written.resources.is_empty() && now.iter().any(|kept| kept.name == container.name),
-            None => true,
-        });
-    }
-    for (key, _) in former.node_selector.iter() {
-        pod.node_selector.remove(key);
-    }
-    pod.tolerations.retain(|toleration| !former.tolerations.contains(toleration));
-    if former.priority_class_name != new.priority_class_name {
-        pod.priority = None;
-    }
 }
 
 /// Copies what admission added to the old pod, where Berth lacks the facts to work that out again.

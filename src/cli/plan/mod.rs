@@ -17,7 +17,7 @@ use super::session::{Session, by_cluster};
 use super::validate::read_baseline;
 use super::{Exit, progress};
 use crate::admission::Provenance;
-use crate::analysis::plan::{Cause, Change, MAX_NEW_PODS, Operation, TooManyPods, plan};
+use crate::analysis::plan::{Cause, Change, MAX_NEW_PODS, Operation, TooManyPods, is_played, plan};
 use crate::check::Place;
 use crate::engine::judge;
 use crate::input::FileError;
@@ -66,7 +66,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let baseline_path = project.as_ref().and_then(|project| project.baseline.clone());
     let baseline = baseline_path.as_deref().map(read_baseline).transpose().context("unusable baseline")?;
 
-    let mut session = args.shared.load_for(project)?;
+    let mut session = args.shared.load_only(is_played, project)?;
     let is_deleted = |path: &&PathBuf| !path.exists() && base.as_ref().is_some_and(|base| base.has(path));
     let present: Vec<PathBuf> = paths.iter().filter(|path| !is_deleted(path)).cloned().collect();
     let new = ManuallyDrop::new(args.manifests.read(&present, &session, Deployers::Followed)?);

@@ -6,6 +6,7 @@ mod text;
 use std::io::{self, Write};
 use std::rc::Rc;
 
+use foldhash::HashSet;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -15,6 +16,9 @@ use crate::manifest::Location;
 use crate::model::Reference;
 use crate::policy::Action;
 use crate::text::{Str, count, listed};
+
+/// The rules whose warning adds nothing for a workload that the plan lists.
+const RESTATED: [&str; 4] = ["no-matching-node", "pod-refused", "reference-missing", "resource-rollout"];
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum PlanFormat {
@@ -86,6 +90,9 @@ impl PlanReport {
     }
 
     pub fn write(mut self, format: PlanFormat, look: Look, out: &mut dyn Write) -> io::Result<()> {
+        if format != PlanFormat::Json {
+            self.drop_restated_warnings();
+        }
         let format = match format {
             PlanFormat::Text => return text::write(&self, &mut Screen::new(out, look)),
             PlanFormat::Json => return self.write_json(out),
@@ -96,6 +103,14 @@ impl PlanReport {
         };
         self.findings.rows.splice(..0, self.workloads.iter().map(row_of));
         self.findings.write(format, Action::Deny, look, out)
+    }
+
+    fn drop_restated_warnings(&mut self) {
+        let harmed_now = self.workloads.iter().filter(|of| of.item.0.when == When::Now);
+        let harmed: HashSet<&Reference> = harmed_now.map(|of| &of.item.0.object).collect();
+        self.findings
+            .rows
+            .retain(|row| row.action == Action::Deny || !RESTATED.contains(&row.rule) || !harmed.contains(&row.object));
     }
 
     /// What was not played or not judged.

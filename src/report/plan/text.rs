@@ -2,8 +2,8 @@
 
 use std::io;
 
-use super::{Edit, PlanReport, describe_outcome, describe_when};
-use crate::analysis::plan::{Operation, Outcome, PoolPlan};
+use super::{Edit, PlanReport, describe_outcome};
+use crate::analysis::plan::{Operation, Outcome, PoolPlan, When};
 use crate::report::text::write_findings;
 use crate::report::{Paragraph, Screen, TableRow, Tone, short_names};
 use crate::text::{count, listed};
@@ -39,11 +39,16 @@ fn write_workloads(plan: &PlanReport, shown: usize, screen: &mut Screen<'_>) -> 
     for of in workloads() {
         let (harm, edits) = &of.item;
         let tone = if harm.outcome == Outcome::Unknown { Tone::Warning } else { Tone::Bad };
+        let when = match harm.when {
+            When::Now => "now",
+            When::NextRestart => "next restart",
+            When::NodeReplacement => "node replaced",
+        };
         let cells = [
             (of.named(name_of(&harm.object)), Tone::Plain),
             (describe_outcome(harm.outcome), tone),
             (harm.pods.to_string(), Tone::Plain),
-            (describe_when(harm.when).into(), Tone::Plain),
+            (when.into(), Tone::Plain),
         ];
         let mut text: Vec<Paragraph> = harm.reasons.iter().map(|reason| Paragraph::plain(&reason.cause)).collect();
         text.push(Paragraph::new("caused by:", Tone::Strong, format!(" {}", listed(edits.iter().map(Edit::describe)))));

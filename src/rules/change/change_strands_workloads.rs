@@ -39,16 +39,17 @@ struct Side<'a> {
 }
 
 fn check(cx: &Context<'_>, report: &mut Reporter<'_>) {
-    let (object, old) = (cx.object, cx.old);
+    let object = cx.object;
     if !may_matter(cx) {
         return;
     }
     if cx.facts.known_nodes().is_none() {
         return report.skip(Missing::Nodes);
     }
-    let new = (!object.is_ending()).then(|| quotas::with_use(object.clone(), cx.effective, cx.facts));
-    let (old_pools, new_pools) = (pools_with(old, cx), pools_with(new.as_ref(), cx));
-    let (before, after) = (Side::of(old, &old_pools, cx), Side::of(new.as_ref(), &new_pools, cx));
+    let counted = |version: &Object| quotas::with_use(version.clone(), cx.effective, cx.facts);
+    let (old, new) = (cx.old.map(counted), (!object.is_ending()).then(|| counted(object)));
+    let (old_pools, new_pools) = (pools_with(old.as_ref(), cx), pools_with(new.as_ref(), cx));
+    let (before, after) = (Side::of(old.as_ref(), &old_pools, cx), Side::of(new.as_ref(), &new_pools, cx));
 
     let is_stranded = |workload: &&Object| match after.stuck_pods(workload, cx) {
         0 => false,
@@ -199,5 +200,124 @@ impl<'a> Side<'a> {
             });
         });
         first.unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use insta::assert_snapshot;
+    use rstest::rstest;
+
+    use crate::check::{Missing, Page};
+    use crate::engine::judge;
+    use crate::facts::Facts;
+    use crate::model::SCHEDULER_SELECTOR;
+    use crate::testing::{
+        Scenario, alone, limit_range, named, namespace, node, node_pool, quota, resources, running_set, storage_class,
+        workload,
+    };
+    use crate::work::Allowance;
+
+    const CLASS: &str = "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: high}, value: 9}";
+    const SANDBOX: &str = "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: kata}, handler: kata}";
+    const TAINTED: &str = "taints: [{key: dedicated, effect: NoSchedule}]";
+    const SCRATCH: &str = "volumes: [{name: tmp, ephemeral: {volumeClaimTemplate: {spec: {storageClassName: fast}}}}]";
+
+    /// Two pods of one CPU each run on the one node of a pool.
+    fn running(pod: &str) -> Scenario {
+        let pod = format!("{}, {pod}", resources("requests: {cpu: 1}"));
+        let nodes = node("a", "karpenter.sh/nodepool: general", "") + &node_pool("general", "", "");
+        alone().for_administrator().with(&(nodes + &namespace(&[]) + &running_set("web", "", &pod, &["a", "a"])))
+    }
+
+    /// The review of a deletion, as the server reads it.
+    fn deleting(scenario: &Scenario, object: &str) -> (Scenario, String) {
+        let ending = object.replacen("metadata: {", "metadata: {deletionTimestamp: '1970-01-01T00:00:00Z', ", 1);
+        (scenario.with(object).updating(object), ending)
+    }
+
+    #[test]
+    fn a_class_is_deleted() {
+        let (scenario, deletion) = deleting(&running("priorityClassName: high"), CLASS);
+        assert_snapshot!(scenario.report(&deletion), @"
+        warn[change-strands-workloads]: StatefulSet shop/web could not start a new pod: there is no
+            PriorityClass `high`
+        at metadata.name
+        help: change the workloads first; `berth plan` lists all that this change harms
+        ");
+    }
+
+    #[test]
+    fn a_tenant_learns_no_name() {
+        let (scenario, deletion) = deleting(&running("priorityClassName: high").for_tenant(), CLASS);
+        let report = scenario.report(&deletion);
+        assert!(report.contains("a workload could not") && !report.contains("web") && !report.contains("shop"));
+    }
+
+    #[rstest]
+    #[case::quota("", &quota("hard: {cpu: 2}"), &quota("hard: {cpu: 1}"), "allows 1 of `cpu`")]
+    #[case::limit_range("", &limit_range(""), &limit_range("type: Container, min: {cpu: 2}"), "a minimum of 2")]
+    #[case::selector("", &namespace(&[]), &namespace(&[(SCHEDULER_SELECTOR, "kubernetes.io/hostname=b")]), "hostname=b")]
+    #[case::pool("", &node_pool("general", "", ""), &node_pool("general", TAINTED, ""), "dedicated")]
+    #[case::runtime_class(
+        "runtimeClassName: kata",
+        SANDBOX,
+        &SANDBOX.replace("handler", "scheduling: {nodeSelector: {kata: 'yes'}}, handler"),
+        "kata=yes"
+    )]
+    fn an_update_strands(#[case] pod: &str, #[case] old: &str, #[case] new: &str, #[case] cause: &str) {
+        let findings = running(pod).with(old).updating(old).findings(new);
+        let finding = findings.iter().find(|finding| finding.rule.id == super::RULE.id).unwrap();
+        let message = &finding.violation.message;
+        assert!(message.starts_with("StatefulSet shop/web could not") && message.contains(cause), "{message}");
+    }
+
+    #[rstest]
+    #[case::pool("", &node_pool("general", "", ""))]
+    #[case::runtime_class("runtimeClassName: kata", SANDBOX)]
+    #[case::storage_class(SCRATCH, &storage_class("fast", "disk.example.com", ""))]
+    fn a_deletion_strands(#[case] pod: &str, #[case] object: &str) {
+        let (scenario, deletion) = deleting(&running(pod), object);
+        assert_eq!(scenario.verdicts(&deletion), "warn:change-strands-workloads");
+    }
+
+    #[rstest]
+    #[case::a_full_quota("", &quota("hard: {cpu: 3}"), &quota("hard: {cpu: 2}"))]
+    #[case::broken_already("", &quota("hard: {cpu: 1}"), &quota("hard: {cpu: 1500m}"))]
+    #[case::a_tolerated_taint("tolerations: [{key: dedicated}]", &node_pool("general", "", ""), &node_pool("general", TAINTED, ""))]
+    #[case::a_weight("", &node_pool("general", "", ""), &node_pool("general", "", "weight: 5"))]
+    fn is_silent(#[case] pod: &str, #[case] old: &str, #[case] new: &str) {
+        assert_eq!(running(pod).with(old).updating(old).verdicts(new), "");
+    }
+
+    #[test]
+    fn what_goes_with_its_namespace_is_not_asked_about() {
+        let (scenario, deletion) = deleting(
+            &running("").with(&quota("hard: {limits.cpu: 9}")),
+            &limit_range("type: Container, default: {cpu: 1}"),
+        );
+        assert_eq!(scenario.verdicts(&deletion), "warn:change-strands-workloads");
+        let (_, ending) = deleting(&scenario, &namespace(&[]));
+        assert_eq!(scenario.with(&ending).verdicts(&deletion), "");
+    }
+
+    #[test]
+    fn the_examples_of_its_page_hold_at_admission_only() {
+        let page = Page::of(&super::RULE);
+        let scenario = alone().with(page.cluster.unwrap());
+        assert_eq!(scenario.at_webhook().verdicts(page.bad), "warn:change-strands-workloads");
+        assert_eq!(scenario.at_webhook().verdicts(page.good), "");
+        assert!(scenario.findings(page.bad).is_empty());
+    }
+
+    #[test]
+    fn past_its_limit_it_is_skipped_and_denies_nothing() {
+        let many: String = (0..200).map(|n| named(&format!("app-{n}"), &workload("Deployment", "", ""))).collect();
+        let scenario = running("").with(&many).under("rules: {change-strands-workloads: deny}");
+        let verdict = scenario.run(&quota("hard: {pods: 500}"), |request, facts| {
+            judge(request, Facts { work: Allowance::for_each_pass(20_000).work(), ..facts })
+        });
+        assert!(verdict.findings.is_empty());
+        assert_eq!(verdict.skipped.of(super::RULE.id), [Missing::Work]);
     }
 }

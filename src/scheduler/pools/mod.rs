@@ -19,7 +19,7 @@ pub use obstacle::{PoolMiss, PoolObstacle};
 pub use offer::{Neighbours, PoolOffer};
 
 use super::AdmittedPod;
-use crate::constraints::Requirement;
+use crate::constraints::{NODE_NAME, Requirement};
 use crate::facts::Claim;
 use crate::model::{NODE_POOL_LABEL, Pool, Taint};
 use crate::text::Str;
@@ -46,6 +46,17 @@ impl<'a> AdmittedPod<'a> {
         taints.filter(|taint| self.facts.is_lasting(taint) && !self.tolerates(taint))
     }
 
+    /// The pools that a glance at their taints and labels leaves. A cluster may have hundreds, each for one team.
+    pub fn pools_not_ruled_out(&self) -> impl Iterator<Item = &Pool> {
+        let work = self.facts.work;
+        work.each(self.pools(), Cost::COMPARE).map(|pool| &**pool).filter(move |pool| {
+            self.taints_against(pool).next().is_none()
+                && !work
+                    .each(self.constraints.common(), Cost::LOOKUP)
+                    .any(|it| it.key != NODE_NAME && pool.rules_out(it.key, it.test))
+        })
+    }
+
     /// Would a pool add a node for such a pod with these claims, wherever other pods run?
     pub fn pools_ever<'p>(&'p self, claims: &'p [Claim<'a>]) -> PoolAnswers<'p, 'a> {
         PoolAnswers { pod: self, claims, neighbours: Some(&NOBODY) }
@@ -67,16 +78,14 @@ pub struct PoolAnswers<'p, 'a> {
 }
 
 impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
-    fn each(self) -> impl Iterator<Item = Result<PoolOffer<'p>, PoolMiss<'p>>> {
-        self.pod.pools().iter().filter_map(move |pool| {
-            let offer = PoolOffer::of(pool, self.pod, self.claims, self.neighbours?);
-            Some(offer.map_err(|obstacle| PoolMiss { pool, obstacle }))
-        })
+    fn of(self, pool: &'p Pool) -> Option<Result<PoolOffer<'p>, PoolMiss<'p>>> {
+        let offer = PoolOffer::of(pool, self.pod, self.claims, self.neighbours?);
+        Some(offer.map_err(|obstacle| PoolMiss { pool, obstacle }))
     }
 
     /// The autoscaled pools whose nodes would take the pod, also those that are at a limit.
     pub fn suitable(self) -> impl Iterator<Item = PoolOffer<'p>> {
-        self.each().flatten()
+        self.pod.pools_not_ruled_out().filter_map(move |pool| self.of(pool)?.ok())
     }
 
     /// Those of them that would add a node. No autoscaler adds one for a DaemonSet.
@@ -92,7 +101,7 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
     /// The pool that comes nearest to adding a node; `None` if there is no pool, or a suitable one has room.
     pub fn nearest(self) -> Option<PoolMiss<'p>> {
         let mut misses = Vec::new();
-        for answer in self.each() {
+        for answer in self.pod.pools().iter().filter_map(|pool| self.of(pool)) {
             misses.push(match answer {
                 Ok(offer) if offer.has_room() => return None,
                 Ok(offer) => PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest) },

@@ -20,14 +20,6 @@ const MAX_STARTING: usize = 500;
 /// With luck, a controller starts up to so many rounds late.
 const MAX_DELAY: u64 = 3;
 
-/// What a change does to a workload that is in the cluster by now.
-pub struct Update {
-    /// As it was; `None` if it is new or unchanged.
-    pub former: Option<Object>,
-    /// Its pod template has changed, if only in what Berth does not read.
-    pub rolls: bool,
-}
-
 /// The work that one workload's controller has left.
 pub(super) struct Controller {
     workload: Object,
@@ -152,7 +144,7 @@ impl Controller {
         let mut draft = if self.workload.kind() == Kind::Pod {
             self.workload.clone()
         } else {
-            let former = simulation.formers.get(&reference);
+            let former = simulation.formers.of(&reference);
             let maker = if revision == Revision::Former { former.unwrap_or(&self.workload) } else { &self.workload };
             let template = maker.pods().next().map(|template| (maker, template));
             let model = self.model(slot, predecessor, revision);
@@ -216,14 +208,12 @@ impl Simulation<'_> {
         pods.into_iter().map(|pod| pod.to_object(&self.cluster.nodes)).collect()
     }
 
-    /// Has the controller of a workload bring its `pods` in line with it, once `run` is called.
-    pub fn control(&mut self, workload: &Object, pods: &[Object], update: Update) {
-        let mut controller = Controller { rolls: update.rolls, ..Controller::new(workload, pods) };
-        let replicas = self.replicas_of(workload, update.former.as_ref());
-        let is_new = update.former.is_none() && update.rolls;
-        if let Some(former) = update.former {
-            self.formers.insert(workload.reference(), former);
-        }
+    /// Has the controller of a workload bring its `pods` in line with it, once `run` is called. It `rolls` if it
+    /// is new, or if its template has changed, be it only in what Berth does not read.
+    pub fn control(&mut self, workload: &Object, pods: &[Object], rolls: bool) {
+        let mut controller = Controller { rolls, ..Controller::new(workload, pods) };
+        let former = self.formers.of(&workload.reference());
+        let (replicas, is_new) = (self.replicas_of(workload, former), former.is_none() && rolls);
         match workload.kind() {
             Kind::StatefulSet => controller.plan_numbered(replicas, pods, self),
             Kind::DaemonSet => controller.plan_daemons(self.cluster.nodes.all(), pods, self),
