@@ -78,6 +78,12 @@ impl Simulation<'_> {
             has_moved |= self.let_go(position);
         }
         let queue = self.queue(round);
+        // A quota serves whoever asks first, whatever the priority.
+        let mut in_turn = queue.clone();
+        in_turn.sort_by_key(|position| (self.luck.of((round, position)), *position));
+        for position in in_turn {
+            self.make(position);
+        }
         for (tried, position) in queue.iter().enumerate() {
             progress(self.displaced.len() - queue.len() + tried, self.displaced.len());
             if self.place(*position) {
@@ -195,9 +201,9 @@ impl Simulation<'_> {
     fn make(&mut self, position: usize) -> bool {
         let Some(displaced) = self.displaced.get(position) else { return false };
         let is_made =
-            self.awaited_by(displaced).is_none() && (displaced.is_made || self.quotas.take(&displaced.shares));
+            displaced.is_made || (self.awaited_by(displaced).is_none() && self.quotas.take(&displaced.shares));
         if let Some(displaced) = self.displaced.get_mut(position) {
-            displaced.is_made |= is_made;
+            displaced.is_made = is_made;
         }
         is_made
     }
@@ -242,7 +248,7 @@ impl Simulation<'_> {
 
     /// The pod without which an ordered StatefulSet does not make this one's successor.
     fn awaited_by(&self, displaced: &DisplacedPod) -> Option<Str> {
-        if matches!(displaced.departure, Departure::Created | Departure::Waiting) {
+        if displaced.is_made || displaced.departure == Departure::Created {
             return None;
         }
         let namespace = &displaced.pod.meta.namespace;

@@ -136,6 +136,23 @@ fn a_higher_priority_pushes_out(#[case] priority: i32, #[case] expected: &str) {
     assert_eq!(plan(&cluster, &[urgent]).harms(), expected);
 }
 
+#[test]
+fn an_old_pod_that_is_preempted_does_not_come_back_with_the_new_priority() {
+    let (web, db) = (deployment("web", 1, 3), with_pod(&deployment("db", 1, 3), json!({"priority": 5})));
+    let cluster = two_nodes(&[&running(&web, &["a"]), &running(&db, &["b"]), &[priority_class("high")]]);
+    assert_eq!(plan(&cluster, &[with_pod(&web, json!({"priorityClassName": "high"}))]).harms(), "");
+}
+
+#[test]
+fn a_surge_pod_may_take_the_quota_that_another_update_frees() {
+    let agent = with_pod(&workload("DaemonSet", "agent", 0, 0), json!({"priorityClassName": "high"}));
+    let web = with_spec(&deployment("web", 2, 3), json!({"strategy": rolling(1, 0)}));
+    let limits = [priority_class("high"), quota(json!({"pods": 4}))];
+    let cluster = two_nodes(&[&running(&agent, &["a", "b"]), &running(&web, &["a", "b"]), &limits]);
+    let planned = plan(&cluster, &[with_pod(&agent, containers(0, "app:2")), with_pod(&web, containers(3, "app:2"))]);
+    assert_contains(&planned.harms(), "agent ");
+}
+
 #[rstest]
 #[case::in_turn(3, "")]
 #[case::never(5, "job pending 5 now")]

@@ -89,6 +89,7 @@ impl Controller {
 
 impl Simulation<'_> {
     pub(in crate::analysis::simulation) fn dismiss_controllers(&mut self) -> Vec<Unfinished> {
+        self.has_updated = true;
         let controllers = std::mem::take(&mut self.controllers);
         controllers.iter().filter_map(|controller| controller.unfinished(self)).collect()
     }
