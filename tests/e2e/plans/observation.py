@@ -25,6 +25,10 @@ def footprint(pods):
     return collections.Counter((app_of(pod), node_of(pod), cpu_of(pod)) for pod in pods)
 
 
+def names_of(pods):
+    return {pod["metadata"]["name"] for pod in pods}
+
+
 def is_new(workload, pod):
     return pod["spec"]["containers"][0]["image"] == workload.image
 
@@ -58,7 +62,7 @@ class Observer:
         if is_refused:
             return Observation("refused", self.count_not_made(workload, pods))
         if pending:
-            return Observation("pending", pending)
+            return Observation("pending", pending + self.count_awaiting_their_turn(workload, pods))
         if workload.kind == "DaemonSet" and not self.is_edited(workload):
             remaining = {node.name for node in self.new.nodes}
             if (set(map(node_of, before)) & remaining) - set(map(node_of, pods)):
@@ -71,6 +75,14 @@ class Observer:
         if workload.kind == "DaemonSet":
             return len(self.new.nodes_for(workload) - set(map(target_of, made)))
         return workload.replicas - len(made)
+
+    def count_awaiting_their_turn(self, workload, pods):
+        """An ordered StatefulSet does not make a lost pod again while an earlier one is pending."""
+        if workload.kind != "StatefulSet" or workload.is_parallel:
+            return 0
+        wanted = {f"{workload.name}-{ordinal}" for ordinal in range(workload.replicas)}
+        lost = names_of(pods_of(workload.name, self.pods_before)) - names_of(pods)
+        return len(lost & wanted)
 
     def is_edited(self, workload):
         return workload != self.old.workload(workload.name)
@@ -94,7 +106,8 @@ class Observer:
         return dataclasses.replace(experiment(workload, pods), is_disturbed=is_disturbed)
 
     def may_wait_for_old_pods(self, workload, seen):
-        if not self.is_rolled(workload):
+        # A StatefulSet deletes a pod before it makes the new one, so it is a pod short, which is worse than stuck.
+        if not self.is_rolled(workload) or workload.kind == "StatefulSet":
             return False
         # A DaemonSet's pending pod is for one node, whose old pod is already gone.
         return seen.outcome == "refused" or (seen.outcome == "pending" and workload.kind != "DaemonSet")
