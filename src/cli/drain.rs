@@ -16,7 +16,8 @@ use crate::text::Str;
 #[derive(clap::Args)]
 pub struct Args {
     /// The nodes, drained together
-    #[arg(value_name = "NODE", required_unless_present_any = ["selector", "each", "rolling"], conflicts_with = "selector")]
+    #[arg(value_name = "NODE", conflicts_with = "selector")]
+    #[arg(required_unless_present_any = ["selector", "each", "rolling"])]
     nodes: Vec<String>,
     /// Choose the nodes by label
     #[arg(short = 'l', long, value_name = "SELECTOR")]

@@ -1,6 +1,6 @@
 //! What a set of manifests changes: all that it holds, or what differs from a base.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -33,6 +33,14 @@ pub struct Written<'a> {
     pub manifest: &'a Manifest,
     /// The fields that differ from the base's.
     fields: Vec<FieldPath>,
+    /// Of a built object that only one side has, its content with its name left out.
+    nameless: Option<String>,
+}
+
+impl Written<'_> {
+    fn is_a_built_deletion(&self) -> bool {
+        self.change.operation == Operation::Delete && self.nameless.is_some()
+    }
 }
 
 /// One object as one file has it.
@@ -40,6 +48,20 @@ struct Version<'a> {
     file: &'a ManifestFile,
     manifest: &'a Manifest,
     content: Value,
+}
+
+impl Version<'_> {
+    fn nameless(&self) -> Option<String> {
+        self.file.source_map.as_ref()?;
+        let [type_name, namespace, name] = key_of(&self.manifest.object);
+        Some(format!("{type_name} {namespace} {}", self.content.to_string().replace(name.as_str(), "")))
+    }
+
+    /// Only `helm test` applies it.
+    fn is_a_chart_test(&self) -> bool {
+        let hooks = self.content.pointer("/metadata/annotations/helm.sh~1hook").and_then(Value::as_str);
+        hooks.is_some_and(|hooks| hooks.split(',').all(|hook| hook.trim().starts_with("test")))
+    }
 }
 
 /// The manifests that bear on placement, with each different text of an object once.
@@ -52,7 +74,7 @@ fn versions<'a>(files: &[&'a ManifestFile]) -> BTreeMap<Key, Vec<Version<'a>>> {
         };
         let version =
             |manifest| Version { file, manifest, content: locator.tree(manifest).map(canonical).unwrap_or_default() };
-        file.manifests.iter().filter(is_wanted).map(version).collect()
+        file.manifests.iter().filter(is_wanted).map(version).filter(|it| !it.is_a_chart_test()).collect()
     };
     let mut all: BTreeMap<Key, Vec<Version<'a>>> = BTreeMap::new();
     for version in map_in_order(files, of_file).into_iter().flatten() {
@@ -82,11 +104,11 @@ impl<'a> Changes<'a> {
                 [first, second, ..] => changes.errors.push(written_twice(first, second)),
             }
         }
-        for Version { file, manifest, .. } in before.values().filter_map(|versions| versions.first()) {
+        for gone @ Version { file, manifest, .. } in before.values().filter_map(|versions| versions.first()) {
             if is_played(manifest.object.kind()) && manifest.completeness != Completeness::Patch {
                 let object = manifest.object.clone();
                 let change = Change { operation: Operation::Delete, object, base: None, rolls: false, edited_at: None };
-                changes.played.push(Written { change, file, manifest, fields: Vec::new() });
+                changes.played.push(Written { change, file, manifest, fields: Vec::new(), nameless: gone.nameless() });
             }
         }
         changes
@@ -117,14 +139,15 @@ impl<'a> Changes<'a> {
             rolls,
             edited_at: fields.iter().min_by_key(|field| has_key(field, "metadata")).cloned(),
         };
-        self.played.push(Written { change, file, manifest, fields });
+        let nameless = if old.is_none() { new.nameless() } else { None };
+        self.played.push(Written { change, file, manifest, fields, nameless });
     }
 
-    /// Whether a chart may have made up one of the changes, as by a checksum over a random password.
+    /// Whether a chart may have made up one of the changes, as by a random name or a checksum over a random password.
     pub fn may_be_random(&self) -> bool {
         let is_made_up = |field: &FieldPath| ["annotations", "labels", "env"].iter().any(|key| has_key(field, key));
         let is_suspect = |it: &Written<'_>| !it.fields.is_empty() && it.fields.iter().all(is_made_up);
-        self.played.iter().any(|written| written.file.source_map.is_some() && is_suspect(written))
+        self.played.iter().any(|it| it.is_a_built_deletion() || (it.file.source_map.is_some() && is_suspect(it)))
     }
 
     /// Drops the changes that `noise` has too, which is what differs between two builds of the base.
@@ -135,6 +158,12 @@ impl<'a> Changes<'a> {
             let random = noise.get(&key_of(&change.object));
             fields.is_empty() || !random.is_some_and(|random| fields.iter().all(|field| random.contains(field)))
         });
+        // An object with a random name is gone from every other build, and back under a new name.
+        let is_renamed = |it: &mut Written<'_>| {
+            it.is_a_built_deletion() && noise.get(&key_of(&it.change.object)).is_some_and(|fields| fields.is_empty())
+        };
+        let renamed: BTreeSet<String> = self.played.extract_if(.., is_renamed).filter_map(|it| it.nameless).collect();
+        self.played.retain(|written| written.nameless.as_ref().is_none_or(|content| !renamed.contains(content)));
     }
 }
 

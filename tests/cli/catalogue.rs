@@ -143,7 +143,8 @@ fn the_chart_and_the_base_name_this_version() {
 /// Each is taken at 110 columns. One that ends in `...` shows only the start.
 #[rstest]
 fn the_manual_shows_real_output(
-    #[values("README.md", "docs/plan.md", "docs/drain.md", "docs/explain.md", "docs/groups.md", "docs/pools.md")] page: &str,
+    #[values("README.md", "docs/plan.md", "docs/drain.md", "docs/explain.md", "docs/groups.md", "docs/pools.md")]
+    page: &str,
 ) {
     let page = read(page);
     let blocks: Vec<&str> = page.split("```console\n$ berth ").skip(1).collect();

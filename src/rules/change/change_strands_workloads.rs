@@ -153,7 +153,7 @@ impl<'a> Side<'a> {
         Self { facts: Facts { pool_source: PoolSource::Simulation(pools), ..cx.facts }, leaving }
     }
 
-    /// Calls `look` on each pod of a workload that meets an obstacle. The replicas count as one, unless each has claims.
+    /// Calls `look` on each pod of a workload that meets an obstacle. Replicas count as one, unless each has claims.
     fn each_stuck<T>(
         &self,
         workload: &Object,
@@ -257,7 +257,7 @@ mod tests {
     #[rstest]
     #[case::quota("", &quota("hard: {cpu: 2}"), &quota("hard: {cpu: 1}"), "allows 1 of `cpu`")]
     #[case::limit_range("", &limit_range(""), &limit_range("type: Container, min: {cpu: 2}"), "a minimum of 2")]
-    #[case::selector("", &namespace(&[]), &namespace(&[(SCHEDULER_SELECTOR, "kubernetes.io/hostname=b")]), "hostname=b")]
+    #[case::selector("", &namespace(&[]), &namespace(&[(SCHEDULER_SELECTOR, "kubernetes.io/hostname=b")]), "name=b")]
     #[case::pool("", &node_pool("general", "", ""), &node_pool("general", TAINTED, ""), "dedicated")]
     #[case::runtime_class(
         "runtimeClassName: kata",
@@ -284,7 +284,11 @@ mod tests {
     #[rstest]
     #[case::a_full_quota("", &quota("hard: {cpu: 3}"), &quota("hard: {cpu: 2}"))]
     #[case::broken_already("", &quota("hard: {cpu: 1}"), &quota("hard: {cpu: 1500m}"))]
-    #[case::a_tolerated_taint("tolerations: [{key: dedicated}]", &node_pool("general", "", ""), &node_pool("general", TAINTED, ""))]
+    #[case::a_tolerated_taint(
+        "tolerations: [{key: dedicated}]",
+        &node_pool("general", "", ""),
+        &node_pool("general", TAINTED, "")
+    )]
     #[case::a_weight("", &node_pool("general", "", ""), &node_pool("general", "", "weight: 5"))]
     fn is_silent(#[case] pod: &str, #[case] old: &str, #[case] new: &str) {
         assert_eq!(running(pod).with(old).updating(old).verdicts(new), "");

@@ -45,7 +45,11 @@ fn taint() -> Value {
 #[case::fewer_zones(requirements(&["a"], "4"), "", 1)]
 #[case::larger_nodes(requirements(&["a", "b"], "8"), "", 2)]
 #[case::smaller_nodes(requirements(&["a", "b"], "2"), "web cannot-restart 2 node-replacement", 2)]
-#[case::label(json!({"template": {"metadata": {"labels": {"tier": "basic"}}}}), "web cannot-restart 2 node-replacement", 2)]
+#[case::label(
+    json!({"template": {"metadata": {"labels": {"tier": "basic"}}}}),
+    "web cannot-restart 2 node-replacement",
+    2
+)]
 #[case::taint(taint(), "web cannot-restart 2 node-replacement", 2)]
 #[case::limit_at_its_use(json!({"limits": {"cpu": 8}}), "", 0)]
 #[case::limit_below_its_use(json!({"limits": {"cpu": 4}}), "web cannot-restart 1 node-replacement", 0)]

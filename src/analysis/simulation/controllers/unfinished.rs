@@ -62,7 +62,10 @@ impl Controller {
             _ => return self.wait_for_unready(simulation),
         };
         let old: Vec<PodRef<'_>> = old.iter().filter_map(|(ns, name)| simulation.cluster.pods.find(ns, name)).collect();
-        let (next, _) = self.starting.first().filter(|_| !old.is_empty())?;
+        if old.is_empty() {
+            return None;
+        }
+        let (next, _) = self.starting.first()?;
         if let Strategy::Replicas(limits) = &self.strategy
             && let Some((claim, _)) = &limits.disk
             && self.waits_for_disk(next, simulation)
