@@ -52,8 +52,8 @@ impl Simulation<'_> {
             if self.play_round(round, progress) {
                 continue;
             }
-            let has_backed_off = self.end_back_off(round);
-            if !(has_backed_off && self.play_round(round, progress)) && !self.end_jobs() {
+            let moves_after_back_off = self.end_back_off(round) && self.play_round(round, progress);
+            if !moves_after_back_off && !self.end_jobs() {
                 break;
             }
         }
