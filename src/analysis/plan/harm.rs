@@ -11,6 +11,7 @@ use crate::syntax::FieldPath;
 use crate::text::{Str, count, listed, quoted};
 
 pub(super) const BY_CHANCE: &str = "timing and the scheduler's choice of nodes decide which pods, and how many";
+const AFTER_OTHERS: &str = "other workloads need more room at their next restart too, so the order may decide";
 /// A workload's pods may each have a cause of their own, such as the zone of a disk.
 const MAX_REASONS: usize = 3;
 
@@ -67,8 +68,10 @@ pub struct Cause {
 
 impl Harm {
     /// Sorts the worst first.
-    pub(super) fn rank(&self) -> (bool, When, Outcome) {
-        (self.outcome == Outcome::Unknown, self.when, self.outcome)
+    pub(super) fn rank(&self) -> (bool, When, bool, Outcome) {
+        // A later preemption takes another workload's restart, so what a workload meets by itself goes first.
+        let is_indirect = self.outcome == Outcome::Preempted && self.when != When::Now;
+        (self.outcome == Outcome::Unknown, self.when, is_indirect, self.outcome)
     }
 
     /// For a harm that the change does only with some luck.
@@ -159,7 +162,8 @@ impl Tally {
     }
 
     /// `outcome` holds unless an autoscaler may help.
-    fn add_not_replaced(&mut self, Stranded { workload, pods, node, why }: Stranded, when: When, outcome: Outcome) {
+    fn add_not_replaced(&mut self, stranded: Stranded, when: When, outcome: Outcome) -> &mut Harm {
+        let Stranded { workload, pods, node, why } = stranded;
         let mut reason = Remark::new(why.describe(1, 1), &why.remedy);
         if why.may_get_a_node {
             reason.cause += "; an autoscaler may add a node, but its pools are not known";
@@ -172,10 +176,11 @@ impl Tally {
             reason.cause = format!("it has no pod now, and its next one could not start: {}", reason.cause);
         }
         let outcome = if why.may_get_a_node { Outcome::Unknown } else { outcome };
+        self.unsettled.insert(workload.clone());
         let harm = self.add(&workload, when, outcome, pods.max(1), reason);
         harm.field = harm.field.take().or(why.field);
         harm.node = node;
-        self.unsettled.insert(workload);
+        harm
     }
 
     pub fn add_stranded(&mut self, all: Vec<Stranded>, when: When) {
@@ -188,6 +193,9 @@ impl Tally {
     }
 
     pub fn add_displaced(&mut self, all: Vec<DisplacedPod>, when: When) {
+        let restarted =
+            all.iter().filter(|it| when == When::NextRestart && matches!(it.replacement, Replacement::Placed(_)));
+        let restarted: BTreeSet<Reference> = restarted.map(|it| it.workload.clone()).collect();
         // A placeholder is there to be pushed out.
         for displaced in all.into_iter().filter(|it| it.preempted_by.is_none() || it.priority() >= 0) {
             self.unsettled.insert(displaced.workload.clone());
@@ -205,7 +213,13 @@ impl Tally {
                     let is_tried = matches!(replacement, Replacement::Stranded(_)) && !why.ends_workload;
                     let outcome = if when == When::Now && is_tried { outcome_of(&why) } else { Outcome::CannotRestart };
                     let node = node_of(&displaced);
-                    self.add_not_replaced(Stranded { workload: displaced.workload, pods: 1, node, why }, when, outcome);
+                    let shares_the_room = restarted.iter().any(|other| *other != displaced.workload);
+                    let stranded = Stranded { workload: displaced.workload, pods: 1, node, why };
+                    let harm = self.add_not_replaced(stranded, when, outcome);
+                    if shares_the_room && !harm.uncertain {
+                        harm.uncertain = true;
+                        harm.reasons.push(Remark::new(AFTER_OTHERS, ""));
+                    }
                 }
             }
         }

@@ -7,7 +7,7 @@ use super::{
     ZONE, containers, deployment, file, namespace, node, object, plan, plan_deletion, priority_class, quota, running,
     two_nodes, with, with_pod, with_spec, workload,
 };
-use crate::support::{assert_contains, berth, folder};
+use crate::support::{assert_contains, berth, folder, items, text};
 
 const CORES: &str = "karpenter.k8s.aws/instance-cpu";
 
@@ -247,4 +247,38 @@ fn validate_says_what_only_a_plan_can_judge() {
     assert_contains(&run.out, "only `berth plan` judges what a change to NodePool general and ResourceQuota shop/team");
     assert_eq!(berth(&files, "validate same.yaml -o json").json()["needsPlan"][0]["name"], "general");
     assert_eq!(berth(&files, "validate same.yaml --cluster cluster.yaml -o json").json()["needsPlan"], Value::Null);
+}
+
+fn limit_range(limits: Value) -> Value {
+    object("v1", "LimitRange", "limits", json!({"spec": {"limits": [with(json!({"type": "Container"}), limits)]}}))
+}
+
+#[test]
+fn room_that_runs_out_only_if_several_workloads_restart_is_uncertain() {
+    let without_requests = |name| with_pod(&deployment(name, 1, 0), json!({"containers": [{"name": "main"}]}));
+    let [one, two, three] = ["one", "two", "three"].map(|name| running(&without_requests(name), &["a"]));
+    let planned = plan(&two_nodes(&[&one, &two, &three]), &[limit_range(json!({"defaultRequest": {"cpu": 3}}))]);
+    assert_contains(&planned.harms(), "cannot-restart 1 next-restart");
+    assert_contains(&planned.reasons(), "other workloads need more room at their next restart too");
+}
+
+#[test]
+fn a_refusal_at_restart_goes_before_a_preemption_by_another_restart() {
+    let urgent = with_pod(&deployment("urgent", 1, 2), json!({"priorityClassName": "high"}));
+    let others = [running(&urgent, &["a"]), running(&deployment("web", 1, 3), &["b"]), vec![priority_class("high")]];
+    let cluster = two_nodes(&[&others.concat()]);
+    let tainted = with_spec(&cluster[0], json!({"taints": [{"key": "closed", "effect": "NoSchedule"}]}));
+    assert_eq!(plan(&cluster, std::slice::from_ref(&tainted)).harms(), "web preempted 1 next-restart");
+    let both = plan(&cluster, &[tainted, limit_range(json!({"max": {"cpu": 2}}))]);
+    assert_eq!(both.harms(), "web cannot-restart 1 next-restart");
+}
+
+#[test]
+fn a_rollout_may_free_room_before_a_deleted_node_is_missed() {
+    let db = with_pod(&workload("StatefulSet", "db", 2, 3), json!({"priorityClassName": "gone"}));
+    let cluster = two_nodes(&[&running(&db, &["b", "a"]), &running(&deployment("web", 1, 2), &["b"])]);
+    let new = with_pod(&db, containers(3, "app:2"));
+    let report = plan_with("-o json", &cluster, &[cluster[1].clone(), db], &[new]).run.json();
+    let web = items(&report["workloads"]).iter().find(|harm| harm["object"]["name"] == "web").unwrap();
+    assert_eq!((text(&web["outcome"]), &web["uncertain"]), ("pending", &json!(true)));
 }

@@ -50,13 +50,14 @@ class Observer:
         self.new = world.cluster
         self.pods_before = pods_before
         self.footprint = footprint(pods)
+        self.priorities = {(app_of(pod), pod["spec"]["priority"]) for pod in pods}
         self.at_rest = {each.name: self.read(each, pods_of(each.name, pods)) for each in self.new.workloads}
 
     def read(self, workload, pods):
         before = pods_of(workload.name, self.pods_before)
         is_refused = workload.name in self.world.refused
         pending = sum(not node_of(pod) for pod in pods)
-        was_preempted = any(self.world.was_preempted.get(uid_of(pod)) for pod in before)
+        was_preempted = any(self.world.was_preempted.get(uid_of(pod)) and self.is_outranked(pod) for pod in before)
         if was_preempted and (is_refused or pending or not self.is_rolled(workload)):
             return Observation("preempted")
         if is_refused:
@@ -68,6 +69,10 @@ class Observer:
             if (set(map(node_of, before)) & remaining) - set(map(node_of, pods)):
                 return Observation("cannot-restart")
         return Observation(HARMLESS)
+
+    def is_outranked(self, pod):
+        """If no other workload has a higher priority, the pod can only have made way for its own successor."""
+        return any(name != app_of(pod) and priority > pod["spec"]["priority"] for name, priority in self.priorities)
 
     def count_not_made(self, workload, pods):
         """A rollout wants all of its pods from the new template, however few of them it tries at a time."""

@@ -212,6 +212,8 @@ impl Simulation<'_> {
     /// Whether a pod runs and is ready. One that the simulation has placed is taken to be.
     fn is_up(&self, name: &Name) -> bool {
         match self.positions.get(name).and_then(|position| self.displaced.get(*position)) {
+            // A controller may act before it learns that the pod's node is gone.
+            Some(displaced) if !displaced.is_gone => self.luck.has("nodes go late"),
             Some(displaced) => matches!(displaced.replacement, Replacement::Placed(_)),
             None => self.cluster.pods.find(&name.0, &name.1).is_some_and(|pod| !is_unready(pod)),
         }
