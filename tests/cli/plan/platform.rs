@@ -4,8 +4,8 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use super::{
-    ZONE, containers, deployment, file, namespace, node, object, plan, plan_deletion, priority_class, quota, running,
-    two_nodes, with, with_pod, with_spec, workload,
+    ZONE, containers, deployment, file, namespace, node, object, plan, plan_deletion, plan_with, priority_class, quota,
+    running, two_nodes, with, with_pod, with_spec, workload,
 };
 use crate::support::{assert_contains, berth, folder, items, text};
 
