@@ -8,7 +8,7 @@ use crate::admission::{Provenance, admit, quotas};
 use crate::analysis::simulation::{Departure, Luck, Restart, Simulation, is_at_stake, is_daemon, name_of};
 use crate::engine::{Case, RunContext};
 use crate::facts::Facts;
-use crate::index::{Cluster, NodeSet, PodRef};
+use crate::index::{Cluster, PodRef};
 use crate::model::{Body, Kind, LabelSelector, Object, Reference};
 use crate::text::Str;
 use crate::work::Work;
@@ -84,14 +84,21 @@ pub(super) fn play(setup: Setup<'_>, cluster: &mut Cluster, context: RunContext<
         nodes::plan_of(&name, &mut pools).adds_nodes += nodes;
     }
 
-    let mut restart = |when: When, replaced: Option<&NodeSet>, simulation: &mut Simulation<'_>| {
-        tally.add_stranded(simulation.restart(Restart { workloads: setup.focus, except: &mid_update, replaced }), when);
+    let mut restart = |when: When, restart: Restart<'_>, simulation: &mut Simulation<'_>| {
+        tally.add_stranded(simulation.restart(restart), when);
         tally.add_displaced(simulation.run(&mut |_, _| {}), when);
     };
-    restart(When::NextRestart, None, &mut simulation);
+    // A pod cannot count on the room that another workload frees at its own restart, which may be much later.
+    let is_late = |workload: &&Reference| setup.luck.has((workload, "restarts late"));
+    let late: BTreeSet<Reference> = setup.focus.into_iter().flatten().filter(is_late).cloned().collect();
+    let all = Restart { workloads: setup.focus, except: &mid_update, replaced: None };
+    restart(When::NextRestart, Restart { except: &(&mid_update | &late), ..all }, &mut simulation);
+    if !late.is_empty() {
+        restart(When::NextRestart, Restart { workloads: Some(&late), ..all }, &mut simulation);
+    }
     let replaced = nodes::replace_drifted(&edits, &mut pools, &mut simulation);
     if !replaced.is_empty() {
-        restart(When::NodeReplacement, Some(&replaced), &mut simulation);
+        restart(When::NodeReplacement, Restart { replaced: Some(&replaced), ..all }, &mut simulation);
     }
     let glances = simulation.cluster.pods.len() + simulation.cluster.nodes.all().len();
     let glances = glances + GLANCES_PER_POOL * simulation.facts().pools().len();

@@ -32,7 +32,7 @@ impl Luck {
     }
 
     /// True half the time, and never without luck.
-    pub(super) fn has(self, key: impl Hash) -> bool {
+    pub fn has(self, key: impl Hash) -> bool {
         self.of(key) % 2 == 1
     }
 

@@ -282,3 +282,14 @@ fn a_rollout_may_free_room_before_a_deleted_node_is_missed() {
     let web = items(&report["workloads"]).iter().find(|harm| harm["object"]["name"] == "web").unwrap();
     assert_eq!((text(&web["outcome"]), &web["uncertain"]), ("pending", &json!(true)));
 }
+
+#[test]
+fn a_pod_cannot_count_on_the_room_that_another_frees_at_its_restart() {
+    let web =
+        with_pod(&deployment("web", 1, 0), json!({"nodeSelector": {ZONE: "a"}, "containers": [{"name": "main"}]}));
+    let db = with_spec(&workload("StatefulSet", "db", 1, 3), json!({"updateStrategy": {"type": "OnDelete"}}));
+    let cluster = two_nodes(&[&running(&web, &["a"]), &running(&db, &["a"])]);
+    let moved = with_pod(&db, json!({"nodeSelector": {ZONE: "b"}}));
+    let planned = plan(&cluster, &[moved, limit_range(json!({"defaultRequest": {"cpu": 2}}))]);
+    assert_eq!(planned.harms(), "web unknown 1 next-restart");
+}
