@@ -50,7 +50,8 @@ fn validate(manifests: &str, cluster: &str) -> Run {
 #[case::not_served(404, false)]
 fn the_webhook_goes_on_without_a_kind_and_reports_a_refusal(#[case] code: u16, #[case] is_a_fault: bool) {
     let api = api_with_a_node();
-    api.script(Verb::Get, CLASSES, [failure(code)]);
+    // On a busy machine it tries again before the test has looked.
+    api.script(Verb::Get, CLASSES, vec![failure(code); 10]);
     let server = serve(&api);
     assert_eq!(server.metric(KNOWS_CLASSES), 0);
     assert_eq!(server.metric(r#"berth_cache_staleness_seconds{kind="PriorityClass"}"#) > 0, is_a_fault);

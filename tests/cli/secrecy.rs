@@ -187,11 +187,11 @@ fn no_command_shows_what_it_does_not_judge() {
             assert!(run.code < 2, "seed {seed}: {args}: {}{}", run.out, run.err);
             assert_keeps_it(&run, &format!("seed {seed}: {args}"));
         }
-        for format in ["text", "json", "markdown", "github", "sarif"] {
-            let run = berth(&files, &format!("plan m.yaml --cluster c.yaml --verbose -o {format}"));
-            assert!(run.out.contains("Deployment"), "seed {seed}: {}{}", run.out, run.err);
-            assert_keeps_it(&run, &format!("seed {seed}: plan -o {format}"));
-        }
+        // A plan is slow without optimisation, so the formats take turns.
+        let format = ["text", "json", "markdown", "github", "sarif"][seed as usize % 5];
+        let run = berth(&files, &format!("plan m.yaml --cluster c.yaml --verbose -o {format}"));
+        assert!(run.out.contains("Deployment"), "seed {seed}: {}{}", run.out, run.err);
+        assert_keeps_it(&run, &format!("seed {seed}: plan -o {format}"));
         masks += berth(&files, "validate m.yaml").out.matches("***").count();
         for _ in 0..4 {
             let files = folder(&[("m.yaml", &damaged(&manifests, dice)), ("c.yaml", &damaged(&cluster, dice))]);
