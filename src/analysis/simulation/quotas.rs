@@ -48,7 +48,8 @@ impl Quotas {
             return false;
         }
         for share in shares {
-            *self.used(share) += share.each;
+            let used = self.used(share);
+            *used = used.saturating_add(share.each);
         }
         true
     }

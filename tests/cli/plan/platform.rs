@@ -293,3 +293,10 @@ fn a_pod_cannot_count_on_the_room_that_another_frees_at_its_restart() {
     let planned = plan(&cluster, &[moved, limit_range(json!({"defaultRequest": {"cpu": 2}}))]);
     assert_eq!(planned.harms(), "web unknown 1 next-restart");
 }
+
+#[test]
+fn amounts_at_the_end_of_the_range_do_not_overflow_a_quota() {
+    let huge = json!({"containers": [{"name": "main", "resources": {"requests": {"cpu": "9E"}}}]});
+    let cluster = two_nodes(&[&[quota(json!({"cpu": "9E"}))]]);
+    assert_contains(&plan(&cluster, &[with_pod(&deployment("web", 3, 1), huge)]).harms(), "web ");
+}
