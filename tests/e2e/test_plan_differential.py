@@ -20,8 +20,9 @@ from tests.e2e.plans.observation import HARMLESS
 from tests.e2e.plans.trial import run_seed
 from tests.e2e.plans.world import Plane
 
-# Between them they have every outcome, and a harmless change. An edit of the generator may call for others.
-CHOSEN_SEEDS = (6, 8, 10, 11, 12, 49)
+# Between them they have a harmless change, and every outcome more than once, since where the first pods land can decide
+# it. An edit of the generator may call for others.
+CHOSEN_SEEDS = (6, 8, 10, 11, 12, 49, 25, 82, 89, 279, 287, 292)
 
 
 def seeds_to_run():
