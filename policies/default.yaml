@@ -57,6 +57,7 @@ spec:
     namespace-selector: true
     namespace-tolerations: true
     remove-empty-selector: false
+    pod-defaults: true
     pin-local-data: true
     node-groups: false
     avoid-control-plane: true

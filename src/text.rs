@@ -69,6 +69,11 @@ pub fn sentence(text: &str) -> String {
     if text.ends_with(['.', '?']) { text.into() } else { format!("{text}.") }
 }
 
+/// Text that a file may have folded over several lines.
+pub fn one_line(text: &str) -> String {
+    text.lines().map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
 /// "is" or "are".
 pub fn is_or_are<N: PartialEq + From<u8>>(number: N) -> &'static str {
     if number == N::from(1) { "is" } else { "are" }

@@ -50,6 +50,21 @@ prometheusRule:
   enabled: false
   labels: {}
 
+# Audits the cluster at an interval, and serves the findings as metrics: docs/monitor.md
+monitor:
+  enabled: false
+  interval: 5m
+  allowAnonymous: false
+  tokenSecret: ""
+  dashboard: true
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+  extraArgs: []
+
 # docs/performance.md says how to size the memory.
 resources:
   requests:

@@ -5,8 +5,8 @@ use std::cell::OnceCell;
 use crate::constraints::Origin;
 use crate::facts::Facts;
 use crate::index::{NodeId, NodeSet, PodRef};
-use crate::model::{Labels, Namespace, Object, ParseIssues, Pool, SelectorAnnotation, Toleration, User};
-use crate::policy::{Action, EffectivePolicy, Policy, Subject};
+use crate::model::{Kind, Labels, Namespace, Object, ParseIssues, Pool, SelectorAnnotation, Toleration, User};
+use crate::policy::{Action, EffectivePolicy, Policy, RuleEntry, Subject};
 use crate::scheduler::Stage;
 use crate::syntax::FieldPath;
 use crate::text::Str;
@@ -64,6 +64,7 @@ pub struct BoundPod<'a> {
 }
 
 const WHOLE: Document<'static> = Document { issues: None, completeness: Completeness::Whole, gains_labels: false };
+static NOBODY: User = User { username: Str::const_new(""), groups: Vec::new() };
 const NO_PODS: PodsToday<'static> = PodsToday { bound: &[], waiting: &[], overdue: &[] };
 
 impl<'a> Provenance<'a> {
@@ -140,7 +141,7 @@ pub enum View<'a> {
     /// pods are steered only as far as the template alone allows.
     Inherited,
     /// The pod is steered, whatever the policy's `mutations` say, since these rules would deny it otherwise.
-    Confined(&'a [&'static str]),
+    Confined(&'a [&'a str]),
     /// The pod can use only this node, on which it runs.
     OnNode(&'a Str),
 }
@@ -190,6 +191,11 @@ impl<'a> Context<'a> {
         self.effective.policy
     }
 
+    /// A rule's action for this object, before `maxAction` and the other caps.
+    pub fn action_of(&self, rule: &RuleEntry) -> Action {
+        self.effective.action(&rule.id).unwrap_or_else(|| rule.default_for(self.role == Role::Daemon))
+    }
+
     /// The same object under another assumption.
     pub fn assuming(&self, view: View<'a>) -> Self {
         // These two views replay admission from the start. That needs the namespace: without it the rules would be
@@ -208,6 +214,11 @@ impl<'a> Context<'a> {
     pub fn subject(&self) -> Subject<'a> {
         let Self { object, aliases, namespace, user, role, facts, .. } = *self;
         Subject { object, aliases, namespace, user, is_mirror: role == Role::Mirror, work: facts.work }
+    }
+
+    /// Like `subject`, for a mutation. A controller makes a template's pods, so who wrote that must not matter.
+    pub fn subject_of_new_pod(&self) -> Subject<'a> {
+        Subject { user: if self.object.kind() == Kind::Pod { self.user } else { &NOBODY }, ..self.subject() }
     }
 
     /// Empty if no nodes are known.

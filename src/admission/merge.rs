@@ -9,8 +9,8 @@ use super::mutations::namespace_tolerations;
 use crate::constraints::{Constraints, NODE_NAME, Origin, Requirement, selector_requirements};
 use crate::facts::Facts;
 use crate::model::{
-    HostPort, Kind, LabelTest, NO_EXECUTE, NO_SCHEDULE, PodSource, PodSpec, ResourceRequirements, RuntimeClass,
-    Toleration, UNREACHABLE,
+    HostPort, Kind, LabelTest, NO_EXECUTE, NO_SCHEDULE, NOT_READY, PodSource, PodSpec, ResourceRequirements,
+    RuntimeClass, Toleration, UNREACHABLE,
 };
 use crate::scheduler::{AdmittedPod, Memo, Stage, TolerationOrigin};
 use crate::work::Cost;
@@ -21,7 +21,7 @@ static EMPTY_SPEC: LazyLock<PodSpec> = LazyLock::new(PodSpec::default);
 /// The API server gives every pod the first two. The DaemonSet controller adds the next four, and the last to pods
 /// on the host's network.
 static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
-    Toleration::of_any_value("node.kubernetes.io/not-ready", NO_EXECUTE),
+    Toleration::of_any_value(NOT_READY, NO_EXECUTE),
     Toleration::of_any_value(UNREACHABLE, NO_EXECUTE),
     Toleration::of_any_value("node.kubernetes.io/disk-pressure", NO_SCHEDULE),
     Toleration::of_any_value("node.kubernetes.io/memory-pressure", NO_SCHEDULE),
@@ -32,7 +32,7 @@ static AUTOMATIC_TOLERATIONS: [Toleration; 7] = [
 
 /// A pod of the context's object, with all that is still to be merged into it.
 pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a> {
-    let PodSource { site, labels, mut spec } = pod;
+    let PodSource { site, labels, annotations, mut spec } = pod;
     let mut imposed = cx.imposed();
     if !cx.facts.work.pay(Cost::BUILD * 2 + Cost::COMPARE * (spec.size() + labels.iter().len() + imposed.size())) {
         spec = &EMPTY_SPEC;
@@ -90,7 +90,9 @@ pub(super) fn merged<'a>(cx: &Context<'a>, pod: PodSource<'a>) -> AdmittedPod<'a
         site,
         stage: cx.stage,
         written_labels: labels,
+        annotations,
         spec,
+        own_tolerations: spec.tolerations.len(),
         constraints,
         is_accepted,
         added_tolerations: [

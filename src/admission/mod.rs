@@ -97,14 +97,20 @@ impl Admission for EffectivePolicy<'_> {
 impl Admitted<'_> {
     /// Each of its pods, as admission leaves it.
     pub fn pods(&self) -> impl Iterator<Item = AdmittedPod<'_>> {
-        self.object.pods().map(|pod| merge::merged(self.cx, pod))
+        let before_and_after = self.cx.object.pods().zip(self.object.pods());
+        before_and_after.map(|(before, after)| AdmittedPod {
+            own_tolerations: before.spec.tolerations.len(),
+            ..merge::merged(self.cx, after)
+        })
     }
 
     /// One of its pods with what Kueue or GKE adds later; `None` if they add nothing.
     pub fn with_additions<'s>(&'s self, pod: &AdmittedPod<'s>, unknown: UnknownQueue) -> Option<AdmittedPod<'s>> {
         let additions = Additions::of(self.cx, pod, unknown);
-        let source = PodSource { site: pod.site, labels: pod.written_labels, spec: pod.spec };
-        (!additions.is_empty()).then(|| additions.add_to(merge::merged(self.cx, source)))
+        let source =
+            PodSource { site: pod.site, labels: pod.written_labels, annotations: pod.annotations, spec: pod.spec };
+        let afresh = || AdmittedPod { own_tolerations: pod.own_tolerations, ..merge::merged(self.cx, source) };
+        (!additions.is_empty()).then(|| additions.add_to(afresh()))
     }
 
     /// Each of its pods, as the scheduler will see it.

@@ -6,7 +6,7 @@ use json_patch::Patch;
 use serde_json::json;
 
 use super::context::Context;
-use super::mutations::{MUTATIONS, pin_local_data};
+use super::mutations::{MUTATIONS, pin_local_data, pod_defaults};
 use crate::model::{Namespace, Object, PodSpec};
 use crate::work::{Cost, Work};
 
@@ -42,6 +42,7 @@ pub fn patch<'a>(cx: &Context<'a>) -> (Mutated, Cow<'a, Object>) {
             mutated.patch = difference(cx.object, &object, cx.facts.work);
         }
         mutated.warnings = pin_local_data::warnings(cx);
+        mutated.warnings.extend(pod_defaults::warning(cx));
         mutated.lacks_namespace_selector = object.as_pod().is_some_and(|pod| lacks_namespace_selector(cx, &pod.spec));
     }
     if cx.facts.work.is_spent() {
@@ -71,7 +72,7 @@ fn difference(before: &Object, after: &Object, work: Work<'_>) -> Patch {
     json_patch::diff(&json!({"spec": old}), &json!({"spec": new}))
 }
 
-/// Those placement fields of `spec` that differ in `other`.
+/// The fields of `spec` that a mutation may change, without the large ones that are the same in `other`.
 fn placement_unlike(spec: &PodSpec, other: &PodSpec) -> PodSpec {
     let mut placement = PodSpec::default();
     if spec.node_selector != other.node_selector {
@@ -83,5 +84,11 @@ fn placement_unlike(spec: &PodSpec, other: &PodSpec) -> PodSpec {
     if spec.tolerations != other.tolerations {
         placement.tolerations = spec.tolerations.clone();
     }
+    if spec.topology_spread_constraints != other.topology_spread_constraints {
+        placement.topology_spread_constraints = spec.topology_spread_constraints.clone();
+    }
+    placement.priority_class_name = spec.priority_class_name.clone();
+    placement.priority = spec.priority;
+    placement.preemption_policy = spec.preemption_policy.clone();
     placement
 }

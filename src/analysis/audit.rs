@@ -8,7 +8,7 @@ use crate::check::Skipped;
 use crate::engine::{Finding, RunContext, Verdict, judge};
 use crate::index::{Cluster, PodRef};
 use crate::model::{Kind, Object, Reference};
-use crate::policy::Pattern;
+use crate::policy::{Pattern, Registry};
 use crate::text::Str;
 
 /// The findings of a whole cluster.
@@ -17,13 +17,14 @@ pub struct Audit {
     /// Every object that was judged, under its namespace, in a stable order.
     pub objects: BTreeMap<(Str, Reference), Vec<Finding>>,
     pub skipped: Skipped,
+    pub rules: Registry,
 }
 
 /// Judges a cluster. `namespace` narrows what is judged; all facts still count.
 pub fn audit(cluster: &Cluster, namespace: Option<&str>, context: RunContext<'_>) -> Audit {
     let is_wanted = |scope: &str| namespace.is_none_or(|wanted| wanted == scope);
     let mut pods_by_owner = by_owner(cluster, |pod| is_wanted(pod.namespace()) && !pod.is_finished());
-    let mut audit = Audit::default();
+    let mut audit = Audit { rules: context.policy.rules.clone(), ..Audit::default() };
     for object in cluster.objects().filter(|object| is_wanted(object.scope()) && is_judged(object, cluster)) {
         let pods = pods_by_owner.remove(&object.reference()).unwrap_or_default();
         audit.add(object.scope(), object.reference(), judge_stored(object, &pods, cluster, context));

@@ -8,6 +8,7 @@ mod owners;
 pub mod plan;
 mod pool_usage;
 mod simulation;
+pub mod standing;
 mod unmodelled;
 pub mod what_if;
 

@@ -10,16 +10,16 @@ pub use fingerprint::{Extent, OffendingValue};
 #[cfg(any(test, feature = "internals"))]
 pub use page::EXAMPLE_CLUSTER;
 pub use page::Page;
-use serde::Serialize;
 pub use skipped::{Missing, Skipped};
 pub use violation::{Place, Reporter, Violation, When};
 
-use crate::admission::{Context, Role};
+use crate::admission::Context;
 use crate::model::{BudgetSpec, Namespace, ParseIssues};
 use crate::policy::Action;
+pub use crate::policy::Topic;
 use crate::scheduler::AdmittedPod;
 
-/// One thing that can be wrong. A rule says what and how to fix it; the engine decides what follows from that.
+/// A built-in rule: one thing that can be wrong. It says what and how to fix it; the engine decides what follows.
 pub struct Rule {
     /// Policies and reports know it by this, so it never changes.
     pub id: &'static str,
@@ -34,18 +34,6 @@ pub struct Rule {
     pub checks: &'static [Check],
     /// The Markdown file beside the rule. [`Page`] has the format.
     pub page: &'static str,
-}
-
-/// What kind of thing a rule is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Topic {
-    /// Something that may be wanted, and then needs an override.
-    Permission,
-    /// Something that nobody wants, and that the object shows by itself.
-    Mistake,
-    /// What will happen in the cluster as it is now.
-    Prediction,
 }
 
 /// One function of a rule, by what it looks at.
@@ -96,28 +84,5 @@ impl Binding<'_, '_> {
         self.pod.is_some_and(|pod| {
             !pod.spec.uses_default_scheduler() && pod.node_sets().after_topology.overlaps(&pod.nodes().named(self.node))
         })
-    }
-}
-
-impl Rule {
-    /// Its action where no policy sets one.
-    pub fn default_for(&self, is_daemon: bool) -> Action {
-        match self.for_daemonsets {
-            Some(action) if is_daemon => action,
-            _ => self.default,
-        }
-    }
-
-    /// Its action for one object, before `maxAction` and the other caps.
-    pub fn action_in(&self, cx: &Context<'_>) -> Action {
-        cx.effective.action(self.id).unwrap_or_else(|| self.default_for(cx.role == Role::Daemon))
-    }
-
-    /// "deny; DaemonSets warn".
-    pub fn describe_default(&self) -> String {
-        match self.for_daemonsets {
-            Some(action) => format!("{}; DaemonSets {}", self.default.name(), action.name()),
-            None => self.default.name().into(),
-        }
     }
 }

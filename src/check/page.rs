@@ -1,7 +1,5 @@
 //! A rule's explanation and examples, read from the Markdown file beside it.
 
-use super::Rule;
-
 /// What stands in a rule's page: a paragraph, then YAML blocks, each under one of the captions here.
 #[derive(Default)]
 pub struct Page {
@@ -39,8 +37,8 @@ pub const EXAMPLE_CLUSTER: &str = include_str!("../../examples/cluster.yaml");
 
 impl Page {
     /// A part that the page lacks stays empty. A test fails on that.
-    pub fn of(rule: &Rule) -> Self {
-        let (explanation, examples) = rule.page.split_once("\n\n").unwrap_or((rule.page, ""));
+    pub fn of(text: &'static str) -> Self {
+        let (explanation, examples) = text.split_once("\n\n").unwrap_or((text, ""));
         let mut page = Self { explanation: explanation.replace('\n', " "), examples, ..Self::default() };
         for (caption, yaml) in examples.split("```\n").filter_map(|block| block.split_once("```yaml\n")) {
             match caption.trim() {

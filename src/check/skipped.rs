@@ -5,6 +5,7 @@ use std::fmt;
 use crate::admission::Completeness;
 use crate::facts::Facts;
 use crate::model::Kind;
+use crate::text::Str;
 
 /// A fact that a rule needs and does not have. It displays as the reason for skipping the rule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,6 +24,14 @@ pub enum Missing {
     /// How far an autoscaler may grow the nodes.
     Autoscaler,
     Workload,
+    /// The workload that a pod belongs to.
+    Owner,
+    /// Any node or pool that the pod may use.
+    Reach,
+    /// The values that a pool's nodes will have for a label.
+    PoolLabel,
+    /// The PriorityClass that the pod names.
+    Priority,
     Scheduler,
     WholeObject,
     /// The pod that a chart or an operator makes from some fields.
@@ -46,6 +55,10 @@ impl fmt::Display for Missing {
             Self::Autoscaler => "an autoscaler may add nodes",
             Self::Volume => "a claim is not known or not bound",
             Self::Workload => "the budget's workload is not known",
+            Self::Owner => "the pod's workload is not known",
+            Self::Reach => "no known node or pool takes the pod",
+            Self::PoolLabel => "a node pool does not list the values of a label",
+            Self::Priority => "the pod's PriorityClass is not known",
             Self::Scheduler => "another scheduler places the pod",
             Self::WholeObject => "a patch is only part of an object",
             Self::WholePod => "a chart or an operator makes the rest of the pod",
@@ -72,14 +85,14 @@ impl Missing {
     }
 }
 
-/// Rule ids, each with a fact that it missed. No pair stands twice, so the list stays short.
+/// Rules, each with a fact that it missed. No pair stands twice, so the list stays short.
 #[derive(Clone, Debug, Default)]
-pub struct Skipped(Vec<(&'static str, Missing)>);
+pub struct Skipped(Vec<(Str, Missing)>);
 
 impl Skipped {
-    pub fn add(&mut self, rule: &'static str, missing: Missing) {
-        if !self.0.contains(&(rule, missing)) {
-            self.0.push((rule, missing));
+    pub fn add(&mut self, rule: &Str, missing: Missing) {
+        if !self.0.iter().any(|(id, missed)| *missed == missing && id == rule) {
+            self.0.push((rule.clone(), missing));
         }
     }
 
@@ -90,20 +103,24 @@ impl Skipped {
         }
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &(Str, Missing)> {
+        self.0.iter()
+    }
+
     /// The rules that missed this.
-    pub fn for_lack_of(&self, missing: Missing) -> Vec<&'static str> {
-        self.0.iter().filter(|(_, missed)| *missed == missing).map(|(rule, _)| *rule).collect()
+    pub fn for_lack_of(&self, missing: Missing) -> Vec<Str> {
+        self.0.iter().filter(|(_, missed)| *missed == missing).map(|(rule, _)| rule.clone()).collect()
     }
 
     /// Undoes `add`.
     pub fn remove(&mut self, rule: &str, missing: Missing) {
-        self.0.retain(|skipped| *skipped != (rule, missing));
+        self.0.retain(|(id, missed)| (id.as_str(), *missed) != (rule, missing));
     }
 
     /// What one rule missed, in a fixed order.
     pub fn of(&self, rule: &str) -> Vec<Missing> {
         let mut missed: Vec<Missing> =
-            self.0.iter().filter(|(id, _)| *id == rule).map(|(_, missing)| *missing).collect();
+            self.0.iter().filter(|(id, _)| id == rule).map(|(_, missing)| *missing).collect();
         missed.sort();
         missed
     }

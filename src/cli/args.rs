@@ -45,12 +45,8 @@ pub struct Shared {
     /// Leave out the files and folders that match, also inside a folder of --cluster (repeatable)
     #[arg(long, value_name = "GLOB")]
     pub(super) exclude: Vec<String>,
-    /// The project file [default: berth.yaml, here or above in the repository]
-    #[arg(long, value_name = "FILE", overrides_with = "no_project")]
-    project: Option<PathBuf>,
-    /// Read no project file
-    #[arg(long, overrides_with = "project")]
-    no_project: bool,
+    #[command(flatten)]
+    project: ProjectChoice,
     /// Read the facts from the current cluster
     #[arg(long)]
     live: bool,
@@ -80,6 +76,24 @@ pub struct Shared {
     pub(super) now: Option<Timestamp>,
     #[arg(from_global)]
     pub(super) verbose: bool,
+}
+
+// Which project file is read.
+#[derive(Default, clap::Args)]
+pub struct ProjectChoice {
+    /// The project file [default: berth.yaml, here or above in the repository]
+    #[arg(long, value_name = "FILE", overrides_with = "no_project")]
+    project: Option<PathBuf>,
+    /// Read no project file
+    #[arg(long, overrides_with = "project")]
+    no_project: bool,
+}
+
+impl ProjectChoice {
+    pub fn read(&self) -> anyhow::Result<Option<Project>> {
+        let path = if self.no_project { None } else { self.project.clone().or_else(Project::find) };
+        path.as_deref().map(Project::read).transpose().context("invalid project")
+    }
 }
 
 /// Reads the value of `--now`.
@@ -122,8 +136,7 @@ impl Shared {
 
     /// The project file that applies, if any.
     pub fn project(&self) -> anyhow::Result<Option<Project>> {
-        let path = if self.no_project { None } else { self.project.clone().or_else(Project::find) };
-        path.as_deref().map(Project::read).transpose().context("invalid project")
+        self.project.read()
     }
 
     /// Where the flags say that the facts are.
@@ -264,7 +277,7 @@ impl Findings {
     pub fn print(&self, report: &Report, of_project: Option<FailOn>, out: &mut Output) -> anyhow::Result<Exit> {
         let fail_on = self.fail_on.or(of_project).unwrap_or(FailOn::Deny).action();
         // These formats have no place for what was not judged.
-        if !matches!(self.output, Format::Text | Format::Json) {
+        if !matches!(self.output, Format::Text | Format::Json | Format::Markdown) {
             for note in text::notes(report, out.look.verbose).into_iter().chain(report.coverage.summary()) {
                 output::note(note);
             }

@@ -2,14 +2,14 @@
 
 use std::io::Write;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use serde_json::json;
 
 use super::Exit;
 use super::args::{Findings, Shared};
 use super::output::{self, Output};
 use crate::analysis::audit::{Audit, audit, suggested_overrides};
-use crate::report::{Format, Report, write_json};
+use crate::report::{Format, GroupBy, Report, write_json};
 use crate::syntax::to_yaml;
 
 #[derive(clap::Args)]
@@ -17,6 +17,9 @@ pub struct Args {
     /// Print a policy with the narrowest overrides under which nothing here is denied
     #[arg(long)]
     suggest_overrides: bool,
+    /// Give each namespace, rule or namespace-label:KEY its own list
+    #[arg(long, value_name = "WHAT", conflicts_with = "suggest_overrides")]
+    group_by: Option<GroupBy>,
     #[command(flatten)]
     shared: Shared,
     #[command(flatten)]
@@ -26,11 +29,18 @@ pub struct Args {
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let session = args.shared.require_cluster()?.load()?;
     let namespace = args.shared.scope_in(&session.cluster)?;
+    if let Some(by) = &args.group_by {
+        by.check(&session.cluster).map_err(|cause| anyhow!("invalid --group-by: {cause}"))?;
+    }
     let found = audit(&session.cluster, namespace, session.context());
     if args.suggest_overrides {
         return suggest(&found, args.findings.output, out);
     }
-    args.findings.print(&Report::from(found), None, out)
+    let mut report = Report::from(found);
+    if let Some(by) = &args.group_by {
+        report.group_by(by, &session.cluster);
+    }
+    args.findings.print(&report, None, out)
 }
 
 fn suggest(found: &Audit, format: Format, out: &mut Output) -> anyhow::Result<Exit> {

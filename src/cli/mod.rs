@@ -26,6 +26,7 @@ use std::process::ExitCode;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::Output;
+use crate::server::monitor;
 
 /// Decides where a pod may land: in a pull request, and at `kubectl apply`.
 #[derive(Parser)]
@@ -70,6 +71,8 @@ enum Command {
     Rules(rules::Args),
     /// Run the admission webhook
     Serve(serve::Args),
+    /// Audit a cluster at an interval, and serve the findings as metrics; changes nothing
+    Monitor(monitor::Settings),
     /// Tell whether the API server reaches the webhook, and if not, why; changes nothing
     Doctor(doctor::Args),
     /// Print shell completions
@@ -126,6 +129,7 @@ fn dispatch(matches: &ArgMatches, out: &mut Output) -> anyhow::Result<Exit> {
         Command::Policy(command) => policy::run(&command, out),
         Command::Rules(args) => rules::run(&args, out),
         Command::Serve(args) => serve::run(&args, matches.subcommand_matches("serve").unwrap_or(matches), out),
+        Command::Monitor(settings) => monitor::monitor(&settings).map(|()| Exit::Passed),
         Command::Doctor(args) => doctor::run(&args, out),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -85,7 +85,7 @@ impl FactsLoader {
                 (loaded.context("unusable snapshot")?, "default".into())
             }
         };
-        let Loaded { cluster, warnings, notes } = loaded;
+        let Loaded { cluster, warnings, notes, .. } = loaded;
         for warning in warnings {
             output::warning(warning);
         }
@@ -246,7 +246,8 @@ impl Session {
 
     /// Judges all sources. `lists_clean` also records the objects that have no finding.
     pub fn report(&self, sources: &Sources, as_update: bool, lists_clean: bool) -> anyhow::Result<Report> {
-        let mut report = Report { coverage: Coverage { builds: sources.builds.clone() }, ..Report::default() };
+        let coverage = Coverage { builds: sources.builds.clone() };
+        let mut report = Report { rules: self.policy.rules.clone(), coverage, ..Report::default() };
         for run in self.runs(&sources.files, as_update)? {
             report.merge(run.report(lists_clean));
         }

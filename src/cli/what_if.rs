@@ -10,12 +10,11 @@ use super::{Exit, nodes, progress};
 use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Scenario, play};
 use crate::analysis::{Dormant, PodCounts};
 use crate::engine::RunContext;
-use crate::facts::Facts;
-use crate::model::{Expression, LabelSelector, Taint};
+use crate::model::{LabelSelector, Taint};
 use crate::report::drain::CAVEAT;
 use crate::report::what_if::{write_each, write_one};
 use crate::report::write_json;
-use crate::text::{Str, listed};
+use crate::text::listed;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("change").multiple(true).required(true))]
@@ -68,7 +67,10 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         nodes::require_label(&removed.key, "--label", facts)?;
     }
     let events = match &args.lose_each {
-        Some(key) => one_for_each_value(key, &change, facts)?,
+        Some(key) => {
+            nodes::require_label(key, "--lose-each", facts)?;
+            Event::for_each_value(key, &change, &facts.cluster.nodes)
+        }
         None if args.names.is_empty() => {
             let nodes = nodes::matching(&selector, flag, written, facts)?;
             vec![Event { name: written.into(), selector: Some(selector), nodes, change: &change }]
@@ -101,19 +103,4 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
         _ => write_json(&json!({"scenarios": scenarios, "note": CAVEAT}), out)?,
     }
     Ok(Exit::of(!scenarios.iter().all(Scenario::is_harmless), false))
-}
-
-fn one_for_each_value<'c>(key: &str, change: &'c Change, facts: Facts<'_>) -> anyhow::Result<Vec<Event<'c>>> {
-    nodes::require_label(key, "--lose-each", facts)?;
-    let nodes = &facts.cluster.nodes;
-    let mut events = Vec::new();
-    for (value, members) in nodes.label_values(key) {
-        events.push(Event {
-            name: format!("{key}={value}"),
-            selector: Some(LabelSelector::of(Expression::new(key, "In", vec![value.clone()]))),
-            nodes: nodes.names(members).into_iter().map(Str::from).collect(),
-            change,
-        });
-    }
-    Ok(events)
 }

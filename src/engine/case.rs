@@ -7,10 +7,10 @@ use super::target::Target;
 use super::trust::Trust;
 use super::{Finding, Request, RunContext, runner};
 use crate::admission::{Author, Context, Document, Provenance, Role, View};
-use crate::check::{Rule, Topic};
+use crate::check::Topic;
 use crate::facts::Facts;
 use crate::model::{Kind, Object};
-use crate::policy::{Action, EffectivePolicy, Subject};
+use crate::policy::{Action, EffectivePolicy, RuleEntry, Subject};
 use crate::scheduler::Stage;
 use crate::work::Work;
 
@@ -46,7 +46,7 @@ impl<'a> Case<'a> {
                 unknown_pod = Some(Object::named(Kind::Pod, &object.meta.namespace, &object.meta.name));
             }
         }
-        aliases.extend(facts.cluster.owners(&object.meta.namespace, owner));
+        aliases.extend(facts.owners(&object.meta.namespace, owner));
         let subject = Subject {
             object: target.object().or(unknown_pod.as_ref()).unwrap_or(object),
             aliases: &aliases,
@@ -94,10 +94,10 @@ impl<'a> Case<'a> {
     }
 
     /// Whether a finding of this rule could end in a denial.
-    pub(super) fn could_be_denied_by(&self, rule: &Rule, cx: &Context<'_>) -> bool {
+    pub(super) fn could_be_denied_by(&self, rule: &RuleEntry, cx: &Context<'_>) -> bool {
         let is_open =
             self.author == Author::Requester || (rule.topic == Topic::Permission && self.is_new_pod_of_a_controller());
-        is_open && cx.policy().max_action() == Action::Deny && rule.action_in(cx) == Action::Deny
+        is_open && cx.policy().max_action() == Action::Deny && cx.action_of(rule) == Action::Deny
     }
 
     /// Whether it is an update or a change of scale that leaves every pod spec as it is.

@@ -10,8 +10,9 @@ use crate::check::{OffendingValue, Place, Topic, When};
 use crate::facts::Right;
 use crate::model::Kind;
 use crate::policy::{Action, OPENSHIFT_LAYER};
+use crate::rules::add_group_message;
 use crate::syntax::FieldPath;
-use crate::text::has_variable;
+use crate::text::{Str, has_variable};
 
 /// Turns the runner's raw findings into those that are reported.
 ///
@@ -35,6 +36,7 @@ pub(super) fn settle(case: &Case<'_>, verdict: &mut Verdict) {
         }
         finding.would_deny = finding.action == Action::Deny && max_action < Action::Deny;
         name_the_openshift_layer(case, finding);
+        add_group_message(&finding.rule.id, &mut finding.violation, case.effective.policy);
         finding.action = finding.action.min(max_action);
     }
     fold_repeats(findings);
@@ -76,16 +78,18 @@ pub(super) fn cap(case: &Case<'_>, findings: &mut [Finding]) {
 /// Not proven: fields that a chart or an operator may change, and permissions in a namespace that is a variable.
 fn is_proven(case: &Case<'_>, finding: &Finding) -> bool {
     let Request { object, provenance, .. } = case.request;
-    let may_be_permitted = finding.rule.topic == Topic::Permission && has_variable(&object.meta.namespace);
+    let may_be_permitted =
+        matches!(finding.rule.topic, Topic::Permission | Topic::Custom) && has_variable(&object.meta.namespace);
     provenance.is_accepted() || (provenance.document().completeness != Completeness::Fields && !may_be_permitted)
 }
 
 /// Drops a finding whose cause is reported, unless it would deny and its cause does not.
 fn drop_follow_ons(findings: &mut Vec<Finding>) {
     // The strongest action for each rule, template and `When`. Ignored findings count: they hide their follow-ons.
-    let mut strongest: HashMap<(&str, Option<usize>, When), Action> = HashMap::default();
+    let mut strongest: HashMap<(Str, Option<usize>, When), Action> = HashMap::default();
     for finding in findings.iter() {
-        let action = strongest.entry((finding.rule.id, finding.pod, finding.violation.when)).or_insert(finding.action);
+        let action =
+            strongest.entry((finding.rule.id.clone(), finding.pod, finding.violation.when)).or_insert(finding.action);
         *action = finding.action.max(*action);
     }
     findings.retain(|finding| {
@@ -98,8 +102,8 @@ fn drop_follow_ons(findings: &mut Vec<Finding>) {
             if finding.violation.when == When::Now { &[When::Always] } else { &[When::Always, When::Later] };
         for rule in finding.rule.follows {
             for when in times {
-                let in_same_template = strongest.get(&(*rule, finding.pod, *when)).copied();
-                let in_whole_object = strongest.get(&(*rule, None, *when)).copied();
+                let in_same_template = strongest.get(&(Str::const_new(rule), finding.pod, *when)).copied();
+                let in_whole_object = strongest.get(&(Str::const_new(rule), None, *when)).copied();
                 cause = cause.max(in_same_template).max(in_whole_object);
             }
         }
@@ -122,8 +126,9 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
         let mut suggested = SuggestedOverride::for_object(cx.object, case.request.context.today);
         suggested.accept(finding);
         // Accept the follow-on denials too, or they would appear as soon as their cause is accepted.
-        if heard.insert(finding.rule.id) {
-            let follows = |other: &&Finding| is_a_denial(other) && other.rule.follows.contains(&finding.rule.id);
+        if heard.insert(&finding.rule.id) {
+            let follows =
+                |other: &&Finding| is_a_denial(other) && other.rule.follows.contains(&finding.rule.id.as_str());
             for follow_on in findings.iter().filter(follows) {
                 suggested.accept(follow_on);
             }
@@ -138,7 +143,7 @@ fn suggest_overrides(case: &Case<'_>, findings: &mut [Finding]) {
         .any(|finding| finding.violation.fingerprint.offending_values.iter().any(OffendingValue::has_taint));
     let shows_them = || !is_referred() && (!spells_a_taint || cx.facts.shows_cluster());
     for (finding, suggested) in findings.iter_mut().filter(|finding| is_a_denial(finding)).zip(suggestions) {
-        finding.shows_override = finding.rule.topic == Topic::Permission && shows_them();
+        finding.shows_override = matches!(finding.rule.topic, Topic::Permission | Topic::Custom) && shows_them();
         finding.suggested_override = Some(suggested);
     }
 }

@@ -9,13 +9,14 @@ use super::{Case, Finding};
 use crate::admission::View;
 use crate::check::{Extent, OffendingValue, Topic};
 use crate::policy::Action;
+use crate::text::Str;
 
 /// A violation is only audited if overrides accept each of its values.
 pub(super) fn accepted(case: &Case<'_>, findings: &mut [Finding]) {
-    let mut by_rule: HashMap<&str, HashSet<&str>> = HashMap::default();
+    let mut by_rule: HashMap<Str, HashSet<&str>> = HashMap::default();
     for finding in findings.iter_mut().filter(|finding| !finding.violation.is_unfinished()) {
-        let rule = finding.rule.id;
-        let accepted = by_rule.entry(rule).or_insert_with(|| case.effective.accepted(rule).collect());
+        let rule = &finding.rule.id;
+        let accepted = by_rule.entry(rule.clone()).or_insert_with(|| case.effective.accepted(rule).collect());
         let is_accepted = |offending: &OffendingValue| accepted.contains(offending.stored().as_str());
         let offending_values = &finding.violation.fingerprint.offending_values;
         if !accepted.is_empty() && offending_values.iter().all(|offending| offending.is_or_is_within(is_accepted)) {
@@ -32,7 +33,7 @@ pub(super) fn mended(case: &Case<'_>, findings: &mut [Finding]) {
     }
     case.facts.work.start_pass();
     let cx = case.context().assuming(View::Enforced);
-    let enforced_findings = runner::pass(&cx, &case.target, &|rule| denying.contains(rule.id)).findings;
+    let enforced_findings = runner::pass(&cx, &case.target, &|rule| denying.contains(&rule.id)).findings;
     if case.facts.work.is_spent() {
         return;
     }
@@ -51,7 +52,7 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
     if mattering.is_empty() {
         return;
     }
-    let old_findings = case.old_findings(View::Today, &|rule| mattering.contains(rule.id));
+    let old_findings = case.old_findings(View::Today, &|rule| mattering.contains(&rule.id));
     let old = Fingerprints::of(&old_findings);
     // Out of work, but the pods are unchanged: an object that predates the limit must be able to lose its finalizer.
     let ran_out = case.facts.work.is_spent() || findings.iter().any(|finding| finding.violation.is_unfinished());
@@ -68,8 +69,8 @@ pub(super) fn old(case: &Case<'_>, findings: &mut Vec<Finding>) {
 }
 
 /// The ids of the rules that have a finding which passes `test`.
-pub(super) fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) -> HashSet<&'static str> {
-    findings.iter().filter(|finding| test(finding)).map(|finding| finding.rule.id).collect()
+pub(super) fn rules_of(findings: &[Finding], test: impl Fn(&Finding) -> bool) -> HashSet<Str> {
+    findings.iter().filter(|finding| test(finding)).map(|finding| finding.rule.id.clone()).collect()
 }
 
 /// Whether the finding predicts too little capacity for the number or the size of the pods.
@@ -78,7 +79,7 @@ fn is_a_shortage(finding: &Finding) -> bool {
 }
 
 /// The greatest extent that an earlier object had, by rule, offending value and the name of the number.
-pub(super) struct Fingerprints<'a>(HashMap<(&'static str, &'a OffendingValue, &'a str), i64>);
+pub(super) struct Fingerprints<'a>(HashMap<(&'a str, &'a OffendingValue, &'a str), i64>);
 
 impl<'a> Fingerprints<'a> {
     pub fn of(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
@@ -86,7 +87,7 @@ impl<'a> Fingerprints<'a> {
         for Finding { rule, violation, .. } in findings {
             for (name, number) in violation.fingerprint.extent.numbers() {
                 for value in &violation.fingerprint.offending_values {
-                    let known = greatest.entry((rule.id, value, name)).or_default();
+                    let known = greatest.entry((&rule.id, value, name)).or_default();
                     *known = number.max(*known);
                 }
             }
@@ -98,8 +99,9 @@ impl<'a> Fingerprints<'a> {
     pub fn cover(&self, finding: &Finding) -> bool {
         let fingerprint = &finding.violation.fingerprint;
         fingerprint.extent.numbers().into_iter().all(|(name, number)| {
-            let was_as_bad =
-                |value: &OffendingValue| self.0.get(&(finding.rule.id, value, name)).is_some_and(|old| *old >= number);
+            let was_as_bad = |value: &OffendingValue| {
+                self.0.get(&(finding.rule.id.as_str(), value, name)).is_some_and(|old| *old >= number)
+            };
             fingerprint.offending_values.iter().all(|value| value.is_or_is_within(was_as_bad))
         })
     }

@@ -11,8 +11,8 @@ const MAX_PLACES: usize = 4;
 /// Comes after the excuses, which go value by value.
 pub(super) fn fold_repeats(findings: &mut Vec<Finding>) {
     findings.dedup_by(|next, first| {
-        let key = |finding: &Finding| (finding.rule.id, finding.pod, finding.action, finding.would_deny);
-        let is_a_repeat = FOLDED_RULES.contains(&first.rule.id) && key(first) == key(next);
+        let key = |finding: &Finding| (finding.rule.position, finding.pod, finding.action, finding.would_deny);
+        let is_a_repeat = FOLDED_RULES.contains(&first.rule.id.as_str()) && key(first) == key(next);
         if !is_a_repeat || first.violation.places.len() >= MAX_PLACES || next.violation.is_unfinished() {
             return false;
         }

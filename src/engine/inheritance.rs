@@ -14,11 +14,10 @@ use super::trust::judged_owner;
 use super::{Case, Finding, Request, Verdict, predecessors};
 use crate::admission::mutations::MUTATIONS;
 use crate::admission::{Author, Context, Role, View};
-use crate::check::{Missing, Rule, Topic, Violation};
+use crate::check::{Missing, Topic, Violation};
 use crate::facts::Facts;
 use crate::model::{Body, Identity, Kind, Link, Object, Owner, Pod, PodSpec};
-use crate::policy::{Action, Policy};
-use crate::rules;
+use crate::policy::{Action, Policy, RuleEntry};
 use crate::work::Cost;
 
 /// The objects to read live for an inherited verdict: the Namespace and a built-in owner. Custom owners stay cached.
@@ -40,7 +39,7 @@ pub(super) fn excuse_controller(case: &Case<'_>, verdict: &mut Verdict) {
     let mut let_through = Vec::new();
     if !doubted.is_empty() {
         verdict.rests_on_inheritance = case.effective.policy.max_action() == Action::Deny;
-        let selection = |rule: &Rule| doubted.contains(rule.id);
+        let selection = |rule: &RuleEntry| doubted.contains(&rule.id);
         let_through = template_findings(case, &selection);
         let of_template = Fingerprints::of(&let_through);
         if !verdict.findings.iter().filter(|finding| is_in_doubt(finding)).all(|finding| of_template.cover(finding)) {
@@ -63,12 +62,12 @@ pub(super) fn excuse_controller(case: &Case<'_>, verdict: &mut Verdict) {
 
 /// An operator's pod has no template that Berth has judged, so it is taken as an update of the pods that it replaces.
 pub(super) fn excuse_operator(case: &Case<'_>, findings: &mut [Finding]) {
-    let is_excusable = |finding: &Finding| finding.action == Action::Deny && believes_operator(case, finding.rule);
+    let is_excusable = |finding: &Finding| finding.action == Action::Deny && believes_operator(case, &finding.rule);
     let denying = rules_of(findings, is_excusable);
     if denying.is_empty() {
         return;
     }
-    let of_predecessors = predecessors::findings(case, &|rule| denying.contains(rule.id));
+    let of_predecessors = predecessors::findings(case, &|rule| denying.contains(&rule.id));
     let of_predecessors = Fingerprints::of(&of_predecessors);
     for finding in findings {
         if is_excusable(finding) && of_predecessors.cover(finding) {
@@ -79,8 +78,8 @@ pub(super) fn excuse_operator(case: &Case<'_>, findings: &mut [Finding]) {
 }
 
 /// Anyone can write an ownerReference. So if the policy sets a permission rule's action, the operator must be trusted.
-fn believes_operator(case: &Case<'_>, rule: &Rule) -> bool {
-    let is_guarded = rule.topic == Topic::Permission && case.effective.action(rule.id).is_some();
+fn believes_operator(case: &Case<'_>, rule: &RuleEntry) -> bool {
+    let is_guarded = rule.topic == Topic::Permission && case.effective.action(&rule.id).is_some();
     let is_trusted = || case.effective.policy.trusts(&case.request.context.user.username);
     is_an_operators(case) && (!is_guarded || is_trusted())
 }
@@ -99,9 +98,9 @@ pub(super) fn judge_for_steering(case: &Case<'_>, pod: &Object) -> Verdict {
     if !may_replace_a_pod || (cx.policy().groups.is_empty() && !cx.guards_control_plane()) {
         return Verdict::default();
     }
-    let is_due = |rule: &Rule| {
-        let is_preventable = MUTATIONS.iter().any(|mutation| mutation.prevents().contains(&rule.id));
-        is_preventable && rule.action_in(&cx) == Action::Deny
+    let is_due = |rule: &RuleEntry| {
+        let is_preventable = MUTATIONS.iter().any(|mutation| mutation.prevents().contains(&rule.id.as_str()));
+        is_preventable && cx.action_of(rule) == Action::Deny
     };
     let request = Request { object: pod, ..*case.request };
     let case = Case::new(&request, case.facts);
@@ -173,7 +172,7 @@ pub(super) fn judge_what_pods_inherit(case: &Case<'_>, findings: &mut Vec<Findin
         return;
     }
     let rules = rules_of(&inheritable, |_| true);
-    let old_findings = case.old_findings(View::Inherited, &|rule| rules.contains(rule.id));
+    let old_findings = case.old_findings(View::Inherited, &|rule| rules.contains(&rule.id));
     let old = Fingerprints::of(&old_findings);
     let denied = Fingerprints::of(findings.iter().filter(|finding| finding.action == Action::Deny));
     inheritable.retain(|finding| !old.cover(finding) && !denied.cover(finding));
@@ -188,18 +187,19 @@ fn views_can_differ(case: &Case<'_>) -> bool {
     let policy = case.effective.policy;
     let limit_ranges = case.facts.linked(&Link::LimitRanges { namespace: case.request.object.meta.namespace.clone() });
     limit_ranges.is_some_and(|found| !found.is_empty())
+        || policy.spec.pod_defaults.iter().any(|entry| entry.tolerations.is_some())
         || MUTATIONS.iter().any(|mutation| !mutation.prevents().is_empty() && policy.may_ask_for(mutation.id))
 }
 
 /// The permission denials for the case's templates, under `View::Inherited`.
 pub(super) fn denials_in_inherited_view(case: &Case<'_>) -> Vec<Finding> {
     let cx = case.context();
-    let is_guard = |rule: &Rule| rule.topic == Topic::Permission && rule.action_in(&cx) == Action::Deny;
+    let is_guard = |rule: &RuleEntry| rule.topic == Topic::Permission && cx.action_of(rule) == Action::Deny;
     let mut verdict = runner::pass(&cx.assuming(View::Inherited), &case.target, &is_guard);
     super::decide::cap(case, &mut verdict.findings);
     excuse::accepted(case, &mut verdict.findings);
     verdict.findings.retain(|finding| finding.action == Action::Deny);
-    if let Some(rule) = verdict.skipped.for_lack_of(Missing::Work).first().and_then(|id| rules::find(id)) {
+    if let Some(rule) = verdict.skipped.for_lack_of(Missing::Work).first().and_then(|id| cx.policy().rules.find(id)) {
         verdict.findings.push(Finding::new(rule, Action::Deny, Violation::unfinished(), None));
     }
     verdict.findings

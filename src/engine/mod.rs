@@ -19,23 +19,25 @@ mod tests;
 mod trust;
 mod widening;
 
+use std::sync::Arc;
+
 pub use case::Case;
 pub use inheritance::grounds;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::Offset;
-pub use target::{absent_references, missing_facts};
+pub use target::{absent_for_defaults, absent_references, missing_facts};
 pub use trust::is_from_trusted_controller;
 
 use self::suggested_override::SuggestedOverride;
 use self::target::Target;
 use crate::admission::mutations::MUTATIONS;
 use crate::admission::{Author, Completeness, Context, Mutated, Provenance, View, admit};
-use crate::check::{Rule, Skipped, Violation};
+use crate::check::{Skipped, Violation};
 use crate::facts::Facts;
 use crate::index::Cluster;
 use crate::model::{Body, Kind, Object, Pod, PodSource, TypeMeta, User, WorkloadKind, api_group};
-use crate::policy::{Action, Policy, Vocabulary};
+use crate::policy::{Action, Policy, RuleEntry, Vocabulary};
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::{admission, rules};
@@ -63,7 +65,7 @@ pub struct Request<'a> {
 
 /// A violation, and what follows from it.
 pub struct Finding {
-    pub rule: &'static Rule,
+    pub rule: Arc<RuleEntry>,
     pub action: Action,
     pub violation: Violation,
     /// Which of the object's pod templates it is about.
@@ -82,20 +84,31 @@ pub struct Verdict {
     /// Those about the whole object first, then template by template, each in the order of the rules.
     pub findings: Vec<Finding>,
     pub skipped: Skipped,
+    /// The custom rules among those that could have denied it. The webhook warns of them.
+    pub unchecked: Skipped,
     /// The verdict depends on what a pod inherits, so the pod's [`grounds`] must be read live to confirm it.
     pub rests_on_inheritance: bool,
 }
 
 impl Finding {
-    pub fn new(rule: &'static Rule, action: Action, violation: Violation, pod: Option<usize>) -> Self {
-        Self { rule, action, violation, pod, would_deny: false, suggested_override: None, shows_override: false }
+    pub fn new(rule: &Arc<RuleEntry>, action: Action, violation: Violation, pod: Option<usize>) -> Self {
+        Self {
+            rule: rule.clone(),
+            action,
+            violation,
+            pod,
+            would_deny: false,
+            suggested_override: None,
+            shows_override: false,
+        }
     }
 
     /// What follows the violation's hint; empty unless an override is suggested.
     pub fn override_hint(&self) -> String {
         match &self.suggested_override {
             Some(suggested) if self.shows_override => {
-                format!(". If it is deliberate, add to the policy's overrides: {suggested}")
+                let stop = if self.violation.hint.ends_with(['.', '?', '!']) { "" } else { "." };
+                format!("{stop} If it is deliberate, add to the policy's overrides: {suggested}")
             }
             _ => String::new(),
         }
@@ -123,12 +136,9 @@ pub fn utc_date(time: Timestamp) -> Date {
     Offset::UTC.to_datetime(time).date()
 }
 
-/// The ids of all rules and mutations.
+/// The built-in rules and mutations.
 pub fn vocabulary() -> Vocabulary {
-    Vocabulary {
-        rules: rules::all().map(|rule| rule.id).collect(),
-        mutations: MUTATIONS.iter().map(|mutation| mutation.id).collect(),
-    }
+    Vocabulary { rules: rules::built_in(), mutations: MUTATIONS.iter().map(|mutation| mutation.id).collect() }
 }
 
 /// Runs every rule on a request, and gives each finding its action.
@@ -170,7 +180,7 @@ pub fn mutate(request: &Request<'_>, facts: Facts<'_>) -> Mutated {
     // Denying the pod would stop a running workload. Try keeping it off the guarded nodes instead.
     let verdict = inheritance::judge_for_steering(&case, &object);
     let denying = verdict.findings.iter().filter(|finding| finding.action == Action::Deny);
-    let denying: Vec<&str> = denying.map(|finding| finding.rule.id).collect();
+    let denying: Vec<&str> = denying.map(|finding| finding.rule.id.as_str()).collect();
     if !denying.is_empty() {
         facts.work.start_pass();
         (mutated, _) = admission::patch(&case.context().assuming(View::Confined(&denying)));

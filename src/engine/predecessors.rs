@@ -11,6 +11,7 @@ use super::{Case, Finding};
 use crate::admission::{Author, Context, Role, View};
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Object, Owner};
+use crate::policy::{RuleEntry, Topic};
 use crate::text::Str;
 use crate::work::Cost;
 
@@ -36,7 +37,14 @@ pub(super) fn findings(case: &Case<'_>, selection: Selection<'_>) -> Vec<Finding
             }
         }
         let cx = Context { object: &pod, view: View::OnNode(&node), ..case.context() };
-        findings.extend(runner::pass(&cx, &Target::Template(&pod), selection).findings);
+        let is_built_in = |rule: &RuleEntry| rule.topic != Topic::Custom;
+        findings
+            .extend(runner::pass(&cx, &Target::Template(&pod), &|rule| is_built_in(rule) && selection(rule)).findings);
+        // A custom rule asks where a pod may land, and not where it has.
+        if cx.policy().rules.has_custom_rules() {
+            let is_due = |rule: &RuleEntry| !is_built_in(rule) && selection(rule);
+            findings.extend(runner::pass(&cx.assuming(View::Today), &Target::Template(&pod), &is_due).findings);
+        }
     }
     findings
 }

@@ -2,11 +2,11 @@
 
 use super::target::Target;
 use super::{Case, Finding, Verdict};
-use crate::admission::{Context, UnknownQueue, admit};
-use crate::check::{Binding, Check, Eviction, Missing, Needs, Reporter, Rule, Topic, Violation};
+use crate::admission::{Author, Context, UnknownQueue, admit};
+use crate::check::{Binding, Check, Eviction, Missing, Needs, Reporter, Topic, Violation};
 use crate::model::{BudgetSpec, Namespace, Object, Provisioner};
-use crate::policy::Action;
-use crate::rules;
+use crate::policy::{Action, Definition, RuleEntry};
+use crate::rules::{self, custom};
 use crate::scheduler::AdmittedPod;
 
 /// What the checks look at in one pass over the rules.
@@ -20,6 +20,8 @@ enum Focus<'p, 'a> {
         pod: &'p AdmittedPod<'a>,
         /// The same with what Kueue or GKE adds later.
         predicted: &'p AdmittedPod<'a>,
+        /// The same with only what they are known to add.
+        scheduled: &'p AdmittedPod<'a>,
     },
     Change,
     Binding(Binding<'p, 'a>),
@@ -43,14 +45,14 @@ impl Focus<'_, '_> {
 }
 
 /// Says which rules a pass runs.
-pub(super) type Selection<'s> = &'s dyn Fn(&Rule) -> bool;
+pub(super) type Selection<'s> = &'s dyn Fn(&RuleEntry) -> bool;
 
 /// The violations of the case's target, each with the action that the policy sets for its rule.
 ///
 /// If the work runs out, the rules that could deny are run again with a new allowance. The others stay skipped.
 pub(super) fn run(case: &Case<'_>) -> Verdict {
     let cx = case.context();
-    let is_due = |rule: &Rule| !case.is_made_by_daemon_set() || case.could_be_denied_by(rule, &cx);
+    let is_due = |rule: &RuleEntry| !case.is_made_by_daemon_set() || case.could_be_denied_by(rule, &cx);
     let mut verdict = pass(&cx, &case.target, &is_due);
     if cx.facts.work.is_spent() {
         finish_denying_rules(case, &mut verdict);
@@ -61,7 +63,7 @@ pub(super) fn run(case: &Case<'_>) -> Verdict {
 fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
     let cx = case.context();
     let mut due = verdict.skipped.for_lack_of(Missing::Work);
-    due.retain(|id| rules::find(id).is_some_and(|rule| case.could_be_denied_by(rule, &cx)));
+    due.retain(|id| cx.policy().rules.find(id).is_some_and(|rule| case.could_be_denied_by(rule, &cx)));
     // Its work goes by the size of the cluster, which is not the fault of the object.
     due.retain(|id| *id != rules::CHANGE_RULE.id);
     if due.is_empty() {
@@ -72,11 +74,12 @@ fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
     verdict.findings.retain(|finding| !due.contains(&finding.rule.id));
     verdict.findings.extend(again.findings);
     for rule in due {
-        verdict.skipped.remove(rule, Missing::Work);
+        verdict.skipped.remove(&rule, Missing::Work);
     }
     verdict.skipped.merge(&again.skipped);
+    verdict.unchecked.merge(&again.unchecked);
     let unfinished = again.skipped.for_lack_of(Missing::Work);
-    if let Some(rule) = unfinished.first().and_then(|id| rules::find(id)) {
+    if let Some(rule) = unfinished.first().and_then(|id| cx.policy().rules.find(id)) {
         verdict.findings.push(Finding::new(rule, Action::Deny, Violation::unfinished(), None));
     }
 }
@@ -105,7 +108,10 @@ pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'
                 // Once the work has run out, one more run records that each rule was skipped. Then stop.
                 let is_last = cx.facts.work.is_spent();
                 let later = admitted.with_additions(&pod, UnknownQueue::ToleratesAll);
-                run(Focus::Pod { index, pod: &pod, predicted: later.as_ref().unwrap_or(&pod) });
+                let is_needed = later.is_some() && cx.policy().rules.has_custom_rules();
+                let known = is_needed.then(|| admitted.with_additions(&pod, UnknownQueue::AddsNothing)).flatten();
+                let (predicted, scheduled) = (later.as_ref().unwrap_or(&pod), known.as_ref().unwrap_or(&pod));
+                run(Focus::Pod { index, pod: &pod, predicted, scheduled });
                 if is_last {
                     break;
                 }
@@ -140,12 +146,21 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
     let policy_ignores_any = cx.effective.ignores_any();
     let work = cx.facts.work;
     let mut report = Reporter::new(work);
-    for rule in rules::all().filter(|rule| selection(rule)) {
-        let is_ignored = (policy_ignores_any || rule.default == Action::Ignore) && rule.action_in(cx) == Action::Ignore;
+    let mut inputs: Option<custom::Inputs<'_, '_>> = None;
+    for rule in cx.policy().rules.iter().filter(|rule| selection(rule)) {
+        let is_ignored = (policy_ignores_any || rule.default == Action::Ignore) && cx.action_of(rule) == Action::Ignore;
         if is_ignored && !silences_others_when_ignored(rule) {
             continue;
         }
-        for check in rule.checks {
+        if let (Definition::Custom(own), Focus::Pod { pod, scheduled, .. }) = (&rule.definition, focus) {
+            if !work.is_spent() {
+                custom::check(own, inputs.get_or_insert_with(|| custom::Inputs::new(cx, pod, scheduled)), &mut report);
+            }
+            if work.is_spent() {
+                report.missing = vec![Missing::Work];
+            }
+        }
+        for check in rules::checks_of(rule) {
             if !work.is_spent() {
                 run_check(*check, rule.topic, cx, focus, &mut report);
             }
@@ -157,17 +172,25 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
             // Without a cluster, report only that, instead of listing every kind that is missing.
             let lacks_a_cluster =
                 matches!(missing, Missing::Kind(_) | Missing::Pods) && cx.facts.known_nodes().is_none();
-            verdict.skipped.add(rule.id, if lacks_a_cluster { Missing::Nodes } else { missing });
+            let missing = if lacks_a_cluster { Missing::Nodes } else { missing };
+            verdict.skipped.add(&rule.id, missing);
+            if rule.topic == Topic::Custom && missing != Missing::Work && is_a_guard(rule, cx) {
+                verdict.unchecked.add(&rule.id, missing);
+            }
         }
         for violation in report.take_violations() {
-            verdict.findings.push(Finding::new(rule, rule.action_in(cx), violation, pod));
+            verdict.findings.push(Finding::new(rule, cx.action_of(rule), violation, pod));
         }
     }
 }
 
 /// Whether the rule must run even when ignored: what it permits also hides the findings that follow from it.
-fn silences_others_when_ignored(rule: &Rule) -> bool {
-    rule.topic == Topic::Permission && rules::is_followed(rule)
+fn silences_others_when_ignored(rule: &RuleEntry) -> bool {
+    rule.topic == Topic::Permission && rule.is_followed
+}
+
+fn is_a_guard(rule: &RuleEntry, cx: &Context<'_>) -> bool {
+    cx.author == Author::Requester && cx.action_of(rule) == Action::Deny
 }
 
 fn run_check(check: Check, topic: Topic, cx: &Context<'_>, focus: &Focus<'_, '_>, report: &mut Reporter<'_>) {

@@ -26,7 +26,7 @@ pub struct SuggestedOverride {
     pub names: BTreeSet<Str>,
     expires: Date,
     /// By rule id.
-    accepted: BTreeMap<&'static str, BTreeSet<String>>,
+    accepted: BTreeMap<Str, BTreeSet<String>>,
 }
 
 impl SuggestedOverride {
@@ -53,13 +53,13 @@ impl SuggestedOverride {
     /// Adds the values that a finding is about.
     pub(super) fn accept(&mut self, finding: &Finding) {
         let values = finding.violation.fingerprint.offending_values.iter().map(OffendingValue::stored);
-        self.accepted.entry(finding.rule.id).or_default().extend(values);
+        self.accepted.entry(finding.rule.id.clone()).or_default().extend(values);
     }
 
     /// Adds another suggestion for the same object.
     pub fn merge(&mut self, other: &Self) {
         for (rule, values) in &other.accepted {
-            self.accepted.entry(rule).or_default().extend(values.iter().cloned());
+            self.accepted.entry(rule.clone()).or_default().extend(values.iter().cloned());
         }
     }
 

@@ -150,6 +150,28 @@ pub fn missing_facts<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identit
     missing
 }
 
+/// What a new pod's `podDefaults` are made from, and the cache lacks. A controller makes its first pods within
+/// milliseconds of its own creation.
+pub fn absent_for_defaults<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identity<'a>> {
+    let Request { object, context, .. } = *request;
+    if !context.policy.has_pod_defaults() || object.kind() != Kind::Pod {
+        return Vec::new();
+    }
+    let namespace = object.meta.namespace.as_str();
+    let mut wanted = Vec::new();
+    if let Some(owner) = object.meta.controller().filter(|owner| owner.known_kind().is_workload()) {
+        wanted.push((owner.known_kind(), namespace, owner.name.as_str()));
+        // A ReplicaSet is named after its Deployment, which a `match` may be about.
+        if let Some((name, hash)) = owner.name.rsplit_once('-')
+            && object.meta.labels.get("pod-template-hash").is_some_and(|label| label == hash)
+        {
+            wanted.push((Kind::Deployment, namespace, name));
+        }
+    }
+    wanted.retain(|(kind, namespace, name)| facts.find(*kind, namespace, name) == Lookup::Absent);
+    wanted
+}
+
 /// The classes and claims that the object names and the cache lacks. They may have been created a moment ago. Empty for
 /// a trusted controller's request.
 pub fn absent_references<'a>(request: &Request<'a>, facts: Facts<'_>) -> Vec<Identity<'a>> {

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
+use cel::common::ast::CallExpr;
 use cel::common::functions::Function;
 use cel::common::types::{
     BOOL_TYPE, CelBool, CelDouble, CelInt, CelList, CelString, DYN_TYPE, LIST_TYPE, STRING_TYPE, Type,
@@ -11,9 +12,11 @@ use cel::common::value::{CowVal, FromVal, Val};
 use cel::{DeclarationError, Env, ExecutionError};
 use regex_lite::{Regex, RegexBuilder};
 
+use super::checker::text_of;
 use super::meter;
 use super::value::{CelQuantity, CelVersion};
 use crate::model::Quantity;
+use crate::text::quoted;
 
 /// What Kubernetes has beyond these. None is of much use on a device.
 const LEFT_OUT: [&str; 12] = [
@@ -34,13 +37,33 @@ const LEFT_OUT: [&str; 12] = [
 /// The API server takes no longer version as an attribute.
 const MAX_VERSION_BYTES: usize = 256;
 /// The sizes of a compiled pattern, in bytes, that are tried in turn. A search costs in proportion.
-const PATTERN_SIZES: [usize; 3] = [1 << 10, 1 << 13, 1 << 16];
+const PATTERN_SIZES: [usize; 3] = [1 << 10, 1 << 13, LARGEST_PATTERN];
+const LARGEST_PATTERN: usize = 1 << 16;
 
 type Args<'b, 'v> = Vec<CowVal<'b, 'v>>;
 type Answer<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub(super) fn is_left_out(name: &str) -> bool {
     LEFT_OUT.contains(&name)
+}
+
+pub(super) fn gives_a_quantity(name: &str) -> bool {
+    matches!(name, "quantity" | "add" | "sub")
+}
+
+/// Refuses a quantity or a pattern that is written out, and that would fail whenever it is reached.
+pub(super) fn check_literals(call: &CallExpr) -> Result<(), String> {
+    let Some(written) = call.args.last().and_then(text_of) else { return Ok(()) };
+    match call.func_name.as_str() {
+        "quantity" if parse_quantity(written).is_none() => {
+            Err(format!("{} is not a quantity such as 500m or 40Gi", quoted(written)))
+        }
+        "matches" | "find" => match RegexBuilder::new(written).size_limit(LARGEST_PATTERN).build() {
+            Ok(_) => Ok(()),
+            Err(error) => Err(format!("{} is not a regular expression: {error}", quoted(written))),
+        },
+        _ => Ok(()),
+    }
 }
 
 pub(super) fn declare(environment: &mut Env) -> Result<(), DeclarationError> {
@@ -142,11 +165,12 @@ fn order(args: &Args<'_, '_>) -> Result<Ordering, ExecutionError> {
 }
 
 fn quantity(args: &Args<'_, '_>) -> Result<Quantity, ExecutionError> {
-    let written = text(args, 0)?;
-    match Quantity::parse(written) {
-        Some(quantity) if written.trim() == written => Ok(quantity),
-        _ => Err(ExecutionError::function_error("quantity", "its argument is not a quantity such as 40Gi")),
-    }
+    let refusal = || ExecutionError::function_error("quantity", "its argument is not a quantity such as 40Gi");
+    parse_quantity(text(args, 0)?).ok_or_else(refusal)
+}
+
+fn parse_quantity(written: &str) -> Option<Quantity> {
+    if written.trim() == written { Quantity::parse(written) } else { None }
 }
 
 /// A second argument that is true allows a `v` in front, leading zeros, and a missing minor or patch number.

@@ -3,10 +3,13 @@
 //! Tenants write these expressions, so parsing and evaluation pay for their time and memory. Past a limit, and for a
 //! function that Kubernetes has and Berth has not, the answer is unknown.
 
+mod checker;
+mod condition;
 mod functions;
 mod meter;
 #[cfg(test)]
 mod tests;
+mod types;
 mod value;
 
 use std::sync::{Arc, LazyLock};
@@ -14,8 +17,11 @@ use std::thread;
 
 use cel::common::types::CelBool;
 use cel::{Context, Env, ExecutionError, IdedExpr, extensions};
+pub use checker::{Declaration, Mistake};
+pub use condition::Condition;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+pub use types::Type;
 pub use value::{KeysRead, Value};
 
 use crate::text::{clip, quoted};
@@ -28,7 +34,7 @@ const MAX_DEPTH: u16 = 40;
 /// The parser and the interpreter recurse, in an unoptimised build with up to 100 KiB for each level. So they run on a
 /// thread with a stack of this size, but for the evaluation of a tree that has no more than `SHALLOW` levels.
 const STACK_BYTES: usize = 64 << 20;
-const SHALLOW: usize = 10;
+const SHALLOW: usize = if cfg!(debug_assertions) { 10 } else { 32 };
 const STARTING_A_THREAD: Cost = Cost::steps(10_000);
 const PARSING_A_BYTE: Cost = Cost::steps(400);
 /// The cache of programs is emptied once their sources are larger than this.
@@ -73,6 +79,9 @@ struct Metered {
     depth: usize,
 }
 
+/// The values that expressions are given. Several can be evaluated with one set.
+pub struct Variables(Context<'static, 'static>);
+
 /// What a program makes of its variables.
 pub struct Evaluation {
     pub result: Result<bool, Failure>,
@@ -95,6 +104,35 @@ fn declare(environment: &mut Env) -> Result<(), cel::DeclarationError> {
 fn on_a_large_stack<T: Send>(task: impl FnOnce() -> T + Send) -> Option<T> {
     let builder = thread::Builder::new().stack_size(STACK_BYTES);
     thread::scope(|scope| builder.spawn_scoped(scope, task).ok()?.join().ok())
+}
+
+fn parse(source: &str) -> Result<IdedExpr, Failure> {
+    let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).error_recovery_limit(1);
+    parser.parse(source).map_err(|refusal| {
+        // The crate has no type for this error.
+        if refusal.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
+            return Failure::Unknown(format!("is nested more than {MAX_DEPTH} levels deep"));
+        }
+        let cause = refusal.errors.first().map_or("", |error| &error.msg);
+        Failure::Error(format!("it does not parse: {}", clip(cause, MAX_ERROR_CHARS)))
+    })
+}
+
+impl Default for Variables {
+    fn default() -> Self {
+        Self(Context::with_env(ENVIRONMENT.clone()))
+    }
+}
+
+impl Variables {
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.0.add_variable_as_val(name, value.0);
+    }
+
+    /// A variable's value, for a message; `None` if it is not set.
+    pub fn describe(&self, name: &str) -> Option<String> {
+        Some(value::describe(self.0.get_variable(name)?.as_ref()))
+    }
 }
 
 impl Failure {
@@ -126,7 +164,7 @@ impl Program {
         if let Some(known) = PROGRAMS.lock().programs.get(source) {
             return known.clone();
         }
-        let program = on_a_large_stack(|| Self::parse(source)).ok_or_else(Failure::too_costly)?;
+        let program = on_a_large_stack(|| parse(source).map(Self::metered)).ok_or_else(Failure::too_costly)?;
         let mut cache = PROGRAMS.lock();
         if cache.bytes > MAX_CACHED_BYTES {
             *cache = Cache::default();
@@ -136,21 +174,20 @@ impl Program {
         program
     }
 
-    fn parse(source: &str) -> Result<Self, Failure> {
-        let parser = ENVIRONMENT.parser().max_recursion_depth(MAX_DEPTH).error_recovery_limit(1);
-        let mut tree = parser.parse(source).map_err(|refusal| {
-            // The crate has no type for this error.
-            if refusal.errors.iter().any(|error| error.msg.to_lowercase().contains("recursion")) {
-                return Failure::Unknown(format!("is nested more than {MAX_DEPTH} levels deep"));
-            }
-            let cause = refusal.errors.first().map_or("", |error| &error.msg);
-            Failure::Error(format!("it does not parse: {}", clip(cause, MAX_ERROR_CHARS)))
-        })?;
+    fn metered(mut tree: IdedExpr) -> Self {
         let (cost, depth) = meter::install(&mut tree);
-        Ok(Self(Arc::new(Metered { tree, cost, depth })))
+        Self(Arc::new(Metered { tree, cost, depth }))
     }
 
-    pub fn evaluate(&self, variables: Vec<(&str, Value)>, work: Work<'_>) -> Evaluation {
+    pub fn evaluate(&self, values: Vec<(&str, Value)>, work: Work<'_>) -> Evaluation {
+        let mut variables = Variables::default();
+        for (name, value) in values {
+            variables.set(name, value);
+        }
+        self.evaluate_with(&variables, work)
+    }
+
+    fn evaluate_with(&self, variables: &Variables, work: Work<'_>) -> Evaluation {
         if self.0.depth <= SHALLOW {
             return self.evaluate_here(variables, work);
         }
@@ -158,12 +195,8 @@ impl Program {
         evaluation.flatten().unwrap_or(Evaluation { result: Err(Failure::too_costly()), keys_read: None })
     }
 
-    fn evaluate_here(&self, variables: Vec<(&str, Value)>, work: Work<'_>) -> Evaluation {
-        let mut context = Context::with_env(ENVIRONMENT.clone());
-        for (name, value) in variables {
-            context.add_variable_as_val(name, value.0);
-        }
-        let run = || match cel::Value::resolve_val(&self.0.tree, &context)?.downcast_ref::<CelBool>() {
+    fn evaluate_here(&self, Variables(context): &Variables, work: Work<'_>) -> Evaluation {
+        let run = || match cel::Value::resolve_val(&self.0.tree, context)?.downcast_ref::<CelBool>() {
             Some(answer) => Ok(*answer.inner()),
             None => Err(ExecutionError::function_error("the expression", "its result is not true or false")),
         };

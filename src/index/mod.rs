@@ -43,7 +43,7 @@ use crate::text::Str;
 use crate::work::{Cost, Work};
 
 /// How far up a chain of controllers is followed, since ownerReferences can form a circle.
-const MAX_OWNERS: usize = 4;
+pub const MAX_OWNERS: usize = 4;
 
 /// The index. Nodes and pods, which are many and much asked about, have structures of their own.
 #[derive(Default)]

@@ -16,7 +16,7 @@ use std::path::{Component, Path, PathBuf};
 pub use bounds::{Bounds, link_leads_outside, repository_of};
 pub use git::remote_urls;
 pub use patterns::{ENV, Match, is_pattern, matching};
-pub use policy::{BUILT_IN, PolicyTexts, is_shipped, load_policy, shipped_layer};
+pub use policy::{BUILT_IN, PolicyTexts, is_a_layer, is_shipped, load_policy, shipped_layer};
 pub use revision::Checkout;
 use serde::Serialize;
 pub use walk::{Excludes, FoundFile, files_nearby, find_files};

@@ -9,9 +9,10 @@ use crate::text::unknown_choice;
 
 /// With a name after it, this stands for a shipped layer wherever a policy file may be named.
 pub const BUILT_IN: &str = "builtin:";
-const SHIPPED_LAYERS: [(&str, &str); 3] = [
+const SHIPPED_LAYERS: [(&str, &str); 4] = [
     ("local-volumes", include_str!("../../policies/local-volumes.yaml")),
     ("openshift", OPENSHIFT_LAYER),
+    ("production", include_str!("../../policies/production.yaml")),
     ("strict", include_str!("../../policies/strict.yaml")),
 ];
 
@@ -65,6 +66,10 @@ impl PolicyTexts {
 
     /// Parses the texts, and lays them over the built-in default.
     pub fn compile(&self) -> Result<Policy, FileError> {
+        self.layers()?.finish().map_err(|(location, problem)| FileError::in_policy(&location, problem))
+    }
+
+    fn layers(&self) -> Result<Layers, FileError> {
         let mut layers =
             Layers::new(vocabulary()).map_err(|error| FileError::at(Path::new(DEFAULT_POLICY_NAME), error))?;
         for Argument { path, is_folder, files } in &self.0 {
@@ -77,8 +82,13 @@ impl PolicyTexts {
                 return Err(FileError::new(path, "holds no `kind: Policy`"));
             }
         }
-        layers.finish().map_err(|(location, problem)| FileError::in_policy(&location, problem))
+        Ok(layers)
     }
+}
+
+/// Whether a path holds a policy, which may need other layers to be complete.
+pub fn is_a_layer(path: &Path) -> bool {
+    PolicyTexts::read(&[path.into()]).is_ok_and(|texts| texts.layers().is_ok())
 }
 
 /// Whether a path stands for a shipped layer.

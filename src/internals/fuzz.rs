@@ -30,6 +30,14 @@ spec:
   nodePools: [{name: burst, labels: {pool: [burst, spot]}, taints: [dedicated=burst], maxNodes: 2}]
   workloadKinds: [{group: example.com, kind: Fleet, podTemplates: ['spec.ships[].template']}]
   mutations: {remove-empty-selector: true, avoid-control-plane: true, rewrite-deprecated-labels: true}
+  podDefaults:
+    - {priorityClassName: system-cluster-critical, tolerations: [{key: spot, operator: Exists}], spreadOver: [pool]}
+  customRules:
+    - {id: of-pod, message: m, action: deny, require: 'pod.tolerations.all(t, t.key in pod.labels || t.key != \"x\")'}
+    - id: sizes
+      message: m
+      require: size(pod.nodeSelector) + size(pod.nodeAffinityKeys) + size(pod.requests) + size(workload.budgets) < 9
+    - {id: of-reach, message: m, require: 'pod.spreadKeys.all(k, size(reach.values(k)) > size(reach.groups))'}
 ";
 
 static CLUSTER: LazyLock<Cluster> = LazyLock::new(|| cluster_of(EXAMPLE_CLUSTER));
@@ -150,10 +158,10 @@ pub fn selectors(bytes: &[u8]) {
 pub fn policy(bytes: &[u8]) {
     let text = decode(bytes);
     for (_, tree) in documents(&text).flatten() {
-        let _ = TestFile::read(&tree, &vocabulary());
+        let _ = TestFile::read(&tree);
     }
     if let Some(policy) = compile(&text) {
-        policy.lint(jiff::civil::Date::MAX, |_| Action::Deny);
+        policy.lint(jiff::civil::Date::MAX, Facts::new(&CLUSTER, &policy.pools, &policy.transient_taints));
         judge_text(include_str!("../../examples/router.yaml"), &policy);
     }
 }
@@ -171,7 +179,7 @@ pub fn seeds(target: &str) -> Vec<Vec<u8>> {
 }
 
 fn text_seeds(target: &str) -> Vec<String> {
-    let examples = crate::rules::all().map(|rule| Page::of(rule).bad.to_owned());
+    let examples = crate::rules::all().map(|rule| Page::of(rule.page).bad.to_owned());
     let selectors =
         ["a=b, example.com/c=", "a in (b,c),!d,e!=f,g>1", r#"[{"key":"a","operator":"Exists"}]"#, "1.5Gi", "80-90/UDP"];
     match target {
@@ -183,9 +191,14 @@ fn text_seeds(target: &str) -> Vec<String> {
             ])
             .collect(),
         "device_selector" => super::devices::SELECTORS.map(String::from).into(),
-        "policy" => [EVERYTHING_ON, crate::policy::DEFAULT_POLICY, include_str!("../../examples/policy.yaml")]
-            .map(String::from)
-            .into(),
+        "policy" => [
+            EVERYTHING_ON,
+            crate::policy::DEFAULT_POLICY,
+            include_str!("../../examples/policy.yaml"),
+            include_str!("../../examples/company.yaml"),
+        ]
+        .map(String::from)
+        .into(),
         _ => selectors.map(String::from).into(),
     }
 }

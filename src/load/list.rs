@@ -13,7 +13,6 @@ pub async fn load(
     progress: Progress<'_>,
 ) -> Result<Loaded, ApiError> {
     let mut loaded = Loaded::default();
-    let mut forbidden = Vec::new();
     let mut not_served = Vec::new();
     let built_in = Kind::stored().map(|(kind, _)| kind).filter(|kind| is_needed(*kind));
     for wanted in built_in.map(Wanted::built_in).chain(Wanted::custom(custom)) {
@@ -21,15 +20,17 @@ pub async fn load(
         match loaded.add_kind(api, &wanted, progress).await {
             Ok(()) if kind.is_nonessential() && !loaded.cluster.coverage.knows(kind) => not_served.push(kind),
             Err(error) if kind.is_nonessential() && error.is_not_found() => not_served.push(kind),
-            Err(error) if kind.is_nonessential() && error.is_forbidden() => forbidden.push(kind),
+            Err(error) if kind.is_nonessential() && error.is_forbidden() => loaded.forbidden.push(kind),
             Err(error) if kind.is_nonessential() || (kind.is_extension() && error.is_outage()) => {
-                loaded.warnings.push(format!("going on without the kind {}: {error}", wanted.type_meta.kind_name));
+                let failure = format!("the kind {}: {error}", wanted.type_meta.kind_name);
+                loaded.warnings.push(format!("going on without {failure}"));
+                loaded.failures.push(failure);
             }
             result => result?,
         }
     }
     loaded.cluster.features.see_version(api.version().await);
-    loaded.warnings.extend(describe_unknown("you may not list them", &forbidden));
+    loaded.warnings.extend(describe_unknown("you may not list them", &loaded.forbidden));
     loaded.notes.extend(describe_unknown("the cluster does not serve them", &not_served));
     Ok(loaded)
 }

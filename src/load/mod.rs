@@ -24,6 +24,7 @@ pub use snapshot::{SnapshotFormat, read_snapshots, write_snapshot};
 pub use watch::follow;
 
 use crate::index::Cluster;
+use crate::model::Kind;
 
 /// A loaded cluster, with messages about what could not be loaded.
 #[derive(Default)]
@@ -32,6 +33,9 @@ pub struct Loaded {
     pub warnings: Vec<String>,
     /// Messages about kinds that are unknown for an ordinary reason, such as RBAC.
     pub notes: Vec<String>,
+    /// Of a live cluster: the kinds that may not be listed, and those whose listing failed, with the cause.
+    pub forbidden: Vec<Kind>,
+    pub failures: Vec<String>,
 }
 
 /// A callback that gets the source and the number of objects loaded so far.

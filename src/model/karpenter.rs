@@ -11,7 +11,7 @@ use crate::text::Str;
 
 /// On every node that Karpenter makes, with the name of its pool.
 pub const NODE_POOL_LABEL: &str = "karpenter.sh/nodepool";
-pub(super) const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
+pub const CAPACITY_TYPE: &str = "karpenter.sh/capacity-type";
 pub(super) static CAPACITY_TYPES: [Str; 3] =
     [Str::const_new("on-demand"), Str::const_new("spot"), Str::const_new("reserved")];
 /// What the API server fills in for `expireAfter`.

@@ -142,6 +142,12 @@ impl Annotations {
         Some(label::without_prefix(made).rsplit_once('-')?.0)
     }
 
+    /// Whether they keep an autoscaler from evicting the pod for as long as it runs. A duration does not.
+    pub fn block_disruption(&self) -> bool {
+        self.do_not_disrupt.as_deref() == Some("true")
+            || matches!(self.safe_to_evict.as_deref(), Some("false" | "on-completion"))
+    }
+
     /// Whether they make a StorageClass the default.
     pub fn mark_default_class(&self) -> bool {
         [&self.default_class, &self.beta_default_class].iter().any(|value| value.as_deref() == Some("true"))

@@ -102,7 +102,7 @@ pub use features::{Feature, Features};
 pub use in_tree::driver_of;
 pub use int_or_percent::IntOrPercent;
 pub use job::Retries;
-pub use karpenter::{DEFAULT_EXPIRY, NODE_POOL_LABEL, NodeClassStatus, Provider, is_restricted_label};
+pub use karpenter::{CAPACITY_TYPE, DEFAULT_EXPIRY, NODE_POOL_LABEL, NodeClassStatus, Provider, is_restricted_label};
 pub use kind::{Kind, WorkloadKind, api_group, is_custom_group};
 pub use kind_table::ApiResource;
 pub use limits::{Limit, LimitRange, Quota};
@@ -122,7 +122,7 @@ pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
 pub(crate) use pack::pack_fields;
 pub use pack::{FieldReader, FieldWriter, Pack};
 pub use parse_issues::{ParseIssues, RepeatedKey, UnusedValue};
-pub use pod::{Container, PodSpec, ResourceRequirements};
+pub use pod::{Container, DEFAULT_SCHEDULER, PodSpec, ResourceRequirements};
 pub use pod_status::{Phase, PodStatus, Unscheduled};
 pub use pool::{Growth, NODES, Pool, PoolRequirement, Provisioner};
 pub use port::{DeclaredPort, HostPort};
@@ -138,7 +138,9 @@ pub use storage::{
     ClaimReference, ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec,
 };
 pub use stray::{Slip, StrayKey, resembled};
-pub use taint::{CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE};
+pub use taint::{
+    CORDON, EFFECTS, NO_EXECUTE, NO_SCHEDULE, NOT_READY, PREFER_NO_SCHEDULE, Taint, Toleration, UNREACHABLE,
+};
 pub use variables::{IsVariable, Variables, read_draft};
 pub use version::Version;
 pub use volume::{InlineDisk, Volume};

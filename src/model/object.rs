@@ -11,8 +11,8 @@ use super::karpenter::NodePool;
 use super::machines::Machines;
 use super::workload::{Rolling, Site, Workload};
 use super::{
-    Autoscaler, AutoscalerStatus, Budget, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule, Kind,
-    Labels, LimitRange, MachineTemplateStatus, Meta, Namespace, Node, NodeClassStatus, PersistentVolume,
+    Annotations, Autoscaler, AutoscalerStatus, Budget, ClaimTemplate, CsiDriver, CsiNode, DeviceClass, DeviceTaintRule,
+    Kind, Labels, LimitRange, MachineTemplateStatus, Meta, Namespace, Node, NodeClassStatus, PersistentVolume,
     PersistentVolumeClaim, PodSpec, PodStatus, Pool, PriorityClass, Queueing, Quota, ResourceClaim,
     ResourceClaimTemplate, ResourceSlice, RuntimeClass, Service, StorageCapacity, StorageClass, Webhook, api_group,
 };
@@ -112,6 +112,7 @@ pub(super) enum WrittenPool {
 pub struct PodSource<'a> {
     pub site: Site<'a>,
     pub labels: &'a Labels,
+    pub annotations: &'a Annotations,
     pub spec: &'a PodSpec,
 }
 
@@ -202,8 +203,8 @@ impl Object {
 
     /// The object itself if it is a Pod, or else the pods that its templates describe.
     pub fn pods(&self) -> impl Iterator<Item = PodSource<'_>> {
-        let own =
-            self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels: &self.meta.labels, spec: &pod.spec });
+        let Meta { labels, annotations, .. } = &self.meta;
+        let own = self.as_pod().map(|pod| PodSource { site: Site::Fixed(""), labels, annotations, spec: &pod.spec });
         own.into_iter().chain(self.as_workload().into_iter().flat_map(Workload::pods))
     }
 

@@ -9,6 +9,9 @@ use super::{
 };
 use crate::text::Str;
 
+/// What the API server fills into `schedulerName`.
+pub const DEFAULT_SCHEDULER: &str = "default-scheduler";
+
 records! {
     pub struct PodSpec {
         pub node_name: Str,
@@ -187,7 +190,7 @@ impl PodSpec {
     }
 
     pub fn uses_default_scheduler(&self) -> bool {
-        matches!(self.scheduler_name.as_str(), "" | "default-scheduler")
+        matches!(self.scheduler_name.as_str(), "" | DEFAULT_SCHEDULER)
     }
 
     /// The claims that its volumes name.

@@ -20,6 +20,8 @@ pub static CORDON: Taint = Taint {
 
 /// What the node lifecycle controller puts on a node that no longer answers, with both effects that keep pods off.
 pub const UNREACHABLE: &str = "node.kubernetes.io/unreachable";
+pub const NOT_READY: &str = "node.kubernetes.io/not-ready";
+const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 records! {
     #[derive(PartialOrd, Ord)]
@@ -97,6 +99,13 @@ impl Toleration {
     /// The same without `tolerationSeconds`, which plays no part in scheduling.
     pub fn without_time_limit(&self) -> Self {
         Self { toleration_seconds: None, ..self.clone() }
+    }
+
+    /// Whether it is one of the two that the API server gives to a pod which does not tolerate a lost node.
+    pub fn is_api_servers_default(&self) -> bool {
+        matches!(self.key.as_str(), NOT_READY | UNREACHABLE)
+            && self.effect == NO_EXECUTE
+            && self.toleration_seconds == Some(DEFAULT_TOLERATION_SECONDS)
     }
 
     /// Whether Berth knows which taints it is for. Only `Exists` goes without a key today.

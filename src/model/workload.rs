@@ -3,7 +3,7 @@
 use super::int_or_percent::IntOrPercent;
 use super::job::FailurePolicy;
 use super::pod_status::Condition;
-use super::{ClaimTemplate, Kind, Labels, PodSource, PodSpec, Present};
+use super::{BoxedAnnotations, ClaimTemplate, Kind, LabelSelector, Labels, PodSource, PodSpec, Present};
 use crate::syntax::FieldPath;
 use crate::text::Str;
 
@@ -13,6 +13,8 @@ records! {
     /// The union of the built-in workloads' specs.
     pub struct WorkloadSpec {
         pub replicas: Option<i64>,
+        /// Empty for a ReplicationController and a DeploymentConfig, which have a plain map here.
+        pub selector: LabelSelector,
         pub strategy: Option<Box<Strategy>>,
         pub update_strategy: Option<Box<Strategy>>,
         pub template: Option<Box<Template>>,
@@ -48,10 +50,16 @@ records! {
 
     /// A pod template.
     pub struct Template {
-        pub metadata: TemplateMeta,
+        pub metadata: PodTemplateMeta,
         pub spec: PodSpec,
     }
 
+    pub struct PodTemplateMeta {
+        pub labels: Labels,
+        pub annotations: BoxedAnnotations,
+    }
+
+    /// Of a template of nodes.
     pub struct TemplateMeta {
         pub labels: Labels,
     }
@@ -149,7 +157,7 @@ pub struct Rolling {
 
 impl Template {
     fn at<'a>(&'a self, site: Site<'a>) -> PodSource<'a> {
-        PodSource { site, labels: &self.metadata.labels, spec: &self.spec }
+        PodSource { site, labels: &self.metadata.labels, annotations: &self.metadata.annotations, spec: &self.spec }
     }
 }
 

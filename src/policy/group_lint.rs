@@ -15,7 +15,7 @@ type Patterns = Option<Vec<Parsed<Pattern>>>;
 
 impl Policy {
     /// Warnings, each with the part of a group that it is about.
-    pub fn lint_groups(&self, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
+    pub(super) fn lint_groups(&self, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
         let mut warnings = Vec::new();
         for group in &self.groups {
             let name = quoted(&group.nodes.name);

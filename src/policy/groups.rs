@@ -5,13 +5,15 @@ use super::matching::{Subject, any_of, both};
 use super::schema::{GroupSpec, Match};
 use crate::model::{Object, PodSpec};
 use crate::scheduler::NodeGroup;
-use crate::text::{listed, quoted};
+use crate::text::{listed, one_line, quoted};
 use crate::work::Cost;
 
 /// One of a policy's `nodeGroups`.
 #[derive(Debug)]
 pub struct GroupPolicy {
     pub nodes: NodeGroup,
+    /// What its findings repeat; empty if it has none.
+    pub message: String,
     /// `None` allows anyone.
     pub(super) allow: Option<Vec<Match>>,
     pub(super) forbid: Vec<Match>,
@@ -63,6 +65,7 @@ impl GroupPolicy {
         };
         Self {
             nodes,
+            message: one_line(written.message.as_deref().unwrap_or_default()),
             allow: written.allow.clone(),
             forbid: written.forbid.clone().unwrap_or_default(),
             require: written.require.clone().unwrap_or_default(),

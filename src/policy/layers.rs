@@ -2,20 +2,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::custom_rules::{self, MAX_RULES, rule_path};
 use super::groups::GroupOrigins;
 use super::misplaced_keys::read_placed;
-use super::refusals::{check_members, check_spec, group_path, override_path, refuse_duplicates};
+use super::pod_defaults::default_path;
+use super::refusals::{check_members, check_spec, group_path, named_rules, override_path, refuse_duplicates};
 use super::schema::{ControlPlaneSpec, GroupSpec, Layer, Match, PolicyFile, PoolSpec, json_schema};
-use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, GroupPolicy, Policy, SourceLocation, Spec};
+use super::{DEFAULT_POLICY, DEFAULT_POLICY_NAME, GroupPolicy, Policy, Registry, SourceLocation, Spec};
+use crate::expression::Condition;
 use crate::facts::TransientTaints;
 use crate::model::{Expression, NODES, Pool, Provisioner, Quantity, StatedType};
 use crate::scheduler::NodeGroup;
 use crate::syntax::{FieldPath, Position, SyntaxError, Tree, documents};
+use crate::text::unknown_name;
 
-/// The ids that a policy may name.
+/// The built-in rules and mutations.
 #[derive(Clone, Debug)]
 pub struct Vocabulary {
-    pub rules: Vec<&'static str>,
+    pub rules: Registry,
     pub mutations: Vec<&'static str>,
 }
 
@@ -26,6 +30,12 @@ pub struct Layers {
     origins: Vec<SourceLocation>,
     /// By the group's name.
     group_origins: BTreeMap<Option<String>, GroupOrigins>,
+    default_origins: Vec<SourceLocation>,
+    /// By the custom rule's id: where it is first written, and its last `require`.
+    rule_origins: BTreeMap<Option<String>, SourceLocation>,
+    conditions: BTreeMap<Option<String>, (Condition, SourceLocation)>,
+    /// The ids in `rules` and `accept` that are not built in.
+    other_ids: Vec<(String, SourceLocation)>,
     set_mutations: BTreeSet<String>,
 }
 
@@ -37,6 +47,10 @@ impl Layers {
             spec: Spec::default(),
             origins: Vec::new(),
             group_origins: BTreeMap::new(),
+            default_origins: Vec::new(),
+            rule_origins: BTreeMap::new(),
+            conditions: BTreeMap::new(),
+            other_ids: Vec::new(),
             set_mutations: BTreeSet::new(),
         };
         layers.add(DEFAULT_POLICY_NAME, DEFAULT_POLICY, false)?;
@@ -56,7 +70,7 @@ impl Layers {
             let is_foreign = api_version.is_some_and(|version| !version.starts_with("berth"))
                 && kind.is_some_and(|kind| kind != "Policy");
             if kind != Some("PolicyTest") && !(in_folder && is_foreign) {
-                self.add_tree(file, &tree)?;
+                self.add_tree(file, text, &tree)?;
                 policies += 1;
             }
         }
@@ -64,7 +78,7 @@ impl Layers {
         if is_empty { Err(SyntaxError::new(Position::START, "the file holds no policy")) } else { Ok(policies) }
     }
 
-    fn add_tree(&mut self, file: &str, tree: &Tree) -> Result<(), SyntaxError> {
+    fn add_tree(&mut self, file: &str, text: &str, tree: &Tree) -> Result<(), SyntaxError> {
         refuse_duplicates(tree)?;
         let PolicyFile { spec, .. } = read_placed(tree, || json_schema(&self.vocabulary))?;
         check_spec(&spec, tree, &self.vocabulary).map_err(|refusal| refusal.in_file(tree))?;
@@ -72,6 +86,20 @@ impl Layers {
         self.origins.extend((0..spec.overrides.len()).map(|index| locate(override_path(index))));
         for (index, group) in spec.node_groups.iter().enumerate() {
             self.note_origins(group, group_path(index), &locate);
+        }
+        self.default_origins.extend((0..spec.pod_defaults.len()).map(|index| locate(default_path(index))));
+        for (index, rule) in spec.custom_rules.iter().enumerate() {
+            self.rule_origins.entry(rule.id.clone()).or_insert_with(|| locate(rule_path(index)));
+            let path = rule_path(index).field("require");
+            if let (Some(id), Some(require), Some(written)) = (&rule.id, &rule.require, tree.at(&path)) {
+                let condition = custom_rules::compile(id, require, written.span, text)?;
+                self.conditions.insert(rule.id.clone(), (condition, locate(path)));
+            }
+        }
+        for (id, path) in named_rules(&spec) {
+            if self.vocabulary.rules.find(id).is_none() {
+                self.other_ids.push((id.into(), locate(path)));
+            }
         }
         self.set_mutations.extend(spec.mutations.keys().cloned());
         self.spec.overlay(spec);
@@ -99,8 +127,25 @@ impl Layers {
         }
     }
 
+    fn registry(&mut self) -> Result<Registry, (SourceLocation, String)> {
+        let mut rules = self.vocabulary.rules.clone();
+        for (index, written) in self.spec.custom_rules.iter().enumerate() {
+            let Some(origin) = self.rule_origins.remove(&written.id) else { continue };
+            if index == MAX_RULES {
+                return Err((origin, custom_rules::too_many()));
+            }
+            let entry = custom_rules::entry(written, rules.iter().len(), self.conditions.remove(&written.id));
+            rules.extend([entry.map_err(|problem| (origin, problem))?]);
+        }
+        match self.other_ids.iter().find(|(id, _)| rules.find(id).is_none()) {
+            Some((id, at)) => Err((at.clone(), unknown_name("rule", id, rules.ids()))),
+            None => Ok(rules),
+        }
+    }
+
     /// The policy that the layers make together, or what is wrong with it and where.
     pub fn finish(mut self) -> Result<Policy, (SourceLocation, String)> {
+        let rules = self.registry()?;
         let mut groups = Vec::new();
         for written in &self.spec.node_groups {
             let Some(origins) = self.group_origins.remove(&written.name) else { continue };
@@ -117,8 +162,18 @@ impl Layers {
             added: self.spec.passing_taints.iter().flatten().map(|key| key.value.0.clone()).collect(),
             lasting: marking.map(|marker| marker.key.clone()).collect(),
         };
-        let Self { spec, origins, set_mutations, .. } = self;
-        Ok(Policy { spec, control_plane, groups, pools, transient_taints, origins, set_mutations })
+        let Self { spec, origins, default_origins, set_mutations, .. } = self;
+        Ok(Policy {
+            spec,
+            rules,
+            control_plane,
+            groups,
+            pools,
+            transient_taints,
+            origins,
+            default_origins,
+            set_mutations,
+        })
     }
 }
 

@@ -5,16 +5,57 @@ use strum::VariantArray;
 
 use super::schema::{Layer, Match};
 use super::values::{Parsed, Pattern};
-use super::{Action, DEFAULT_POLICY_NAME, Override, Policy, PortRange, SourceLocation};
-use crate::model::Kind;
-use crate::text::{count, listed, probably_meant, quoted};
+use super::{DEFAULT_POLICY_NAME, Definition, Override, Policy, PortRange, SourceLocation, TolerationSpec};
+use crate::facts::{Facts, Lookup};
+use crate::model::{Kind, built_in_priority};
+use crate::text::{count, did_you_mean, listed, probably_meant, quoted};
 
 const EXPIRY_NOTICE_DAYS: i32 = 30;
 
 impl Policy {
-    /// Warnings, each with the override that it is about. `default_action` gives a rule's action where no layer sets
-    /// one.
-    pub fn lint(&self, today: Date, default_action: impl Fn(&str) -> Action) -> Vec<(&SourceLocation, String)> {
+    /// Warnings, each with the entry that it is about.
+    pub fn lint(&self, today: Date, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
+        [self.lint_groups(facts), self.lint_overrides(today), self.lint_custom_rules(), self.lint_pod_defaults(facts)]
+            .concat()
+    }
+
+    fn lint_custom_rules(&self) -> Vec<(&SourceLocation, String)> {
+        let mut warnings = Vec::new();
+        for entry in self.rules.iter() {
+            if let Definition::Custom(rule) = &entry.definition {
+                let typos = rule.matching().describe_typos(self).into_iter();
+                warnings.extend(typos.map(|typo| (&rule.origin, format!("the rule {} {typo}", quoted(&entry.id)))));
+            }
+        }
+        warnings
+    }
+
+    fn lint_pod_defaults(&self, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
+        let mut warnings = Vec::new();
+        for (entry, at) in self.spec.pod_defaults.iter().zip(&self.default_origins) {
+            let mut problems = entry.matching.describe_typos(self);
+            let class = entry.priority_class_name.as_deref().unwrap_or_default();
+            let needs_an_object = !class.is_empty() && built_in_priority(class).is_none();
+            if needs_an_object && facts.find(Kind::PriorityClass, "", class) == Lookup::Absent {
+                problems.push(format!("names the PriorityClass {}, which does not exist", quoted(class)));
+            }
+            for toleration in entry.tolerations.iter().flatten().map(TolerationSpec::to_toleration) {
+                if self.control_plane.taint_opened_by(&toleration).is_some() {
+                    problems.push(format!("adds {}, which tolerates the control plane", quoted(toleration)));
+                }
+            }
+            if let Some(nodes) = facts.known_nodes() {
+                let unknown = entry.spread_over.iter().flatten().filter(|key| nodes.with_key(key).is_empty());
+                problems.extend(unknown.map(|key| {
+                    format!("spreads over {}, which no node has{}", quoted(key), did_you_mean(key, nodes.label_keys()))
+                }));
+            }
+            warnings.extend(problems.into_iter().map(|problem| (at, format!("this entry of `podDefaults` {problem}"))));
+        }
+        warnings
+    }
+
+    fn lint_overrides(&self, today: Date) -> Vec<(&SourceLocation, String)> {
         let mut warnings = Vec::new();
         for (entry, at) in self.overrides().filter(|(_, at)| at.file != DEFAULT_POLICY_NAME) {
             let mut warn =
@@ -30,7 +71,7 @@ impl Policy {
             for typo in entry.matching.describe_typos(self) {
                 warn(typo);
             }
-            let loosened = self.loosened_by(entry, &default_action);
+            let loosened = self.loosened_by(entry);
             if !loosened.is_empty() && entry.matching.is_open_to_tenants() {
                 warn(format!(
                     "loosens {} and matches only on what a tenant chooses (kinds, names, labels); \
@@ -49,10 +90,11 @@ impl Policy {
     }
 
     /// The rules, mutations and keys for which an override is milder than the policy at large.
-    fn loosened_by<'a>(&self, entry: &'a Override, default_action: impl Fn(&str) -> Action) -> Vec<&'a str> {
+    fn loosened_by<'a>(&self, entry: &'a Override) -> Vec<&'a str> {
         let mut loosened: Vec<&str> = entry.accept.keys().map(String::as_str).collect();
         for (id, action) in &entry.rules {
-            if *action < self.spec.rules.get(id).copied().unwrap_or_else(|| default_action(id)) {
+            let usual = self.spec.rules.get(id).copied().or_else(|| Some(self.rules.find(id)?.default));
+            if Some(*action) < usual {
                 loosened.push(id.as_str());
             }
         }

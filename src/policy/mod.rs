@@ -1,14 +1,18 @@
 //! Policy: the file format, how layers combine, and what applies to one object.
 
+mod custom_rules;
 mod effective;
 mod group_lint;
 mod groups;
+mod inputs;
 mod layers;
 mod lint;
 mod matching;
 mod misplaced_keys;
+mod pod_defaults;
 mod port_range;
 mod refusals;
+mod registry;
 mod schema;
 mod test_file;
 #[cfg(test)]
@@ -17,14 +21,18 @@ mod values;
 
 use std::collections::BTreeSet;
 
+pub use custom_rules::CustomRule;
 pub use effective::EffectivePolicy;
 pub use groups::{Applicant, GroupPolicy};
+pub use inputs::Input;
 pub use layers::{Layers, Vocabulary};
 pub use matching::Subject;
 pub use misplaced_keys::read_placed;
+pub use pod_defaults::PodDefaults;
 pub use port_range::PortRange;
 pub use refusals::refuse_duplicates;
-pub use schema::{Action, ApiVersion, Metadata, Override, Spec, json_schema};
+pub use registry::{Definition, Registry, RuleEntry, Topic};
+pub use schema::{Action, ApiVersion, Metadata, Override, Spec, TolerationSpec, json_schema};
 pub use test_file::{Expect, TestCase, TestFile};
 pub use values::Pattern;
 
@@ -45,6 +53,7 @@ pub const DEFAULT_POLICY_NAME: &str = "built-in default";
 pub struct Policy {
     /// The merged layers, as they would be written in one file.
     pub spec: Spec,
+    pub rules: Registry,
     /// The built-in group. The `control-plane-*` rules decide who may land there.
     pub control_plane: NodeGroup,
     pub groups: Vec<GroupPolicy>,
@@ -52,6 +61,8 @@ pub struct Policy {
     pub transient_taints: TransientTaints,
     /// Where each of `spec.overrides` is written.
     origins: Vec<SourceLocation>,
+    /// The same for `spec.pod_defaults`.
+    default_origins: Vec<SourceLocation>,
     /// The mutations that a layer other than the built-in one switches on or off.
     set_mutations: BTreeSet<String>,
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::schema::GroupSpec;
-use super::{Action, Spec, Vocabulary};
+use super::{Action, Spec, Vocabulary, custom_rules, pod_defaults};
 use crate::constraints::requirements_of;
 use crate::model::{Kind, LabelSelector, PoolRequirement, WorkloadKind, label};
 use crate::scheduler::NodeGroup;
@@ -40,10 +40,9 @@ pub(super) fn check_spec(spec: &Spec, tree: &Tree, vocabulary: &Vocabulary) -> R
     check_ids(FieldPath::of("spec"), &spec.rules, &spec.mutations, vocabulary)?;
     for (index, entry) in spec.overrides.iter().enumerate() {
         check_ids(override_path(index), &entry.rules, &entry.mutations, vocabulary)?;
-        for id in entry.accept.keys() {
-            check_id("rule", id, &vocabulary.rules, || override_path(index).field("accept").entry(id))?;
-        }
     }
+    custom_rules::check(&spec.custom_rules, tree, vocabulary)?;
+    pod_defaults::check(&spec.pod_defaults, tree)?;
     if spec.max_action == Some(Action::Ignore) {
         return invalid(FieldPath::of("spec.maxAction"), "`maxAction` must be deny, warn or audit");
     }
@@ -78,24 +77,31 @@ fn check_ids(
     if let Some(id) = rules.keys().find(|id| vocabulary.mutations.contains(&id.as_str())) {
         return invalid(path.field("rules").entry(id), format!("`{id}` is a mutation; it belongs under `mutations`"));
     }
-    if let Some(id) = mutations.keys().find(|id| vocabulary.rules.contains(&id.as_str())) {
+    if let Some(id) = mutations.keys().find(|id| vocabulary.rules.find(id).is_some()) {
         return invalid(path.field("mutations").entry(id), format!("`{id}` is a rule; it belongs under `rules`"));
     }
-    for id in rules.keys() {
-        check_id("rule", id, &vocabulary.rules, || path.clone().field("rules").entry(id))?;
+    match mutations.keys().find(|id| !vocabulary.mutations.contains(&id.as_str())) {
+        Some(id) => invalid(
+            path.field("mutations").entry(id),
+            unknown_name("mutation", id, vocabulary.mutations.iter().copied()),
+        ),
+        None => Ok(()),
     }
-    for id in mutations.keys() {
-        check_id("mutation", id, &vocabulary.mutations, || path.clone().field("mutations").entry(id))?;
-    }
-    Ok(())
 }
 
-pub(super) fn check_id(what: &str, id: &str, known: &[&str], path: impl Fn() -> FieldPath) -> Result<(), Invalid> {
-    if known.contains(&id) { Ok(()) } else { invalid(path(), unknown_name(what, id, known.iter().copied())) }
+/// Each id of a rule that a layer names, with its place. Any layer may define it, so they are checked last.
+pub(super) fn named_rules(spec: &Spec) -> Vec<(&str, FieldPath)> {
+    let mut named = Vec::new();
+    named.extend(spec.rules.keys().map(|id| (id.as_str(), FieldPath::of("spec.rules").entry(id))));
+    for (index, entry) in spec.overrides.iter().enumerate() {
+        named.extend(entry.rules.keys().map(|id| (id.as_str(), override_path(index).field("rules").entry(id))));
+        named.extend(entry.accept.keys().map(|id| (id.as_str(), override_path(index).field("accept").entry(id))));
+    }
+    named
 }
 
 /// Refuses a key without a value. Wrong indentation would otherwise silently widen an override or a group.
-fn refuse_empty_keys(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
+pub(super) fn refuse_empty_keys(path: FieldPath, tree: &Tree) -> Result<(), Invalid> {
     let empty = match tree.at(&path).and_then(Tree::as_map) {
         None => path,
         Some(keys) => match keys.entries().iter().find(|entry| entry.node.is_null()) {

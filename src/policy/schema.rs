@@ -123,30 +123,45 @@ impl<T> Layer for BTreeMap<String, T> {
     }
 }
 
-/// Overrides add up.
-impl Layer for Vec<Override> {
+impl<T: Entry> Layer for Vec<T> {
     fn is_unset(&self) -> bool {
         self.is_empty()
     }
 
     fn overlay(&mut self, above: Self) {
-        self.extend(above);
+        for entry in above {
+            entry.add_to(self);
+        }
     }
 }
 
-/// Groups are merged by their names.
-impl Layer for Vec<GroupSpec> {
-    fn is_unset(&self) -> bool {
-        self.is_empty()
+/// An element of a list that layers add to. One with the name of an earlier one is laid over that.
+pub(super) trait Entry: Sized {
+    fn add_to(self, list: &mut Vec<Self>) {
+        list.push(self);
     }
+}
 
-    fn overlay(&mut self, above: Self) {
-        for group in above {
-            match self.iter_mut().find(|below| below.name == group.name) {
-                Some(below) => below.overlay(group),
-                None => self.push(group),
-            }
-        }
+impl Entry for Override {}
+
+impl Entry for PodDefaultSpec {}
+
+impl Entry for GroupSpec {
+    fn add_to(self, list: &mut Vec<Self>) {
+        merge_by(|group| &group.name, self, list);
+    }
+}
+
+impl Entry for CustomRuleSpec {
+    fn add_to(self, list: &mut Vec<Self>) {
+        merge_by(|rule| &rule.id, self, list);
+    }
+}
+
+fn merge_by<T: Layer>(name: fn(&T) -> &Option<String>, above: T, list: &mut Vec<T>) {
+    match list.iter_mut().find(|below| name(below) == name(&above)) {
+        Some(below) => below.overlay(above),
+        None => list.push(above),
     }
 }
 
@@ -173,6 +188,10 @@ optional! {
         pub workload_kinds: Option<Vec<WorkloadKind>>,
         /// User names, or patterns, whose Bindings and owned objects inherit the owner's verdict.
         pub trusted_controllers: Option<Vec<Parsed<Pattern>>>,
+        /// Rules of your own, in CEL. Layers merge them by id.
+        pub custom_rules: Vec<CustomRuleSpec>,
+        /// What new Pods get where they set none. They add up over all layers, and for each setting the last match wins.
+        pub pod_defaults: Vec<PodDefaultSpec>,
         /// The action of each rule, by id.
         pub rules: BTreeMap<String, Action>,
         /// Whether each mutation is on, by id.
@@ -205,6 +224,50 @@ optional! {
         pub forbid: Option<Vec<Match>>,
         /// These may land nowhere else.
         pub require: Option<Vec<Match>>,
+        /// Why the group exists, and how to opt in. Its findings repeat it.
+        pub message: Option<String>,
+    }
+
+    /// A rule of your own.
+    #[schemars(extend("required" = ["id"]))]
+    pub struct CustomRuleSpec {
+        /// It works wherever the id of a built-in rule does.
+        pub id: Option<String>,
+        /// The objects that it is asked of. If it is left out, all are.
+        #[serde(rename = "match")]
+        pub matching: Option<Match>,
+        /// What must hold, in CEL over `pod`, `workload` and `reach`.
+        pub require: Option<String>,
+        /// What a finding says.
+        pub message: Option<String>,
+        /// How to fix it. If it is left out, a finding quotes `require`.
+        pub hint: Option<String>,
+        /// If it is left out, `warn`.
+        pub action: Option<Action>,
+        /// The field of the pod spec that a finding points at, or `replicas`.
+        pub field: Option<String>,
+    }
+
+    /// What new Pods get where they set none. An empty value takes back that of an earlier entry.
+    pub struct PodDefaultSpec {
+        /// The pods that get it. If it is left out, all do.
+        #[serde(rename = "match")]
+        pub matching: Match,
+        /// It brings its `priority` and its `preemptionPolicy`.
+        pub priority_class_name: Option<String>,
+        /// Each is added unless the pod already tolerates that.
+        pub tolerations: Option<Vec<TolerationSpec>>,
+        /// The node labels over which a workload's pods are spread, with `ScheduleAnyway`.
+        pub spread_over: Option<Vec<String>>,
+    }
+
+    /// As in a pod spec.
+    pub struct TolerationSpec {
+        pub key: Option<String>,
+        pub operator: Option<String>,
+        pub value: Option<String>,
+        pub effect: Option<String>,
+        pub toleration_seconds: Option<i64>,
     }
 
     /// Which host ports pods may take.
@@ -292,14 +355,18 @@ pub struct PoolSpec {
 pub fn json_schema(vocabulary: &super::Vocabulary) -> serde_json::Value {
     let mut schema =
         schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<PolicyFile>().to_value();
-    let keyed = |ids: &[&str], value: serde_json::Value| {
+    let keyed = |ids: &[&str], value: &serde_json::Value, others: &serde_json::Value| {
         let properties: serde_json::Map<_, _> = ids.iter().map(|id| ((*id).to_owned(), value.clone())).collect();
-        json!({"type": "object", "properties": properties, "additionalProperties": false})
+        json!({"type": "object", "properties": properties, "additionalProperties": others})
     };
+    // Any other id may be that of a custom rule.
+    let rules: Vec<&str> = vocabulary.rules.ids().collect();
+    let (action, values) =
+        (json!({"$ref": "#/definitions/Action"}), json!({"type": "array", "items": {"type": "string"}}));
     let definitions = &mut schema["definitions"];
-    definitions["Rules"] = keyed(&vocabulary.rules, json!({"$ref": "#/definitions/Action"}));
-    definitions["Mutations"] = keyed(&vocabulary.mutations, json!({"type": "boolean"}));
-    definitions["Accept"] = keyed(&vocabulary.rules, json!({"type": "array", "items": {"type": "string"}}));
+    definitions["Rules"] = keyed(&rules, &action, &action);
+    definitions["Mutations"] = keyed(&vocabulary.mutations, &json!({"type": "boolean"}), &json!(false));
+    definitions["Accept"] = keyed(&rules, &values, &values);
     let accept = &mut definitions["Override"]["properties"]["accept"];
     *accept = json!({"description": accept["description"], "$ref": "#/definitions/Accept"});
     let cap = &mut definitions["Spec"]["properties"]["maxAction"];

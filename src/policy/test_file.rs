@@ -8,12 +8,12 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::misplaced_keys::read_placed;
-use super::refusals::{Invalid, check_id, invalid, refuse_duplicates};
+use super::refusals::{Invalid, invalid, refuse_duplicates};
 use super::schema::{ApiVersion, Metadata};
 use super::values::Parsed;
-use super::{Action, Vocabulary};
+use super::{Action, Registry};
 use crate::syntax::{FieldPath, SyntaxError, Tree};
-use crate::text::Str;
+use crate::text::{Str, unknown_name};
 
 #[derive(Deserialize, JsonSchema)]
 enum TestKind {
@@ -93,18 +93,18 @@ impl TestFile {
     }
 
     /// `None` for a document that is not meant as a test.
-    pub fn read(tree: &Tree, vocabulary: &Vocabulary) -> Result<Option<Self>, SyntaxError> {
+    pub fn read(tree: &Tree) -> Result<Option<Self>, SyntaxError> {
         let is_ours = tree.text_at("apiVersion").is_some_and(|version| version.starts_with("berth"));
         if tree.text_at("kind") != Some("PolicyTest") && !(is_ours && tree.at(&FieldPath::of("spec.cases")).is_some()) {
             return Ok(None);
         }
         refuse_duplicates(tree)?;
         let test: Self = read_placed(tree, || schemars::schema_for!(Self).to_value())?;
-        test.check(vocabulary).map_err(|invalid| invalid.in_file(tree))?;
+        test.check().map_err(|invalid| invalid.in_file(tree))?;
         Ok(Some(test))
     }
 
-    fn check(&self, vocabulary: &Vocabulary) -> Result<(), Invalid> {
+    fn check(&self) -> Result<(), Invalid> {
         if self.spec.cases.is_empty() {
             return invalid(FieldPath::of("spec.cases"), "the test has no cases");
         }
@@ -113,9 +113,17 @@ impl TestFile {
             if case.expect.lists().next().is_none() {
                 return invalid(expect, "the case expects nothing, so it cannot fail; give `deny`, `warn` or `audit`");
             }
-            for (action, rules) in case.expect.lists() {
-                for (at, id) in rules.iter().enumerate() {
-                    check_id("rule", id, &vocabulary.rules, || expect.clone().field(action.name()).index(at))?;
+        }
+        Ok(())
+    }
+
+    /// Refuses an expectation of a rule that the test's policy does not have. The test was read from `tree`.
+    pub fn check_ids(&self, rules: &Registry, tree: &Tree) -> Result<(), SyntaxError> {
+        for (index, case) in self.spec.cases.iter().enumerate() {
+            for (action, ids) in case.expect.lists() {
+                if let Some((at, id)) = ids.iter().enumerate().find(|(_, id)| rules.find(id).is_none()) {
+                    let path = Self::case_path(index).field("expect").field(action.name()).index(at);
+                    return Err(SyntaxError::new(tree.locate(&path).start, unknown_name("rule", id, rules.ids())));
                 }
             }
         }

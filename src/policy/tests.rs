@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::{Action, Layers, Policy};
 use crate::engine::vocabulary;
+use crate::model::Kind;
 use crate::syntax::SyntaxError;
-use crate::testing::policy_of;
+use crate::testing::{Scenario, alone, in_cluster, object, pod, policy_of};
 
 fn layered(specs: &[&str]) -> Result<Policy, SyntaxError> {
     let mut layers = Layers::new(vocabulary())?;
@@ -90,8 +91,12 @@ fn nothing_far_off_is_suggested(#[case] spec: &str) {
 }
 
 fn lint(entry: &str) -> String {
-    let policy = policy_of(&["overrides: [{reason: r, ", entry, "}]"].concat());
-    policy.lint(date(2027, 6, 1), |_| Action::Warn).into_iter().map(|(_, text)| text).collect()
+    lint_in(&alone(), &["overrides: [{reason: r, ", entry, "}]"].concat())
+}
+
+fn lint_in(scenario: &Scenario, spec: &str) -> String {
+    let policy = policy_of(spec);
+    scenario.run(&pod(""), |_, facts| policy.lint(date(2027, 6, 1), facts).into_iter().map(|(_, text)| text).collect())
 }
 
 #[rstest]

@@ -77,7 +77,7 @@ impl Entry {
             row.offending_values.iter().map(|offending| offending.stored_in_baseline(row.value.as_deref())).collect();
         values
             .into_iter()
-            .map(|value| Self { object: object.clone(), rule: row.rule.into(), value, action: None, count: None })
+            .map(|value| Self { object: object.clone(), rule: row.rule.to_string(), value, action: None, count: None })
             .collect()
     }
 

@@ -24,7 +24,7 @@ pub struct Diff {
 /// Messages and hints may quote the policy, so they are no part of a finding's identity.
 fn identity(row: &Row) -> impl Eq + std::hash::Hash {
     let line = row.location.as_ref().map(|at| (&at.file, at.span.start.line));
-    (row.rule, row.action, &row.object, &row.offending_values, line)
+    (&row.rule, row.action, &row.object, &row.offending_values, line)
 }
 
 impl Diff {

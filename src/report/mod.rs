@@ -8,6 +8,7 @@ pub mod drain;
 pub mod explain;
 mod github;
 mod gitlab;
+mod groups;
 mod junit;
 mod known_errors;
 mod markdown;
@@ -28,6 +29,7 @@ use std::path::Path;
 pub use baseline::Baseline;
 pub use coverage::Coverage;
 use foldhash::{HashMap, HashSet};
+pub use groups::GroupBy;
 pub use row::Row;
 pub use screen::{Look, Paragraph, Screen, TableRow, Tone, wrap};
 use serde::Serialize;
@@ -37,7 +39,7 @@ use crate::analysis::audit::Audit;
 use crate::check::{Missing, Skipped};
 use crate::input::{FileError, repository_of};
 use crate::model::Reference;
-use crate::policy::Action;
+use crate::policy::{Action, Registry};
 use crate::templating::BuildKind;
 use crate::text::{Str, count, listed};
 
@@ -52,6 +54,7 @@ const NO_FILE: &str = ".";
 pub enum Format {
     Text,
     Json,
+    Markdown,
     Sarif,
     Junit,
     Github,
@@ -63,7 +66,10 @@ pub enum Format {
 pub struct Report {
     /// It is about the objects of a cluster, which have no lines to show.
     pub is_audit: bool,
+    /// Those of the policies that it was judged under.
+    pub rules: Registry,
     pub rows: Vec<Row>,
+    pub grouped_by: Option<GroupBy>,
     /// Of files. Those of builds are in `coverage`.
     pub errors: Vec<FileError>,
     pub skipped: Skipped,
@@ -94,9 +100,9 @@ pub struct Report {
 
 impl From<Audit> for Report {
     fn from(audit: Audit) -> Self {
-        let mut report =
-            Self { is_audit: true, objects: audit.objects.len(), skipped: audit.skipped, ..Self::default() };
-        for ((_, object), findings) in audit.objects {
+        let Audit { objects, skipped, rules } = audit;
+        let mut report = Self { is_audit: true, objects: objects.len(), skipped, rules, ..Self::default() };
+        for ((_, object), findings) in objects {
             let rows: Vec<Row> = findings.into_iter().map(|finding| Row::new(finding, object.clone(), None)).collect();
             if !rows.iter().any(Row::is_shown) {
                 report.clean.push(("cluster".into(), object));
@@ -110,6 +116,7 @@ impl From<Audit> for Report {
 impl Report {
     /// Appends the report on other files.
     pub fn merge(&mut self, other: Self) {
+        self.rules.merge(&other.rules);
         self.rows.extend(other.rows);
         self.errors.extend(other.errors);
         self.skipped.merge(&other.skipped);
@@ -151,8 +158,8 @@ impl Report {
     }
 
     /// Rule ids, each with a fact that it missed, in the order of the rules.
-    fn skipped_rules(&self) -> impl Iterator<Item = (&'static str, Missing)> {
-        crate::rules::all().flat_map(|rule| self.skipped.of(rule.id).into_iter().map(|missing| (rule.id, missing)))
+    fn skipped_rules(&self) -> impl Iterator<Item = (&str, Missing)> {
+        self.rules.ids().flat_map(|rule| self.skipped.of(rule).into_iter().map(move |missing| (rule, missing)))
     }
 
     fn shown(&self) -> impl Iterator<Item = &Row> {
@@ -164,6 +171,7 @@ impl Report {
         match format {
             Format::Text => text::write(self, fail_on, &mut Screen::new(out, look)),
             Format::Json => self.write_json(out),
+            Format::Markdown => markdown::write(self, fail_on, look.verbose, out),
             Format::Sarif => write_json(&sarif::log(self, &Repository::find()), out),
             Format::Junit => junit::write(self, fail_on, out),
             Format::Github => github::write(self, &Repository::find(), out),
@@ -176,6 +184,8 @@ impl Report {
         #[serde(rename_all = "camelCase")]
         struct Json<'a> {
             findings: &'a [Row],
+            #[serde(skip_serializing_if = "Option::is_none")]
+            groups: Option<Vec<groups::Group<'a>>>,
             errors: &'a [FileError],
             skipped: Vec<serde_json::Value>,
             summary: serde_json::Value,
@@ -203,6 +213,7 @@ impl Report {
         });
         let json = Json {
             findings: &self.rows,
+            groups: self.grouped_by.is_some().then(|| self.groups()),
             errors: &self.all_errors(),
             skipped: skipped.collect(),
             summary,

@@ -55,5 +55,5 @@ fn place_of(row: &Row) -> Option<impl Hash + Eq + use<>> {
     // Where no line is known, only the fields of one object can be told to be the same.
     let line = (!at.marks.is_empty()).then_some((at.span.start.line, at.span.start.column));
     let name = line.is_none().then(|| row.object.name.clone());
-    Some((row.rule, row.action, at.file.clone(), line, name, row.field.clone()))
+    Some((row.rule.clone(), row.action, at.file.clone(), line, name, row.field.clone()))
 }

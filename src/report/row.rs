@@ -17,7 +17,7 @@ use crate::text::{Str, listed, sentence};
 /// A finding, with the object and the place that it is about.
 #[derive(Clone, Debug)]
 pub struct Row {
-    pub rule: &'static str,
+    pub rule: Str,
     pub action: Action,
     /// Only `maxAction` keeps it from being a denial.
     would_deny: bool,
@@ -39,6 +39,8 @@ pub struct Row {
     pub location: Option<Box<Location>>,
     /// The project's name for the cluster that it was judged against.
     pub cluster: Option<Str>,
+    /// What `--group-by` files it under.
+    pub(super) group: Option<Str>,
     /// Where its object is deployed, if the same files are deployed more than once.
     pub environments: Vec<Str>,
     /// Its file would have gone into a build, had that been run.
@@ -52,23 +54,32 @@ pub struct Row {
 impl Row {
     pub fn new(finding: Finding, object: Reference, location: Option<Location>) -> Self {
         let override_hint = finding.override_hint();
-        let Finding { rule, action, violation, pod, would_deny, .. } = finding;
+        let Finding { rule, action, mut violation, pod, would_deny, .. } = finding;
+        if would_deny {
+            violation.message += " (would be denied)";
+        }
+        let row = Self::of_violation(rule.id.clone(), action, violation, object);
+        Self { pod, would_deny, override_hint, location: location.map(Box::new), ..row }
+    }
+
+    fn of_violation(rule: Str, action: Action, violation: Violation, object: Reference) -> Self {
         Self {
-            rule: rule.id,
+            rule,
             action,
             object,
-            pod,
+            pod: None,
             field: violation.field(),
-            would_deny,
-            message: if would_deny { violation.message + " (would be denied)" } else { violation.message },
+            would_deny: false,
+            message: violation.message,
             hint: violation.hint,
-            override_hint,
+            override_hint: String::new(),
             notes: violation.notes,
             offending_values: violation.fingerprint.offending_values,
             value: violation.value,
             restates: violation.restates,
-            location: location.map(Box::new),
+            location: None,
             cluster: None,
+            group: None,
             environments: Vec::new(),
             is_of_unbuilt_input: false,
             origin: PathBuf::new(),
@@ -80,12 +91,17 @@ impl Row {
     pub(super) fn of_plan(object: Reference, is_unknown: bool, message: String, hint: String) -> Self {
         let action = if is_unknown { Action::Warn } else { Action::Deny };
         let violation = Violation::new(OffendingValue::Object.into(), FieldPath::default(), message);
-        Self::new(Finding::new(&CHANGE_RULE, action, Violation { hint, ..violation }, None), object, None)
+        Self::of_violation(CHANGE_RULE.id.into(), action, Violation { hint, ..violation }, object)
     }
 
     /// " (web.yaml:12)", or nothing.
     pub(super) fn place(&self) -> String {
         self.location.as_ref().map(|at| format!(" ({}:{})", at.file, at.span.start.line)).unwrap_or_default()
+    }
+
+    /// The namespace of its object, which for a Namespace is its name.
+    pub(super) fn scope(&self) -> &str {
+        if self.object.namespace.is_empty() { &self.object.name } else { &self.object.namespace }
     }
 
     /// Audit findings appear only in JSON and in `policy diff`.
@@ -95,7 +111,7 @@ impl Row {
 
     /// Whether it adds nothing to the finding before it.
     pub(super) fn restates(&self, cause: &Self) -> bool {
-        self.restates == Some(cause.rule)
+        self.restates == Some(&cause.rule)
             && self.action <= cause.action
             && (&self.object, self.pod) == (&cause.object, cause.pod)
     }
@@ -171,6 +187,9 @@ impl Serialize for Row {
         }
         if let Some(cluster) = &self.cluster {
             row["cluster"] = json!(cluster);
+        }
+        if let Some(group) = &self.group {
+            row["group"] = json!(group);
         }
         if !self.environments.is_empty() {
             row["environments"] = json!(self.environments);

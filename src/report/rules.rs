@@ -4,19 +4,52 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
+use super::markdown::literal;
 use super::text::tone_of;
 use super::{Paragraph, Screen, TableRow, Tone, wrap};
 use crate::admission::mutations::{MUTATIONS, Mutation};
-use crate::check::{Page, Rule};
-use crate::policy::{Action, Policy};
-use crate::rules;
-use crate::text::count;
+use crate::check::Page;
+use crate::policy::{Action, CustomRule, Definition, Policy, Registry, RuleEntry};
+use crate::text::{count, printable, sentence};
+
+const MAX_CHARS: usize = 2_000;
 
 /// One rule's page, as Markdown.
-pub fn rule_page(rule: &Rule) -> String {
-    let Page { explanation, examples, .. } = Page::of(rule);
-    let default = rule.describe_default();
-    format!("## {}\n\nFires when {}. Default: {default}.\n\n{explanation}\n\n{examples}", rule.id, rule.summary)
+pub fn rule_page(rule: &RuleEntry) -> String {
+    let text = match &rule.definition {
+        Definition::BuiltIn { page } => {
+            let Page { explanation, examples, .. } = Page::of(page);
+            format!("{explanation}\n\n{examples}")
+        }
+        Definition::Custom(custom) => custom_page(custom),
+    };
+    format!("## {}\n\nFires when {}. Default: {}.\n\n{text}", rule.id, markdown_summary(rule), rule.describe_default())
+}
+
+fn custom_page(rule: &CustomRule) -> String {
+    let hint = rule.hint.iter().map(|hint| format!("\nHelp: {}\n", literal(hint, MAX_CHARS))).collect::<String>();
+    let (message, origin) = (literal(&rule.message, MAX_CHARS), literal(&rule.origin.to_string(), MAX_CHARS));
+    // The expression is on one line, so nothing in it can end the block.
+    format!("It says: {message}\n{hint}\nIt requires, at {origin}:\n\n```cel\n{}\n```\n", printable(&rule.require))
+}
+
+/// That of a custom rule would quote the policy.
+fn markdown_summary(rule: &RuleEntry) -> &str {
+    match rule.definition {
+        Definition::BuiltIn { .. } => &rule.summary,
+        Definition::Custom(_) => "a pod does not meet what the policy requires",
+    }
+}
+
+/// Why it matters and what to do.
+pub fn explanation_of(rule: &RuleEntry) -> String {
+    match &rule.definition {
+        Definition::BuiltIn { page } => Page::of(page).explanation,
+        Definition::Custom(custom) => {
+            let parts: Vec<String> = [&custom.message].into_iter().chain(&custom.hint).map(|it| sentence(it)).collect();
+            parts.join(" Help: ")
+        }
+    }
 }
 
 /// One mutation's page, as Markdown.
@@ -26,15 +59,15 @@ pub fn mutation_page(mutation: &Mutation, defaults: &Policy) -> String {
 }
 
 /// All that a rule's page says.
-pub fn rule_json(rule: &Rule) -> Value {
-    let page = Page::of(rule);
-    json!({
+pub fn rule_json(rule: &RuleEntry) -> Value {
+    let page = if let Definition::BuiltIn { page } = rule.definition { Page::of(page) } else { Page::default() };
+    let mut json = json!({
         "id": rule.id,
         "default": rule.default,
         "daemonSetDefault": rule.default_for(true),
         "topic": rule.topic,
         "summary": rule.summary,
-        "explanation": page.explanation,
+        "explanation": explanation_of(rule),
         "bad": page.bad,
         "good": page.good,
         "examplePolicy": page.policy,
@@ -42,7 +75,12 @@ pub fn rule_json(rule: &Rule) -> Value {
         "auditOnly": page.is_for_audit,
         "admissionOnly": page.is_for_admission,
         "renderOnly": page.is_for_chart,
-    })
+    });
+    if let Definition::Custom(custom) = &rule.definition {
+        json["require"] = json!(custom.require);
+        json["definedAt"] = json!(custom.origin.to_string());
+    }
+    json
 }
 
 /// `defaults` is the built-in policy, which says whether a mutation is on.
@@ -55,17 +93,17 @@ fn mutation_state(mutation: &Mutation, defaults: &Policy) -> &'static str {
 }
 
 /// One row for each rule and each mutation.
-pub fn write_list(defaults: &Policy, screen: &mut Screen<'_>) -> io::Result<()> {
-    let numbers = format!("{} and {}.", count(rules::all().count(), "rule"), count(MUTATIONS.len(), "mutation"));
+pub fn write_list(rules: &Registry, defaults: &Policy, screen: &mut Screen<'_>) -> io::Result<()> {
+    let numbers = format!("{} and {}.", count(rules.iter().len(), "rule"), count(MUTATIONS.len(), "mutation"));
     screen.verdict(&numbers, Tone::Strong, " `berth rules ID` shows one, with a bad and a good example.")?;
     let mut rows = vec![TableRow::headings(&["RULE", "DEFAULT"], "FIRES WHEN")];
-    for rule in rules::all() {
+    for rule in rules.iter() {
         let tone = if rule.default >= Action::Warn { tone_of(rule.default) } else { Tone::Plain };
         let for_daemons = rule.for_daemonsets.map(|action| format!(" (for DaemonSets: {})", action.name()));
-        let cells = [(rule.id.into(), Tone::Plain), (rule.default.name().into(), tone)];
+        let cells = [(rule.id.to_string(), Tone::Plain), (rule.default.name().into(), tone)];
         rows.push(TableRow::new(
             cells,
-            vec![Paragraph::plain(rule.summary.to_owned() + &for_daemons.unwrap_or_default())],
+            vec![Paragraph::plain(rule.summary.to_string() + &for_daemons.unwrap_or_default())],
         ));
     }
     screen.table(&rows)?;
@@ -91,17 +129,17 @@ pub fn write_page(page: &str, screen: &mut Screen<'_>) -> io::Result<()> {
 }
 
 /// The whole of `docs/rules.md`.
-pub fn write_reference(defaults: &Policy, out: &mut dyn Write) -> io::Result<()> {
+pub fn write_reference(rules: &Registry, defaults: &Policy, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "# Rules\n\n<!-- Generated by `berth rules -o markdown`. Edit src/rules instead. -->\n")?;
     writeln!(out, "| rule | default | fires when |\n|---|---|---|")?;
-    for rule in rules::all() {
-        writeln!(out, "| [`{0}`](#{0}) | {1} | {2} |", rule.id, rule.describe_default(), rule.summary)?;
+    for rule in rules.iter() {
+        writeln!(out, "| [`{0}`](#{0}) | {1} | {2} |", rule.id, rule.describe_default(), markdown_summary(rule))?;
     }
     writeln!(out, "\n| mutation | default | does |\n|---|---|---|")?;
     for mutation in MUTATIONS {
         writeln!(out, "| `{}` | {} | {} |", mutation.id, mutation_state(mutation, defaults), mutation.summary)?;
     }
-    for rule in rules::all() {
+    for rule in rules.iter() {
         write!(out, "\n{}", rule_page(rule))?;
     }
     Ok(())

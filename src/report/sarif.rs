@@ -3,13 +3,11 @@
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::rules::rule_page;
+use super::rules::{explanation_of, rule_page};
 use super::{NO_FILE, Report, Repository, Row};
-use crate::check::{Page, Rule};
 use crate::input::FileError;
 use crate::manifest::Location;
-use crate::policy::Action;
-use crate::rules;
+use crate::policy::{Action, Definition, Registry, RuleEntry};
 use crate::syntax::Span;
 use crate::text::printable;
 
@@ -20,7 +18,7 @@ pub(super) fn log(report: &Report, repository: &Repository) -> Value {
     let driver = json!({
         "name": "berth",
         "version": env!("CARGO_PKG_VERSION"),
-        "rules": rules::all().map(rule).collect::<Value>(),
+        "rules": report.rules.iter().map(|entry| rule(entry)).collect::<Value>(),
     });
     let invocation = json!({
         "executionSuccessful": notifications.is_empty(),
@@ -33,7 +31,7 @@ pub(super) fn log(report: &Report, repository: &Repository) -> Value {
             "tool": {"driver": driver},
             "invocations": [invocation],
             "columnKind": "unicodeCodePoints",
-            "results": report.shown().map(|row| result(row, repository)).collect::<Value>(),
+            "results": report.shown().map(|row| result(row, &report.rules, repository)).collect::<Value>(),
         }],
     })
 }
@@ -51,13 +49,17 @@ fn message(text: &str) -> Value {
     json!({"text": printable(text).replace("](", "]\\(").replace('{', "{{").replace('}', "}}")})
 }
 
-fn rule(rule: &Rule) -> Value {
-    let explanation = Page::of(rule).explanation;
+fn rule(rule: &RuleEntry) -> Value {
+    let explanation = explanation_of(rule);
+    let (short, full) = match &rule.definition {
+        Definition::BuiltIn { .. } => (json!({"text": rule.summary}), json!({"text": explanation})),
+        Definition::Custom(custom) => (message(&custom.message), message(&explanation)),
+    };
     json!({
         "id": rule.id,
-        "shortDescription": {"text": rule.summary},
-        "fullDescription": {"text": explanation},
-        "help": {"text": explanation, "markdown": rule_page(rule)},
+        "shortDescription": short,
+        "fullDescription": full,
+        "help": {"text": full["text"], "markdown": rule_page(rule)},
         "defaultConfiguration": {"level": level(rule.default), "enabled": rule.default != Action::Ignore},
     })
 }
@@ -86,7 +88,7 @@ fn related_locations(at: &Location, repository: &Repository) -> Vec<Value> {
     locations
 }
 
-fn result(row: &Row, repository: &Repository) -> Value {
+fn result(row: &Row, rules: &Registry, repository: &Repository) -> Value {
     let at = row.location.as_deref().filter(|at| at.is_a_file);
     let mut location = match at {
         Some(at) => physical(&at.file, Some(region(at.span)), repository),
@@ -97,7 +99,7 @@ fn result(row: &Row, repository: &Repository) -> Value {
         json!([{"fullyQualifiedName": printable(&row.object.to_string()), "kind": "resource"}]);
     json!({
         "ruleId": row.rule,
-        "ruleIndex": rules::all().position(|rule| rule.id == row.rule),
+        "ruleIndex": rules.ids().position(|id| id == row.rule),
         "level": level(row.action),
         "message": message(&row.full_text()),
         "locations": [location],

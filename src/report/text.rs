@@ -11,7 +11,7 @@ use super::screen::{Look, Paragraph, Screen, Tone, wrap};
 use super::{Report, Row, audit};
 use crate::check::Missing;
 use crate::manifest::{Location, Mark};
-use crate::policy::Action;
+use crate::policy::{Action, Topic};
 use crate::syntax::Position;
 use crate::templating::is_part_of_a_chart;
 use crate::text::{Str, clip, count, disrupts_a_document, listed, printable};
@@ -24,12 +24,7 @@ const MAX_IN_SIGHT: usize = 3;
 
 pub(super) fn write(report: &Report, fail_on: Action, screen: &mut Screen<'_>) -> io::Result<()> {
     let errors = report.all_errors();
-    let (word, tone) = match report.rows.iter().map(|row| row.action).max() {
-        _ if !errors.is_empty() => ("Incomplete.", Tone::Bad),
-        Some(worst) if worst >= fail_on => ("Failed.", Tone::Bad),
-        Some(Action::Warn) => ("Passed.", Tone::Warning),
-        _ => ("Passed.", Tone::Good),
-    };
+    let (word, tone) = verdict(report, fail_on);
     let verdict = Paragraph::new(word, tone, format!(" {}", summary(report, screen.look.verbose)));
     screen.say(&verdict)?;
     let mut closing: Vec<Paragraph> =
@@ -53,12 +48,21 @@ pub(super) fn write(report: &Report, fail_on: Action, screen: &mut Screen<'_>) -
     screen.closing(&closing)
 }
 
+pub(super) fn verdict(report: &Report, fail_on: Action) -> (&'static str, Tone) {
+    match report.rows.iter().map(|row| row.action).max() {
+        _ if !report.all_errors().is_empty() => ("Incomplete.", Tone::Bad),
+        Some(worst) if worst >= fail_on => ("Failed.", Tone::Bad),
+        Some(Action::Warn) => ("Passed.", Tone::Warning),
+        _ => ("Passed.", Tone::Good),
+    }
+}
+
 pub(super) fn tone_of(action: Action) -> Tone {
     if action == Action::Deny { Tone::Bad } else { Tone::Warning }
 }
 
 /// "3 objects: 1 denial, 2 warnings".
-fn summary(report: &Report, verbose: bool) -> String {
+pub(super) fn summary(report: &Report, verbose: bool) -> String {
     let tally = [
         (report.count(Action::Deny), "denial"),
         (report.count(Action::Warn), "warning"),
@@ -97,7 +101,8 @@ pub fn notes(report: &Report, verbose: bool) -> Vec<String> {
             Missing::Nodes => format!("{missing}; pass --cluster or --live"),
             Missing::Autoscaler => format!("{missing}; declare its pools in the policy's `nodePools`"),
             Missing::Unreadable | Missing::Pool | Missing::Work => missing.to_string(),
-            _ if !verbose => continue,
+            // Whoever wrote a rule needs to know that it did not run.
+            _ if !verbose && report.rules.find(rule).is_none_or(|rule| rule.topic != Topic::Custom) => continue,
             Missing::Kind(_) => unknown_kinds.clone(),
             _ => missing.to_string(),
         };
@@ -181,7 +186,8 @@ pub fn render(row: &Row, restated: Option<&Row>, look: Look) -> String {
     let wrapped = |text: &str, indent: usize| wrap(text, look.width.saturating_sub(indent).max(20), "").join("\n");
     let footer = |text: &str| wrapped(text, "1234567 = note: ".len());
     let before_title = format!("{}[{}]: ", row.action.name(), row.rule).len();
-    let title = level.with_name(row.action.name()).primary_title(wrapped(&row.message, before_title)).id(row.rule);
+    let title =
+        level.with_name(row.action.name()).primary_title(wrapped(&row.message, before_title)).id(row.rule.as_str());
     let mut group = Group::with_title(title);
     if let Some(at) = &row.location {
         group = with_source(group, at, &at.file);

@@ -6,6 +6,7 @@ mod budget;
 mod bypass;
 mod change;
 mod control_plane;
+pub mod custom;
 mod fields;
 mod fit;
 mod groups;
@@ -21,9 +22,14 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-pub use change::CHANGE_RULE;
+use std::sync::LazyLock;
 
-use crate::check::Rule;
+pub use change::CHANGE_RULE;
+pub use groups::add_group_message;
+
+use crate::check::{Check, Rule};
+use crate::policy::{Definition, Registry, RuleEntry};
+use crate::text::Str;
 
 static FAMILIES: &[&[Rule]] = &[
     namespace::RULES,
@@ -62,17 +68,33 @@ const NO_ROOM_TO_UPDATE: &[&str] = &[
     "pod-refused",
 ];
 
-/// Every rule, in the order of the documentation and of an object's findings.
+/// In the order of the documentation and of an object's findings.
+static BUILT_IN: LazyLock<Vec<&Rule>> = LazyLock::new(|| FAMILIES.iter().copied().flatten().collect());
+
+/// The registry that every policy starts from.
+pub fn built_in() -> Registry {
+    let mut registry = Registry::default();
+    registry.extend(BUILT_IN.iter().enumerate().map(|(position, rule)| RuleEntry {
+        id: Str::const_new(rule.id),
+        position,
+        summary: rule.summary.into(),
+        topic: rule.topic,
+        default: rule.default,
+        for_daemonsets: rule.for_daemonsets,
+        follows: rule.follows,
+        is_followed: BUILT_IN.iter().any(|other| other.follows.contains(&rule.id)),
+        definition: Definition::BuiltIn { page: rule.page },
+    }));
+    registry
+}
+
+/// The checks of a built-in rule. A custom one has none, and goes to [`custom`].
+pub fn checks_of(rule: &RuleEntry) -> &'static [Check] {
+    BUILT_IN.get(rule.position).map_or(&[], |rule| rule.checks)
+}
+
+/// The built-in rules as they are declared.
+#[cfg(any(test, feature = "internals"))]
 pub fn all() -> impl Iterator<Item = &'static Rule> {
-    FAMILIES.iter().copied().flatten()
-}
-
-/// The rule with this id.
-pub fn find(id: &str) -> Option<&'static Rule> {
-    all().find(|rule| rule.id == id)
-}
-
-/// Whether another rule lists this one in its `follows`.
-pub fn is_followed(rule: &Rule) -> bool {
-    all().any(|other| other.follows.contains(&rule.id))
+    BUILT_IN.iter().copied()
 }

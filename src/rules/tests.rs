@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 
-use super::{all, find};
+use super::all;
 use crate::check::Page;
 
 /// The Rust file of each rule, by the id that its name gives.
@@ -49,7 +49,7 @@ fn every_rule_has_a_test_that_shows_its_finding() {
 #[test]
 fn every_page_has_an_explanation_and_two_examples() {
     for rule in all() {
-        let page = Page::of(rule);
+        let page = Page::of(rule.page);
         assert!(page.explanation.ends_with('.'), "{} needs an explanation", rule.id);
         assert!(!page.bad.is_empty() && !page.good.is_empty(), "{} needs a bad and a good example", rule.id);
     }
@@ -58,6 +58,6 @@ fn every_page_has_an_explanation_and_two_examples() {
 #[test]
 fn rules_follow_only_rules_that_exist() {
     for id in all().flat_map(|rule| rule.follows) {
-        assert!(find(id).is_some(), "{id}");
+        assert!(all().any(|rule| rule.id == *id), "{id}");
     }
 }

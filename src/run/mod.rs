@@ -104,7 +104,7 @@ impl<'a> Run<'a> {
     /// Judges every manifest. `lists_clean` also records the objects that have no finding.
     pub fn report(&self, lists_clean: bool) -> Report {
         let indexed = self.indexed();
-        let mut report = Report::default();
+        let mut report = Report { rules: self.context.policy.rules.clone(), ..Report::default() };
         for of_file in map_in_order(&self.files, |file| indexed.report_on(file, lists_clean)) {
             report.merge(of_file);
         }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Run;
-use crate::engine::{RunContext, utc_date, vocabulary};
+use crate::engine::{RunContext, utc_date};
 use crate::index::Cluster;
 use crate::input::{Bounds, Excludes, FileError, display_name, find_files, is_shipped, load_policy, read_text};
 use crate::load::read_snapshots;
@@ -83,7 +83,7 @@ impl PolicyTests<'_> {
         }
         for document in documents(&text) {
             let (_, tree) = document.map_err(|error| FileError::at(path, error))?;
-            let test = TestFile::read(&tree, &vocabulary()).map_err(|error| FileError::at(path, error))?;
+            let test = TestFile::read(&tree).map_err(|error| FileError::at(path, error))?;
             let Some(test) = test else { continue };
             let folder = path.parent().unwrap_or(Path::new(""));
             let manifests = test.spec.cases.iter().flat_map(|case| &case.manifest);
@@ -93,6 +93,7 @@ impl PolicyTests<'_> {
                 return Err(FileError::new(path, format!("{name} is outside the repository and the named paths")));
             }
             let fixture = self.fixture(&test, folder)?;
+            test.check_ids(&fixture.policy.rules, &tree).map_err(|error| FileError::at(path, error))?;
             for (index, case) in test.spec.cases.iter().enumerate() {
                 let written = tree.at(&TestFile::case_path(index));
                 let problems = self.run_case(case, written, &fixture);
@@ -168,7 +169,7 @@ fn differences(expect: &Expect, rows: &[Row]) -> Vec<String> {
             }
         }
         for row in found {
-            if !expected.iter().any(|rule| rule == row.rule) {
+            if !expected.iter().any(|rule| *rule == row.rule) {
                 differences.push(format!("unexpected {action}[{}]: {}", row.rule, row.message));
             }
         }

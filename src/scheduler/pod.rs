@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
-use std::fmt;
+use std::{fmt, iter};
 
 use foldhash::HashMap;
 
@@ -14,8 +14,8 @@ use crate::facts::{Claim, Facts, Replicas};
 use crate::index::{NodeSet, Nodes, Tainted};
 use crate::model::validation::{Fault, Flaw, faults};
 use crate::model::{
-    Feature, HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Pool, Provisioner, Quantity, ResourceRequirements,
-    Resources, Site, Taint, Toleration, is_extended_resource,
+    Annotations, Feature, HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Pool, Provisioner, Quantity,
+    ResourceRequirements, Resources, Site, Taint, Toleration, is_extended_resource,
 };
 use crate::syntax::FieldPath;
 use crate::work::Cost;
@@ -39,6 +39,8 @@ pub enum Stage {
 pub enum TolerationOrigin {
     /// This element of the spec's `tolerations`.
     Written(usize),
+    /// One of Berth's mutations has added it to the spec.
+    Policy,
     Namespace,
     RuntimeClass,
     Automatic,
@@ -54,7 +56,10 @@ pub struct AdmittedPod<'a> {
     pub stage: Stage,
     /// Without those that a controller adds.
     pub written_labels: &'a Labels,
+    pub annotations: &'a Annotations,
     pub spec: &'a PodSpec,
+    /// How many of the spec's tolerations were there before Berth's mutations.
+    pub own_tolerations: usize,
     pub constraints: Constraints<'a>,
     /// An API server has taken it, so what Berth does not understand in it is a feature and no mistake.
     pub is_accepted: bool,
@@ -202,8 +207,8 @@ impl<'a> AdmittedPod<'a> {
 
     /// The written ones first. A mistaken one tolerates nothing.
     pub fn tolerations(&self) -> impl Iterator<Item = (&'a Toleration, TolerationOrigin)> {
-        let written = self.spec.tolerations.iter().enumerate();
-        let written = written.map(|(at, toleration)| (toleration, TolerationOrigin::Written(at)));
+        let origins = (0..self.own_tolerations).map(TolerationOrigin::Written);
+        let written = self.spec.tolerations.iter().zip(origins.chain(iter::repeat(TolerationOrigin::Policy)));
         let added = self.added_tolerations.into_iter();
         let added = added.flat_map(|(list, origin)| list.iter().map(move |toleration| (toleration, origin)));
         let is_accepted = self.is_accepted;
@@ -305,6 +310,7 @@ impl fmt::Display for TolerationOrigin {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {
             Self::Written(_) => "the pod",
+            Self::Policy => "added by the policy",
             Self::Namespace => "the namespace's default tolerations",
             Self::RuntimeClass => "the RuntimeClass",
             Self::Later => "added by Kueue or GKE",

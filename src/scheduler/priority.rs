@@ -1,6 +1,7 @@
 //! A pod's priority, as the Priority plugin settles it.
 
 use super::{AdmittedPod, Stage};
+use crate::facts::Facts;
 use crate::model::{Kind, Link, Object, built_in_priority};
 
 /// What decides whether a pod may preempt others.
@@ -30,15 +31,19 @@ impl<'a> Priority<'a> {
 
     /// What its class, or the default one, gives a new pod; `None` if that is not known.
     pub fn from_class(pod: &AdmittedPod<'a>) -> Option<Self> {
-        let class = pod.spec.priority_class_name.as_str();
+        Self::of_class(&pod.spec.priority_class_name, pod.facts)
+    }
+
+    /// Like `from_class`, for a pod that names this class, or none.
+    pub fn of_class(class: &'a str, facts: Facts<'a>) -> Option<Self> {
         if let Some(value) = built_in_priority(class) {
             return Some(Self { class, value, may_preempt: true });
         }
         if !class.is_empty() {
-            return Self::in_class(pod.facts.get(Kind::PriorityClass, "", class)?);
+            return Self::in_class(facts.get(Kind::PriorityClass, "", class)?);
         }
         // A race can leave several defaults, and then the lowest counts.
-        let defaults = pod.facts.linked(&Link::DefaultPriorityClass)?.into_iter();
+        let defaults = facts.linked(&Link::DefaultPriorityClass)?.into_iter();
         let lowest = defaults.filter_map(Self::in_class).min_by_key(|priority| priority.value);
         Some(lowest.unwrap_or(Self { class, value: 0, may_preempt: true }))
     }
@@ -46,6 +51,11 @@ impl<'a> Priority<'a> {
     /// The value with which it preempts; `None` if it does not.
     pub fn for_preempting(pod: &AdmittedPod<'a>) -> Option<i64> {
         Self::of(pod).filter(|priority| priority.may_preempt && pod.node_name.is_none()).map(|priority| priority.value)
+    }
+
+    /// As a pod's `preemptionPolicy` has it.
+    pub fn preemption_policy(self) -> &'static str {
+        if self.may_preempt { "PreemptLowerPriority" } else { "Never" }
     }
 
     fn in_class(object: &'a Object) -> Option<Self> {

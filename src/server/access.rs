@@ -41,13 +41,17 @@ pub(super) async fn has_right(api: Option<&Api>, review: &Review, right: Right) 
         resource_attributes: Some(attributes),
         ..SubjectAccessReviewSpec::default()
     };
-    let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
-    let reviews = kube::Api::<SubjectAccessReview>::all(api.client.clone());
-    let cause = match tokio::time::timeout(TIMEOUT, reviews.create(&PostParams::default(), &question)).await {
-        Ok(Ok(answer)) => return answer.status.is_some_and(|status| status.allowed),
+    let cause = match tokio::time::timeout(TIMEOUT, is_allowed(api, spec)).await {
+        Ok(Ok(answer)) => return answer,
         Ok(Err(error)) => error.to_string(),
         Err(_) => "the API server did not answer in time".into(),
     };
     tracing::warn!(error = %printable(&cause), "cannot ask whether a requester may {verb} {resource}; taking it as no");
     false
+}
+
+pub(super) async fn is_allowed(api: &Api, spec: SubjectAccessReviewSpec) -> kube::Result<bool> {
+    let question = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+    let answer = kube::Api::all(api.client.clone()).create(&PostParams::default(), &question).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -15,7 +15,8 @@ use super::review::Review;
 use super::{State, access, live_read};
 use crate::admission::{Mutated, Provenance};
 use crate::engine::{
-    Request, RunContext, Verdict, absent_references, is_from_trusted_controller, judge, missing_facts, mutate,
+    Request, RunContext, Verdict, absent_for_defaults, absent_references, is_from_trusted_controller, judge,
+    missing_facts, mutate,
 };
 use crate::facts::{Facts, Right, Rights};
 use crate::index::Cluster;
@@ -184,7 +185,7 @@ impl Task {
         let missing = missing_facts(&request, request.context.facts(&self.state.cache.read()));
         let absent = match self.endpoint {
             Endpoint::Validate => absent_references(&request, request.context.facts(&self.state.cache.read())),
-            Endpoint::Mutate => Vec::new(),
+            Endpoint::Mutate => absent_for_defaults(&request, request.context.facts(&self.state.cache.read())),
         };
         if !missing.is_empty() || !absent.is_empty() {
             let (needed, named) = join(live_read::missing(api, &missing, object), live_read::named(api, &absent)).await;

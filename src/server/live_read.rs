@@ -25,9 +25,10 @@ pub(super) async fn missing(api: &Api, wanted: &[Identity<'_>], object: &Object)
     }
 }
 
-/// Reads the classes and claims that the cache does not have. If that fails, they count as missing.
+/// Reads the classes, claims and owners that the cache does not have. If that fails, they count as missing.
 pub(super) async fn named(api: &Api, wanted: &[Identity<'_>]) -> Vec<Object> {
-    let found = read(api, wanted).await.inspect_err(|error| tracing::warn!(error, "cannot read a class or a claim"));
+    let found =
+        read(api, wanted).await.inspect_err(|error| tracing::warn!(error, "cannot read a class, a claim or an owner"));
     found.unwrap_or_default().into_iter().flatten().collect()
 }
 

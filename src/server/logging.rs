@@ -11,7 +11,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
 
-use super::settings::{LogFormat, Settings};
+use super::settings::LogFormat;
 
 /// If whatever reads the log stalls, lines beyond these are dropped, so that admissions never wait for it.
 const BUFFERED_LINES: usize = 4096;
@@ -35,8 +35,8 @@ impl Write for Batched {
 }
 
 /// The guard writes what is left when it is dropped.
-pub(super) fn start(settings: &Settings) -> anyhow::Result<WorkerGuard> {
-    let level: LevelFilter = settings.log_level.parse().context("invalid log level")?;
+pub(super) fn start(level: &str, format: LogFormat) -> anyhow::Result<WorkerGuard> {
+    let level: LevelFilter = level.parse().context("invalid log level")?;
     // Libraries log request headers at their lower levels, and errors that we report with more context.
     let filter = Targets::new()
         .with_target("berth", level)
@@ -46,8 +46,7 @@ pub(super) fn start(settings: &Settings) -> anyhow::Result<WorkerGuard> {
         .buffered_lines_limit(BUFFERED_LINES)
         .finish(Batched(BufWriter::with_capacity(64 << 10, std::io::stderr())));
     let lines = fmt::layer().with_writer(writer).with_target(false);
-    let is_text = settings.log_format == LogFormat::Text
-        || (settings.log_format == LogFormat::Auto && std::io::stderr().is_terminal());
+    let is_text = format == LogFormat::Text || (format == LogFormat::Auto && std::io::stderr().is_terminal());
     let lines = if is_text { lines.boxed() } else { lines.json().flatten_event(true).boxed() };
     tracing_subscriber::registry()
         .with(lines)

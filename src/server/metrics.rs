@@ -1,5 +1,6 @@
-//! Prometheus metrics. Every label value is a constant of this program, so the number of series is bounded.
+//! Prometheus metrics. Every label value is a constant of this program or the id of a rule, so the number of series is bounded.
 
+use std::borrow::Cow;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
@@ -16,16 +17,19 @@ use crate::admission::Mutated;
 use crate::engine::Finding;
 use crate::load::Summary;
 use crate::model::Kind;
+use crate::text::Str;
 
 type MetricLabels<const N: usize> = [(&'static str, &'static str); N];
+/// The same with a rule, whose id may come from a policy.
+type RuleLabels<const N: usize> = [(&'static str, Cow<'static, str>); N];
 
 pub(super) struct Metrics {
     registry: Registry,
     /// By route and outcome, looked up once, as every request touches them.
     requests: Vec<Vec<Counter>>,
     durations: Vec<Histogram>,
-    decisions: Family<MetricLabels<3>, Counter>,
-    would_deny: Family<MetricLabels<2>, Counter>,
+    decisions: Family<RuleLabels<3>, Counter>,
+    would_deny: Family<RuleLabels<2>, Counter>,
     mutations: Family<MetricLabels<3>, Counter>,
     limited: Counter,
     reloads: Family<MetricLabels<2>, Counter>,
@@ -38,7 +42,7 @@ pub(super) struct Metrics {
     ready: Gauge,
 }
 
-fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+pub(super) fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
     let metric = M::default();
     registry.register(name, help, metric.clone());
     metric
@@ -46,6 +50,10 @@ fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &
 
 fn flag(value: bool) -> &'static str {
     if value { "true" } else { "false" }
+}
+
+fn label_of(rule: &Str) -> Cow<'static, str> {
+    rule.as_static_str().map_or_else(|| rule.to_string().into(), Cow::Borrowed)
 }
 
 impl Metrics {
@@ -110,16 +118,17 @@ impl Metrics {
 
     pub fn decided(&self, findings: &[Finding], is_dry_run: bool) {
         for finding in findings {
-            let labels = [("rule", finding.rule.id), ("action", finding.action.name()), ("dry_run", flag(is_dry_run))];
+            let (rule, action) = (label_of(&finding.rule.id), finding.action.name().into());
+            let labels = [("rule", rule), ("action", action), ("dry_run", flag(is_dry_run).into())];
             self.decisions.get_or_create(&labels).inc();
             if finding.would_deny {
-                self.would_deny(finding.rule.id, is_dry_run);
+                self.would_deny(&finding.rule.id, is_dry_run);
             }
         }
     }
 
-    pub fn would_deny(&self, rule: &'static str, is_dry_run: bool) {
-        self.would_deny.get_or_create(&[("rule", rule), ("dry_run", flag(is_dry_run))]).inc();
+    pub fn would_deny(&self, rule: &Str, is_dry_run: bool) {
+        self.would_deny.get_or_create(&[("rule", label_of(rule)), ("dry_run", flag(is_dry_run).into())]).inc();
     }
 
     pub fn mutated(&self, mutated: &Mutated, is_dry_run: bool) {

@@ -1,4 +1,5 @@
-//! The admission webhook: HTTP and TLS around the engine, and all that keeps it running.
+//! The admission webhook: HTTP and TLS around the engine, and all that keeps it running. `monitor` is a server of its
+//! own, which shares the TLS and the logging.
 
 mod access;
 mod admission;
@@ -9,6 +10,7 @@ mod listener;
 mod live_read;
 mod logging;
 mod metrics;
+pub mod monitor;
 mod pins;
 mod probe;
 mod record;
@@ -40,7 +42,7 @@ use self::body::BodyLimits;
 use self::configurations::Configurations;
 use self::listener::{Places, SPARE_CONNECTIONS};
 use self::metrics::Metrics;
-use self::tls::{Certificate, KeyPairText};
+use self::tls::{Certificate, KeyPairFiles};
 use self::work_queue::WorkQueue;
 use crate::input::{Excludes, PolicyTexts};
 use crate::load::{Api, Cache, Connection, Loaded, Purpose, follow, read_snapshots};
@@ -98,11 +100,13 @@ impl State {
 
 /// Serves until SIGTERM or SIGINT. `on_listening` gets the address once it is bound.
 pub fn serve(settings: &Settings, on_listening: impl FnOnce(SocketAddr)) -> anyhow::Result<()> {
-    let _flush_logs = logging::start(settings)?;
+    let _flush_logs = logging::start(&settings.log_level, settings.log_format)?;
     let texts = PolicyTexts::read(&settings.policy).context("invalid policy")?;
     let policy = texts.compile().context("invalid policy")?;
-    let key_pair = KeyPairText::read(settings).transpose()?;
-    let certificate = Arc::new(Certificate::initial(settings, key_pair.as_ref())?);
+    let files = KeyPairFiles::of(&settings.tls_cert, &settings.tls_key);
+    let key_pair = files.as_ref().map(KeyPairFiles::read).transpose()?;
+    let certificate =
+        Arc::new(Certificate::initial(files.as_ref().zip(key_pair.as_ref()), settings.tls_secret.is_some())?);
     let cache = if settings.live {
         Cache::empty()?
     } else {
@@ -183,7 +187,7 @@ fn listen(settings: &Settings, state: &web::Data<State>) -> anyhow::Result<(acti
             places.assign(connection, extensions);
             tls::mark_trusted_client(connection, &client_names, extensions);
         });
-    let tls = tls::server_config(settings, state.certificate.clone())?;
+    let tls = tls::server_config(settings.client_ca.as_deref(), state.certificate.clone())?;
     for socket in listener::bind(&settings.listen).with_context(|| format!("cannot listen on {}", settings.listen))? {
         server = server.listen_rustls_0_23(socket, tls.clone())?;
     }

@@ -29,7 +29,7 @@ pub(super) fn log_findings(review: &Review, object: &Object, findings: &[Finding
         Some(Action::Warn) => "warned",
         Some(_) => "audited",
     };
-    let mut rules: Vec<&str> = findings.iter().map(|finding| finding.rule.id).collect();
+    let mut rules: Vec<&str> = findings.iter().map(|finding| finding.rule.id.as_str()).collect();
     rules.sort_unstable();
     rules.dedup();
     let describe = |finding: &Finding| {

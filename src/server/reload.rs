@@ -3,25 +3,25 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::tls::{KeyPairText, Loaded};
+use super::tls::{KeyPairFiles, KeyPairText};
 use super::{Settings, State};
 use crate::input::{FileError, PolicyTexts};
 use crate::text::printable;
 
-const INTERVAL: Duration = Duration::from_millis(500);
+pub(super) const INTERVAL: Duration = Duration::from_millis(500);
 
 /// Hands over a change only once two reads in a row agree, since a half-written file may still be valid.
-struct Debounced<T> {
+pub(super) struct Debounced<T> {
     in_force: T,
     last_read: T,
 }
 
 impl<T: PartialEq + Clone> Debounced<T> {
-    fn new(initial: T) -> Self {
+    pub fn new(initial: T) -> Self {
         Self { in_force: initial.clone(), last_read: initial }
     }
 
-    fn changed(&mut self, read: T) -> Option<&T> {
+    pub fn changed(&mut self, read: T) -> Option<&T> {
         let is_settled_change = read == self.last_read && read != self.in_force;
         if is_settled_change {
             self.in_force = read.clone();
@@ -39,6 +39,7 @@ pub(super) fn start(
     state: Arc<State>,
 ) -> std::io::Result<()> {
     let settings = settings.clone();
+    let files = KeyPairFiles::of(&settings.tls_cert, &settings.tls_key);
     let mut policy = Debounced::new(Ok(texts));
     let mut key_pair = Debounced::new(key_pair.map(Ok));
     let poll = move || {
@@ -47,8 +48,8 @@ pub(super) fn start(
             if let Some(texts) = policy.changed(PolicyTexts::read(&settings.policy)) {
                 record("policy", load_policy(texts.clone(), &state), &state);
             }
-            if let Some(Some(texts)) = key_pair.changed(KeyPairText::read(&settings)) {
-                record("certificate", load_key_pair(texts.clone(), &state), &state);
+            if let Some(Some(texts)) = key_pair.changed(files.as_ref().map(KeyPairFiles::read)) {
+                record("certificate", state.certificate.reload(texts.clone()), &state);
             }
         }
     };
@@ -61,12 +62,6 @@ fn load_policy(texts: Result<PolicyTexts, FileError>, state: &State) -> anyhow::
     if let Some(configurations) = &state.configurations {
         configurations.read_again();
     }
-    Ok(())
-}
-
-fn load_key_pair(texts: Result<KeyPairText, FileError>, state: &State) -> anyhow::Result<()> {
-    let KeyPairText { certificate, key } = texts?;
-    state.certificate.replace(Loaded::from_pem(&certificate, &key)?);
     Ok(())
 }
 

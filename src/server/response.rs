@@ -6,12 +6,11 @@ use base64::Engine;
 use serde::Serialize;
 
 use crate::admission::Mutated;
-use crate::check::{Rule, Violation};
+use crate::check::Violation;
 use crate::engine::Finding;
 use crate::model::Kind;
 use crate::policy::Action;
-use crate::rules;
-use crate::text::{clip, listed, printable, sentence};
+use crate::text::{Str, clip, listed, printable, sentence};
 use crate::work::REVIEW_STEPS;
 
 /// Past 4,096 characters, which other webhooks share, the API server cuts every warning to 256.
@@ -40,7 +39,7 @@ pub struct Response<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     patch: Option<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    audit_annotations: BTreeMap<&'static str, String>,
+    audit_annotations: BTreeMap<&'a str, String>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +57,7 @@ pub(super) fn trial_prefix(would_deny: bool) -> &'static str {
 /// One line that starts with the rule's id. A warning with a control character would be dropped whole.
 fn line(finding: &Finding, with_hint: bool) -> String {
     let Violation { message, hint, notes, .. } = &finding.violation;
-    let (rule, trial) = (finding.rule.id, trial_prefix(finding.would_deny));
+    let (rule, trial) = (&finding.rule.id, trial_prefix(finding.would_deny));
     let mut text = format!("[{rule}] {trial}{} At {}.", sentence(message), finding.violation.field());
     if with_hint {
         let suggestion = finding.override_hint();
@@ -77,7 +76,7 @@ impl<'a> Response<'a> {
     }
 
     /// The answer of `/validate` about an object of this kind.
-    pub fn judged(uid: &'a str, kind: Kind, findings: &[Finding]) -> Self {
+    pub fn judged(uid: &'a str, kind: Kind, findings: &'a [Finding]) -> Self {
         let with = |action: Action| findings.iter().filter(move |finding| finding.action == action);
         let denials = denials(&with(Action::Deny).collect::<Vec<_>>());
         // kubectl drain and the descheduler take 429 as "later". 404 would tell them that the pod is gone.
@@ -88,7 +87,7 @@ impl<'a> Response<'a> {
             let trial = trial_prefix(finding.would_deny);
             let note =
                 || format!("{}: {trial}{}", finding.action.name(), clip(&printable(&finding.violation.message), 400));
-            audit_annotations.entry(finding.rule.id).or_insert_with(note);
+            audit_annotations.entry(finding.rule.id.as_str()).or_insert_with(note);
         }
         Self {
             uid,
@@ -116,7 +115,7 @@ impl<'a> Response<'a> {
     }
 
     /// Adds that these rules could not be run to their end.
-    pub fn say_skipped(&mut self, rules: &[&str]) {
+    pub fn say_skipped(&mut self, rules: &[Str]) {
         let named = listed(rules);
         self.warnings.push(format!("[limit] not checked, past the limit of {REVIEW_STEPS} steps of work: {named}."));
         self.audit_annotations.insert("skipped", rules.join(","));
@@ -168,7 +167,7 @@ fn denials(findings: &[&Finding]) -> Vec<String> {
     let mut lines = Vec::new();
     let mut heard: BTreeSet<&str> = BTreeSet::new();
     for (index, finding) in findings.iter().enumerate() {
-        let is_first_of_its_kind = heard.insert(finding.rule.id) || finding.violation.is_unfinished();
+        let is_first_of_its_kind = heard.insert(&finding.rule.id) || finding.violation.is_unfinished();
         if index < MAX_DENIALS || is_first_of_its_kind {
             lines.push(line(finding, index < MAX_HINTS));
         }
@@ -187,13 +186,9 @@ fn warnings(findings: &[&Finding]) -> Vec<String> {
     if findings.is_empty() {
         return lines;
     }
-    let of_rule = |rule: &Rule| {
-        let mut own: Vec<&Finding> = findings.iter().copied().filter(|finding| finding.rule.id == rule.id).collect();
-        own.sort_by_key(|finding| !finding.would_deny);
-        own
-    };
-    let mut by_rule: Vec<Vec<&Finding>> = rules::all().map(of_rule).collect();
-    by_rule.retain(|findings| !findings.is_empty());
+    let mut findings = findings.to_vec();
+    findings.sort_by_key(|finding| (finding.rule.position, !finding.would_deny));
+    let by_rule: Vec<&[&Finding]> = findings.chunk_by(|one, next| one.rule.position == next.rule.position).collect();
     let share = WARNING_BUDGET / by_rule.len().max(1);
     for findings in by_rule {
         let mut left = share.saturating_sub(ROOM_FOR_COUNT);

@@ -20,6 +20,7 @@ use super::tls::TrustedClient;
 use crate::text::{clip, printable};
 use crate::work::Work;
 
+pub(super) const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 /// No API server waits longer for a webhook.
 const MAX_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -37,13 +38,13 @@ pub(super) fn configure(app: &mut ServiceConfig) {
     app.service(web::resource("/metrics").get(metrics));
 }
 
-fn respond(status: StatusCode, content_type: &'static str, body: BoxBody) -> HttpResponse {
+pub(super) fn respond(status: StatusCode, content_type: &'static str, body: BoxBody) -> HttpResponse {
     let mut response = HttpResponse::with_body(status, body);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-fn plain(status: StatusCode, text: &str) -> HttpResponse {
+pub(super) fn plain(status: StatusCode, text: &str) -> HttpResponse {
     respond(status, "text/plain; charset=utf-8", BoxBody::new(format!("{}\n", printable(&clip(text, 1000)))))
 }
 
@@ -73,7 +74,7 @@ async fn status(request: HttpRequest, state: Data<State>) -> HttpResponse {
 
 async fn metrics(request: HttpRequest, state: Data<State>) -> HttpResponse {
     let text = BoxBody::new(state.metrics.encode(&state));
-    send(respond(StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", text), &request, &state)
+    send(respond(StatusCode::OK, OPEN_METRICS, text), &request, &state)
 }
 
 /// For `POST /`. Berth's manifests omit the webhook's path, so applying them can erase it. Ask the keeper to repair it.

@@ -1,7 +1,7 @@
 //! TLS: a serving certificate that can be swapped while connections are open, and optional client certificates.
 
 use std::any::Any;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use actix_tls::accept::rustls_0_23::TlsStream;
@@ -17,7 +17,6 @@ use rustls::sign::CertifiedKey;
 use rustls::{RootCertStore, ServerConfig};
 use x509_parser::parse_x509_certificate;
 
-use super::Settings;
 use crate::input::{FileError, display_name, read_text};
 
 /// The certificate that is being served.
@@ -40,11 +39,21 @@ pub(super) struct KeyPairText {
     pub key: String,
 }
 
-impl KeyPairText {
+/// The files of a certificate and of its key.
+#[derive(Clone)]
+pub(super) struct KeyPairFiles {
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+impl KeyPairFiles {
     /// `None` unless the certificate comes from files.
-    pub fn read(settings: &Settings) -> Option<Result<Self, FileError>> {
-        let (certificate, key) = settings.tls_cert.as_ref().zip(settings.tls_key.as_ref())?;
-        Some(read_text(certificate).and_then(|certificate| Ok(Self { certificate, key: read_text(key)? })))
+    pub fn of(certificate: &Option<PathBuf>, key: &Option<PathBuf>) -> Option<Self> {
+        Some(Self { certificate: certificate.clone()?, key: key.clone()? })
+    }
+
+    pub fn read(&self) -> Result<KeyPairText, FileError> {
+        Ok(KeyPairText { certificate: read_text(&self.certificate)?, key: read_text(&self.key)? })
     }
 }
 
@@ -87,15 +96,15 @@ fn pem_error(what: &str, error: &pem::Error) -> anyhow::Error {
 }
 
 impl Certificate {
-    /// From what was read of the files that the settings name, or else self-signed on the spot.
-    pub fn initial(settings: &Settings, text: Option<&KeyPairText>) -> anyhow::Result<Self> {
-        let loaded = match text.zip(settings.tls_cert.as_ref().zip(settings.tls_key.as_ref())) {
-            Some((text, (certificate, key))) => Loaded::from_pem(&text.certificate, &text.key)
+    /// From what was read of some files, or else self-signed on the spot, which `awaits_secret` makes a placeholder.
+    pub fn initial(read: Option<(&KeyPairFiles, &KeyPairText)>, awaits_secret: bool) -> anyhow::Result<Self> {
+        let loaded = match read {
+            Some((KeyPairFiles { certificate, key }, text)) => Loaded::from_pem(&text.certificate, &text.key)
                 .with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))?,
             None => {
                 let made = rcgen::generate_simple_self_signed(["localhost", "127.0.0.1", "::1"].map(String::from))?;
                 Loaded {
-                    is_placeholder: settings.tls_secret.is_some(),
+                    is_placeholder: awaits_secret,
                     ..Loaded::from_pem(&made.cert.pem(), &made.signing_key.serialize_pem())?
                 }
             }
@@ -105,6 +114,13 @@ impl Certificate {
 
     pub fn replace(&self, loaded: Loaded) {
         self.0.store(Arc::new(loaded));
+    }
+
+    /// Keeps the certificate that it has if the files cannot be read or used.
+    pub fn reload(&self, texts: Result<KeyPairText, FileError>) -> anyhow::Result<()> {
+        let KeyPairText { certificate, key } = texts?;
+        self.replace(Loaded::from_pem(&certificate, &key)?);
+        Ok(())
     }
 
     /// In seconds since 1970.
@@ -128,10 +144,10 @@ impl ResolvesServerCert for Certificate {
     }
 }
 
-pub(super) fn server_config(settings: &Settings, certificate: Arc<Certificate>) -> anyhow::Result<ServerConfig> {
+pub(super) fn server_config(client_ca: Option<&Path>, certificate: Arc<Certificate>) -> anyhow::Result<ServerConfig> {
     let builder =
         ServerConfig::builder_with_provider(crypto_provider().into()).with_safe_default_protocol_versions()?;
-    let builder = match &settings.client_ca {
+    let builder = match client_ca {
         Some(path) => {
             let roots = client_roots(path).with_context(|| format!("cannot use {}", display_name(path)))?;
             // Probes and scrapes have no certificate, so it is the review routes that insist on one.

@@ -7,7 +7,7 @@ use crate::engine::Finding;
 use crate::testing::{alone, namespace, pod_in_state, random, workload};
 
 fn words(findings: &[Finding]) -> Vec<(&str, &str)> {
-    findings.iter().map(|finding| (finding.rule.id, finding.violation.message.as_str())).collect()
+    findings.iter().map(|finding| (finding.rule.id.as_str(), finding.violation.message.as_str())).collect()
 }
 
 #[test]

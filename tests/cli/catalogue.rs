@@ -127,6 +127,8 @@ fn a_generated_file_is_fresh(#[case] path: &str, #[case] args: &str) {
 #[rstest]
 #[case::schema("policies/policy.schema.json", "policy.schema.json")]
 #[case::alerts("deploy/monitoring/alerts.yaml", "alerts.yaml")]
+#[case::monitor_alerts("deploy/monitoring/monitor-alerts.yaml", "monitor-alerts.yaml")]
+#[case::monitor_dashboard("deploy/monitoring/monitor-dashboard.json", "monitor-dashboard.json")]
 fn the_charts_copy_is_fresh(#[case] original: &str, #[case] name: &str) {
     let copy = format!("deploy/chart/files/{name}");
     assert!(read(original) == read(&copy), "stale: run `cp {original} {copy}`");
@@ -143,7 +145,15 @@ fn the_chart_and_the_base_name_this_version() {
 /// Each is taken at 110 columns. One that ends in `...` shows only the start.
 #[rstest]
 fn the_manual_shows_real_output(
-    #[values("README.md", "docs/plan.md", "docs/drain.md", "docs/explain.md", "docs/groups.md", "docs/pools.md")]
+    #[values(
+        "README.md",
+        "docs/custom-rules.md",
+        "docs/plan.md",
+        "docs/drain.md",
+        "docs/explain.md",
+        "docs/groups.md",
+        "docs/pools.md"
+    )]
     page: &str,
 ) {
     let page = read(page);

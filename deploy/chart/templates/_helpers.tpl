@@ -48,6 +48,30 @@ securityContext:
     drop: [ALL]
 {{- end }}
 
+{{/* The Secret that has the serving certificate. */}}
+{{- define "berth.servingSecret" -}}
+{{- eq .Values.certificates.source "berth" | ternary "berth-tls" "berth-serving" }}
+{{- end }}
+
+{{/* How Prometheus verifies that certificate. */}}
+{{- define "berth.scrapeTLS" -}}
+tlsConfig:
+  serverName: berth.{{ include "berth.namespace" . }}.svc
+  ca:
+    {{- if eq .Values.certificates.source "openshift" }}
+    configMap: {name: openshift-service-ca.crt, key: service-ca.crt}
+    {{- else }}
+    secret: {name: {{ include "berth.servingSecret" . }}, key: ca.crt}
+    {{- end }}
+{{- end }}
+
+{{/* The metadata of one of the monitor's objects. It takes a dict of `root`, and of any `labels` more. */}}
+{{- define "berth.monitorMetadata" -}}
+{{- /* By this label the webhook's Service, budget and replicas tell its pods from the monitor's. */}}
+{{- $labels := merge (dict "app.kubernetes.io/name" "berth-monitor") (.labels | default dict) }}
+{{- include "berth.metadata" (dict "root" .root "labels" $labels "annotations" .annotations) }}
+{{- end }}
+
 {{/* A string, number or boolean as it was written. Go would print 20250101 as 2.0250101e+07. */}}
 {{- define "berth.text" -}}
 {{- kindIs "string" . | ternary . (toJson .) }}

@@ -65,7 +65,9 @@
 {{/* Fails the render for a policy of the wrong form, or one that could not take effect. */}}
 {{- define "berth.checkPolicies" -}}
 {{- $schema := .Files.Get "files/policy.schema.json" | fromJson }}
-{{- range (include "berth.policies" . | fromJson).policies }}
+{{- $policies := (include "berth.policies" . | fromJson).policies }}
+{{- include "berth.addCustomRules" (dict "policies" $policies "definitions" $schema.definitions) }}
+{{- range $policies }}
 {{- $start := dict "value" .document "schema" $schema "path" (printf "%s: " .source) }}
 {{- if eq .source "policy" }}
 {{- $start = dict "value" .document.spec "schema" $schema.definitions.Spec "path" "policy." }}
@@ -73,13 +75,31 @@
 {{- include "berth.checkForm" (set $start "definitions" $schema.definitions) }}
 {{- end }}
 {{- if not .Values.webhooks.mutating }}
+{{- if include "berth.policySetting" (dict "root" . "path" (list "podDefaults") "default" "") }}
+{{- fail "the policy has podDefaults, but webhooks.mutating is false" }}
+{{- end }}
 {{- /* These are on by default, so a layer that only restates the defaults has them. */}}
 {{- $mutations := $schema.definitions.Mutations.properties }}
-{{- range $id, $_ := omit $mutations "namespace-selector" "namespace-tolerations" "avoid-control-plane" "pin-local-data" }}
+{{- range $id, $_ := omit $mutations "namespace-selector" "namespace-tolerations" "avoid-control-plane" "pin-local-data" "pod-defaults" }}
 {{- if eq (include "berth.policySetting" (dict "root" $ "path" (list "mutations" $id) "default" false)) "true" }}
 {{- fail (printf "the policy switches on the mutation %s, but webhooks.mutating is false" $id) }}
 {{- end }}
 {{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The schema takes any id for a rule. This narrows its `definitions` to the built-in ones and those of `policies`. */}}
+{{- define "berth.addCustomRules" -}}
+{{- range $ids := list .definitions.Rules .definitions.Accept }}
+{{- range $.policies }}
+{{- $rules := get (kindIs "map" .document.spec | ternary .document.spec dict) "customRules" }}
+{{- range kindIs "slice" $rules | ternary $rules list }}
+{{- if kindIs "map" . }}
+{{- $_ := set $ids.properties (toString .id) $ids.additionalProperties }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $_ := set $ids "additionalProperties" false }}
 {{- end }}
 {{- end }}
 

@@ -2,16 +2,19 @@
 {{- if .Values.hostNetwork }}
 {{- fail "a NetworkPolicy does not apply to pods with hostNetwork; switch one of the two off" }}
 {{- end }}
+{{- range $name := (.Values.monitor).enabled | default false | ternary (list "berth" "berth-monitor") (list "berth") }}
+{{- with $ }}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: berth
+  name: {{ $name }}
   namespace: {{ include "berth.namespace" . }}
-  {{- include "berth.metadata" (dict "root" .) | nindent 2 }}
+  {{- include "berth.metadata" (dict "root" . "labels" (dict "app.kubernetes.io/name" $name)) | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
-      app.kubernetes.io/name: berth
+      app.kubernetes.io/name: {{ $name }}
   policyTypes: [Ingress, Egress]
   ingress:
     - ports:
@@ -34,4 +37,6 @@ spec:
         - {protocol: UDP, port: 5353}
         - {protocol: TCP, port: 5353}
     {{- end }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -16,14 +16,5 @@ spec:
       {{- with .Values.serviceMonitor.interval }}
       interval: {{ quote . }}
       {{- end }}
-      tlsConfig:
-        serverName: berth.{{ include "berth.namespace" . }}.svc
-        ca:
-          {{- if eq .Values.certificates.source "openshift" }}
-          configMap: {name: openshift-service-ca.crt, key: service-ca.crt}
-          {{- else if eq .Values.certificates.source "cert-manager" }}
-          secret: {name: berth-serving, key: ca.crt}
-          {{- else }}
-          secret: {name: berth-tls, key: ca.crt}
-          {{- end }}
+      {{- include "berth.scrapeTLS" . | nindent 6 }}
 {{- end }}

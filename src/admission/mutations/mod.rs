@@ -5,6 +5,7 @@ pub mod namespace_selector;
 pub(super) mod namespace_tolerations;
 pub mod node_groups;
 pub mod pin_local_data;
+pub mod pod_defaults;
 mod remove_empty_selector;
 mod rewrite_deprecated_labels;
 mod steering;
@@ -25,6 +26,7 @@ pub static MUTATIONS: &[Mutation] = &[
     rewrite_deprecated_labels::MUTATION,
     namespace_selector::MUTATION,
     namespace_tolerations::MUTATION,
+    pod_defaults::MUTATION,
     pin_local_data::MUTATION,
     node_groups::MUTATION,
     avoid_control_plane::MUTATION,
@@ -43,6 +45,8 @@ enum Change {
     Pod(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Writes into a pod what its namespace imposes.
     Merge(fn(&Context<'_>, &PodSpec) -> Option<PodSpec>),
+    /// Gives a pod the policy's `podDefaults`.
+    Defaults(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Pins a pod to a node, from a record that only the webhook has.
     Pin(fn(&Context<'_>, PodSource<'_>) -> Option<PodSpec>),
     /// Keeps a pod off the nodes that the rules in `prevents` guard.
@@ -60,7 +64,8 @@ impl Mutation {
 
     /// Whether the webhook applies this mutation.
     pub(super) fn is_made(&self, cx: &Context<'_>) -> bool {
-        cx.effective.mutates(self.id) || self.is_forced(cx)
+        let has_nothing_to_give = matches!(self.change, Change::Defaults(_)) && !cx.policy().has_pod_defaults();
+        !has_nothing_to_give && (cx.effective.mutates(self.id) || self.is_forced(cx))
     }
 
     /// Whether the mutation is applied, even if it is off, because the pod would otherwise be denied.
@@ -75,6 +80,8 @@ impl Mutation {
             // `merge` already simulates this, and also records where each constraint came from.
             Change::Merge(_) => false,
             Change::Pin(_) => false,
+            // A tenant can make a default match later, so a pod inherits no excuse for what one adds.
+            Change::Defaults(_) => !matches!(cx.view, View::Inherited | View::OnNode(_)) && self.is_made(cx),
             // A tenant may since have changed the labels by which an override switched it on.
             Change::Steer { .. } if cx.view == View::Inherited => cx.policy().may_ask_for(self.id),
             Change::Namespace(_) | Change::Pod(_) | Change::Steer { .. } => cx.effective.asks_for(self.id),
@@ -86,7 +93,7 @@ impl Mutation {
         let elements: usize = object.pods().map(|pod| 1 + pod.spec.size()).sum();
         match self.change {
             Change::Merge(_) => Cost::LOOKUP * (elements + cx.imposed().size()),
-            Change::Namespace(_) | Change::Pod(_) => Cost::LOOKUP * elements,
+            Change::Namespace(_) | Change::Pod(_) | Change::Defaults(_) => Cost::LOOKUP * elements,
             Change::Pin(_) | Change::Steer { .. } => Cost::default(),
         }
     }
@@ -103,7 +110,7 @@ impl Mutation {
                 let cx = Context { namespace: namespace.as_ref(), ..cx.clone() };
                 change_pods(&cx, object, |pod| change(&cx, pod))
             }
-            Change::Pod(change) | Change::Pin(change) | Change::Steer { change, .. } => {
+            Change::Pod(change) | Change::Defaults(change) | Change::Pin(change) | Change::Steer { change, .. } => {
                 change_pods(cx, object, |pod| change(cx, pod))
             }
             Change::Merge(change) => change_pods(cx, object, |pod| change(cx, pod.spec)),

@@ -6,10 +6,9 @@ use crate::admission::Role;
 use crate::admission::context::Context;
 use crate::admission::merge::merged;
 use crate::facts::Facts;
-use crate::model::{Kind, PodSource, PodSpec, User};
-use crate::policy::{Applicant, GroupPolicy, Subject};
+use crate::model::{PodSource, PodSpec};
+use crate::policy::{Applicant, GroupPolicy};
 use crate::scheduler::{AdmittedPod, Landing, NodeGroup};
-use crate::text::Str;
 use crate::work::Cost;
 
 pub const MUTATION: Mutation = Mutation {
@@ -19,16 +18,12 @@ pub const MUTATION: Mutation = Mutation {
     change: Change::Steer { change, prevents: &["node-group-forbidden", "node-group-required"] },
 };
 
-/// The user for templates. A controller creates their pods, so the template's author must not affect steering.
-static NOBODY: User = User { username: Str::const_new(""), groups: Vec::new() };
-
 fn change(cx: &Context<'_>, source: PodSource<'_>) -> Option<PodSpec> {
     // A DaemonSet's pod is made for its node, and would only stay Pending.
     if cx.policy().groups.is_empty() || cx.role == Role::Daemon || !source.spec.node_name.is_empty() {
         return None;
     }
-    let user = if cx.object.kind() == Kind::Pod { cx.user } else { &NOBODY };
-    let applicant = Applicant::Pod(Subject { user, ..cx.subject() }, Some(source.spec));
+    let applicant = Applicant::Pod(cx.subject_of_new_pod(), Some(source.spec));
     let requiring = groups_where(cx, "node-group-required", |group| group.requires(&applicant) == Some(true));
     let barring = groups_where(cx, "node-group-forbidden", |group| group.allows(&applicant) == Some(false));
     if requiring.is_empty() && barring.is_empty() {

@@ -39,7 +39,7 @@ fn of_priority(pod: &AdmittedPod<'_>, provenance: Provenance<'_>) -> Option<Refu
         let cause = format!("it sets `priority: {written}`, and {source} {}", given.value);
         return refusal(pod, "priority", cause, "remove `priority`, and name a class in `priorityClassName`");
     }
-    let policy = if given.may_preempt { "PreemptLowerPriority" } else { "Never" };
+    let policy = given.preemption_policy();
     if spec.preemption_policy.is_empty() || spec.preemption_policy == policy {
         return None;
     }

@@ -77,7 +77,7 @@ fn explain_if_short(object: &Object, cluster: &Cluster, context: RunContext<'_>)
     }
     let stored = explain_stored(object, cluster, context);
     let is_refused = stored.explanations.iter().any(|explanation| explanation.refusal.is_some());
-    let is_held_up = stored.findings.iter().any(|finding| HOLDING_UP.contains(&finding.rule.id));
+    let is_held_up = stored.findings.iter().any(|finding| HOLDING_UP.contains(&finding.rule.id.as_str()));
     (is_held_up || shortfall.is_some_and(|shortfall| shortfall.is_reported || is_refused)).then_some(stored)
 }
 

@@ -140,8 +140,8 @@ pub(super) fn admitted<T>(
     with_pods_in_context(&context.request(draft, Provenance::DRAFT), facts, look).pop()
 }
 
-/// The pod as the index will hold it on a node, with what admission adds to its requests and its priority. A
-/// DaemonSet's gets a name from its node.
+/// The pod as the index will hold it on a node, with what admission adds to its requests, its tolerations and its
+/// priority. A DaemonSet's gets a name from its node.
 pub(super) fn stored(pod: &AdmittedPod<'_>, node: &str) -> Object {
     let Object { type_meta, meta, .. } = pod.object;
     let mut object = pod.object.clone();
@@ -155,6 +155,8 @@ pub(super) fn stored(pod: &AdmittedPod<'_>, node: &str) -> Object {
     for spec in object.pod_specs_mut() {
         spec.node_name = node.into();
         spec.overhead = pod.overhead.clone();
+        spec.tolerations.clone_from(&pod.spec.tolerations);
+        spec.priority_class_name.clone_from(&pod.spec.priority_class_name);
         if let Some(resources) = &mut spec.resources {
             *resources = pod.pod_level();
         }

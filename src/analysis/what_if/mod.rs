@@ -18,7 +18,7 @@ use super::simulation::{
 use super::{Dormant, PodCounts};
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
-use crate::index::{Cluster, Nodes};
+use crate::index::{Cluster, NodeSet, Nodes};
 use crate::model::{Expression, LabelSelector, NO_EXECUTE, Object, Reference, Taint, Toleration, UNREACHABLE, label};
 use crate::text::{Str, quoted};
 
@@ -30,6 +30,19 @@ pub struct Event<'a> {
     pub selector: Option<LabelSelector>,
     pub nodes: Vec<Str>,
     pub change: &'a Change,
+}
+
+impl<'a> Event<'a> {
+    /// One for the nodes with each value of a label.
+    pub fn for_each_value(key: &str, change: &'a Change, nodes: &Nodes) -> Vec<Self> {
+        let event = |(value, members): (&Str, &NodeSet)| Self {
+            name: format!("{key}={value}"),
+            selector: Some(LabelSelector::of(Expression::new(key, "In", vec![value.clone()]))),
+            nodes: nodes.names(members).into_iter().map(Str::from).collect(),
+            change,
+        };
+        nodes.label_values(key).map(event).collect()
+    }
 }
 
 /// What follows from one event.

@@ -60,8 +60,6 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 
 fn warnings(session: &Session) -> Vec<FileError> {
     let context = session.context();
-    let default_action = |id: &str| crate::rules::find(id).map_or(Action::Ignore, |rule| rule.default);
-    let mut warnings = session.policy.lint_groups(context.facts(&session.cluster));
-    warnings.extend(session.policy.lint(context.today, default_action));
+    let warnings = session.policy.lint(context.today, context.facts(&session.cluster));
     warnings.into_iter().map(|(location, message)| FileError::in_policy(location, message)).collect()
 }

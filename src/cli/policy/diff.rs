@@ -73,7 +73,7 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     let diff = Diff::between(&rows(&old), &rows(&session.policy));
     let fail_on = args.fail_on.action();
     let has_failed = diff.added.iter().any(|row| row.action >= fail_on);
-    let added = || Report { rows: diff.added.clone(), ..Report::default() };
+    let added = || Report { rules: session.policy.rules.clone(), rows: diff.added.clone(), ..Report::default() };
     match args.output {
         OutputFormat::Text => diff.write_text(&mut out.screen())?,
         OutputFormat::Json => write_json(&diff, out)?,

@@ -8,20 +8,18 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::admission::mutations::MUTATIONS;
-use crate::check::Rule;
 use crate::cli::Exit;
 use crate::cli::args::{Deployers, Manifests, Plain, Shared};
 use crate::cli::output::{Output, complain_of_errors};
 use crate::engine::Case;
-use crate::input::{is_shipped, load_policy};
+use crate::input::{is_a_layer, is_shipped, load_policy};
 use crate::manifest::ManifestRole;
 use crate::model::Reference;
-use crate::policy::{Action, Override, Policy, PortRange, SourceLocation};
+use crate::policy::{Action, Override, Policy, PortRange, RuleEntry, SourceLocation, Topic};
 use crate::report::{TableRow, Tone, write_json};
-use crate::rules;
 use crate::run::Run;
 use crate::syntax::to_yaml;
-use crate::text::count;
+use crate::text::{Str, count};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,7 +50,7 @@ struct Applied {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Decided {
-    rule: &'static str,
+    rule: Str,
     action: Action,
     decided_by: Decider,
 }
@@ -78,9 +76,7 @@ impl Serialize for Decider {
 }
 
 pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
-    let is_policy = |path: &PathBuf| {
-        (path.is_file() || path.is_dir() || is_shipped(path)) && load_policy(std::slice::from_ref(path)).is_ok()
-    };
+    let is_policy = |path: &PathBuf| (path.is_file() || path.is_dir() || is_shipped(path)) && is_a_layer(path);
     let (layers, paths): (Vec<PathBuf>, Vec<PathBuf>) =
         args.paths.iter().cloned().partition(|path| args.shared.policy.is_empty() && is_policy(path));
     let policy = load_policy(&[args.shared.policy.clone(), layers].concat()).context("invalid policy")?;
@@ -119,8 +115,8 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
 fn merged(policy: &Policy) -> serde_json::Value {
     let mut spec = policy.spec.clone();
     // Writing out a rule that has its own default for DaemonSets would replace that default.
-    for rule in rules::all().filter(|rule| rule.for_daemonsets.is_none()) {
-        spec.rules.entry(rule.id.into()).or_insert(rule.default);
+    for rule in policy.rules.iter().filter(|rule| rule.for_daemonsets.is_none() && rule.topic != Topic::Custom) {
+        spec.rules.entry(rule.id.to_string()).or_insert(rule.default);
     }
     json!({"apiVersion": "berth/v1", "kind": "Policy", "metadata": {"name": "merged"}, "spec": spec})
 }
@@ -131,26 +127,26 @@ fn applied(case: &Case<'_>) -> Applied {
     Applied {
         object: case.request.object.reference(),
         overrides: effective.matched.iter().map(|(entry, at)| describe(entry, at)).collect(),
-        rules: rules::all().map(|rule| decided(rule, &cx)).collect(),
+        rules: cx.policy().rules.iter().map(|rule| decided(rule, &cx)).collect(),
         allowed_host_ports: effective.allowed_ports().to_vec(),
         reserved_host_ports: effective.reserved_ports().to_vec(),
         mutations: MUTATIONS.iter().map(|mutation| mutation.id).filter(|id| effective.mutates(id)).collect(),
     }
 }
 
-fn decided(rule: &Rule, cx: &crate::admission::Context<'_>) -> Decided {
-    let action = rule.action_in(cx);
+fn decided(rule: &RuleEntry, cx: &crate::admission::Context<'_>) -> Decided {
+    let action = cx.action_of(rule);
     let max_action = cx.policy().max_action();
     let decided_by = if action > max_action {
         Decider::MaxAction
-    } else if let Some((_, entry, at)) = cx.effective.override_of(rule.id) {
+    } else if let Some((_, entry, at)) = cx.effective.override_of(&rule.id) {
         Decider::Override(describe(entry, at))
-    } else if cx.effective.action(rule.id).is_some() {
+    } else if cx.effective.action(&rule.id).is_some() {
         Decider::Rules
     } else {
         Decider::Default
     };
-    Decided { rule: rule.id, action: action.min(max_action), decided_by }
+    Decided { rule: rule.id.clone(), action: action.min(max_action), decided_by }
 }
 
 fn describe(entry: &Override, at: &SourceLocation) -> String {

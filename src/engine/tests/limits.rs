@@ -19,7 +19,7 @@ fn judged_within(steps: i64, scenario: &Scenario, manifest: &str) -> Verdict {
 
 fn said(verdict: &Verdict) -> Vec<(Action, &str, &str)> {
     let sound = verdict.findings.iter().filter(|finding| !finding.violation.is_unfinished());
-    sound.map(|finding| (finding.action, finding.rule.id, finding.violation.message.as_str())).collect()
+    sound.map(|finding| (finding.action, finding.rule.id.as_str(), finding.violation.message.as_str())).collect()
 }
 
 fn is_denied(verdict: &Verdict) -> bool {
@@ -76,7 +76,7 @@ fn less_work_never_lets_more_through_and_makes_up_no_finding(#[case] manifest: S
             let part = judge(request, Facts { work: allowance.work(), ..facts });
             assert!(is_denied(&part) || !is_denied(&whole), "{steps} steps");
             for finding in said(&part) {
-                let is_follow_on = crate::rules::find(finding.1).is_some_and(|rule| !rule.follows.is_empty());
+                let is_follow_on = crate::rules::all().any(|rule| rule.id == finding.1 && !rule.follows.is_empty());
                 assert!(said(&whole).contains(&finding) || (is_follow_on && is_denied(&part)), "{steps}: {finding:?}");
             }
         }

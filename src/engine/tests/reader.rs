@@ -56,7 +56,7 @@ fn no_rules_example_names_a_node_or_gets_another_verdict() {
     let names = ["control-1", "worker-1", "worker-2", "edge-1", "gpu-1"];
     assert!(names.iter().all(|name| EXAMPLE_CLUSTER.contains(name)));
     let mut redacted = 0;
-    for bad in rules::all().map(|rule| Page::of(rule).bad) {
+    for bad in rules::all().map(|rule| Page::of(rule.page).bad) {
         // An Eviction is of the tenant's own pod, which shows its node. Some examples are no objects.
         if bad.contains("kind: Eviction") || !bad.contains("kind: ") {
             continue;

@@ -108,9 +108,9 @@ impl PlanReport {
     fn drop_restated_warnings(&mut self) {
         let harmed_now = self.workloads.iter().filter(|of| of.item.0.when == When::Now);
         let harmed: HashSet<&Reference> = harmed_now.map(|of| &of.item.0.object).collect();
-        self.findings
-            .rows
-            .retain(|row| row.action == Action::Deny || !RESTATED.contains(&row.rule) || !harmed.contains(&row.object));
+        self.findings.rows.retain(|row| {
+            row.action == Action::Deny || !RESTATED.contains(&row.rule.as_str()) || !harmed.contains(&row.object)
+        });
     }
 
     /// What was not played or not judged.

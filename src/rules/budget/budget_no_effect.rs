@@ -97,11 +97,10 @@ fn selects_a_pod(cx: &Context<'_>, selector: &LabelSelector) -> bool {
 fn sees_all_pods(cx: &Context<'_>, is_a_typo: bool) -> bool {
     let namespace = cx.object.meta.namespace.as_str();
     let is_in_the_cluster = cx.facts.knows_pods(namespace);
-    let Some((siblings, file)) = cx.facts.siblings else { return cx.facts.knows(Kind::Pod) };
-    let is_in_its_build = file.ancestors().take(2).any(|build| siblings.built_workloads.contains(&(build, namespace)));
+    let Some((siblings, _)) = cx.facts.siblings else { return cx.facts.knows(Kind::Pod) };
     // The platform runs pods there that no repository has, such as CoreDNS.
     let is_the_platforms = namespace == "kube-system" || namespace.starts_with("openshift-");
-    let is_in_its_build = is_in_its_build && (is_a_typo || !is_the_platforms);
+    let is_in_its_build = cx.facts.builds_workloads_in(namespace) && (is_a_typo || !is_the_platforms);
     let is_as_written = !cx.provenance.document().gains_labels && !siblings.patched.contains(namespace);
     is_as_written && (is_in_its_build || is_in_the_cluster) && (is_a_typo || !siblings.operated.contains(namespace))
 }

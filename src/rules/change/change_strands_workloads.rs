@@ -307,7 +307,7 @@ mod tests {
 
     #[test]
     fn the_examples_of_its_page_hold_at_admission_only() {
-        let page = Page::of(&super::RULE);
+        let page = Page::of(super::RULE.page);
         let scenario = alone().with(page.cluster.unwrap());
         assert_eq!(scenario.at_webhook().verdicts(page.bad), "warn:change-strands-workloads");
         assert_eq!(scenario.at_webhook().verdicts(page.good), "");

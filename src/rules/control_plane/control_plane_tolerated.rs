@@ -5,7 +5,7 @@ use crate::admission::Context;
 use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::policy::Action;
 use crate::rules::shared::describe_opened_taint;
-use crate::scheduler::AdmittedPod;
+use crate::scheduler::{AdmittedPod, TolerationOrigin};
 use crate::text::quoted;
 use crate::work::Cost;
 
@@ -40,8 +40,9 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
             return report.skip(Missing::Namespace);
         }
         let nodes = if are_nodes_known { pod.facts.describe_nodes(&open) } else { "those nodes".into() };
+        let from_policy = if origin == TolerationOrigin::Policy { format!(" ({origin})") } else { String::new() };
         let message = format!(
-            "{} tolerates {taint}, and nothing keeps the pod off {nodes}{}",
+            "{}{from_policy} tolerates {taint}, and nothing keeps the pod off {nodes}{}",
             quoted(toleration),
             running_there(cx)
         );

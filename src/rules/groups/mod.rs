@@ -9,13 +9,25 @@ use crate::check::{Extent, Missing, OffendingValue, Reporter, Rule, Violation};
 use crate::constraints::{Origin, Requirement, TermId};
 use crate::facts::Facts;
 use crate::model::{Expression, LabelSelector};
-use crate::policy::{Applicant, GroupPolicy};
+use crate::policy::{Applicant, GroupPolicy, Policy};
 use crate::rules::shared::NamespaceWidening;
 use crate::scheduler::{AdmittedPod, Certainty, Ground, Landing, NodeGroup, Reach};
 use crate::syntax::FlowYaml;
-use crate::text::{listed, quoted};
+use crate::text::{listed, quoted, sentence};
 
 pub(super) const RULES: &[Rule] = &[node_group_forbidden::RULE, node_group_required::RULE];
+
+/// Ends the hint with the `message` of the group that a violation is about, if its rule is one of these.
+pub fn add_group_message(rule: &str, violation: &mut Violation, policy: &Policy) {
+    let first = match violation.fingerprint.offending_values.first() {
+        Some(OffendingValue::Together(parts)) => parts.first(),
+        first => first,
+    };
+    let (Some(OffendingValue::Name(name)), true) = (first, RULES.iter().any(|own| own.id == rule)) else { return };
+    if let Some(group) = policy.groups.iter().find(|group| group.nodes.name == *name && !group.message.is_empty()) {
+        violation.hint = format!("{} {}", sentence(&violation.hint), group.message);
+    }
+}
 
 /// The groups for which `applies` says yes. Where it cannot tell, the rule counts as skipped.
 fn groups_where<'a>(

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::admission::Context;
-use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
+use crate::admission::mutations::pod_defaults::defaults_for;
+use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic};
 use crate::constraints::Requirement;
-use crate::model::{LabelSelector, label};
+use crate::model::label;
 use crate::policy::Action;
 use crate::rules::NO_NODE;
+use crate::rules::shared::spread_keys;
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FlowYaml;
 use crate::text::{count, quoted};
-use crate::work::Cost;
 
 pub(super) const RULE: Rule = Rule {
     id: "zone-not-survived",
@@ -37,7 +38,10 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
         report
             .violation(OffendingValue::label(label::ZONE, zone), path, message)
             .hint("let it use nodes, and volumes, in a second zone");
-    } else if !is_spread_over_zones(cx, pod) {
+    } else if !spread_keys(cx, pod).into_iter().any(is_zone) {
+        if defaults_for(cx, pod.written_labels, pod.spec).spread_over.is_in_doubt {
+            return report.skip(Missing::Namespace);
+        }
         let message = format!("nothing spreads its {} over `{}`{running}", replicas.describe_most(), label::ZONE);
         report.violation(OffendingValue::Key(label::ZONE.into()), pod.spec_path(), message).hint(advise_spreading(pod));
     } else if let Some(zone) = today {
@@ -51,20 +55,6 @@ fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 fn is_zone(key: &str) -> bool {
     label::canonical(key) == label::ZONE
-}
-
-/// Whether a spread or an anti-affinity, hard or soft, tells its own pods apart by their zones.
-fn is_spread_over_zones(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> bool {
-    let work = cx.facts.work;
-    let selects_itself = |selector: &LabelSelector| {
-        cx.provenance.document().gains_labels || selector.may_match(pod.labels(), pod.facts.cluster.features)
-    };
-    let spreads =
-        work.each(&pod.spec.topology_spread_constraints, Cost::COMPARE).filter(|spread| is_zone(&spread.topology_key));
-    let avoiding = work.each(pod.spec.affinity.pod_terms(), Cost::COMPARE).filter(|(site, _)| site.is_anti_affinity());
-    let matchers = avoiding.filter(|(_, term)| is_zone(&term.topology_key)).map(|(_, term)| pod.matcher(term));
-    let of_terms = matchers.filter(|matcher| matcher.looks_in(pod.namespace())).filter_map(|matcher| matcher.selector);
-    spreads.filter_map(|spread| pod.spread_selector(spread)).chain(of_terms).any(|selector| selects_itself(&selector))
 }
 
 /// The one zone that its selectors name, or that its nodes and pools are in.

@@ -28,6 +28,9 @@ impl Task {
             log(review, object, "rules skipped for lack of work", &skipped.join(","), "");
             response.say_skipped(&skipped);
         }
+        for (rule, missing) in verdict.unchecked.iter() {
+            response.remark(format!("[{rule}] not checked, since {missing}."));
+        }
         if let Some(contact) = self.policy.contact() {
             response.refer_to(contact, verdict.findings.iter().any(|finding| finding.would_deny));
         }
@@ -58,7 +61,7 @@ impl Task {
             if is_denied { ("denied", ReviewOutcome::Denied) } else { ("warned", ReviewOutcome::Allowed) };
         self.state.metrics.limited();
         if would_deny && self.endpoint == Endpoint::Validate {
-            self.state.metrics.would_deny("limit", self.review.is_dry_run);
+            self.state.metrics.would_deny(&"limit".into(), self.review.is_dry_run);
         }
         log(&self.review, object, verdict, "", &format!("{}{cause}", trial_prefix(would_deny)));
         let mut response = Response::past_limit(&self.review.uid, cause, is_denied, would_deny);
