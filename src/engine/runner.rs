@@ -172,7 +172,7 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
             // Without a cluster, report only that, instead of listing every kind that is missing.
             let lacks_a_cluster =
                 matches!(missing, Missing::Kind(_) | Missing::Pods) && cx.facts.known_nodes().is_none();
-            let missing = if lacks_a_cluster { Missing::Nodes } else { missing };
+            let missing = if lacks_a_cluster && rule.topic != Topic::Custom { Missing::Nodes } else { missing };
             verdict.skipped.add(&rule.id, missing);
             if rule.topic == Topic::Custom && missing != Missing::Work && is_a_guard(rule, cx) {
                 verdict.unchecked.add(&rule.id, missing);

@@ -10,7 +10,7 @@ use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValu
 
 use super::types::Type;
 use super::{ENVIRONMENT, Failure, functions};
-use crate::text::{did_you_mean, listed, nearest, quoted};
+use crate::text::{Str, did_you_mean, listed, nearest, quoted};
 
 /// What `type(x)` is compared with.
 const TYPE_NAMES: [&str; 10] = ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
@@ -48,11 +48,20 @@ pub struct Mistake {
     pub word: Option<String>,
 }
 
+/// What an expression may read.
+#[derive(Clone, Debug, Default)]
+pub struct Reads {
+    /// The positions of the declarations, in the order of its text.
+    pub declarations: Vec<usize>,
+    /// The keys that it calls one with, where those are written out.
+    pub keys: Vec<Str>,
+}
+
 type Checked = Result<Type, Mistake>;
 
 pub(super) struct Checker<'a> {
     declarations: &'a [Declaration],
-    reads: Vec<usize>,
+    reads: Reads,
     /// The variables of the loops and bindings around the node that is visited.
     locals: Vec<(String, Type)>,
 }
@@ -90,9 +99,8 @@ impl From<Failure> for Mistake {
 }
 
 impl<'a> Checker<'a> {
-    /// Gives the positions of the declarations that the tree reads.
-    pub fn check(tree: &mut IdedExpr, declarations: &'a [Declaration]) -> Result<Vec<usize>, Mistake> {
-        let mut checker = Self { declarations, reads: Vec::new(), locals: Vec::new() };
+    pub fn check(tree: &mut IdedExpr, declarations: &'a [Declaration]) -> Result<Reads, Mistake> {
+        let mut checker = Self { declarations, reads: Reads::default(), locals: Vec::new() };
         let result = checker.visit(tree)?;
         if !result.may_be(&Type::Bool) {
             return Err(Mistake::new(format!("it gives {result}, and must give true or false")));
@@ -158,8 +166,8 @@ impl<'a> Checker<'a> {
         let Some(position) = self.declarations.iter().position(is_it) else {
             return Err(Mistake::unknown_field(&quoted(variable), field, &fields));
         };
-        if !self.reads.contains(&position) {
-            self.reads.push(position);
+        if !self.reads.declarations.contains(&position) {
+            self.reads.declarations.push(position);
         }
         Ok(self.declarations.get(position))
     }
@@ -183,6 +191,7 @@ impl<'a> Checker<'a> {
                 if !key_type.may_be(&Type::Text) {
                     return Err(wrong_types(name, &[key_type]));
                 }
+                self.reads.keys.extend(text_of(key).map(Str::from));
                 call_of(operators::INDEX, vec![variable, take(key)])
             }
             (_, true) => return Err(Mistake::at(field, format!("`{name}` takes one string, as in `{name}('KEY')`"))),
@@ -336,9 +345,8 @@ fn field_of(holder: Type, field: &str) -> Checked {
 fn result_of(name: &str, is_a_method: bool, types: &[Type]) -> Checked {
     let mut result = None;
     for overload in ENVIRONMENT.function(name).into_iter().flat_map(|function| function.overloads()) {
-        let wanted: Vec<Type> = overload.arg_types().map(Type::of_declared).collect();
-        let takes_them =
-            wanted.len() == types.len() && wanted.iter().zip(types).all(|(left, right)| left.may_be(right));
+        let takes_them = overload.arg_types().count() == types.len()
+            && overload.arg_types().zip(types).all(|(wanted, given)| given.may_be_passed_as(wanted));
         if takes_them && overload.is_member_function() == is_a_method {
             result = Some(result.unwrap_or(Type::Nothing).or(Type::of_declared(overload.result_type())));
         }

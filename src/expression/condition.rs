@@ -1,6 +1,6 @@
 //! An expression over declared names, which is checked before it ever runs.
 
-use super::checker::{Checker, Declaration, Mistake};
+use super::checker::{Checker, Declaration, Mistake, Reads};
 use super::{Evaluation, Failure, MAX_BYTES, Program, Variables, on_a_large_stack, parse};
 use crate::work::Work;
 
@@ -8,8 +8,7 @@ use crate::work::Work;
 #[derive(Clone)]
 pub struct Condition {
     program: Program,
-    /// The positions of the declarations that it reads, in the order of its text.
-    pub reads: Vec<usize>,
+    pub reads: Reads,
 }
 
 impl Condition {

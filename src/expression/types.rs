@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use cel::common::types::{BOOL_TYPE, INT_TYPE, LIST_TYPE, MAP_TYPE, STRING_TYPE};
+use cel::common::types::{BOOL_TYPE, INT_TYPE, Kind, LIST_TYPE, MAP_TYPE, STRING_TYPE};
 use cel::common::value::Val;
 
 use super::value::CelQuantity;
@@ -57,6 +57,12 @@ impl Type {
         let known =
             [Self::Bool, Self::Int, Self::Text, Self::Quantity, Self::list_of(Self::Any), Self::map_of(Self::Any)];
         known.into_iter().find(|known| known.cel_name() == Some(declared.name())).unwrap_or(Self::Any)
+    }
+
+    /// Whether a function that takes the declared type may be given a value of this one.
+    pub(super) fn may_be_passed_as(&self, declared: &cel::common::types::Type) -> bool {
+        let takes_anything = matches!(declared.kind(), Kind::Dyn | Kind::Any | Kind::TypeParam);
+        takes_anything || self.cel_name().is_none_or(|name| name == declared.name())
     }
 
     fn cel_name(&self) -> Option<&'static str> {

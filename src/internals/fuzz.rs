@@ -15,7 +15,7 @@ use crate::index::Cluster;
 use crate::manifest::Locator;
 use crate::model::label::{HOSTNAME, OS};
 use crate::model::{Annotations, LabelSelector, Namespace, Quantity, User, parse_selector};
-use crate::policy::{Action, Layers, Policy, PortRange, TestFile};
+use crate::policy::{Layers, Policy, PortRange, TestFile};
 use crate::report::{Look, Row, text};
 use crate::server::review::read_review;
 use crate::syntax::{decode, documents, to_yaml};

@@ -23,7 +23,7 @@ impl Policy {
         let mut warnings = Vec::new();
         for entry in self.rules.iter() {
             if let Definition::Custom(rule) = &entry.definition {
-                let typos = rule.matching().describe_typos(self).into_iter();
+                let typos = rule.matching().describe_slips_for_pods(self).into_iter();
                 warnings.extend(typos.map(|typo| (&rule.origin, format!("the rule {} {typo}", quoted(&entry.id)))));
             }
         }
@@ -33,7 +33,7 @@ impl Policy {
     fn lint_pod_defaults(&self, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
         let mut warnings = Vec::new();
         for (entry, at) in self.spec.pod_defaults.iter().zip(&self.default_origins) {
-            let mut problems = entry.matching.describe_typos(self);
+            let mut problems = entry.matching.describe_slips_for_pods(self);
             let class = entry.priority_class_name.as_deref().unwrap_or_default();
             let needs_an_object = !class.is_empty() && built_in_priority(class).is_none();
             if needs_an_object && facts.find(Kind::PriorityClass, "", class) == Lookup::Absent {
@@ -138,6 +138,16 @@ impl Match {
             }
         }
         typos
+    }
+
+    /// The typos of a `match` that is only ever asked of pods and their templates, and the kinds that have neither.
+    fn describe_slips_for_pods(&self, policy: &Policy) -> Vec<String> {
+        let lacks_pods = |kind: &&Kind| **kind != Kind::Pod && !kind.is_workload() && !kind.name().is_empty();
+        let is_named = |kind: &&Kind| self.kinds.iter().flatten().any(|written| written.text == kind.name());
+        let useless = Kind::VARIANTS.iter().filter(lacks_pods).filter(is_named);
+        let slips =
+            useless.map(|kind| format!("names the kind {}, which has no pods to be asked of", quoted(kind.name())));
+        slips.chain(self.describe_typos(policy)).collect()
     }
 
     /// Whether anyone can make an object that matches.

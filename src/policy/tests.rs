@@ -115,3 +115,106 @@ fn lint_warns(#[case] entry: &str, #[case] words: &str) {
 fn lint_is_silent(#[case] entry: &str) {
     assert_eq!(lint(entry), "");
 }
+
+#[rstest]
+#[case::a_field(
+    "true || workload.maxReplica < 2",
+    "`workload` has no field `maxReplica`; the nearest is `maxReplicas`"
+)]
+#[case::in_has("has(pod.priorityClass)", "the nearest is `priorityClassName`")]
+#[case::in_a_loop("pod.tolerations.exists(t, false && t.kye == 'a')", "has no field `kye`; the nearest is `key`")]
+#[case::after_a_filter("pod.tolerations.filter(t, true).all(u, u.efect == '')", "the nearest is `effect`")]
+#[case::by_index("pod.tolerations[0]['operater'] == ''", "the nearest is `operator`")]
+#[case::in_a_binding("cel.bind(all, pod.tolerations, all[0].?vaule.hasValue())", "the nearest is `value`")]
+#[case::a_variable("wokload.name == ''", "did you mean `workload`?")]
+#[case::a_foreign_variable("object.spec.replicas > 1", "there are `pod`, `workload` and `reach`")]
+#[case::a_bare_field("size(budgets) > 0", "did you mean `workload.budgets`?")]
+#[case::a_whole_variable("pod['labels'].a == ''", "`pod` must be followed by `.` and a field")]
+#[case::a_loops_variable("pod.spreadKeys.all(key, kye != '')", "did you mean `key`?")]
+#[case::a_method("size(reach.value('a')) > 0", "the nearest is `values`")]
+#[case::no_key("size(reach.values) > 0", "takes one string")]
+#[case::a_call("pod.labels('a') == ''", "is a field")]
+#[case::a_function("workload.name.startWith('a')", "did you mean `startsWith`?")]
+#[case::a_macro("pod.spreadKeys.exist(k, k == '')", "did you mean `exists`?")]
+#[case::left_out("[1].max() == 1", "Berth does not have the function `max`")]
+#[case::a_field_of_a_string("workload.name.first == ''", "a string has no field `first`")]
+#[case::unlike_types("pod.priority != 'high'", "`!=` cannot take a number and a string")]
+#[case::a_list_as_a_number("workload.budgets > 0", "`size()` counts")]
+#[case::a_quantity("pod.requests.cpu < 2", "write an amount as `quantity('500m')`")]
+#[case::an_argument("pod.requests.cpu.isLessThan('2')", "`isLessThan` cannot take a quantity and a string")]
+#[case::a_bad_quantity("pod.requests.cpu < quantity('2 cores')", "`2 cores` is not a quantity")]
+#[case::a_bad_pattern("workload.name.matches('(')", "is not a regular expression")]
+#[case::no_boolean("workload.minReplicas", "it gives a number, and must give true or false")]
+#[case::syntax("workload.minReplicas >", "it does not parse")]
+#[case::empty("", "it does not parse")]
+#[case::too_deep(&("(".repeat(500) + "true" + &")".repeat(500)), "levels deep")]
+#[case::too_long(&"true && ".repeat(2000), "longer than 10 KiB")]
+fn a_mistake_in_a_condition_is_refused(#[case] condition: &str, #[case] words: &str) {
+    let error =
+        layered(&[&format!("customRules:\n  - id: a\n    message: m\n    require: {}", json!(condition))]).unwrap_err();
+    assert_eq!(error.at.line, 7, "{error}");
+    assert!(error.message.contains(words), "{error}");
+}
+
+#[rstest]
+#[case::in_a_block("customRules:\n  - id: a\n    require: >\n      true\n      || pod.lables == {}", 8, "`labels`")]
+#[case::no_id("customRules:\n  - {require: 'true', message: m}", 5, "`id` is missing")]
+#[case::a_bad_id("customRules:\n  - {id: 'a b', require: 'true', message: m}", 5, "is no id")]
+#[case::built_in("customRules:\n  - {id: node-name-set, require: 'true', message: m}", 5, "is a built-in rule")]
+#[case::reserved("customRules:\n  - {id: limit, require: 'true', message: m}", 5, "uses the id `limit`")]
+#[case::twice("customRules:\n  - {id: a, require: 'true', message: m}\n  - {id: a}", 6, "two rules called `a`")]
+#[case::no_condition("customRules:\n  - {id: a, message: m}", 5, "has no `require`")]
+#[case::no_message("customRules:\n  - {id: a, require: 'true', message: ' '}", 5, "has no `message`")]
+#[case::a_match_that_slipped("customRules:\n  - id: a\n    match:", 6, "has no value")]
+#[case::a_field("customRules:\n  - {id: a, field: spec.priorityClasName}", 5, "did you mean `priorityClassName`")]
+#[case::its_id("customRules: [{id: budget, require: 'true', message: m}]\n  rules: {budgte: deny}", 5, "mean `budget`")]
+#[case::no_default("podDefaults:\n  - match: {}", 5, "it sets nothing")]
+#[case::a_class("podDefaults:\n  - priorityClassName: High", 5, "no name for a PriorityClass")]
+#[case::a_key_twice("podDefaults:\n  - spreadOver: [zone, zone]", 5, "stands twice")]
+#[case::a_key("podDefaults:\n  - spreadOver: ['a b']", 5, "`a b`")]
+#[case::an_operator("podDefaults:\n  - tolerations: [{key: a, operator: exists}]", 5, "did you mean `Exists`")]
+#[case::a_keyless_toleration("podDefaults:\n  - tolerations: [{value: a}]", 5, "needs `operator: Exists`")]
+#[case::seconds("podDefaults:\n  - tolerations: [{key: a, tolerationSeconds: 5}]", 5, "needs `effect: NoExecute`")]
+fn a_mistake_in_a_rule_or_a_default_is_refused(#[case] spec: &str, #[case] line: u32, #[case] words: &str) {
+    let error = layered(&[spec]).unwrap_err();
+    assert_eq!(error.at.line, line, "{error}");
+    assert!(error.message.contains(words), "{error}");
+}
+
+#[test]
+fn layers_merge_custom_rules_by_id_and_any_layer_may_name_one() {
+    let first = "rules: {b: audit}\n  customRules: [{id: a, require: 'true', message: old, match: {kinds: [Pod]}}]";
+    let second = "customRules: [{id: b, require: 'true', message: m}, {id: a, action: deny, match: {names: [x]}}]";
+    let policy = layered(&[first, second]).unwrap();
+    let merged = json!({"id": "a", "match": {"names": ["x"]}, "require": "true", "message": "old", "action": "deny"});
+    assert_eq!(serde_json::to_value(&policy.spec).unwrap()["customRules"][0], merged);
+    assert_eq!(["a", "b"].map(|id| policy.rules.find(id).unwrap().default), [Action::Deny, Action::Warn]);
+}
+
+#[test]
+fn the_number_of_custom_rules_is_bounded_over_all_layers() {
+    let rules = |prefix: &str| {
+        let rules: Vec<_> =
+            (0..129).map(|n| json!({"id": format!("{prefix}{n}"), "require": "true", "message": "m"})).collect();
+        format!("customRules: {}", json!(rules))
+    };
+    assert!(layered(&[&rules("a"), &rules("a")]).is_ok());
+    assert!(layered(&[&rules("a"), &rules("b")]).unwrap_err().message.contains("at most 256"));
+}
+
+#[rstest]
+#[case::a_kind(
+    "customRules: [{id: a, require: 'true', message: m, match: {kinds: [Deploymnet]}}]",
+    "mean `Deployment`"
+)]
+#[case::a_class("podDefaults: [{priorityClassName: hihg}]", "`hihg`, which does not exist")]
+#[case::a_toleration("podDefaults: [{tolerations: [{operator: Exists}]}]", "tolerates the control plane")]
+#[case::a_label("podDefaults: [{spreadOver: [pol]}]", "which no node has; did you mean `pool`?")]
+#[case::a_kind_without_pods(
+    "customRules: [{id: r, match: {kinds: [PodDisruptionBudget]}, require: 'false', message: m}]",
+    "`PodDisruptionBudget`, which has no pods"
+)]
+fn lint_warns_of_rules_and_defaults(#[case] spec: &str, #[case] words: &str) {
+    let warnings = lint_in(&in_cluster().with(&object(Kind::PriorityClass, "name: high", "value: 1")), spec);
+    assert!(warnings.contains(words), "{warnings}");
+}

@@ -94,23 +94,26 @@ pub(super) fn summary(report: &Report, verbose: bool) -> String {
 /// Says what was not judged. Unless it is `verbose`, only where the reader can change that.
 pub fn notes(report: &Report, verbose: bool) -> Vec<String> {
     let mut notes = Vec::new();
-    let mut by_reason: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    let mut by_reason: BTreeMap<(bool, String), Vec<&str>> = BTreeMap::new();
     let unknown_kinds = describe_unknown_kinds(report);
     for (rule, missing) in report.skipped_rules() {
+        // Whoever wrote a rule needs to know that it did not run, so it gets a note apart from the built-in ones.
+        let is_custom = report.rules.find(rule).is_some_and(|rule| rule.topic == Topic::Custom);
         let reason = match missing {
             Missing::Nodes => format!("{missing}; pass --cluster or --live"),
             Missing::Autoscaler => format!("{missing}; declare its pools in the policy's `nodePools`"),
             Missing::Unreadable | Missing::Pool | Missing::Work => missing.to_string(),
-            // Whoever wrote a rule needs to know that it did not run.
-            _ if !verbose && report.rules.find(rule).is_none_or(|rule| rule.topic != Topic::Custom) => continue,
+            Missing::Kind(_) if is_custom => missing.to_string(),
+            _ if !verbose && !is_custom => continue,
             Missing::Kind(_) => unknown_kinds.clone(),
             _ => missing.to_string(),
         };
-        by_reason.entry(reason).or_default().push(rule);
+        by_reason.entry((is_custom, reason)).or_default().push(rule);
     }
-    for (reason, mut rules) in by_reason {
+    for ((is_custom, reason), mut rules) in by_reason {
         rules.dedup();
-        let which = if rules.len() > MAX_NAMED_RULES { count(rules.len(), "rule") } else { listed(rules) };
+        let are_counted = !is_custom && rules.len() > MAX_NAMED_RULES;
+        let which = if are_counted { count(rules.len(), "rule") } else { listed(rules) };
         notes.push(format!("skipped {which} where {reason}"));
     }
     if !report.needs_plan.is_empty() {

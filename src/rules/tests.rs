@@ -12,7 +12,7 @@ fn rule_files() -> BTreeMap<String, PathBuf> {
     let mut files = BTreeMap::new();
     for family in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/rules")).unwrap() {
         let family = family.unwrap().path();
-        if family.ends_with("shared") {
+        if family.ends_with("shared") || family.ends_with("custom") {
             continue;
         }
         for file in fs::read_dir(family).into_iter().flatten() {

@@ -22,6 +22,7 @@ EVERYTHING = {
     "image": {"digest": DIGEST, "pullPolicy": "Always", "pullSecrets": [{"name": "registry"}]},
     "autoscaling": {"enabled": True},
     "port": 10250,
+    "monitor": {"enabled": True, "tokenSecret": "scraper", "extraArgs": ["--skip=zones"]},
     "webhooks": {
         "namespaceSelector": {
             "matchLabels": {"judged": "true"},
@@ -178,6 +179,17 @@ class Values(unittest.TestCase):
         alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy/monitoring/alerts.yaml").read_text())
         self.assertEqual([rule["alert"] for rule in group["rules"]], alerts)
 
+    def test_the_monitor_only_reads_and_its_findings_keep_their_namespaces(self):
+        self.assertEqual([key for key in rendered_objects() if "monitor" in key[1]], [])
+        objects = rendered_objects("--set=monitor.enabled=true,serviceMonitor.enabled=true,prometheusRule.enabled=true")
+        rules = objects["ClusterRole", "berth-monitor"]["rules"]
+        others = [rule["resources"] for rule in rules if rule["verbs"] != ["list"]]
+        self.assertEqual(others, [["tokenreviews"], ["subjectaccessreviews"]])
+        self.assertTrue(all({"secrets", "*"}.isdisjoint(rule["resources"]) for rule in rules))
+        (endpoint,) = objects["ServiceMonitor", "berth-monitor"]["spec"]["endpoints"]
+        self.assertTrue(endpoint["honorLabels"] and endpoint["bearerTokenFile"])
+        self.assertIn("BerthMonitorStale", json.dumps(objects["PrometheusRule", "berth-monitor"]))
+
     def test_extra_rules_let_berth_watch_their_kinds_but_never_secrets(self):
         rules = [{"apiGroups": [group], "resources": ["*"]} for group in ("example.com", "", "*")]
         role = rendered_objects(values={"extraRules": rules})["ClusterRole", "berth"]
@@ -214,6 +226,8 @@ class Values(unittest.TestCase):
             ({"policy": {"maxActoin": "warn"}}, "policy.maxActoin is not a key"),
             ({"policy": {"rules": {"node-name": "deny"}}}, "policy.rules.node-name is not a key"),
             ({"policy": {"mutations": {"node-groups": True}}, "webhooks": {"mutating": False}}, "mutation node-groups"),
+            ({"policy": {"podDefaults": [{"spreadOver": ["a"]}]}, "webhooks": {"mutating": False}}, "has podDefaults"),
+            ({"policy": {"customRules": [{"id": "a", "requires": "true"}]}}, "requires is not a key"),
             (layer(policy(maxAction="block")), 'policyLayers.team: spec.maxAction is "block"'),
             (layer(f"{policy()}\n---\n{policy(overrides=[override])}"), "spec.overrides[0].rules.node-name-set"),
             (layer("policies/strict.yaml"), "pass it with --set-file"),
@@ -253,12 +267,16 @@ class Policy(unittest.TestCase):
         self.assertIn("maxAction: warn", policy_in_force(values=values))
         self.assertNotIn("--expect-denial", helm_template(values=values).stdout)
 
+    def test_the_id_of_a_layers_custom_rule_can_be_set(self):
+        production = f"--set-file=policyLayers.production={ROOT / 'policies/production.yaml'}"
+        self.assertIn("only-spot: deny", policy_in_force(production, "--set=policy.rules.only-spot=deny"))
+
     def test_a_layer_with_only_tests_is_passed_over(self):
         tests = f"--set-file=policyLayers.tests={ROOT / 'examples/policy-test.yaml'}"
         self.assertEqual(policy_in_force(tests), policy_in_force())
 
     def test_every_shipped_policy_passes_as_a_layer_however_it_is_saved(self):
-        examples = [ROOT / "examples/policy.yaml", ROOT / "examples/groups.yaml"]
+        examples = [ROOT / f"examples/{name}.yaml" for name in ("policy", "groups", "company")]
         files = [file for file in (ROOT / "policies").glob("*.yaml") if "\nkind: Policy\n" in file.read_text()]
         self.assertIn(STRICT_POLICY, files)
         for file in files + examples:

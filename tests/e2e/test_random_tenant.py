@@ -14,7 +14,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.e2e.harness import Case
-from tests.e2e.objects import CONTROL_PLANE, folder, name_of, pod
+from tests.e2e.objects import CONTROL_PLANE, TOLERATE_ALL, folder, name_of, pod
 from tests.e2e.random_tenant import MOVES, VOLUMES, Target, Tenant
 from tests.e2e.test_inheritance import OWN, STRICT, TEAM, THEIRS, strict_with
 from tests.e2e.testbed.control_plane import Client
@@ -187,3 +187,21 @@ class OutOfTheirOwnNodes(AfterAnotherTeamsNodes):
 
 class OutOfThemWhileSteered(AfterAnotherTeamsNodes):
     policy = strict_with(nodeGroups=[OWN], mutations={"node-groups": True})
+
+
+class WithDefaultsThatOpenBoth(AfterAnotherTeamsNodes):
+    """A tenant can choose which defaults its pods get, also after their workload was admitted."""
+
+    policy = strict_with(
+        nodeGroups=[THEIRS],
+        podDefaults=[
+            {"match": {"namespaces": ["test-*-*"]}, "spreadOver": ["pool", CONTROL_PLANE]},
+            {"match": {"namespaceSelector": "team=them"}, "tolerations": TOLERATE_ALL},
+            {"match": {"labelSelector": "app=a"}, "tolerations": [{"key": TEAM, "operator": "Exists"}]},
+            {"match": {"names": ["b"]}, "tolerations": [{"key": CONTROL_PLANE, "operator": "Exists"}]},
+        ],
+    )
+
+    def setUp(self):
+        super().setUp()
+        self.add_control_plane_node()

@@ -10,6 +10,7 @@ import textwrap
 import unittest
 from pathlib import Path
 
+from tests.e2e.objects import policy
 from tests.e2e.testbed.replica import binary_under_test
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -107,6 +108,12 @@ class Charts(RenderCase):
             self.write({"values.yaml": rule[example]})
             findings = self.validate(ROOT / "examples/chart", "--values=values.yaml")["findings"]
             self.assertEqual([finding["rule"] for finding in findings], expected)
+
+    def test_a_rule_that_wants_a_budget_only_warns_where_the_clusters_are_not_known(self):
+        rule = {"id": "budget", "require": "size(workload.budgets) > 0", "message": "Add one.", "action": "deny"}
+        self.write({"policy.json": policy(customRules=[rule])} | chart("app", {"web.yaml": deployment("web")}))
+        (finding,) = self.validate("app", "--policy=policy.json")["findings"]
+        self.assertEqual((finding["rule"], finding["action"]), ("budget", "warn"))
 
     def test_the_values_file_that_wins(self):
         values = f"web:\n  {WRONG_OS}"

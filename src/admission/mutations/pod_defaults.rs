@@ -43,7 +43,11 @@ pub fn defaults_for<'a>(cx: &Context<'a>, labels: &Labels, spec: &PodSpec) -> Po
 pub(in crate::admission) fn warning(cx: &Context<'_>) -> Option<String> {
     let pod = cx.object.as_pod()?;
     let class = defaults_for(cx, &cx.object.meta.labels, &pod.spec).priority_class.value;
-    if class.is_empty() || !names_no_class(cx, &pod.spec) || Priority::of_class(class, cx.facts).is_some() {
+    if class.is_empty()
+        || !names_no_class(cx, &pod.spec)
+        || Priority::of_class(class, cx.facts).is_some()
+        || is_taken_to_exist(class, cx)
+    {
         return None;
     }
     Some(format!("[{}] the pod does not get the PriorityClass {}, which is not known.", MUTATION.id, quoted(class)))
@@ -103,14 +107,18 @@ fn set_priority_class(class: &str, cx: &Context<'_>, spec: &mut PodSpec) {
             spec.priority = Some(given.value);
             spec.preemption_policy = given.preemption_policy().into();
         }
-        // A command that does not know the cluster takes the class to exist.
-        None if cx.stage == Stage::Written && cx.facts.find(Kind::PriorityClass, "", class) == Lookup::Unknown => {
+        None if is_taken_to_exist(class, cx) => {
             spec.priority = None;
             spec.preemption_policy = Str::default();
         }
         None => return,
     }
     spec.priority_class_name = class.into();
+}
+
+/// Where a file or a template is judged without the cluster's classes, no pod is patched that could be refused.
+fn is_taken_to_exist(class: &str, cx: &Context<'_>) -> bool {
+    cx.stage == Stage::Written && cx.facts.find(Kind::PriorityClass, "", class) == Lookup::Unknown
 }
 
 fn is_refused_before_any_webhook(cx: &Context<'_>, spec: &PodSpec) -> bool {

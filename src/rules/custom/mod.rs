@@ -70,6 +70,7 @@ pub fn check(rule: &CustomRule, inputs: &mut Inputs<'_, '_>, report: &mut Report
         (None, None) => return report.skip(Missing::Namespace),
         (Some(true), None) => {}
     }
+    inputs.look_up_labels(&rule.condition.reads.keys);
     for input in &rule.inputs {
         inputs.work_out(*input);
     }
@@ -186,23 +187,33 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
         Value::map(paid.map(|(key, values)| (key, texts(values.iter().copied()))))
     }
 
-    /// Also gives the keys that `reach.values` was called with. An expression may compute those, so they show only when
-    /// it fails for the lack of one. It is then run again.
+    /// Gives whether any of the keys is new.
+    fn look_up_labels(&mut self, keys: &[Str]) -> bool {
+        let known_before = self.label_values.len();
+        for key in self.cx.facts.work.each(keys, Cost::LOOKUP) {
+            if !self.label_values.iter().any(|(known, _)| known == key) {
+                let values = self.reach().ok().and_then(|reach| reach.values(key));
+                self.label_values.push((key.clone(), values));
+            }
+        }
+        let has_new = self.label_values.len() > known_before;
+        if has_new {
+            self.states[Input::Values as usize] = None;
+            self.work_out(Input::Values);
+        }
+        has_new
+    }
+
+    /// Also gives the keys that `reach.values` was called with. A key that the expression computes shows only when it
+    /// fails for the lack of it. It is then run again.
     fn evaluate(&mut self, rule: &CustomRule) -> (Result<bool, Failure>, Vec<Str>) {
         let too_many = || (Err(Failure::Unknown(format!("reads more than {MAX_LABELS} labels of nodes"))), Vec::new());
         for _ in 0..=MAX_LABELS {
             let evaluation = rule.condition.evaluate(&self.variables, self.cx.facts.work);
             let Some(keys) = evaluation.keys_read else { return too_many() };
-            let is_new = |key: &&Str| !self.label_values.iter().any(|(known, _)| known == *key);
-            let new: Vec<&Str> = keys.iter().filter(is_new).collect();
-            if new.is_empty() || !matches!(evaluation.result, Err(Failure::Error(_))) {
+            if !matches!(evaluation.result, Err(Failure::Error(_))) || !self.look_up_labels(&keys) {
                 return (evaluation.result, keys);
             }
-            for key in new {
-                let values = self.reach().ok().and_then(|reach| reach.values(key));
-                self.label_values.push((key.clone(), values));
-            }
-            self.variables.set(Input::Values.name(), self.label_values());
         }
         too_many()
     }

@@ -62,14 +62,18 @@ pub(super) fn node_selector(pod: &AdmittedPod<'_>) -> Value {
     )
 }
 
-/// Without the terms that keep a pod off the control plane, which Berth adds itself.
-pub(super) fn node_affinity_keys(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Value {
+/// Without the terms that keep a pod off the control plane, which Berth adds itself, and a DaemonSet's pin to a node.
+pub(super) fn node_affinity_keys<'k>(cx: &Context<'_>, pod: &'k AdmittedPod<'_>) -> Value {
     let marks_control_plane = |key: &str| {
         cx.policy().control_plane.selectors.iter().any(|selector| selector.tests().any(|(own, _)| own == key))
     };
     let all = pod.constraints.required.iter().chain(&pod.constraints.preferred).flatten();
-    let on_labels = cx.facts.work.each(all, Cost::COPY).filter(|it| matches!(it.origin, Origin::Expression(..)));
-    texts(sorted(on_labels.filter(|it| it.needs_label() || !marks_control_plane(it.key)).map(|it| it.key)))
+    let key_of = |it: &'k Requirement<'_>| match it.origin {
+        Origin::Expression(..) if it.needs_label() || !marks_control_plane(it.key) => Some(it.key),
+        Origin::Field(..) if cx.role != Role::Daemon => Some("metadata.name"),
+        _ => None,
+    };
+    texts(sorted(cx.facts.work.each(all, Cost::COPY).filter_map(key_of)))
 }
 
 /// Without those that Kubernetes gives to every pod, or to every pod of a DaemonSet.

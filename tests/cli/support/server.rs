@@ -35,11 +35,16 @@ pub fn new_identity() -> Identity {
 impl Server {
     /// Starts it in a folder with these files.
     pub fn start(files: &[(&str, &str)], args: &str) -> Self {
+        Self::of("serve", files, args)
+    }
+
+    /// Like `start`, for another command that listens.
+    pub fn of(verb: &str, files: &[(&str, &str)], args: &str) -> Self {
         let identity = new_identity();
         let certificate = identity.cert.pem();
         let key = identity.signing_key.serialize_pem();
         let folder = folder(&[files, &[("tls.crt", &certificate), ("tls.key", &key)]].concat());
-        let args = format!("serve --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key {args}");
+        let args = format!("{verb} --listen 127.0.0.1:0 --tls-cert tls.crt --tls-key tls.key {args}");
         let mut child = command(&folder, &args).spawn().unwrap();
         let log = lines_of(child.stderr.take().unwrap());
         let mut server = Self { child, folder, address: String::new(), log, identity, client: None };

@@ -111,7 +111,7 @@ def enforce_profile(profile: str) -> None:
 def remove_berth() -> None:
     """Whatever a test has left of it, however it was installed."""
     webhooks = "validatingwebhookconfiguration,mutatingwebhookconfiguration"
-    selector = "--selector=app.kubernetes.io/name in (berth, berth-test)"
+    selector = "--selector=app.kubernetes.io/name in (berth, berth-monitor, berth-test)"
     guard = "validatingadmissionpolicybinding,validatingadmissionpolicy"
     for kinds in (webhooks, guard, "clusterrolebinding,clusterrole,rolebinding,role"):
         must("kubectl", "delete", kinds, "--all-namespaces", selector)

@@ -1,4 +1,4 @@
-"""One `berth serve` process, seen from outside: its probes, its metrics and its log."""
+"""One `berth serve` or `berth monitor` process, seen from outside: its probes, its metrics and its log."""
 
 import contextlib
 import http.client
@@ -33,9 +33,9 @@ class Replica:
         context.verify_mode = ssl.CERT_NONE
         return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=10)
 
-    def get(self, path: str) -> tuple[int, str]:
+    def get(self, path: str, token: str | None = None) -> tuple[int, str]:
         with contextlib.closing(self.connect()) as connection:
-            connection.request("GET", path)
+            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
             reply = connection.getresponse()
             return reply.status, reply.read().decode()
 
