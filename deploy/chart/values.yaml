@@ -62,7 +62,7 @@ monitor:
       cpu: 50m
       memory: 128Mi
     limits:
-      memory: 1Gi
+      memory: 1536Mi
   extraArgs: []
 
 # docs/performance.md says how to size the memory.

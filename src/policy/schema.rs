@@ -190,7 +190,7 @@ optional! {
         pub trusted_controllers: Option<Vec<Parsed<Pattern>>>,
         /// Rules of your own, in CEL. Layers merge them by id.
         pub custom_rules: Vec<CustomRuleSpec>,
-        /// What new Pods get where they set none. They add up over all layers, and for each setting the last match wins.
+        /// What new Pods get where they set none. They add up over all layers. For each key the last match wins.
         pub pod_defaults: Vec<PodDefaultSpec>,
         /// The action of each rule, by id.
         pub rules: BTreeMap<String, Action>,

@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label value is a constant of this program or the id of a rule, so the number of series is bounded.
+//! Prometheus metrics. Every label value is a constant or a rule's id, so the number of series is bounded.
 
 use std::borrow::Cow;
 use std::sync::atomic::Ordering;

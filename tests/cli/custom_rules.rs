@@ -157,7 +157,8 @@ fn a_default_reads_an_owner_that_the_cache_has_not_seen() {
     server.wait_until_ready();
 
     let labels = json!({"app": "web", "version": "2", "pod-template-hash": "abc"});
-    let metadata = json!({"name": "p", "namespace": "shop", "labels": labels, "ownerReferences": owned_by("ReplicaSet", "web-abc")});
+    let metadata = json!({"name": "p", "namespace": "shop", "labels": labels,
+        "ownerReferences": owned_by("ReplicaSet", "web-abc")});
     let mut request = review(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {}}));
     request["request"]["userInfo"]["username"] = json!("system:kube-controller-manager");
     let patch =
@@ -180,7 +181,8 @@ fn a_drain_counts_on_the_default_toleration_and_priority() {
     };
     let mut set = web(json!({}));
     set["kind"] = json!("StatefulSet");
-    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "high"}, "value": 9});
+    let class = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass",
+        "metadata": {"name": "high"}, "value": 9});
     let tainted = node("b", json!([{"key": "spot", "effect": "NoSchedule"}]));
     let objects = [node("a", json!([])), tainted, set, class, pod("web-0", "a", owner), pod("idle", "b", json!([]))];
     let cluster = json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string();

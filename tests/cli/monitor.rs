@@ -1,4 +1,4 @@
-//! `berth monitor`, on snapshots and against a scripted API server. `tests/e2e` has it ask a real one about its callers.
+//! `berth monitor`, on snapshots and against a scripted API server. `tests/e2e` has a real one vouch for callers.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -88,15 +88,24 @@ fn a_finding_has_the_message_the_values_and_the_condition() {
     "pod.requests.cpu > quantity('499m') && pod.requests['cpu'].isLessThan(quantity('1')) && size(pod.requests) == 1",
     &resources("limits: {cpu: 500m}")
 )]
-#[case::affinity("pod.nodeAffinityKeys == ['a', 'b']", &terms(&[&expression("b", "In", "x"), &expression("a", "In", "x")]))]
+#[case::affinity(
+    "pod.nodeAffinityKeys == ['a', 'b']",
+    &terms(&[&expression("b", "In", "x"), &expression("a", "In", "x")])
+)]
 #[case::a_pin(
     "pod.nodeAffinityKeys == ['metadata.name']",
     "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms:
         [{matchFields: [{key: metadata.name, operator: In, values: [a]}]}]}}}"
 )]
 #[case::a_spread("pod.spreadKeys == ['zone']", &spread("topologyKey: zone"))]
-#[case::anti_affinity("pod.spreadKeys == ['rack']", &anti_affinity("topologyKey: rack, labelSelector: {matchLabels: {app: app}}"))]
-#[case::apart_from_others("pod.spreadKeys == []", &anti_affinity("topologyKey: rack, labelSelector: {matchLabels: {app: db}}"))]
+#[case::anti_affinity(
+    "pod.spreadKeys == ['rack']",
+    &anti_affinity("topologyKey: rack, labelSelector: {matchLabels: {app: app}}")
+)]
+#[case::apart_from_others(
+    "pod.spreadKeys == []",
+    &anti_affinity("topologyKey: rack, labelSelector: {matchLabels: {app: db}}")
+)]
 #[case::the_workload("workload.kind + ' ' + workload.namespace + '/' + workload.name == 'Deployment shop/app'", "")]
 #[case::replicas("workload.minReplicas == 3 && workload.maxReplicas == 3", "")]
 #[case::a_binding("cel.bind(pod, [1], pod[0] == 1) && sets.contains(['a', 'b'], ['a'])", "")]
@@ -132,7 +141,8 @@ fn a_template_and_its_pod_at_the_webhook_have_the_same_values() {
     assert_holds(&scenario, condition, &deployment(2, &written));
     let admitted = format!(
         "runtimeClassName: kata, nodeSelector: {{pool: general, kata: 'true'}}, priorityClassName: usual, priority: 7,
-        tolerations: [{{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 300}},
+        tolerations: [{{key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute,
+            tolerationSeconds: 300}},
             {{key: team}}, {{key: example.com/gpu, operator: Exists, effect: NoSchedule}}], {}, {}",
         resources("requests: {cpu: 1, example.com/gpu: 1}"),
         terms(&["{key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}"]),
@@ -202,7 +212,11 @@ fn a_tightened_rule_stops_no_operator_from_replacing_its_pod() {
 #[case::a_pool_that_adds_nothing(on_spot().with(&node_pool("any", "", "limits: {nodes: 0}")), "", "deny")]
 #[case::no_cluster(alone(), "", "skipped:Nodes")]
 #[case::no_node(on_spot(), "nodeSelector: {pool: gone}", "skipped:Reach")]
-#[case::pools_that_are_not_known(on_spot().with(&node("k", &format!("karpenter.sh/nodepool: a, {CAPACITY}: spot"), "")), "", "warn")]
+#[case::pools_that_are_not_known(
+    on_spot().with(&node("k", &format!("karpenter.sh/nodepool: a, {CAPACITY}: spot"), "")),
+    "",
+    "warn"
+)]
 fn reach_is_proven_over_nodes_and_pools(#[case] scenario: Scenario, #[case] fields: &str, #[case] expected: &str) {
     for condition in [NOT_ONLY_SPOT, "'on-demand' in reach.capacityTypes"] {
         assert_eq!(outcome(&scenario, condition, &deployment(2, fields)), expected, "{condition}");
@@ -255,7 +269,7 @@ fn a_tenant_is_not_told_the_labels_of_nodes() {
 #[case::budgets_unknown(alone(), NEEDS_A_BUDGET, deployment(3, ""), "skipped:Kind(PodDisruptionBudget)")]
 #[case::only_budgets_unknown(on_spot(), NEEDS_A_BUDGET, deployment(3, ""), "skipped:Kind(PodDisruptionBudget)")]
 #[case::whatever_the_budgets(alone(), NEEDS_A_BUDGET, deployment(1, ""), "holds")]
-#[case::a_budget_beside_it(alone().beside(&budget("b", "maxUnavailable: 1")), NEEDS_A_BUDGET, deployment(3, ""), "holds")]
+#[case::beside_it(alone().beside(&budget("b", "maxUnavailable: 1")), NEEDS_A_BUDGET, deployment(3, ""), "holds")]
 #[case::a_class_unknown(alone(), "pod.priority < 5", pod("priorityClassName: high"), "skipped:Priority")]
 #[case::a_variable(alone(), "pod.runtimeClassName != 'x'", pod("runtimeClassName: '${CLASS}'"), "skipped:Variable")]
 #[case::variable_replicas(

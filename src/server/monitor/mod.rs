@@ -1,4 +1,4 @@
-//! `berth monitor`: audits a cluster at an interval, and serves the result as metrics. It writes nothing to the cluster.
+//! `berth monitor`: audits a cluster at an interval, and serves the result as metrics. It changes nothing.
 
 mod gauges;
 mod passes;

@@ -68,7 +68,7 @@ impl History {
             }
             Err(error) => {
                 let cause = format!("{error:#}");
-                tracing::error!(error = %printable(&cause), "the pass failed; keeping the numbers of the last good one");
+                tracing::error!(error = %printable(&cause), "the pass failed; keeping the last good numbers");
                 self.failures += 1;
             }
         }

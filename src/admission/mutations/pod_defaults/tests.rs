@@ -112,7 +112,7 @@ fn nothing_is_patched(#[case] policy: String, #[case] manifest: String) {
 }
 
 #[rstest]
-#[case::added("{key: spot, operator: Exists}", "{key: a}", json!([{"key": "a"}, {"key": "spot", "operator": "Exists"}]))]
+#[case::added("{key: b, operator: Exists}", "{key: a}", json!([{"key": "a"}, {"key": "b", "operator": "Exists"}]))]
 #[case::tolerated("{key: spot, value: a}", "{operator: Exists}", json!([{"operator": "Exists"}]))]
 #[case::for_less_time(
     "{key: a, effect: NoExecute}",
@@ -122,7 +122,8 @@ fn nothing_is_patched(#[case] policy: String, #[case] manifest: String) {
 #[case::in_place_of_the_api_servers(
     "{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 30}",
     "{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 300}",
-    json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30}])
+    json!([{"key": "node.kubernetes.io/unreachable", "operator": "Exists", "effect": "NoExecute",
+        "tolerationSeconds": 30}])
 )]
 fn a_toleration_is_added_unless_it_is_there(#[case] default: &str, #[case] own: &str, #[case] expected: Value) {
     let scenario = alone().under(&format!("podDefaults: [{{tolerations: [{default}]}}]")).at_webhook();
@@ -163,7 +164,8 @@ fn these_get_no_spread(#[case] manifest: String) {
 #[test]
 fn a_default_that_may_apply_raises_no_alarm() {
     let policy = "rules: {zone-not-survived: warn},
-        podDefaults: [{match: {namespaceSelector: tier=prod}, spreadOver: [topology.kubernetes.io/zone], priorityClassName: high}],
+        podDefaults: [{match: {namespaceSelector: tier=prod}, spreadOver: [topology.kubernetes.io/zone],
+            priorityClassName: high}],
         customRules: [{id: own, require: has(pod.priorityClassName), message: m}]";
     let web = workload("Deployment", "replicas: 2", "");
     assert_eq!(alone().under(policy).verdicts(&web), "");
