@@ -15,7 +15,7 @@ spec:
       action: deny
     - id: critical-in-two-zones
       match: {labelSelector: tier=critical}
-      require: size(reach.values('topology.kubernetes.io/zone')) >= 2
+      require: size(reach.values('topology.kubernetes.io/zone').filter(zone, zone != '')) >= 2
       message: A critical service must be able to run in two zones.
     - id: prod-needs-a-budget
       match: {namespaces: ["*-prod"]}

@@ -10,7 +10,7 @@ spec:
     - id: single-replica
       match: &services
         kinds: [Deployment, StatefulSet, Rollout, DeploymentConfig]
-      require: workload.minReplicas != 1
+      require: workload.minReplicas != 1 && workload.maxReplicas != 1
       message: it can have a single replica, so a restart or a drain takes it down
       hint: set `replicas`, or its autoscaler's `minReplicas`, to 2 or more
       field: replicas

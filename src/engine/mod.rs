@@ -196,8 +196,9 @@ pub fn mutate_pods(request: &Request<'_>, facts: Facts<'_>) -> Vec<(FieldPath, M
         let mut pod = Object::named(Kind::Pod, &workload.meta.namespace, &workload.meta.name);
         pod.meta.labels = workload.next_pod_labels(template.labels);
         pod.body = Body::Pod(Box::new(Pod { spec: template.spec.clone(), ..Pod::default() }));
-        let cx =
-            Context { object: &pod, old: None, aliases: &[workload], author: Author::Controller, ..case.context() };
+        // A controller makes the pod, so nothing that matches the workload's writer applies.
+        let (author, user) = (Author::Controller, &User::default());
+        let cx = Context { object: &pod, old: None, aliases: &[workload], author, user, ..case.context() };
         let effective = &request.context.policy.effective_for(&cx.subject(), request.context.today);
         (template.site.spec_path(), admission::patch(&Context { effective, ..cx }).0)
     };

@@ -160,6 +160,9 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
                 report.missing = vec![Missing::Work];
             }
         }
+        if let (Definition::Custom(own), Focus::Document) = (&rule.definition, focus) {
+            custom::skip_if_template_is_elsewhere(own, cx, &mut report);
+        }
         for check in rules::checks_of(rule) {
             if !work.is_spent() {
                 run_check(*check, rule.topic, cx, focus, &mut report);

@@ -12,7 +12,7 @@ const TRAILING_MASKS: usize = 3;
 /// The fields, besides `SELECTING_FIELDS`, whose whole content Berth reads.
 const JUDGED_WHOLE: [&str; 6] =
     ["requests", "limits", "matchLabels", "matchExpressions", "rollingUpdate", "accessModes"];
-const JUDGED_SCALARS: [&str; 17] = [
+const JUDGED_SCALARS: [&str; 19] = [
     "apiVersion",
     "kind",
     "replicas",
@@ -23,6 +23,8 @@ const JUDGED_SCALARS: [&str; 17] = [
     "hostIP",
     "protocol",
     "priorityClassName",
+    "priority",
+    "preemptionPolicy",
     "runtimeClassName",
     "schedulerName",
     "claimName",

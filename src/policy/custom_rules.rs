@@ -38,8 +38,8 @@ impl CustomRule {
     pub const REPLICAS: &str = "replicas";
 
     /// Whether its `match` holds for one pod of an object; `None` if that cannot be told.
-    pub fn applies_to(&self, subject: &Subject<'_>, spec: &PodSpec) -> Option<bool> {
-        self.matching.holds_for_pod(subject, Some(spec))
+    pub fn applies_to(&self, subject: &Subject<'_>, spec: Option<&PodSpec>) -> Option<bool> {
+        self.matching.holds_for_pod(subject, spec)
     }
 
     pub(super) fn matching(&self) -> &Match {

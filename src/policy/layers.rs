@@ -14,7 +14,7 @@ use crate::facts::TransientTaints;
 use crate::model::{Expression, NODES, Pool, Provisioner, Quantity, StatedType};
 use crate::scheduler::NodeGroup;
 use crate::syntax::{FieldPath, Position, SyntaxError, Tree, documents};
-use crate::text::unknown_name;
+use crate::text::{did_you_mean, unknown_name};
 
 /// The built-in rules and mutations.
 #[derive(Clone, Debug)]
@@ -135,7 +135,10 @@ impl Layers {
                 return Err((origin, custom_rules::too_many()));
             }
             let entry = custom_rules::entry(written, rules.iter().len(), self.conditions.remove(&written.id));
-            rules.extend([entry.map_err(|problem| (origin, problem))?]);
+            // An incomplete rule is mostly meant to change one of an earlier layer.
+            let suggestion = || did_you_mean(written.id.as_deref().unwrap_or_default(), rules.ids());
+            let entry = entry.map_err(|problem| (origin, problem + &suggestion()))?;
+            rules.extend([entry]);
         }
         match self.other_ids.iter().find(|(id, _)| rules.find(id).is_none()) {
             Some((id, at)) => Err((at.clone(), unknown_name("rule", id, rules.ids()))),

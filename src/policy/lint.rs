@@ -15,15 +15,22 @@ const EXPIRY_NOTICE_DAYS: i32 = 30;
 impl Policy {
     /// Warnings, each with the entry that it is about.
     pub fn lint(&self, today: Date, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
-        [self.lint_groups(facts), self.lint_overrides(today), self.lint_custom_rules(), self.lint_pod_defaults(facts)]
-            .concat()
+        [
+            self.lint_groups(facts),
+            self.lint_overrides(today),
+            self.lint_custom_rules(facts),
+            self.lint_pod_defaults(facts),
+        ]
+        .concat()
     }
 
-    fn lint_custom_rules(&self) -> Vec<(&SourceLocation, String)> {
+    fn lint_custom_rules(&self, facts: Facts<'_>) -> Vec<(&SourceLocation, String)> {
         let mut warnings = Vec::new();
         for entry in self.rules.iter() {
             if let Definition::Custom(rule) = &entry.definition {
-                let typos = rule.matching().describe_slips_for_pods(self).into_iter();
+                let keys = rule.condition.reads.keys.iter();
+                let unknown = keys.filter_map(|key| Some(format!("reads {}", describe_unknown_label(key, facts)?)));
+                let typos = rule.matching().describe_slips_for_pods(self).into_iter().chain(unknown);
                 warnings.extend(typos.map(|typo| (&rule.origin, format!("the rule {} {typo}", quoted(&entry.id)))));
             }
         }
@@ -44,12 +51,9 @@ impl Policy {
                     problems.push(format!("adds {}, which tolerates the control plane", quoted(toleration)));
                 }
             }
-            if let Some(nodes) = facts.known_nodes() {
-                let unknown = entry.spread_over.iter().flatten().filter(|key| nodes.with_key(key).is_empty());
-                problems.extend(unknown.map(|key| {
-                    format!("spreads over {}, which no node has{}", quoted(key), did_you_mean(key, nodes.label_keys()))
-                }));
-            }
+            let keys = entry.spread_over.iter().flatten();
+            problems
+                .extend(keys.filter_map(|key| Some(format!("spreads over {}", describe_unknown_label(key, facts)?))));
             warnings.extend(problems.into_iter().map(|problem| (at, format!("this entry of `podDefaults` {problem}"))));
         }
         warnings
@@ -109,6 +113,12 @@ impl Policy {
         }
         loosened
     }
+}
+
+/// `None` if a node has it, or none is known.
+fn describe_unknown_label(key: &str, facts: Facts<'_>) -> Option<String> {
+    let nodes = facts.known_nodes().filter(|nodes| nodes.with_key(key).is_empty())?;
+    Some(format!("{}, which no node has{}", quoted(key), did_you_mean(key, nodes.label_keys())))
 }
 
 /// Whether both lists are given, and the first has a range that none of the second covers.

@@ -210,6 +210,10 @@ fn the_number_of_custom_rules_is_bounded_over_all_layers() {
 #[case::a_class("podDefaults: [{priorityClassName: hihg}]", "`hihg`, which does not exist")]
 #[case::a_toleration("podDefaults: [{tolerations: [{operator: Exists}]}]", "tolerates the control plane")]
 #[case::a_label("podDefaults: [{spreadOver: [pol]}]", "which no node has; did you mean `pool`?")]
+#[case::a_label(
+    "customRules: [{id: r, require: \"'a' in reach.values('pol')\", message: m}]",
+    "reads `pol`, which no node has; did you mean `pool`?"
+)]
 #[case::a_kind_without_pods(
     "customRules: [{id: r, match: {kinds: [PodDisruptionBudget]}, require: 'false', message: m}]",
     "`PodDisruptionBudget`, which has no pods"

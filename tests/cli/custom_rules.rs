@@ -194,3 +194,13 @@ fn a_drain_counts_on_the_default_toleration_and_priority() {
     let (toleration, class) = ("tolerations: [{key: spot, operator: Exists}]", "priorityClassName: high");
     assert_eq!([toleration, class, &format!("{toleration}, {class}")].map(is_stranded), [true, true, false]);
 }
+
+#[test]
+fn a_default_for_a_user_does_not_reach_the_pods_of_their_workload() {
+    let pod_patches = |matching: &str| {
+        let defaults = policy(&format!("podDefaults: [{{match: {{{matching}}}, priorityClassName: high}}]"));
+        let folder = folder(&[("web.json", &web(json!({})).to_string()), ("p.yaml", &defaults)]);
+        items(&berth(folder, "mutate web.json --diff --as ada --policy p.yaml -o json").json()["podPatches"]).len()
+    };
+    assert_eq!(["kinds: [Deployment]", "users: [ada]"].map(pod_patches), [1, 0]);
+}

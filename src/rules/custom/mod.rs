@@ -14,6 +14,7 @@ use self::reach::Reach;
 use crate::admission::{Context, Role};
 use crate::check::{Missing, OffendingValue, Reporter};
 use crate::expression::{Failure, Value, Variables};
+use crate::model::Kind;
 use crate::policy::{CustomRule, Input};
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
@@ -64,7 +65,7 @@ pub struct Inputs<'p, 'a> {
 /// Reports the pod unless it meets the rule.
 pub fn check(rule: &CustomRule, inputs: &mut Inputs<'_, '_>, report: &mut Reporter<'_>) {
     let Inputs { cx, pod, .. } = *inputs;
-    match (rule.applies_to(&cx.subject(), pod.spec), Missing::beside(cx.provenance.document().completeness)) {
+    match (rule.applies_to(&cx.subject(), Some(pod.spec)), Missing::beside(cx.provenance.document().completeness)) {
         (Some(false), _) => return,
         (_, Some(rest_of_object)) => return report.skip(rest_of_object),
         (None, None) => return report.skip(Missing::Namespace),
@@ -98,6 +99,14 @@ pub fn check(rule: &CustomRule, inputs: &mut Inputs<'_, '_>, report: &mut Report
     // A static pod runs whether or not its mirror is admitted.
     if may_change || partly_known.is_some() || cx.role == Role::Mirror {
         violation.never_deny();
+    }
+}
+
+/// An Argo Rollout with a `workloadRef` runs the template of another object, so it has no pod to be asked of.
+pub fn skip_if_template_is_elsewhere(rule: &CustomRule, cx: &Context<'_>, report: &mut Reporter<'_>) {
+    let has_none = cx.object.kind() == Kind::Rollout && cx.object.pods().next().is_none();
+    if has_none && rule.applies_to(&cx.subject(), None) != Some(false) {
+        report.skip(Missing::Pod);
     }
 }
 

@@ -12,14 +12,15 @@ use crate::scheduler::{AdmittedPod, Landing, NodeGroup, PoolOffer};
 use crate::text::Str;
 use crate::work::Cost;
 
-/// The labels by which Karpenter, EKS, GKE, AKS and eksctl mark a node that the cloud may take back.
-static SPOT_LABELS: [(&str, Str); 7] = [
+/// The labels by which Karpenter, EKS, GKE, AKS, eksctl and common start-up scripts mark a node that the cloud may take back.
+static SPOT_LABELS: [(&str, Str); 8] = [
     (CAPACITY_TYPE, Str::const_new("spot")),
     ("eks.amazonaws.com/capacityType", Str::const_new("SPOT")),
     ("cloud.google.com/gke-spot", Str::const_new("true")),
     ("cloud.google.com/gke-preemptible", Str::const_new("true")),
     ("kubernetes.azure.com/scalesetpriority", Str::const_new("spot")),
     ("kubernetes.azure.com/priority", Str::const_new("spot")),
+    ("node.kubernetes.io/lifecycle", Str::const_new("spot")),
     ("node-lifecycle", Str::const_new("spot")),
 ];
 

@@ -270,6 +270,12 @@ fn a_tenant_is_not_told_the_labels_of_nodes() {
 #[case::only_budgets_unknown(on_spot(), NEEDS_A_BUDGET, deployment(3, ""), "skipped:Kind(PodDisruptionBudget)")]
 #[case::whatever_the_budgets(alone(), NEEDS_A_BUDGET, deployment(1, ""), "holds")]
 #[case::beside_it(alone().beside(&budget("b", "maxUnavailable: 1")), NEEDS_A_BUDGET, deployment(3, ""), "holds")]
+#[case::a_template_elsewhere(
+    alone(),
+    "false",
+    object(Kind::Rollout, "name: app", "spec: {replicas: 5, workloadRef: {kind: Deployment, name: app}}"),
+    "skipped:Pod"
+)]
 #[case::a_class_unknown(alone(), "pod.priority < 5", pod("priorityClassName: high"), "skipped:Priority")]
 #[case::a_variable(alone(), "pod.runtimeClassName != 'x'", pod("runtimeClassName: '${CLASS}'"), "skipped:Variable")]
 #[case::variable_replicas(

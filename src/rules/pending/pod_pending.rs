@@ -44,7 +44,7 @@ const MAX_MESSAGE_CHARS: usize = 400;
 fn check(cx: &Context<'_>, template: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
     let waiting = cx.provenance.pods().waiting;
     // The Pending pods belong to the whole object, so only its first template reports them.
-    let is_first = || template.object.pods().next().is_some_and(|first| std::ptr::eq(first.spec, template.spec));
+    let is_first = || template.object.pods().next().is_some_and(|first| first.site.spec_path() == template.spec_path());
     if waiting.is_empty() || !is_first() {
         return;
     }
@@ -130,6 +130,12 @@ mod tests {
         note: `berth explain pod/app-0 -n shop` goes through the nodes
         help: add a node, or lower its requests
         ");
+    }
+
+    #[test]
+    fn a_template_that_a_mutation_changes_is_still_reported() {
+        let scenario = waiting(&resources("requests: {cpu: 2}")).under("podDefaults: [{tolerations: [{key: a}]}]");
+        assert!(scenario.audit_report("app").starts_with("warn[pod-pending]"));
     }
 
     #[test]
