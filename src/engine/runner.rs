@@ -88,6 +88,9 @@ fn finish_denying_rules(case: &Case<'_>, verdict: &mut Verdict) {
 pub(super) fn pass(cx: &Context<'_>, target: &Target<'_>, selection: Selection<'_>) -> Verdict {
     let admitted = admit(cx);
     let mut verdict = Verdict::default();
+    for rule in custom::rules_without_a_pod(cx).filter(|rule| selection(rule) && cx.action_of(rule) != Action::Ignore) {
+        verdict.skipped.add(&rule.id, Missing::Pod);
+    }
     let mut run = |focus: Focus<'_, '_>| run_rules(cx, &focus, selection, &mut verdict);
     match target {
         Target::Namespace(_) => {
@@ -159,9 +162,6 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
             if work.is_spent() {
                 report.missing = vec![Missing::Work];
             }
-        }
-        if let (Definition::Custom(own), Focus::Document) = (&rule.definition, focus) {
-            custom::skip_if_template_is_elsewhere(own, cx, &mut report);
         }
         for check in rules::checks_of(rule) {
             if !work.is_spent() {

@@ -99,10 +99,8 @@ fn written(value: &dyn Val) -> String {
 
 /// In the order of the keys.
 fn entries_of(map: &CelMap<'_>) -> Vec<String> {
-    let entry = |(key, value): (&CelMapKey<'_>, &Box<dyn Val + '_>)| {
-        format!("{}={}", written(key.inner()), written(value.as_ref()))
-    };
-    let mut entries: Vec<String> = map.inner().iter().map(entry).collect();
+    let pairs = map.inner().iter().map(|(key, value)| (written(key.inner()), written(value.as_ref())));
+    let mut entries: Vec<String> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
     entries.sort();
     entries
 }

@@ -15,7 +15,7 @@ use crate::admission::{Context, Role};
 use crate::check::{Missing, OffendingValue, Reporter};
 use crate::expression::{Failure, Value, Variables};
 use crate::model::Kind;
-use crate::policy::{CustomRule, Input};
+use crate::policy::{CustomRule, Definition, Input, RuleEntry};
 use crate::scheduler::AdmittedPod;
 use crate::syntax::FieldPath;
 use crate::text::{Str, listed, quoted};
@@ -102,12 +102,14 @@ pub fn check(rule: &CustomRule, inputs: &mut Inputs<'_, '_>, report: &mut Report
     }
 }
 
-/// An Argo Rollout with a `workloadRef` runs the template of another object, so it has no pod to be asked of.
-pub fn skip_if_template_is_elsewhere(rule: &CustomRule, cx: &Context<'_>, report: &mut Reporter<'_>) {
+/// The custom rules that may match an Argo Rollout with a `workloadRef`, which has no template to be asked of.
+pub fn rules_without_a_pod<'c>(cx: &'c Context<'_>) -> impl Iterator<Item = &'c RuleEntry> {
     let has_none = cx.object.kind() == Kind::Rollout && cx.object.pods().next().is_none();
-    if has_none && rule.applies_to(&cx.subject(), None) != Some(false) {
-        report.skip(Missing::Pod);
-    }
+    let may_match = |entry: &&RuleEntry| match &entry.definition {
+        Definition::Custom(rule) => rule.applies_to(&cx.subject(), None) != Some(false),
+        Definition::BuiltIn { .. } => false,
+    };
+    has_none.then(|| cx.policy().rules.iter()).into_iter().flatten().map(|entry| &**entry).filter(may_match)
 }
 
 fn path_of(rule: &CustomRule, pod: &AdmittedPod<'_>) -> FieldPath {
