@@ -22,7 +22,8 @@ CONDITIONS = (
     "pod.priorityClassName in ['', 'batch', 'standard', 'high']",
     "pod.runtimeClassName in ['', 'gvisor']",
     "pod.nodeSelector.all(key, key != 'kubernetes.io/hostname')",
-    "pod.schedulerName == 'default-scheduler'",
+    # Its argument differs from review to review, so its result is never remembered.
+    "'app.kubernetes.io/name' in pod.labels",
     f"!('memory' in pod.requests) || pod.requests.memory <= quantity('56Gi') || 'large' in reach.values('{POOL}')",
 )
 

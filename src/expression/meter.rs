@@ -39,16 +39,6 @@ const QUADRATIC: [&str; 11] = [
     "split",
 ];
 
-/// The operators that look no further into one operand than the other is long, and copy neither.
-const COMPARISONS: [&str; 6] = [
-    operators::EQUALS,
-    operators::NOT_EQUALS,
-    operators::LESS,
-    operators::LESS_EQUALS,
-    operators::GREATER,
-    operators::GREATER_EQUALS,
-];
-
 /// In `sets.contains(a, b)`, `sets` is part of the function's name and no operand.
 const NAMESPACES: [&str; 6] = ["ip", "lists", "optional", "sets", "strings", "cel"];
 
@@ -220,13 +210,6 @@ impl Installer {
             }
             _ => {}
         }
-        if let [left, right] = call.args.as_mut_slice() {
-            let has_a_constant = is_constant(left) || is_constant(right);
-            // Its text has been paid for, and bounds the work. Most of a custom rule is made of these.
-            if (COMPARISONS.contains(&name) && has_a_constant) || (name == operators::IN && is_constant(right)) {
-                return self.container(left) + self.container(right);
-            }
-        }
         let target = if namespace.is_some() { None } else { call.target.as_deref_mut() };
         target.into_iter().chain(&mut call.args).map(|operand| self.operand(operand, meter)).sum()
     }
@@ -242,7 +225,7 @@ impl Installer {
         once + result
     }
 
-    /// What a key is looked up in, or a constant is compared with. A path into an input is only borrowed.
+    /// What a key is looked up in. A path into an input is only borrowed.
     fn container(&mut self, node: &mut IdedExpr) -> usize {
         if self.is_path_into_an_input(node) { self.visit(node) } else { self.operand(node, COPY) }
     }
@@ -264,7 +247,6 @@ impl Installer {
             // The result of a loop grows in place, by parts that have been paid for.
             Expr::Ident(name) => name.starts_with('@'),
             Expr::Literal(_) | Expr::List(_) | Expr::Map(_) => meter == COPY,
-            Expr::Call(call) => gives_a_small_value(&call.func_name),
             _ => false,
         };
         if is_paid_for {
@@ -273,19 +255,6 @@ impl Installer {
         wrap(node, meter, None);
         NODE_STEPS + steps
     }
-}
-
-fn is_constant(node: &IdedExpr) -> bool {
-    match &node.expr {
-        Expr::Literal(_) => true,
-        Expr::List(list) => list.elements.iter().all(|element| matches!(element.expr, Expr::Literal(_))),
-        _ => false,
-    }
-}
-
-/// Whether the function's result is a boolean, a number or a quantity, whatever it is given.
-fn gives_a_small_value(function: &str) -> bool {
-    COMPARISONS.contains(&function) || [operators::IN, "compareTo", "quantity", "size"].contains(&function)
 }
 
 fn wrap(node: &mut IdedExpr, meter: &str, each: Option<usize>) {

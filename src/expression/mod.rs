@@ -5,6 +5,7 @@
 
 mod checker;
 mod condition;
+mod data;
 mod functions;
 mod meter;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use cel::common::types::CelBool;
 use cel::{Context, Env, ExecutionError, IdedExpr, extensions};
 pub use checker::{Declaration, Mistake};
 pub use condition::Condition;
+pub use data::Data;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 pub use types::Type;
@@ -79,10 +81,8 @@ struct Metered {
     depth: usize,
 }
 
-/// The values that expressions are given. Several can be evaluated with one set.
-pub struct Variables(Context<'static, 'static>);
-
 /// What a program makes of its variables.
+#[derive(Clone)]
 pub struct Evaluation {
     pub result: Result<bool, Failure>,
     /// Variables that agree in these keys give the same result.
@@ -116,23 +116,6 @@ fn parse(source: &str) -> Result<IdedExpr, Failure> {
         let cause = refusal.errors.first().map_or("", |error| &error.msg);
         Failure::Error(format!("it does not parse: {}", clip(cause, MAX_ERROR_CHARS)))
     })
-}
-
-impl Default for Variables {
-    fn default() -> Self {
-        Self(Context::with_env(ENVIRONMENT.clone()))
-    }
-}
-
-impl Variables {
-    pub fn set(&mut self, name: &str, value: Value) {
-        self.0.add_variable_as_val(name, value.0);
-    }
-
-    /// A variable's value, for a message; `None` if it is not set.
-    pub fn describe(&self, name: &str) -> Option<String> {
-        Some(value::describe(self.0.get_variable(name)?.as_ref()))
-    }
 }
 
 impl Failure {
@@ -179,15 +162,7 @@ impl Program {
         Self(Arc::new(Metered { tree, cost, depth }))
     }
 
-    pub fn evaluate(&self, values: Vec<(&str, Value)>, work: Work<'_>) -> Evaluation {
-        let mut variables = Variables::default();
-        for (name, value) in values {
-            variables.set(name, value);
-        }
-        self.evaluate_with(&variables, work)
-    }
-
-    fn evaluate_with(&self, variables: &Variables, work: Work<'_>) -> Evaluation {
+    pub fn evaluate(&self, variables: Vec<(&str, Value)>, work: Work<'_>) -> Evaluation {
         if self.0.depth <= SHALLOW {
             return self.evaluate_here(variables, work);
         }
@@ -195,8 +170,12 @@ impl Program {
         evaluation.flatten().unwrap_or(Evaluation { result: Err(Failure::too_costly()), keys_read: None })
     }
 
-    fn evaluate_here(&self, Variables(context): &Variables, work: Work<'_>) -> Evaluation {
-        let run = || match cel::Value::resolve_val(&self.0.tree, context)?.downcast_ref::<CelBool>() {
+    fn evaluate_here(&self, variables: Vec<(&str, Value)>, work: Work<'_>) -> Evaluation {
+        let mut context = Context::with_env(ENVIRONMENT.clone());
+        for (name, value) in variables {
+            context.add_variable_as_val(name, value.0);
+        }
+        let run = || match cel::Value::resolve_val(&self.0.tree, &context)?.downcast_ref::<CelBool>() {
             Some(answer) => Ok(*answer.inner()),
             None => Err(ExecutionError::function_error("the expression", "its result is not true or false")),
         };

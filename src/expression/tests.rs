@@ -1,6 +1,6 @@
 use rstest::rstest;
 
-use super::{Evaluation, Failure, MAX_DEPTH, Program, Value};
+use super::{Condition, Data, Declaration, Evaluation, Failure, MAX_DEPTH, Program, Type, Value};
 use crate::model::Quantity;
 use crate::work::{Allowance, Work};
 
@@ -118,4 +118,22 @@ fn parsing_costs_the_same_whether_or_not_the_program_is_cached() {
 #[case("'nic' in d", None)]
 fn an_evaluation_says_which_keys_it_rests_on(#[case] source: &str, #[case] keys: Option<&str>) {
     assert_eq!(evaluate(source, Work::UNLIMITED).keys_read.map(|keys| keys.join(" ")).as_deref(), keys);
+}
+
+#[test]
+fn a_condition_gives_and_costs_the_same_when_its_result_is_remembered() {
+    let declared = Declaration { name: "pod.size", value_type: Type::Int, takes_a_key: false, default: None };
+    let condition = Condition::compile("pod.size % 3 == 0", &[declared]).unwrap();
+    let outcome = |size: i64, steps: i64| {
+        let allowance = Allowance::in_all(steps);
+        let result = condition.evaluate(&[Some(&Data::Int(size))], allowance.work()).result;
+        (result, allowance.work().steps_left())
+    };
+    // More than are remembered, so that some take the place of others.
+    for size in (0..200).chain(0..200) {
+        let first = outcome(size, 10_000);
+        assert_eq!(first.0, Ok(size % 3 == 0));
+        assert_eq!(outcome(size, 10_000), first);
+        assert!(matches!(outcome(size, 50).0, Err(Failure::Unknown(_))));
+    }
 }

@@ -12,7 +12,7 @@ use cel::common::value::{CowVal, StaticVal, Val};
 
 use super::meter::Size;
 use crate::model::Quantity;
-use crate::text::{Str, listed, quoted};
+use crate::text::Str;
 
 /// More keys than this are not worth comparing.
 const MAX_KEYS: usize = 16;
@@ -49,12 +49,12 @@ impl Value {
         Some(Self(Box::new(CelVersion(Arc::new(value.parse().ok()?)))))
     }
 
-    pub fn list(elements: impl IntoIterator<Item = Self>) -> Self {
+    pub(super) fn list(elements: impl IntoIterator<Item = Self>) -> Self {
         Self(Box::new(CelList::from(elements.into_iter().map(|element| element.0).collect::<Vec<_>>())))
     }
 
     /// Unlike `map`, it does not note what is read of it.
-    pub fn plain_map<'k>(entries: impl IntoIterator<Item = (&'k str, Self)>) -> Self {
+    pub(super) fn plain_map<'k>(entries: impl IntoIterator<Item = (&'k str, Self)>) -> Self {
         Self(Box::new(cel_map(entries)))
     }
 
@@ -71,38 +71,6 @@ impl Value {
 fn cel_map<'k>(entries: impl IntoIterator<Item = (&'k str, Value)>) -> CelMap<'static> {
     let entries = entries.into_iter().map(|(key, value)| (CelMapKey::from(key.to_owned()), value.0));
     CelMap::from(entries.collect::<HashMap<CelMapKey<'static>, Box<dyn Val>>>())
-}
-
-/// Completes "it is ...".
-pub(super) fn describe(value: &dyn Val) -> String {
-    let parts: Vec<String> = match (value.downcast_ref::<CelList<'_>>(), value.downcast_ref::<CelMap<'_>>()) {
-        (Some(list), _) => list.inner().iter().map(|element| written(element.as_ref())).collect(),
-        (_, Some(map)) => entries_of(map),
-        _ => Some(written(value)).filter(|text| !text.is_empty()).into_iter().collect(),
-    };
-    if parts.is_empty() { "empty".into() } else { listed(parts.iter().map(quoted)) }
-}
-
-fn written(value: &dyn Val) -> String {
-    if let Some(text) = value.downcast_ref::<CelString<'_>>() {
-        text.inner().into()
-    } else if let Some(number) = value.downcast_ref::<CelInt>() {
-        number.inner().to_string()
-    } else if let Some(answer) = value.downcast_ref::<CelBool>() {
-        answer.inner().to_string()
-    } else if let Some(CelQuantity(amount)) = value.downcast_ref() {
-        amount.notation()
-    } else {
-        value.downcast_ref::<CelMap<'_>>().map(|map| entries_of(map).join(", ")).unwrap_or_default()
-    }
-}
-
-/// In the order of the keys.
-fn entries_of(map: &CelMap<'_>) -> Vec<String> {
-    let pairs = map.inner().iter().map(|(key, value)| (written(key.inner()), written(value.as_ref())));
-    let mut entries: Vec<String> = pairs.map(|(key, value)| format!("{key}={value}")).collect();
-    entries.sort();
-    entries
 }
 
 pub(super) fn noting_keys<T>(evaluate: impl FnOnce() -> T) -> (T, KeysRead) {

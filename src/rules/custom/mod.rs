@@ -13,7 +13,7 @@ use strum::EnumCount;
 use self::reach::Reach;
 use crate::admission::{Context, Role};
 use crate::check::{Missing, OffendingValue, Reporter};
-use crate::expression::{Failure, Value, Variables};
+use crate::expression::{Data, Failure};
 use crate::model::Kind;
 use crate::policy::{CustomRule, Definition, Input, RuleEntry};
 use crate::scheduler::AdmittedPod;
@@ -28,7 +28,7 @@ const MAX_LABELS: usize = 16;
 type Answer = Result<Known, Missing>;
 
 struct Known {
-    value: Value,
+    value: Data,
     trust: Trust,
 }
 
@@ -42,8 +42,8 @@ enum Trust {
     Partial(Missing),
 }
 
-impl From<Value> for Known {
-    fn from(value: Value) -> Self {
+impl From<Data> for Known {
+    fn from(value: Data) -> Self {
         Self { value, trust: Trust::Full }
     }
 }
@@ -54,9 +54,8 @@ pub struct Inputs<'p, 'a> {
     pod: &'p AdmittedPod<'a>,
     /// The same with what Kueue or GKE is known to add later.
     scheduled: &'p AdmittedPod<'a>,
-    variables: Variables,
     /// By input; `None` until it is needed.
-    states: [Option<Result<Trust, Missing>>; Input::COUNT],
+    answers: [Option<Answer>; Input::COUNT],
     reach: OnceCell<Result<Reach<'p>, Missing>>,
     /// The answers of `reach.values`, by key; `None` where a pool does not list them.
     label_values: Vec<(Str, Option<Vec<&'p str>>)>,
@@ -76,7 +75,7 @@ pub fn check(rule: &CustomRule, inputs: &mut Inputs<'_, '_>, report: &mut Report
         inputs.work_out(*input);
     }
     let (result, keys) = inputs.evaluate(rule);
-    let states = || rule.inputs.iter().filter_map(|input| inputs.states[*input as usize]);
+    let states = || rule.inputs.iter().filter_map(|input| inputs.state_of(*input));
     let partly_known = states().find_map(|state| if let Ok(Trust::Partial(why)) = state { Some(why) } else { None });
     let failure = match result {
         Ok(true) if let Some(missing) = partly_known => return report.skip(missing),
@@ -128,8 +127,8 @@ fn describe_failure(failure: Failure) -> String {
     format!("the rule's expression {cause}, which counts as breaking the rule")
 }
 
-fn texts<'t>(texts: impl IntoIterator<Item = &'t str>) -> Value {
-    Value::list(texts.into_iter().map(Value::text))
+fn texts<'t>(texts: impl IntoIterator<Item = &'t str>) -> Data {
+    Data::List(texts.into_iter().map(Data::text).collect())
 }
 
 /// Each text once, in order.
@@ -142,25 +141,28 @@ fn sorted<'t>(texts: impl IntoIterator<Item = &'t str>) -> Vec<&'t str> {
 
 impl<'p, 'a: 'p> Inputs<'p, 'a> {
     pub fn new(cx: &'p Context<'p>, pod: &'p AdmittedPod<'a>, scheduled: &'p AdmittedPod<'a>) -> Self {
-        let (variables, states) = (Variables::default(), [None; Input::COUNT]);
-        Self { cx, pod, scheduled, variables, states, reach: OnceCell::new(), label_values: Vec::new() }
+        let answers = [const { None }; Input::COUNT];
+        Self { cx, pod, scheduled, answers, reach: OnceCell::new(), label_values: Vec::new() }
     }
 
     fn work_out(&mut self, input: Input) {
-        if self.states[input as usize].is_some() {
-            return;
+        if self.answers[input as usize].is_none() {
+            self.cx.facts.work.charge(Cost::COPY);
+            self.answers[input as usize] = Some(self.answer(input));
         }
-        self.cx.facts.work.charge(Cost::COPY);
-        let answer = self.answer(input);
-        self.states[input as usize] = Some(answer.map(|Known { value, trust }| {
-            self.variables.set(input.name(), value);
-            trust
-        }));
+    }
+
+    fn state_of(&self, input: Input) -> Option<Result<Trust, Missing>> {
+        Some(self.answers[input as usize].as_ref()?.as_ref().map(|known| known.trust).map_err(|missing| *missing))
+    }
+
+    fn value_of(&self, input: Input) -> Option<&Data> {
+        Some(&self.answers[input as usize].as_ref()?.as_ref().ok()?.value)
     }
 
     fn answer(&self, input: Input) -> Answer {
         let Self { cx, pod, .. } = *self;
-        let of_reach = |value: &dyn Fn(&Reach<'p>) -> Result<Value, Missing>| {
+        let of_reach = |value: &dyn Fn(&Reach<'p>) -> Result<Data, Missing>| {
             let reach = self.reach()?;
             Ok(Known { value: value(reach)?, trust: reach.trust })
         };
@@ -175,8 +177,8 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
             Input::SchedulerName => pod::scheduler_name(cx, pod),
             Input::Requests => pod::requests(cx, pod),
             Input::SpreadKeys => pod::spread_keys(cx, pod),
-            Input::BlocksDisruption => Ok(Value::boolean(pod.annotations.block_disruption()).into()),
-            Input::Kind => Ok(Value::text(workload::Workload::of(cx).kind).into()),
+            Input::BlocksDisruption => Ok(Data::Bool(pod.annotations.block_disruption()).into()),
+            Input::Kind => Ok(Data::text(workload::Workload::of(cx).kind).into()),
             Input::Name => pod::text(cx, workload::Workload::of(cx).name),
             Input::Namespace => pod::text(cx, pod.namespace()),
             Input::MinReplicas => workload::replicas(cx, pod, |replicas| replicas.least),
@@ -192,10 +194,10 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
         self.reach.get_or_init(|| Reach::of(self.cx, self.scheduled)).as_ref().map_err(|missing| *missing)
     }
 
-    fn label_values(&self) -> Value {
+    fn label_values(&self) -> Data {
         let known = self.label_values.iter().filter_map(|(key, values)| Some((key.as_str(), values.as_ref()?)));
         let paid = known.take_while(|(_, values)| self.cx.facts.work.pay(Cost::LOOKUP * (1 + values.len())));
-        Value::map(paid.map(|(key, values)| (key, texts(values.iter().copied()))))
+        Data::Answers(paid.map(|(key, values)| (key.into(), texts(values.iter().copied()))).collect())
     }
 
     /// Gives whether any of the keys is new.
@@ -209,7 +211,7 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
         }
         let has_new = self.label_values.len() > known_before;
         if has_new {
-            self.states[Input::Values as usize] = None;
+            self.answers[Input::Values as usize] = None;
             self.work_out(Input::Values);
         }
         has_new
@@ -220,7 +222,8 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
     fn evaluate(&mut self, rule: &CustomRule) -> (Result<bool, Failure>, Vec<Str>) {
         let too_many = || (Err(Failure::Unknown(format!("reads more than {MAX_LABELS} labels of nodes"))), Vec::new());
         for _ in 0..=MAX_LABELS {
-            let evaluation = rule.condition.evaluate(&self.variables, self.cx.facts.work);
+            let arguments: Vec<Option<&Data>> = rule.inputs.iter().map(|input| self.value_of(*input)).collect();
+            let evaluation = rule.condition.evaluate(&arguments, self.cx.facts.work);
             let Some(keys) = evaluation.keys_read else { return too_many() };
             if !matches!(evaluation.result, Err(Failure::Error(_))) || !self.look_up_labels(&keys) {
                 return (evaluation.result, keys);
@@ -236,9 +239,7 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
             match input {
                 Input::Groups | Input::CapacityTypes | Input::Values if !self.cx.facts.shows_cluster() => {}
                 Input::Values => parts.extend(keys.iter().filter_map(|key| self.describe_label(key))),
-                _ => {
-                    parts.extend(self.variables.describe(input.name()).map(|it| format!("`{}` is {it}", input.name())))
-                }
+                _ => parts.extend(self.value_of(*input).map(|it| format!("`{}` is {}", input.name(), it.describe()))),
             }
         }
         (!parts.is_empty()).then(|| parts.join("; "))

@@ -6,7 +6,7 @@ use crate::admission::mutations::pod_defaults::defaults_for;
 use crate::admission::{Context, Role, automatic_tolerations};
 use crate::check::Missing;
 use crate::constraints::{Origin, Requirement};
-use crate::expression::Value;
+use crate::expression::Data;
 use crate::model::{
     DEFAULT_SCHEDULER, Kind, NO_SCHEDULE, Toleration, is_controller_label, is_extended_resource, is_revision_label,
 };
@@ -17,7 +17,7 @@ use crate::text::has_variable;
 use crate::work::Cost;
 
 pub(super) fn text(cx: &Context<'_>, text: &str) -> Answer {
-    if is_a_variable(cx, text) { Err(Missing::Variable) } else { Ok(Value::text(text).into()) }
+    if is_a_variable(cx, text) { Err(Missing::Variable) } else { Ok(Data::text(text).into()) }
 }
 
 fn is_a_variable(cx: &Context<'_>, text: &str) -> bool {
@@ -42,7 +42,7 @@ pub(super) fn labels(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {
         return Err(Missing::Variable);
     }
     let labels = cx.facts.work.each(pod.written_labels.iter(), Cost::COPY).filter(|(key, _)| !is_controllers(key));
-    Ok(Value::plain_map(labels.map(|(key, value)| (key.as_str(), Value::text(value)))).into())
+    Ok(Data::map(labels.map(|(key, value)| (key.as_str(), Data::text(value)))).into())
 }
 
 /// `deployment` and `job-name` are a controller's too, but people also write them.
@@ -50,20 +50,18 @@ fn is_controllers(key: &str) -> bool {
     is_revision_label(key) || (is_controller_label(key) && key.contains('/'))
 }
 
-pub(super) fn node_selector(pod: &AdmittedPod<'_>) -> Value {
+pub(super) fn node_selector(pod: &AdmittedPod<'_>) -> Data {
     let is_merged = |wanted: &&Requirement<'_>| {
         matches!(wanted.origin, Origin::Annotation(_) | Origin::ClusterDefault | Origin::RuntimeClass)
     };
     let merged = pod.constraints.common().filter(is_merged);
     let merged = merged.filter_map(|wanted| Some((wanted.key, wanted.wanted_values().first()?)));
     let written = pod.spec.node_selector.iter().map(|(key, value)| (key.as_str(), value));
-    Value::plain_map(
-        pod.facts.work.each(merged.chain(written), Cost::COPY).map(|(key, value)| (key, Value::text(value))),
-    )
+    Data::map(pod.facts.work.each(merged.chain(written), Cost::COPY).map(|(key, value)| (key, Data::text(value))))
 }
 
 /// Without the terms that keep a pod off the control plane, which Berth adds itself, and a DaemonSet's pin to a node.
-pub(super) fn node_affinity_keys<'k>(cx: &Context<'_>, pod: &'k AdmittedPod<'_>) -> Value {
+pub(super) fn node_affinity_keys<'k>(cx: &Context<'_>, pod: &'k AdmittedPod<'_>) -> Data {
     let marks_control_plane = |key: &str| {
         cx.policy().control_plane.selectors.iter().any(|selector| selector.tests().any(|(own, _)| own == key))
     };
@@ -96,19 +94,19 @@ pub(super) fn tolerations(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {
             }
         }
     }
-    Ok(Value::list(all.iter().map(toleration_value)).into())
+    Ok(Data::List(all.iter().map(toleration_value).collect()).into())
 }
 
 fn is_covered(toleration: &Toleration, others: &[Toleration], pod: &AdmittedPod<'_>) -> bool {
     pod.facts.work.each(others, Cost::COMPARE).any(|other| other.covers(toleration))
 }
 
-fn toleration_value(toleration: &Toleration) -> Value {
+fn toleration_value(toleration: &Toleration) -> Data {
     let Toleration { key, operator, value, effect, toleration_seconds } = toleration;
     let operator = if operator.is_empty() { "Equal" } else { operator };
     let texts = [("key", key.as_str()), ("operator", operator), ("value", value), ("effect", effect)];
-    let seconds = toleration_seconds.map(|seconds| ("tolerationSeconds", Value::integer(seconds)));
-    Value::plain_map(texts.map(|(field, text)| (field, Value::text(text))).into_iter().chain(seconds))
+    let seconds = toleration_seconds.map(|seconds| ("tolerationSeconds", Data::Int(seconds)));
+    Data::map(texts.map(|(field, text)| (field, Data::text(text))).into_iter().chain(seconds))
 }
 
 /// The one that it names, or else the cluster's `globalDefault`.
@@ -119,7 +117,7 @@ pub(super) fn priority_class_name(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> An
 
 pub(super) fn priority(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {
     require_class(cx, pod)?;
-    Ok(Value::integer(Priority::of(pod).ok_or(Missing::Priority)?.value).into())
+    Ok(Data::Int(Priority::of(pod).ok_or(Missing::Priority)?.value).into())
 }
 
 fn require_class(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Result<(), Missing> {
@@ -136,7 +134,7 @@ pub(super) fn requests(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {
         return Err(Missing::Variable);
     }
     let requests = cx.facts.work.each(pod.requests().amounts(), Cost::COPY).filter(|(resource, _)| *resource != "pods");
-    Ok(Value::plain_map(requests.map(|(resource, amount)| (resource, Value::quantity(amount)))).into())
+    Ok(Data::map(requests.map(|(resource, amount)| (resource, Data::Quantity(amount)))).into())
 }
 
 pub(super) fn spread_keys(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {

@@ -12,7 +12,7 @@ use crate::scheduler::{AdmittedPod, Landing, NodeGroup, PoolOffer};
 use crate::text::Str;
 use crate::work::Cost;
 
-/// The labels by which Karpenter, EKS, GKE, AKS, eksctl and common start-up scripts mark a node that the cloud may take back.
+/// The labels by which Karpenter, EKS, GKE, AKS, eksctl and start-up scripts mark a node that the cloud may take back.
 static SPOT_LABELS: [(&str, Str); 8] = [
     (CAPACITY_TYPE, Str::const_new("spot")),
     ("eks.amazonaws.com/capacityType", Str::const_new("SPOT")),

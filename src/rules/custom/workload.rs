@@ -3,7 +3,7 @@
 use super::{Answer, Known, Trust, sorted, texts};
 use crate::admission::{Author, Context};
 use crate::check::Missing;
-use crate::expression::Value;
+use crate::expression::Data;
 use crate::facts::Replicas;
 use crate::facts::budgets::budgets_over;
 use crate::model::{Kind, Object};
@@ -46,7 +46,7 @@ impl<'a> Workload<'a> {
 pub(super) fn replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, end: fn(Replicas<'_>) -> i64) -> Answer {
     let workload = Workload::of(cx).object.ok_or(Missing::Owner)?;
     if !workload.kind().has_replicas() {
-        return Ok(Value::integer(1).into());
+        return Ok(Data::Int(1).into());
     }
     let replicas = if std::ptr::eq(workload, pod.object) { pod.replicas() } else { Replicas::of(workload, cx.facts) };
     let replicas =
@@ -54,7 +54,7 @@ pub(super) fn replicas(cx: &Context<'_>, pod: &AdmittedPod<'_>, end: fn(Replicas
     // A workload that an autoscaler will scale leaves `replicas` out, and the API server then fills in 1.
     let is_its_own = replicas.autoscaler.is_none() && replicas.most > 1;
     Ok(Known {
-        value: Value::integer(end(replicas)),
+        value: Data::Int(end(replicas)),
         trust: if is_its_own { Trust::Full } else { Trust::UntilTheNextObject },
     })
 }
