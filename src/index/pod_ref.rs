@@ -170,6 +170,10 @@ impl<'a> PodRef<'a> {
         self.record.names().0
     }
 
+    pub fn blocks_disruption(self) -> bool {
+        self.group().annotations.block_disruption()
+    }
+
     pub fn labels(self) -> &'a Labels {
         &self.group().labels
     }

@@ -177,7 +177,7 @@ impl<'p, 'a: 'p> Inputs<'p, 'a> {
             Input::SchedulerName => pod::scheduler_name(cx, pod),
             Input::Requests => pod::requests(cx, pod),
             Input::SpreadKeys => pod::spread_keys(cx, pod),
-            Input::BlocksDisruption => Ok(Data::Bool(pod.annotations.block_disruption()).into()),
+            Input::BlocksDisruption => Ok(pod::blocks_disruption(cx, pod).into()),
             Input::Kind => Ok(Data::text(workload::Workload::of(cx).kind).into()),
             Input::Name => pod::text(cx, workload::Workload::of(cx).name),
             Input::Namespace => pod::text(cx, pod.namespace()),

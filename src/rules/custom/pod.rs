@@ -7,6 +7,7 @@ use crate::admission::{Context, Role, automatic_tolerations};
 use crate::check::Missing;
 use crate::constraints::{Origin, Requirement};
 use crate::expression::Data;
+use crate::index::PodRef;
 use crate::model::{
     DEFAULT_SCHEDULER, Kind, NO_SCHEDULE, Toleration, is_controller_label, is_extended_resource, is_revision_label,
 };
@@ -135,6 +136,12 @@ pub(super) fn requests(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {
     }
     let requests = cx.facts.work.each(pod.requests().amounts(), Cost::COPY).filter(|(resource, _)| *resource != "pods");
     Ok(Data::map(requests.map(|(resource, amount)| (resource, Data::Quantity(amount)))).into())
+}
+
+/// An audit also looks at the running pods: a webhook may annotate them, and a snapshot may lack the template's.
+pub(super) fn blocks_disruption(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Data {
+    let running = || cx.facts.pods_of(cx.object).into_iter().any(PodRef::blocks_disruption);
+    Data::Bool(pod.annotations.block_disruption() || (cx.provenance.is_stored() && running()))
 }
 
 pub(super) fn spread_keys(cx: &Context<'_>, pod: &AdmittedPod<'_>) -> Answer {

@@ -126,6 +126,9 @@ fn blocking_disruption_is_read_from_a_pod_and_from_a_template(#[case] annotation
     assert_holds(&alone(), &condition, &template);
     let audited = alone().with(&template).under(&requiring("!pod.blocksDisruption")).audit_findings("app");
     assert_eq!(audited.len(), usize::from(blocks));
+    let running = pod_with(&format!("name: app-0, {annotations}, {}", owned_by("StatefulSet", "app")), "nodeName: a");
+    let scenario = alone().with(&workload("StatefulSet", "", "")).with(&running);
+    assert_eq!(scenario.under(&requiring("!pod.blocksDisruption")).audit_findings("app").len(), usize::from(blocks));
 }
 
 #[test]
