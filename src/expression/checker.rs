@@ -51,8 +51,8 @@ pub struct Mistake {
 /// What an expression may read.
 #[derive(Clone, Debug, Default)]
 pub struct Reads {
-    /// The positions of the declarations, in the order of its text.
-    pub declarations: Vec<usize>,
+    /// The declared names, in the order of its text.
+    pub names: Vec<&'static str>,
     /// The keys that it calls one with, where those are written out.
     pub keys: Vec<Str>,
 }
@@ -162,14 +162,14 @@ impl<'a> Checker<'a> {
         if fields.is_empty() || self.local(variable).is_some() {
             return Ok(None);
         }
-        let is_it = |declaration: &Declaration| declaration.variable_and_field() == (variable, field);
-        let Some(position) = self.declarations.iter().position(is_it) else {
+        let is_it = |declaration: &&Declaration| declaration.variable_and_field() == (variable, field);
+        let Some(declaration) = self.declarations.iter().find(is_it) else {
             return Err(Mistake::unknown_field(&quoted(variable), field, &fields));
         };
-        if !self.reads.declarations.contains(&position) {
-            self.reads.declarations.push(position);
+        if !self.reads.names.contains(&declaration.name) {
+            self.reads.names.push(declaration.name);
         }
-        Ok(self.declarations.get(position))
+        Ok(Some(declaration))
     }
 
     /// For `pod.labels`, `has(pod.labels)` and `reach.values(key)`. Any other node is left as it is.

@@ -19,8 +19,6 @@ const BYTES_IN_A_STEP: usize = 4;
 pub struct Condition {
     program: Program,
     pub reads: Reads,
-    /// The variable for each of `reads.declarations`.
-    names: Vec<&'static str>,
     /// By the hash of the arguments. A new result takes the place of an old one.
     results: [Mutex<Option<Box<Remembered>>>; REMEMBERED],
 }
@@ -39,13 +37,12 @@ impl Condition {
         let compile = || {
             let mut tree = parse(source)?;
             let reads = Checker::check(&mut tree, declarations)?;
-            let names = reads.declarations.iter().filter_map(|at| Some(declarations.get(*at)?.name)).collect();
-            Ok(Self { program: Program::metered(tree), reads, names, results: Default::default() })
+            Ok(Self { program: Program::metered(tree), reads, results: Default::default() })
         };
         on_a_large_stack(compile).unwrap_or_else(|| Err(Failure::too_costly().into()))
     }
 
-    /// Takes one argument for each of `reads.declarations`. Reading one that is `None` is an error, which `||` and `&&`
+    /// Takes one argument for each of `reads.names`. Reading one that is `None` is an error, which `||` and `&&`
     /// can do without if their other side decides.
     ///
     /// It pays the same whether or not the result is remembered, so that verdicts are repeatable.
@@ -75,7 +72,8 @@ impl Condition {
 
     /// Also gives what it has cost, which an unlimited `work` would not tell.
     fn interpret(&self, arguments: &[Option<&Data>], work: Work<'_>) -> (Evaluation, usize) {
-        let given = self.names.iter().zip(arguments).filter_map(|(name, data)| Some((*name, (*data)?.to_value())));
+        let given =
+            self.reads.names.iter().zip(arguments).filter_map(|(name, data)| Some((*name, (*data)?.to_value())));
         let steps = work.steps_left().min(REVIEW_STEPS as usize);
         let allowance = Allowance::in_all(steps as i64);
         let evaluation = self.program.evaluate(given.collect(), allowance.work());

@@ -33,7 +33,7 @@ pub use supply::{Supply, Unbound};
 pub use transient_taints::TransientTaints;
 pub use volume::{VolumeRef, bound_volumes, reaching};
 
-use crate::index::{Cluster, MAX_OWNERS, NodeSet, Nodes, PodRef, Tainted};
+use crate::index::{Cluster, NodeSet, Nodes, PodRef, Tainted, owners_found_by};
 use crate::model::{Body, Identity, Kind, Link, Object, Owner, Pool, Taint};
 use crate::text::has_variable;
 use crate::work::{Cost, Work};
@@ -214,11 +214,10 @@ impl<'a> Facts<'a> {
     /// The known controllers above `first`, itself included, from the nearest up. One that was created a moment ago may
     /// only have been read live.
     pub fn owners(self, namespace: &'a str, first: Option<&Owner>) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let find = move |owner: &Owner| {
+        owners_found_by(first, move |owner| {
             let fetched = || self.fetched(owner.known_kind(), namespace, &owner.name);
             self.cluster.owner(namespace, owner).or_else(|| fetched().filter(|it| it.as_workload().is_some()))
-        };
-        std::iter::successors(first.and_then(find), move |object| find(object.meta.controller()?)).take(MAX_OWNERS)
+        })
     }
 
     /// Whether the manifest that is being judged comes from a chart or a kustomization with workloads in a namespace.

@@ -43,7 +43,7 @@ use crate::text::Str;
 use crate::work::{Cost, Work};
 
 /// How far up a chain of controllers is followed, since ownerReferences can form a circle.
-pub const MAX_OWNERS: usize = 4;
+const MAX_OWNERS: usize = 4;
 
 /// The index. Nodes and pods, which are many and much asked about, have structures of their own.
 #[derive(Default)]
@@ -59,6 +59,14 @@ pub struct Cluster {
     objects: Objects,
     /// Worked out when first asked for, and again after a change to a node or to the autoscaler's groups.
     managed_groups: OnceLock<ManagedGroups>,
+}
+
+/// The controllers above `first`, itself included, from the nearest up, for as long as `find` knows them.
+pub fn owners_found_by<'a, F: Fn(&Owner) -> Option<&'a Object>>(
+    first: Option<&Owner>,
+    find: F,
+) -> impl Iterator<Item = &'a Object> + use<'a, F> {
+    std::iter::successors(first.and_then(&find), move |object| find(object.meta.controller()?)).take(MAX_OWNERS)
 }
 
 impl Cluster {
@@ -217,8 +225,7 @@ impl Cluster {
         namespace: &'a str,
         first: Option<&Owner>,
     ) -> impl Iterator<Item = &'a Object> + use<'a> {
-        let nearest = first.and_then(|owner| self.owner(namespace, owner));
-        std::iter::successors(nearest, move |object| self.owner(namespace, object.meta.controller()?)).take(MAX_OWNERS)
+        owners_found_by(first, move |owner| self.owner(namespace, owner))
     }
 
     /// What a workload makes its next pod from. A ReplicaSet or a Job keeps a template only if it is not its owner's.

@@ -137,10 +137,10 @@ pub(super) fn entry(
     let lacks = |key: &str| format!("the custom rule {} has no `{key}`, in any layer", quoted(id));
     let text = |text: &Option<String>| text.as_deref().map(one_line).filter(|text| !text.is_empty());
     let (condition, origin) = compiled.ok_or_else(|| lacks("require"))?;
-    let input_at = |position: &usize| Input::VARIANTS.get(*position).copied();
+    let input_named = |name: &&str| Input::VARIANTS.iter().copied().find(|input| input.name() == *name);
     let rule = CustomRule {
         matching: written.matching.clone().unwrap_or_default(),
-        inputs: condition.reads.declarations.iter().filter_map(input_at).collect(),
+        inputs: condition.reads.names.iter().filter_map(input_named).collect(),
         condition,
         require: text(&written.require).unwrap_or_default(),
         message: text(&written.message).ok_or_else(|| lacks("message"))?,

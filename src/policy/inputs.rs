@@ -64,7 +64,6 @@ impl Input {
         self.into()
     }
 
-    /// One for each of `VARIANTS`, in that order.
     pub(super) fn declarations() -> Vec<Declaration> {
         let declare = |input: &Self| Declaration {
             name: input.name(),

@@ -155,8 +155,8 @@ impl Match {
         let lacks_pods = |kind: &&Kind| **kind != Kind::Pod && !kind.is_workload() && !kind.name().is_empty();
         let is_named = |kind: &&Kind| self.kinds.iter().flatten().any(|written| written.text == kind.name());
         let useless = Kind::VARIANTS.iter().filter(lacks_pods).filter(is_named);
-        let slips =
-            useless.map(|kind| format!("names the kind {}, which has no pods to be asked of", quoted(kind.name())));
+        let slips = useless
+            .map(|kind| format!("names the kind {}, which has no pods and so never matches", quoted(kind.name())));
         slips.chain(self.describe_typos(policy)).collect()
     }
 

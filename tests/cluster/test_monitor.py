@@ -2,10 +2,8 @@
 
 import collections
 import contextlib
-import http.client
 import json
 import re
-import ssl
 import subprocess
 
 from tests.cluster.harness import Case, busybox, running_pod
@@ -13,6 +11,7 @@ from tests.cluster.testbed import cluster
 from tests.cluster.testbed.cluster import NAMESPACE, must, run
 from tests.e2e.objects import workload
 from tests.e2e.testbed.control_plane import free_port
+from tests.e2e.testbed.replica import get_from
 from tests.e2e.testbed.waiting import eventually
 
 DISK = "example.com/disk"
@@ -39,12 +38,7 @@ def forwarded_port():
 
 
 def gauges(port, token):
-    context = ssl.create_default_context()
-    context.check_hostname = False
-    context.verify_mode = ssl.CERT_NONE
-    with contextlib.closing(http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=10)) as connection:
-        connection.request("GET", "/metrics", headers={"Authorization": f"Bearer {token}"})
-        text = connection.getresponse().read().decode()
+    _, text = get_from(port, "/metrics", token)
     series = re.findall(r'(?m)^berth_findings\{namespace="(.*)",rule="(.*)",action="(.*)"\} (\d+)$', text)
     return collections.Counter({(namespace, rule, action): int(count) for namespace, rule, action, count in series})
 

@@ -19,6 +19,21 @@ def binary_under_test() -> str:
     return os.environ["BERTH"]
 
 
+def connect_to(port: int) -> http.client.HTTPSConnection:
+    # A kubelet's probe does not check the certificate either.
+    context = ssl.create_default_context()
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    return http.client.HTTPSConnection("127.0.0.1", port, context=context, timeout=10)
+
+
+def get_from(port: int, path: str, token: str | None = None) -> tuple[int, str]:
+    with contextlib.closing(connect_to(port)) as connection:
+        connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
+        reply = connection.getresponse()
+        return reply.status, reply.read().decode()
+
+
 class Replica:
     def __init__(self, command: Sequence[str], port: int, log: Path) -> None:
         self.port = port
@@ -27,17 +42,10 @@ class Replica:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
 
     def connect(self) -> http.client.HTTPSConnection:
-        # A kubelet's probe does not check the certificate either.
-        context = ssl.create_default_context()
-        context.check_hostname = False
-        context.verify_mode = ssl.CERT_NONE
-        return http.client.HTTPSConnection("127.0.0.1", self.port, context=context, timeout=10)
+        return connect_to(self.port)
 
     def get(self, path: str, token: str | None = None) -> tuple[int, str]:
-        with contextlib.closing(self.connect()) as connection:
-            connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
-            reply = connection.getresponse()
-            return reply.status, reply.read().decode()
+        return get_from(self.port, path, token)
 
     def post(self, path: str, body: bytes) -> tuple[int, str]:
         with contextlib.closing(self.connect()) as connection:
