@@ -1,33 +1,127 @@
-"""How the time of `validate` grows with the manifests."""
+"""Holds each command to at most 15 times the cost on ten times the cluster, in many shapes. Exits 1 if one is not.
 
+It counts instructions, which do not depend on the machine's load. With --time it takes CPU time and peak memory.
+"""
+
+import argparse
+import copy
+import statistics
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from benches.measure import generate
-from benches.offline import seconds_to_run
+from benches import shapes
+from benches.generate import ZONE, Json
+from benches.measure import Command, Figures, generate, require
+from benches.offline import count_instructions, take_cpu_and_memory
+from benches.realistic_cluster import HOSTNAME, write_list
 from tests.e2e.testbed.replica import binary_under_test
 
+MAX_GROWTH = 15
+# Between them they have every choice of every trait.
+SHAPES = (
+    "workloads=one,budgets=own,apart=zones,volumes=shared",
+    "workloads=one,kind=StatefulSet,budgets=own,apart=hosts,volumes=zonal",
+    "workloads=mixed,budgets=own,room=low-agents,extras=host-port",
+    "workloads=few,kind=operator,budgets=percent,apart=own,room=placeholders",
+    "kind=StatefulSet,volumes=free-local,extras=autoscalers",
+    "kind=StatefulSet,namespaces=many,apart=everywhere,volumes=local,pools=teams",
+    "kind=StatefulSet,apart=near-agent,volumes=host-path,pools=one,room=full",
+    "apart=shared,budgets=shared,extras=quotas",
+    "namespaces=many,apart=shared-everywhere,volumes=free-zonal",
+    "kind=CronJob,namespaces=many,apart=tenants,pools=team-agents,room=full",
+    "kind=Job,apart=near-shared,room=pending,pools=at-limit,extras=own-sizes",
+    "apart=shared-zones,room=full,pools=many",
+    "extras=gpus",
+)
 DAEMON_SET = (
     "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent-%d}, spec: {selector: {}, template: {spec: {"
     "nodeSelector: {kubernetes.io/os: linux, pool: p%d}, containers: [{image: a, ports: [{hostPort: 9100}]}]}}}}\n"
 )
 
+Meter = Callable[[Command, Path], Figures]
 
-def seconds_to_validate(work: Path, count: int) -> float:
-    """A fifth of the manifests are DaemonSets that all want one host port, each on a pool of its own."""
+
+def renamed(workload: Json) -> Json:
+    """Another workload like it, which has no pods and no claims yet."""
+    other = copy.deepcopy(workload)
+    other["metadata"]["name"] += "-new"
+    return other
+
+
+def write_commands(shape: shapes.Shape, nodes: int, work: Path) -> dict[str, Command]:
+    """Each command, with the files that it reads."""
+    cluster = shapes.Cluster(shape, nodes)
+    snapshot, manifests, added = (work / f"{name}-{nodes}.json" for name in ("cluster", "manifests", "added"))
+    write_list(snapshot, cluster.objects())
+    write_list(manifests, cluster.manifests)
+    write_list(added, map(renamed, cluster.manifests[::6]))
+    drain = ["drain", "--ignore-daemonsets", "--delete-local-data"]
+    arguments: dict[str, Command] = {
+        # A pass of `monitor` is an audit, a drain of each node and a loss of each zone.
+        "audit": ["audit"],
+        "drain": [*drain, f"--selector={ZONE}=a"],
+        "drain-each": [*drain, "--each"],
+        "drain-rolling": [*drain, "--rolling"],
+        "lose-zones": ["what-if", f"--lose-each={ZONE}"],
+        "lose-nodes": ["what-if", f"--lose-each={HOSTNAME}"],
+        "taint": ["what-if", f"--nodes={ZONE}=a", "--taint=repair:NoSchedule"],
+    }
+    if cluster.manifests:
+        arguments["validate"] = ["validate", manifests]
+        arguments["explain"] = ["explain", "--room", added]
+        arguments["plan"] = ["plan", manifests, added]
+    if cluster.has("room", "pending"):
+        arguments["pending"] = ["explain", "--pending", "--all-namespaces"]
+    return {name: [binary_under_test(), *own, "--cluster", snapshot] for name, own in arguments.items()}
+
+
+def write_manifests(count: int, work: Path) -> Command:
+    """With no cluster. A fifth are DaemonSets that all want one host port, each on a pool of its own."""
     out = work / f"manifests-{count}"
     generate("manifests", out, "--count", count * 4 // 5)
-    folder = out / "manifests"
     for number in range(count // 5):
-        (folder / f"agent-{number}.yaml").write_text(DAEMON_SET % (number, number))
-    return min(seconds_to_run([binary_under_test(), "validate", folder, "-o", "json"]) for _ in range(3))
+        (out / "manifests" / f"agent-{number}.yaml").write_text(DAEMON_SET % (number, number))
+    return [binary_under_test(), "validate", out / "manifests", "-o", "json"]
+
+
+def holds(name: str, small: Command, large: Command, meter: Meter, runs: int, work: Path) -> bool:
+    pairs = [(meter(small, work), meter(large, work)) for _ in range(runs)]
+    columns, worst = [], 0.0
+    for unit in pairs[0][0]:
+        ratios = [many[unit] / few[unit] for few, many in pairs]
+        worst = max(worst, statistics.median(ratios))
+        spread = f" ({min(ratios):.1f} to {max(ratios):.1f})" if runs > 1 else ""
+        columns.append(f"{pairs[0][1][unit]:9.2f} {unit} {statistics.median(ratios):5.1f}x{spread}")
+    print(f"  {name:14}{''.join(columns)}{'  MISSED' if worst > MAX_GROWTH else ''}", flush=True)
+    return worst <= MAX_GROWTH
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shape", action="append", type=shapes.parse, help="such as workloads=one,budgets=own")
+    parser.add_argument("--seeds", type=int, nargs=2, metavar=("FROM", "TO"), help="search the shapes of these seeds")
+    parser.add_argument("--command", action="append", help="only this one, such as audit or drain-each")
+    parser.add_argument("--nodes", type=int, default=60, help="of the smaller cluster (default %(default)s)")
+    parser.add_argument("--time", action="store_true")
+    parser.add_argument("--runs", type=int, default=1)
+    args = parser.parse_args()
+    meter = take_cpu_and_memory if args.time else count_instructions
+    chosen = (args.shape or []) + [shapes.seeded(seed) for seed in range(*args.seeds or [0])]
+    missed = 0
     with tempfile.TemporaryDirectory() as folder:
-        few = seconds_to_validate(Path(folder), 5000)
-        many = seconds_to_validate(Path(folder), 50_000)
-    print(f"validate: 5,000 manifests {few:.2f} s, 50,000 {many:.2f} s ({many / few:.1f} times)")
+        work = Path(folder)
+        if not chosen:
+            print("manifests alone")
+            few, many = (write_manifests(10 * nodes, work) for nodes in (args.nodes, 10 * args.nodes))
+            missed += not holds("validate", few, many, meter, args.runs, work)
+        for shape in chosen or map(shapes.parse, SHAPES):
+            print(shapes.describe(shape) or "the plain shape", flush=True)
+            small, large = (write_commands(shape, nodes, work) for nodes in (args.nodes, 10 * args.nodes))
+            for name in small:
+                if name in (args.command or small):
+                    missed += not holds(name, small[name], large[name], meter, args.runs, work)
+    require(not missed, f"{missed} cost over {MAX_GROWTH} times as much on ten times the input")
 
 
 if __name__ == "__main__":

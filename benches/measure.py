@@ -155,6 +155,19 @@ def cpu_us_per_admission(server: Replica, load_file: Path, route: str = "/valida
     return cpu * 1e6 / load.answers
 
 
+class InstructionCounter:
+    """Valgrind, with all but its count of instructions switched off."""
+
+    def __init__(self, work: Path) -> None:
+        self.counts = work / "cachegrind.out"
+        self.prefix: Command = ["valgrind", "--quiet", "--tool=cachegrind", "--cache-sim=no"]
+        self.prefix.append(f"--cachegrind-out-file={self.counts}")
+
+    def total(self) -> int:
+        """Of the last program that ran behind `prefix`, once it has ended."""
+        return int(self.counts.read_text().rpartition("summary:")[2])
+
+
 def make_certificate(certificate: Path, key: Path, common_name: str, alternative_name: str) -> None:
     command: Command = ["openssl", "req", "-x509", "-days", "1"]
     command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]

@@ -2,13 +2,22 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from benches.measure import Command, Figures, generate, policy_and_extra_args, read_expectations, require
+from benches.measure import (
+    Command,
+    Figures,
+    InstructionCounter,
+    generate,
+    policy_and_extra_args,
+    read_expectations,
+    require,
+)
 
 
 class Manifests:
@@ -67,13 +76,31 @@ def time_validation(command: Command, work: Path, expect_denial: bool) -> Valida
     return Validation(report, figures)
 
 
-def seconds_to_run(command: Command) -> float:
+def run_to_a_verdict(command: Command) -> None:
     """Exit status 1 is a verdict of Berth's, not a failure."""
+    result = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, check=False)
+    require(result.returncode in (0, 1), f"`{' '.join(map(str, command))}` exited {result.returncode}: {result.stderr}")
+
+
+def seconds_to_run(command: Command) -> float:
     started = time.monotonic()
-    result = subprocess.run(command, stdout=subprocess.DEVNULL, check=False)
-    seconds = time.monotonic() - started
-    require(result.returncode in (0, 1), f"`{' '.join(map(str, command))}` exited {result.returncode}")
-    return seconds
+    run_to_a_verdict(command)
+    return time.monotonic() - started
+
+
+def take_cpu_and_memory(command: Command, work: Path) -> Figures:
+    """GNU time gives the peak RSS, but the CPU time only to a hundredth of a second."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run_to_a_verdict(["time", "-q", "-f", "%M", "-o", work / "rss", *command])
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return {"s of CPU": seconds, "MiB": int((work / "rss").read_text()) / 1024}
+
+
+def count_instructions(command: Command, work: Path) -> Figures:
+    counter = InstructionCounter(work)
+    run_to_a_verdict([*counter.prefix, *command])
+    return {"G instructions": counter.total() / 1e9}
 
 
 class Snapshot:

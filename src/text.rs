@@ -8,7 +8,7 @@ pub type Str = compact_str::CompactString;
 
 /// Longer than any valid label key, so only nonsense is ever cut.
 const MAX_QUOTED_CHARS: usize = 320;
-const MAX_LISTED: usize = 5;
+pub const MAX_LISTED: usize = 5;
 /// With more candidates than this, `nearest` compares only those that start and end most like the name.
 const MAX_COMPARED: usize = 64;
 /// The most edits between two close names. Without a cap, long names with a shared prefix would all be close.
@@ -83,7 +83,14 @@ pub fn is_or_are<N: PartialEq + From<u8>>(number: N) -> &'static str {
 pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown: Vec<T> = items.by_ref().take(MAX_LISTED).collect();
-    let hidden = items.count();
+    let total = shown.len() + items.count();
+    listed_of(shown, total)
+}
+
+/// Like `listed`, where it is known how many there are, so that only the first few are read.
+pub fn listed_of<T: Display>(items: impl IntoIterator<Item = T>, total: usize) -> String {
+    let shown: Vec<T> = items.into_iter().take(MAX_LISTED).collect();
+    let hidden = total.saturating_sub(shown.len());
     let mut text = String::new();
     for (index, item) in shown.iter().enumerate() {
         let separator = match index {

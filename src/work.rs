@@ -109,6 +109,10 @@ impl Work<'_> {
         items.into_iter().take_while(move |_| self.pay(cost))
     }
 
+    pub fn is_limited(self) -> bool {
+        self.0.is_some()
+    }
+
     /// `usize::MAX` if there is no limit.
     pub fn steps_left(self) -> usize {
         self.0.map_or(usize::MAX, |allowance| allowance.left.load(Ordering::Relaxed).try_into().unwrap_or(0))

@@ -35,6 +35,7 @@ pub use refusal::{Refusal, lasting_refusal, refusal_now, refusals};
 use self::later::Additions;
 use self::mutations::MUTATIONS;
 use crate::facts::Facts;
+use crate::index::Serial;
 use crate::model::{Kind, Object, PodSource, User};
 use crate::policy::{EffectivePolicy, Subject};
 use crate::scheduler::{Admission, AdmittedPod, Stage};
@@ -91,6 +92,10 @@ pub fn with_pods_of<T>(
 impl Admission for EffectivePolicy<'_> {
     fn admit(&self, workload: &Object, facts: Facts<'_>, look: &mut dyn FnMut(&AdmittedPod<'_>)) {
         with_pods_of(workload, self, facts, look);
+    }
+
+    fn serial(&self) -> &Serial {
+        &self.policy.serial
     }
 }
 

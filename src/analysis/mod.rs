@@ -14,4 +14,4 @@ pub mod what_if;
 
 pub use owners::{PodCount, PodCounts};
 pub use pool_usage::PoolUsage;
-pub use simulation::Dormant;
+pub use simulation::Outset;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Outset;
 use super::audit::audit;
 use super::drain::{DrainOptions, Harm, plan_each};
 use super::what_if::{Change, Event, Outcome, play};
-use super::{Dormant, PodCounts};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::{Reference, label};
@@ -93,11 +93,10 @@ impl Standing {
             return;
         }
         self.zones = Some(events.len());
-        let pod_counts = PodCounts::of(cluster);
-        let dormant = Dormant::of(cluster, &pod_counts, context);
+        let outset = Outset::of(cluster, context);
         let mut down: BTreeSet<Reference> = BTreeSet::new();
         for event in events {
-            let impacts = play(event, cluster, &pod_counts, &dormant, context, &mut |_, _| {}).workloads.into_iter();
+            let impacts = play(event, cluster, &outset, context, &mut |_, _| {}).workloads.into_iter();
             down.extend(impacts.filter(|impact| impact.outcome == Outcome::Down).map(|impact| impact.object));
         }
         for workload in down {

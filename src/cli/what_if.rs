@@ -7,8 +7,8 @@ use serde_json::json;
 use super::args::{Plain, Shared};
 use super::output::Output;
 use super::{Exit, nodes, progress};
+use crate::analysis::Outset;
 use crate::analysis::what_if::{Change, Edit, Event, LabelChange, Scenario, play};
-use crate::analysis::{Dormant, PodCounts};
 use crate::engine::RunContext;
 use crate::model::{LabelSelector, Taint};
 use crate::report::drain::CAVEAT;
@@ -83,15 +83,14 @@ pub fn run(args: &Args, out: &mut Output) -> anyhow::Result<Exit> {
     nodes::require_pods(cluster)?;
     let namespace = args.shared.scope_in(cluster)?;
 
-    let pod_counts = PodCounts::of(cluster);
-    let dormant = Dormant::of(cluster, &pod_counts, context);
+    let outset = Outset::of(cluster, context);
     let mut scenarios = Vec::new();
     let total = events.len();
     for (index, event) in events.into_iter().enumerate() {
         let stage = format!("scenario {} of {total}", index + 1);
         progress::show(&stage);
         let mut show = |done: usize, all: usize| progress::show(format_args!("{stage}: placing pod {done} of {all}"));
-        let mut scenario = play(event, cluster, &pod_counts, &dormant, context, &mut show);
+        let mut scenario = play(event, cluster, &outset, context, &mut show);
         if let Some(namespace) = namespace {
             scenario.workloads.retain(|impact| impact.object.namespace == namespace);
         }

@@ -127,7 +127,7 @@ impl<'a> RunContext<'a> {
 
     /// The facts that a cluster and the policy give.
     pub fn facts(self, cluster: &'a Cluster) -> Facts<'a> {
-        Facts::new(cluster, &self.policy.pools, &self.policy.transient_taints)
+        self.policy.facts(cluster)
     }
 }
 

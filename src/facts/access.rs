@@ -60,8 +60,8 @@ impl VolumeRef<'_> {
 }
 
 fn of_future_volume<'a>(claim: Unbound<'a>, name: &str, facts: Facts<'a>) -> Access {
-    let free = claim.free_volumes(name, facts).unwrap_or_default();
-    match (free.first(), claim.class) {
+    let smallest = claim.free_volumes(name, facts).and_then(|free| free.smallest(facts));
+    match (smallest, claim.class) {
         (Some(volume), _) => volume.access(facts),
         (None, Lookup::Found(class)) if class.provisions() => of_driver(&class.provisioner, facts),
         (None, Lookup::Unknown) => of_class_name(claim.class_name, facts),

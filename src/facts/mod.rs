@@ -9,9 +9,12 @@ mod drift;
 mod pins;
 mod pools;
 mod reader;
+mod recall;
 mod replicas;
 mod shortfall;
 mod siblings;
+mod stock;
+mod storage_capacity;
 mod supply;
 mod transient_taints;
 mod volume;
@@ -24,17 +27,19 @@ pub use access::Access;
 pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
 pub use drift::{Drift, PoolChange};
 pub use pins::{SHARED_MOUNT, all_pins, pinned_node};
-pub use pools::PoolSource;
+pub use pools::{PoolSource, Pools};
 pub use reader::{Reader, Right, Rights};
+pub use recall::NodeAnswers;
 pub use replicas::Replicas;
-pub use shortfall::{Shortfall, is_unready, wanted_pods};
+pub use shortfall::{Shortfall, wanted_pods};
 pub use siblings::Siblings;
+pub use stock::Stock;
 pub use supply::{Supply, Unbound};
 pub use transient_taints::TransientTaints;
 pub use volume::{VolumeRef, bound_volumes, reaching};
 
 use crate::index::{Cluster, NodeSet, Nodes, PodRef, Tainted, owners_found_by};
-use crate::model::{Body, Identity, Kind, Link, Object, Owner, Pool, Taint};
+use crate::model::{Body, Identity, Kind, Link, Object, Owner, Taint};
 use crate::text::has_variable;
 use crate::work::{Cost, Work};
 
@@ -91,8 +96,7 @@ pub struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     /// A cluster and what a policy says of it, and nothing else.
-    pub fn new(cluster: &'a Cluster, pools: &'a [Pool], transient_taints: &'a TransientTaints) -> Self {
-        let pool_source = PoolSource::Policy(pools);
+    pub fn new(cluster: &'a Cluster, pool_source: PoolSource<'a>, transient_taints: &'a TransientTaints) -> Self {
         let reader = Reader::OF_A_COMMAND;
         let work = Work::UNLIMITED;
         Self { cluster, pool_source, transient_taints, siblings: None, fetched: &[], edit: None, reader, work }

@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ops::Deref;
+use std::sync::Arc;
 
 use super::Facts;
 use crate::constraints::Requirement;
-use crate::index::NodeSet;
+use crate::index::{Answer, NodeSet, Serial};
 use crate::model::{
     Body, COMPUTE_CLASS_LABEL, Growth, Kind, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity,
     Resources, label,
@@ -15,19 +17,79 @@ use crate::work::Cost;
 /// Where the pools come from.
 #[derive(Clone, Copy)]
 pub enum PoolSource<'a> {
-    /// The policy's pools. Those of the cluster and the manifests are added to them.
-    Policy(&'a [Pool]),
-    /// All pools, gathered and kept up to date by a simulation.
-    Simulation(&'a [Pool]),
+    /// The policy's pools, and its serial. Those of the cluster and the manifests are added to them.
+    Policy(&'a [Pool], &'a Serial),
+    /// All pools, gathered and kept up to date by a simulation. The serial changes with their labels and taints.
+    Simulation(&'a [Cow<'a, Pool>], Option<&'a Serial>),
+}
+
+/// A list of pools. Those that cannot be read come last.
+pub struct Pools<'a>(Held<'a>);
+
+enum Held<'a> {
+    Gathered(Vec<Cow<'a, Pool>>),
+    Lent(&'a [Cow<'a, Pool>], Option<&'a Serial>),
+    Recalled(Arc<OwnedPools>),
+}
+
+#[derive(Default)]
+struct OwnedPools(Vec<Cow<'static, Pool>>, Serial);
+
+impl Answer for OwnedPools {}
+
+impl<'a> Deref for Pools<'a> {
+    type Target = [Cow<'a, Pool>];
+
+    fn deref(&self) -> &Self::Target {
+        match &self.0 {
+            Held::Gathered(pools) => pools,
+            Held::Lent(pools, _) => pools,
+            Held::Recalled(pools) => &pools.0,
+        }
+    }
+}
+
+impl Pools<'_> {
+    /// Two lists with one serial have the same labels and taints in the same order.
+    pub fn serial(&self) -> Option<&Serial> {
+        match &self.0 {
+            Held::Gathered(_) => None,
+            Held::Lent(_, serial) => *serial,
+            Held::Recalled(pools) => Some(&pools.1),
+        }
+    }
 }
 
 impl<'a> Facts<'a> {
-    /// Every pool as declared, without details copied from its existing nodes. Unreadable pools come last.
-    pub fn written_pools(self) -> Vec<Cow<'a, Pool>> {
-        let declared = match self.pool_source {
-            PoolSource::Policy(declared) => declared,
-            PoolSource::Simulation(all) => return all.iter().map(Cow::Borrowed).collect(),
-        };
+    /// Every pool as declared, without details copied from its existing nodes.
+    pub fn written_pools(self) -> Pools<'a> {
+        self.pools_by("written", |declared| self.gather_pools(declared))
+    }
+
+    /// Every pool. Those of machines are completed from one of their nodes, or else from their machine template.
+    pub fn pools(self) -> Pools<'a> {
+        self.pools_by("completed", |declared| {
+            let mut pools = self.gather_pools(declared);
+            for pool in pools.iter_mut().filter(|pool| pool.provisioner == Provisioner::Machines) {
+                self.copy_a_node_into(pool);
+                self.copy_the_template_into(pool);
+            }
+            pools
+        })
+    }
+
+    fn pools_by(self, method: &str, gather: impl FnOnce(&'a [Pool]) -> Vec<Cow<'a, Pool>>) -> Pools<'a> {
+        Pools(match self.pool_source {
+            PoolSource::Simulation(all, serial) => Held::Lent(all, serial),
+            PoolSource::Policy(declared, _) if !self.remembers() => Held::Gathered(gather(declared)),
+            PoolSource::Policy(declared, policy) => Held::Recalled(self.recall((method, policy), || {
+                let owned = gather(declared).into_iter().map(|pool| Cow::Owned(pool.into_owned()));
+                OwnedPools(owned.collect(), Serial::default())
+            })),
+        })
+    }
+
+    fn gather_pools(self, declared: &'a [Pool]) -> Vec<Cow<'a, Pool>> {
         let mut pools = self.pools_among_manifests();
         for object in self.work.each(self.cluster.linked(&Link::Pools, self.work), Cost::LOOKUP) {
             if !self.is_rewritten(object) {
@@ -49,18 +111,6 @@ impl<'a> Facts<'a> {
         }
         pools.extend(managed.into_iter().map(Cow::Borrowed));
         pools.sort_by_key(|pool| (pool.is_unknown(), pool.provisioner == Provisioner::NameOnly, Reverse(pool.weight)));
-        pools
-    }
-
-    /// Every pool. Those of machines are completed from one of their nodes, or else from their machine template.
-    pub fn pools(self) -> Vec<Cow<'a, Pool>> {
-        let mut pools = self.written_pools();
-        if let PoolSource::Policy(_) = self.pool_source {
-            for pool in pools.iter_mut().filter(|pool| pool.provisioner == Provisioner::Machines) {
-                self.copy_a_node_into(pool);
-                self.copy_the_template_into(pool);
-            }
-        }
         pools
     }
 
@@ -128,6 +178,14 @@ impl<'a> Facts<'a> {
                     NodeSet::default()
                 }
             }
+        }
+    }
+
+    /// How many nodes a pool has. A simulation has counted them already.
+    pub fn count_members_of(self, pool: &Pool) -> usize {
+        match (self.pool_source, pool.used.get(NODES)) {
+            (PoolSource::Simulation(_, Some(_)), Some(nodes)) => (nodes.0 / Quantity::ONE.0).try_into().unwrap_or(0),
+            _ => self.members_of(pool).len(),
         }
     }
 

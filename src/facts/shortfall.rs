@@ -1,8 +1,7 @@
 //! Workloads of a cluster that have fewer pods than they want.
 
 use super::Facts;
-use crate::index::PodRef;
-use crate::model::{Kind, Object, Phase};
+use crate::model::{Kind, Object};
 
 /// Pods that a controller should have made by now, and has not.
 #[derive(Clone, Copy)]
@@ -24,7 +23,7 @@ impl Shortfall {
             return None;
         }
         // An ordered StatefulSet creates the next pod only once the earlier ones are ready.
-        if object.kind() == Kind::StatefulSet && workload.is_ordered() && pods.iter().any(|pod| is_unready(*pod)) {
+        if object.kind() == Kind::StatefulSet && workload.is_ordered() && pods.iter().any(|pod| pod.is_unready()) {
             return None;
         }
         let is_reported = reports_missing_pods(object, facts);
@@ -51,9 +50,4 @@ pub fn wanted_pods(object: &Object, facts: Facts<'_>) -> Option<i64> {
         Kind::CronJob => children().map(at_least_one).max(),
         _ => Some(object.replicas()?.max(children().filter_map(Object::replicas).fold(0, i64::saturating_add))),
     }
-}
-
-/// A bound pod from a file without `status` counts as ready.
-pub fn is_unready(pod: PodRef<'_>) -> bool {
-    pod.is_waiting() || (pod.phase() != Phase::Unset && !pod.is_ready())
 }

@@ -7,11 +7,13 @@
 //! - A build may be for another cluster than the next. So it has a *site*, and sees no objects of other sites.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 
 use super::daemon_index::DaemonIndex;
+use crate::index::{Basis, Serial};
 use crate::model::{BudgetSpec, Identity, Kind, LabelSelector, LabelTest, Link, Object, is_controller_label, label};
 use crate::text::has_variable;
 
@@ -26,6 +28,9 @@ type Neighbourhood<'a> = Option<&'a Path>;
 /// The manifests of a run, indexed by what rules ask about them.
 #[derive(Default)]
 pub struct Siblings<'a> {
+    serial: Serial,
+    kinds: HashSet<Kind>,
+    has_differing_variants: bool,
     variants: HashMap<Identity<'a>, Variants<'a>>,
     neighbours: BTreeSet<(Neighbourhood<'a>, Identity<'a>)>,
     links: HashMap<(Neighbourhood<'a>, Link), BTreeSet<Identity<'a>>>,
@@ -77,7 +82,9 @@ impl<'a> Siblings<'a> {
         for first in objects() {
             let identity = first.identity();
             let Some(found) = namesakes.remove(&identity) else { continue };
-            siblings.variants.insert(identity, Variants::new(first, &found));
+            let variants = Variants::new(first, &found);
+            siblings.has_differing_variants |= matches!(variants, Variants::Differing { .. });
+            siblings.variants.insert(identity, variants);
             // Pools are visible to all builds: they mostly prevent findings, and are often deployed separately.
             let sites: Option<HashSet<&Path>> =
                 found.iter().map(|(file, _)| siblings.sites.get(file).copied()).collect();
@@ -100,6 +107,7 @@ impl<'a> Siblings<'a> {
     fn add(&mut self, file: &'a Path, object: &'a Object) {
         let namespace = object.meta.namespace.as_str();
         self.namespaces.insert(namespace);
+        self.kinds.insert(object.kind());
         if has_variable(namespace) || has_variable(&object.meta.name) {
             self.unnamed_kinds.insert(object.kind());
         }
@@ -111,6 +119,20 @@ impl<'a> Siblings<'a> {
         for link in object.links() {
             self.links.entry((neighbourhood(link.namespace(), file), link)).or_default().insert(object.identity());
         }
+    }
+
+    /// Something that is equal for two files only if they see the same manifests; `None` if none is of the basis.
+    pub(super) fn view_from(&'a self, file: &'a Path, basis: Basis<'_>) -> Option<impl Hash + use<'a>> {
+        if matches!(basis, Basis::Kinds(kinds) if !kinds.iter().any(|kind| self.kinds.contains(kind))) {
+            return None;
+        }
+        let place = match (self.has_differing_variants, self.namespaces.contains(UNSTATED)) {
+            (true, _) => Some(file),
+            (false, true) => file.parent(),
+            (false, false) => None,
+        };
+        let text = |path: &'a Path| path.as_os_str();
+        Some((&self.serial, self.sites.get(file).copied().map(text), place.map(text)))
     }
 
     /// The variant of an object that a manifest in `file` sees.

@@ -1,8 +1,11 @@
 //! Where a claim that has no volume yet could get one: from the free volumes, or from its class's provisioner.
 
-use super::{Facts, Lookup, VolumeRef};
-use crate::constraints::{Requirement, Term, requirements_of};
-use crate::index::NodeSet;
+use std::sync::Arc;
+
+use super::storage_capacity::PlacesWithRoom;
+use super::{Facts, Lookup, Stock, VolumeRef};
+use crate::constraints::{Requirement, Term};
+use crate::index::{Basis, NodeSet};
 use crate::model::{Annotations, Body, ClaimSpec, CsiDriver, Kind, LabelTest, Link, Object, StorageClass};
 use crate::work::Cost;
 
@@ -24,8 +27,8 @@ pub struct Unbound<'a> {
 /// All that could give a claim its volume.
 pub struct Supply<'a> {
     pub claim: Unbound<'a>,
-    /// The free volumes that suit it, smallest first.
-    pub volumes: Vec<VolumeRef<'a>>,
+    /// The free volumes that suit it, or those that are reserved for it.
+    pub volumes: Arc<Stock>,
     /// The claim's StorageClass, if it provisions volumes dynamically.
     pub provisioner: Option<&'a StorageClass>,
 }
@@ -71,9 +74,8 @@ impl<'a> Unbound<'a> {
         if self.class == Lookup::Unknown || (provisioner.is_none() && !knows_volumes) {
             return None;
         }
-        let volumes = if self.selected_node.is_some() { Vec::new() } else { self.free_volumes(name, facts)? };
-        let is_described = volumes.iter().all(|volume| volume.spec.is_described());
-        is_described.then_some(Supply { claim: self, volumes, provisioner })
+        let volumes = if self.selected_node.is_some() { Arc::default() } else { self.free_volumes(name, facts)? };
+        volumes.is_described().then_some(Supply { claim: self, volumes, provisioner })
     }
 
     /// Whether a volume is reserved for the claim of this name, or is being made for it.
@@ -81,32 +83,22 @@ impl<'a> Unbound<'a> {
         self.selected_node.is_some() || facts.linked(&self.reservation(name)).is_none_or(|found| !found.is_empty())
     }
 
-    fn reservation(self, name: &str) -> Link {
+    pub(super) fn reservation(self, name: &str) -> Link {
         Link::ReservedFor { namespace: self.namespace.into(), claim: name.into() }
     }
 
-    /// The known volumes that the claim of this name could be bound to, smallest first.
-    pub fn free_volumes(self, name: &str, facts: Facts<'a>) -> Option<Vec<VolumeRef<'a>>> {
-        let of_the_right_shape = |link: Link| {
-            let volumes = facts.work.each(facts.linked(&link)?, Cost::BUILD).filter_map(VolumeRef::of);
-            Some(volumes.filter(|volume| volume.spec.has_shape_for(self.spec)).collect::<Vec<_>>())
-        };
-        let reserved = of_the_right_shape(self.reservation(name))?;
-        if !reserved.is_empty() {
-            return Some(reserved);
-        }
-        let mut volumes = of_the_right_shape(Link::FreeVolumes { class: self.class_name.into() })?;
-        let cost = Cost::GLANCE * self.spec.access_modes.len()
-            + Cost::GLANCE * self.spec.selector.as_ref().map_or(0, |selector| selector.size());
-        volumes.retain(|volume| facts.work.pay(cost) && self.accepts(*volume) && !is_taken_already(*volume, facts));
-        volumes.sort_by_key(|volume| (volume.spec.capacity.storage.0, volume.name()));
-        Some(volumes)
+    /// The known volumes that the claim of this name could be bound to.
+    pub fn free_volumes(self, name: &str, facts: Facts<'_>) -> Option<Arc<Stock>> {
+        Stock::of(self, name, facts)
     }
 
-    fn accepts(self, volume: VolumeRef<'_>) -> bool {
-        let offered = &volume.spec.access_modes;
-        self.spec.selector.as_ref().is_none_or(|selector| selector.matches(&volume.object.meta.labels))
+    /// Whether it would take a free volume that is large enough.
+    pub(super) fn accepts(self, volume: VolumeRef<'_>, facts: Facts<'_>) -> bool {
+        let (offered, selector) = (&volume.spec.access_modes, self.spec.selector.as_ref());
+        facts.work.pay(Cost::GLANCE * (self.spec.access_modes.len() + selector.map_or(0, |selector| selector.size())))
+            && selector.is_none_or(|selector| selector.matches(&volume.object.meta.labels))
             && (offered.is_empty() || self.spec.access_modes.iter().all(|mode| offered.contains(mode)))
+            && !is_taken_already(volume, facts)
     }
 }
 
@@ -128,6 +120,11 @@ fn default_class(facts: Facts<'_>) -> Lookup<&Object> {
 }
 
 impl<'a> Supply<'a> {
+    /// Whether its volumes are ones that are reserved for it.
+    pub fn is_reserved(&self, facts: Facts<'_>) -> bool {
+        self.volumes.smallest(facts).is_some_and(|volume| volume.spec.claim_ref.is_some())
+    }
+
     /// The ORed terms of its class's `allowedTopologies`; `None` if every node will do.
     pub fn topology(&self) -> Option<Vec<Term<'a>>> {
         let written = &self.provisioner?.allowed_topologies;
@@ -164,16 +161,17 @@ impl<'a> Supply<'a> {
         if !is_tracked || !has_reported || facts.cluster.coverage.withholds(Kind::CsiStorageCapacity) {
             return None;
         }
-        let mut terms: Vec<Term<'_>> = Vec::new();
-        for object in facts.linked(&Link::Capacities { class: self.claim.class_name.into() })? {
-            if let Body::StorageCapacity(capacity) = &object.body
-                && capacity.holds(size)
-                && let Some(topology) = &capacity.node_topology
-            {
-                terms.push(requirements_of(topology).collect());
+        let question = (self.claim.class_name, size);
+        let basis = Basis::Kinds(&[Kind::CsiStorageCapacity]);
+        let places = facts.revise(question, basis, |places: &mut Arc<PlacesWithRoom>, edited| match edited {
+            None => *places = Arc::new(PlacesWithRoom::of(self.claim.class_name, size, facts)),
+            Some(edited) => {
+                for node in edited.nodes {
+                    Arc::make_mut(places).look_again(*node, facts);
+                }
             }
-        }
-        Some(facts.cluster.nodes.matching_any(&terms, facts.work))
+        });
+        places.is_known.then(|| places.nodes.clone())
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Claim, Facts};
 use crate::constraints::{Requirement, Term};
 use crate::index::{NodeSet, Nodes};
 use crate::model::{Body, Expression, Object, PersistentVolumeSpec, label};
+use crate::text::Str;
 use crate::work::{Cost, Work};
 
 /// A PersistentVolume among the facts.
@@ -75,11 +76,15 @@ impl<'a> VolumeRef<'a> {
         matching(terms, nodes)
     }
 
+    /// Its labels for a zone or a region.
+    pub(super) fn topology_labels(self) -> impl Iterator<Item = (&'a Str, &'a Str)> {
+        self.object.meta.labels.iter().filter(|(key, _)| is_topology(key))
+    }
+
     /// The nodes that its zone and region labels rule out. A node without any such label passes.
     pub fn outside_zone(self, nodes: &Nodes) -> NodeSet {
-        let is_topology = |key: &str| matches!(label::current(key), label::ZONE | label::REGION);
         let mut outside = NodeSet::default();
-        for (key, zones) in self.object.meta.labels.iter().filter(|(key, _)| is_topology(key)) {
+        for (key, zones) in self.topology_labels() {
             let under = |key: &str| NodeSet::union(zones.split("__").map(|zone| nodes.with_label(key, zone.trim())));
             // Where a node lacks the volume's beta label, today's label stands in.
             let inside = under(label::current(key)).without(nodes.with_key(key)).or(&under(key));
@@ -99,6 +104,10 @@ impl<'a> VolumeRef<'a> {
             None => written,
         }
     }
+}
+
+fn is_topology(key: &str) -> bool {
+    matches!(label::current(key), label::ZONE | label::REGION)
 }
 
 fn matching(terms: Option<Vec<Term<'_>>>, nodes: &Nodes) -> NodeSet {

@@ -3,10 +3,12 @@
 //! Each limit is counted over the same places: the nodes that the pod may use, taken as empty, and those that pools
 //! could add before they reach their limits. So the number is an upper bound, and does not move with the load.
 
+use std::collections::BTreeSet;
+
 use crate::admission::quotas::Charge;
 use crate::model::{Provisioner, label};
 use crate::scheduler::{AdmittedPod, Load, PoolOffer};
-use crate::text::{count, is_or_are, listed, quoted};
+use crate::text::{Str, count, is_or_are, quoted};
 use crate::work::Cost;
 
 /// The most pods that one limit lets run.
@@ -28,7 +30,7 @@ pub enum Limit<'p> {
     AntiAffinity {
         key: &'p str,
         domains: i64,
-        taken_by: Vec<String>,
+        taken_by: String,
         is_own: bool,
     },
     /// The emptiest domain stays empty, for the reason given.
@@ -156,12 +158,12 @@ impl<'p> Capacity<'p> {
                 format!("its pods share a ResourceClaim, and so the node that has its devices, which holds only {pods}")
             }
             Limit::AntiAffinity { key, taken_by, is_own: false, .. } => {
-                let (noun, others) = (label::describe_domain(key), listed(taken_by));
-                format!("its anti-affinity keeps it away from {others}, with pods in every {noun} that it may use")
+                let noun = label::describe_domain(key);
+                format!("its anti-affinity keeps it away from {taken_by}, with pods in every {noun} that it may use")
             }
             Limit::AntiAffinity { key, domains, taken_by, .. } => {
                 let (noun, taken) = (label::describe_domain(key), domains - self.pods);
-                let others = format!(", of which {} {} taken by {}", taken, is_or_are(taken), listed(taken_by));
+                let others = format!(", of which {taken} {} taken by {taken_by}", is_or_are(taken));
                 let others = if taken > 0 { &others } else { "" };
                 format!("its anti-affinity allows one pod per {noun}, and it may use only {domains} of them{others}")
             }
@@ -210,15 +212,17 @@ pub(super) fn copies_in_pool<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'_>
 
 /// The domains of a key that the pod's nodes have, or its pools could add. Above `plenty` the number is not exact.
 pub fn count_domains(pod: &AdmittedPod<'_>, key: &str, plenty: i64) -> i64 {
-    let mut seen = pod.nodes().values_on(key, pod.nodes_after_volumes(), plenty, pod.facts.work);
-    let mut domains = seen.len() as i64;
+    let (nodes, usable) = (pod.nodes(), pod.nodes_after_volumes());
+    let mut domains = nodes.count_domains(key, usable, plenty, pod.facts.work);
+    let mut seen: BTreeSet<&Str> = BTreeSet::new();
+    let mut is_new = |value| !nodes.with_label(key, Str::as_str(value)).overlaps(usable) && seen.insert(value);
     let mut offers = pod.pools_ever(pod.all_claims()).growing();
     while domains <= plenty
         && let Some(offer) = offers.next()
     {
         // Where a pool does not list the values, each new node may be a domain of its own.
         let new_domains = match offer.domains(key) {
-            Some(values) => values.into_iter().filter(|value| seen.insert(value)).count() as i64,
+            Some(values) => values.into_iter().filter(|value| is_new(*value)).count() as i64,
             None => i64::MAX,
         };
         domains = domains.saturating_add(new_domains.min(offer.headroom));

@@ -299,7 +299,7 @@ fn describe_claim(rejection: &EarlyRejection) -> (String, String) {
 fn describe_spread(filters: &Filters<'_, '_>) -> (String, String) {
     let or_soft = |remedy: &str| format!("{remedy}, or set `whenUnsatisfiable: ScheduleAnyway`");
     let mut spreads = filters.spreads().into_iter();
-    let tight = spreads.find(|(spread, _, counts)| counts.too_crowded(spread.max_skew()).next().is_some());
+    let tight = spreads.find(|(spread, _, counts)| !counts.too_crowded(spread.max_skew()).is_empty());
     let Some((spread, counted, _)) = tight else {
         return ("its spread has no room left".into(), or_soft("raise `maxSkew`"));
     };

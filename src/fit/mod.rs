@@ -5,6 +5,8 @@ mod capacity;
 mod cause;
 mod diagnosis;
 mod restart;
+mod rival_pods;
+mod rival_workloads;
 mod room;
 mod spread;
 mod volumes;

@@ -153,7 +153,7 @@ impl<'p> Places<'p> {
     fn under_spread(&self, pod: &AdmittedPod<'_>, spread: &Spread) -> (i64, i64) {
         let (key, max_skew) = (spread.topology_key.as_str(), spread.max_skew.unwrap_or(1));
         let counted = SpreadDomains::of(pod).counted(pod, spread, WhichTaints::All);
-        let counts = SpreadCounts::of(pod, spread, &counted, |_| false);
+        let counts = SpreadCounts::of(pod, spread, &counted, []);
         let mut room: BTreeMap<&str, i64> =
             pod.nodes().iter(&counted).filter_map(|node| Some((node.label(key)?, 0))).collect();
         for (node, copies) in &self.nodes {
@@ -161,7 +161,7 @@ impl<'p> Places<'p> {
                 *room = room.saturating_add(*copies);
             }
         }
-        let pods_in = |domain: &str| counts.pods_in.get(domain).copied().unwrap_or(0);
+        let pods_in = |domain: &str| counts.pods.in_domain(domain);
         let has_enough_domains = room.len() as i64 >= spread.min_domains.unwrap_or(1);
         let fill = |room: &BTreeMap<&str, i64>| {
             let lowest = room.iter().map(|(domain, room)| room.saturating_add(pods_in(domain))).min().unwrap_or(0);

@@ -1,13 +1,11 @@
 //! The skew of a spread is measured from the emptiest domain. If that must stay empty, each other one takes only
 //! `maxSkew` pods.
 
-use std::slice;
-
 use super::{Capacity, Limit};
 use crate::index::NodeSet;
-use crate::model::{LabelTest, Spread};
+use crate::model::{LabelTest, Spread, label};
 use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
-use crate::work::Cost;
+use crate::text::Str;
 
 impl<'p> Capacity<'p> {
     /// Under a hard spread of its own pods, which can enter `open` domains; `None` if it sets no limit.
@@ -29,15 +27,19 @@ fn why_one_stays_empty(
     let nodes = pod.nodes();
     let work = pod.facts.work;
     let key = spread.topology_key.as_str();
-    let mut closed = counted.clone().without(&nodes.domains_of(key, pod.nodes_after_volumes().iter(), work));
+    let mut closed = counted.clone().without(&nodes.domains_of(key, pod.nodes_after_volumes(), work));
     for offer in pod.pools_ever(pod.all_claims()).growing() {
-        let domains = work.each(nodes.label_values(key), Cost::LOOKUP).filter(|(_, members)| members.overlaps(&closed));
-        let reached = domains.filter(|(domain, _)| offer.allows(key, LabelTest::In(slice::from_ref(domain))));
-        let reached = NodeSet::union(reached.map(|(_, members)| members));
+        // A new node has a hostname of its own.
+        if closed.is_empty() || key == label::HOSTNAME {
+            break;
+        }
+        let domains = nodes.values_on(key, &closed, i64::MAX, work).into_iter();
+        let reached = domains.filter(|domain| offer.allows(key, LabelTest::In(&[Str::from(*domain)])));
+        let reached = NodeSet::union(reached.map(|domain| nodes.with_label(key, domain)));
         closed = closed.without(&reached);
     }
     if let Some(least) = spread.min_domains {
-        let domains = open.saturating_add(nodes.values_on(key, &closed, least, work).len() as i64);
+        let domains = open.saturating_add(nodes.count_domains(key, &closed, least, work));
         if domains < least {
             let cause = format!("`minDomains: {least}` asks for more than the {domains} domains that there are");
             return Some((cause, "lower `minDomains`"));
@@ -47,9 +49,8 @@ fn why_one_stays_empty(
         return None;
     }
     // Pods that are there already, from before the domain closed, hold its count up.
-    for domain in SpreadCounts::of(pod, spread, &closed, |_| false).pods_in.keys() {
-        closed = closed.without(nodes.with_label(key, domain));
-    }
+    let occupied = SpreadCounts::of(pod, spread, &closed, []).pods.nodes_above(0);
+    closed = closed.without(&occupied);
     if closed.is_empty() {
         return None;
     }

@@ -1,11 +1,14 @@
 //! What is known of a cluster, in memory. Watches and snapshots fill it through the same two calls.
 
+mod amounts;
 mod controllers;
 mod coverage;
 mod csi_nodes;
 mod departed;
 mod devices;
+mod domains;
 mod managed_groups;
+mod memory;
 mod node_labels;
 mod node_ref;
 mod node_set;
@@ -16,7 +19,9 @@ mod pod_ref;
 mod pods;
 mod ports;
 mod priorities;
+mod repulsions;
 mod room;
+mod supposing;
 mod tags;
 mod taints;
 #[cfg(test)]
@@ -28,12 +33,15 @@ use std::sync::OnceLock;
 pub use coverage::Coverage;
 pub use devices::{DevicePool, Devices, Holding};
 pub use managed_groups::ManagedGroups;
+pub use memory::{Answer, Basis, Edited, Memory, Serial};
 pub use node_ref::NodeRef;
 pub use node_set::{NodeId, NodeSet};
 pub use nodes::Nodes;
 pub use pod_ref::PodRef;
 pub use pods::Pods;
 pub use ports::Ports;
+pub use repulsions::Repulsion;
+pub use room::Room;
 pub use taints::{Tainted, Taints};
 
 use self::departed::Departed;
@@ -56,6 +64,8 @@ pub struct Cluster {
     pub features: Features,
     /// The webhook's record of which node has each hostPath volume's data. `None` in the CLI.
     pub pins: Option<BTreeMap<Str, Str>>,
+    /// Ask it through `Facts`.
+    pub memory: Memory,
     objects: Objects,
     /// Worked out when first asked for, and again after a change to a node or to the autoscaler's groups.
     managed_groups: OnceLock<ManagedGroups>,
@@ -72,6 +82,7 @@ pub fn owners_found_by<'a, F: Fn(&Owner) -> Option<&'a Object>>(
 impl Cluster {
     /// Adds an object, or replaces the one with the same name. Ignores kinds that the index does not store.
     pub fn apply(&mut self, mut object: Object) {
+        self.memory.forget();
         self.features.see(&object);
         match object.kind() {
             Kind::Node => {
@@ -115,6 +126,7 @@ impl Cluster {
 
     /// Does nothing if there is no such object.
     pub fn remove(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
+        self.memory.forget();
         match type_meta.kind {
             Kind::CsiNode => self.nodes.set_csi_node(name, None),
             Kind::Node | Kind::AutoscalerStatus => drop(self.managed_groups.take()),
@@ -125,13 +137,6 @@ impl Cluster {
             Kind::Pod => self.remove_pod(namespace, name),
             _ => self.objects.remove(&type_meta.type_name(), namespace, name),
         }
-    }
-
-    /// Makes an edit that no API server has stored, and that so says nothing of the cluster's features or node groups.
-    pub fn suppose(&mut self, edit: impl FnOnce(&mut Self)) {
-        let known = (self.features, std::mem::take(&mut self.managed_groups));
-        edit(self);
-        (self.features, self.managed_groups) = known;
     }
 
     pub fn devices(&self) -> &Devices {
@@ -164,11 +169,15 @@ impl Cluster {
         self.objects.store.repack();
         self.pods.groups.repack();
         self.pods.shapes.repack();
+        self.pods.repulsions.terms.repack();
     }
 
     /// Whether `repack` would free much.
     pub fn needs_repacking(&self) -> bool {
-        self.objects.store.needs_repacking() || self.pods.groups.needs_repacking() || self.pods.shapes.needs_repacking()
+        self.objects.store.needs_repacking()
+            || self.pods.groups.needs_repacking()
+            || self.pods.shapes.needs_repacking()
+            || self.pods.repulsions.terms.needs_repacking()
     }
 
     fn apply_pod(&mut self, pod: Object) {

@@ -12,7 +12,9 @@ use crate::text::Str;
 pub type NodeId = usize;
 
 /// A set of nodes. Its operations take it by value, so that a chain of them allocates once.
-#[derive(Clone, Debug, Default)]
+///
+/// Two are equal only if they have also grown to the same length, as those that the same steps have made do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NodeSet(FixedBitSet);
 
 pub(super) static NO_NODES: NodeSet = NodeSet(FixedBitSet::new());
@@ -31,6 +33,12 @@ impl NodeSet {
         if self.contains(node) {
             self.0.remove(node);
         }
+    }
+
+    /// Adds a node that it lacks, and removes one that it has.
+    pub fn toggle(&mut self, node: NodeId) {
+        self.0.grow(node + 1);
+        self.0.toggle(node);
     }
 
     pub fn contains(&self, node: NodeId) -> bool {
@@ -75,8 +83,24 @@ impl NodeSet {
         self
     }
 
+    /// The nodes that are in just one of the two.
+    #[must_use]
+    pub fn differing_from(mut self, other: &Self) -> Self {
+        self.0.symmetric_difference_with(&other.0);
+        self
+    }
+
     pub fn union<'a>(sets: impl IntoIterator<Item = &'a Self>) -> Self {
         sets.into_iter().fold(Self::default(), Self::or)
+    }
+}
+
+impl IntoIterator for NodeSet {
+    type Item = NodeId;
+    type IntoIter = fixedbitset::IntoOnes;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_ones()
     }
 }
 
@@ -130,6 +154,11 @@ impl<V: Ord + Clone> ValueIndex<V> {
         V: Borrow<Q>,
     {
         self.0.get(key).and_then(|values| values.by_value.get(value)).unwrap_or(&NO_NODES)
+    }
+
+    /// Whether no two nodes have the same value.
+    pub fn is_unique(&self, key: &str) -> bool {
+        self.0.get(key).is_none_or(|values| values.by_value.len() == values.any.len())
     }
 
     /// In ascending order.

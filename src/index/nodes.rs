@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use foldhash::HashSet;
 use slab::Slab;
 
 use super::csi_nodes::CsiNodes;
@@ -10,12 +9,14 @@ use super::node_labels::LabelStock;
 use super::node_ref::Slot;
 use super::node_set::{ValueIndex, remove_from};
 use super::priorities::Priorities;
-use super::room::{Leftover, Room};
+use super::room::{Attachments, Room};
 use super::{NodeId, NodeRef, NodeSet, PodRef, Pods, Tainted, Taints};
 use crate::constraints::{NODE_NAME, Requirement, Term};
 use crate::model::{Body, LabelTest, Object, Quantity, Resources, Taint};
 use crate::text::{Str, did_you_mean, listed, probably_meant, quoted};
 use crate::work::{Cost, Work};
+
+pub(super) const FEW_NODES: usize = 32;
 
 /// All nodes of a cluster.
 #[derive(Default)]
@@ -26,10 +27,11 @@ pub struct Nodes {
     cordoned: NodeSet,
     /// The nodes whose allocatable resources are known.
     pub(super) sized: NodeSet,
-    labels: ValueIndex<Str>,
+    pub(super) labels: ValueIndex<Str>,
     label_stock: LabelStock,
     sizes: ValueIndex<Quantity>,
     pub(super) room: Room,
+    pub(super) attachments: Attachments,
     pub csi_nodes: CsiNodes,
     taints: Taints,
     pub priorities: Priorities,
@@ -97,7 +99,7 @@ impl Nodes {
     /// The first `count` in name order.
     pub fn first(&self, set: &NodeSet, count: usize) -> Vec<NodeRef<'_>> {
         // A few nodes are quicker sorted than found among thousands of names.
-        if set.len() <= 32 {
+        if set.len() <= FEW_NODES {
             return self.names(set).into_iter().filter_map(|name| self.find(name)).take(count).collect();
         }
         self.by_name.values().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
@@ -152,7 +154,7 @@ impl Nodes {
     }
 
     /// Each value of a label, with its nodes.
-    pub fn label_values(&self, key: &str) -> impl Iterator<Item = (&Str, &NodeSet)> + use<'_> {
+    pub fn label_values(&self, key: &str) -> impl DoubleEndedIterator<Item = (&Str, &NodeSet)> + use<'_> {
         self.labels.values(key)
     }
 
@@ -207,35 +209,6 @@ impl Nodes {
     pub fn matching_any(&self, terms: &[Term<'_>], work: Work<'_>) -> NodeSet {
         let terms = work.each(terms, self.set_cost() * 2);
         terms.fold(NodeSet::default(), |all, term| all.or(&self.matching(term, work)))
-    }
-
-    /// The nodes in the same topology domain as any of `members`: those with the same value of the label `key`.
-    pub fn domains_of(&self, key: &str, members: impl IntoIterator<Item = NodeId>, work: Work<'_>) -> NodeSet {
-        let mut domains = NodeSet::default();
-        for node in work.each(members, Cost::GLANCE) {
-            if !domains.contains(node)
-                && work.pay(Cost::LOOKUP + self.set_cost())
-                && let Some(domain) = self.get(node).and_then(|node| node.label(key))
-            {
-                domains = domains.or(self.with_label(key, domain));
-            }
-        }
-        domains
-    }
-
-    /// The values of a label on a set of nodes. It stops once there are more than `plenty`.
-    pub fn values_on(&self, key: &str, set: &NodeSet, plenty: i64, work: Work<'_>) -> HashSet<&str> {
-        let mut values = HashSet::default();
-        let mut left = set.clone().and(self.with_key(key));
-        while values.len() as i64 <= plenty && work.pay(Cost::LOOKUP + self.set_cost() * 2) {
-            let Some(node) = self.iter(&left).next() else { break };
-            left.remove(node.id);
-            if let Some(value) = node.label(key) {
-                values.insert(value);
-                left = left.without(self.with_label(key, value));
-            }
-        }
-        values
     }
 
     /// The nodes that would have less than `amount` even if they were empty.
@@ -305,14 +278,15 @@ impl Nodes {
     }
 
     fn refile_room(&mut self, id: NodeId) {
-        let now = self.get(id).map(|node| Leftover::of(node, self.csi_nodes.attach_limit(node.name())));
-        self.room.refile(id, now.unwrap_or_default());
+        let Some(node) = self.slots.get(id).and_then(|slot| NodeRef::new(id, slot)) else { return };
+        self.room.set(node, |resource| node.free(resource));
+        let limit = self.csi_nodes.attach_limit(node.name());
+        self.attachments.set(id, limit.map(|limit| limit.saturating_sub(node.claim_count() as i64)));
     }
 
     pub(super) fn remove(&mut self, name: &str) {
         if let Some(id) = self.by_name.get(name).copied() {
             self.unindex(id);
-            self.refile_room(id);
             self.free_if_unused(id);
         }
     }
@@ -325,6 +299,8 @@ impl Nodes {
         self.all.remove(id);
         self.cordoned.remove(id);
         self.sized.remove(id);
+        self.room.clear(id);
+        self.attachments.set(id, None);
         for (key, value) in labels.iter() {
             self.labels.remove(key, value, id);
         }

@@ -131,6 +131,10 @@ impl<'a> PodRef<'a> {
         self.pods.groups.open(self.group)
     }
 
+    pub(super) fn group_place(self) -> Place {
+        self.record.group
+    }
+
     fn shape(self) -> &'a Shape {
         self.pods.shapes.open(self.shape)
     }
@@ -246,6 +250,11 @@ impl<'a> PodRef<'a> {
 
     pub fn is_ready(self) -> bool {
         self.record.is_ready
+    }
+
+    /// Whether it keeps an ordered StatefulSet waiting. A bound pod from a file without `status` counts as ready.
+    pub fn is_unready(self) -> bool {
+        self.is_waiting() || (self.phase() != Phase::Unset && !self.is_ready())
     }
 
     /// Its controller.

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
@@ -12,15 +14,13 @@ use super::Nodes;
 use super::controllers::Controllers;
 use super::packed_store::{PackedStore, Place, remove_entry};
 use super::pod_ref::{Group, PodRef, Record, Shape, Unusual, owner_length, pack_time};
+use super::repulsions::Repulsions;
 use super::tags::{Filing, Tag, Tags};
-use crate::model::{Body, InlineDisk, Kind, LabelSelector, Labels, Meta, Object, Pod, Volume};
+use crate::model::{Body, InlineDisk, Kind, LabelSelector, Meta, Object, Pod, Volume, ordinal};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
 pub(super) type PodId = u32;
-
-/// The namespace under which an anti-affinity term is indexed if it has `namespaces` or `namespaceSelector`.
-const ANY_NAMESPACE: &str = "";
 
 /// All pods of a cluster.
 #[derive(Default)]
@@ -31,9 +31,14 @@ pub struct Pods {
     pub(super) shapes: PackedStore<Shape>,
     /// Each pod under its group.
     members: BTreeSet<(Place, PodId)>,
-    /// Groups under their labels, claims and disks, and the selectors of their required anti-affinity.
+    /// Groups under their labels, claims and disks.
     tags: Tags,
+    /// Groups under their labels alone, whatever their namespace. Few clusters need it, so it is made when first used.
+    everywhere: OnceLock<Tags>,
+    pub(super) repulsions: Repulsions,
     controllers: Controllers,
+    /// The pods of StatefulSets that are not ready, under a hash of the set and their ordinal.
+    unready: BTreeSet<(u64, i64, PodId)>,
     /// How many groups each namespace has.
     namespaces: BTreeMap<Str, usize>,
     pub(super) unusual: HashMap<PodId, Unusual>,
@@ -72,6 +77,22 @@ impl Pods {
         self.checked(self.tags.matching(namespace, selector, work), namespace, work, is_wanted)
     }
 
+    /// The pods of all namespaces that match a selector. The first call reads every pod, which is too much for a review.
+    pub fn matching_anywhere(&self, selector: &LabelSelector) -> Vec<PodRef<'_>> {
+        let tags = self.everywhere.get_or_init(|| {
+            let mut tags = Tags::default();
+            for place in self.members.iter().map(|(place, _)| *place).collect::<BTreeSet<Place>>() {
+                if let Some(group) = self.groups.get(place) {
+                    tags.file_labels(Filing::Add, "", &group.labels, place);
+                }
+            }
+            tags
+        });
+        let is_wanted = |place: &Place| self.groups.get(*place).is_some_and(|group| selector.matches(&group.labels));
+        let groups = tags.matching("", selector, Work::UNLIMITED).into_iter().filter(is_wanted);
+        groups.flat_map(|group| self.members(group)).collect()
+    }
+
     /// The pods that name a claim, finished ones too.
     pub fn mounting(&self, namespace: &str, claim: &str, work: Work<'_>) -> Vec<PodRef<'_>> {
         let pods = self.checked(self.tags.find([Tag::Mounts(namespace, claim)], work), namespace, work, |_| true);
@@ -101,19 +122,15 @@ impl Pods {
         pods.take_while(|pod| work.pay(Cost::LOOKUP + pod.reading_cost())).collect()
     }
 
-    /// The pods whose required anti-affinity may match a pod with these labels, one iterator for each `Group`.
-    pub fn repelling<'a>(
-        &'a self,
+    /// The ordinals within a range of a StatefulSet's pods that are not ready, and perhaps a few others.
+    pub fn unready_ordinals(
+        &self,
         namespace: &str,
-        labels: &Labels,
-        work: Work<'a>,
-    ) -> impl Iterator<Item = impl Iterator<Item = PodRef<'a>> + Clone + use<'a>> + use<'a> {
-        let mut groups = self.tags.selecting(namespace, labels, work);
-        groups.extend(self.tags.selecting(ANY_NAMESPACE, labels, work));
-        groups.sort_unstable();
-        groups.dedup();
-        let can_pay = move |pod: PodRef<'_>| work.pay(pod.reading_cost());
-        groups.into_iter().map(|group| self.members(group)).take_while(move |pods| pods.clone().take(1).all(can_pay))
+        set: &str,
+        range: Range<i64>,
+    ) -> impl DoubleEndedIterator<Item = i64> + use<'_> {
+        let set = self.hasher.hash_one((namespace, set));
+        self.unready.range((set, range.start, 0)..(set, range.end.max(range.start), 0)).map(|(_, ordinal, _)| *ordinal)
     }
 
     /// The pods that wait for the victims of their preemption to go, each with the name of the node.
@@ -148,7 +165,7 @@ impl Pods {
         work.each(wanted.flat_map(|group| self.members(group)), Cost::LOOKUP)
     }
 
-    fn members(&self, group: Place) -> impl Iterator<Item = PodRef<'_>> + Clone {
+    pub(super) fn members(&self, group: Place) -> impl Iterator<Item = PodRef<'_>> + Clone {
         let members = self.members.range((group, 0)..).take_while(move |(other, _)| *other == group);
         members.filter_map(|(_, id)| self.get(*id))
     }
@@ -211,17 +228,27 @@ impl Pods {
     }
 
     fn file_under_controller(&mut self, filing: Filing, id: PodId) {
-        if let Some(owner) = self.get(id).and_then(PodRef::owner)
-            && let Some(record) = self.records.get(id as usize)
+        let Some((owner, is_unready)) = self.get(id).and_then(|pod| Some((pod.owner()?, pod.is_unready()))) else {
+            return;
+        };
+        let Some((namespace, name)) = self.records.get(id as usize).map(Record::names) else { return };
+        self.controllers.file(filing, namespace, &owner.name, id);
+        if is_unready
+            && owner.known_kind() == Kind::StatefulSet
+            && let Some(ordinal) = ordinal(name)
         {
-            self.controllers.file(filing, record.names().0, &owner.name, id);
+            let entry = (self.hasher.hash_one((namespace, owner.name.as_str())), ordinal, id);
+            match filing {
+                Filing::Add => self.unready.insert(entry),
+                Filing::Remove => self.unready.remove(&entry),
+            };
         }
     }
 
     /// Indexes a group when its first pod is added, and removes it from the index with its last pod.
     fn file_if_alone(&mut self, filing: Filing, place: Place) {
         let Some(entry) = self.groups.entry(place).filter(|entry| entry.has_one_user()) else { return };
-        let Group { namespace, labels, shape, .. } = self.groups.open(entry);
+        let group @ Group { namespace, labels, shape, .. } = self.groups.open(entry);
         let Some(Shape { spec, .. }) = self.shapes.get(*shape) else { return };
         let groups = self.namespaces.entry(namespace.clone()).or_default();
         match filing {
@@ -232,17 +259,16 @@ impl Pods {
             }
         }
         self.tags.file_labels(filing, namespace, labels, place);
+        if let Some(everywhere) = self.everywhere.get_mut() {
+            everywhere.file_labels(filing, "", labels, place);
+        }
         for claim in spec.claim_names() {
             self.tags.file(filing, Tag::Mounts(namespace, claim), place);
         }
         for disk in spec.volumes.iter().filter_map(Volume::inline_disk) {
             self.tags.file(filing, Tag::Disk(disk.identity()), place);
         }
-        for term in &spec.affinity.pod_anti_affinity.required {
-            let Some(selector) = &term.label_selector else { continue };
-            let is_local = term.namespaces.is_empty() && term.namespace_selector.is_none();
-            self.tags.file_selector(filing, if is_local { namespace } else { ANY_NAMESPACE }, selector, place);
-        }
+        self.repulsions.file(filing, place, group, spec);
     }
 
     #[cfg(test)]
@@ -252,5 +278,7 @@ impl Pods {
             && self.unusual.len() + self.nominated.len() == 0
             && self.tags.len() + self.controllers.len() == 0
             && self.namespaces.is_empty()
+            && self.repulsions.is_empty()
+            && self.unready.is_empty()
     }
 }

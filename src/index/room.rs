@@ -1,70 +1,63 @@
 //! Indexes nodes by their free resources, so that finding room for a pod need not check every node.
 
-use super::node_set::ValueIndex;
-use super::{NodeId, NodeRef, NodeSet, Nodes};
-use crate::model::{Quantity, SortedMap};
+use foldhash::HashMap;
+
+use super::amounts::Amounts;
+use super::{Answer, NodeId, NodeRef, NodeSet, Nodes};
+use crate::model::Quantity;
 use crate::text::Str;
-use crate::work::{Cost, Work};
+use crate::work::Work;
 
-/// Free volume attachments are indexed like a resource, under a name that no real resource can have.
-static ATTACHMENTS: Str = Str::const_new("(attachments)");
+/// How much of each resource the nodes have left.
+#[derive(Clone, Default)]
+pub struct Room(HashMap<Str, Amounts>);
 
-/// The bit length of an amount. Such coarse buckets are few, and adding a pod seldom changes a node's bucket.
-type Magnitude = u32;
-
-fn magnitude(amount: i64) -> Magnitude {
-    amount.checked_ilog2().map_or(0, |log| log + 1)
-}
-
+/// How many more volumes the nodes can attach.
 #[derive(Default)]
-pub(super) struct Room {
-    nodes: ValueIndex<Magnitude>,
-    /// The buckets that each node is in now, by `NodeId`.
-    filed: Vec<SortedMap<Magnitude>>,
-    /// Each node's free CPU and pods, side by side, so that all can be compared at once.
-    emptiness: Vec<(Quantity, Quantity)>,
+pub(super) struct Attachments {
+    limited: NodeSet,
+    left: Amounts,
 }
 
-/// What one node has left. It is empty for a node that is gone.
-#[derive(Default)]
-pub(super) struct Leftover {
-    magnitudes: SortedMap<Magnitude>,
-    emptiness: (Quantity, Quantity),
-}
-
-impl Leftover {
-    pub fn of(node: NodeRef<'_>, attach_limit: Option<i64>) -> Self {
-        let resources = node.node.allocatable.iter().map(|(resource, _)| (resource, node.free(resource).0));
-        let attachments = attach_limit.map(|limit| (&ATTACHMENTS, limit.saturating_sub(node.claim_count() as i64)));
-        let magnitudes = attachments.into_iter().chain(resources).map(|(name, free)| (name.clone(), magnitude(free)));
-        Self { magnitudes: magnitudes.collect(), emptiness: (node.free("cpu"), node.free("pods")) }
-    }
-}
+impl Answer for Room {}
 
 impl Room {
-    pub fn refile(&mut self, node: NodeId, left: Leftover) {
-        if self.filed.len() <= node {
-            self.filed.resize_with(node + 1, SortedMap::new);
-            self.emptiness.resize_with(node + 1, Default::default);
+    /// Notes what a node has left of each resource that it lists.
+    pub fn set(&mut self, node: NodeRef<'_>, left: impl Fn(&str) -> Quantity) {
+        for (resource, _) in node.node.allocatable.iter() {
+            self.0.entry(resource.clone()).or_default().set(node.id, left(resource).0);
         }
-        if let Some(emptiness) = self.emptiness.get_mut(node) {
-            *emptiness = left.emptiness;
-        }
-        let now = left.magnitudes;
-        let Some(filed) = self.filed.get_mut(node).filter(|filed| **filed != now) else { return };
-        for (name, magnitude) in filed.iter().filter(|(name, before)| now.get(name) != Some(before)) {
-            self.nodes.remove(name, magnitude, node);
-        }
-        for (name, magnitude) in now.iter() {
-            self.nodes.insert(name, magnitude, node);
-        }
-        *filed = now;
     }
 
-    /// The nodes in a higher bucket than `amount`, which certainly have more than that free.
-    fn with_plenty(&self, name: &str, amount: i64) -> NodeSet {
-        let larger = self.nodes.values(name).rev().take_while(|(free, _)| **free > magnitude(amount));
-        NodeSet::union(larger.map(|(_, nodes)| nodes))
+    /// For a node that is gone, or that may list other resources now.
+    pub fn clear(&mut self, node: NodeId) {
+        self.0.retain(|_, amounts| {
+            amounts.set(node, 0);
+            !amounts.are_all_zero()
+        });
+    }
+
+    /// The nodes that have this much left. It must be above 0.
+    pub fn at_least(&self, resource: &str, amount: Quantity) -> NodeSet {
+        self.0.get(resource).map(|amounts| amounts.at_least(amount.0)).unwrap_or_default()
+    }
+
+    fn with_most(&self, resource: &str, among: NodeSet) -> NodeSet {
+        match self.0.get(resource) {
+            Some(amounts) => amounts.highest(among),
+            None => among,
+        }
+    }
+}
+
+impl Attachments {
+    /// `None` for a node without a limit.
+    pub fn set(&mut self, node: NodeId, left: Option<i64>) {
+        match left {
+            Some(_) => self.limited.insert(node),
+            None => self.limited.remove(node),
+        }
+        self.left.set(node, left.unwrap_or(0));
     }
 }
 
@@ -72,34 +65,27 @@ impl Nodes {
     /// The nodes of `among` that have less than `amount` free. `amount` must be above 0. Nodes of unknown size pass.
     pub fn short_of(&self, resource: &str, amount: Quantity, among: &NodeSet, work: Work<'_>) -> NodeSet {
         work.charge(self.set_cost() * 16);
-        let mut short = among.clone().and(&self.sized).without(&self.room.with_plenty(resource, amount.0));
-        let close = short.clone().and(self.room.nodes.with_value(resource, &magnitude(amount.0)));
-        for node in work.each(self.iter(&close), Cost::LOOKUP).filter(|node| node.free(resource) >= amount) {
-            short.remove(node.id);
-        }
-        short
+        self.short_in(&self.room, resource, amount, among)
+    }
+
+    /// Like `short_of`, by another count of what is free.
+    pub fn short_in(&self, room: &Room, resource: &str, amount: Quantity, among: &NodeSet) -> NodeSet {
+        among.clone().and(&self.sized).without(&room.at_least(resource, amount))
+    }
+
+    /// The most that a node of `among` has free.
+    pub fn most_free(&self, resource: &str, among: &NodeSet) -> Quantity {
+        let roomiest = self.room.with_most(resource, among.clone());
+        self.iter(&roomiest).next().map_or(Quantity(0), |node| node.free(resource).max(Quantity(0)))
     }
 
     /// The node of `among` that has the most CPU left, or else the most room for pods, or else the first name.
     pub fn emptiest(&self, among: &NodeSet) -> Option<NodeRef<'_>> {
-        let mut most = None;
-        let mut tied = Vec::new();
-        for node in among.iter() {
-            let emptiness = self.room.emptiness.get(node);
-            if emptiness > most {
-                most = emptiness;
-                tied.clear();
-            }
-            if emptiness == most {
-                tied.push(node);
-            }
-        }
-        self.first(&tied.into_iter().collect(), 1).pop()
+        self.first(&self.room.with_most("pods", self.room.with_most("cpu", among.clone())), 1).pop()
     }
 
     /// The nodes of `among` on which attaching `volumes` more volumes might exceed a CSI driver's limit.
     pub fn near_attach_limit(&self, volumes: usize, among: &NodeSet) -> NodeSet {
-        let limited = among.clone().and(self.room.nodes.with_key(&ATTACHMENTS));
-        limited.without(&self.room.with_plenty(&ATTACHMENTS, volumes as i64))
+        among.clone().and(&self.attachments.limited).without(&self.attachments.left.at_least(volumes as i64))
     }
 }

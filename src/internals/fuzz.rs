@@ -161,7 +161,7 @@ pub fn policy(bytes: &[u8]) {
         let _ = TestFile::read(&tree);
     }
     if let Some(policy) = compile(&text) {
-        policy.lint(jiff::civil::Date::MAX, Facts::new(&CLUSTER, &policy.pools, &policy.transient_taints));
+        policy.lint(jiff::civil::Date::MAX, policy.facts(&CLUSTER));
         judge_text(include_str!("../../examples/router.yaml"), &policy);
     }
 }

@@ -136,6 +136,7 @@ pub use service::Service;
 pub use sorted_map::{Labels, SortedMap};
 pub use storage::{
     ClaimReference, ClaimSpec, ClaimTemplate, PersistentVolume, PersistentVolumeClaim, PersistentVolumeSpec,
+    VolumeAffinity,
 };
 pub use stray::{Slip, StrayKey, resembled};
 pub use taint::{

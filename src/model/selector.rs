@@ -1,5 +1,6 @@
 //! Label selectors, in their object form and in the text form of `kubectl -l`.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 use std::{fmt, slice};
 
@@ -24,7 +25,7 @@ records! {
 }
 
 /// What an expression asks of a label.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LabelTest<'a> {
     In(&'a [Str]),
     NotIn(&'a [Str]),
@@ -136,6 +137,17 @@ impl LabelSelector {
     pub fn tests(&self) -> impl Iterator<Item = (&str, LabelTest<'_>)> + Clone {
         let pairs = self.match_labels.iter().map(|(key, value)| (key.as_str(), LabelTest::In(slice::from_ref(value))));
         pairs.chain(self.match_expressions.iter().map(|expression| (expression.key.as_str(), expression.test())))
+    }
+
+    /// With `matchLabelKeys` and `mismatchLabelKeys` filled in from the labels of the pod that carries it.
+    pub fn with_label_keys(&self, same: &[Str], different: &[Str], own: &Labels) -> Cow<'_, Self> {
+        let mut selector = Cow::Borrowed(self);
+        for (key, operator) in same.iter().map(|key| (key, "In")).chain(different.iter().map(|key| (key, "NotIn"))) {
+            if let Some(value) = own.get(key) {
+                selector.to_mut().match_expressions.push(Expression::new(key, operator, vec![value.clone()]));
+            }
+        }
+        selector
     }
 
     /// What it costs to match it once.

@@ -7,6 +7,8 @@ use super::volume::HostPath;
 use super::{LabelSelector, NodeSelector, NumberOrText, Present, Quantity};
 use crate::text::{Str, has_variable};
 
+use super::{LabelTest, label};
+
 records! {
     /// What a PersistentVolumeClaim holds beside its metadata.
     pub struct PersistentVolumeClaim {
@@ -131,14 +133,20 @@ impl PersistentVolume {
 }
 
 impl PersistentVolumeSpec {
-    /// Whether the full spec is known. Snapshots from earlier Berth releases lack `capacity` and `claimRef`.
-    pub fn is_described(&self) -> bool {
-        self.capacity.storage.0.is_some()
-    }
-
     /// The folder on a node's own disk that holds the data.
     pub fn node_path(&self) -> Option<&str> {
         self.host_path.as_ref().or(self.local.as_ref()).map(|source| source.path.as_str())
+    }
+
+    /// For one of a node's own disks, the label by which its affinity names that node.
+    pub fn label_of_its_node(&self) -> Option<(&Str, &Str)> {
+        let [term] = self.node_affinity.required.as_ref()?.terms.as_slice() else { return None };
+        let names_a_node = |key: &str| key == label::HOSTNAME || key.ends_with("/node") || key.ends_with("/nodename");
+        let single = term.match_expressions.iter().filter_map(|expression| match expression.test() {
+            LabelTest::In([value]) => Some((&expression.key, value)),
+            _ => None,
+        });
+        single.filter(|(key, _)| names_a_node(key) || self.local.is_some()).min_by_key(|(key, _)| !names_a_node(key))
     }
 
     /// Whether it is a ReadWriteOnce hostPath without node affinity. Other access modes suggest a shared mount.

@@ -68,7 +68,7 @@ fn describe_lack_of_members(group: &NodeGroup, facts: Facts<'_>) -> Option<Strin
 fn describe_lacks_of_taints(group: &NodeGroup, facts: Facts<'_>) -> Vec<String> {
     let nodes = &facts.cluster.nodes;
     let members = group.nodes(nodes, facts.work).into_owned();
-    let mut pools = facts.pools();
+    let mut pools = facts.pools().to_vec();
     pools.retain(|pool| !pool.is_vague() && group.has_some_of(pool, facts.work));
     let mut lacks = Vec::new();
     for marker in group.taints.iter().filter(|_| !group.is_marked_by_taints) {

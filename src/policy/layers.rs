@@ -176,6 +176,7 @@ impl Layers {
             origins,
             default_origins,
             set_mutations,
+            serial: Default::default(),
         })
     }
 }

@@ -36,7 +36,8 @@ pub use schema::{Action, ApiVersion, Metadata, Override, Spec, TolerationSpec, j
 pub use test_file::{Expect, TestCase, TestFile};
 pub use values::Pattern;
 
-use crate::facts::TransientTaints;
+use crate::facts::{Facts, PoolSource, TransientTaints};
+use crate::index::{Cluster, Serial};
 use crate::model::{Labels, Pool, WorkloadKind};
 use crate::scheduler::NodeGroup;
 use crate::syntax::Position;
@@ -53,6 +54,7 @@ pub const DEFAULT_POLICY_NAME: &str = "built-in default";
 pub struct Policy {
     /// The merged layers, as they would be written in one file.
     pub spec: Spec,
+    pub serial: Serial,
     pub rules: Registry,
     /// The built-in group. The `control-plane-*` rules decide who may land there.
     pub control_plane: NodeGroup,
@@ -75,6 +77,11 @@ pub struct SourceLocation {
 }
 
 impl Policy {
+    /// A cluster and what this says of it, and nothing else.
+    pub fn facts<'a>(&'a self, cluster: &'a Cluster) -> Facts<'a> {
+        Facts::new(cluster, PoolSource::Policy(&self.pools, &self.serial), &self.transient_taints)
+    }
+
     /// The cap on every rule's action.
     pub fn max_action(&self) -> Action {
         self.spec.max_action.unwrap_or(Action::Deny)

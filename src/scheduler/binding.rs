@@ -2,8 +2,10 @@
 
 use foldhash::HashMap;
 
-use crate::facts::{Claim, Facts, Supply};
+use crate::facts::{Claim, Facts, NodeAnswers, Supply};
 use crate::index::NodeSet;
+use crate::model::Kind;
+use crate::text::Str;
 use crate::work::Cost;
 
 /// The nodes on which some unbound claim gets no volume. No node is in both sets.
@@ -34,9 +36,8 @@ impl Unbindable {
         // A node gives the reason of its first claim that fails: one that is being provisioned, or else the smallest.
         supplies
             .sort_by_key(|supply| supply.claim.selected_node.is_none().then(|| supply.claim.spec.size().notation()));
-        let mut taken: HashMap<&str, NodeSet> = HashMap::default();
-        for supply in &supplies {
-            let unmatched = take_free_volumes(supply, open.clone(), &mut taken, facts);
+        for (supply, unmatched) in supplies.iter().zip(without_free_volumes(&supplies, facts)) {
+            let unmatched = unmatched.and(&open);
             let no_volume = unmatched.clone().without(&supply.provisioned_for(facts));
             let no_room = match supply.nodes_with_room(facts) {
                 Some(with_room) => unmatched.without(&no_volume).without(&with_room),
@@ -55,19 +56,41 @@ impl Unbindable {
     }
 }
 
-/// On each node the claim takes the smallest volume that no other claim of the pod has taken there. Gives the nodes
-/// that have none for it.
-fn take_free_volumes<'a>(
-    supply: &Supply<'a>,
-    mut unmatched: NodeSet,
-    taken: &mut HashMap<&'a str, NodeSet>,
-    facts: Facts<'_>,
-) -> NodeSet {
-    for volume in facts.work.each(&supply.volumes, Cost::BUILD) {
-        let taken_on = taken.entry(volume.name()).or_default();
-        let matched = volume.nodes(&facts.cluster.nodes).and(&unmatched).without(taken_on);
-        unmatched = unmatched.without(&matched);
-        *taken_on = matched.or(taken_on);
+/// For each claim, the nodes on which no free volume is left for it.
+fn without_free_volumes(supplies: &[Supply<'_>], facts: Facts<'_>) -> Vec<NodeSet> {
+    let all = facts.cluster.nodes.all();
+    let has_disks = supplies.iter().any(|supply| supply.volumes.has_disks_of_nodes());
+    if !has_disks || supplies.iter().any(|supply| supply.is_reserved(facts)) {
+        return take_free_volumes(supplies, all, facts);
     }
-    unmatched
+    // The edit of a volume that many nodes reach is logged for none of them, so those are part of the question.
+    let describe = |supply: &Supply<'_>| -> Vec<Str> {
+        supply.volumes.off_nodes(supplies.len(), facts).into_iter().map(|volume| volume.name().into()).collect()
+    };
+    let question: Vec<_> = supplies
+        .iter()
+        .map(|it| (it.claim.class_name, it.claim.spec, it.claim.selected_node.is_some(), describe(it)))
+        .collect();
+    facts.recall_by_node(("free volumes", question), &[Kind::PersistentVolume], all, |open| NodeAnswers {
+        settled: open.clone(),
+        sets: take_free_volumes(supplies, open, facts),
+    })
+}
+
+/// On each node of `among`, each claim in turn takes the smallest volume that no earlier one has taken there. Gives
+/// for each claim the nodes that have none for it.
+fn take_free_volumes(supplies: &[Supply<'_>], among: &NodeSet, facts: Facts<'_>) -> Vec<NodeSet> {
+    let mut taken: HashMap<&str, NodeSet> = HashMap::default();
+    let mut without = Vec::new();
+    for (earlier, supply) in supplies.iter().enumerate() {
+        let mut unmatched = among.clone();
+        for volume in facts.work.each(supply.volumes.near(among, earlier + 1, facts), Cost::BUILD) {
+            let taken_on = taken.entry(volume.name()).or_default();
+            let matched = volume.nodes(&facts.cluster.nodes).and(&unmatched).without(taken_on);
+            unmatched = unmatched.without(&matched);
+            *taken_on = matched.or(taken_on);
+        }
+        without.push(unmatched);
+    }
+    without
 }

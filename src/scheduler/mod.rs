@@ -2,6 +2,7 @@
 
 mod binding;
 mod devices;
+mod domain_counts;
 pub mod filters;
 mod groups;
 mod label_miss;
@@ -16,6 +17,7 @@ mod volumes;
 
 pub use binding::Unbindable;
 pub use devices::{Allocated, DeviceClaimState, DeviceMiss, Load, MissingReference, PodClaim};
+pub use domain_counts::{DomainCounts, Population};
 pub use groups::{Certainty, Ground, GroupRequest, Landing, Marker, NodeGroup, Reach, fits_only};
 pub use label_miss::{LabelMiss, nearest_miss};
 pub use node_sets::{NodeSets, WhichTaints, selected_by};

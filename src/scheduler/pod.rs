@@ -1,20 +1,20 @@
 //! A pod as the scheduler will see it. `admission` makes one; everything else reads it.
 
-use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
 use std::{fmt, iter};
 
 use foldhash::HashMap;
 
 use super::devices::DeviceNeeds;
 use super::node_sets::NodeSets;
-use super::pools::Daemon;
+use super::pools::Daemons;
 use crate::constraints::{Constraints, Requirement};
-use crate::facts::{Claim, Facts, Replicas};
-use crate::index::{NodeSet, Nodes, Tainted};
+use crate::facts::{Claim, Facts, Pools, Replicas};
+use crate::index::{NodeSet, Nodes, Serial, Tainted};
 use crate::model::validation::{Fault, Flaw, faults};
 use crate::model::{
-    Annotations, Feature, HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Pool, Provisioner, Quantity,
+    Annotations, Feature, HostPort, Kind, Labels, NO_SCHEDULE, Object, PodSpec, Provisioner, Quantity,
     ResourceRequirements, Resources, Site, Taint, Toleration, is_extended_resource,
 };
 use crate::syntax::FieldPath;
@@ -85,6 +85,9 @@ pub struct AdmittedPod<'a> {
 /// Admits the pods of other workloads, such as the DaemonSets that a new node gets. The layer above implements it.
 pub trait Admission {
     fn admit(&self, workload: &Object, facts: Facts<'_>, look: &mut dyn FnMut(&AdmittedPod<'_>));
+
+    /// That of the policy under which it admits them.
+    fn serial(&self) -> &Serial;
 }
 
 /// What is costly to work out is kept here from when it is first asked for, so a plain pod pays for little.
@@ -103,8 +106,8 @@ pub struct Memo<'a> {
     pub(super) equipped: OnceCell<Option<NodeSet>>,
     pub(super) after_volumes: OnceCell<NodeSet>,
     pub(super) ports_taken: OnceCell<NodeSet>,
-    pub(super) pools: OnceCell<Vec<Cow<'a, Pool>>>,
-    pub(super) daemons: OnceCell<Vec<Daemon<'a>>>,
+    pub(super) pools: OnceCell<Pools<'a>>,
+    pub(super) daemons: OnceCell<Arc<Daemons>>,
     /// The pools that have been taken to offer a node, although little or nothing is known of them.
     pub(super) counted_on: Cell<Option<Provisioner>>,
 }

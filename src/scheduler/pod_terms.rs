@@ -2,29 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::hash::Hash;
 
-use super::AdmittedPod;
+use super::{AdmittedPod, DomainCounts, Population};
 use crate::facts::{Facts, workloads};
-use crate::index::{NodeSet, PodRef};
-use crate::model::{Expression, Kind, LabelSelector, Labels, Object, PodTerm};
+use crate::index::{Basis, PodRef};
+use crate::model::{Kind, LabelSelector, Labels, Object, PodTerm};
 use crate::text::{Str, listed, quoted};
 use crate::work::Cost;
-
-/// A selector with `matchLabelKeys` and `mismatchLabelKeys` filled in from the pod's own labels.
-pub(super) fn with_label_keys<'a>(
-    selector: &'a LabelSelector,
-    same: &[Str],
-    different: &[Str],
-    own: &Labels,
-) -> Cow<'a, LabelSelector> {
-    let mut selector = Cow::Borrowed(selector);
-    for (key, operator) in same.iter().map(|key| (key, "In")).chain(different.iter().map(|key| (key, "NotIn"))) {
-        if let Some(value) = own.get(key) {
-            selector.to_mut().match_expressions.push(Expression::new(key, operator, vec![value.clone()]));
-        }
-    }
-    selector
-}
 
 /// A pod affinity term, as the pod that carries it means it.
 pub struct PodMatcher<'a> {
@@ -40,7 +25,9 @@ pub struct PodMatcher<'a> {
 impl<'a> PodMatcher<'a> {
     /// `home` and `labels` are those of the pod that carries the term.
     pub fn new(term: &'a PodTerm, home: &'a str, labels: &Labels, facts: Facts<'a>) -> Self {
-        let filled = |selector| with_label_keys(selector, &term.match_label_keys, &term.mismatch_label_keys, labels);
+        let filled = |selector: &'a LabelSelector| {
+            selector.with_label_keys(&term.match_label_keys, &term.mismatch_label_keys, labels)
+        };
         let cost = Cost::LOOKUP + Cost::COMPARE * term.size();
         facts.work.charge(Cost::LOOKUP * term.size());
         Self { term, selector: term.label_selector.as_ref().map(filled), home, facts, cost }
@@ -79,22 +66,16 @@ impl<'a> PodMatcher<'a> {
         let Facts { cluster, siblings, work, .. } = self.facts;
         let mut namespaces: BTreeSet<&str> = self.term.namespaces.iter().map(Str::as_str).chain([self.home]).collect();
         if self.term.namespace_selector.is_some() {
-            if cluster.count(Kind::Namespace.name()) > 0 {
-                namespaces.extend(work.each(cluster.names(Kind::Namespace.name()), Cost::LOOKUP).map(|(_, name)| name));
-            } else {
-                namespaces.extend(work.each(cluster.pods.namespaces(), Cost::LOOKUP));
-            }
+            namespaces.extend(work.each(cluster.names_in(Kind::Namespace, ""), Cost::LOOKUP));
+            namespaces.extend(work.each(cluster.pods.namespaces(), Cost::COMPARE));
             namespaces.extend(siblings.iter().flat_map(|(siblings, _)| &siblings.namespaces));
         }
         work.each(namespaces, self.cost).filter(|namespace| self.looks_in(namespace)).collect()
     }
 
-    /// The cluster's pods that it is about, but for those that have finished.
-    pub fn pods(&self) -> Vec<PodRef<'a>> {
-        let Some(selector) = &self.selector else { return Vec::new() };
-        let Facts { cluster, work, .. } = self.facts;
-        let pods = self.namespaces().into_iter().flat_map(|namespace| cluster.pods.matching(namespace, selector, work));
-        pods.filter(|pod| !pod.is_finished()).collect()
+    /// Its pods, by the domains of its topology key.
+    pub fn counts(&self) -> DomainCounts<'a> {
+        DomainCounts::of(self, &self.term.topology_key, self.facts.cluster.nodes.all(), self.facts)
     }
 
     /// The workloads and manifests whose pods it may be about, as `workloads::possible` finds them.
@@ -102,12 +83,6 @@ impl<'a> PodMatcher<'a> {
         let Some(selector) = &self.selector else { return Vec::new() };
         let nearby = self.namespaces().into_iter().flat_map(|name| workloads::possible(name, selector, self.facts));
         nearby.filter(|object| self.may_match_pods_of(object)).collect()
-    }
-
-    /// The nodes that share a domain with any of these pods.
-    pub fn domains_of<'p>(&self, pods: impl IntoIterator<Item = PodRef<'p>>) -> NodeSet {
-        let occupied = pods.into_iter().filter_map(PodRef::occupied_node);
-        self.facts.cluster.nodes.domains_of(&self.term.topology_key, occupied, self.facts.work)
     }
 
     /// "`app=db` in the namespace `shop`".
@@ -124,6 +99,40 @@ impl<'a> PodMatcher<'a> {
             (names, None) => format!("the namespaces {}", listed(names.iter().map(quoted))),
         };
         format!("{selector} in {place}")
+    }
+}
+
+/// The cluster's pods that it is about, but for those that have finished.
+impl<'a> Population<'a> for PodMatcher<'a> {
+    fn question(&self) -> impl Hash {
+        let PodTerm { namespaces, namespace_selector, .. } = self.term;
+        let home = (namespaces.is_empty() && namespace_selector.is_none()).then_some(self.home);
+        (&self.selector, namespaces, namespace_selector, home)
+    }
+
+    fn basis(&self) -> Basis<'static> {
+        Basis::Kinds(if self.term.namespace_selector.is_some() { &[Kind::Namespace] } else { &[] })
+    }
+
+    fn pods(&self) -> Vec<PodRef<'a>> {
+        let Some(selector) = &self.selector else { return Vec::new() };
+        let Facts { cluster, work, .. } = self.facts;
+        let mut pods = Vec::new();
+        if self.term.namespace_selector.is_some() && self.facts.remembers() {
+            pods.extend(
+                cluster.pods.matching_anywhere(selector).into_iter().filter(|pod| self.looks_in(pod.namespace())),
+            );
+        } else {
+            for namespace in self.namespaces() {
+                pods.extend(cluster.pods.matching(namespace, selector, work));
+            }
+        }
+        pods.retain(|pod| !pod.is_finished());
+        pods
+    }
+
+    fn has(&self, pod: PodRef<'_>) -> bool {
+        self.matches(pod.namespace(), pod.labels())
     }
 }
 

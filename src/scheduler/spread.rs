@@ -1,10 +1,10 @@
 //! The domains of a topology spread constraint, and how many pods each holds.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::hash::Hash;
 
-use super::pod_terms::with_label_keys;
-use super::{AdmittedPod, WhichTaints, selected_by};
+use super::{AdmittedPod, DomainCounts, Population, WhichTaints, selected_by};
+use crate::facts::Facts;
 use crate::index::{NodeSet, PodRef};
 use crate::model::{LabelSelector, Spread};
 use crate::work::Cost;
@@ -18,12 +18,19 @@ pub struct SpreadDomains {
 
 /// How the pods of one constraint lie.
 pub struct SpreadCounts<'a> {
-    /// Only the domains that hold any.
-    pub pods_in: BTreeMap<&'a str, i64>,
+    pub pods: DomainCounts<'a>,
     /// What the skew is measured from: the count of the emptiest domain, or zero while there are too few domains.
     pub fewest: i64,
     /// 1 if the pod itself counts, and else 0.
     pub newcomer: i64,
+}
+
+/// The pods that count for a constraint.
+pub(super) struct SpreadPods<'a> {
+    namespace: &'a str,
+    /// `None` counts no pod.
+    selector: Option<Cow<'a, LabelSelector>>,
+    facts: Facts<'a>,
 }
 
 impl SpreadDomains {
@@ -50,43 +57,63 @@ impl SpreadDomains {
 }
 
 impl<'a> SpreadCounts<'a> {
-    /// Counts the cluster's pods on the `counted` nodes, but for those that are gone.
-    pub fn of(pod: &AdmittedPod<'a>, spread: &Spread, counted: &NodeSet, is_gone: impl Fn(PodRef<'_>) -> bool) -> Self {
-        let nodes = pod.nodes();
-        let key = spread.topology_key.as_str();
-        let mut pods_in: BTreeMap<&str, i64> = BTreeMap::new();
-        let Some(selector) = pod.spread_selector(spread) else { return Self { pods_in, fewest: 0, newcomer: 0 } };
-        for other in pod.spread_over(&selector).into_iter().filter(|other| !is_gone(*other)) {
-            let node = other.occupied_node().filter(|node| counted.contains(*node));
-            if let Some(domain) = node.and_then(|node| nodes.get(node)?.label(key)) {
-                *pods_in.entry(domain).or_default() += 1;
-            }
-        }
-        let occupied = NodeSet::union(pods_in.keys().map(|domain| nodes.with_label(key, domain)));
+    /// Counts the cluster's pods on the `counted` nodes, but for those that are `gone`.
+    pub fn of<'g, 'p: 'a>(
+        pod: &AdmittedPod<'p>,
+        spread: &'a Spread,
+        counted: &NodeSet,
+        gone: impl IntoIterator<Item = PodRef<'g>>,
+    ) -> Self {
+        let population = SpreadPods::of(pod, spread);
+        let gone = gone.into_iter().filter(|other| population.has(*other));
+        let pods = DomainCounts::of(&population, &spread.topology_key, counted, pod.facts).without(gone);
         let has_empty_domain =
-            !counted.is_within(&occupied) || (pods_in.len() as i64) < spread.min_domains.unwrap_or(1);
-        let fewest = if has_empty_domain { 0 } else { pods_in.values().copied().min().unwrap_or(0) };
-        Self { pods_in, fewest, newcomer: selector.matches(pod.labels()).into() }
+            !counted.is_within(&pods.nodes_above(0)) || pods.occupied_domains() < spread.min_domains.unwrap_or(1);
+        let fewest = if has_empty_domain { 0 } else { pods.levels().next().map_or(0, |(pods, _)| pods) };
+        let newcomer = population.selector.is_some_and(|selector| selector.matches(pod.labels())).into();
+        Self { pods, fewest, newcomer }
     }
 
-    /// The domains in which one more pod would exceed `max_skew`, each with the skew that it would make.
-    pub fn too_crowded(&self, max_skew: i64) -> impl Iterator<Item = (&'a str, i64)> {
-        let skews = self.pods_in.iter().map(|(domain, pods)| (*domain, pods + self.newcomer - self.fewest));
-        skews.filter(move |(_, skew)| *skew > max_skew)
+    /// The most pods that a domain may hold before this one joins them.
+    pub fn most(&self, max_skew: i64) -> i64 {
+        self.fewest.saturating_add(max_skew) - self.newcomer
+    }
+
+    /// The nodes in whose domain one more pod would exceed `max_skew`.
+    pub fn too_crowded(&self, max_skew: i64) -> NodeSet {
+        self.pods.nodes_above(self.most(max_skew))
     }
 }
 
-impl<'a> AdmittedPod<'a> {
-    /// The cluster's pods that count for a constraint with this selector.
-    pub fn spread_over(&self, selector: &LabelSelector) -> Vec<PodRef<'a>> {
-        let pods = self.facts.cluster.pods.matching(self.namespace(), selector, self.facts.work);
+impl<'a> SpreadPods<'a> {
+    pub fn of<'p: 'a>(pod: &AdmittedPod<'p>, spread: &'a Spread) -> Self {
+        Self { namespace: pod.namespace(), selector: pod.spread_selector(spread), facts: pod.facts }
+    }
+}
+
+impl<'a> Population<'a> for SpreadPods<'a> {
+    fn question(&self) -> impl Hash {
+        (self.namespace, &self.selector)
+    }
+
+    fn pods(&self) -> Vec<PodRef<'a>> {
+        let Some(selector) = &self.selector else { return Vec::new() };
+        let pods = self.facts.cluster.pods.matching(self.namespace, selector, self.facts.work);
         pods.filter(|other| !other.is_terminating()).collect()
     }
 
+    fn has(&self, pod: PodRef<'_>) -> bool {
+        pod.namespace() == self.namespace
+            && !pod.is_terminating()
+            && self.selector.as_ref().is_some_and(|selector| selector.matches(pod.labels()))
+    }
+}
+
+impl AdmittedPod<'_> {
     /// Which pods a constraint counts; `None` if it counts none, as the scheduler does for an empty selector too.
     pub fn spread_selector<'s>(&self, spread: &'s Spread) -> Option<Cow<'s, LabelSelector>> {
         self.facts.work.charge(Cost::LOOKUP * spread.size());
-        let selector = with_label_keys(spread.label_selector.as_ref()?, &spread.match_label_keys, &[], self.labels());
+        let selector = spread.label_selector.as_ref()?.with_label_keys(&spread.match_label_keys, &[], self.labels());
         (!selector.is_empty()).then_some(selector)
     }
 }

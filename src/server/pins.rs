@@ -18,7 +18,7 @@ use tokio::sync::Notify;
 use super::upkeep::{Health, SHORT_PAUSE, has_lost_a_race, in_time, own_metadata, until_synced};
 use super::{Settings, State};
 use crate::admission::mutations::pin_local_data;
-use crate::facts::{Facts, SHARED_MOUNT, all_pins, pinned_node};
+use crate::facts::{SHARED_MOUNT, all_pins, pinned_node};
 use crate::index::Cluster;
 use crate::load::Api;
 use crate::model::Link;
@@ -171,7 +171,7 @@ struct Look {
 impl Look {
     fn at(cluster: &Cluster, state: &State) -> Self {
         let policy = state.policy.load();
-        let pins = all_pins(Facts::new(cluster, &policy.pools, &policy.transient_taints));
+        let pins = all_pins(policy.facts(cluster));
         let mut ended = pins.clone();
         ended.retain(|_, value| pinned_node(value).is_some_and(|node| cluster.nodes.find(node).is_none()));
         Self { before: cluster.pins.clone().unwrap_or_default(), pins, ended }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::{DrainOptions, NodeNote, Plan, PodOutcome, PodPlan, play};
-use crate::analysis::simulation::{BudgetStates, Progress, SharedCause, Simulation};
-use crate::analysis::{Dormant, PodCount, PodCounts};
+use crate::analysis::simulation::{Progress, SharedCause, Simulation};
+use crate::analysis::{Outset, PodCount, PodCounts};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::Reference;
@@ -78,15 +78,13 @@ pub fn plan_each(
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Vec<NodePlan> {
-    let pod_counts = PodCounts::of(cluster);
-    let budgets = BudgetStates::of(cluster);
-    let dormant = Dormant::of(cluster, &pod_counts, context);
+    let outset = Outset::of(cluster, context);
     let mut plans = Vec::new();
     for node in nodes {
         progress(plans.len(), nodes.len());
-        let simulation = &mut Simulation::with_budgets(cluster, &budgets, context);
-        let plan = play(simulation, std::slice::from_ref(node), options, &dormant, &mut |_, _| {});
-        plans.push(NodePlan::new(node.clone(), plan, &pod_counts));
+        let simulation = &mut Simulation::from(&outset, cluster, context);
+        let plan = play(simulation, std::slice::from_ref(node), options, &outset.dormant, &mut |_, _| {});
+        plans.push(NodePlan::new(node.clone(), plan, &outset.pod_counts));
     }
     plans
 }

@@ -11,10 +11,11 @@ pub use each::{Harm, NodePlan, Problem, plan_each};
 pub use rolling::{Spares, plan_rolling};
 use serde::Serialize;
 
+use super::PodCounts;
+use super::simulation::Dormant;
 use super::simulation::{
     Activity, Departure, DisplacedPod, Host, NextPod, NotReplaced, Placement, Progress, Replacement, Simulation,
 };
-use super::{Dormant, PodCounts};
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
@@ -150,7 +151,10 @@ pub fn plan(
     progress: Progress<'_>,
 ) -> Plan {
     let dormant = Dormant::of(cluster, &PodCounts::of(cluster), context);
-    play(&mut Simulation::new(cluster, context), nodes, options, &dormant, progress)
+    let simulation = &mut Simulation::new(cluster, context);
+    let plan = play(simulation, nodes, options, &dormant, progress);
+    let is_any_stranded = plan.stranded().next().is_some();
+    Plan { pools: simulation.pool_usage(is_any_stranded), ..plan }
 }
 
 fn play(
@@ -209,8 +213,6 @@ fn finish(
             }
         }
     }
-    let is_any_stranded = plan.stranded().next().is_some();
-    plan.pools = simulation.pool_usage(is_any_stranded);
     let drained = simulation.cluster.nodes.all_named(nodes);
     plan.dormant = simulation.next_pods(dormant, &drained).into_iter().filter_map(problem_of).collect();
     plan

@@ -3,8 +3,8 @@
 use compact_str::format_compact;
 
 use super::{DrainOptions, NodePlan, finish, start};
-use crate::analysis::simulation::{BudgetStates, Progress, Simulation, is_daemon};
-use crate::analysis::{Dormant, PodCounts};
+use crate::analysis::simulation::{Dormant, Progress, Simulation, is_daemon};
+use crate::analysis::{Outset, PodCounts};
 use crate::engine::RunContext;
 use crate::index::Cluster;
 use crate::model::{Kind, Object, label};
@@ -34,7 +34,10 @@ pub fn plan_rolling(
 ) -> (Vec<NodePlan>, Spares) {
     let mut nodes = nodes.to_vec();
     nodes.sort();
-    let mut with = |spares: usize| upgrade(cluster, &nodes, spares, options, context, progress);
+    let outset = Outset::of(cluster, context);
+    let mut with = |spares: usize| {
+        upgrade(Simulation::from(&outset, cluster, context), &outset.pod_counts, &nodes, spares, options, progress)
+    };
     let trouble =
         |plans: &[NodePlan]| plans.iter().map(|plan| plan.stranded + usize::from(plan.blocked)).sum::<usize>();
     let plans = with(surge.min(MAX_SPARES_TRIED));
@@ -53,18 +56,15 @@ pub fn plan_rolling(
 }
 
 fn upgrade(
-    cluster: &mut Cluster,
+    mut simulation: Simulation<'_>,
+    pod_counts: &PodCounts,
     nodes: &[Str],
     spares: usize,
     options: &DrainOptions,
-    context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Vec<NodePlan> {
-    let pod_counts = PodCounts::of(cluster);
-    let budgets = BudgetStates::of(cluster);
     // A workload without a pod has its node back before long.
     let dormant = Dormant::default();
-    let mut simulation = Simulation::with_budgets(cluster, &budgets, context);
     let mut plans = Vec::new();
     for name in nodes {
         progress(plans.len(), nodes.len());
@@ -78,7 +78,7 @@ fn upgrade(
         let displaced = simulation.run(&mut |_, _| {});
         let waiting = displaced.iter().filter_map(|displaced| simulation.still_waiting(displaced)).collect();
         let plan = finish(plan, displaced, &simulation, drained, &dormant);
-        plans.push(NodePlan::new(name.clone(), plan, &pod_counts));
+        plans.push(NodePlan::new(name.clone(), plan, pod_counts));
 
         // A spare and the node that comes back are alike, so it is all the same which of them stays.
         simulation.cluster.apply(node);

@@ -6,8 +6,8 @@ use std::slice;
 use crate::index::{NodeId, NodeSet, PodRef};
 use crate::model::{Quantity, Spread};
 use crate::scheduler::filters::{Filters, Nominee, Reason};
-use crate::scheduler::{AdmittedPod, PodMatcher, SpreadCounts, Unbindable};
-use crate::text::{Str, count, listed, quoted};
+use crate::scheduler::{AdmittedPod, Population, SpreadCounts, Unbindable};
+use crate::text::{count, listed, quoted};
 
 const MAX_CAUSES: usize = 8;
 /// So many of a pod's requirements are tried as the cause.
@@ -93,14 +93,14 @@ fn possible_causes(reason: &Reason, rejected: &NodeSet, filters: &Filters<'_, '_
                 let describe = |pods: &[PodRef<'_>]| {
                     format!("has {} matching {} ({})", count(pods.len(), "pod"), matcher.describe(), names(pods))
                 };
-                causes.extend(by_domain(pod, &matcher, &filters.present(&matcher), rejected, describe));
+                causes.extend(by_domain(filters, &matcher, &term.topology_key, rejected, describe));
             }
         }
         Reason::ExistingAntiAffinity => {
-            for (matcher, pods) in filters.repelling() {
+            for (matcher, carriers) in filters.repelling() {
                 let describe =
                     |pods: &[PodRef<'_>]| format!("has {}, which avoids {}", names(pods), matcher.describe());
-                causes.extend(by_domain(pod, &matcher, &pods, rejected, describe));
+                causes.extend(by_domain(filters, &carriers, &matcher.term.topology_key, rejected, describe));
             }
         }
         Reason::DevicesElsewhere | Reason::InvalidDevicePool | Reason::NoDevices => {
@@ -159,7 +159,7 @@ fn of_resource(resource: &str, rejected: &NodeSet, filters: &Filters<'_, '_>) ->
     causes.sort_by(|one, other| one.description.cmp(&other.description));
     causes.truncate(MAX_CAUSES - 1);
     let others = rejected.clone().without(&NodeSet::union(causes.iter().map(|cause| &cause.nodes)));
-    let most = nodes.iter(&others).map(|node| node.free(resource)).fold(Quantity(0), Quantity::max);
+    let most = nodes.most_free(resource, &others);
     let description = if resource == "pods" {
         let limit = nodes.largest(resource, &others).unwrap_or_default();
         format!("is at its limit of {}", count(limit.0 / Quantity::ONE.0, "pod"))
@@ -219,25 +219,23 @@ fn of_spread(
     let nodes = pod.nodes();
     let key = spread.topology_key.as_str();
     let Some(selector) = pod.spread_selector(spread) else { return Vec::new() };
-    let pods_in = |domain: &str| counts.pods_in.get(domain).copied().unwrap_or(0);
-    let is_emptiest =
-        |(domain, members): &(&Str, &NodeSet)| pods_in(domain) == counts.fewest && members.overlaps(counted);
-    let floor = match nodes.label_values(key).find(is_emptiest) {
-        Some((domain, _)) => format!("{key}={domain} has {}", counts.fewest),
+    let emptiest = counted.clone().without(&counts.pods.nodes_above(counts.fewest));
+    let floor = match nodes.values_in_order(key, &emptiest).next() {
+        Some(domain) => format!("{key}={domain} has {}", counts.fewest),
         None => "`minDomains` keeps the minimum at 0".into(),
     };
-    let crowded =
-        counts.too_crowded(spread.max_skew()).filter(|(domain, _)| nodes.with_label(key, domain).overlaps(rejected));
-    let cause = |(domain, skew): (&str, i64)| Rejection {
+    let crowded = counts.too_crowded(spread.max_skew()).and(rejected);
+    let cause = |domain: &str| Rejection {
         description: format!(
-            "{key}={domain} has {} matching {} and {floor}: the skew would be {skew}, above {}",
-            count(pods_in(domain), "pod"),
+            "{key}={domain} has {} matching {} and {floor}: the skew would be {}, above {}",
+            count(counts.pods.in_domain(domain), "pod"),
             quoted(&selector),
+            counts.pods.in_domain(domain) + counts.newcomer - counts.fewest,
             spread.max_skew()
         ),
         nodes: nodes.with_label(key, domain).clone(),
     };
-    crowded.take(MAX_CAUSES).map(cause).collect()
+    nodes.values_in_order(key, &crowded).take(MAX_CAUSES).map(cause).collect()
 }
 
 fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Rejection> {
@@ -248,7 +246,8 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Rejection> {
         let key = term.topology_key.as_str();
         causes.push(Rejection { description: format!("has no label {key}"), nodes: nodes.except(nodes.with_key(key)) });
         let matcher = pod.matcher(term);
-        let peers = filters.present(&matcher);
+        let near = filters.present(&matcher, key).nodes_above(0);
+        let peers = filters.present_on(&matcher, &matcher.pods().into_iter().filter_map(PodRef::node).collect());
         let hosts: NodeSet = peers.iter().filter_map(|other| other.node()).collect();
         let description = match peers.len() {
             0 => format!("no running pod matches {}", matcher.describe()),
@@ -259,7 +258,7 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Rejection> {
                 nodes.list_names(&hosts)
             ),
         };
-        causes.push(Rejection { description, nodes: nodes.except(&matcher.domains_of(peers)) });
+        causes.push(Rejection { description, nodes: nodes.except(&near) });
     }
     let description = "has no pod near it that matches all the terms at once, as the scheduler demands".into();
     causes.push(Rejection { description, nodes: nodes.all().clone() });
@@ -267,27 +266,22 @@ fn of_affinity(filters: &Filters<'_, '_>) -> Vec<Rejection> {
 }
 
 /// One for each of the first few domains of `rejected` in which any of these pods run.
-fn by_domain(
-    pod: &AdmittedPod<'_>,
-    matcher: &PodMatcher<'_>,
-    pods: &[PodRef<'_>],
+fn by_domain<'a>(
+    filters: &Filters<'_, 'a>,
+    population: &impl Population<'a>,
+    key: &'a str,
     rejected: &NodeSet,
     describe: impl Fn(&[PodRef<'_>]) -> String,
 ) -> Vec<Rejection> {
-    let nodes = pod.nodes();
-    let key = matcher.term.topology_key.as_str();
-    let mut pods_in: BTreeMap<&str, Vec<PodRef<'_>>> = BTreeMap::new();
-    for other in pods {
-        if let Some(domain) = other.occupied_node().and_then(|node| nodes.get(node)?.label(key)) {
-            pods_in.entry(domain).or_default().push(*other);
-        }
-    }
-    let domains = pods_in.into_iter().filter(|(domain, _)| nodes.with_label(key, domain).overlaps(rejected));
-    let cause = |(domain, pods): (&str, Vec<PodRef<'_>>)| Rejection {
-        description: format!("{key}={domain} {}", describe(&pods)),
-        nodes: nodes.with_label(key, domain).clone(),
+    let nodes = filters.pod.nodes();
+    let counts = filters.present(population, key);
+    let (occupied, hosts) = (counts.nodes_above(0).and(rejected), counts.hosts());
+    let cause = |domain: &str| {
+        let members = nodes.with_label(key, domain);
+        let pods = filters.present_on(population, &hosts.clone().and(members));
+        Rejection { description: format!("{key}={domain} {}", describe(&pods)), nodes: members.clone() }
     };
-    domains.take(MAX_CAUSES).map(cause).collect()
+    nodes.values_in_order(key, &occupied).take(MAX_CAUSES).map(cause).collect()
 }
 
 fn names(pods: &[PodRef<'_>]) -> String {

@@ -6,7 +6,7 @@ use super::{Explanation, explain};
 use crate::admission::Provenance;
 use crate::analysis::owners::{by_owner, is_topmost_workload};
 use crate::engine::{Finding, RunContext, judge};
-use crate::facts::{Shortfall, is_unready};
+use crate::facts::Shortfall;
 use crate::index::{Cluster, PodRef};
 use crate::model::{Object, Reference, TypeMeta};
 
@@ -71,7 +71,7 @@ pub fn explain_pending(cluster: &Cluster, namespace: Option<&str>, context: RunC
 fn explain_if_short(object: &Object, cluster: &Cluster, context: RunContext<'_>) -> Option<Stored> {
     let facts = context.facts(cluster);
     let shortfall = Shortfall::of(object, facts);
-    let is_ailing = |pod: &PodRef<'_>| pod.rejection().is_some() || (!pod.is_finished() && is_unready(*pod));
+    let is_ailing = |pod: &PodRef<'_>| pod.rejection().is_some() || (!pod.is_finished() && pod.is_unready());
     if shortfall.is_none() && !cluster.pods_of(object, facts.work).iter().any(is_ailing) {
         return None;
     }

@@ -1,19 +1,24 @@
 //! Plays the autoscalers: which nodes the pools add, and what that leaves of their limits.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Doubt;
 use super::new_node::NewNode;
-use crate::facts::Facts;
+use crate::facts::{Facts, PoolSource};
+use crate::index::Serial;
 use crate::model::{Growth, NODES, Pool, Quantity, Resources};
 use crate::text::Str;
 
 /// The pools of one simulation.
-pub struct Autoscaler {
+pub struct Autoscaler<'a> {
     /// A change to some of a pool's nodes splits it into several of these.
-    pools: Vec<Pool>,
+    pools: Vec<Cow<'a, Pool>>,
+    /// Renewed when their labels may change, which for a pool of machines its first node does too.
+    serial: Arc<Serial>,
     /// For each of `pools`, the one that it began as. Those of one origin share their limits.
     origins: Vec<usize>,
     added: HashMap<Str, Added>,
@@ -29,26 +34,47 @@ pub(super) struct Added {
     spare: Resources,
 }
 
-impl Autoscaler {
+impl Autoscaler<'_> {
     pub(super) fn new(facts: Facts<'_>) -> Self {
-        let mut pools: Vec<Pool> = facts.pools().into_iter().map(std::borrow::Cow::into_owned).collect();
+        let mut pools: Vec<Pool> = facts.pools().iter().map(|pool| Pool::clone(pool)).collect();
         // Counted once, since the labels that tell a pool's nodes may be about to change.
         for pool in pools.iter_mut().filter(|pool| !pool.used.contains(NODES)) {
             pool.used.insert(NODES, Quantity::whole(facts.members_of(pool).len() as i64));
         }
-        Self { origins: (0..pools.len()).collect(), pools, added: HashMap::default(), is_split: false }
+        let (origins, pools) = ((0..pools.len()).collect(), pools.into_iter().map(Cow::Owned).collect());
+        Self { origins, pools, serial: Arc::default(), added: HashMap::default(), is_split: false }
     }
 
-    pub(super) fn pools(&self) -> &[Pool] {
+    /// For another simulation from the same start. It copies a pool only to change it.
+    pub(super) fn lend(&self) -> Autoscaler<'_> {
+        Autoscaler {
+            pools: self.pools.iter().map(|pool| Cow::Borrowed(&**pool)).collect(),
+            serial: self.serial.clone(),
+            origins: self.origins.clone(),
+            added: HashMap::default(),
+            is_split: self.is_split,
+        }
+    }
+
+    pub(super) fn pools(&self) -> &[Cow<'_, Pool>] {
         &self.pools
     }
 
-    /// Replaces each pool by the kinds of node that it has from now on.
-    pub fn split(&mut self, variants_of: impl Fn(&Pool) -> Vec<Pool>) {
-        self.is_split = true;
+    pub(super) fn as_source(&self) -> PoolSource<'_> {
+        PoolSource::Simulation(&self.pools, Some(&self.serial))
+    }
+
+    /// Replaces each pool by the kinds of node that it has from now on, or leaves it if that gives `None`.
+    pub fn split(&mut self, variants_of: impl Fn(&Pool) -> Option<Vec<Pool>>) {
         let pools = std::mem::take(&mut self.pools);
-        for (pool, origin) in pools.iter().zip(std::mem::take(&mut self.origins)) {
-            self.pools.extend(variants_of(pool));
+        for (pool, origin) in pools.into_iter().zip(std::mem::take(&mut self.origins)) {
+            match variants_of(&pool) {
+                Some(variants) => {
+                    (self.is_split, self.serial) = (true, Arc::default());
+                    self.pools.extend(variants.into_iter().map(Cow::Owned));
+                }
+                None => self.pools.push(pool),
+            }
             self.origins.resize(self.pools.len(), origin);
         }
     }
@@ -74,7 +100,8 @@ impl Autoscaler {
 
     /// Has a pool of a fixed size add the nodes that it lacks, as pods need them. It has `members` now.
     pub fn let_refill(&mut self, name: &str, members: usize) {
-        for pool in self.pools.iter_mut().filter(|pool| pool.name == name) {
+        self.serial = Arc::default();
+        for pool in self.pools.iter_mut().filter(|pool| pool.name == name).map(Cow::to_mut) {
             if let Growth::Fixed(size) = pool.growth {
                 pool.growth = Growth::OnDemand;
                 pool.limits.insert(NODES, Quantity::whole(size));
@@ -85,7 +112,7 @@ impl Autoscaler {
 
     /// Takes what nodes that are gone have used off their pool's limits.
     pub fn give_back(&mut self, name: &str, amounts: &Resources) {
-        for pool in self.pools.iter_mut().filter(|pool| pool.name == name) {
+        for pool in self.pools.iter_mut().filter(|pool| pool.name == name).map(Cow::to_mut) {
             pool.used.combine(amounts.amounts(), |used, freed| used.saturating_sub(freed).max(0));
         }
     }
@@ -103,6 +130,9 @@ impl Autoscaler {
             position: new.position,
             spare: new.footprint.clone(),
         };
+        if pool.used.amount(NODES).0 == 0 {
+            self.serial = Arc::default();
+        }
         self.added.insert(new.node.meta.name.clone(), added);
         self.use_up(new.position, &new.footprint);
     }
@@ -129,7 +159,7 @@ impl Autoscaler {
     fn use_up(&mut self, position: usize, amounts: &Resources) {
         let origin = self.origins.get(position);
         for (pool, _) in self.pools.iter_mut().zip(&self.origins).filter(|(_, other)| Some(*other) == origin) {
-            pool.used.combine(amounts.amounts(), i64::saturating_add);
+            pool.to_mut().used.combine(amounts.amounts(), i64::saturating_add);
         }
     }
 }

@@ -12,7 +12,8 @@ pub(super) fn bind(filters: &Filters<'_, '_>, node: &str) -> Vec<Object> {
     for claim in filters.claims.iter().filter(is_named) {
         let (nodes, namespace) = (filters.pod.nodes(), filters.pod.namespace());
         let Some(unbound) = claim.unbound() else { continue };
-        let mut free = unbound.free_volumes(&claim.name, filters.pod.facts).unwrap_or_default();
+        let stock = unbound.free_volumes(&claim.name, filters.pod.facts).unwrap_or_default();
+        let mut free = stock.near(&nodes.named(node), filters.claims.len(), filters.pod.facts);
         free.retain(|volume| bound.iter().all(|taken| taken.identity() != volume.object.identity()));
         let Some(volume) = free.iter().find(|volume| volume.nodes(nodes).overlaps(&nodes.named(node))) else {
             continue;

@@ -1,6 +1,7 @@
 //! Disruption budgets as the eviction API applies them, spent and regained as the drain goes on.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
@@ -22,10 +23,17 @@ pub(super) struct Budgets<'a> {
     covering: HashMap<Name, Vec<Str>>,
     /// The budgets that have granted an eviction in this drain.
     spent: Vec<Name>,
+    /// The positions of the pods that a budget has refused.
+    lines: HashMap<Line, BTreeSet<usize>>,
+    /// The budgets that have got a pod back since their lines last moved.
+    regained: BTreeSet<Name>,
 }
 
+/// A budget, and whether the pods are ready. It gives the same answer to all such pods, so only the first need ask.
+pub(super) type Line = (Name, bool);
+
 /// The state of every budget of a cluster, which spares many drains counting the same pods.
-pub struct BudgetStates(HashMap<Name, InitialState>);
+pub(super) struct BudgetStates(HashMap<Name, InitialState>);
 
 /// A budget before the first eviction.
 #[derive(Clone)]
@@ -212,8 +220,7 @@ impl Budgets<'_> {
         if let Some(account) = self.account_of(pod) {
             account.state.healthy -= 1;
             account.granted += 1;
-            let budget = self.covering.get(&name_of(pod)).and_then(|names| names.first());
-            self.spent.extend(budget.map(|name| (pod.meta.namespace.clone(), name.clone())));
+            self.spent.extend(self.budget_of(pod));
         }
     }
 
@@ -221,14 +228,47 @@ impl Budgets<'_> {
     pub fn restore(&mut self, pod: &Object) {
         if let Some(account) = self.account_of(pod) {
             account.state.healthy += 1;
+            self.regained.extend(self.budget_of(pod));
         }
+    }
+
+    /// Has a pod that was refused wait for its budget.
+    pub fn line_up(&mut self, pod: &Object, position: usize) {
+        // One that several budgets cover is refused for good, and must not hold the others up.
+        let has_one = self.covering.get(&name_of(pod)).is_some_and(|names| names.len() == 1);
+        if let (Some(budget), true) = (self.budget_of(pod), has_one) {
+            self.lines.entry((budget, pod.is_ready_pod())).or_default().insert(position);
+        }
+    }
+
+    pub fn lines_that_may_move(&mut self) -> Vec<Line> {
+        let regained = std::mem::take(&mut self.regained).into_iter();
+        regained.flat_map(|budget| [(budget.clone(), false), (budget, true)]).collect()
+    }
+
+    pub fn first_in(&self, line: &Line) -> Option<usize> {
+        self.lines.get(line)?.first().copied()
+    }
+
+    pub fn leave(&mut self, line: &Line, position: usize) {
+        if let Some(positions) = self.lines.get_mut(line) {
+            positions.remove(&position);
+        }
+    }
+
+    pub fn end_lines(&mut self) {
+        self.lines = HashMap::default();
+    }
+
+    /// The first, if several cover it.
+    fn budget_of(&self, pod: &Object) -> Option<Name> {
+        Some((pod.meta.namespace.clone(), self.covering.get(&name_of(pod))?.first()?.clone()))
     }
 
     fn account_of(&mut self, pod: &Object) -> Option<&mut Account> {
         if !pod.is_ready_pod() {
             return None;
         }
-        let name = self.covering.get(&name_of(pod))?.first()?;
-        self.accounts.get_mut(&(pod.meta.namespace.clone(), name.clone()))
+        self.accounts.get_mut(&self.budget_of(pod)?)
     }
 }

@@ -54,9 +54,8 @@ pub struct DisplacedPod {
     /// What its successor takes from quotas, and whether they have let it be made.
     pub(super) shares: Vec<Share>,
     pub(super) is_made: bool,
-    /// How often its successor has found no node, and the round before which it is not tried again.
+    /// How often its successor has found no node.
     pub(super) failures: u32,
-    pub(super) next_try: usize,
 }
 
 impl DisplacedPod {

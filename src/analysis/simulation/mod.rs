@@ -3,6 +3,7 @@
 //! It plays the eviction API, the controllers, admission, the scheduler and the autoscalers. It edits the index itself
 //! and puts it back afterwards, so successors use up ports, resources and domains through the same code as real pods.
 
+mod agenda;
 mod autoscaler;
 mod binder;
 mod budgets;
@@ -16,6 +17,8 @@ mod jobs;
 mod luck;
 mod new_node;
 mod not_replaced;
+mod ordered_sets;
+mod outset;
 mod placement;
 mod prospect;
 mod quotas;
@@ -24,7 +27,6 @@ mod rounds;
 mod sandbox;
 mod successor;
 
-pub use budgets::BudgetStates;
 pub use controllers::Unfinished;
 pub use displaced::{Departure, DisplacedPod, Host, Placement, Replacement};
 pub use dormant::{Activity, Dormant, NextPod};
@@ -32,23 +34,26 @@ pub use doubt::Doubt;
 use foldhash::HashMap;
 pub use luck::Luck;
 pub use not_replaced::{NotReplaced, SharedCause};
+pub use outset::Outset;
 pub use restart::{Restart, Stranded};
 pub use rounds::Progress;
 pub use successor::is_replaced;
 
+use self::agenda::Agenda;
 use self::autoscaler::Autoscaler;
 use self::budgets::Budgets;
 use self::controllers::Controller;
 use self::doubt::ForeignDemand;
 use self::formers::Formers;
 use self::jobs::JobFailures;
+use self::ordered_sets::OrderedSets;
 use self::quotas::{Quotas, Share};
 use self::sandbox::Sandbox;
 use super::owners::answerable;
 use crate::admission::Context;
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
-use crate::facts::{Facts, PoolSource};
+use crate::facts::Facts;
 use crate::index::{Cluster, NodeSet};
 use crate::model::{
     Body, Kind, NO_EXECUTE, NO_SCHEDULE, Object, Owner, Phase, PodStatus, Reference, Taint, UNREACHABLE,
@@ -81,7 +86,7 @@ pub fn outlasts(pod: &Object, taint: &Taint) -> bool {
 /// One course of events on a cluster, which is as it was once this is dropped.
 pub struct Simulation<'a> {
     pub cluster: Sandbox<'a>,
-    pub autoscaler: Autoscaler,
+    pub autoscaler: Autoscaler<'a>,
     pub context: RunContext<'a>,
     pub luck: Luck,
     pub formers: Formers,
@@ -90,6 +95,7 @@ pub struct Simulation<'a> {
     budgets: Budgets<'a>,
     quotas: Quotas,
     controllers: Vec<Controller>,
+    controller_agenda: Agenda,
     /// The controllers have got as far as they do.
     has_updated: bool,
     /// The pods that their controllers have deleted, and that hold their room until the end of this round.
@@ -100,14 +106,26 @@ pub struct Simulation<'a> {
     added: NodeSet,
     displaced: Vec<DisplacedPod>,
     positions: HashMap<Name, usize>,
-    /// The positions of the pods that may have yet to leave, or to get a node.
-    open: Vec<usize>,
+    /// The pods that have yet to leave or to get a node, but for those that wait for a budget or for another pod.
+    agenda: Agenda,
+    ordered_sets: OrderedSets,
 }
 
 impl<'a> Simulation<'a> {
     pub fn new(cluster: &'a mut Cluster, context: RunContext<'a>) -> Self {
+        Self::with_autoscaler(Autoscaler::new(context.facts(cluster)), cluster, context)
+    }
+
+    /// Like `new`, for one of many simulations on the cluster of which `outset` was made.
+    pub fn from(outset: &'a Outset, cluster: &'a mut Cluster, context: RunContext<'a>) -> Self {
+        let mut simulation = Self::with_autoscaler(outset.autoscaler.lend(), cluster, context);
+        simulation.budgets.initial_states = Some(&outset.budgets);
+        simulation
+    }
+
+    fn with_autoscaler(autoscaler: Autoscaler<'a>, cluster: &'a mut Cluster, context: RunContext<'a>) -> Self {
         Self {
-            autoscaler: Autoscaler::new(context.facts(cluster)),
+            autoscaler,
             cluster: Sandbox::new(cluster),
             context,
             luck: Luck::NONE,
@@ -115,6 +133,7 @@ impl<'a> Simulation<'a> {
             budgets: Budgets::default(),
             quotas: Quotas::default(),
             controllers: Vec::new(),
+            controller_agenda: Agenda::default(),
             has_updated: false,
             formers: Formers::default(),
             terminating: Vec::new(),
@@ -123,15 +142,9 @@ impl<'a> Simulation<'a> {
             added: NodeSet::default(),
             displaced: Vec::new(),
             positions: HashMap::default(),
-            open: Vec::new(),
+            agenda: Agenda::default(),
+            ordered_sets: OrderedSets::default(),
         }
-    }
-
-    /// Like `new`, where the budgets of this very cluster have been counted already.
-    pub fn with_budgets(cluster: &'a mut Cluster, states: &'a BudgetStates, context: RunContext<'a>) -> Self {
-        let mut simulation = Self::new(cluster, context);
-        simulation.budgets.initial_states = Some(states);
-        simulation
     }
 
     /// Reads the pools again, after their objects have been edited and before any has added a node.
@@ -146,7 +159,7 @@ impl<'a> Simulation<'a> {
 
     /// The cluster and the pools, as they are by now.
     pub fn facts(&self) -> Facts<'_> {
-        Facts { pool_source: PoolSource::Simulation(self.autoscaler.pools()), ..self.context.facts(&self.cluster) }
+        Facts { pool_source: self.autoscaler.as_source(), ..self.context.facts(&self.cluster) }
     }
 
     /// How much of their limits the pools have used by now; nothing unless a pod has had to ask them.
@@ -292,13 +305,15 @@ impl<'a> Simulation<'a> {
             shares: Vec::new(),
             is_made: false,
             failures: 0,
-            next_try: 0,
         }
     }
 
     fn add(&mut self, displaced: DisplacedPod) {
         self.positions.insert(name_of(&displaced.pod), self.displaced.len());
-        self.open.push(self.displaced.len());
+        self.agenda.add(self.displaced.len());
+        if displaced.is_gone {
+            self.ordered_sets.note_gone(&displaced.pod);
+        }
         self.displaced.push(displaced);
     }
 

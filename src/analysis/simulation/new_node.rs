@@ -61,10 +61,14 @@ impl NewNode {
         for daemon in &offer.daemons {
             let mut add =
                 |theirs: &AdmittedPod<'_>| pods.push((successor::stored(theirs, name), daemon.requests.clone()));
-            pod.admission.admit(daemon.object, pod.facts, &mut add);
+            if let Some(object) = daemon.object(pod.facts) {
+                pod.admission.admit(object, pod.facts, &mut add);
+            }
         }
+        let has_any = pod.facts.cluster.count(Kind::ResourceSlice.name()) > 0;
         let has_devices = |member: &NodeRef<'_>| pod.facts.cluster.devices().on_node(member.name()).next().is_some();
-        let devices_like = pod.nodes().iter(members).filter(has_devices).map(NodeRef::name).min().map(Str::from);
+        let mut in_order = pod.nodes().in_order().filter(|node| members.contains(node.id));
+        let devices_like = if has_any { in_order.find(has_devices).map(|node| node.name().into()) } else { None };
         Self { node, pods, position, devices_like, footprint: offer.footprint.clone(), doubt }
     }
 }

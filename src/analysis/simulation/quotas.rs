@@ -84,7 +84,9 @@ impl Simulation<'_> {
     }
 
     /// Takes a pod out of the cluster and out of its quotas. Does nothing if there is no such pod.
-    pub fn remove_pod(&mut self, (namespace, name): &Name) {
+    pub fn remove_pod(&mut self, full_name: &Name) {
+        self.wake_those_after(full_name);
+        let (namespace, name) = full_name;
         let Some(pod) = self.cluster.pods.find(namespace, name) else { return };
         let pod = pod.to_object(&self.cluster.nodes);
         let shares = self.shares_of_stored(&pod);

@@ -9,23 +9,15 @@ use super::{
     devices, name_of, successor,
 };
 use crate::admission::Context;
-use crate::facts::is_unready;
 use crate::model::{Object, Reference};
 use crate::scheduler::AdmittedPod;
 use crate::scheduler::filters::Filters;
-use crate::text::{Str, quoted};
+use crate::text::quoted;
 
 /// Hears how many pods have been dealt with, and how many there are.
 pub type Progress<'p> = &'p mut dyn FnMut(usize, usize);
 
-/// As the scheduler backs off, a pod that has failed so often waits for twice as many rounds after each failure.
-const PROMPT_TRIES: u32 = 6;
-
 impl DisplacedPod {
-    fn is_open(&self) -> bool {
-        if self.is_gone { self.awaits_a_node() } else { self.departure != Departure::Supposed }
-    }
-
     fn awaits_a_node(&self) -> bool {
         self.successor.is_some() && matches!(self.replacement, Replacement::None)
     }
@@ -46,13 +38,17 @@ impl Simulation<'_> {
 
     /// Like `run`. Also gives the workloads that do not get all the pods which their controllers want.
     pub fn run_with_controllers(&mut self, progress: Progress<'_>) -> (Vec<DisplacedPod>, Vec<Unfinished>) {
+        for position in 0..self.controllers.len() {
+            self.controller_agenda.add(position);
+        }
         let mut round = 0;
         loop {
             round += 1;
             if self.play_round(round, progress) {
                 continue;
             }
-            let moves_after_back_off = self.end_back_off(round) && self.play_round(round, progress);
+            let has_backed_off = self.agenda.end_back_off() | self.controller_agenda.end_back_off();
+            let moves_after_back_off = has_backed_off && self.play_round(round, progress);
             if !moves_after_back_off && !self.end_jobs() {
                 break;
             }
@@ -63,19 +59,30 @@ impl Simulation<'_> {
         }
         let unfinished = self.dismiss_controllers();
         self.positions.clear();
-        self.open.clear();
+        (self.agenda, self.controller_agenda, self.ordered_sets) = Default::default();
+        self.budgets.end_lines();
         (std::mem::take(&mut self.displaced), unfinished)
     }
 
     /// Says whether anything has moved.
     fn play_round(&mut self, round: usize, progress: Progress<'_>) -> bool {
         let mut has_moved = self.step_controllers(round);
-        self.open.retain(|position| self.displaced.get(*position).is_some_and(DisplacedPod::is_open));
-        self.open.sort_unstable();
-        self.open.dedup();
         // All that may go do so at once, as under kubectl. A successor that runs can then unblock others.
-        for position in self.open.clone() {
+        for line in self.budgets.lines_that_may_move() {
+            while let Some(position) = self.budgets.first_in(&line) {
+                let is_gone = self.displaced.get(position).is_none_or(|displaced| displaced.is_gone);
+                if !is_gone && !self.let_go(position) {
+                    break;
+                }
+                has_moved |= !is_gone;
+                self.budgets.leave(&line, position);
+            }
+        }
+        for position in self.agenda.take(round) {
             has_moved |= self.let_go(position);
+            if self.displaced.get(position).is_some_and(|displaced| displaced.is_gone) {
+                self.agenda.add(position);
+            }
         }
         let queue = self.queue(round);
         // A quota serves whoever asks first, whatever the priority.
@@ -88,24 +95,28 @@ impl Simulation<'_> {
             progress(self.displaced.len() - queue.len() + tried, self.displaced.len());
             if self.place(*position) {
                 has_moved = true;
-            } else if let Some(displaced) = self.displaced.get_mut(*position) {
-                displaced.failures += 1;
-                displaced.next_try = round + (1 << displaced.failures.saturating_sub(PROMPT_TRIES).min(20));
+            } else {
+                self.put_off(*position, round);
             }
         }
         self.finish_terminating() || has_moved
     }
 
-    /// Lets the pods that were not tried in this round be tried now, and says whether there are any.
-    fn end_back_off(&mut self, round: usize) -> bool {
-        let mut has_backed_off = false;
-        for position in &self.open {
-            if let Some(displaced) = self.displaced.get_mut(*position).filter(|it| it.failures > PROMPT_TRIES) {
-                displaced.next_try = round;
-                has_backed_off = true;
-            }
+    fn put_off(&mut self, position: usize, round: usize) {
+        let awaited = self.displaced.get(position).and_then(|displaced| self.awaited_by(displaced));
+        let Some(displaced) = self.displaced.get_mut(position) else { return };
+        if let Some((_, nearest)) = awaited {
+            return self.ordered_sets.wait(position, (displaced.pod.meta.namespace.clone(), nearest));
         }
-        has_backed_off
+        displaced.failures += 1;
+        self.agenda.put_off(position, displaced.failures, round);
+    }
+
+    /// Has the pods that wait for this one in its StatefulSet tried again.
+    pub(super) fn wake_those_after(&mut self, pod: &Name) {
+        for position in self.ordered_sets.wake(pod) {
+            self.agenda.add(position);
+        }
     }
 
     /// Takes a pod off its node if it may go now, and says whether it did.
@@ -118,23 +129,29 @@ impl Simulation<'_> {
             Departure::Deleted | Departure::Restarted | Departure::Preempted { .. } => {}
             Departure::Evicted => match self.budgets.ask(&displaced.pod) {
                 EvictionAnswer::Granted(wait) => displaced.budget_remarks.extend(wait),
-                EvictionAnswer::Refused(_) => return false,
+                EvictionAnswer::Refused(_) => {
+                    self.budgets.line_up(&displaced.pod, position);
+                    return false;
+                }
             },
         }
         self.budgets.spend(&displaced.pod);
+        self.ordered_sets.note_gone(&displaced.pod);
         displaced.is_gone = true;
         let name = name_of(&displaced.pod);
         self.remove_pod(&name);
+        self.agenda.add(position);
         true
     }
 
     /// The successors that need a node, by priority, and a StatefulSet's in the order of their numbers.
     ///
     /// Those with claims come first, since an autoscaler sees all together and picks the zone that they need.
-    fn queue(&self, round: usize) -> Vec<usize> {
-        let open = self.open.iter().filter_map(|position| Some((*position, self.displaced.get(*position)?)));
-        let mut waiting: Vec<(usize, &DisplacedPod)> = open.collect();
-        waiting.retain(|(_, displaced)| displaced.is_gone && displaced.awaits_a_node() && displaced.next_try <= round);
+    fn queue(&mut self, round: usize) -> Vec<usize> {
+        let due = self.agenda.take(round).into_iter();
+        let mut waiting: Vec<(usize, &DisplacedPod)> =
+            due.filter_map(|at| Some((at, self.displaced.get(at)?))).collect();
+        waiting.retain(|(_, displaced)| displaced.is_gone && displaced.awaits_a_node());
         waiting.sort_by_cached_key(|(_, displaced)| {
             let DisplacedPod { pod, workload, departure, .. } = displaced;
             let turn = (self.luck.turn_of(workload, &pod.meta.name, round), *departure != Departure::Waiting);
@@ -204,10 +221,12 @@ impl Simulation<'_> {
         successor::add_topology_labels(&mut stored, &self.cluster);
         self.cluster.apply(stored);
         let replacement = Replacement::Placed(self.placement(choice));
-        if let Some(displaced) = self.displaced.get_mut(position) {
-            self.budgets.restore(&displaced.pod);
-            displaced.replacement = replacement;
-        }
+        let Some(displaced) = self.displaced.get_mut(position) else { return true };
+        self.budgets.restore(&displaced.pod);
+        self.ordered_sets.note_back(&displaced.pod);
+        displaced.replacement = replacement;
+        let name = name_of(&displaced.pod);
+        self.wake_those_after(&name);
         true
     }
 
@@ -245,7 +264,7 @@ impl Simulation<'_> {
                 self.budgets.spend(&displaced.pod);
                 self.cluster.remove(&displaced.pod);
                 displaced.replacement = Replacement::None;
-                self.open.extend(self.positions.get(victim));
+                self.ordered_sets.note_gone(&displaced.pod);
                 self.release_claims(&victim.0, &victim.1);
             }
             Some(displaced) => displaced.departure = departure,
@@ -256,6 +275,7 @@ impl Simulation<'_> {
         }
         let Some(position) = self.positions.get(victim).copied() else { return };
         self.let_go(position);
+        self.agenda.add(position);
         if let Some(displaced) = self.displaced.get_mut(position) {
             displaced.preempted_by = Some(by.clone());
         }
@@ -274,20 +294,6 @@ impl Simulation<'_> {
         };
         let victims = victims.iter().map(|(namespace, name)| format!("{namespace}/{name}")).collect();
         Placement { host, destinations, victims }
-    }
-
-    /// The pod without which an ordered StatefulSet does not make this one's successor.
-    fn awaited_by(&self, displaced: &DisplacedPod) -> Option<Str> {
-        if displaced.is_made || displaced.departure == Departure::Created {
-            return None;
-        }
-        let namespace = &displaced.pod.meta.namespace;
-        successor::predecessors(&displaced.pod, self.facts()).find(|name| {
-            let earlier = self.positions.get(&(namespace.clone(), name.clone())).and_then(|at| self.displaced.get(*at));
-            let is_missing = earlier
-                .is_some_and(|earlier| earlier.is_gone && !matches!(earlier.replacement, Replacement::Placed(_)));
-            is_missing || self.cluster.pods.find(namespace, name).is_some_and(is_unready)
-        })
     }
 
     /// Says why a pod got no further, and for one that stays, where its successor could go.
@@ -330,7 +336,7 @@ impl Simulation<'_> {
         self.with_filters(displaced, |cx, filters| match (self.choose(filters), self.awaited_by(displaced)) {
             // It would have no node even after the wait, so that is the cause to give.
             (None, _) => Replacement::Stranded(NotReplaced::of_unplaced(cx, filters, &self.nodes_out())),
-            (Some(_), Some(earlier)) => Replacement::Stranded(NotReplaced::new(
+            (Some(_), Some((earlier, _))) => Replacement::Stranded(NotReplaced::new(
                 format!("its StatefulSet makes no later pod until {earlier} is ready"),
                 "set `podManagementPolicy: Parallel`",
             )),

@@ -30,12 +30,12 @@ impl<'a> Sandbox<'a> {
 
     pub fn apply(&mut self, object: Object) {
         self.remember(&object);
-        self.cluster.suppose(|cluster| cluster.apply(object));
+        self.cluster.suppose(object);
     }
 
     pub fn remove(&mut self, object: &Object) {
         self.remember(object);
-        self.cluster.suppose(|cluster| cluster.remove(&object.type_meta, &object.meta.namespace, &object.meta.name));
+        self.cluster.suppose_gone(&object.type_meta, &object.meta.namespace, &object.meta.name);
     }
 
     /// Does nothing if there is no such node.
@@ -74,10 +74,10 @@ impl Deref for Sandbox<'_> {
 impl Drop for Sandbox<'_> {
     fn drop(&mut self) {
         while let Some(step) = self.undo.pop() {
-            self.cluster.suppose(|cluster| match step {
-                Undo::Apply(object) => cluster.apply(*object),
-                Undo::Remove { type_meta, namespace, name } => cluster.remove(&type_meta, &namespace, &name),
-            });
+            match step {
+                Undo::Apply(object) => self.cluster.suppose(*object),
+                Undo::Remove { type_meta, namespace, name } => self.cluster.suppose_gone(&type_meta, &namespace, &name),
+            }
         }
     }
 }

@@ -188,14 +188,3 @@ pub fn is_replaced(pod: &Object) -> bool {
         Some(kind) => !is_finished && (pod.meta.deletion_timestamp.is_none() || kind == Kind::StatefulSet),
     }
 }
-
-/// The names of the pods that must be ready before the successor of this one is made.
-pub(super) fn predecessors(pod: &Object, facts: Facts<'_>) -> impl Iterator<Item = Str> + use<> {
-    let owner = pod.meta.controller().filter(|owner| owner.known_kind() == Kind::StatefulSet);
-    let set = owner.and_then(|owner| facts.cluster.owner(&pod.meta.namespace, owner));
-    let ordered = set.and_then(Object::as_workload).filter(|set| set.is_ordered());
-    let ordinals = ordered.zip(ordinal(&pod.meta.name)).map_or(0..0, |(set, own)| set.spec.ordinals.start..own);
-    let name = owner.map(|owner| owner.name.clone()).unwrap_or_default();
-    // No set has more pods than the cluster, whatever the number in a name.
-    ordinals.take(facts.cluster.pods.len() + 1).map(move |ordinal| format_compact!("{name}-{ordinal}"))
-}

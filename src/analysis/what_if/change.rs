@@ -68,8 +68,11 @@ impl Edit {
 }
 
 impl Change {
-    /// The kinds of node that a pool adds once this has happened to all that match the selector.
-    pub(super) fn variants_of(&self, pool: &Pool, selector: &LabelSelector) -> Vec<Pool> {
+    /// The kinds of node that a pool adds once this has happened to all that match the selector; `None` if none does.
+    pub(super) fn variants_of(&self, pool: &Pool, selector: &LabelSelector) -> Option<Vec<Pool>> {
+        if selector.tests().any(|(key, test)| !LabelSpace::of(pool).allows(key, test, Work::UNLIMITED)) {
+            return None;
+        }
         let mut variants = Vec::new();
         // Each requirement splits off the nodes that fail it, and leaves those that have met all so far.
         let mut matching = Some(pool.clone());
@@ -80,14 +83,14 @@ impl Change {
             matching = narrowed(&so_far, Expression::of(key, test));
         }
         match (self, matching) {
-            (_, None) => return vec![pool.clone()],
+            (_, None) => return None,
             (Self::Edit(edit), Some(matching)) => variants.push(edit.apply_to_pool(matching)),
             (Self::Lose, Some(matching)) if variants.is_empty() => {
                 variants.push(Pool { growth: Growth::Stopped("adds only nodes like those that are lost"), ..matching });
             }
             (Self::Lose, Some(_)) => {}
         }
-        variants
+        Some(variants)
     }
 }
 

@@ -11,11 +11,11 @@ pub use change::{Change, Edit, LabelChange};
 pub use impact::{Impact, Outcome, Remark};
 use serde::Serialize;
 
+use super::Outset;
 use super::control_plane::ControlPlaneLoss;
 use super::simulation::{
     Activity, Departure, DisplacedPod, NotReplaced, Progress, Replacement, Simulation, is_at_stake, is_daemon, outlasts,
 };
-use super::{Dormant, PodCounts};
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::index::{Cluster, NodeSet, Nodes};
@@ -79,8 +79,7 @@ struct Moved {
 pub fn play(
     event: Event<'_>,
     cluster: &mut Cluster,
-    pod_counts: &PodCounts,
-    dormant: &Dormant,
+    outset: &Outset,
     context: RunContext<'_>,
     progress: Progress<'_>,
 ) -> Scenario {
@@ -88,7 +87,7 @@ pub fn play(
     let is_a_loss = matches!(event.change, Change::Lose);
     let control_plane = if is_a_loss { ControlPlaneLoss::of(&changed, cluster, context) } else { None };
     let mut notes: Vec<String> = control_plane.iter().map(|loss| format!("this takes {}", loss.describe())).collect();
-    let mut simulation = Simulation::new(cluster, context);
+    let mut simulation = Simulation::from(outset, cluster, context);
     let mut pods = simulation.pods_on(&event.nodes);
     pods.retain(is_at_stake);
     let unsettled = match event.change {
@@ -118,10 +117,10 @@ pub fn play(
         moved.entry(displaced.workload.clone()).or_default().restarted.push(displaced);
     }
     let sum_up = |(workload, moved): (Reference, Moved)| {
-        Impact::of(pod_counts.pod_count(&workload), workload, &moved, event.change, control_plane.as_ref())
+        Impact::of(outset.pod_counts.pod_count(&workload), workload, &moved, event.change, control_plane.as_ref())
     };
     let mut workloads: Vec<Impact> = moved.into_iter().filter_map(sum_up).collect();
-    for next in simulation.next_pods(dormant, &changed) {
+    for next in simulation.next_pods(&outset.dormant, &changed) {
         if next.activity == Activity::SwitchedOff {
             notes.push(format!("{} is switched off, and would have no node once it is switched on", next.workload));
         } else {

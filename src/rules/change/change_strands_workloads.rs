@@ -93,18 +93,19 @@ fn may_matter(cx: &Context<'_>) -> bool {
 }
 
 /// All pools, with this version of the NodePool under review. Empty if it is of another kind.
-fn pools_with(version: Option<&Object>, cx: &Context<'_>) -> Vec<Pool> {
+fn pools_with(version: Option<&Object>, cx: &Context<'_>) -> Vec<Cow<'static, Pool>> {
     if cx.object.kind() != Kind::NodePool {
         return Vec::new();
     }
-    let others = cx.facts.pools().into_iter().filter(|pool| pool.name != cx.object.meta.name);
-    let others = others.take_while(|pool| cx.facts.work.pay(Cost::COPY * pool.size())).map(Cow::into_owned);
+    let all = cx.facts.pools();
+    let others = all.iter().filter(|pool| pool.name != cx.object.meta.name);
+    let others = others.take_while(|pool| cx.facts.work.pay(Cost::COPY * pool.size())).map(|pool| Pool::clone(pool));
     let mut own = version.and_then(Object::as_pool).cloned();
     // One of a fixed size adds no node for a pod, but does replace those that it has.
     if let Some(pool @ Pool { growth: Growth::Fixed(1..), .. }) = &mut own {
         pool.growth = Growth::OnDemand;
     }
-    own.into_iter().chain(others).collect()
+    own.into_iter().chain(others).map(Cow::Owned).collect()
 }
 
 /// The workloads that the object bears on.
@@ -136,7 +137,7 @@ fn dependants<'a>(cx: &'a Context<'a>) -> Box<dyn Iterator<Item = &'a Object> + 
 }
 
 impl<'a> Side<'a> {
-    fn of(version: Option<&'a Object>, pools: &'a [Pool], cx: &Context<'a>) -> Self {
+    fn of(version: Option<&'a Object>, pools: &'a [Cow<'a, Pool>], cx: &Context<'a>) -> Self {
         let Some(old) = cx.old.and_then(Object::as_pool) else {
             let edit = Some(version.map_or(Edit::Delete(cx.object), Edit::Apply));
             return Self { facts: Facts { edit, ..cx.facts }, leaving: NodeSet::default() };
@@ -150,7 +151,7 @@ impl<'a> Side<'a> {
                 leaving = members.filter(|node| change.drift_of(*node).is_some()).map(|node| node.id).collect();
             }
         }
-        Self { facts: Facts { pool_source: PoolSource::Simulation(pools), ..cx.facts }, leaving }
+        Self { facts: Facts { pool_source: PoolSource::Simulation(pools, None), ..cx.facts }, leaving }
     }
 
     /// Calls `look` on each pod of a workload that meets an obstacle. Replicas count as one, unless each has claims.

@@ -2,7 +2,7 @@
 
 use crate::admission::Context;
 use crate::check::{Check, Needs, OffendingValue, Reporter, Rule, Topic};
-use crate::facts::{Facts, is_unready};
+use crate::facts::Facts;
 use crate::index::{NodeSet, PodRef};
 use crate::model::{Kind, Object, Rolling, UNREACHABLE, ordinal};
 use crate::policy::Action;
@@ -57,7 +57,7 @@ fn check_stateful_set(cx: &Context<'_>, set: &Object, report: &mut Reporter<'_>)
     let is_on_a_dead_node = |pod: &PodRef<'_>| pod.node().is_some_and(|node| dead.contains(node));
     let holds_it_up = |pod: &&PodRef<'_>| {
         let is_waited_for = workload.is_ordered() || ordinal(pod.name()) >= ordinal(next.name());
-        let is_broken = workload.is_ordered() && is_old(pod) && is_unready(**pod) && !pod.is_terminating();
+        let is_broken = workload.is_ordered() && is_old(pod) && pod.is_unready() && !pod.is_terminating();
         is_broken || (is_waited_for && is_on_a_dead_node(pod))
     };
     let Some(stuck) = pods.iter().find(holds_it_up) else { return };

@@ -5,7 +5,7 @@ use crate::check::{Check, Missing, Needs, OffendingValue, Reporter, Rule, Topic}
 use crate::model::{Object, REQUIRED, Site, Slot, label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
-use crate::scheduler::{AdmittedPod, PodMatcher};
+use crate::scheduler::{AdmittedPod, PodMatcher, Population};
 use crate::text::{listed, quoted};
 use crate::work::Cost;
 
@@ -64,16 +64,16 @@ fn peers(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> P
     if usable.is_empty() && !can_grow {
         return Peers::WithinReach;
     }
+    if matcher.counts().nodes_above(0).overlaps(usable) {
+        return Peers::WithinReach;
+    }
     let pods = matcher.pods();
     let new_node_could_join = can_grow && key != label::HOSTNAME && !pods.is_empty();
-    if new_node_could_join
-        || pods.iter().any(|other| other.is_waiting())
-        || matcher.domains_of(pods.iter().copied()).overlaps(usable)
-    {
+    if new_node_could_join || pods.iter().any(|other| other.is_waiting()) {
         return Peers::WithinReach;
     }
     let may_share_a_domain = |theirs: &AdmittedPod<'_>| {
-        pod.nodes().domains_of(key, theirs.nodes_after_volumes().iter(), pod.facts.work).overlaps(usable)
+        pod.nodes().domains_of(key, theirs.nodes_after_volumes(), pod.facts.work).overlaps(usable)
             || theirs.pools_ever(theirs.all_claims()).suitable().next().is_some()
     };
     let workloads = matcher.possible_workloads();

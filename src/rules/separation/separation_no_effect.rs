@@ -6,7 +6,7 @@ use crate::index::{NodeRef, PodRef};
 use crate::model::{Kind, LabelSelector, LabelTest, PodTerm, is_revision_label};
 use crate::policy::Action;
 use crate::rules::NO_ROOM;
-use crate::scheduler::{AdmittedPod, SpreadCounts, SpreadDomains, WhichTaints};
+use crate::scheduler::{AdmittedPod, Population, SpreadCounts, SpreadDomains, WhichTaints};
 use crate::syntax::FieldPath;
 use crate::text::{Str, count, has_variable, listed, quoted};
 use crate::work::Cost;
@@ -76,20 +76,25 @@ fn check_lopsided(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter
             continue;
         }
         let counted = domains.counted(pod, spread, WhichTaints::All);
-        let counts = SpreadCounts::of(pod, spread, &counted, |_| false);
-        let Some((crowded, most)) = counts.pods_in.iter().max_by_key(|(_, pods)| **pods) else { continue };
-        if most - counts.fewest <= spread.max_skew() {
-            continue;
-        }
-        let usable = counted.and(pod.nodes_after_volumes()).without(pod.nodes().cordoned());
-        let old_nodes = pod.nodes().iter(&usable).filter(|node| !has_joined_since(node));
-        let pods_in = |domain| (counts.pods_in.get(domain).copied().unwrap_or(0), domain);
-        let emptiest = old_nodes.filter_map(|node| node.label(&spread.topology_key)).map(pods_in).min();
-        let Some((fewest, sparse)) = emptiest.filter(|(fewest, _)| most - fewest > spread.max_skew()) else { continue };
+        let (key, nodes) = (spread.topology_key.as_str(), pod.nodes());
+        let counts = SpreadCounts::of(pod, spread, &counted, []);
+        let Some((most, fullest)) = counts.pods.levels().next_back() else { continue };
+        let usable = counted.and(pod.nodes_after_volumes()).without(nodes.cordoned());
+        let empty = usable.clone().without(&counts.pods.nodes_above(0));
+        let levels = [(0, &empty)].into_iter().chain(counts.pods.levels());
+        let emptiest = levels.take_while(|(pods, _)| most - pods > spread.max_skew()).find_map(|(pods, level)| {
+            let level = level.clone().and(&usable);
+            let has_an_old_node = |domain: &&str| {
+                nodes.iter(&level.clone().and(nodes.with_label(key, domain))).any(|node| !has_joined_since(&node))
+            };
+            Some((pods, nodes.values_in_order(key, &level).find(has_an_old_node)?))
+        });
+        let Some((fewest, sparse)) = emptiest else { continue };
+        let crowded = nodes.values_in_order(key, fullest).next_back().unwrap_or_default();
         let message = format!(
             "the spread over {} no longer holds: {crowded} has {}, and {sparse} has {fewest}",
             quoted(&spread.topology_key),
-            count(*most, "pod"),
+            count(most, "pod"),
         );
         let offending =
             OffendingValue::Together(vec![OffendingValue::Key(spread.topology_key.clone()), OffendingValue::Skew]);
@@ -151,7 +156,7 @@ fn is_about_no_pod<'a>(cx: &Context<'_>, term: &'a PodTerm, pod: &AdmittedPod<'a
         report.skip(Missing::Pods);
         return false;
     }
-    matcher.pods().is_empty() && matcher.possible_workloads().is_empty()
+    matcher.counts().total() == 0 && matcher.pods().is_empty() && matcher.possible_workloads().is_empty()
 }
 
 fn check_topology_key(key: &Str, path: &dyn Fn() -> FieldPath, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {

@@ -67,7 +67,7 @@ impl<'a> NamespaceWidening<'a> {
             cause: WideningCause::Selector { before, now },
             nodes: selected_by(&constraints, cx.facts),
             constraints,
-            pools: cx.facts.pools(),
+            pools: cx.facts.pools().to_vec(),
             annotation: namespace.selector().or(old.selector())?.key,
             facts: cx.facts,
         })
@@ -77,7 +77,7 @@ impl<'a> NamespaceWidening<'a> {
         let facts = cx.facts;
         let is_opened = |taint: &Taint| toleration.tolerates(taint) && facts.is_lasting(taint);
         let constraints = imposed_by(cx, namespace);
-        let mut pools = facts.pools();
+        let mut pools = facts.pools().to_vec();
         pools.retain(|pool| pool.taints.iter().any(is_opened));
         let nodes = &facts.cluster.nodes;
         let named = facts.work.each(nodes.taints().with_key(&toleration.key), Cost::COMPARE + nodes.set_cost());

@@ -99,7 +99,7 @@ fn check_pod<'a>(pod: &AdmittedPod<'a>, claims: &[Claim<'a>], report: &mut Repor
 }
 
 fn is_never_asked_for(supply: &Supply<'_>, pod: &AdmittedPod<'_>) -> bool {
-    let is_reserved = supply.volumes.iter().any(|volume| volume.spec.claim_ref.is_some());
+    let is_reserved = supply.is_reserved(pod.facts);
     pod.node_name.is_some() && !supply.claim.is_immediate() && supply.claim.selected_node.is_none() && !is_reserved
 }
 
@@ -126,8 +126,7 @@ fn check_count<'c, 'a: 'c>(
     if supply.provisioned_for(pod.facts).overlaps(usable) || pod.pools_ever(slice::from_ref(last)).can_grow() {
         return;
     }
-    let volumes = pod.facts.work.each(&supply.volumes, Cost::BUILD);
-    let free = volumes.filter(|volume| volume.nodes(pod.nodes()).overlaps(usable)).count();
+    let free = supply.volumes.count_within_reach(usable, waiting.len(), pod.facts);
     let Some(first_without) = waiting.get(free) else { return };
     let message = format!(
         "{} still need a volume of the class {}, and only {free} that the pod can reach {} free, so claim {} gets none",

@@ -24,8 +24,8 @@ use self::inventory::Inventory;
 use self::search::{Search, Stop};
 use self::selectors::Selectors;
 use super::AdmittedPod;
-use crate::facts::Facts;
-use crate::index::{NodeRef, NodeSet, PodRef};
+use crate::facts::{Facts, NodeAnswers};
+use crate::index::{NodeId, NodeRef, NodeSet, PodRef};
 use crate::model::{Kind, Quantity};
 use crate::work::{Allowance, Cost, Work};
 
@@ -34,6 +34,8 @@ const STEPS_IN_A_REVIEW: usize = 1_000_000;
 const STEPS_IN_A_COMMAND: usize = 30_000_000;
 /// No node holds more pods than this that each have devices of their own.
 const MAX_COPIES: i64 = 256;
+
+const DEVICE_KINDS: &[Kind] = &[Kind::DeviceClass, Kind::DeviceTaintRule, Kind::ResourceSlice, Kind::ResourceClaim];
 
 /// Whose devices count as taken.
 #[derive(Clone, Copy)]
@@ -97,14 +99,13 @@ impl<'a> DeviceNeeds<'a> {
         if claims.is_empty() && extended.is_empty() {
             return None;
         }
-        let is_limited = pod.facts.work.steps_left() < usize::MAX;
         Some(Self {
             claims,
             extended,
             names_its_node: pod.node_name.is_some(),
             facts: pod.facts,
             selectors: Selectors::default(),
-            steps_left: Cell::new(if is_limited { STEPS_IN_A_REVIEW } else { STEPS_IN_A_COMMAND }),
+            steps_left: Cell::new(if pod.facts.work.is_limited() { STEPS_IN_A_REVIEW } else { STEPS_IN_A_COMMAND }),
             doubt: RefCell::default(),
         })
     }
@@ -115,21 +116,60 @@ impl<'a> DeviceNeeds<'a> {
     }
 
     pub fn verdicts(&self, among: &NodeSet, load: Load<'_>) -> DeviceVerdicts {
-        let cluster = self.facts.cluster;
-        let mut verdicts = DeviceVerdicts::default();
         // The pod is refused for that before any node is tried.
         if self.missing().next().is_some() {
-            return verdicts;
+            return DeviceVerdicts::default();
         }
         let plan = self.plan(load);
+        let mut verdicts = self.recall_or_solve(among, &plan);
+        // The scheduler gives this reason only for a node on which it can allocate the other claims.
+        verdicts.out_of_reach = verdicts.left_of(among).without(&self.reached_by_allocations(load));
+        verdicts
+    }
+
+    /// A doubt or an error is not remembered, since its words are about this pod.
+    fn recall_or_solve(&self, among: &NodeSet, plan: &Plan<'a>) -> DeviceVerdicts {
+        let mut verdicts = DeviceVerdicts::default();
+        let relieved = self.nodes_relieved(plan).and(among);
+        let asks = |request: &Request<'a>| {
+            let counts: Vec<(&str, i64)> = request.asks.iter().map(|ask| (ask.class, ask.count)).collect();
+            (request.name, counts, request.claim_number(), request.claim.map(PodClaim::devices))
+        };
+        let requests: Vec<_> = plan.requests.iter().chain(&self.extended).map(asks).collect();
+        let question = ("devices", requests, self.names_its_node, plan.freed.is_some(), plan.unknown.is_some());
+        let work_out = |open: &NodeSet| {
+            let settled = self.solve(open, plan, &mut verdicts);
+            NodeAnswers { settled, sets: vec![verdicts.lacking.clone(), verdicts.invalid.clone()] }
+        };
+        let sets = self.facts.recall_by_node(question, DEVICE_KINDS, &among.clone().without(&relieved), work_out);
+        if let Ok([lacking, invalid]) = <[NodeSet; 2]>::try_from(sets) {
+            (verdicts.lacking, verdicts.invalid) = (lacking, invalid);
+        }
+        self.solve(&relieved, plan, &mut verdicts);
+        verdicts
+    }
+
+    /// The nodes that reach a device which counts as freed.
+    fn nodes_relieved(&self, plan: &Plan<'a>) -> NodeSet {
+        let cluster = self.facts.cluster;
+        let freed = plan.freed.iter().flatten();
+        let nodes: Option<Vec<Vec<NodeId>>> =
+            freed.map(|(namespace, name)| cluster.nodes_concerned_by(Kind::ResourceClaim, namespace, name)).collect();
+        nodes.map_or_else(|| cluster.nodes.all().clone(), |nodes| nodes.into_iter().flatten().collect())
+    }
+
+    /// Searches each node, and gives those for which the answer is sure.
+    fn solve(&self, among: &NodeSet, plan: &Plan<'a>, verdicts: &mut DeviceVerdicts) -> NodeSet {
+        let cluster = self.facts.cluster;
         let has_shared_slices = cluster.devices().on_node("").next().is_some();
         // Most nodes have no device at all, and get the same answer.
         let mut on_a_bare_node = None;
+        let mut sure = NodeSet::default();
         for node in self.facts.work.each(cluster.nodes.iter(among), Cost::COMPARE) {
             let is_bare = !has_shared_slices
                 && cluster.devices().on_node(node.name()).next().is_none()
                 && self.extended.iter().all(|request| request.is_needed_on(node));
-            let solve = || self.search_on(node, &plan, |search| search.run());
+            let solve = || self.search_on(node, plan, |search| search.run());
             match if is_bare { on_a_bare_node.get_or_insert_with(solve).clone() } else { solve() } {
                 Ok(()) => {}
                 Err(Stop::Lacking | Stop::NamedNode) => verdicts.lacking.insert(node.id),
@@ -137,16 +177,16 @@ impl<'a> DeviceNeeds<'a> {
                 Err(Stop::Unknown(why)) => {
                     verdicts.unknown.insert(node.id);
                     self.doubt.borrow_mut().get_or_insert(why);
+                    continue;
                 }
                 Err(Stop::Error(_)) => {
-                    verdicts.failing = Some(NodeSet::only(node.id));
+                    verdicts.failing.get_or_insert_with(|| NodeSet::only(node.id));
                     break;
                 }
             }
+            sure.insert(node.id);
         }
-        // The scheduler gives this reason only for a node on which it can allocate the other claims.
-        verdicts.out_of_reach = verdicts.left_of(among).without(&self.reached_by_allocations(load));
-        verdicts
+        sure
     }
 
     /// What the scheduler would allocate on a node; empty unless that is known to succeed.

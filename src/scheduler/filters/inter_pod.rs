@@ -1,18 +1,16 @@
 //! The filters for required affinity and anti-affinity between pods.
 
+use std::hash::Hash;
+
 use super::{Filters, Reason, Rejections};
-use crate::index::{NodeSet, PodRef};
-use crate::model::{Labels, PodTerm};
-use crate::scheduler::{AdmittedPod, PodMatcher};
+use crate::index::{Basis, NodeSet, PodRef};
+use crate::model::{Kind, Labels, PodTerm};
+use crate::scheduler::domain_counts::Carriers;
+use crate::scheduler::{AdmittedPod, DomainCounts, PodMatcher, Population};
 use crate::work::Cost;
 
-/// The pods that a pod's required affinity wants it near.
-pub(super) struct AffinityPeers<'a> {
-    pub terms: Vec<PodMatcher<'a>>,
-    pub pods: Vec<PodRef<'a>>,
-    /// The first of a group of pods that want each other may go wherever the keys exist.
-    pub wants_its_own_kind: bool,
-}
+/// The terms of a pod's required affinity. The scheduler counts only the pods that match them all at once.
+pub(super) struct Peers<'a>(pub Vec<PodMatcher<'a>>);
 
 pub(super) fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<PodMatcher<'a>> {
     // Each term will have a set of nodes.
@@ -20,37 +18,67 @@ pub(super) fn matchers<'a>(terms: &'a [PodTerm], pod: &AdmittedPod<'a>) -> Vec<P
     terms.map(|term| pod.matcher(term)).collect()
 }
 
-impl Filters<'_, '_> {
-    /// The pods that a term is about, as far as they occupy a node and are not taken as gone.
-    pub fn present<'m>(&self, matcher: &PodMatcher<'m>) -> Vec<PodRef<'m>> {
-        let mut pods = matcher.pods();
-        pods.retain(|pod| pod.occupied_node().is_some() && !self.absent.contains(*pod));
+impl<'a> Peers<'a> {
+    pub fn of(pod: &AdmittedPod<'a>) -> Self {
+        Self(matchers(&pod.spec.affinity.pod_affinity.required, pod))
+    }
+
+    /// If so, the first of a group of pods that want each other may go wherever the keys exist.
+    pub fn include(&self, pod: &AdmittedPod<'_>) -> bool {
+        self.all_match(pod.namespace(), pod.labels())
+    }
+
+    fn all_match(&self, namespace: &str, labels: &Labels) -> bool {
+        self.0.iter().all(|term| term.matches(namespace, labels))
+    }
+}
+
+impl<'a> Population<'a> for Peers<'a> {
+    fn question(&self) -> impl Hash {
+        self.0.iter().map(PodMatcher::question).collect::<Vec<_>>()
+    }
+
+    fn basis(&self) -> Basis<'static> {
+        Basis::Kinds(&[Kind::Namespace])
+    }
+
+    fn pods(&self) -> Vec<PodRef<'a>> {
+        let mut pods = self.0.first().map(PodMatcher::pods).unwrap_or_default();
+        pods.retain(|pod| self.has(*pod));
         pods
     }
 
-    /// The terms of its pod affinity, and the pods that match them all at once. The scheduler counts no others.
-    pub(super) fn peers(&self) -> AffinityPeers<'_> {
-        let pod = self.pod;
-        let terms = matchers(&pod.spec.affinity.pod_affinity.required, pod);
-        let matches_all = |namespace: &str, labels: &Labels| terms.iter().all(|term| term.matches(namespace, labels));
-        let mut pods = terms.first().map(|first| self.present(first)).unwrap_or_default();
-        pods.retain(|other| matches_all(other.namespace(), other.labels()));
-        AffinityPeers { wants_its_own_kind: matches_all(pod.namespace(), pod.labels()), pods, terms }
+    fn has(&self, pod: PodRef<'_>) -> bool {
+        self.all_match(pod.namespace(), pod.labels())
+    }
+}
+
+impl<'a> Filters<'_, 'a> {
+    /// Those of a population that occupy a node and are not taken as gone, by the domains of a key.
+    pub fn present(&self, population: &impl Population<'a>, key: &'a str) -> DomainCounts<'a> {
+        let gone = self.pod.facts.work.each(self.absent.all(), Cost::COMPARE).filter(|pod| population.has(*pod));
+        DomainCounts::of(population, key, self.pod.nodes().all(), self.pod.facts).without(gone)
     }
 
-    /// The pods whose own anti-affinity keeps this one away: alike ones together, each with the term that does.
-    pub fn repelling(&self) -> Vec<(PodMatcher<'_>, Vec<PodRef<'_>>)> {
-        let pod = self.pod;
-        let work = pod.facts.work;
+    /// The same pods, as far as they are on these nodes.
+    pub fn present_on(&self, population: &impl Population<'a>, among: &NodeSet) -> Vec<PodRef<'a>> {
+        let pods = self.pod.nodes().iter(among).flat_map(|node| node.pods(&self.pod.facts.cluster.pods));
+        pods.filter(|pod| !pod.is_finished() && !self.absent.contains(*pod) && population.has(*pod)).collect()
+    }
+
+    /// For each term of its pod affinity, the peers in the domains of that term.
+    pub(super) fn wanted(&self, peers: &Peers<'a>) -> Vec<DomainCounts<'a>> {
+        peers.0.iter().map(|matcher| self.present(peers, &matcher.term.topology_key)).collect()
+    }
+
+    /// The terms of other pods' anti-affinity that keep this one away, each with the pods that carry it.
+    pub fn repelling(&self) -> Vec<(PodMatcher<'a>, Carriers<'a>)> {
+        let (pod, facts) = (self.pod, self.pod.facts);
         let mut repelling = Vec::new();
-        for alike in pod.facts.cluster.pods.repelling(pod.namespace(), pod.labels(), work) {
-            let Some(other) = alike.clone().next() else { continue };
-            for term in work.each(&other.spec().affinity.pod_anti_affinity.required, Cost::GLANCE) {
-                let matcher = PodMatcher::new(term, other.namespace(), other.labels(), pod.facts);
-                if matcher.matches(pod.namespace(), pod.labels()) {
-                    let present = work.each(alike.clone(), Cost::COMPARE).filter(|other| !self.absent.contains(*other));
-                    repelling.push((matcher, present.collect()));
-                }
+        for repulsion in facts.cluster.pods.repelling(pod.namespace(), pod.labels(), facts.work) {
+            let matcher = PodMatcher::new(repulsion.term, repulsion.home, &Labels::new(), facts);
+            if matcher.matches(pod.namespace(), pod.labels()) {
+                repelling.push((matcher, Carriers(repulsion, facts)));
             }
         }
         repelling
@@ -63,13 +91,13 @@ pub(super) fn affinity(filters: &Filters<'_, '_>) -> Rejections {
     if pod.spec.affinity.pod_affinity.required.is_empty() {
         return Vec::new();
     }
-    let AffinityPeers { terms, pods, wants_its_own_kind } = filters.peers();
-    let domains: Vec<NodeSet> = terms.iter().map(|term| term.domains_of(pods.iter().copied())).collect();
-    let is_first = wants_its_own_kind && domains.iter().all(NodeSet::is_empty);
+    let peers = Peers::of(pod);
+    let wanted = filters.wanted(&peers);
+    let is_first = peers.include(pod) && wanted.iter().all(|pods| pods.total() == 0);
     let nodes = pod.nodes();
     let mut allowed = nodes.all().clone();
-    for (matcher, domains) in terms.iter().zip(&domains) {
-        allowed = allowed.and(if is_first { nodes.with_key(&matcher.term.topology_key) } else { domains });
+    for pods in wanted {
+        allowed = if is_first { allowed.and(nodes.with_key(pods.key)) } else { allowed.and(&pods.nodes_above(0)) };
     }
     vec![(Reason::PodAffinity, nodes.except(&allowed))]
 }
@@ -79,9 +107,9 @@ pub(super) fn anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
     let pod = filters.pod;
     let mut refused = NodeSet::default();
     for matcher in matchers(&pod.spec.affinity.pod_anti_affinity.required, pod) {
-        let nominated = filters.nominated_by(|other| matcher.matches(other.namespace(), other.labels()));
-        refused = refused.or(&nominated.and(pod.nodes().with_key(&matcher.term.topology_key)));
-        refused = refused.or(&matcher.domains_of(filters.present(&matcher)));
+        let key = &matcher.term.topology_key;
+        refused = refused.or(&filters.nominated_by(|other| matcher.has(other)).and(pod.nodes().with_key(key)));
+        refused = refused.or(&filters.present(&matcher, key).nodes_above(0));
     }
     vec![(Reason::PodAntiAffinity, refused)]
 }
@@ -89,8 +117,8 @@ pub(super) fn anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
 /// Turns down the nodes that are near pods which avoid this one.
 pub(super) fn existing_anti_affinity(filters: &Filters<'_, '_>) -> Rejections {
     let mut refused = filters.closed_by_nominees();
-    for (matcher, pods) in filters.repelling() {
-        refused = refused.or(&matcher.domains_of(pods));
+    for (matcher, carriers) in filters.repelling() {
+        refused = refused.or(&filters.present(&carriers, &matcher.term.topology_key).nodes_above(0));
     }
     vec![(Reason::ExistingAntiAffinity, refused)]
 }

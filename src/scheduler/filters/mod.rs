@@ -3,6 +3,7 @@
 //! A filter is worked out when a node first gets as far as it, and at most once. So a pod that fails early costs
 //! little, and so does asking again about other nodes.
 
+mod crowds;
 mod devices;
 mod inter_pod;
 mod new_node;
@@ -13,7 +14,6 @@ mod reason;
 mod spread;
 #[cfg(test)]
 mod tests;
-mod topology_counts;
 mod volumes;
 
 use std::cell::OnceCell;

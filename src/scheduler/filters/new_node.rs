@@ -1,10 +1,10 @@
 //! What the pods that run already demand of a node that a pool has yet to add.
 
 use super::Filters;
-use super::inter_pod::matchers;
-use super::topology_counts::DomainCounts;
-use crate::model::Expression;
-use crate::scheduler::{Neighbours, PoolAnswers};
+use super::crowds::Crowd;
+use super::inter_pod::Peers;
+use crate::model::{Expression, label};
+use crate::scheduler::{DomainCounts, Neighbours, PoolAnswers};
 use crate::text::Str;
 
 impl<'a> Filters<'_, 'a> {
@@ -19,32 +19,34 @@ impl<'a> Filters<'_, 'a> {
         if self.pod.pools().is_empty() || self.refusal().is_some() || !self.claim_holders().is_empty() {
             return None;
         }
-        let topology_counts = self.topology_counts(&|_| false);
         let mut avoided = Vec::new();
-        let crowds = topology_counts.avoided.iter().map(|pods| (pods, 0));
-        for (pods, most) in crowds.chain(topology_counts.spreads.iter().map(|skew| (&skew.pods, skew.most))) {
-            let full = domains_above(pods, most);
+        for Crowd { pods, most, .. } in self.crowds(None) {
+            let full = self.domains_above(&pods, most);
             if !full.is_empty() {
                 avoided.push(Expression::new(pods.key, "NotIn", full));
             }
         }
+        let peers = Peers::of(self.pod);
+        let near = self.wanted(&peers);
         let mut wanted = Vec::new();
-        if !topology_counts.wants_its_own_kind || topology_counts.wanted.iter().any(|pods| pods.total > 0) {
-            wanted.extend(
-                topology_counts.wanted.iter().map(|pods| Expression::new(pods.key, "In", domains_above(pods, 0))),
-            );
+        if !peers.include(self.pod) || near.iter().any(|pods| pods.total() > 0) {
+            wanted.extend(near.iter().map(|pods| Expression::new(pods.key, "In", self.domains_above(pods, 0))));
         }
         let claims = self.pod.device_needs().into_iter().flat_map(|needs| &needs.claims);
         let allocated = claims.filter(|claim| self.with_load(|load| claim.allocation(load).is_some()));
         let allocations = allocated.filter_map(|claim| claim.terms()).collect();
-        let peers = matchers(&self.pod.spec.affinity.pod_affinity.required, self.pod);
-        Some(Neighbours { avoided, wanted, peers, allocations })
+        Some(Neighbours { avoided, wanted, peers: peers.0, allocations })
     }
-}
 
-/// The domains that have more than so many pods, in order.
-fn domains_above(pods: &DomainCounts<'_>, most: i64) -> Vec<Str> {
-    let mut domains: Vec<Str> = pods.domains().filter(|domain| pods.in_domain(domain) > most).map(Str::from).collect();
-    domains.sort();
-    domains
+    /// The domains that have more than so many pods, and that a new node could be in, in order.
+    fn domains_above(&self, pods: &DomainCounts<'_>, most: i64) -> Vec<Str> {
+        // It has a name of its own.
+        if pods.key == label::HOSTNAME {
+            return Vec::new();
+        }
+        let domains = self.pod.nodes().values_on(pods.key, &pods.nodes_above(most), i64::MAX, self.pod.facts.work);
+        let mut domains: Vec<Str> = domains.into_iter().map(Str::from).collect();
+        domains.sort();
+        domains
+    }
 }

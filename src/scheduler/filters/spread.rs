@@ -18,7 +18,7 @@ impl<'a> Filters<'_, 'a> {
         // Each constraint keeps a set of nodes, and works out a few more.
         for spread in pod.facts.work.each(pod.spec.hard_spreads(), Cost::BUILD) {
             let counted = domains.counted(pod, spread, WhichTaints::All);
-            let counts = SpreadCounts::of(pod, spread, &counted, |other| self.absent.contains(other));
+            let counts = SpreadCounts::of(pod, spread, &counted, self.absent.all());
             spreads.push((spread, counted, counts));
         }
         spreads
@@ -33,8 +33,7 @@ pub(super) fn topology_spread(filters: &Filters<'_, '_>) -> Rejections {
     for (spread, _, counts) in filters.spreads() {
         let key = spread.topology_key.as_str();
         unlabelled = unlabelled.or(&nodes.except(nodes.with_key(key)).without(&crowded));
-        let full = counts.too_crowded(spread.max_skew()).map(|(domain, _)| nodes.with_label(key, domain));
-        crowded = crowded.or(&NodeSet::union(full).without(&unlabelled));
+        crowded = crowded.or(&counts.too_crowded(spread.max_skew()).without(&unlabelled));
     }
     vec![(Reason::SpreadLabel, unlabelled), (Reason::Spread, crowded)]
 }

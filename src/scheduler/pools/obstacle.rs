@@ -1,7 +1,5 @@
 //! Why a pool would add no node for a pod, in words.
 
-use std::cmp::Reverse;
-
 use crate::constraints::{LabelSpace, Requirement};
 use crate::facts::Facts;
 use crate::model::{Growth, HostPort, Kind, LabelTest, NODE_POOL_LABEL, NODES, Object, Pool, Quantity, Taint, label};
@@ -62,47 +60,65 @@ pub enum PoolObstacle<'p> {
     Limit(&'p str),
 }
 
-impl PoolMiss<'_> {
-    /// Orders the pools by how much would have to change for them to take the pod, the least first.
-    ///
-    /// `obstacle` is only the first in the way, so labels and taints are counted anew. The pod's labels say which pool
-    /// it is meant for, even with a typo, and a taint says that the pool is meant for other pods.
-    pub(super) fn distance(&self, pod: &AdmittedPod<'_>) -> impl Ord + use<> {
-        let (space, work) = (LabelSpace::of(self.pool), pod.facts.work);
+/// How much of a pool would have to change for it to take a pod. The less is the lower.
+///
+/// An obstacle is only the first in the way, so labels and taints are counted here. The pod's labels say which pool it
+/// is meant for, even with a typo, and a taint says that the pool is meant for other pods.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Gap {
+    /// The requirements that it does not meet: but for typos, in all, and on a label that it does not list.
+    labels: Option<(usize, usize, usize)>,
+    taints: usize,
+    does_not_grow: bool,
+}
+
+impl Gap {
+    pub fn between(pod: &AdmittedPod<'_>, pool: &Pool) -> Self {
+        let (space, work) = (LabelSpace::of(pool), pod.facts.work);
         let unmet_of = |term: &[Requirement<'_>]| {
-            let mut unmet: Vec<&Requirement<'_>> = pod.constraints.common().chain(term).take(MAX_COMPARED).collect();
-            unmet.retain(|wanted| !space.allows(wanted.key, wanted.test, work));
-            let typos = unmet.iter().filter(|wanted| self.has_but_for_a_typo(wanted, work)).count();
-            let unlisted = unmet.iter().filter(|wanted| !self.pool.labels.contains(label::canonical(wanted.key)));
+            let wanted = pod.constraints.common().chain(term).take(MAX_COMPARED);
+            let unmet: Vec<&Requirement<'_>> = wanted.filter(|it| !space.allows(it.key, it.test, work)).collect();
+            let typos = unmet.iter().filter(|wanted| has_but_for_a_typo(pool, wanted, work)).count();
+            let unlisted = unmet.iter().filter(|wanted| !pool.labels.contains(label::canonical(wanted.key)));
             (unmet.len() - typos, unmet.len(), unlisted.count())
         };
-        let labels = pod.constraints.alternatives().take(MAX_COMPARED).map(unmet_of).min();
-        let taints = pod.taints_against(self.pool).count();
-        let (steps_passed, size) = match &self.obstacle {
-            PoolObstacle::NamesANode | PoolObstacle::Label(_) => (0, 0),
-            PoolObstacle::Ignored(_) | PoolObstacle::Expendable | PoolObstacle::TooFewValues { .. } => (1, 0),
-            PoolObstacle::IgnoresClaims | PoolObstacle::NoNodeClass(_) => (1, 0),
-            PoolObstacle::NodeClass(_) | PoolObstacle::NoInstanceType => (2, 0),
-            PoolObstacle::TopologyKey(_) | PoolObstacle::Volume(_) => (2, 0),
-            PoolObstacle::Size { size, .. } => (3, size.0),
-            PoolObstacle::Devices | PoolObstacle::Port { .. } | PoolObstacle::Taint(_) | PoolObstacle::OtherPods(_) => {
-                (4, 0)
-            }
-            PoolObstacle::NotAutoscaled | PoolObstacle::Stopped(_) => (5, 0),
-            PoolObstacle::Limit(_) => (6, 0),
-        };
-        // Of two that are equally near, the pod more likely belongs in the one with more nodes.
-        let members = pod.facts.members_of(self.pool).len();
-        (labels, taints, self.pool.growth != Growth::OnDemand, Reverse((steps_passed, size, members)))
+        Self {
+            labels: pod.constraints.alternatives().take(MAX_COMPARED).map(unmet_of).min(),
+            taints: pod.taints_against(pool).count(),
+            does_not_grow: pool.growth != Growth::OnDemand,
+        }
     }
 
-    fn has_but_for_a_typo(&self, wanted: &Requirement<'_>, work: Work<'_>) -> bool {
-        let Some(written) = wanted.wanted_values().first() else { return false };
-        let similar = work.each(self.pool.labels.iter(), Cost::COMPARE).filter(|(key, _)| is_typo_of(wanted.key, key));
-        let values = similar.flat_map(|(_, listed)| listed).filter(|listed| listed.operator == "In");
-        work.each(values.flat_map(|listed| &listed.values), Cost::LOOKUP).any(|value| is_typo_of(written, value))
+    /// Whether neither a label nor a taint is in the way.
+    pub fn is_none(self) -> bool {
+        self.labels == Some((0, 0, 0)) && self.taints == 0
     }
+}
 
+fn has_but_for_a_typo(pool: &Pool, wanted: &Requirement<'_>, work: Work<'_>) -> bool {
+    let Some(written) = wanted.wanted_values().first() else { return false };
+    let similar = work.each(pool.labels.iter(), Cost::COMPARE).filter(|(key, _)| is_typo_of(wanted.key, key));
+    let values = similar.flat_map(|(_, listed)| listed).filter(|listed| listed.operator == "In");
+    work.each(values.flat_map(|listed| &listed.values), Cost::LOOKUP).any(|value| is_typo_of(written, value))
+}
+
+impl PoolObstacle<'_> {
+    /// How many steps a pool has passed before it, and for nodes that are too small, their size. `Limit` is the last.
+    pub(super) fn progress(&self) -> (u8, i64) {
+        match self {
+            Self::NamesANode | Self::Label(_) => (0, 0),
+            Self::Ignored(_) | Self::Expendable | Self::TooFewValues { .. } => (1, 0),
+            Self::IgnoresClaims | Self::NoNodeClass(_) => (1, 0),
+            Self::NodeClass(_) | Self::NoInstanceType | Self::TopologyKey(_) | Self::Volume(_) => (2, 0),
+            Self::Size { size, .. } => (3, size.0),
+            Self::Devices | Self::Port { .. } | Self::Taint(_) | Self::OtherPods(_) => (4, 0),
+            Self::NotAutoscaled | Self::Stopped(_) => (5, 0),
+            Self::Limit(_) => (6, 0),
+        }
+    }
+}
+
+impl PoolMiss<'_> {
     /// Whether the pool's nodes can have the labels that the pod asks for.
     pub fn has_the_labels(&self) -> bool {
         match self.obstacle {

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::daemons::Daemon;
 use super::{PoolObstacle, instance_types, karpenter, volumes};
 use crate::constraints::{LabelSpace, NODE_NAME, Requirement, Term};
-use crate::facts::Claim;
+use crate::facts::{Claim, Facts};
 use crate::index::NodeSet;
 use crate::model::{
-    Expression, Growth, LabelTest, NODES, Pool, Provisioner, Quantity, Resources, is_extended_resource, label,
+    Expression, Growth, LabelTest, NODES, Object, Pool, Provisioner, Quantity, Resources, is_extended_resource, label,
 };
 use crate::scheduler::{AdmittedPod, Load, PodMatcher, Priority};
 use crate::text::Str;
@@ -50,7 +50,7 @@ pub struct PoolOffer<'p> {
     /// The least that it takes from its pool's limits.
     pub footprint: Resources,
     /// Those that are sure to get a pod on it.
-    pub daemons: Vec<&'p Daemon<'p>>,
+    pub daemons: Vec<&'p Daemon>,
     /// How many more such nodes the pool may add; 0 if it is at a limit.
     pub headroom: i64,
     /// The limit that decides `headroom`.
@@ -95,7 +95,7 @@ impl<'p> PoolOffer<'p> {
             let places: Vec<Term<'p>> = volumes::places(claim, pod.facts);
             offer.narrow(&places).map_err(|_| PoolObstacle::Volume(&claim.name))?;
         }
-        offer.daemons = pod.daemons().iter().filter(|daemon| daemon.runs_on(&offer, pod.facts)).collect();
+        offer.daemons = pod.daemons_on(&offer);
         karpenter::bound_size(&mut offer, work);
         karpenter::bound_gpus(&mut offer, work);
         instance_types::bound(&mut offer, work)?;
@@ -105,7 +105,7 @@ impl<'p> PoolOffer<'p> {
         if let Some(taint) = pod.taint_against_a_new_node(pool) {
             return Err(PoolObstacle::Taint(taint));
         }
-        offer.heed(neighbours)?;
+        offer.heed(neighbours, pod.facts)?;
         match pool.growth {
             Growth::Stopped(why) => return Err(PoolObstacle::Stopped(why)),
             Growth::Fixed(_) => return Err(PoolObstacle::NotAutoscaled),
@@ -240,22 +240,27 @@ impl<'p> PoolOffer<'p> {
     }
 
     fn check_ports(&self, pod: &'p AdmittedPod<'_>) -> Result<(), PoolObstacle<'p>> {
-        for daemon in &self.daemons {
-            for held in self.work.each(daemon.spec.held_ports(), Cost::GLANCE * pod.ports.len()) {
+        if pod.ports.is_empty() {
+            return Ok(());
+        }
+        for holder in self.daemons.iter().filter_map(|daemon| daemon.object(pod.facts)) {
+            let held_ports = holder.pods().flat_map(|theirs| theirs.spec.held_ports());
+            for held in self.work.each(held_ports, Cost::GLANCE * pod.ports.len()) {
                 if let Some(port) = pod.ports.iter().find(|port| port.clashes(held)) {
-                    return Err(PoolObstacle::Port { port: *port, holder: daemon.object });
+                    return Err(PoolObstacle::Port { port: *port, holder });
                 }
             }
         }
         Ok(())
     }
 
-    fn heed(&mut self, neighbours: &'p Neighbours<'_>) -> Result<(), PoolObstacle<'p>> {
+    fn heed(&mut self, neighbours: &'p Neighbours<'_>, facts: Facts<'_>) -> Result<(), PoolObstacle<'p>> {
         for terms in &neighbours.allocations {
             self.narrow(terms).map_err(|_| PoolObstacle::Devices)?;
         }
-        let is_peer = |daemon: &&Daemon<'_>| neighbours.peers.iter().all(|to| to.may_match_pods_of(daemon.object));
-        let brings_its_peers = !neighbours.peers.is_empty() && self.daemons.iter().any(is_peer);
+        let is_peer = |daemon: &Object| neighbours.peers.iter().all(|to| to.may_match_pods_of(daemon));
+        let brings_its_peers =
+            !neighbours.peers.is_empty() && self.daemons.iter().filter_map(|daemon| daemon.object(facts)).any(is_peer);
         let wanted = if brings_its_peers { &[] } else { neighbours.wanted.as_slice() };
         for domains in wanted.iter().chain(&neighbours.avoided) {
             let requirement = Requirement::given(&domains.key, domains.test());

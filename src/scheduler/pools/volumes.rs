@@ -19,8 +19,8 @@ pub(super) fn places<'a>(claim: &Claim<'a>, facts: Facts<'a>) -> Vec<Term<'a>> {
     if supply.provisioner.is_some() {
         terms = supply.topology().unwrap_or_else(|| vec![Term::new()]);
     }
-    for volume in facts.work.each(&supply.volumes, Cost::BUILD) {
-        terms.extend(places_of(*volume, facts));
+    for volume in facts.work.each(supply.volumes.off_nodes(1, facts), Cost::BUILD) {
+        terms.extend(places_of(volume, facts));
     }
     terms
 }

@@ -63,7 +63,7 @@ impl Room {
 fn has_places(pod: &AdmittedPod<'_>, feasible: &NodeSet, wanted: i64) -> bool {
     let (nodes, work) = (pod.nodes(), pod.facts.work);
     let has_domains = |key: &str, least: i64| {
-        !feasible.is_within(nodes.with_key(key)) || nodes.values_on(key, feasible, least, work).len() as i64 >= least
+        !feasible.is_within(nodes.with_key(key)) || nodes.count_domains(key, feasible, least, work) >= least
     };
     // These spread constraints still expect the excluded nodes' domains, and block pods while those stay empty.
     let stalls = |spread: &Spread| {

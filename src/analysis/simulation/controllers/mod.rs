@@ -10,7 +10,7 @@ mod unfinished;
 pub use unfinished::Unfinished;
 
 use super::{Name, Replacement, Simulation, name_of};
-use crate::facts::{Replicas, is_unready};
+use crate::facts::Replicas;
 use crate::index::PodRef;
 use crate::model::{Kind, Object};
 use crate::text::Str;
@@ -36,6 +36,8 @@ pub(super) struct Controller {
     starting: Vec<(Name, Slot)>,
     /// Every pod that it has made.
     made: Vec<Name>,
+    /// For how many steps in a row it has had nothing to do.
+    idle_steps: u32,
 }
 
 enum Strategy {
@@ -82,6 +84,7 @@ impl Controller {
             to_delete: Vec::new(),
             starting: Vec::new(),
             made: Vec::new(),
+            idle_steps: 0,
         }
     }
 
@@ -188,9 +191,15 @@ impl Simulation<'_> {
     pub(super) fn step_controllers(&mut self, round: usize) -> bool {
         let mut controllers = std::mem::take(&mut self.controllers);
         let mut has_moved = false;
-        for controller in controllers.iter_mut().filter(|controller| !controller.is_done()) {
+        for position in self.controller_agenda.take(round) {
+            let Some(controller) = controllers.get_mut(position).filter(|controller| !controller.is_done()) else {
+                continue;
+            };
             let delay = self.luck.of((&controller.workload.meta.name, "starts")) % (MAX_DELAY + 1);
-            has_moved |= round as u64 <= delay || controller.step(self);
+            let has_stepped = round as u64 <= delay || controller.step(self);
+            controller.idle_steps = if has_stepped { 0 } else { controller.idle_steps + 1 };
+            self.controller_agenda.put_off(position, controller.idle_steps, round);
+            has_moved |= has_stepped;
         }
         self.controllers = controllers;
         has_moved
@@ -198,14 +207,13 @@ impl Simulation<'_> {
 
     /// Lets the Jobs end that have a pod running: their other pods get its room in turn. Says whether any has.
     pub(super) fn end_jobs(&mut self) -> bool {
-        let mut controllers = std::mem::take(&mut self.controllers);
         let is_running =
-            |job: &mut Controller| matches!(job.strategy, Strategy::Job) && job.starting.len() < job.wanted;
-        let ended: Vec<Controller> = controllers.extract_if(.., is_running).collect();
+            |job: &&mut Controller| matches!(job.strategy, Strategy::Job) && job.starting.len() < job.wanted;
+        let end = |job: &mut Controller| std::mem::replace(job, Controller::new(&job.workload, &[]));
+        let ended: Vec<Controller> = self.controllers.iter_mut().filter(is_running).map(end).collect();
         for name in ended.iter().flat_map(|job| &job.made) {
             self.delete(name);
         }
-        self.controllers = controllers;
         !ended.is_empty()
     }
 
@@ -215,7 +223,7 @@ impl Simulation<'_> {
             // A controller may act before it learns that the pod's node is gone.
             Some(displaced) if !displaced.is_gone => self.luck.has("nodes go late"),
             Some(displaced) => matches!(displaced.replacement, Replacement::Placed(_)),
-            None => self.cluster.pods.find(&name.0, &name.1).is_some_and(|pod| !is_unready(pod)),
+            None => self.cluster.pods.find(&name.0, &name.1).is_some_and(|pod| !pod.is_unready()),
         }
     }
 
@@ -226,6 +234,7 @@ impl Simulation<'_> {
             if displaced.is_made && !is_placed {
                 self.quotas.give_back(&displaced.shares);
             }
+            self.ordered_sets.note_back(&displaced.pod);
             displaced.is_withdrawn = true;
             displaced.is_gone = true;
             displaced.successor = None;

@@ -7,7 +7,7 @@ use insta::assert_snapshot;
 use rstest::rstest;
 
 use super::{Change, Edit, Event, Impact, Scenario, play};
-use crate::analysis::{Dormant, PodCounts};
+use crate::analysis::Outset;
 use crate::index::Cluster;
 use crate::model::LabelSelector;
 use crate::testing::{
@@ -39,13 +39,11 @@ fn happen_under(policy: &str, change: &Change, selector: &str, objects: &str) ->
         let nodes = cluster.nodes.iter(cluster.nodes.all());
         let chosen = nodes.filter(|node| selector.matches(&node.to_object().meta.labels));
         let nodes = chosen.map(|node| node.name().into()).collect();
-        let pod_counts = PodCounts::of(cluster);
-        let dormant = Dormant::of(cluster, &pod_counts, context);
+        let outset = Outset::of(cluster, context);
         play(
             Event { name: String::new(), selector: Some(selector), nodes, change },
             cluster,
-            &pod_counts,
-            &dormant,
+            &outset,
             context,
             &mut |_, _| {},
         )
