@@ -52,10 +52,11 @@ def renamed(workload: Json) -> Json:
 def write_commands(shape: shapes.Shape, nodes: int, work: Path) -> dict[str, Command]:
     """Each command, with the files that it reads."""
     cluster = shapes.Cluster(shape, nodes)
-    snapshot, manifests, added = (work / f"{name}-{nodes}.json" for name in ("cluster", "manifests", "added"))
+    snapshot, manifests, added, few = (work / f"{name}-{nodes}.json" for name in ("cluster", "all", "added", "few"))
     write_list(snapshot, cluster.objects())
     write_list(manifests, cluster.manifests)
     write_list(added, map(renamed, cluster.manifests[::6]))
+    write_list(few, cluster.manifests[:3])
     drain = ["drain", "--ignore-daemonsets", "--delete-local-data"]
     arguments: dict[str, Command] = {
         # A pass of `monitor` is an audit, a drain of each node and a loss of each zone.
@@ -69,7 +70,9 @@ def write_commands(shape: shapes.Shape, nodes: int, work: Path) -> dict[str, Com
     }
     if cluster.manifests:
         arguments["validate"] = ["validate", manifests]
-        arguments["explain"] = ["explain", "--room", added]
+        arguments["explain"] = ["explain", added]
+        # To count the room takes a look at each node, so the job is as large as the objects times the nodes.
+        arguments["room"] = ["explain", "--room", few]
         arguments["plan"] = ["plan", manifests, added]
     if cluster.has("room", "pending"):
         arguments["pending"] = ["explain", "--pending", "--all-namespaces"]

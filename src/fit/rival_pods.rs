@@ -8,7 +8,7 @@ use crate::facts::Facts;
 use crate::index::{Answer, Basis, PodRef};
 use crate::model::{Kind, LabelSelector};
 use crate::scheduler::{AdmittedPod, DomainCounts, PodMatcher, Population};
-use crate::text::listed_of;
+use crate::text::{Str, listed_of};
 use crate::work::Cost;
 
 pub(super) struct RivalPods<'r, 'a, 'm> {
@@ -34,7 +34,7 @@ impl<'r, 'a, 'm> RivalPods<'r, 'a, 'm> {
         let mut own = facts.pods_of(pod.object);
         own.retain(|other| !other.labels().includes(pod.written_labels));
         own.extend(facts.cluster.pods.matching(pod.namespace(), &alike, facts.work));
-        own.retain(|other| !other.is_finished() && lasting.has(*other));
+        own.retain(|other| lasting.has(*other));
         Self { pod, lasting, own }
     }
 
@@ -52,7 +52,11 @@ impl<'r, 'a, 'm> RivalPods<'r, 'a, 'm> {
             true => "a pod of another namespace".into(),
             false => format!("Pod {}/{}", other.namespace(), other.name()),
         };
-        let question = (self.lasting.question(), cx.provenance.is_review().then_some(self.pod.namespace()));
+        let question = (
+            self.lasting.question(),
+            self.lasting.exception(),
+            cx.provenance.is_review().then_some(self.pod.namespace()),
+        );
         let all = cx.facts.recall(question, || Names(self.lasting.pods().iter().map(name).collect()));
         let own: BTreeSet<String> = self.own.iter().map(name).collect();
         listed_of(all.0.iter().filter(|name| !own.contains(*name)), all.0.len().saturating_sub(own.len()))
@@ -79,11 +83,15 @@ impl<'m> Population<'m> for Lasting<'_, 'm> {
         Basis::Everything
     }
 
-    fn pods(&self) -> Vec<PodRef<'m>> {
-        self.0.pods().into_iter().filter(|other| self.stays(*other)).collect()
+    fn candidates(&self) -> Vec<PodRef<'m>> {
+        self.0.candidates()
     }
 
-    fn has(&self, other: PodRef<'_>) -> bool {
-        self.0.has(other) && self.stays(other)
+    fn is_in_group(&self, other: PodRef<'_>) -> bool {
+        self.0.is_in_group(other) && self.stays(other)
+    }
+
+    fn exception(&self) -> Option<(&Str, &Str)> {
+        self.0.exception()
     }
 }

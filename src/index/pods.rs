@@ -78,7 +78,10 @@ impl Pods {
     }
 
     /// The pods of all namespaces that match a selector. The first call reads every pod, which is too much for a review.
-    pub fn matching_anywhere(&self, selector: &LabelSelector) -> Vec<PodRef<'_>> {
+    pub fn matching_anywhere<'a: 's, 's>(
+        &'a self,
+        selector: &'s LabelSelector,
+    ) -> impl Iterator<Item = PodRef<'a>> + use<'a, 's> {
         let tags = self.everywhere.get_or_init(|| {
             let mut tags = Tags::default();
             for place in self.members.iter().map(|(place, _)| *place).collect::<BTreeSet<Place>>() {
@@ -90,7 +93,7 @@ impl Pods {
         });
         let is_wanted = |place: &Place| self.groups.get(*place).is_some_and(|group| selector.matches(&group.labels));
         let groups = tags.matching("", selector, Work::UNLIMITED).into_iter().filter(is_wanted);
-        groups.flat_map(|group| self.members(group)).collect()
+        groups.flat_map(|group| self.members(group))
     }
 
     /// The pods that name a claim, finished ones too.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 
 use super::node_set::remove_from;
+use super::nodes::FEW_NODES;
 use super::pods::PodId;
 use super::{Cluster, NodeId, NodeSet, PodRef, Pods};
 use crate::model::{HostPort, Kind, Object};
@@ -148,7 +149,10 @@ impl Cluster {
             let stored = self.pods.find(&object.meta.namespace, &object.meta.name);
             stored.and_then(PodRef::node).map(NodeSet::only).unwrap_or_default()
         } else {
-            by_neighbours.clone().and(among).without(&by_strangers)
+            let shared = by_neighbours.clone().and(among).without(&by_strangers);
+            let own = || self.pods_of(object, work).into_iter().filter_map(PodRef::node).collect();
+            // Its own pods are found by name, where its neighbours may hold the port on thousands of nodes.
+            if shared.len() > FEW_NODES { shared.and(&own()) } else { shared }
         };
         for node in maybe_own.iter() {
             if self.port_holders(node, wanted, work).iter().all(|(pod, _)| self.belongs_to(*pod, object)) {

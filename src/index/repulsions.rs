@@ -7,7 +7,7 @@ use super::packed_store::{PackedStore, Place};
 use super::pod_ref::Group;
 use super::tags::{Filing, Tags};
 use super::{PodRef, Pods};
-use crate::model::{LabelSelector, Labels, PodSpec, PodTerm, pack_fields};
+use crate::model::{LabelSelector, Labels, PodSpec, PodTerm, Widened, pack_fields};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
@@ -20,7 +20,7 @@ pub(super) struct Repulsions {
     carriers: BTreeSet<(Place, Place)>,
 }
 
-/// A term as its pod means it, with its label keys filled in.
+/// A term as its pod means it, with most of its label keys filled in.
 pub(super) struct Meant {
     /// Empty if the term has `namespaces` or `namespaceSelector`.
     home: Str,
@@ -35,7 +35,7 @@ pub struct Repulsion<'a> {
     /// No other term has it while this one has pods.
     pub id: Place,
     pub home: &'a str,
-    /// It has no label keys left to fill in.
+    /// At most one key of `mismatchLabelKeys` is left to fill in, and each carrier has that label.
     pub term: &'a PodTerm,
     pods: &'a Pods,
 }
@@ -44,8 +44,16 @@ impl Meant {
     fn of(term: &PodTerm, selector: &LabelSelector, group: &Group) -> Self {
         let selector = selector.with_label_keys(&term.match_label_keys, &term.mismatch_label_keys, &group.labels);
         let is_local = term.namespaces.is_empty() && term.namespace_selector.is_none();
+        // So all tenants that keep away from each other by one key have the same term.
+        let is_its_own =
+            |it: &Widened| term.mismatch_label_keys.contains(&it.key) && group.labels.get(&it.key) == Some(&it.value);
+        let (selector, mismatch_label_keys) = match selector.widened().filter(is_its_own) {
+            Some(widened) => (widened.selector, vec![widened.key]),
+            None => (selector.into_owned(), Vec::new()),
+        };
         let term = PodTerm {
-            label_selector: Some(selector.into_owned()),
+            label_selector: Some(selector),
+            mismatch_label_keys,
             namespaces: term.namespaces.clone(),
             namespace_selector: term.namespace_selector.clone(),
             topology_key: term.topology_key.clone(),

@@ -131,7 +131,7 @@ pub use quantity::{NumberOrText, Quantity, Resources};
 pub use queue::{OWNERS_QUEUE_LABEL, QUEUE_LABEL, Queueing};
 pub use read::{JsonObject, error_in, name_from_tree, object_from_tree, well_typed_object};
 pub use resources::{NO_DEFAULTS, is_extended_resource, is_huge_pages};
-pub use selector::{Expression, LabelSelector, LabelTest};
+pub use selector::{Expression, LabelSelector, LabelTest, Widened};
 pub use service::Service;
 pub use sorted_map::{Labels, SortedMap};
 pub use storage::{

@@ -24,6 +24,13 @@ records! {
     }
 }
 
+/// A selector without the one label that it ruled out.
+pub struct Widened {
+    pub selector: LabelSelector,
+    pub key: Str,
+    pub value: Str,
+}
+
 /// What an expression asks of a label.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LabelTest<'a> {
@@ -148,6 +155,16 @@ impl LabelSelector {
             }
         }
         selector
+    }
+
+    /// `None` unless its last expression rules out one value of a label, as `mismatchLabelKeys` has it.
+    pub fn widened(&self) -> Option<Widened> {
+        let last = self.match_expressions.last()?;
+        let LabelTest::NotIn([value]) = last.test() else { return None };
+        let mut selector = self.clone();
+        // A stored pod has it twice, since the API server has filled it in too.
+        selector.match_expressions.retain(|expression| expression != last);
+        Some(Widened { selector, key: last.key.clone(), value: value.clone() })
     }
 
     /// What it costs to match it once.

@@ -4,13 +4,14 @@
 //! pod of a large service costs no more than that of a small one.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::population::{Population, has_label};
 use crate::facts::Facts;
-use crate::index::{Answer, Basis, Edited, NodeId, NodeRef, NodeSet, Nodes, PodRef, Repulsion};
+use crate::index::{Answer, Cluster, Edited, NodeId, NodeRef, NodeSet, Nodes, PodRef};
+use crate::model::{Expression, LabelSelector};
 use crate::text::Str;
 use crate::work::Cost;
 
@@ -18,28 +19,10 @@ use crate::work::Cost;
 const MIN_REMEMBERED_PODS: usize = if cfg!(test) { 1 } else { 32 };
 /// To count one node again costs about as much as finding so many pods in the index.
 const PODS_PER_EDIT: usize = if cfg!(test) { 0 } else { 2 };
+/// A label that so many pods have is one of few, and gets a count of its own.
+const MAX_EXCEPTED_PODS: usize = if cfg!(test) { 3 } else { 512 };
 
-/// Some of the cluster's pods.
-pub trait Population<'a> {
-    /// Equal for two only if they are the same pods.
-    fn question(&self) -> impl Hash;
-
-    /// What decides who belongs to it.
-    fn basis(&self) -> Basis<'static> {
-        Basis::Kinds(&[])
-    }
-
-    /// All of them, found through the index. Those that occupy no node may be among them.
-    fn pods(&self) -> Vec<PodRef<'a>>;
-
-    fn has(&self, pod: PodRef<'_>) -> bool;
-}
-
-/// Those of a population that have this priority or a higher one.
-pub(super) struct FromPriority<'p, P>(pub i64, pub &'p P);
-
-/// The pods that carry a term of anti-affinity.
-pub struct Carriers<'a>(pub Repulsion<'a>, pub Facts<'a>);
+type Test<'t> = &'t dyn Fn(PodRef<'_>) -> bool;
 
 /// The pods of a population, by the domains of one topology key.
 pub struct DomainCounts<'a> {
@@ -96,10 +79,11 @@ impl Levels {
 }
 
 impl Tally {
-    fn of<'a>(population: &impl Population<'a>, key: &str, counted: &NodeSet, facts: Facts<'_>) -> Self {
-        let (nodes, pods) = (&facts.cluster.nodes, population.pods());
-        let mut tally = Self { counted: counted.clone(), size: pods.len(), ..Self::default() };
-        for node in pods.into_iter().filter_map(PodRef::occupied_node).filter(|node| counted.contains(*node)) {
+    fn of(candidates: Vec<PodRef<'_>>, counts: Test<'_>, key: &str, counted: &NodeSet, facts: Facts<'_>) -> Self {
+        let nodes = &facts.cluster.nodes;
+        let mut tally = Self { counted: counted.clone(), size: candidates.len(), ..Self::default() };
+        let occupied = candidates.into_iter().filter(|pod| counts(*pod)).filter_map(PodRef::node);
+        for node in occupied.filter(|node| counted.contains(*node)) {
             if let Some(domain) = nodes.get(node).and_then(|node| node.label(key)) {
                 tally.hosts.insert(node);
                 tally.on_node.entry(node).or_insert_with(|| (domain.into(), 0)).1 += 1;
@@ -113,6 +97,28 @@ impl Tally {
             tally.levels.shift(nodes.with_label(key, domain), 0, *pods);
         }
         tally
+    }
+
+    /// The nodes whose count may be another by now; `None` if they are so many that it is quicker to start anew.
+    fn stale_nodes(&self, edited: Edited<'_>, counted: &NodeSet) -> Option<NodeSet> {
+        let is_few = |nodes: usize| nodes * PODS_PER_EDIT <= self.size;
+        if !is_few(edited.nodes.len()) {
+            return None;
+        }
+        let stale = counted.clone().differing_from(&self.counted).or(&edited.node_set());
+        is_few(stale.len()).then_some(stale)
+    }
+
+    fn count_again(&mut self, stale: NodeSet, counts: Test<'_>, key: &str, counted: &NodeSet, facts: Facts<'_>) {
+        let Cluster { nodes, pods, .. } = facts.cluster;
+        self.counted.clone_from(counted);
+        for id in stale {
+            let now = nodes.get(id).and_then(|node| {
+                let on_it = if counted.contains(id) { node.pods(pods).filter(|pod| counts(*pod)).count() } else { 0 };
+                Some((node.label(key)?, on_it as i64))
+            });
+            self.set(id, now, key, nodes);
+        }
     }
 
     /// Sets how many pods count on a node, which may have gone or moved to another domain.
@@ -142,30 +148,40 @@ impl Tally {
 
 impl<'a> DomainCounts<'a> {
     /// Only the pods on the `counted` nodes count, though for every node of their domains.
-    pub fn of<'p, P: Population<'p>>(population: &P, key: &'a str, counted: &NodeSet, facts: Facts<'a>) -> Self {
-        let nodes = &facts.cluster.nodes;
-        let revise = |tally: &mut Arc<Tally>, edited: Option<Edited<'_>>| {
-            let few = edited.filter(|edited| edited.nodes.len() * PODS_PER_EDIT <= tally.size);
-            let stale = few.map(|edited| counted.clone().differing_from(&tally.counted).or(&edited.node_set()));
-            match stale {
-                Some(stale) if stale.is_empty() => {}
-                Some(stale) if stale.len() * PODS_PER_EDIT <= tally.size => {
-                    let tally = Arc::make_mut(tally);
-                    tally.counted.clone_from(counted);
-                    for id in stale {
-                        let now = nodes.get(id).and_then(|node| {
-                            let pods = if counted.contains(id) { count_on(node, population, facts) } else { 0 };
-                            Some((node.label(key)?, pods))
-                        });
-                        tally.set(id, now, key, nodes);
-                    }
-                }
-                _ => *tally = Arc::new(Tally::of(population, key, counted, facts)),
-            }
+    pub fn of<'p>(population: &impl Population<'p>, key: &'a str, counted: &NodeSet, facts: Facts<'a>) -> Self {
+        let (Some((label, value)), true) = (population.exception(), facts.remembers()) else {
+            return Self::but_for(population.exception(), population, key, counted, facts);
         };
-        let question = (std::any::type_name::<P>(), population.question(), key);
-        let tally = facts.revise(question, population.basis(), revise);
-        Self { key, nodes, tally, gone: HashMap::default(), levels: None }
+        let group = Self::but_for(None, population, key, counted, facts);
+        if group.tally.is_worth_keeping() {
+            let selector = LabelSelector::of(Expression::new(label, "In", vec![value.clone()]));
+            let excepted: Vec<PodRef<'_>> =
+                facts.cluster.pods.matching_anywhere(&selector).take(MAX_EXCEPTED_PODS).collect();
+            if excepted.len() < MAX_EXCEPTED_PODS {
+                return group.without(excepted.into_iter().filter(|pod| population.is_in_group(*pod)));
+            }
+        }
+        Self::but_for(population.exception(), population, key, counted, facts)
+    }
+
+    /// The pods of a population's group, but for those with a label.
+    fn but_for<'p, P: Population<'p>>(
+        label: Option<(&Str, &Str)>,
+        population: &P,
+        key: &'a str,
+        counted: &NodeSet,
+        facts: Facts<'a>,
+    ) -> Self {
+        let question = (std::any::type_name::<P>(), population.question(), label, key);
+        let counts = |pod: PodRef<'_>| !pod.is_finished() && !has_label(pod, label) && population.is_in_group(pod);
+        let tally = facts.revise(question, population.basis(), |tally: &mut Arc<Tally>, edited| {
+            match edited.and_then(|edited| tally.stale_nodes(edited, counted)) {
+                Some(stale) if stale.is_empty() => {}
+                Some(stale) => Arc::make_mut(tally).count_again(stale, &counts, key, counted, facts),
+                None => *tally = Arc::new(Tally::of(population.candidates(), &counts, key, counted, facts)),
+            }
+        });
+        Self { key, nodes: &facts.cluster.nodes, tally, gone: HashMap::default(), levels: None }
     }
 
     /// Leaves out some pods of its population, each of which must be given once.
@@ -213,43 +229,5 @@ impl<'a> DomainCounts<'a> {
     /// The nodes whose domain holds any, and more than so many.
     pub fn nodes_above(&self, most: i64) -> NodeSet {
         NodeSet::union(self.levels().filter(|(pods, _)| *pods > most).map(|(_, nodes)| nodes))
-    }
-}
-
-/// How many pods of a population occupy a node.
-fn count_on<'a>(node: NodeRef<'_>, population: &impl Population<'a>, facts: Facts<'_>) -> i64 {
-    node.pods(&facts.cluster.pods).filter(|pod| !pod.is_finished() && population.has(*pod)).count() as i64
-}
-
-impl<'a, P: Population<'a>> Population<'a> for FromPriority<'_, P> {
-    fn question(&self) -> impl Hash {
-        (self.0, self.1.question())
-    }
-
-    fn basis(&self) -> Basis<'static> {
-        self.1.basis()
-    }
-
-    fn pods(&self) -> Vec<PodRef<'a>> {
-        self.1.pods().into_iter().filter(|pod| pod.spec().priority() >= self.0).collect()
-    }
-
-    fn has(&self, pod: PodRef<'_>) -> bool {
-        pod.spec().priority() >= self.0 && self.1.has(pod)
-    }
-}
-
-impl<'a> Population<'a> for Carriers<'a> {
-    /// An id that passes to another term has lost all its pods first, so their nodes are counted again.
-    fn question(&self) -> impl Hash {
-        self.0.id
-    }
-
-    fn pods(&self) -> Vec<PodRef<'a>> {
-        self.0.carriers(self.1.work)
-    }
-
-    fn has(&self, pod: PodRef<'_>) -> bool {
-        self.0.is_carried_by(pod)
     }
 }

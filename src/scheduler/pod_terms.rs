@@ -7,7 +7,7 @@ use std::hash::Hash;
 use super::{AdmittedPod, DomainCounts, Population};
 use crate::facts::{Facts, workloads};
 use crate::index::{Basis, PodRef};
-use crate::model::{Kind, LabelSelector, Labels, Object, PodTerm};
+use crate::model::{Kind, LabelSelector, Labels, Object, PodTerm, Widened};
 use crate::text::{Str, listed, quoted};
 use crate::work::Cost;
 
@@ -17,6 +17,7 @@ pub struct PodMatcher<'a> {
     /// `None` matches no pod.
     pub selector: Option<Cow<'a, LabelSelector>>,
     pub home: &'a str,
+    widened: Option<Widened>,
     facts: Facts<'a>,
     /// For holding the term against one pod or namespace.
     cost: Cost,
@@ -30,14 +31,21 @@ impl<'a> PodMatcher<'a> {
         };
         let cost = Cost::LOOKUP + Cost::COMPARE * term.size();
         facts.work.charge(Cost::LOOKUP * term.size());
-        Self { term, selector: term.label_selector.as_ref().map(filled), home, facts, cost }
+        let selector = term.label_selector.as_ref().map(filled);
+        Self { term, widened: selector.as_deref().and_then(LabelSelector::widened), selector, home, facts, cost }
     }
 
     /// Whether the term is about a pod in this namespace with these labels.
     pub fn matches(&self, namespace: &str, labels: &Labels) -> bool {
-        self.facts.work.pay(self.cost)
-            && self.selector.as_ref().is_some_and(|selector| selector.matches(labels))
-            && self.looks_in(namespace)
+        self.selects(self.selector.as_deref(), namespace, labels)
+    }
+
+    fn selects(&self, selector: Option<&LabelSelector>, namespace: &str, labels: &Labels) -> bool {
+        self.facts.work.pay(self.cost) && selector.is_some_and(|it| it.matches(labels)) && self.looks_in(namespace)
+    }
+
+    fn group_selector(&self) -> Option<&LabelSelector> {
+        self.widened.as_ref().map(|widened| &widened.selector).or(self.selector.as_deref())
     }
 
     /// Whether it may be about a pod that is made from one of an object's templates.
@@ -57,6 +65,7 @@ impl<'a> PodMatcher<'a> {
         };
         match (&self.term.namespaces[..], &self.term.namespace_selector) {
             ([], None) => namespace == self.home,
+            (_, Some(selector)) if selector.is_empty() => true,
             (names, selector) => names.iter().any(|name| name == namespace) || selector.as_ref().is_some_and(selects),
         }
     }
@@ -107,32 +116,28 @@ impl<'a> Population<'a> for PodMatcher<'a> {
     fn question(&self) -> impl Hash {
         let PodTerm { namespaces, namespace_selector, .. } = self.term;
         let home = (namespaces.is_empty() && namespace_selector.is_none()).then_some(self.home);
-        (&self.selector, namespaces, namespace_selector, home)
+        (self.group_selector(), namespaces, namespace_selector, home)
     }
 
     fn basis(&self) -> Basis<'static> {
         Basis::Kinds(if self.term.namespace_selector.is_some() { &[Kind::Namespace] } else { &[] })
     }
 
-    fn pods(&self) -> Vec<PodRef<'a>> {
-        let Some(selector) = &self.selector else { return Vec::new() };
+    fn candidates(&self) -> Vec<PodRef<'a>> {
+        let Some(selector) = self.group_selector() else { return Vec::new() };
         let Facts { cluster, work, .. } = self.facts;
-        let mut pods = Vec::new();
         if self.term.namespace_selector.is_some() && self.facts.remembers() {
-            pods.extend(
-                cluster.pods.matching_anywhere(selector).into_iter().filter(|pod| self.looks_in(pod.namespace())),
-            );
-        } else {
-            for namespace in self.namespaces() {
-                pods.extend(cluster.pods.matching(namespace, selector, work));
-            }
+            return cluster.pods.matching_anywhere(selector).collect();
         }
-        pods.retain(|pod| !pod.is_finished());
-        pods
+        self.namespaces().into_iter().flat_map(|namespace| cluster.pods.matching(namespace, selector, work)).collect()
     }
 
-    fn has(&self, pod: PodRef<'_>) -> bool {
-        self.matches(pod.namespace(), pod.labels())
+    fn is_in_group(&self, pod: PodRef<'_>) -> bool {
+        self.selects(self.group_selector(), pod.namespace(), pod.labels())
+    }
+
+    fn exception(&self) -> Option<(&Str, &Str)> {
+        self.widened.as_ref().map(|widened| (&widened.key, &widened.value))
     }
 }
 

@@ -96,13 +96,12 @@ impl<'a> Population<'a> for SpreadPods<'a> {
         (self.namespace, &self.selector)
     }
 
-    fn pods(&self) -> Vec<PodRef<'a>> {
+    fn candidates(&self) -> Vec<PodRef<'a>> {
         let Some(selector) = &self.selector else { return Vec::new() };
-        let pods = self.facts.cluster.pods.matching(self.namespace, selector, self.facts.work);
-        pods.filter(|other| !other.is_terminating()).collect()
+        self.facts.cluster.pods.matching(self.namespace, selector, self.facts.work).collect()
     }
 
-    fn has(&self, pod: PodRef<'_>) -> bool {
+    fn is_in_group(&self, pod: PodRef<'_>) -> bool {
         pod.namespace() == self.namespace
             && !pod.is_terminating()
             && self.selector.as_ref().is_some_and(|selector| selector.matches(pod.labels()))

@@ -209,8 +209,10 @@ fn play(
             bail!(FileError { line: at.as_ref().map(|at| at.span.start.line), ..FileError::new(file.as_ref(), cause) });
         }
     };
-    for (change, written) in played.iter().enumerate() {
-        let edit = places.of(&Cause { change, field: FieldPath::default() });
+    let objects: Vec<Cause> = (0..played.len()).map(|change| Cause { change, field: FieldPath::default() }).collect();
+    places.prepare(objects.iter().chain(plan.harms.iter().flat_map(|harm| &harm.caused_by)));
+    for (object, written) in objects.iter().zip(&played) {
+        let edit = places.of(object);
         report.changes.extend(edit.map(|edit| of(&name, (edit, written.change.operation))));
     }
     for harm in plan.harms {
@@ -234,6 +236,15 @@ struct Places<'a> {
 }
 
 impl Places<'_> {
+    /// Looks them all up in the order of the files, so that a document with thousands of objects is parsed once.
+    fn prepare<'c>(&mut self, causes: impl Iterator<Item = &'c Cause>) {
+        let mut causes: Vec<&Cause> = causes.collect();
+        causes.sort_by_key(|cause| self.played.get(cause.change).map(|written| std::ptr::from_ref(written.manifest)));
+        for cause in causes {
+            self.of(cause);
+        }
+    }
+
     fn of(&mut self, Cause { change, field }: &Cause) -> Option<Edit> {
         let Written { file, manifest, .. } = self.played.get(*change)?;
         let locate = || {

@@ -4,7 +4,7 @@
 use super::Filters;
 use super::inter_pod::matchers;
 use crate::index::{NodeSet, PodRef};
-use crate::scheduler::domain_counts::FromPriority;
+use crate::scheduler::population::FromPriority;
 use crate::scheduler::spread::SpreadPods;
 use crate::scheduler::{DomainCounts, Population};
 

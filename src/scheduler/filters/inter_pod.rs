@@ -5,8 +5,9 @@ use std::hash::Hash;
 use super::{Filters, Reason, Rejections};
 use crate::index::{Basis, NodeSet, PodRef};
 use crate::model::{Kind, Labels, PodTerm};
-use crate::scheduler::domain_counts::Carriers;
+use crate::scheduler::population::Carriers;
 use crate::scheduler::{AdmittedPod, DomainCounts, PodMatcher, Population};
+use crate::text::Str;
 use crate::work::Cost;
 
 /// The terms of a pod's required affinity. The scheduler counts only the pods that match them all at once.
@@ -35,20 +36,18 @@ impl<'a> Peers<'a> {
 
 impl<'a> Population<'a> for Peers<'a> {
     fn question(&self) -> impl Hash {
-        self.0.iter().map(PodMatcher::question).collect::<Vec<_>>()
+        self.0.iter().map(|term| (term.question(), term.exception())).collect::<Vec<_>>()
     }
 
     fn basis(&self) -> Basis<'static> {
         Basis::Kinds(&[Kind::Namespace])
     }
 
-    fn pods(&self) -> Vec<PodRef<'a>> {
-        let mut pods = self.0.first().map(PodMatcher::pods).unwrap_or_default();
-        pods.retain(|pod| self.has(*pod));
-        pods
+    fn candidates(&self) -> Vec<PodRef<'a>> {
+        self.0.first().map(PodMatcher::candidates).unwrap_or_default()
     }
 
-    fn has(&self, pod: PodRef<'_>) -> bool {
+    fn is_in_group(&self, pod: PodRef<'_>) -> bool {
         self.all_match(pod.namespace(), pod.labels())
     }
 }
@@ -63,7 +62,7 @@ impl<'a> Filters<'_, 'a> {
     /// The same pods, as far as they are on these nodes.
     pub fn present_on(&self, population: &impl Population<'a>, among: &NodeSet) -> Vec<PodRef<'a>> {
         let pods = self.pod.nodes().iter(among).flat_map(|node| node.pods(&self.pod.facts.cluster.pods));
-        pods.filter(|pod| !pod.is_finished() && !self.absent.contains(*pod) && population.has(*pod)).collect()
+        pods.filter(|pod| !self.absent.contains(*pod) && population.has(*pod)).collect()
     }
 
     /// For each term of its pod affinity, the peers in the domains of that term.
@@ -78,7 +77,9 @@ impl<'a> Filters<'_, 'a> {
         for repulsion in facts.cluster.pods.repelling(pod.namespace(), pod.labels(), facts.work) {
             let matcher = PodMatcher::new(repulsion.term, repulsion.home, &Labels::new(), facts);
             if matcher.matches(pod.namespace(), pod.labels()) {
-                repelling.push((matcher, Carriers(repulsion, facts)));
+                let own = |key: &Str| Some((key.clone(), pod.labels().get(key)?.clone()));
+                let exception = repulsion.term.mismatch_label_keys.first().and_then(own);
+                repelling.push((matcher, Carriers { repulsion, exception, facts }));
             }
         }
         repelling

@@ -107,7 +107,7 @@ impl<'a> Filters<'_, 'a> {
         node: NodeRef<'_>,
         victims: &[PodRef<'_>],
     ) -> bool {
-        let lost = victims.iter().filter(|pod| !pod.is_finished() && peers.has(**pod)).count() as i64;
+        let lost = victims.iter().filter(|pod| peers.has(**pod)).count() as i64;
         let is_first = peers.include(self.pod) && wanted.iter().all(|pods| pods.total() == lost);
         wanted.iter().all(|pods| pods.near(node).is_some_and(|near| near > lost || is_first))
     }

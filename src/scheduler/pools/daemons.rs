@@ -17,7 +17,8 @@ use crate::work::Cost;
 static LINUX: Str = Str::const_new("linux");
 
 /// What admission reads beside a DaemonSet.
-const KINDS: &[Kind] = &[Kind::DaemonSet, Kind::Namespace, Kind::LimitRange, Kind::RuntimeClass, Kind::PriorityClass];
+pub(super) const KINDS: &[Kind] =
+    &[Kind::DaemonSet, Kind::Namespace, Kind::LimitRange, Kind::RuntimeClass, Kind::PriorityClass];
 
 /// The cluster's DaemonSets. It may have one for each of hundreds of pools.
 #[derive(Default)]

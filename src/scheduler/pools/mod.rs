@@ -11,6 +11,7 @@ mod obstacle;
 mod offer;
 #[cfg(test)]
 mod tests;
+mod trials;
 mod volumes;
 
 use std::borrow::Cow;
@@ -22,6 +23,7 @@ pub use obstacle::{PoolMiss, PoolObstacle};
 pub use offer::{Neighbours, PoolOffer};
 
 use self::obstacle::Gap;
+use self::trials::Trials;
 use super::AdmittedPod;
 use crate::constraints::{NODE_NAME, Requirement};
 use crate::facts::{Claim, Pools};
@@ -70,6 +72,11 @@ impl<'a> AdmittedPod<'a> {
 
     /// The pools that a glance at their taints and labels leaves. A cluster may have hundreds, each for one team.
     pub fn pools_not_ruled_out(&self) -> impl Iterator<Item = &Pool> {
+        self.open_pools().map(|position| &*self.pools()[position])
+    }
+
+    /// The positions of `pools_not_ruled_out`.
+    fn open_pools(&self) -> impl Iterator<Item = usize> {
         let (facts, pools) = (self.facts, self.pools());
         let is_open = move |pool: &Pool| {
             let mut common = facts.work.each(self.constraints.common(), Cost::LOOKUP);
@@ -90,8 +97,19 @@ impl<'a> AdmittedPod<'a> {
         });
         let (count, is_recalled) = (open.as_ref().map_or(pools.len(), |open| open.0.len()), open.is_some());
         let positions = (0..count).map(move |at| open.as_ref().map_or(at, |open| open.0[at]));
-        let candidates = facts.work.each(positions, Cost::COMPARE).map(|at| &*pools[at]);
-        candidates.filter(move |pool| is_recalled || is_open(pool))
+        facts.work.each(positions, Cost::COMPARE).filter(move |at| is_recalled || is_open(&pools[*at]))
+    }
+
+    /// The positions of the pools of which the least would have to change.
+    fn pools_with_least_gap(&self) -> Vec<usize> {
+        let with_gap = |position: usize| (Gap::between(self, &self.pools()[position]), position);
+        let mut gaps: Vec<(Gap, usize)> = self.open_pools().map(with_gap).collect();
+        // A pool that is ruled out is farther than one that has all the pod's labels.
+        if !gaps.iter().any(|(gap, _)| gap.is_none()) {
+            gaps = (0..self.pools().len()).map(with_gap).collect();
+        }
+        let least = gaps.iter().map(|(gap, _)| *gap).min();
+        gaps.into_iter().filter(|(gap, _)| Some(*gap) == least).map(|(_, position)| position).collect()
     }
 
     /// Whether a pool has not even the pod's own requests left, or no node. Such a pool need not be asked further.
@@ -124,14 +142,16 @@ pub struct PoolAnswers<'p, 'a> {
 }
 
 impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
-    fn of(self, pool: &'p Pool) -> Option<Result<PoolOffer<'p>, PoolMiss<'p>>> {
+    fn of(self, position: usize) -> Option<Result<PoolOffer<'p>, PoolMiss<'p>>> {
+        let pool: &'p Pool = self.pod.pools().get(position)?;
         let offer = PoolOffer::of(pool, self.pod, self.claims, self.neighbours?);
         Some(offer.map_err(|obstacle| PoolMiss { pool, obstacle }))
     }
 
     /// The autoscaled pools whose nodes would take the pod, also those that are at a limit.
     pub fn suitable(self) -> impl Iterator<Item = PoolOffer<'p>> {
-        self.pod.pools_not_ruled_out().filter_map(move |pool| self.of(pool)?.ok())
+        let mut trials = Trials::new(self);
+        self.pod.open_pools().filter_map(move |position| trials.offer_of(position).ok())
     }
 
     /// Those of them that would add a node. No autoscaler adds one for a DaemonSet.
@@ -141,8 +161,9 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
     }
 
     fn with_room(self) -> impl Iterator<Item = PoolOffer<'p>> {
-        let open = self.pod.pools_not_ruled_out().filter(move |pool| !self.pod.is_beyond_a_limit_of(pool));
-        open.filter_map(move |pool| self.of(pool)?.ok()).filter(PoolOffer::has_room)
+        let (pools, mut trials) = (self.pod.pools(), Trials::new(self));
+        let open = self.pod.open_pools().filter(move |at| !self.pod.is_beyond_a_limit_of(&pools[*at]));
+        open.filter_map(move |position| trials.offer_of(position).ok()).filter(PoolOffer::has_room)
     }
 
     pub fn can_grow(self) -> bool {
@@ -154,26 +175,20 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
         if self.neighbours.is_none() || self.with_room().next().is_some() {
             return None;
         }
-        // A pool that is ruled out is farther than one that has all the pod's labels.
-        let with_gap = |pool: &'p Pool| (Gap::between(self.pod, pool), pool);
-        let mut pools: Vec<(Gap, &Pool)> = self.pod.pools_not_ruled_out().map(with_gap).collect();
-        if !pools.iter().any(|(gap, _)| gap.is_none()) {
-            pools = self.pod.pools().iter().map(|pool| with_gap(pool)).collect();
-        }
-        let least = pools.iter().map(|(gap, _)| *gap).min()?;
-        pools.retain(|(gap, _)| *gap == least);
         // Of two that are equally near, the pod more likely belongs in the one with more nodes.
-        pools.sort_by_cached_key(|(_, pool)| Reverse(self.pod.facts.count_members_of(pool)));
-        let mut nearest: Option<PoolMiss<'p>> = None;
-        for (_, pool) in pools {
-            let miss = match self.of(pool)? {
-                Ok(offer) => return Some(PoolMiss { pool, obstacle: PoolObstacle::Limit(offer.tightest) }),
-                Err(miss) => miss,
-            };
-            if nearest.as_ref().is_none_or(|so_far| miss.obstacle.progress() > so_far.obstacle.progress()) {
-                nearest = Some(miss);
+        let (pools, mut trials) = (self.pod.pools(), Trials::new(self));
+        let mut tied = self.pod.pools_with_least_gap();
+        tied.sort_by_cached_key(|position| Reverse(self.pod.facts.count_members_of(&pools[*position])));
+        let mut nearest = None;
+        for position in tied {
+            match trials.offer_of(position) {
+                Ok(offer) => return Some(PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest) }),
+                Err(progress) if nearest.is_none_or(|(most, _)| progress > most) => {
+                    nearest = Some((progress, position))
+                }
+                Err(_) => {}
             }
         }
-        nearest
+        self.of(nearest?.1)?.err()
     }
 }

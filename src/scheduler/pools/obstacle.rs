@@ -10,6 +10,9 @@ use crate::work::{Cost, Work};
 /// Of a pod's terms, and of the requirements of each, this many count for the distance to a pool.
 const MAX_COMPARED: usize = 16;
 
+/// How many steps a pool has passed, and for nodes that are too small, their size.
+pub(super) type Progress = (u8, i64);
+
 /// A pool that would add no node for a pod.
 pub struct PoolMiss<'p> {
     pub pool: &'p Pool,
@@ -103,8 +106,8 @@ fn has_but_for_a_typo(pool: &Pool, wanted: &Requirement<'_>, work: Work<'_>) -> 
 }
 
 impl PoolObstacle<'_> {
-    /// How many steps a pool has passed before it, and for nodes that are too small, their size. `Limit` is the last.
-    pub(super) fn progress(&self) -> (u8, i64) {
+    /// `Limit` comes last.
+    pub(super) fn progress(&self) -> Progress {
         match self {
             Self::NamesANode | Self::Label(_) => (0, 0),
             Self::Ignored(_) | Self::Expendable | Self::TooFewValues { .. } => (1, 0),

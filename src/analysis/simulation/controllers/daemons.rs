@@ -1,6 +1,6 @@
 //! The DaemonSet controller.
 
-use super::{Controller, Slot, Strategy, name_of_stored};
+use super::{Controller, Slot, Strategy};
 use crate::admission::Provenance;
 use crate::analysis::simulation::{Name, NotReplaced, Simulation, Stranded, name_of};
 use crate::constraints::Constraints;
@@ -118,10 +118,12 @@ impl Simulation<'_> {
             let copies: Vec<Object> = pods.iter().map(|pod| pod.to_object(&cluster.nodes)).collect();
             let mut controller = Controller::new(set, &copies);
             controller.plan_daemons(nodes, &copies, self);
-            if let Some(lost) = pods.iter().find(|pod| controller.to_delete.contains(&name_of_stored(**pod))) {
+            if let Some(lost) =
+                controller.to_delete.first().and_then(|(namespace, name)| cluster.pods.find(namespace, name))
+            {
                 let cause = "its DaemonSet no longer selects or tolerates those nodes, and deletes its pods there";
                 let why = NotReplaced::new(cause, "change its selector or its tolerations first");
-                stranded.push(Stranded::new(set.reference(), *lost, controller.to_delete.len(), why, &cluster.nodes));
+                stranded.push(Stranded::new(set.reference(), lost, controller.to_delete.len(), why, &cluster.nodes));
             }
             controllers.push(controller);
         }

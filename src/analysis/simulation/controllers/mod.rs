@@ -11,7 +11,6 @@ pub use unfinished::Unfinished;
 
 use super::{Name, Replacement, Simulation, name_of};
 use crate::facts::Replicas;
-use crate::index::PodRef;
 use crate::model::{Kind, Object};
 use crate::text::Str;
 
@@ -65,10 +64,6 @@ enum Slot {
 enum Revision {
     Former,
     Current,
-}
-
-fn name_of_stored(pod: PodRef<'_>) -> Name {
-    (pod.namespace().into(), pod.name().into())
 }
 
 impl Controller {
