@@ -44,6 +44,22 @@ def medians(rounds: Sequence[Figures]) -> Figures:
     return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
 
 
+class Table:
+    """Prints the median of some runs with their range, and remembers the targets that were missed."""
+
+    def __init__(self) -> None:
+        self.missed: list[str] = []
+
+    def row(self, name: str, samples: Sequence[float], most: float | None = None, digits: int = 1) -> None:
+        median = statistics.median(samples)
+        target = "" if most is None else f"  target {most}"
+        if most is not None and median > most:
+            self.missed.append(name)
+            target += ", MISSED"
+        spread = f"  ({min(samples):.{digits}f} to {max(samples):.{digits}f})" if len(samples) > 1 else ""
+        print(f"{name:<72}{median:8.{digits}f}{spread}{target}", flush=True)
+
+
 def generate(*args: object) -> None:
     """Runs generate.py in a process of its own, whose memory is given back before anything is measured."""
     subprocess.run([sys.executable, HERE / "generate.py", *map(str, args)], check=True)

@@ -7,9 +7,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from benches.measure import Command, Figures, require, require_programs
+from benches.measure import Command, Figures, Table, require, require_programs
 from benches.plan_inputs import Change, Cluster, Workload, add_label, add_taint, change_family
-from benches.realistic import MAX_COMMAND_MIB, RUNS, Table, commands, cost_of, ratios
+from benches.realistic import MAX_COMMAND_MIB, RUNS, commands, cost_of, ratios
 from tests.e2e.testbed.replica import binary_under_test
 
 MAX_TIMES_LOADING = {"ten-objects": 2, "pools-labelled": 5, "pools-tainted": 5, "pools-new-family": 5}

@@ -11,6 +11,7 @@ from benches.measure import (
     Command,
     Figures,
     Reviews,
+    Table,
     cpu_us_per_admission,
     generate,
     generate_realistic,
@@ -27,21 +28,6 @@ MAX_PLAIN_POD_RATIO = 1.5
 MAX_COMMAND_MIB = 1024
 MAX_GROWTH = 15
 MAX_TIMES_LOADING = {"audit": 3, "drain --each": 10, "drain of a zone": 10, "what-if over the zones": 20}
-
-
-class Table:
-    """Prints the median of some runs with their range, and remembers the targets that were missed."""
-
-    def __init__(self) -> None:
-        self.missed: list[str] = []
-
-    def row(self, name: str, samples: Sequence[float], most: float | None = None) -> None:
-        median = statistics.median(samples)
-        target = "" if most is None else f"  target {most}"
-        if most is not None and median > most:
-            self.missed.append(name)
-            target += ", MISSED"
-        print(f"{name:<72}{median:8.1f}  ({min(samples):.1f} to {max(samples):.1f}){target}", flush=True)
 
 
 def commands(cluster: Path, manifests: Path) -> dict[str, Command]:

@@ -91,7 +91,14 @@ pub struct Skipped(Vec<(Str, Missing)>);
 
 impl Skipped {
     pub fn add(&mut self, rule: &Str, missing: Missing) {
-        if !self.0.iter().any(|(id, missed)| *missed == missing && id == rule) {
+        self.add_after(self.0.len(), rule, missing);
+    }
+
+    /// Like `add`, where the pairs after the first few were added rule by rule, so that most need no look.
+    pub fn add_after(&mut self, first: usize, rule: &Str, missing: Missing) {
+        let (earlier, later) = self.0.split_at(first.min(self.0.len()));
+        let mut known = earlier.iter().chain(later.iter().rev().take_while(|(id, _)| id == rule));
+        if !known.any(|(id, missed)| *missed == missing && id == rule) {
             self.0.push((rule.clone(), missing));
         }
     }
@@ -103,7 +110,7 @@ impl Skipped {
         }
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &(Str, Missing)> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &(Str, Missing)> {
         self.0.iter()
     }
 

@@ -73,6 +73,10 @@ impl<'a> Reporter<'a> {
         Self { violations: Vec::new(), sound: 0, missing: Vec::new(), work }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.violations.is_empty() && self.missing.is_empty()
+    }
+
     /// Hands over what has been found, and starts afresh.
     pub fn take_violations(&mut self) -> impl Iterator<Item = Violation> {
         self.violations.drain(..).take(std::mem::take(&mut self.sound))

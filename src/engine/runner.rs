@@ -149,6 +149,7 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
     let policy_ignores_any = cx.effective.ignores_any();
     let work = cx.facts.work;
     let mut report = Reporter::new(work);
+    let of_earlier_passes = verdict.skipped.iter().len();
     let mut inputs: Option<custom::Inputs<'_, '_>> = None;
     for rule in cx.policy().rules.iter().filter(|rule| selection(rule)) {
         let is_ignored = (policy_ignores_any || rule.default == Action::Ignore) && cx.action_of(rule) == Action::Ignore;
@@ -171,12 +172,15 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
                 report.skip(Missing::Work);
             }
         }
+        if report.is_empty() {
+            continue;
+        }
         for missing in report.missing.drain(..) {
             // Without a cluster, report only that, instead of listing every kind that is missing.
             let lacks_a_cluster =
                 matches!(missing, Missing::Kind(_) | Missing::Pods) && cx.facts.known_nodes().is_none();
             let missing = if lacks_a_cluster && rule.topic != Topic::Custom { Missing::Nodes } else { missing };
-            verdict.skipped.add(&rule.id, missing);
+            verdict.skipped.add_after(of_earlier_passes, &rule.id, missing);
             if rule.topic == Topic::Custom && missing != Missing::Work && is_a_guard(rule, cx) {
                 verdict.unchecked.add(&rule.id, missing);
             }

@@ -3,10 +3,11 @@
 //! Each limit is counted over the same places: the nodes that the pod may use, taken as empty, and those that pools
 //! could add before they reach their limits. So the number is an upper bound, and does not move with the load.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use crate::admission::quotas::Charge;
-use crate::model::{Provisioner, label};
+use crate::model::{Pool, Provisioner, label};
 use crate::scheduler::{AdmittedPod, Load, PoolOffer};
 use crate::text::{Str, count, is_or_are, quoted};
 use crate::work::Cost;
@@ -51,11 +52,18 @@ pub enum Limit<'p> {
 }
 
 impl<'p> Capacity<'p> {
-    /// One pod for each node on which no other workload holds one of the ports.
+    /// One pod for each node on which no other workload holds one of the ports. The count may stop at twice
+    /// the replicas, which is enough for any update.
     pub fn of_host_ports(pod: &AdmittedPod<'_>) -> Self {
         let free = pod.nodes_after_volumes().len() - pod.nodes_with_ports_taken().len();
-        let new_nodes = pod.pools_ever(pod.all_claims()).growing().map(|offer| offer.headroom);
-        Self { pods: new_nodes.fold(free as i64, i64::saturating_add), limit: Limit::HostPorts }
+        let plenty = pod.replicas().map_or(1, |replicas| replicas.most.max(1)).saturating_mul(2);
+        let (mut pods, mut offers) = (free as i64, pod.pools_ever(pod.all_claims()).growing());
+        while pods < plenty
+            && let Some(offer) = offers.next()
+        {
+            pods = pods.saturating_add(offer.headroom);
+        }
+        Self { pods, limit: Limit::HostPorts }
     }
 
     /// What the nodes hold, by their resources or their devices, whichever is less.
@@ -214,15 +222,19 @@ pub(super) fn copies_in_pool<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'_>
 pub fn count_domains(pod: &AdmittedPod<'_>, key: &str, plenty: i64) -> i64 {
     let (nodes, usable) = (pod.nodes(), pod.nodes_after_volumes());
     let mut domains = nodes.count_domains(key, usable, plenty, pod.facts.work);
-    let mut seen: BTreeSet<&Str> = BTreeSet::new();
-    let mut is_new = |value| !nodes.with_label(key, Str::as_str(value)).overlaps(usable) && seen.insert(value);
-    let mut offers = pod.pools_ever(pod.all_claims()).growing();
+    let counted: RefCell<BTreeSet<&Str>> = RefCell::default();
+    let is_new =
+        |value| !counted.borrow().contains(value) && !nodes.with_label(key, Str::as_str(value)).overlaps(usable);
+    let may_add_one = |pool| Pool::values(pool, key).is_none_or(|values| values.into_iter().any(is_new));
+    let mut offers = pod.pools_ever(pod.all_claims()).growing_among(may_add_one);
     while domains <= plenty
         && let Some(offer) = offers.next()
     {
         // Where a pool does not list the values, each new node may be a domain of its own.
         let new_domains = match offer.domains(key) {
-            Some(values) => values.into_iter().filter(|value| is_new(*value)).count() as i64,
+            Some(values) => {
+                values.into_iter().filter(|value| is_new(*value) && counted.borrow_mut().insert(value)).count() as i64
+            }
             None => i64::MAX,
         };
         domains = domains.saturating_add(new_domains.min(offer.headroom));

@@ -197,7 +197,7 @@ fn assert_searches_hold(cluster: &Cluster, objects: &[&Object]) {
     assert_eq!(cluster.budgets_over("a", &labels, work), those(&covers));
 
     let is_web = |labels: &Labels| labels.get("app").is_some_and(|app| app == "web");
-    let repelling = cluster.pods.repelling("a", &labels, work).flatten();
+    let repelling = cluster.pods.repelling("a", &labels, work).into_iter().flat_map(|term| term.carriers(work));
     assert_eq!(
         repelling.filter(|pod| pod.namespace() == "a" && is_web(pod.labels())).count(),
         those(&|object| is_web(&object.meta.labels)).len()

@@ -3,11 +3,11 @@
 //! `serde_json` can stream from a reader by itself, but does so byte by byte. `docs/performance.md` says what that
 //! costs.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
 use std::ops::Range;
 
+use encoding_rs::{Decoder, UTF_8};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -38,7 +38,7 @@ pub(super) fn stream_json(source: impl Read, loader: &mut Loader<'_>) -> Result<
     let mut window = Window::new(source);
     let mut count = 0;
     while window.peek()?.is_some() {
-        if window.rest().starts_with(LOGS_MARK.as_bytes()) {
+        if window.rest().starts_with(LOGS_MARK) {
             return Err(window.error(CLUSTER_DUMP));
         }
         top_level(&mut window, loader)?;
@@ -61,7 +61,7 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
             VERSION => loader.version(&window.value::<Str>()?.0),
             UNREADABLE_ITEMS => {
                 let (_, place) = window.value::<IgnoredAny>()?;
-                loader.unreadable_items(&parse_json(&window.text(place.clone()), window.position(place.start))?.0)?;
+                loader.unreadable_items(&parse_json(window.text(place.clone()), window.position(place.start))?.0)?;
             }
             "items" if window.peek()? == Some(b'[') => {
                 window.kept_from = None;
@@ -74,14 +74,14 @@ fn top_level(window: &mut Window<impl Read>, loader: &mut Loader<'_>) -> Result<
         Ok(())
     })?;
     match window.kept_from.take() {
-        Some(start) => loader.document(&parse_json(&window.text(start..window.next), window.position(start))?.0),
+        Some(start) => loader.document(&parse_json(window.text(start..window.next), window.position(start))?.0),
         None => loader.end_list(list.stated()),
     }
 }
 
 fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) -> Result<(), SyntaxError> {
     window.peek()?;
-    let mut input = serde_json::Deserializer::from_slice(window.rest());
+    let mut input = serde_json::Deserializer::from_str(window.rest());
     if let Ok(object) = input.deserialize_map(UsualItem) {
         let length = input.into_iter::<IgnoredAny>().byte_offset();
         loader.object(object).map_err(|cause| window.error(cause))?;
@@ -92,11 +92,11 @@ fn item(window: &mut Window<impl Read>, list: &Type, loader: &mut Loader<'_>) ->
     let (own, range) = window.value::<Type>()?;
     let text = window.text(range.clone());
     let start = || window.position(range.start);
-    let tree = || parse_json(&text, start()).map(|(tree, _)| tree);
+    let tree = || parse_json(text, start()).map(|(tree, _)| tree);
     match own.stated().type_meta(list.stated().for_items(), loader.custom) {
         Ok(type_meta) if type_meta.kind.is_cluster_fact() => {
             let reader = JsonObject { type_meta: &type_meta, custom: loader.custom };
-            match reader.read(&text) {
+            match reader.read(text) {
                 Ok(object) => loader.object(object).map_err(|cause| SyntaxError::new(start(), cause)),
                 // The slower way through a tree takes duplicate keys and nulls, and words its errors better.
                 Err(_) => loader.tree(type_meta, &tree()?),
@@ -134,7 +134,8 @@ impl<'de> Visitor<'de> for UsualItem {
 /// The part of a file that is in memory.
 struct Window<R> {
     source: R,
-    bytes: Vec<u8>,
+    decoder: Decoder,
+    text: String,
     /// The first byte that has not been read.
     next: usize,
     /// Bytes from here on are not dropped when the window moves.
@@ -145,19 +146,26 @@ struct Window<R> {
 
 impl<R: Read> Window<R> {
     fn new(source: R) -> Self {
-        Self { source, bytes: Vec::new(), next: 0, kept_from: None, start: Position::START }
+        Self {
+            source,
+            decoder: UTF_8.new_decoder_without_bom_handling(),
+            text: String::new(),
+            next: 0,
+            kept_from: None,
+            start: Position::START,
+        }
     }
 
-    fn text(&self, range: Range<usize>) -> Cow<'_, str> {
-        encoding_rs::UTF_8.decode_without_bom_handling(self.bytes.get(range).unwrap_or_default()).0
+    fn text(&self, range: Range<usize>) -> &str {
+        self.text.get(range).unwrap_or_default()
     }
 
-    fn rest(&self) -> &[u8] {
-        self.bytes.get(self.next..).unwrap_or_default()
+    fn rest(&self) -> &str {
+        self.text.get(self.next..).unwrap_or_default()
     }
 
     fn position(&self, offset: usize) -> Position {
-        self.start.after(&self.text(0..offset))
+        self.start.after(self.text(0..offset))
     }
 
     fn error(&self, message: impl Into<String>) -> SyntaxError {
@@ -168,24 +176,28 @@ impl<R: Read> Window<R> {
     fn refill(&mut self) -> Result<bool, SyntaxError> {
         let done = self.kept_from.unwrap_or(self.next);
         self.start = self.position(done);
-        self.bytes.drain(..done);
+        self.text.drain(..done);
         self.next -= done;
         if let Some(kept_from) = &mut self.kept_from {
             *kept_from = 0;
         }
-        if self.bytes.len() as u64 > MAX_FILE_BYTES {
+        if self.text.len() as u64 > MAX_FILE_BYTES {
             return Err(self.error(object_too_large()));
         }
         // Doubling keeps the repeated tries at a large value linear.
-        let wanted = CHUNK_BYTES.max(self.bytes.len()) as u64;
-        let read = (&mut self.source).take(wanted).read_to_end(&mut self.bytes);
-        read.map(|length| length > 0).map_err(|error| self.error(error.to_string()))
+        let wanted = CHUNK_BYTES.max(self.text.len());
+        let mut bytes = Vec::with_capacity(wanted);
+        let read = (&mut self.source).take(wanted as u64).read_to_end(&mut bytes);
+        read.map_err(|error| self.error(error.to_string()))?;
+        self.text.reserve(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
+        let _ = self.decoder.decode_to_string(&bytes, &mut self.text, false);
+        Ok(!bytes.is_empty())
     }
 
     /// The next byte that is not white space.
     fn peek(&mut self) -> Result<Option<u8>, SyntaxError> {
         loop {
-            match self.bytes.get(self.next).copied() {
+            match self.text.as_bytes().get(self.next).copied() {
                 Some(byte) if byte.is_ascii_whitespace() => self.next += 1,
                 Some(byte) => return Ok(Some(byte)),
                 None if self.refill()? => {}
@@ -227,7 +239,7 @@ impl<R: Read> Window<R> {
         self.peek()?;
         loop {
             let rest = self.rest();
-            let mut values = serde_json::Deserializer::from_slice(rest).into_iter::<T>();
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<T>();
             let value = values.next();
             let length = values.byte_offset();
             let is_cut_off = match &value {

@@ -4,7 +4,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::karpenter::{CAPACITY_TYPE, CAPACITY_TYPES, Provider};
-use super::{COMPUTE_CLASS_LABEL, Expression, LabelTest, Labels, NODE_POOL_LABEL, Resources, SortedMap, Taint, label};
+use super::{
+    COMPUTE_CLASS_LABEL, Expression, LabelTest, Labels, NODE_POOL_LABEL, Quantity, Resources, SortedMap, Taint, label,
+};
 use crate::text::{Str, has_variable, quoted};
 
 /// The resource under which a pool's nodes are counted, as in Karpenter's `limits`.
@@ -192,6 +194,13 @@ impl Pool {
             LabelTest::In(values) => !values.iter().any(|value| test.passes(Some(value))),
             _ => false,
         })
+    }
+
+    /// Whether it states its use of a resource, and its limit leaves less than this.
+    pub fn is_known_to_lack(&self, resource: &str, needed: Quantity) -> bool {
+        let left =
+            self.limits.get(resource).zip(self.used.get(resource)).map(|(limit, used)| limit.0.saturating_sub(used.0));
+        needed.0 > 0 && left.is_some_and(|left| left < needed.0)
     }
 
     /// The values that a label may have, where the pool lists them.

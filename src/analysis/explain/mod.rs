@@ -189,13 +189,19 @@ fn bypassed_node(filters: &Filters<'_, '_>, result: &FilterResult) -> Option<Str
 fn claims_to_explain<'a>(pod: &AdmittedPod<'a>, gone: &[PodRef<'_>]) -> Vec<Claim<'a>> {
     let mut first = None;
     let mut has_tried_a_new_one = false;
+    let mut shared = None;
     for own in replica_claims(pod.object, pod.facts) {
         // The replicas that have no claim yet are all alike.
         if own.iter().all(|claim| claim.stored.is_none()) && std::mem::replace(&mut has_tried_a_new_one, true) {
             continue;
         }
         let claims = [pod.all_claims(), &own].concat();
-        if Filters::without(pod, &claims, gone).run_with_room_everywhere().feasible.is_empty() {
+        let shared = shared.get_or_insert_with(|| {
+            let filters = Filters::without(pod, pod.all_claims(), gone);
+            filters.run_with_room_everywhere();
+            filters
+        });
+        if shared.with_claims(&claims).run_with_room_everywhere().feasible.is_empty() {
             return claims;
         }
         first.get_or_insert(claims);

@@ -70,7 +70,10 @@ fn only_usable_zone<'p>(pod: &'p AdmittedPod<'_>) -> Option<&'p str> {
             return None;
         }
         zones.extend(nodes.values_on(label::ZONE, pod.nodes_after_volumes(), 1, pod.facts.work));
-        for offer in pod.pools_ever(pod.all_claims()).growing() {
+        let mut offers = pod.pools_ever(pod.all_claims()).growing();
+        while zones.len() < 2
+            && let Some(offer) = offers.next()
+        {
             zones.extend(offer.domains(label::ZONE)?.into_iter().map(|zone| zone.as_str()));
         }
     }

@@ -18,6 +18,7 @@ mod volumes;
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use foldhash::HashMap;
 pub use nominees::Nominee;
@@ -78,7 +79,7 @@ const FILTERS: &[Filter] = &[
 pub struct Filters<'p, 'a> {
     pub pod: &'p AdmittedPod<'a>,
     pub claims: &'p [Claim<'a>],
-    absent: Absent<'p>,
+    absent: Rc<Absent<'p>>,
     nominees: OnceCell<Vec<Nominee<'a>>>,
     neighbours: OnceCell<Option<Neighbours<'a>>>,
     /// What each filter that answers for all nodes has answered, once asked.
@@ -94,7 +95,28 @@ impl<'p, 'a> Filters<'p, 'a> {
     /// Like `new`, as if these pods were gone.
     pub fn without(pod: &'p AdmittedPod<'a>, claims: &'p [Claim<'a>], gone: &[PodRef<'p>]) -> Self {
         let answers = [const { OnceCell::new() }; FILTERS.len()];
-        Self { pod, claims, absent: Absent::new(gone), nominees: OnceCell::new(), neighbours: OnceCell::new(), answers }
+        Self {
+            pod,
+            claims,
+            absent: Rc::new(Absent::new(gone)),
+            nominees: OnceCell::new(),
+            neighbours: OnceCell::new(),
+            answers,
+        }
+    }
+
+    /// For another replica of a StatefulSet. What has been worked out about other pods' domains is kept.
+    pub fn with_claims<'q>(&self, claims: &'q [Claim<'a>]) -> Filters<'q, 'a>
+    where
+        'p: 'q,
+    {
+        let mut other = Filters { absent: self.absent.clone(), ..Filters::new(self.pod, claims) };
+        for ((filter, known), answer) in FILTERS.iter().zip(&self.answers).zip(&mut other.answers) {
+            if matches!(filter, Filter::ByDomain(_)) {
+                answer.clone_from(known);
+            }
+        }
+        other
     }
 
     /// The scheduler's answer for the whole cluster.

@@ -40,6 +40,9 @@ impl NodeGroup {
             return Cow::Borrowed(nodes.with_label(key, value));
         }
         let mut members = NodeSet::default();
+        if !nodes.are_known() {
+            return Cow::Owned(members);
+        }
         for selector in &self.selectors {
             let narrow = |set: NodeSet, requirement: Requirement<'_>| nodes.narrow(set, &requirement, work);
             members = requirements_of(selector).fold(nodes.all().clone(), narrow).or(&members);

@@ -28,7 +28,7 @@ use super::AdmittedPod;
 use crate::constraints::{NODE_NAME, Requirement};
 use crate::facts::{Claim, Pools};
 use crate::index::{Answer, Basis};
-use crate::model::{NODE_POOL_LABEL, NODES, Pool, Provisioner, Quantity, Taint};
+use crate::model::{NODE_POOL_LABEL, Pool, Provisioner, Taint};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
@@ -112,14 +112,6 @@ impl<'a> AdmittedPod<'a> {
         gaps.into_iter().filter(|(gap, _)| Some(*gap) == least).map(|(_, position)| position).collect()
     }
 
-    /// Whether a pool has not even the pod's own requests left, or no node. Such a pool need not be asked further.
-    fn is_beyond_a_limit_of(&self, pool: &Pool) -> bool {
-        pool.limits.amounts().any(|(resource, limit)| {
-            let least = if resource == NODES { Quantity::ONE } else { self.requests().amount(resource) };
-            least.0 > 0 && pool.used.get(resource).is_some_and(|used| limit.0.saturating_sub(used.0) < least.0)
-        })
-    }
-
     /// Would a pool add a node for such a pod with these claims, wherever other pods run?
     pub fn pools_ever<'p>(&'p self, claims: &'p [Claim<'a>]) -> PoolAnswers<'p, 'a> {
         PoolAnswers { pod: self, claims, neighbours: Some(&NOBODY) }
@@ -156,14 +148,22 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
 
     /// Those of them that would add a node. No autoscaler adds one for a DaemonSet.
     pub fn growing(self) -> impl Iterator<Item = PoolOffer<'p>> {
-        let asked = if self.pod.is_daemon_set() { Self { neighbours: None, ..self } } else { self };
-        asked.with_room()
+        self.growing_among(|_| true)
     }
 
-    fn with_room(self) -> impl Iterator<Item = PoolOffer<'p>> {
-        let (pools, mut trials) = (self.pod.pools(), Trials::new(self));
-        let open = self.pod.open_pools().filter(move |at| !self.pod.is_beyond_a_limit_of(&pools[*at]));
-        open.filter_map(move |position| trials.offer_of(position).ok()).filter(PoolOffer::has_room)
+    /// Like `growing`, but it asks only the pools that are of interest, which spares most of the work for the others.
+    pub fn growing_among(self, is_of_interest: impl FnMut(&'p Pool) -> bool) -> impl Iterator<Item = PoolOffer<'p>> {
+        let asked = if self.pod.is_daemon_set() { Self { neighbours: None, ..self } } else { self };
+        asked.with_room(is_of_interest)
+    }
+
+    fn with_room(self, mut is_of_interest: impl FnMut(&'p Pool) -> bool) -> impl Iterator<Item = PoolOffer<'p>> {
+        let (pod, mut trials) = (self.pod, Trials::new(self));
+        // One that has not even the pod's own requests left need not be asked, whatever sizes pods come in.
+        let is_full =
+            |pool: &Pool| pod.nonzero_requests().any(|(resource, wanted)| pool.is_known_to_lack(resource, wanted));
+        let open = pod.open_pools().filter(move |at| is_of_interest(&pod.pools()[*at]) && !is_full(&pod.pools()[*at]));
+        open.filter_map(move |position| trials.offer_with_room(position))
     }
 
     pub fn can_grow(self) -> bool {
@@ -172,7 +172,7 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
 
     /// The pool that comes nearest to adding a node; `None` if there is no pool, or a suitable one has room.
     pub fn nearest(self) -> Option<PoolMiss<'p>> {
-        if self.neighbours.is_none() || self.with_room().next().is_some() {
+        if self.neighbours.is_none() || self.with_room(|_| true).next().is_some() {
             return None;
         }
         // Of two that are equally near, the pod more likely belongs in the one with more nodes.
@@ -182,7 +182,9 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
         let mut nearest = None;
         for position in tied {
             match trials.offer_of(position) {
-                Ok(offer) => return Some(PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest) }),
+                Ok(offer) => {
+                    return Some(PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest.0) });
+                }
                 Err(progress) if nearest.is_none_or(|(most, _)| progress > most) => {
                     nearest = Some((progress, position))
                 }

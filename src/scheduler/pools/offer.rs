@@ -53,8 +53,8 @@ pub struct PoolOffer<'p> {
     pub daemons: Vec<&'p Daemon>,
     /// How many more such nodes the pool may add; 0 if it is at a limit.
     pub headroom: i64,
-    /// The limit that decides `headroom`.
-    pub(super) tightest: &'p str,
+    /// The limit that decides `headroom`, and how much of it each node takes.
+    pub(super) tightest: (&'p str, Quantity),
     work: Work<'p>,
 }
 
@@ -76,7 +76,7 @@ impl<'p> PoolOffer<'p> {
             footprint: Resources::new(),
             daemons: Vec::new(),
             headroom: i64::MAX,
-            tightest: NODES,
+            tightest: (NODES, Quantity::ONE),
             work,
         };
         offer.match_labels(pod)?;
@@ -277,7 +277,7 @@ impl<'p> PoolOffer<'p> {
             let each = needed.max(self.footprint.amount(resource).0);
             if each > 0 && room.amount(resource).0 / each < self.headroom {
                 self.headroom = room.amount(resource).0 / each;
-                self.tightest = resource;
+                self.tightest = (resource, Quantity(each));
             }
         }
     }

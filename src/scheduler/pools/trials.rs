@@ -10,37 +10,42 @@ use super::obstacle::Progress;
 use super::{Neighbours, PoolAnswers, PoolOffer, daemons, volumes};
 use crate::constraints::Requirement;
 use crate::index::{Answer, Basis};
-use crate::model::{Kind, LabelTest};
+use crate::model::{Kind, LabelTest, Quantity};
 use crate::scheduler::{Population, Priority};
+use crate::text::Str;
 
-/// So many pools are asked before the memory is, since the first mostly serves.
-const UNAIDED_TRIALS: usize = if cfg!(test) { 0 } else { 2 };
+/// The memory is asked once so many pools have failed. Mostly the first one serves.
+const UNAIDED_FAILURES: usize = if cfg!(test) { 1 } else { 2 };
 
-/// How far each pool that has failed has come, by its position. A pool at a limit has not failed.
+/// By the position of the pool.
 #[derive(Default)]
-struct Failures(Mutex<HashMap<usize, Progress>>);
+struct Failures(Mutex<HashMap<usize, Failure>>);
+
+enum Failure {
+    Unsuitable(Progress),
+    /// It lacked this much of a resource, which it may have in another simulation.
+    Full(Str, Quantity),
+}
 
 impl Answer for Failures {}
 
 /// One pass over some pools, for one pod.
 pub(super) struct Trials<'p, 'a> {
     answers: PoolAnswers<'p, 'a>,
-    tried: usize,
+    failed: usize,
     failures: Option<Arc<Failures>>,
 }
 
 impl<'p, 'a: 'p> Trials<'p, 'a> {
     pub fn new(answers: PoolAnswers<'p, 'a>) -> Self {
-        Self { answers, tried: 0, failures: None }
+        Self { answers, failed: 0, failures: None }
     }
 
     /// The offer of the pool at this position, or how far it has come.
     pub fn offer_of(&mut self, position: usize) -> Result<PoolOffer<'p>, Progress> {
-        self.tried += 1;
-        if self.tried == UNAIDED_TRIALS + 1 {
-            self.failures = self.answers.failures();
-        }
-        if let Some(progress) = self.failures.as_ref().and_then(|failures| failures.0.lock().get(&position).copied()) {
+        let unsuitable =
+            |failure: &Failure| if let Failure::Unsuitable(progress) = failure { Some(*progress) } else { None };
+        if let Some(progress) = self.recall(position, unsuitable) {
             return Err(progress);
         }
         let progress = match self.answers.of(position) {
@@ -48,10 +53,40 @@ impl<'p, 'a: 'p> Trials<'p, 'a> {
             Some(Err(miss)) => miss.obstacle.progress(),
             None => Progress::default(),
         };
-        if let Some(failures) = &self.failures {
-            failures.0.lock().insert(position, progress);
-        }
+        self.note(position, Failure::Unsuitable(progress));
         Err(progress)
+    }
+
+    /// Like `offer_of`, if the pool would add the node now.
+    pub fn offer_with_room(&mut self, position: usize) -> Option<PoolOffer<'p>> {
+        let pool = self.answers.pod.pools().get(position)?;
+        let rules_out = |failure: &Failure| match failure {
+            Failure::Unsuitable(_) => Some(true),
+            Failure::Full(resource, needed) => Some(pool.is_known_to_lack(resource, *needed)),
+        };
+        if self.recall(position, rules_out) == Some(true) {
+            return None;
+        }
+        let offer = self.offer_of(position).ok()?;
+        if offer.has_room() {
+            return Some(offer);
+        }
+        self.note(position, Failure::Full(offer.tightest.0.into(), offer.tightest.1));
+        None
+    }
+
+    fn recall<T>(&self, position: usize, look: impl FnOnce(&Failure) -> Option<T>) -> Option<T> {
+        self.failures.as_ref()?.0.lock().get(&position).and_then(look)
+    }
+
+    fn note(&mut self, position: usize, failure: Failure) {
+        self.failed += 1;
+        if self.failed == UNAIDED_FAILURES {
+            self.failures = self.answers.failures();
+        }
+        if let Some(failures) = &self.failures {
+            failures.0.lock().insert(position, failure);
+        }
     }
 }
 
