@@ -1,4 +1,8 @@
-"""What the costliest objects take at the webhook, and what they do to plain pods meanwhile."""
+"""What the costliest objects take at the webhook, and what they do to plain pods meanwhile. Exits 1 above a target.
+
+COSTLY_REVIEWS names the build of costly_reviews.rs. With --count it reads no clock: it holds each review to its memory,
+and the slowest to a number of instructions, on a smaller cluster.
+"""
 
 import argparse
 import contextlib
@@ -6,30 +10,43 @@ import functools
 import itertools
 import json
 import multiprocessing
+import os
 import statistics
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from benches import gpu_reviews, plan_inputs, rules
+from benches.generate import Json, compact
+from benches.gpu_cluster import Gpus
 from benches.measure import (
     HERE,
+    Command,
+    InstructionCounter,
+    Table,
     cpu_seconds,
     current_memory_mib,
-    generate_realistic,
     peak_memory_mib,
     require,
     send_load,
 )
+from benches.realistic_cluster import write_list
 from tests.e2e.testbed.control_plane import free_port
 from tests.e2e.testbed.replica import Replica, binary_under_test
 
 MAX_CPU_MS = 250
+# About as many as a core gets through in that time.
+MAX_MILLION_INSTRUCTIONS = 1_500
 MAX_MIB = 64
 MAX_P99_RATIO = 20
 SENDERS = 4
 SMALL_BODY_BYTES = 64 * 1024
 ROUNDS = 3
+QUADRATIC_CONDITIONS = (
+    "pod.tolerations.all(one, pod.tolerations.exists(other, other.key != one.key) || true)",
+    "pod.nodeAffinityKeys.all(key, size(reach.values(key)) >= 0 && pod.labels.all(label, label != key))",
+)
 # With everything switched on, a review has the most to do.
 POLICY = {
     "apiVersion": "berth/v1",
@@ -38,6 +55,11 @@ POLICY = {
         "defaultNodeSelector": "kubernetes.io/os=linux",
         "workloadKinds": [{"group": "example.com", "kind": "Fleet", "podTemplates": ["spec.ships[].template"]}],
         "mutations": {"avoid-control-plane": True, "rewrite-deprecated-labels": True, "node-groups": True},
+        "podDefaults": [{"tolerations": [{"key": "spot", "operator": "Exists"}], "spreadOver": ["zone"]}],
+        "customRules": [
+            {"id": f"rule-{number}", "require": condition, "message": "It breaks a rule."}
+            for number, condition in enumerate([*rules.CONDITIONS, *QUADRATIC_CONDITIONS])
+        ],
         "nodeGroups": [
             {"name": "linux", "selector": "kubernetes.io/os=linux", "require": [{"namespaces": ["team-0"]}]},
             {"name": "spot", "selector": "karpenter.sh/capacity-type=spot", "forbid": [{"hasClaims": True}]},
@@ -55,17 +77,16 @@ Request = tuple[str, Path]
 
 
 def write_reviews(folder: Path, mixed: int) -> list[Path]:
-    folder.mkdir(exist_ok=True)
-    if not any(folder.iterdir()):
-        cargo = ["cargo", "run", "--quiet", "--locked", "--profile=quick", "--features=internals"]
-        subprocess.run([*cargo, "--example=costly_reviews", folder, str(mixed)], check=True)
+    folder.mkdir()
+    subprocess.run([os.environ["COSTLY_REVIEWS"], folder, str(mixed)], check=True)
     return sorted(folder.iterdir())
 
 
 @contextlib.contextmanager
-def serving(flags: Sequence[str], work: Path) -> Iterator[Replica]:
+def serving(flags: Sequence[str], work: Path, prefix: Command | None = None) -> Iterator[Replica]:
     port = free_port()
-    server = Replica([binary_under_test(), "serve", f"--listen=127.0.0.1:{port}", *flags], port, work / "log")
+    command = [binary_under_test(), "serve", f"--listen=127.0.0.1:{port}", "--shutdown-grace-seconds=0", *flags]
+    server = Replica([*map(str, prefix or []), *command], port, work / "log")
     try:
         server.wait_ready()
         yield server
@@ -83,20 +104,53 @@ def post(server: Replica, request: Request) -> bytes:
     return answer
 
 
+def describe(request: Request) -> str:
+    route, review = request
+    return f"{route}: {review.name}"
+
+
+def require_answer(request: Request, response: Json, case: gpu_reviews.Case, may_skip: bool) -> None:
+    # Each finding has an annotation under its rule's name.
+    found = {rule for rule in response.get("auditAnnotations", {}) if not rule.startswith(("rule-", "mutations"))}
+    if request[0] == "/mutate":
+        is_right = not found
+    elif case.must_warn:
+        is_right = found == {case.rule} and any(case.rule in warning for warning in response.get("warnings", []))
+    else:
+        is_right = found <= {case.rule, *(["skipped"] if may_skip else [])}
+    require(response["allowed"] and is_right, f"{describe(request)} gets {compact(response)[:600]}")
+
+
 def requests_for(reviews: Sequence[Path]) -> list[Request]:
     """Only Pods and Namespaces are sent to the mutating webhook."""
     mutable = [review for review in reviews if review.name.split(",")[0] in ("Pod", "controller's Pod", "Namespace")]
     return [("/validate", review) for review in reviews] + [("/mutate", review) for review in mutable]
 
 
-def cpu_ms_of_each(server: Replica, requests: Sequence[Request]) -> dict[Request, float]:
-    """The median of three tries, TLS included."""
-    tries: dict[Request, list[float]] = {request: [] for request in requests}
-    for request in list(requests) * ROUNDS:
-        before = cpu_seconds(server.process.pid)
-        post(server, request)
-        tries[request].append((cpu_seconds(server.process.pid) - before) * 1000)
-    return {request: statistics.median(times) for request, times in tries.items()}
+def cpu_ms_of(server: Replica, request: Request, cases: dict[Path, gpu_reviews.Case]) -> float:
+    """TLS included. The answer to a review of devices is checked."""
+    before = cpu_seconds(server.process.pid)
+    answer = post(server, request)
+    ms = (cpu_seconds(server.process.pid) - before) * 1000
+    if request[1] in cases:
+        require_answer(request, json.loads(answer)["response"], cases[request[1]], may_skip=True)
+    return ms
+
+
+def instructions_of_each(requests: Sequence[Request], flags: Sequence[str], work: Path) -> dict[Request, float]:
+    """In millions, beyond those of a server that gets no request."""
+    counter = InstructionCounter(work)
+
+    def of_a_life(*own: Request) -> int:
+        with serving(flags, work, counter.prefix) as server:
+            for request in own:
+                post(server, request)
+            server.process.terminate()
+            server.process.wait()
+        return counter.total()
+
+    idle = of_a_life()
+    return {request: (of_a_life(request) - idle) / 1e6 for request in requests}
 
 
 def peak_growth_mib(server: Replica, action: Callable[[], object]) -> float:
@@ -121,10 +175,10 @@ def largest(figures: dict[Request, float], count: int) -> list[Request]:
     return sorted(figures, key=lambda request: -figures[request])[:count]
 
 
-def report(figures: dict[Request, float], unit: str, limit: float) -> bool:
-    for route, review in largest(figures, 3):
-        print(f"  {figures[route, review]:4.0f} {unit:3}  {route}: {review.name}")
-    return max(figures.values()) <= limit
+def report(table: Table, unit: str, figures: dict[Request, float], most: float) -> None:
+    for place, request in enumerate(largest(figures, len(figures))):
+        if place < 3 or figures[request] > most:
+            table.row(f"{unit}, {describe(request)}", [figures[request]], most, digits=0)
 
 
 def send_forever(server: Replica, reviews: Sequence[Path]) -> None:
@@ -150,7 +204,7 @@ def streaming(server: Replica, reviews: Sequence[Path]) -> Iterator[None]:
             sender.join()
 
 
-def measure_plain_pods(server: Replica, streams: dict[str, list[Path]], work: Path) -> bool:
+def measure_plain_pods(table: Table, server: Replica, streams: dict[str, list[Path]], work: Path) -> None:
     request = {"uid": "plain", "kind": {"version": "v1", "kind": "Pod"}, "operation": "CREATE", "object": PLAIN_POD}
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
     load_file = work / "load"
@@ -160,48 +214,60 @@ def measure_plain_pods(server: Replica, streams: dict[str, list[Path]], work: Pa
         return statistics.median(send_load(server.port, load_file, 1, seconds=5).p99_us for _ in range(ROUNDS))
 
     at_rest = p99_us()
-    print(f"plain pods: p99 {at_rest:.0f} us at rest")
-    ratios = []
+    table.row("plain pods: p99 in microseconds, at rest", [at_rest], digits=0)
     for name, reviews in streams.items():
         with streaming(server, reviews):
-            ratios.append(p99_us() / at_rest)
-        print(f"  {ratios[-1]:.1f} times that while {SENDERS} connections send {name}")
-    return max(ratios) <= MAX_P99_RATIO
+            table.row(f"times that while {SENDERS} connections send {name}", [p99_us() / at_rest], MAX_P99_RATIO)
 
 
-def measure(reviews: list[Path], policies: list[str], cluster: str, work: Path) -> bool:
-    requests = requests_for(reviews)
-    with serving([*policies, cluster], work) as server:
-        cpu_ms: dict[Request, float] = {}
-        kept = peak_growth_mib(server, lambda: cpu_ms.update(cpu_ms_of_each(server, requests)))
-        print(f"{len(requests)} requests: median {statistics.median(cpu_ms.values()):.0f} ms of CPU, and at most")
-        holds = report(cpu_ms, "ms", MAX_CPU_MS)
-        print(f"  all of them in a row raise the server's peak by {kept:.0f} MiB")
-        slow = [review for review in reviews if cpu_ms["/validate", review] >= 10]
-        small = [review for review in slow if review.stat().st_size <= SMALL_BODY_BYTES]
-        holds &= measure_plain_pods(server, {"all of them": reviews, "the slow ones of under 64 KiB": small}, work)
-    # Loading the cluster for each would take an hour, so it is done for those that are likely to take the most.
-    likely = largest(mib_of_each(requests, policies, work), 8) + largest(cpu_ms, 4)
-    print("memory for one review, at most")
-    return report(mib_of_each(likely, [*policies, cluster], work), "MiB", MAX_MIB) and holds
+def measure(args: argparse.Namespace, work: Path) -> Table:
+    cluster, added, claims, policy = (work / f"{name}.json" for name in ("cluster", "gpus", "claims", "policy"))
+    nodes = 200 if args.count else 5000
+    plan_inputs.Cluster(cluster, nodes)
+    Gpus(added, cluster, nodes, max(nodes // 10, 27))
+    reviews = write_reviews(work / "reviews", args.mixed)
+    templates: dict[int, Json] = {}
+    cases = gpu_reviews.write_reviews(list(gpu_reviews.costly_cases()), work / "reviews", templates)
+    write_list(claims, templates.values())
+    policy.write_text(json.dumps(POLICY))
+    policies = [f"--policy={HERE.parent / 'policies/strict.yaml'}"] * args.strict + [f"--policy={policy}"]
+    everything = [*policies, *(f"--cluster={path}" for path in (cluster, added, claims))]
+
+    table, requests = Table(), requests_for([*reviews, *cases])
+    with serving(everything, work) as server:
+        at_start = current_memory_mib(server.process.pid)
+        rounds = [{it: cpu_ms_of(server, it, cases) for it in requests} for _ in range(1 if args.count else ROUNDS)]
+        # A selector is parsed only the first time, which a median would hide.
+        cpu_ms = {
+            it: rounds[0][it] if it[1] in cases else statistics.median(ms[it] for ms in rounds) for it in requests
+        }
+        print(f"{len(requests)} requests", flush=True)
+        if not args.count:
+            table.row("CPU ms, the median", [statistics.median(cpu_ms.values())], digits=0)
+            report(table, "CPU ms", cpu_ms, MAX_CPU_MS)
+            table.row("MiB more after all of them", [peak_memory_mib(server.process.pid) - at_start], digits=0)
+            slow = [review for review in reviews if cpu_ms["/validate", review] >= 10]
+            small = [review for review in slow if review.stat().st_size <= SMALL_BODY_BYTES]
+            measure_plain_pods(table, server, {"all of them": reviews, "slow ones of under 64 KiB": small}, work)
+    if args.count:
+        slowest = instructions_of_each(largest(cpu_ms, 4), everything, work)
+        report(table, "million instructions", slowest, MAX_MILLION_INSTRUCTIONS)
+    # To load the cluster for each would take an hour, so it is done for those that are likely to take the most.
+    likely = largest(mib_of_each(requests_for(reviews), policies, work), 8) + largest(cpu_ms, 4)
+    likely += largest({request: ms for request, ms in cpu_ms.items() if request[1] in cases}, 4)
+    report(table, "MiB", mib_of_each(list(dict.fromkeys(likely)), everything, work), MAX_MIB)
+    return table
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cluster", type=Path, help="a snapshot (default: the realistic 5,000 nodes)")
+    parser.add_argument("--count", action="store_true")
     parser.add_argument("--mixed", type=int, default=150, help="how many objects mix ingredients by chance")
-    parser.add_argument("--reviews", type=Path, help="a folder that keeps the generated reviews for the next run")
     parser.add_argument("--strict", action="store_true", help="under strict.yaml, where more rules must finish")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        reviews = write_reviews(args.reviews or work / "reviews", args.mixed)
-        policy = work / "policy.json"
-        policy.write_text(json.dumps(POLICY))
-        policies = [f"--policy={HERE.parent / 'policies/strict.yaml'}"] * args.strict + [f"--policy={policy}"]
-        cluster = args.cluster or generate_realistic(work, 5000)
-        holds = measure(reviews, policies, f"--cluster={cluster}", work)
-    require(holds, f"missed a target: {MAX_CPU_MS} ms, {MAX_MIB} MiB or {MAX_P99_RATIO} times the p99")
+        table = measure(args, Path(folder))
+    require(not table.missed, f"missed: {'; '.join(table.missed)}")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from benches.measure import BUSY_CONNECTIONS, InstructionCounter, Table, cpu_seconds, require, send_load
+from benches.measure import BUSY_CONNECTIONS, Command, InstructionCounter, Table, cpu_seconds, require, send_load
 from benches.webhook import Inputs, Program, Server, berth_program, serving
 from tests.e2e.testbed.control_plane import free_port
 from tests.e2e.testbed.replica import binary_under_test
@@ -28,8 +28,8 @@ COUNTED_REVIEWS = 2_000
 
 def empty_program(inputs: Inputs) -> Program:
     port = free_port()
-    command = [os.environ["EMPTY_SERVER"], f"127.0.0.1:{port}", inputs.certificate, inputs.key]
-    return Program("empty", list(command), port, review_path="/validate", ready_path="/readyz", knows_cluster=False)
+    command: Command = [os.environ["EMPTY_SERVER"], f"127.0.0.1:{port}", inputs.certificate, inputs.key]
+    return Program("empty", command, port, review_path="/validate", ready_path="/readyz", knows_cluster=False)
 
 
 def cpu_us_per_review(server: Server) -> float:

@@ -18,22 +18,23 @@ from benches.realistic_cluster import HOSTNAME, write_list
 from tests.e2e.testbed.replica import binary_under_test
 
 MAX_GROWTH = 15
-# Between them they have every choice of every trait.
-SHAPES = (
-    "workloads=one,budgets=own,apart=zones,volumes=shared",
-    "workloads=one,kind=StatefulSet,budgets=own,apart=hosts,volumes=zonal",
-    "workloads=mixed,budgets=own,room=low-agents,extras=host-port",
-    "workloads=few,kind=operator,budgets=percent,apart=own,room=placeholders",
-    "kind=StatefulSet,volumes=free-local,extras=autoscalers",
-    "kind=StatefulSet,namespaces=many,apart=everywhere,volumes=local,pools=teams",
-    "kind=StatefulSet,apart=near-agent,volumes=host-path,pools=one,room=full",
-    "apart=shared,budgets=shared,extras=quotas",
-    "namespaces=many,apart=shared-everywhere,volumes=free-zonal",
-    "kind=CronJob,namespaces=many,apart=tenants,pools=team-agents,room=full",
-    "kind=Job,apart=near-shared,room=pending,pools=at-limit,extras=own-sizes",
-    "apart=shared-zones,room=full,pools=many",
-    "extras=gpus",
-)
+# Between them they have every choice of every trait. Instructions are counted for the commands beside each,
+# since that takes 20 times as long as to run them.
+SHAPES = {
+    "workloads=one,budgets=own,apart=zones,volumes=shared": "drain drain-rolling",
+    "workloads=one,kind=StatefulSet,budgets=own,apart=hosts,volumes=zonal": "drain lose-nodes room",
+    "workloads=mixed,budgets=own,room=low-agents,extras=host-port": "drain drain-each validate",
+    "workloads=few,kind=operator,budgets=percent,apart=own,room=placeholders": "drain lose-nodes",
+    "kind=StatefulSet,volumes=free-local,extras=autoscalers": "audit explain plan",
+    "kind=StatefulSet,namespaces=many,apart=everywhere,volumes=local,pools=teams": "audit drain-each",
+    "kind=StatefulSet,apart=near-agent,volumes=host-path,pools=one,room=full": "audit taint",
+    "apart=shared,budgets=shared,extras=quotas": "audit validate drain",
+    "namespaces=many,apart=shared-everywhere,volumes=free-zonal": "audit drain",
+    "kind=CronJob,namespaces=many,apart=tenants,pools=team-agents,room=full": "lose-zones drain-each",
+    "kind=Job,apart=near-shared,room=pending,pools=at-limit,extras=own-sizes": "pending drain",
+    "apart=shared-zones,room=full,pools=many": "audit drain",
+    "extras=gpus": "audit drain",
+}
 DAEMON_SET = (
     "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent-%d}, spec: {selector: {}, template: {spec: {"
     "nodeSelector: {kubernetes.io/os: linux, pool: p%d}, containers: [{image: a, ports: [{hostPort: 9100}]}]}}}}\n"
@@ -105,7 +106,7 @@ def main() -> None:
     parser.add_argument("--shape", action="append", type=shapes.parse, help="such as workloads=one,budgets=own")
     parser.add_argument("--seeds", type=int, nargs=2, metavar=("FROM", "TO"), help="search the shapes of these seeds")
     parser.add_argument("--command", action="append", help="only this one, such as audit or drain-each")
-    parser.add_argument("--nodes", type=int, default=60, help="of the smaller cluster (default %(default)s)")
+    parser.add_argument("--nodes", type=int, default=40, help="of the smaller cluster (default %(default)s)")
     parser.add_argument("--time", action="store_true")
     parser.add_argument("--runs", type=int, default=1)
     args = parser.parse_args()
@@ -118,11 +119,12 @@ def main() -> None:
             print("manifests alone")
             few, many = (write_manifests(10 * nodes, work) for nodes in (args.nodes, 10 * args.nodes))
             missed += not holds("validate", few, many, meter, args.runs, work)
-        for shape in chosen or map(shapes.parse, SHAPES):
+        usual = [(shapes.parse(text), None if args.time else names.split()) for text, names in SHAPES.items()]
+        for shape, names in [(shape, None) for shape in chosen] or usual:
             print(shapes.describe(shape) or "the plain shape", flush=True)
             small, large = (write_commands(shape, nodes, work) for nodes in (args.nodes, 10 * args.nodes))
             for name in small:
-                if name in (args.command or small):
+                if name in (args.command or names or small):
                     missed += not holds(name, small[name], large[name], meter, args.runs, work)
     require(not missed, f"{missed} cost over {MAX_GROWTH} times as much on ten times the input")
 

@@ -206,8 +206,10 @@ class Cluster:
 
     def system_workload(self, kind: str, name: str, spec: Json, nodes: range | list[int]) -> Iterator[Json]:
         template = {"metadata": {"labels": {"app": name}}, "spec": spec}
-        own = {"selector": {"matchLabels": {"app": name}}, "template": template}
-        workload = stored(kind, name, "kube-system", spec=own if kind == "DaemonSet" else own | {"replicas": len(nodes)})
+        own: Json = {"selector": {"matchLabels": {"app": name}}, "template": template}
+        workload = stored(
+            kind, name, "kube-system", spec=own if kind == "DaemonSet" else own | {"replicas": len(nodes)}
+        )
         yield workload
         for node in nodes:
             yield self.pod(workload, template, f"{name}-{node}", node)

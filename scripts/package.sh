@@ -11,7 +11,7 @@ cd "$(dirname "$0")/.."
 . scripts/tools.sh
 # shellcheck source=scripts/versions.sh
 . scripts/versions.sh
-need helm:kubernetes-helm kustomize:kustomize syft:syft
+need helm kustomize syft
 
 work=$(mktemp --directory)
 trap 'rm -rf "$work"' EXIT

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Source this, then call `need PROGRAM:PACKAGE...`. A program that is not on PATH is installed from conda-forge.
+# Source this, then call `need PROGRAM...`. A program that is not on PATH is installed from conda-forge.
+# With BERTH_PINNED_TOOLS=true so is every other that has a version here, so that a machine's own cannot change a result.
 
 tools=${BERTH_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/berth/tools}
 export PATH=${KUBE_BIN:+$KUBE_BIN:}$tools/bin:$PATH
@@ -19,18 +20,45 @@ install_packages() {
   hash -r
 }
 
+package_of() {
+  case $1 in
+    actionlint) echo actionlint=1.7.12 ;;
+    cargo-deny) echo cargo-deny=0.19.0 ;;
+    conftest) echo conftest=0.68.0 ;;
+    etcd) echo etcd=3.4.16 ;;
+    helm) echo kubernetes-helm=4.2.0 ;;
+    kube-apiserver) echo kubernetes-server=1.34.3 ;;
+    kubectl) echo kubernetes-client=1.34.3 ;;
+    kubelet) echo kubernetes-node=1.34.3 ;;
+    kustomize) echo kustomize=5.8.1 ;;
+    kyverno) echo kyverno-cli=1.17.1 ;;
+    mypy) echo mypy=2.3.0 ;;
+    opa) echo opa=1.17.0 ;;
+    python3) echo python ;;
+    ruff) echo ruff=0.16.9 ;;
+    shellcheck) echo shellcheck=0.11.0 ;;
+    syft) echo syft=1.44.0 ;;
+    *) echo "$1" ;;
+  esac
+}
+
 need() {
-  local missing=() wanted
-  for wanted in "$@"; do
-    command -v "${wanted%%:*}" >/dev/null || missing+=("${wanted#*:}")
+  local missing=() program package
+  for program in "$@"; do
+    package=$(package_of "$program")
+    if [[ ${BERTH_PINNED_TOOLS:-} = true && $package = *=* ]]; then
+      compgen -G "$tools/conda-meta/${package/=/-}-*" >/dev/null || missing+=("$package")
+    else
+      command -v "$program" >/dev/null || missing+=("$package")
+    fi
   done
   [ ${#missing[@]} -eq 0 ] || install_packages "${missing[@]}"
 }
 
 need_control_plane() {
-  need kube-apiserver:kubernetes-server=1.34.3 etcd:etcd openssl:openssl python3:python
+  need kube-apiserver etcd openssl python3
   # Many machines have some kubectl, but its way of reading files and of draining is what Berth is held against.
-  [[ $(kubectl version --client 2>/dev/null) == *"Client Version: v1.34."* ]] || install_packages kubernetes-client=1.34.3
+  [[ $(kubectl version --client 2>/dev/null) == *"Client Version: v1.34."* ]] || install_packages "$(package_of kubectl)"
 }
 
 # The oldest Kubernetes that Berth supports gets a prefix of its own. Run the suite on it with KUBE_BIN=$oldest_kube_bin.
@@ -41,10 +69,12 @@ need_oldest_control_plane() {
 }
 
 # mypy is compiled for one version of Python, often not the newest, so it gets a prefix and a Python of its own.
+# Run it as "$mypy".
 need_mypy() {
   local tools=$tools-mypy
-  export PATH=$PATH:$tools/bin
-  need mypy:mypy
+  need mypy
+  # shellcheck disable=SC2034
+  mypy=$(PATH=$tools/bin:$PATH command -v mypy)
 }
 
 # conda-forge's Prometheus has no promtool. Debian's is unpacked rather than installed, so that no service starts.

@@ -8,6 +8,8 @@ permissions:
   contents: read
 env:
   IMAGE: ${{ vars.IMAGE }}
+  RUSTUP_TOOLCHAIN: "1.95"
+  BERTH_PINNED_TOOLS: "true"
 jobs:
   ci:
     uses: ./.github/workflows/ci.yml
@@ -22,7 +24,7 @@ jobs:
     env:
       ARCH: ${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with: {persist-credentials: false}
       - name: Build the image, and take the binary from it
         run: |
@@ -39,7 +41,7 @@ jobs:
         run: |
           docker login "${IMAGE%%/*}" --username "$USER_NAME" --password-stdin <<<"$TOKEN"
           docker push "$IMAGE:${GITHUB_REF_NAME#v}-$ARCH"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: berth-linux-${{ matrix.arch }}
           path: berth-linux-${{ matrix.arch }}
@@ -54,16 +56,16 @@ jobs:
     env:
       ARCH: ${{ matrix.arch }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with: {persist-credentials: false}
       - name: Build, and see that it finds the README's mistake
         run: |
-          rustup toolchain install 1.95 --profile minimal
-          cargo +1.95 build --release --locked
+          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+          cargo build --release --locked
           cp target/release/berth "berth-darwin-$ARCH"
           "./berth-darwin-$ARCH" validate examples/web.yaml > report.txt || test $? = 1
           grep affinity-unsatisfiable report.txt
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: berth-darwin-${{ matrix.arch }}
           path: berth-darwin-${{ matrix.arch }}
@@ -71,14 +73,16 @@ jobs:
     needs: [linux, macos]
     runs-on: ubuntu-24.04
     permissions:
+      artifact-metadata: write
       attestations: write
       contents: write
       id-token: write
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with: {persist-credentials: false}
-      - uses: mamba-org/setup-micromamba@v2
-      - uses: actions/download-artifact@v4
+      - uses: mamba-org/setup-micromamba@v3
+        with: {micromamba-version: 2.9.0-0}
+      - uses: actions/download-artifact@v8
         with: {path: dist, merge-multiple: true}
       - name: Join the images of both architectures
         id: image
@@ -94,18 +98,22 @@ jobs:
       - run: scripts/package.sh dist "$IMAGE" "$DIGEST"
         env:
           DIGEST: ${{ steps.image.outputs.digest }}
+      # A private repository can have attestations only with Enterprise Cloud, and its release must not fail for that.
       - name: Provenance of the files
-        uses: actions/attest-build-provenance@v3
+        if: ${{ !github.event.repository.private }}
+        uses: actions/attest@v4
         with:
           subject-checksums: dist/SHA256SUMS
       - name: Provenance of the image
-        uses: actions/attest-build-provenance@v3
+        if: ${{ !github.event.repository.private }}
+        uses: actions/attest@v4
         with:
           subject-name: ${{ vars.IMAGE }}
           subject-digest: ${{ steps.image.outputs.digest }}
           push-to-registry: true
       - name: The image's SBOM
-        uses: actions/attest-sbom@v3
+        if: ${{ !github.event.repository.private }}
+        uses: actions/attest@v4
         with:
           subject-name: ${{ vars.IMAGE }}
           subject-digest: ${{ steps.image.outputs.digest }}

@@ -1,5 +1,6 @@
 //! What must hold across modules.
 
 mod agreement;
+mod memory;
 mod structure;
 mod versions;

@@ -1,5 +1,6 @@
 //! Makes reviews that cost as much as they can, for the fuzzer and the benchmark.
 
+mod changes;
 mod ingredients;
 
 use serde_json::{Value, json};
@@ -31,10 +32,15 @@ pub struct Costly {
     pub review: Value,
 }
 
-/// The first byte picks the kind, and each pair after it an ingredient and how much of it.
+/// The first byte picks the kind, and each pair after it an ingredient and how much of it. An object that workloads
+/// depend on takes only the amount.
 pub fn from_recipe(recipe: &[u8]) -> Costly {
     let (holder, parts) = recipe.split_first().unwrap_or((&0, &[]));
-    let holder = HOLDERS[usize::from(*holder) % HOLDERS.len()];
+    let holder = usize::from(*holder) % (HOLDERS.len() + changes::KINDS.len());
+    let Some(holder) = HOLDERS.get(holder).copied() else {
+        let count = COUNTS[usize::from(parts.last().copied().unwrap_or(0)) % COUNTS.len()];
+        return changed(changes::KINDS[holder - HOLDERS.len()], count);
+    };
     let mut divisor = 1;
     loop {
         let mut description = holder.to_owned();
@@ -53,10 +59,20 @@ pub fn from_recipe(recipe: &[u8]) -> Costly {
         let object = holding(holder, spec, last_count);
         let bytes = object.to_string().len();
         if bytes <= MAX_OBJECT_BYTES {
-            return Costly { description, review: review_of(holder, &object) };
+            // Every other kind is updated, so that its old object is judged too.
+            let old = (object["kind"] != "Pod").then_some(&object);
+            return Costly { description, review: review_of(holder, old, Some(&object)) };
         }
         divisor *= bytes / MAX_OBJECT_BYTES + 1;
     }
+}
+
+fn changed(kind: &str, count: usize) -> Costly {
+    let (old, new) = changes::change_of(kind, count);
+    if old.to_string().len() > MAX_OBJECT_BYTES {
+        return changed(kind, count / 2);
+    }
+    Costly { description: format!("{kind}, {count} entries"), review: review_of(kind, Some(&old), new.as_ref()) }
 }
 
 /// Each ingredient alone, small and large, and then `mixed` recipes drawn by chance.
@@ -71,6 +87,9 @@ pub fn recipes(mixed: usize) -> Vec<Vec<u8>> {
             vec![2, ingredient, 7],
             vec![8, ingredient, 3],
         ]);
+    }
+    for kind in HOLDERS.len()..HOLDERS.len() + changes::KINDS.len() {
+        recipes.extend([0, 2, 4, 7].map(|count| vec![kind as u8, count]));
     }
     let mut random = fastrand::Rng::with_seed(1);
     recipes.extend((0..mixed).map(|_| (0..=2 * MAX_PARTS).map(|_| random.u8(..)).collect()));
@@ -124,19 +143,22 @@ fn holding(holder: &str, spec: Value, count: usize) -> Value {
     }
 }
 
-/// A CREATE for a Pod, and an UPDATE for any other kind, so that the old object is judged too.
-fn review_of(holder: &str, object: &Value) -> Value {
+fn review_of(holder: &str, old: Option<&Value>, new: Option<&Value>) -> Value {
+    let (object, operation) = match (old, new) {
+        (Some(_), Some(new)) => (new, "UPDATE"),
+        (Some(old), None) => (old, "DELETE"),
+        (None, new) => (new.unwrap_or(&Value::Null), "CREATE"),
+    };
     let api_version = object["apiVersion"].as_str().unwrap_or_default();
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
-    let is_update = object["kind"] != "Pod";
     let user = if holder == "controller's Pod" { "system:kube-controller-manager" } else { "tenant" };
     let request = json!({
         "uid": "1",
         "kind": {"group": group, "version": version, "kind": object["kind"]},
-        "operation": if is_update { "UPDATE" } else { "CREATE" },
+        "operation": operation,
         "userInfo": {"username": user},
-        "object": object,
-        "oldObject": if is_update { object } else { &Value::Null },
+        "object": new,
+        "oldObject": old,
     });
     json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request})
 }
