@@ -2,8 +2,6 @@
 //!
 //! Usage: `empty_server ADDRESS CERTIFICATE KEY`. The answer has the uid `fixed`.
 
-use std::sync::Arc;
-
 use actix_web::{App, HttpResponse, HttpServer, web};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -19,7 +17,7 @@ fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let [address, certificate, key] = arguments.as_slice() else { anyhow::bail!("expected ADDRESS CERTIFICATE KEY") };
     let chain = CertificateDer::pem_file_iter(certificate)?.collect::<Result<Vec<_>, _>>()?;
-    let tls = rustls::ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+    let tls = rustls::ServerConfig::builder_with_provider(berth::internals::crypto_provider().into())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, PrivateKeyDer::from_pem_file(key)?)?;

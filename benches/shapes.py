@@ -201,8 +201,8 @@ class Cluster:
             yield from self.system_workload("ReplicaSet", "placeholder", spec, range(self.nodes))
         if self.has("pools", "team-agents"):
             for pool, nodes in itertools.groupby(range(self.nodes), self.pool_of):
-                spec = {**agent, "nodeSelector": {NODE_POOL: pool}}
-                yield from self.system_workload("DaemonSet", f"agent-{pool}", spec, list(nodes))
+                own: Json = {**agent, "nodeSelector": {NODE_POOL: pool}}
+                yield from self.system_workload("DaemonSet", f"agent-{pool}", own, list(nodes))
 
     def system_workload(self, kind: str, name: str, spec: Json, nodes: range | list[int]) -> Iterator[Json]:
         template = {"metadata": {"labels": {"app": name}}, "spec": spec}

@@ -161,8 +161,8 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         }
     }
     assert_eq!(nodes.names(nodes.all()), known);
-    let emptiest =
-        nodes.iter(nodes.all()).min_by_key(|node| (Reverse((node.free("cpu"), node.free("pods"))), node.name()));
+    let room = |node: NodeRef<'_>| ["cpu", "pods"].map(|resource| node.free(resource).0.max(0));
+    let emptiest = nodes.iter(nodes.all()).min_by_key(|node| (Reverse(room(*node)), node.name()));
     assert_eq!(nodes.emptiest(nodes.all()).map(NodeRef::name), emptiest.map(NodeRef::name));
 }
 

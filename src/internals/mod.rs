@@ -13,6 +13,7 @@ use crate::input::load_policy;
 use crate::manifest::{ManifestFile, ReadOptions};
 use crate::model::Object;
 use crate::policy::Policy;
+pub use crate::server::crypto_provider;
 
 /// The objects of a text; it may also hold errors.
 fn manifests(text: &str, policy: &Policy) -> ManifestFile {

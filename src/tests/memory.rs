@@ -13,7 +13,7 @@ use crate::model::label::{HOSTNAME, ZONE};
 use crate::model::{Kind, Object, REQUIRED, User};
 use crate::scheduler::filters::Filters;
 use crate::testing::devices::{CLAIMING, claim_template, device_class, gpus, held_by, request, slice};
-use crate::testing::{cluster_with, node_pool, object, policy_of, pod_in_state, spread, storage_class, workload};
+use crate::testing::{cluster_with, node_pool, object, pod_in_state, policy_of, spread, storage_class, workload};
 use crate::work::Allowance;
 
 const NODES: u8 = 5;
@@ -30,7 +30,8 @@ fn pod_fields(rng: &mut Rng) -> String {
         pick(rng, &scope),
         pick(rng, &["", "mismatchLabelKeys: [team]"])
     );
-    let [apart, near] = ["podAntiAffinity", "podAffinity"].map(|kind| format!("affinity: {{{kind}: {{{REQUIRED}: [{term}]}}}},"));
+    let [apart, near] =
+        ["podAntiAffinity", "podAffinity"].map(|kind| format!("affinity: {{{kind}: {{{REQUIRED}: [{term}]}}}},"));
     let spread = spread(&format!("topologyKey: {key}, {}", pick(rng, &["", "nodeTaintsPolicy: Honor"]))) + ",";
     let (cpu, port) = (rng.u8(1..4), pick(rng, &["", "", "ports: [{hostPort: 80}]"]));
     format!(
@@ -45,7 +46,8 @@ fn pod_fields(rng: &mut Rng) -> String {
 fn any_object(rng: &mut Rng) -> String {
     let (number, node, zone) = (rng.u8(..8), format!("n{}", rng.u8(..NODES)), pick(rng, &["a", "b"]));
     let namespace = pick(rng, &["shop", "shop", "lab"]);
-    let place = if rng.u8(..4) == 0 { format!("{ZONE}, values: [{zone}]") } else { format!("{HOSTNAME}, values: [{node}]") };
+    let place =
+        if rng.u8(..4) == 0 { format!("{ZONE}, values: [{zone}]") } else { format!("{HOSTNAME}, values: [{node}]") };
     match rng.u8(..14) {
         0..=2 => {
             let spec = pick(rng, &["", "", "", "taints: [{key: t, effect: NoSchedule}]"]);
@@ -54,8 +56,11 @@ fn any_object(rng: &mut Rng) -> String {
         }
         3 => object(Kind::Namespace, &format!("name: {namespace}, labels: {{open: {zone}}}"), ""),
         4 | 5 => {
-            let affinity = format!("{{required: {{nodeSelectorTerms: [{{matchExpressions: [{{operator: In, key: {place}}}]}}]}}}}");
-            let spec = format!("storageClassName: disk, capacity: {{storage: {}Gi}}, nodeAffinity: {affinity}", rng.u8(1..4));
+            let affinity = format!(
+                "{{required: {{nodeSelectorTerms: [{{matchExpressions: [{{operator: In, key: {place}}}]}}]}}}}"
+            );
+            let spec =
+                format!("storageClassName: disk, capacity: {{storage: {}Gi}}, nodeAffinity: {affinity}", rng.u8(1..4));
             object(Kind::PersistentVolume, &format!("name: v{number}"), &format!("spec: {{{spec}}}"))
         }
         6 => slice(&node, &gpus(pick(rng, &["a", "aa"]))),
@@ -65,7 +70,7 @@ fn any_object(rng: &mut Rng) -> String {
             node_pool(&format!("pool{}", number % 4), &zones, pick(rng, &["", "limits: {cpu: 2}", "limits: {cpu: 0}"]))
         }
         _ => {
-            let labels = format!("app: {}, team: {}", pick(rng, &["app", "app", "b"]), pick(rng, &["x", "y", "z"]));
+            let labels = format!("app: {}, team: {}", pick(rng, &["app", "app", "b"]), pick(rng, &["x", "w", "z"]));
             let meta = format!("name: p{number}, namespace: {namespace}, labels: {{{labels}}}");
             let phase = pick(rng, &["phase: Running", "phase: Running", "phase: Running", "phase: Succeeded"]);
             pod_in_state(&meta, &format!("nodeName: {node}, {}", pod_fields(rng)), phase)
@@ -147,7 +152,8 @@ fn what_is_remembered_through_edits_is_what_would_be_worked_out_anew() {
             }
         }
     }
-    let filters = ["Spread", "PodAffinity", "PodAntiAffinity", "ExistingAntiAffinity", "NoVolume", "NoDevices", "Ports"];
+    let filters =
+        ["Spread", "PodAffinity", "PodAntiAffinity", "ExistingAntiAffinity", "NoVolume", "NoDevices", "Ports"];
     for expected in filters.into_iter().chain(["preempts", "grows", "misses", "anti-affinity-rollout"]) {
         assert!(met.contains(expected), "{expected} is not among {met:?}");
     }

@@ -20,7 +20,11 @@ pub(super) fn change_of(kind: &str, count: usize) -> (Value, Option<Value>) {
     };
     let each = |make: &dyn Fn(String) -> Value| -> Value { names(count).into_iter().map(make).collect() };
     let amounts = |prefix: &str, amount: u8| -> Value {
-        names(count).into_iter().map(|name| (format!("{prefix}a.b/{name}"), amount)).chain([("cpu".into(), amount)]).collect()
+        names(count)
+            .into_iter()
+            .map(|name| (format!("{prefix}a.b/{name}"), amount))
+            .chain([("cpu".into(), amount)])
+            .collect()
     };
     let updated = |version: &dyn Fn(u8) -> Value| (version(9), Some(version(0)));
     match kind {
