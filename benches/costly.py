@@ -97,6 +97,8 @@ def serving(flags: Sequence[str], work: Path, prefix: Command | None = None) -> 
 def post(server: Replica, request: Request) -> bytes:
     route, review = request
     with contextlib.closing(server.connect()) as connection:
+        # Under Valgrind it takes long, and the server itself gives up sooner than this.
+        connection.timeout = 60
         connection.request("POST", route, review.read_bytes())
         reply = connection.getresponse()
         answer = reply.read()
@@ -252,10 +254,10 @@ def measure(args: argparse.Namespace, work: Path) -> Table:
     if args.count:
         slowest = instructions_of_each(largest(cpu_ms, 4), everything, work)
         report(table, "million instructions", slowest, MAX_MILLION_INSTRUCTIONS)
-    # To load the cluster for each would take an hour, so it is done for those that are likely to take the most.
-    likely = largest(mib_of_each(requests_for(reviews), policies, work), 8) + largest(cpu_ms, 4)
-    likely += largest({request: ms for request, ms in cpu_ms.items() if request[1] in cases}, 4)
-    report(table, "MiB", mib_of_each(list(dict.fromkeys(likely)), everything, work), MAX_MIB)
+    # A new server for each would take an hour, so one that gives its memory back finds those that take the most.
+    with serving(everything, work, ["env", "MALLOC_ARENA_MAX=1", "MALLOC_TRIM_THRESHOLD_=65536"]) as server:
+        rough = {request: peak_growth_mib(server, functools.partial(post, server, request)) for request in requests}
+    report(table, "MiB", mib_of_each(largest(rough, 12), everything, work), MAX_MIB)
     return table
 
 

@@ -33,7 +33,7 @@ SHAPES = {
     "kind=CronJob,namespaces=many,apart=tenants,pools=team-agents,room=full": "lose-zones drain-each",
     "kind=Job,apart=near-shared,room=pending,pools=at-limit,extras=own-sizes": "pending drain",
     "apart=shared-zones,room=full,pools=many": "audit drain",
-    "extras=gpus": "audit drain",
+    "workloads=one,room=full,pools=teams,extras=gpus": "audit lose-zones",
 }
 DAEMON_SET = (
     "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent-%d}, spec: {selector: {}, template: {spec: {"

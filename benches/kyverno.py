@@ -62,6 +62,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
         generate("manifests", work, "--count", MANIFESTS)
+        # Kyverno does not look into the folders of a folder.
+        for manifest in list(work.glob("manifests/*/*")):
+            manifest.rename(work / "manifests" / manifest.name)
         policies = work / "kyverno.yaml"
         policies.write_text("\n---\n".join(json.dumps(kyverno_policy(at, rule[1])) for at, rule in enumerate(RULES)))
         flag = policy_flag(work / "berth.json", [rule[0] for rule in RULES])

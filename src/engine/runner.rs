@@ -33,7 +33,7 @@ impl Focus<'_, '_> {
     fn is_for(&self, check: Check) -> bool {
         matches!(
             (check, self),
-            (Check::Document(_), Self::Document)
+            (Check::Document(_), Self::Document | Self::Namespace(_))
                 | (Check::Namespace(_), Self::Namespace(_))
                 | (Check::Budget(_), Self::Budget(_))
                 | (Check::Pod(..), Self::Pod { .. })
@@ -150,6 +150,12 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
     let work = cx.facts.work;
     let mut report = Reporter::new(work);
     let of_earlier_passes = verdict.skipped.iter().len();
+    // Unlike a report, the answer to a review does not list the rules that lacked nodes.
+    let leaves_out_nodes = cx.provenance.is_review() && cx.facts.known_nodes().is_none();
+    let is_due = |check: &&Check| match check {
+        Check::Pod(Needs::Nodes | Needs::Scheduler, _) if leaves_out_nodes => false,
+        _ => focus.is_for(**check),
+    };
     let mut inputs: Option<custom::Inputs<'_, '_>> = None;
     for rule in cx.policy().rules.iter().filter(|rule| selection(rule)) {
         let is_ignored = (policy_ignores_any || rule.default == Action::Ignore) && cx.action_of(rule) == Action::Ignore;
@@ -164,11 +170,11 @@ fn run_rules(cx: &Context<'_>, focus: &Focus<'_, '_>, selection: Selection<'_>, 
                 report.missing = vec![Missing::Work];
             }
         }
-        for check in rules::checks_of(rule) {
+        for check in rules::checks_of(rule).iter().filter(is_due) {
             if !work.is_spent() {
                 run_check(*check, rule.topic, cx, focus, &mut report);
             }
-            if work.is_spent() && focus.is_for(*check) {
+            if work.is_spent() {
                 report.skip(Missing::Work);
             }
         }
@@ -204,7 +210,7 @@ fn run_check(check: Check, topic: Topic, cx: &Context<'_>, focus: &Focus<'_, '_>
     let rest_of_object = Missing::beside(cx.provenance.document().completeness);
     match check {
         Check::Document(check) => {
-            if let (Focus::Document | Focus::Namespace(_), Some(issues)) = (focus, cx.provenance.document().issues) {
+            if let Some(issues) = cx.provenance.document().issues {
                 check(issues, report);
             }
         }
@@ -242,11 +248,7 @@ fn run_check(check: Check, topic: Topic, cx: &Context<'_>, focus: &Focus<'_, '_>
                 report.skip(Missing::Devices);
             }
         }
-        Check::Change(check) => {
-            if let Focus::Change = focus {
-                check(cx, report);
-            }
-        }
+        Check::Change(check) => check(cx, report),
         Check::Binding(check) => {
             if let Focus::Binding(binding) = focus {
                 check(cx, binding, report);

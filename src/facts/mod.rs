@@ -117,13 +117,17 @@ impl<'a> Facts<'a> {
     /// The nodes of `among` that have no lasting taint.
     pub fn untainted(self, among: &NodeSet) -> NodeSet {
         let transient = self.transient_taints.among(self.cluster.nodes.taints());
-        among.clone().without(&self.tainted_but_for(transient))
+        among.clone().without(&self.tainted_but_for(transient, |_| true))
     }
 
-    /// The nodes that have any taint but these.
-    pub fn tainted_but_for(self, excepted: impl Iterator<Item = Tainted<'a>>) -> NodeSet {
+    /// The nodes that have any taint of a heeded effect but these.
+    pub fn tainted_but_for(
+        self,
+        excepted: impl Iterator<Item = Tainted<'a>>,
+        is_heeded: impl Fn(&str) -> bool,
+    ) -> NodeSet {
         let nodes = &self.cluster.nodes;
-        nodes.taints().nodes_with_others_than(self.work.each(excepted, Cost::COMPARE + nodes.set_cost() * 2))
+        nodes.taints().nodes_with_others_than(self.work.each(excepted, Cost::COMPARE + nodes.set_cost() * 2), is_heeded)
     }
 
     /// `None` if the cluster's nodes are not known.

@@ -130,7 +130,7 @@ impl Nodes {
 
     /// The taints that keep pods off any node of `among`, in order.
     pub fn taints_on(&self, among: &NodeSet, work: Work<'_>) -> Vec<Tainted<'_>> {
-        let tainted = self.taints.nodes_with_others_than([]).and(among);
+        let tainted = self.taints.nodes_with_others_than([], |_| true).and(among);
         if tainted.len() >= self.taints.iter().len() {
             return work.each(self.taints.iter(), Cost::COMPARE).filter(|(_, nodes)| nodes.overlaps(among)).collect();
         }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::node_set::remove_from;
 use super::{NodeId, NodeSet};
-use crate::model::Taint;
+use crate::model::{NO_EXECUTE, NO_SCHEDULE, Taint};
+
+const EFFECTS: [&str; 2] = [NO_SCHEDULE, NO_EXECUTE];
 
 /// A taint, with all its nodes.
 pub type Tainted<'a> = (&'a Taint, &'a NodeSet);
@@ -12,7 +14,8 @@ pub type Tainted<'a> = (&'a Taint, &'a NodeSet);
 #[derive(Default)]
 pub struct Taints {
     nodes: BTreeMap<Taint, NodeSet>,
-    counts: Counts,
+    /// For each of `EFFECTS`, since one toleration may take all the taints of an effect.
+    counts: [Counts; 2],
 }
 
 /// How many taints each node has: the set at index `n` holds the nodes with more than `n` taints.
@@ -39,39 +42,53 @@ impl Taints {
         self.nodes.get_key_value(taint)
     }
 
-    /// The nodes that have a taint outside `excepted`: those with more taints in total than excepted taints.
-    pub fn nodes_with_others_than<'a>(&self, excepted: impl IntoIterator<Item = Tainted<'a>>) -> NodeSet {
+    /// The nodes that have a taint with one of these effects, outside `excepted`: those with more such taints in total
+    /// than excepted ones.
+    pub fn nodes_with_others_than<'a>(
+        &self,
+        excepted: impl IntoIterator<Item = Tainted<'a>>,
+        is_heeded: impl Fn(&str) -> bool,
+    ) -> NodeSet {
         let distinct: BTreeMap<&Taint, &NodeSet> = excepted.into_iter().collect();
-        let mut of_excepted = Counts::default();
-        for nodes in distinct.into_values() {
-            of_excepted.add(nodes);
-        }
-        let mut tainted = self.counts.0.get(of_excepted.0.len()).cloned().unwrap_or_default();
-        for (in_all, of_excepted) in self.counts.0.iter().zip(&of_excepted.0) {
-            tainted = tainted.or(&in_all.clone().without(of_excepted));
+        let mut tainted = NodeSet::default();
+        for (effect, counts) in EFFECTS.into_iter().zip(&self.counts).filter(|(effect, _)| is_heeded(effect)) {
+            let mut of_excepted = Counts::default();
+            for (_, nodes) in distinct.iter().filter(|(taint, _)| taint.effect == effect) {
+                of_excepted.add(nodes);
+            }
+            if let Some(with_more) = counts.0.get(of_excepted.0.len()) {
+                tainted = tainted.or(with_more);
+            }
+            for (in_all, of_excepted) in counts.0.iter().zip(&of_excepted.0) {
+                tainted = tainted.or(&in_all.clone().without(of_excepted));
+            }
         }
         tainted
     }
 
     pub(super) fn insert(&mut self, node: NodeId, taints: &[Taint]) {
-        let distinct: BTreeSet<&Taint> = taints.iter().filter(|taint| taint.repels()).collect();
-        if self.counts.0.len() < distinct.len() {
-            self.counts.0.resize_with(distinct.len(), NodeSet::default);
-        }
-        for (taint, with_more) in distinct.into_iter().zip(&mut self.counts.0) {
-            self.nodes.entry(taint.clone()).or_default().insert(node);
-            with_more.insert(node);
+        for (effect, Counts(counts)) in EFFECTS.into_iter().zip(&mut self.counts) {
+            let distinct: BTreeSet<&Taint> = taints.iter().filter(|taint| taint.effect == effect).collect();
+            if counts.len() < distinct.len() {
+                counts.resize_with(distinct.len(), NodeSet::default);
+            }
+            for (taint, with_more) in distinct.into_iter().zip(counts) {
+                self.nodes.entry(taint.clone()).or_default().insert(node);
+                with_more.insert(node);
+            }
         }
     }
 
     pub(super) fn remove(&mut self, node: NodeId, taints: &[Taint]) {
-        for (position, taint) in taints.iter().enumerate() {
+        for taint in taints {
             remove_from(&mut self.nodes, taint, node);
-            if let Some(with_more) = self.counts.0.get_mut(position) {
+        }
+        for Counts(counts) in &mut self.counts {
+            for with_more in counts.iter_mut().take(taints.len()) {
                 with_more.remove(node);
             }
+            while counts.pop_if(|nodes| nodes.is_empty()).is_some() {}
         }
-        while self.counts.0.pop_if(|nodes| nodes.is_empty()).is_some() {}
     }
 }
 
@@ -121,8 +138,7 @@ mod tests {
 
             let is_excepted = |taint: &Taint| (!key.is_empty() && taint.key == key) || taint.effect == effect;
             let by_key = taints.with_key(key).filter(|_| !key.is_empty());
-            let by_effect = taints.with_key("").filter(|(taint, _)| taint.effect == effect);
-            let found: Vec<usize> = taints.nodes_with_others_than(by_key.chain(by_effect)).iter().collect();
+            let found: Vec<usize> = taints.nodes_with_others_than(by_key, |other| other != effect).iter().collect();
             let has_another = |node: &usize| nodes[*node].iter().any(|taint| taint.repels() && !is_excepted(taint));
             assert_eq!(found, (1..nodes.len()).filter(has_another).collect::<Vec<_>>());
         }

@@ -120,7 +120,7 @@ fn assert_index_holds(cluster: &Cluster, objects: &[&Object]) {
         assert_eq!(indexed.to_object(), **object);
         let has = |set: &NodeSet| set.contains(indexed.id);
         assert_eq!(has(nodes.cordoned()), node.spec.unschedulable);
-        assert_eq!(has(&nodes.taints().nodes_with_others_than([])), !node.spec.taints.is_empty());
+        assert_eq!(has(&nodes.taints().nodes_with_others_than([], |_| true)), !node.spec.taints.is_empty());
         assert_eq!(has(nodes.with_label("zone", "a")), object.meta.labels.get("zone").unwrap() == "a");
         assert_eq!(
             has(&nodes.smaller_than("cpu", Quantity(2000), Work::UNLIMITED)),

@@ -75,7 +75,7 @@ pub fn is_key(key: &str) -> bool {
 /// Whether the API server takes this as a label value.
 pub fn is_value(value: &str) -> bool {
     let allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.');
-    value.is_empty() || (value.len() <= 63 && value.bytes().all(allowed) && has_alphanumeric_ends(value))
+    value.is_empty() || (value.len() <= 63 && value.bytes().all(allowed) && has_alphanumeric_ends(value.as_bytes()))
 }
 
 pub fn check_key(key: &str) -> Result<(), String> {
@@ -87,12 +87,13 @@ pub fn check_value(value: &str) -> Result<(), String> {
 }
 
 pub fn is_dns_subdomain(name: &str) -> bool {
-    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    name.len() <= 253 && name.split('.').all(|part| part.bytes().all(allowed) && has_alphanumeric_ends(part))
+    let allowed = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || *byte == b'-';
+    let is_a_label = |part: &[u8]| part.iter().all(allowed) && has_alphanumeric_ends(part);
+    name.len() <= 253 && name.as_bytes().split(|byte| *byte == b'.').all(is_a_label)
 }
 
-fn has_alphanumeric_ends(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.ends_with(|c: char| c.is_ascii_alphanumeric())
+fn has_alphanumeric_ends(text: &[u8]) -> bool {
+    text.first().is_some_and(u8::is_ascii_alphanumeric) && text.last().is_some_and(u8::is_ascii_alphanumeric)
 }
 
 /// What a message calls one domain of a topology key: "node", "zone", or else the key itself.

@@ -198,9 +198,8 @@ impl Pool {
 
     /// Whether it states its use of a resource, and its limit leaves less than this.
     pub fn is_known_to_lack(&self, resource: &str, needed: Quantity) -> bool {
-        let left =
-            self.limits.get(resource).zip(self.used.get(resource)).map(|(limit, used)| limit.0.saturating_sub(used.0));
-        needed.0 > 0 && left.is_some_and(|left| left < needed.0)
+        let Some(limit) = self.limits.get(resource) else { return false };
+        needed.0 > 0 && self.used.get(resource).is_some_and(|used| limit.0.saturating_sub(used.0) < needed.0)
     }
 
     /// The values that a label may have, where the pool lists them.

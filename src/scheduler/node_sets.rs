@@ -96,22 +96,30 @@ impl<'a> AdmittedPod<'a> {
     pub fn repelling_nodes(&self, which: WhichTaints) -> NodeSet {
         let (facts, taints) = (self.facts, self.nodes().taints());
         let mut keys: BTreeSet<&str> = BTreeSet::new();
+        let mut waived_effects: BTreeSet<&str> = BTreeSet::new();
         for (toleration, _) in facts.work.each(self.tolerations(), Cost::LOOKUP) {
             if toleration.tolerates_everything() {
                 return NodeSet::default();
             }
-            keys.insert(&toleration.key);
+            if toleration.key.is_empty() && toleration.takes_any_value() {
+                waived_effects.insert(&toleration.effect);
+            } else {
+                keys.insert(&toleration.key);
+            }
         }
         if self.tolerates_its_resources {
             keys.extend(facts.work.each(self.requests().amounts(), Cost::LOOKUP).map(|(resource, _)| resource));
         }
         let named = facts.work.each(keys.into_iter().flat_map(|key| taints.with_key(key)), Cost::COMPARE);
         let tolerated = named.filter(|(taint, _)| self.tolerates(taint));
+        let is_heeded = |effect: &str| !waived_effects.contains(effect);
         match which {
-            WhichTaints::All => facts.tainted_but_for(tolerated),
-            WhichTaints::Lasting => facts.tainted_but_for(tolerated.chain(facts.transient_taints.among(taints))),
+            WhichTaints::All => facts.tainted_but_for(tolerated, is_heeded),
+            WhichTaints::Lasting => {
+                facts.tainted_but_for(tolerated.chain(facts.transient_taints.among(taints)), is_heeded)
+            }
             WhichTaints::NoExecute => {
-                facts.tainted_but_for(tolerated.chain(taints.iter().filter(|(taint, _)| taint.effect != NO_EXECUTE)))
+                facts.tainted_but_for(tolerated, |effect| effect == NO_EXECUTE && is_heeded(effect))
             }
         }
     }

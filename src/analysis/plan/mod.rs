@@ -92,7 +92,7 @@ struct Replays<'a> {
     context: RunContext<'a>,
     changes: &'a [Change],
     focus: BTreeSet<Reference>,
-    /// What the whole change costs to play.
+    /// What a replay may cost. One without the change is dearer if that stops a long rollout at its first pod.
     cost: usize,
     /// What comes of no change at all, by luck.
     baselines: BTreeMap<u64, Played>,
@@ -115,7 +115,9 @@ impl Replays<'_> {
 
     fn baseline(&mut self, luck: Luck) -> &Played {
         let setup = Setup { all: self.changes, made: &[], luck, focus: Some(&self.focus) };
-        self.baselines.entry(luck.0).or_insert_with(|| play(setup, self.cluster, self.context))
+        let played = self.baselines.entry(luck.0).or_insert_with(|| play(setup, self.cluster, self.context));
+        self.cost = self.cost.max(played.cost);
+        played
     }
 
     /// Marks the harms that another luck changes, and adds those that only another luck brings.

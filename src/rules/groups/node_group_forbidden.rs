@@ -155,6 +155,14 @@ mod tests {
     }
 
     #[test]
+    fn of_many_tolerations_it_points_at_the_first_few() {
+        let tolerations = vec!["{operator: Exists}"; 100].join(", ");
+        let findings = in_groups().findings(&pod(&format!("tolerations: [{tolerations}]")));
+        let own = findings.iter().filter(|finding| finding.rule.id == super::RULE.id);
+        assert_eq!(Vec::from_iter(own.map(|finding| finding.violation.places.len())), [21, 21]);
+    }
+
+    #[test]
     fn because_nothing_keeps_it_off() {
         assert_snapshot!(brief(in_groups()).report(&pod(UPLOADS)), @"
         deny[node-group-forbidden]: a pod with a claim is not allowed on the node group `spot`, but nothing

@@ -24,17 +24,17 @@ pub(super) const RULE: Rule = Rule {
 /// The first container to hold each port, by number and protocol.
 #[derive(Default)]
 struct Held<'a> {
-    at_address: HashMap<HostPort<'a>, DeclaredPort<'a>>,
-    anywhere: HashMap<(i64, &'a str), DeclaredPort<'a>>,
+    at_address: HashMap<&'a HostPort<'a>, &'a DeclaredPort<'a>>,
+    anywhere: HashMap<(i64, &'a str), &'a DeclaredPort<'a>>,
 }
 
 impl<'a> Held<'a> {
-    fn add(&mut self, declared: DeclaredPort<'a>) {
-        self.at_address.entry(declared.port).or_insert(declared);
+    fn add(&mut self, declared: &'a DeclaredPort<'a>) {
+        self.at_address.entry(&declared.port).or_insert(declared);
         self.anywhere.entry((declared.port.number, declared.port.protocol)).or_insert(declared);
     }
 
-    fn rival_of(&self, declared: &DeclaredPort<'a>) -> Option<&DeclaredPort<'a>> {
+    fn rival_of(&self, declared: &DeclaredPort<'a>) -> Option<&'a DeclaredPort<'a>> {
         let port = declared.port;
         if let Some(same) = self.at_address.get(&port) {
             return Some(same);
@@ -43,17 +43,18 @@ impl<'a> Held<'a> {
             "" => self.anywhere.get(&(port.number, port.protocol)),
             _ => self.at_address.get(&HostPort { ip: "", ..port }),
         };
-        overlapping.filter(|other| !other.shares_container_with(declared))
+        overlapping.copied().filter(|other| !other.shares_container_with(declared))
     }
 }
 
 fn check(cx: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
+    let ports = Vec::from_iter(pod.spec.declared_ports());
     let mut held = Held::default();
-    for declared in cx.facts.work.each(pod.spec.declared_ports(), Cost::COPY) {
-        if let Some(rival) = held.rival_of(&declared) {
+    for declared in cx.facts.work.each(&ports, Cost::COPY) {
+        if let Some(rival) = held.rival_of(declared) {
             let port = declared.port;
             let name = quoted(&declared.container.name);
-            let message = if rival.shares_container_with(&declared) {
+            let message = if rival.shares_container_with(declared) {
                 format!("container {name} lists host port {port} twice")
             } else {
                 format!("containers {} and {name} both bind host port {port}", quoted(&rival.container.name))

@@ -1,6 +1,7 @@
 //! Remembers which pools have failed a pod, for the pods that ask just the same. A cluster may have hundreds of pools
 //! that all come as far as the last step.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,7 +11,7 @@ use super::obstacle::Progress;
 use super::{Neighbours, PoolAnswers, PoolOffer, daemons, volumes};
 use crate::constraints::Requirement;
 use crate::index::{Answer, Basis};
-use crate::model::{Kind, LabelTest, Quantity};
+use crate::model::{Kind, LabelTest, Pool, Provisioner, Quantity};
 use crate::scheduler::{Population, Priority};
 use crate::text::Str;
 
@@ -84,7 +85,11 @@ impl<'p, 'a: 'p> Trials<'p, 'a> {
         if self.failed == UNAIDED_FAILURES {
             self.failures = self.answers.failures();
         }
-        if let Some(failures) = &self.failures {
+        // Karpenter asks only whether a pod has resource claims. Other autoscalers look at the pool's nodes of the day.
+        let pod = self.answers.pod;
+        let is_karpenters = |pool: &Cow<'_, Pool>| matches!(pool.provisioner, Provisioner::Karpenter(_));
+        let is_lasting = pod.device_needs().is_none() || pod.pools().get(position).is_some_and(is_karpenters);
+        if let (Some(failures), true) = (&self.failures, is_lasting) {
             failures.0.lock().insert(position, failure);
         }
     }
@@ -99,7 +104,7 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
     fn failures(self) -> Option<Arc<Failures>> {
         let (pod, facts) = (self.pod, self.pod.facts);
         let Neighbours { avoided, wanted, peers, .. } = self.neighbours?;
-        if !facts.remembers() || pod.device_needs().is_some() {
+        if !facts.remembers() {
             return None;
         }
         let labels = (
@@ -116,6 +121,7 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
             (labels, tolerations, pod.tolerates_its_resources),
             (pod.requests(), &pod.ports, self.claims.iter().map(places).collect::<Vec<_>>()),
             (pod.is_daemon_set(), pod.node_name, Priority::of(pod).map(|priority| priority.value)),
+            pod.device_needs().map(|needs| needs.claims.is_empty()),
             (avoided, wanted, peers),
         );
         let kinds = [daemons::KINDS, &[Kind::Ec2NodeClass]].concat();

@@ -13,6 +13,9 @@ use crate::syntax::FieldPath;
 use crate::text::{listed, quoted};
 use crate::work::Cost;
 
+/// Every group would otherwise point at each of a pod's thousands of tolerations.
+const MAX_OTHER_OPENERS: usize = 20;
+
 /// How a pod gets onto a group.
 pub(super) struct Route {
     /// Completes "..., but".
@@ -174,9 +177,10 @@ impl<'w, 'a> Way<'w, 'a> {
             None => (format!("its requests let it past {}", self.describe_taints(|_| true)), pod.spec_path()),
         };
         let remedy = self.closing_change().unwrap_or_else(|| "select other nodes".into());
+        let point_at = |(_, origin): &(&Toleration, TolerationOrigin)| (pod.toleration_path(*origin), "opens it too");
         let others = openers.iter().skip(1).filter(|(_, origin)| matches!(origin, TolerationOrigin::Written(_)));
         Route {
-            further_places: others.map(|(_, origin)| (pod.toleration_path(*origin), "opens it too")).collect(),
+            further_places: others.take(MAX_OTHER_OPENERS).map(point_at).collect(),
             ..self.route(format!("{opening}, and {}", self.describe_leak()), remedy, path)
         }
     }
