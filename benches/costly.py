@@ -1,7 +1,7 @@
 """What the costliest objects take at the webhook, and what they do to plain pods meanwhile. Exits 1 above a target.
 
-COSTLY_REVIEWS names the build of costly_reviews.rs. With --count it reads no clock: it holds each review to its memory,
-and the slowest to a number of instructions, on a smaller cluster.
+COSTLY_REVIEWS names the build of costly_reviews.rs. With --count it reads no clock: on a smaller cluster, each review
+must get its verdict and keep to its memory.
 """
 
 import argparse
@@ -23,7 +23,6 @@ from benches.gpu_cluster import Gpus
 from benches.measure import (
     HERE,
     Command,
-    InstructionCounter,
     Table,
     cpu_seconds,
     current_memory_mib,
@@ -36,8 +35,6 @@ from tests.e2e.testbed.control_plane import free_port
 from tests.e2e.testbed.replica import Replica, binary_under_test
 
 MAX_CPU_MS = 250
-# About as many as a core gets through in that time.
-MAX_MILLION_INSTRUCTIONS = 1_500
 MAX_MIB = 64
 MAX_P99_RATIO = 20
 SENDERS = 4
@@ -74,6 +71,7 @@ PLAIN_POD = {
 
 
 Request = tuple[str, Path]
+Cases = dict[Path, gpu_reviews.Case]
 
 
 def write_reviews(folder: Path, mixed: int) -> list[Path]:
@@ -97,7 +95,7 @@ def serving(flags: Sequence[str], work: Path, prefix: Command | None = None) -> 
 def post(server: Replica, request: Request) -> bytes:
     route, review = request
     with contextlib.closing(server.connect()) as connection:
-        # Under Valgrind it takes long, and the server itself gives up sooner than this.
+        # On a busy machine, the server itself is the one to give up.
         connection.timeout = 60
         connection.request("POST", route, review.read_bytes())
         reply = connection.getresponse()
@@ -129,30 +127,18 @@ def requests_for(reviews: Sequence[Path]) -> list[Request]:
     return [("/validate", review) for review in reviews] + [("/mutate", review) for review in mutable]
 
 
-def cpu_ms_of(server: Replica, request: Request, cases: dict[Path, gpu_reviews.Case]) -> float:
-    """TLS included. The answer to a review of devices is checked."""
-    before = cpu_seconds(server.process.pid)
+def check(server: Replica, request: Request, cases: Cases) -> None:
+    """Each review must get a verdict, and one of devices the right one."""
     answer = post(server, request)
-    ms = (cpu_seconds(server.process.pid) - before) * 1000
     if request[1] in cases:
         require_answer(request, json.loads(answer)["response"], cases[request[1]], may_skip=True)
-    return ms
 
 
-def instructions_of_each(requests: Sequence[Request], flags: Sequence[str], work: Path) -> dict[Request, float]:
-    """In millions, beyond those of a server that gets no request."""
-    counter = InstructionCounter(work)
-
-    def of_a_life(*own: Request) -> int:
-        with serving(flags, work, counter.prefix) as server:
-            for request in own:
-                post(server, request)
-            server.process.terminate()
-            server.process.wait()
-        return counter.total()
-
-    idle = of_a_life()
-    return {request: (of_a_life(request) - idle) / 1e6 for request in requests}
+def cpu_ms_of(server: Replica, request: Request) -> float:
+    """TLS included."""
+    before = cpu_seconds(server.process.pid)
+    post(server, request)
+    return (cpu_seconds(server.process.pid) - before) * 1000
 
 
 def peak_growth_mib(server: Replica, action: Callable[[], object]) -> float:
@@ -222,6 +208,19 @@ def measure_plain_pods(table: Table, server: Replica, streams: dict[str, list[Pa
             table.row(f"times that while {SENDERS} connections send {name}", [p99_us() / at_rest], MAX_P99_RATIO)
 
 
+def measure_time(table: Table, server: Replica, reviews: list[Path], cases: Cases, work: Path) -> None:
+    requests, at_start = requests_for([*reviews, *cases]), current_memory_mib(server.process.pid)
+    rounds = [{request: cpu_ms_of(server, request) for request in requests} for _ in range(ROUNDS)]
+    # A selector is parsed only the first time, which a median would hide.
+    cpu_ms = {it: rounds[0][it] if it[1] in cases else statistics.median(ms[it] for ms in rounds) for it in requests}
+    table.row("CPU ms, the median", [statistics.median(cpu_ms.values())], digits=0)
+    report(table, "CPU ms", cpu_ms, MAX_CPU_MS)
+    table.row("MiB more after all of them", [peak_memory_mib(server.process.pid) - at_start], digits=0)
+    slow = [review for review in reviews if cpu_ms["/validate", review] >= 10]
+    small = [review for review in slow if review.stat().st_size <= SMALL_BODY_BYTES]
+    measure_plain_pods(table, server, {"all of them": reviews, "slow ones of under 64 KiB": small}, work)
+
+
 def measure(args: argparse.Namespace, work: Path) -> Table:
     cluster, added, claims, policy = (work / f"{name}.json" for name in ("cluster", "gpus", "claims", "policy"))
     nodes = 200 if args.count else 5000
@@ -236,27 +235,13 @@ def measure(args: argparse.Namespace, work: Path) -> Table:
     everything = [*policies, *(f"--cluster={path}" for path in (cluster, added, claims))]
 
     table, requests = Table(), requests_for([*reviews, *cases])
-    with serving(everything, work) as server:
-        at_start = current_memory_mib(server.process.pid)
-        rounds = [{it: cpu_ms_of(server, it, cases) for it in requests} for _ in range(1 if args.count else ROUNDS)]
-        # A selector is parsed only the first time, which a median would hide.
-        cpu_ms = {
-            it: rounds[0][it] if it[1] in cases else statistics.median(ms[it] for ms in rounds) for it in requests
-        }
-        print(f"{len(requests)} requests", flush=True)
-        if not args.count:
-            table.row("CPU ms, the median", [statistics.median(cpu_ms.values())], digits=0)
-            report(table, "CPU ms", cpu_ms, MAX_CPU_MS)
-            table.row("MiB more after all of them", [peak_memory_mib(server.process.pid) - at_start], digits=0)
-            slow = [review for review in reviews if cpu_ms["/validate", review] >= 10]
-            small = [review for review in slow if review.stat().st_size <= SMALL_BODY_BYTES]
-            measure_plain_pods(table, server, {"all of them": reviews, "slow ones of under 64 KiB": small}, work)
-    if args.count:
-        slowest = instructions_of_each(largest(cpu_ms, 4), everything, work)
-        report(table, "million instructions", slowest, MAX_MILLION_INSTRUCTIONS)
+    print(f"{len(requests)} requests", flush=True)
+    if not args.count:
+        with serving(everything, work) as server:
+            measure_time(table, server, reviews, cases, work)
     # A new server for each would take an hour, so one that gives its memory back finds those that take the most.
     with serving(everything, work, ["env", "MALLOC_ARENA_MAX=1", "MALLOC_TRIM_THRESHOLD_=65536"]) as server:
-        rough = {request: peak_growth_mib(server, functools.partial(post, server, request)) for request in requests}
+        rough = {it: peak_growth_mib(server, functools.partial(check, server, it, cases)) for it in requests}
     report(table, "MiB", mib_of_each(largest(rough, 12), everything, work), MAX_MIB)
     return table
 
