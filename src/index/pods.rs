@@ -77,7 +77,7 @@ impl Pods {
         self.checked(self.tags.matching(namespace, selector, work), namespace, work, is_wanted)
     }
 
-    /// The pods of all namespaces that match a selector. The first call reads every pod, which is too much for a review.
+    /// The pods of all namespaces that match a selector. The first call reads every pod: too much for a review.
     pub fn matching_anywhere<'a: 's, 's>(
         &'a self,
         selector: &'s LabelSelector,
