@@ -26,13 +26,14 @@ SHAPES = {
     "workloads=mixed,budgets=own,room=low-agents,extras=host-port": "drain drain-each validate",
     "workloads=few,kind=operator,budgets=percent,apart=own,room=placeholders": "drain lose-nodes",
     "kind=StatefulSet,volumes=free-local,extras=autoscalers": "audit explain plan",
+    "volumes=free-local,extras=own-sizes": "audit",
     "kind=StatefulSet,namespaces=many,apart=everywhere,volumes=local,pools=teams": "audit drain-each",
     "kind=StatefulSet,apart=near-agent,volumes=host-path,pools=one,room=full": "audit taint",
     "apart=shared,budgets=shared,extras=quotas": "audit validate drain",
     "namespaces=many,apart=shared-everywhere,volumes=free-zonal": "audit drain",
     "kind=CronJob,namespaces=many,apart=tenants,pools=team-agents,room=full": "lose-zones drain-each",
     "kind=Job,apart=near-shared,room=pending,pools=at-limit,extras=own-sizes": "pending drain",
-    "apart=shared-zones,room=full,pools=many": "audit drain",
+    "apart=shared-zones,room=full,pools=many": "audit drain drain-rolling",
     "workloads=one,room=full,pools=teams,extras=gpus": "audit lose-zones",
 }
 DAEMON_SET = (

@@ -234,7 +234,8 @@ class Cluster:
         if self.has("volumes", "shared"):
             spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "shared"}}]
         elif not self.has("volumes", "none") and not self.has("kind", "StatefulSet"):
-            spec["volumes"] = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": self.wanted_disk()}}}]
+            disk = self.wanted_disk(less_mib=number if self.has("extras", "own-sizes") else 0)
+            spec["volumes"] = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": disk}}}]
         labels = own | SHARED | {"team": f"team-{first_node // NODES_PER_POOL}"}
         return {"metadata": {"labels": labels}, "spec": spec}
 
@@ -315,8 +316,8 @@ class Cluster:
     def wanted_gpu(self) -> Json:
         return {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
 
-    def wanted_disk(self) -> Json:
-        size = {"requests": {"storage": "10Gi"}}
+    def wanted_disk(self, less_mib: int = 0) -> Json:
+        size = {"requests": {"storage": f"{10_240 - less_mib % 10_000}Mi"}}
         return {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": size}
 
     def source_of_disk(self, node: int, is_local: bool) -> Json:

@@ -27,7 +27,7 @@ pub use access::Access;
 pub use claims::{Claim, ClaimState, ephemeral_claims, replica_claims, shared_claims, stored_claims};
 pub use drift::{Drift, PoolChange};
 pub use pins::{SHARED_MOUNT, all_pins, pinned_node};
-pub use pools::{PoolSource, Pools};
+pub use pools::{PoolSerials, PoolSource, Pools};
 pub use reader::{Reader, Right, Rights};
 pub use recall::NodeAnswers;
 pub use replicas::Replicas;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Facts;
 use crate::constraints::Requirement;
-use crate::index::{Answer, NodeSet, Serial};
+use crate::index::{Answer, Basis, NodeSet, Serial};
 use crate::model::{
     Body, COMPUTE_CLASS_LABEL, Growth, Kind, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity,
     Resources, label,
@@ -19,8 +19,17 @@ use crate::work::Cost;
 pub enum PoolSource<'a> {
     /// The policy's pools, and its serial. Those of the cluster and the manifests are added to them.
     Policy(&'a [Pool], &'a Serial),
-    /// All pools, gathered and kept up to date by a simulation. The serial changes with their labels and taints.
-    Simulation(&'a [Cow<'a, Pool>], Option<&'a Serial>),
+    /// All pools, gathered and kept up to date by a simulation.
+    Simulation(&'a [Cow<'a, Pool>], Option<&'a PoolSerials>),
+}
+
+/// What stands for a list of pools in a question.
+#[derive(Clone, Default)]
+pub struct PoolSerials {
+    /// Two lists with the same one have the same labels and taints in the same order.
+    pub labels: Arc<Serial>,
+    /// With this one the same too, they have used as much of their limits.
+    pub usage: Arc<Serial>,
 }
 
 /// A list of pools. Those that cannot be read come last.
@@ -28,12 +37,12 @@ pub struct Pools<'a>(Held<'a>);
 
 enum Held<'a> {
     Gathered(Vec<Cow<'a, Pool>>),
-    Lent(&'a [Cow<'a, Pool>], Option<&'a Serial>),
+    Lent(&'a [Cow<'a, Pool>], Option<&'a PoolSerials>),
     Recalled(Arc<OwnedPools>),
 }
 
 #[derive(Default)]
-struct OwnedPools(Vec<Cow<'static, Pool>>, Serial);
+struct OwnedPools(Vec<Cow<'static, Pool>>, PoolSerials);
 
 impl Answer for OwnedPools {}
 
@@ -50,11 +59,10 @@ impl<'a> Deref for Pools<'a> {
 }
 
 impl Pools<'_> {
-    /// Two lists with one serial have the same labels and taints in the same order.
-    pub fn serial(&self) -> Option<&Serial> {
+    pub fn serials(&self) -> Option<&PoolSerials> {
         match &self.0 {
             Held::Gathered(_) => None,
-            Held::Lent(_, serial) => *serial,
+            Held::Lent(_, serials) => *serials,
             Held::Recalled(pools) => Some(&pools.1),
         }
     }
@@ -80,12 +88,14 @@ impl<'a> Facts<'a> {
 
     fn pools_by(self, method: &str, gather: impl FnOnce(&'a [Pool]) -> Vec<Cow<'a, Pool>>) -> Pools<'a> {
         Pools(match self.pool_source {
-            PoolSource::Simulation(all, serial) => Held::Lent(all, serial),
+            PoolSource::Simulation(all, serials) => Held::Lent(all, serials),
             PoolSource::Policy(declared, _) if !self.remembers() => Held::Gathered(gather(declared)),
-            PoolSource::Policy(declared, policy) => Held::Recalled(self.recall((method, policy), || {
-                let owned = gather(declared).into_iter().map(|pool| Cow::Owned(pool.into_owned()));
-                OwnedPools(owned.collect(), Serial::default())
-            })),
+            PoolSource::Policy(declared, policy) => {
+                Held::Recalled(self.recall((method, policy), Basis::Everything, || {
+                    let owned = gather(declared).into_iter().map(|pool| Cow::Owned(pool.into_owned()));
+                    OwnedPools(owned.collect(), PoolSerials::default())
+                }))
+            }
         })
     }
 

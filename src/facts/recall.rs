@@ -42,9 +42,9 @@ impl Facts<'_> {
         !self.work.is_limited() && self.fetched.is_empty() && self.edit.is_none()
     }
 
-    /// Like `revise`, for an answer that any edit ends.
-    pub fn recall<T: Answer>(self, question: impl Hash, work_out: impl FnOnce() -> T) -> Arc<T> {
-        self.revise(question, Basis::Everything, |answer, edited| {
+    /// Like `revise`, for an answer that holds as it is until an edit of its basis ends it.
+    pub fn recall<T: Answer>(self, question: impl Hash, basis: Basis<'_>, work_out: impl FnOnce() -> T) -> Arc<T> {
+        self.revise(question, basis, |answer, edited| {
             if edited.is_none() {
                 *answer = Arc::new(work_out());
             }

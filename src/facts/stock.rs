@@ -4,6 +4,7 @@
 //! those are ever read.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -19,6 +20,14 @@ type Shelf = BTreeSet<(Option<Quantity>, Str)>;
 
 #[derive(Clone, Default)]
 pub struct Stock {
+    /// Claims that differ only in their size share these.
+    shelves: Arc<Shelves>,
+    /// Smaller volumes do not count.
+    least: Quantity,
+}
+
+#[derive(Clone, Default)]
+struct Shelves {
     /// A volume that cannot be read may be among them.
     is_unknown: bool,
     all: Shelf,
@@ -29,7 +38,7 @@ pub struct Stock {
     places: HashMap<Str, (Option<Quantity>, Place)>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 enum Place {
     Node(Str, Str),
     Elsewhere(Reach),
@@ -43,45 +52,25 @@ struct Reach {
     topology_labels: Vec<(Str, Str)>,
 }
 
-impl Answer for Stock {
+impl Answer for Shelves {
     fn is_worth_keeping(&self) -> bool {
         !self.all.is_empty()
     }
+
+    fn rough_bytes(&self) -> usize {
+        self.all.len() * 700
+    }
 }
 
-impl Stock {
-    /// The volumes that are reserved for the claim of this name, or else the free ones. `None` if they are not known.
-    pub(super) fn of(claim: Unbound<'_>, name: &str, facts: Facts<'_>) -> Option<Arc<Self>> {
-        let has_shape = |volume: &VolumeRef<'_>| volume.spec.has_shape_for(claim.spec);
-        let reserved = Self::listing(&claim.reservation(name), facts, has_shape);
-        if reserved.is_unknown || !reserved.is_empty() {
-            return (!reserved.is_unknown).then(|| Arc::new(reserved));
-        }
-        let link = Link::FreeVolumes { class: claim.class_name.into() };
-        let suits = |volume: &VolumeRef<'_>| has_shape(volume) && claim.accepts(*volume, facts);
-        let basis = Basis::Kinds(&[Kind::PersistentVolume]);
-        let stock = facts.revise((claim.class_name, claim.spec), basis, |stock: &mut Arc<Self>, edited| {
-            let Some(edited) = edited else { return *stock = Arc::new(Self::listing(&link, facts, suits)) };
-            for name in edited.volumes {
-                let stock = Arc::make_mut(stock);
-                stock.remove(name);
-                let free = facts.get(Kind::PersistentVolume, "", name).filter(|object| object.has_link(&link));
-                if let Some(volume) = free.and_then(VolumeRef::of).filter(suits) {
-                    stock.add(volume);
-                }
-            }
-        });
-        (!stock.is_unknown).then_some(stock)
-    }
-
+impl Shelves {
     fn listing(link: &Link, facts: Facts<'_>, suits: impl Fn(&VolumeRef<'_>) -> bool) -> Self {
         let objects: Option<Vec<&Object>> = facts.linked(link);
-        let mut stock = Self { is_unknown: objects.is_none(), ..Self::default() };
+        let mut shelves = Self { is_unknown: objects.is_none(), ..Self::default() };
         for volume in facts.work.each(objects.unwrap_or_default(), Cost::BUILD).filter_map(VolumeRef::of).filter(suits)
         {
-            stock.add(volume);
+            shelves.add(volume);
         }
-        stock
+        shelves
     }
 
     fn add(&mut self, volume: VolumeRef<'_>) {
@@ -113,43 +102,82 @@ impl Stock {
             Place::Elsewhere(reach) => self.elsewhere.entry(reach).or_default(),
         }
     }
+}
+
+impl Stock {
+    /// The volumes that are reserved for the claim of this name, or else the free ones. `None` if they are not known.
+    pub(super) fn of(claim: Unbound<'_>, name: &str, facts: Facts<'_>) -> Option<Self> {
+        let of = |shelves: Arc<Shelves>| (!shelves.is_unknown).then(|| Self { shelves, least: claim.spec.size() });
+        let has_mode = |volume: &VolumeRef<'_>| volume.spec.has_mode_of(claim.spec);
+        let reserved = of(Arc::new(Shelves::listing(&claim.reservation(name), facts, has_mode)))?;
+        if !reserved.is_empty() {
+            return Some(reserved);
+        }
+        let link = Link::FreeVolumes { class: claim.class_name.into() };
+        let suits = |volume: &VolumeRef<'_>| has_mode(volume) && claim.accepts(*volume, facts);
+        let basis = Basis::Kinds(&[Kind::PersistentVolume]);
+        of(facts.revise(claim.wishes_but_for_size(), basis, |shelves: &mut Arc<Shelves>, edited| {
+            let Some(edited) = edited else { return *shelves = Arc::new(Shelves::listing(&link, facts, suits)) };
+            for name in edited.volumes {
+                let shelves = Arc::make_mut(shelves);
+                shelves.remove(name);
+                let free = facts.get(Kind::PersistentVolume, "", name).filter(|object| object.has_link(&link));
+                if let Some(volume) = free.and_then(VolumeRef::of).filter(suits) {
+                    shelves.add(volume);
+                }
+            }
+        }))
+    }
+
+    /// Snapshots of earlier releases lack the size. Such volumes count, and come first.
+    fn large_enough<'s>(&self, shelf: &'s Shelf) -> impl Iterator<Item = &'s (Option<Quantity>, Str)> + use<'s> {
+        let unknown = shelf.iter().take_while(|(size, _)| size.is_none());
+        unknown.chain(shelf.range((Some(self.least), Str::default())..))
+    }
 
     pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
+        self.large_enough(&self.shelves.all).next().is_none()
     }
 
-    /// Whether each has its full spec. Snapshots of earlier releases lack the size, and such volumes come first.
+    /// Whether each has its full spec.
     pub(super) fn is_described(&self) -> bool {
-        self.all.first().is_none_or(|(size, _)| size.is_some())
+        self.shelves.all.first().is_none_or(|(size, _)| size.is_some())
     }
 
-    pub fn has_disks_of_nodes(&self) -> bool {
-        !self.on_one_node.is_empty()
+    pub fn may_have_disks_of_nodes(&self) -> bool {
+        !self.shelves.on_one_node.is_empty() && !self.is_empty()
+    }
+
+    /// Equal for two stocks of claims with the same wishes only if they hold the same but for nodes' own disks.
+    pub fn question(&self, few: usize) -> impl Hash {
+        let places = self.first(self.shelves.elsewhere.values(), few).collect::<BTreeSet<_>>().into_iter();
+        let places: Vec<_> = places.map(|(_, name)| (name, self.shelves.places.get(name))).collect();
+        (self.large_enough(&self.shelves.all).next().map(|(size, _)| size), places)
     }
 
     pub fn smallest<'a>(&self, facts: Facts<'a>) -> Option<VolumeRef<'a>> {
-        volumes([&self.all], 1, facts).pop()
+        self.volumes([&self.shelves.all], 1, facts).pop()
     }
 
     /// The smallest few of each place that is no single node, in order of size.
     pub fn off_nodes<'a>(&self, few: usize, facts: Facts<'a>) -> Vec<VolumeRef<'a>> {
-        volumes(self.elsewhere.values(), few, facts)
+        self.volumes(self.shelves.elsewhere.values(), few, facts)
     }
 
     /// Like `off_nodes`, with the smallest few disks of each of these nodes.
     pub fn near<'a>(&self, among: &NodeSet, few: usize, facts: Facts<'a>) -> Vec<VolumeRef<'a>> {
-        let on_nodes = self.on_one_node.iter().flat_map(|(key, shelves)| {
+        let on_nodes = self.shelves.on_one_node.iter().flat_map(|(key, shelves)| {
             let nodes = facts.work.each(facts.cluster.nodes.iter(among), Cost::LOOKUP);
             nodes.filter_map(|node| shelves.get(node.label(key)?))
         });
-        volumes(on_nodes.chain(self.elsewhere.values()), few, facts)
+        self.volumes(on_nodes.chain(self.shelves.elsewhere.values()), few, facts)
     }
 
     /// How many of them the nodes of `among` reach, counted as far as `plenty`.
     pub fn count_within_reach(&self, among: &NodeSet, plenty: usize, facts: Facts<'_>) -> usize {
-        let nodes = &facts.cluster.nodes;
+        let (nodes, has_disks) = (&facts.cluster.nodes, self.may_have_disks_of_nodes());
         let mut found: BTreeSet<&str> = BTreeSet::new();
-        let each_node = among.iter().map(NodeSet::only).take(if self.has_disks_of_nodes() { usize::MAX } else { 0 });
+        let each_node = among.iter().map(NodeSet::only).take_while(|_| has_disks);
         for some in [NodeSet::default()].into_iter().chain(each_node) {
             let reached = self.near(&some, plenty, facts).into_iter().filter(|it| it.nodes(nodes).overlaps(among));
             found.extend(reached.map(VolumeRef::name));
@@ -159,11 +187,24 @@ impl Stock {
         }
         found.len()
     }
-}
 
-/// The first few of each shelf, in order of size.
-fn volumes<'s, 'a>(shelves: impl IntoIterator<Item = &'s Shelf>, few: usize, facts: Facts<'a>) -> Vec<VolumeRef<'a>> {
-    let first = shelves.into_iter().flat_map(|shelf| shelf.iter().take(few));
-    let sorted: BTreeSet<&(Option<Quantity>, Str)> = facts.work.each(first, Cost::COPY).collect();
-    sorted.into_iter().filter_map(|(_, name)| VolumeRef::of(facts.get(Kind::PersistentVolume, "", name)?)).collect()
+    /// The first few of each shelf.
+    fn first<'s>(
+        &self,
+        shelves: impl IntoIterator<Item = &'s Shelf>,
+        few: usize,
+    ) -> impl Iterator<Item = &'s (Option<Quantity>, Str)> {
+        shelves.into_iter().flat_map(move |shelf| self.large_enough(shelf).take(few))
+    }
+
+    /// Those of `first`, in order of size.
+    fn volumes<'s, 'a>(
+        &self,
+        shelves: impl IntoIterator<Item = &'s Shelf>,
+        few: usize,
+        facts: Facts<'a>,
+    ) -> Vec<VolumeRef<'a>> {
+        let sorted: BTreeSet<_> = facts.work.each(self.first(shelves, few), Cost::COPY).collect();
+        sorted.into_iter().filter_map(|(_, name)| VolumeRef::of(facts.get(Kind::PersistentVolume, "", name)?)).collect()
+    }
 }

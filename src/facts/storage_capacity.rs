@@ -17,7 +17,11 @@ pub(super) struct PlacesWithRoom {
     topologies: HashMap<Option<(Str, Str)>, Vec<LabelSelector>>,
 }
 
-impl Answer for PlacesWithRoom {}
+impl Answer for PlacesWithRoom {
+    fn rough_bytes(&self) -> usize {
+        self.topologies.len() * 400
+    }
+}
 
 impl PlacesWithRoom {
     pub fn of(class: &str, size: Quantity, facts: Facts<'_>) -> Self {

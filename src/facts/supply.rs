@@ -1,5 +1,6 @@
 //! Where a claim that has no volume yet could get one: from the free volumes, or from its class's provisioner.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::storage_capacity::PlacesWithRoom;
@@ -28,7 +29,7 @@ pub struct Unbound<'a> {
 pub struct Supply<'a> {
     pub claim: Unbound<'a>,
     /// The free volumes that suit it, or those that are reserved for it.
-    pub volumes: Arc<Stock>,
+    pub volumes: Stock,
     /// The claim's StorageClass, if it provisions volumes dynamically.
     pub provisioner: Option<&'a StorageClass>,
 }
@@ -74,7 +75,7 @@ impl<'a> Unbound<'a> {
         if self.class == Lookup::Unknown || (provisioner.is_none() && !knows_volumes) {
             return None;
         }
-        let volumes = if self.selected_node.is_some() { Arc::default() } else { self.free_volumes(name, facts)? };
+        let volumes = if self.selected_node.is_some() { Stock::default() } else { self.free_volumes(name, facts)? };
         volumes.is_described().then_some(Supply { claim: self, volumes, provisioner })
     }
 
@@ -88,8 +89,14 @@ impl<'a> Unbound<'a> {
     }
 
     /// The known volumes that the claim of this name could be bound to.
-    pub fn free_volumes(self, name: &str, facts: Facts<'_>) -> Option<Arc<Stock>> {
+    pub fn free_volumes(self, name: &str, facts: Facts<'_>) -> Option<Stock> {
         Stock::of(self, name, facts)
+    }
+
+    /// All else that decides which free volumes suit it.
+    pub fn wishes_but_for_size(self) -> impl Hash + use<'a> {
+        let ClaimSpec { access_modes, selector, volume_mode, volume_attributes_class_name, .. } = self.spec;
+        (self.class_name, access_modes, selector, volume_mode, volume_attributes_class_name)
     }
 
     /// Whether it would take a free volume that is large enough.

@@ -24,7 +24,11 @@ struct Lasting<'r, 'm>(&'r PodMatcher<'m>, Facts<'r>);
 #[derive(Default)]
 struct Names(BTreeSet<String>);
 
-impl Answer for Names {}
+impl Answer for Names {
+    fn rough_bytes(&self) -> usize {
+        self.0.len() * 96
+    }
+}
 
 impl<'r, 'a, 'm> RivalPods<'r, 'a, 'm> {
     pub fn of(pod: &'r AdmittedPod<'a>, matcher: &'r PodMatcher<'m>) -> Self {
@@ -57,7 +61,8 @@ impl<'r, 'a, 'm> RivalPods<'r, 'a, 'm> {
             self.lasting.exception(),
             cx.provenance.is_review().then_some(self.pod.namespace()),
         );
-        let all = cx.facts.recall(question, || Names(self.lasting.pods().iter().map(name).collect()));
+        let all =
+            cx.facts.recall(question, Basis::Everything, || Names(self.lasting.pods().iter().map(name).collect()));
         let own: BTreeSet<String> = self.own.iter().map(name).collect();
         listed_of(all.0.iter().filter(|name| !own.contains(*name)), all.0.len().saturating_sub(own.len()))
     }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::admission::{Context, with_pods_of};
 use crate::facts::workloads;
-use crate::index::{Answer, NodeSet};
+use crate::index::{Answer, Basis, NodeSet};
 use crate::model::{Reference, label};
 use crate::scheduler::{AdmittedPod, PodMatcher};
 use crate::text::{MAX_LISTED, Str, listed_of};
@@ -39,13 +39,17 @@ impl Answer for RivalWorkloads {
     fn is_worth_keeping(&self) -> bool {
         self.by_name.len() >= MIN_REMEMBERED
     }
+
+    fn rough_bytes(&self) -> usize {
+        self.all.len() * 256
+    }
 }
 
 impl RivalWorkloads {
     /// How many of the pod's domains they take, and which of them take any, in words.
     pub fn take(cx: &Context<'_>, pod: &AdmittedPod<'_>, matcher: &PodMatcher<'_>) -> (i64, String) {
         let question = (pod.namespace(), matcher.term, &matcher.selector, pod.admission.serial());
-        let rivals = pod.facts.recall(question, || Self::of(cx, pod, matcher));
+        let rivals = pod.facts.recall(question, Basis::Everything, || Self::of(cx, pod, matcher));
         let own = rivals.positions_of_its_own(pod);
         let (mut apart, mut of_the_rest, mut takers) = (0_i64, 0, 0);
         let mut first: BTreeSet<usize> = BTreeSet::new();

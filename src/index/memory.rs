@@ -16,17 +16,26 @@ use crate::model::Kind;
 use crate::text::Str;
 
 /// With more than this, all are dropped. Questions that never come again must not fill the memory.
-const MAX_ANSWERS: usize = 4_096;
+const MAX_BYTES: usize = 128 << 20;
+/// What a small answer counts as, so that no more than a few thousand are kept.
+const MIN_BYTES: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Memory {
-    answers: Mutex<HashMap<Question, Arc<Mutex<Kept>>>>,
+    answers: Mutex<Answers>,
     /// The nodes and the PersistentVolumes that edits have concerned, in that order.
     nodes: Vec<NodeId>,
     volumes: Vec<Str>,
     edits: usize,
     /// For each kind, the number of the last edit that concerned more than a few nodes.
     sweeping_edits: HashMap<Kind, usize>,
+}
+
+#[derive(Default)]
+struct Answers {
+    by_question: HashMap<Question, Arc<Mutex<Kept>>>,
+    /// What each took when it was first given.
+    bytes: usize,
 }
 
 /// What an answer rests on.
@@ -50,6 +59,11 @@ pub trait Answer: Any + Default + Send + Sync {
     /// False if it is as quickly worked out again.
     fn is_worth_keeping(&self) -> bool {
         true
+    }
+
+    /// For one that can take much more than a set of nodes.
+    fn rough_bytes(&self) -> usize {
+        0
     }
 }
 
@@ -85,7 +99,7 @@ impl Memory {
         let mut key = Question(TypeId::of::<T>(), Vec::with_capacity(128));
         question.hash(&mut key);
         let now = Progress { edits: self.edits, nodes: self.nodes.len(), volumes: self.volumes.len() };
-        let known = self.answers.lock().get(&key).cloned();
+        let known = self.answers.lock().by_question.get(&key).cloned();
         if let Some(known) = known
             && let Kept { answer, seen } = &mut *known.lock()
             && self.still_holds(basis, *seen)
@@ -100,10 +114,13 @@ impl Memory {
         revise(&mut answer, None);
         if answer.is_worth_keeping() {
             let mut answers = self.answers.lock();
-            if answers.len() >= MAX_ANSWERS {
-                answers.clear();
+            if answers.bytes >= MAX_BYTES {
+                *answers = Answers::default();
             }
-            answers.insert(key, Arc::new(Mutex::new(Kept { answer: answer.clone(), seen: now })));
+            let kept = Arc::new(Mutex::new(Kept { answer: answer.clone(), seen: now }));
+            if answers.by_question.insert(key, kept).is_none() {
+                answers.bytes += answer.rough_bytes().max(MIN_BYTES);
+            }
         }
         answer
     }
@@ -128,7 +145,7 @@ impl Memory {
     }
 
     pub(super) fn forget(&mut self) {
-        if !self.answers.get_mut().is_empty() {
+        if !self.answers.get_mut().by_question.is_empty() {
             *self = Self::default();
         }
     }
@@ -206,6 +223,26 @@ mod tests {
         assert_eq!(ask_both(&memory), [1, 1]);
         memory.forget();
         assert_eq!(ask_both(&memory), [1, 1]);
+    }
+
+    #[test]
+    fn a_few_large_answers_fill_it() {
+        #[derive(Default)]
+        struct Large;
+
+        impl Answer for Large {
+            fn rough_bytes(&self) -> usize {
+                MAX_BYTES / 4
+            }
+        }
+
+        let memory = Memory::default();
+        let first = memory.revise::<Large>(0, Basis::Everything, |_, _| {});
+        let owners = [1, 2, 3, 4].map(|question| {
+            memory.revise::<Large>(question, Basis::Everything, |_, _| {});
+            Arc::strong_count(&first)
+        });
+        assert_eq!(owners, [2, 2, 2, 1]);
     }
 
     #[test]

@@ -163,10 +163,9 @@ impl PersistentVolumeSpec {
         [&self.nfs, &self.cephfs, &self.glusterfs, &self.azure_file].iter().any(|source| source.is_some())
     }
 
-    /// Whether it is large enough for a claim, and of the same mode and attributes.
-    pub fn has_shape_for(&self, claim: &ClaimSpec) -> bool {
-        self.capacity.storage.0.is_none_or(|size| size >= claim.size())
-            && (self.volume_mode == "Block") == (claim.volume_mode == "Block")
+    /// Whether it has the mode and the attributes that a claim asks for.
+    pub fn has_mode_of(&self, claim: &ClaimSpec) -> bool {
+        (self.volume_mode == "Block") == (claim.volume_mode == "Block")
             && self.volume_attributes_class_name == claim.volume_attributes_class_name
     }
 }

@@ -5,7 +5,6 @@ use foldhash::HashMap;
 use crate::facts::{Claim, Facts, NodeAnswers, Supply};
 use crate::index::NodeSet;
 use crate::model::Kind;
-use crate::text::Str;
 use crate::work::Cost;
 
 /// The nodes on which some unbound claim gets no volume. No node is in both sets.
@@ -59,18 +58,13 @@ impl Unbindable {
 /// For each claim, the nodes on which no free volume is left for it.
 fn without_free_volumes(supplies: &[Supply<'_>], facts: Facts<'_>) -> Vec<NodeSet> {
     let all = facts.cluster.nodes.all();
-    let has_disks = supplies.iter().any(|supply| supply.volumes.has_disks_of_nodes());
+    let has_disks = supplies.iter().any(|supply| supply.volumes.may_have_disks_of_nodes());
     if !has_disks || supplies.iter().any(|supply| supply.is_reserved(facts)) {
         return take_free_volumes(supplies, all, facts);
     }
     // The edit of a volume that many nodes reach is logged for none of them, so those are part of the question.
-    let describe = |supply: &Supply<'_>| -> Vec<Str> {
-        supply.volumes.off_nodes(supplies.len(), facts).into_iter().map(|volume| volume.name().into()).collect()
-    };
-    let question: Vec<_> = supplies
-        .iter()
-        .map(|it| (it.claim.class_name, it.claim.spec, it.claim.selected_node.is_some(), describe(it)))
-        .collect();
+    let question: Vec<_> =
+        supplies.iter().map(|it| (it.claim.wishes_but_for_size(), it.volumes.question(supplies.len()))).collect();
     facts.recall_by_node(("free volumes", question), &[Kind::PersistentVolume], all, |open| NodeAnswers {
         settled: open.clone(),
         sets: take_free_volumes(supplies, open, facts),

@@ -57,6 +57,10 @@ impl Answer for Tally {
     fn is_worth_keeping(&self) -> bool {
         self.size >= MIN_REMEMBERED_PODS
     }
+
+    fn rough_bytes(&self) -> usize {
+        self.on_node.len() * 128
+    }
 }
 
 impl Levels {

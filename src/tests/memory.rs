@@ -42,6 +42,18 @@ fn pod_fields(rng: &mut Rng) -> String {
     )
 }
 
+fn free_volume(name: &str, size: u8, place: &str) -> String {
+    let terms = format!("[{{matchExpressions: [{{operator: In, key: {place}}}]}}]");
+    let affinity = format!("{{required: {{nodeSelectorTerms: {terms}}}}}");
+    let spec = format!("storageClassName: disk, capacity: {{storage: {size}Gi}}, nodeAffinity: {affinity}");
+    object(Kind::PersistentVolume, &format!("name: {name}"), &format!("spec: {{{spec}}}"))
+}
+
+fn disk(size: u8) -> String {
+    let spec = format!("{{storageClassName: disk, resources: {{requests: {{storage: {size}Gi}}}}}}");
+    format!("{{name: d{size}, ephemeral: {{volumeClaimTemplate: {{spec: {spec}}}}}}}")
+}
+
 /// One of a few names, so that it often replaces an earlier object.
 fn any_object(rng: &mut Rng) -> String {
     let (number, node, zone) = (rng.u8(..8), format!("n{}", rng.u8(..NODES)), pick(rng, &["a", "b"]));
@@ -55,14 +67,7 @@ fn any_object(rng: &mut Rng) -> String {
             object(Kind::Node, &meta, &format!("spec: {{{spec}}}, status: {{allocatable: {{cpu: 4, pods: 9}}}}"))
         }
         3 => object(Kind::Namespace, &format!("name: {namespace}, labels: {{open: {zone}}}"), ""),
-        4 | 5 => {
-            let affinity = format!(
-                "{{required: {{nodeSelectorTerms: [{{matchExpressions: [{{operator: In, key: {place}}}]}}]}}}}"
-            );
-            let spec =
-                format!("storageClassName: disk, capacity: {{storage: {}Gi}}, nodeAffinity: {affinity}", rng.u8(1..4));
-            object(Kind::PersistentVolume, &format!("name: v{number}"), &format!("spec: {{{spec}}}"))
-        }
+        4 | 5 => free_volume(&format!("v{number}"), rng.u8(1..4), &place),
         6 => slice(&node, &gpus(pick(rng, &["a", "aa"]))),
         7 => held_by(&format!("p{number}"), &node, "g0"),
         8 => {
@@ -79,11 +84,7 @@ fn any_object(rng: &mut Rng) -> String {
 }
 
 fn any_asker(rng: &mut Rng) -> String {
-    let disk = |size: u8| {
-        let spec = format!("{{storageClassName: disk, resources: {{requests: {{storage: {size}Gi}}}}}}");
-        format!("{{name: d{size}, ephemeral: {{volumeClaimTemplate: {{spec: {spec}}}}}}}")
-    };
-    let (one, two) = (format!("volumes: [{}]", disk(2)), format!("volumes: [{}, {}]", disk(1), disk(2)));
+    let (one, two) = (format!("volumes: [{}]", disk(rng.u8(1..4))), format!("volumes: [{}, {}]", disk(1), disk(2)));
     let fields = format!("{}, {}", pod_fields(rng), pick(rng, &["", "", &one, &two, CLAIMING]));
     workload("Deployment", "replicas: 2", &fields).replace("labels: {app: app}", "labels: {app: app, team: x}")
 }
@@ -157,4 +158,21 @@ fn what_is_remembered_through_edits_is_what_would_be_worked_out_anew() {
     for expected in filters.into_iter().chain(["preempts", "grows", "misses", "anti-affinity-rollout"]) {
         assert!(met.contains(expected), "{expected} is not among {met:?}");
     }
+}
+
+#[test]
+fn a_free_volume_that_moves_to_another_zone_is_looked_for_there() {
+    let node =
+        |name: &str| object(Kind::Node, &format!("name: {name}, labels: {{{HOSTNAME}: {name}, {ZONE}: {name}}}"), "");
+    let zonal = |zone: &str| free_volume("zonal", 1, &format!("{ZONE}, values: [{zone}]"));
+    let own_disk = free_volume("own", 1, &format!("{HOSTNAME}, values: [c]"));
+    let class = storage_class("disk", "kubernetes.io/no-provisioner", "");
+    let mut cluster = cluster_with(&[class, node("a"), node("b"), node("c"), zonal("a"), own_disk].concat());
+    cluster.coverage.infer(Kind::PersistentVolume);
+    let (policy, user) = (policy_of(""), User::default());
+    let context = RunContext::new(&policy, &user, Timestamp::UNIX_EPOCH);
+    let asker = read(&workload("Deployment", "replicas: 1", &format!("volumes: [{}]", disk(1))));
+    assert_eq!(answers(&asker, context, context.facts(&cluster))[0], "NoVolume: b");
+    cluster.suppose(read(&zonal("b")));
+    assert_eq!(answers(&asker, context, context.facts(&cluster))[0], "NoVolume: a");
 }

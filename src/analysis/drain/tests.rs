@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use rstest::rstest;
 
-use super::{DrainOptions, Harm, NodePlan, Plan, PodOutcome, PodPlan, plan};
+use super::{DrainOptions, Harm, NodePlan, Plan, PodOutcome, PodPlan, plan, plan_each};
 use crate::analysis::PodCounts;
 use crate::check::EXAMPLE_CLUSTER;
 use crate::model::OPENSHIFT_SELECTOR;
@@ -181,6 +181,22 @@ fn each_tells_pinned_pods_from_lost_ones(#[case] fields: &str, #[case] nodes: &[
     let pod_counts = PodCounts::of(&cluster_with(&objects));
     let node = NodePlan::new("worker-1".into(), whole_plan(&objects, ""), &pod_counts);
     assert_eq!(node.problems.iter().map(|problem| problem.harm).collect::<Vec<_>>(), [expected]);
+}
+
+#[test]
+fn the_pools_that_one_drain_has_filled_have_room_for_the_next() {
+    let names = ["p", "q"];
+    let members = names.map(|name| node(name, &format!("pool: spare, group: {name}"), "unschedulable: true"));
+    let pools = names.map(|name| format!("{{name: {name}, labels: {{pool: spare, group: {name}}}, maxNodes: 2}}"));
+    let fields = format!("{ON_A_POOL}, {}", ports(&[8123]));
+    let set =
+        running_set("app", "podManagementPolicy: Parallel", &fields, &["worker-1", "worker-1", "worker-1", "edge-1"]);
+    let (objects, policy) = (format!("{EXAMPLE_CLUSTER}{set}{}", members.concat()), pools.join(", "));
+    let options = DrainOptions { pod_selector: "app=app".parse().unwrap(), ..DrainOptions::default() };
+    let plans = leaves_as_it_was(&objects, &format!("nodePools: [{policy}]"), |cluster, context| {
+        plan_each(cluster, &["worker-1".into(), "edge-1".into()], &options, context, &mut |_, _| {})
+    });
+    assert_eq!(Vec::from_iter(plans.iter().map(|plan| (plan.evicts, plan.stranded))), [(3, 1), (1, 0)]);
 }
 
 #[test]

@@ -8,8 +8,7 @@ use foldhash::HashMap;
 
 use super::Doubt;
 use super::new_node::NewNode;
-use crate::facts::{Facts, PoolSource};
-use crate::index::Serial;
+use crate::facts::{Facts, PoolSerials, PoolSource};
 use crate::model::{Growth, NODES, Pool, Quantity, Resources};
 use crate::text::Str;
 
@@ -17,8 +16,8 @@ use crate::text::Str;
 pub struct Autoscaler<'a> {
     /// A change to some of a pool's nodes splits it into several of these.
     pools: Vec<Cow<'a, Pool>>,
-    /// Renewed when their labels may change, which for a pool of machines its first node does too.
-    serial: Arc<Serial>,
+    /// The first node of a pool of machines may change its labels too.
+    serials: PoolSerials,
     /// For each of `pools`, the one that it began as. Those of one origin share their limits.
     origins: Vec<usize>,
     added: HashMap<Str, Added>,
@@ -42,14 +41,14 @@ impl Autoscaler<'_> {
             pool.used.insert(NODES, Quantity::whole(facts.members_of(pool).len() as i64));
         }
         let (origins, pools) = ((0..pools.len()).collect(), pools.into_iter().map(Cow::Owned).collect());
-        Self { origins, pools, serial: Arc::default(), added: HashMap::default(), is_split: false }
+        Self { origins, pools, serials: PoolSerials::default(), added: HashMap::default(), is_split: false }
     }
 
     /// For another simulation from the same start. It copies a pool only to change it.
     pub(super) fn lend(&self) -> Autoscaler<'_> {
         Autoscaler {
             pools: self.pools.iter().map(|pool| Cow::Borrowed(&**pool)).collect(),
-            serial: self.serial.clone(),
+            serials: self.serials.clone(),
             origins: self.origins.clone(),
             added: HashMap::default(),
             is_split: self.is_split,
@@ -61,7 +60,7 @@ impl Autoscaler<'_> {
     }
 
     pub(super) fn as_source(&self) -> PoolSource<'_> {
-        PoolSource::Simulation(&self.pools, Some(&self.serial))
+        PoolSource::Simulation(&self.pools, Some(&self.serials))
     }
 
     /// Replaces each pool by the kinds of node that it has from now on, or leaves it if that gives `None`.
@@ -70,7 +69,7 @@ impl Autoscaler<'_> {
         for (pool, origin) in pools.into_iter().zip(std::mem::take(&mut self.origins)) {
             match variants_of(&pool) {
                 Some(variants) => {
-                    (self.is_split, self.serial) = (true, Arc::default());
+                    (self.is_split, self.serials.labels) = (true, Arc::default());
                     self.pools.extend(variants.into_iter().map(Cow::Owned));
                 }
                 None => self.pools.push(pool),
@@ -100,7 +99,7 @@ impl Autoscaler<'_> {
 
     /// Has a pool of a fixed size add the nodes that it lacks, as pods need them. It has `members` now.
     pub fn let_refill(&mut self, name: &str, members: usize) {
-        self.serial = Arc::default();
+        self.serials.labels = Arc::default();
         for pool in self.pools.iter_mut().filter(|pool| pool.name == name).map(Cow::to_mut) {
             if let Growth::Fixed(size) = pool.growth {
                 pool.growth = Growth::OnDemand;
@@ -112,6 +111,7 @@ impl Autoscaler<'_> {
 
     /// Takes what nodes that are gone have used off their pool's limits.
     pub fn give_back(&mut self, name: &str, amounts: &Resources) {
+        self.serials.usage = Arc::default();
         for pool in self.pools.iter_mut().filter(|pool| pool.name == name).map(Cow::to_mut) {
             pool.used.combine(amounts.amounts(), |used, freed| used.saturating_sub(freed).max(0));
         }
@@ -131,7 +131,7 @@ impl Autoscaler<'_> {
             spare: new.footprint.clone(),
         };
         if pool.used.amount(NODES).0 == 0 {
-            self.serial = Arc::default();
+            self.serials.labels = Arc::default();
         }
         self.added.insert(new.node.meta.name.clone(), added);
         self.use_up(new.position, &new.footprint);
@@ -157,6 +157,7 @@ impl Autoscaler<'_> {
     }
 
     fn use_up(&mut self, position: usize, amounts: &Resources) {
+        self.serials.usage = Arc::default();
         let origin = self.origins.get(position);
         for (pool, _) in self.pools.iter_mut().zip(&self.origins).filter(|(_, other)| Some(*other) == origin) {
             pool.to_mut().used.combine(amounts.amounts(), i64::saturating_add);

@@ -133,7 +133,8 @@ impl<'a> DeviceNeeds<'a> {
         let relieved = self.nodes_relieved(plan).and(among);
         let asks = |request: &Request<'a>| {
             let counts: Vec<(&str, i64)> = request.asks.iter().map(|ask| (ask.class, ask.count)).collect();
-            (request.name, counts, request.claim_number(), request.claim.map(PodClaim::devices))
+            let claim = (request.claim_number(), request.claim.map(PodClaim::devices));
+            (request.name, counts, claim, self.is_left_to_a_plugin(request))
         };
         let requests: Vec<_> = plan.requests.iter().chain(&self.extended).map(asks).collect();
         let question = ("devices", requests, self.names_its_node, plan.freed.is_some(), plan.unknown.is_some());
@@ -275,13 +276,19 @@ impl<'a> DeviceNeeds<'a> {
         if self.facts.knows_all(Kind::ResourceSlice) {
             return Ok(Inventory::of(node, plan.freed.as_ref(), self.facts));
         }
-        // Where any node lists a resource, a device plugin is at work, and the other nodes are taken to have none.
-        let nodes = &self.facts.cluster.nodes;
-        let is_listed = |resource: &str| nodes.largest(resource, nodes.all()).is_some_and(|most| most.0 > 0);
-        if requests.iter().any(|request| request.claim.is_none() && is_listed(request.name)) {
+        if requests.iter().any(|request| self.is_left_to_a_plugin(request)) {
             return Ok(Inventory::default());
         }
         Err(Stop::Unknown("the cluster's devices are not known, since its ResourceSlices are not".into()))
+    }
+
+    /// Without the ResourceSlices: where any node lists a resource, a device plugin is at work, and the other nodes are
+    /// taken to have none.
+    fn is_left_to_a_plugin(&self, request: &Request<'a>) -> bool {
+        let nodes = &self.facts.cluster.nodes;
+        request.claim.is_none()
+            && !self.facts.knows_all(Kind::ResourceSlice)
+            && nodes.largest(request.name, nodes.all()).is_some_and(|most| most.0 > 0)
     }
 
     /// Pays both out of this pod's steps and out of the review's.

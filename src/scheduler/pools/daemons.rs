@@ -1,7 +1,6 @@
 //! The DaemonSets that get a pod on a new node before any other pod does.
 
 use std::slice;
-use std::sync::Arc;
 
 use foldhash::HashMap;
 
@@ -51,11 +50,7 @@ impl AdmittedPod<'_> {
         }
         let facts = self.facts;
         let daemons = self.memo.daemons.get_or_init(|| {
-            facts.revise(self.admission.serial(), Basis::Kinds(KINDS), |daemons, edited| {
-                if edited.is_none() {
-                    *daemons = Arc::new(Daemons::of(self.admission, facts));
-                }
-            })
+            facts.recall(self.admission.serial(), Basis::Kinds(KINDS), || Daemons::of(self.admission, facts))
         });
         let mut positions = daemons.others.clone();
         for (key, by_value) in &daemons.by_label {

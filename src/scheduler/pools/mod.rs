@@ -16,7 +16,6 @@ mod volumes;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::sync::Arc;
 
 pub(super) use daemons::Daemons;
 pub use obstacle::{PoolMiss, PoolObstacle};
@@ -26,7 +25,7 @@ use self::obstacle::Gap;
 use self::trials::Trials;
 use super::AdmittedPod;
 use crate::constraints::{NODE_NAME, Requirement};
-use crate::facts::{Claim, Pools};
+use crate::facts::{Claim, PoolSerials, Pools};
 use crate::index::{Answer, Basis};
 use crate::model::{NODE_POOL_LABEL, Pool, Provisioner, Taint};
 use crate::text::Str;
@@ -75,6 +74,11 @@ impl<'a> AdmittedPod<'a> {
         self.open_pools().map(|position| &*self.pools()[position])
     }
 
+    /// `None` where the memory is not to be asked.
+    fn serials_of_many_pools(&self) -> Option<&PoolSerials> {
+        self.pools().serials().filter(|_| self.pools().len() >= MANY_POOLS && self.facts.remembers())
+    }
+
     /// The positions of `pools_not_ruled_out`.
     fn open_pools(&self) -> impl Iterator<Item = usize> {
         let (facts, pools) = (self.facts, self.pools());
@@ -83,16 +87,13 @@ impl<'a> AdmittedPod<'a> {
             self.taints_against(pool).next().is_none()
                 && !common.any(|it| it.key != NODE_NAME && pool.rules_out(it.key, it.test))
         };
-        let serial = if pools.len() >= MANY_POOLS && facts.remembers() { pools.serial() } else { None };
-        let open = serial.map(|serial| {
+        let open = self.serials_of_many_pools().map(|serials| {
             let common: Vec<_> = self.constraints.common().map(|it| (it.key, it.test)).collect();
             let tolerations: Vec<_> = self.tolerations().map(|(toleration, _)| toleration).collect();
             let resources =
                 self.tolerates_its_resources.then(|| self.requests().amounts().map(|it| it.0).collect::<Vec<_>>());
-            facts.revise((serial, common, tolerations, resources), Basis::Kinds(&[]), |open, edited| {
-                if edited.is_none() {
-                    *open = Arc::new(OpenPools((0..pools.len()).filter(|at| is_open(&pools[*at])).collect()));
-                }
+            facts.recall((&serials.labels, common, tolerations, resources), Basis::Kinds(&[]), || {
+                OpenPools((0..pools.len()).filter(|at| is_open(&pools[*at])).collect())
             })
         });
         let (count, is_recalled) = (open.as_ref().map_or(pools.len(), |open| open.0.len()), open.is_some());
@@ -162,7 +163,9 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
         // One that has not even the pod's own requests left need not be asked, whatever sizes pods come in.
         let is_full =
             |pool: &Pool| pod.nonzero_requests().any(|(resource, wanted)| pool.is_known_to_lack(resource, wanted));
-        let open = pod.open_pools().filter(move |at| is_of_interest(&pod.pools()[*at]) && !is_full(&pod.pools()[*at]));
+        let has_hope = self.recall_nearest(|| None).is_none();
+        let open = pod.open_pools().take_while(move |_| has_hope);
+        let open = open.filter(move |at| is_of_interest(&pod.pools()[*at]) && !is_full(&pod.pools()[*at]));
         open.filter_map(move |position| trials.offer_with_room(position))
     }
 
@@ -172,6 +175,13 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
 
     /// The pool that comes nearest to adding a node; `None` if there is no pool, or a suitable one has room.
     pub fn nearest(self) -> Option<PoolMiss<'p>> {
+        Some(match self.of(self.recall_nearest(|| self.find_nearest())?)? {
+            Ok(offer) => PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest.0) },
+            Err(miss) => miss,
+        })
+    }
+
+    fn find_nearest(self) -> Option<usize> {
         if self.neighbours.is_none() || self.with_room(|_| true).next().is_some() {
             return None;
         }
@@ -181,16 +191,11 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
         tied.sort_by_cached_key(|position| Reverse(self.pod.facts.count_members_of(&pools[*position])));
         let mut nearest = None;
         for position in tied {
-            match trials.offer_of(position) {
-                Ok(offer) => {
-                    return Some(PoolMiss { pool: offer.pool, obstacle: PoolObstacle::Limit(offer.tightest.0) });
-                }
-                Err(progress) if nearest.is_none_or(|(most, _)| progress > most) => {
-                    nearest = Some((progress, position))
-                }
-                Err(_) => {}
+            let Err(progress) = trials.offer_of(position) else { return Some(position) };
+            if nearest.is_none_or(|(most, _)| progress > most) {
+                nearest = Some((progress, position));
             }
         }
-        self.of(nearest?.1)?.err()
+        nearest.map(|(_, position)| position)
     }
 }

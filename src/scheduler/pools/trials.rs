@@ -1,7 +1,7 @@
 //! Remembers which pools have failed a pod, for the pods that ask just the same. A cluster may have hundreds of pools
 //! that all come as far as the last step.
 
-use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 
 use super::obstacle::Progress;
 use super::{Neighbours, PoolAnswers, PoolOffer, daemons, volumes};
-use crate::constraints::Requirement;
+use crate::constraints::{Requirement, Term};
 use crate::index::{Answer, Basis};
 use crate::model::{Kind, LabelTest, Pool, Provisioner, Quantity};
-use crate::scheduler::{Population, Priority};
+use crate::scheduler::{AdmittedPod, Population, Priority};
 use crate::text::Str;
 
 /// The memory is asked once so many pools have failed. Mostly the first one serves.
@@ -29,6 +29,16 @@ enum Failure {
 }
 
 impl Answer for Failures {}
+
+/// Where no pool would add a node, the position of the one that comes nearest.
+#[derive(Default)]
+struct Nearest(Option<usize>);
+
+impl Answer for Nearest {
+    fn is_worth_keeping(&self) -> bool {
+        self.0.is_some()
+    }
+}
 
 /// One pass over some pools, for one pod.
 pub(super) struct Trials<'p, 'a> {
@@ -83,16 +93,19 @@ impl<'p, 'a: 'p> Trials<'p, 'a> {
     fn note(&mut self, position: usize, failure: Failure) {
         self.failed += 1;
         if self.failed == UNAIDED_FAILURES {
-            self.failures = self.answers.failures();
+            self.failures = self.answers.recall((), Failures::default);
         }
-        // Karpenter asks only whether a pod has resource claims. Other autoscalers look at the pool's nodes of the day.
         let pod = self.answers.pod;
-        let is_karpenters = |pool: &Cow<'_, Pool>| matches!(pool.provisioner, Provisioner::Karpenter(_));
-        let is_lasting = pod.device_needs().is_none() || pod.pools().get(position).is_some_and(is_karpenters);
+        let is_lasting = pod.pools().get(position).is_some_and(|pool| answers_alike(pool, pod));
         if let (Some(failures), true) = (&self.failures, is_lasting) {
             failures.0.lock().insert(position, failure);
         }
     }
+}
+
+/// Karpenter asks only whether a pod has resource claims. Other autoscalers look at the pool's nodes of the day.
+fn answers_alike(pool: &Pool, pod: &AdmittedPod<'_>) -> bool {
+    pod.device_needs().is_none() || matches!(pool.provisioner, Provisioner::Karpenter(_))
 }
 
 fn tests<'r, 'a: 'r>(term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec<(&'a str, LabelTest<'a>)> {
@@ -100,10 +113,19 @@ fn tests<'r, 'a: 'r>(term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec
 }
 
 impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
+    /// What `find` gives, or has given since a pool's use last changed: see [`Nearest`].
+    pub(super) fn recall_nearest(self, find: impl Fn() -> Option<usize>) -> Option<usize> {
+        let pod = self.pod;
+        let is_lasting = || pod.device_needs().is_none() || pod.pools().iter().all(|pool| answers_alike(pool, pod));
+        let serials = pod.serials_of_many_pools().filter(|_| is_lasting());
+        let recalled = serials.and_then(|serials| self.recall(&serials.usage, || Nearest(find())));
+        recalled.map_or_else(find, |nearest| nearest.0)
+    }
+
     /// `None` where nothing is remembered. The question holds all that `PoolOffer::of` reads of the pod.
-    fn failures(self) -> Option<Arc<Failures>> {
+    fn recall<T: Answer>(self, beside: impl Hash, work_out: impl FnOnce() -> T) -> Option<Arc<T>> {
         let (pod, facts) = (self.pod, self.pod.facts);
-        let Neighbours { avoided, wanted, peers, .. } = self.neighbours?;
+        let Neighbours { avoided, wanted, peers, allocations } = self.neighbours?;
         if !facts.remembers() {
             return None;
         }
@@ -114,17 +136,18 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
             pod.topology_keys().collect::<Vec<&str>>(),
         );
         let tolerations: Vec<_> = pod.tolerations().map(|(toleration, _)| toleration).collect();
-        let places = |claim| volumes::places(claim, facts).iter().map(tests).collect::<Vec<_>>();
+        let terms = |terms: &Vec<Term<'p>>| terms.iter().map(tests).collect::<Vec<_>>();
+        let places = |claim| terms(&volumes::places(claim, facts));
         let peers: Vec<_> = peers.iter().map(|peers| (peers.question(), peers.exception())).collect();
         let question = (
-            (pod.pools().serial()?, pod.admission.serial()),
+            (&pod.pools().serials()?.labels, pod.admission.serial(), beside),
             (labels, tolerations, pod.tolerates_its_resources),
             (pod.requests(), &pod.ports, self.claims.iter().map(places).collect::<Vec<_>>()),
             (pod.is_daemon_set(), pod.node_name, Priority::of(pod).map(|priority| priority.value)),
             pod.device_needs().map(|needs| needs.claims.is_empty()),
-            (avoided, wanted, peers),
+            (avoided, wanted, peers, allocations.iter().map(terms).collect::<Vec<_>>()),
         );
         let kinds = [daemons::KINDS, &[Kind::Ec2NodeClass]].concat();
-        Some(facts.revise(question, Basis::Kinds(&kinds), |_, _| {}))
+        Some(facts.recall(question, Basis::Kinds(&kinds), work_out))
     }
 }
