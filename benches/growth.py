@@ -27,6 +27,8 @@ SHAPES = {
     "workloads=few,kind=operator,budgets=percent,apart=own,room=placeholders": "drain lose-nodes",
     "kind=StatefulSet,volumes=free-local,extras=autoscalers": "audit explain plan",
     "volumes=free-local,extras=own-sizes": "audit",
+    "volumes=lvm,extras=own-sizes": "audit",
+    "volumes=selected": "audit drain",
     "kind=StatefulSet,namespaces=many,apart=everywhere,volumes=local,pools=teams": "audit drain-each",
     "kind=StatefulSet,apart=near-agent,volumes=host-path,pools=one,room=full": "audit taint",
     "apart=shared,budgets=shared,extras=quotas": "audit validate drain",

@@ -22,7 +22,7 @@ TRAITS: dict[str, tuple[str, ...]] = {
         *("near-shared", "near-agent", "zones", "hosts", "shared-zones"),
     ),
     "room": ("plenty", "full", "low-agents", "placeholders", "pending"),
-    "volumes": ("none", "zonal", "local", "free-local", "free-zonal", "host-path", "shared"),
+    "volumes": ("none", "zonal", "local", "free-local", "free-zonal", "host-path", "shared", "selected", "lvm"),
     "pools": ("none", "one", "many", "at-limit", "teams", "team-agents"),
     "extras": ("none", "host-port", "quotas", "autoscalers", "own-sizes", "gpus"),
 }
@@ -33,6 +33,7 @@ NODES_PER_NAMESPACE = 5
 NODE_POOL = "karpenter.sh/nodepool"
 SHARED = {"tier": "backend"}
 GPU_DRIVER = "gpu.example.com"
+STORAGE = "storage.k8s.io/v1"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PRIORITIES = {"ordinary": 1000, "placeholder": -5}
 
@@ -113,7 +114,9 @@ class Cluster:
             yield from self.namespace(name)
         for name, value in PRIORITIES.items():
             yield {**stored("PriorityClass", name, value=value), "apiVersion": "scheduling.k8s.io/v1"}
-        provisioner = "disk.example.com" if self.has("volumes", "zonal") else "kubernetes.io/no-provisioner"
+        if self.has("volumes", "lvm"):
+            yield {**stored("CSIDriver", "disk.example.com", spec={"storageCapacity": True}), "apiVersion": STORAGE}
+        provisioner = "disk.example.com" if self.has("volumes", "zonal", "lvm") else "kubernetes.io/no-provisioner"
         yield stored("StorageClass", "disk", provisioner=provisioner, volumeBindingMode="WaitForFirstConsumer")
         if self.has("extras", "gpus"):
             yield stored("DeviceClass", "gpu", spec={})
@@ -169,6 +172,10 @@ class Cluster:
             for disk in range(PODS_PER_NODE + 1):
                 source = self.source_of_disk(number, is_local=self.has("volumes", "free-local"))
                 yield self.volume(f"free-{number}-{disk}", source, "Available")
+        if self.has("volumes", "lvm"):
+            room = {"capacity": f"{100 + number}Gi", "nodeTopology": {"matchLabels": {HOSTNAME: name}}}
+            capacity = stored("CSIStorageCapacity", name, "kube-system", storageClassName="disk", **room)
+            yield {**capacity, "apiVersion": STORAGE}
         if self.has("extras", "gpus"):
             devices = [{"name": f"gpu-{place}"} for place in range(PODS_PER_NODE + 1)]
             pool = {"name": name, "generation": 1, "resourceSliceCount": 1}
@@ -234,7 +241,7 @@ class Cluster:
         if self.has("volumes", "shared"):
             spec["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": "shared"}}]
         elif not self.has("volumes", "none") and not self.has("kind", "StatefulSet"):
-            disk = self.wanted_disk(less_mib=number if self.has("extras", "own-sizes") else 0)
+            disk = self.wanted_disk(name, less_mib=number if self.has("extras", "own-sizes") else 0)
             spec["volumes"] = [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": disk}}}]
         labels = own | SHARED | {"team": f"team-{first_node // NODES_PER_POOL}"}
         return {"metadata": {"labels": labels}, "spec": spec}
@@ -246,6 +253,12 @@ class Cluster:
         if kind != "operator":
             self.manifests.append(copy.deepcopy(owners[0]))
             yield from owners
+        if self.has("volumes", "selected"):
+            for ordinal, node in enumerate([*nodes, nodes[-1] + 1]):
+                source = self.source_of_disk(node % self.nodes, is_local=True)
+                volume = self.volume(f"free-{name}-{ordinal}", source, "Available")
+                volume["metadata"]["labels"] = {"app": name}
+                yield volume
         if self.has("budgets", "own", "percent"):
             yield self.budget(name, namespace, {"app": name})
         if self.has("extras", "autoscalers") and kind in ("Deployment", "StatefulSet"):
@@ -271,7 +284,7 @@ class Cluster:
             return [deployment, stored("ReplicaSet", f"{name}-1", namespace, deployment, spec=spec)]
         if kind == "StatefulSet":
             if not self.has("volumes", "none", "shared"):
-                spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": self.wanted_disk()}]
+                spec["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": self.wanted_disk(name)}]
             return [stored(kind, name, namespace, spec=spec)]
         if kind == "Job":
             return [stored(kind, name, namespace, spec=of_job)]
@@ -296,7 +309,7 @@ class Cluster:
         name, namespace = pod["metadata"]["name"], pod["metadata"]["namespace"]
         if self.has("kind", "StatefulSet") and not self.has("volumes", "none", "shared"):
             pod["spec"]["volumes"] = [{"name": "data", "persistentVolumeClaim": {"claimName": f"data-{name}"}}]
-            source = self.source_of_disk(node, is_local=self.has("volumes", "local", "free-local"))
+            source = self.source_of_disk(node, is_local=self.has("volumes", "local", "free-local", "selected", "lvm"))
             if self.has("volumes", "host-path"):
                 source = {"hostPath": {"path": f"/data/{name}"}}
             yield from self.bound_disk(f"data-{name}", namespace, self.wanted_disk(), source)
@@ -316,9 +329,10 @@ class Cluster:
     def wanted_gpu(self) -> Json:
         return {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu"}}]}}
 
-    def wanted_disk(self, less_mib: int = 0) -> Json:
+    def wanted_disk(self, app: str = "", less_mib: int = 0) -> Json:
         size = {"requests": {"storage": f"{10_240 - less_mib % 10_000}Mi"}}
-        return {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": size}
+        selector = {"selector": {"matchLabels": {"app": app}}} if app and self.has("volumes", "selected") else {}
+        return {"storageClassName": "disk", "accessModes": ["ReadWriteOnce"], "resources": size, **selector}
 
     def source_of_disk(self, node: int, is_local: bool) -> Json:
         if is_local:

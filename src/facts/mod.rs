@@ -6,6 +6,7 @@ mod claims;
 mod daemon_index;
 mod devices;
 mod drift;
+mod free_volumes;
 mod pins;
 mod pools;
 mod reader;

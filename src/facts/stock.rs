@@ -11,9 +11,12 @@ use foldhash::HashMap;
 
 use super::{Facts, Unbound, VolumeRef};
 use crate::index::{Answer, Basis, NodeSet};
-use crate::model::{Kind, Link, Object, Quantity, VolumeAffinity};
+use crate::model::{Kind, Object, Quantity, VolumeAffinity};
 use crate::text::Str;
 use crate::work::Cost;
+
+/// So many volumes are as quickly read again as remembered.
+const FEW_VOLUMES: usize = if cfg!(test) { 1 } else { 32 };
 
 /// The sizes and names of some volumes, so that the smallest comes first.
 type Shelf = BTreeSet<(Option<Quantity>, Str)>;
@@ -30,6 +33,8 @@ pub struct Stock {
 struct Shelves {
     /// A volume that cannot be read may be among them.
     is_unknown: bool,
+    /// How many were read to find them.
+    candidates: usize,
     all: Shelf,
     /// Nodes' own disks, by the key and the value of the label that names their node.
     on_one_node: BTreeMap<Str, HashMap<Str, Shelf>>,
@@ -54,7 +59,7 @@ struct Reach {
 
 impl Answer for Shelves {
     fn is_worth_keeping(&self) -> bool {
-        !self.all.is_empty()
+        self.candidates > FEW_VOLUMES
     }
 
     fn rough_bytes(&self) -> usize {
@@ -63,11 +68,10 @@ impl Answer for Shelves {
 }
 
 impl Shelves {
-    fn listing(link: &Link, facts: Facts<'_>, suits: impl Fn(&VolumeRef<'_>) -> bool) -> Self {
-        let objects: Option<Vec<&Object>> = facts.linked(link);
-        let mut shelves = Self { is_unknown: objects.is_none(), ..Self::default() };
-        for volume in facts.work.each(objects.unwrap_or_default(), Cost::BUILD).filter_map(VolumeRef::of).filter(suits)
-        {
+    fn of(objects: Option<Vec<&Object>>, facts: Facts<'_>, suits: impl Fn(&VolumeRef<'_>) -> bool) -> Self {
+        let Some(objects) = objects else { return Self { is_unknown: true, ..Self::default() } };
+        let mut shelves = Self { candidates: objects.len(), ..Self::default() };
+        for volume in facts.work.each(objects, Cost::BUILD).filter_map(VolumeRef::of).filter(suits) {
             shelves.add(volume);
         }
         shelves
@@ -109,20 +113,20 @@ impl Stock {
     pub(super) fn of(claim: Unbound<'_>, name: &str, facts: Facts<'_>) -> Option<Self> {
         let of = |shelves: Arc<Shelves>| (!shelves.is_unknown).then(|| Self { shelves, least: claim.spec.size() });
         let has_mode = |volume: &VolumeRef<'_>| volume.spec.has_mode_of(claim.spec);
-        let reserved = of(Arc::new(Shelves::listing(&claim.reservation(name), facts, has_mode)))?;
+        let reserved = of(Arc::new(Shelves::of(facts.linked(&claim.reservation(name)), facts, has_mode)))?;
         if !reserved.is_empty() {
             return Some(reserved);
         }
-        let link = Link::FreeVolumes { class: claim.class_name.into() };
         let suits = |volume: &VolumeRef<'_>| has_mode(volume) && claim.accepts(*volume, facts);
         let basis = Basis::Kinds(&[Kind::PersistentVolume]);
         of(facts.revise(claim.wishes_but_for_size(), basis, |shelves: &mut Arc<Shelves>, edited| {
-            let Some(edited) = edited else { return *shelves = Arc::new(Shelves::listing(&link, facts, suits)) };
+            let Some(edited) = edited.filter(|edited| edited.volumes.len() <= shelves.candidates) else {
+                return *shelves = Arc::new(Shelves::of(claim.candidates(facts), facts, suits));
+            };
             for name in edited.volumes {
                 let shelves = Arc::make_mut(shelves);
                 shelves.remove(name);
-                let free = facts.get(Kind::PersistentVolume, "", name).filter(|object| object.has_link(&link));
-                if let Some(volume) = free.and_then(VolumeRef::of).filter(suits) {
+                if let Some(volume) = claim.free_volume(name, facts).and_then(VolumeRef::of).filter(suits) {
                     shelves.add(volume);
                 }
             }
@@ -144,8 +148,22 @@ impl Stock {
         self.shelves.all.first().is_none_or(|(size, _)| size.is_some())
     }
 
-    pub fn may_have_disks_of_nodes(&self) -> bool {
+    fn may_have_disks_of_nodes(&self) -> bool {
         !self.shelves.on_one_node.is_empty() && !self.is_empty()
+    }
+
+    pub fn may_have_many_disks_of_nodes(&self) -> bool {
+        self.shelves.all.len() > FEW_VOLUMES && self.may_have_disks_of_nodes()
+    }
+
+    /// `among`, less some of the nodes that have no disk in it.
+    fn holders(&self, among: &NodeSet, facts: Facts<'_>) -> NodeSet {
+        let (nodes, by_key) = (&facts.cluster.nodes, &self.shelves.on_one_node);
+        if by_key.values().map(HashMap::len).sum::<usize>() >= among.len() {
+            return among.clone();
+        }
+        let sets = by_key.iter().flat_map(|(key, shelves)| shelves.keys().map(|value| nodes.with_label(key, value)));
+        NodeSet::union(facts.work.each(sets, nodes.set_cost())).and(among)
     }
 
     /// Equal for two stocks of claims with the same wishes only if they hold the same but for nodes' own disks.
@@ -166,8 +184,9 @@ impl Stock {
 
     /// Like `off_nodes`, with the smallest few disks of each of these nodes.
     pub fn near<'a>(&self, among: &NodeSet, few: usize, facts: Facts<'a>) -> Vec<VolumeRef<'a>> {
+        let holders = self.holders(among, facts);
         let on_nodes = self.shelves.on_one_node.iter().flat_map(|(key, shelves)| {
-            let nodes = facts.work.each(facts.cluster.nodes.iter(among), Cost::LOOKUP);
+            let nodes = facts.work.each(facts.cluster.nodes.iter(&holders), Cost::LOOKUP);
             nodes.filter_map(|node| shelves.get(node.label(key)?))
         });
         self.volumes(on_nodes.chain(self.shelves.elsewhere.values()), few, facts)
@@ -177,7 +196,7 @@ impl Stock {
     pub fn count_within_reach(&self, among: &NodeSet, plenty: usize, facts: Facts<'_>) -> usize {
         let (nodes, has_disks) = (&facts.cluster.nodes, self.may_have_disks_of_nodes());
         let mut found: BTreeSet<&str> = BTreeSet::new();
-        let each_node = among.iter().map(NodeSet::only).take_while(|_| has_disks);
+        let each_node = self.holders(among, facts).into_iter().map(NodeSet::only).take_while(|_| has_disks);
         for some in [NodeSet::default()].into_iter().chain(each_node) {
             let reached = self.near(&some, plenty, facts).into_iter().filter(|it| it.nodes(nodes).overlaps(among));
             found.extend(reached.map(VolumeRef::name));

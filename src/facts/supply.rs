@@ -168,17 +168,16 @@ impl<'a> Supply<'a> {
         if !is_tracked || !has_reported || facts.cluster.coverage.withholds(Kind::CsiStorageCapacity) {
             return None;
         }
-        let question = (self.claim.class_name, size);
-        let basis = Basis::Kinds(&[Kind::CsiStorageCapacity]);
-        let places = facts.revise(question, basis, |places: &mut Arc<PlacesWithRoom>, edited| match edited {
-            None => *places = Arc::new(PlacesWithRoom::of(self.claim.class_name, size, facts)),
+        let (name, basis) = (self.claim.class_name, Basis::Kinds(&[Kind::CsiStorageCapacity]));
+        let places = facts.revise(name, basis, |places: &mut Arc<PlacesWithRoom>, edited| match edited {
+            None => *places = Arc::new(PlacesWithRoom::of(name, facts)),
             Some(edited) => {
                 for node in edited.nodes {
                     Arc::make_mut(places).look_again(*node, facts);
                 }
             }
         });
-        places.is_known.then(|| places.nodes.clone())
+        places.holding(size)
     }
 }
 

@@ -7,7 +7,7 @@ use super::{NodeId, NodeSet};
 
 /// A node whose number was never set has 0, and so has one whose number is negative.
 #[derive(Clone, Default)]
-pub(super) struct Amounts {
+pub struct Amounts {
     of_node: Vec<u64>,
     /// The nodes whose number has each digit, the lowest digit first.
     with_digit: Vec<NodeSet>,
@@ -30,6 +30,13 @@ impl Amounts {
         while changed != 0 {
             self.with_digit[changed.trailing_zeros() as usize].toggle(node);
             changed &= changed - 1;
+        }
+    }
+
+    /// Like `set`, unless the node has more.
+    pub fn raise(&mut self, node: NodeId, amount: i64) {
+        if u64::try_from(amount).ok().as_ref() > self.of_node.get(node) {
+            self.set(node, amount);
         }
     }
 

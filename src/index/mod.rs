@@ -30,6 +30,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+pub use amounts::Amounts;
 pub use coverage::Coverage;
 pub use devices::{DevicePool, Devices, Holding};
 pub use managed_groups::ManagedGroups;

@@ -78,8 +78,8 @@ impl CsiNode {
 }
 
 impl StorageCapacity {
-    /// Whether a volume of this size can be made from it.
-    pub fn holds(&self, size: Quantity) -> bool {
-        self.maximum_volume_size.or(self.capacity).is_some_and(|most| most >= size)
+    /// The size of the largest volume that can be made from it.
+    pub fn largest_volume(&self) -> Option<Quantity> {
+        self.maximum_volume_size.or(self.capacity)
     }
 }

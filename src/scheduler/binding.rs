@@ -58,8 +58,8 @@ impl Unbindable {
 /// For each claim, the nodes on which no free volume is left for it.
 fn without_free_volumes(supplies: &[Supply<'_>], facts: Facts<'_>) -> Vec<NodeSet> {
     let all = facts.cluster.nodes.all();
-    let has_disks = supplies.iter().any(|supply| supply.volumes.may_have_disks_of_nodes());
-    if !has_disks || supplies.iter().any(|supply| supply.is_reserved(facts)) {
+    let has_many_disks = supplies.iter().any(|supply| supply.volumes.may_have_many_disks_of_nodes());
+    if !has_many_disks || supplies.iter().any(|supply| supply.is_reserved(facts)) {
         return take_free_volumes(supplies, all, facts);
     }
     // The edit of a volume that many nodes reach is logged for none of them, so those are part of the question.

@@ -17,6 +17,7 @@ use crate::testing::{cluster_with, node_pool, object, pod_in_state, policy_of, s
 use crate::work::Allowance;
 
 const NODES: u8 = 5;
+const ANY_DISK: &str = "storageClassName: disk";
 
 fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
     rng.choice(choices).unwrap()
@@ -43,14 +44,15 @@ fn pod_fields(rng: &mut Rng) -> String {
 }
 
 fn free_volume(name: &str, size: u8, place: &str) -> String {
+    let meta = format!("name: {name}, labels: {{size: s{size}}}");
     let terms = format!("[{{matchExpressions: [{{operator: In, key: {place}}}]}}]");
     let affinity = format!("{{required: {{nodeSelectorTerms: {terms}}}}}");
     let spec = format!("storageClassName: disk, capacity: {{storage: {size}Gi}}, nodeAffinity: {affinity}");
-    object(Kind::PersistentVolume, &format!("name: {name}"), &format!("spec: {{{spec}}}"))
+    object(Kind::PersistentVolume, &meta, &format!("spec: {{{spec}}}"))
 }
 
-fn disk(size: u8) -> String {
-    let spec = format!("{{storageClassName: disk, resources: {{requests: {{storage: {size}Gi}}}}}}");
+fn disk(size: u8, wishes: &str) -> String {
+    let spec = format!("{{{wishes}, resources: {{requests: {{storage: {size}Gi}}}}}}");
     format!("{{name: d{size}, ephemeral: {{volumeClaimTemplate: {{spec: {spec}}}}}}}")
 }
 
@@ -84,8 +86,16 @@ fn any_object(rng: &mut Rng) -> String {
 }
 
 fn any_asker(rng: &mut Rng) -> String {
-    let (one, two) = (format!("volumes: [{}]", disk(rng.u8(1..4))), format!("volumes: [{}, {}]", disk(1), disk(2)));
-    let fields = format!("{}, {}", pod_fields(rng), pick(rng, &["", "", &one, &two, CLAIMING]));
+    let selecting = [
+        "matchLabels: {size: s3}",
+        "matchExpressions: [{key: size, operator: In, values: [s1, s2]}]",
+        "matchExpressions: [{key: size, operator: NotIn, values: [s2]}]",
+    ];
+    let selecting = format!("{ANY_DISK}, selector: {{{}}}", pick(rng, &selecting));
+    let [one, selected, made] = [ANY_DISK, &selecting, "storageClassName: made"]
+        .map(|wishes| format!("volumes: [{}]", disk(rng.u8(1..4), wishes)));
+    let two = format!("volumes: [{}, {}]", disk(1, ANY_DISK), disk(2, ANY_DISK));
+    let fields = format!("{}, {}", pod_fields(rng), pick(rng, &["", "", &one, &two, &selected, &made, CLAIMING]));
     workload("Deployment", "replicas: 2", &fields).replace("labels: {app: app}", "labels: {app: app, team: x}")
 }
 
@@ -116,8 +126,17 @@ fn answers(asker: &Object, context: RunContext<'_>, facts: Facts<'_>) -> Vec<Str
     lines
 }
 
+fn capacity(name: &str, label: &str, size: u8) -> String {
+    let fields = format!("storageClassName: made, capacity: {size}Gi, nodeTopology: {{matchLabels: {{{label}}}}}");
+    object(Kind::CsiStorageCapacity, &format!("name: {name}"), &fields)
+}
+
 fn any_cluster(rng: &mut Rng) -> Cluster {
     let fixed = [
+        storage_class("made", "lvm", ""),
+        object(Kind::CsiDriver, "name: lvm", "spec: {storageCapacity: true}"),
+        capacity("node", &format!("{HOSTNAME}: n0"), rng.u8(..4)),
+        capacity("zone", &format!("{ZONE}: a"), rng.u8(..4)),
         storage_class("disk", "kubernetes.io/no-provisioner", ""),
         device_class(""),
         claim_template(&request("r", ""), ""),
@@ -155,7 +174,7 @@ fn what_is_remembered_through_edits_is_what_would_be_worked_out_anew() {
     }
     let filters =
         ["Spread", "PodAffinity", "PodAntiAffinity", "ExistingAntiAffinity", "NoVolume", "NoDevices", "Ports"];
-    for expected in filters.into_iter().chain(["preempts", "grows", "misses", "anti-affinity-rollout"]) {
+    for expected in filters.into_iter().chain(["NoStorage", "preempts", "grows", "misses", "anti-affinity-rollout"]) {
         assert!(met.contains(expected), "{expected} is not among {met:?}");
     }
 }
@@ -171,7 +190,7 @@ fn a_free_volume_that_moves_to_another_zone_is_looked_for_there() {
     cluster.coverage.infer(Kind::PersistentVolume);
     let (policy, user) = (policy_of(""), User::default());
     let context = RunContext::new(&policy, &user, Timestamp::UNIX_EPOCH);
-    let asker = read(&workload("Deployment", "replicas: 1", &format!("volumes: [{}]", disk(1))));
+    let asker = read(&workload("Deployment", "replicas: 1", &format!("volumes: [{}]", disk(1, ANY_DISK))));
     assert_eq!(answers(&asker, context, context.facts(&cluster))[0], "NoVolume: b");
     cluster.suppose(read(&zonal("b")));
     assert_eq!(answers(&asker, context, context.facts(&cluster))[0], "NoVolume: a");
