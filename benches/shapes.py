@@ -173,7 +173,7 @@ class Cluster:
                 source = self.source_of_disk(number, is_local=self.has("volumes", "free-local"))
                 yield self.volume(f"free-{number}-{disk}", source, "Available")
         if self.has("volumes", "lvm"):
-            room = {"capacity": f"{100 + number}Gi", "nodeTopology": {"matchLabels": {HOSTNAME: name}}}
+            room: Json = {"capacity": f"{100 + number}Gi", "nodeTopology": {"matchLabels": {HOSTNAME: name}}}
             capacity = stored("CSIStorageCapacity", name, "kube-system", storageClassName="disk", **room)
             yield {**capacity, "apiVersion": STORAGE}
         if self.has("extras", "gpus"):
