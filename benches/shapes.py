@@ -6,6 +6,7 @@ left out has its first choice. A cluster has three pods of workloads for each no
 
 import copy
 import itertools
+import json
 import random
 from collections.abc import Iterator
 
@@ -23,7 +24,7 @@ TRAITS: dict[str, tuple[str, ...]] = {
     ),
     "room": ("plenty", "full", "low-agents", "placeholders", "pending"),
     "volumes": ("none", "zonal", "local", "free-local", "free-zonal", "host-path", "shared", "selected", "lvm"),
-    "pools": ("none", "one", "many", "at-limit", "teams", "team-agents"),
+    "pools": ("none", "one", "many", "at-limit", "teams", "team-agents", "groups"),
     "extras": ("none", "host-port", "quotas", "autoscalers", "own-sizes", "gpus"),
 }
 ZONES = "abc"
@@ -31,6 +32,7 @@ PODS_PER_NODE = 3
 NODES_PER_POOL = 10
 NODES_PER_NAMESPACE = 5
 NODE_POOL = "karpenter.sh/nodepool"
+NODE_GROUP = "eks.amazonaws.com/nodegroup"
 SHARED = {"tier": "backend"}
 GPU_DRIVER = "gpu.example.com"
 STORAGE = "storage.k8s.io/v1"
@@ -122,7 +124,9 @@ class Cluster:
             yield stored("DeviceClass", "gpu", spec={})
         for number in range(self.nodes):
             yield from self.node(number)
-        if not self.has("pools", "none"):
+        if self.has("pools", "groups"):
+            yield self.autoscaler_status()
+        elif not self.has("pools", "none"):
             yield from map(self.pool, range(self.pools))
         yield from self.system_workloads()
         first = 0
@@ -164,7 +168,7 @@ class Cluster:
         node = stored("Node", name, spec={}, status={"allocatable": {"cpu": "8", "memory": "32Gi", "pods": "110"}})
         labels = node["metadata"]["labels"] = {HOSTNAME: name, ZONE: zone, "kubernetes.io/os": "linux"}
         if not self.has("pools", "none"):
-            labels[NODE_POOL] = self.pool_of(number)
+            labels[NODE_GROUP if self.has("pools", "groups") else NODE_POOL] = self.pool_of(number)
         if self.has("pools", "teams", "team-agents"):
             node["spec"]["taints"] = [{"key": self.pool_of(number), "effect": "NoSchedule"}]
         yield node
@@ -196,6 +200,17 @@ class Cluster:
         spec = {"template": {"spec": template}, "limits": {"cpu": str(limit)}}
         pool = stored("NodePool", name, spec=spec, status={"resources": {"cpu": str(cores)}})
         return {**pool, "apiVersion": "karpenter.sh/v1"}
+
+    def autoscaler_status(self) -> Json:
+        """Every fourth group may grow."""
+
+        def group(number: int) -> Json:
+            most = NODES_PER_POOL * (2 if number % 4 == 3 else 1)
+            health = {"maxSize": most, "nodeCounts": {"registered": {"total": NODES_PER_POOL}}}
+            return {"name": f"eks-pool-{number}-0ac5f1d2-3b4e-5f60-7182-93a4b5c6d7e8", "health": health}
+
+        status = json.dumps({"nodeGroups": [group(number) for number in range(self.pools)]})
+        return stored("ConfigMap", "cluster-autoscaler-status", "kube-system", data={"status": status})
 
     def system_workloads(self) -> Iterator[Json]:
         everywhere = {"tolerations": [{"operator": "Exists"}]}

@@ -29,6 +29,8 @@ pub struct Memory {
     edits: usize,
     /// For each kind, the number of the last edit that concerned more than a few nodes.
     sweeping_edits: HashMap<Kind, usize>,
+    /// A part of the questions whose answers end when any node goes.
+    pub removed_nodes: usize,
 }
 
 #[derive(Default)]

@@ -15,6 +15,7 @@ impl Cluster {
     /// Like `remove`.
     pub fn suppose_gone(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str) {
         self.supposing(type_meta, namespace, name, |cluster| cluster.remove(type_meta, namespace, name));
+        self.memory.removed_nodes += usize::from(type_meta.kind == Kind::Node);
     }
 
     fn supposing(&mut self, type_meta: &TypeMeta, namespace: &str, name: &str, edit: impl FnOnce(&mut Self)) {

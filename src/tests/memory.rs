@@ -1,5 +1,6 @@
 //! A command, which remembers answers through a simulation's edits, says what a review says, which remembers nothing.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
@@ -7,13 +8,13 @@ use jiff::Timestamp;
 
 use crate::admission::Provenance;
 use crate::engine::{RunContext, judge, with_admitted_pods};
-use crate::facts::Facts;
+use crate::facts::{Facts, PoolSerials, PoolSource};
 use crate::index::{Cluster, NodeSet};
 use crate::model::label::{HOSTNAME, ZONE};
-use crate::model::{Kind, Object, REQUIRED, User};
+use crate::model::{Kind, Object, Pool, Provisioner, REQUIRED, TypeMeta, User};
 use crate::scheduler::filters::Filters;
 use crate::testing::devices::{CLAIMING, claim_template, device_class, gpus, held_by, request, slice};
-use crate::testing::{cluster_with, node_pool, object, pod_in_state, policy_of, spread, storage_class, workload};
+use crate::testing::{cluster_with, node, node_pool, object, pod_in_state, policy_of, spread, storage_class, workload};
 use crate::work::Allowance;
 
 const NODES: u8 = 5;
@@ -194,4 +195,31 @@ fn a_free_volume_that_moves_to_another_zone_is_looked_for_there() {
     assert_eq!(answers(&asker, context, context.facts(&cluster))[0], "NoVolume: b");
     cluster.suppose(read(&zonal("b")));
     assert_eq!(answers(&asker, context, context.facts(&cluster))[0], "NoVolume: a");
+}
+
+#[test]
+fn a_node_group_is_asked_for_devices_again_by_another_claim_and_when_a_node_goes() {
+    let names = ["a", "b", "c"];
+    let nodes = names.map(|name| node(name, "", "")).concat();
+    let wanting = |name: &str, count: u8| {
+        claim_template(&request("r", &format!("count: {count}")), "").replace("name: t", &format!("name: {name}"))
+    };
+    let devices = [device_class(""), slice("b", &gpus("a")), wanting("one", 1), wanting("two", 2)].concat();
+    let mut cluster = cluster_with(&(nodes + &devices));
+    cluster.coverage.infer(Kind::ResourceSlice);
+    let (policy, user) = (policy_of(""), User::default());
+    let context = RunContext::new(&policy, &user, Timestamp::UNIX_EPOCH);
+    // A simulation keeps its pools through edits.
+    let pools = names.map(|name| Cow::Owned(Pool::new(name, Provisioner::Managed(HOSTNAME))));
+    let serials = PoolSerials::default();
+    let growing = |template: &str, cluster: &Cluster| {
+        let claims = CLAIMING.replace("Name: t", &format!("Name: {template}"));
+        let facts = Facts { pool_source: PoolSource::Simulation(&pools, Some(&serials)), ..context.facts(cluster) };
+        let lines = answers(&read(&workload("Deployment", "replicas: 1", &claims)), context, facts);
+        String::from_iter(lines.iter().filter_map(|line| line.strip_prefix("grows: ")))
+    };
+    assert_eq!(growing("two", &cluster), "");
+    assert_eq!(growing("one", &cluster), "b");
+    cluster.suppose_gone(&TypeMeta::of(Kind::Node), "", "c");
+    assert_eq!(growing("two", &cluster), "c", "nothing shows any more which devices it has");
 }

@@ -14,6 +14,7 @@ mod tests;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
+use std::hash::Hash;
 
 pub use claims::{DeviceClaimState, MissingReference, PodClaim};
 pub use miss::DeviceMiss;
@@ -35,7 +36,8 @@ const STEPS_IN_A_COMMAND: usize = 30_000_000;
 /// No node holds more pods than this that each have devices of their own.
 const MAX_COPIES: i64 = 256;
 
-const DEVICE_KINDS: &[Kind] = &[Kind::DeviceClass, Kind::DeviceTaintRule, Kind::ResourceSlice, Kind::ResourceClaim];
+pub(super) const DEVICE_KINDS: &[Kind] =
+    &[Kind::DeviceClass, Kind::DeviceTaintRule, Kind::ResourceSlice, Kind::ResourceClaim];
 
 /// Whose devices count as taken.
 #[derive(Clone, Copy)]
@@ -131,13 +133,7 @@ impl<'a> DeviceNeeds<'a> {
     fn recall_or_solve(&self, among: &NodeSet, plan: &Plan<'a>) -> DeviceVerdicts {
         let mut verdicts = DeviceVerdicts::default();
         let relieved = self.nodes_relieved(plan).and(among);
-        let asks = |request: &Request<'a>| {
-            let counts: Vec<(&str, i64)> = request.asks.iter().map(|ask| (ask.class, ask.count)).collect();
-            let claim = (request.claim_number(), request.claim.map(PodClaim::devices));
-            (request.name, counts, claim, self.is_left_to_a_plugin(request))
-        };
-        let requests: Vec<_> = plan.requests.iter().chain(&self.extended).map(asks).collect();
-        let question = ("devices", requests, self.names_its_node, plan.freed.is_some(), plan.unknown.is_some());
+        let question = ("devices", self.question(plan));
         let work_out = |open: &NodeSet| {
             let settled = self.solve(open, plan, &mut verdicts);
             NodeAnswers { settled, sets: vec![verdicts.lacking.clone(), verdicts.invalid.clone()] }
@@ -148,6 +144,22 @@ impl<'a> DeviceNeeds<'a> {
         }
         self.solve(&relieved, plan, &mut verdicts);
         verdicts
+    }
+
+    /// Pods with the same one get the same verdict on a node where nothing is freed for them.
+    fn question(&self, plan: &Plan<'a>) -> impl Hash + use<'a> {
+        let asks = |request: &Request<'a>| {
+            let counts: Vec<(&'a str, i64)> = request.asks.iter().map(|ask| (ask.class, ask.count)).collect();
+            let claim = (request.claim_number(), request.claim.map(PodClaim::devices));
+            (request.name, counts, claim, self.is_left_to_a_plugin(request))
+        };
+        let requests: Vec<_> = plan.requests.iter().chain(&self.extended).map(asks).collect();
+        (requests, self.names_its_node, plan.freed.is_some(), plan.unknown.is_some())
+    }
+
+    /// Pods with the same one get the same `verdicts` under `Load::Empty`.
+    pub(super) fn question_of_empty_nodes(&self) -> impl Hash + use<'a> {
+        (self.question(&self.plan(Load::Empty)), self.claims.is_empty(), self.missing().next().is_some())
     }
 
     /// The nodes that reach a device which counts as freed.

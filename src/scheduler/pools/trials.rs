@@ -11,8 +11,9 @@ use super::obstacle::Progress;
 use super::{Neighbours, PoolAnswers, PoolOffer, daemons, volumes};
 use crate::constraints::{Requirement, Term};
 use crate::index::{Answer, Basis};
-use crate::model::{Kind, LabelTest, Pool, Provisioner, Quantity};
-use crate::scheduler::{AdmittedPod, Population, Priority};
+use crate::model::{Kind, LabelTest, Quantity};
+use crate::scheduler::devices::DEVICE_KINDS;
+use crate::scheduler::{Population, Priority};
 use crate::text::Str;
 
 /// The memory is asked once so many pools have failed. Mostly the first one serves.
@@ -95,17 +96,10 @@ impl<'p, 'a: 'p> Trials<'p, 'a> {
         if self.failed == UNAIDED_FAILURES {
             self.failures = self.answers.recall((), Failures::default);
         }
-        let pod = self.answers.pod;
-        let is_lasting = pod.pools().get(position).is_some_and(|pool| answers_alike(pool, pod));
-        if let (Some(failures), true) = (&self.failures, is_lasting) {
+        if let Some(failures) = &self.failures {
             failures.0.lock().insert(position, failure);
         }
     }
-}
-
-/// Karpenter asks only whether a pod has resource claims. Other autoscalers look at the pool's nodes of the day.
-fn answers_alike(pool: &Pool, pod: &AdmittedPod<'_>) -> bool {
-    pod.device_needs().is_none() || matches!(pool.provisioner, Provisioner::Karpenter(_))
 }
 
 fn tests<'r, 'a: 'r>(term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec<(&'a str, LabelTest<'a>)> {
@@ -115,9 +109,7 @@ fn tests<'r, 'a: 'r>(term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec
 impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
     /// What `find` gives, or has given since a pool's use last changed: see [`Nearest`].
     pub(super) fn recall_nearest(self, find: impl Fn() -> Option<usize>) -> Option<usize> {
-        let pod = self.pod;
-        let is_lasting = || pod.device_needs().is_none() || pod.pools().iter().all(|pool| answers_alike(pool, pod));
-        let serials = pod.serials_of_many_pools().filter(|_| is_lasting());
+        let serials = self.pod.serials_of_many_pools();
         let recalled = serials.and_then(|serials| self.recall(&serials.usage, || Nearest(find())));
         recalled.map_or_else(find, |nearest| nearest.0)
     }
@@ -144,10 +136,11 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
             (labels, tolerations, pod.tolerates_its_resources),
             (pod.requests(), &pod.ports, self.claims.iter().map(places).collect::<Vec<_>>()),
             (pod.is_daemon_set(), pod.node_name, Priority::of(pod).map(|priority| priority.value)),
-            pod.device_needs().map(|needs| needs.claims.is_empty()),
+            // A pool's devices are read from its nodes. One that it adds has the same, so only a loss changes them.
+            pod.device_needs().map(|needs| (needs.question_of_empty_nodes(), facts.cluster.memory.removed_nodes)),
             (avoided, wanted, peers, allocations.iter().map(terms).collect::<Vec<_>>()),
         );
-        let kinds = [daemons::KINDS, &[Kind::Ec2NodeClass]].concat();
+        let kinds = [daemons::KINDS, &[Kind::Ec2NodeClass], pod.device_needs().map_or(&[], |_| DEVICE_KINDS)].concat();
         Some(facts.recall(question, Basis::Kinds(&kinds), work_out))
     }
 }
