@@ -21,9 +21,9 @@ from tests.e2e.testbed.replica import binary_under_test
 RUNS = 3
 ROUNDS = 5
 MAX_CPU_RATIO = 1.25
-# What a review may take beyond the empty server's, in the profile `quick`.
+# What a review may take beyond the empty server's, in the profile `quick`. It leaves about 9% for other compilers.
 # Raise it only for something that is worth it to every pod.
-MAX_ADDED_INSTRUCTIONS = 900_000
+MAX_ADDED_INSTRUCTIONS = 200_000
 COUNTED_REVIEWS = 2_000
 
 

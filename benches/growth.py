@@ -37,7 +37,7 @@ SHAPES = {
     "kind=Job,apart=near-shared,room=pending,pools=at-limit,extras=own-sizes": "pending drain",
     "apart=shared-zones,room=full,pools=many": "audit drain drain-rolling",
     "workloads=one,room=full,pools=teams,extras=gpus": "audit lose-zones",
-    "room=full,pools=groups,extras=gpus": "drain",
+    "room=full,pools=groups,extras=gpus": "lose-zones",
 }
 DAEMON_SET = (
     "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent-%d}, spec: {selector: {}, template: {spec: {"
