@@ -222,9 +222,12 @@ pub(super) fn copies_in_pool<'p>(pod: &'p AdmittedPod<'_>, offer: &PoolOffer<'_>
 pub fn count_domains(pod: &AdmittedPod<'_>, key: &str, plenty: i64) -> i64 {
     let (nodes, usable) = (pod.nodes(), pod.nodes_after_volumes());
     let mut domains = nodes.count_domains(key, usable, plenty, pod.facts.work);
+    let lacks = |value: &str| !nodes.with_label(key, value).overlaps(usable);
+    if domains > plenty || !pod.pools_may_give(key, lacks) {
+        return domains;
+    }
     let counted: RefCell<BTreeSet<&Str>> = RefCell::default();
-    let is_new =
-        |value| !counted.borrow().contains(value) && !nodes.with_label(key, Str::as_str(value)).overlaps(usable);
+    let is_new = |value| !counted.borrow().contains(value) && lacks(Str::as_str(value));
     let may_add_one = |pool| Pool::values(pool, key).is_none_or(|values| values.into_iter().any(is_new));
     let mut offers = pod.pools_ever(pod.all_claims()).growing_among(may_add_one);
     while domains <= plenty

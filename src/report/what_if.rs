@@ -159,7 +159,10 @@ fn write_causes(workloads: &[Workload<'_>], values: &[&str], screen: &mut Screen
 
 /// `hidden` workloads that recover have got no row.
 fn write_closing(scenarios: &[Scenario], hidden: usize, screen: &mut Screen<'_>) -> io::Result<()> {
-    super::pools::write(scenarios.iter().flat_map(|scenario| &scenario.pools), screen)?;
+    if let Some(asking) = scenarios.iter().find(|scenario| scenario.changed_pools.is_some()) {
+        let changed = scenarios.iter().filter_map(|scenario| scenario.changed_pools.as_ref()).flatten();
+        super::pools::write(asking.pools_at_outset.iter().chain(changed), screen)?;
+    }
     let mut notes = Vec::new();
     if hidden > 0 {
         notes.push(Paragraph::note(&format!("--verbose also lists the {} that recover", count(hidden, "workload"))));

@@ -154,7 +154,7 @@ pub fn plan(
     let simulation = &mut Simulation::new(cluster, context);
     let plan = play(simulation, nodes, options, &dormant, progress);
     let is_any_stranded = plan.stranded().next().is_some();
-    Plan { pools: simulation.pool_usage(is_any_stranded), ..plan }
+    Plan { pools: simulation.pool_usage(is_any_stranded).unwrap_or_default(), ..plan }
 }
 
 fn play(

@@ -1,12 +1,15 @@
 //! What the pools would do for a pod.
 
+use std::sync::Arc;
+
 use crate::analysis::PoolUsage;
+use crate::index::Answer;
 use crate::scheduler::PoolObstacle;
 use crate::scheduler::filters::Filters;
 use crate::text::Str;
 
 /// The pools' answers to one pod.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PoolSummary {
     /// Those that may add a node for it.
     pub offering: Vec<Str>,
@@ -20,15 +23,25 @@ pub struct PoolSummary {
     pub usage: Vec<PoolUsage>,
 }
 
+impl Answer for PoolSummary {
+    fn rough_bytes(&self) -> usize {
+        size_of_val(self.offering.as_slice()) + size_of_val(self.usage.as_slice())
+    }
+}
+
 impl PoolSummary {
     pub(super) fn of(filters: &Filters<'_, '_>) -> Self {
         let (pod, pools) = (filters.pod, filters.pools_now());
-        let mut summary = Self { obstacle: pod.facts.describe_unseen_pools(), ..Self::default() };
-        for offer in pools.growing() {
-            let names = if offer.pool.is_unknown() { &mut summary.unknown } else { &mut summary.offering };
-            names.push(offer.pool.name.clone());
-            summary.usage.extend(PoolUsage::of(offer.pool, pod.facts));
-        }
+        let of_offers = pools.sum_up(|| {
+            let mut summary = Self::default();
+            for offer in pools.growing() {
+                let names = if offer.pool.is_unknown() { &mut summary.unknown } else { &mut summary.offering };
+                names.push(offer.pool.name.clone());
+                summary.usage.extend(PoolUsage::of(offer.pool, pod.facts));
+            }
+            summary
+        });
+        let mut summary = Self { obstacle: pod.facts.describe_unseen_pools(), ..Arc::unwrap_or_clone(of_offers) };
         if !pod.is_daemon_set()
             && summary.obstacle.is_none()
             && let Some(miss) = pools.nearest()

@@ -27,11 +27,14 @@ mod rounds;
 mod sandbox;
 mod successor;
 
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
 pub use controllers::Unfinished;
 pub use displaced::{Departure, DisplacedPod, Host, Placement, Replacement};
 pub use dormant::{Activity, Dormant, NextPod};
 pub use doubt::Doubt;
-use foldhash::HashMap;
 pub use luck::Luck;
 pub use not_replaced::{NotReplaced, SharedCause};
 pub use outset::Outset;
@@ -162,12 +165,12 @@ impl<'a> Simulation<'a> {
         Facts { pool_source: self.autoscaler.as_source(), ..self.context.facts(&self.cluster) }
     }
 
-    /// How much of their limits the pools have used by now; nothing unless a pod has had to ask them.
-    pub fn pool_usage(&self, is_any_stranded: bool) -> Vec<PoolUsage> {
-        if self.added.is_empty() && !is_any_stranded {
-            return Vec::new();
-        }
-        self.autoscaler.pools().iter().flat_map(|pool| PoolUsage::of(pool, self.facts())).collect()
+    /// How much of their limits the pools have used by now; `None` unless a pod has had to ask them. A pool that is
+    /// still as an `Outset` has lent it is left out.
+    pub fn pool_usage(&self, is_any_stranded: bool) -> Option<Vec<PoolUsage>> {
+        let own = self.autoscaler.pools().iter().filter(|pool| matches!(pool, Cow::Owned(_)));
+        let usage = own.flat_map(|pool| PoolUsage::of(pool, self.facts()));
+        (!self.added.is_empty() || is_any_stranded).then(|| usage.collect())
     }
 
     /// Copies of the pods that are bound to these nodes, in name order.

@@ -6,6 +6,7 @@ mod impact;
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 pub use change::{Change, Edit, LabelChange};
 pub use impact::{Impact, Outcome, Remark};
@@ -35,9 +36,11 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     /// One for the nodes with each value of a label.
     pub fn for_each_value(key: &str, change: &'a Change, nodes: &Nodes) -> Vec<Self> {
+        // No pool adds a node with another's hostname, so none need be asked.
+        let reaches_pools = key != label::HOSTNAME;
         let event = |(value, members): (&Str, &NodeSet)| Self {
             name: format!("{key}={value}"),
-            selector: Some(LabelSelector::of(Expression::new(key, "In", vec![value.clone()]))),
+            selector: reaches_pools.then(|| LabelSelector::of(Expression::new(key, "In", vec![value.clone()]))),
             nodes: nodes.names(members).into_iter().map(Str::from).collect(),
             change,
         };
@@ -56,8 +59,12 @@ pub struct Scenario {
     /// Only those that are affected, the worst first.
     pub workloads: Vec<Impact>,
     pub notes: Vec<String>,
+    /// The use of the pools that it has changed; `None` unless a pod has had to ask a pool.
     #[serde(skip)]
-    pub pools: Vec<PoolUsage>,
+    pub changed_pools: Option<Vec<PoolUsage>>,
+    /// All scenarios share it, since there may be thousands of them and hundreds of pools.
+    #[serde(skip)]
+    pub pools_at_outset: Arc<[PoolUsage]>,
 }
 
 impl Scenario {
@@ -128,14 +135,15 @@ pub fn play(
         }
     }
     workloads.sort_by(|left, right| left.rank().cmp(&right.rank()));
-    let pools = simulation.pool_usage(workloads.iter().any(|impact| impact.stranded > 0));
+    let changed_pools = simulation.pool_usage(workloads.iter().any(|impact| impact.stranded > 0));
     Scenario {
         name: event.name,
         nodes: event.nodes,
         control_plane_lost: control_plane.is_some(),
         workloads,
         notes,
-        pools,
+        changed_pools,
+        pools_at_outset: outset.pool_usage.clone(),
     }
 }
 

@@ -7,7 +7,7 @@ use compact_str::format_compact;
 use super::Load;
 use crate::constraints::{Term, TermId, term_requirements};
 use crate::facts::{Facts, Lookup};
-use crate::index::{NodeRef, NodeSet, PodRef};
+use crate::index::{NodeRef, NodeSet};
 use crate::model::{
     Allocation, Body, DeviceClaim, DeviceRequest, DeviceSelector, Kind, NodeSelector, Object, PodResourceClaim,
     Quantity,
@@ -166,7 +166,8 @@ impl<'a> PodClaim<'a> {
     pub fn allocation(self, load: Load<'_>) -> Option<&'a Allocation> {
         let (DeviceClaimState::Claim(object, _), Load::Without(gone)) = (self.state, load) else { return None };
         let allocation = object.as_resource_claim()?.status.allocation.as_ref()?;
-        (!is_freed_by(object, gone)).then_some(allocation)
+        let is_gone = |name: (&str, &str)| gone.iter().any(|pod| (pod.namespace(), pod.name()) == name);
+        (!is_freed_by(object, is_gone)).then_some(allocation)
     }
 
     /// The terms of which a node must meet one to reach what is allocated; `None` if every node does.
@@ -186,9 +187,9 @@ fn terms_of(selector: &NodeSelector) -> Vec<Term<'_>> {
     terms.map(|term| term_requirements(term, TermId::Required(0))).collect()
 }
 
-/// Whether the claim loses its allocation with these pods.
-pub(super) fn is_freed_by(claim: &Object, gone: &[PodRef<'_>]) -> bool {
-    let is_gone = |name: &str| gone.iter().any(|pod| pod.name() == name && pod.namespace() == claim.meta.namespace);
+/// Whether the claim loses its allocation with the pods that are gone, each told by its namespace and name.
+pub(super) fn is_freed_by(claim: &Object, is_gone: impl Fn((&str, &str)) -> bool) -> bool {
+    let is_gone = |name: &str| is_gone((&claim.meta.namespace, name));
     let users = claim.as_resource_claim().map_or(&[][..], |claim| &claim.status.reserved_for);
     let has_lost_all = !users.is_empty() && users.iter().all(|user| user.pod().is_some_and(is_gone));
     has_lost_all || claim.owning_pod().is_some_and(is_gone)

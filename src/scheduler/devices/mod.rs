@@ -261,7 +261,8 @@ impl<'a> DeviceNeeds<'a> {
     fn freed_by(&self, load: Load<'_>) -> Option<BTreeSet<(&'a str, &'a str)>> {
         let Load::Without(gone) = load else { return None };
         let claims = gone.iter().flat_map(|pod| self.facts.claims_of_pod(pod.namespace(), pod.name()));
-        let freed = claims.filter(|claim| claims::is_freed_by(claim, gone));
+        let names: BTreeSet<(&str, &str)> = gone.iter().map(|pod| (pod.namespace(), pod.name())).collect();
+        let freed = claims.filter(|claim| claims::is_freed_by(claim, |name| names.contains(&name)));
         Some(freed.map(|claim| (claim.meta.namespace.as_str(), claim.meta.name.as_str())).collect())
     }
 
