@@ -32,7 +32,7 @@ impl Answer for PoolSummary {
 impl PoolSummary {
     pub(super) fn of(filters: &Filters<'_, '_>) -> Self {
         let (pod, pools) = (filters.pod, filters.pools_now());
-        let of_offers = pools.sum_up(|| {
+        let list_offers = || {
             let mut summary = Self::default();
             for offer in pools.growing() {
                 let names = if offer.pool.is_unknown() { &mut summary.unknown } else { &mut summary.offering };
@@ -40,8 +40,9 @@ impl PoolSummary {
                 summary.usage.extend(PoolUsage::of(offer.pool, pod.facts));
             }
             summary
-        });
-        let mut summary = Self { obstacle: pod.facts.describe_unseen_pools(), ..Arc::unwrap_or_clone(of_offers) };
+        };
+        let offers = pools.recall_by_usage(list_offers).map_or_else(list_offers, Arc::unwrap_or_clone);
+        let mut summary = Self { obstacle: pod.facts.describe_unseen_pools(), ..offers };
         if !pod.is_daemon_set()
             && summary.obstacle.is_none()
             && let Some(miss) = pools.nearest()

@@ -109,13 +109,12 @@ fn tests<'r, 'a: 'r>(term: impl IntoIterator<Item = &'r Requirement<'a>>) -> Vec
 impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
     /// What `find` gives, or has given since a pool's use last changed: see [`Nearest`].
     pub(super) fn recall_nearest(self, find: impl Fn() -> Option<usize>) -> Option<usize> {
-        self.sum_up(|| Nearest(find())).0
+        self.recall_by_usage(|| Nearest(find())).map_or_else(find, |nearest| nearest.0)
     }
 
-    /// What `work_out` makes of these answers alone, or has made of the same since a pool's use last changed.
-    pub fn sum_up<T: Answer>(self, work_out: impl Fn() -> T) -> Arc<T> {
-        let recalled = self.pod.serials_of_many_pools().and_then(|serials| self.recall(&serials.usage, &work_out));
-        recalled.unwrap_or_else(|| Arc::new(work_out()))
+    /// Keeps what `work_out` makes of these answers until a pool's use changes; `None` where nothing is remembered.
+    pub fn recall_by_usage<T: Answer>(self, work_out: impl FnOnce() -> T) -> Option<Arc<T>> {
+        self.recall(&self.pod.serials_of_many_pools()?.usage, work_out)
     }
 
     /// `None` where nothing is remembered. The question holds all that `PoolOffer::of` reads of the pod.
