@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{Body, Kind, Meta, Object, Pack, Pod, PodSpec, TypeMeta};
+use crate::model::{Body, Kind, Meta, Object, Pack, Packer, Pod, PodSpec, TypeMeta, Unpacker};
 use crate::text::Str;
 use crate::work::{Cost, Work};
 
@@ -28,10 +28,10 @@ impl Departed {
     /// Keeps a pod that had a node.
     pub(super) fn add(&mut self, pod: &Object) {
         let Some(spec) = pod.as_pod().map(|pod| &pod.spec).filter(|spec| !spec.node_name.is_empty()) else { return };
-        let mut packed = Vec::new();
+        let mut packed = Packer::default();
         pod.meta.pack(&mut packed);
         spec.pack(&mut packed);
-        if packed.len() > MAX_BYTES_OF_A_POD {
+        if packed.bytes().len() > MAX_BYTES_OF_A_POD {
             return;
         }
         let namespace = &pod.meta.namespace;
@@ -42,7 +42,7 @@ impl Departed {
             _ if self.0.len() >= MAX_PODS => self.0.pop_front(),
             _ => None,
         };
-        self.0.push_back(Entry { namespace: namespace.clone(), packed: packed.into(), age: 0 });
+        self.0.push_back(Entry { namespace: namespace.clone(), packed: packed.bytes().into(), age: 0 });
     }
 
     /// The deleted pods of a namespace, newest first.
@@ -63,7 +63,7 @@ impl Departed {
 
 impl Entry {
     fn unpack(&self) -> Object {
-        let input = &mut &*self.packed;
+        let input = &mut Unpacker::new(&self.packed);
         let meta = Meta::unpack(input);
         let pod = Pod { spec: PodSpec::unpack(input), ..Pod::default() };
         Object { type_meta: TypeMeta::of(Kind::Pod), meta, body: Body::Pod(Box::new(pod)) }

@@ -25,7 +25,12 @@ impl Objects {
         let of_type = self.places.entry(object.type_meta.type_name().into()).or_default();
         let by_name = of_type.entry(object.meta.namespace.clone()).or_default();
         let name = object.meta.name.clone();
-        let place = if object.is_kept_packed() { self.store.acquire(object) } else { self.store.acquire_whole(object) };
+        let place = if object.is_kept_packed() {
+            self.store.acquire(object)
+        } else {
+            // A list that was just read has room for at least four items, and its copy has none to spare.
+            self.store.acquire_whole(object.clone())
+        };
         match by_name.insert(name, place) {
             // Most updates change nothing that is kept.
             Some(old) if old == place => return self.store.release(old),

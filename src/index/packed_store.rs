@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 use parking_lot::Mutex;
 use slab::Slab;
 
-use crate::model::Pack;
+use crate::model::{Pack, Packer, Unpacker};
 use crate::work::Cost;
 
 /// A value's index in a `PackedStore`. It may be reused once the value is removed.
@@ -31,7 +31,7 @@ pub(super) struct PackedStore<T> {
     unpacked: Mutex<Vec<Place>>,
     hasher: RandomState,
     /// Where a value is packed before its size is known.
-    scratch: Vec<u8>,
+    scratch: Packer,
 }
 
 pub(super) struct Entry<T> {
@@ -46,7 +46,7 @@ impl<T> Entry<T> {
     /// The cost of reading the value. It ignores whether the value is unpacked now, so that verdicts are repeatable.
     pub fn cost(&self) -> Cost {
         let to_unpack = if self.stays_unpacked() { 0 } else { self.bytes.len() };
-        Cost::LOOKUP + Cost::GLANCE * (to_unpack / 2)
+        Cost::LOOKUP + Cost::GLANCE * (to_unpack * 2 / 3)
     }
 
     pub fn has_one_user(&self) -> bool {
@@ -65,7 +65,7 @@ impl<T> Default for PackedStore<T> {
             by_bytes: HashTable::new(),
             unpacked: Mutex::default(),
             hasher: RandomState::default(),
-            scratch: Vec::new(),
+            scratch: Packer::default(),
         }
     }
 }
@@ -77,7 +77,7 @@ impl<T: Pack> PackedStore<T> {
 
     /// The value of one of its entries.
     pub fn open<'a>(&self, entry: &'a Entry<T>) -> &'a T {
-        self.fill(entry, || T::unpack(&mut &*entry.bytes))
+        self.fill(entry, || T::unpack(&mut Unpacker::new(&entry.bytes)))
     }
 
     pub fn get(&self, place: Place) -> Option<&T> {
@@ -97,10 +97,10 @@ impl<T: Pack> PackedStore<T> {
     pub fn acquire(&mut self, value: T) -> Place {
         self.scratch.clear();
         value.pack(&mut self.scratch);
-        let hash = self.hasher.hash_one(self.scratch.as_slice());
-        let is_equal = |place: &Place| self.entry(*place).is_some_and(|entry| *entry.bytes == *self.scratch);
+        let hash = self.hasher.hash_one(self.scratch.bytes());
+        let is_equal = |place: &Place| self.entry(*place).is_some_and(|entry| *entry.bytes == *self.scratch.bytes());
         let place = self.by_bytes.find(hash, is_equal).copied().unwrap_or_else(|| {
-            let place = self.add(self.scratch.as_slice().into());
+            let place = self.add(self.scratch.bytes().into());
             let bytes = |place: &Place| self.entries.get(*place as usize).map_or(&[][..], |entry| &entry.bytes);
             self.by_bytes.insert_unique(hash, place, |place| self.hasher.hash_one(bytes(place)));
             place

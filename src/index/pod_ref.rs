@@ -9,8 +9,8 @@ use super::packed_store::{Entry, Place};
 use super::pods::PodId;
 use super::{NodeId, Nodes, Pods};
 use crate::model::{
-    Annotations, Body, BoxedAnnotations, Kind, Labels, Meta, NO_DEFAULTS, Object, Owner, Pack, Phase, Pod, PodSpec,
-    PodStatus, Resources, TypeMeta, Unscheduled, pack_fields,
+    Annotations, Body, BoxedAnnotations, Kind, Labels, Meta, NO_DEFAULTS, Object, Owner, Pack, Packer, Phase, Pod,
+    PodSpec, PodStatus, Resources, TypeMeta, Unpacker, Unscheduled, pack_fields,
 };
 use crate::text::Str;
 use crate::work::Cost;
@@ -107,11 +107,11 @@ impl Unusual {
 }
 
 impl Pack for Shape {
-    fn pack(&self, out: &mut Vec<u8>) {
+    fn pack(&self, out: &mut Packer) {
         self.spec.pack(out);
     }
 
-    fn unpack(input: &mut &[u8]) -> Self {
+    fn unpack(input: &mut Unpacker<'_>) -> Self {
         Self::of(PodSpec::unpack(input))
     }
 }

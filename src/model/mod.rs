@@ -120,7 +120,7 @@ pub use node::{Node, NodeSpec};
 pub use node_term::NodeTerm;
 pub use object::{Body, Identity, Object, Pod, PodSource, Reference, TypeMeta};
 pub(crate) use pack::pack_fields;
-pub use pack::{FieldReader, FieldWriter, Pack};
+pub use pack::{FieldReader, FieldWriter, Pack, Packer, Unpacker};
 pub use parse_issues::{ParseIssues, RepeatedKey, UnusedValue};
 pub use pod::{Container, DEFAULT_SCHEDULER, PodSpec, ResourceRequirements};
 pub use pod_status::{Phase, PodStatus, Unscheduled};

@@ -1,6 +1,6 @@
 //! Packs the kinds of which a cluster has many.
 
-use super::{FieldReader, FieldWriter, Pack, pack_fields};
+use super::{FieldReader, FieldWriter, Pack, Packer, Unpacker, pack_fields};
 use crate::model::meta::BoxedAnnotations;
 use crate::model::storage::Size;
 use crate::model::workload::Workload;
@@ -23,7 +23,7 @@ impl Object {
 }
 
 impl Pack for Object {
-    fn pack(&self, out: &mut Vec<u8>) {
+    fn pack(&self, out: &mut Packer) {
         self.type_meta.api_version.pack(out);
         self.type_meta.kind_name.pack(out);
         self.meta.pack(out);
@@ -35,11 +35,11 @@ impl Pack for Object {
             Body::Autoscaler(autoscaler) => pack_variant(5, autoscaler, out),
             Body::CsiNode(node) => pack_variant(6, node, out),
             Body::ResourceClaim(claim) => pack_variant(7, claim, out),
-            _ => out.push(0),
+            _ => out.bytes.push(0),
         }
     }
 
-    fn unpack(input: &mut &[u8]) -> Self {
+    fn unpack(input: &mut Unpacker<'_>) -> Self {
         let type_meta = TypeMeta::new(&Str::unpack(input), &Str::unpack(input), &[]);
         let meta = Meta::unpack(input);
         let body = match u64::unpack(input) {
@@ -56,19 +56,19 @@ impl Pack for Object {
     }
 }
 
-fn pack_variant(number: u64, fields: &impl Pack, out: &mut Vec<u8>) {
+fn pack_variant(number: u64, fields: &impl Pack, out: &mut Packer) {
     number.pack(out);
     fields.pack(out);
 }
 
 impl Pack for Workload {
-    fn pack(&self, out: &mut Vec<u8>) {
+    fn pack(&self, out: &mut Packer) {
         let Self { spec, status, other_templates: _, revision, is_finished, has_unknown_replicas } = self;
         let fields = FieldWriter::new(out).field(spec).field(status).field(revision);
         fields.field(is_finished).field(has_unknown_replicas).finish();
     }
 
-    fn unpack(input: &mut &[u8]) -> Self {
+    fn unpack(input: &mut Unpacker<'_>) -> Self {
         let mut fields = FieldReader::new(input);
         Self {
             spec: fields.field(),
@@ -102,21 +102,21 @@ pack_fields!(Annotations {
 });
 
 impl Pack for BoxedAnnotations {
-    fn pack(&self, out: &mut Vec<u8>) {
+    fn pack(&self, out: &mut Packer) {
         self.0.pack(out);
     }
 
-    fn unpack(input: &mut &[u8]) -> Self {
+    fn unpack(input: &mut Unpacker<'_>) -> Self {
         Self(Pack::unpack(input))
     }
 }
 
 impl Pack for Size {
-    fn pack(&self, out: &mut Vec<u8>) {
+    fn pack(&self, out: &mut Packer) {
         self.0.pack(out);
     }
 
-    fn unpack(input: &mut &[u8]) -> Self {
+    fn unpack(input: &mut Unpacker<'_>) -> Self {
         Self(Pack::unpack(input))
     }
 }

@@ -4,21 +4,21 @@ use proptest::prelude::{any, proptest};
 use rstest::rstest;
 use serde_json::json;
 
-use super::Pack;
+use super::{Pack, Packer, Unpacker};
 use crate::model::{IntOrPercent, JsonObject, Object, PodSpec, TypeMeta};
 use crate::text::Str;
 
 fn packed(value: &impl Pack) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    value.pack(&mut bytes);
-    bytes
+    let mut out = Packer::default();
+    value.pack(&mut out);
+    out.bytes
 }
 
 fn assert_comes_back<T: Pack + PartialEq + Debug>(value: &T) {
     let bytes = packed(value);
-    let mut input = bytes.as_slice();
+    let mut input = Unpacker::new(&bytes);
     assert_eq!(T::unpack(&mut input), *value);
-    assert!(input.is_empty());
+    assert!(input.rest.is_empty());
 }
 
 fn object(api_version: &str, kind: &str, text: &str) -> Object {
@@ -31,6 +31,17 @@ proptest! {
         assert_comes_back(&numbers);
         assert_comes_back(&texts.into_iter().map(Str::from).collect::<Vec<Str>>());
     }
+
+    #[test]
+    fn texts_that_repeat_come_back(texts in proptest::collection::vec("[ab]{0,6}|app|x{63,64}", 0..200)) {
+        assert_comes_back(&texts.into_iter().map(Str::from).collect::<Vec<Str>>());
+    }
+}
+
+#[test]
+fn a_text_takes_one_byte_the_second_time() {
+    let name = Str::from("checkout");
+    assert_eq!(packed(&vec![name.clone(), name.clone()]).len(), packed(&vec![name]).len() + 1);
 }
 
 #[test]
