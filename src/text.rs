@@ -83,7 +83,12 @@ pub fn is_or_are<N: PartialEq + From<u8>>(number: N) -> &'static str {
 pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown: Vec<T> = items.by_ref().take(MAX_LISTED).collect();
-    let total = shown.len() + items.count();
+    // To count them runs the iterator, which often words each item.
+    let hidden = match items.size_hint() {
+        (least, Some(most)) if least == most => least,
+        _ => items.count(),
+    };
+    let total = shown.len() + hidden;
     listed_of(shown, total)
 }
 
@@ -243,6 +248,13 @@ mod tests {
         assert_eq!(listed(["a"]), "a");
         assert_eq!(listed(1..=3), "1, 2 and 3");
         assert_eq!(listed(1..=9), "1, 2, 3, 4, 5 and 4 more");
+    }
+
+    #[test]
+    fn what_a_list_leaves_out_is_not_worded() {
+        let word = |number: usize| if number < MAX_LISTED { number } else { panic!("{number} is not shown") };
+        assert_eq!(listed((0..9).map(word)), "0, 1, 2, 3, 4 and 4 more");
+        assert_eq!(listed((0..20).filter(|number| number % 2 == 1)), "1, 3, 5, 7, 9 and 5 more");
     }
 
     #[test]

@@ -10,12 +10,13 @@ use crate::text::Str;
 const OF_ANY_SIZE: [&str; 6] = ["-family", "-category", "-generation", "-manufacturer", "-series", "-version"];
 
 /// A pool before and after a change. Without a change, both are the same.
-#[derive(Clone, Copy)]
 pub struct PoolChange<'a> {
     pub old: &'a Pool,
     pub new: &'a Pool,
     /// Its controller replaces every node, even one that looks as it should.
     pub replaces_all: bool,
+    /// Each label that either version lists, with what the new one asks of it.
+    labels: Vec<(&'a str, Vec<LabelTest<'a>>)>,
 }
 
 /// What takes the place of a node that has drifted.
@@ -26,14 +27,19 @@ pub enum Drift {
     Unlike,
 }
 
-impl PoolChange<'_> {
+impl<'a> PoolChange<'a> {
+    pub fn new(old: &'a Pool, new: &'a Pool, replaces_all: bool) -> Self {
+        let keys: BTreeSet<&str> = old.labels.iter().chain(new.labels.iter()).map(|(key, _)| key.as_str()).collect();
+        let labels = keys.into_iter().map(|key| (key, new.tests(key).collect())).collect();
+        Self { old, new, replaces_all, labels }
+    }
+
     /// `None` if the node is as its pool would make it.
-    pub fn drift_of(self, node: NodeRef<'_>) -> Option<Drift> {
-        let keys = self.old.labels.iter().chain(self.new.labels.iter()).map(|(key, _)| key.as_str());
+    pub fn drift_of(&self, node: NodeRef<'_>) -> Option<Drift> {
         let mut relabelled: Vec<(&str, Option<&Str>)> = Vec::new();
-        for key in keys.collect::<BTreeSet<&str>>() {
+        for &(key, ref tests) in &self.labels {
             let value = node.label(key);
-            if self.new.tests(key).all(|test| test.passes(value)) || (value.is_none() && self.is_not_ours(key)) {
+            if tests.iter().all(|test| test.passes(value)) || (value.is_none() && self.is_not_ours(key)) {
                 continue;
             }
             if fixes_size_or_place(key) {
@@ -41,7 +47,7 @@ impl PoolChange<'_> {
             }
             match self.new.values(key).and_then(|values| values.first().copied()) {
                 Some(value) => relabelled.push((key, Some(value))),
-                None if self.new.tests(key).all(|test| test == LabelTest::DoesNotExist) => relabelled.push((key, None)),
+                None if tests.iter().all(|test| *test == LabelTest::DoesNotExist) => relabelled.push((key, None)),
                 None => return Some(Drift::Unlike),
             }
         }
@@ -67,7 +73,7 @@ impl PoolChange<'_> {
     }
 
     /// Whether the cloud or the controller sets a label. Karpenter does not hold it against a node to lack one.
-    fn is_not_ours(self, key: &str) -> bool {
+    fn is_not_ours(&self, key: &str) -> bool {
         match self.new.provisioner {
             Provisioner::Karpenter(provider) => provider.knows(key) || key.starts_with("karpenter.sh/"),
             _ => matches!(key, label::OS | label::ARCH | label::ZONE),

@@ -30,6 +30,8 @@ pub struct PoolSerials {
     pub labels: Arc<Serial>,
     /// With this one the same too, they have used as much of their limits.
     pub usage: Arc<Serial>,
+    /// For as long as this one stays the same too, no pool gets any room back.
+    pub filling: Arc<Serial>,
 }
 
 /// A list of pools. Those that cannot be read come last.
@@ -101,7 +103,8 @@ impl<'a> Facts<'a> {
 
     fn gather_pools(self, declared: &'a [Pool]) -> Vec<Cow<'a, Pool>> {
         let mut pools = self.pools_among_manifests();
-        for object in self.work.each(self.cluster.linked(&Link::Pools, self.work), Cost::LOOKUP) {
+        let stored = Kind::POOLS.into_iter().flat_map(|kind| self.cluster.all_of_kind(kind));
+        for object in self.work.each(stored, Cost::COMPARE) {
             if !self.is_rewritten(object) {
                 pools.push(object.as_pool().map_or_else(|| unknown(&object.meta.name), Cow::Borrowed));
             }

@@ -68,6 +68,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// In name order.
+    pub const POOLS: [Self; 5] =
+        [Self::ComputeClass, Self::MachineDeployment, Self::MachinePool, Self::MachineSet, Self::NodePool];
+
     /// Ignores the version, so removed API versions are read too. A kind of this name in another group is `Other`.
     pub fn of(group: &str, name: &str) -> Self {
         for kind in Self::VARIANTS {
@@ -132,10 +136,7 @@ impl Kind {
 
     /// Whether its objects describe nodes that an autoscaler can add.
     pub fn is_pool(self) -> bool {
-        matches!(
-            self,
-            Self::NodePool | Self::MachineSet | Self::MachineDeployment | Self::MachinePool | Self::ComputeClass
-        )
+        Self::POOLS.contains(&self)
     }
 
     /// Whether the webhook asks of a change to such an object what it does to running workloads.

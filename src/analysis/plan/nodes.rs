@@ -120,7 +120,7 @@ pub(super) fn replace_drifted(
         if !is_karpenters && (&old.labels, &old.taints) == (&new.labels, &new.taints) && !replaces_all {
             continue;
         }
-        let change = PoolChange { old, new, replaces_all };
+        let change = PoolChange::new(old, new, replaces_all);
         let drifted = replace_nodes_of(change, &mut replaced, simulation);
         if drifted > 0 && (is_karpenters || replaces_all) {
             plan_of(&new.name, plans).replaces_nodes = drifted;
@@ -131,7 +131,8 @@ pub(super) fn replace_drifted(
 
 /// Gives the number of nodes that the change itself makes drift.
 fn replace_nodes_of(change: PoolChange<'_>, replaced: &mut NodeSet, simulation: &mut Simulation<'_>) -> usize {
-    let PoolChange { old, new, replaces_all } = change;
+    let PoolChange { old, new, replaces_all, .. } = change;
+    let unchanged = PoolChange::new(old, old, false);
     let members = members_of(new, simulation);
     let mut usage = Usage::of(new, &members, simulation);
     let (mut newly_drifted, mut leaving, mut staying) = (0, Vec::new(), Vec::new());
@@ -140,7 +141,6 @@ fn replace_nodes_of(change: PoolChange<'_>, replaced: &mut NodeSet, simulation: 
         let drift = change.drift_of(node);
         if drift.is_some() {
             replaced.insert(node.id);
-            let unchanged = PoolChange { old, new: old, replaces_all: false };
             newly_drifted += usize::from(replaces_all || unchanged.drift_of(node).is_none());
         }
         match drift {

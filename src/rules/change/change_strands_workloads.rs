@@ -146,7 +146,7 @@ impl<'a> Side<'a> {
         if let Some(new) = version.and_then(Object::as_pool) {
             let replaces_all = version.zip(cx.old).is_some_and(|(new, old)| new.replaces_nodes_of(old));
             if !replaces_all {
-                let (change, cost) = (PoolChange { old, new, replaces_all }, Cost::COMPARE * (old.size() + new.size()));
+                let (change, cost) = (PoolChange::new(old, new, false), Cost::COMPARE * (old.size() + new.size()));
                 let members = cx.facts.work.each(cx.facts.cluster.nodes.iter(&leaving), Cost::COPY + cost);
                 leaving = members.filter(|node| change.drift_of(*node).is_some()).map(|node| node.id).collect();
             }
