@@ -70,7 +70,7 @@ pub trait Answer: Any + Default + Send + Sync {
 }
 
 /// Tells a value from all others in a question, where it is too large to be a part of that. A copy gets a new one.
-#[derive(Debug, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Serial(u64);
 
 /// The type of the answer, and all that the question feeds to a hasher. So two are equal only if their questions are.

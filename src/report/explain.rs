@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::text::{tone_of, write_findings};
 use super::{Paragraph, Row, Screen, TableRow, Tone, short_names};
-use crate::analysis::explain::{Constraint, Explanation, PendingPod, ReachedGroup, Stored};
+use crate::analysis::explain::{Constraint, Explanation, PendingPod, PoolSummary, ReachedGroup, Stored};
 use crate::fit::Room;
 use crate::index::{NodeRef, Nodes};
 use crate::model::{Reference, Unscheduled};
@@ -64,8 +64,8 @@ impl Explained {
             "feasibleNodes": nodes.names(&explanation.result.feasible),
             "schedulerMessage": explanation.scheduler_message,
             "preemptibleNodes": nodes.names(&explanation.preemptible),
-            "pools": explanation.pools.offering,
-            "unknownPools": explanation.pools.unknown,
+            "pools": explanation.pools.offers.known,
+            "unknownPools": explanation.pools.offers.unknown,
             "poolObstacle": explanation.pools.obstacle,
             "nodeGroups": explanation.groups,
             "caveats": explanation.caveats,
@@ -112,7 +112,7 @@ impl Explained {
 
         write_rejections(&self.explanation, nodes, screen)?;
         if !self.fits() {
-            super::pools::write(pools.usage.iter(), screen)?;
+            super::pools::write(PoolSummary::usage_of([pools]), screen)?;
         }
         write_constraints(&self.explanation.constraints, screen)?;
         write_groups(&self.explanation.groups, screen)?;
@@ -205,8 +205,8 @@ impl Explained {
         }
         match diagnosis {
             Some(diagnosis) if with_far_pool || !pools.is_far => ways.extend(diagnosis.pools.clone()),
-            None if !nodes.are_known() && !pools.offering.is_empty() => {
-                ways.push(format!("the pool {} may add a node", listed(pools.offering.iter().map(quoted))));
+            None if !nodes.are_known() && !pools.offers.known.is_empty() => {
+                ways.push(format!("the pool {} may add a node", listed(pools.offers.known.iter().map(quoted))));
             }
             None if !nodes.are_known() => ways.extend(pools.obstacle.clone()),
             _ => {}
@@ -338,7 +338,7 @@ pub fn write_text(
     screen.table(&rows)?;
     screen.closing(&shared.notes)?;
     let unplaced = explained.iter().filter(|one| !one.fits());
-    super::pools::write(unplaced.flat_map(|one| &one.explanation.pools.usage), screen)
+    super::pools::write(PoolSummary::usage_of(unplaced.map(|one| &one.explanation.pools)), screen)
 }
 
 fn write_verdict(

@@ -23,7 +23,7 @@ fn a_workload_has_the_same_findings_in_a_file_and_in_the_cluster() {
         for (rule, message) in words(&validated) {
             *rules.entry(rule.to_owned()).or_insert(0) += 1;
             if rule == "no-matching-node" {
-                assert!(explained.pools.offering.is_empty(), "{objects}{manifest}");
+                assert!(explained.pools.offers.known.is_empty(), "{objects}{manifest}");
                 assert_eq!(explained.diagnosis.as_ref().unwrap().cause, message, "{objects}{manifest}");
             }
         }
@@ -47,7 +47,7 @@ fn an_audit_says_of_a_pending_pod_what_explain_says() {
         };
         assert!(!audited.is_empty(), "{objects}{pod}");
         if let Some((_, message)) = words(&audited).into_iter().find(|(rule, _)| *rule == "pod-pending") {
-            let may_grow = !explained.pools.offering.is_empty();
+            let may_grow = !explained.pools.offers.known.is_empty();
             assert!(message.starts_with(&diagnosis.cause), "{message}\n{objects}{pod}");
             assert_eq!(message.contains("may add a node"), may_grow, "{message}\n{objects}{pod}");
             with_a_pool[usize::from(may_grow)] += 1;

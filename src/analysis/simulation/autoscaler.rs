@@ -48,7 +48,7 @@ impl Autoscaler<'_> {
     pub(super) fn lend(&self) -> Autoscaler<'_> {
         Autoscaler {
             pools: self.pools.iter().map(|pool| Cow::Borrowed(&**pool)).collect(),
-            serials: self.serials.clone(),
+            serials: PoolSerials { filling: Arc::default(), ..self.serials.clone() },
             origins: self.origins.clone(),
             added: HashMap::default(),
             is_split: self.is_split,
@@ -111,7 +111,7 @@ impl Autoscaler<'_> {
 
     /// Takes what nodes that are gone have used off their pool's limits.
     pub fn give_back(&mut self, name: &str, amounts: &Resources) {
-        self.serials.usage = Arc::default();
+        (self.serials.usage, self.serials.filling) = (Arc::default(), Arc::default());
         for pool in self.pools.iter_mut().filter(|pool| pool.name == name).map(Cow::to_mut) {
             pool.used.combine(amounts.amounts(), |used, freed| used.saturating_sub(freed).max(0));
         }
@@ -171,5 +171,48 @@ impl Added {
             (resource.into(), Quantity(wanted.0.saturating_sub(self.spare.amount(resource).0).max(0)))
         };
         requests.amounts().map(beyond).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Autoscaler;
+    use crate::admission::Provenance;
+    use crate::engine::with_admitted_pods;
+    use crate::facts::Facts;
+    use crate::model::{Quantity, Resources};
+    use crate::scheduler::filters::Filters;
+    use crate::testing::{leaves_as_it_was, node_pool, workload};
+
+    #[test]
+    fn a_pool_that_was_full_is_asked_again_once_it_has_room_back_and_in_the_next_simulation() {
+        let pools = ["a", "b", "c"].map(|name| node_pool(name, "", "limits: {cpu: 8}")).concat();
+        let job = workload("Job", "", "containers: [{name: app, resources: {requests: {cpu: 1}}}]");
+        let all_cpus = Resources::from_iter([("cpu".into(), Quantity::whole(8))]);
+        leaves_as_it_was(&(pools + &job), "", |cluster, context| {
+            let request = context.request(cluster.get("Job", "shop", "app").unwrap(), Provenance::STORED);
+            let growing = |autoscaler: &Autoscaler<'_>| {
+                let facts = Facts { pool_source: autoscaler.as_source(), ..context.facts(cluster) };
+                let names = with_admitted_pods(&request, facts, |pod| {
+                    String::from_iter(Filters::new(pod, &[]).pools_now().growing().map(|it| it.pool.name.as_str()))
+                });
+                names.concat()
+            };
+            let outset = Autoscaler::new(context.facts(cluster));
+            let filled = || {
+                let mut autoscaler = outset.lend();
+                autoscaler.use_up(0, &all_cpus);
+                autoscaler.use_up(1, &all_cpus);
+                assert_eq!(growing(&autoscaler), "c");
+                autoscaler
+            };
+            let mut autoscaler = filled();
+            autoscaler.give_back("b", &all_cpus);
+            assert_eq!(growing(&autoscaler), "bc");
+            filled();
+            let mut next = outset.lend();
+            next.use_up(0, &all_cpus);
+            assert_eq!(growing(&next), "bc");
+        });
     }
 }

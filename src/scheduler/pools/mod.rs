@@ -177,12 +177,9 @@ impl<'p, 'a: 'p> PoolAnswers<'p, 'a> {
 
     fn with_room(self, mut is_of_interest: impl FnMut(&'p Pool) -> bool) -> impl Iterator<Item = PoolOffer<'p>> {
         let (pod, mut trials) = (self.pod, Trials::new(self));
-        // One that has not even the pod's own requests left need not be asked, whatever sizes pods come in.
-        let is_full =
-            |pool: &Pool| pod.nonzero_requests().any(|(resource, wanted)| pool.is_known_to_lack(resource, wanted));
         let has_hope = self.recall_nearest(|| None).is_none();
         let open = pod.open_pools().take_while(move |_| has_hope);
-        let open = open.filter(move |at| is_of_interest(&pod.pools()[*at]) && !is_full(&pod.pools()[*at]));
+        let open = open.filter(move |at| is_of_interest(&pod.pools()[*at]));
         open.filter_map(move |position| trials.offer_with_room(position))
     }
 

@@ -4,13 +4,14 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use super::obstacle::Progress;
 use super::{Neighbours, PoolAnswers, PoolOffer, daemons, volumes};
 use crate::constraints::{Requirement, Term};
-use crate::index::{Answer, Basis};
+use crate::index::{Answer, Basis, Serial};
 use crate::model::{Kind, LabelTest, Quantity};
 use crate::scheduler::devices::DEVICE_KINDS;
 use crate::scheduler::{Population, Priority};
@@ -19,9 +20,13 @@ use crate::text::Str;
 /// The memory is asked once so many pools have failed. Mostly the first one serves.
 const UNAIDED_FAILURES: usize = if cfg!(test) { 1 } else { 2 };
 
-/// By the position of the pool.
 #[derive(Default)]
-struct Failures(Mutex<HashMap<usize, Failure>>);
+struct Failures {
+    /// By the position of the pool.
+    causes: HashMap<usize, Failure>,
+    /// The pools that have had no node for the pod under this `PoolSerials::filling`, and so still have none.
+    spent: (Arc<Serial>, FixedBitSet),
+}
 
 enum Failure {
     Unsuitable(Progress),
@@ -29,7 +34,7 @@ enum Failure {
     Full(Str, Quantity),
 }
 
-impl Answer for Failures {}
+impl Answer for Mutex<Failures> {}
 
 /// Where no pool would add a node, the position of the one that comes nearest.
 #[derive(Default)]
@@ -45,12 +50,14 @@ impl Answer for Nearest {
 pub(super) struct Trials<'p, 'a> {
     answers: PoolAnswers<'p, 'a>,
     failed: usize,
-    failures: Option<Arc<Failures>>,
+    failures: Option<Arc<Mutex<Failures>>>,
+    /// A copy of [`Failures::spent`], since a pod may pass over hundreds.
+    spent: FixedBitSet,
 }
 
 impl<'p, 'a: 'p> Trials<'p, 'a> {
     pub fn new(answers: PoolAnswers<'p, 'a>) -> Self {
-        Self { answers, failed: 0, failures: None }
+        Self { answers, failed: 0, failures: None, spent: FixedBitSet::new() }
     }
 
     /// The offer of the pool at this position, or how far it has come.
@@ -71,7 +78,28 @@ impl<'p, 'a: 'p> Trials<'p, 'a> {
 
     /// Like `offer_of`, if the pool would add the node now.
     pub fn offer_with_room(&mut self, position: usize) -> Option<PoolOffer<'p>> {
-        let pool = self.answers.pod.pools().get(position)?;
+        if self.spent.contains(position) {
+            return None;
+        }
+        let offer = self.try_for_room(position);
+        if offer.is_none()
+            && let Some(failures) = &self.failures
+            && let (filling, spent) = &mut failures.lock().spent
+            && self.answers.pod.pools().serials().is_some_and(|serials| serials.filling == *filling)
+        {
+            spent.grow_and_insert(position);
+        }
+        offer
+    }
+
+    fn try_for_room(&mut self, position: usize) -> Option<PoolOffer<'p>> {
+        let pod = self.answers.pod;
+        let pool = pod.pools().get(position)?;
+        // One that has not even the pod's own requests left need not be asked, whatever sizes pods come in.
+        if pod.nonzero_requests().any(|(resource, wanted)| pool.is_known_to_lack(resource, wanted)) {
+            self.count_failure();
+            return None;
+        }
         let rules_out = |failure: &Failure| match failure {
             Failure::Unsuitable(_) => Some(true),
             Failure::Full(resource, needed) => Some(pool.is_known_to_lack(resource, *needed)),
@@ -88,16 +116,28 @@ impl<'p, 'a: 'p> Trials<'p, 'a> {
     }
 
     fn recall<T>(&self, position: usize, look: impl FnOnce(&Failure) -> Option<T>) -> Option<T> {
-        self.failures.as_ref()?.0.lock().get(&position).and_then(look)
+        self.failures.as_ref()?.lock().causes.get(&position).and_then(look)
     }
 
     fn note(&mut self, position: usize, failure: Failure) {
-        self.failed += 1;
-        if self.failed == UNAIDED_FAILURES {
-            self.failures = self.answers.recall((), Failures::default);
-        }
+        self.count_failure();
         if let Some(failures) = &self.failures {
-            failures.0.lock().insert(position, failure);
+            failures.lock().causes.insert(position, failure);
+        }
+    }
+
+    fn count_failure(&mut self) {
+        self.failed += 1;
+        if self.failed == UNAIDED_FAILURES
+            && let Some(serials) = self.answers.pod.pools().serials()
+            && let Some(failures) = self.answers.recall((), Mutex::<Failures>::default)
+        {
+            let mut known = failures.lock();
+            if known.spent.0 != serials.filling {
+                known.spent = (serials.filling.clone(), FixedBitSet::new());
+            }
+            self.spent = known.spent.1.clone();
+            self.failures = Some(failures.clone());
         }
     }
 }
