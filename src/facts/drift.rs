@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use crate::index::NodeRef;
 use crate::model::{LabelTest, Labels, Pool, Provisioner, Taint, label};
-use crate::text::Str;
 
 /// The ends of the labels that leave a machine's size as it is, though they describe its type.
 const OF_ANY_SIZE: [&str; 6] = ["-family", "-category", "-generation", "-manufacturer", "-series", "-version"];
@@ -34,42 +33,43 @@ impl<'a> PoolChange<'a> {
         Self { old, new, replaces_all, labels }
     }
 
+    /// Whether `drift_of` gives anything, which takes longer.
+    pub fn makes_drift(&self, node: NodeRef<'_>) -> bool {
+        let own = &node.node.spec.taints;
+        self.replaces_all
+            || !self.new.taints.iter().all(|taint| own.contains(taint))
+            || own.iter().any(|taint| self.drops(taint))
+            || self.labels_amiss(node).next().is_some()
+    }
+
     /// `None` if the node is as its pool would make it.
     pub fn drift_of(&self, node: NodeRef<'_>) -> Option<Drift> {
-        let mut relabelled: Vec<(&str, Option<&Str>)> = Vec::new();
-        for &(key, ref tests) in &self.labels {
-            let value = node.label(key);
-            if tests.iter().all(|test| test.passes(value)) || (value.is_none() && self.is_not_ours(key)) {
-                continue;
-            }
-            if fixes_size_or_place(key) {
-                return Some(Drift::Unlike);
-            }
+        if !self.makes_drift(node) {
+            return None;
+        }
+        let mut labels = node.to_object().meta.labels;
+        for (key, tests) in self.labels_amiss(node) {
             match self.new.values(key).and_then(|values| values.first().copied()) {
-                Some(value) => relabelled.push((key, Some(value))),
-                None if tests.iter().all(|test| *test == LabelTest::DoesNotExist) => relabelled.push((key, None)),
+                _ if fixes_size_or_place(key) => return Some(Drift::Unlike),
+                Some(value) => labels.insert(key, value.clone()),
+                None if tests.iter().all(|test| *test == LabelTest::DoesNotExist) => drop(labels.remove(key)),
                 None => return Some(Drift::Unlike),
             }
         }
-        let own = &node.node.spec.taints;
-        let is_dropped = |taint: &Taint| self.old.taints.contains(taint) && !self.new.taints.contains(taint);
-        let is_tainted_alike = self.new.taints.iter().all(|taint| own.contains(taint)) && !own.iter().any(is_dropped);
-        if relabelled.is_empty() && is_tainted_alike && !self.replaces_all {
-            return None;
-        }
-
-        let mut labels = node.to_object().meta.labels;
-        for (key, value) in relabelled {
-            labels.remove(key);
-            if let Some(value) = value {
-                labels.insert(key, value.clone());
-            }
-        }
-        let mut taints: Vec<Taint> = own.iter().filter(|taint| !is_dropped(taint)).cloned().collect();
-        for taint in &self.new.taints {
-            taint.clone().add_to(&mut taints);
-        }
+        let mut taints: Vec<Taint> = node.node.spec.taints.iter().filter(|taint| !self.drops(taint)).cloned().collect();
+        Taint::add_all(self.new.taints.iter().cloned(), &mut taints);
         Some(Drift::Alike { labels, taints })
+    }
+
+    fn labels_amiss(&self, node: NodeRef<'_>) -> impl Iterator<Item = &(&'a str, Vec<LabelTest<'a>>)> {
+        self.labels.iter().filter(move |(key, tests)| {
+            let value = node.label(key);
+            !tests.iter().all(|test| test.passes(value)) && (value.is_some() || !self.is_not_ours(key))
+        })
+    }
+
+    fn drops(&self, taint: &Taint) -> bool {
+        self.old.taints.contains(taint) && !self.new.taints.contains(taint)
     }
 
     /// Whether the cloud or the controller sets a label. Karpenter does not hold it against a node to lack one.

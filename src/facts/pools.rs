@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -10,8 +11,9 @@ use crate::constraints::Requirement;
 use crate::index::{Answer, Basis, NodeSet, Serial};
 use crate::model::{
     Body, COMPUTE_CLASS_LABEL, Growth, Kind, Link, NODE_POOL_LABEL, NODES, Object, Pool, Provisioner, Quantity,
-    Resources, label,
+    Resources, Taint, label,
 };
+use crate::text::Str;
 use crate::work::Cost;
 
 /// Where the pools come from.
@@ -48,6 +50,16 @@ struct OwnedPools(Vec<Cow<'static, Pool>>, PoolSerials);
 
 impl Answer for OwnedPools {}
 
+/// What some pools list for one label.
+#[derive(Default)]
+pub struct ListedValues {
+    pub values: BTreeSet<Str>,
+    /// One of them lists nothing.
+    pub are_open: bool,
+}
+
+impl Answer for ListedValues {}
+
 impl<'a> Deref for Pools<'a> {
     type Target = [Cow<'a, Pool>];
 
@@ -66,6 +78,21 @@ impl Pools<'_> {
             Held::Gathered(_) => None,
             Held::Lent(_, serials) => *serials,
             Held::Recalled(pools) => Some(&pools.1),
+        }
+    }
+
+    pub fn values(&self, key: &str, facts: Facts<'_>) -> Arc<ListedValues> {
+        let list = || {
+            let mut listed = ListedValues::default();
+            for values in self.iter().map(|pool| pool.values(key)) {
+                listed.are_open |= values.is_none();
+                listed.values.extend(values.into_iter().flatten().cloned());
+            }
+            listed
+        };
+        match self.serials() {
+            Some(serials) => facts.recall((&serials.labels, key), Basis::Kinds(&[]), list),
+            None => Arc::new(list()),
         }
     }
 }
@@ -151,9 +178,7 @@ impl<'a> Facts<'a> {
                 pool.set_label(key, Some(value));
             }
         }
-        for taint in node.node.spec.taints.iter().filter(|taint| self.is_lasting(taint)) {
-            taint.clone().add_to(&mut pool.taints);
-        }
+        Taint::add_all(node.node.spec.taints.iter().filter(|taint| self.is_lasting(taint)).cloned(), &mut pool.taints);
         if !node.node.allocatable.is_empty() {
             pool.allocatable = node.node.allocatable.clone();
         }

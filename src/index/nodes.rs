@@ -22,7 +22,8 @@ pub(super) const FEW_NODES: usize = 32;
 #[derive(Default)]
 pub struct Nodes {
     slots: Slab<Slot>,
-    by_name: BTreeMap<Str, NodeId>,
+    /// Every slot, in name order. Each pod that a simulation places scans it, which a tree would make slow.
+    by_name: Vec<NodeId>,
     all: NodeSet,
     cordoned: NodeSet,
     /// The nodes whose allocatable resources are known.
@@ -56,7 +57,16 @@ impl Nodes {
     }
 
     pub fn find(&self, name: &str) -> Option<NodeRef<'_>> {
-        self.get(*self.by_name.get(name)?)
+        self.get(self.slot_of(name)?)
+    }
+
+    fn slot_of(&self, name: &str) -> Option<NodeId> {
+        self.by_name.get(self.rank_of(name).ok()?).copied()
+    }
+
+    /// Where a name is in `by_name`, or where it belongs.
+    fn rank_of(&self, name: &str) -> Result<usize, usize> {
+        self.by_name.binary_search_by(|id| self.name(*id).cmp(name))
     }
 
     /// The node of this name as a set, which is empty if there is none.
@@ -93,16 +103,19 @@ impl Nodes {
 
     /// All of them, in name order.
     pub fn in_order(&self) -> impl Iterator<Item = NodeRef<'_>> {
-        self.by_name.values().filter_map(|id| self.get(*id))
+        self.by_name.iter().filter_map(|id| self.get(*id))
     }
 
     /// The first `count` in name order.
     pub fn first(&self, set: &NodeSet, count: usize) -> Vec<NodeRef<'_>> {
         // A few nodes are quicker sorted than found among thousands of names.
         if set.len() <= FEW_NODES {
-            return self.names(set).into_iter().filter_map(|name| self.find(name)).take(count).collect();
+            let mut nodes: Vec<NodeRef<'_>> = self.iter(set).collect();
+            nodes.sort_unstable_by_key(|node| node.name());
+            nodes.truncate(count);
+            return nodes;
         }
-        self.by_name.values().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
+        self.by_name.iter().filter(|id| set.contains(**id)).filter_map(|id| self.get(*id)).take(count).collect()
     }
 
     /// "a, b, c and 12 more". Findings must use `Facts::describe_nodes`, which checks who may see node names.
@@ -223,12 +236,11 @@ impl Nodes {
     }
 
     pub(super) fn slot_for(&mut self, name: &Str) -> NodeId {
-        if let Some(id) = self.by_name.get(name) {
-            return *id;
-        }
-        let id = self.slots.insert(Slot { name: name.clone(), ..Slot::default() });
-        self.by_name.insert(name.clone(), id);
-        id
+        let rank = self.rank_of(name).unwrap_or_else(|rank| {
+            self.by_name.insert(rank, self.slots.insert(Slot { name: name.clone(), ..Slot::default() }));
+            rank
+        });
+        self.by_name[rank]
     }
 
     /// Says whether anything has changed.
@@ -285,7 +297,7 @@ impl Nodes {
     }
 
     pub(super) fn remove(&mut self, name: &str) {
-        if let Some(id) = self.by_name.get(name).copied() {
+        if let Some(id) = self.slot_of(name) {
             self.unindex(id);
             self.free_if_unused(id);
         }
@@ -319,9 +331,11 @@ impl Nodes {
     }
 
     fn free_if_unused(&mut self, id: NodeId) {
-        if self.slots.get(id).is_some_and(|slot| slot.object.is_none() && slot.pods.is_empty()) {
-            let slot = self.slots.remove(id);
-            self.by_name.remove(&slot.name);
+        if self.slots.get(id).is_some_and(|slot| slot.object.is_none() && slot.pods.is_empty())
+            && let Ok(rank) = self.rank_of(self.name(id))
+        {
+            self.by_name.remove(rank);
+            self.slots.remove(id);
         }
     }
 

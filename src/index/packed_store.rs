@@ -4,10 +4,10 @@
 //! unpacked value stays in memory until a writer calls `repack`.
 
 use std::hash::BuildHasher;
-use std::sync::OnceLock;
 
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 use slab::Slab;
 
@@ -37,7 +37,8 @@ pub(super) struct PackedStore<T> {
 pub(super) struct Entry<T> {
     /// Empty for a value that cannot be packed.
     bytes: Box<[u8]>,
-    value: OnceLock<Box<T>>,
+    /// Half the size of a `OnceLock`. Two readers that meet may both unpack the value, which does no harm.
+    value: OnceBox<T>,
     place: Place,
     users: u32,
 }
@@ -116,7 +117,7 @@ impl<T: Pack> PackedStore<T> {
 
     fn add(&mut self, bytes: Box<[u8]>) -> Place {
         let place = self.entries.vacant_key() as Place;
-        self.entries.insert(Entry { bytes, value: OnceLock::new(), place, users: 0 });
+        self.entries.insert(Entry { bytes, value: OnceBox::new(), place, users: 0 });
         place
     }
 
@@ -151,7 +152,7 @@ impl<T: Pack> PackedStore<T> {
         for place in unpacked.drain(unpacked.len().saturating_sub(REPACKED_AT_ONCE)..) {
             // The place may have been reused for another value since.
             if let Some(entry) = self.entries.get_mut(place as usize).filter(|entry| !entry.stays_unpacked()) {
-                entry.value.take();
+                entry.value = OnceBox::new();
             }
         }
     }

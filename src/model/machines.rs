@@ -150,9 +150,7 @@ impl Machines {
         }
         pool.taints = template.taints.clone();
         // The autoscaler ignores an entry that is not a valid taint.
-        for taint in annotations.taints.split(',').flat_map(str::parse::<Taint>) {
-            taint.add_to(&mut pool.taints);
-        }
+        Taint::add_all(annotations.taints.split(',').flat_map(str::parse::<Taint>), &mut pool.taints);
         pool.used.insert(NODES, Quantity::whole(replicas));
         match annotations.openshift_max_size.or(annotations.max_size) {
             _ if self.metadata.deletion_timestamp.is_some() => pool.growth = Growth::Stopped("is being deleted"),

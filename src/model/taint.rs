@@ -3,6 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use foldhash::HashSet;
+
 use super::label;
 use crate::text::{Str, quoted, unknown_choice};
 
@@ -46,10 +48,15 @@ impl Taint {
         self.effect == NO_SCHEDULE || self.effect == NO_EXECUTE
     }
 
-    /// Puts it among a node's taints, in place of any with its key and effect.
-    pub fn add_to(self, taints: &mut Vec<Self>) {
-        taints.retain(|other| (&other.key, &other.effect) != (&self.key, &self.effect));
-        taints.push(self);
+    /// Puts each of `added` among a node's taints, in place of any with its key and effect.
+    pub fn add_all(added: impl IntoIterator<Item = Self>, taints: &mut Vec<Self>) {
+        let slot = |taint: &Self| (taint.key.clone(), taint.effect.clone());
+        let mut taken: HashSet<(Str, Str)> = HashSet::default();
+        let mut added: Vec<Self> = added.into_iter().collect();
+        added.reverse();
+        added.retain(|taint| taken.insert(slot(taint)));
+        taints.retain(|taint| !taken.contains(&slot(taint)));
+        taints.extend(added.into_iter().rev());
     }
 }
 
@@ -200,5 +207,21 @@ impl fmt::Display for Toleration {
             fields.push(format!("effect: {}", self.effect));
         }
         write!(out, "{{{}}}", fields.join(", "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Taint;
+
+    fn taints(text: &str) -> Vec<Taint> {
+        text.split(' ').map(|taint| taint.parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn the_last_taint_of_a_key_and_an_effect_wins() {
+        let mut own = taints("a=1:NoSchedule a=1:NoExecute");
+        Taint::add_all(taints("a=2:NoSchedule b:NoSchedule a=3:NoSchedule"), &mut own);
+        assert_eq!(own, taints("a=1:NoExecute b:NoSchedule a=3:NoSchedule"));
     }
 }

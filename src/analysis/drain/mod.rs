@@ -19,7 +19,7 @@ use super::simulation::{
 use crate::analysis::PoolUsage;
 use crate::engine::RunContext;
 use crate::index::{Cluster, Nodes};
-use crate::model::{CORDON, LabelSelector, Object, Reference};
+use crate::model::{CORDON, LabelSelector, Object, Reference, Taint};
 use crate::text::{Str, listed, quoted};
 
 /// In the drain of a zone, thousands of pods each have thousands of nodes to go to.
@@ -175,7 +175,7 @@ fn start(simulation: &mut Simulation<'_>, nodes: &[Str], options: &DrainOptions)
     for name in nodes {
         simulation.cluster.edit_node(name, |_, spec| {
             spec.unschedulable = true;
-            CORDON.clone().add_to(&mut spec.taints);
+            Taint::add_all([CORDON.clone()], &mut spec.taints);
         });
     }
     let drained = simulation.cluster.nodes.all_named(nodes);

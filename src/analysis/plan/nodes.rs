@@ -141,7 +141,7 @@ fn replace_nodes_of(change: PoolChange<'_>, replaced: &mut NodeSet, simulation: 
         let drift = change.drift_of(node);
         if drift.is_some() {
             replaced.insert(node.id);
-            newly_drifted += usize::from(replaces_all || unchanged.drift_of(node).is_none());
+            newly_drifted += usize::from(replaces_all || !unchanged.makes_drift(node));
         }
         match drift {
             Some(Drift::Unlike) => {

@@ -187,10 +187,9 @@ impl<'a> Simulation<'a> {
         self.dead = self.cluster.nodes.all_named(nodes);
         for name in nodes {
             self.cluster.edit_node(name, |_, spec| {
-                for effect in [NO_SCHEDULE, NO_EXECUTE] {
-                    Taint { key: UNREACHABLE.into(), value: Str::default(), effect: effect.into() }
-                        .add_to(&mut spec.taints);
-                }
+                let taint =
+                    |effect: &str| Taint { key: UNREACHABLE.into(), value: Str::default(), effect: effect.into() };
+                Taint::add_all([NO_SCHEDULE, NO_EXECUTE].map(taint), &mut spec.taints);
             });
         }
     }

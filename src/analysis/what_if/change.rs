@@ -51,18 +51,14 @@ impl Edit {
                 labels.insert(key, value.clone());
             }
         }
-        for taint in &self.taints {
-            taint.clone().add_to(taints);
-        }
+        Taint::add_all(self.taints.iter().cloned(), taints);
     }
 
     fn apply_to_pool(&self, mut pool: Pool) -> Pool {
         for LabelChange { key, value } in &self.labels {
             pool.set_label(key, value.as_deref());
         }
-        for taint in &self.taints {
-            taint.clone().add_to(&mut pool.taints);
-        }
+        Taint::add_all(self.taints.iter().cloned(), &mut pool.taints);
         pool
     }
 }

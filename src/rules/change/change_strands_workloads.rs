@@ -148,7 +148,7 @@ impl<'a> Side<'a> {
             if !replaces_all {
                 let (change, cost) = (PoolChange::new(old, new, false), Cost::COMPARE * (old.size() + new.size()));
                 let members = cx.facts.work.each(cx.facts.cluster.nodes.iter(&leaving), Cost::COPY + cost);
-                leaving = members.filter(|node| change.drift_of(*node).is_some()).map(|node| node.id).collect();
+                leaving = members.filter(|node| change.makes_drift(*node)).map(|node| node.id).collect();
             }
         }
         Self { facts: Facts { pool_source: PoolSource::Simulation(pools, None), ..cx.facts }, leaving }

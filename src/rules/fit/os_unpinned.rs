@@ -62,9 +62,8 @@ fn check(_: &Context<'_>, pod: &AdmittedPod<'_>, report: &mut Reporter<'_>) {
 
 /// Whether the nodes and the pools name more than one system between them.
 fn is_mixed(pod: &AdmittedPod<'_>) -> bool {
-    let pools = pod.facts.written_pools();
-    let of_pools = pools.iter().filter_map(|pool| pool.values(label::OS)).flatten();
-    let mut systems = pod.nodes().label_values(label::OS).map(|(system, _)| system).chain(of_pools);
+    let of_pools = pod.facts.written_pools().values(label::OS, pod.facts);
+    let mut systems = pod.nodes().label_values(label::OS).map(|(system, _)| system).chain(&of_pools.values);
     systems.next().is_some_and(|first| systems.any(|other| other != first))
 }
 

@@ -16,7 +16,6 @@ mod volumes;
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 pub(super) use daemons::Daemons;
 pub use obstacle::{PoolMiss, PoolObstacle};
@@ -42,12 +41,6 @@ static NOBODY: Neighbours<'static> = Neighbours::NONE;
 struct OpenPools(Vec<usize>);
 
 impl Answer for OpenPools {}
-
-/// All the values that pools list for a label; `None` if one of them lists none.
-#[derive(Default)]
-struct ListedValues(Option<BTreeSet<Str>>);
-
-impl Answer for ListedValues {}
 
 /// Whether a requirement asks for NodePools by name, and only for some of `pools`.
 pub fn names_only(pools: &[Cow<'_, Pool>], wanted: &Requirement<'_>, work: Work<'_>) -> bool {
@@ -88,12 +81,8 @@ impl<'a> AdmittedPod<'a> {
 
     /// False if no pool adds a node with a value of this label that `is_wanted`. Hundreds may list the same zones.
     pub fn pools_may_give(&self, key: &str, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let Some(serials) = self.serials_of_many_pools() else { return true };
-        let listed = self.facts.recall((&serials.labels, key), Basis::Kinds(&[]), || {
-            let of_each: Option<Vec<Vec<&Str>>> = self.pools().iter().map(|pool| pool.values(key)).collect();
-            ListedValues(of_each.map(|values| values.into_iter().flatten().cloned().collect()))
-        });
-        listed.0.as_ref().is_none_or(|values| values.iter().any(|value| is_wanted(value)))
+        let listed = self.serials_of_many_pools().map(|_| self.pools().values(key, self.facts));
+        listed.is_none_or(|listed| listed.are_open || listed.values.iter().any(|value| is_wanted(value)))
     }
 
     /// The positions of `pools_not_ruled_out`.
