@@ -40,7 +40,7 @@ pub enum Body {
     Pod(Box<Pod>),
     Workload(Box<Workload>),
     Namespace(Namespace),
-    Node(Node),
+    Node(Box<Node>),
     RuntimeClass(Box<RuntimeClass>),
     PersistentVolume(Box<PersistentVolume>),
     PersistentVolumeClaim(Box<PersistentVolumeClaim>),

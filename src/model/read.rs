@@ -197,7 +197,7 @@ fn standard<S: Source, Spec: DeserializeOwned + Default, Status: DeserializeOwne
 fn node(spec: NodeSpec, status: NodeStatus) -> Body {
     let allocatable = if status.allocatable.is_empty() { status.capacity } else { status.allocatable };
     let version = status.node_info.kubelet_version.parse().ok();
-    Body::Node(Node { spec, allocatable, version, declared_features: status.declared_features })
+    Body::Node(Box::new(Node { spec, allocatable, version, declared_features: status.declared_features }))
 }
 
 fn flat<S: Source>(source: S, body: impl FnOnce(wire::Flat) -> Body) -> Result<(Meta, Body), S::Error> {

@@ -56,9 +56,10 @@ records! {
         pub phase: Str,
     }
 
+    /// What many volumes lack is boxed, since the index keeps free ones unpacked.
     pub struct PersistentVolumeSpec {
-        pub host_path: Option<HostPath>,
-        pub local: Option<HostPath>,
+        pub host_path: Option<Box<HostPath>>,
+        pub local: Option<Box<HostPath>>,
         pub csi: Option<CsiSource>,
         pub nfs: Option<Present>,
         pub cephfs: Option<Present>,
@@ -76,7 +77,7 @@ records! {
         pub storage_class_name: Str,
         pub volume_mode: Str,
         pub volume_attributes_class_name: Str,
-        pub claim_ref: Option<ClaimReference>,
+        pub claim_ref: Option<Box<ClaimReference>>,
     }
 
     pub struct CsiSource {

@@ -25,7 +25,8 @@ pub(super) fn bind(filters: &Filters<'_, '_>, node: &str) -> Vec<Object> {
         bound.push(Object { body, ..Object::named(Kind::PersistentVolumeClaim, namespace, &claim.name) });
         let mut taken = volume.object.clone();
         if let Body::PersistentVolume(volume) = &mut taken.body {
-            volume.spec.claim_ref = Some(ClaimReference { namespace: namespace.into(), name: claim.name.clone() });
+            volume.spec.claim_ref =
+                Some(Box::new(ClaimReference { namespace: namespace.into(), name: claim.name.clone() }));
         }
         bound.push(taken);
     }

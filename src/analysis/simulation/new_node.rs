@@ -50,7 +50,7 @@ impl NewNode {
         let mut node = Object::named(Kind::Node, "", name);
         let spec = NodeSpec { unschedulable: false, taints };
         let declared_features = pod.spec.needed_node_features().map(Str::from).collect();
-        node.body = Body::Node(Node { spec, allocatable, declared_features, ..Node::default() });
+        node.body = Body::Node(Box::new(Node { spec, allocatable, declared_features, ..Node::default() }));
 
         // Of the ways to meet the pod's demands, one that invents no value is best.
         let choices = offer.spaces.iter().map(|space| choose_labels(space, pod.nodes(), members, name));
