@@ -1,5 +1,9 @@
-"""The webhook and every command on the realistic cluster, and how their cost grows. Exits 1 if a target is missed."""
+"""The webhook and every command on the realistic cluster, and how their cost grows. Exits 1 if a target is missed.
 
+With --count it reads no clock, and takes only the memory that the webhook needs for more nodes.
+"""
+
+import argparse
 import contextlib
 import statistics
 import tempfile
@@ -24,6 +28,8 @@ from tests.e2e.testbed.replica import binary_under_test
 
 RUNS = 3
 MAX_SERVER_MIB = 150
+# It leaves about a tenth for other allocators.
+MAX_MIB_FOR_1000_NODES = 22
 MAX_PLAIN_POD_RATIO = 1.5
 MAX_COMMAND_MIB = 1024
 MAX_GROWTH = 15
@@ -101,15 +107,29 @@ def measure_webhook(table: Table, small: Path, large: Path, work: Path) -> None:
     table.row("serve: CPU for a plain pod, against no cluster", ratio, MAX_PLAIN_POD_RATIO)
 
 
+def measure_memory_for_nodes(table: Table, work: Path) -> None:
+    """The program's own memory cancels out, so any profile will do."""
+    with contextlib.ExitStack() as stack:
+        servers = [start_server(generate_realistic(work, nodes), work, stack) for nodes in (500, 2500)]
+        small, large = (peak_memory_mib(server.process.pid) for server in servers)
+    table.row("serve: MiB for each 1,000 nodes", [(large - small) / 2], MAX_MIB_FOR_1000_NODES)
+
+
+def measure_all(table: Table, work: Path) -> None:
+    generate("manifests", work, "--count", 200)
+    small, large = [generate_realistic(work, nodes) for nodes in (500, 5000)]
+    measure_webhook(table, small, large, work)
+    measure_commands(table, small, large, work)
+    measure_one_namespace(table, work)
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", action="store_true")
+    measure = measure_memory_for_nodes if parser.parse_args().count else measure_all
     table = Table()
     with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        generate("manifests", work, "--count", 200)
-        small, large = [generate_realistic(work, nodes) for nodes in (500, 5000)]
-        measure_webhook(table, small, large, work)
-        measure_commands(table, small, large, work)
-        measure_one_namespace(table, work)
+        measure(table, Path(folder))
     require(not table.missed, f"missed: {'; '.join(table.missed)}")
 
 
