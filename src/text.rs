@@ -83,7 +83,7 @@ pub fn is_or_are<N: PartialEq + From<u8>>(number: N) -> &'static str {
 pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown: Vec<T> = items.by_ref().take(MAX_LISTED).collect();
-    // To count them runs the iterator, which often words each item.
+    // Avoid `count` where the length is known: it runs the iterator, which often formats every item.
     let hidden = match items.size_hint() {
         (least, Some(most)) if least == most => least,
         _ => items.count(),

@@ -33,7 +33,7 @@ impl<'a> PoolChange<'a> {
         Self { old, new, replaces_all, labels }
     }
 
-    /// Whether `drift_of` gives anything, which takes longer.
+    /// Whether the node differs from what its pool would make. Unlike `drift_of`, it builds no replacement.
     pub fn makes_drift(&self, node: NodeRef<'_>) -> bool {
         let own = &node.node.spec.taints;
         self.replaces_all

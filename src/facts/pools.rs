@@ -54,7 +54,7 @@ impl Answer for OwnedPools {}
 #[derive(Default)]
 pub struct ListedValues {
     pub values: BTreeSet<Str>,
-    /// One of them lists nothing.
+    /// Some pool lists no values for the label, so its nodes may have others.
     pub are_open: bool,
 }
 

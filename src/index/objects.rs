@@ -28,7 +28,7 @@ impl Objects {
         let place = if object.is_kept_packed() {
             self.store.acquire(object)
         } else {
-            // A list that was just read has room for at least four items, and its copy has none to spare.
+            // The copy takes less memory: parsing leaves spare capacity in each list, and cloning drops it.
             self.store.acquire_whole(object.clone())
         };
         match by_name.insert(name, place) {

@@ -13,7 +13,7 @@ use crate::text::Str;
 /// The pools' answers to one pod.
 #[derive(Default)]
 pub struct PoolSummary {
-    /// Pods that ask the same share it, since it may name hundreds of pools.
+    /// Shared between pods with the same demands, since it may name hundreds of pools.
     pub offers: Arc<PoolOffers>,
     /// If none offers, why not.
     pub obstacle: Option<String>,

@@ -129,6 +129,7 @@ impl<'a, 'b> FieldReader<'a, 'b> {
         if is_present {
             return T::unpack(self.input);
         }
+        // An absent field is read from no bytes, which gives its empty value.
         let rest = std::mem::take(&mut self.input.rest);
         let empty = T::unpack(self.input);
         self.input.rest = rest;
